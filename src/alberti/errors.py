@@ -1,0 +1,39 @@
+"""The errors users see. Each message gives the cause, the place and the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class AlbertiError(Exception):
+    """Base of every error that Alberti raises on purpose."""
+
+    exit_code = 2
+
+
+class UsageError(AlbertiError):
+    """A setting, or a combination of settings, cannot work."""
+
+
+class DataError(AlbertiError):
+    """A file of examples cannot be read or used."""
+
+
+class ModelError(AlbertiError):
+    """A model cannot be found, read or used."""
+
+
+class CheckFailed(AlbertiError):
+    """The input was fine, but the run failed or its result did not pass its own check."""
+
+    exit_code = 1
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"This needs {error.name}, which comes with Alberti's [{extra}] extra. "
+            f"In Alberti's source folder, run: pip install '.[{extra}]'"
+        ) from error
