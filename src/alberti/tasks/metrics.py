@@ -1,0 +1,91 @@
+"""Scores for predictions. One that is undefined is 0.0, never NaN, so any two can be compared."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_Z_95 = 1.959963984540054  # 95% of a standard normal lies within this distance of zero
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Count each pairing of class indices, as [truth, predicted]."""
+    cells = np.asarray(truth, np.int64) * classes + np.asarray(predicted, np.int64)
+    return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
+
+
+def accuracy(matrix: np.ndarray) -> float:
+    """The share of a confusion matrix that lies on its diagonal."""
+    return float(_ratio(matrix.trace(), matrix.sum()))
+
+
+def macro_f1(matrix: np.ndarray) -> float:
+    """The mean F1 of the labels that occur in the truth or in the predictions."""
+    predicted, actual = matrix.sum(axis=0), matrix.sum(axis=1)
+    _, _, f1 = precision_recall_f1(matrix.diagonal(), predicted, actual)
+    return float(_ratio(f1.sum(), np.count_nonzero(predicted + actual)))
+
+
+def matthews(matrix: np.ndarray) -> float:
+    """The Matthews correlation, from -1 to 1, for any number of classes."""
+    counts = matrix.astype(np.float64)  # the fourth power of 55,109 rows overflows int64
+    total, predicted, actual = counts.sum(), counts.sum(axis=0), counts.sum(axis=1)
+    return _correlation(
+        covariance=counts.trace() * total - predicted @ actual,
+        variances=(total**2 - predicted @ predicted) * (total**2 - actual @ actual),
+    )
+
+
+def precision_recall_f1(
+    hits: ArrayLike, predicted: ArrayLike, actual: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Score counts of correct, predicted and true items: one count each, or one for each label."""
+    f1 = 2 * _ratio(hits, np.add(predicted, actual, dtype=np.float64))
+    return _ratio(hits, predicted), _ratio(hits, actual), np.asarray(f1)
+
+
+def pearson(a: np.ndarray, b: np.ndarray) -> float:
+    """The linear correlation of two series."""
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    if not (_varies(a) and _varies(b)):
+        return 0.0
+    a, b = a - a.mean(), b - b.mean()
+    return _correlation(covariance=a @ b, variances=(a @ a) * (b @ b))
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> float:
+    """The correlation of two series' ranks; tied values share their mean rank."""
+    return pearson(_ranks(a), _ranks(b))
+
+
+def wilson_interval(successes: int, total: int) -> tuple[float, float]:
+    """The 95% confidence interval of a proportion; with no trials, all of 0 to 1."""
+
+    def lower_bound(count: int) -> float:
+        if count == 0:
+            return 0.0
+        spread = _Z_95 * math.sqrt(count * (1 - count / total) + _Z_95**2 / 4)
+        return float((count + _Z_95**2 / 2 - spread) / (total + _Z_95**2))
+
+    return lower_bound(successes), 1 - lower_bound(total - successes)
+
+
+def _ratio(numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
+    zeros = np.zeros(np.broadcast(numerator, denominator).shape)
+    return np.divide(numerator, denominator, out=zeros, where=np.not_equal(denominator, 0))
+
+
+def _correlation(*, covariance: float, variances: float) -> float:
+    # Rounding can carry a perfect correlation just past 1.
+    return float(np.clip(_ratio(covariance, math.sqrt(variances)), -1, 1))
+
+
+def _varies(values: np.ndarray) -> bool:
+    """Whether the values are finite and not all equal. A diverged model predicts NaN."""
+    return bool(np.isfinite(values).all() and (values != values[:1]).any())
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = ties.cumsum() - (ties - 1) / 2  # [distinct values]
+    return np.where(np.isnan(values), np.nan, ranks[inverse])
