@@ -1,0 +1,23 @@
+"""Users' files, lists and data frames in; typed examples and result tables out."""
+
+from alberti.data.example import Example
+from alberti.data.options import FORMATS, Columns, Expected, ReadOptions, Source
+from alberti.data.reader import Dataset, Inputs, open_inputs, read_labelled
+from alberti.data.values import parse_number, split_labels
+from alberti.data.writer import write_table
+
+__all__ = [
+    "FORMATS",
+    "Columns",
+    "Dataset",
+    "Example",
+    "Expected",
+    "Inputs",
+    "ReadOptions",
+    "Source",
+    "open_inputs",
+    "parse_number",
+    "read_labelled",
+    "split_labels",
+    "write_table",
+]

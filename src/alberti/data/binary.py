@@ -1,0 +1,157 @@
+"""Excel workbooks and Parquet files."""
+
+import itertools
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from alberti.data import grid
+from alberti.data.limits import MAX_CELLS, expands_too_far, expansion_refusal
+from alberti.data.objects import arrow_rows
+from alberti.data.streams import CHUNK, ByteStream
+from alberti.data.table import Row, Table
+from alberti.errors import AlbertiError, DataError, require
+
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+
+
+@contextmanager
+def open_workbook(stream: ByteStream, sheet: str | None, wanted: frozenset[str]) -> Iterator[Table]:
+    """The rows of one sheet as they stand, with any title and header still among them."""
+    calamine = require("python_calamine", "tables")
+    with _seekable(stream) as file, _reading(stream.name, "an xlsx workbook"):
+        _check_workbook(file, stream.name)
+        file.seek(0)
+        workbook = calamine.CalamineWorkbook.from_filelike(file)
+        visible = [
+            about.name
+            for about in workbook.sheets_metadata
+            if about.visible == calamine.SheetVisibleEnum.Visible
+            and about.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+        if sheet is None:
+            title = _likely_sheet(workbook, visible, wanted, stream.name)
+        else:
+            title = _named_sheet(workbook.sheet_names, sheet, stream.name)
+        rows = _sheet_rows(workbook.get_sheet_by_name(title))
+    details = (f"sheet {title!r}",) if len(workbook.sheet_names) > 1 else ()
+    yield Table(name=stream.name, format="xlsx", header=(), rows=rows, details=details)
+
+
+@contextmanager
+def open_parquet(stream: ByteStream) -> Iterator[Table]:
+    parquet = require("pyarrow.parquet", "tables")
+
+    def rows(reader: Any) -> Iterator[Row]:
+        with _reading(stream.name, "a Parquet file"):
+            # Small batches, because a dictionary can repeat one long text in every row.
+            batches = reader.iter_batches(batch_size=256, use_threads=False)
+            yield from itertools.starmap(Row, enumerate(arrow_rows(batches), 1))
+
+    with _seekable(stream) as file:
+        with _reading(stream.name, "a Parquet file"):
+            reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
+            groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+            if expands_too_far(file.seek(0, 2), sum(group.total_byte_size for group in groups)):
+                raise DataError(expansion_refusal(stream.name))
+            header = tuple(name.strip() for name in reader.schema_arrow.names)
+        yield Table(name=stream.name, format="parquet", header=header, rows=rows(reader))
+
+
+@contextmanager
+def _seekable(stream: ByteStream) -> Iterator[IO[bytes]]:
+    """Both formats keep their index at the end, so a pipe has to be stored first."""
+    with stream.file.open("rb") if stream.file else tempfile.TemporaryFile() as file:
+        if not stream.file:
+            file.writelines(stream.chunks)
+            file.seek(0)
+        yield file
+
+
+@contextmanager
+def _reading(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (AlbertiError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # damage shows as errors of any type, and as Rust's panics
+        raise DataError(
+            f"{name} is damaged or is not {kind} ({str(error).strip() or type(error).__name__}). "
+            "Save it again, or name its real format with --format."
+        ) from error
+
+
+def _check_workbook(file: IO[bytes], name: str) -> None:
+    """Refuse what would exhaust the memory inside calamine, where nothing can catch it."""
+    size = file.seek(0, 2)
+    with zipfile.ZipFile(file) as archive:
+        if not any(member.startswith("xl/") for member in archive.namelist()):
+            raise DataError(f"{name} is an archive, not a workbook. Unpack it, or save it as xlsx.")
+        if expands_too_far(size, sum(member.file_size for member in archive.infolist())):
+            raise DataError(expansion_refusal(name))
+        for member in archive.infolist():
+            # Reading to the end also proves the size that the member claims.
+            with archive.open(member) as content:
+                if _used_cells(content) > MAX_CELLS:
+                    raise DataError(
+                        f"A sheet of {name} spans more than the limit of {MAX_CELLS:,} cells. "
+                        "Delete any stray cell far from the table, or save the sheet as CSV."
+                    )
+
+
+def _used_cells(sheet: IO[bytes]) -> int:
+    columns, height, tail = {b"A"}, 0, b""
+    while chunk := sheet.read(CHUNK):
+        cells = _FILLED_CELL.findall(tail + chunk)
+        columns.update(letters for letters, _ in cells)
+        height = max([height, *(int(digits) for _, digits in cells)])
+        tail = chunk[-200:]
+    last = max(columns, key=lambda letters: (len(letters), letters))
+    return height * sum((code - ord("@")) * 26**place for place, code in enumerate(last[::-1]))
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    if sheet.start is None:
+        return iter(())
+    margin = [""] * sheet.start[1]  # so that column 2 is always B
+    return (
+        Row(number, margin + [_whole(cell) for cell in cells[-sheet.width :]])
+        for number, cells in enumerate(sheet.iter_rows(), 1)
+    )
+
+
+def _whole(cell: Any) -> Any:
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16 else cell
+
+
+def _named_sheet(titles: list[str], sheet: str, name: str) -> str:
+    for title in titles:
+        if title.strip().casefold() == sheet.strip().casefold():
+            return title
+    if sheet in map(str, range(1, len(titles) + 1)):
+        return titles[int(sheet) - 1]
+    raise DataError(f"{name} has no sheet {sheet!r}. Its sheets: {', '.join(map(repr, titles))}.")
+
+
+def _likely_sheet(workbook: Any, titles: list[str], wanted: frozenset[str], name: str) -> str:
+    if len(titles) == 1:
+        return titles[0]
+    tops = {}
+    for title in titles:
+        rows = itertools.islice(_sheet_rows(workbook.get_sheet_by_name(title)), 2 * grid.TOP)
+        tops[title] = [grid.trimmed(row.cells) for row in rows]
+    filled = [title for title, top in tops.items() if any(top)]
+    if not filled:
+        raise DataError(f"{name} is empty. Check that it is the right file.")
+    named = [title for title in filled if grid.named_header(tops[title], wanted) is not None]
+    wide = [title for title in filled if sum(len(cells) > 1 for cells in tops[title]) > 1]
+    likely = named or wide or filled
+    if len(likely) > 1:
+        raise DataError(
+            f"{name} has tables on several sheets: {', '.join(map(repr, likely))}. "
+            "Choose one with --sheet."
+        )
+    return likely[0]

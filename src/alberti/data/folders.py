@@ -1,0 +1,60 @@
+"""A folder as a table: a file for each text, in a folder for each label."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from alberti.data.decoding import TextStream
+from alberti.data.limits import MAX_TEXT
+from alberti.data.streams import open_bytes
+from alberti.data.table import Row, Table
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+_TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet", ".gz")
+_LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def folder_table(folder: Path, encoding: str | None) -> Table:
+    name = folder.resolve().name
+    files = sorted(
+        path.relative_to(folder) for path in folder.rglob("*") if _is_document(path, folder)
+    )
+    # Beside folders of labels, a loose file is a README or a licence.
+    documents = [path for path in files if len(path.parts) > 1] or files
+    if table := next((path for path in files if path.suffix.lower() in _TABLES), None):
+        raise DataError(f"{folder} is a folder of tables. Give one file, such as {folder / table}.")
+    if deep := next((path for path in documents if len(path.parts) > 2), None):
+        raise DataError(
+            f"{folder} has folders inside folders, so its labels are unclear. Give the folder that "
+            f"holds one folder for each label, such as {(folder / deep).parents[1]}."
+        )
+    if len(documents) < len(files):
+        loose = [str(path) for path in files if len(path.parts) == 1]
+        log.warning(f"{name}: left out {len(loose)} outside any label's folder, as {loose[0]}.")
+    return Table(
+        name=name,
+        format="folder",
+        header=("file", "text", "label"),
+        rows=_rows(folder, documents, encoding),
+        sample_size=1,
+        roles=("", "text", "label"),
+    )
+
+
+def _is_document(path: Path, folder: Path) -> bool:
+    parts = path.relative_to(folder).parts
+    return path.is_file() and not any(part.startswith(".") or part in _LITTER for part in parts)
+
+
+def _rows(folder: Path, documents: list[Path], encoding: str | None) -> Iterator[Row]:
+    doubts = []
+    for number, path in enumerate(documents, 1):
+        with open_bytes(folder / path) as stream:
+            text = TextStream(stream, encoding)
+            content = text.read(MAX_TEXT)
+        doubts += [f"{path.parent}/{warning}" for warning in text.warnings()[:1]]
+        yield Row(number, (path.as_posix(), content, path.parent.name))
+    if doubts:
+        log.warning(doubts[0] + (f" Likewise {len(doubts) - 1} more." if len(doubts) > 1 else ""))

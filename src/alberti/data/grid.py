@@ -1,0 +1,176 @@
+"""Find the table in a grid of cells: under any title, with or without a header."""
+
+import itertools
+import logging
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from alberti.data import names
+from alberti.data.options import Expected, ReadOptions
+from alberti.data.profile import Profile, count_words
+from alberti.data.table import Row, Table, check_width, peek
+from alberti.data.values import cell_text, parse_number
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+TOP = 20  # rows in which a header is looked for
+
+Grid = Sequence[Sequence[str]]
+
+
+def wanted_names(options: ReadOptions, expected: Expected) -> frozenset[str]:
+    """Names that the user or the model has given, which mark their row as the header."""
+    given = [*options.text_columns, options.label_column, options.group_column]
+    if expected.columns:
+        given += [*expected.columns.text, expected.columns.label]
+    keys = (names.key(name) for name in given if isinstance(name, str))
+    return frozenset(key for key in keys if key and not key.isdigit())
+
+
+def trimmed(cells: Sequence[object]) -> list[str]:
+    """Cells as text, without the empty ones at the end."""
+    texts = [cell_text(cell).strip() for cell in cells]
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def count_names(cells: Sequence[str], wanted: frozenset[str]) -> int:
+    return sum(names.is_known(cell) or names.key(cell) in wanted for cell in cells)
+
+
+def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> Table:
+    """Turn rows of any width, the header still among them, into a regular table."""
+    sample, rows = peek(raw.rows, raw.sample_size)
+    grid = [trimmed(row.cells) for row in sample]
+    check_width(raw.name, max(map(len, grid), default=0))
+    position = None if has_header is False else named_header(grid, wanted)
+    if position is None and has_header is not False and any(grid):
+        position = _first_full_row(grid)
+        if not has_header and not _stands_out(grid[position], grid[position + 1 :], raw.name):
+            position = None
+
+    if position is None:
+        start, header, details = 0, [""] * _usual_width(sample), ["no header"]
+    else:
+        start, header = position + 1, grid[position]
+        details = [f"header in row {sample[position].number}"] if any(grid[:position]) else []
+        if _lacks_index_name(len(sample[position].cells), grid[start:]):
+            header = ["", *header]
+        # A column that has values and no name is kept, if the header has a cell for it.
+        used = min(len(sample[position].cells), max(map(len, grid[position:])))
+        header = header + [""] * (used - len(header))
+    return replace(
+        raw,
+        header=tuple(header),
+        rows=_regular(itertools.islice(rows, start, None), len(header), raw.name),
+        details=(*raw.details, *details),
+        sample_size=max(0, len(sample) - start),
+    )
+
+
+def named_header(grid: Grid, wanted: frozenset[str]) -> int | None:
+    """The position of the row that holds usual names of columns, if one does."""
+    found, most = None, 0
+    widths = Counter(len(cells) for cells in grid if cells)
+    narrowest = min(2, max(widths, key=widths.__getitem__, default=0))
+    for position, cells in enumerate(grid[:TOP]):
+        count = count_names(cells, wanted)
+        if count <= most or len(cells) < narrowest:
+            continue
+        above, below = grid[:position], [row for row in grid[position + 1 :] if row != cells]
+        # "question" and "comment" are labels too, and a text can be the one word "review".
+        if count == 1 and (
+            _looks_like_data(cells, below)
+            or (above and above[-1] and _filled(above[-1]) >= _filled(cells))
+            or (found is not None and _filled(grid[found]) >= _filled(cells))
+        ):
+            continue
+        if any(_looks_like_data(row, below) and _filled(row) > 1 for row in above[-1:]):
+            continue
+        found, most = position, count
+    return found
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _column(grid: Grid, position: int) -> list[str]:
+    return [cells[position] for cells in grid if position < len(cells) and cells[position]]
+
+
+def _usual_width(sample: Sequence[Row]) -> int:
+    # The commonest width, not the greatest: a row with an unquoted comma must be noticed.
+    widths = [len(row.cells) for row in sample if row.cells]
+    used = max((len(trimmed(row.cells)) for row in sample), default=0)
+    return max(1, min(used, statistics.mode(widths or [0])))
+
+
+def _first_full_row(grid: Grid) -> int:
+    needed = min(2, statistics.mode(_filled(cells) for cells in grid if cells))
+    width = min(3, statistics.mode(len(cells) for cells in grid if cells))
+    rows = (at for at, cells in enumerate(grid) if _filled(cells) >= needed and len(cells) >= width)
+    return next(rows, 0)
+
+
+def _looks_like_data(cells: Sequence[str], below: Grid) -> bool:
+    """Whether a cell is a number above numbers, or a value that its column holds again."""
+    for position, cell in enumerate(cells):
+        column = _column(below, position)
+        if cell and cell.casefold() in map(str.casefold, column):
+            return True
+        if parse_number(cell) is not None and Profile.of(column).numeric:
+            return True
+    return False
+
+
+def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
+    """Whether a row without any usual name is a header, by how it differs from the rest."""
+    columns = [Profile.of(_column(below, position)) for position in range(len(cells))]
+    pairs = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
+    if [cell for cell, _ in pairs] == [str(number) for number in range(len(pairs))]:
+        # pandas numbers the columns that have no names.
+        return any(column.prose for _, column in pairs)
+    if _looks_like_data(cells, below) or any(len(cell) > names.LONGEST_NAME for cell in cells):
+        return False
+    if any(column.numeric and not any(map(str.isdigit, cell)) for cell, column in pairs):
+        return True
+    if not all(_could_be_name(cell) for cell, _ in pairs):
+        return False
+    if any(column.repeats and column.singletons == 0 for _, column in pairs):
+        return True
+    if any(names.ends_in(cell, names.TEXT | names.LABEL) and " " not in cell for cell in cells):
+        return True
+    if any(column.words >= 3 * count_words(cell) for cell, column in pairs):
+        log.warning(f"{name}: took {', '.join(cells)!r} for a header. If not, give --no-header.")
+        return True
+    return False
+
+
+def _could_be_name(cell: str) -> bool:
+    return count_words(cell) <= 3 and cell[-1] not in ".!?。！？" and parse_number(cell) is None
+
+
+def _lacks_index_name(width: int, below: Grid) -> bool:
+    """R writes the number of each row, and leaves that column out of the header."""
+    rows = [cells for cells in below if cells]
+    return bool(rows) and all(len(cells) == width + 1 and cells[0].isdigit() for cells in rows)
+
+
+def _regular(rows: Iterator[Row], width: int, name: str) -> Iterator[Row]:
+    for row in rows:
+        number, cells = row
+        if len(cells) == width:
+            yield row
+        elif len(cells) > width and len(trimmed(cells)) > width:
+            raise DataError(
+                f"{name}, row {number} has {len(trimmed(cells))} cells, but the table has {width} "
+                'columns. Put "quotes" around a text that holds the separator, name the separator '
+                "with --delimiter, or give --format lines if each line is one text."
+            )
+        elif cells or width == 1:  # a blank line is a row only where it can be an empty cell
+            yield Row(number, [*cells[:width], *[""] * (width - len(cells))])

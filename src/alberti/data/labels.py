@@ -1,0 +1,111 @@
+"""Labels as a whole: which task they ask for, and which spellings are one label."""
+
+import json
+import logging
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from alberti.data import names
+from alberti.data.values import listed_labels, parse_number, split_labels
+
+log = logging.getLogger("alberti")
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
+_SHOWN = 5
+
+
+def label_key(label: str) -> str:
+    """What two spellings of one label have in common."""
+    label = unicodedata.normalize("NFKC", label).translate(_INVISIBLE).replace("−", "-")
+    label = " ".join(label.casefold().split())
+    return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
+
+
+def guess_task(labels: Iterable[str], column: str = "") -> str:
+    """One of "classify", "regress" and "multilabel"."""
+    counts = Counter(map(str.strip, labels))
+    numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
+    if _holds_sets(counts, all_numbers=len(numbers) == len(counts)):
+        return "multilabel"
+    # A few words among scores are mistakes to be reported, not a reason to make classes of all.
+    if sum(counts[label] for label in numbers) < 0.9 * counts.total():
+        return "classify"
+    values = set(numbers.values())
+    if not all(value.is_integer() for value in values):
+        return "regress"
+    if len(values) <= _MOST_GRADES or any(re.match(r"0\d", label) for label in numbers):
+        return "classify"
+    scattered = max(values) - min(values) > 3 * len(values) and len(values) * 3 > counts.total()
+    measured = names.ends_in(column, names.SCORE) or (scattered and len(values) > 30)
+    return "regress" if measured else "classify"
+
+
+def _holds_sets(counts: Counter[str], all_numbers: bool) -> bool:
+    if any(listed_labels(label) is not None for label in counts):
+        return True
+    parts = {label: split_labels(label) for label in counts}
+    several = {label: found for label, found in parts.items() if len(found) > 1}
+    if not several:
+        return False
+    if all_numbers:
+        # "4,27" is two labels or a decimal. Scores seldom are mostly whole, and labels are
+        # not all halves, nor negative, nor written "05".
+        decimal = any(re.search(r"^-|,0\d|^(\d+),\1$", label) for label in counts)
+        halves = all(found[1] in ("0", "5") for found in several.values())
+        mostly_whole = sum(counts[label] for label in several) * 2 < counts.total()
+        alone = all(part in counts for found in several.values() for part in found)
+        return not decimal and not halves and (mostly_whole or alone)
+    if sum(counts[label] for label in counts if parse_number(label) is None) * 20 < sum(
+        counts[label] for label in several if parse_number(label) is not None
+    ) and not any(len(found) > 2 for found in several.values()):
+        return False
+    # The parts of a set turn up in other cells; those of "Arts, Culture" do not.
+    uses = Counter(label_key(part) for found in parts.values() for part in found)
+    shared = sum(all(uses[label_key(part)] > 1 for part in found) for found in several.values())
+    return shared * 2 >= len(several)
+
+
+def unify(labels: Sequence[str], task: str, known: Sequence[str], name: str) -> dict[str, str]:
+    """Map each label to the model's spelling of it, or else to its commonest, and say so."""
+    counts = Counter(labels)
+    if task == "regress" and not known:
+        return {label: label.strip() for label in counts}
+    if task != "multilabel":
+        return _spellings(counts, known, name)
+    parts = {label: split_labels(label) for label in counts}
+    spelling = _spellings(Counter(part for label in labels for part in parts[label]), known, name)
+    unified = {}
+    for label, found in parts.items():
+        mended = [spelling[part] for part in found]
+        unified[label] = (
+            label.strip() if mended == found else json.dumps(mended, ensure_ascii=False)
+        )
+    return unified
+
+
+def _spellings(counts: Counter[str], known: Sequence[str], name: str) -> dict[str, str]:
+    variants = defaultdict(list)
+    for label, _ in counts.most_common():
+        variants[label_key(label)].append(label)
+    exact = set(known)  # a model that was fitted with --exact-labels may know several spellings
+    preferred = {label_key(label): label for label in reversed(known)}
+    spelling, notes = {}, []
+    for key, labels in variants.items():
+        # "1" goes before "1.0" however rare it is.
+        usual = min((label.strip() for label in labels), key=lambda s: bool(_WHOLE.fullmatch(s)))
+        chosen = preferred.get(key, usual)
+        spelling |= {label: label if label in exact else chosen for label in labels}
+        changed = [label for label in labels if spelling[label] != label]
+        if changed and (len(labels) > 1 or labels[0].strip() != chosen):
+            notes.append(f"{', '.join(map(repr, changed[:_SHOWN]))} as {chosen!r}")
+    if notes:
+        more = f"; and {len(notes) - _SHOWN} more" if len(notes) > _SHOWN else ""
+        log.warning(
+            f"{name}: merged spellings of a label, reading {'; '.join(notes[:_SHOWN])}{more}. "
+            "To keep them apart, give --exact-labels."
+        )
+    return spelling

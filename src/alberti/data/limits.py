@@ -1,0 +1,23 @@
+"""Sizes far above real use, past which input is refused instead of filling the memory."""
+
+MAX_TEXT = 10_000_000  # characters in one text
+MAX_ROW = 3 * MAX_TEXT  # characters in one row or line, which may hold a pair and more
+MAX_COLUMNS = 16_384  # as in Excel
+MAX_DOCUMENT = 500_000_000  # characters in a file that has to be parsed in one piece
+MAX_NESTING = 100  # levels of JSON
+MAX_CELLS = 50_000_000  # in the used range of a worksheet, which is held whole
+
+# Real text compresses 3 to 10 times. Repetitive files may do better while they are small.
+MAX_EXPANSION = 200
+FREE_EXPANSION = 64 << 20  # bytes
+
+
+def expands_too_far(packed: int, unpacked: int) -> bool:
+    return unpacked > MAX_EXPANSION * packed + FREE_EXPANSION
+
+
+def expansion_refusal(name: str) -> str:
+    return (
+        f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit for "
+        "compressed data. If you trust it, give its content as an uncompressed text file."
+    )

@@ -1,0 +1,121 @@
+"""Python objects as tables: lists, dicts of columns, data frames and Hugging Face data sets.
+
+The libraries are recognised by their methods, so none of them is imported.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from alberti.data.example import Example
+from alberti.data.table import SAMPLE, Row, Table, check_width, keyed_rows, peek
+from alberti.data.values import cell_text, plain
+from alberti.errors import DataError
+
+_EXAMPLE_FIELDS = ("text", "pair", "label", "group")
+
+
+def object_table(source: Any) -> Table:
+    if hasattr(source, "itertuples"):  # pandas
+        return _table("a data frame", source.columns, source.itertuples(index=False, name=None))
+    if hasattr(source, "iter_rows"):  # polars
+        return _table("a data frame", source.columns, source.iter_rows())
+    if hasattr(source, "to_batches"):  # Arrow
+        return _table("a data frame", source.column_names, arrow_rows(source.to_batches(1024)))
+    if hasattr(source, "features") and isinstance(source, Iterable):
+        return record_table("a data set", enumerate(_with_class_names(source), 1))
+    if isinstance(source, Mapping):
+        return column_table("a dict", source)
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
+        return record_table("a list", enumerate(source, 1))
+    raise DataError(
+        f"Cannot read examples from a value of type {type(source).__name__}. "
+        "Give the path of a file, a list or a data frame."
+    )
+
+
+def arrow_rows(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    for batch in batches:
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
+    for key, column in columns.items():
+        if hasattr(column, "features"):
+            raise DataError(f"This is a set of splits. Choose one of them, as in data[{key!r}].")
+        if isinstance(column, str | bytes | Mapping) or not hasattr(column, "__len__"):
+            raise DataError(
+                f"In {name}, {key!r} is not a list of values. "
+                "Give a list for each column, or a list of rows."
+            )
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{key!r} has {len(column):,}" for key, column in columns.items())
+        raise DataError(f"The columns of {name} must be of one length, but {lengths}.")
+    return _table(name, columns, zip(*columns.values(), strict=True))
+
+
+def record_table(name: str, records: Iterator[tuple[int, Any]], sample_size: int = SAMPLE) -> Table:
+    """A table of numbered records: all dicts, all tuples, all Examples or all texts."""
+    sample, records = peek(records, sample_size)
+    first = next((item for _, item in sample if plain(item) is not None), "")
+    table = Table(name=name, format="python", header=(), rows=iter(()), sample_size=sample_size)
+    if isinstance(first, Mapping):
+        header, rows = keyed_rows(name, records, sample_size)
+        return replace(table, header=header, rows=rows)
+    if isinstance(first, Example):
+        paired = any(getattr(item, "pair", None) is not None for _, item in sample)
+        roles = ("text", "pair" if paired else "", "label", "group")
+        rows = _sequence_rows(name, map(_example_cells, records), len(roles))
+        return replace(table, header=_EXAMPLE_FIELDS, rows=rows, roles=roles)
+    width = len(_as_cells(first))
+    check_width(name, width)
+    rows = _sequence_rows(name, records, width)
+    if hasattr(first, "_fields"):  # a named tuple
+        return replace(table, header=tuple(first._fields), rows=rows)
+    return replace(table, header=("",) * width, rows=rows, roles=("text",) if width == 1 else ())
+
+
+def _table(name: str, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
+    # pandas numbers the columns that have no names.
+    titles = tuple("" if isinstance(title, int) else cell_text(title).strip() for title in header)
+    numbered = itertools.starmap(Row, enumerate(rows, 1))
+    return Table(name=name, format="python", header=titles, rows=numbered)
+
+
+def _with_class_names(dataset: Any) -> Iterator[dict[str, Any]]:
+    """Hugging Face keeps classes as numbers, with their names aside and -1 for "no label"."""
+    classes = {
+        column: dict(enumerate(feature.names))
+        for column, outer in (dataset.features or {}).items()
+        if hasattr(feature := getattr(outer, "feature", outer), "int2str")
+    }
+    for record in dataset:
+        for column, known in classes.items():
+            value = plain(record[column])
+            named = [*map(known.get, value)] if isinstance(value, list) else known.get(value)
+            record = {**record, column: named}
+        yield record
+
+
+def _example_cells(record: tuple[int, Any]) -> tuple[int, Any]:
+    number, item = record
+    if not isinstance(item, Example):
+        return record
+    return item.row or number, [getattr(item, field) for field in _EXAMPLE_FIELDS]
+
+
+def _as_cells(item: Any) -> Sequence[Any]:
+    item = item if isinstance(item, str) else plain(item)
+    return item if isinstance(item, list | tuple) else (item,)
+
+
+def _sequence_rows(name: str, records: Iterable[tuple[int, Any]], width: int) -> Iterator[Row]:
+    for number, item in records:
+        cells = _as_cells(item)
+        if len(cells) != width or isinstance(item, Mapping | Example):
+            raise DataError(
+                f"{name}, row {number} does not have the form of the first row. "
+                "Give every row the same number of values, in the same form."
+            )
+        yield Row(number, cells)

@@ -1,0 +1,193 @@
+"""The two ways to read: all labelled examples at once, or inputs as a stream."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from alberti.data.columns import Column, Layout, find_layout
+from alberti.data.example import Example
+from alberti.data.labels import guess_task, unify
+from alberti.data.limits import MAX_TEXT
+from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
+from alberti.data.sources import open_table
+from alberti.data.table import SAMPLE, Row, Table, peek
+from alberti.data.values import cell_text
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+_SHOWN_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Dataset:
+    examples: list[Example]
+    name: str
+    columns: Columns
+    format: str
+    encoding: str | None
+    task: str  # a guess: "classify", "regress" or "multilabel"
+    skipped: dict[str, list[int]]  # the reason, and the rows
+    summary: str
+
+
+def read_labelled(
+    source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
+) -> Dataset:
+    """Read every example that has a text and a label, and report the rows that do not."""
+    with open_table(source, options, expected, labelled=True) as table:
+        rows = [row for row in table.rows if any(cell_text(cell).strip() for cell in row.cells)]
+    if not rows:
+        raise DataError(f"{table.name} has no rows of data. Check that it is the right file.")
+    layout = find_layout(table, _spread(rows), options, expected, labelled=True)
+    assert layout.label is not None
+
+    kept, labels, skipped = [], [], defaultdict(list)
+    for row in rows:
+        label = cell_text(row.cells[layout.label.position])
+        texts = [_text(row, column, table.name).strip() for column in layout.texts]
+        if reason := _fault(texts, label, layout):
+            skipped[reason].append(row.number)
+        else:
+            kept.append((row, texts))
+            labels.append(label)
+    for reason, numbers in skipped.items():
+        log.warning(f"{table.name}: skipped {_rows(len(numbers))} with {reason}: {_some(numbers)}.")
+    if not kept:
+        raise DataError(
+            f"No row of {table.name} has both a text and a label ({_roles(layout)}). "
+            "Fill them in, or choose other columns with --text-column and --label-column."
+        )
+
+    task = guess_task(labels, layout.label.name)
+    if not options.exact_labels:
+        spelling = unify(labels, task, expected.labels, table.name)
+        labels = [spelling[label] for label in labels]
+    examples = [
+        _example(row, texts, label, layout.group)
+        for (row, texts), label in zip(kept, labels, strict=True)
+    ]
+    summary = f"{table.name}: {_rows(len(examples))} of {_form(table)}; {_roles(layout)}"
+    log.info(summary)
+    return Dataset(
+        examples=examples,
+        name=table.name,
+        columns=_columns(layout),
+        format=table.format,
+        encoding=table.encoding,
+        task=task,
+        skipped=dict(skipped),
+        summary=summary,
+    )
+
+
+class Inputs:
+    """Texts to answer. Iterate once, for an example and the original cells of each row."""
+
+    def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+        sample, self._rows = peek(table.rows, table.sample_size)
+        self.name = table.name
+        if sample:
+            self._layout = find_layout(table, sample, options, expected, labelled=False)
+        else:  # nothing to answer is no error
+            self._layout = Layout((), None, None)
+        roles = {c.position: r for c, r in zip(self._layout.texts, ("text", "pair"), strict=False)}
+        self.header = tuple(
+            name or roles.get(position, f"column {position + 1}")
+            for position, name in enumerate(table.header)
+        )
+        self.summary = f"{table.name}: {_form(table)}; {_roles(self._layout) or 'no rows'}"
+
+    def __iter__(self) -> Iterator[tuple[Example, Sequence[Any]]]:
+        empty, first_empty = 0, []
+        for row in self._rows:
+            # Texts keep their outer spaces here, so that offsets in answers fit the cells.
+            texts = [_text(row, column, self.name) for column in self._layout.texts]
+            texts = ["" if text.isspace() else text for text in texts]
+            if not all(texts) and (empty := empty + 1) <= _SHOWN_ROWS + 1:
+                first_empty.append(row.number)
+            yield _example(row, texts, None, self._layout.group), row.cells
+        if empty:
+            log.warning(f"{self.name}: {_rows(empty)} with an empty text: {_some(first_empty)}.")
+
+
+@contextmanager
+def open_inputs(
+    source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
+) -> Iterator[Inputs]:
+    """Stream the rows of a source in flat memory. It needs no labels, and no row is skipped."""
+    with open_table(source, options, expected) as table:
+        inputs = Inputs(table, options, expected)
+        log.info(inputs.summary)
+        yield inputs
+
+
+def _spread(rows: list[Row]) -> list[Row]:
+    """A sample from the whole table, since many are sorted by label."""
+    # Runs rather than single rows, which could fall in step with labels that take turns.
+    run = SAMPLE // 10
+    step = max(run, len(rows) // 20)
+    return [row for start in range(0, len(rows), step) for row in rows[start : start + run]]
+
+
+def _text(row: Row, column: Column, name: str) -> str:
+    text = cell_text(row.cells[column.position])
+    if len(text) > MAX_TEXT:
+        raise DataError(
+            f"{name}, row {row.number} has a text of {len(text):,} characters, and the limit is "
+            f"{MAX_TEXT:,}. Shorten or split it."
+        )
+    return text
+
+
+def _fault(texts: list[str], label: str, layout: Layout) -> str | None:
+    if not all(texts):
+        return "no text"
+    if not label.strip():
+        return "no label"
+    if layout.label and (label.strip(), texts[0]) == (layout.label.name, layout.texts[0].name):
+        return "the header again"  # files that were joined
+    return None
+
+
+def _example(row: Row, texts: list[str], label: str | None, group: Column | None) -> Example:
+    return Example(
+        text=texts[0],
+        pair=texts[1] if len(texts) > 1 else None,
+        label=label,
+        row=row.number,
+        group=(cell_text(row.cells[group.position]).strip() or None) if group else None,
+    )
+
+
+def _columns(layout: Layout) -> Columns:
+    texts = tuple(column.name for column in layout.texts)
+    label = layout.label.name if layout.label else None
+    return Columns(texts if all(texts) else (), label or None)
+
+
+def _form(table: Table) -> str:
+    details = ", ".join(filter(None, (table.encoding, *table.details)))
+    titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
+    return titles.get(table.format, table.format) + (f" ({details})" if details else "")
+
+
+def _roles(layout: Layout) -> str:
+    roles = [f"text from {' and '.join(map(str, layout.texts))}"] if layout.texts else []
+    if layout.label:
+        roles.append(f"label from {layout.label}")
+    if layout.group and layout.group.profile.count:
+        roles.append(f"group from {layout.group}")
+    return ", ".join(roles)
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _some(numbers: Sequence[int]) -> str:
+    shown = ", ".join(map(str, numbers[:_SHOWN_ROWS])) + ", …" * (len(numbers) > _SHOWN_ROWS)
+    return f"row{'s' * (len(numbers) > 1)} {shown}"

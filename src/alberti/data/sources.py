@@ -1,0 +1,202 @@
+"""Open any source as a table, finding its format from its content and its name."""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from alberti.data import binary, delimited, grid, jsons, objects
+from alberti.data.decoding import TextStream, decoded
+from alberti.data.folders import folder_table
+from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
+from alberti.data.streams import HEAD, ByteStream, open_bytes
+from alberti.data.table import SAMPLE, Row, Table, peek
+from alberti.errors import DataError
+
+_ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx"}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_JSON_START = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{\s*"|\[\s*"|"[^\n]*"\s*[,\]]))')
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT_LINE = re.compile(r"\s*__label__[^\s,;]+,?[ \t]|[^\n\t]* __label__\S+ *(\r|\n|$)")
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
+    b"%PDF-": "a PDF file. Copy its texts into a CSV or text file",
+    b"\xfd7zXZ\0": "packed with xz. Unpack it",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it",
+    b"BZh91AY": "packed with bzip2. Unpack it",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
+}
+
+
+@contextmanager
+def open_table(
+    source: Source,
+    options: ReadOptions = NO_OPTIONS,
+    expected: Expected = ANYTHING,
+    *,
+    labelled: bool = False,
+) -> Iterator[Table]:
+    """Open a source. If it is to be `labelled`, it has columns, and all of it will be read."""
+    if not isinstance(source, str | os.PathLike):
+        yield objects.object_table(source)
+        return
+    if source != "-" and source and os.path.isdir(source):  # noqa: PTH112 (Path.is_dir can raise)
+        yield folder_table(Path(source), options.encoding)
+        return
+    wanted = grid.wanted_names(options, expected)
+    with ExitStack() as stack:
+        stream = stack.enter_context(open_bytes(source, live=not labelled))
+        form = _chosen_format(options) or _binary_format(stream)
+        if form == "parquet":
+            yield stack.enter_context(binary.open_parquet(stream))
+        elif form == "xlsx":
+            raw = stack.enter_context(binary.open_workbook(stream, options.sheet, wanted))
+            yield grid.with_header(raw, options.header, wanted)
+        else:
+            text = stack.enter_context(decoded(stream, options.encoding))
+            # Asking for more rows than a pipe has sent so far would keep their answers waiting.
+            arrived = max(1, text.head.count("\n"), text.head.count("\r"))
+            size = SAMPLE if stream.file and len(stream.head) < HEAD else min(SAMPLE, arrived)
+            several = labelled or expected.texts == 2
+            table = _text_table(text, form or _text_format(text), options, wanted, several, size)
+            yield replace(table, encoding=text.encoding)
+
+
+def _chosen_format(options: ReadOptions) -> str | None:
+    if options.format is None:
+        return None
+    form = options.format.lower().lstrip(".")
+    if (form := _ALIASES.get(form, form)) not in FORMATS:
+        raise DataError(f"--format {options.format} is unknown. Give one of {', '.join(FORMATS)}.")
+    return form
+
+
+def _binary_format(stream: ByteStream) -> str | None:
+    # By content alone, because exports named .xlsx are often CSV, and the other way round.
+    for start, kind in _UNREADABLE.items():
+        if stream.head.startswith(start):
+            raise DataError(f"{stream.name} is {kind}.")
+    if stream.head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    parquet = stream.suffix == ".parquet" or b"\0" in stream.head
+    return "parquet" if parquet and stream.head.startswith(b"PAR1") else None
+
+
+def _text_format(text: TextStream) -> str | None:
+    """The format that the text declares, or None for a table with separators or plain lines."""
+    start = text.head.lstrip()
+    if _FASTTEXT_LINE.match(start[:10_000]):
+        return "fasttext"
+    if text.suffix not in (".json", *_JSON_LINES_SUFFIXES) and not _JSON_START.match(start[:1000]):
+        return None
+    first, *rest = re.split(r"[\r\n]+", start.rstrip(), maxsplit=1)
+    try:
+        value = jsons.parse_json(first.strip().removesuffix(","), text.name)
+    except DataError:
+        if text.suffix in _TABLE_SUFFIXES and not re.fullmatch(r"[\[{\s]+", first):
+            return None
+        broken_line = text.suffix in _JSON_LINES_SUFFIXES and start[:1] != "[" and len(first) > 1
+        return "jsonl" if broken_line else "json"
+    if rest or not isinstance(value, list | dict):
+        return "jsonl"
+    one_row = isinstance(value, dict) and any(isinstance(item, str) for item in value.values())
+    return "jsonl" if one_row and text.suffix != ".json" else "json"
+
+
+def _text_table(
+    text: TextStream,
+    form: str | None,
+    options: ReadOptions,
+    wanted: frozenset[str],
+    several_columns: bool,
+    size: int,
+) -> Table:
+    if form == "fasttext":
+        return _fasttext_table(text)
+    if form == "json":
+        return replace(_json_table(text), format=form)
+    if form == "jsonl":
+        return replace(objects.record_table(text.name, jsons.json_lines(text), size), format=form)
+    if form == "lines":
+        return _lines_table(text, bool(options.header))
+
+    separator = delimited.TAB if form == "tsv" else None
+    if options.delimiter:
+        separator = delimited.parse_delimiter(options.delimiter)
+    declared = bool(form or options.header or options.text_columns)
+    declared = declared or text.suffix in _TABLE_SUFFIXES
+    dialect = delimited.find_dialect(text, separator, wanted, eager=declared or several_columns)
+    if dialect is None and not declared:
+        return _lines_table(text, has_header=False)
+    if dialect is None:
+        mark = delimited.TAB if text.suffix in (".tsv", ".tab") else ","
+        dialect = delimited.Dialect(mark, single=True)
+    raw = replace(delimited.delimited_table(text, dialect), sample_size=size)
+    return grid.with_header(raw, options.header, wanted)
+
+
+def _lines_table(text: TextStream, has_header: bool) -> Table:
+    rows = (Row(number, (line.rstrip("\r\n"),)) for number, line in enumerate(text.lines(), 1))
+    title = next(rows, Row(1, ("",))).cells[0].strip() if has_header else ""
+    return Table(
+        name=text.name, format="lines", header=(title,), rows=rows, sample_size=1, roles=("text",)
+    )
+
+
+def _fasttext_table(text: TextStream) -> Table:
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(text.lines(), 1):
+            labels = [label.rstrip(",") for label in _FASTTEXT_LABEL.findall(line)]
+            label = json.dumps(labels, ensure_ascii=False) if len(labels) > 1 else "".join(labels)
+            # fastText's own example files put a comma between the label and the text.
+            yield Row(number, (_FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), label))
+
+    roles = ("text", "label")
+    return Table(
+        name=text.name, format="fasttext", header=roles, rows=rows(), sample_size=1, roles=roles
+    )
+
+
+def _json_table(text: TextStream) -> Table:
+    first, values = peek(jsons.json_values(text), 2)
+    if len(first) == 1 and isinstance(first[0], dict) and text.head.lstrip().startswith("{"):
+        return _document_table(text.name, first[0])
+    return objects.record_table(text.name, enumerate(values, 1))
+
+
+def _document_table(name: str, document: dict[str, Any]) -> Table:
+    """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
+    values = list(document.values())
+    records: list[Any] = [document]
+    lists = {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    titles, data = document.get("columns"), document.get("data")
+    if len(lists) > 1:
+        raise DataError(
+            f"{name} holds several lists of rows: {', '.join(map(repr, lists))}. "
+            "Save each in a file of its own."
+        )
+    if lists:
+        (records,) = lists.values()
+    elif isinstance(titles, list) and isinstance(data, list):
+        table = objects.record_table(name, enumerate(data, 1))
+        if len(titles) == len(table.header):
+            return replace(table, header=tuple(map(str, titles)))
+    elif values and all(isinstance(value, list) for value in values):
+        return objects.column_table(name, document)
+    elif values and all(isinstance(value, dict) for value in values):
+        index = dict.fromkeys(itertools.chain.from_iterable(values))
+        if all(map(str.isdigit, index)):  # columns of numbered rows, rather than rows by their ids
+            records = [{key: column.get(row) for key, column in document.items()} for row in index]
+        else:
+            records = values
+    return objects.record_table(name, enumerate(records, 1))

@@ -1,0 +1,124 @@
+"""Bytes from a file, a pipe or stdin: unpacked if they are gzip, with their start open to view."""
+
+import itertools
+import os
+import select
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from alberti.data.limits import MAX_EXPANSION, expands_too_far, expansion_refusal
+from alberti.errors import DataError
+
+CHUNK = 1 << 18
+HEAD = 1 << 20  # how much is looked at to find the format
+PAUSE = 1.0  # seconds of silence after which a live pipe is judged by what it has sent
+
+_GZIP = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class ByteStream:
+    name: str
+    suffix: str  # in lower case, without ".gz"
+    head: bytes
+    chunks: Iterator[bytes]  # everything, starting with the head
+    file: Path | None  # set if these bytes can be read again from there
+
+
+@contextmanager
+def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[ByteStream]:
+    """Open a path, or stdin for "-". With `live`, do not wait for a pipe to fill the head."""
+    stdin = path == "-"
+    location = Path(path)
+    name = "stdin" if stdin else location.name
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if stdin else stack.enter_context(_open(location))
+        chunks = _chunks(file, name)
+        head = _gather(chunks, lambda head: live and head.endswith(b"\n") and _is_silent(file))
+        packed = head.startswith(_GZIP)
+        if packed:
+            chunks = _gunzip(itertools.chain([head], chunks), name)
+            head = _gather(chunks, lambda head: False)
+        yield ByteStream(
+            name=name,
+            suffix=Path(name.lower().removesuffix(".gz")).suffix,
+            head=head,
+            chunks=itertools.chain([head], chunks),
+            file=location if not stdin and not packed and location.is_file() else None,
+        )
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        raise DataError(f"No such file: {path}. Check the name and the folder.") from None
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot open {path}: {getattr(error, 'strerror', error)}.") from error
+
+
+def _chunks(file: BinaryIO, name: str) -> Iterator[bytes]:
+    read = getattr(file, "read1", file.read)  # read1 returns what a pipe has, without waiting
+    try:
+        while chunk := read(CHUNK):
+            yield chunk
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error.strerror or error}.") from error
+
+
+def _gather(chunks: Iterator[bytes], enough: Callable[[bytearray], bool]) -> bytes:
+    head = bytearray()
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= HEAD or enough(head):
+            break
+    return bytes(head)
+
+
+def _is_silent(file: BinaryIO) -> bool:
+    try:
+        return not select.select([file], [], [], PAUSE)[0]
+    except (OSError, ValueError):  # not a real file, or Windows
+        return False
+
+
+def _gunzip(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    # Output is held back while it runs ahead of the allowed ratio, so that a bomb is refused
+    # at the speed of zlib and not at the speed of whatever consumes the rows.
+    held: list[bytes] = []
+    packed = unpacked = 0
+    for used, piece in _inflate(chunks, name):
+        packed, unpacked = packed + used, unpacked + len(piece)
+        if expands_too_far(packed, unpacked):
+            raise DataError(expansion_refusal(name))
+        held.append(piece)
+        if unpacked <= MAX_EXPANSION * packed:
+            yield from held
+            held.clear()
+    yield from held
+
+
+def _inflate(chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes]]:
+    """Yield pieces of bounded size, each with the count of packed bytes that it took."""
+    damaged = f"{name} is a damaged or unfinished gzip file. Copy or download it again."
+    member = zlib.decompressobj(wbits=31)
+    try:
+        for chunk in chunks:
+            while chunk:
+                if member.eof:  # gzip files may be joined end to end, and padded with zeros
+                    if not (chunk := chunk.lstrip(b"\0")):
+                        break
+                    member = zlib.decompressobj(wbits=31)
+                piece = member.decompress(chunk, CHUNK)
+                rest = member.unused_data if member.eof else member.unconsumed_tail
+                yield len(chunk) - len(rest), piece
+                chunk = rest
+    except zlib.error as error:
+        raise DataError(damaged) from error
+    if not member.eof:
+        raise DataError(damaged)
