@@ -19,13 +19,12 @@ def atomic_file(path: Path) -> Iterator[Path]:
         raise UsageError(f"{path} is a folder. Give the name of a file.")
     partial = _beside(path, PARTIAL)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        _sync(partial)
-        partial.replace(path)
-        _sync(path.parent)
-    except OSError as error:
-        raise _write_failed(path, error) from error
+        with write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            _sync(partial)
+            partial.replace(path)
+            _sync(path.parent)
     finally:
         if partial.exists():
             partial.unlink()
@@ -58,22 +57,33 @@ def atomic_folder(folder: Path, *, overwrite: bool = False) -> Iterator[Path]:
     target = folder.resolve()
     partial, old = _beside(target, PARTIAL), _beside(target, ".old")
     try:
-        partial.mkdir(parents=True)
-        yield partial
-        for path in [*partial.rglob("*"), partial]:
-            _sync(path)
-        check_output(folder, overwrite=overwrite)  # it may have been filled in the meantime
-        if target.exists():
-            target.rename(old)
-        partial.rename(target)
-        _sync(target.parent)
-    except OSError as error:
-        raise _write_failed(folder, error) from error
+        with write_errors(folder):
+            partial.mkdir(parents=True)
+            yield partial
+            for path in [*partial.rglob("*"), partial]:
+                _sync(path)
+            check_output(folder, overwrite=overwrite)  # it may have been filled in the meantime
+            if target.exists():
+                target.rename(old)
+            partial.rename(target)
+            _sync(target.parent)
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
         shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    """Report a failure to write `path` as one of our errors."""
+    try:
+        yield
+    except OSError as error:
+        raise CheckFailed(
+            f"Could not write {path}: {error.strerror or error}. "
+            "Check the free space and the permissions."
+        ) from error
 
 
 def _beside(path: Path, suffix: str) -> Path:
@@ -89,10 +99,3 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _write_failed(path: Path, error: OSError) -> CheckFailed:
-    return CheckFailed(
-        f"Could not write {path}: {error.strerror or error}. What was there before is unchanged. "
-        "Check the free space and the permissions."
-    )

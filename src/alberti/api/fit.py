@@ -1,0 +1,62 @@
+"""`alberti.fit`. PyTorch is loaded only when it is called."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alberti.api.messages import shown
+from alberti.data import Source
+from alberti.errors import require
+from alberti.training.settings import resolve
+
+
+@dataclass(frozen=True)
+class FitResult:
+    output: Path
+    task: str
+    metric: str
+    scores: dict[str, float]  # on the validation rows
+    baselines: dict[str, dict[str, float]]
+    training: dict[str, Any]
+    warnings: list[str]
+
+
+def fit(
+    data: Source,
+    output: str | os.PathLike[str],
+    *,
+    valid: Source | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> FitResult:
+    """Fine-tune a model on labelled data, and save the best one in the folder `output`.
+
+    `data` and `valid` are files, lists of `(text, label)` or data frames. `options` are those
+    of `alberti fit`, with underscores: `base=`, `epochs=`, `label_column=` and so on. They win
+    over the TOML file `settings`.
+    """
+    started = time.monotonic()
+    chosen, reading = resolve(settings, options)
+    for module in ("torch", "psutil", "matplotlib", "tensorboard"):
+        require(module, "train")
+    from alberti.training import fit as training
+    from alberti.training.run import Run
+
+    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    with shown(progress):
+        history = training.fit(data, valid, run, chosen, reading, started)
+    baselines = dict(history["scores"])
+    return FitResult(
+        output=run.folder,
+        task=history["settings"]["task"],
+        metric=history["settings"]["metric"],
+        scores=baselines.pop("model"),
+        baselines=baselines,
+        training=history["training"],
+        warnings=history["warnings"],
+    )

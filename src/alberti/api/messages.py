@@ -1,0 +1,31 @@
+"""Showing the `alberti` logger's notes and warnings on stderr."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("alberti")
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, since a progress bar replaces it to stay underneath.
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def shown(enabled: bool = True) -> Iterator[None]:
+    """Print messages within the block, unless the program has set up logging for itself."""
+    if not enabled or log.hasHandlers():
+        yield
+        return
+    handler, level = _Stderr(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,17 @@
+"""Model folders: finding, reading and writing them."""
+
+from alberti.checkpoint.description import Description
+from alberti.checkpoint.folder import Checkpoint, read, read_description, write
+from alberti.checkpoint.locate import Model, locate
+from alberti.checkpoint.weights import Weights
+
+__all__ = [
+    "Checkpoint",
+    "Description",
+    "Model",
+    "Weights",
+    "locate",
+    "read",
+    "read_description",
+    "write",
+]

@@ -1,0 +1,132 @@
+"""A model folder, read whole and checked, or written whole."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from alberti.checkpoint import description
+from alberti.checkpoint.card import render_card
+from alberti.checkpoint.description import Description
+from alberti.checkpoint.locate import Model, locate
+from alberti.checkpoint.names import modernise, transformers_name
+from alberti.checkpoint.weights import Weights, read_weights
+from alberti.config import Head, Shapes
+from alberti.errors import ModelError
+from alberti.files import atomic_folder
+from alberti.text import Tokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint(Description):
+    """A model in memory. Weights have our names, and are float32 unless `int8`."""
+
+    weights: Weights
+    tokenizer: Tokenizer
+    folder: Path | None = None  # where it was read from
+    split: dict[str, list[str]] = field(default_factory=dict)  # to write: hashes of each side
+
+    def held_out(self) -> set[str]:
+        """Fingerprints of the rows that `fit` kept out of training."""
+        if self.folder is None or not (self.folder / "split.json").is_file():
+            return set(self.split.get("valid", ()))
+        try:
+            return set(json.loads((self.folder / "split.json").read_bytes())["valid"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise ModelError(f"{self.folder / 'split.json'} is damaged. Delete it.") from error
+
+
+def read_description(model: Model) -> Description:
+    """What a model is, without its weights."""
+    return _describe(locate(model, weights=False))
+
+
+def read(model: Model) -> Checkpoint:
+    """Load a model. Its head is None unless the file holds all of a trained one."""
+    folder = locate(model)
+    found = _describe(folder)
+    config, head = found.config, found.head
+    stored = read_weights(folder)
+    if found.interchangeable:
+        stored = {modernise(name, config): array for name, array in stored.items()}
+
+    def stored_name(name: str) -> str:
+        return transformers_name(name, config, head) if found.interchangeable else name
+
+    def take(shapes: Shapes) -> Weights:
+        return {name: _checked(stored, stored_name(name), shapes[name], folder) for name in shapes}
+
+    def has(shapes: Shapes) -> bool:
+        return all(stored_name(name) in stored for name in shapes)
+
+    weights = take(config.shapes())
+    pooler = {k: v for k, v in Head("sequence", 1).shapes(config).items() if "pooler" in k}
+    if has(pooler):  # pretrained, so worth keeping for a new head
+        weights |= take(pooler)
+    if head is not None and has(head.shapes(config)):
+        weights |= take(head.shapes(config))
+    else:
+        found = replace(found, head=None, task={})
+    if found.int8:
+        weights = stored  # with scales and the like, which the engine checks
+    tokenizer = Tokenizer.from_folder(folder)
+    _check_vocabulary(tokenizer, config.vocab_size, folder)
+    return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
+
+
+def write(checkpoint: Checkpoint, folder: Path, *, overwrite: bool = False) -> None:
+    with atomic_folder(folder, overwrite=overwrite) as partial:
+        _fill(checkpoint, partial)
+
+
+def _fill(checkpoint: Checkpoint, folder: Path) -> None:
+    config, weights = checkpoint.config, checkpoint.weights
+    if checkpoint.interchangeable:
+        if config.family == "albert" and not config.projection:  # theirs always has one
+            weights = weights | {
+                "embeddings.projection.weight": np.eye(config.hidden_size, dtype=np.float32),
+                "embeddings.projection.bias": np.zeros(config.hidden_size, np.float32),
+            }
+        weights = {transformers_name(k, config, checkpoint.head): v for k, v in weights.items()}
+    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    (folder / "model.safetensors").write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
+    length = checkpoint.task.get("max_length", config.max_positions)
+    checkpoint.tokenizer.save(folder, max_length=length)
+    if checkpoint.split:
+        (folder / "split.json").write_text(json.dumps(checkpoint.split))
+    (folder / "README.md").write_text(render_card(checkpoint), encoding="utf-8")
+    (folder / "config.json").write_text(description.render(checkpoint), encoding="utf-8")
+
+
+def _describe(folder: Path) -> Description:
+    for name in ("config.json", "albert_config.json", "bert_config.json"):
+        if (folder / name).is_file():
+            return description.parse(folder / name)
+    if (folder / "training").is_dir():
+        raise ModelError(f"{folder} holds a run that has not finished. Run `fit` with --resume.")
+    raise ModelError(f"{folder} is not a model folder: it has no config.json.")
+
+
+def _checked(stored: Weights, name: str, shape: tuple[int, ...], folder: Path) -> np.ndarray:
+    if name not in stored:
+        raise ModelError(f"{folder} lacks the tensor {name}. Its weights do not fit its config.")
+    array = stored[name]
+    if array.shape != shape:
+        raise ModelError(
+            f"In {folder}, the tensor {name} has the shape {list(array.shape)}, but the config "
+            f"needs {list(shape)}. Are they from the same model?"
+        )
+    if not np.isfinite(array).all():
+        raise ModelError(f"In {folder}, the tensor {name} holds NaN or infinity. It is unusable.")
+    return array
+
+
+def _check_vocabulary(tokenizer: Tokenizer, rows: int, folder: Path) -> None:
+    # Embeddings are often padded to a round size, but not by hundreds of rows.
+    if not rows - 256 <= (size := tokenizer.size) <= rows:
+        raise ModelError(
+            f"The tokenizer in {folder} has {size:,} tokens, but the model's vocabulary has "
+            f"{rows:,}. Use the tokenizer files that the model was trained with."
+        )

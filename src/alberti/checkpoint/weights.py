@@ -1,0 +1,75 @@
+"""Tensor files to NumPy arrays."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from alberti.checkpoint.torch_file import read_torch_file
+from alberti.errors import ModelError
+
+Weights = dict[str, np.ndarray]
+
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+NATIVE = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1"}
+EXTENDED = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
+
+
+def read_weights(folder: Path) -> Weights:
+    """Every tensor in a folder under its stored name, with floats of any type as float32."""
+    name = next((name for name in WEIGHT_FILES if (folder / name).is_file()), None)
+    if name is None:
+        raise ModelError(f"{folder} has no weights: expected one of {', '.join(WEIGHT_FILES)}.")
+    weights: Weights = {}
+    for shard in shard_names(folder, name):
+        path = folder / shard
+        try:
+            found = _read_safetensors(path) if ".safetensors" in name else read_torch_file(path)
+        except ModelError:
+            raise
+        except Exception as error:  # a damaged file fails wherever its parser happens to be
+            raise ModelError(
+                f"{path} is missing, truncated or damaged ({error}). Copy or download it again."
+            ) from error
+        for key, array in found.items():
+            weights[key] = array if array.dtype.kind in "iub" else np.asarray(array, np.float32)
+    return weights
+
+
+def shard_names(folder: Path, name: str) -> list[str]:
+    """The files that hold the tensors: those that an index lists, or else the file itself."""
+    if not name.endswith(".json"):
+        return [name]
+    try:
+        shards = sorted(set(json.loads((folder / name).read_bytes())["weight_map"].values()))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelError(f"{folder / name} is not an index of shards. Copy it again.") from error
+    for shard in shards:
+        if not isinstance(shard, str) or shard in ("", "..") or set(shard) & set("/\\:\0"):
+            raise ModelError(
+                f"{folder / name} names the shard {shard!r}, which is not a file in that folder. "
+                "Shards must lie beside their index."
+            )
+    return shards
+
+
+def _read_safetensors(path: Path) -> Weights:
+    weights = {}
+    for name, tensor in safetensors.deserialize(path.read_bytes()):
+        kind = tensor["dtype"]
+        if kind in EXTENDED:
+            import ml_dtypes
+
+            dtype = getattr(ml_dtypes, EXTENDED[kind])
+        elif kind in NATIVE:
+            dtype = NATIVE[kind]
+        else:  # no weight has such a type; if one is needed, it is reported as missing
+            continue
+        weights[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
+    return weights

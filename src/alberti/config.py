@@ -1,0 +1,244 @@
+"""The architecture: its shape, which block each pass runs, the presets, and what it all costs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from alberti.errors import UsageError
+
+Sharing = Literal["all", "attention", "ffn", "none"]
+Shapes = dict[str, tuple[int, ...]]
+
+ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
+
+# Far above any real encoder, and low enough that a damaged config is refused at once.
+MAX_PASSES = 1024
+MAX_PARAMETERS = 20_000_000_000
+LIMITS = {
+    "vocab_size": 5_000_000,
+    "embedding_size": 65_536,
+    "hidden_size": 65_536,
+    "heads": 4096,
+    "ffn_size": 262_144,
+    "max_positions": 1_048_576,
+    "segments": 1024,
+}
+
+
+class Block(NamedTuple):
+    """A Transformer block, as the numbers of the attention and the FFN weights that it uses."""
+
+    attention: int
+    ffn: int
+
+
+Passes = tuple[tuple[Block, ...], ...]
+
+
+def plan_passes(layers: int, *, share: Sharing = "all", groups: int = 1, inner: int = 1) -> Passes:
+    """Say which blocks each pass runs. Shared parts have one copy a group, others one a pass."""
+    for name, value in (("layers", layers), ("groups", groups), ("inner groups", inner)):
+        _check_count(name, value, MAX_PASSES)
+    _check_count("layers x inner groups", layers * inner, MAX_PASSES)
+    if groups > layers:
+        raise UsageError(f"{groups} groups need at least as many layers, not {layers}.")
+    if share not in ("all", "attention", "ffn", "none"):
+        raise UsageError(f"Sharing is all, attention, ffn or none, not {share!r}.")
+    passes = []
+    for depth in range(layers):
+        group = depth * groups // layers
+        attention = group if share in ("all", "attention") else depth
+        ffn = group if share in ("all", "ffn") else depth
+        passes.append(tuple(Block(attention * inner + i, ffn * inner + i) for i in range(inner)))
+    return tuple(passes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """An encoder. BERT is the case with nothing shared and nothing factorised."""
+
+    hidden_size: int
+    heads: int
+    ffn_size: int
+    passes: Passes
+    embedding_size: int = 128
+    projection: bool = True  # from embedding_size to hidden_size
+    vocab_size: int = 30_000
+    max_positions: int = 512
+    segments: int = 2
+    activation: str = "gelu_tanh"
+    norm_eps: float = 1e-12
+    dropout: float = 0.0
+    attention_dropout: float = 0.0
+    head_dropout: float = 0.1
+    family: Literal["albert", "bert"] = "albert"
+
+    def __post_init__(self) -> None:
+        for name, limit in LIMITS.items():
+            _check_count(name, getattr(self, name), limit)
+        _check_count("the number of blocks run", len(self.blocks), MAX_PASSES)
+        if self.hidden_size % self.heads:
+            raise UsageError(f"{self.heads} heads do not divide a width of {self.hidden_size}.")
+        if not self.projection and self.embedding_size != self.hidden_size:
+            raise UsageError("Embeddings narrower or wider than the blocks need a projection.")
+        if self.activation not in ACTIVATIONS:
+            raise UsageError(f"The activation {self.activation!r} is not one of {ACTIVATIONS}.")
+        for name in ("norm_eps", "dropout", "attention_dropout", "head_dropout"):
+            value = getattr(self, name)
+            if not isinstance(value, int | float) or not 0 <= value < 1:
+                raise UsageError(f"{name} must be at least 0 and under 1, not {value!r}.")
+        for numbers in zip(*self.blocks, strict=True):
+            if set(numbers) != set(range(len(set(numbers)))) or not all(self.passes):
+                raise UsageError("Every pass needs a block, and blocks are numbered 0, 1, 2, ...")
+        _check_count("the number of parameters", self.parameters, MAX_PARAMETERS)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """Every block that a token goes through, in order, repeats included."""
+        return tuple(block for blocks in self.passes for block in blocks)
+
+    @property
+    def attention_count(self) -> int:
+        return len({block.attention for block in self.blocks})
+
+    @property
+    def ffn_count(self) -> int:
+        return len({block.ffn for block in self.blocks})
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.heads
+
+    def shapes(self) -> Shapes:
+        """The name and shape of every tensor of the encoder."""
+        narrow, wide = self.embedding_size, self.hidden_size
+        shapes: Shapes = {
+            "embeddings.word.weight": (self.vocab_size, narrow),
+            "embeddings.position.weight": (self.max_positions, narrow),
+            "embeddings.segment.weight": (self.segments, narrow),
+            **_layer("embeddings.norm", narrow),
+        }
+        if self.projection:
+            shapes |= _layer("embeddings.projection", wide, narrow)
+        for i in range(self.attention_count):
+            for part in ("query", "key", "value", "output"):
+                shapes |= _layer(f"attention.{i}.{part}", wide, wide)
+            shapes |= _layer(f"attention.{i}.norm", wide)
+        for i in range(self.ffn_count):
+            shapes |= _layer(f"ffn.{i}.up", self.ffn_size, wide)
+            shapes |= _layer(f"ffn.{i}.down", wide, self.ffn_size)
+            shapes |= _layer(f"ffn.{i}.norm", wide)
+        return shapes
+
+    @property
+    def parameters(self) -> int:
+        """The encoder and its pooler, as the paper counts them."""
+        pooler = self.hidden_size * (self.hidden_size + 1)
+        return pooler + sum(math.prod(shape) for shape in self.shapes().values())
+
+    def flops_per_token(self, length: int) -> int:
+        """Forward cost in a text of `length` tokens. Sharing does not lower it."""
+        wide = self.hidden_size
+        block = 2 * (4 * wide * wide + 2 * wide * self.ffn_size) + 4 * length * wide
+        return len(self.blocks) * block + self.projection * 2 * self.embedding_size * wide
+
+    def activation_bytes_per_token(self, length: int, *, checkpointing: bool = False) -> int:
+        """An estimate of what fp32 training keeps for the backward pass. Nor is this shared."""
+        floats = 9 * self.hidden_size + 2 * self.ffn_size
+        if self.attention_dropout:  # the fused CPU kernel has no dropout, so scores are kept
+            floats += 3 * self.heads * length
+        if checkpointing:
+            widest = max(map(len, self.passes))
+            return 4 * (len(self.passes) * self.hidden_size + widest * floats)
+        return 4 * len(self.blocks) * floats
+
+
+HeadKind = Literal["sequence", "choice", "token", "span", "mask", "pool"]
+
+
+@dataclass(frozen=True)
+class Head:
+    """What turns a token's last hidden state into `outputs` numbers."""
+
+    kind: HeadKind
+    outputs: int
+
+    def shapes(self, config: Config) -> Shapes:
+        narrow, wide = config.embedding_size, config.hidden_size
+        if self.kind == "pool":
+            return {}
+        if self.kind == "mask":  # the output matrix is the word embedding
+            return {
+                **_layer("head.transform", narrow, wide),
+                **_layer("head.norm", narrow),
+                "head.bias": (config.vocab_size,),
+            }
+        pooler = _layer("head.pooler", wide, wide) if self.pooled else {}
+        return pooler | _layer("head.output", self.outputs, wide)
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it reads `[CLS]` through the pooler."""
+        return self.kind in ("sequence", "choice")
+
+
+def _layer(name: str, *shape: int) -> Shapes:
+    return {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+
+
+def _check_count(name: str, value: object, limit: int) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or not 1 <= value <= limit:
+        raise UsageError(f"{name} must be a whole number from 1 to {limit:,}, not {value!r}.")
+
+
+def _albert(layers: int, width: int, heads: int) -> Config:
+    return Config(hidden_size=width, heads=heads, ffn_size=4 * width, passes=plan_passes(layers))
+
+
+def _bert(layers: int, width: int, heads: int) -> Config:
+    return replace(
+        _albert(layers, width, heads),
+        family="bert",
+        passes=plan_passes(layers, share="none"),
+        vocab_size=30_522,
+        embedding_size=width,
+        projection=False,
+        activation="gelu",
+        dropout=0.1,
+        attention_dropout=0.1,
+    )
+
+
+PRESETS = {
+    "tiny": replace(_albert(4, 256, 4), embedding_size=64, vocab_size=8000),
+    "base": _albert(12, 768, 12),
+    "large": _albert(24, 1024, 16),
+    "xlarge": _albert(24, 2048, 16),
+    "xxlarge": _albert(12, 4096, 64),
+    "bert-base": _bert(12, 768, 12),
+    "bert-large": _bert(24, 1024, 16),
+}
+
+
+def preset(
+    name: str,
+    *,
+    layers: int | None = None,
+    share: Sharing | None = None,
+    groups: int = 1,
+    inner: int = 1,
+    embedding_size: int | None = None,
+) -> Config:
+    """A named size, or a variant of it. Embeddings as wide as the blocks get no projection."""
+    if name not in PRESETS:
+        raise UsageError(f"There is no preset {name!r}. The presets are {', '.join(PRESETS)}.")
+    config = PRESETS[name]
+    share = share or ("none" if config.family == "bert" else "all")
+    layers = len(config.passes) if layers is None else layers
+    narrow = config.embedding_size if embedding_size is None else embedding_size
+    return replace(
+        config,
+        passes=plan_passes(layers, share=share, groups=groups, inner=inner),
+        embedding_size=narrow,
+        projection=narrow != config.hidden_size,
+    )

@@ -1,0 +1,58 @@
+"""What this process may use of the machine, which in a container is less than it can see."""
+
+import math
+import os
+import sys
+from pathlib import Path
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def cpu_count() -> int:
+    """Cores that the process may use: its affinity, cut to the container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quotas = [_numbers(folder / "cpu.max") for folder in _cgroups()]
+    quotas.append(
+        _numbers(CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(CGROUP / "cpu/cpu.cfs_period_us")
+    )
+    # Rounded down: threads that spin past the quota get the whole process throttled.
+    limits = [math.floor(quota[0] / quota[1]) for quota in quotas if len(quota) == 2]
+    return max(1, min([cores, *limits]))
+
+
+def memory_limit() -> int | None:
+    """The container's memory limit in bytes, if it has one."""
+    files = [folder / "memory.max" for folder in _cgroups()]
+    files.append(CGROUP / "memory/memory.limit_in_bytes")
+    return min((limit for file in files for limit in _numbers(file)), default=None)
+
+
+def peak_memory() -> int | None:
+    """The most resident memory that this process has held, in bytes."""
+    if sys.platform == "win32":
+        return None
+    if sys.platform == "linux":  # getrusage would count the parent's memory before exec
+        status = Path("/proc/self/status").read_text()
+        if "VmHWM:" in status:
+            return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
+def _cgroups() -> list[Path]:
+    """This process's cgroup (v2) and those above it: a limit on any of them binds."""
+    try:
+        own = Path("/proc/self/cgroup").read_text().split("0::/")[1].split("\n")[0]
+    except (OSError, IndexError):
+        own = ""
+    return [CGROUP / path for path in (Path(own), *Path(own).parents)]
+
+
+def _numbers(file: Path) -> list[int]:
+    """The numbers in a file. No limit is spelled `max` or `-1`, and so gives none."""
+    try:
+        return [int(word) for word in file.read_text().split() if word.isdigit()]
+    except OSError:
+        return []

@@ -1,0 +1,11 @@
+"""The PyTorch model, for Alberti's training and for users' own loops."""
+
+from alberti.errors import require
+
+require("torch", "train")
+
+from alberti.config import Block, Config, Head, plan_passes, preset  # noqa: E402
+from alberti.nn.encoder import Encoder  # noqa: E402
+from alberti.nn.model import Model  # noqa: E402
+
+__all__ = ["Block", "Config", "Encoder", "Head", "Model", "plan_passes", "preset"]

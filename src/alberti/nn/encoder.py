@@ -1,0 +1,148 @@
+"""ALBERT's encoder, on packed tokens: T tokens of B texts, end to end, with no padding.
+
+The residual stream stays float32 under autocast, and so every LayerNorm does too.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from alberti.config import Config
+from alberti.nn.layout import Layout
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
+}
+
+
+class Embeddings(nn.Module):
+    """The factorised embedding: look up at a narrow width E, then project to H."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        narrow, wide = config.embedding_size, config.hidden_size
+        self.word = nn.Embedding(config.vocab_size, narrow)
+        self.position = nn.Embedding(config.max_positions, narrow)
+        self.segment = nn.Embedding(config.segments, narrow)
+        self.norm = nn.LayerNorm(narrow, config.norm_eps)
+        self.dropout = nn.Dropout(config.dropout)
+        self.projection = nn.Linear(narrow, wide) if config.projection else nn.Identity()
+
+    def forward(self, ids: Tensor, positions: Tensor, segments: Tensor) -> Tensor:
+        segments = segments.clamp(max=self.segment.num_embeddings - 1)
+        x = self.word(ids) + self.segment(segments) + self.position(positions)  # [T, E]
+        return self.projection(self.dropout(self.norm(x))).to(x.dtype)  # [T, H]
+
+
+class Attention(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        wide = config.hidden_size
+        self.heads, self.attention_dropout = config.heads, config.attention_dropout
+        self.query, self.key, self.value, self.output = (nn.Linear(wide, wide) for _ in range(4))
+        self.dropout = nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(wide, config.norm_eps)
+
+    def forward(self, x: Tensor, layout: Layout, reads: Tensor | None) -> Tensor:
+        """`[T, H]` to `[T, H]`, or to `[R, H]` if only the rows `reads` are wanted."""
+        asking, asked = (x, layout) if reads is None else (x[reads], layout.select(reads))
+        context = F.scaled_dot_product_attention(
+            asked.pad(self.query(asking), self.heads),
+            layout.pad(self.key(x), self.heads),
+            layout.pad(self.value(x), self.heads),
+            attn_mask=layout.mask,
+            dropout_p=self.attention_dropout if self.training else 0.0,
+        )
+        return self.norm(asking + self.dropout(self.output(asked.unpad(context))))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.up = nn.Linear(config.hidden_size, config.ffn_size)
+        self.activation = ACTIVATIONS[config.activation]
+        self.down = nn.Linear(config.ffn_size, config.hidden_size)
+        self.dropout = nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.hidden_size, config.norm_eps)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x + self.dropout(self.down(self.activation(self.up(x)))))
+
+
+class Encoder(nn.Module):
+    """The loop over one block: every pass runs whichever weights `config.passes` gives it."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.embeddings = Embeddings(config)
+        self.attention = nn.ModuleList(Attention(config) for _ in range(config.attention_count))
+        self.ffn = nn.ModuleList(FeedForward(config) for _ in range(config.ffn_count))
+        self.checkpointing = False  # keep only each pass's input, and recompute the rest
+        self.layer_decay = 1.0  # what a pass's gradient counts for, against the next pass's
+
+    def forward(
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor | None = None,
+        reads: Tensor | None = None,
+    ) -> Tensor:
+        """Hidden states `[T, H]` for `ids` `[T]` of texts with `lengths` `[B]`.
+
+        Given `reads` `[R]`, rising indices into T, the last block computes only those rows.
+        """
+        layout = Layout(lengths)
+        segments = torch.zeros_like(ids) if segments is None else segments
+        x = self.embeddings(ids, layout.positions, segments)
+        last = len(self.config.passes) - 1
+        for depth in range(last + 1):
+            arguments = (x, depth, layout, reads if depth == last else None)
+            if self.checkpointing and torch.is_grad_enabled():
+                x = checkpoint(self._run_pass, *arguments, use_reentrant=False)
+            else:
+                x = self._run_pass(*arguments)
+        return x
+
+    def last_pass(self, part: str, number: int) -> int:
+        """The deepest pass that uses the weights `number` of the part `attention` or `ffn`."""
+        return max(
+            depth
+            for depth, blocks in enumerate(self.config.passes)
+            if any(getattr(block, part) == number for block in blocks)
+        )
+
+    def _run_pass(self, x: Tensor, depth: int, layout: Layout, reads: Tensor | None) -> Tensor:
+        blocks = self.config.passes[depth]
+        for index, block in enumerate(blocks, 1):
+            rows = reads if index == len(blocks) else None
+            x = self._run_part("attention", block.attention, depth, x, layout, rows)
+            x = self._run_part("ffn", block.ffn, depth, x)
+        return x
+
+    def _run_part(self, part: str, number: int, depth: int, *inputs: Any) -> Tensor:
+        module = getattr(self, part)[number]
+        if self.layer_decay == 1 or not torch.is_grad_enabled():
+            return module(*inputs)
+        # Every depth is one tensor, so a rate for each cannot tell them apart. Their gradients can.
+        share = self.layer_decay ** (self.last_pass(part, number) - depth)
+        weights = {name: _ScaleGradient.apply(p, share) for name, p in module.named_parameters()}
+        return torch.func.functional_call(module, weights, inputs)
+
+
+class _ScaleGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, factor: float) -> Tensor:
+        ctx.factor = factor
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * ctx.factor, None

@@ -1,0 +1,52 @@
+"""Heads: from the hidden states of R rows, `[R, H]`, to outputs `[R, C]`."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from alberti.config import Config, Head
+from alberti.nn.encoder import ACTIVATIONS
+
+
+class LinearHead(nn.Module):
+    """Scores for a token or, through the pooler, for a whole sequence."""
+
+    def __init__(self, config: Config, head: Head) -> None:
+        super().__init__()
+        wide = config.hidden_size
+        self.pooler = nn.Linear(wide, wide) if head.pooled else None
+        self.dropout = 0.0 if head.kind == "span" else config.head_dropout
+        self.output = nn.Linear(wide, head.outputs)
+
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+        if self.pooler is not None:
+            x = torch.tanh(self.pooler(x))
+        if self.training and self.dropout:
+            noise = torch.rand_like(x) if noise is None else noise
+            x = x * (noise >= self.dropout) / (1 - self.dropout)
+        return self.output(x)
+
+
+class MaskHead(nn.Module):
+    """Back from H to E, then through the word embedding to scores for the vocabulary."""
+
+    def __init__(self, config: Config, head: Head) -> None:
+        super().__init__()
+        self.transform = nn.Linear(config.hidden_size, config.embedding_size)
+        self.activation = ACTIVATIONS[config.activation]
+        self.norm = nn.LayerNorm(config.embedding_size, config.norm_eps)
+        self.bias = nn.Parameter(torch.zeros(config.vocab_size))
+
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+        return F.linear(self.norm(self.activation(self.transform(x)).to(x.dtype)), words, self.bias)
+
+
+class NoHead(nn.Module):
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+        return x
+
+
+def build_head(config: Config, head: Head) -> nn.Module:
+    if head.kind == "pool":
+        return NoHead()
+    return (MaskHead if head.kind == "mask" else LinearHead)(config, head)

@@ -1,0 +1,80 @@
+"""An encoder with a head, and its way to and from a model folder's weights."""
+
+import torch
+from torch import Tensor, nn
+
+from alberti import checkpoint
+from alberti.checkpoint import Weights
+from alberti.config import Config, Head
+from alberti.errors import ModelError
+from alberti.nn.encoder import Encoder
+from alberti.nn.heads import build_head
+
+INITIAL_STD = 0.02
+
+
+class Model(nn.Module):
+    """`Model(config, head)` has random weights; `Model.load` has trained ones."""
+
+    def __init__(self, config: Config, head: Head) -> None:
+        super().__init__()
+        self.encoder = Encoder(config)
+        self.head = build_head(config, head)
+        self.reads_first = head.pooled
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=INITIAL_STD)
+            if isinstance(module, nn.Linear):
+                nn.init.zeros_(module.bias)
+
+    @classmethod
+    def load(cls, model: checkpoint.Model, head: Head | None = None) -> "Model":
+        """Load a folder or a hub id with its own head, or with a new, untrained `head`."""
+        stored = checkpoint.read(model)
+        if stored.int8:
+            raise ModelError(
+                f"{model} is int8 and runs only on the engine. Load its fp32 original."
+            )
+        if head is None and stored.head is None:
+            raise ModelError(f"{model} has no trained head. Pass one, as in Head('sequence', 2).")
+        wanted = head or stored.head
+        assert wanted is not None
+        result = cls(stored.config, wanted)
+        result.set_weights(without_output(stored.weights) if head else stored.weights)
+        return result.eval()
+
+    def forward(
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor | None = None,
+        reads: Tensor | None = None,
+        noise: Tensor | None = None,
+    ) -> Tensor:
+        """Outputs `[R, C]` at the tokens `reads`: by default `[CLS]` for a pooled head, else all.
+
+        `noise` `[R, H]`, uniform from 0 to 1, decides the head's dropout if given.
+        """
+        if reads is None and self.reads_first:
+            reads = lengths.cumsum(0) - lengths
+        hidden = self.encoder(ids, lengths, segments, reads)
+        return self.head(hidden, self.encoder.embeddings.word.weight, noise)
+
+    def named_weights(self) -> dict[str, nn.Parameter]:
+        """Parameters under the names that model folders and the engine use."""
+        return {name.removeprefix("encoder."): p for name, p in self.named_parameters()}
+
+    def weights(self) -> Weights:
+        return {name: p.detach().cpu().numpy().copy() for name, p in self.named_weights().items()}
+
+    @torch.no_grad()
+    def set_weights(self, weights: Weights) -> None:
+        """Every tensor of the encoder must be given. Those of the head may be left as they are."""
+        for name, parameter in self.named_weights().items():
+            if name in weights or not name.startswith("head."):
+                parameter.copy_(torch.tensor(weights[name]))
+
+
+def without_output(weights: Weights) -> Weights:
+    """What a new task can keep of a model: all but the layer that scored the old labels."""
+    return {name: array for name, array in weights.items() if not name.startswith("head.output")}

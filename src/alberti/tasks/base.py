@@ -1,0 +1,223 @@
+"""What every task provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from alberti import data
+from alberti.config import Config, Head, HeadKind
+from alberti.data import Columns, Dataset, Example, Expected, ReadOptions, Source
+from alberti.errors import DataError, UsageError
+from alberti.text import Tokenizer, Tokens
+
+LossKind = Literal["softmax", "sigmoid", "squared", "token", "span", "choice"]
+Scores = dict[str, Any]
+
+MIN_LENGTH = 8
+
+
+class Item(NamedTuple):
+    """An example as tokens: one sequence, or one for each window or option."""
+
+    sequences: list[Tokens]
+    truncated: bool = False
+    windowed: bool = False
+    layout: Any = None  # whatever the task needs to map outputs back to the text
+
+    @property
+    def size(self) -> int:
+        return sum(len(tokens.ids) for tokens in self.sequences)
+
+    @property
+    def reads(self) -> int:
+        """Rows of output that it gets."""
+        return sum(len(tokens.reads) for tokens in self.sequences)
+
+
+class Target(NamedTuple):
+    values: np.ndarray  # as the task's kind of loss reads them
+    weight: float = 1.0  # its share in the batch's mean loss
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Fields that default to None are extras, left out of JSON unless they were asked for."""
+
+    def to_dict(self) -> dict[str, Any]:
+        extras = {field.name for field in fields(self) if field.default is None}
+        return {k: v for k, v in asdict(self).items() if v is not None or k not in extras}
+
+
+@dataclass(frozen=True)
+class AnswerOptions:
+    top_k: int | None = None
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.top_k is not None and self.top_k < 1:
+            raise UsageError(f"--top-k must be at least 1, not {self.top_k}.")
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UsageError(f"--min-score must be from 0 to 1, not {self.min_score}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """A task with its settings. The fields are saved with the model."""
+
+    name: ClassVar[str]
+    head_kind: ClassVar[HeadKind]
+    loss_kind: ClassVar[LossKind]
+    metrics: ClassVar[tuple[str, ...]]  # the first picks the best model by default
+
+    labels: tuple[str, ...] = ()
+    metric: str | None = None
+    max_length: int = 512
+    truncate: bool = False  # cut long texts, where the task could read them in windows
+    texts: int | None = None  # 1, or 2 for pairs; a model from elsewhere does not say
+    text_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.metric is not None and self.metric not in self.metrics:
+            raise UsageError(
+                f"The task {self.name} has no metric {self.metric!r}. "
+                f"Choose from {', '.join(self.metrics)}."
+            )
+        if self.max_length < MIN_LENGTH:
+            raise UsageError(f"--max-length must be at least {MIN_LENGTH}, not {self.max_length}.")
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in settings.items()
+        }
+        return cls(**values)
+
+    def settings(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self)}
+
+    def head(self, config: Config) -> Head:
+        return Head(self.head_kind, len(self.labels))
+
+    # Reading
+
+    def read(self, source: Source, options: ReadOptions) -> Dataset:
+        """Labelled examples."""
+        return data.read_labelled(source, options, self._expected())
+
+    def open(self, source: Source, options: ReadOptions) -> AbstractContextManager[Any]:
+        """A stream of examples that need no labels, each with the cells of its row."""
+        return data.open_inputs(source, options, self._expected())
+
+    def example(self, value: Any, row: int) -> Example:
+        """An input as Python callers give it: a text, or a pair of texts."""
+        parts = (value,) if isinstance(value, str) else value
+        if isinstance(value, Example):
+            parts = (value.text,) if value.pair is None else (value.text, value.pair)
+        if not isinstance(parts, list | tuple) or not all(isinstance(p, str) for p in parts):
+            raise DataError(f"Input {row} is not text but {value!r:.60}. Give strings.")
+        if len(parts) not in ((self.texts,) if self.texts else (1, 2)):
+            wanted = "a pair of texts" if self.texts == 2 else "one text"
+            raise DataError(f"This model takes {wanted} at a time; input {row} has {len(parts)}.")
+        if isinstance(value, Example):
+            return value
+        return Example(parts[0], parts[1] if len(parts) == 2 else None, row=row)
+
+    def _expected(self) -> Expected:
+        columns = Columns(self.text_columns, self.label_column) if self.text_columns else None
+        return Expected(columns=columns, texts=self.texts, labels=self.labels)
+
+    # Training
+
+    def for_data(self, dataset: Dataset) -> Self:
+        """Take the labels, and whatever else the data decides, from a training set."""
+        return replace(
+            self,
+            texts=1 if dataset.examples[0].pair is None else 2,
+            text_columns=dataset.columns.text,
+            label_column=dataset.columns.label,
+        )
+
+    def check(self, dataset: Dataset) -> None:  # noqa: B027 (a task may accept any label)
+        """Raise, naming the row, if a label is one that this model cannot be scored on."""
+
+    def stratum(self, example: Example) -> Hashable:
+        """What the validation part should have in the same proportions as the rest."""
+        return None
+
+    def leak_key(self, example: Example) -> Example:
+        """The example as the split should see it, with a group if it has relatives."""
+        return example
+
+    @abstractmethod
+    def targets(
+        self, examples: Sequence[Example], items: Sequence[Item], *, balanced: bool = False
+    ) -> list[Target]:
+        """What to learn. If `balanced`, rare labels weigh as much in all as common ones."""
+
+    @abstractmethod
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        """The answers of simple rivals on `valid`, by name."""
+
+    def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        """With temperature or thresholds fitted on these validation rows."""
+        return self
+
+    # Answering
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]: ...
+
+    @abstractmethod
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Answer:
+        """`outputs` is `[item.reads, C]`."""
+
+    def answers(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        outputs: Sequence[np.ndarray],
+        options: AnswerOptions = AnswerOptions(),
+    ) -> list[Any]:
+        return [self.answer(*row, options) for row in zip(examples, items, outputs, strict=True)]
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        """An example's raw outputs in the form that users get them."""
+        return outputs
+
+    # Judging
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
+        """Each of `metrics` as a float, and any details as lists or tables."""
+
+    @abstractmethod
+    def decision(self, answer: Any) -> Hashable:
+        """An answer without its confidence."""
+
+    @abstractmethod
+    def truth(self, example: Example) -> Hashable:
+        """The right decision."""
+
+    def is_right(self, example: Example, answer: Any) -> bool:
+        return self.decision(answer) == self.truth(example)
+
+    def is_constant(self, examples: Sequence[Example], answers: Sequence[Any]) -> bool:
+        """Whether the model gave one answer to rows that deserve several."""
+        return len(set(map(self.decision, answers))) == 1 < len(set(map(self.truth, examples)))
+
+    def agreement(self, first: Sequence[Any], second: Sequence[Any]) -> float:
+        """How alike two models' answers are, from 0 to 1."""
+        pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)
+        return sum(a == b for a, b in pairs) / len(first)

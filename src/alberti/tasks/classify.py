@@ -1,0 +1,130 @@
+"""Classification: one label for a text or a pair."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from alberti.data import Dataset, Example
+from alberti.errors import DataError, UsageError
+from alberti.tasks import metrics
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target
+from alberti.tasks.baseline import bag_of_words
+from alberti.tasks.calibration import softmax, softmax_temperature
+from alberti.tasks.labels import LabelScore, label_table, sorted_labels, unknown_label
+from alberti.tasks.sequence import SequenceTask, joined
+
+CONFUSIONS = 10
+
+
+@dataclass(frozen=True)
+class Classification(Answer):
+    label: str | None  # None if the best score is under `min_score`
+    score: float
+    top: list[LabelScore] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classify(SequenceTask):
+    name = "classify"
+    loss_kind = "softmax"
+    metrics = ("macro_f1", "accuracy", "matthews", "f1")
+
+    temperature: float = 1.0
+
+    @cached_property
+    def _numbers(self) -> dict[Hashable, int]:
+        numbers: dict[Hashable, int] = {label: i for i, label in enumerate(self.labels)}
+        # A model saved by transformers without names was trained on the numbers themselves.
+        if all(re.fullmatch(r"LABEL_\d+", label) for label in self.labels):
+            numbers |= {label.removeprefix("LABEL_"): i for i, label in enumerate(self.labels)}
+        return numbers
+
+    def _classes(self, examples: Sequence[Example]) -> np.ndarray:
+        return np.array([self._numbers[example.label] for example in examples])
+
+    def for_data(self, dataset: Dataset) -> Self:
+        labels = sorted_labels(str(example.label) for example in dataset.examples)
+        if len(labels) < 2:
+            raise DataError(
+                f"{dataset.name} has only one label, {labels[0]!r}, and a classifier needs two. "
+                "Add rows with another label, or name the right column with --label-column."
+            )
+        if self.metric == "f1" and len(labels) > 2:
+            raise UsageError(f"--metric f1 is for two labels, not {len(labels)}. Use macro_f1.")
+        return replace(super().for_data(dataset), labels=labels)
+
+    def check(self, dataset: Dataset) -> None:
+        for example in dataset.examples:
+            if example.label not in self._numbers:
+                raise unknown_label(dataset, example, str(example.label), self.labels)
+
+    def stratum(self, example: Example) -> Hashable:
+        return example.label
+
+    def targets(
+        self, examples: Sequence[Example], items: Sequence[Item], *, balanced: bool = False
+    ) -> list[Target]:
+        classes = self._classes(examples)
+        counts = np.bincount(classes)
+        share = len(classes) / np.count_nonzero(counts)
+        return [Target(np.array(c), float(share / counts[c]) if balanced else 1.0) for c in classes]
+
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        majority = Counter(example.label for example in train).most_common(1)[0][0]
+        guesses = bag_of_words(
+            [*map(joined, train)], self._classes(train), [*map(joined, valid)], len(self.labels)
+        )
+        return {
+            "majority class": [Classification(majority, 1.0)] * len(valid),
+            "bag of words": [Classification(self.labels[guess], 1.0) for guess in guesses],
+        }
+
+    def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        logits = np.stack([self.logits(rows) for rows in outputs])
+        return replace(self, temperature=softmax_temperature(logits, self._classes(examples)))
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Classification:
+        scores = softmax(self.logits(outputs) / self.temperature)
+        order = np.argsort(-scores, kind="stable")[: options.top_k or 1]
+        top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
+        label = top[0].label if top[0].score >= (options.min_score or 0) else None
+        return Classification(label, top[0].score, top if options.top_k else None)
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Classification]) -> Scores:
+        predicted = np.array([self._numbers[answer.label] for answer in answers])
+        matrix = metrics.confusion(self._classes(examples), predicted, len(self.labels))
+        table = label_table(self.labels, matrix.diagonal(), matrix.sum(0), matrix.sum(1))
+        errors = matrix - np.diag(matrix.diagonal())
+        worst = np.argsort(-errors, axis=None, kind="stable")[:CONFUSIONS]
+        scores: Scores = {
+            "accuracy": metrics.accuracy(matrix),
+            "macro_f1": metrics.macro_f1(matrix),
+            "matthews": metrics.matthews(matrix),
+        }
+        if len(self.labels) == 2:  # of the second label, as GLUE scores MRPC and QQP
+            scores["f1"] = table[1]["f1"]
+        return scores | {
+            "labels": table,
+            "confusions": [
+                {"label": self.labels[i], "predicted": self.labels[j], "count": int(errors[i, j])}
+                for i, j in zip(*np.unravel_index(worst, errors.shape), strict=True)
+                if errors[i, j]
+            ],
+        }
+
+    def decision(self, answer: Classification) -> Hashable:
+        return answer.label
+
+    def truth(self, example: Example) -> Hashable:
+        return self.labels[self._numbers[example.label]]

@@ -1,0 +1,56 @@
+"""Label sets: their order, their scores, and the error for one that is not in the set."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from alberti.data import Dataset, Example, parse_number
+from alberti.errors import DataError
+from alberti.tasks.metrics import precision_recall_f1
+
+LISTED = 20
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    label: str
+    score: float
+
+
+def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, so that the label `10` is output 10; then names."""
+
+    def key(label: str) -> tuple[bool, float, str]:
+        number = parse_number(label)
+        return number is None, number or 0, label
+
+    return tuple(sorted(set(labels), key=key))
+
+
+def label_table(
+    labels: Sequence[str], hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray
+) -> list[dict[str, Any]]:
+    """Each label's scores, from its counts."""
+    columns = zip(labels, *precision_recall_f1(hits, predicted, actual), actual, strict=True)
+    return [
+        {
+            "label": label,
+            "precision": float(p),
+            "recall": float(r),
+            "f1": float(f),
+            "support": int(n),
+        }
+        for label, p, r, f, n in columns
+    ]
+
+
+def unknown_label(
+    dataset: Dataset, example: Example, label: str, known: Sequence[str]
+) -> DataError:
+    listed = ", ".join(map(repr, known[:LISTED])) + (", ..." if len(known) > LISTED else "")
+    return DataError(
+        f"{dataset.name}, row {example.row}: the model never saw the label {label!r}. It knows "
+        f"{listed}. Correct or remove the row, or name another column with --label-column."
+    )

@@ -1,0 +1,33 @@
+"""Counting the texts that did not fit, so that none is cut or split without a word."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from alberti.tasks.base import Item
+
+log = logging.getLogger("alberti")
+
+
+@dataclass
+class LengthReport:
+    limit: int
+    total: int = 0
+    truncated: int = 0
+    windowed: int = 0
+
+    def add(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self.total += 1
+            self.truncated += item.truncated
+            self.windowed += item.windowed
+
+    def counts(self) -> dict[str, int]:
+        return {"truncated": self.truncated, "windowed": self.windowed}
+
+    def warn(self) -> None:
+        over = f"of {self.total:,} texts ran over {self.limit} tokens"
+        if self.truncated:
+            log.warning(f"{self.truncated:,} {over} and were truncated.")
+        if self.windowed:
+            log.info(f"{self.windowed:,} {over} and were read in windows, not truncated.")

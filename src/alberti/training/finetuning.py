@@ -1,0 +1,120 @@
+"""Fine-tuning on a task, as an objective for the loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alberti.checkpoint import Weights
+from alberti.config import Config
+from alberti.nn import Model
+from alberti.nn.model import INITIAL_STD, without_output
+from alberti.tasks import Item, Target
+from alberti.text import pack
+from alberti.training import layers
+from alberti.training.defaults import NEW_LAYER_RATE
+from alberti.training.losses import LOSSES
+from alberti.training.objective import Verdict
+from alberti.training.preparation import Prepared
+from alberti.training.settings import Settings
+
+
+class FineTuning:
+    def __init__(self, prepared: Prepared, settings: Settings, device: torch.device) -> None:
+        self.task, self.train, self.valid = prepared.task, prepared.train, prepared.valid
+        self.seed, self.device = settings.seed, device
+        config, self._first_weights = _starting_point(prepared, settings)
+        self.model = Model(config, self.task.head(config)).to(device)
+        self.model.encoder.layer_decay = settings.layer_decay
+        layers.freeze(self.model, settings.freeze_layers, settings.freeze)
+        self.rates = layers.decayed_rates(self.model)
+        self.new = [name for name in self.rates if name not in self._first_weights]
+        self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith("head.output")}
+        self.targets, self.valid_targets = (
+            self.task.targets(part.examples, part.items, balanced=settings.class_weights)
+            for part in (self.train, self.valid)
+        )
+        self.sizes: Sequence[int] = [item.size for item in self.train.items]
+        self.weights: Sequence[float] = [target.weight for target in self.targets]
+        self.valid_sizes: Sequence[int] = [item.size for item in self.valid.items]
+        self.reset()
+
+    def reset(self) -> None:
+        random, tensors = np.random.default_rng(self.seed), self.model.named_weights()
+        fresh = {
+            name: random.normal(0, INITIAL_STD * name.endswith("weight"), tensors[name].shape)
+            for name in self.new
+        }
+        self.model.set_weights(self._first_weights | fresh)
+
+    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+        items = [self.train.items[row] for row in rows]
+        # Dropout in the head is drawn for each example, so that it is the same
+        # however a batch is divided among micro-batches and ranks.
+        width = self.model.encoder.config.hidden_size
+        noise = [
+            np.random.default_rng([self.seed, step, row]).random((item.reads, width), np.float32)
+            for row, item in zip(rows, items, strict=True)
+        ]
+        outputs = self._forward(items, self._tensor(np.concatenate(noise)))
+        with torch.autocast(self.device.type, enabled=False):
+            return self._total(outputs, items, [self.targets[row] for row in rows])
+
+    def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
+        return [part.cpu().numpy() for part in self._forward([self.valid.items[i] for i in rows])]
+
+    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+        valid, targets = self.valid.first(len(outputs)), self.valid_targets[: len(outputs)]
+        rows = np.concatenate(outputs)
+        if not np.isfinite(rows).all():
+            return Verdict(-1.0, np.inf, np.inf, 0.0, True, {})
+        task = self.task.calibrated(valid.examples, valid.items, outputs)
+        answers = task.answers(valid.examples, valid.items, outputs)
+        scores = task.score(valid.examples, answers)
+
+        def mean_loss(values: Sequence[np.ndarray]) -> float:
+            total = self._total([*map(self._tensor, values)], valid.items, targets)
+            return float(total) / (sum(target.weight for target in targets) or 1)
+
+        mean = rows.mean(0)
+        return Verdict(
+            score=scores[str(task.metric)],
+            loss=mean_loss(outputs),
+            blind_loss=mean_loss([np.tile(mean, (len(part), 1)) for part in outputs]),
+            spread=float(rows.std(0).mean()),
+            constant=task.is_constant(valid.examples, answers),
+            metrics={name: scores[name] for name in task.metrics if name in scores},
+        )
+
+    def _forward(self, items: Sequence[Item], noise: Tensor | None = None) -> Sequence[Tensor]:
+        batch = pack([tokens for item in items for tokens in item.sequences])
+        inputs = map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
+        return self.model(*inputs, noise).float().split([item.reads for item in items])
+
+    def _total(
+        self, outputs: Sequence[Tensor], items: Sequence[Item], targets: Sequence[Target]
+    ) -> Tensor:
+        loss = LOSSES[self.task.loss_kind]
+        terms = [
+            target.weight * loss(part, self._tensor(target.values), item)
+            for part, item, target in zip(outputs, items, targets, strict=True)
+        ]
+        return torch.stack(terms).sum()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+
+def _starting_point(prepared: Prepared, settings: Settings) -> tuple[Config, Weights]:
+    base, task = prepared.base, prepared.task
+    config = base.config
+    same_labels = tuple(base.task.get("labels", ())) == task.labels
+    same_task = base.task.get("name") == task.name and same_labels
+    weights = base.weights if same_task else without_output(base.weights)
+    if settings.dropout is not None:
+        config = replace(config, dropout=settings.dropout, attention_dropout=settings.dropout)
+    if settings.freeze_layers:
+        return layers.untie(config, weights, settings.freeze_layers)
+    return config, weights

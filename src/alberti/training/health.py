@@ -1,0 +1,36 @@
+"""Telling a collapsed run from a slow one."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from alberti.training.objective import Verdict
+from alberti.training.schedule import Plan
+
+SAMPLE_ROWS = 32  # enough to see whether outputs depend on the input at all
+MAX_BAD_STEPS = 5  # non-finite, in a row
+MAX_RETRIES = 2
+MIN_STEPS_TO_JUDGE = 30
+
+
+def is_flat(losses: Sequence[float]) -> bool:
+    """Whether the last third of these losses is no real gain on the third before it."""
+    third = len(losses) // 3
+    return third > 0 and fmean(losses[-third:]) > 0.97 * fmean(losses[-2 * third : -third])
+
+
+def ignores_input(verdict: Verdict, plan: Plan) -> bool:
+    """A collapsed ALBERT maps every token to one vector, and does not recover by itself."""
+    return verdict.spread < 0.02 * plan.first_spread
+
+
+def has_learned(verdict: Verdict) -> bool:
+    return not verdict.constant and verdict.loss < 0.95 * verdict.blind_loss
+
+
+def is_trial(steps: int, lr: float, plan: Plan) -> bool:
+    """A few steps at a sane rate: too short to have learned, so a retry would not help."""
+    return steps < MIN_STEPS_TO_JUDGE and lr <= 10 * plan.safe_lr
+
+
+def lower_rate(lr: float, plan: Plan) -> float:
+    return min(lr / 3, plan.safe_lr)

@@ -1,0 +1,42 @@
+"""What the loop needs of the thing that it trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from alberti.nn import Model
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a model does on validation rows."""
+
+    score: float  # higher is better
+    loss: float
+    blind_loss: float  # if every row were given the mean output
+    spread: float  # how much the outputs differ from row to row
+    constant: bool  # one answer for everything
+    metrics: dict[str, float]
+
+
+class Objective(Protocol):
+    model: Model
+    rates: dict[str, float]  # each tensor's share of the learning rate
+    sizes: Sequence[int]  # tokens in each training example
+    weights: Sequence[float]  # each one's share in a mean loss
+    valid_sizes: Sequence[int]
+
+    def reset(self) -> None:
+        """Give the model its first weights."""
+
+    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+        """The weighted sum of these training examples' losses, in float32."""
+
+    def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
+        """The model's outputs for these validation examples."""
+
+    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+        """Score the outputs of the first validation examples."""

@@ -1,0 +1,126 @@
+"""From a user's files to encoded training and validation sets, with every check that is cheap."""
+
+import hashlib
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alberti import checkpoint, data
+from alberti.checkpoint import Checkpoint
+from alberti.data import Dataset, Example, ReadOptions, Source
+from alberti.data.split import fingerprint, split
+from alberti.errors import ModelError, UsageError
+from alberti.tasks import Item, Task, task_named
+from alberti.tasks.lengths import LengthReport
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One side of the split."""
+
+    examples: list[Example]
+    items: list[Item]
+
+    @property
+    def tokens(self) -> int:
+        return sum(item.size for item in self.items)
+
+    def first(self, count: int) -> "Part":
+        return Part(self.examples[:count], self.items[:count])
+
+    def digest(self) -> str:
+        rows = [replace(example, row=0) for example in self.examples]
+        return hashlib.sha256(ascii(rows).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Prepared:
+    base: Checkpoint  # with the tokenizer that the new model will have
+    task: Task
+    train: Part
+    valid: Part  # shuffled, so that any first rows are a fair sample
+    facts: dict[str, Any]  # for the model card
+
+
+def load_base(settings: Settings) -> Checkpoint:
+    base = checkpoint.read(settings.base)
+    if base.int8:
+        raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
+    return replace(base, tokenizer=base.tokenizer.with_plain_typography())
+
+
+def read_training_set(
+    source: Source, settings: Settings, reading: ReadOptions
+) -> tuple[Task, Dataset]:
+    """Read the data and find its task."""
+    if settings.task:
+        kind = task_named(settings.task)
+        dataset = kind().read(source, reading)
+    else:
+        dataset = data.read_labelled(source, reading)
+        kind = task_named(dataset.task)
+    task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
+    return task.for_data(dataset), dataset
+
+
+def with_length(task: Task, base: Checkpoint, settings: Settings) -> Task:
+    limit = base.config.max_positions
+    if (settings.max_length or 0) > limit:
+        raise UsageError(f"--max-length is at most {limit} for {settings.base}.")
+    return replace(task, max_length=settings.max_length or min(limit, task.max_length))
+
+
+def prepare(
+    source: Source, valid: Source | None, settings: Settings, reading: ReadOptions
+) -> Prepared:
+    task, dataset = read_training_set(source, settings, reading)
+    facts: dict[str, Any] = {
+        "file": dataset.name,
+        "text_columns": dataset.columns.text,
+        "label_column": dataset.columns.label,
+        "rows_skipped": {reason: len(rows) for reason, rows in dataset.skipped.items()},
+    }
+    if valid is None:
+        train, held = _hold_out(task, dataset.examples, settings.seed)
+    else:
+        given = task.read(valid, replace(reading, group_column=None))
+        task.check(given)
+        train, held = dataset.examples, list(given.examples)
+        facts["validation_file"] = given.name
+    random.Random(settings.seed).shuffle(held)
+    base = load_base(settings)
+    task = with_length(task, base, settings)
+    parts = [Part(side, task.encode(side, base.tokenizer)) for side in (train, held)]
+    lengths = LengthReport(task.max_length)
+    lengths.add(item for part in parts for item in part.items)
+    lengths.warn()
+    facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
+    return Prepared(base, task, parts[0], parts[1], facts)
+
+
+def validation_size(rows: int) -> int:
+    """A tenth, but more of a small file, and never so many that scoring them takes long."""
+    return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
+
+
+def _hold_out(
+    task: Task, examples: Sequence[Example], seed: int
+) -> tuple[list[Example], list[Example]]:
+    sides = split(
+        [task.leak_key(example) for example in examples],
+        [task.stratum(example) for example in examples],
+        size=validation_size(len(examples)),
+        seed=seed,
+    )
+    return [examples[i] for i in sides[0]], [examples[i] for i in sides[1]]
+
+
+def split_record(prepared: Prepared) -> dict[str, list[str]]:
+    """Which rows went to which side, as hashes: a model folder holds none of the user's text."""
+    sides = {"train": prepared.train, "valid": prepared.valid}
+    return {name: sorted(set(map(fingerprint, part.examples))) for name, part in sides.items()}

@@ -1,0 +1,49 @@
+"""Which rows and which rate each step gets: functions of the step, so there is little to save."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The decisions made before the first step. A resumed run keeps them."""
+
+    steps: int
+    lr: float
+    safe_lr: float  # the default for this model, to fall back on after a collapse
+    validations: int
+    valid_rows: int
+    precision: str
+    max_batch_tokens: int
+    step_seconds: float  # as measured before the start
+    validation_seconds: float
+    first_spread: float  # of the untrained model's outputs
+    time_budget: float | None
+
+
+def steps_per_epoch(rows: int, batch_size: int) -> int:
+    return math.ceil(rows / batch_size)
+
+
+def batch_at(step: int, rows: int, batch_size: int, seed: int) -> list[int]:
+    """Every epoch has each row once, so its last batch may be short."""
+    epoch, index = divmod(step, steps_per_epoch(rows, batch_size))
+    return _order(rows, seed, epoch)[index * batch_size : (index + 1) * batch_size].tolist()
+
+
+def rate_factor(step: int, steps: int, warmup: float, decay: str) -> float:
+    """The share of the peak rate at `step`, counted from 0. Neither end wastes a step at 0."""
+    rising = round(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    done = (step - rising) / max(1, steps - rising)
+    return (1 + math.cos(math.pi * done)) / 2 if decay == "cosine" else 1 - done
+
+
+@lru_cache(maxsize=1)
+def _order(rows: int, seed: int, epoch: int) -> np.ndarray:
+    # RandomState's stream is frozen, so a run resumes alike under a later NumPy.
+    return np.random.RandomState([seed, epoch]).permutation(rows)

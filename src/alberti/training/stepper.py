@@ -1,0 +1,153 @@
+"""One step of training, or one validation, over micro-batches and ranks."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alberti.text import batch_by_tokens
+from alberti.training.cluster import Cluster
+from alberti.training.hardware import DTYPES
+from alberti.training.objective import Objective
+from alberti.training.settings import Settings
+
+MAX_NORM = 1.0
+FIRST_SCALE = 2.0**12
+
+
+class Step(NamedTuple):
+    loss: float
+    norm: float  # of the gradient, before clipping
+
+    @property
+    def applied(self) -> bool:
+        return math.isfinite(self.norm)
+
+
+class Stepper:
+    def __init__(
+        self,
+        objective: Objective,
+        cluster: Cluster,
+        settings: Settings,
+        *,
+        precision: str,
+        max_batch_tokens: int,
+    ) -> None:
+        self.objective, self.cluster, self.settings = objective, cluster, settings
+        self.precision, self.max_batch_tokens = precision, max_batch_tokens
+        self.model = objective.model
+        self.trainable = {k: p for k, p in self.model.named_weights().items() if p.requires_grad}
+        # All gradients are views of one buffer, to be summed over ranks in one call. Overlapping
+        # that with the backward pass gains nothing: a shared gradient is complete only at its end.
+        sizes = [p.numel() for p in self.trainable.values()]
+        self.gradient = torch.zeros(sum(sizes), device=cluster.device)
+        for p, view in zip(self.trainable.values(), self.gradient.split(sizes), strict=True):
+            p.grad = view.view_as(p)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the optimiser's moments and the loss scale."""
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, p in self.trainable.items():
+            decay = self.settings.weight_decay if p.ndim > 1 else 0.0
+            groups.setdefault((self.objective.rates[name], decay), []).append(p)
+        self.optimizer = torch.optim.AdamW(
+            [{"params": ps, "share": s, "weight_decay": d} for (s, d), ps in groups.items()],
+            eps=1e-6,
+            fused=True,
+        )
+        self.scaler = torch.amp.GradScaler(
+            self.cluster.device.type, FIRST_SCALE, enabled=self.precision == "fp16"
+        )
+
+    def backward(self, rows: Sequence[int], step: int) -> float:
+        """Set the gradient to this rank's part of the whole batch's, and return its part of the loss."""
+        objective, cluster = self.objective, self.cluster
+        total = sum(objective.weights[row] for row in rows) or 1.0
+        mine = sorted(rows, key=objective.sizes.__getitem__)[cluster.rank :: cluster.size]
+        # The seed and the step are the whole random state, so a checkpoint needs no other.
+        seeds = np.random.SeedSequence([self.settings.seed, step, cluster.rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        self.model.train()
+        self.gradient.zero_()
+        loss = torch.zeros((), device=cluster.device)
+        self.scaler.scale(loss)  # a rank with no rows must still make its scale
+        for batch in batch_by_tokens(mine, objective.sizes, self.max_batch_tokens):
+            too_big = sum(objective.sizes[row] for row in batch) > self.max_batch_tokens
+            self.model.encoder.checkpointing = self.settings.checkpointing or too_big
+            with self._autocast():
+                part = objective.loss(batch, step) / total
+            self.scaler.scale(part).backward()
+            loss += part.detach()
+        return float(loss)
+
+    def step(self, rows: Sequence[int], step: int, rate: float) -> Step:
+        """Learn from a batch, unless its gradient is not finite."""
+        loss = torch.tensor(self.backward(rows, step), device=self.cluster.device)
+        self.cluster.sum(loss)
+        self.cluster.sum(self.gradient)
+        self.scaler.unscale_(self.optimizer)
+        norm = float(torch.nn.utils.clip_grad_norm_(self.trainable.values(), MAX_NORM))
+        result = Step(float(loss), norm if loss.isfinite() else math.nan)
+        if result.applied:
+            for group in self.optimizer.param_groups:
+                group["lr"] = rate * group["share"]
+            self.optimizer.step()
+        self.scaler.update()
+        return result
+
+    @property
+    def seeking_scale(self) -> bool:
+        """Whether an overflow may be the loss scale's doing, and so no sign of trouble."""
+        return self.scaler.get_scale() > 1
+
+    @torch.no_grad()
+    def outputs(self, count: int, stop: Callable[[], bool] = bool) -> list[np.ndarray] | None:
+        """Outputs for the first `count` validation rows; None if any rank was told to stop."""
+        self.model.eval()
+        mine = range(self.cluster.rank, count, self.cluster.size)
+        found: dict[int, np.ndarray] = {}
+        for batch in batch_by_tokens(mine, self.objective.valid_sizes, self.max_batch_tokens):
+            if stop():
+                break
+            with self._autocast():
+                found.update(zip(batch, self.objective.outputs(batch), strict=True))
+        for others in self.cluster.gather(found):
+            found.update(others)
+        return [found[row] for row in range(count)] if len(found) == count else None
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: p.detach().to("cpu", copy=True) for name, p in self.trainable.items()}
+
+    @torch.no_grad()
+    def restore(self, weights: dict[str, Tensor]) -> None:
+        for name, p in self.trainable.items():
+            p.copy_(weights[name])
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Weights and moments, for a checkpoint. Frozen weights are still the base's."""
+        tensors = {f"weights/{name}": p.detach() for name, p in self.trainable.items()}
+        for name, p in self.trainable.items():
+            tensors |= {f"{kind}/{name}": v for kind, v in self.optimizer.state.get(p, {}).items()}
+        return tensors
+
+    def load(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
+        self.restore({name: tensors[f"weights/{name}"] for name in self.trainable})
+        for name, p in self.trainable.items():
+            if f"step/{name}" in tensors:
+                self.optimizer.state[p] = {
+                    kind: tensors[f"{kind}/{name}"].to(p.device, copy=True)
+                    for kind in ("step", "exp_avg", "exp_avg_sq")
+                }
+        self.scaler.load_state_dict(scaler)
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        # With the cache, all passes would share one half-precision copy of a weight,
+        # and their gradients would be summed in half precision.
+        kind, half = self.cluster.device.type, self.precision != "fp32"
+        return torch.autocast(kind, DTYPES[self.precision] if half else None, half, False)
