@@ -1,6 +1,7 @@
 """Excel workbooks and Parquet files."""
 
 import itertools
+import os
 import re
 import tempfile
 import zipfile
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from alberti.data import grid
-from alberti.data.limits import MAX_CELLS, expands_too_far, expansion_refusal
+from alberti.data.limits import FREE_REPETITION, MAX_CELLS, expands_too_far, expansion_refusal
 from alberti.data.objects import arrow_rows
 from alberti.data.streams import CHUNK, ByteStream
 from alberti.data.table import Row, Table
@@ -45,20 +46,28 @@ def open_workbook(stream: ByteStream, sheet: str | None, wanted: frozenset[str])
 def open_parquet(stream: ByteStream) -> Iterator[Table]:
     parquet = require("pyarrow.parquet", "tables")
 
-    def rows(reader: Any) -> Iterator[Row]:
+    def batches() -> Iterator[Any]:
+        unpacked = 0
+        # Small batches, because a dictionary can repeat one long text in every row.
+        for batch in reader.iter_batches(batch_size=256, use_threads=False):
+            unpacked += batch.nbytes
+            if expands_too_far(size, unpacked - FREE_REPETITION):
+                raise DataError(expansion_refusal(stream.name))
+            yield batch
+
+    def rows() -> Iterator[Row]:
         with _reading(stream.name, "a Parquet file"):
-            # Small batches, because a dictionary can repeat one long text in every row.
-            batches = reader.iter_batches(batch_size=256, use_threads=False)
-            yield from itertools.starmap(Row, enumerate(arrow_rows(batches), 1))
+            yield from itertools.starmap(Row, enumerate(arrow_rows(batches()), 1))
 
     with _seekable(stream) as file:
+        size = file.seek(0, os.SEEK_END)
         with _reading(stream.name, "a Parquet file"):
             reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
             groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-            if expands_too_far(file.seek(0, 2), sum(group.total_byte_size for group in groups)):
+            if expands_too_far(size, sum(group.total_byte_size for group in groups)):
                 raise DataError(expansion_refusal(stream.name))
             header = tuple(name.strip() for name in reader.schema_arrow.names)
-        yield Table(name=stream.name, format="parquet", header=header, rows=rows(reader))
+        yield Table(name=stream.name, format="parquet", header=header, rows=rows())
 
 
 @contextmanager
@@ -86,7 +95,7 @@ def _reading(name: str, kind: str) -> Iterator[None]:
 
 def _check_workbook(file: IO[bytes], name: str) -> None:
     """Refuse what would exhaust the memory inside calamine, where nothing can catch it."""
-    size = file.seek(0, 2)
+    size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
         if not any(member.startswith("xl/") for member in archive.namelist()):
             raise DataError(f"{name} is an archive, not a workbook. Unpack it, or save it as xlsx.")

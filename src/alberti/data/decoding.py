@@ -35,7 +35,7 @@ class TextStream:
         self._assumed = not known
         self._bad_lines = self._first_bad_line = self._line = 0
         blocks = self._decode(stream.chunks) if found else self._guess_and_decode(stream.chunks)
-        self.head = next(blocks, "").removeprefix(_MARK)
+        self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix(_MARK)
         self.blocks: Iterator[str] = itertools.chain([self.head], blocks)
         start = self.head[:4096]
         if len(_CONTROL.findall(start)) > max(4, len(start) // 20):

@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from alberti.data import grid
+from alberti.data import grid, names
 from alberti.data.decoding import TextStream
 from alberti.data.limits import MAX_ROW
-from alberti.data.profile import Profile
+from alberti.data.profile import Profile, is_most
 from alberti.data.table import SAMPLE, Row, Table
 from alberti.errors import DataError
 
@@ -29,7 +29,7 @@ _SNIFFED_LINES = 200
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    quoting: bool = True  # False where quotes are ordinary characters, as in GLUE
+    quoting: bool | None = True  # False if quotes are ordinary characters, as in GLUE; None: unsure
     spaced: bool = False  # a space follows each separator
     single: bool = False  # one column, so that a separator outside quotes is part of the text
 
@@ -49,6 +49,7 @@ def find_dialect(
 
     Without `eager`, the text may well be plain lines, and commas alone do not make it a table.
     """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     lines = io.StringIO(text.head, newline="").readlines()
     if declared := _DECLARATION.match(text.head):
         separator, lines = separator or declared[1], lines[1:]
@@ -81,31 +82,48 @@ def delimited_table(text: TextStream, dialect: Dialect) -> Table:
 
 
 def _dialect(lines: Sequence[str], separator: str) -> Dialect:
-    split = [line.rstrip("\r\n").split(separator) for line in lines[:SAMPLE] if separator in line]
-    spaced = bool(split) and all(cells[-1][:1] in (" ", "") for cells in split)
+    split = (line.rstrip("\r\n " + separator).rpartition(separator) for line in lines[:SAMPLE])
+    after = [last[0] == " " for _, found, last in split if found]
+    spaced = is_most(sum(after), len(after)) and after[0]
     dialect = Dialect(separator, spaced=spaced and separator not in (TAB, " "))
-    return replace(dialect, quoting=separator != TAB or not _has_bare_quotes(lines))
+    return replace(dialect, quoting=separator != TAB or _quoting_of_tsv(lines))
 
 
-def _has_bare_quotes(lines: Sequence[str]) -> bool:
-    """Whether quotes break the rules of CSV at least as often as they show that those apply."""
+def _quoting_of_tsv(lines: Sequence[str]) -> bool | None:
+    """Whether quotes more often follow the rules of CSV or break them; None if they do neither."""
     bare = escaped = 0
     source = iter(lines)
     for line in source:
         if '"' not in line:
             continue
-        reader = csv.reader(itertools.chain([line], source), delimiter=TAB, strict=True)
+        taken = [line]
         try:
-            cells = next(reader)
-        except csv.Error:
-            bare += 1
+            cells = next(csv.reader(_reading_on(taken, source), delimiter=TAB, strict=True))
+        except csv.Error as error:
+            bare += "end of data" not in str(error)  # the sample may end inside a cell
             continue
         raw = line.rstrip("\r\n").split(TAB)
         if any('"' in cell and cell in raw and cell[0] != '"' for cell in cells):
             bare += 1
         elif any(mark in cell for cell in cells for mark in '"\t\r\n'):
-            escaped += 1
-    return bare > 0 and bare >= escaped
+            escaped += not _are_whole_rows(taken, len(cells))
+    return escaped > bare if bare or escaped else None
+
+
+def _are_whole_rows(lines: Sequence[str], width: int) -> bool:
+    """Whether the lines that one quoted cell spans would each be a row of a TSV."""
+    return len(lines) > 1 and width > 1 and all(line.count(TAB) == width - 1 for line in lines)
+
+
+def _reading_on(taken: list[str], source: Iterator[str]) -> Iterator[str]:
+    """Yield the line in `taken` and then those after it, adding each to `taken`."""
+    size = len(taken[0])
+    yield taken[0]
+    for line in source:
+        taken.append(line)
+        if (size := size + len(line)) > MAX_ROW:
+            return
+        yield line
 
 
 def _rank(
@@ -120,7 +138,7 @@ def _rank(
     header = grid.named_header(cells, wanted)
     body = rows[header or 0 :]
     width = statistics.mode(map(len, body)) if header is None else len(body[0])
-    if width < 2:
+    if width < 2 or (header is None and names.key(" ".join(cells[0])) in names.TEXT):
         return nothing
     evenness = sum(len(row) == width for row in body) / len(body)
     columns = [
@@ -129,10 +147,14 @@ def _rank(
     ]
     typed = any(column.repeats or column.numeric or column.codes for column in columns)
     if header is not None:
-        count = grid.count_names(cells[header], wanted)
-        # "No, thanks" is a line of prose although "no" is a name for a column.
-        if count > 1 or not dialect.spaced or (eager and evenness == 1):
+        count = names.count_known(cells[header], wanted)
+        # One name proves little: "Question, if I may" is a line of prose.
+        sure = count > 1 and (eager or header == 0 or evenness >= 0.9)
+        regular = evenness > 0.5 if eager else evenness >= 0.9
+        if sure or (regular and (typed or (header == 0 and not dialect.spaced))):
             return count, evenness, typed
+        if header > 0:
+            return nothing
     if dialect.separator == TAB:
         fits = evenness > 0.5 and (eager or sum(column.count > 0 for column in columns) > 1)
     elif eager:
@@ -154,14 +176,13 @@ class _Splitter:
         self._name = name  # None while dialects are being tried, when there is nothing to report
         self._returned: deque[str] = deque()  # lines that were read ahead in vain
         self._warned = False
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
 
     def rows(self, lines: Iterable[str], number: int = 1) -> Iterator[Row]:
         source = iter(lines)
         dialect, returned = self._dialect, self._returned
         while line := returned.popleft() if returned else next(source, ""):
             length = 1
-            if dialect.quoting and '"' in line:
+            if dialect.quoting is not False and '"' in line:
                 cells, length = self._quoted(line, source, number)
             else:
                 cells = self._split(line)
@@ -181,8 +202,14 @@ class _Splitter:
         """The cells of the row that begins with this line, and how many lines it takes."""
         taken = [line]
         # Lines are read ahead only once, which keeps the time linear.
-        cells = self._parse(iter(taken) if self._returned else self._reading_on(taken, source))
-        if cells is not None and not self._swallows_rows(taken, len(cells)):
+        cells = self._parse(iter(taken) if self._returned else _reading_on(taken, source))
+        if cells and self._dialect.quoting is None and _are_whole_rows(taken, len(cells)):
+            self._warn_once(
+                number,
+                "opens a quote that closes in a later line. Each line was read as a row; "
+                "if they are one cell, give --format csv.",
+            )
+        elif cells is not None:
             if self._dialect.single and any(cells[1:]):
                 return self._split("".join(taken)), len(taken)
             return cells, len(taken)
@@ -192,12 +219,7 @@ class _Splitter:
         cells = self._split(line)
         if self._dialect.separator == TAB:
             return cells, 1
-        if self._name and not self._warned:
-            self._warned = True
-            log.warning(
-                f"{self._name}, row {number} has a quote that does not close its cell. "
-                "It was read as part of the text, as any later ones will be."
-            )
+        self._warn_once(number, "has a quote that does not close its cell. It is kept as text.")
         return [_unwrapped(cell) for cell in cells], 1
 
     def _parse(self, lines: Iterator[str], escape: str | None = None) -> list[str] | None:
@@ -213,21 +235,10 @@ class _Splitter:
         except csv.Error:
             return None
 
-    @staticmethod
-    def _reading_on(taken: list[str], source: Iterator[str]) -> Iterator[str]:
-        size = len(taken[0])
-        yield taken[0]
-        for line in source:
-            taken.append(line)
-            if (size := size + len(line)) > MAX_ROW:
-                return
-            yield line
-
-    def _swallows_rows(self, lines: Sequence[str], width: int) -> bool:
-        """Whether two bare quotes of a TSV only happen to enclose what are whole rows."""
-        if self._dialect.separator != TAB or len(lines) < 2 or width < 2:
-            return False
-        return all(line.count(TAB) == width - 1 for line in lines)
+    def _warn_once(self, number: int, message: str) -> None:
+        if self._name and not self._warned:
+            self._warned = True
+            log.warning(f"{self._name}, row {number} {message}")
 
 
 def _unwrapped(cell: str) -> str:

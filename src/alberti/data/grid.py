@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,9 @@ from alberti.errors import DataError
 log = logging.getLogger("alberti")
 
 TOP = 20  # rows in which a header is looked for
+
+# What stands in a column of numbers where one is missing or mistyped.
+_NO_NUMBER = re.compile(r"[\W\d]*|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#.*[!?]", re.IGNORECASE)
 
 Grid = Sequence[Sequence[str]]
 
@@ -38,20 +42,14 @@ def trimmed(cells: Sequence[object]) -> list[str]:
     return texts
 
 
-def count_names(cells: Sequence[str], wanted: frozenset[str]) -> int:
-    return sum(names.is_known(cell) or names.key(cell) in wanted for cell in cells)
-
-
 def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> Table:
     """Turn rows of any width, the header still among them, into a regular table."""
     sample, rows = peek(raw.rows, raw.sample_size)
+    check_width(raw.name, max((len(row.cells) for row in sample), default=0))
     grid = [trimmed(row.cells) for row in sample]
-    check_width(raw.name, max(map(len, grid), default=0))
     position = None if has_header is False else named_header(grid, wanted)
     if position is None and has_header is not False and any(grid):
-        position = _first_full_row(grid)
-        if not has_header and not _stands_out(grid[position], grid[position + 1 :], raw.name):
-            position = None
+        position = _first_full_row(grid) if has_header else _unnamed_header(grid, raw.name)
 
     if position is None:
         start, header, details = 0, [""] * _usual_width(sample), ["no header"]
@@ -68,7 +66,7 @@ def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> 
         header=tuple(header),
         rows=_regular(itertools.islice(rows, start, None), len(header), raw.name),
         details=(*raw.details, *details),
-        sample_size=max(0, len(sample) - start),
+        sample_size=max(1, len(sample) - start),
     )
 
 
@@ -78,7 +76,7 @@ def named_header(grid: Grid, wanted: frozenset[str]) -> int | None:
     widths = Counter(len(cells) for cells in grid if cells)
     narrowest = min(2, max(widths, key=widths.__getitem__, default=0))
     for position, cells in enumerate(grid[:TOP]):
-        count = count_names(cells, wanted)
+        count = names.count_known(cells, wanted)
         if count <= most or len(cells) < narrowest:
             continue
         above, below = grid[:position], [row for row in grid[position + 1 :] if row != cells]
@@ -123,9 +121,31 @@ def _looks_like_data(cells: Sequence[str], below: Grid) -> bool:
         column = _column(below, position)
         if cell and cell.casefold() in map(str.casefold, column):
             return True
-        if parse_number(cell) is not None and Profile.of(column).numeric:
+        number = parse_number(cell) is not None or _NO_NUMBER.fullmatch(cell)
+        if cell and number and Profile.of(column).numeric:
             return True
     return False
+
+
+def _unnamed_header(grid: Grid, name: str) -> int | None:
+    first = _first_full_row(grid)
+    cells, below = grid[first], grid[first + 1 :]
+    if not _names_above_numbers(cells, below):
+        return first if _stands_out(cells, below, name) else None
+    # Of a header in two rows, the lower one names the columns.
+    return first + _names_above_numbers(below[0], below[1:])
+
+
+def _names_above_numbers(cells: Sequence[str], below: Grid) -> bool:
+    if not all(map(_could_be_name, cells)) or _looks_like_data(cells, below):
+        return False
+    return _filled(cells) > 1 and _heads_numbers(cells, below)
+
+
+def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
+    return any(
+        cell and Profile.of(_column(below, position)).numeric for position, cell in enumerate(cells)
+    )
 
 
 def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
@@ -137,22 +157,25 @@ def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
         return any(column.prose for _, column in pairs)
     if _looks_like_data(cells, below) or any(len(cell) > names.LONGEST_NAME for cell in cells):
         return False
-    if any(column.numeric and not any(map(str.isdigit, cell)) for cell, column in pairs):
-        return True
-    if not all(_could_be_name(cell) for cell, _ in pairs):
-        return False
-    if any(column.repeats and column.singletons == 0 for _, column in pairs):
-        return True
-    if any(names.ends_in(cell, names.TEXT | names.LABEL) and " " not in cell for cell in cells):
-        return True
-    if any(column.words >= 3 * count_words(cell) for cell, column in pairs):
+    if all(map(_could_be_name, cells)):
+        if any(names.ends_in(cell, names.TEXT | names.LABEL) and "_" in cell for cell in cells):
+            return True
+        likely = any(
+            (column.repeats and not column.singletons) or column.words >= 3 * count_words(cell)
+            for cell, column in pairs
+        )
+    else:  # a survey's columns are named by whole questions
+        likely = _heads_numbers(cells, below) or (
+            all(cell.endswith(("?", "？")) for cell, column in pairs if column.wordy)
+            and any(column.repeats and not column.singletons for _, column in pairs)
+        )
+    if likely:
         log.warning(f"{name}: took {', '.join(cells)!r} for a header. If not, give --no-header.")
-        return True
-    return False
+    return likely
 
 
 def _could_be_name(cell: str) -> bool:
-    return count_words(cell) <= 3 and cell[-1] not in ".!?。！？" and parse_number(cell) is None
+    return count_words(cell) <= 3 and not cell.endswith(names.SENTENCE_ENDS)
 
 
 def _lacks_index_name(width: int, below: Grid) -> bool:
@@ -166,9 +189,9 @@ def _regular(rows: Iterator[Row], width: int, name: str) -> Iterator[Row]:
         number, cells = row
         if len(cells) == width:
             yield row
-        elif len(cells) > width and len(trimmed(cells)) > width:
+        elif any(cell_text(cell).strip() for cell in filter(None, cells[width:])):
             raise DataError(
-                f"{name}, row {number} has {len(trimmed(cells))} cells, but the table has {width} "
+                f"{name}, row {number} has {len(cells)} cells, but the table has {width} "
                 'columns. Put "quotes" around a text that holds the separator, name the separator '
                 "with --delimiter, or give --format lines if each line is one text."
             )

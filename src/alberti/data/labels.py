@@ -8,11 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from alberti.data import names
+from alberti.data.profile import is_most
 from alberti.data.values import listed_labels, parse_number, split_labels
 
 log = logging.getLogger("alberti")
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
 _SHOWN = 5
@@ -21,7 +23,7 @@ _SHOWN = 5
 def label_key(label: str) -> str:
     """What two spellings of one label have in common."""
     label = unicodedata.normalize("NFKC", label).translate(_INVISIBLE).replace("−", "-")
-    label = " ".join(label.casefold().split())
+    label = _FULL_STOP.sub("", " ".join(label.casefold().split()))
     return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
 
 
@@ -29,10 +31,11 @@ def guess_task(labels: Iterable[str], column: str = "") -> str:
     """One of "classify", "regress" and "multilabel"."""
     counts = Counter(map(str.strip, labels))
     numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
-    if _holds_sets(counts, all_numbers=len(numbers) == len(counts)):
-        return "multilabel"
     # A few words among scores are mistakes to be reported, not a reason to make classes of all.
-    if sum(counts[label] for label in numbers) < 0.9 * counts.total():
+    numeric = is_most(sum(counts[label] for label in numbers), counts.total())
+    if _holds_sets(counts, numeric):
+        return "multilabel"
+    if not numeric:
         return "classify"
     values = set(numbers.values())
     if not all(value.is_integer() for value in values):
@@ -44,14 +47,14 @@ def guess_task(labels: Iterable[str], column: str = "") -> str:
     return "regress" if measured else "classify"
 
 
-def _holds_sets(counts: Counter[str], all_numbers: bool) -> bool:
+def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
     if any(listed_labels(label) is not None for label in counts):
         return True
     parts = {label: split_labels(label) for label in counts}
     several = {label: found for label, found in parts.items() if len(found) > 1}
     if not several:
         return False
-    if all_numbers:
+    if numeric and all(len(found) == 2 and "," in label for label, found in several.items()):
         # "4,27" is two labels or a decimal. Scores seldom are mostly whole, and labels are
         # not all halves, nor negative, nor written "05".
         decimal = any(re.search(r"^-|,0\d|^(\d+),\1$", label) for label in counts)
@@ -59,10 +62,8 @@ def _holds_sets(counts: Counter[str], all_numbers: bool) -> bool:
         mostly_whole = sum(counts[label] for label in several) * 2 < counts.total()
         alone = all(part in counts for found in several.values() for part in found)
         return not decimal and not halves and (mostly_whole or alone)
-    if sum(counts[label] for label in counts if parse_number(label) is None) * 20 < sum(
-        counts[label] for label in several if parse_number(label) is not None
-    ) and not any(len(found) > 2 for found in several.values()):
-        return False
+    if all(part.isdecimal() for found in several.values() for part in found):
+        return True
     # The parts of a set turn up in other cells; those of "Arts, Culture" do not.
     uses = Counter(label_key(part) for found in parts.values() for part in found)
     shared = sum(all(uses[label_key(part)] > 1 for part in found) for found in several.values())
@@ -93,11 +94,12 @@ def _spellings(counts: Counter[str], known: Sequence[str], name: str) -> dict[st
         variants[label_key(label)].append(label)
     exact = set(known)  # a model that was fitted with --exact-labels may know several spellings
     preferred = {label_key(label): label for label in reversed(known)}
-    spelling, notes = {}, []
+    spelling: dict[str, str] = {}
+    notes = []
     for key, labels in variants.items():
-        # "1" goes before "1.0" however rare it is.
-        usual = min((label.strip() for label in labels), key=lambda s: bool(_WHOLE.fullmatch(s)))
-        chosen = preferred.get(key, usual)
+        stripped = [label.strip() for label in labels]
+        # "1" goes before "1.0", however rare it is.
+        chosen = preferred.get(key, key if key in stripped and key[-1:].isdigit() else stripped[0])
         spelling |= {label: label if label in exact else chosen for label in labels}
         changed = [label for label in labels if spelling[label] != label]
         if changed and (len(labels) > 1 or labels[0].strip() != chosen):

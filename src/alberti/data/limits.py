@@ -10,6 +10,7 @@ MAX_CELLS = 50_000_000  # in the used range of a worksheet, which is held whole
 # Real text compresses 3 to 10 times. Repetitive files may do better while they are small.
 MAX_EXPANSION = 200
 FREE_EXPANSION = 64 << 20  # bytes
+FREE_REPETITION = 1 << 30  # bytes more for Parquet, which stores a repeated value only once
 
 
 def expands_too_far(packed: int, unpacked: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def _words(text: str) -> frozenset[str]:
@@ -26,7 +26,10 @@ LABEL = (PLAIN_LABEL | SCORE) | _words(
 IDENTIFIER = _words("id idx index uuid guid key no nr row url 编号 編號 序号 序號")
 _OTHER = _words("title subject headline summary answer date time author name source 标题 標題 日期")
 
+_STEMS = sorted(TEXT | _words("string sent s q"))
 _PAIRS = [
+    *((stem + first, stem + second) for stem in _STEMS for first, second in ("12", "ab")),
+    *((f"1{stem}", f"2{stem}") for stem in _STEMS),
     ("text", "pair"),
     ("text", "textpair"),
     ("premise", "hypothesis"),
@@ -36,10 +39,12 @@ _PAIRS = [
     ("query", "document"),
     ("前提", "假设"),
 ]
-_PAIR_STEMS = TEXT | _words("string sent s q")
+_TELLING = TEXT | LABEL | {name for pair in _PAIRS for name in pair if len(name) > 3}
+_MINOR = IDENTIFIER | _OTHER
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 LONGEST_NAME = 200
+SENTENCE_ENDS = tuple(".!?。！？")
 
 
 def words(name: str) -> list[str]:
@@ -61,29 +66,19 @@ def ends_in(name: str, vocabulary: frozenset[str]) -> bool:
     return last in vocabulary or (not last.isascii() and len(last) < 7 and last[-2:] in vocabulary)
 
 
-def is_known(name: str) -> bool:
-    """Whether this is a usual name for a column of any kind."""
-    if any(mark in name for mark in ".!?。！？"):
-        return False
-    name = key(name)
-    return (
-        any(name in vocabulary for vocabulary in (TEXT, LABEL, IDENTIFIER, _OTHER))
-        or any(name in pair for pair in _PAIRS)
-        or (name[-1:] in ("1", "2", "a", "b") and name[:-1] in TEXT)
-    )
+def count_known(cells: Sequence[str], wanted: frozenset[str]) -> int:
+    """How many cells are usual names of columns. "No" or "time" alone may well be a text."""
+    keys = [key(cell) for cell in cells if not cell.endswith(SENTENCE_ENDS) or key(cell) in wanted]
+    telling = sum(name in _TELLING or name in wanted for name in keys)
+    known = telling + sum(name in _MINOR and name not in wanted for name in keys)
+    return known if telling or known > 2 else 0
 
 
 def pairs(header: Iterable[str]) -> list[tuple[int, int]]:
     """The positions of columns whose names make a pair, like `sentence1` and `sentence2`."""
     positions = {key(name): position for position, name in enumerate(header)}
-    numbered = [
-        pair
-        for stem in sorted(_PAIR_STEMS)
-        for first, second in ("12", "ab")
-        for pair in ((stem + first, stem + second), (first + stem, second + stem))
-    ]
     return [
         (positions[first], positions[second])
-        for first, second in numbered + _PAIRS
+        for first, second in _PAIRS
         if first in positions and second in positions
     ]

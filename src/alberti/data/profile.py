@@ -26,6 +26,11 @@ def count_words(text: str) -> float:
     return max(len(text.split()), len(_UNSPACED.findall(text)) / 1.5)
 
 
+def is_most(part: int, total: int) -> bool:
+    """Nine in ten; or, among a handful, all but one."""
+    return total > 0 and total - part <= max(total // 10, total >= 6)
+
+
 @dataclass(frozen=True)
 class Profile:
     count: int  # of cells that are not empty
@@ -46,7 +51,7 @@ class Profile:
         some = [value[:_START] for value in values[:: len(values) // 100 + 1]]
 
         def mostly(test: Callable[[str], object]) -> bool:
-            return bool(some) and sum(bool(test(value)) for value in some) >= 0.9 * len(some)
+            return is_most(sum(bool(test(value)) for value in some), len(some))
 
         numeric = mostly(lambda value: parse_number(value) is not None)
         return cls(

@@ -1,6 +1,7 @@
 """The two ways to read: all labelled examples at once, or inputs as a stream."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +15,13 @@ from alberti.data.limits import MAX_TEXT
 from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
 from alberti.data.sources import open_table
 from alberti.data.table import SAMPLE, Row, Table, peek
-from alberti.data.values import cell_text
+from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
 
 _SHOWN_ROWS = 10
+_TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ def read_labelled(
     assert layout.label is not None
 
     kept, labels, skipped = [], [], defaultdict(list)
+    if _ends_in_total(rows, layout.label):
+        skipped["a total"].append(rows.pop().number)
     for row in rows:
         label = cell_text(row.cells[layout.label.position])
         texts = [_text(row, column, table.name).strip() for column in layout.texts]
@@ -151,6 +155,18 @@ def _fault(texts: list[str], label: str, layout: Layout) -> str | None:
     if layout.label and (label.strip(), texts[0]) == (layout.label.name, layout.texts[0].name):
         return "the header again"  # files that were joined
     return None
+
+
+def _ends_in_total(rows: list[Row], label: Column) -> bool:
+    """Whether the last row is a spreadsheet's sum of the labels above it."""
+    if not any(cell_text(cell).strip(" :").casefold() in _TOTALS for cell in rows[-1].cells):
+        return False
+    *above, last = (parse_number(cell_text(row.cells[label.position])) for row in rows)
+    return (
+        len(above) > 2
+        and bool(last)
+        and math.isclose(sum(filter(None, above)), last or 0, rel_tol=1e-3)
+    )
 
 
 def _example(row: Row, texts: list[str], label: str | None, group: Column | None) -> Example:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data import binary, delimited, grid, jsons, objects
+from alberti.data import binary, delimited, grid, jsons, names, objects
 from alberti.data.decoding import TextStream, decoded
 from alberti.data.folders import folder_table
 from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
@@ -60,12 +60,19 @@ def open_table(
             yield grid.with_header(raw, options.header, wanted)
         else:
             text = stack.enter_context(decoded(stream, options.encoding))
-            # Asking for more rows than a pipe has sent so far would keep their answers waiting.
-            arrived = max(1, text.head.count("\n"), text.head.count("\r"))
-            size = SAMPLE if stream.file and len(stream.head) < HEAD else min(SAMPLE, arrived)
+            size = _sample_size(stream, text)
             several = labelled or expected.texts == 2
             table = _text_table(text, form or _text_format(text), options, wanted, several, size)
-            yield replace(table, encoding=text.encoding)
+            yield replace(table, text=text)
+
+
+def _sample_size(stream: ByteStream, text: TextStream) -> int:
+    if stream.whole:
+        return SAMPLE
+    # Asking for more rows than a pipe has sent so far would keep their answers waiting, and
+    # asking for many rows that are each huge would fill the memory.
+    arrived = max(text.head.count("\n"), text.head.count("\r"))
+    return min(SAMPLE, max(arrived, 1 if len(stream.head) < HEAD else grid.TOP))
 
 
 def _chosen_format(options: ReadOptions) -> str | None:
@@ -105,8 +112,20 @@ def _text_format(text: TextStream) -> str | None:
         return "jsonl" if broken_line else "json"
     if rest or not isinstance(value, list | dict):
         return "jsonl"
-    one_row = isinstance(value, dict) and any(isinstance(item, str) for item in value.values())
-    return "jsonl" if one_row and text.suffix != ".json" else "json"
+    return "jsonl" if isinstance(value, dict) and _is_one_row(value) else "json"
+
+
+def _is_one_row(document: dict[str, Any]) -> bool:
+    keys = [names.key(key) for key, value in document.items() if isinstance(value, str)]
+    return bool(keys) and (not _lists_of_rows(document) or not names.PLAIN_TEXT.isdisjoint(keys))
+
+
+def _lists_of_rows(document: dict[str, Any]) -> dict[str, list[Any]]:
+    return {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
 
 
 def _text_table(
@@ -137,6 +156,8 @@ def _text_table(
     if dialect is None:
         mark = delimited.TAB if text.suffix in (".tsv", ".tab") else ","
         dialect = delimited.Dialect(mark, single=True)
+    elif form == "csv":
+        dialect = replace(dialect, quoting=True)
     raw = replace(delimited.delimited_table(text, dialect), sample_size=size)
     return grid.with_header(raw, options.header, wanted)
 
@@ -174,11 +195,7 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
     values = list(document.values())
     records: list[Any] = [document]
-    lists = {
-        key: value
-        for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-    }
+    lists = {} if _is_one_row(document) else _lists_of_rows(document)
     titles, data = document.get("columns"), document.get("data")
     if len(lists) > 1:
         raise DataError(

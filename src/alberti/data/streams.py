@@ -5,7 +5,7 @@ import os
 import select
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ class ByteStream:
     suffix: str  # in lower case, without ".gz"
     head: bytes
     chunks: Iterator[bytes]  # everything, starting with the head
+    whole: bool  # the head is all there is
     file: Path | None  # set if these bytes can be read again from there
 
 
@@ -39,16 +40,17 @@ def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[
     with ExitStack() as stack:
         file = sys.stdin.buffer if stdin else stack.enter_context(_open(location))
         chunks = _chunks(file, name)
-        head = _gather(chunks, lambda head: live and head.endswith(b"\n") and _is_silent(file))
+        head, whole = _gather(chunks, file if live else None)
         packed = head.startswith(_GZIP)
         if packed:
             chunks = _gunzip(itertools.chain([head], chunks), name)
-            head = _gather(chunks, lambda head: False)
+            head, whole = _gather(chunks)
         yield ByteStream(
             name=name,
             suffix=Path(name.lower().removesuffix(".gz")).suffix,
             head=head,
             chunks=itertools.chain([head], chunks),
+            whole=whole,
             file=location if not stdin and not packed and location.is_file() else None,
         )
 
@@ -71,13 +73,14 @@ def _chunks(file: BinaryIO, name: str) -> Iterator[bytes]:
         raise DataError(f"Cannot read {name}: {error.strerror or error}.") from error
 
 
-def _gather(chunks: Iterator[bytes], enough: Callable[[bytearray], bool]) -> bytes:
+def _gather(chunks: Iterator[bytes], live: BinaryIO | None = None) -> tuple[bytes, bool]:
+    """The first bytes, and whether they are all."""
     head = bytearray()
     for chunk in chunks:
         head += chunk
-        if len(head) >= HEAD or enough(head):
-            break
-    return bytes(head)
+        if len(head) >= HEAD or (live and head.endswith(b"\n") and _is_silent(live)):
+            return bytes(head), False
+    return bytes(head), True
 
 
 def _is_silent(file: BinaryIO) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from alberti.data.decoding import TextStream
 from alberti.data.limits import MAX_COLUMNS
 from alberti.data.values import cell_text
 from alberti.errors import DataError
@@ -28,10 +29,15 @@ class Table:
     format: str
     header: tuple[str, ...]  # a name for each column; "" where it has none
     rows: Iterator[Row]  # each as wide as the header
-    encoding: str | None = None
+    text: TextStream | None = None  # what the rows are read from, in a text format
     details: tuple[str, ...] = ()  # guesses to tell the user of, such as "no header"
     sample_size: int = SAMPLE  # rows that can be looked at without waiting on a pipe
     roles: tuple[str, ...] = ()  # "text", "pair", "label" or "", where the format fixes them
+
+    @property
+    def encoding(self) -> str | None:
+        """Final only once the rows are read: the first byte outside ASCII may come late."""
+        return self.text.encoding if self.text else None
 
 
 def peek(items: Iterator[T], count: int) -> tuple[list[T], Iterator[T]]:

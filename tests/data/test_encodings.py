@@ -1,0 +1,64 @@
+import pytest
+
+from alberti.data import read_labelled
+from alberti.data.streams import HEAD
+from alberti.errors import DataError
+
+WESTERN = [("„Groß“ – café à 5 €", "très bien"), ("¿Qué? ¡Ótimo, não!".replace(",", ""), "mal")]
+SIMPLIFIED = [("这家酒店很好，服务周到", "好评"), ("房间太小了", "差评")]
+TRADITIONAL = [("這家飯店很好，服務周到", "好評"), ("房間太小了", "差評")]
+FILLER = b"an ordinary line of plain text that is there to take up some room,pos\n"
+
+
+def table(rows):
+    return "text,label\r\n" + "".join(f"{text},{label}\r\n" for text, label in rows)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "rows", "assumed"),
+    [
+        ("utf-8-sig", WESTERN, False),
+        ("utf-16", SIMPLIFIED, False),
+        ("utf-32", SIMPLIFIED, False),
+        ("utf-16-le", SIMPLIFIED, True),
+        ("utf-16-be", WESTERN, True),
+        ("windows-1252", WESTERN, True),
+        ("gb18030", SIMPLIFIED, True),
+        ("gb18030", TRADITIONAL, True),
+        ("big5", TRADITIONAL, True),
+    ],
+)
+def test_encodings_are_found_and_guesses_told(read, caplog, encoding, rows, assumed):
+    assert read(table(rows).encode(encoding)) == rows
+    assert (f"{encoding} was assumed" in caplog.text) == assumed
+
+
+def test_another_alphabet_is_a_question(read):
+    rows = [("Очень хороший фильм", "да"), ("Слишком длинный и скучный", "нет")]
+    content = table(rows).encode("cp1251")
+    with pytest.raises(DataError, match="--encoding"):
+        read(content)
+    assert read(content, encoding="cp1251") == rows
+
+
+def test_a_stray_byte_spoils_nothing_else(read, caplog):
+    content = table(SIMPLIFIED).encode() + b"caf\xe9 " + "很好,pos\n".encode()
+    assert read(content) == [*SIMPLIFIED, ("café 很好", "pos")]
+    assert "row 4: replaced bytes" in caplog.text
+
+
+def test_a_stray_byte_before_any_utf8_does_not_garble_it(read):
+    filler = FILLER * (HEAD // len(FILLER) + 1)
+    rows = read(b"text,label\ncaf\xe9,neg\n" + filler + "很好 naïve,neg\n".encode())
+    assert (rows[0], rows[-1]) == (("café", "neg"), ("很好 naïve", "neg"))
+
+
+def test_an_encoding_that_shows_only_late(save):
+    filler = FILLER * (2 * HEAD // len(FILLER))
+    dataset = read_labelled(save(b"text,label\n" + filler + "房间太小了,neg\n".encode("gb18030")))
+    assert (dataset.examples[-1].text, dataset.encoding) == ("房间太小了", "gb18030")
+
+
+def test_half_a_character_never_reaches_a_text(read):
+    assert read('{"text": "cut \\ud83d", "label": "a"}\n', "a.jsonl") == [("cut \ufffd", "a")]
+    assert read_labelled([("cut \udc80", "a")]).examples[0].text == "cut \ufffd"
