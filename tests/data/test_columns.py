@@ -67,7 +67,7 @@ def test_columns_are_found(layout, text, label):
         ("text=prose,sentiment=class,topic=topic", "label: 'sentiment' or 'topic'.*--label-column"),
         ("text=prose,a=class,b=topic", "label: 'a' or 'b'"),
         ("a=uuid,b=date,label=class", "No column .* looks like text"),
-        ("id=index,text=prose,when=date", "No column .* holds labels"),
+        ("id=index,text=prose,when=date,user_id=bit", "No column .* holds labels"),
     ],
 )
 def test_doubt_is_a_question(layout, message):

@@ -51,14 +51,13 @@ def test_every_shape_gives_the_same_examples(read, content):
     [
         ("a.csv", '"one\r\ntwo, ""three"""', 'one\r\ntwo, "three"'),
         ("a.csv", '"Great" is the word', '"Great" is the word'),
-        ("a.csv", '"never closed', '"never closed'),
         ("a.csv", r'"she said \"no\", twice"', 'she said "no", twice'),
         ("a.csv", "a\u2028b\x0cc\x85d", "a\u2028b\x0cc\x85d"),
         ("a.csv", "word " * 400_000 + "end", "word " * 400_000 + "end"),
         ("a.tsv", '"one\ntwo\tthree"', "one\ntwo\tthree"),
         ("a.tsv", '" never closed', '" never closed'),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_awkward_cells(read, name, cell, text):
     mark = "," if name == "a.csv" else "\t"
@@ -83,6 +82,18 @@ def test_a_tsv_with_bare_quotes_keeps_those_around_a_whole_text(read):
 def test_an_unquoted_comma_is_refused_by_row(read, start):
     with pytest.raises(DataError, match=r"data.csv, row 6 has 3 cells.*--delimiter"):
         read(start + "good, but long,pos\n")
+
+
+def test_a_file_cut_inside_a_quote(read):
+    with pytest.raises(DataError, match="row 6 opens a quote that is never closed"):
+        read(CLEAN + '"good, but\nvery lo')
+
+
+def test_two_separators_that_fit_are_a_question(read):
+    content = "so very nice,joy|love\nso very bad,joy|love\nwell and good,joy|fear\n"
+    with pytest.raises(DataError, match=r"pipe or the comma.*--delimiter"):
+        read(content)
+    assert read(content, delimiter=",")[0] == ("so very nice", "joy|love")
 
 
 def test_semicolons_win_over_decimal_commas(read):
@@ -126,6 +137,7 @@ def test_a_total_is_not_an_example(save):
     [
         ["good, but long", "bad, and short", "fine, I guess"],
         ["a fine film", "", "no, comment", "question,if I may", "it cost 1,000", '"so" it goes'],
+        ["it cost 1,000", "about 2,500", "only 3,200"],
         ["很好,推荐", "太差,不要买", "一般,还可以"],
         ["[laughs] that was fun", "{sic} it was", "text"],
     ],
@@ -137,6 +149,7 @@ def test_plain_lines_stay_whole(texts, lines):
 def test_a_csv_of_one_column(texts):
     assert texts('text\ngood, but long\n\n"a ""b"", c"\n') == ["good, but long", "", 'a "b", c']
     assert texts("文本\n很好,推荐\n太差,别买\n") == ["很好,推荐", "太差,别买"]
+    assert texts("Feedback text\nfine\n") == ["fine"]
     assert texts("no\ngood, but long\nfine\n") == ["no", "good, but long", "fine"]
 
 

@@ -36,9 +36,14 @@ class Column:
         return Profile.of(self.values)
 
     @property
+    def is_about_labels(self) -> bool:
+        """Whether it has a name like `category_id` or `Class Index`."""
+        return not names.LABEL.isdisjoint(names.words(self.name))
+
+    @property
     def is_identifier(self) -> bool:
         unique_codes = self.profile.codes and not self.profile.repeats and self.profile.count > 5
-        named = names.ends_in(self.name, names.IDENTIFIER) and not self.profile.repeats
+        named = names.ends_in(self.name, names.IDENTIFIER) and not self.is_about_labels
         return named or unique_codes or self.profile.serial or self.profile.dates
 
     def mirrors(self, other: "Column | None") -> bool:

@@ -1,4 +1,4 @@
-"""CSV, TSV and their relatives: find the separator, then split lines into cells."""
+"""CSV, TSV and their relatives: find the separator and the rules for quotes."""
 
 import csv
 import io
@@ -6,32 +6,24 @@ import itertools
 import logging
 import re
 import statistics
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from alberti.data import grid, names
 from alberti.data.decoding import TextStream
 from alberti.data.limits import MAX_ROW
 from alberti.data.profile import Profile, is_most
-from alberti.data.table import SAMPLE, Row, Table
+from alberti.data.splitting import TAB, Dialect, Splitter, quoting_of_tsv
+from alberti.data.table import SAMPLE, Table
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
 
-TAB = "\t"
 # In order of preference: the earlier a mark comes, the less likely it is to be part of a text.
 SEPARATORS = {TAB: "tab", "|": "pipe", ";": "semicolon", ",": "comma"}
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
-_SNIFFED_LINES = 200
-
-
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    quoting: bool | None = True  # False if quotes are ordinary characters, as in GLUE; None: unsure
-    spaced: bool = False  # a space follows each separator
-    single: bool = False  # one column, so that a separator outside quotes is part of the text
+_SNIFFED_LINES, _SNIFFED_COLUMNS = 200, 200
 
 
 def parse_delimiter(option: str) -> str:
@@ -55,13 +47,25 @@ def find_dialect(
         separator, lines = separator or declared[1], lines[1:]
     if separator:
         return _dialect(lines, separator)
-    best, best_rank = None, (0, 0.0, False)
-    for mark in SEPARATORS:
-        if mark in text.head:
-            dialect = _dialect(lines, mark)
-            rank = _rank(dialect, lines[:_SNIFFED_LINES], wanted, eager)
-            if rank > best_rank:
-                best, best_rank = dialect, rank
+    dialects = [_dialect(lines, mark) for mark in SEPARATORS if mark in text.head]
+    fits = {d: fit for d in dialects if (fit := _fit(d, lines[:_SNIFFED_LINES], wanted, eager))}
+    if not fits:
+        return None
+    top = max(fits.values())
+    best, *rivals = (dialect for dialect, fit in fits.items() if fit == top)
+    if best.separator == TAB or top.names:
+        return best
+    word = SEPARATORS[best.separator]
+    if rivals:
+        raise DataError(
+            f"Is the separator of {text.name} the {word} or the {SEPARATORS[rivals[0].separator]}? "
+            "Both fit. Say which with --delimiter, or add a header."
+        )
+    if not eager:
+        log.warning(
+            f"{text.name}: took each {word} to separate columns. "
+            "If each line is one text, give --format lines."
+        )
     return best
 
 
@@ -76,7 +80,7 @@ def delimited_table(text: TextStream, dialect: Dialect) -> Table:
         name=text.name,
         format="tsv" if dialect.separator == TAB else "csv",
         header=(),
-        rows=_Splitter(dialect, text.name).rows(lines, first),
+        rows=Splitter(dialect, text.name).rows(lines, first),
         details=() if usual else (f"{word}-separated",),
     )
 
@@ -86,162 +90,57 @@ def _dialect(lines: Sequence[str], separator: str) -> Dialect:
     after = [last[0] == " " for _, found, last in split if found]
     spaced = is_most(sum(after), len(after)) and after[0]
     dialect = Dialect(separator, spaced=spaced and separator not in (TAB, " "))
-    return replace(dialect, quoting=separator != TAB or _quoting_of_tsv(lines))
+    return replace(dialect, quoting=separator != TAB or quoting_of_tsv(lines))
 
 
-def _quoting_of_tsv(lines: Sequence[str]) -> bool | None:
-    """Whether quotes more often follow the rules of CSV or break them; None if they do neither."""
-    bare = escaped = 0
-    source = iter(lines)
-    for line in source:
-        if '"' not in line:
-            continue
-        taken = [line]
-        try:
-            cells = next(csv.reader(_reading_on(taken, source), delimiter=TAB, strict=True))
-        except csv.Error as error:
-            bare += "end of data" not in str(error)  # the sample may end inside a cell
-            continue
-        raw = line.rstrip("\r\n").split(TAB)
-        if any('"' in cell and cell in raw and cell[0] != '"' for cell in cells):
-            bare += 1
-        elif any(mark in cell for cell in cells for mark in '"\t\r\n'):
-            escaped += not _are_whole_rows(taken, len(cells))
-    return escaped > bare if bare or escaped else None
+class _Fit(NamedTuple):
+    """How well a dialect suits a text. The fields compare in order of weight."""
+
+    names: int  # usual names of columns in the header
+    evenness: float  # the share of rows that have the usual width
+    natural: bool  # the separator does not stand as it would in prose or in a number
+    typed: bool  # some column holds labels, numbers or ids
 
 
-def _are_whole_rows(lines: Sequence[str], width: int) -> bool:
-    """Whether the lines that one quoted cell spans would each be a row of a TSV."""
-    return len(lines) > 1 and width > 1 and all(line.count(TAB) == width - 1 for line in lines)
-
-
-def _reading_on(taken: list[str], source: Iterator[str]) -> Iterator[str]:
-    """Yield the line in `taken` and then those after it, adding each to `taken`."""
-    size = len(taken[0])
-    yield taken[0]
-    for line in source:
-        taken.append(line)
-        if (size := size + len(line)) > MAX_ROW:
-            return
-        yield line
-
-
-def _rank(
+def _fit(
     dialect: Dialect, lines: Sequence[str], wanted: frozenset[str], eager: bool
-) -> tuple[int, float, bool]:
-    """How well a dialect fits: by the names in its header, then by how even its rows are."""
-    nothing = (0, 0.0, False)
-    rows = [row.cells for row in _Splitter(dialect).rows(lines) if row.cells]
+) -> _Fit | None:
+    rows = [row.cells for row in Splitter(dialect).rows(lines) if row.cells]
     if not rows:
-        return nothing
-    cells = [grid.trimmed(row) for row in rows]
+        return None
+    cells = [grid.trimmed(row[:_SNIFFED_COLUMNS]) for row in rows]
     header = grid.named_header(cells, wanted)
     body = rows[header or 0 :]
     width = statistics.mode(map(len, body)) if header is None else len(body[0])
     if width < 2 or (header is None and names.key(" ".join(cells[0])) in names.TEXT):
-        return nothing
-    evenness = sum(len(row) == width for row in body) / len(body)
-    columns = [
-        Profile.of([row[position] for row in body if len(row) == width])
-        for position in range(min(width, 50))
-    ]
+        return None
+    even = [row[:_SNIFFED_COLUMNS] for row in body if len(row) == width]
+    columns = [Profile.of(column) for column in zip(*even, strict=True)]
+    evenness = len(even) / len(body)
     typed = any(column.repeats or column.numeric or column.codes for column in columns)
+    in_prose = dialect.separator == "," and is_most(sum(map(_commas_are_prose, even)), len(even))
+    natural = not dialect.spaced and not in_prose
+    regular = evenness > 0.5 if eager or dialect.separator == TAB else evenness >= 0.9
+
     if header is not None:
         count = names.count_known(cells[header], wanted)
         # One name proves little: "Question, if I may" is a line of prose.
-        sure = count > 1 and (eager or header == 0 or evenness >= 0.9)
-        regular = evenness > 0.5 if eager else evenness >= 0.9
-        if sure or (regular and (typed or (header == 0 and not dialect.spaced))):
-            return count, evenness, typed
+        sure = count > 1 and (eager or header == 0 or regular)
+        if sure or (regular and (typed or (header == 0 and natural))):
+            return _Fit(count, evenness, natural, typed)
         if header > 0:
-            return nothing
-    if dialect.separator == TAB:
-        fits = evenness > 0.5 and (eager or sum(column.count > 0 for column in columns) > 1)
-    elif eager:
-        fits = evenness > 0.5 and (typed or not dialect.spaced)
-    else:
-        fits = evenness >= 0.9 and len(rows) > 2 and typed and not dialect.spaced
-    # Decimal commas and commas in prose are often even too, so near-ties go by preference.
-    return (0, round(evenness * 4) / 4, typed) if fits else nothing
-
-
-class _Splitter:
-    """Lines to rows. A quote that does not close as CSV demands is an ordinary character.
-
-    `csv.reader` alone would either stop at such a quote or silently swallow the rows after it.
-    """
-
-    def __init__(self, dialect: Dialect, name: str | None = None) -> None:
-        self._dialect = dialect
-        self._name = name  # None while dialects are being tried, when there is nothing to report
-        self._returned: deque[str] = deque()  # lines that were read ahead in vain
-        self._warned = False
-
-    def rows(self, lines: Iterable[str], number: int = 1) -> Iterator[Row]:
-        source = iter(lines)
-        dialect, returned = self._dialect, self._returned
-        while line := returned.popleft() if returned else next(source, ""):
-            length = 1
-            if dialect.quoting is not False and '"' in line:
-                cells, length = self._quoted(line, source, number)
-            else:
-                cells = self._split(line)
-            yield Row(number, cells)
-            number += length
-
-    def _split(self, line: str) -> list[str]:
-        line, separator = line.rstrip("\r\n"), self._dialect.separator
-        if not line.strip(" "):
-            return []
-        if self._dialect.single:
-            return [line.rstrip(separator)]
-        cells = line.split(separator)
-        return [cell.lstrip(" ") for cell in cells] if self._dialect.spaced else cells
-
-    def _quoted(self, line: str, source: Iterator[str], number: int) -> tuple[list[str], int]:
-        """The cells of the row that begins with this line, and how many lines it takes."""
-        taken = [line]
-        # Lines are read ahead only once, which keeps the time linear.
-        cells = self._parse(iter(taken) if self._returned else _reading_on(taken, source))
-        if cells and self._dialect.quoting is None and _are_whole_rows(taken, len(cells)):
-            self._warn_once(
-                number,
-                "opens a quote that closes in a later line. Each line was read as a row; "
-                "if they are one cell, give --format csv.",
-            )
-        elif cells is not None:
-            if self._dialect.single and any(cells[1:]):
-                return self._split("".join(taken)), len(taken)
-            return cells, len(taken)
-        self._returned.extend(taken[1:])
-        if '\\"' in line and (cells := self._parse(iter([line]), escape="\\")) is not None:
-            return cells, 1
-        cells = self._split(line)
-        if self._dialect.separator == TAB:
-            return cells, 1
-        self._warn_once(number, "has a quote that does not close its cell. It is kept as text.")
-        return [_unwrapped(cell) for cell in cells], 1
-
-    def _parse(self, lines: Iterator[str], escape: str | None = None) -> list[str] | None:
-        reader = csv.reader(
-            lines,
-            delimiter=self._dialect.separator,
-            skipinitialspace=self._dialect.spaced,
-            escapechar=escape if escape != self._dialect.separator else None,
-            strict=True,
-        )
-        try:
-            return next(reader)
-        except csv.Error:
             return None
+    if dialect.separator == TAB:
+        likely = eager or sum(column.count > 0 for column in columns) > 1
+    else:
+        likely = (typed or natural) if eager else (typed and natural and len(rows) > 2)
+    # A title or a short row should not decide between two separators.
+    return _Fit(0, round(evenness * 4) / 4, natural, typed) if regular and likely else None
 
-    def _warn_once(self, number: int, message: str) -> None:
-        if self._name and not self._warned:
-            self._warned = True
-            log.warning(f"{self._name}, row {number} {message}")
 
-
-def _unwrapped(cell: str) -> str:
-    inner = cell.strip(" ")
-    wrapped = len(inner) > 1 and inner[0] == inner[-1] == '"'
-    return inner[1:-1].replace('""', '"') if wrapped else cell
+def _commas_are_prose(cells: Sequence[str]) -> bool:
+    """Whether each comma that made these cells stood before a space or inside a number."""
+    return all(
+        right[:1] == " " or (left[-1:].isdigit() and right[:1].isdigit())
+        for left, right in itertools.pairwise(cells)
+    )

@@ -66,7 +66,10 @@ def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
         return True
     # The parts of a set turn up in other cells; those of "Arts, Culture" do not.
     uses = Counter(label_key(part) for found in parts.values() for part in found)
-    shared = sum(all(uses[label_key(part)] > 1 for part in found) for found in several.values())
+    shared = sum(
+        (any if "|" in label else all)(uses[label_key(part)] > 1 for part in found)
+        for label, found in several.items()
+    )
     return shared * 2 >= len(several)
 
 

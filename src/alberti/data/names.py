@@ -70,8 +70,16 @@ def count_known(cells: Sequence[str], wanted: frozenset[str]) -> int:
     """How many cells are usual names of columns. "No" or "time" alone may well be a text."""
     keys = [key(cell) for cell in cells if not cell.endswith(SENTENCE_ENDS) or key(cell) in wanted]
     telling = sum(name in _TELLING or name in wanted for name in keys)
+    telling += sum(_is_compound(cell) and key(cell) not in wanted for cell in cells)
     known = telling + sum(name in _MINOR and name not in wanted for name in keys)
     return known if telling or known > 2 else 0
+
+
+def _is_compound(name: str) -> bool:
+    """Like "Review Text" or "star_rating"."""
+    parts = words(name)
+    known = len(parts) == 2 and parts[0] != parts[1] and _TELLING.issuperset(parts)
+    return known and key(name) not in _TELLING and not name.endswith(SENTENCE_ENDS)
 
 
 def pairs(header: Iterable[str]) -> list[tuple[int, int]]:

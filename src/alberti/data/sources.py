@@ -14,6 +14,7 @@ from alberti.data import binary, delimited, grid, jsons, names, objects
 from alberti.data.decoding import TextStream, decoded
 from alberti.data.folders import folder_table
 from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
+from alberti.data.splitting import TAB, Dialect
 from alberti.data.streams import HEAD, ByteStream, open_bytes
 from alberti.data.table import SAMPLE, Row, Table, peek
 from alberti.errors import DataError
@@ -145,7 +146,7 @@ def _text_table(
     if form == "lines":
         return _lines_table(text, bool(options.header))
 
-    separator = delimited.TAB if form == "tsv" else None
+    separator = TAB if form == "tsv" else None
     if options.delimiter:
         separator = delimited.parse_delimiter(options.delimiter)
     declared = bool(form or options.header or options.text_columns)
@@ -154,8 +155,8 @@ def _text_table(
     if dialect is None and not declared:
         return _lines_table(text, has_header=False)
     if dialect is None:
-        mark = delimited.TAB if text.suffix in (".tsv", ".tab") else ","
-        dialect = delimited.Dialect(mark, single=True)
+        mark = TAB if text.suffix in (".tsv", ".tab") else ","
+        dialect = Dialect(mark, single=True)
     elif form == "csv":
         dialect = replace(dialect, quoting=True)
     raw = replace(delimited.delimited_table(text, dialect), sample_size=size)
