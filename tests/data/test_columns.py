@@ -66,6 +66,7 @@ def test_columns_are_found(layout, text, label):
         ("text=prose,review=other,label=class", "text: 'text' or 'review'"),
         ("text=prose,sentiment=class,topic=topic", "label: 'sentiment' or 'topic'.*--label-column"),
         ("text=prose,a=class,b=topic", "label: 'a' or 'b'"),
+        ("label=class", "No column .* looks like text"),
         ("a=uuid,b=date,label=class", "No column .* looks like text"),
         ("id=index,text=prose,when=date,user_id=bit", "No column .* holds labels"),
     ],

@@ -110,6 +110,16 @@ def test_a_first_row_of_data_is_not_a_header(read, first):
     assert read(content)[0] == ("how so", first)
 
 
+def test_a_mistyped_number_does_not_make_a_header(read):
+    content = "It is a fine film.,about 4\n" + "It is not a fine film.,1\n" * 3
+    assert read(content)[0] == ("It is a fine film.", "about 4")
+
+
+def test_a_title_without_a_header_is_answered_with_a_warning(texts, caplog):
+    assert texts("My reviews\n" + BODY)[:2] == ["My reviews", "a fine film"]
+    assert "row 1 has one cell" in caplog.text
+
+
 def test_options_settle_header_and_delimiter(read):
     assert read(CLEAN, header=False, text_columns=(1,), label_column="2")[0] == ("text", "label")
     assert read(BODY, header=True, text_columns=(1,), label_column=2) == ROWS[1:]

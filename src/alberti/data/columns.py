@@ -206,7 +206,7 @@ class _Finder:
 
     def _likely_texts(self, free: list[Column], label: Column | None) -> list[Column]:
         if len(self.columns) == 1:
-            return free
+            return [column for column in free if names.key(column.name) not in names.PLAIN_LABEL]
         others = [column for column in free if column is not label]
         wordy = [
             column

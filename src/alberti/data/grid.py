@@ -53,6 +53,11 @@ def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> 
 
     if position is None:
         start, header, details = 0, [""] * _usual_width(sample), ["no header"]
+        if len(header) > 1 and sample and len(sample[0].cells) == 1:
+            log.warning(
+                f"{raw.name}, row {sample[0].number} has one cell, and no header follows it, "
+                "so it was read as data. If it is a title, delete it."
+            )
     else:
         start, header = position + 1, grid[position]
         details = [f"header in row {sample[position].number}"] if any(grid[:position]) else []
@@ -143,8 +148,11 @@ def _names_above_numbers(cells: Sequence[str], below: Grid) -> bool:
 
 
 def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
+    named = all(map(_could_be_name, cells))  # otherwise "about 4" is just a mistyped number
     return any(
-        cell and Profile.of(_column(below, position)).numeric for position, cell in enumerate(cells)
+        Profile.of(_column(below, position)).numeric
+        for position, cell in enumerate(cells)
+        if cell and (named or not cell[-1].isdigit())
     )
 
 
