@@ -1,0 +1,51 @@
+"""From a labelled file to a small, fast, verified ALBERT.
+
+The names below, and `alberti.nn`, are the public interface. Each is imported on first use,
+so that prediction never loads torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, UsageError
+
+if TYPE_CHECKING:
+    from alberti.api.bench import bench
+    from alberti.api.evaluate import evaluate
+    from alberti.api.fit import fit
+    from alberti.api.info import info
+    from alberti.api.predict import load, predict, predict_to_file
+    from alberti.api.quantize import quantize
+    from alberti.engine import Predictor
+
+__version__ = "0.1.0"
+__all__ = [
+    "AlbertiError",
+    "CheckFailed",
+    "DataError",
+    "ModelError",
+    "Predictor",
+    "UsageError",
+    "bench",
+    "evaluate",
+    "fit",
+    "info",
+    "load",
+    "predict",
+    "predict_to_file",
+    "quantize",
+]
+
+_HOMES = {"Predictor": "engine", "load": "api.predict", "predict_to_file": "api.predict"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return importlib.import_module("alberti.nn")
+    if name not in __all__:
+        raise AttributeError(f"module 'alberti' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"alberti.{_HOMES.get(name, f'api.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "nn"]

@@ -1,7 +1,7 @@
 """Model folders: finding, reading and writing them."""
 
 from alberti.checkpoint.description import Description
-from alberti.checkpoint.folder import Checkpoint, read, read_description, write
+from alberti.checkpoint.folder import Checkpoint, megabytes, read, read_description, write
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.weights import Weights
 
@@ -11,6 +11,7 @@ __all__ = [
     "Model",
     "Weights",
     "locate",
+    "megabytes",
     "read",
     "read_description",
     "write",

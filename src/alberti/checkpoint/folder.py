@@ -81,6 +81,11 @@ def write(checkpoint: Checkpoint, folder: Path, *, overwrite: bool = False) -> N
         _fill(checkpoint, partial)
 
 
+def megabytes(folder: Path) -> float:
+    """The size of a model's own files, without a run's logs."""
+    return sum(path.stat().st_size for path in folder.iterdir() if path.is_file()) / 1e6
+
+
 def _fill(checkpoint: Checkpoint, folder: Path) -> None:
     config, weights = checkpoint.config, checkpoint.weights
     if checkpoint.interchangeable:

@@ -12,3 +12,4 @@ class Example:
     label: str | None = None
     row: int = 0  # where a person finds it in the file, counted from 1
     group: str | None = None  # rows of one group stay on one side of a split
+    options: tuple[str, ...] = ()  # of a multiple-choice question

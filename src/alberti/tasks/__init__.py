@@ -34,13 +34,15 @@ def task_named(name: str) -> type[Task]:
     return _registry()[name]
 
 
-def task_of(model: Checkpoint, name: str) -> Task:
+def task_of(model: Checkpoint, name: str, wanted: str | None = None) -> Task:
     """The task that a model was trained for. `name` is what the user calls the model."""
     if model.head is None or model.task.get("name") not in _registry():
         raise ModelError(
             f"{name} has no trained head, so it cannot answer. Tune it on labelled data first: "
             f"alberti fit DATA --base {name} -o DIR"
         )
+    if wanted and task_named(wanted).name != model.task["name"]:
+        raise ModelError(f"{name} was trained for the task {model.task['name']}, not {wanted}.")
     settings = {"max_length": model.config.max_positions, **model.task}
     try:
         task = task_named(settings.pop("name")).from_settings(settings)

@@ -72,6 +72,7 @@ class Task(ABC):
     head_kind: ClassVar[HeadKind]
     loss_kind: ClassVar[LossKind]
     metrics: ClassVar[tuple[str, ...]]  # the first picks the best model by default
+    fixed_shape: ClassVar[bool] = True  # whether every example's logits have one shape
 
     labels: tuple[str, ...] = ()
     metric: str | None = None

@@ -1,5 +1,6 @@
 """Tokenizers built from whichever file a model has."""
 
+import importlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,9 +23,8 @@ def from_json(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
 
 
 def from_sentencepiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
-    from sentencepiece import sentencepiece_model_pb2
-
-    proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())
+    schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
+    proto = schema.ModelProto.FromString(path.read_bytes())
     if not proto.pieces or proto.trainer_spec.model_type != proto.trainer_spec.UNIGRAM:
         raise ValueError("it is not a unigram SentencePiece model")
     # ALBERT was trained with "1999," as two tokens, so such pieces must never win.

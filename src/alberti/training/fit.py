@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
@@ -54,7 +53,7 @@ def fit(
         rivals = task.baselines(prepared.train.examples, prepared.valid.examples)
         loop = _set_up(prepared, objective, cluster, settings, run, saved, started)
         cluster.from_main(lambda: run.begin(to_toml(settings, reading), saved))
-        del saved
+        saved = None  # as large as the model four times over
         try:
             with Progress() as progress:
                 loop.train(progress)

@@ -15,8 +15,8 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file, check_output, write_errors
+from alberti.options import flag
 from alberti.training.journal import Journal
-from alberti.training.settings import flag
 
 FORMAT = 1
 DIGESTS = {
@@ -105,7 +105,7 @@ class Run:
         self.checkpoint.unlink(missing_ok=True)
 
     def publish(self, model: Checkpoint) -> None:
-        """Move the model in. Without `config.json` it is no model, so that goes out first and in last."""
+        """Move the model in. `config.json` makes it a model, so that goes out first and in last."""
         staged = self.work / ".model"
         checkpoint.write(model, staged)
         with write_errors(self.folder):
@@ -167,8 +167,8 @@ class Run:
         changes = settings or [f"{DIGESTS[key]} has changed" for key in changed[:1]]
         if changes:
             raise UsageError(
-                f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and settings "
-                f"(--settings {self.work / 'settings.toml'}), or start again with --overwrite."
+                f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and "
+                f"settings (--settings {self.work / 'settings.toml'}), or start again with --overwrite."
             )
 
 

@@ -1,6 +1,5 @@
 """Every setting of `fit`, stated once for Python, the command line and TOML files."""
 
-import difflib
 import json
 import math
 import os
@@ -9,10 +8,11 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
 from alberti.data import ReadOptions
 from alberti.errors import UsageError
+from alberti.options import build, checked, flag
 
 DEFAULT_BASE = "albert/albert-base-v2"
 Rule = tuple[Callable[[Any], bool], str]
@@ -102,30 +102,14 @@ class Settings:
 INCIDENTAL = ("device", "threads", "checkpointing", "max_batch_tokens", "save_every")
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def resolve(
     file: str | os.PathLike[str] | None, given: Mapping[str, Any]
 ) -> tuple[Settings, ReadOptions]:
     """Combine a TOML file with settings given directly, which win."""
-    hints = get_type_hints(Settings) | get_type_hints(ReadOptions)
-    values: dict[str, Any] = {}
-    for place, layer in ((f" in {file}", _read_toml(Path(file)) if file else {}), ("", given)):
-        for key, value in layer.items():
-            name = key.replace("-", "_")
-            name = "text_columns" if name == "text_column" else name
-            if name not in hints:
-                close = difflib.get_close_matches(name, hints, n=1)
-                remedy = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(hints)}."
-                raise UsageError(f"Unknown setting {key!r}{place}. {remedy}")
-            if value is not None:
-                values[name] = _typed(value, hints[name], f"The setting {key}{place}")
-    reading = {
-        entry.name: values.pop(entry.name) for entry in fields(ReadOptions) if entry.name in values
-    }
-    return Settings(**values), ReadOptions(**reading)
+    kinds = [Settings, ReadOptions]
+    saved = checked(kinds, _read_toml(Path(file)), f" in {file}") if file else {}
+    settings, reading = build(kinds, saved | checked(kinds, given))
+    return settings, reading
 
 
 def to_toml(settings: Settings, reading: ReadOptions) -> str:
@@ -143,18 +127,3 @@ def _read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"Cannot read the settings in {path}: {error}.") from error
-
-
-def _typed(value: Any, hint: Any, subject: str) -> Any:
-    if get_origin(hint) is tuple:
-        items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_typed(item, get_args(hint)[0], subject) for item in items)
-    kinds = get_args(hint) or (hint,)
-    value = value.item() if hasattr(value, "item") else value  # NumPy's numbers
-    if type(value) in kinds:
-        return value
-    if float in kinds and type(value) is int:
-        return float(value)
-    if str in kinds and isinstance(value, os.PathLike | int | float) and type(value) is not bool:
-        return str(value)
-    raise UsageError(f"{subject} must be of type {kinds[0].__name__}, not {value!r}.")

@@ -66,7 +66,7 @@ class Stepper:
         )
 
     def backward(self, rows: Sequence[int], step: int) -> float:
-        """Set the gradient to this rank's part of the whole batch's, and return its part of the loss."""
+        """Compute this rank's part of the whole batch's gradient, and of its loss."""
         objective, cluster = self.objective, self.cluster
         total = sum(objective.weights[row] for row in rows) or 1.0
         mine = sorted(rows, key=objective.sizes.__getitem__)[cluster.rank :: cluster.size]

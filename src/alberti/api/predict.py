@@ -1,0 +1,92 @@
+"""`alberti.load`, `alberti.predict` and `alberti.predict_to_file`."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from alberti import checkpoint
+from alberti.api.options import ModelOrPredictor, output_file, split_options
+from alberti.data import Example, Inputs, Source, write_table
+from alberti.engine import Predictor
+from alberti.tasks import Answer, AnswerOptions
+
+
+def load(
+    model: checkpoint.Model,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    task: str | None = None,
+    truncate: bool = False,
+) -> Predictor:
+    """Load a folder or a hub id for prediction. `threads` follows the CPU quota by default."""
+    return Predictor(model, threads=threads, device=device, task=task, truncate=truncate)
+
+
+def predict(
+    model: ModelOrPredictor,
+    data: Source,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    **options: Any,
+) -> Iterator[Any]:
+    """Stream one answer for each row of a file or a table, in order.
+
+    `options` are those of `load`, and those that say how to read the data.
+    """
+    wanted = AnswerOptions(top_k, min_score)
+    predictor, reading = split_options(model, options)
+    with predictor.task.open(data, reading) as inputs:
+        for _, answer in _answered(
+            predictor, inputs, wanted, live=isinstance(data, str) and data == "-"
+        ):
+            yield answer
+
+
+def predict_to_file(
+    model: ModelOrPredictor,
+    data: Source,
+    output: str | os.PathLike[str],
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    verbatim: bool = False,
+    **options: Any,
+) -> int:
+    """Write the input's columns and the answers as CSV, TSV, xlsx, Parquet or JSON Lines.
+
+    In CSV and TSV, text that a spreadsheet would run as a formula is escaped, unless `verbatim`.
+    Returns the number of rows.
+    """
+    path, wanted = output_file(output, data), AnswerOptions(top_k, min_score)
+    predictor, reading = split_options(model, options)
+    with predictor.task.open(data, reading) as inputs:
+        rows = _answered(predictor, inputs, wanted, live=False)
+        first = list(islice(rows, 1))
+        names = list(first[0][1].to_dict()) if first else []
+        taken = {name.strip().casefold() for name in inputs.header}
+        prefix = "predicted_" if taken.intersection(names) else ""
+        header = [*inputs.header, *(prefix + name for name in names)]
+        count = 0
+        with write_table(path, header, verbatim=verbatim) as write:
+            for cells, answer in chain(first, rows):
+                write([*cells, *answer.to_dict().values()])
+                count += 1
+    return count
+
+
+def _answered(
+    predictor: Predictor, inputs: Inputs, options: AnswerOptions, live: bool
+) -> Iterator[tuple[Sequence[Any], Answer]]:
+    waiting: deque[Sequence[Any]] = deque()  # the cells of rows that the engine has read ahead
+
+    def examples() -> Iterator[Example]:
+        for example, cells in inputs:
+            waiting.append(cells)
+            yield example
+
+    for row in predictor.rows(examples(), live=live):
+        yield waiting.popleft(), predictor.task.answer(*row, options)

@@ -1,0 +1,201 @@
+"""The commands. Each is one call of a public function."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import alberti
+from alberti.cli import render
+from alberti.cli.failures import reported
+from alberti.cli.options import (
+    ENGINE,
+    GROUPING,
+    LOADING,
+    READING,
+    Data,
+    Folder,
+    Json,
+    Model,
+    Overwrite,
+    Texts,
+    Valid,
+    given,
+    settings,
+    with_options,
+)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(alberti.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """From a labelled file to a small, fast, verified ALBERT that runs without PyTorch."""
+
+
+@app.command()
+@reported
+@with_options(settings(), READING, GROUPING)
+def fit(
+    data: Data,
+    output: Folder,
+    valid: Valid = None,
+    file: Annotated[
+        str | None, Option("--settings", "--config", help="A TOML file of these options.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Fine-tune a model on labelled data."""
+    result = alberti.fit(
+        data,
+        output,
+        valid=valid,
+        resume=resume,
+        overwrite=overwrite,
+        settings=file,
+        **given(options),
+    )
+    if os.environ.get("RANK", "0") == "0":
+        render.result(result, as_json)
+
+
+@app.command()
+@reported
+@with_options(ENGINE, READING)
+def quantize(
+    model: Model,
+    data: Texts,
+    output: Folder,
+    min_agreement: Annotated[
+        float, Option(help="Write nothing if int8 and fp32 agree on fewer rows than this.")
+    ] = 0.98,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Make an int8 copy of a model, and verify it against the original."""
+    result = alberti.quantize(
+        model, data, output, min_agreement=min_agreement, overwrite=overwrite, **given(options)
+    )
+    render.result(result, as_json)
+
+
+@app.command()
+@reported
+@with_options(LOADING, READING)
+def evaluate(
+    model: Model,
+    data: Data,
+    errors: Annotated[
+        str | None, Option(metavar="FILE", help="Write the wrong answers to this table.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Score a model on labelled data."""
+    render.result(alberti.evaluate(model, data, errors=errors, **given(options)), as_json)
+
+
+@app.command()
+@reported
+@with_options(LOADING, READING)
+def predict(
+    model: Model,
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="Texts; - or none for stdin.")
+    ] = None,
+    text: Annotated[list[str] | None, Option("--text", "-t", help="A text. Repeatable.")] = None,
+    pair: Annotated[list[str] | None, Option(help="The second text of each -t, for pairs.")] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl.")
+    ] = None,
+    top_k: Annotated[int | None, Option(help="Add this many best answers.")] = None,
+    min_score: Annotated[float | None, Option(help="Abstain under this score.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Leave formulas in CSV unescaped.")
+    ] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Answer each input, in order."""
+    data = _inputs(file, text or [], pair or [])
+    options = given({**options, "top_k": top_k, "min_score": min_score})
+    if output:
+        count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
+        render.result({"output": output, "examples": count}, as_json)
+    else:
+        render.rows(
+            (answer.to_dict() for answer in alberti.predict(model, data, **options)), as_json
+        )
+
+
+def _inputs(file: str | None, texts: list[str], pairs: list[str]) -> Any:
+    if pairs and len(pairs) != len(texts):
+        raise alberti.UsageError("Give one --pair for each -t.")
+    if file and texts:
+        raise alberti.UsageError("Give a FILE or -t, not both.")
+    if not (file or texts) and sys.stdin.isatty():
+        raise alberti.UsageError('Give a FILE, or a text with -t "...", or - to type texts.')
+    if not texts:
+        return file or "-"
+    return {"text": texts, "pair": pairs} if pairs else texts
+
+
+@app.command()
+@reported
+@with_options(LOADING, READING)
+def bench(
+    model: Model,
+    data: Texts,
+    rows: Annotated[int, Option(help="Time this many first rows.")] = 500,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Measure a model's speed, latency and memory on this machine."""
+    render.result(alberti.bench(model, data, rows=rows, **given(options)), as_json)
+
+
+@app.command()
+@reported
+def info(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="A folder, a hub id, or a preset: tiny, base, large, xlarge, xxlarge, "
+            "bert-base, bert-large.",
+        ),
+    ],
+    length: Annotated[int, Option(help="Tokens in a text, for the costs.")] = 128,
+    layers: Annotated[int | None, Option(help="Alter a preset's number of passes.")] = None,
+    share: Annotated[str | None, Option(help="What it shares: all, attention, ffn, none.")] = None,
+    groups: Annotated[int | None, Option(help="Its groups of passes that share.")] = None,
+    inner: Annotated[int | None, Option(help="Its blocks in one pass.")] = None,
+    embedding_size: Annotated[int | None, Option(help="Its embedding width.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a model's shape, its parameters, and what it costs to run and to train."""
+    shape = {"layers": layers, "share": share, "groups": groups, "inner": inner}
+    render.result(
+        alberti.info(model, length=length, embedding_size=embedding_size, **shape), as_json
+    )

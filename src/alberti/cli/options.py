@@ -1,0 +1,91 @@
+"""Options that several commands share, and a way to add a whole group of them."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import Annotated, Any, get_origin, get_type_hints
+
+import typer
+
+from alberti.data import FORMATS
+from alberti.options import flag
+from alberti.training.settings import Settings
+
+Command = Callable[..., None]
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder or a hub id.")]
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A labelled file, or - for stdin.")]
+Texts = Annotated[
+    str, typer.Option("--data", help="Texts like those it will get; no labels needed.")
+]
+Valid = Annotated[str | None, typer.Option(help="Validation data. Held out of DATA by default.")]
+Folder = Annotated[str, typer.Option("--output", "-o", help="The new model folder.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
+
+
+def _option(name: str, kind: Any, group: str, text: str, spelling: str = "") -> inspect.Parameter:
+    option = typer.Option(spelling or flag(name), help=text, rich_help_panel=group)
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def _reading(name: str, kind: Any, text: str, spelling: str = "") -> inspect.Parameter:
+    return _option(name, kind, "Reading (found from the file by default)", text, spelling)
+
+
+READING = [
+    _reading("text_column", list[str], "A name, or a number from 1. Twice for a pair."),
+    _reading("label_column", str, "A name, or a number from 1."),
+    _reading("format", str, f"One of {', '.join(FORMATS)}."),
+    _reading("encoding", str, "Such as utf-8, cp1252, gb18030 or big5."),
+    _reading("delimiter", str, "The character between cells."),
+    _reading("header", bool, "Whether the first row names the columns.", "--header/--no-header"),
+    _reading("sheet", str, "The sheet of an xlsx file."),
+    _reading("exact_labels", bool, "Keep labels such as Yes and yes apart."),
+]
+GROUPING = [_reading("group_column", str, "Rows that share a value stay on one side of the split.")]
+ENGINE = [
+    _option("threads", int, "Engine", "CPU threads; the container's quota by default."),
+    _option("task", str, "Engine", "The task; the model's own by default."),
+]
+LOADING = [
+    *ENGINE,
+    _option("device", str, "Engine", "cpu (the default), cuda or auto."),
+    _option("truncate", bool, "Engine", "Cut long texts instead of reading them in windows."),
+]
+
+
+def settings(*names: str) -> list[inspect.Parameter]:
+    """The settings of `fit`, or some of them. Each is None unless given, so a file can set it."""
+    hints, options = get_type_hints(Settings), []
+    for entry in fields(Settings):
+        kind = list[str] if get_origin(hints[entry.name]) is tuple else hints[entry.name]
+        shown = f" Default: {entry.default}." if entry.default not in (None, False, ()) else ""
+        if not names or entry.name in names:
+            options.append(
+                _option(entry.name, kind, entry.metadata["group"], entry.metadata["help"] + shown)
+            )
+    return options
+
+
+def with_options(*groups: Iterable[inspect.Parameter]) -> Callable[[Command], Command]:
+    """Show typer these options in place of the command's `**options`."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        parameters = [*own, *(option for group in groups for option in group)]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, [])}

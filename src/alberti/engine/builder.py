@@ -1,0 +1,108 @@
+"""Writing an ONNX graph node by node, and starting ONNX Runtime on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from onnx import TensorProto, helper, numpy_helper
+
+from alberti.errors import UsageError
+
+OPSET, IR_VERSION = 20, 9
+FUSED = {"FastGelu", "MatMulIntegerToFloat", "FusedMatMul"}
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+INLINE_BYTES = 4096
+
+Value = str | np.ndarray  # a node's output, or a constant
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.inputs: list[Any] = []
+        self.nodes: list[Any] = []
+        self.outputs: list[str] = []
+        self.constants: dict[str, np.ndarray] = {}
+
+    def input(self, name: str, dtype: type, *shape: str | int) -> str:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
+
+    def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
+        name = f"{kind}_{len(self.nodes)}"
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        domain = "com.microsoft" if kind in FUSED else None
+        self.nodes.append(helper.make_node(kind, names, [name], name, domain=domain, **attributes))
+        return name
+
+    def output(self, name: str, value: str) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.outputs.append(name)
+
+    def start(self, *, threads: int = 1, spin: bool = True, device: str = "cpu") -> "Session":
+        """`spin` keeps threads awake between runs: quick, unless other sessions need the cores."""
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.add_session_config_entry("session.force_spinning_stop", "0" if spin else "1")
+        # Weights go in beside the protobuf, which would copy them twice and is limited to 2 GB.
+        large = {k: v for k, v in self.constants.items() if v.nbytes > INLINE_BYTES}
+        values = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
+        options.add_external_initializers(list(large), values)
+        tensors = [
+            _placeholder(name, array) if name in large else numpy_helper.from_array(array, name)
+            for name, array in self.constants.items()
+        ]
+        outputs = [helper.make_tensor_value_info(k, TensorProto.FLOAT, None) for k in self.outputs]
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "alberti", self.inputs, outputs, tensors),
+            opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)],
+            ir_version=IR_VERSION,
+        )
+        session = ort.InferenceSession(model.SerializeToString(), options, [PROVIDERS[device]])
+        if PROVIDERS[device] not in session.get_providers():
+            raise UsageError(f"ONNX Runtime could not start on {device}. Use --device cpu.")
+        return Session(session, [entry.name for entry in self.inputs], self.outputs)
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants[name] = np.asarray(array, order="C")
+        return name
+
+
+class Session:
+    """A running graph. Any number of threads may call it at once."""
+
+    def __init__(
+        self, session: ort.InferenceSession, inputs: Sequence[str], outputs: list[str]
+    ) -> None:
+        self._session, self._inputs, self.outputs = session, inputs, outputs
+
+    def __call__(self, **values: np.ndarray) -> list[np.ndarray]:
+        """Run it on those of `values` that it takes."""
+        return self._session.run(self.outputs, {name: values[name] for name in self._inputs})
+
+
+def choose_device(name: str) -> str:
+    present = [device for device, p in PROVIDERS.items() if p in ort.get_available_providers()]
+    if name == "auto":
+        return present[-1]
+    if name not in PROVIDERS:
+        raise UsageError(f"--device must be auto, cpu or cuda for prediction, not {name!r}.")
+    if name not in present:
+        raise UsageError(
+            f"This ONNX Runtime has no {name} provider. Install onnxruntime-gpu in place of "
+            "onnxruntime, or use --device cpu."
+        )
+    return name
+
+
+def _placeholder(name: str, array: np.ndarray) -> TensorProto:
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor = TensorProto(name=name, data_type=kind, dims=array.shape)
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="memory")
+    return tensor

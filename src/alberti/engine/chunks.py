@@ -1,0 +1,53 @@
+"""Cutting a stream of examples into chunks, within which the engine may sort by length."""
+
+import queue
+import threading
+from collections.abc import Iterator
+
+from alberti.data import Example
+
+MAX_ROWS = 1024
+MAX_CHARACTERS = 200_000
+
+_PAUSE = object()
+
+
+def chunks(examples: Iterator[Example], *, live: bool = False) -> Iterator[list[Example]]:
+    """If `live`, a chunk also ends where the source pauses, as a person or a program may."""
+    chunk: list[Example] = []
+    characters = 0
+    for example in _with_pauses(examples) if live else examples:
+        if isinstance(example, Example):
+            chunk.append(example)
+            characters += len(example.text) + len(example.pair or "")
+        if chunk and (example is _PAUSE or len(chunk) >= MAX_ROWS or characters >= MAX_CHARACTERS):
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def _with_pauses(examples: Iterator[Example]) -> Iterator[object]:
+    waiting: queue.Queue[Example | Exception | None] = queue.Queue(MAX_ROWS)
+
+    def read() -> None:
+        try:
+            for example in examples:
+                waiting.put(example)
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        try:
+            entry = waiting.get(timeout=0.005)
+        except queue.Empty:
+            yield _PAUSE
+            entry = waiting.get()
+        if entry is None:
+            return
+        if isinstance(entry, Exception):
+            yield _PAUSE  # the rows before the bad one still get their answers
+            raise entry
+        yield entry
