@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from alberti import ModelError
+from alberti.checkpoint import locate
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("ALBERTI_SHARED", ROOT.parent / "shared"))
 
@@ -21,3 +24,11 @@ def shared(relative):
     if not path.exists():
         unavailable(f"{path} is absent; set ALBERTI_SHARED to the folder of public test data")
     return path
+
+
+def hub(name):
+    """The folder of a public model, downloaded if need be."""
+    try:
+        return locate(name)
+    except ModelError as error:
+        unavailable(str(error))

@@ -32,6 +32,7 @@ TABLE = {
     "head.output": ("{output}", "{output}"),
     "head.transform": ("predictions.dense", "cls.predictions.transform.dense"),
     "head.norm": ("predictions.LayerNorm", "cls.predictions.transform.LayerNorm"),
+    # The hub's ALBERTs also hold `predictions.decoder.bias`, but it is all zeros: this was trained.
     "head": ("predictions", "cls.predictions"),
 }
 

@@ -26,6 +26,7 @@ from alberti.cli.options import (
     settings,
     with_options,
 )
+from alberti.data import Example
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -158,7 +159,7 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str]) -> Any:
         raise alberti.UsageError('Give a FILE, or a text with -t "...", or - to type texts.')
     if not texts:
         return file or "-"
-    return {"text": texts, "pair": pairs} if pairs else texts
+    return [*map(Example, texts, pairs)] if pairs else texts
 
 
 @app.command()

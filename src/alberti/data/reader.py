@@ -125,7 +125,8 @@ def open_inputs(
     """Stream the rows of a source in flat memory. It needs no labels, and no row is skipped."""
     with open_table(source, options, expected) as table:
         inputs = Inputs(table, options, expected)
-        log.info(inputs.summary)
+        if table.format != "python" or not table.roles:  # else there was nothing to guess
+            log.info(inputs.summary)
         yield inputs
 
 

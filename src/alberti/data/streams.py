@@ -38,7 +38,7 @@ def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[
     location = Path(path)
     name = "stdin" if stdin else location.name
     with ExitStack() as stack:
-        file = sys.stdin.buffer if stdin else stack.enter_context(_open(location))
+        file = _stdin() if stdin else stack.enter_context(_open(location))
         chunks = _chunks(file, name)
         head, whole = _gather(chunks, file if live else None)
         packed = head.startswith(_GZIP)
@@ -53,6 +53,11 @@ def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[
             whole=whole,
             file=location if not stdin and not packed and location.is_file() else None,
         )
+
+
+def _stdin() -> BinaryIO:
+    # Unbuffered: Python aborts at exit if a waiting thread holds the lock of stdin's buffer.
+    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
 def _open(path: Path) -> BinaryIO:

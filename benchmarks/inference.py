@@ -1,0 +1,107 @@
+"""Prediction speed and accuracy on SST-2 dev, against transformers and its ONNX export.
+
+Run it on a quiet machine; it takes about five minutes. Peers are tuned on training sentences.
+Runtimes take turns, and each keeps its best round.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import peers
+from common import CACHE, DATA, SHARED, THREADS, save, sst2
+
+import alberti
+
+MODEL, INT8 = SHARED / "models/sst2", CACHE / "teacher-int8"
+ROUNDS, SINGLES, STARTS = 2, 128, 3
+Runtime = Callable[[Sequence[str]], np.ndarray]
+
+COLD_START = """
+import time
+{code}
+print(time.time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+TRANSFORMERS = f"""
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+model = AutoModelForSequenceClassification.from_pretrained({str(MODEL)!r})
+with torch.inference_mode():
+    model(**AutoTokenizer.from_pretrained({str(MODEL)!r})("a fine film", return_tensors="pt"))
+"""
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    time.sleep(0.3)  # the last runtime's threads stop spinning
+    clock = time.perf_counter()
+    result = function()
+    return time.perf_counter() - clock, result
+
+
+def tuned_peer(forwards: list[peers.Forward], texts: list[str]) -> peers.Peer:
+    candidates = [peers.Peer(MODEL, f, size) for f in forwards for size in (4, 8, 16, 32)]
+    for candidate in candidates[::4]:
+        candidate(texts[:16])
+    return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])
+
+
+def cold_start(code: str) -> dict[str, float]:
+    runs = []
+    for _ in range(STARTS):
+        began = time.time()
+        command = [sys.executable, "-c", COLD_START.format(code=code)]
+        answered, kilobytes = subprocess.check_output(command, stderr=subprocess.DEVNULL).split()
+        runs.append((float(answered) - began, int(kilobytes) * 1024 / 1e6))
+    return dict(zip(("seconds", "peak_megabytes"), np.median(runs, 0).tolist(), strict=True))
+
+
+def main() -> None:
+    report = alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8, overwrite=True, threads=THREADS)
+    texts, labels = zip(*sst2("dev.tsv"), strict=True)
+    # Neighbours in length, so that batches are as even as those of the whole sorted dev set.
+    practice = sorted((text for text, _ in sst2("train.tsv")[: len(texts)]), key=len)[388:484]
+    exports = [peers.export(MODEL, attention) for attention in ("eager", "sdpa")]
+    tuned = {
+        "transformers": tuned_peer([peers.transformers_forward(MODEL)], practice),
+        "onnx export": tuned_peer([peers.onnx_forward(path) for path in exports], practice),
+        "onnx export, stock int8": tuned_peer(
+            [peers.onnx_forward(peers.stock_int8(exports[0]))], practice
+        ),
+    }
+    runtimes: dict[str, Runtime] = {
+        **tuned,
+        "alberti fp32": alberti.load(MODEL, threads=THREADS).logits,
+        "alberti int8": alberti.load(INT8, threads=THREADS).logits,
+    }
+    rows: dict[str, dict[str, float]] = {name: {"bulk": 0, "single": 0} for name in runtimes}
+    answers = {}
+    for _ in range(ROUNDS):
+        for name, run in runtimes.items():
+            seconds, logits = timed(lambda run=run: run(texts))
+            alone, _ = timed(lambda run=run: [run([text]) for text in texts[:SINGLES]])
+            rows[name]["bulk"] = max(rows[name]["bulk"], len(texts) / seconds)
+            rows[name]["single"] = max(rows[name]["single"], SINGLES / alone)
+            answers[name] = logits.argmax(1)
+    for name, row in rows.items():
+        for mode in ("bulk", "single"):
+            best = max(rows[peer][mode] for peer in ("transformers", "onnx export"))
+            row[f"{mode}_ratio"] = row[mode] / best
+        row["accuracy"] = float((answers[name] == np.array(labels, int)).mean())
+        row["agreement"] = float((answers[name] == answers["transformers"]).mean())
+        if name in tuned:
+            row["batch_size"] = tuned[name].batch_size
+    ours = "import alberti; alberti.load({!r}).predict(['a fine film'])"
+    starts = {
+        "transformers": cold_start(TRANSFORMERS),
+        "alberti fp32": cold_start(ours.format(str(MODEL))),
+        "alberti int8": cold_start(ours.format(str(INT8))),
+    }
+    size = report.int8_megabytes
+    save("inference", {"texts_per_second": rows, "first_answer": starts, "int8_megabytes": size})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The command line as the target of a child process."""
+
+import os
+import resource
+import signal
+
+from alberti.cli.commands import app
+
+
+def run(arguments, log, file_limit=None, die_in_save=None):
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    if file_limit:  # writes past this size fail, as on a full disk
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    if die_in_save:
+        _die_in_save(die_in_save)
+    app([*map(str, arguments)])
+
+
+def _die_in_save(number):
+    import safetensors.torch
+
+    save, calls = safetensors.torch.save_file, []
+
+    def half_save(tensors, path, metadata):
+        save(tensors, path, metadata)
+        calls.append(path)
+        if len(calls) == number:
+            os.truncate(path, path.stat().st_size // 2)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    safetensors.torch.save_file = half_save

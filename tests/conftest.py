@@ -1,0 +1,59 @@
+import json
+import logging
+from typing import NamedTuple
+
+import pytest
+import tiny
+import torch
+from typer.testing import CliRunner
+
+import alberti
+from alberti.cli.commands import app
+
+torch.set_num_threads(1)  # tiny models are slower on more
+
+
+class Outcome(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.stderr
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+    @property
+    def json(self):
+        [value] = self.rows
+        return value
+
+
+@pytest.fixture
+def cli(monkeypatch):
+    """Run the command line in this process, with its messages on stderr as users get them."""
+    monkeypatch.setenv("ALBERTI_DEBUG", "1")
+
+    def run(*arguments, stdin=None):
+        with monkeypatch.context() as patch:
+            patch.setattr(logging.getLogger("alberti"), "propagate", False)
+            result = CliRunner().invoke(app, [*map(str, arguments)], stdin, catch_exceptions=False)
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("models") / "base")
+
+
+@pytest.fixture(scope="session")
+def reviews(tmp_path_factory):
+    return tiny.write_csv(tmp_path_factory.mktemp("data") / "reviews.csv", tiny.reviews(400))
+
+
+@pytest.fixture(scope="session")
+def classifier(tmp_path_factory, base, reviews):
+    folder = tmp_path_factory.mktemp("models") / "classifier"
+    return alberti.fit(reviews, folder, base=base, **tiny.QUICK).output

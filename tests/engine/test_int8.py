@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+from support import shared
+
+import alberti
+from alberti import checkpoint
+from alberti.config import plan_passes
+from alberti.data import Example
+from alberti.engine import int8
+from alberti.engine.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
+from alberti.engine.verification import Verifier, draw_samples
+from alberti.tasks import task_of
+
+TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]
+
+
+def prepared(model):
+    task = task_of(model, "model")
+    calibration, check = draw_samples(map(Example, TEXTS), "texts", model, task)
+    statistics = int8.calibrate(model, model.head, calibration.items, threads=1)
+    return Verifier(model, task, check, 1), int8.quantize_weights(model, statistics)
+
+
+def test_rounding_for_the_inputs_beats_nearest_and_cannot_saturate():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(2000, 24)) @ generator.normal(size=(24, 130))
+    matrix = generator.normal(size=(40, 130)).astype(np.float32)
+
+    def error(levels, scales):
+        return np.abs(x @ (levels * scales[:, None] - matrix).T).mean()
+
+    levels, scales = round_for_inputs(matrix, x.T @ x)
+    assert error(levels, scales) < 0.8 * error(*round_nearest(matrix))
+    assert np.abs(levels[:, ::2].astype(int) + levels[:, 1::2]).max() <= PAIR_LIMIT
+
+
+def test_calibration_finds_a_loud_neuron_wherever_it_is(tmp_path):
+    model = checkpoint.read(tiny.save(tmp_path / "m", ["a", "b"], activation="relu"))
+    weights = {name: array.copy() for name, array in model.weights.items()}
+    # With relu this is the same function, with one activation 500 times the rest.
+    for name in ("ffn.0.up.weight", "ffn.0.up.bias"):
+        weights[name][37] *= 500
+    weights["ffn.0.down.weight"][:, 37] /= 500
+    errors = []
+    for candidate in (model, replace(model, weights=weights)):
+        verifier, quantized = prepared(candidate)
+        errors.append(verifier.trial(quantized, int8.Scheme()).logit_error)
+    assert weights["ffn.0.up.bias"][37] in quantized["ffn.0.exact_up.bias"]
+    assert errors[1] < 1.5 * errors[0]
+
+
+@pytest.mark.parametrize("share", ["all", "attention", "none"])
+def test_every_scheme_is_close_and_float_products_are_closer(tmp_path, share):
+    folder = tiny.save(tmp_path / "m", ["a", "b"], passes=plan_passes(3, share=share))
+    verifier, quantized = prepared(checkpoint.read(folder))
+    kept = [(), *((name,) for name in int8.PRODUCTS), int8.PRODUCTS]
+    errors = [verifier.trial(quantized, int8.Scheme(True, names)).logit_error for names in kept]
+    assert max(errors) < 0.005
+    assert errors[-1] < errors[0]
+
+
+def test_the_check_never_uses_a_calibration_row(classifier):
+    model = checkpoint.read(classifier)
+    samples = draw_samples(map(Example, TEXTS * 3), "texts", model, task_of(model, "model"))
+    calibration, check = ({example.text for example in sample.examples} for sample in samples)
+    assert calibration
+    assert check
+    assert not calibration & check
+
+
+def test_disagreement_exits_1_and_writes_nothing(cli, classifier, tmp_path):
+    # Two labels that differ by far less than int8 can resolve.
+    model = checkpoint.read(tiny.save(tmp_path / "random", ["a", "b"]))
+    weights = dict(model.weights)
+    weights["embeddings.position.weight"] = weights["embeddings.position.weight"] * 3000
+    checkpoint.write(replace(model, weights=weights), tmp_path / "blurred")
+    texts = [" ".join(text.split()[:3]) for text in TEXTS]
+    margin = np.median(np.diff(alberti.load(tmp_path / "blurred").logits(texts)))
+    weights["head.output.bias"] = weights["head.output.bias"] + np.float32([margin, 0])
+    checkpoint.write(replace(model, weights=weights), tmp_path / "ties")
+    data = tiny.write_csv(tmp_path / "texts.csv", zip(texts), ["text"])
+    outcome = cli("quantize", tmp_path / "ties", "--data", data, "-o", tmp_path / "int8")
+    assert outcome.code == 1
+    assert "in float" in outcome.stderr
+    assert "Nothing was written" in outcome.stderr
+    assert not (tmp_path / "int8").exists()
+
+
+def test_the_real_model_keeps_its_answers_whatever_the_batch(tmp_path):
+    teacher = shared("models/sst2")
+    train, dev = (
+        [line.split("\t")[0] for line in shared(f"data/sst2/{name}").read_text().splitlines()[1:]]
+        for name in ("train.tsv", "dev.tsv")
+    )
+    report = alberti.quantize(teacher, train[:240], tmp_path / "int8")
+    assert report.int8_megabytes <= 14
+    assert checkpoint.read(report.output).weights["embeddings.word.weight"].dtype == np.int8
+    exact, small = alberti.load(teacher).logits(dev[:150]), alberti.load(report.output)
+    logits = small.logits(dev[:150])
+    assert np.abs(logits - exact).mean() < 0.1
+    assert (logits.argmax(1) == exact.argmax(1)).mean() >= 0.98
+    alone = np.concatenate([small.logits([text]) for text in dev[:30]])
+    np.testing.assert_allclose(alone, logits[:30], atol=1e-5, rtol=0)

@@ -1,0 +1,40 @@
+import multiprocessing
+
+import pytest
+import tiny
+import torch
+
+from alberti.data import ReadOptions
+from alberti.training.cluster import Cluster
+from alberti.training.finetuning import FineTuning
+from alberti.training.preparation import prepare
+from alberti.training.settings import Settings
+from alberti.training.stepper import Stepper
+
+
+@pytest.fixture
+def stepper(base):
+    """Make the loop's stepper for a toy task."""
+
+    def make(precision="fp32", max_batch_tokens=2048, **given):
+        settings, cpu = Settings(**{"base": str(base), **given}), torch.device("cpu")
+        rows = tiny.reviews(60, positive=0.7)
+        objective = FineTuning(prepare(rows, None, settings, ReadOptions()), settings, cpu)
+        return Stepper(
+            objective,
+            Cluster(cpu),
+            settings,
+            precision=precision,
+            max_batch_tokens=max_batch_tokens,
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """Real processes that start at once, forked from one that has done the slow imports."""
+    context = multiprocessing.get_context("forkserver")
+    slow = ["torch._dynamo", "torch.utils.tensorboard", "matplotlib.figure"]
+    context.set_forkserver_preload(["alberti.training.fit", "alberti.cli.commands", *slow])
+    return context

@@ -1,0 +1,59 @@
+"""Two ranks on loopback, against one process."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import child
+import numpy as np
+import pytest
+import tiny
+
+from alberti import checkpoint
+
+
+@pytest.fixture(scope="module")
+def command(base, tmp_path_factory):
+    # 49 rows in batches of 16: each epoch ends with one row, which leaves a rank with none.
+    folder = tmp_path_factory.mktemp("ranks")
+    train = tiny.write_csv(folder / "train.csv", tiny.reviews(49))
+    valid = tiny.write_csv(folder / "valid.csv", tiny.reviews(21, seed=1))
+    options = "--lr 1e-3 --max-steps 24 --threads 1 --precision fp32 --patience 0 --class-weights"
+    return ["fit", train, "--valid", valid, "--base", base, *options.split(), "-o"]
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    return subprocess.run(
+        [sys.executable, *launch.split(), "-m", "alberti", *map(str, arguments)],
+        env=os.environ | loopback,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_two_ranks_give_the_weights_of_one(cli, processes, command, tmp_path, resumed):
+    assert cli(*command, tmp_path / "one").code == 0
+    if resumed:
+        arguments = ([*command, tmp_path / "two", "--save-every", "0s"], tmp_path / "log", None, 11)
+        process = processes.Process(target=child.run, args=arguments)
+        process.start()
+        process.join(120)
+        assert process.exitcode == -signal.SIGKILL
+    run = torchrun(*command, tmp_path / "two", *["--resume"] * resumed)
+    assert run.returncode == 0, run.stderr
+    assert len(run.stdout.splitlines()) == run.stderr.count("on 2 x cpu") == 1
+    assert ("Resuming at step 9" in run.stderr) == resumed
+    one, two = (checkpoint.read(tmp_path / name).weights for name in ("one", "two"))
+    for name, array in one.items():
+        np.testing.assert_allclose(two[name], array, atol=2e-5, err_msg=name)
