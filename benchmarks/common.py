@@ -4,10 +4,11 @@ import json
 import os
 import platform
 import time
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 HERE = Path(__file__).resolve().parent
 SHARED = Path(os.environ.get("ALBERTI_SHARED", HERE.parents[1] / "shared"))
@@ -35,14 +36,6 @@ def tuned(name: str, data: Any, **settings: Any) -> dict[str, Any]:
     return record
 
 
-def recalled(name: str, compute: Callable[[], Any]) -> Any:
-    """A result that is computed once, so that a benchmark can go on where it stopped."""
-    note = CACHE / f"{name}.json"
-    if not note.exists():
-        note.write_text(json.dumps(compute(), default=str))
-    return json.loads(note.read_text())
-
-
 def sst2(name: str) -> list[tuple[str, str]]:
     lines = (DATA / "sst2" / name).read_text(encoding="utf-8").splitlines()[1:]
     return [(text, label) for text, label in (line.split("\t") for line in lines)]
@@ -56,11 +49,18 @@ def machine() -> dict[str, str]:
     return {"cpu": names[0] if names else platform.processor(), **libraries}
 
 
+def saved(name: str) -> dict[str, Any]:
+    path = HERE / "results" / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def save(name: str, results: dict[str, Any]) -> None:
     """Print results and merge them into `results/NAME.json`, so that a run can be done in parts."""
     path = HERE / "results" / f"{name}.json"
     path.parent.mkdir(exist_ok=True)
     results = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
-    before = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps({**before, "machine": machine(), **results}, indent=2) + "\n")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / "results.lock"):  # parts may run side by side
+        merged = {**saved(name), "machine": machine(), **results}
+        path.write_text(json.dumps(dict(sorted(merged.items())), indent=2) + "\n")
     print(json.dumps(results, indent=2))

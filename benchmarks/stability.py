@@ -2,7 +2,7 @@
 
     python benchmarks/stability.py [VARIANT ...]
 
-All 19 runs take about 40 minutes on two cores. They are cached, so it can be done in parts.
+All 19 runs take about an hour on two cores. Those already in `results/` are not repeated.
 """
 
 import random
@@ -10,7 +10,7 @@ import statistics
 import sys
 from typing import Any
 
-from common import CACHE, DATA, recalled, save, sst2, tuned
+from common import CACHE, DATA, save, saved, sst2, tuned
 
 import alberti
 
@@ -27,19 +27,22 @@ def one_run(variant: str, seed: int) -> dict[str, Any]:
     name = f"stability-{variant}-{seed}"
     rows = random.Random(0).sample(sst2("train.tsv"), ROWS)
     record = tuned(name, rows, seed=seed, **VARIANTS[variant][1])
-    scores = recalled(f"{name}-dev", lambda: alberti.evaluate(CACHE / name, DATA / "sst2/dev.tsv"))
-    return {"accuracy": scores["accuracy"], "retries": record["training"]["retries"]}
+    scores = alberti.evaluate(CACHE / name, DATA / "sst2/dev.tsv")
+    return {"accuracy": scores["accuracy"], "collapses": record["training"]["retries"]}
 
 
 def main() -> None:
     for variant in sys.argv[1:] or VARIANTS:
-        runs = [one_run(variant, seed) for seed in range(VARIANTS[variant][0])]
+        names = [f"{variant}, seed {seed}" for seed in range(VARIANTS[variant][0])]
+        for seed, name in enumerate(names):
+            if name not in saved("stability"):
+                save("stability", {name: one_run(variant, seed)})
+        runs = [saved("stability")[name] for name in names]
         accuracies = [run["accuracy"] for run in runs]
         summary = {
             "mean": statistics.mean(accuracies),
             "standard_deviation": statistics.stdev(accuracies),
-            "collapses": sum(run["retries"] for run in runs),
-            "accuracies": accuracies,
+            "collapses": sum(run["collapses"] for run in runs),
         }
         save("stability", {variant: summary})
 

@@ -1,0 +1,21 @@
+"""The training step that `fit` runs, without the loop around it, so that it can be measured."""
+
+from typing import Any
+
+import torch
+from common import BASE
+
+from alberti.data import ReadOptions
+from alberti.training.cluster import Cluster
+from alberti.training.finetuning import FineTuning
+from alberti.training.hardware import MAX_TOKENS
+from alberti.training.preparation import prepare
+from alberti.training.settings import Settings
+from alberti.training.stepper import Stepper
+
+
+def stepper(rows: list[tuple[str, str]], **given: Any) -> Stepper:
+    settings, cpu = Settings(**{"base": BASE, **given}), torch.device("cpu")
+    objective = FineTuning(prepare(rows, rows, settings, ReadOptions()), settings, cpu)
+    tokens = settings.max_batch_tokens or MAX_TOKENS["cpu"]
+    return Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=tokens)
