@@ -1,8 +1,8 @@
 """Users' files, lists and data frames in; typed examples and result tables out."""
 
-from alberti.data.example import Example
+from alberti.data.example import Example, Span
 from alberti.data.options import FORMATS, Columns, Expected, ReadOptions, Source
-from alberti.data.reader import Dataset, Inputs, open_inputs, read_labelled
+from alberti.data.reader import Dataset, Inputs, open_inputs, read_labelled, read_record
 from alberti.data.values import parse_number, split_labels
 from alberti.data.writer import write_table
 
@@ -15,9 +15,11 @@ __all__ = [
     "Inputs",
     "ReadOptions",
     "Source",
+    "Span",
     "open_inputs",
     "parse_number",
     "read_labelled",
+    "read_record",
     "split_labels",
     "write_table",
 ]

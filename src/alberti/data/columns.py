@@ -1,7 +1,7 @@
 """Which columns hold the text and the label. Where two are likely, the user is asked."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,7 +65,7 @@ def find_layout(
     table: Table, sample: Sequence[Row], options: ReadOptions, expected: Expected, *, labelled: bool
 ) -> Layout:
     """Options come first, then the format, the model's columns, names, and last the values."""
-    finder = _Finder(table, sample, expected)
+    finder = Finder(table, sample, expected)
     texts = tuple(finder.lookup(column, "--text-column") for column in options.text_columns)
     label, group = finder.with_role("label"), finder.with_role("group")
     if options.label_column is not None:
@@ -93,7 +93,7 @@ def find_layout(
     return Layout(texts, label, group)
 
 
-class _Finder:
+class Finder:
     def __init__(self, table: Table, sample: Sequence[Row], expected: Expected) -> None:
         self.table, self.expected = table, expected
         self.columns = [Column(at, name, sample) for at, name in enumerate(table.header)]
@@ -121,6 +121,11 @@ class _Finder:
                 f"Give {option} a name, or a number from 1."
             )
         return found[0]
+
+    def named(self, keys: Iterable[str]) -> Column | None:
+        """The column with the earliest of these names."""
+        columns = {names.key(column.name): column for column in reversed(self.columns)}
+        return next((columns[key] for key in keys if key in columns), None)
 
     def with_role(self, role: str) -> Column | None:
         roles = self.table.roles

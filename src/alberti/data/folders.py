@@ -1,11 +1,16 @@
-"""A folder as a table: a file for each text, in a folder for each label."""
+"""A folder as a table: a file for each text, in a folder for each label; or RACE's files."""
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from alberti.data.decoding import TextStream
+from alberti.data.jsons import parse_json
 from alberti.data.limits import MAX_TEXT
+from alberti.data.nested import is_race
+from alberti.data.objects import record_table
 from alberti.data.streams import open_bytes
 from alberti.data.table import Row, Table
 from alberti.errors import DataError
@@ -21,6 +26,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
     files = sorted(
         path.relative_to(folder) for path in folder.rglob("*") if _is_document(path, folder)
     )
+    if passages := _race_files(folder, files):
+        return _race_table(name, folder, passages, encoding)
     # Beside folders of labels, a loose file is a README or a licence.
     documents = [path for path in files if len(path.parts) > 1] or files
     if table := next((path for path in files if path.suffix.lower() in _TABLES), None):
@@ -41,6 +48,31 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
         sample_size=1,
         roles=("", "text", "label"),
     )
+
+
+def _race_files(folder: Path, files: list[Path]) -> list[Path]:
+    passages = [path for path in files if not path.name.upper().startswith(("README", "LICEN"))]
+    try:
+        if not passages or not is_race(_json_file(folder / passages[0], None)):
+            return []
+    except DataError:
+        return []
+    if {"train"} < (parts := {path.parts[0] for path in passages}) and parts & {"dev", "test"}:
+        raise DataError(f"{folder} holds several splits. Give one, such as {folder / 'train'}.")
+    return passages
+
+
+def _race_table(name: str, folder: Path, passages: list[Path], encoding: str | None) -> Table:
+    records = ({**_json_file(folder / p, encoding), "id": p.as_posix()} for p in passages)
+    return replace(record_table(name, enumerate(records, 1), 1), format="folder")
+
+
+def _json_file(path: Path, encoding: str | None) -> dict[str, Any]:
+    with open_bytes(path) as stream:
+        value = parse_json(TextStream(stream, encoding).read(MAX_TEXT), str(path))
+    if not isinstance(value, dict):
+        raise DataError(f"{path} is not a JSON object, unlike the files beside it. Move it away.")
+    return value
 
 
 def _is_document(path: Path, folder: Path) -> bool:

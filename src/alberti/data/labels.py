@@ -76,7 +76,7 @@ def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
 def unify(labels: Sequence[str], task: str, known: Sequence[str], name: str) -> dict[str, str]:
     """Map each label to the model's spelling of it, or else to its commonest, and say so."""
     counts = Counter(labels)
-    if task == "regress" and not known:
+    if task in ("regress", "mask"):
         return {label: label.strip() for label in counts}
     if task != "multilabel":
         return _spellings(counts, known, name)

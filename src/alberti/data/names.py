@@ -40,6 +40,7 @@ _PAIRS = [
     ("前提", "假设"),
 ]
 _TELLING = TEXT | LABEL | {name for pair in _PAIRS for name in pair if len(name) > 3}
+_TELLING |= _words("context options choices entities spans tokens")
 _MINOR = IDENTIFIER | _OTHER
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")

@@ -7,7 +7,7 @@ from typing import Any
 # a pandas or polars frame; an Arrow table; a Hugging Face data set.
 Source = Any
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "fasttext", "lines")
+FORMATS = ("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "fasttext", "conll", "lines")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,7 @@ class Columns:
 class Expected:
     """What a trained model wants of a table."""
 
+    task: str | None = None  # the task whose kind of rows and labels it takes
     columns: Columns | None = None  # preferred, if the table has them
     texts: int | None = None  # 1, or 2 for a model of pairs
     labels: tuple[str, ...] = ()  # other spellings of these are mapped to them

@@ -3,22 +3,26 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from alberti.data.columns import Column, Layout, find_layout
+from alberti.data.columns import Column, Finder, Layout, find_layout
 from alberti.data.example import Example
 from alberti.data.labels import guess_task, unify
-from alberti.data.limits import MAX_TEXT
+from alberti.data.objects import record_table
 from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
+from alberti.data.schema import Schema
 from alberti.data.sources import open_table
-from alberti.data.table import SAMPLE, Row, Table, peek
+from alberti.data.structured import find_schema
+from alberti.data.table import SAMPLE, Row, Table, peek, row_text
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
+
+Skipped = dict[str, list[int]]  # the reason, and the rows
 
 _SHOWN_ROWS = 10
 _TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計")
@@ -31,50 +35,53 @@ class Dataset:
     columns: Columns
     format: str
     encoding: str | None
-    task: str  # a guess: "classify", "regress" or "multilabel"
-    skipped: dict[str, list[int]]  # the reason, and the rows
+    task: str  # the expected one, or else a guess
+    skipped: Skipped
     summary: str
 
 
 def read_labelled(
     source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
 ) -> Dataset:
-    """Read every example that has a text and a label, and report the rows that do not."""
-    with open_table(source, options, expected, labelled=True) as table:
+    """Read every example that has a text and a label, and report the rows that do not.
+
+    For the task `mask`, a text without a `[MASK]` is its own label.
+    """
+    labelled = expected.task != "mask"
+    with open_table(source, options, expected, labelled=labelled) as table:
         rows = [row for row in table.rows if any(cell_text(cell).strip() for cell in row.cells)]
     if not rows:
         raise DataError(f"{table.name} has no rows of data. Check that it is the right file.")
-    layout = find_layout(table, _spread(rows), options, expected, labelled=True)
-    assert layout.label is not None
+    sample, skipped = _spread(rows), defaultdict[str, list[int]](list)
+    labelled = labelled or any("[MASK]" in cell_text(cell) for cell in sample[0].cells)
+    if schema := find_schema(table, sample, options, expected, labelled=labelled):
+        finder, column = Finder(table, sample, expected), options.group_column
+        group = None if column is None else finder.lookup(column, "--group-column")
+        layout, task = Layout(schema.texts, schema.label, group), schema.task
+        examples = list(_structured(rows, schema, group, skipped))
+    else:
+        layout = find_layout(table, sample, options, expected, labelled=labelled)
+        examples = list(_plain(rows, layout, table.name, skipped))
+        labels = [example.label or "" for example in examples]
+        task = expected.task or guess_task(labels, layout.label.name if layout.label else "")
+        if not options.exact_labels:
+            spelling = unify(labels, task, expected.labels, table.name)
+            examples = [replace(e, label=spelling[e.label or ""]) for e in examples]
 
-    kept, labels, skipped = [], [], defaultdict(list)
-    if _ends_in_total(rows, layout.label):
-        skipped["a total"].append(rows.pop().number)
-    for row in rows:
-        label = cell_text(row.cells[layout.label.position])
-        texts = [_text(row, column, table.name).strip() for column in layout.texts]
-        if reason := _fault(texts, label, layout):
-            skipped[reason].append(row.number)
-        else:
-            kept.append((row, texts))
-            labels.append(label)
     for reason, numbers in skipped.items():
         log.warning(f"{table.name}: skipped {_rows(len(numbers))} with {reason}: {_some(numbers)}.")
-    if not kept:
+    if schema and (numbers := sorted(set(schema.repaired))):
+        log.warning(
+            f"{table.name}: repaired {_rows(len(numbers))} with an offset that did not match its "
+            f"text, by the nearest match: {_some(numbers)}."
+        )
+    roles = _roles(layout, schema)
+    if not examples:
         raise DataError(
-            f"No row of {table.name} has both a text and a label ({_roles(layout)}). "
+            f"No row of {table.name} has both a text and a label ({roles}). "
             "Fill them in, or choose other columns with --text-column and --label-column."
         )
-
-    task = guess_task(labels, layout.label.name)
-    if not options.exact_labels:
-        spelling = unify(labels, task, expected.labels, table.name)
-        labels = [spelling[label] for label in labels]
-    examples = [
-        _example(row, texts, label, layout.group)
-        for (row, texts), label in zip(kept, labels, strict=True)
-    ]
-    summary = f"{table.name}: {_rows(len(examples))} of {_form(table)}; {_roles(layout)}"
+    summary = f"{table.name}: {_rows(len(examples))} of {_form(table)}; {roles}"
     log.info(summary)
     return Dataset(
         examples=examples,
@@ -88,34 +95,80 @@ def read_labelled(
     )
 
 
+def _plain(rows: list[Row], layout: Layout, name: str, skipped: Skipped) -> Iterator[Example]:
+    if layout.label and _ends_in_total(rows, layout.label):
+        skipped["a total"].append(rows.pop().number)
+    for row in rows:
+        label = cell_text(row.cells[layout.label.position]) if layout.label else ""
+        texts = [row_text(row, column.position, name).strip() for column in layout.texts]
+        if reason := _fault(texts, label, layout):
+            skipped[reason].append(row.number)
+        else:
+            yield _example(row, texts, label, layout.group)
+
+
+def _structured(
+    rows: list[Row], schema: Schema, group: Column | None, skipped: Skipped
+) -> Iterator[Example]:
+    for row in rows:
+        example = schema.example(row)
+        body = example.text if example.pair is None else example.pair  # a question may be blank
+        if not (body.strip() or example.options):
+            skipped["no text"].append(row.number)
+        elif labelled := schema.with_label(row, example):
+            yield replace(labelled, group=_group(row, group))
+        else:
+            skipped["no label"].append(row.number)
+
+
 class Inputs:
     """Texts to answer. Iterate once, for an example and the original cells of each row."""
 
     def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
         sample, self._rows = peek(table.rows, table.sample_size)
         self.name = table.name
+        self._schema, self._layout = None, Layout((), None, None)  # nothing to answer is no error
         if sample:
+            self._schema = find_schema(table, sample, options, expected, labelled=False)
+        if sample and not self._schema:
             self._layout = find_layout(table, sample, options, expected, labelled=False)
-        else:  # nothing to answer is no error
-            self._layout = Layout((), None, None)
         roles = {c.position: r for c, r in zip(self._layout.texts, ("text", "pair"), strict=False)}
         self.header = tuple(
             name or roles.get(position, f"column {position + 1}")
             for position, name in enumerate(table.header)
         )
-        self.summary = f"{table.name}: {_form(table)}; {_roles(self._layout) or 'no rows'}"
+        self.summary = f"{table.name}: {_form(table)}; "
+        self.summary += _roles(self._layout, self._schema) or "no rows"
 
     def __iter__(self) -> Iterator[tuple[Example, Sequence[Any]]]:
         empty, first_empty = 0, []
         for row in self._rows:
-            # Texts keep their outer spaces here, so that offsets in answers fit the cells.
-            texts = [_text(row, column, self.name) for column in self._layout.texts]
-            texts = ["" if text.isspace() else text for text in texts]
-            if not all(texts) and (empty := empty + 1) <= _SHOWN_ROWS + 1:
+            example = self.example(row)
+            if "" in (example.text, example.pair) and (empty := empty + 1) <= _SHOWN_ROWS + 1:
                 first_empty.append(row.number)
-            yield _example(row, texts, None, self._layout.group), row.cells
+            yield example, row.cells
         if empty:
             log.warning(f"{self.name}: {_rows(empty)} with an empty text: {_some(first_empty)}.")
+
+    def example(self, row: Row) -> Example:
+        if self._schema is None:
+            # Texts keep their outer spaces here, so that offsets in answers fit the cells.
+            texts = [row_text(row, column.position, self.name) for column in self._layout.texts]
+            texts = ["" if text.isspace() else text for text in texts]
+            return _example(row, texts, None, self._layout.group)
+        example = self._schema.example(row)
+        if self._schema.label:  # `quantize` has a use for labels, and a bad one stops no answer
+            with suppress(DataError):
+                example = self._schema.with_label(row, example) or example
+            self._schema.repaired.clear()
+        return example
+
+
+def read_record(record: Mapping[str, Any], number: int, expected: Expected) -> Example:
+    """One input that a program gave as a dict."""
+    table = record_table("The input", iter([(number, record)]))
+    [row] = table.rows
+    return Inputs(replace(table, rows=iter([row])), NO_OPTIONS, expected).example(row)
 
 
 @contextmanager
@@ -138,20 +191,10 @@ def _spread(rows: list[Row]) -> list[Row]:
     return [row for start in range(0, len(rows), step) for row in rows[start : start + run]]
 
 
-def _text(row: Row, column: Column, name: str) -> str:
-    text = cell_text(row.cells[column.position])
-    if len(text) > MAX_TEXT:
-        raise DataError(
-            f"{name}, row {row.number} has a text of {len(text):,} characters, and the limit is "
-            f"{MAX_TEXT:,}. Shorten or split it."
-        )
-    return text
-
-
 def _fault(texts: list[str], label: str, layout: Layout) -> str | None:
     if not all(texts):
         return "no text"
-    if not label.strip():
+    if layout.label and not label.strip():
         return "no label"
     if layout.label and (label.strip(), texts[0]) == (layout.label.name, layout.texts[0].name):
         return "the header again"  # files that were joined
@@ -176,8 +219,12 @@ def _example(row: Row, texts: list[str], label: str | None, group: Column | None
         pair=texts[1] if len(texts) > 1 else None,
         label=label,
         row=row.number,
-        group=(cell_text(row.cells[group.position]).strip() or None) if group else None,
+        group=_group(row, group),
     )
+
+
+def _group(row: Row, column: Column | None) -> str | None:
+    return (cell_text(row.cells[column.position]).strip() or None) if column else None
 
 
 def _columns(layout: Layout) -> Columns:
@@ -192,7 +239,10 @@ def _form(table: Table) -> str:
     return titles.get(table.format, table.format) + (f" ({details})" if details else "")
 
 
-def _roles(layout: Layout) -> str:
+def _roles(layout: Layout, schema: Schema | None) -> str:
+    if schema:
+        parts = schema.roles | {"group": layout.group}
+        return ", ".join(f"{role} from {column}" for role, column in parts.items() if column)
     roles = [f"text from {' and '.join(map(str, layout.texts))}"] if layout.texts else []
     if layout.label:
         roles.append(f"label from {layout.label}")

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from alberti.data import binary, delimited, grid, jsons, names, objects
+from alberti.data.conll import conll_table, looks_like_conll
 from alberti.data.decoding import TextStream, decoded
 from alberti.data.folders import folder_table
+from alberti.data.nested import flattened
 from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
 from alberti.data.splitting import TAB, Dialect
 from alberti.data.streams import HEAD, ByteStream, open_bytes
@@ -44,6 +46,14 @@ def open_table(
     labelled: bool = False,
 ) -> Iterator[Table]:
     """Open a source. If it is to be `labelled`, it has columns, and all of it will be read."""
+    with _open_table(source, options, expected, labelled) as table:
+        yield flattened(table)
+
+
+@contextmanager
+def _open_table(
+    source: Source, options: ReadOptions, expected: Expected, labelled: bool
+) -> Iterator[Table]:
     if not isinstance(source, str | os.PathLike):
         yield objects.object_table(source)
         return
@@ -62,7 +72,7 @@ def open_table(
         else:
             text = stack.enter_context(decoded(stream, options.encoding))
             size = _sample_size(stream, text)
-            several = labelled or expected.texts == 2
+            several = labelled or expected.texts == 2 or expected.task == "choice"
             table = _text_table(text, form or _text_format(text), options, wanted, several, size)
             yield replace(table, text=text)
 
@@ -102,7 +112,7 @@ def _text_format(text: TextStream) -> str | None:
     if _FASTTEXT_LINE.match(start[:10_000]):
         return "fasttext"
     if text.suffix not in (".json", *_JSON_LINES_SUFFIXES) and not _JSON_START.match(start[:1000]):
-        return None
+        return "conll" if looks_like_conll(text) else None
     first, *rest = re.split(r"[\r\n]+", start.rstrip(), maxsplit=1)
     try:
         value = jsons.parse_json(first.strip().removesuffix(","), text.name)
@@ -118,7 +128,9 @@ def _text_format(text: TextStream) -> str | None:
 
 def _is_one_row(document: dict[str, Any]) -> bool:
     keys = [names.key(key) for key, value in document.items() if isinstance(value, str)]
-    return bool(keys) and (not _lists_of_rows(document) or not names.PLAIN_TEXT.isdisjoint(keys))
+    has_text = not (names.PLAIN_TEXT | {"question", "context"}).isdisjoint(keys)
+    in_words = {"tokens", "words"} & document.keys() and not _lists_of_rows(document)
+    return bool(in_words or (keys and (has_text or not _lists_of_rows(document))))
 
 
 def _lists_of_rows(document: dict[str, Any]) -> dict[str, list[Any]]:
@@ -139,6 +151,8 @@ def _text_table(
 ) -> Table:
     if form == "fasttext":
         return _fasttext_table(text)
+    if form == "conll":
+        return conll_table(text)
     if form == "json":
         return replace(_json_table(text), format=form)
     if form == "jsonl":

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from alberti.data.decoding import TextStream
-from alberti.data.limits import MAX_COLUMNS
+from alberti.data.limits import MAX_COLUMNS, MAX_TEXT
 from alberti.data.values import cell_text
 from alberti.errors import DataError
 
@@ -44,6 +44,16 @@ def peek(items: Iterator[T], count: int) -> tuple[list[T], Iterator[T]]:
     """The first items, and an iterator that still has them all."""
     first = list(itertools.islice(items, count))
     return first, itertools.chain(first, items)
+
+
+def row_text(row: Row, position: int, name: str) -> str:
+    text = cell_text(row.cells[position])
+    if len(text) > MAX_TEXT:
+        raise DataError(
+            f"{name}, row {row.number} has a text of {len(text):,} characters, and the limit is "
+            f"{MAX_TEXT:,}. Shorten or split it."
+        )
+    return text
 
 
 def check_width(name: str, width: int) -> None:

@@ -1,14 +1,17 @@
 """Single cells: as text, as a number, as a list of labels."""
 
+import ast
 import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _LONGEST_NUMBER = 64
+_LONGEST_LITERAL = 100_000
 
 
 def cell_text(value: Any) -> str:
@@ -38,6 +41,16 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return None
     return None if type(value).__name__ in ("NAType", "NaTType") else value
+
+
+def structure(value: Any) -> Any:
+    """A cell as a list or a dict, if it is one, or spells one as JSON or as Python prints it."""
+    value = plain(value)
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        for parse in (json.loads, ast.literal_eval)[: 1 + (len(value) < _LONGEST_LITERAL)]:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return plain(parse(value))
+    return list(value) if isinstance(value, tuple) else value
 
 
 def without_surrogates(text: str) -> str:

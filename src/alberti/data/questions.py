@@ -1,0 +1,112 @@
+"""Questions whose answers are parts of a passage."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+from alberti.data.columns import Column, Finder
+from alberti.data.example import Example, Span
+from alberti.data.options import ReadOptions
+from alberti.data.schema import PASSAGE, QUESTION, Schema, nearest, whole_number
+from alberti.data.table import Row
+from alberti.data.values import cell_text, structure
+
+_ANSWERS = ("answers", "answer", "answertext", "答案")
+_VERDICTS = {"yes", "no", "maybe", "true", "false", "0", "1", "是", "否", ""}
+
+
+class Questions(Schema):
+    task = "qa"
+    holds = "questions about passages"
+    needs = "a SQuAD file, or rows with 'question', 'context' and 'answer'"
+
+    def __init__(self, finder: Finder, options: ReadOptions) -> None:
+        super().__init__(finder, options)
+        question, passage = finder.named(QUESTION), finder.named(PASSAGE)
+        self.label = self.given_label or finder.named(_ANSWERS)
+        self._named = bool(question and passage)
+        if not any(finder.table.header) and len(finder.columns) in (2, 3):
+            question, passage, *rest = finder.columns
+            self.label = self.label or next(iter(rest), None)
+            if passage.profile.words * 3 < question.profile.words:
+                question, passage = passage, question
+        elif question:
+            passage = passage or finder.named(("text",))
+        else:
+            question, passage = finder.named(("text",)), passage or finder.named(("pair",))
+        found = (question, passage) if question and passage else ()
+        self.texts = self.given_texts if len(self.given_texts) == 2 else found
+        self._start = finder.named(("answerstart", "start"))
+        self._impossible = finder.named(("isimpossible",))
+        self._squad = "SQuAD layout" in finder.table.details
+
+    @property
+    def roles(self) -> dict[str, Column | None]:
+        return {"question": self.texts[0], "passage": self.texts[1], "answers": self.label}
+
+    @property
+    def is_evident(self) -> bool:
+        """Questions that are all answered by yes or no are a matter of classes."""
+        if not (self._named and self.label) or self.given_label or self.given_texts:
+            return False
+        return self._squad or not _VERDICTS.issuperset(map(str.casefold, self.label.values))
+
+    def example(self, row: Row) -> Example:
+        return Example(self.text(row, self.texts[0]), self.text(row, self.texts[1]), row=row.number)
+
+    def with_label(self, row: Row, example: Example) -> Example | None:
+        value = self.cell(row, self.label)
+        if value is None and self._squad:
+            return None
+        impossible = cell_text(self.cell(row, self._impossible)).casefold() in ("true", "1")
+        passage = example.pair or ""
+        # A passage may really say "[1]", so only what is not in it is taken for a list.
+        literal = isinstance(value, str) and value != "[]" and value in passage
+        given = _answers(value if literal else structure(value), self.cell(row, self._start))
+        answers = [] if impossible else [(text, at) for text, at in given if text.strip()]
+        spans = [self._locate(row, passage, text, whole_number(at)) for text, at in answers]
+        spans.sort(key=lambda span: span.end == 0)  # the first is the one to learn
+        if spans and spans[0].end == 0:
+            raise self.error(
+                row,
+                f"the answer {spans[0].label[:80]!r} is not in its context. Copy the answer from "
+                "the context, or leave it empty if the context holds none.",
+            )
+        return replace(example, label=spans[0].label if spans else "", spans=tuple(spans))
+
+    def _locate(self, row: Row, passage: str, text: str, offset: int | None) -> Span:
+        """A span that ends at 0 is a further wording of the answer, good only for scoring."""
+        answer = text.strip()
+        wanted = None if offset is None else offset + text.index(answer)
+        start = None if wanted is None else nearest(passage, answer, wanted)
+        if start is not None:
+            end = start + len(answer)
+        elif found := _search(passage, answer):
+            start, end = found.span()
+        else:
+            return Span(0, 0, answer)
+        if wanted not in (None, start):
+            self.repaired.append(row.number)
+        return Span(start, end, answer)
+
+
+def _answers(value: Any, offset: Any) -> list[tuple[str, Any]]:
+    """Texts with their offsets, from SQuAD's list of answers, Hugging Face's lists, or a text."""
+    if isinstance(value, list):
+        return [answer for item in value for answer in _answers(item, None)]
+    if not isinstance(value, Mapping):
+        return [(cell_text(value), offset)]
+    texts, starts = value.get("text", value), structure(value.get("answer_start"))
+    if isinstance(texts, str) or not isinstance(texts := structure(texts), list):
+        return [(cell_text(texts), starts)]
+    offsets = starts if isinstance(starts, list) else []
+    return [(cell_text(text), start) for text, start in zip_longest(texts, offsets)]
+
+
+def _search(passage: str, answer: str) -> re.Match[str] | None:
+    """As whole words if it can be, then anywhere, and then in any case."""
+    words = r"\s+".join(map(re.escape, answer.split()))
+    forms = (rf"(?<!\w){words}(?!\w)", words, f"(?i){words}")
+    return next(filter(None, (re.search(form, passage) for form in forms)), None)

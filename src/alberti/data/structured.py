@@ -1,0 +1,43 @@
+"""Telling tagged text, questions and choices from tables of texts and labels."""
+
+from collections.abc import Sequence
+
+from alberti.data.choices import Choices
+from alberti.data.columns import Finder
+from alberti.data.entities import Entities
+from alberti.data.options import Expected, ReadOptions
+from alberti.data.questions import Questions
+from alberti.data.schema import Schema
+from alberti.data.table import Row, Table
+from alberti.errors import DataError
+
+_SCHEMAS: dict[str, type[Schema]] = {kind.task: kind for kind in (Choices, Questions, Entities)}
+
+
+def find_schema(
+    table: Table, sample: Sequence[Row], options: ReadOptions, expected: Expected, *, labelled: bool
+) -> Schema | None:
+    """None if the table is to be read as plain texts and labels."""
+    finder, place = Finder(table, sample, expected), f"{table.name}, row {sample[0].number}"
+    if expected.task in _SCHEMAS:
+        schema = _SCHEMAS[expected.task](finder, options)
+        if schema.texts and (schema.label or not labelled):
+            return schema
+        if isinstance(schema, Entities) and not labelled:
+            return None
+        raise DataError(
+            f"{place} does not hold {schema.holds}{' with labels' * bool(schema.texts)}, which "
+            f"the task {schema.task} needs. Give {schema.needs}. {finder.listing}"
+        )
+    if not labelled and table.format != "conll":
+        return None
+    schemas = (kind(finder, options) for kind in _SCHEMAS.values())
+    found = next((schema for schema in schemas if schema.is_evident), None)
+    if found is None or expected.task is None or not labelled or expected.task == "mask":
+        return found
+    if options.label_column is not None:
+        return None
+    raise DataError(
+        f"{place} holds {found.holds}, which is data for the task {found.task}, not for "
+        f"{expected.task}. Give another file, or name a column of labels with --label-column."
+    )

@@ -1,0 +1,51 @@
+"""Tags on words, in any of the usual schemes, and the entities that they mark."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from alberti.data.example import Span
+
+TAG = re.compile(r"O|[BIESLUM][-_]\S+")
+UNSPACED = r"\u3001-\u30ff\u3400-\u9fff\uff01-\uff65\U00020000-\U0003ffff"  # with their punctuation
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_BLANKS = re.compile(r"[ \t\r\n]+")
+
+
+def tagged_runs(tags: Sequence[str]) -> list[Span]:
+    """Entities as ranges of words, from IOB1, BIO, BIOES, BILOU or BMES tags.
+
+    As in the CoNLL script and seqeval, an inside tag that continues nothing begins an entity.
+    """
+    runs: list[Span] = []
+    continues = None  # the type that the next word may go on with
+    for index, tag in enumerate(tags):
+        if tag == "O":
+            continues = None
+            continue
+        place, kind = (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
+        if place in "BSU" or kind != continues:
+            runs.append(Span(index, index + 1, kind))
+        else:
+            runs[-1] = runs[-1]._replace(end=index + 1)
+        continues = None if place in "ESLU" else kind
+    return runs
+
+
+def split_words(line: str) -> list[str]:
+    """Only ASCII blanks separate: a word may well be a no-break or a zero-width space."""
+    return [word for word in _BLANKS.split(line) if word]
+
+
+def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:
+    """The text as it would be written, with no spaces in Chinese, and where each word lies."""
+    by_character = all(len(word) <= 1 for word in words) and any(map(_UNSPACED.match, words))
+    parts: list[str] = []
+    places, end = [], 0
+    for before, word in pairwise(["", *words]):
+        tight = not parts or by_character or _UNSPACED.search(before[-1:] + word[:1])
+        parts.append(word if tight else f" {word}")
+        end += len(parts[-1])
+        places.append((end - len(word), end))
+    return "".join(parts), tuple(places)
