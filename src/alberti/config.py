@@ -149,7 +149,7 @@ class Config:
             floats += 3 * self.heads * length
         if checkpointing:
             widest = max(map(len, self.passes))
-            return 4 * (len(self.passes) * self.hidden_size + widest * floats)
+            return 4 * (2 * len(self.passes) * self.hidden_size + widest * floats)
         return 4 * len(self.blocks) * floats
 
 

@@ -1,5 +1,6 @@
 """What this process may use of the machine, which in a container is less than it can see."""
 
+import ctypes
 import math
 import os
 import sys
@@ -39,6 +40,12 @@ def peak_memory() -> int | None:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def release_memory() -> None:
+    """Give freed pages back. glibc keeps the holes that tensors leave, and seldom refills them."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _cgroups() -> list[Path]:

@@ -13,7 +13,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from alberti.config import Config
+from alberti.machine import release_memory
 from alberti.nn.layout import Layout
+
+LARGE_BYTES = 1 << 20
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
@@ -73,7 +76,8 @@ class FeedForward(nn.Module):
         self.norm = nn.LayerNorm(config.hidden_size, config.norm_eps)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(x + self.dropout(self.down(self.activation(self.up(x)))))
+        """The residual sum. The encoder applies `norm` to it, where checkpointing suits."""
+        return x + self.dropout(self.down(self.activation(self.up(x))))
 
 
 class Encoder(nn.Module):
@@ -103,12 +107,14 @@ class Encoder(nn.Module):
         segments = torch.zeros_like(ids) if segments is None else segments
         x = self.embeddings(ids, layout.positions, segments)
         last = len(self.config.passes) - 1
-        for depth in range(last + 1):
+        for depth, blocks in enumerate(self.config.passes):
             arguments = (x, depth, layout, reads if depth == last else None)
             if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(self._run_pass, *arguments, use_reentrant=False)
+                x = checkpoint(self._run_lean_pass, *arguments, use_reentrant=False)
             else:
                 x = self._run_pass(*arguments)
+            # Outside the checkpoint, so that recomputing stops before the FFN's second product.
+            x = self._normalise(blocks[-1].ffn, depth, x)
         return x
 
     def last_pass(self, part: str, number: int) -> int:
@@ -120,15 +126,24 @@ class Encoder(nn.Module):
         )
 
     def _run_pass(self, x: Tensor, depth: int, layout: Layout, reads: Tensor | None) -> Tensor:
+        """All but the pass's last norm."""
         blocks = self.config.passes[depth]
-        for index, block in enumerate(blocks, 1):
+        for index, (attention, ffn) in enumerate(blocks, 1):
             rows = reads if index == len(blocks) else None
-            x = self._run_part("attention", block.attention, depth, x, layout, rows)
-            x = self._run_part("ffn", block.ffn, depth, x)
+            x = self._run(self.attention[attention], "attention", attention, depth, x, layout, rows)
+            x = self._run(self.ffn[ffn], "ffn", ffn, depth, x)
+            x = x if index == len(blocks) else self._normalise(ffn, depth, x)
         return x
 
-    def _run_part(self, part: str, number: int, depth: int, *inputs: Any) -> Tensor:
-        module = getattr(self, part)[number]
+    def _run_lean_pass(self, x: Tensor, *arguments: Any) -> Tensor:
+        if x.is_cpu and x.nbytes > LARGE_BYTES:
+            release_memory()
+        return self._run_pass(x, *arguments)
+
+    def _normalise(self, ffn: int, depth: int, x: Tensor) -> Tensor:
+        return self._run(self.ffn[ffn].get_submodule("norm"), "ffn", ffn, depth, x)
+
+    def _run(self, module: nn.Module, part: str, number: int, depth: int, *inputs: Any) -> Tensor:
         if self.layer_decay == 1 or not torch.is_grad_enabled():
             return module(*inputs)
         # Every depth is one tensor, so a rate for each cannot tell them apart. Their gradients can.
