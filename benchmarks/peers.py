@@ -53,11 +53,12 @@ def export(folder: Path, attention: str) -> Path:
 
 
 def stock_int8(path: Path) -> Path:
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
     quantized = path.with_suffix(".int8.onnx")
     if not quantized.exists():
-        quantize_dynamic(path, quantized)
+        quant_pre_process(path, quantized, skip_symbolic_shape=True)  # finds the shared weights
+        quantize_dynamic(quantized, quantized)
     return quantized
 
 

@@ -19,7 +19,7 @@ TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]
 
 def prepared(model):
     task = task_of(model, "model")
-    calibration, check = draw_samples(map(Example, TEXTS), "texts", model, task)
+    calibration, check, _ = draw_samples(map(Example, TEXTS), "texts", model, task)
     statistics = int8.calibrate(model, model.head, calibration.items, threads=1)
     return Verifier(model, task, check, 1), int8.quantize_weights(model, statistics)
 
@@ -65,7 +65,7 @@ def test_every_scheme_is_close_and_float_products_are_closer(tmp_path, share):
 def test_the_check_never_uses_a_calibration_row(classifier):
     model = checkpoint.read(classifier)
     samples = draw_samples(map(Example, TEXTS * 3), "texts", model, task_of(model, "model"))
-    calibration, check = ({example.text for example in sample.examples} for sample in samples)
+    calibration, check = ({example.text for example in sample.examples} for sample in samples[:2])
     assert calibration
     assert check
     assert not calibration & check

@@ -62,6 +62,11 @@ def test_random_shapes(tmp_path, run, shape):
     np.testing.assert_allclose(found, expected(model, sequences), atol=1e-4, rtol=0)
 
 
+def assert_same_weights(first, second):
+    """Exactly. Their logits may still differ in the last bit, with the tensors' alignment."""
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("family", ["Albert", "Bert"])
 @pytest.mark.parametrize("head", HEADS)
 def test_each_head_comes_from_transformers_and_goes_back(tmp_path, family, head):
@@ -73,7 +78,8 @@ def test_each_head_comes_from_transformers_and_goes_back(tmp_path, family, head)
     checkpoint.write(checkpoint.read(folder), tmp_path / "ours")
     back, report = type(model).from_pretrained(tmp_path / "ours", output_loading_info=True)
     assert not report["missing_keys"]
-    np.testing.assert_array_equal(expected(back.eval(), sequences), wanted)
+    assert_same_weights(back, model)
+    np.testing.assert_allclose(expected(back.eval(), sequences), wanted, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("family", ["Albert", "Bert"])
@@ -86,7 +92,8 @@ def test_the_choice_head_comes_from_transformers_and_goes_back(tmp_path, family)
         np.testing.assert_allclose(run(folder, options).T, wanted, atol=1e-4, rtol=0)
     checkpoint.write(checkpoint.read(folder), tmp_path / "ours")
     back = type(model).from_pretrained(tmp_path / "ours").eval()
-    np.testing.assert_array_equal(back(ids).logits.detach().numpy(), wanted)
+    assert_same_weights(back, model)
+    np.testing.assert_allclose(back(ids).logits.detach().numpy(), wanted, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

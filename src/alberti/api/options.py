@@ -13,6 +13,8 @@ from alberti.options import build
 
 ModelOrPredictor = checkpoint.Model | Predictor
 
+LOADING = ("threads", "device", "task", "truncate", "pooling", "no_answer_threshold")
+
 
 def read_options(given: Mapping[str, Any]) -> ReadOptions:
     [options] = build([ReadOptions], given)
@@ -23,7 +25,7 @@ def split_options(
     model: ModelOrPredictor, given: Mapping[str, Any]
 ) -> tuple[Predictor, ReadOptions]:
     """Load the model with those options that `load` takes. The rest are for reading the data."""
-    loading = {k: v for k, v in given.items() if k in ("threads", "device", "task", "truncate")}
+    loading = {k: v for k, v in given.items() if k in LOADING}
     reading = read_options({k: v for k, v in given.items() if k not in loading})
     if not isinstance(model, Predictor):
         return Predictor(model, **loading), reading

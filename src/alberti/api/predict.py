@@ -20,9 +20,22 @@ def load(
     device: str = "cpu",
     task: str | None = None,
     truncate: bool = False,
+    pooling: str | None = None,
+    no_answer_threshold: float | None = None,
 ) -> Predictor:
-    """Load a folder or a hub id for prediction. `threads` follows the CPU quota by default."""
-    return Predictor(model, threads=threads, device=device, task=task, truncate=truncate)
+    """Load a folder or a hub id for prediction. `threads` follows the CPU quota by default.
+
+    Any model can be loaded with `task="embed"`, where `pooling` is "mean" or "first".
+    """
+    return Predictor(
+        model,
+        threads=threads,
+        device=device,
+        task=task,
+        truncate=truncate,
+        pooling=pooling,
+        no_answer_threshold=no_answer_threshold,
+    )
 
 
 def predict(

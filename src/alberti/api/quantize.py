@@ -10,15 +10,18 @@ from alberti import checkpoint
 from alberti.api.messages import shown
 from alberti.api.options import read_options
 from alberti.data import Source
+from alberti.data.split import fingerprint
 from alberti.engine.predictor import choose_threads
-from alberti.engine.verification import Verifier, draw_samples, search
+from alberti.engine.verification import Verifier, draw_samples, refitted, search
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.files import check_output
-from alberti.tasks import task_of
+from alberti.tasks import is_assumed, no_head, task_of
+from alberti.tasks.coverage import mismatch
 
 log = logging.getLogger("alberti")
 
 FEW_ROWS = 100
+REFIT_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def quantize(
     min_agreement: float = 0.98,
     overwrite: bool = False,
     task: str | None = None,
+    pooling: str | None = None,
     threads: int | None = None,
     progress: bool = True,
     **reading: Any,
@@ -69,17 +73,27 @@ def quantize(
         raise ModelError(f"{model} is int8 already. Give its fp32 original.")
     if original.folder.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"Writing {folder} would destroy the fp32 model. Give another folder.")
-    job = task_of(original, str(model), task)
+    job = task_of(original, str(model), task, pooling=pooling)
+    if is_assumed(job, original, task):
+        raise no_head(str(model))
     with shown(progress):
         with job.open(data, options) as inputs:
             examples = (example for example, _ in inputs)
-            calibration, check = draw_samples(examples, inputs.name, original, job)
+            calibration, check, unseen = draw_samples(examples, inputs.name, original, job)
+        if problem := mismatch(check.examples, original.tokenizer):
+            log.warning(problem)
         rows = len(check.items)
         log.info(f"Calibrating on {len(calibration.items)} rows, and checking on {rows} others.")
         if rows < FEW_ROWS:
             log.warning(f"{rows} rows are a weak check. Give more text; it needs no labels.")
         verifier = Verifier(original, job, check, cores)
         trial = search(verifier, calibration, min_agreement)
+        unseen = unseen if job.refits and len(unseen) >= REFIT_ROWS else []
+        if unseen and trial.agreement >= min_agreement:
+            log.info(f"Refitting the threshold on {len(unseen)} labelled rows unseen in training.")
+            job = refitted(verifier, trial, unseen)
+        elif job.refits:
+            log.info(f"The threshold is kept: refitting needs {REFIT_ROWS} unseen labelled rows.")
     if trial.agreement < min_agreement:
         raise CheckFailed(
             f"int8 agrees with fp32 on {trial.agreement:.1%} of {rows} rows (mean logit error "
@@ -98,6 +112,8 @@ def quantize(
         "int8_texts_per_second": rows / trial.seconds,
         "speedup": verifier.seconds / trial.seconds,
     }
+    # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
+    fitted = checkpoint.read_split(original.folder)["valid"].union(map(fingerprint, unseen))
     history = {k: v for k, v in original.history.items() if k != "identity"}
     result = replace(
         original,
@@ -105,6 +121,7 @@ def quantize(
         weights=trial.weights,
         head=job.head(original.config),
         task=job.settings(),
+        split={"valid": sorted(fitted)} if fitted else {},
         history=history | {"quantization": report},
     )
     checkpoint.write(result, folder, overwrite=overwrite)

@@ -1,7 +1,14 @@
 """Model folders: finding, reading and writing them."""
 
 from alberti.checkpoint.description import Description
-from alberti.checkpoint.folder import Checkpoint, megabytes, read, read_description, write
+from alberti.checkpoint.folder import (
+    Checkpoint,
+    megabytes,
+    read,
+    read_description,
+    read_split,
+    write,
+)
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.weights import Weights
 
@@ -14,5 +21,6 @@ __all__ = [
     "megabytes",
     "read",
     "read_description",
+    "read_split",
     "write",
 ]

@@ -12,6 +12,12 @@ SECTIONS = {
     "training": "Training",
     "quantization": "int8 against fp32, on rows not used for calibration",
 }
+PAIR = '("a text", "another")'
+INPUTS = {
+    "qa": '{"question": "Who?", "context": "A passage."}',
+    "choice": '{"question": "Which?", "options": ["this", "that"]}',
+    "mask": '"Some [MASK]."',
+}
 
 
 def render_card(model: Description) -> str:
@@ -27,7 +33,8 @@ def render_card(model: Description) -> str:
     lines = ["---", "library_name: alberti", "---", "", "# A model made with Alberti", ""]
     lines += _fields(summary)
     lines += ["```python", "import alberti", "", 'model = alberti.load("path/to/this/folder")']
-    lines += ['print(model.predict(["some text"]))', "```", ""]
+    sample = INPUTS.get(task.get("name", ""), PAIR if task.get("texts") == 2 else '"some text"')
+    lines += [f"print(model.predict([{sample}]))", "```", ""]
     opens = "also opens" if model.interchangeable else "does not open"
     lines += [f"This folder {opens} in transformers.", ""]
     if warnings := history.get("warnings"):

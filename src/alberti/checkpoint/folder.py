@@ -12,6 +12,7 @@ from alberti.checkpoint.card import render_card
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import modernise, transformers_name
+from alberti.checkpoint.pooling import embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights
 from alberti.config import Head, Shapes
 from alberti.errors import ModelError
@@ -28,14 +29,15 @@ class Checkpoint(Description):
     folder: Path | None = None  # where it was read from
     split: dict[str, list[str]] = field(default_factory=dict)  # to write: hashes of each side
 
-    def held_out(self) -> set[str]:
-        """Fingerprints of the rows that `fit` kept out of training."""
-        if self.folder is None or not (self.folder / "split.json").is_file():
-            return set(self.split.get("valid", ()))
-        try:
-            return set(json.loads((self.folder / "split.json").read_bytes())["valid"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise ModelError(f"{self.folder / 'split.json'} is damaged. Delete it.") from error
+
+def read_split(folder: Path | None) -> dict[str, set[str]]:
+    """Fingerprints of the rows that `fit` gave to `train` and to `valid`, where they are known."""
+    path = folder / "split.json" if folder else None
+    try:
+        sides = json.loads(path.read_bytes()) if path and path.is_file() else {}
+        return {side: set(sides.get(side, ())) for side in ("train", "valid")}
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ModelError(f"{path} is damaged. Delete it.") from error
 
 
 def read_description(model: Model) -> Description:
@@ -108,10 +110,17 @@ def _fill(checkpoint: Checkpoint, folder: Path) -> None:
 def _describe(folder: Path) -> Description:
     for name in ("config.json", "albert_config.json", "bert_config.json"):
         if (folder / name).is_file():
-            return description.parse(folder / name)
+            return _with_pooling(description.parse(folder / name), folder)
     if (folder / "training").is_dir():
         raise ModelError(f"{folder} holds a run that has not finished. Run `fit` with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
+
+
+def _with_pooling(found: Description, folder: Path) -> Description:
+    if found.history or not (folder / "modules.json").is_file():
+        return found
+    head = Head("pool", found.config.hidden_size)
+    return replace(found, head=head, task=embedding_settings(folder))
 
 
 def _checked(stored: Weights, name: str, shape: tuple[int, ...], folder: Path) -> np.ndarray:

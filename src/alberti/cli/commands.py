@@ -125,8 +125,17 @@ def predict(
     file: Annotated[
         str | None, Argument(metavar="[FILE]", help="Texts; - or none for stdin.")
     ] = None,
-    text: Annotated[list[str] | None, Option("--text", "-t", help="A text. Repeatable.")] = None,
-    pair: Annotated[list[str] | None, Option(help="The second text of each -t, for pairs.")] = None,
+    text: Annotated[
+        list[str] | None,
+        Option("--text", "-t", "--question", help="A text or a question. Repeatable."),
+    ] = None,
+    pair: Annotated[
+        list[str] | None,
+        Option("--pair", "--context", help="A second text or a passage: one, or one for each -t."),
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(help="An option to choose from. Repeatable.")
+    ] = None,
     output: Annotated[
         str | None, Option("--output", "-o", help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl.")
     ] = None,
@@ -139,7 +148,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Answer each input, in order."""
-    data = _inputs(file, text or [], pair or [])
+    data = _inputs(file, text or [], pair or [], option or [])
     options = given({**options, "top_k": top_k, "min_score": min_score})
     if output:
         count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
@@ -150,16 +159,24 @@ def predict(
         )
 
 
-def _inputs(file: str | None, texts: list[str], pairs: list[str]) -> Any:
-    if pairs and len(pairs) != len(texts):
-        raise alberti.UsageError("Give one --pair for each -t.")
+def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[str]) -> Any:
+    if (pairs or options) and not texts:
+        raise alberti.UsageError("--pair, --context and --option go with a text, given by -t.")
+    if len(pairs) not in (0, 1, len(texts)):
+        raise alberti.UsageError("Give one --pair or --context, or one for each -t.")
     if file and texts:
         raise alberti.UsageError("Give a FILE or -t, not both.")
     if not (file or texts) and sys.stdin.isatty():
         raise alberti.UsageError('Give a FILE, or a text with -t "...", or - to type texts.')
     if not texts:
         return file or "-"
-    return [*map(Example, texts, pairs)] if pairs else texts
+    columns: dict[str, Any] = {"text": texts}
+    if pairs:
+        columns["pair"] = pairs * (len(texts) // len(pairs))
+    if options:
+        columns["options"] = [options] * len(texts)
+        return columns
+    return [*map(Example, *columns.values())] if pairs else texts
 
 
 @app.command()

@@ -52,11 +52,13 @@ GROUPING = [_reading("group_column", str, "Rows that share a value stay on one s
 ENGINE = [
     _option("threads", int, "Engine", "CPU threads; the container's quota by default."),
     _option("task", str, "Engine", "The task; the model's own by default."),
+    _option("pooling", str, "Engine", "For the task embed: mean or first."),
 ]
 LOADING = [
     *ENGINE,
     _option("device", str, "Engine", "cpu (the default), cuda or auto."),
     _option("truncate", bool, "Engine", "Cut long texts instead of reading them in windows."),
+    _option("no_answer_threshold", float, "Engine", "For the task qa: lower abstains more often."),
 ]
 
 

@@ -34,9 +34,7 @@ HEADROOM = 1.15  # of a fixed scale, over the loudest value in calibration
 class Scheme:
     """The default is the fastest. Each change trades speed for exactness."""
 
-    per_token: bool = (
-        False  # a scale for each token in every product, not only after the activation
-    )
+    per_token: bool = False  # a scale a token in every product, not only after the activation
     keep_float: tuple[str, ...] = ()  # products that stay float in every block
 
 
@@ -104,7 +102,7 @@ def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weigh
                 weights[name] = original[name] * (kept[:, None] if layer == "up" else kept)
         elif (in_float and leaf != "bias") or (scheme.per_token and leaf == "step"):
             del weights[name]
-    return {name: _compact(array) for name, array in weights.items()}
+    return {k: v if k.startswith("head.output") else _compact(v) for k, v in weights.items()}
 
 
 def as_loaded(weights: Weights) -> Weights:

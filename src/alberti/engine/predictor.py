@@ -1,7 +1,7 @@
 """Texts in, answers out."""
 
+import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,8 +15,12 @@ from alberti.engine.builder import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError
-from alberti.tasks import AnswerOptions, Item, task_of
+from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
+from alberti.tasks.base import batches_by_output
+from alberti.tasks.coverage import mismatch
 from alberti.tasks.lengths import LengthReport
+
+log = logging.getLogger("alberti")
 
 
 class Row(NamedTuple):
@@ -38,19 +42,21 @@ class Predictor:
         device: str = "cpu",
         task: str | None = None,
         truncate: bool = False,
+        pooling: str | None = None,
+        no_answer_threshold: float | None = None,
     ) -> None:
         device, cores = choose_device(device), choose_threads(threads)
         stored = checkpoint.read(model)
-        self.task = task_of(stored, str(model), task)
-        if truncate:
-            self.task = replace(self.task, truncate=True)
+        own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
+        self.name, self.task = str(model), task_of(stored, str(model), task, **own)
+        self.assumed = is_assumed(self.task, stored, task)
         if stored.int8:
             int8.check_weights(stored)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
-        self._options = {"threads": threads, "device": device, "task": task, "truncate": truncate}
+        self._options = {"threads": threads, "device": device, "task": task, **own}
         self._tokenizer = stored.tokenizer
-        head = self.task.head(stored.config)
+        head = self._head = self.task.head(stored.config)
         self._network = Network(stored.config, head, stored.weights, threads=cores, device=device)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,7 +73,7 @@ class Predictor:
     def predict(
         self, inputs: Iterable[Any], *, top_k: int | None = None, min_score: float | None = None
     ) -> list[Any]:
-        """One answer for each text, or pair of texts, in order.
+        """One answer for each input, in order: a text, a pair of texts, or a dict like a row.
 
         `top_k` adds the best few alternatives. Under `min_score`, the model abstains.
         """
@@ -85,7 +91,7 @@ class Predictor:
         found = [self.task.logits(row.outputs) for row in self.rows(inputs)]
         if not self.task.fixed_shape:
             return found
-        return np.stack(found) if found else np.empty((0, len(self.labels)), np.float32)
+        return np.stack(found) if found else np.empty((0, self._head.outputs), np.float32)
 
     def rows(
         self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
@@ -104,10 +110,21 @@ class Predictor:
             )
         lengths = lengths or LengthReport(self.task.max_length)
         for examples in chunks(map(self.task.example, inputs, count(1)), live=live):
+            if not lengths.total:
+                self._check_first(examples)
             items = self.task.encode(examples, self._tokenizer)
             lengths.add(items)
-            yield from map(Row, examples, items, self._network.outputs(items))
+            for part in batches_by_output(items, self._head.outputs):
+                yield from map(Row, examples[part], items[part], self._network.outputs(items[part]))
         lengths.warn()
+
+    def _check_first(self, examples: list[Example]) -> None:
+        if self.assumed and not self.task.accepts(examples):
+            raise no_head(self.name)
+        if all(example.text.isascii() for example in examples):
+            return
+        if problem := mismatch(examples, self._tokenizer):
+            log.warning(problem)
 
 
 def choose_threads(threads: int | None) -> int:

@@ -5,10 +5,11 @@ import random
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint import Checkpoint, Weights, read_split
 from alberti.data import Example
 from alberti.data.split import fingerprint
 from alberti.engine import int8
@@ -16,6 +17,7 @@ from alberti.engine.int8 import Scheme
 from alberti.engine.network import Network
 from alberti.errors import DataError
 from alberti.tasks import Item, Task
+from alberti.tasks.base import batches_by_output
 
 log = logging.getLogger("alberti")
 
@@ -41,21 +43,25 @@ class Trial:
     seconds: float
 
 
-def draw_samples(
-    examples: Iterable[Example], name: str, model: Checkpoint, task: Task
-) -> tuple[Sample, Sample]:
+class Samples(NamedTuple):
+    calibration: Sample
+    check: Sample
+    unseen: list[Example]  # with labels, and not trained on
+
+
+def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task: Task) -> Samples:
     """Rows to calibrate on and rows to check on, with no text in both, in flat memory.
 
     The check takes rows that the model was not trained on first: it is less sure of them,
     so they agree less often, as new texts will.
     """
-    held_out, chance = model.held_out(), random.Random(0)
+    trained, chance = read_split(model.folder)["train"], random.Random(0)
     room = CALIBRATION_ROWS + CHECK_ROWS
     pools: tuple[list[Example], list[Example]] = [], []
     counts = [0, 0]
-    for example in examples:
+    for example in map(task.probe, examples):
         if example.text or example.pair:
-            side = bool(held_out) and fingerprint(example) in held_out
+            side = bool(trained) and fingerprint(example) not in trained
             counts[side] += 1
             if counts[side] <= room:
                 pools[side].append(example)
@@ -74,10 +80,13 @@ def draw_samples(
     def sample(chosen: list[Example], tokens: int, least: int) -> Sample:
         items = task.encode(chosen, model.tokenizer)
         fitting = int(np.searchsorted(np.cumsum([item.size for item in items]), tokens))
-        return Sample(chosen[: max(least, fitting)], items[: max(least, fitting)])
+        held = next(batches_by_output(items, task.head(model.config).outputs)).stop
+        count = min(held, max(least, fitting))
+        return Sample(chosen[:count], items[:count])
 
     calibration = sample(rows[cut:][::-1], CALIBRATION_TOKENS, MIN_CALIBRATION_ROWS)
-    return calibration, sample(rows[: min(cut, CHECK_ROWS)], CHECK_TOKENS, 50)
+    check = sample(rows[: min(cut, CHECK_ROWS)], CHECK_TOKENS, 50)
+    return Samples(calibration, check, [row for row in pools[True] if row.label is not None])
 
 
 class Verifier:
@@ -117,12 +126,23 @@ def search(verifier: Verifier, calibration: Sample, min_agreement: float) -> Tri
         trial = max(finer, trial, key=lambda t: (t.agreement >= min_agreement, -t.logit_error))
     if trial.agreement < min_agreement <= 1:
         order = _by_sensitivity(Verifier(model, task, calibration, threads), quantized)
-        for count in (1, 2):  # with more of the four in float, little of int8's speed is left
+        for count in (1, 2, 3):
             log.info(f"Agreement is {trial.agreement:.1%}; trying {order[count - 1]} in float.")
             trial = verifier.trial(quantized, replace(trial.scheme, keep_float=(*order[:count],)))
             if trial.agreement >= min_agreement:
                 break
     return trial
+
+
+def refitted(verifier: Verifier, trial: Trial, rows: list[Example]) -> Task:
+    """The task, calibrated again on what the int8 model makes of these labelled rows."""
+    model, task = verifier.model, verifier.task
+    items, head = task.encode(rows, model.tokenizer), task.head(model.config)
+    known = dict(zip(verifier.sample.examples, trial.outputs, strict=True))
+    rest = {row: item for row, item in zip(rows, items, strict=True) if row not in known}
+    network = Network(model.config, head, int8.as_loaded(trial.weights), threads=verifier.threads)
+    known.update(zip(rest, network.outputs([*rest.values()]), strict=True))
+    return task.calibrated(rows, items, [known[row] for row in rows])
 
 
 def _by_sensitivity(verifier: Verifier, quantized: Weights) -> Sequence[str]:

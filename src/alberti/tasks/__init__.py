@@ -8,12 +8,24 @@ import importlib
 import pkgutil
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from alberti.checkpoint import Checkpoint
 from alberti.errors import ModelError, UsageError
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
 
-__all__ = ["Answer", "AnswerOptions", "Item", "Scores", "Target", "Task", "task_named", "task_of"]
+__all__ = [
+    "Answer",
+    "AnswerOptions",
+    "Item",
+    "Scores",
+    "Target",
+    "Task",
+    "is_assumed",
+    "no_head",
+    "task_named",
+    "task_of",
+]
 
 
 @cache
@@ -34,23 +46,42 @@ def task_named(name: str) -> type[Task]:
     return _registry()[name]
 
 
-def task_of(model: Checkpoint, name: str, wanted: str | None = None) -> Task:
-    """The task that a model was trained for. `name` is what the user calls the model."""
-    if model.head is None or model.task.get("name") not in _registry():
-        raise ModelError(
-            f"{name} has no trained head, so it cannot answer. Tune it on labelled data first: "
-            f"alberti fit DATA --base {name} -o DIR"
-        )
-    if wanted and task_named(wanted).name != model.task["name"]:
-        raise ModelError(f"{name} was trained for the task {model.task['name']}, not {wanted}.")
-    settings = {"max_length": model.config.max_positions, **model.task}
+def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: Any) -> Task:
+    """The task that a model was trained for, or one that needs no head.
+
+    `name` is what the user calls the model, and `options` replace the task's settings.
+    """
+    settings = dict(model.task)
+    if wanted and wanted != settings.get("name") and task_named(wanted).head_kind == "pool":
+        settings = {"name": wanted}
+    elif model.head is None or settings.get("name") not in _registry():
+        raise no_head(name)
+    elif wanted and wanted != settings["name"]:
+        if task_named(settings["name"]).pretrained:
+            raise no_head(name)
+        raise ModelError(f"{name} was trained for the task {settings['name']}, not {wanted}.")
+    own = settings == model.task
+    kind = task_named(settings.pop("name"))
     try:
-        task = task_named(settings.pop("name")).from_settings(settings)
+        task = kind.from_settings(settings | kind.applicable(options))
         task = replace(task, max_length=min(task.max_length, model.config.max_positions))
-        if task.head(model.config) != model.head:
+        if own and task.head(model.config) != model.head:
             raise ValueError("they do not fit its head")
     except (TypeError, ValueError) as error:
         raise ModelError(
             f"The task settings in {name}'s config.json are damaged: {error}."
         ) from error
     return task
+
+
+def is_assumed(task: Task, model: Checkpoint, wanted: str | None) -> bool:
+    """Whether the task is only what pretraining left, which the user may not have meant."""
+    return task.pretrained and not wanted and not model.history
+
+
+def no_head(name: str) -> ModelError:
+    return ModelError(
+        f"{name} has no trained head for this, so it cannot answer. Tune it on labelled data "
+        f"first: alberti fit DATA --base {name} -o DIR. As it is, it can give --task embed and, "
+        "if it has its pretraining head, fill each [MASK] in a text (--task mask)."
+    )

@@ -1,9 +1,10 @@
 """What every task provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import permutations
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,12 +13,14 @@ from alberti import data
 from alberti.config import Config, Head, HeadKind
 from alberti.data import Columns, Dataset, Example, Expected, ReadOptions, Source
 from alberti.errors import DataError, UsageError
+from alberti.options import flag
 from alberti.text import Tokenizer, Tokens
 
-LossKind = Literal["softmax", "sigmoid", "squared", "token", "span", "choice"]
+LossKind = Literal["softmax", "sigmoid", "squared", "token", "span", "choice", "cosine"]
 Scores = dict[str, Any]
 
 MIN_LENGTH = 8
+HELD_OUTPUTS = 20_000_000  # numbers that may be in memory at once
 
 
 class Item(NamedTuple):
@@ -41,6 +44,13 @@ class Item(NamedTuple):
 class Target(NamedTuple):
     values: np.ndarray  # as the task's kind of loss reads them
     weight: float = 1.0  # its share in the batch's mean loss
+
+
+class Frame(NamedTuple):
+    """A new head trains as `scale * output + shift`, which is folded into it when it is saved."""
+
+    shift: np.ndarray | float = 0.0  # [C]
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,9 @@ class Task(ABC):
     loss_kind: ClassVar[LossKind]
     metrics: ClassVar[tuple[str, ...]]  # the first picks the best model by default
     fixed_shape: ClassVar[bool] = True  # whether every example's logits have one shape
+    keeps_head: ClassVar[bool] = True  # whether a base's head for the same labels is a good start
+    fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
+    pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
 
     labels: tuple[str, ...] = ()
     metric: str | None = None
@@ -99,6 +112,14 @@ class Task(ABC):
         }
         return cls(**values)
 
+    @classmethod
+    def applicable(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the user's options that are set, each of which must be a field."""
+        given = {name: v for name, v in options.items() if v is not None and v is not False}
+        for name in given.keys() - {field.name for field in fields(cls)}:
+            raise UsageError(f"{flag(name)} does not apply to the task {cls.name}.")
+        return given
+
     def settings(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}
 
@@ -109,14 +130,16 @@ class Task(ABC):
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         """Labelled examples."""
-        return data.read_labelled(source, options, self._expected())
+        return data.read_labelled(source, options, self.expected(labelled=True))
 
     def open(self, source: Source, options: ReadOptions) -> AbstractContextManager[Any]:
         """A stream of examples that need no labels, each with the cells of its row."""
-        return data.open_inputs(source, options, self._expected())
+        return data.open_inputs(source, options, self.expected())
 
     def example(self, value: Any, row: int) -> Example:
-        """An input as Python callers give it: a text, or a pair of texts."""
+        """An input as Python callers give it: a text, a pair of texts, or a dict like a row."""
+        if isinstance(value, Mapping):
+            value = data.read_record(value, row, self.expected())
         parts = (value,) if isinstance(value, str) else value
         if isinstance(value, Example):
             parts = (value.text,) if value.pair is None else (value.text, value.pair)
@@ -129,9 +152,17 @@ class Task(ABC):
             return value
         return Example(parts[0], parts[1] if len(parts) == 2 else None, row=row)
 
-    def _expected(self) -> Expected:
+    def accepts(self, examples: Sequence[Example]) -> bool:
+        """For a task that pretraining leaves: whether these inputs were meant for it."""
+        return True
+
+    def probe(self, example: Example) -> Example:
+        """An unlabelled example, as one on which two models' answers can be compared."""
+        return example
+
+    def expected(self, *, labelled: bool = False) -> Expected:
         columns = Columns(self.text_columns, self.label_column) if self.text_columns else None
-        return Expected(columns=columns, texts=self.texts, labels=self.labels)
+        return Expected(task=self.name, columns=columns, texts=self.texts, labels=self.labels)
 
     # Training
 
@@ -147,31 +178,57 @@ class Task(ABC):
     def check(self, dataset: Dataset) -> None:  # noqa: B027 (a task may accept any label)
         """Raise, naming the row, if a label is one that this model cannot be scored on."""
 
-    def stratum(self, example: Example) -> Hashable:
+    def for_base(self, settings: Mapping[str, Any]) -> Self:
+        """Take what should carry over from a base that has this task too."""
+        return self
+
+    def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
         """What the validation part should have in the same proportions as the rest."""
-        return None
+        return [None] * len(examples)
 
     def leak_key(self, example: Example) -> Example:
         """The example as the split should see it, with a group if it has relatives."""
         return example
 
-    @abstractmethod
-    def targets(
-        self, examples: Sequence[Example], items: Sequence[Item], *, balanced: bool = False
-    ) -> list[Target]:
-        """What to learn. If `balanced`, rare labels weigh as much in all as common ones."""
+    def frame(self, examples: Sequence[Example]) -> Frame:
+        return Frame()
 
     @abstractmethod
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        """What to learn."""
+
+    def balanced(self, targets: Sequence[Target]) -> list[Target]:
+        """The same, with rare labels weighing as much in all as common ones."""
+        raise UsageError(f"--class-weights does not apply to the task {self.name}.")
+
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
         """The answers of simple rivals on `valid`, by name."""
+        return {}
 
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
         """With temperature or thresholds fitted on these validation rows."""
         return self
+
+    @property
+    def refits(self) -> bool:
+        """Whether it should be calibrated again once the weights are int8."""
+        return False
+
+    def fair_answers(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> list[Any]:
+        """Answers fit to be scored: each half of the rows gets thresholds from the other half."""
+        if not self.fits_decisions or len(examples) < 2:
+            return self.answers(examples, items, outputs)
+        answers: list[Any] = [None] * len(examples)
+        for own, other in permutations((slice(0, None, 2), slice(1, None, 2))):
+            task = self.calibrated(examples[other], items[other], outputs[other])
+            answers[own] = task.answers(examples[own], items[own], outputs[own])
+        return answers
 
     # Answering
 
@@ -211,6 +268,14 @@ class Task(ABC):
     def truth(self, example: Example) -> Hashable:
         """The right decision."""
 
+    def shown_truth(self, example: Example) -> Any:
+        """The label, for a table of wrong answers."""
+        return example.label
+
+    def gravity(self, example: Example, answer: Any) -> float:
+        """How early a wrong answer comes in that table."""
+        return getattr(answer, "score", 0.0)
+
     def is_right(self, example: Example, answer: Any) -> bool:
         return self.decision(answer) == self.truth(example)
 
@@ -222,3 +287,13 @@ class Task(ABC):
         """How alike two models' answers are, from 0 to 1."""
         pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)
         return sum(a == b for a, b in pairs) / len(first)
+
+
+def batches_by_output(items: Sequence[Item], width: int) -> Iterator[slice]:
+    """Runs of items whose outputs can be held at once. One mask's are 30,000 numbers."""
+    start = total = 0
+    for index, item in enumerate(items):
+        if (total := total + item.reads * width) > HELD_OUTPUTS and index > start:
+            yield slice(start, index)
+            start, total = index, item.reads * width
+    yield slice(start, len(items))

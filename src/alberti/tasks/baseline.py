@@ -8,9 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from alberti.data.tags import UNSPACED
+
 # Chinese and Japanese have no spaces, so each character is a token, as is each symbol.
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_TOKEN = re.compile(rf"[^\W{UNSPACED}]+|\S")
 
 # Chosen on held-out parts of the SST-2, Banking77 and ChnSentiCorp training sets.
 _COST = 1.0  # the SVM's C
@@ -25,12 +26,27 @@ def bag_of_words(
     train_texts: Sequence[str], train_labels: np.ndarray, texts: Sequence[str], classes: int
 ) -> np.ndarray:
     """Learn from the training texts alone, and return a class index for each of `texts`."""
-    tfidf = _TfIdf(train_texts, max_terms=_MAX_WEIGHTS // classes)
-    vectors = [tfidf(text) for text in train_texts]
     # A class with no training row gets no weights, and so is never predicted.
     present, labels = np.unique(train_labels, return_inverse=True)
-    weights = _fit_svm(vectors, labels, tfidf.width, len(present))
-    return present[[(values @ weights[columns]).argmax() for columns, values in map(tfidf, texts)]]
+    margins = _margins(train_texts, labels[:, None] == np.arange(len(present)), texts, classes)
+    return present[margins.argmax(1)]
+
+
+def bag_of_words_sets(
+    train_texts: Sequence[str], present: np.ndarray, texts: Sequence[str]
+) -> np.ndarray:
+    """The same for sets of labels, as `[rows, labels]` of booleans. The best is always given."""
+    margins = _margins(train_texts, present, texts, present.shape[1])
+    return margins >= margins.max(1, keepdims=True).clip(max=0)
+
+
+def _margins(
+    train_texts: Sequence[str], present: np.ndarray, texts: Sequence[str], classes: int
+) -> np.ndarray:
+    tfidf = _TfIdf(train_texts, max_terms=_MAX_WEIGHTS // classes)
+    weights = _fit_svm([tfidf(text) for text in train_texts], present, tfidf.width)
+    margins = [values @ weights[columns] for columns, values in map(tfidf, texts)]
+    return np.reshape(margins, (len(texts), present.shape[1]))
 
 
 class _TfIdf:
@@ -61,12 +77,13 @@ def _terms(text: str) -> Iterator[str]:
     yield from map(" ".join, pairwise(tokens))
 
 
-def _fit_svm(vectors: list[_Vector], labels: np.ndarray, width: int, classes: int) -> np.ndarray:
+def _fit_svm(vectors: list[_Vector], present: np.ndarray, width: int) -> np.ndarray:
     """Return the weights, [width, classes], of one-against-the-rest SVMs with squared hinge loss.
 
     Coordinate descent on the dual needs no learning rate: each step solves exactly for one
     row's multipliers, here for all classes at once.
     """
+    classes = present.shape[1]
     weights = np.zeros((width, classes), np.float32)
     multipliers = np.zeros((len(vectors), classes), np.float32)
     ridge = 1 / (2 * _COST)
@@ -75,8 +92,7 @@ def _fit_svm(vectors: list[_Vector], labels: np.ndarray, width: int, classes: in
     for _ in range(_SWEEPS):
         for row in generator.permutation(len(vectors)).tolist():
             columns, values = vectors[row]
-            signs = np.full(classes, -1, np.float32)
-            signs[labels[row]] = 1
+            signs = np.where(present[row], np.float32(1), np.float32(-1))
             touched, old = weights.take(columns, axis=0), multipliers[row]  # [terms, classes]
             gradient = signs * (values @ touched) - 1 + ridge * old
             step = np.maximum(-gradient / curvature, -old)  # multipliers stay non-negative

@@ -16,6 +16,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return np.exp(log_softmax(logits))
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+
+
 def best_temperature(total_loss: Callable[[float], float]) -> float:
     """Minimise a summed negative log-likelihood.
 

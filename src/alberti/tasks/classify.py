@@ -1,6 +1,5 @@
 """Classification: one label for a text or a pair."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,13 @@ from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target
 from alberti.tasks.baseline import bag_of_words
 from alberti.tasks.calibration import softmax, softmax_temperature
-from alberti.tasks.labels import LabelScore, label_table, sorted_labels, unknown_label
+from alberti.tasks.labels import (
+    LabelScore,
+    label_numbers,
+    label_table,
+    sorted_labels,
+    unknown_label,
+)
 from alberti.tasks.sequence import SequenceTask, joined
 
 CONFUSIONS = 10
@@ -38,11 +43,7 @@ class Classify(SequenceTask):
 
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
-        numbers: dict[Hashable, int] = {label: i for i, label in enumerate(self.labels)}
-        # A model saved by transformers without names was trained on the numbers themselves.
-        if all(re.fullmatch(r"LABEL_\d+", label) for label in self.labels):
-            numbers |= {label.removeprefix("LABEL_"): i for i, label in enumerate(self.labels)}
-        return numbers
+        return label_numbers(self.labels)
 
     def _classes(self, examples: Sequence[Example]) -> np.ndarray:
         return np.array([self._numbers[example.label] for example in examples])
@@ -63,16 +64,16 @@ class Classify(SequenceTask):
             if example.label not in self._numbers:
                 raise unknown_label(dataset, example, str(example.label), self.labels)
 
-    def stratum(self, example: Example) -> Hashable:
-        return example.label
+    def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
+        return [example.label for example in examples]
 
-    def targets(
-        self, examples: Sequence[Example], items: Sequence[Item], *, balanced: bool = False
-    ) -> list[Target]:
-        classes = self._classes(examples)
-        counts = np.bincount(classes)
-        share = len(classes) / np.count_nonzero(counts)
-        return [Target(np.array(c), float(share / counts[c]) if balanced else 1.0) for c in classes]
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        return [Target(np.array(number)) for number in self._classes(examples)]
+
+    def balanced(self, targets: Sequence[Target]) -> list[Target]:
+        counts = np.bincount([target.values for target in targets])
+        share = len(targets) / np.count_nonzero(counts)
+        return [Target(number, float(share / counts[number])) for number, _ in targets]
 
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]

@@ -1,6 +1,7 @@
 """Label sets: their order, their scores, and the error for one that is not in the set."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,14 @@ def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
         return number is None, number or 0, label
 
     return tuple(sorted(set(labels), key=key))
+
+
+def label_numbers(labels: Sequence[str]) -> dict[Hashable, int]:
+    numbers: dict[Hashable, int] = {label: i for i, label in enumerate(labels)}
+    # A model saved by transformers without names was trained on the numbers themselves.
+    if all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
+        numbers |= {label.removeprefix("LABEL_"): i for i, label in enumerate(labels)}
+    return numbers
 
 
 def label_table(

@@ -1,6 +1,8 @@
 """Scores for predictions. One that is undefined is 0.0, never NaN, so any two can be compared."""
 
 import math
+from collections.abc import Set
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +58,17 @@ def pearson(a: np.ndarray, b: np.ndarray) -> float:
 def spearman(a: np.ndarray, b: np.ndarray) -> float:
     """The correlation of two series' ranks; tied values share their mean rank."""
     return pearson(_ranks(a), _ranks(b))
+
+
+def r_squared(truth: np.ndarray, values: np.ndarray) -> float:
+    """The share of the variance explained; under 0 for values worse than the mean."""
+    error, variance = np.mean((truth - values) ** 2), np.var(truth)
+    return float(1 - error / variance) if variance else float(error == 0)
+
+
+def overlap(first: Set[Any], second: Set[Any]) -> float:
+    """The F1 of one set against the other. Two empty sets agree."""
+    return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
 
 
 def wilson_interval(successes: int, total: int) -> tuple[float, float]:

@@ -13,6 +13,7 @@ SPACE = "▁"
 
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
+EMOJI = r"[\x{2600}-\x{27BF}\x{1F000}-\x{1FAFF}]"
 
 
 def from_json(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
@@ -85,6 +86,10 @@ def fold_typography(tokenizer: Tokenizer) -> Tokenizer:
             steps.append(normalizers.Replace(Regex(f"[{missing}]"), plain))
     if steps:
         folded.normalizer = normalizers.Sequence([*steps, *_steps(folded)])
+    # To WordPiece, a word with an emoji attached is one unknown token.
+    if folded.pre_tokenizer and len(folded.encode("a🫠", add_special_tokens=False)) == 1:
+        apart = pre_tokenizers.Split(Regex(EMOJI), "isolated")
+        folded.pre_tokenizer = pre_tokenizers.Sequence([folded.pre_tokenizer, apart])
     return folded
 
 

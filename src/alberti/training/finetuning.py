@@ -12,6 +12,7 @@ from alberti.config import Config
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output
 from alberti.tasks import Item, Target
+from alberti.tasks.base import Frame
 from alberti.text import pack
 from alberti.training import layers
 from alberti.training.defaults import NEW_LAYER_RATE
@@ -32,9 +33,12 @@ class FineTuning:
         self.rates = layers.decayed_rates(self.model)
         self.new = [name for name in self.rates if name not in self._first_weights]
         self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith("head.output")}
+        is_new = "head.output.weight" in self.new
+        shift, scale = self.task.frame(self.train.examples) if is_new else Frame()
+        self._shift, self._scale = np.asarray(shift, np.float32), scale or 1.0
+        sides = [self.task.targets(part.examples, part.items) for part in (self.train, self.valid)]
         self.targets, self.valid_targets = (
-            self.task.targets(part.examples, part.items, balanced=settings.class_weights)
-            for part in (self.train, self.valid)
+            map(self.task.balanced, sides) if settings.class_weights else sides
         )
         self.sizes: Sequence[int] = [item.size for item in self.train.items]
         self.weights: Sequence[float] = [target.weight for target in self.targets]
@@ -45,9 +49,18 @@ class FineTuning:
         random, tensors = np.random.default_rng(self.seed), self.model.named_weights()
         fresh = {
             name: random.normal(0, INITIAL_STD * name.endswith("weight"), tensors[name].shape)
+            + name.endswith("norm.weight")
             for name in self.new
         }
         self.model.set_weights(self._first_weights | fresh)
+
+    def final_weights(self) -> Weights:
+        """With the frame folded into the head, which then gives the real outputs by itself."""
+        weights = self.model.weights()
+        if "head.output.weight" in weights:
+            weights["head.output.weight"] *= self._scale
+            weights["head.output.bias"] = weights["head.output.bias"] * self._scale + self._shift
+        return weights
 
     def loss(self, rows: Sequence[int], step: int) -> Tensor:
         items = [self.train.items[row] for row in rows]
@@ -70,19 +83,19 @@ class FineTuning:
         rows = np.concatenate(outputs)
         if not np.isfinite(rows).all():
             return Verdict(-1.0, np.inf, np.inf, 0.0, True, {})
-        task = self.task.calibrated(valid.examples, valid.items, outputs)
-        answers = task.answers(valid.examples, valid.items, outputs)
+        task = self.task
+        answers = task.fair_answers(valid.examples, valid.items, outputs)
         scores = task.score(valid.examples, answers)
 
         def mean_loss(values: Sequence[np.ndarray]) -> float:
             total = self._total([*map(self._tensor, values)], valid.items, targets)
             return float(total) / (sum(target.weight for target in targets) or 1)
 
-        mean = rows.mean(0)
+        mean = rows.mean(0, keepdims=True)
         return Verdict(
             score=scores[str(task.metric)],
             loss=mean_loss(outputs),
-            blind_loss=mean_loss([np.tile(mean, (len(part), 1)) for part in outputs]),
+            blind_loss=mean_loss([np.repeat(mean, len(part), 0) for part in outputs]),
             spread=float(rows.std(0).mean()),
             constant=task.is_constant(valid.examples, answers),
             metrics={name: scores[name] for name in task.metrics if name in scores},
@@ -91,7 +104,8 @@ class FineTuning:
     def _forward(self, items: Sequence[Item], noise: Tensor | None = None) -> Sequence[Tensor]:
         batch = pack([tokens for item in items for tokens in item.sequences])
         inputs = map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
-        return self.model(*inputs, noise).float().split([item.reads for item in items])
+        outputs = self.model(*inputs, noise).float() * self._scale + self._tensor(self._shift)
+        return outputs.split([item.reads for item in items])
 
     def _total(
         self, outputs: Sequence[Tensor], items: Sequence[Item], targets: Sequence[Target]
@@ -101,7 +115,7 @@ class FineTuning:
             target.weight * loss(part, self._tensor(target.values), item)
             for part, item, target in zip(outputs, items, targets, strict=True)
         ]
-        return torch.stack(terms).sum()
+        return torch.stack(terms).sum() / self._scale**2  # as if targets were standard scores
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -111,7 +125,7 @@ def _starting_point(prepared: Prepared, settings: Settings) -> tuple[Config, Wei
     base, task = prepared.base, prepared.task
     config = base.config
     same_labels = tuple(base.task.get("labels", ())) == task.labels
-    same_task = base.task.get("name") == task.name and same_labels
+    same_task = base.task.get("name") == task.name and same_labels and task.keeps_head
     weights = base.weights if same_task else without_output(base.weights)
     if settings.dropout is not None:
         config = replace(config, dropout=settings.dropout, attention_dropout=settings.dropout)

@@ -60,7 +60,7 @@ def fit(
         finally:
             if run.journal and run.journal.size:
                 run.journal.plot(str(task.metric))
-        result = _result(prepared, loop, rivals, run)
+        result = _result(prepared, objective, loop, rivals, run)
         cluster.from_main(lambda: run.publish(result))
         return result.history
 
@@ -145,13 +145,15 @@ def _describe(prepared: Prepared, objective: FineTuning) -> None:
         )
 
 
-def _result(prepared: Prepared, loop: Loop, rivals: dict[str, Any], run: Run) -> Checkpoint:
+def _result(
+    prepared: Prepared, objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: Run
+) -> Checkpoint:
     state, plan, settings = loop.state, loop.plan, loop.settings
-    model, valid = loop.stepper.model, prepared.valid.first(plan.valid_rows)
+    valid = prepared.valid.first(plan.valid_rows)
     outputs = loop.best_outputs or loop.stepper.outputs(plan.valid_rows)  # none just after a resume
     assert outputs and state.best
     task = prepared.task.calibrated(valid.examples, valid.items, outputs)
-    answers = {"model": task.answers(valid.examples, valid.items, outputs), **rivals}
+    answers = {"model": prepared.task.fair_answers(valid.examples, valid.items, outputs), **rivals}
     scores = {}
     for name, given in answers.items():
         found = task.score(valid.examples, given[: plan.valid_rows])
@@ -180,13 +182,14 @@ def _result(prepared: Prepared, loop: Loop, rivals: dict[str, Any], run: Run) ->
         },
         "identity": run.identity,
     }
-    config = model.encoder.config
+    # --dropout belongs to the run. The base's own tells a later run how it was pretrained.
+    config = replace(prepared.base.config, passes=objective.model.encoder.config.passes)
     return Checkpoint(
         config=config,
         head=task.head(config),
         task=task.settings(),
         history=history,
-        weights=model.weights(),
+        weights=objective.final_weights(),
         tokenizer=prepared.base.tokenizer,
         split=split_record(prepared),
     )

@@ -23,8 +23,13 @@ def ignores_input(verdict: Verdict, plan: Plan) -> bool:
     return verdict.spread < 0.02 * plan.first_spread
 
 
+def is_learning(verdict: Verdict) -> bool:
+    """Whether the text lowers the loss, even if it does not yet change the answers."""
+    return verdict.loss < 0.95 * verdict.blind_loss
+
+
 def has_learned(verdict: Verdict) -> bool:
-    return not verdict.constant and verdict.loss < 0.95 * verdict.blind_loss
+    return not verdict.constant and is_learning(verdict)
 
 
 def is_trial(steps: int, lr: float, plan: Plan) -> bool:

@@ -145,10 +145,16 @@ class Loop:
 
         finished = state.step >= state.steps
         stuck = verdict.constant and state.step >= state.steps / 2 and health.is_flat(state.losses)
-        if (best.constant if finished else stuck) and not health.is_trial(
-            state.steps, state.lr, plan
-        ):
-            return self._recover("it gives one answer for every row")
+        slow = health.is_learning(verdict) and state.lr <= plan.safe_lr  # a lower rate is no cure
+        failed = best.constant if finished else stuck and not slow
+        if failed and not health.is_trial(state.steps, state.lr, plan):
+            if not slow:
+                return self._recover("it gives one answer for every row")
+            self.cluster.from_main(self.run.discard_checkpoint)
+            raise CheckFailed(
+                f"After {state.step:,} steps the model is learning, but still gives one answer for "
+                "every row. No model was saved. Give it more rows, --epochs or time."
+            )
         if not finished and not best.constant and 0 < self.settings.patience <= state.worse:
             log.info(f"Stopping early: no gain since step {best.step:,}.")
             state.stopped_early = True

@@ -15,7 +15,7 @@ def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
 
 def _sigmoid(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
     present, weights = target  # [2, C]
-    return F.binary_cross_entropy_with_logits(outputs.mean(0), present, weights)
+    return F.binary_cross_entropy_with_logits(outputs.mean(0), present, weights, reduction="sum")
 
 
 def _squared(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
@@ -37,6 +37,11 @@ def _choice(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
     return F.cross_entropy(outputs[:, 0], target)
 
 
+def _cosine(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
+    first, second = outputs[: item.layout].mean(0), outputs[item.layout :].mean(0)
+    return F.mse_loss(F.cosine_similarity(first, second, dim=0), target)
+
+
 LOSSES: dict[LossKind, Callable[[Tensor, Tensor, Item], Tensor]] = {
     "softmax": _softmax,
     "sigmoid": _sigmoid,
@@ -44,4 +49,5 @@ LOSSES: dict[LossKind, Callable[[Tensor, Tensor, Item], Tensor]] = {
     "token": _token,
     "span": _span,
     "choice": _choice,
+    "cosine": _cosine,
 }

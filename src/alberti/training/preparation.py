@@ -11,8 +11,10 @@ from alberti import checkpoint, data
 from alberti.checkpoint import Checkpoint
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.split import fingerprint, split
-from alberti.errors import ModelError, UsageError
+from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Item, Task, task_named
+from alberti.tasks.base import batches_by_output
+from alberti.tasks.coverage import mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.training.settings import Settings
 
@@ -34,7 +36,7 @@ class Part:
         return Part(self.examples[:count], self.items[:count])
 
     def digest(self) -> str:
-        rows = [replace(example, row=0) for example in self.examples]
+        rows = [example.content() for example in self.examples]
         return hashlib.sha256(ascii(rows).encode()).hexdigest()
 
 
@@ -65,11 +67,16 @@ def read_training_set(
         dataset = data.read_labelled(source, reading)
         kind = task_named(dataset.task)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
-    return task.for_data(dataset), dataset
+    task = task.for_data(dataset)
+    task.check(dataset)
+    return task, dataset
 
 
-def with_length(task: Task, base: Checkpoint, settings: Settings) -> Task:
-    limit = base.config.max_positions
+def with_base(task: Task, base: Checkpoint, settings: Settings) -> Task:
+    options = task.applicable({"pooling": settings.pooling})
+    if base.task.get("name") == task.name:
+        task = task.for_base(base.task | options)
+    task, limit = replace(task, **options), base.config.max_positions
     if (settings.max_length or 0) > limit:
         raise UsageError(f"--max-length is at most {limit} for {settings.base}.")
     return replace(task, max_length=settings.max_length or min(limit, task.max_length))
@@ -94,8 +101,14 @@ def prepare(
         facts["validation_file"] = given.name
     random.Random(settings.seed).shuffle(held)
     base = load_base(settings)
-    task = with_length(task, base, settings)
+    if not settings.allow_unknown and (problem := mismatch(dataset.examples, base.tokenizer)):
+        raise DataError(f"In {dataset.name}, {problem} To train anyway, give --allow-unknown.")
+    task = with_base(task, base, settings)
     parts = [Part(side, task.encode(side, base.tokenizer)) for side in (train, held)]
+    scored = next(batches_by_output(parts[1].items, task.head(base.config).outputs)).stop
+    if scored < len(held):
+        log.info(f"To save memory, {scored:,} of the {len(held):,} validation rows are scored.")
+        parts[1], held = parts[1].first(scored), held[:scored]
     lengths = LengthReport(task.max_length)
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
@@ -113,7 +126,7 @@ def _hold_out(
 ) -> tuple[list[Example], list[Example]]:
     sides = split(
         [task.leak_key(example) for example in examples],
-        [task.stratum(example) for example in examples],
+        task.strata(examples),
         size=validation_size(len(examples)),
         seed=seed,
     )

@@ -168,7 +168,8 @@ class Run:
         if changes:
             raise UsageError(
                 f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and "
-                f"settings (--settings {self.work / 'settings.toml'}), or start again with --overwrite."
+                f"settings (--settings {self.work / 'settings.toml'}), or start again with "
+                "--overwrite."
             )
 
 

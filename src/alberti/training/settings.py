@@ -10,9 +10,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from alberti import checkpoint
 from alberti.data import ReadOptions
 from alberti.errors import UsageError
 from alberti.options import build, checked, flag
+from alberti.training.recipes import RECIPES, recipe_name, recipe_settings
 
 DEFAULT_BASE = "albert/albert-base-v2"
 Rule = tuple[Callable[[Any], bool], str]
@@ -37,10 +39,13 @@ class Settings:
 
     base: str = _setting(DEFAULT_BASE, "Model", "The model to start from: a folder or a hub id.")
     task: str | None = _setting(None, "Model", "The task. Found from the data by default.")
+    recipe: str | None = _setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = _setting(None, "Model", "Picks the best model; macro_f1 for classes.")
     max_length: int | None = _setting(None, "Model", "Tokens in a window of text.", POSITIVE)
     truncate: bool = _setting(False, "Model", "Cut long texts instead of reading them in windows.")
     class_weights: bool = _setting(False, "Model", "Weigh rare labels as much as common ones.")
+    pooling: str | None = _setting(None, "Model", "For the task embed: mean or first.")
+    allow_unknown: bool = _setting(False, "Model", "Train even if the vocabulary lacks much text.")
 
     epochs: int | None = _setting(None, "Schedule", "Set by the data's size by default.", POSITIVE)
     max_steps: int | None = _setting(None, "Schedule", "Train for this many steps.", POSITIVE)
@@ -105,10 +110,16 @@ INCIDENTAL = ("device", "threads", "checkpointing", "max_batch_tokens", "save_ev
 def resolve(
     file: str | os.PathLike[str] | None, given: Mapping[str, Any]
 ) -> tuple[Settings, ReadOptions]:
-    """Combine a TOML file with settings given directly, which win."""
+    """Settings given directly win over those of a TOML file, and both over a recipe."""
     kinds = [Settings, ReadOptions]
     saved = checked(kinds, _read_toml(Path(file)), f" in {file}") if file else {}
-    settings, reading = build(kinds, saved | checked(kinds, given))
+    values = saved | checked(kinds, given)
+    if "recipe" in values:
+        values["recipe"] = recipe_name(values["recipe"])
+        base = checkpoint.read_description(values.get("base", DEFAULT_BASE))
+        recipe = recipe_settings(values["recipe"], base.config)
+        values = recipe | ({"max_steps": None} if "epochs" in values else {}) | values
+    settings, reading = build(kinds, values)
     return settings, reading
 
 

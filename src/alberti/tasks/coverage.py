@@ -1,0 +1,42 @@
+"""Whether a model's vocabulary can read a text at all."""
+
+import re
+from collections.abc import Sequence
+
+from alberti.data import Example
+from alberti.data.tags import UNSPACED
+from alberti.text import Tokenizer
+
+MAX_UNKNOWN = 0.3
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 300, 1000
+
+
+def unknown_share(examples: Sequence[Example], tokenizer: Tokenizer) -> float:
+    """By characters, since one unknown token may stand for a whole sentence."""
+    texts = _sample(examples)
+    unknown = sum(
+        end - start
+        for pieces in tokenizer.pieces(texts)
+        for token, (start, end) in zip(*pieces, strict=True)
+        if token == tokenizer.unknown
+    )
+    return min(1.0, unknown / max(1, sum(len("".join(text.split())) for text in texts)))
+
+
+def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
+    """A sentence for the user, if much of the text is unknown."""
+    if (share := unknown_share(examples, tokenizer)) <= MAX_UNKNOWN:
+        return None
+    text = "".join(_sample(examples))
+    chinese = len(re.findall(f"[{UNSPACED}]", text)) > MAX_UNKNOWN * len(text) / 2
+    remedy = (
+        "For Chinese, fit with --base voidful/albert_chinese_base."
+        if chinese
+        else "Fit with a --base for this language; for English, albert/albert-base-v2."
+    )
+    return f"{share:.0%} of the characters are unknown to the model's vocabulary. {remedy}"
+
+
+def _sample(examples: Sequence[Example]) -> list[str]:
+    some = examples[:: len(examples) // SAMPLE_ROWS + 1]
+    return [text[:SAMPLE_CHARACTERS] for e in some for text in (e.text, e.pair) if text]

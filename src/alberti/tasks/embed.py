@@ -1,0 +1,121 @@
+"""Embeddings: a vector for each text. Pairs with a score of their likeness train and test it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from alberti.config import Config, Head
+from alberti.data import Dataset, Example, Expected
+from alberti.errors import UsageError
+from alberti.tasks import metrics
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.regress import check_numbers, numbers
+from alberti.text import Tokenizer, Tokens, window_starts
+
+
+@dataclass(frozen=True)
+class Embedding(Answer):
+    embedding: list[float]
+    pair_embedding: list[float] | None = None  # given a pair
+    similarity: float | None = None  # the cosine of the two
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embed(Task):
+    name = "embed"
+    head_kind = "pool"
+    loss_kind = "cosine"
+    metrics = ("spearman", "pearson")
+
+    pooling: str = "mean"
+    normalize: bool = False
+    score_range: tuple[float, ...] = (0.0, 1.0)  # training maps it to cosines from 0 to 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pooling not in ("mean", "first"):
+            raise UsageError(
+                f"Alberti cannot pool by {self.pooling!r}. Give --pooling mean or --pooling first."
+            )
+
+    def head(self, config: Config) -> Head:
+        return Head("pool", config.hidden_size)
+
+    def expected(self, *, labelled: bool = False) -> Expected:
+        return Expected(task="regress", texts=2) if labelled else Expected()
+
+    def for_data(self, dataset: Dataset) -> Self:
+        check_numbers(dataset)
+        scores = numbers(dataset.examples)
+        return replace(self, score_range=(float(scores.min()), float(scores.max())))
+
+    def for_base(self, settings: Mapping[str, Any]) -> Self:
+        kept = {name: settings[name] for name in ("pooling", "normalize") if name in settings}
+        return replace(self, **kept)
+
+    def check(self, dataset: Dataset) -> None:
+        check_numbers(dataset)
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        low, high = self.score_range
+        cosines = (numbers(examples) - low) / (high - low or 1)
+        return [Target(np.array(cosine, np.float32)) for cosine in cosines]
+
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
+        """The layout is how many of the rows of output belong to the first text."""
+        firsts = tokenizer.encode([example.text for example in examples])
+        seconds = tokenizer.encode([example.pair or "" for example in examples])
+        items = []
+        for example, first, second in zip(examples, firsts, seconds, strict=True):
+            windows = self._windows(first, tokenizer)
+            rows = Item(windows).reads
+            windows += [] if example.pair is None else self._windows(second, tokenizer)
+            long = max(len(first), len(second)) > self.max_length - 2
+            items.append(Item(windows, long and self.truncate, long and not self.truncate, rows))
+        return items
+
+    def _windows(self, ids: list[int], tokenizer: Tokenizer) -> list[Tokens]:
+        room = self.max_length - 2
+        starts = window_starts(len(ids), room, room)[: 1 if self.truncate else None]
+        windows = [tokenizer.join(ids[start : start + room]) for start in starts]
+        if self.pooling == "first":
+            return windows
+        return [tokens._replace(reads=range(len(tokens.ids))) for tokens in windows]
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        vector = outputs.mean(0)
+        return _unit(vector) if self.normalize else vector
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Embedding:
+        first = self.logits(outputs[: item.layout])
+        if example.pair is None:
+            return Embedding(first.tolist())
+        second = self.logits(outputs[item.layout :])
+        return Embedding(first.tolist(), second.tolist(), float(_unit(first) @ _unit(second)))
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Embedding]) -> Scores:
+        truth, cosines = numbers(examples), np.array([answer.similarity for answer in answers])
+        return {
+            "spearman": metrics.spearman(truth, cosines),
+            "pearson": metrics.pearson(truth, cosines),
+        }
+
+    def decision(self, answer: Embedding) -> Hashable:
+        return answer.similarity
+
+    def truth(self, example: Example) -> Hashable:
+        return example.label
+
+    def agreement(self, first: Sequence[Embedding], second: Sequence[Embedding]) -> float:
+        """The mean cosine, around the first model's centre: raw vectors are all much alike."""
+        a, b = (np.array([answer.embedding for answer in side]) for side in (first, second))
+        centre = a.mean(0) * (len(a) > 1)
+        return float(np.clip((_unit(a - centre) * _unit(b - centre)).sum(1).mean(), 0, 1))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)

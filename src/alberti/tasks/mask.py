@@ -1,0 +1,155 @@
+"""Fill-mask: the likeliest tokens for each `[MASK]` in a text.
+
+To train on plain text, or to score it, some of its tokens are hidden and then asked for.
+"""
+
+import random
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from alberti.config import Config, Head
+from alberti.data import Dataset, Example
+from alberti.data.split import fingerprint
+from alberti.errors import DataError, ModelError
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.calibration import softmax
+from alberti.text import Tokenizer, Tokens
+
+MASK = "[MASK]"
+HIDDEN_SHARE = 0.15
+SHOWN = 5
+
+_PIECE_MARK = re.compile("^(▁|##)(?=.)")
+
+
+class Layout(NamedTuple):
+    tokenizer: Tokenizer
+    masks: int  # those that are read
+    hidden: list[int]  # the true tokens, if they are known
+
+
+@dataclass(frozen=True)
+class Filler:
+    token: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Masks(Answer):
+    masks: list[list[Filler]]  # for each mask, the best first
+    hidden: list[str] | None = None  # the true tokens, in scoring
+
+
+@dataclass(frozen=True, kw_only=True)
+class FillMask(Task):
+    name = "mask"
+    head_kind = "mask"
+    loss_kind = "token"
+    metrics = ("accuracy", "top_5_accuracy")
+    fixed_shape = False
+    pretrained = True
+
+    texts: int | None = 1
+
+    def head(self, config: Config) -> Head:
+        return Head("mask", config.vocab_size)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        return self
+
+    def accepts(self, examples: Sequence[Example]) -> bool:
+        return any(MASK in example.text for example in examples)
+
+    def probe(self, example: Example) -> Example:
+        return example if MASK in example.text else replace(example, label="")
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        return [Target(np.array(i.layout.hidden or [0]), len(i.layout.hidden)) for i in items]
+
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
+        if tokenizer.mask is None:
+            raise ModelError(f"The model's vocabulary has no {MASK}, so it cannot fill one.")
+        encoded = zip(examples, tokenizer.encode([e.text for e in examples]), strict=True)
+        return [self._item(example, ids, tokenizer) for example, ids in encoded]
+
+    def _item(self, example: Example, ids: list[int], tokenizer: Tokenizer) -> Item:
+        room = self.max_length - 3
+        long = len(ids) > room
+        ids = ids[:room] if self.truncate else ids
+        places = [place for place, token in enumerate(ids) if token == tokenizer.mask]
+        hidden = tokenizer.encode([example.label])[0] if example.label else []
+        if example.label == "":  # the same text always hides the same tokens
+            count = min(len(ids), max(1, round(HIDDEN_SHARE * len(ids))))
+            places = sorted(random.Random(fingerprint(example)).sample(range(len(ids)), count))
+            hidden = [ids[place] for place in places]
+            for place in places:
+                ids[place] = tokenizer.mask or 0
+        elif example.label and len(hidden) != len(places):
+            raise DataError(
+                f"Row {example.row} has {len(places)} {MASK}, but its label {example.label!r:.60} "
+                f"is {len(hidden)} token(s) for this model. Give one {MASK} for each."
+            )
+        windows: list[Tokens] = []
+        rest = np.array(places, np.int64)
+        while len(rest):  # each window leaves a quarter of its room as context, on either side
+            start = max(0, min(rest[0] - room // 4, len(ids) - room))
+            stop = len(ids) if start + room >= len(ids) else start + room * 3 // 4
+            reads, rest = np.split(rest, [np.searchsorted(rest, stop)])
+            # Pretraining always showed two segments. Given one with several masks, ALBERT v2
+            # answers nonsense; an empty second segment cures that.
+            tokens = tokenizer.join(ids[start : start + room], [] if len(places) > 1 else None)
+            windows.append(tokens._replace(reads=(1 + reads - start).tolist()))
+        return Item(
+            windows or [tokenizer.join([])],
+            truncated=long and self.truncate,
+            windowed=long and not self.truncate,
+            layout=Layout(tokenizer, len(places), hidden),
+        )
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Masks:
+        tokenizer, count, hidden = item.layout
+        shown = min(options.top_k or SHOWN, outputs.shape[1])
+
+        def spelled(token: int) -> str:
+            return _PIECE_MARK.sub("", tokenizer.token(token))
+
+        masks = []
+        for scores in map(softmax, outputs[:count]):
+            best = sorted(np.argpartition(-scores, shown - 1)[:shown], key=lambda i: -scores[i])
+            fillers = [Filler(spelled(int(i)), float(scores[i])) for i in best]
+            masks.append([filler for filler in fillers if filler.score >= (options.min_score or 0)])
+        return Masks(masks, [*map(spelled, hidden)] or None)
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Masks]) -> Scores:
+        hits = [
+            (truth == fillers[0].token, any(truth == filler.token for filler in fillers))
+            for answer in answers
+            for truth, fillers in zip(answer.hidden or (), answer.masks, strict=False)
+        ]
+        first, within = np.mean(hits or [(False, False)], 0).tolist()
+        return {"accuracy": first, "top_5_accuracy": within, "masks": len(hits)}
+
+    def decision(self, answer: Masks) -> Hashable:
+        return tuple(fillers[0].token for fillers in answer.masks)
+
+    def truth(self, example: Example) -> Hashable:
+        return example.label or example.text
+
+    def is_right(self, example: Example, answer: Masks) -> bool:
+        return self.decision(answer) == tuple(answer.hidden or ())
+
+    def agreement(self, first: Sequence[Masks], second: Sequence[Masks]) -> float:
+        """Many tokens fit a gap almost equally, so a choice counts for what the first gives it."""
+        shares = [
+            next((f.score / ours[0].score for f in ours if f.token == theirs[0].token), 0)
+            for a, b in zip(first, second, strict=True)
+            for ours, theirs in zip(a.masks, b.masks, strict=True)
+        ]
+        return fmean(shares or [1])

@@ -1,0 +1,172 @@
+"""Multi-label classification: any number of labels for a text or a pair."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Self
+
+import numpy as np
+
+from alberti.data import Dataset, Example, split_labels
+from alberti.errors import DataError
+from alberti.tasks import metrics
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.baseline import bag_of_words_sets
+from alberti.tasks.calibration import best_temperature, sigmoid
+from alberti.tasks.labels import (
+    LabelScore,
+    label_numbers,
+    label_table,
+    sorted_labels,
+    unknown_label,
+)
+from alberti.tasks.sequence import SequenceTask, joined
+
+THRESHOLDS = np.linspace(0.02, 0.9, 45)
+OWN_THRESHOLD = 20  # validation rows that a label needs to get one; fewer would fit noise
+MAX_WEIGHT = 20
+
+
+@dataclass(frozen=True)
+class Labels(Answer):
+    labels: list[LabelScore]  # the best first
+    top: list[LabelScore] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabel(SequenceTask):
+    name = "multilabel"
+    loss_kind = "sigmoid"
+    metrics = ("macro_f1", "micro_f1", "exact_match")
+    fits_decisions = True
+
+    temperature: float = 1.0
+    thresholds: tuple[float, ...] = ()  # one for each label; 0.5 if there are none
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.thresholds) not in (0, len(self.labels)):
+            raise ValueError("there must be one threshold for each label")
+
+    def _matrix(self, sets: Sequence[Sequence[str]]) -> np.ndarray:
+        numbers = label_numbers(self.labels)
+        matrix = np.zeros((len(sets), len(self.labels)), bool)
+        for row, labels in zip(matrix, sets, strict=True):
+            row[[numbers[label] for label in labels]] = True
+        return matrix
+
+    def _present(self, examples: Sequence[Example]) -> np.ndarray:
+        return self._matrix([*map(_labels, examples)])  # [rows, labels]
+
+    def for_data(self, dataset: Dataset) -> Self:
+        labels = sorted_labels(label for example in dataset.examples for label in _labels(example))
+        if len({frozenset(_labels(example)) for example in dataset.examples}) < 2:
+            raise DataError(
+                f"Every row of {dataset.name} has the same labels, so there is nothing to learn. "
+                "Add other rows, or name the right column with --label-column."
+            )
+        return replace(super().for_data(dataset), labels=labels)
+
+    def check(self, dataset: Dataset) -> None:
+        known = label_numbers(self.labels)
+        for example in dataset.examples:
+            for label in _labels(example):
+                if label not in known:
+                    raise unknown_label(dataset, example, label, self.labels)
+
+    def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
+        """Each row's rarest label."""
+        present = self._present(examples)
+        return (present / present.sum(0).clip(1)).argmax(1).tolist()
+
+    def frame(self, examples: Sequence[Example]) -> Frame:
+        """Start from each label's frequency, which a new head would spend many steps on."""
+        share = (self._present(examples).sum(0) + 0.5) / (len(examples) + 1)
+        return Frame(np.log(share / (1 - share)))
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        rows = self._present(examples).astype(np.float32)
+        return [Target(np.stack([row, np.ones_like(row)])) for row in rows]
+
+    def balanced(self, targets: Sequence[Target]) -> list[Target]:
+        present = np.stack([target.values[0] for target in targets])
+        counts = present.sum(0).clip(1)
+        weights = (counts.max() / counts).clip(max=MAX_WEIGHT)
+        return [Target(np.stack([row, np.where(row, weights, 1)], dtype="f")) for row in present]
+
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        present = self._present(train)
+        guesses = bag_of_words_sets([*map(joined, train)], present, [*map(joined, valid)])
+
+        def answer(chosen: Sequence[int]) -> Labels:
+            return Labels([LabelScore(self.labels[index], 1.0) for index in chosen])
+
+        return {
+            "commonest label": [answer([present.sum(0).argmax()])] * len(valid),
+            "bag of words": [answer(np.flatnonzero(row).tolist()) for row in guesses],
+        }
+
+    def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        logits, present = np.stack([*map(self.logits, outputs)]), self._present(examples)
+        against = np.where(present, -logits, logits).astype(np.float64)
+        temperature = best_temperature(lambda t: np.logaddexp(0, against / t).sum())
+        scores = sigmoid(logits / temperature)
+        predicted = np.stack([(scores >= t).sum(0) for t in THRESHOLDS])  # [thresholds, labels]
+        hits = np.stack([((scores >= t) & present).sum(0) for t in THRESHOLDS])
+        actual = present.sum(0)
+        each = metrics.precision_recall_f1(hits, predicted, actual)[2]
+        micro = metrics.precision_recall_f1(hits.sum(1), predicted.sum(1), actual.sum())[2]
+        shared = _peak(each.mean(1) if self.metric == "macro_f1" else micro)
+        own = (actual >= OWN_THRESHOLD) & (self.metric == "macro_f1")
+        thresholds = [_peak(f1) if apart else shared for f1, apart in zip(each.T, own, strict=True)]
+        return replace(self, temperature=temperature, thresholds=tuple(thresholds))
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Labels:
+        scores = sigmoid(self.logits(outputs) / self.temperature)
+        limits = (self.thresholds or 0.5) if options.min_score is None else options.min_score
+        order, passed = np.argsort(-scores, kind="stable"), scores >= np.array(limits)
+
+        def listed(indices: np.ndarray) -> list[LabelScore]:
+            return [LabelScore(self.labels[i], float(scores[i])) for i in indices]
+
+        top = listed(order[: options.top_k]) if options.top_k else None
+        return Labels(listed(order[passed[order]]), top)
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:
+        actual = self._present(examples)
+        predicted = self._matrix([[entry.label for entry in a.labels] for a in answers])
+        counts = [matrix.sum(0) for matrix in (actual & predicted, predicted, actual)]
+        f1 = metrics.precision_recall_f1(*counts)[2]
+        occurring = (counts[1] + counts[2]) > 0
+        return {
+            "micro_f1": float(metrics.precision_recall_f1(*map(np.sum, counts))[2]),
+            "macro_f1": float(f1.sum() / max(1, occurring.sum())),
+            "exact_match": float((actual == predicted).all(1).mean()),
+            "labels": label_table(self.labels, *counts),
+        }
+
+    def decision(self, answer: Labels) -> frozenset[str]:
+        return frozenset(entry.label for entry in answer.labels)
+
+    def truth(self, example: Example) -> Hashable:
+        return frozenset(self.labels[i] for i in np.flatnonzero(self._present([example])))
+
+    def agreement(self, first: Sequence[Labels], second: Sequence[Labels]) -> float:
+        return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))
+
+
+def _labels(example: Example) -> list[str]:
+    return split_labels(example.label or "")
+
+
+def _peak(f1: np.ndarray) -> float:
+    """The threshold at the top of a smoothed curve: one lucky point would not hold."""
+    smooth = np.convolve(np.pad(f1, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+    best = np.flatnonzero(smooth >= smooth.max() - 1e-9)
+    return round(float(THRESHOLDS[best[len(best) // 2]]), 2)

@@ -1,0 +1,240 @@
+"""Question answering: the part of a passage that answers a question, or none."""
+
+import logging
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from alberti.config import Config, Head
+from alberti.data import Dataset, Example
+from alberti.errors import DataError, UsageError
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.calibration import sigmoid, softmax
+from alberti.tasks.squad import match_and_f1, words
+from alberti.text import Tokenizer, window_starts
+
+log = logging.getLogger("alberti")
+
+QUESTION_TOKENS, ANSWER_TOKENS, STRIDE = 64, 30, 128
+CANDIDATES = 20  # starts, and ends, tried in each window
+THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
+LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
+
+
+class Layout(NamedTuple):
+    offsets: np.ndarray  # [tokens of the passage, 2]
+    starts: list[int]  # of each window in the passage
+    width: int  # of every window
+
+
+@dataclass(frozen=True)
+class Candidate:
+    answer: str
+    start: int
+    end: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Extract(Answer):
+    answer: str | None  # None to abstain
+    start: int | None
+    end: int | None
+    score: float
+    top: list[Candidate] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionAnswering(Task):
+    name = "qa"
+    head_kind = "span"
+    loss_kind = "span"
+    metrics = ("f1", "exact_match")
+    fixed_shape = False
+    fits_decisions = True
+
+    max_length: int = 384
+    texts: int | None = 2
+    answer_tokens: int = ANSWER_TOKENS
+    # It abstains if "no answer" leads the best span by more than this. With None it never does.
+    no_answer_threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not np.isfinite(self.no_answer_threshold or 0):
+            raise UsageError("--no-answer-threshold must be a finite number.")
+
+    def head(self, config: Config) -> Head:
+        return Head("span", 2)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        lengths = [len(words(example.label)) for example in dataset.examples if example.label]
+        if not lengths:
+            raise DataError(f"No question in {dataset.name} has an answer. Add some that do.")
+        if unanswerable := len(dataset.examples) - len(lengths):
+            log.info(f"{unanswerable:,} questions have no answer, so the model learns to abstain.")
+        longest = max(ANSWER_TOKENS, round(1.25 * np.percentile(lengths, 99)))
+        return replace(self, answer_tokens=longest, no_answer_threshold=0 if unanswerable else None)
+
+    def check(self, dataset: Dataset) -> None:
+        if self.no_answer_threshold is None and not all(e.spans for e in dataset.examples):
+            log.warning(
+                f"Some questions in {dataset.name} have no answer, and this model never abstains. "
+                "If it was trained to, give --no-answer-threshold 0."
+            )
+
+    def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
+        return [bool(example.spans) for example in examples]
+
+    def leak_key(self, example: Example) -> Example:
+        return replace(example, group=example.group or example.pair)
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        targets = []
+        for example, item in zip(examples, items, strict=True):
+            offsets, starts, width = item.layout
+            ends = np.zeros((len(starts), 2), np.int64)  # [CLS], where a window lacks the answer
+            if example.spans:
+                begin, end, _ = example.spans[0]
+                real = offsets[:, 0] < offsets[:, 1]
+                tokens = np.flatnonzero(real & (offsets[:, 1] > begin) & (offsets[:, 0] < end))
+                parts = [tokens[(tokens >= start) & (tokens < start + width)] for start in starts]
+                most = max(map(len, parts))  # all of it, unless no window is long enough
+                for row, start, part in zip(ends, starts, parts, strict=True):
+                    if len(part) == most > 0:
+                        row[:] = 1 + part[[0, -1]] - start
+            targets.append(Target(ends, len(starts)))
+        return targets
+
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        if self.no_answer_threshold is None:
+            return {}
+        return {"always abstain": [Extract(None, None, None, 1.0)] * len(valid)}
+
+    def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        if self.no_answer_threshold is None or len({bool(e.spans) for e in examples}) < 2:
+            return self
+        leads, gains = [], []  # of "no answer" over the best span; of answering over abstaining
+        for example, item, logits in zip(examples, items, outputs, strict=True):
+            spans, null = self._spans(item.layout, logits)
+            if spans:
+                (start, end), best = next(iter(spans.items()))
+                answered = _measure(example, (example.pair or "")[start:end])[1]
+                leads.append(null - best)
+                gains.append(answered - _measure(example, None)[1])
+        if not leads:
+            return self
+        trials = np.linspace(np.quantile(leads, LEAST_ANSWERED), max(leads) + 2, 200)
+        totals = sigmoid((trials[:, None] - leads) / THRESHOLD_BLUR) @ np.array(gains)
+        return replace(self, no_answer_threshold=round(float(trials[totals.argmax()]), 3))
+
+    @property
+    def refits(self) -> bool:
+        return self.no_answer_threshold is not None
+
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
+        texts = list(dict.fromkeys(example.pair or "" for example in examples))
+        passages = {
+            text: (pieces.ids, np.array(pieces.offsets, np.int64).reshape(-1, 2))
+            for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True)
+        }
+        items = []
+        questions = tokenizer.encode([example.text for example in examples])
+        for example, whole in zip(examples, questions, strict=True):
+            question = whole[: min(QUESTION_TOKENS, self.max_length // 3)]
+            ids, offsets = passages[example.pair or ""]
+            width = min(len(ids), self.max_length - len(question) - 3)
+            starts = window_starts(len(ids), width, min(STRIDE, width // 2))
+            starts, long = starts[: 1 if self.truncate else None], len(starts) > 1
+            reads = [0, *range(len(question) + 2, len(question) + 2 + width)]
+            windows = [
+                tokenizer.join(question, ids[start : start + width])._replace(reads=reads)
+                for start in starts
+            ]
+            cut = len(question) < len(whole) or (long and self.truncate)
+            items.append(Item(windows, cut, len(starts) > 1, Layout(offsets, starts, width)))
+        return items
+
+    def _spans(
+        self, layout: Layout, outputs: np.ndarray
+    ) -> tuple[dict[tuple[int, int], float], float]:
+        """Places in the passage with their logits, the best first; and "no answer"'s logit."""
+        windows = outputs.reshape(len(layout.starts), 1 + layout.width, 2).astype(np.float64)
+        found: list[tuple[float, int, int]] = []
+        for start, window in zip(layout.starts, windows, strict=True):
+            offsets = layout.offsets[start : start + layout.width]
+            real = np.flatnonzero(offsets[:, 0] < offsets[:, 1])
+            firsts, lasts = real[np.argsort(-window[1 + real], 0, "stable")[:CANDIDATES]].T
+            length = lasts - firsts[:, None]
+            i, j = np.nonzero((length >= 0) & (length < self.answer_tokens))
+            logits = window[1 + firsts[i], 0] + window[1 + lasts[j], 1]
+            columns = (-logits, offsets[firsts[i], 0], offsets[lasts[j], 1])
+            found += zip(*(column.tolist() for column in columns), strict=True)
+        spans: dict[tuple[int, int], float] = {}
+        for cost, begin, end in sorted(found):
+            spans.setdefault((begin, end), -cost)
+        return spans, float(windows[:, 0].sum(1).min())
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Extract:
+        spans, null = self._spans(item.layout, outputs)
+        if not spans:
+            return Extract(None, None, None, 0.0, [] if options.top_k else None)
+        null = -np.inf if self.no_answer_threshold is None else null - self.no_answer_threshold
+        *scores, silent = softmax(np.array([*spans.values(), null])).tolist()
+        top = [
+            Candidate((example.pair or "")[start:end], start, end, score)
+            for (start, end), score in zip(spans, scores[: options.top_k or 1], strict=False)
+        ]
+        best, shown = top[0], top if options.top_k else None
+        if silent > best.score:
+            return Extract(None, None, None, silent, shown)
+        if best.score < (options.min_score or 0):
+            return Extract(None, None, None, best.score, shown)
+        return Extract(best.answer, best.start, best.end, best.score, shown)
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Extract]) -> Scores:
+        table = np.array([_measure(e, a.answer) for e, a in zip(examples, answers, strict=True)])
+        silent = np.array([answer.answer is None for answer in answers])
+        answerable = np.array([bool(example.spans) for example in examples])
+
+        def summary(rows: np.ndarray) -> Scores:
+            match, f1 = table[rows].mean(0).tolist()
+            return {"exact_match": match, "f1": f1, "abstained": float(silent[rows].mean())}
+
+        scores = summary(np.ones(len(table), bool))
+        if not answerable.all() or silent.any():
+            scores["always_abstains"] = bool(silent.all())
+            for name, rows in (("answerable", answerable), ("unanswerable", ~answerable)):
+                if rows.any():
+                    scores[name] = {"examples": int(rows.sum()), **summary(rows)}
+        return scores
+
+    def decision(self, answer: Extract) -> Hashable:
+        return answer.answer
+
+    def truth(self, example: Example) -> Hashable:
+        return example.label or None
+
+    def shown_truth(self, example: Example) -> Any:
+        return list(dict.fromkeys(span.label for span in example.spans))
+
+    def is_right(self, example: Example, answer: Extract) -> bool:
+        return _measure(example, answer.answer)[0] == 1
+
+    def agreement(self, first: Sequence[Extract], second: Sequence[Extract]) -> float:
+        """The F1 of one model's answers against the other's."""
+        pairs = zip(first, second, strict=True)
+        return fmean(match_and_f1(b.answer, [a.answer or ""])[1] for a, b in pairs)
+
+
+def _measure(example: Example, answer: str | None) -> tuple[float, float]:
+    return match_and_f1(answer, [span.label for span in example.spans])

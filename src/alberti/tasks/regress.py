@@ -1,0 +1,86 @@
+"""Regression: one number for a text or a pair."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from alberti.data import Dataset, Example, parse_number
+from alberti.errors import DataError
+from alberti.tasks import metrics
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.sequence import SequenceTask
+
+
+@dataclass(frozen=True)
+class Regression(Answer):
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regress(SequenceTask):
+    name = "regress"
+    loss_kind = "squared"
+    metrics = ("spearman", "pearson", "r2")
+    keeps_head = False  # an earlier one is in other units
+
+    labels: tuple[str, ...] = ("value",)
+
+    def check(self, dataset: Dataset) -> None:
+        check_numbers(dataset)
+
+    def frame(self, examples: Sequence[Example]) -> Frame:
+        """The head learns standard scores, so that prices train as well as stars."""
+        values = numbers(examples)
+        return Frame(values.mean(keepdims=True), float(values.std()))
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        return [Target(np.array([value], np.float32)) for value in numbers(examples)]
+
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        return {"mean value": [Regression(fmean(numbers(train)))] * len(valid)}
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Regression:
+        return Regression(float(self.logits(outputs)[0]))
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Regression]) -> Scores:
+        truth, values = numbers(examples), np.array([answer.value for answer in answers])
+        return {
+            "pearson": metrics.pearson(truth, values),
+            "spearman": metrics.spearman(truth, values),
+            "r2": metrics.r_squared(truth, values),
+            "mean_absolute_error": float(np.abs(truth - values).mean()),
+        }
+
+    def decision(self, answer: Regression) -> Hashable:
+        return answer.value
+
+    def truth(self, example: Example) -> Hashable:
+        return parse_number(example.label or "")
+
+    def gravity(self, example: Example, answer: Regression) -> float:
+        return abs(answer.value - float(numbers([example])[0]))
+
+    def agreement(self, first: Sequence[Regression], second: Sequence[Regression]) -> float:
+        """The share of the first model's variance that the second one explains."""
+        values = (np.array([answer.value for answer in side]) for side in (first, second))
+        return max(0.0, metrics.r_squared(*values))
+
+
+def numbers(examples: Sequence[Example]) -> np.ndarray:
+    return np.array([parse_number(example.label or "") for example in examples], np.float64)
+
+
+def check_numbers(dataset: Dataset) -> None:
+    for example in dataset.examples:
+        value = parse_number(example.label or "")
+        if value is None or abs(value) > 1e15:
+            raise DataError(
+                f"{dataset.name}, row {example.row}: the label {example.label!r:.80} is not a "
+                "number under 1e15. Correct the row, or name another column with --label-column."
+            )

@@ -1,0 +1,32 @@
+"""SQuAD's measures of an answer, with each Chinese character counted as a word."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+_PUNCTUATION = dict.fromkeys(map(ord, string.punctuation))
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+_CHINESE = re.compile(r"[\u3400-\u9fff\U00020000-\U0003ffff]")
+
+
+def words(answer: str) -> list[str]:
+    """Without case, punctuation and articles."""
+    answer = _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION))
+    if _CHINESE.search(answer):
+        kept = (c for c in answer if not unicodedata.category(c).startswith("P"))
+        answer = _CHINESE.sub(r" \g<0> ", "".join(kept))
+    return answer.split()
+
+
+def match_and_f1(answer: str | None, truths: Sequence[str]) -> tuple[float, float]:
+    """Against the best of the true answers. If there is none, only abstaining is right."""
+    given = words(answer or "")
+    wanted = [found for truth in truths if (found := words(truth))] or [[]]
+    return float(given in wanted), max(_f1(given, truth) for truth in wanted)
+
+
+def _f1(given: list[str], truth: list[str]) -> float:
+    shared = (Counter(given) & Counter(truth)).total()
+    return 2 * shared / (len(given) + len(truth)) if given or truth else 1.0

@@ -1,0 +1,207 @@
+"""Tagging: entities in a text.
+
+The model tags units: runs of letters, single Chinese characters and single symbols, each read
+at its first token. They come from the text alone, so training and prediction see the same ones.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from alberti.data import Dataset, Example, Span
+from alberti.data.tags import UNSPACED, join_words, tagged_runs
+from alberti.errors import DataError
+from alberti.tasks import metrics
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, Task
+from alberti.tasks.calibration import softmax, softmax_temperature
+from alberti.tasks.labels import label_table, sorted_labels, unknown_label
+from alberti.text import Pieces, Tokenizer, window_starts
+
+_MARKS = r"\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff"  # accents, skin tones
+_UNIT = re.compile(rf"(?:[^\W_{UNSPACED}][{_MARKS}]*)+|\S(?:[{_MARKS}]|\u200d[^\w\s])*")
+
+Place = tuple[int, int]
+
+
+class Unit(NamedTuple):
+    start: int
+    end: int
+    first: int  # the index of its first token or, in a word, of its first unit
+
+
+@dataclass(frozen=True)
+class Entity:
+    text: str
+    label: str
+    start: int
+    end: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Entities(Answer):
+    entities: list[Entity]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tag(Task):
+    name = "tag"
+    head_kind = "token"
+    loss_kind = "token"
+    metrics = ("f1", "macro_f1", "precision", "recall")
+    fixed_shape = False
+
+    texts: int | None = 1
+    temperature: float = 1.0
+
+    @property
+    def _types(self) -> tuple[str, ...]:
+        return sorted_labels(run.label for tag in self.labels for run in tagged_runs([tag]))
+
+    def example(self, value: Any, row: int) -> Example:
+        """A text, or a list of its words."""
+        if isinstance(value, list) and all(isinstance(word, str) for word in value):
+            text, words = join_words(value)
+            return Example(text, row=row, words=words)
+        return super().example(value, row)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        types = sorted_labels(span.label for example in dataset.examples for span in example.spans)
+        if not types:
+            raise DataError(f"{dataset.name} marks no entity at all. Tag some, to learn from.")
+        tags = ("O", *(f"{place}-{kind}" for kind in types for place in "BI"))
+        return replace(self, labels=tags)
+
+    def check(self, dataset: Dataset) -> None:
+        known = self._types
+        for example in dataset.examples:
+            for span in example.spans:
+                if span.label not in known:
+                    raise unknown_label(dataset, example, span.label, known)
+
+    def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
+        """Each row's rarest type of entity."""
+        counts = Counter(span.label for example in examples for span in example.spans)
+        types = ([span.label for span in example.spans] for example in examples)
+        return [min(found, key=counts.__getitem__, default=None) for found in types]
+
+    def frame(self, examples: Sequence[Example]) -> Frame:
+        """Start from each tag's frequency, or the first steps would all go to learning O."""
+        units = ([match.span() for match in _UNIT.finditer(e.text)] for e in examples)
+        tags = np.concatenate([*map(self._tags, examples, units)])
+        counts = np.bincount(tags, minlength=len(self.labels)) + 1
+        return Frame(np.log(counts / counts.max()))
+
+    def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        targets = []
+        for example, item in zip(examples, items, strict=True):
+            tags = self._tags(example, [unit[:2] for unit in item.layout])
+            targets.append(Target(tags if len(tags) else np.zeros(1, np.int64), len(tags)))
+        return targets
+
+    def _tags(self, example: Example, units: Sequence[Place]) -> np.ndarray:
+        tags = np.zeros(len(units), np.int64)
+        starts, ends = ([unit[side] for unit in units] for side in (0, 1))
+        for span in example.spans:
+            first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
+            if first < stop:
+                tags[first] = begin = self.labels.index(f"B-{span.label}")
+                tags[first + 1 : stop] = begin + 1
+        return tags
+
+    def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        tags = np.concatenate([target.values for target in self.targets(examples, items)])
+        return replace(self, temperature=softmax_temperature(np.concatenate(outputs), tags))
+
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
+        texts = [example.text for example in examples]
+        pairs = zip(texts, tokenizer.pieces(texts), strict=True)
+        return [self._item(text, pieces, tokenizer) for text, pieces in pairs]
+
+    def _item(self, text: str, pieces: Pieces, tokenizer: Tokenizer) -> Item:
+        units = _grouped(pieces.offsets, [match.span() for match in _UNIT.finditer(text)])
+        room = self.max_length - 2
+        long = len(pieces.ids) > room
+        starts = window_starts(len(pieces.ids), room, room * 3 // 4)[: 1 if self.truncate else None]
+        # Windows overlap, and a unit is read in the one that gives it context on both sides.
+        borders = [0, *((a + room + b) // 2 for a, b in pairwise(starts)), starts[-1] + room]
+        firsts = [unit.first for unit in units]
+        cuts = [bisect_left(firsts, border) for border in borders]
+        windows = [
+            tokenizer.join(pieces.ids[start : start + room])._replace(
+                reads=[1 + first - start for first in firsts[a:b]]
+            )
+            for start, (a, b) in zip(starts, pairwise(cuts), strict=True)
+            if a < b
+        ]
+        return Item(
+            windows or [tokenizer.join([])],
+            truncated=long and self.truncate,
+            windowed=long and not self.truncate,
+            layout=units[: cuts[-1]],
+        )
+
+    def answer(
+        self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
+    ) -> Entities:
+        places = [unit[:2] for unit in item.layout]
+        words = _grouped(places, example.words or places)  # a given word takes its first unit's tag
+        scores = softmax(outputs[[word.first for word in words]] / self.temperature)
+        entities = []
+        for first, stop, kind in tagged_runs([self.labels[i] for i in scores.argmax(1)]):
+            start, end = words[first].start, words[stop - 1].end
+            score = float(scores[first:stop].max(1).mean())
+            if score >= (options.min_score or 0):
+                entities.append(Entity(example.text[start:end], kind, start, end, score))
+        return Entities(entities)
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Entities]) -> Scores:
+        tallies: list[Counter[str]] = [Counter(), Counter(), Counter()]
+        for example, answer in zip(examples, answers, strict=True):
+            found, actual = self.decision(answer), self.truth(example)
+            for tally, spans in zip(tallies, (found & actual, found, actual), strict=True):
+                tally.update(span.label for span in spans)
+        types = sorted_labels(tallies[1] + tallies[2])
+        counts = [np.array([tally[kind] for kind in types], np.int64) for tally in tallies]
+        precision, recall, f1 = map(float, metrics.precision_recall_f1(*map(np.sum, counts)))
+        table = label_table(types, *counts)
+        macro = fmean([row["f1"] for row in table] or [0])
+        scores = {"f1": f1, "precision": precision, "recall": recall, "macro_f1": macro}
+        return scores | {"labels": table}
+
+    def decision(self, answer: Entities) -> frozenset[Span]:
+        return frozenset(Span(entity.start, entity.end, entity.label) for entity in answer.entities)
+
+    def truth(self, example: Example) -> frozenset[Span]:
+        return frozenset(example.spans)
+
+    def shown_truth(self, example: Example) -> Any:
+        return [{"text": example.text[s.start : s.end], **s._asdict()} for s in example.spans]
+
+    def agreement(self, first: Sequence[Entities], second: Sequence[Entities]) -> float:
+        return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))
+
+
+def _grouped(parts: Sequence[Place], wholes: Sequence[Place]) -> list[Unit]:
+    """Gather parts by the wholes that they lie in. Wholes that share a part become one."""
+    starts = [start for start, _ in wholes]
+    groups: list[Unit] = []
+    for index, (start, end) in enumerate(parts):
+        first, last = bisect_right(starts, start) - 1, bisect_left(starts, end) - 1
+        first += first < 0 or wholes[first][1] <= start
+        if start == end or first > last:
+            continue
+        if groups and wholes[first][0] < groups[-1].end:
+            groups[-1] = groups[-1]._replace(end=max(groups[-1].end, wholes[last][1]))
+        else:
+            groups.append(Unit(wholes[first][0], wholes[last][1], index))
+    return groups
