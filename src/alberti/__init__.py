@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from alberti.api.evaluate import evaluate
     from alberti.api.fit import fit
     from alberti.api.info import info
+    from alberti.api.inspect import inspect, inspect_rows
     from alberti.api.predict import load, predict, predict_to_file
     from alberti.api.quantize import quantize
     from alberti.engine import Predictor
@@ -30,13 +31,20 @@ __all__ = [
     "evaluate",
     "fit",
     "info",
+    "inspect",
+    "inspect_rows",
     "load",
     "predict",
     "predict_to_file",
     "quantize",
 ]
 
-_HOMES = {"Predictor": "engine", "load": "api.predict", "predict_to_file": "api.predict"}
+_HOMES = {
+    "Predictor": "engine",
+    "load": "api.predict",
+    "predict_to_file": "api.predict",
+    "inspect_rows": "api.inspect",
+}
 
 
 def __getattr__(name: str) -> Any:

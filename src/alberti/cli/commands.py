@@ -14,6 +14,7 @@ from alberti.cli.options import (
     ENGINE,
     GROUPING,
     LOADING,
+    PLANNING,
     READING,
     Data,
     Folder,
@@ -78,6 +79,24 @@ def fit(
     )
     if os.environ.get("RANK", "0") == "0":
         render.result(result, as_json)
+
+
+@app.command()
+@reported
+@with_options(settings(*PLANNING), READING, GROUPING)
+def inspect(
+    data: Data,
+    valid: Valid = None,
+    rows: Annotated[bool, Option("--rows", help="Print each example as JSON Lines.")] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Show how a file is read, what is wrong with it, and how long it would train."""
+    if rows:
+        render.rows(alberti.inspect_rows(data, **given(options)), as_json=True)
+    else:
+        report = alberti.inspect(data, valid=valid, **given(options))
+        render.result(report, as_json, counts={"labels": "Labels", "lengths": "Length in tokens"})
 
 
 @app.command()

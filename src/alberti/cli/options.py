@@ -60,6 +60,10 @@ LOADING = [
     _option("truncate", bool, "Engine", "Cut long texts instead of reading them in windows."),
     _option("no_answer_threshold", float, "Engine", "For the task qa: lower abstains more often."),
 ]
+PLANNING = (
+    *("base", "task", "recipe", "max_length", "truncate"),
+    *("epochs", "max_steps", "batch_size", "freeze_layers"),
+)
 
 
 def settings(*names: str) -> list[inspect.Parameter]:

@@ -1,6 +1,7 @@
 """Results on stdout: tables for a terminal, JSON for a pipe."""
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,15 +10,24 @@ from typing import Any
 
 Row = Mapping[str, Any]
 
+BARS = 30
 
-def result(value: Any, as_json: bool) -> None:
-    """Plain fields go in one table, and each list or mapping of rows in one of its own."""
+
+def result(value: Any, as_json: bool, counts: Mapping[str, str] | None = None) -> None:
+    """Plain fields go in one table, and each list or mapping of rows in one of its own.
+
+    `counts` gives titles to the fields that are shown as bars.
+    """
     fields = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
     if as_json or not sys.stdout.isatty():
         return _print_json(fields)
-    plain, tables = [], []
+    plain, tables, notes = [], [], []
     for name, item in fields.items():
-        if (
+        if counts and name in counts:
+            tables += [(counts[name], _bars(item))] if item else []
+        elif name == "warnings":
+            notes = item
+        elif (
             isinstance(item, Mapping)
             and item
             and all(isinstance(v, Mapping) for v in item.values())
@@ -31,7 +41,20 @@ def result(value: Any, as_json: bool) -> None:
     for name, found in tables:
         print(f"\n{name.replace('_', ' ').capitalize()}")
         _print_table(found)
+    for note in notes:
+        print(f"\nWarning: {_text(note)}")
     return None
+
+
+def _bars(counts: Mapping[str, int]) -> list[Row]:
+    most, total = max(counts.values()), sum(counts.values())
+    shown = [*counts.items()][:BARS]
+    if rest := total - sum(count for _, count in shown):
+        shown.append((f"({len(counts) - BARS:,} more)", rest))
+    return [
+        {"": name, "count": count, " ": "#" * min(40, math.ceil(40 * count / most))}
+        for name, count in shown
+    ]
 
 
 def rows(values: Iterable[Row], as_json: bool) -> None:

@@ -18,6 +18,10 @@ log = logging.getLogger("alberti")
 _LISTED = 30  # columns named in one message
 
 
+class NoLabels(DataError):
+    """The table has texts, but nothing like a label."""
+
+
 @dataclass(eq=False)
 class Column:
     position: int
@@ -188,7 +192,7 @@ class Finder:
             if len(self.columns) > 1
             else "Add a column of labels or, if there is one, name the separator with --delimiter."
         )
-        raise DataError(f"No column of {self.table.name} holds labels. {self.listing} {remedy}")
+        raise NoLabels(f"No column of {self.table.name} holds labels. {self.listing} {remedy}")
 
     def _called(self, name: str) -> list[Column]:
         for form in (str, str.casefold, names.key):

@@ -268,6 +268,10 @@ class Task(ABC):
     def truth(self, example: Example) -> Hashable:
         """The right decision."""
 
+    def label_names(self, example: Example) -> Sequence[str]:
+        """The labels to count for this row, if the task has a set of them."""
+        return ()
+
     def shown_truth(self, example: Example) -> Any:
         """The label, for a table of wrong answers."""
         return example.label

@@ -124,6 +124,9 @@ class Classify(SequenceTask):
             ],
         }
 
+    def label_names(self, example: Example) -> Sequence[str]:
+        return [str(example.label)]
+
     def decision(self, answer: Classification) -> Hashable:
         return answer.label
 

@@ -56,11 +56,13 @@ class MultiLabel(SequenceTask):
         return matrix
 
     def _present(self, examples: Sequence[Example]) -> np.ndarray:
-        return self._matrix([*map(_labels, examples)])  # [rows, labels]
+        return self._matrix([*map(self.label_names, examples)])  # [rows, labels]
 
     def for_data(self, dataset: Dataset) -> Self:
-        labels = sorted_labels(label for example in dataset.examples for label in _labels(example))
-        if len({frozenset(_labels(example)) for example in dataset.examples}) < 2:
+        labels = sorted_labels(
+            label for example in dataset.examples for label in self.label_names(example)
+        )
+        if len({frozenset(self.label_names(example)) for example in dataset.examples}) < 2:
             raise DataError(
                 f"Every row of {dataset.name} has the same labels, so there is nothing to learn. "
                 "Add other rows, or name the right column with --label-column."
@@ -70,7 +72,7 @@ class MultiLabel(SequenceTask):
     def check(self, dataset: Dataset) -> None:
         known = label_numbers(self.labels)
         for example in dataset.examples:
-            for label in _labels(example):
+            for label in self.label_names(example):
                 if label not in known:
                     raise unknown_label(dataset, example, label, self.labels)
 
@@ -151,6 +153,9 @@ class MultiLabel(SequenceTask):
             "labels": label_table(self.labels, *counts),
         }
 
+    def label_names(self, example: Example) -> Sequence[str]:
+        return split_labels(example.label or "")
+
     def decision(self, answer: Labels) -> frozenset[str]:
         return frozenset(entry.label for entry in answer.labels)
 
@@ -159,10 +164,6 @@ class MultiLabel(SequenceTask):
 
     def agreement(self, first: Sequence[Labels], second: Sequence[Labels]) -> float:
         return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))
-
-
-def _labels(example: Example) -> list[str]:
-    return split_labels(example.label or "")
 
 
 def _peak(f1: np.ndarray) -> float:

@@ -88,8 +88,8 @@ class Tag(Task):
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
         """Each row's rarest type of entity."""
-        counts = Counter(span.label for example in examples for span in example.spans)
-        types = ([span.label for span in example.spans] for example in examples)
+        counts = Counter(name for example in examples for name in self.label_names(example))
+        types = map(self.label_names, examples)
         return [min(found, key=counts.__getitem__, default=None) for found in types]
 
     def frame(self, examples: Sequence[Example]) -> Frame:
@@ -183,6 +183,9 @@ class Tag(Task):
 
     def truth(self, example: Example) -> frozenset[Span]:
         return frozenset(example.spans)
+
+    def label_names(self, example: Example) -> Sequence[str]:
+        return [span.label for span in example.spans]
 
     def shown_truth(self, example: Example) -> Any:
         return [{"text": example.text[s.start : s.end], **s._asdict()} for s in example.spans]

@@ -1,6 +1,5 @@
 """Measure this machine on the real data, then lay out a run that fits the limits."""
 
-import math
 import time
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from alberti.errors import UsageError
 from alberti.training.health import SAMPLE_ROWS
 from alberti.training.progress import duration
-from alberti.training.schedule import Plan, batch_at, steps_per_epoch
+from alberti.training.schedule import Plan, batch_at, planned_steps, steps_per_epoch
 from alberti.training.settings import Settings
 from alberti.training.stepper import Stepper
 
@@ -23,10 +22,7 @@ def make_plan(
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)
-    steps = per_epoch * (settings.epochs or epochs)
-    if settings.max_steps:
-        steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
-    validations = max(4, math.ceil(steps / min(per_epoch, 1000)))
+    steps, validations = planned_steps(rows, settings, epochs)
 
     sample = min(SAMPLE_ROWS, valid_rows)
     clock = time.monotonic()
@@ -52,7 +48,7 @@ def make_plan(
         steps=steps,
         lr=settings.lr or safe_lr,
         safe_lr=safe_lr,
-        validations=max(1, min(validations, steps // 8)),
+        validations=validations,
         valid_rows=valid_rows,
         precision=stepper.precision,
         max_batch_tokens=stepper.max_batch_tokens,

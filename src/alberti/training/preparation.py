@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from alberti import checkpoint, data
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, Description
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.split import fingerprint, split
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Item, Task, task_named
 from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
+from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
 from alberti.training.settings import Settings
 
@@ -72,7 +73,7 @@ def read_training_set(
     return task, dataset
 
 
-def with_base(task: Task, base: Checkpoint, settings: Settings) -> Task:
+def with_base(task: Task, base: Description, settings: Settings) -> Task:
     options = task.applicable({"pooling": settings.pooling})
     if base.task.get("name") == task.name:
         task = task.for_base(base.task | options)
@@ -92,10 +93,14 @@ def prepare(
         "label_column": dataset.columns.label,
         "rows_skipped": {reason: len(rows) for reason, rows in dataset.skipped.items()},
     }
-    if valid is None:
+    given = None if valid is None else task.read(valid, replace(reading, group_column=None))
+    findings = examine(task, dataset, given)
+    facts |= findings.facts
+    for warning in findings.warnings:
+        log.warning(warning)
+    if given is None:
         train, held = _hold_out(task, dataset.examples, settings.seed)
     else:
-        given = task.read(valid, replace(reading, group_column=None))
         task.check(given)
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name

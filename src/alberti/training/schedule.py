@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from alberti.training.settings import Settings
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -26,6 +28,16 @@ class Plan:
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:
     return math.ceil(rows / batch_size)
+
+
+def planned_steps(rows: int, settings: Settings, epochs: int) -> tuple[int, int]:
+    """How many steps and validations there are if time allows. `epochs` is the default."""
+    per_epoch = steps_per_epoch(rows, settings.batch_size)
+    steps = per_epoch * (settings.epochs or epochs)
+    if settings.max_steps:
+        steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
+    validations = max(4, math.ceil(steps / min(per_epoch, 1000)))
+    return steps, max(1, min(validations, steps // 8))
 
 
 def batch_at(step: int, rows: int, batch_size: int, seed: int) -> list[int]:
