@@ -1,10 +1,12 @@
 import json
 import logging
+from functools import cache
 from typing import NamedTuple
 
 import pytest
 import tiny
 import torch
+import toy
 from typer.testing import CliRunner
 
 import alberti
@@ -57,3 +59,17 @@ def reviews(tmp_path_factory):
 def classifier(tmp_path_factory, base, reviews):
     folder = tmp_path_factory.mktemp("models") / "classifier"
     return alberti.fit(reviews, folder, base=base, **tiny.QUICK).output
+
+
+@pytest.fixture(scope="session")
+def tuned(tmp_path_factory, base):
+    """The result of fitting a tiny model to a task's toy data."""
+
+    @cache
+    def fit(task):
+        given = {"task": task} if task in ("mask", "embed") else {}
+        given |= {"batch_size": 32} if task == "multilabel" else {}
+        folder = tmp_path_factory.mktemp("models") / task
+        return alberti.fit(toy.rows(task, 600), folder, base=base, **tiny.QUICK | given)
+
+    return fit

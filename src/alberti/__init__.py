@@ -11,6 +11,7 @@ from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, Usa
 
 if TYPE_CHECKING:
     from alberti.api.bench import bench
+    from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
     from alberti.api.fit import fit
     from alberti.api.info import info
@@ -28,6 +29,8 @@ __all__ = [
     "Predictor",
     "UsageError",
     "bench",
+    "compress",
+    "distill",
     "evaluate",
     "fit",
     "info",
@@ -44,6 +47,7 @@ _HOMES = {
     "load": "api.predict",
     "predict_to_file": "api.predict",
     "inspect_rows": "api.inspect",
+    "distill": "api.compress",
 }
 
 

@@ -72,12 +72,25 @@ class Config:
     attention_dropout: float = 0.0
     head_dropout: float = 0.1
     family: Literal["albert", "bert"] = "albert"
+    attention_size: int | None = None  # of all heads together, once some are pruned
+    exits: bool = False  # whether the head can answer after every pass
+    exit_threshold: float | None = None  # a text leaves once its best class is this likely
+    keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
             _check_count(name, getattr(self, name), limit)
         _check_count("the number of blocks run", len(self.blocks), MAX_PASSES)
-        if self.hidden_size % self.heads:
+        _check_count("attention_size", self.attention_width, self.hidden_size)
+        for name, share in (
+            ("--keep-tokens", self.keep),
+            ("--exit-threshold", self.exit_threshold),
+        ):
+            if share is not None and not 0 < share <= 1:
+                raise UsageError(f"{name} must be more than 0 and at most 1, not {share!r}.")
+        if self.exit_threshold and not self.exits:
+            raise UsageError("A model without exits can have no exit threshold.")
+        if self.attention_width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide a width of {self.hidden_size}.")
         if not self.projection and self.embedding_size != self.hidden_size:
             raise UsageError("Embeddings narrower or wider than the blocks need a projection.")
@@ -106,8 +119,16 @@ class Config:
         return len({block.ffn for block in self.blocks})
 
     @property
+    def attention_width(self) -> int:
+        return self.attention_size or self.hidden_size
+
+    @property
     def head_size(self) -> int:
-        return self.hidden_size // self.heads
+        return self.attention_width // self.heads
+
+    def plain(self) -> "Config":
+        """The same encoder, with no shortcut through it."""
+        return replace(self, exits=False, exit_threshold=None, keep=1.0)
 
     def shapes(self) -> Shapes:
         """The name and shape of every tensor of the encoder."""
@@ -121,8 +142,9 @@ class Config:
         if self.projection:
             shapes |= _layer("embeddings.projection", wide, narrow)
         for i in range(self.attention_count):
-            for part in ("query", "key", "value", "output"):
-                shapes |= _layer(f"attention.{i}.{part}", wide, wide)
+            for part in ("query", "key", "value"):
+                shapes |= _layer(f"attention.{i}.{part}", self.attention_width, wide)
+            shapes |= _layer(f"attention.{i}.output", wide, self.attention_width)
             shapes |= _layer(f"attention.{i}.norm", wide)
         for i in range(self.ffn_count):
             shapes |= _layer(f"ffn.{i}.up", self.ffn_size, wide)
@@ -138,8 +160,8 @@ class Config:
 
     def flops_per_token(self, length: int) -> int:
         """Forward cost in a text of `length` tokens. Sharing does not lower it."""
-        wide = self.hidden_size
-        block = 2 * (4 * wide * wide + 2 * wide * self.ffn_size) + 4 * length * wide
+        wide, inner = self.hidden_size, self.attention_width
+        block = 2 * (4 * wide * inner + 2 * wide * self.ffn_size) + 4 * length * inner
         return len(self.blocks) * block + self.projection * 2 * self.embedding_size * wide
 
     def activation_bytes_per_token(self, length: int, *, checkpointing: bool = False) -> int:
@@ -173,8 +195,10 @@ class Head:
                 **_layer("head.norm", narrow),
                 "head.bias": (config.vocab_size,),
             }
-        pooler = _layer("head.pooler", wide, wide) if self.pooled else {}
-        return pooler | _layer("head.output", self.outputs, wide)
+        shapes = _layer("head.pooler", wide, wide) if self.pooled else {}
+        for depth in range(len(config.passes) - 1 if config.exits else 0):
+            shapes |= _layer(f"head.exit.{depth}", self.outputs, wide)
+        return shapes | _layer("head.output", self.outputs, wide)
 
     @property
     def pooled(self) -> bool:

@@ -28,7 +28,8 @@ def test_model_folders_give_their_recorded_answers(version):
     folder = HERE / f"model-{version}"
     for name, (given, wanted) in json.loads((folder / "answers.json").read_text()).items():
         [answer] = alberti.load(folder / name).predict([given])
-        assert leaves(answer.to_dict()) == pytest.approx(leaves(wanted), rel=1e-4, abs=1e-4), name
+        close = [pytest.approx(v, 1e-4, 1e-4) if type(v) is float else v for v in leaves(wanted)]
+        assert leaves(answer.to_dict()) == close, name
 
 
 @pytest.mark.parametrize("version", range(1, run.FORMAT + 1))

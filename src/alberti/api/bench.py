@@ -11,7 +11,6 @@ from alberti import checkpoint, machine
 from alberti.api.options import split_options
 from alberti.data import Source
 from alberti.errors import DataError, UsageError
-from alberti.tasks import AnswerOptions
 
 LATENCY_ROWS = 100
 
@@ -47,7 +46,7 @@ def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: 
 
     clock, tokens = time.perf_counter(), 0
     for row in predictor.rows(examples):
-        predictor.task.answer(*row, AnswerOptions())
+        predictor.answer(row)
         tokens += row.item.size
     seconds = time.perf_counter() - clock
     latencies = []

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from alberti import checkpoint
@@ -11,7 +12,7 @@ from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Dataset, Example, Source, write_table
 from alberti.data.split import fingerprint
 from alberti.engine import Predictor
-from alberti.tasks import Answer, AnswerOptions, Task, no_head
+from alberti.tasks import Answer, Task, no_head
 from alberti.tasks.lengths import LengthReport
 
 log = logging.getLogger("alberti")
@@ -39,13 +40,15 @@ def evaluate(
     _warn_of_seen_rows(predictor, dataset)
     examples, lengths = dataset.examples, LengthReport(task.max_length)
     rows = predictor.rows(examples, lengths=lengths)
-    answers = [task.answer(*row, AnswerOptions()) for row in rows]
+    answers = [predictor.answer(row) for row in rows]
     if task.is_constant(examples, answers):
         log.warning("The model gave one answer for every row, so these scores show no skill.")
     if path:
         _write_errors(path, task, examples, answers)
     skipped = sum(map(len, dataset.skipped.values()))
-    counts = {"skipped": skipped, **lengths.counts()}
+    counts: dict[str, float] = {"skipped": skipped, **lengths.counts()}
+    if getattr(answers[0], "depth", None):
+        counts["mean_depth"] = fmean(answer.depth for answer in answers)
     return {"examples": len(examples), **task.score(examples, answers), **counts}
 
 

@@ -42,17 +42,24 @@ def fit(
     """
     started = time.monotonic()
     chosen, reading = resolve(settings, options)
-    for module in ("torch", "psutil", "matplotlib", "tensorboard"):
-        require(module, "train")
+    require_training()
     from alberti.training import fit as training
     from alberti.training.run import Run
 
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     with shown(progress):
-        history = training.fit(data, valid, run, chosen, reading, started)
+        return fit_result(run.folder, training.fit(data, valid, run, chosen, reading, started))
+
+
+def require_training() -> None:
+    for module in ("torch", "psutil", "matplotlib", "tensorboard"):
+        require(module, "train")
+
+
+def fit_result(folder: Path, history: dict[str, Any]) -> FitResult:
     baselines = dict(history["scores"])
     return FitResult(
-        output=run.folder,
+        output=folder,
         task=history["settings"]["task"],
         metric=history["settings"]["metric"],
         scores=baselines.pop("model"),

@@ -28,6 +28,9 @@ def info(model: checkpoint.Model, *, length: int = 128, **variant: Any) -> dict[
         config = found.config
         about = {"task": found.task.get("name"), "labels": list(found.task.get("labels", ()))}
         about |= {"int8": found.int8, "opens_in_transformers": found.interchangeable}
+        if config.exits or config.keep < 1:
+            about |= {"exits": config.exits, "exit_threshold": config.exit_threshold}
+            about |= {"keep_tokens": config.keep}
     flops = config.flops_per_token(length)
     memory = config.activation_bytes_per_token
     return {

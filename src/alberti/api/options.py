@@ -13,7 +13,17 @@ from alberti.options import build
 
 ModelOrPredictor = checkpoint.Model | Predictor
 
-LOADING = ("threads", "device", "task", "truncate", "pooling", "no_answer_threshold")
+LOADING = (
+    "threads",
+    "device",
+    "task",
+    "truncate",
+    "pooling",
+    "no_answer_threshold",
+    "depth",
+    "exit_threshold",
+    "keep_tokens",
+)
 
 
 def read_options(given: Mapping[str, Any]) -> ReadOptions:

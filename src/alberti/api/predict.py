@@ -22,10 +22,14 @@ def load(
     truncate: bool = False,
     pooling: str | None = None,
     no_answer_threshold: float | None = None,
+    depth: int | None = None,
+    exit_threshold: float | None = None,
+    keep_tokens: float | None = None,
 ) -> Predictor:
     """Load a folder or a hub id for prediction. `threads` follows the CPU quota by default.
 
-    Any model can be loaded with `task="embed"`, where `pooling` is "mean" or "first".
+    Any model can be loaded with `task="embed"`, where `pooling` is "mean" or "first". The last
+    three options trade accuracy for speed, in a model from `distill` or `compress`.
     """
     return Predictor(
         model,
@@ -35,6 +39,9 @@ def load(
         truncate=truncate,
         pooling=pooling,
         no_answer_threshold=no_answer_threshold,
+        depth=depth,
+        exit_threshold=exit_threshold,
+        keep_tokens=keep_tokens,
     )
 
 
@@ -102,4 +109,4 @@ def _answered(
             yield example
 
     for row in predictor.rows(examples(), live=live):
-        yield waiting.popleft(), predictor.task.answer(*row, options)
+        yield waiting.popleft(), predictor.answer(row, options)

@@ -47,6 +47,15 @@ def render_card(model: Description) -> str:
         lines += ["", _row(["", *names]), "|---" * (len(names) + 1) + "|"]
         lines += [_row([who, *(row.get(name) for name in names)]) for who, row in scores.items()]
         lines.append("")
+    if found := history.get("compression"):
+        tables = {"lost_recall": "Labels that lost most recall", "frontier": "The frontier"}
+        lines += ["## Against the teacher", "", "Drops are in points.", ""]
+        lines += _fields({name: value for name, value in found.items() if name not in tables})
+        for key, title in tables.items():
+            if rows := found[key]:
+                lines += [f"## {title}", "", _row([*rows[0]]), "|---" * len(rows[0]) + "|"]
+                lines += [*(_row([*row.values()]) for row in rows), ""]
+        lines += ["These are on the tuning rows.", "", "![The frontier](frontier.png)", ""]
     for key, title in SECTIONS.items():
         if key in history:
             lines += [f"## {title}", "", *_fields(history[key])]

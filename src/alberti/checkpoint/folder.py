@@ -1,5 +1,6 @@
 """A model folder, read whole and checked, or written whole."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +29,13 @@ class Checkpoint(Description):
     tokenizer: Tokenizer
     folder: Path | None = None  # where it was read from
     split: dict[str, list[str]] = field(default_factory=dict)  # to write: hashes of each side
+
+    def digest(self) -> str:
+        """A hash of the weights."""
+        total = hashlib.sha256()
+        for _, array in sorted(self.weights.items()):
+            total.update(np.ascontiguousarray(array).data)
+        return total.hexdigest()
 
 
 def read_split(folder: Path | None) -> dict[str, set[str]]:

@@ -39,6 +39,8 @@ TABLE = {
 
 def transformers_name(name: str, config: Config, head: Head | None) -> str:
     """What transformers calls our tensor `name`, such as `ffn.0.up.weight`."""
+    if name.startswith("head.exit."):  # it has no use for these, and passes over them
+        return name
     *path, leaf = name.split(".")
     number = int(path.pop(1)) if path[0] in ("attention", "ffn") else 0
     group, inner = divmod(number, len(config.passes[0]))

@@ -17,16 +17,21 @@ from alberti.cli.options import (
     PLANNING,
     READING,
     Data,
+    File,
     Folder,
     Json,
+    Labelled,
     Model,
     Overwrite,
+    Resume,
     Texts,
+    Unlabelled,
     Valid,
     given,
     settings,
     with_options,
 )
+from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
 from alberti.data import Example
 
 app = typer.Typer(
@@ -59,10 +64,8 @@ def fit(
     data: Data,
     output: Folder,
     valid: Valid = None,
-    file: Annotated[
-        str | None, Option("--settings", "--config", help="A TOML file of these options.")
-    ] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    file: File = None,
+    resume: Resume = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
     **options: Any,
@@ -118,6 +121,47 @@ def quantize(
         model, data, output, min_agreement=min_agreement, overwrite=overwrite, **given(options)
     )
     render.result(result, as_json)
+
+
+@app.command()
+@reported
+@with_options(settings(of=Goal), settings("task", *FOR_COMPRESS), READING, GROUPING)
+def compress(
+    model: Model,
+    data: Labelled,
+    output: Folder,
+    valid: Valid = None,
+    unlabelled: Unlabelled = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Find the fastest model that loses at most --max-drop points, in 45 minutes by default."""
+    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
+    render.result(alberti.compress(model, data, output, **given(options)), as_json)
+
+
+@app.command()
+@reported
+@with_options(settings(of=Teaching), settings("task", *FOR_DISTILL), READING, GROUPING)
+def distill(
+    teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
+    data: Labelled,
+    output: Folder,
+    valid: Valid = None,
+    unlabelled: Unlabelled = None,
+    file: File = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train one smaller student from a tuned model."""
+    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
+    result = alberti.distill(teacher, data, output, settings=file, **given(options))
+    if os.environ.get("RANK", "0") == "0":
+        render.result(result, as_json)
 
 
 @app.command()

@@ -20,6 +20,12 @@ Texts = Annotated[
 ]
 Valid = Annotated[str | None, typer.Option(help="Validation data. Held out of DATA by default.")]
 Folder = Annotated[str, typer.Option("--output", "-o", help="The new model folder.")]
+Labelled = Annotated[str, typer.Option("--data", help="Labelled data, such as it was tuned on.")]
+Unlabelled = Annotated[str | None, typer.Option(help="More text, for the teacher to label.")]
+File = Annotated[
+    str | None, typer.Option("--settings", "--config", help="A TOML file of these options.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
 
@@ -59,6 +65,9 @@ LOADING = [
     _option("device", str, "Engine", "cpu (the default), cuda or auto."),
     _option("truncate", bool, "Engine", "Cut long texts instead of reading them in windows."),
     _option("no_answer_threshold", float, "Engine", "For the task qa: lower abstains more often."),
+    _option("depth", int, "Speed", "Answer after this many passes."),
+    _option("exit_threshold", float, "Speed", "Let a text leave once it is this sure; 1 never."),
+    _option("keep_tokens", float, "Speed", "The share of tokens that each pass hands on."),
 ]
 PLANNING = (
     *("base", "task", "recipe", "max_length", "truncate"),
@@ -66,16 +75,17 @@ PLANNING = (
 )
 
 
-def settings(*names: str) -> list[inspect.Parameter]:
+def settings(*names: str, of: type = Settings) -> list[inspect.Parameter]:
     """The settings of `fit`, or some of them. Each is None unless given, so a file can set it."""
-    hints, options = get_type_hints(Settings), []
-    for entry in fields(Settings):
-        kind = list[str] if get_origin(hints[entry.name]) is tuple else hints[entry.name]
-        shown = f" Default: {entry.default}." if entry.default not in (None, False, ()) else ""
-        if not names or entry.name in names:
-            options.append(
-                _option(entry.name, kind, entry.metadata["group"], entry.metadata["help"] + shown)
-            )
+    hints, options = get_type_hints(of), []
+    for entry in fields(of):
+        name, about = entry.name, entry.metadata
+        kind = list[str] if get_origin(hints[name]) is tuple else hints[name]
+        plain = entry.default is None or entry.default is False or entry.default == ()
+        shown = "" if plain else f" Default: {entry.default}."
+        spelling = f"{flag(name)}/{flag(f'no_{name}')}" if entry.default is True else ""
+        if not names or name in names:
+            options.append(_option(name, kind, about["group"], about["help"] + shown, spelling))
     return options
 
 

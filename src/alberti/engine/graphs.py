@@ -45,22 +45,33 @@ def head_graph(config: Config, head: Head, weights: Weights) -> Graph:
         x = g.op("Gemm", x, _float(weights, "embeddings.word").T, weights["head.bias"])
     elif head.kind != "pool":
         x = g.op("Tanh", _linear(g, x, "head.pooler", weights)) if head.pooled else x
-        x = _linear(g, x, "head.output", weights)
+        x = _exit(g, x, config, weights) if config.exits else _linear(g, x, "head.output", weights)
     g.output("outputs", x)
     return g
+
+
+def _exit(g: Graph, x: str, config: Config, weights: Weights) -> str:
+    names = [*(f"head.exit.{depth}" for depth in range(len(config.passes) - 1)), "head.output"]
+    which = g.input("exit", np.int64)
+    matrix, bias = (
+        g.op("Gather", np.stack([weights[f"{name}.{leaf}"].T for name in names]), which)
+        for leaf in ("weight", "bias")
+    )
+    return g.op("Gemm", x, matrix, bias)
 
 
 class BlockGraph(Graph):
     """Attention and FFN parts in a row, `[T, H]` to `[R, H]`. One graph serves every pass.
 
-    With `taps`, the input of each matrix product is an output too, for calibration.
+    With `taps`, the input of each matrix product is an output too, for calibration. With
+    `ranking`, so is the attention that each token receives, `[B, L]`.
     """
 
     def __init__(
-        self, parts: Sequence[Part], config: Config, weights: Weights, taps: bool = False
+        self, parts: Sequence[Part], config: Config, weights: Weights, *, taps: bool, ranking: bool
     ) -> None:
         super().__init__()
-        self._config, self._weights = config, weights
+        self._config, self._weights, self._ranking = config, weights, ranking
         self._taps: dict[str, str] = {}
         x = self.input("x", np.float32, "T", config.hidden_size)
         for kind, number in parts:
@@ -81,10 +92,14 @@ class BlockGraph(Graph):
         )
         scores = self.op("FusedMatMul", query, key, transB=1, alpha=config.head_size**-0.5)
         scores = self.op("Add", scores, self.input("mask", np.float32, "B", 1, 1, "L"))
-        context = self.op("MatMul", self.op("Softmax", scores), value)  # [B, heads, Q, size]
+        shares = self.op("Softmax", scores)
+        if self._ranking:
+            asked = self.op("Mul", shares, self.input("asking", np.float32, "B", 1, "Q", 1))
+            self.output("received", self.op("ReduceSum", asked, np.array([1, 2]), keepdims=0))
+        context = self.op("MatMul", shares, value)  # [B, heads, Q, size]
         context = self.op("Reshape", context, np.array([-1, config.head_size]))
         context = self.op("Gather", context, self.input("unpad", np.int64, "R", config.heads))
-        context = self.op("Reshape", context, np.array([-1, config.hidden_size]))
+        context = self.op("Reshape", context, np.array([-1, config.attention_width]))
         x = self.op("Gather", x, self.input("rows", np.int64, "R"))
         return self._add_and_norm(x, self._product(context, [f"{name}.output"]), name)
 

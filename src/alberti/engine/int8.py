@@ -12,7 +12,7 @@ get a scale for each token.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,7 +64,8 @@ def calibrate(
             found[name] = Statistics(np.zeros((width, width), np.float32), *np.zeros((2, width)))
         found[name].add(x)
 
-    network = Network(model.config, head, model.weights, threads=threads, observer=observe)
+    config = replace(model.config, exit_threshold=None)  # any pass may be asked for later
+    network = Network(config, head, model.weights, threads=threads, observer=observe)
     network.batch_tokens *= 4  # adding to the moments costs the same for few rows as for many
     network.outputs(items)
     return found
@@ -102,6 +103,10 @@ def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weigh
                 weights[name] = original[name] * (kept[:, None] if layer == "up" else kept)
         elif (in_float and leaf != "bias") or (scheme.per_token and leaf == "step"):
             del weights[name]
+    return compacted(weights)
+
+
+def compacted(weights: Weights) -> Weights:
     return {k: v if k.startswith("head.output") else _compact(v) for k, v in weights.items()}
 
 

@@ -1,6 +1,10 @@
-"""The pass scheduler: packed tokens through the embeddings, each pass's graph, and the head."""
+"""The pass scheduler: packed tokens through the embeddings, each pass's graph, and the head.
 
-from collections.abc import Callable, Sequence
+Between passes it retires the rows that are sure of their answer, and drops idle tokens.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,13 +12,19 @@ from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine import graphs
 from alberti.engine.graphs import Part
+from alberti.engine.layout import Layout
 from alberti.tasks import Item
+from alberti.tasks.base import batches_by_output
 from alberti.text import Packed, batch_by_tokens, pack
+from alberti.text.dropping import kept_counts, strongest
 
 # On a CPU, products reach full speed by here, and larger batches only fall out of the cache.
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
+POOLED_BATCHES = 16  # go through each pass together, so that what is left of them still fills one
 
 Observer = Callable[[str, np.ndarray], None]
+# Given a pass's number, the sequences still there and their read rows: which of them go on.
+Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | None]
 
 
 class Network:
@@ -34,75 +44,144 @@ class Network:
         observer: Observer | None = None,
     ) -> None:
         self.batch_tokens, self._observer = BATCH_TOKENS[device], observer
-        self._heads = config.heads
+        self._config, self._outputs = config, head.outputs
+        self._keep = config.keep if head.pooled else 1.0
+        self.threshold = config.exit_threshold if head.kind == "sequence" else None
         stages = _stages(config)
-        distinct = dict.fromkeys(stages)
+        distinct = dict.fromkeys(parts for stage in stages for parts in stage)
         # Every session has its own threads, and idle ones must not spin against working ones.
         spin = len(distinct) == 1 and observer is None
+        extras = {"taps": observer is not None, "ranking": self._keep < 1}
         sessions = {
-            parts: graphs.BlockGraph(parts, config, weights, observer is not None).start(
+            parts: graphs.BlockGraph(parts, config, weights, **extras).start(
                 threads=threads, spin=spin, device=device
             )
             for parts in distinct
         }
-        self._stages = [sessions[parts] for parts in stages]
-        self._last = max(i for i, parts in enumerate(stages) if parts[0][0] == "attention")
+        self._passes = [[sessions[parts] for parts in stage] for stage in stages]
+        self._last = max(i for i, parts in enumerate(stages[-1]) if parts[0][0] == "attention")
         self._embed = graphs.embedding_graph(config, weights).start(device=device)
         self._head = graphs.head_graph(config, head, weights).start(device=device)
 
     def __call__(self, batch: Packed) -> np.ndarray:
         """Outputs `[R, C]` at the tokens that the batch reads."""
-        [x] = self._embed(ids=batch.ids, positions=batch.positions, segments=batch.segments)
-        everything = np.arange(len(x))
-        slots, real = _pad(everything, batch.lengths)
-        keys = self._by_head(slots, 1)
-        mask = np.where(real, np.float32(0), np.float32(-np.inf))[:, None, None, :]
-        layout = {"key": keys, "value": keys + self._heads, "mask": mask}
-        layout |= self._queries(everything, batch.lengths)
-        for index, stage in enumerate(self._stages):
-            if index == self._last:  # from here on, only what is read is computed
-                layout |= self._queries(batch.reads, batch.read_counts)
-            x, *taps = stage(x=x, **layout)
-            if self._observer:
-                for name, values in zip(stage.outputs[1:], taps, strict=True):
-                    self._observer(name, values)
-        return self._head(x=x)[0]
+        return self._answer(batch)[0]
+
+    def head(self, x: np.ndarray, depth: int) -> np.ndarray:
+        """Outputs from hidden states `[R, H]`, through the exit after `depth` passes."""
+        return self._head(x=x, exit=np.array(depth - 1))[0]
 
     def outputs(self, items: Sequence[Item]) -> list[np.ndarray]:
         """`[item.reads, C]` for each item, in order, whatever order they were computed in."""
+        return [rows for rows, _ in self.run(items)]
+
+    def run(self, items: Sequence[Item]) -> list[tuple[np.ndarray, int]]:
+        """The same, each with the most passes that any of its sequences took."""
+        return [(rows, int(depths.max())) for rows, depths in self._by_item(items, self._answer)]
+
+    def trace(self, items: Sequence[Item]) -> Iterator[np.ndarray]:
+        """Each item's hidden states after every pass, `[item.reads, passes, H]`. None exits."""
+
+        def states(batch: Packed) -> tuple[np.ndarray]:
+            found: list[np.ndarray] = []
+            self._walk(batch, lambda depth, alive, x: found.append(x), every=True)
+            return (np.stack(found, 1),)
+
+        for part in batches_by_output(items, len(self._passes) * self._config.hidden_size):
+            yield from (rows for [rows] in self._by_item(items[part], states))
+
+    def _by_item(
+        self, items: Sequence[Item], compute: Callable[[Packed], Sequence[np.ndarray]]
+    ) -> Iterator[list[np.ndarray]]:
+        """Batch the items' sequences, and deal out arrays that have a row for each read."""
         sequences = [tokens for item in items for tokens in item.sequences]
         sizes = [len(tokens.ids) for tokens in sequences]
-        found: dict[int, np.ndarray] = {}
-        for indices in batch_by_tokens(range(len(sizes)), sizes, self.batch_tokens):
+        shrinks = self._keep < 1 or self.threshold is not None
+        budget = self.batch_tokens * (POOLED_BATCHES if shrinks else 1)
+        found: dict[int, list[np.ndarray]] = {}
+        for indices in batch_by_tokens(range(len(sizes)), sizes, budget):
             batch = pack([sequences[index] for index in indices])
-            found.update(
-                zip(indices, np.split(self(batch), batch.read_counts.cumsum()[:-1]), strict=True)
-            )
+            arrays, bounds = compute(batch), pairwise([0, *batch.read_counts.cumsum().tolist()])
+            for index, (start, stop) in zip(indices, bounds, strict=True):
+                found[index] = [array[start:stop] for array in arrays]
         order = iter(range(len(sequences)))
-        return [np.concatenate([found.pop(next(order)) for _ in item.sequences]) for item in items]
+        for item in items:
+            parts = [found.pop(next(order)) for _ in item.sequences]
+            yield parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
 
-    def _by_head(self, slots: np.ndarray, part: int) -> np.ndarray:
-        """Tokens `[B, L]` as rows `[B, heads, L]` of the fused product: 0 queries, 1 keys."""
-        return (3 * slots[:, None, :] + part) * self._heads + np.arange(self._heads)[:, None]
+    def _answer(self, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
+        """Outputs `[R, C]`, and the passes `[R]` that each took."""
+        outputs = np.empty((len(batch.reads), self._outputs), np.float32)
+        depths = np.full(len(outputs), len(self._passes))
 
-    def _queries(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """The inputs that make a block compute these rows, `counts` of them a sequence."""
-        slots, real = _pad(rows, counts)
-        query = self._by_head(slots, 0)
-        unpad = np.arange(query.size).reshape(query.shape).transpose(0, 2, 1)[real]
-        return {"query": query, "unpad": unpad, "rows": rows}
+        def visit(depth: int, alive: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+            if self.threshold is None:
+                outputs[:] = self.head(x, depth)
+                return None
+            outputs[alive], depths[alive] = self.head(x, depth), depth
+            return confidence(outputs[alive]) < self.threshold
+
+        self._walk(batch, visit, every=self.threshold is not None)
+        return outputs, depths
+
+    def _walk(self, batch: Packed, visit: Visitor, *, every: bool) -> None:
+        """Run the passes, and visit the last one or `every` one."""
+        [x] = self._embed(ids=batch.ids, positions=batch.positions, segments=batch.segments)
+        lengths, reads, counts = batch.lengths, batch.reads, batch.read_counts
+        alive, layouts = np.arange(len(lengths)), None
+        for depth in range(1, len(self._passes) + 1):
+            layouts = layouts or Layout.batches(lengths, self._config.heads, self.batch_tokens)
+            if depth == len(self._passes):  # only what is read is computed
+                parts = [self._pass(depth, x, layout, (reads, counts))[0] for layout in layouts]
+                visit(depth, alive, _joined(parts))
+                return
+            hidden, ranks = zip(*(self._pass(depth, x, layout) for layout in layouts), strict=True)
+            x = _joined(hidden)
+            staying = visit(depth, alive, x[reads]) if every else None
+            if staying is not None and not staying.any():
+                return
+            if self._keep < 1 or (staying is not None and not staying.all()):
+                wanted = kept_counts(batch.lengths[alive], self._keep, depth)
+                wanted = wanted if staying is None else wanted * staying
+                if self._keep < 1:
+                    x = x[strongest(_joined(ranks), lengths, wanted)]
+                else:
+                    x = x[(wanted > 0).repeat(lengths)]
+                alive, lengths, layouts = alive[wanted > 0], wanted[wanted > 0], None
+                reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
+
+    def _pass(
+        self,
+        depth: int,
+        x: np.ndarray,
+        layout: Layout,
+        reading: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One batch's new rows and, where tokens are dropped, the attention that each received."""
+        x, inputs, received = x[layout.tokens], layout.inputs, np.empty(0)
+        for index, stage in enumerate(self._passes[depth - 1]):
+            if reading and index == self._last:
+                inputs = layout.reading(*reading)
+            found = dict(zip(stage.outputs, stage(x=x, **inputs), strict=True))
+            x, ranks = found.pop("hidden"), found.pop("received", None)
+            if index == 0 and ranks is not None:
+                received = ranks[layout.real]
+            for name, values in found.items() if self._observer else ():
+                self._observer(name, values)  # type: ignore[misc]
+        return x, received
 
 
-def _stages(config: Config) -> list[tuple[Part, ...]]:
-    """A graph is a whole block, unless blocks share a half, which would then be held twice."""
+def confidence(outputs: np.ndarray) -> np.ndarray:
+    """The best class's probability, for logits `[..., C]`."""
+    return 1 / np.exp(outputs - outputs.max(-1, keepdims=True)).sum(-1)
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _stages(config: Config) -> list[list[tuple[Part, ...]]]:
+    """Each pass's graphs. One is a whole block, unless blocks share a half: it is held once."""
     paired = len(set(config.blocks)) == config.attention_count == config.ffn_count
-    blocks = [tuple(block._asdict().items()) for block in config.blocks]
-    return blocks if paired else [(part,) for block in blocks for part in block]
-
-
-def _pad(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` as `[B, most]`, padded with each sequence's own last row; and which are real."""
-    # At least two: a one-row product has its own kernel, which rounds in another order.
-    columns = np.arange(max(2, counts.max()))
-    places = (counts.cumsum() - counts)[:, None] + np.minimum(columns, counts[:, None] - 1)
-    return rows[places], columns < counts[:, None]
+    passes = [[tuple(block._asdict().items()) for block in blocks] for blocks in config.passes]
+    return passes if paired else [[(part,) for b in blocks for part in b] for blocks in passes]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alberti import checkpoint, machine
+from alberti.checkpoint.dials import dialled
 from alberti.data import Example
 from alberti.engine import int8
 from alberti.engine.builder import choose_device
@@ -29,6 +31,7 @@ class Row(NamedTuple):
     example: Example
     item: Item
     outputs: np.ndarray
+    depth: int  # passes that it took
 
 
 class Predictor:
@@ -44,6 +47,9 @@ class Predictor:
         truncate: bool = False,
         pooling: str | None = None,
         no_answer_threshold: float | None = None,
+        depth: int | None = None,
+        exit_threshold: float | None = None,
+        keep_tokens: float | None = None,
     ) -> None:
         device, cores = choose_device(device), choose_threads(threads)
         stored = checkpoint.read(model)
@@ -52,15 +58,21 @@ class Predictor:
         self.assumed = is_assumed(self.task, stored, task)
         if stored.int8:
             int8.check_weights(stored)
+        dials: dict[str, Any] = {
+            "depth": depth,
+            "exit_threshold": exit_threshold,
+            "keep_tokens": keep_tokens,
+        }
+        head = self._head = self.task.head(stored.config)
+        stored = dialled(replace(stored, head=head, task=self.task.settings()), **dials)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
-        self._options = {"threads": threads, "device": device, "task": task, **own}
-        self._tokenizer = stored.tokenizer
-        head = self._head = self.task.head(stored.config)
+        self._options = {"threads": threads, "device": device, "task": task, **own, **dials}
+        self.config, self._tokenizer = stored.config, stored.tokenizer
         self._network = Network(stored.config, head, stored.weights, threads=cores, device=device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, self.folder, **self._options), ()  # type: ignore[arg-type]
+        return partial(Predictor, self.folder, **self._options), ()
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
@@ -84,7 +96,12 @@ class Predictor:
     ) -> Iterator[Any]:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
         options = AnswerOptions(top_k, min_score)
-        return (self.task.answer(*row, options) for row in self.rows(inputs))
+        return (self.answer(row, options) for row in self.rows(inputs))
+
+    def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
+        """For Alberti's own commands. Where texts leave early, an answer says when."""
+        answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
+        return answer if self._network.threshold is None else replace(answer, depth=row.depth)
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
@@ -115,7 +132,8 @@ class Predictor:
             items = self.task.encode(examples, self._tokenizer)
             lengths.add(items)
             for part in batches_by_output(items, self._head.outputs):
-                yield from map(Row, examples[part], items[part], self._network.outputs(items[part]))
+                results = zip(*self._network.run(items[part]), strict=True)
+                yield from map(Row, examples[part], items[part], *results)
         lengths.warn()
 
     def _check_first(self, examples: list[Example]) -> None:

@@ -3,9 +3,10 @@
 The residual stream stays float32 under autocast, and so every LayerNorm does too.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from alberti.config import Config
 from alberti.machine import release_memory
 from alberti.nn.layout import Layout
+from alberti.text.dropping import kept_counts, strongest
 
 LARGE_BYTES = 1 << 20
 
@@ -47,9 +49,10 @@ class Embeddings(nn.Module):
 class Attention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        wide = config.hidden_size
+        wide, inner = config.hidden_size, config.attention_width
         self.heads, self.attention_dropout = config.heads, config.attention_dropout
-        self.query, self.key, self.value, self.output = (nn.Linear(wide, wide) for _ in range(4))
+        self.query, self.key, self.value = (nn.Linear(wide, inner) for _ in range(3))
+        self.output = nn.Linear(inner, wide)
         self.dropout = nn.Dropout(config.dropout)
         self.norm = nn.LayerNorm(wide, config.norm_eps)
 
@@ -64,6 +67,14 @@ class Attention(nn.Module):
             dropout_p=self.attention_dropout if self.training else 0.0,
         )
         return self.norm(asking + self.dropout(self.output(asked.unpad(context))))
+
+    @torch.no_grad()
+    def received(self, x: Tensor, layout: Layout) -> Tensor:
+        """How much attention each token gets, `[T]`, from all heads of all its text's tokens."""
+        query, key = (layout.pad(part(x).float(), self.heads) for part in (self.query, self.key))
+        scores = query @ key.mT / key.shape[-1] ** 0.5
+        shares = scores.masked_fill(~layout.real[:, None, None, :], -torch.inf).softmax(-1)
+        return (shares * layout.real[:, None, :, None]).sum((1, 2))[layout.real].float()
 
 
 class FeedForward(nn.Module):
@@ -91,6 +102,7 @@ class Encoder(nn.Module):
         self.ffn = nn.ModuleList(FeedForward(config) for _ in range(config.ffn_count))
         self.checkpointing = False  # keep only each pass's input, and recompute the rest
         self.layer_decay = 1.0  # what a pass's gradient counts for, against the next pass's
+        self.keep = 1.0  # the share of tokens that a pass hands on; under 1, only [CLS] is read
 
     def forward(
         self,
@@ -103,19 +115,33 @@ class Encoder(nn.Module):
 
         Given `reads` `[R]`, rising indices into T, the last block computes only those rows.
         """
-        layout = Layout(lengths)
+        [x] = deque(self.passes(ids, lengths, segments, reads), maxlen=1)
+        return x
+
+    def passes(
+        self, ids: Tensor, lengths: Tensor, segments: Tensor | None, reads: Tensor | None
+    ) -> Iterator[Tensor]:
+        """The hidden states of the rows `reads`, or of all, after each pass."""
+        layout, whole = Layout(lengths), lengths.cpu().numpy()
         segments = torch.zeros_like(ids) if segments is None else segments
         x = self.embeddings(ids, layout.positions, segments)
-        last = len(self.config.passes) - 1
         for depth, blocks in enumerate(self.config.passes):
-            arguments = (x, depth, layout, reads if depth == last else None)
+            last = depth == len(self.config.passes) - 1
+            before, arguments = x, (depth, layout, reads if last else None)
             if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(self._run_lean_pass, *arguments, use_reentrant=False)
+                x = checkpoint(self._run_lean_pass, x, *arguments, use_reentrant=False)
             else:
-                x = self._run_pass(*arguments)
+                x = self._run_pass(x, *arguments)
             # Outside the checkpoint, so that recomputing stops before the FFN's second product.
             x = self._normalise(blocks[-1].ffn, depth, x)
-        return x
+            yield x if last or reads is None else x[reads]
+            if self.keep < 1 and not last:
+                first = cast(Attention, self.attention[blocks[0].attention])
+                received = first.received(before, layout)
+                wanted = kept_counts(whole, self.keep, depth + 1)
+                rows = strongest(received.cpu().numpy(), lengths.cpu().numpy(), wanted)
+                x, lengths = x[torch.as_tensor(rows)], torch.as_tensor(wanted, device=x.device)
+                layout, reads = Layout(lengths), lengths.cumsum(0) - lengths
 
     def last_pass(self, part: str, number: int) -> int:
         """The deepest pass that uses the weights `number` of the part `attention` or `ffn`."""

@@ -17,14 +17,16 @@ class LinearHead(nn.Module):
         self.pooler = nn.Linear(wide, wide) if head.pooled else None
         self.dropout = 0.0 if head.kind == "span" else config.head_dropout
         self.output = nn.Linear(wide, head.outputs)
+        earlier = len(config.passes) - 1 if config.exits else 0
+        self.exit = nn.ModuleList(nn.Linear(wide, head.outputs) for _ in range(earlier))
 
-    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None, depth: int = -1) -> Tensor:
         if self.pooler is not None:
             x = torch.tanh(self.pooler(x))
         if self.training and self.dropout:
             noise = torch.rand_like(x) if noise is None else noise
             x = x * (noise >= self.dropout) / (1 - self.dropout)
-        return self.output(x)
+        return [*self.exit, self.output][depth](x)
 
 
 class MaskHead(nn.Module):
@@ -37,12 +39,12 @@ class MaskHead(nn.Module):
         self.norm = nn.LayerNorm(config.embedding_size, config.norm_eps)
         self.bias = nn.Parameter(torch.zeros(config.vocab_size))
 
-    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None, depth: int = -1) -> Tensor:
         return F.linear(self.norm(self.activation(self.transform(x)).to(x.dtype)), words, self.bias)
 
 
 class NoHead(nn.Module):
-    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, words: Tensor, noise: Tensor | None, depth: int = -1) -> Tensor:
         return x
 
 

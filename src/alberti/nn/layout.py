@@ -10,6 +10,7 @@ class Layout:
     def __init__(self, lengths: Tensor) -> None:
         self.batch, self.length = len(lengths), int(lengths.max())
         real = torch.arange(self.length, device=lengths.device) < lengths[:, None]  # [B, L]
+        self.real = real
         self.slots = real.flatten().nonzero().squeeze(1)  # [T]
         self.ragged = len(self.slots) < real.numel()
         self.mask = real[:, None, None, :] if self.ragged else None

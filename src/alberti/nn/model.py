@@ -11,6 +11,7 @@ from alberti.nn.encoder import Encoder
 from alberti.nn.heads import build_head
 
 INITIAL_STD = 0.02
+OUTPUTS = ("head.output", "head.exit")
 
 
 class Model(nn.Module):
@@ -21,6 +22,7 @@ class Model(nn.Module):
         self.encoder = Encoder(config)
         self.head = build_head(config, head)
         self.reads_first = head.pooled
+        self.encoder.keep = config.keep if head.pooled else 1.0
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
                 nn.init.normal_(module.weight, std=INITIAL_STD)
@@ -39,7 +41,7 @@ class Model(nn.Module):
             raise ModelError(f"{model} has no trained head. Pass one, as in Head('sequence', 2).")
         wanted = head or stored.head
         assert wanted is not None
-        result = cls(stored.config, wanted)
+        result = cls(stored.config.plain() if head else stored.config, wanted)
         result.set_weights(without_output(stored.weights) if head else stored.weights)
         return result.eval()
 
@@ -60,6 +62,16 @@ class Model(nn.Module):
         hidden = self.encoder(ids, lengths, segments, reads)
         return self.head(hidden, self.encoder.embeddings.word.weight, noise)
 
+    def every_pass(
+        self, ids: Tensor, lengths: Tensor, segments: Tensor, reads: Tensor, noise: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Each exit's outputs `[exits, R, C]`, and each pass's hidden states `[passes, R, H]`."""
+        states = list(self.encoder.passes(ids, lengths, segments, reads))
+        words = self.encoder.embeddings.word.weight
+        depths = range(len(states)) if self.encoder.config.exits else [-1]
+        outputs = [self.head(states[depth], words, noise, depth) for depth in depths]
+        return torch.stack(outputs), torch.stack(states)
+
     def named_weights(self) -> dict[str, nn.Parameter]:
         """Parameters under the names that model folders and the engine use."""
         return {name.removeprefix("encoder."): p for name, p in self.named_parameters()}
@@ -76,5 +88,5 @@ class Model(nn.Module):
 
 
 def without_output(weights: Weights) -> Weights:
-    """What a new task can keep of a model: all but the layer that scored the old labels."""
-    return {name: array for name, array in weights.items() if not name.startswith("head.output")}
+    """What a new task can keep of a model: all but the layers that scored the old labels."""
+    return {name: array for name, array in weights.items() if not name.startswith(OUTPUTS)}

@@ -268,6 +268,10 @@ class Task(ABC):
     def truth(self, example: Example) -> Hashable:
         """The right decision."""
 
+    def labelled(self, example: Example, answer: Any) -> Example:
+        """The example with an answer as its label. Tasks whose outputs are by token need this."""
+        return replace(example, label=str(self.decision(answer)))
+
     def label_names(self, example: Example) -> Sequence[str]:
         """The labels to count for this row, if the task has a set of them."""
         return ()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, Span
 from alberti.errors import DataError, UsageError
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
 from alberti.tasks.calibration import sigmoid, softmax
@@ -223,6 +223,10 @@ class QuestionAnswering(Task):
 
     def truth(self, example: Example) -> Hashable:
         return example.label or None
+
+    def labelled(self, example: Example, answer: Extract) -> Example:
+        found = Span(answer.start or 0, answer.end or 0, answer.answer or "")
+        return replace(example, label=found.label, spans=(found,) if found.label else ())
 
     def shown_truth(self, example: Example) -> Any:
         return list(dict.fromkeys(span.label for span in example.spans))

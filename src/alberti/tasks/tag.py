@@ -107,14 +107,20 @@ class Tag(Task):
         return targets
 
     def _tags(self, example: Example, units: Sequence[Place]) -> np.ndarray:
-        tags = np.zeros(len(units), np.int64)
+        tags = np.full(len(units), self.labels.index("O") if "O" in self.labels else 0)
         starts, ends = ([unit[side] for unit in units] for side in (0, 1))
         for span in example.spans:
             first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
             if first < stop:
-                tags[first] = begin = self.labels.index(f"B-{span.label}")
-                tags[first + 1 : stop] = begin + 1
+                tags[first:stop] = self._number("IM", span.label)
+                tags[stop - 1] = self._number("ELI", span.label)
+                tags[first] = self._number("B" if stop - first > 1 else "SUB", span.label)
         return tags
+
+    def _number(self, places: str, kind: str) -> int:
+        """The first of these tags that the model has: one from elsewhere may not use BIO."""
+        tags = [f"{place}{mark}{kind}" for place in f"{places}IBS" for mark in "-_"]
+        return next(self.labels.index(tag) for tag in (*tags, kind) if tag in self.labels)
 
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
@@ -183,6 +189,9 @@ class Tag(Task):
 
     def truth(self, example: Example) -> frozenset[Span]:
         return frozenset(example.spans)
+
+    def labelled(self, example: Example, answer: Entities) -> Example:
+        return replace(example, spans=tuple(sorted(self.decision(answer))))
 
     def label_names(self, example: Example) -> Sequence[str]:
         return [span.label for span in example.spans]

@@ -39,6 +39,14 @@ class Tokenizer:
             special_tokens=[("[CLS]", self.cls), ("[SEP]", self.sep)],
         )
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and (
+            self is other or self.serialised() == other.serialised()
+        )
+
+    def serialised(self) -> str:
+        return self._backend.to_str()
+
     @classmethod
     def from_folder(cls, folder: Path) -> "Tokenizer":
         """Load `tokenizer.json`, or else `spiece.model`, or else `vocab.txt`."""
@@ -68,7 +76,7 @@ class Tokenizer:
             "model_max_length": max_length,
             **{f"{role}_token": self.token(i) for role, i in names.items() if i is not None},
         }
-        (folder / "tokenizer.json").write_text(self._backend.to_str(), encoding="utf-8")
+        (folder / "tokenizer.json").write_text(self.serialised(), encoding="utf-8")
         (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2) + "\n")
 
     @property

@@ -10,40 +10,68 @@ from torch import Tensor
 from alberti.checkpoint import Weights
 from alberti.config import Config
 from alberti.nn import Model
-from alberti.nn.model import INITIAL_STD, without_output
+from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output
 from alberti.tasks import Item, Target
 from alberti.tasks.base import Frame
 from alberti.text import pack
-from alberti.training import layers
+from alberti.training import defaults, layers
 from alberti.training.defaults import NEW_LAYER_RATE
 from alberti.training.losses import LOSSES
 from alberti.training.objective import Verdict
-from alberti.training.preparation import Prepared
+from alberti.training.preparation import Part, Prepared
 from alberti.training.settings import Settings
 
 
 class FineTuning:
     def __init__(self, prepared: Prepared, settings: Settings, device: torch.device) -> None:
+        self.prepared, self.seed, self.device = prepared, settings.seed, device
         self.task, self.train, self.valid = prepared.task, prepared.train, prepared.valid
-        self.seed, self.device = settings.seed, device
-        config, self._first_weights = _starting_point(prepared, settings)
-        self.model = Model(config, self.task.head(config)).to(device)
+        self.metric, self.max_length = str(self.task.metric), self.task.max_length
+        self.epochs = defaults.epochs(
+            len(self.train.items), len(self.task.labels), settings.batch_size
+        )
+        self.safe_lr = defaults.learning_rate(prepared.base.config)
+        config, weights = self._start(settings)
+        if settings.dropout is not None:
+            config = replace(config, dropout=settings.dropout, attention_dropout=settings.dropout)
+        self.model = self._build(config).to(device)
         self.model.encoder.layer_decay = settings.layer_decay
         layers.freeze(self.model, settings.freeze_layers, settings.freeze)
         self.rates = layers.decayed_rates(self.model)
-        self.new = [name for name in self.rates if name not in self._first_weights]
-        self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith("head.output")}
-        is_new = "head.output.weight" in self.new
-        shift, scale = self.task.frame(self.train.examples) if is_new else Frame()
+        self.new = [name for name in self.rates if name not in weights]
+        self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith(OUTPUTS)}
+        frame = self.task.frame(self._with_labels().examples)
+        shift, scale = frame if "head.output.weight" in self.new or frame.scale != 1 else Frame()
         self._shift, self._scale = np.asarray(shift, np.float32), scale or 1.0
-        sides = [self.task.targets(part.examples, part.items) for part in (self.train, self.valid)]
-        self.targets, self.valid_targets = (
-            map(self.task.balanced, sides) if settings.class_weights else sides
-        )
+        self._first_weights = _reframed(weights, -self._shift / self._scale, 1 / self._scale)
+        self.targets = self._targets(settings)
+        self.valid_targets = self._targets_of(self.valid, settings)
         self.sizes: Sequence[int] = [item.size for item in self.train.items]
         self.weights: Sequence[float] = [target.weight for target in self.targets]
         self.valid_sizes: Sequence[int] = [item.size for item in self.valid.items]
         self.reset()
+
+    def _start(self, settings: Settings) -> tuple[Config, Weights]:
+        base, task = self.prepared.base, self.task
+        same_labels = tuple(base.task.get("labels", ())) == task.labels
+        same_task = base.task.get("name") == task.name and same_labels and task.keeps_head
+        weights = base.weights if same_task else without_output(base.weights)
+        if settings.freeze_layers:
+            return layers.untie(base.config, weights, settings.freeze_layers)
+        return base.config, weights
+
+    def _build(self, config: Config) -> Model:
+        return Model(config, self.task.head(config))
+
+    def _with_labels(self) -> Part:
+        return self.train
+
+    def _targets(self, settings: Settings) -> list[Target]:
+        return self._targets_of(self._with_labels(), settings)
+
+    def _targets_of(self, part: Part, settings: Settings) -> list[Target]:
+        targets = self.task.targets(part.examples, part.items)
+        return self.task.balanced(targets) if settings.class_weights else targets
 
     def reset(self) -> None:
         random, tensors = np.random.default_rng(self.seed), self.model.named_weights()
@@ -56,24 +84,24 @@ class FineTuning:
 
     def final_weights(self) -> Weights:
         """With the frame folded into the head, which then gives the real outputs by itself."""
-        weights = self.model.weights()
-        if "head.output.weight" in weights:
-            weights["head.output.weight"] *= self._scale
-            weights["head.output.bias"] = weights["head.output.bias"] * self._scale + self._shift
-        return weights
+        return _reframed(self.model.weights(), self._shift, self._scale)
 
     def loss(self, rows: Sequence[int], step: int) -> Tensor:
         items = [self.train.items[row] for row in rows]
-        # Dropout in the head is drawn for each example, so that it is the same
-        # however a batch is divided among micro-batches and ranks.
-        width = self.model.encoder.config.hidden_size
-        noise = [
-            np.random.default_rng([self.seed, step, row]).random((item.reads, width), np.float32)
-            for row, item in zip(rows, items, strict=True)
-        ]
-        outputs = self._forward(items, self._tensor(np.concatenate(noise)))
+        outputs = self._forward(items, self._noise(rows, step))
         with torch.autocast(self.device.type, enabled=False):
             return self._total(outputs, items, [self.targets[row] for row in rows])
+
+    def _noise(self, rows: Sequence[int], step: int) -> Tensor:
+        """The head's dropout, drawn for each example: the same however a batch is divided."""
+        width, items = self.model.encoder.config.hidden_size, self.train.items
+        noise = [
+            np.random.default_rng([self.seed, step, row]).random(
+                (items[row].reads, width), np.float32
+            )
+            for row in rows
+        ]
+        return self._tensor(np.concatenate(noise))
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
         return [part.cpu().numpy() for part in self._forward([self.valid.items[i] for i in rows])]
@@ -102,10 +130,16 @@ class FineTuning:
         )
 
     def _forward(self, items: Sequence[Item], noise: Tensor | None = None) -> Sequence[Tensor]:
-        batch = pack([tokens for item in items for tokens in item.sequences])
-        inputs = map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
-        outputs = self.model(*inputs, noise).float() * self._scale + self._tensor(self._shift)
+        outputs = self._framed(self.model(*self._inputs(items), noise))
         return outputs.split([item.reads for item in items])
+
+    def _inputs(self, items: Sequence[Item]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        batch = pack([tokens for item in items for tokens in item.sequences])
+        move = self._tensor
+        return move(batch.ids), move(batch.lengths), move(batch.segments), move(batch.reads)
+
+    def _framed(self, outputs: Tensor) -> Tensor:
+        return outputs.float() * self._scale + self._tensor(self._shift)
 
     def _total(
         self, outputs: Sequence[Tensor], items: Sequence[Item], targets: Sequence[Target]
@@ -121,14 +155,10 @@ class FineTuning:
         return torch.as_tensor(array, device=self.device)
 
 
-def _starting_point(prepared: Prepared, settings: Settings) -> tuple[Config, Weights]:
-    base, task = prepared.base, prepared.task
-    config = base.config
-    same_labels = tuple(base.task.get("labels", ())) == task.labels
-    same_task = base.task.get("name") == task.name and same_labels and task.keeps_head
-    weights = base.weights if same_task else without_output(base.weights)
-    if settings.dropout is not None:
-        config = replace(config, dropout=settings.dropout, attention_dropout=settings.dropout)
-    if settings.freeze_layers:
-        return layers.untie(config, weights, settings.freeze_layers)
-    return config, weights
+def _reframed(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
+    """With output layers that give `scale * output + shift`."""
+    return weights | {
+        name: array * scale + (shift if name.endswith("bias") else 0)
+        for name, array in weights.items()
+        if name.startswith(OUTPUTS)
+    }

@@ -2,28 +2,19 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from alberti.checkpoint import Checkpoint
 from alberti.data import ReadOptions, Source
 from alberti.tasks import Scores
-from alberti.training import defaults, hardware
-from alberti.training.cluster import Cluster, join_cluster
 from alberti.training.finetuning import FineTuning
 from alberti.training.loop import Loop
-from alberti.training.planning import make_plan
-from alberti.training.preparation import Prepared, prepare, split_record
-from alberti.training.progress import Progress
-from alberti.training.run import Run, Saved
-from alberti.training.schedule import Plan
+from alberti.training.preparation import Prepared, digest, prepare, split_record
+from alberti.training.run import Run
+from alberti.training.session import session, summary, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
-from alberti.training.stepper import Stepper
 
 log = logging.getLogger("alberti")
 
@@ -37,92 +28,32 @@ def fit(
     started: float,
 ) -> dict[str, Any]:
     """Carry out a run, and return the model's history."""
-    device = hardware.choose_device(settings.device)
-    with join_cluster(device) as cluster, _borrow_torch(settings, cluster), closing(run):
-        cluster.from_main(run.check)
+    with session(settings, run) as cluster:
         prepared = prepare(data, valid, settings, reading)
-        objective = FineTuning(prepared, settings, device)
-        saved = cluster.from_main(lambda: run.open(_identity(prepared, settings)))
+        objective = FineTuning(prepared, settings, cluster.device)
+        cluster.from_main(lambda: run.open(_identity(prepared, settings)))
         if model := cluster.from_main(run.finished):
-            log.info(f"The run in {run.folder} has already finished.")
             return model.history
-        if run.resume and saved is None:
+        if run.resume and not cluster.from_main(run.checkpoint.is_file):
             log.info(f"{run.folder} has no checkpoint, so the run starts from the beginning.")
         _describe(prepared, objective)
-        task = prepared.task
-        rivals = task.baselines(prepared.train.examples, prepared.valid.examples)
-        loop = _set_up(prepared, objective, cluster, settings, run, saved, started)
-        cluster.from_main(lambda: run.begin(to_toml(settings, reading), saved))
-        saved = None  # as large as the model four times over
-        try:
-            with Progress() as progress:
-                loop.train(progress)
-        finally:
-            if run.journal and run.journal.size:
-                run.journal.plot(str(task.metric))
-        result = _result(prepared, objective, loop, rivals, run)
+        rivals = prepared.task.baselines(prepared.train.examples, prepared.valid.examples)
+        loop = train(objective, cluster, run, settings, to_toml(settings, reading), started)
+        result = tuned_model(objective, loop, rivals, run)
         cluster.from_main(lambda: run.publish(result))
         return result.history
 
 
-@contextmanager
-def _borrow_torch(settings: Settings, cluster: Cluster) -> Iterator[None]:
-    """Leave the caller's threads and random state as they were. One rank speaks for all."""
-    threads, level = torch.get_num_threads(), log.level
-    torch.set_num_threads(hardware.choose_threads(settings.threads))
-    if not cluster.is_main:
-        log.setLevel(logging.ERROR)
-    try:
-        with torch.random.fork_rng([cluster.device] if cluster.device.type == "cuda" else []):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        log.setLevel(level)
-
-
-def _set_up(
-    prepared: Prepared,
-    objective: FineTuning,
-    cluster: Cluster,
-    settings: Settings,
-    run: Run,
-    saved: Saved | None,
-    started: float,
-) -> Loop:
-    config, task = objective.model.encoder.config, prepared.task
-    tokens = settings.max_batch_tokens
-    if saved:
-        plan = Plan(**saved.notes["plan"])
-        precision, tokens = plan.precision, tokens or plan.max_batch_tokens
-    else:
-        precision = cluster.gather(hardware.choose_precision(settings.precision, cluster.device))[0]
-        room = hardware.max_batch_tokens(
-            config, cluster.device, task.max_length, settings.checkpointing
-        )
-        tokens = tokens or min(cluster.gather(room))
-    stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
-    if not saved:
-        epochs = defaults.epochs(len(objective.sizes), len(task.labels), settings.batch_size)
-        safe_lr = defaults.learning_rate(prepared.base.config)
-        plan = make_plan(stepper, settings, epochs=epochs, safe_lr=safe_lr, started=started)
-    loop = Loop(stepper, replace(cluster.gather(plan)[0], max_batch_tokens=tokens), run, started)
-    if saved:
-        loop.resume(saved)
-    return loop
-
-
 def _identity(prepared: Prepared, settings: Settings) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
-    weights, tokens = hashlib.sha256(), hashlib.sha256()
-    for _, array in sorted(prepared.base.weights.items()):
-        weights.update(array.data)
+    tokens = hashlib.sha256()
     for item in prepared.train.items:
         tokens.update(repr([sequence.ids for sequence in item.sequences]).encode())
     return {
         **{k: v for k, v in asdict(settings).items() if k not in (*INCIDENTAL, "base")},
-        "train": prepared.train.digest(),
-        "valid": prepared.valid.digest(),
-        "weights": weights.hexdigest(),
+        "train": digest(prepared.train.examples),
+        "valid": digest(prepared.valid.examples),
+        "weights": prepared.base.digest(),
         "tokens": tokens.hexdigest(),
     }
 
@@ -145,10 +76,9 @@ def _describe(prepared: Prepared, objective: FineTuning) -> None:
         )
 
 
-def _result(
-    prepared: Prepared, objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: Run
-) -> Checkpoint:
-    state, plan, settings = loop.state, loop.plan, loop.settings
+def tuned_model(objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: Run) -> Checkpoint:
+    """The best weights, calibrated, with their scores beside those of the `rivals`' answers."""
+    prepared, state, plan, settings = objective.prepared, loop.state, loop.plan, loop.settings
     valid = prepared.valid.first(plan.valid_rows)
     outputs = loop.best_outputs or loop.stepper.outputs(plan.valid_rows)  # none just after a resume
     assert outputs and state.best
@@ -171,15 +101,7 @@ def _result(
         "settings": {k: v for k, v in asdict(settings).items() if k not in INCIDENTAL}
         | {"base": base, "task": task.name, "metric": task.metric, "lr": state.lr}
         | {"precision": plan.precision, "max_length": task.max_length},
-        "training": {
-            "steps": state.step,
-            "best_step": state.best.step,
-            "stopped_early": state.stopped_early,
-            "retries": len(state.collapses),
-            "skipped_steps": state.skipped,
-            "trainable_parameters": loop.stepper.gradient.numel(),
-            "seconds": round(loop.seconds),
-        },
+        "training": summary(loop),
         "identity": run.identity,
     }
     # --dropout belongs to the run. The base's own tells a later run how it was pretrained.
@@ -204,7 +126,7 @@ def _warnings(loop: Loop, scores: dict[str, Scores], metric: str) -> list[str]:
             "too few to learn from. Train for longer."
         )
     for name, rival in scores.items():
-        if rival[metric] > own:
+        if rival[metric] > own and name != "teacher":
             warnings.append(
                 f"The model loses to the {name} baseline: {metric} {own:.3f} against "
                 f"{rival[metric]:.3f}. Try more rows or more --epochs, and check the labels."

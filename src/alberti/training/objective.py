@@ -28,6 +28,10 @@ class Objective(Protocol):
     sizes: Sequence[int]  # tokens in each training example
     weights: Sequence[float]  # each one's share in a mean loss
     valid_sizes: Sequence[int]
+    metric: str  # the one of a verdict's to plot
+    max_length: int
+    epochs: int  # unless the user says otherwise
+    safe_lr: float  # likewise; also what a collapsed run falls back on
 
     def reset(self) -> None:
         """Give the model its first weights."""

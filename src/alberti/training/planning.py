@@ -15,14 +15,12 @@ PROBE_TOKENS = 512
 VALIDATION_SHARE = 0.2  # of a time budget
 
 
-def make_plan(
-    stepper: Stepper, settings: Settings, *, epochs: int, safe_lr: float, started: float
-) -> Plan:
-    """`epochs` is the default, and `started` is when the user's clock began."""
+def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
+    """`started` is when the user's clock began."""
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)
-    steps, validations = planned_steps(rows, settings, epochs)
+    steps, validations = planned_steps(rows, settings, objective.epochs)
 
     sample = min(SAMPLE_ROWS, valid_rows)
     clock = time.monotonic()
@@ -46,8 +44,8 @@ def make_plan(
             )
     return Plan(
         steps=steps,
-        lr=settings.lr or safe_lr,
-        safe_lr=safe_lr,
+        lr=settings.lr or objective.safe_lr,
+        safe_lr=objective.safe_lr,
         validations=validations,
         valid_rows=valid_rows,
         precision=stepper.precision,

@@ -36,9 +36,9 @@ class Part:
     def first(self, count: int) -> "Part":
         return Part(self.examples[:count], self.items[:count])
 
-    def digest(self) -> str:
-        rows = [example.content() for example in self.examples]
-        return hashlib.sha256(ascii(rows).encode()).hexdigest()
+
+def digest(examples: Sequence[Example]) -> str:
+    return hashlib.sha256(ascii([example.content() for example in examples]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ def load_base(settings: Settings) -> Checkpoint:
     base = checkpoint.read(settings.base)
     if base.int8:
         raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
-    return replace(base, tokenizer=base.tokenizer.with_plain_typography())
+    return replace(
+        base, config=base.config.plain(), tokenizer=base.tokenizer.with_plain_typography()
+    )
 
 
 def read_training_set(
@@ -99,7 +101,7 @@ def prepare(
     for warning in findings.warnings:
         log.warning(warning)
     if given is None:
-        train, held = _hold_out(task, dataset.examples, settings.seed)
+        train, held = hold_out(task, dataset.examples, settings.seed)
     else:
         task.check(given)
         train, held = dataset.examples, list(given.examples)
@@ -126,13 +128,13 @@ def validation_size(rows: int) -> int:
     return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
 
 
-def _hold_out(
-    task: Task, examples: Sequence[Example], seed: int
+def hold_out(
+    task: Task, examples: Sequence[Example], seed: int, size: int | None = None
 ) -> tuple[list[Example], list[Example]]:
     sides = split(
         [task.leak_key(example) for example in examples],
         task.strata(examples),
-        size=validation_size(len(examples)),
+        size=size or validation_size(len(examples)),
         seed=seed,
     )
     return [examples[i] for i in sides[0]], [examples[i] for i in sides[1]]

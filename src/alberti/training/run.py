@@ -1,6 +1,7 @@
 """A run's output folder: its lock, its checkpoint and, at the end, its model."""
 
 import json
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +19,14 @@ from alberti.files import atomic_file, check_output, write_errors
 from alberti.options import flag
 from alberti.training.journal import Journal
 
+log = logging.getLogger("alberti")
+
 FORMAT = 1
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
     "weights": "the base model",
+    "teacher": "the teacher",
     "tokens": "the tokenizer",
 }
 
@@ -60,14 +64,19 @@ class Run:
         elif not ours or not (self.resume or self._is_abandoned()):
             check_output(self.folder, overwrite=self.overwrite)
 
-    def open(self, identity: dict[str, Any]) -> Saved | None:
-        """Take the folder. Return the checkpoint to go on from, if there is one."""
+    def open(self, identity: dict[str, Any]) -> None:
+        """Take the folder."""
         self.identity = json.loads(json.dumps(identity))
         self._acquire()
         self.check()  # again, now that no other run can change the answer
         for leftover in self.work.glob(".*"):  # of a write that was killed
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        return self._load() if self.resume and self.checkpoint.is_file() else None
+
+    def saved(self) -> Saved | None:
+        """The checkpoint to go on from, if there is one."""
+        if self.resume and self.checkpoint.is_file():
+            return self._load()
+        return None
 
     def finished(self) -> checkpoint.Description | None:
         """The model, if `--resume` was given for a run that has already ended."""
@@ -75,7 +84,8 @@ class Run:
         if not (self.resume and done) or self.overwrite:
             return None
         model = checkpoint.read_description(self.folder)
-        self._compare(model.history.get("identity", {}))
+        self.compare(model.history.get("identity", {}))
+        log.info(f"The run in {self.folder} has already finished.")
         return model
 
     def begin(self, settings_toml: str, saved: Saved | None) -> None:
@@ -109,7 +119,8 @@ class Run:
         staged = self.work / ".model"
         checkpoint.write(model, staged)
         with write_errors(self.folder):
-            (self.folder / "config.json").unlink(missing_ok=True)
+            for name in ("config.json", "split.json", "frontier.png"):  # of a model it replaces
+                (self.folder / name).unlink(missing_ok=True)
             for path in sorted(staged.iterdir(), key=lambda path: path.name == "config.json"):
                 path.replace(self.folder / path.name)
             staged.rmdir()
@@ -149,14 +160,14 @@ class Run:
                         f"{self.checkpoint} has format version {notes['format']}, and this Alberti "
                         f"reads up to version {FORMAT}. Upgrade Alberti."
                     )
-                self._compare(notes["identity"])
+                self.compare(notes["identity"])
                 return Saved({name: file.get_tensor(name) for name in file.keys()}, notes)  # noqa: SIM118
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
             raise ModelError(
                 f"{self.checkpoint} is damaged ({error}). Start again with --overwrite."
             ) from error
 
-    def _compare(self, before: dict[str, Any]) -> None:
+    def compare(self, before: dict[str, Any]) -> None:
         changed = [key for key in before if before[key] != self.identity.get(key)]
         settings = [
             f"{flag(key)} was {_shown(before[key])} and is now {_shown(self.identity.get(key))}"

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -29,66 +29,74 @@ def one_of(*choices: str) -> Rule:
     return choices.__contains__, f"one of {', '.join(choices)}"
 
 
-def _setting(default: Any, group: str, text: str, rule: Rule | None = None) -> Any:
+def setting(default: Any, group: str, text: str, rule: Rule | None = None) -> Any:
     return field(default=default, metadata={"group": group, "help": text, "rule": rule})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """None means that the setting is chosen from the model, the data and the machine."""
-
-    base: str = _setting(DEFAULT_BASE, "Model", "The model to start from: a folder or a hub id.")
-    task: str | None = _setting(None, "Model", "The task. Found from the data by default.")
-    recipe: str | None = _setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
-    metric: str | None = _setting(None, "Model", "Picks the best model; macro_f1 for classes.")
-    max_length: int | None = _setting(None, "Model", "Tokens in a window of text.", POSITIVE)
-    truncate: bool = _setting(False, "Model", "Cut long texts instead of reading them in windows.")
-    class_weights: bool = _setting(False, "Model", "Weigh rare labels as much as common ones.")
-    pooling: str | None = _setting(None, "Model", "For the task embed: mean or first.")
-    allow_unknown: bool = _setting(False, "Model", "Train even if the vocabulary lacks much text.")
-
-    epochs: int | None = _setting(None, "Schedule", "Set by the data's size by default.", POSITIVE)
-    max_steps: int | None = _setting(None, "Schedule", "Train for this many steps.", POSITIVE)
-    time_budget: str | None = _setting(None, "Schedule", "Finish within this time: 90s, 45m, 2h.")
-    batch_size: int = _setting(16, "Schedule", "Examples in a step, over all ranks.", POSITIVE)
-    lr: float | None = _setting(None, "Schedule", "Peak rate; lower for larger models.", POSITIVE)
-    warmup: float = _setting(0.1, "Schedule", "The share of steps spent warming up.", FRACTION)
-    schedule: str = _setting("linear", "Schedule", "linear or cosine.", one_of("linear", "cosine"))
-    weight_decay: float = _setting(0.01, "Schedule", "Not applied to norms and biases.", FRACTION)
-    dropout: float | None = _setting(None, "Schedule", "Encoder dropout; the base's own.", FRACTION)
-    patience: int = _setting(
-        4, "Schedule", "Stop after this many worse validations; 0 never does.", NATURAL
-    )
-    seed: int = _setting(0, "Schedule", "Decides the split, the order and the new head.", NATURAL)
-
-    layer_decay: float = _setting(
-        1.0, "Layers", "What each pass's update counts for against the next pass's.", FACTOR
-    )
-    freeze_layers: int | None = _setting(
-        None, "Layers", "Freeze the embeddings and this many first passes.", POSITIVE
-    )
-    freeze: tuple[str, ...] = _setting(
-        (), "Layers", "Freeze a part: embeddings, attention or ffn. Repeatable."
-    )
-
-    precision: str = _setting(
-        "auto", "Machine", "auto, fp32, bf16 or fp16.", one_of("auto", "fp32", "bf16", "fp16")
-    )
-    device: str = _setting(
-        "auto", "Machine", "auto, cpu, cuda or mps.", one_of("auto", "cpu", "cuda", "mps")
-    )
-    threads: int | None = _setting(None, "Machine", "CPU threads; the quota by default.", POSITIVE)
-    checkpointing: bool = _setting(False, "Machine", "Recompute activations to save memory.")
-    max_batch_tokens: int | None = _setting(
-        None, "Machine", "Tokens in a micro-batch; set by the free memory by default.", POSITIVE
-    )
-    save_every: str = _setting("2m", "Machine", "Time between training checkpoints.")
+@dataclass(frozen=True)
+class Checked:
+    """Holds each field to the rule of its `setting`."""
 
     def __post_init__(self) -> None:
         for entry in fields(self):
             value, rule = getattr(self, entry.name), entry.metadata["rule"]
             if value is not None and rule and not rule[0](value):
                 raise UsageError(f"{flag(entry.name)} must be {rule[1]}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Checked):
+    """None means that the setting is chosen from the model, the data and the machine."""
+
+    base: str = setting(DEFAULT_BASE, "Model", "The model to start from: a folder or a hub id.")
+    task: str | None = setting(None, "Model", "The task. Found from the data by default.")
+    recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
+    metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
+    max_length: int | None = setting(None, "Model", "Tokens in a window of text.", POSITIVE)
+    truncate: bool = setting(False, "Model", "Cut long texts instead of reading them in windows.")
+    class_weights: bool = setting(False, "Model", "Weigh rare labels as much as common ones.")
+    pooling: str | None = setting(None, "Model", "For the task embed: mean or first.")
+    allow_unknown: bool = setting(False, "Model", "Train even if the vocabulary lacks much text.")
+
+    epochs: int | None = setting(None, "Schedule", "Set by the data's size by default.", POSITIVE)
+    max_steps: int | None = setting(None, "Schedule", "Train for this many steps.", POSITIVE)
+    time_budget: str | None = setting(None, "Schedule", "Finish within this time: 90s, 45m, 2h.")
+    batch_size: int = setting(16, "Schedule", "Examples in a step, over all ranks.", POSITIVE)
+    lr: float | None = setting(None, "Schedule", "Peak rate; lower for larger models.", POSITIVE)
+    warmup: float = setting(0.1, "Schedule", "The share of steps spent warming up.", FRACTION)
+    schedule: str = setting("linear", "Schedule", "linear or cosine.", one_of("linear", "cosine"))
+    weight_decay: float = setting(0.01, "Schedule", "Not applied to norms and biases.", FRACTION)
+    dropout: float | None = setting(None, "Schedule", "Encoder dropout; the base's own.", FRACTION)
+    patience: int = setting(
+        4, "Schedule", "Stop after this many worse validations; 0 never does.", NATURAL
+    )
+    seed: int = setting(0, "Schedule", "Decides the split, the order and the new head.", NATURAL)
+
+    layer_decay: float = setting(
+        1.0, "Layers", "What each pass's update counts for against the next pass's.", FACTOR
+    )
+    freeze_layers: int | None = setting(
+        None, "Layers", "Freeze the embeddings and this many first passes.", POSITIVE
+    )
+    freeze: tuple[str, ...] = setting(
+        (), "Layers", "Freeze a part: embeddings, attention or ffn. Repeatable."
+    )
+
+    precision: str = setting(
+        "auto", "Machine", "auto, fp32, bf16 or fp16.", one_of("auto", "fp32", "bf16", "fp16")
+    )
+    device: str = setting(
+        "auto", "Machine", "auto, cpu, cuda or mps.", one_of("auto", "cpu", "cuda", "mps")
+    )
+    threads: int | None = setting(None, "Machine", "CPU threads; the quota by default.", POSITIVE)
+    checkpointing: bool = setting(False, "Machine", "Recompute activations to save memory.")
+    max_batch_tokens: int | None = setting(
+        None, "Machine", "Tokens in a micro-batch; set by the free memory by default.", POSITIVE
+    )
+    save_every: str = setting("2m", "Machine", "Time between training checkpoints.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("time_budget", "save_every"):
             self.seconds(name)
 
@@ -108,28 +116,40 @@ INCIDENTAL = ("device", "threads", "checkpointing", "max_batch_tokens", "save_ev
 
 
 def resolve(
-    file: str | os.PathLike[str] | None, given: Mapping[str, Any]
-) -> tuple[Settings, ReadOptions]:
-    """Settings given directly win over those of a TOML file, and both over a recipe."""
-    kinds = [Settings, ReadOptions]
+    file: str | os.PathLike[str] | None,
+    given: Mapping[str, Any],
+    *more: type,
+    only: Sequence[str] = (),
+) -> tuple[Any, ...]:
+    """`Settings`, one of each of the `more` dataclasses, and `ReadOptions`.
+
+    Settings given directly win over those of a TOML file, and both over a recipe. A command that
+    takes `only` some of `fit`'s settings refuses the others.
+    """
+    kinds = [Settings, *more, ReadOptions]
     saved = checked(kinds, _read_toml(Path(file)), f" in {file}") if file else {}
     values = saved | checked(kinds, given)
+    for name in values.keys() & _left_out(only):
+        raise UsageError(f"{flag(name)} is a setting of fit, and has no meaning here.")
     if "recipe" in values:
         values["recipe"] = recipe_name(values["recipe"])
         base = checkpoint.read_description(values.get("base", DEFAULT_BASE))
         recipe = recipe_settings(values["recipe"], base.config)
         values = recipe | ({"max_steps": None} if "epochs" in values else {}) | values
-    settings, reading = build(kinds, values)
-    return settings, reading
+    return tuple(build(kinds, values))
 
 
-def to_toml(settings: Settings, reading: ReadOptions) -> str:
+def _left_out(only: Sequence[str]) -> set[str]:
+    return {entry.name for entry in fields(Settings) if only and entry.name not in only}
+
+
+def to_toml(*groups: Any, only: Sequence[str] = ()) -> str:
     """A file for `--settings` that repeats the run. JSON's plain values are also TOML's."""
-    values = asdict(settings) | asdict(reading)
+    values = {name: value for group in groups for name, value in asdict(group).items()}
     return "".join(
         f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
         for name, value in values.items()
-        if value is not None
+        if value is not None and name not in _left_out(only)
     )
 
 

@@ -1,0 +1,84 @@
+"""`alberti.distill` and `alberti.compress`. PyTorch is loaded only when they are called."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from alberti import checkpoint
+from alberti.api.fit import FitResult, fit_result, require_training
+from alberti.api.messages import shown
+from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
+from alberti.data import Source
+from alberti.errors import UsageError
+from alberti.training.settings import resolve
+
+DEFAULT_BUDGET = "45m"
+
+
+def distill(
+    teacher: checkpoint.Model,
+    data: Source,
+    output: str | os.PathLike[str],
+    *,
+    valid: Source | None = None,
+    unlabelled: Source | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> FitResult:
+    """Train one student from a tuned model, and save it in fp32 in the folder `output`.
+
+    `options` are those of `alberti distill`: `layers=`, `student=`, `epochs=` and so on.
+    """
+    started = time.monotonic()
+    chosen = resolve(
+        settings, {**options, "base": teacher}, Teaching, only=("base", "task", *FOR_DISTILL)
+    )
+    require_training()
+    from alberti.compression.distill import distill
+
+    run = _run(teacher, output, resume, overwrite)
+    with shown(progress):
+        return fit_result(run.folder, distill((data, valid, unlabelled), run, chosen, started))
+
+
+def compress(
+    model: checkpoint.Model,
+    data: Source,
+    output: str | os.PathLike[str],
+    *,
+    valid: Source | None = None,
+    unlabelled: Source | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Save the fastest model found within `time_budget=` that loses at most `max_drop=` points.
+
+    Returns the verdict and the frontier. Raises `CheckFailed` if no model is good enough.
+    """
+    started = time.monotonic()
+    given = {**options, "base": model, "time_budget": options.get("time_budget") or DEFAULT_BUDGET}
+    chosen = resolve(None, given, Goal, only=("base", "task", *FOR_COMPRESS))
+    require_training()
+    from alberti.compression.search import compress
+
+    run = _run(model, output, resume, overwrite)
+    with shown(progress):
+        history = compress((data, valid, unlabelled), run, chosen, started)
+    return {"output": run.folder, **history["compression"], "warnings": history["warnings"]}
+
+
+def _run(
+    model: checkpoint.Model, output: str | os.PathLike[str], resume: bool, overwrite: bool
+) -> Any:
+    from alberti.training.run import Run
+
+    folder = Path(output).expanduser()
+    if Path(model).expanduser().resolve().is_relative_to(folder.resolve()):
+        raise UsageError(f"Writing {folder} would destroy the teacher. Give another folder.")
+    return Run(folder, resume=resume, overwrite=overwrite)

@@ -1,0 +1,53 @@
+"""Turning a model's dials: how deep it runs, when a text may leave, and how many tokens stay."""
+
+import re
+from dataclasses import replace
+
+from alberti.checkpoint.folder import Checkpoint
+from alberti.errors import ModelError, UsageError
+
+_NUMBERED = re.compile(r"(attention|ffn|head\.exit)\.(\d+)\.")
+
+
+def dialled(
+    model: Checkpoint,
+    *,
+    depth: int | None = None,
+    exit_threshold: float | None = None,
+    keep_tokens: float | None = None,
+) -> Checkpoint:
+    """What is not given stays as it was saved, except that a depth turns early exits off."""
+    config, kind = model.config, model.head and model.head.kind
+    shorter = depth not in (None, len(config.passes))
+    if depth is not None and not 1 <= depth <= len(config.passes):
+        raise UsageError(f"--depth must be from 1 to {len(config.passes)}, not {depth}.")
+    if not config.exits and (exit_threshold is not None or (shorter and kind != "pool")):
+        raise ModelError(
+            "This model answers only after its last pass. `alberti distill` and `alberti compress` "
+            "give a model an exit after every pass."
+        )
+    if exit_threshold is not None and model.task.get("name") != "classify":
+        raise UsageError("--exit-threshold is for the task classify. Use --depth.")
+    if keep_tokens not in (None, 1) and not (model.head and model.head.pooled):
+        raise UsageError("--keep-tokens is for tasks with one answer for a whole text.")
+    if depth is not None or exit_threshold is not None:
+        config = replace(config, exit_threshold=None if exit_threshold == 1 else exit_threshold)
+    if keep_tokens is not None:
+        config = replace(config, keep=keep_tokens)
+    model = replace(model, config=config)
+    return first_passes(model, depth) if depth and shorter else model
+
+
+def first_passes(model: Checkpoint, depth: int) -> Checkpoint:
+    """Without the later passes and what only they use. That depth's exit becomes the head."""
+    config = replace(model.config, passes=model.config.passes[:depth])
+    counts = {"attention": config.attention_count, "ffn": config.ffn_count, "head.exit": depth - 1}
+    weights = {
+        name: array
+        for name, array in model.weights.items()
+        if not (part := _NUMBERED.match(name)) or int(part[2]) < counts[part[1]]
+    }
+    for leaf in ("weight", "bias"):
+        if (own := model.weights.get(f"head.exit.{depth - 1}.{leaf}")) is not None:
+            weights[f"head.output.{leaf}"] = own
+    return replace(model, config=config, weights=weights)

@@ -1,0 +1,92 @@
+"""A teacher with its data: rows to learn from, rows that it never saw, and more text."""
+
+import hashlib
+import logging
+import random
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint
+from alberti.data import Example, ReadOptions, Source
+from alberti.data.split import fingerprint
+from alberti.errors import ModelError
+from alberti.tasks import Task, is_assumed, no_head, task_of
+from alberti.training.preparation import digest, hold_out
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+FEWEST_HELD, MOST_HELD = 20, 2000
+
+
+@dataclass(frozen=True)
+class Course:
+    teacher: Checkpoint
+    task: Task
+    train: list[Example]
+    held: list[Example]  # shuffled
+    texts: list[Example]  # without labels, shuffled
+    facts: dict[str, Any]
+    warnings: list[str]
+
+    def identity(self) -> dict[str, str]:
+        texts = hashlib.sha256(digest(self.train).encode() + digest(self.texts).encode())
+        weights = self.teacher.digest()
+        return {"train": texts.hexdigest(), "valid": digest(self.held), "teacher": weights}
+
+
+def load_course(
+    sources: tuple[Source, Source | None, Source | None], settings: Settings, reading: ReadOptions
+) -> Course:
+    """`sources` are the data, the validation data and unlabelled text. The base is the teacher."""
+    data, valid, unlabelled = sources
+    teacher = checkpoint.read(settings.base)
+    if teacher.int8:
+        raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
+    task = task_of(teacher, settings.base, settings.task)
+    if is_assumed(task, teacher, settings.task):
+        raise no_head(settings.base)
+    task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
+    teacher = replace(teacher, head=task.head(teacher.config), task=task.settings())
+    dataset = task.read(data, reading)
+    task.check(dataset)
+    trained, chance = checkpoint.read_split(teacher.folder)["train"], random.Random(settings.seed)
+    size, warnings = min(MOST_HELD, max(len(dataset.examples) // 6, 2)), []
+    unseen = [e for e in dataset.examples if fingerprint(e) not in trained] if trained else []
+    if valid is not None:
+        given = task.read(valid, replace(reading, group_column=None))
+        task.check(given)
+        held = list(given.examples)
+        if seen := sum(fingerprint(example) in trained for example in held):
+            warnings.append(f"The teacher was trained on {seen:,} rows of {given.name}.")
+    elif len(unseen) >= FEWEST_HELD:
+        few = len(unseen) <= min(MOST_HELD, len(dataset.examples) // 4)
+        held = unseen if few else hold_out(task, unseen, settings.seed, size)[1]
+    else:
+        held = hold_out(task, dataset.examples, settings.seed, size)[1]
+        warnings.append(
+            "The teacher may have been trained on the rows held out to judge by, which would make "
+            "any student look worse than it is. Give rows that it never saw, with --valid."
+        )
+    for warning in warnings:
+        log.warning(warning)
+    texts = []
+    if unlabelled is not None:
+        own = ReadOptions(encoding=reading.encoding)  # another file, with its own columns
+        with task.open(unlabelled, own) as inputs:
+            texts = [without_label(example) for example, _ in inputs if example.text]
+    apart = {_key(example) for example in held}
+    train, texts = ([e for e in side if _key(e) not in apart] for side in (dataset.examples, texts))
+    for side in (train, held, texts):
+        chance.shuffle(side)
+    facts = {"file": dataset.name, "training_rows": len(train), "validation_rows": len(held)}
+    return Course(teacher, task, train, held, texts, facts | {"unlabelled": len(texts)}, warnings)
+
+
+def without_label(example: Example) -> Example:
+    return Example(example.text, example.pair, options=example.options)
+
+
+def _key(example: Example) -> tuple[str, tuple[str, ...]]:
+    return fingerprint(example), example.options

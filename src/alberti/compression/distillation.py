@@ -1,0 +1,144 @@
+"""Learning from a teacher, as an objective for the loop."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.compression.course import Course
+from alberti.compression.lessons import Lesson, matched_passes
+from alberti.compression.settings import Teaching
+from alberti.compression.soft_losses import SOFT_LOSSES
+from alberti.compression.students import is_preset
+from alberti.config import Config
+from alberti.data import Example
+from alberti.errors import UsageError
+from alberti.nn import Model
+from alberti.tasks import AnswerOptions, Item, Target
+from alberti.training.finetuning import FineTuning
+from alberti.training.losses import LOSSES
+from alberti.training.objective import Verdict
+from alberti.training.preparation import Part, Prepared
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+RATE_FACTOR = 2  # soft targets bear a higher rate than labels do
+RANDOM_START_RATE = 5e-4
+
+
+class Distillation(FineTuning):
+    """alpha x T^2 x KL + (1 - alpha) x the task's own loss at each exit, plus hidden states."""
+
+    def __init__(
+        self,
+        student: Checkpoint,
+        course: Course,
+        lessons: Sequence[Lesson],
+        settings: Settings,
+        teaching: Teaching,
+        device: torch.device,
+    ) -> None:
+        task = replace(
+            course.task, max_length=min(course.task.max_length, student.config.max_positions)
+        )
+        self.lessons, self.teaching = lessons, teaching
+        self._teacher_width = course.teacher.config.hidden_size
+        self._labelled = min(len(course.train), len(lessons))  # these come first
+        examples = [lesson.example for lesson in lessons]
+        same = student.tokenizer == course.teacher.tokenizer and task == course.task
+        self._soft = same or task.head_kind in ("sequence", "choice", "pool")
+        if not self._soft:
+            examples[self._labelled :] = _labelled_by_teacher(course, lessons[self._labelled :])
+            self._labelled = len(examples)
+        parts = (
+            Part(rows, task.encode(rows, student.tokenizer)) for rows in (examples, course.held)
+        )
+        super().__init__(
+            Prepared(student, task, next(parts), next(parts), course.facts), settings, device
+        )
+        self.safe_lr = (
+            RANDOM_START_RATE if is_preset(teaching.student) else RATE_FACTOR * self.safe_lr
+        )
+
+    def _start(self, settings: Settings) -> tuple[Config, Weights]:
+        return self.prepared.base.config, self.prepared.base.weights
+
+    def _build(self, config: Config) -> Model:
+        model = super()._build(config)
+        same = config.hidden_size == self._teacher_width
+        model.projection = (
+            nn.Identity() if same else nn.Linear(config.hidden_size, self._teacher_width)
+        )
+        return model
+
+    def _with_labels(self) -> Part:
+        return self.train.first(self._labelled)
+
+    def _targets(self, settings: Settings) -> list[Target]:
+        """A row without a label has an empty target, and the weight of an average row."""
+        targets = super()._targets(settings)
+        per_token = sum(target.weight for target in targets) / self._with_labels().tokens
+        by_size = len({target.weight for target in targets}) > 1
+        return targets + [
+            Target(np.empty(0), item.size * per_token if by_size else targets[0].weight)
+            for item in self.train.items[self._labelled :]
+        ]
+
+    def final_weights(self) -> Weights:
+        weights = super().final_weights()
+        return {name: array for name, array in weights.items() if not name.startswith("projection")}
+
+    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+        items = [self.train.items[row] for row in rows]
+        outputs, states = self.model.every_pass(*self._inputs(items), self._noise(rows, step))
+        counts = [item.reads for item in items]
+        with torch.autocast(self.device.type, enabled=False):
+            states = states[matched_passes(len(states))].float()  # [MATCHED, R, H]
+            means = torch.stack([part.mean(1) for part in states.split(counts, 1)])
+            wanted = self._tensor(np.stack([self.lessons[row].states for row in rows])).float()
+            projected = self.model.get_submodule("projection")(means)
+            hidden = F.mse_loss(projected, wanted, reduction="none").mean((1, 2))
+            parts = zip(rows, items, self._framed(outputs).split(counts, 1), strict=True)
+            answers = torch.stack([self._answer_loss(*part) for part in parts]) / self._scale**2
+            weights = torch.tensor([float(self.weights[row]) for row in rows], device=self.device)
+            return (weights * (answers + self.teaching.hidden_weight * hidden)).sum()
+
+    def _answer_loss(self, row: int, item: Item, outputs: Tensor) -> Tensor:
+        """`outputs` is `[exits, reads, C]`."""
+        kind, teaching = self.task.loss_kind, self.teaching
+        alpha = self._soft * (teaching.alpha if row < self._labelled else 1)
+        loss = outputs.new_zeros(())
+        if alpha > 0:
+            theirs = self._tensor(self.lessons[row].outputs.copy())
+            loss = alpha * SOFT_LOSSES[kind](outputs, theirs, item, teaching.temperature)
+        if alpha < 1:
+            target = self._tensor(self.targets[row].values)
+            own = torch.stack([LOSSES[kind](part, target, item) for part in outputs])
+            loss = loss + (1 - alpha) * own.mean()
+        return loss
+
+    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+        """The loss picks the best weights: a lucky early score would come with untrained exits."""
+        verdict = super().judge(outputs)
+        return replace(verdict, score=-verdict.loss)
+
+
+def _labelled_by_teacher(course: Course, lessons: Sequence[Lesson]) -> list[Example]:
+    """Outputs at other tokens mean nothing to this student, but the teacher's answers do."""
+    task, examples = course.task, [lesson.example for lesson in lessons]
+    if task.head_kind == "mask":
+        raise UsageError("A student that fills masks needs its teacher's tokenizer. Use --layers.")
+    log.info(
+        "The student has other tokens, so it learns from the teacher's answers, not its logits."
+    )
+    items = task.encode(examples, course.teacher.tokenizer)
+    return [
+        task.labelled(example, task.answer(example, item, lesson.outputs, AnswerOptions()))
+        for example, item, lesson in zip(examples, items, lessons, strict=True)
+    ]

@@ -1,0 +1,83 @@
+"""How much of the teacher's score a faster model loses, and how sure that is."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from alberti.data import Example
+from alberti.tasks import Task
+
+# Where two models disagree, the teacher is not always right. Before any label is seen, a quarter
+# of a disagreement is taken to be loss, with the weight of 20 observed ones.
+PRIOR_HARM, PRIOR_ROWS = 0.25, 20
+RESAMPLES = 200
+SHOWN_LABELS = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two models' answers to the same rows. Those past the `examples` have no labels."""
+
+    task: Task
+    examples: Sequence[Example]
+    teacher: Sequence[Any]
+    student: Sequence[Any]
+
+    def score(self, answers: Sequence[Any], rows: Sequence[int] | None = None) -> float:
+        rows = range(len(self.examples)) if rows is None else rows
+        found = self.task.score([self.examples[i] for i in rows], [answers[i] for i in rows])
+        return found[str(self.task.metric)]
+
+    def measured(self, rows: Sequence[int] | None = None) -> float:
+        return self.score(self.teacher, rows) - self.score(self.student, rows)
+
+    def steadied(self) -> float:
+        """The share of disagreements, from all rows, times the harm of one, from labelled rows.
+
+        On a few hundred rows the measured drop is mostly luck; agreement is far steadier.
+        """
+        count = len(self.examples)
+        differing = count * (1 - self.task.agreement(self.teacher[:count], self.student[:count]))
+        harm = (count * self.measured() + PRIOR_HARM * PRIOR_ROWS) / (differing + PRIOR_ROWS)
+        return harm * (1 - self.task.agreement(self.teacher, self.student))
+
+    def interval(self) -> tuple[float, float]:
+        """95% of the measured drop, by resampling rows in pairs. It owes nothing to the prior."""
+        count, drop = len(self.examples), self.measured()
+        draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+        spread = 1.96 * float(np.std([self.measured(rows) for rows in draws.tolist()]))
+        spread = max(spread, 3 / count)  # rows that all agree still leave this much room
+        return drop - spread, drop + spread
+
+    def lost_recall(self) -> list[dict[str, Any]]:
+        """The labels that lost most, if the task has labels."""
+        count = len(self.examples)
+        before, after = (
+            {
+                row["label"]: row
+                for row in self.task.score(self.examples, side[:count]).get("labels", ())
+            }
+            for side in (self.teacher, self.student)
+        )
+        rows = [
+            {
+                "label": label,
+                "teacher": row["recall"],
+                "now": after[label]["recall"],
+                "rows": row["support"],
+            }
+            for label, row in before.items()
+            if label in after and after[label]["recall"] < row["recall"]
+        ]
+        return sorted(rows, key=lambda row: row["now"] - row["teacher"])[:SHOWN_LABELS]
+
+
+def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
+    """How many rows would narrow the interval enough, if the measured drop stayed as it is."""
+    drop, spread = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
+    if (room := allowed - drop) <= 0:
+        return None
+    return math.ceil(max(3 / room, rows * (spread / room) ** 2 * (spread > 3.001 / rows)))

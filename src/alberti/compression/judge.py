@@ -1,0 +1,171 @@
+"""Trying a model's dials on the tuning rows, timing the best settings, and giving the verdict."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.dials import dialled
+from alberti.compression.course import Course
+from alberti.compression.estimates import Comparison
+from alberti.data import Example
+from alberti.engine.network import Network, confidence
+from alberti.tasks import Item, Task, task_of
+
+THRESHOLDS = (
+    0.3,
+    0.4,
+    0.5,
+    0.6,
+    0.65,
+    0.7,
+    0.74,
+    0.78,
+    0.81,
+    0.84,
+    0.87,
+    0.9,
+    0.92,
+    0.94,
+    0.96,
+    0.98,
+    0.99,
+)
+TIMING_TOKENS, TIMING_SECONDS = 4096, 0.2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A stored model with a setting of its dials. The figures are from the tuning rows."""
+
+    model: str
+    depth: int
+    exit_threshold: float | None
+    keep_tokens: float
+    score: float
+    drop: float
+    work: float  # passes a token; it only shortlists, and the clock decides
+    texts_per_second: float = 0.0
+    megabytes: float = 0.0
+
+    def applied(self, model: Checkpoint) -> Checkpoint:
+        threshold, keep = self.exit_threshold, self.keep_tokens
+        return dialled(model, depth=self.depth, exit_threshold=threshold, keep_tokens=keep)
+
+
+class Rows(NamedTuple):
+    labelled: list[Example]
+    everything: list[Example]  # the labelled ones, then some without labels
+    teacher: list[Any]  # its answers to them
+
+
+class Judge:
+    def __init__(
+        self, course: Course, sides: Sequence[tuple[list[Example], list[Example]]], threads: int
+    ) -> None:
+        """`sides` are the labelled and unlabelled rows for tuning, then those for the verdict."""
+        self.task, self.threads = course.task, threads
+        self.tuning, self._verdict = (
+            Rows(rows, [*rows, *texts], self.answers(course.teacher, self.task, [*rows, *texts]))
+            for rows, texts in sides
+        )
+        sizes = np.cumsum(
+            [item.size for item in self._encode(course.teacher, self.tuning.everything)]
+        )
+        self._timed = self.tuning.everything[: int(np.searchsorted(sizes, TIMING_TOKENS)) + 1]
+
+    def answers(self, model: Checkpoint, task: Task, examples: Sequence[Example]) -> list[Any]:
+        items = self._encode(model, examples)
+        return task.answers(examples, items, self._network(model).outputs(items))
+
+    def speed(self, model: Checkpoint) -> float:
+        """Texts a second, tokenising included."""
+        network, task = self._network(model), task_of(model, "the model")
+        network.outputs(task.encode(self._timed[:2], model.tokenizer))
+        count, clock = 0, time.perf_counter()
+        while not count or time.perf_counter() - clock < TIMING_SECONDS:
+            items = task.encode(self._timed, model.tokenizer)
+            count += len(task.answers(self._timed, items, network.outputs(items)))
+        return count / (time.perf_counter() - clock)
+
+    def shortlist(self, name: str, model: Checkpoint, allowed: float) -> list[Candidate]:
+        """The model's cheapest setting within the budget, and a few others along its frontier."""
+        settings = sorted(self._settings(name, model), key=lambda c: (c.work, c.drop))
+        front = [c for i, c in enumerate(settings) if all(c.drop < b.drop for b in settings[:i])]
+        chosen = {
+            next((c for c in front if c.drop <= allowed * factor + extra), front[-1])
+            for factor, extra in ((1, 0), (0.6, 0), (0.25, 0), (1, 0.01))
+        }
+        timed = []
+        for candidate in sorted(chosen, key=lambda c: c.work):
+            applied = candidate.applied(model)
+            speed, size = self.speed(applied), megabytes(applied)
+            timed.append(replace(candidate, texts_per_second=speed, megabytes=size))
+        return timed
+
+    def verdict(self, model: Checkpoint) -> tuple[Task, Comparison]:
+        """Calibrate on the tuning rows, then compare on rows that have chosen nothing."""
+        rows, items = self.tuning.labelled, self._encode(model, self.tuning.labelled)
+        task = self._task(model).calibrated(rows, items, self._network(model).outputs(items))
+        labelled, everything, teacher = self._verdict
+        return task, Comparison(task, labelled, teacher, self.answers(model, task, everything))
+
+    def _settings(self, name: str, model: Checkpoint) -> Iterator[Candidate]:
+        """One run gives every exit's outputs, from which each setting's answers follow."""
+        config, task, (labelled, everything, teacher) = model.config, self._task(model), self.tuning
+        network, items = self._network(model), self._encode(model, everything)
+        last = len(config.passes)
+        depths = range(1 if config.exits else last, last + 1)
+        exits = np.concatenate(
+            [
+                np.stack([network.head(np.ascontiguousarray(rows[:, d - 1]), d) for d in depths])
+                for rows in network.trace(items)
+            ],
+            axis=1,
+        )  # [depths, R, C]
+        ends = np.cumsum([item.reads for item in items])[:-1]
+        costs = np.cumsum(config.keep ** np.arange(last))[depths.start - 1 :]
+        sure = confidence(exits) if config.exits and task.loss_kind == "softmax" else None
+        for index, depth in enumerate(depths):
+            for threshold in (None, *(THRESHOLDS if sure is not None and index else ())):
+                taken = np.full(exits.shape[1], index)
+                if sure is not None and threshold:
+                    leaves = sure[: index + 1] >= threshold
+                    taken = np.where(leaves.any(0), leaves.argmax(0), index)
+                outputs = np.split(exits[taken, np.arange(len(taken))], ends)
+                answers = self._tuning_answers(task, items, outputs)
+                both = Comparison(task, labelled, teacher, answers)
+                figures = both.score(answers), both.steadied(), float(costs[taken].mean())
+                yield Candidate(name, depth, threshold, config.keep, *figures)
+
+    def _tuning_answers(
+        self, task: Task, items: list[Item], outputs: list[np.ndarray]
+    ) -> list[Any]:
+        count, examples = len(self.tuning.labelled), self.tuning.everything
+        own = examples[:count], items[:count], outputs[:count]
+        fitted = task.calibrated(*own) if task.fits_decisions else task
+        rest = fitted.answers(examples[count:], items[count:], outputs[count:])
+        return [*task.fair_answers(*own), *rest]
+
+    def _task(self, model: Checkpoint) -> Task:
+        return replace(self.task, max_length=min(self.task.max_length, model.config.max_positions))
+
+    def _encode(self, model: Checkpoint, examples: Sequence[Example]) -> list[Item]:
+        return self._task(model).encode(examples, model.tokenizer)
+
+    def _network(self, model: Checkpoint) -> Network:
+        head = self.task.head(model.config)
+        return Network(model.config, head, model.weights, threads=self.threads)
+
+
+def megabytes(model: Checkpoint) -> float:
+    """The size of its folder. In int8, the other matrices are stored as float16."""
+    halved = model.int8
+    sizes = (
+        a.nbytes // (1 + (halved and a.ndim == 2 and a.itemsize == 4))
+        for a in model.weights.values()
+    )
+    return (sum(sizes) + len(model.tokenizer.serialised().encode())) / 1e6

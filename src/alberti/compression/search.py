@@ -1,0 +1,359 @@
+"""`compress`: the fastest model that keeps the score within a budget, in the time allowed.
+
+int8 and token dropping need no training, so they come first and there is always something to
+offer. Then come rounds of distillation: each goes further if the last one was good enough, and
+steps back if not. Every round's model is tried at each setting of its dials.
+"""
+
+import logging
+import math
+import shutil
+import time
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import torch
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.dials import dialled
+from alberti.compression import report
+from alberti.compression.course import Course, load_course
+from alberti.compression.distill import School
+from alberti.compression.judge import Candidate, Judge, megabytes
+from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
+from alberti.compression.notes import Notes
+from alberti.compression.pruning import GENTLEST
+from alberti.compression.settings import Goal, Teaching
+from alberti.compression.students import make_student
+from alberti.data import Example, ReadOptions, Source
+from alberti.data.split import fingerprint
+from alberti.engine import int8
+from alberti.engine.network import Network
+from alberti.engine.verification import CALIBRATION_TOKENS, MIN_CALIBRATION_ROWS
+from alberti.errors import CheckFailed, DataError, UsageError
+from alberti.tasks.base import batches_by_output
+from alberti.training.cluster import Cluster
+from alberti.training.interrupts import as_interrupt
+from alberti.training.progress import duration
+from alberti.training.run import Run
+from alberti.training.session import session
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+TEACHER = "teacher"
+KEEPS = (0.92, 0.85, 0.78, 0.7, 0.6, 0.5)
+JUDGING_SHARE, LABELLING_SHARE = 0.05, 0.15  # of the time
+ROUND_STEPS = (40, 400, 1000)  # that the time must allow, for one round, for two and for three
+MOST_EPOCHS, MOST_COPIES = 4, 8
+VERDICTS = 4
+
+
+class Shape(NamedTuple):
+    start: str  # the model that a round starts from
+    layers: int
+    keep: float
+    ffn_size: int
+
+
+def compress(
+    sources: tuple[Source, Source | None, Source | None],
+    run: Run,
+    chosen: tuple[Settings, Goal, ReadOptions],
+    started: float,
+) -> dict[str, Any]:
+    """Carry out a search, and return the model's history."""
+    settings, goal, reading = chosen
+    with session(settings, run) as cluster, as_interrupt():
+        if cluster.size > 1:
+            raise UsageError("compress times models on one machine. Run it without torchrun.")
+        course = load_course(sources, settings, reading)
+        if len(course.held) < 4 or not course.train:
+            raise DataError("compress needs rows to train on, and at least 4 others to judge by.")
+        fixed = {"seed": settings.seed, "metric": course.task.metric, "student": goal.student}
+        run.open(fixed | {"max_drop": goal.max_drop} | course.identity())
+        if finished := run.finished():
+            return finished.history
+        notes = Notes(run, started)
+        try:
+            model = Search(course, settings, goal, notes, cluster).run()
+        except KeyboardInterrupt as interrupt:
+            notes.save()
+            raise KeyboardInterrupt(
+                "Stopped and saved. Repeat the command with --resume."
+            ) from interrupt
+        except CheckFailed as failure:
+            if failure.__cause__ is None:  # its own verdict, and no failure to write
+                shutil.rmtree(notes.folder)
+            raise
+        model.history["identity"] = run.identity
+        run.publish(model)
+        report.plot(model.history["compression"], run.folder / report.PLOT)
+        shutil.rmtree(notes.folder)
+        return model.history
+
+
+class Search:
+    def __init__(
+        self, course: Course, settings: Settings, goal: Goal, notes: Notes, cluster: Cluster
+    ) -> None:
+        self.settings, self.goal, self.notes, self.cluster = settings, goal, notes, cluster
+        self.budget, self.allowed = settings.seconds("time_budget") or 0, goal.max_drop / 100
+        self.threads = torch.get_num_threads()
+        self.candidates: list[Candidate] = []
+        self.rate = notes.recall("tokens a second", lambda: _tokens_a_second(course, self.threads))
+        sides = self._sides(course)
+        unlabelled = len(sides[0][1]) + len(sides[1][1])
+        self.course = replace(course, held=sides[0][0], texts=course.texts[unlabelled:])
+        self.judge = Judge(course, sides, self.threads)
+        self._seen = [e for rows, _ in sides for e in rows]
+        # What a verdict takes at most: half the rows to calibrate on, half to compare on.
+        self.reserve = (
+            3
+            + 0.02 * self.budget
+            + sum(_size(course, e) for s in sides for part in s for e in part) / self.rate
+        )
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.notes.seconds - self.reserve
+
+    def run(self) -> Checkpoint:
+        teacher = self.course.teacher
+        speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
+        cost = self._try(TEACHER, teacher)
+        keep = teacher.config.keep
+        for lower in KEEPS if teacher.head and teacher.head.pooled else ():
+            if lower < keep and (self.left > 0 or self.notes.get(f"{TEACHER} {lower}")):
+                self._try(TEACHER, teacher, lower)
+                if self.candidates[-1].drop > self.allowed:
+                    break
+                keep = lower
+        self._rounds(keep, cost)
+        return self._choose(speed)
+
+    def _sides(self, course: Course) -> list[tuple[list[Example], list[Example]]]:
+        """Rows for tuning and rows for the verdict: as many as there is time to score."""
+        texts = course.texts[: min(2000, len(course.texts) // 3)]
+        items = course.task.encode(course.held, course.teacher.tokenizer)
+        width = course.task.head(course.teacher.config).outputs * len(course.teacher.config.passes)
+        size = sum(item.size for item in items) / len(items)
+        affordable = max(100, int(JUDGING_SHARE * self.budget * self.rate / size))
+        count = self.notes.recall(
+            "judged",
+            lambda: min(
+                affordable, max(4, 2 * next(batches_by_output(items, width // 4 + 1)).stop)
+            ),
+        )
+        rows = course.held[:count]
+        texts = [*map(course.task.probe, texts[: count and max(0, count - len(rows))])]
+        # Questions about one passage, and copies of a text, stay on one side.
+        keys = [course.task.leak_key(row) for row in rows]
+        order = {
+            key: n for n, key in enumerate(dict.fromkeys(k.group or fingerprint(k) for k in keys))
+        }
+        odd = [
+            order[k.group or fingerprint(k)] % 2 if len(order) > 1 else n % 2
+            for n, k in enumerate(keys)
+        ]
+        return [
+            ([r for r, o in zip(rows, odd, strict=True) if o == side], texts[side::2])
+            for side in (0, 1)
+        ]
+
+    def _try(self, name: str, model: Checkpoint, keep: float | None = None) -> float:
+        """Quantize a model and add its best settings. Returns the seconds that this took."""
+
+        def measure() -> dict[str, Any]:
+            clock = time.monotonic()
+            small = dialled(self._int8(name, model), keep_tokens=keep)
+            found = self.judge.shortlist(name, small, self.allowed)
+            return {"found": [*map(asdict, found)], "seconds": time.monotonic() - clock}
+
+        note = self.notes.recall(f"{name} {keep}", measure)
+        for candidate in (Candidate(**fields) for fields in note["found"]):
+            self.candidates.append(candidate)
+            log.info(
+                f"{report.describe(candidate)}: {candidate.texts_per_second:,.0f} texts/s, "
+                f"estimated drop {100 * candidate.drop:.1f}."
+            )
+        return note["seconds"]
+
+    def _int8(self, name: str, model: Checkpoint | None = None) -> Checkpoint:
+        folder = self.notes.folder / f"{name}-int8"
+        if not folder.exists():
+            assert model and model.head
+            items = self.course.task.encode(self.course.train[:200], model.tokenizer)
+            tokens = min(CALIBRATION_TOKENS, 0.04 * self.budget * self.rate)
+            count = max(MIN_CALIBRATION_ROWS, int(tokens * len(items) / sum(i.size for i in items)))
+            statistics = int8.calibrate(model, model.head, items[:count], self.threads)
+            quantized = int8.quantize_weights(model, statistics)
+            weights = int8.apply_scheme(model.weights, quantized, int8.Scheme())
+            checkpoint.write(replace(model, int8=True, weights=weights, history={}), folder)
+        return checkpoint.read(folder)
+
+    def _rounds(self, keep: float, cost: float) -> None:
+        """`keep` is the share of tokens that the teacher needs; `cost`, what a trial takes."""
+        course, config = self.course, self.course.teacher.config
+        step = (
+            3
+            * 16
+            * sum(_size(course, e) for e in course.train[:64])
+            / min(64, len(course.train))
+            / self.rate
+        )
+        step /= 4 if self.goal.student else 2  # a student is quicker than its teacher
+
+        def count_rounds() -> int:
+            return sum(
+                self.left * (1 - LABELLING_SHARE) - (n + 1) * cost > steps * step
+                for n, steps in enumerate(ROUND_STEPS)
+            )
+
+        rounds = self.notes.recall("rounds", count_rounds)
+        if not rounds:
+            log.info("There is no time to train a student. A larger --time-budget would allow it.")
+            return
+        school = School(
+            course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
+        )
+        pooled = bool(course.teacher.head and course.teacher.head.pooled)
+        models = {TEACHER: course.teacher}
+        layers = math.ceil(len(config.passes) * (2 / 3 if pooled else 3 / 4))
+        shape = Shape(TEACHER, layers, min(keep, KEEPS[1]) if pooled else 1.0, config.ffn_size)
+        if self.goal.student:
+            models[TEACHER] = make_student(course.teacher, school.teaching, self.settings.seed)
+            own = models[TEACHER].config
+            shape = Shape(TEACHER, len(own.passes), KEEPS[0] if pooled else 1.0, own.ffn_size)
+        for number in range(1, rounds + 1):
+            name = f"round-{number}"
+            seconds = self.notes.keep(f"{name} seconds", self.left / (rounds + 1 - number) - cost)
+            log.info(f"Round {number} of {rounds}: {shape.layers} passes, for {duration(seconds)}.")
+            trained = self._train(school, name, models[shape.start], shape, seconds)
+            if trained is None:
+                return
+            models[name] = trained
+            cost = self._try(name, trained)
+            shape = self._next(shape, name, len(models[TEACHER].config.passes), pooled)
+
+    def _lessons(self, step_seconds: float) -> list[Lesson]:
+        usable = max(len(self.course.train), int(16 * self.left / step_seconds))
+        known = self.notes.get("lessons")
+        texts = islice(
+            transfer_texts(self.course, MOST_COPIES, self.settings.seed), known or usable
+        )
+        deadline = None if known else time.monotonic() + LABELLING_SHARE * self.left
+        teacher, cache = self._int8(TEACHER), self.notes.folder
+        lessons = prepare_lessons(
+            self.course, teacher, texts, cache, threads=self.threads, deadline=deadline
+        )
+        self.notes.keep("lessons", len(lessons))
+        log.info(f"The teacher labelled {len(lessons):,} texts.")
+        return lessons
+
+    def _train(
+        self, school: School, name: str, start: Checkpoint, shape: Shape, seconds: float
+    ) -> Checkpoint | None:
+        if seconds < 1 or self.notes.get(f"{name} failed"):
+            return None
+        settings = replace(
+            self.settings,
+            time_budget=f"{seconds:.1f}s",
+            epochs=MOST_EPOCHS,
+            patience=0,
+            warmup=0.06,
+            seed=(self.settings.seed + len(self.candidates)) % 2**32,
+        )
+        headed = replace(start, head=self.course.task.head(start.config))
+        student = make_student(headed, Teaching(layers=shape.layers, keep_tokens=shape.keep), 0)
+        if shape.ffn_size < student.config.ffn_size:
+            student = school.prune(student, (shape.ffn_size, student.config.heads), settings)
+        try:
+            return school.stage(student, self.notes.folder / name, settings)
+        except (CheckFailed, UsageError) as error:  # it collapsed, or had too little time
+            if isinstance(error.__cause__, OSError):
+                raise
+            log.warning(f"This round gave no model. {error}")
+            self.notes.keep(f"{name} failed", True)
+            return None
+
+    def _next(self, shape: Shape, name: str, deepest: int, pooled: bool) -> Shape:
+        own = [candidate for candidate in self.candidates if candidate.model == name]
+        good = [candidate for candidate in own if candidate.drop <= self.allowed]
+        if good:
+            best = max(good, key=lambda candidate: candidate.texts_per_second)
+            narrower = round(GENTLEST * shape.ffn_size)
+            if pooled and shape.keep > KEEPS[3]:
+                keep = round(shape.keep - 0.08, 2)
+                return Shape(name, min(shape.layers, best.depth + 1), keep, shape.ffn_size)
+            if pooled or best.depth == shape.layers:  # the cheaper levers are used up
+                return Shape(name, best.depth, shape.keep, narrower)
+            return Shape(name, max(1, best.depth - 1), 1.0, shape.ffn_size)
+        keep = min(1.0, round(shape.keep + 0.05, 2))
+        if min(c.drop for c in own) > 2 * self.allowed + 0.01 and shape.layers < deepest:
+            return Shape(TEACHER, (shape.layers + deepest + 1) // 2, keep, shape.ffn_size)
+        return shape._replace(start=name, keep=keep)
+
+    def _choose(self, teacher_speed: float) -> Checkpoint:
+        """The fastest candidate that also passes on the verdict's rows."""
+        good = sorted(
+            (c for c in self.candidates if c.drop <= self.allowed),
+            key=lambda c: -c.texts_per_second,
+        )
+        tries = good[:1]
+        for candidate in good[1:]:  # one that is barely slower would barely be safer
+            if (
+                candidate.texts_per_second < 0.9 * tries[-1].texts_per_second
+                and candidate.drop < tries[-1].drop
+            ):
+                tries.append(candidate)
+        plain = self.candidates[0]
+        tries = [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
+        reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
+        for candidate in tries:
+            model = candidate.applied(self._int8(candidate.model))
+            task, comparison = self.judge.verdict(model)
+            found = report.summarise(
+                candidate, comparison, self.candidates, reference, self.allowed
+            )
+            if max(found["drop"], found["measured_drop"]) > self.goal.max_drop + 1e-9:
+                log.info(
+                    f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}"
+                )
+                continue
+            log.info(report.sentence(found))
+            if self.goal.strict and not found["confirmed"]:
+                raise CheckFailed(f"{report.sentence(found)} With --strict, nothing was written.")
+            history = {
+                "data": self.course.facts,
+                "warnings": self.course.warnings,
+                "compression": found,
+            }
+            split = {"valid": sorted(set(map(fingerprint, self._seen)))}
+            weights = int8.compacted(model.weights)
+            return replace(
+                model, task=task.settings(), history=history, split=split, weights=weights
+            )
+        least = min(candidate.drop for candidate in self.candidates)
+        raise CheckFailed(
+            f"No faster model keeps {self.course.task.metric} within {self.goal.max_drop:g}; "
+            f"the least drop on the tuning rows was {100 * least:.1f} points. Nothing was written. "
+            "Allow a larger --max-drop or --time-budget, or give more rows with --valid."
+        )
+
+
+def _size(course: Course, example: Example) -> int:
+    return course.task.encode([example], course.teacher.tokenizer)[0].size
+
+
+def _tokens_a_second(course: Course, threads: int) -> float:
+    teacher, task = course.teacher, course.task
+    items = task.encode(course.held[:32], teacher.tokenizer)
+    while len(items) > 1 and sum(item.size for item in items[:-1]) > 512:
+        items.pop()
+    network = Network(teacher.config, task.head(teacher.config), teacher.weights, threads=threads)
+    clock = time.perf_counter()
+    network.outputs(items)
+    return sum(item.size for item in items) / (time.perf_counter() - clock)

@@ -1,0 +1,73 @@
+"""A student's first weights."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.dials import dialled, first_passes
+from alberti.compression.settings import Teaching
+from alberti.config import PRESETS, Head, preset
+from alberti.errors import ModelError, UsageError
+from alberti.nn import Model
+from alberti.nn.model import INITIAL_STD, without_output
+
+
+def is_preset(name: str | None) -> bool:
+    return name in PRESETS and not Path(str(name), "config.json").is_file()
+
+
+def make_student(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:
+    """Before any pruning. Only one that starts from the teacher has a head."""
+    student, layers = teacher, teaching.layers
+    if is_preset(teaching.student):
+        student = _from_preset(teacher, teaching, seed)
+    elif teaching.student:
+        student = _pretrained(teaching.student)
+    elif not (layers or teaching.ffn_size or teaching.heads or teaching.keep_tokens < 1):
+        layers = max(1, len(teacher.config.passes) // 2)
+    config = student.config
+    for name, wanted, most in (
+        ("--layers", layers, len(config.passes)),
+        ("--ffn-size", teaching.ffn_size, config.ffn_size),
+        ("--heads", teaching.heads, config.heads),
+    ):
+        if wanted and wanted > most:
+            raise UsageError(f"{name} is at most {most} for this student, not {wanted}.")
+    dialled(teacher, keep_tokens=teaching.keep_tokens)  # refuses a task that needs every token
+    student = first_passes(student, layers or len(config.passes))
+    weights = student.weights
+    if teaching.exits and "head.output.weight" in weights:  # each exit starts as the last one
+        weights = {
+            f"head.exit.{depth}.{leaf}": weights[f"head.output.{leaf}"]
+            for depth in range(len(student.config.passes) - 1)
+            for leaf in ("weight", "bias")
+        } | weights
+    config = replace(student.config.plain(), exits=teaching.exits, keep=teaching.keep_tokens)
+    return replace(student, config=config, weights=weights)
+
+
+def _pretrained(name: str) -> Checkpoint:
+    model = checkpoint.read(name)
+    if model.int8:
+        raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
+    words = model.tokenizer.with_plain_typography()
+    return replace(model, weights=without_output(model.weights), tokenizer=words, task={})
+
+
+def _from_preset(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:
+    """Random blocks, with the teacher's vocabulary and the main directions of its embeddings."""
+    shared = {name: getattr(teacher.config, name) for name in ("vocab_size", "max_positions")}
+    config = replace(preset(str(teaching.student), layers=teaching.layers), **shared)
+    torch.manual_seed(seed)
+    weights: Weights = Model(config, Head("pool", config.hidden_size)).weights()
+    words = teacher.weights["embeddings.word.weight"]
+    words = words - words.mean(0)
+    directions = np.linalg.eigh(words.T @ words)[1][:, ::-1][:, : config.embedding_size]
+    main = words @ directions
+    # Louder than the random positions, which say nothing yet.
+    weights["embeddings.word.weight"][:, : main.shape[1]] = main * 3 * INITIAL_STD / main.std()
+    return Checkpoint(config=config, weights=weights, tokenizer=teacher.tokenizer)

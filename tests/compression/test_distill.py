@@ -1,0 +1,189 @@
+from unittest import mock
+
+import numpy as np
+import pytest
+import tiny
+import torch
+import torch.nn.functional as F
+import toy
+import transformers
+
+import alberti
+from alberti import checkpoint
+from alberti.compression import lessons
+from alberti.compression.augment import augmented
+from alberti.compression.course import load_course
+from alberti.compression.distillation import Distillation
+from alberti.compression.pruning import pruned
+from alberti.compression.settings import Teaching
+from alberti.compression.students import make_student
+from alberti.data import Example, ReadOptions
+from alberti.text import Tokenizer
+from alberti.training.run import Run
+from alberti.training.settings import Settings
+
+QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
+UNSEEN = tiny.reviews(100, seed=7)
+
+
+@pytest.fixture
+def objective(classifier, reviews, tmp_path):
+    def make(change=lambda weights: None, **given):
+        settings, teaching = Settings(base=str(classifier)), Teaching(**given)
+        course = load_course((reviews, None, None), settings, ReadOptions())
+        texts = lessons.transfer_texts(course, 1, 0)
+        taught = lessons.prepare_lessons(course, course.teacher, texts, tmp_path, threads=1)
+        student = make_student(course.teacher, teaching, 0)
+        change(student.weights)
+        found = Distillation(student, course, taught, settings, teaching, torch.device("cpu"))
+        found.model.eval()
+        return found
+
+    return make
+
+
+def test_the_loss_is_the_stated_one(objective, classifier):
+    found = objective(layers=1, hidden_weight=0)
+    for row, alpha in ((0, 0.7), (len(found.sizes) - 1, 1)):  # with a label, and without
+        example = found.train.examples[row]
+        theirs = torch.tensor(alberti.load(classifier).logits([example.text]))
+        [ours] = found._forward([found.train.items[row]])
+        soft = F.kl_div((ours / 2).log_softmax(1), (theirs / 2).softmax(1), reduction="batchmean")
+        hard = F.cross_entropy(ours, torch.tensor([int(example.label == "pos")]))
+        wanted = alpha * 4 * soft + (1 - alpha) * hard
+        assert found.loss([row], 0).item() == pytest.approx(wanted.item(), rel=1e-3, abs=1e-6)
+
+
+def test_a_copy_of_the_teacher_has_nothing_to_learn_from_it(objective):
+    assert objective(layers=3, exits=False, alpha=1, hidden_weight=1).loss(range(8), 0) < 1e-4
+    assert objective(layers=1, exits=False, alpha=1, hidden_weight=1).loss(range(8), 0) > 1e-2
+
+
+def test_pruning_takes_what_is_idle(objective, classifier, tmp_path):
+    def silence(weights):
+        weights["ffn.0.down.weight"] = weights["ffn.0.down.weight"] * (
+            np.arange(64) % 4 > 0
+        ).astype("f")
+        weights["attention.0.output.weight"] = weights["attention.0.output.weight"] * (
+            np.arange(32) >= 16
+        ).astype("f")
+
+    found = objective(silence, layers=2)
+    checkpoint.write(found.prepared.base, tmp_path / "before")
+    checkpoint.write(small := pruned(found, (48, 1)), tmp_path / "after")
+    assert small.weights["attention.0.key.weight"].shape == (16, 32)
+    texts = [text for text, _ in UNSEEN]
+    before, after = (alberti.load(tmp_path / name).logits(texts) for name in ("before", "after"))
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+
+def test_a_student_of_fewer_passes_opens_in_transformers(cli, classifier, reviews, tmp_path):
+    (tmp_path / "more.txt").write_text("".join(f"{text}\n" for text, _ in tiny.reviews(50, 3)))
+    options = [
+        "--layers",
+        2,
+        "--max-steps",
+        40,
+        "--lr",
+        3e-3,
+        "--unlabelled",
+        tmp_path / "more.txt",
+    ]
+    result = cli("distill", classifier, "--data", reviews, "-o", tmp_path / "m", *options).json
+    assert result["scores"]["accuracy"] == result["baselines"]["teacher"]["accuracy"] == 1
+    assert alberti.evaluate(tmp_path / "m", UNSEEN, depth=1)["accuracy"] > 0.95
+    theirs = transformers.pipeline("text-classification", str(tmp_path / "m"))
+    assert theirs.model.config.num_hidden_layers == 2
+    assert [theirs(text)[0]["label"] for text, _ in UNSEEN[:9]] == [y for _, y in UNSEEN[:9]]
+    assert not (tmp_path / "m/training/stages").exists()
+
+
+@pytest.fixture(scope="module")
+def stranger(tmp_path_factory):
+    """A narrower BERT with other tokens."""
+    folder = tmp_path_factory.mktemp("stranger")
+    (folder / "vocab.txt").write_text("\n".join(w for w in tiny.VOCABULARY[::-1] if w != "plot"))
+    shape = {"hidden_size": 24, "embedding_size": 24, "projection": False, "family": "bert"}
+    passes = tiny.plan_passes(2, share="none")
+    return tiny.save(folder / "m", words=Tokenizer.from_folder(folder), passes=passes, **shape)
+
+
+@pytest.mark.parametrize("way", ["preset", "stranger", "pruned", "dropping"])
+def test_each_kind_of_student_learns(classifier, reviews, stranger, tmp_path, way):
+    options = {
+        "preset": {"student": "tiny", "layers": 1, "lr": None, "max_steps": 100},
+        "stranger": {"student": stranger, "max_steps": 100},
+        "pruned": {"ffn_size": 40, "heads": 1},
+        "dropping": {"keep_tokens": 0.6},
+    }[way]
+    alberti.distill(classifier, reviews, tmp_path / "m", **QUICK | options)
+    alberti.quantize(tmp_path / "m", reviews, tmp_path / "int8")
+    assert alberti.evaluate(tmp_path / "int8", UNSEEN)["accuracy"] > 0.95
+    if way == "pruned":
+        assert (
+            alberti.info(tmp_path / "m")["ffn_size"],
+            alberti.info(tmp_path / "m")["heads"],
+        ) == (40, 1)
+
+
+@pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
+def test_every_task_is_distilled(tuned, tmp_path, task):
+    options = QUICK | {"layers": 2, "lr": 1e-3}
+    result = alberti.distill(tuned(task).output, toy.rows(task, 600), tmp_path / "m", **options)
+    assert result.scores[result.metric] > result.baselines["teacher"][result.metric] - 0.1
+
+
+def test_a_tagger_with_other_tokens_learns_from_answers(tuned, stranger, tmp_path):
+    options = QUICK | {"student": stranger, "max_steps": 100}
+    result = alberti.distill(tuned("tag").output, toy.rows("tag", 600), tmp_path / "m", **options)
+    assert result.scores["f1"] > 0.9
+
+
+def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, reviews, tmp_path):
+    options = QUICK | {"ffn_size": 44, "max_steps": 20, "save_every": "0s"}
+    alberti.distill(classifier, reviews, tmp_path / "whole", **options)
+    save, calls = Run.save, []
+
+    def save_and_stop(run, saved):
+        save(run, saved)
+        calls.append(saved)
+        if len(calls) in (5, 16):  # in each of the two stages
+            raise KeyboardInterrupt
+
+    with mock.patch.object(Run, "save", save_and_stop):
+        with pytest.raises(KeyboardInterrupt):
+            alberti.distill(classifier, reviews, tmp_path / "m", **options)
+        with pytest.raises(alberti.UsageError, match="unfinished run"):
+            alberti.distill(classifier, reviews, tmp_path / "m", **options)
+        with pytest.raises(alberti.UsageError, match="--alpha was"):
+            alberti.distill(classifier, reviews, tmp_path / "m", resume=True, alpha=1, **options)
+        with mock.patch.object(lessons.Network, "trace", side_effect=AssertionError):
+            with pytest.raises(KeyboardInterrupt):
+                alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
+            alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
+    whole, resumed = (
+        (tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "m")
+    )
+    assert whole == resumed
+
+
+def test_altered_text_is_made_of_real_words_in_both_scripts():
+    made = augmented([Example("a fine film indeed"), Example("这家酒店很好")], 0, pairs=False)
+    texts = {next(made).text for _ in range(200)}
+    assert len(texts) > 50
+    assert all(set(text) <= set("a fine film indeed这家酒店很好") for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--layers 9", "at most 3"),
+        ("--alpha 2", "from 0 to 1"),
+        ("--student ./none", "no model folder"),
+    ],
+)
+def test_bad_options_are_refused(cli, classifier, reviews, tmp_path, option, cause):
+    outcome = cli("distill", classifier, "--data", reviews, "-o", tmp_path / "m", *option.split())
+    assert outcome.code == 2
+    assert cause in outcome.stderr
+    assert not (tmp_path / "m").exists()

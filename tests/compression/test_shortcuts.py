@@ -1,0 +1,108 @@
+"""Exits, depth and token dropping: the engine against PyTorch, and against plain statements."""
+
+from dataclasses import replace
+
+import numpy as np
+import oracle
+import pytest
+import tiny
+import torch
+
+import alberti
+from alberti import checkpoint
+from alberti.config import Head, plan_passes
+from alberti.nn import Model
+from alberti.tasks.calibration import softmax
+from alberti.text import pack
+from alberti.text.dropping import strongest
+
+TEXTS = [text for text, _ in tiny.reviews(150)] + ["", "good " * 100]
+LABELS = ["a", "b", "c"]
+
+
+@pytest.fixture(scope="module")
+def exits(tmp_path_factory):
+    folder = tiny.save(
+        tmp_path_factory.mktemp("exits") / "m", LABELS, exits=True, passes=plan_passes(4)
+    )
+    model = checkpoint.read(folder)
+    loud = {k: v * 6 for k, v in model.weights.items() if k.startswith(("head.", "attention.0.q"))}
+    checkpoint.write(replace(model, weights=model.weights | loud), folder, overwrite=True)
+    return folder
+
+
+def test_the_most_attended_tokens_stay_in_their_order():
+    received = np.array([0, 5, 1, 9, 2, 7, 7, 0, 3, 4], np.float32)
+    assert strongest(received, np.array([5, 2, 3]), np.array([3, 0, 2])).tolist() == [0, 1, 3, 7, 9]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"passes": plan_passes(3, share="ffn")},
+        {"passes": plan_passes(3, inner=2)},
+        {"heads": 1, "attention_size": 16},
+    ],
+)
+def test_the_engine_drops_the_tokens_that_training_does(tmp_path, shape):
+    folder = tiny.save(tmp_path / "m", LABELS, keep=0.6, **shape)
+    sequences = oracle.ragged(len(tiny.VOCABULARY), (30, 3, 17, 1, 60))
+    found = oracle.through_engine(folder, sequences)
+    np.testing.assert_allclose(found, oracle.through_torch(folder, sequences), atol=1e-5)
+    whole = oracle.through_engine(tiny.save(tmp_path / "whole", LABELS, **shape), sequences)
+    assert (np.abs(found - whole).max(1) > 1e-5).tolist() == [True, False, True, False, True]
+
+
+def test_each_depth_gives_its_exit(exits):
+    model = checkpoint.read(exits)
+    batch = pack([model.tokenizer.join(ids) for ids in model.tokenizer.encode(TEXTS[:9])])
+    inputs = map(torch.as_tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
+    wanted = Model.load(exits).every_pass(*inputs, None)[0].detach().numpy()
+    found = [alberti.load(exits, depth=depth).logits(TEXTS[:9]) for depth in (1, 2, 3, 4)]
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("keep", [1, 0.7])
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_text_leaves_at_its_first_sure_exit_in_any_batch(exits, tmp_path, keep, int8):
+    if int8:
+        exits = alberti.quantize(exits, TEXTS, tmp_path / "int8", min_agreement=0).output
+    texts = TEXTS[:-1]
+    each = [
+        softmax(alberti.load(exits, depth=d, keep_tokens=keep).logits(texts)) for d in (1, 2, 3, 4)
+    ]
+    threshold = float(np.quantile(each[0].max(1), 0.7)) + 1e-4
+    sure = np.max(each, 2) >= threshold
+    sure[-1] = True
+    model = alberti.load(exits, exit_threshold=threshold, keep_tokens=keep)
+    model._network.batch_tokens = 40
+    answers = model.predict(TEXTS)
+    assert [answer.depth for answer in answers[:-1]] == (1 + sure.argmax(0)).tolist()
+    assert len({answer.depth for answer in answers}) > 1
+    for row, (text, answer) in enumerate(zip(texts, answers, strict=False)):
+        [alone] = model.predict([text])
+        assert (alone.label, alone.depth) == (answer.label, answer.depth)
+        assert answer.score == pytest.approx(each[answer.depth - 1][row].max(), abs=1e-4)
+
+
+def test_transformers_opens_only_what_it_can_compute(exits, tmp_path):
+    assert alberti.info(exits)["opens_in_transformers"]
+    for name, dial in {"keep": 0.9, "exit_threshold": 0.9, "attention_size": 16}.items():
+        folder = tiny.save(tmp_path / name, LABELS, exits=True, **{name: dial})
+        assert not alberti.info(folder)["opens_in_transformers"]
+    assert not Model.load(exits, Head("token", 2)).encoder.config.exits
+
+
+def test_a_dial_that_the_model_lacks_is_refused(cli, exits, classifier, tuned):
+    for model, option, cause in [
+        (classifier, "--depth 2", "only after its last pass"),
+        (classifier, "--exit-threshold 0.9", "only after its last pass"),
+        (exits, "--depth 9", "from 1 to 4"),
+        (exits, "--exit-threshold 90", "at most 1"),
+        (exits, "--keep-tokens 0", "more than 0"),
+        (tuned("tag").output, "--keep-tokens 0.5", "one answer for a whole text"),
+    ]:
+        outcome = cli("predict", model, "-t", "fine", *option.split())
+        assert outcome.code == 2
+        assert cause in outcome.stderr
