@@ -2,7 +2,7 @@
 
     python benchmarks/stability.py [VARIANT ...]
 
-All 19 runs take about an hour on two cores. Those already in `results/` are not repeated.
+All 20 runs take about an hour on two cores. Those already in `results/` are not repeated.
 """
 
 import random
@@ -31,8 +31,20 @@ def one_run(variant: str, seed: int) -> dict[str, Any]:
     return {"accuracy": scores["accuracy"], "collapses": record["training"]["retries"]}
 
 
+def too_fast() -> dict[str, Any]:
+    """200 rows, 70% of them positive, at a rate that collapses ALBERT."""
+    rows = random.Random(0).sample(sst2("train.tsv"), 1000)
+    rows = [row for y, n in (("1", 140), ("0", 60)) for row in [r for r in rows if r[1] == y][:n]]
+    record = tuned("stability-too-fast", rows, lr=1e-2)
+    scores = alberti.evaluate(CACHE / "stability-too-fast", DATA / "sst2/dev.tsv")
+    return {"accuracy": scores["accuracy"], "collapses": record["training"]["retries"]}
+
+
 def main() -> None:
-    for variant in sys.argv[1:] or VARIANTS:
+    for variant in sys.argv[1:] or [*VARIANTS, "too-fast"]:
+        if variant == "too-fast":
+            save("stability", {variant: too_fast()})
+            continue
         names = [f"{variant}, seed {seed}" for seed in range(VARIANTS[variant][0])]
         for seed, name in enumerate(names):
             if name not in saved("stability"):

@@ -132,6 +132,17 @@ def test_empty_text_gets_an_answer(tuned, task):
     assert next(iter(answer.to_dict())) == TASKS[task][2][0]
 
 
+def test_a_choice_needs_no_passage_and_a_blank_row_gets_no_choice(tuned):
+    rows = [{"question": "a film", "options": ["bad", "good"]}, {"question": "", "options": []}]
+    first, second = alberti.predict(tuned("choice").output, rows)
+    assert (first.text, second.index) == (rows[0]["options"][first.index], None)
+
+
+def test_one_value_is_nothing_to_learn(base, tmp_path):
+    with pytest.raises(alberti.DataError, match="only one label"):
+        alberti.fit([(text, 2.5) for text, _ in tiny.reviews(30)], tmp_path / "m", base=base)
+
+
 @pytest.fixture(scope="module")
 def chinese(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chinese")

@@ -30,6 +30,8 @@ class Choices(Schema):
         self._apart = [c for c in finder.columns if _ONE_OPTION.fullmatch(names.key(c.name))]
         if all(len(column.name) == 1 for column in self._apart) and not finder.named(QUESTION):
             self._apart = []
+        self._apart.sort(key=lambda column: (len(column.name), column.name.casefold()))
+        self._asks = bool(self._listed or finder.named(QUESTION))
         question = finder.named((*QUESTION, "text", "prompt"))
         passage = finder.named((*PASSAGE, "pair"))
         found = tuple(filter(None, (question, passage)))
@@ -49,18 +51,19 @@ class Choices(Schema):
 
     @property
     def is_evident(self) -> bool:
-        return super().is_evident and any(len(self._options(row)) > 1 for row in self._sample)
+        several = any(len(self._options(row)) > 1 for row in self._sample)
+        return super().is_evident and self._asks and several
 
     def example(self, row: Row) -> Example:
         options = self._options(row)
-        if len(options) < 2:
-            raise self.error(row, f"it has {len(options)} option(s). Give a list of two or more.")
         question, *passage = (self.text(row, column) for column in self.texts)
         return Example(question, next(iter(passage), None) or None, row=row.number, options=options)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
         if not (label := cell_text(self.cell(row, self.label)).strip()):
             return None
+        if (count := len(example.options)) < 2:
+            raise self.error(row, f"it has {count} option(s). Give a list of two or more.")
         index = _index(label, example.options, self._spelling)
         if index is None:
             raise self.error(
@@ -78,7 +81,8 @@ class Choices(Schema):
             return tuple(texts)
         value = structure(self.cell(row, self._listed))
         if isinstance(value, Mapping):  # {"A": ..., "B": ...}, or ARC's {"text": [...]}
-            value = structure(value["text"]) if "text" in value else list(value.values())
+            keys = sorted(value, key=lambda key: (len(str(key)), str(key)))
+            value = structure(value["text"]) if "text" in value else [value[key] for key in keys]
         items = value if isinstance(value, list) else []
         return tuple(
             cell_text(item.get("text") if isinstance(item, Mapping) else item).strip()
@@ -94,6 +98,8 @@ class Choices(Schema):
         spellings = ["numbers from 0", "letters", "texts"]
         if len(rows) >= _ROWS_TO_TELL:
             spellings.insert(1, "numbers from 1")
+        if all(isinstance(self.cell(row, self.label), str) for row in self._sample):
+            spellings.insert(0, "texts")  # indices would hardly all be among the options
         return max(spellings, key=lambda way: sum(_index(*row, way) is not None for row in rows))
 
 

@@ -1,18 +1,19 @@
 """Tagged text: words with a tag each, or a text with spans of characters."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from alberti.data import names
 from alberti.data.columns import Column, Finder
 from alberti.data.example import Example, Span
 from alberti.data.options import ReadOptions
-from alberti.data.schema import Schema, nearest, whole_number
+from alberti.data.schema import REPAIRED, Schema, nearest, whole_number
 from alberti.data.table import Row
 from alberti.data.tags import TAG, join_words, split_words, tagged_runs
-from alberti.data.values import cell_text, structure
+from alberti.data.values import cell_text, plain, structure
 
 _WORDS = ("tokens", "words")
 _TAGS = ("nertags", "ner", "tags", "labels", "label", "标签")
@@ -22,7 +23,12 @@ _FIELDS = (
     ("end", "end_offset", "end_idx"),
     ("label", "type", "entity", "tag", "entity_group", "labels"),
 )
-_LOOKED_AT = 200  # rows
+_LOOKED_AT = 200  # cells that are not empty
+_IN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
+_CUT = (
+    "an entity that starts or ends inside a word, which the model can never match (offsets count "
+    "characters, and an end is after the last)"
+)
 
 
 class Entities(Schema):
@@ -38,14 +44,17 @@ class Entities(Schema):
         columns = [self.given_label] if self.given_label else finder.columns
         spans = next((c for c in columns if any(map(_is_spans, _values(c)))), None)
         if self.given_label is None and (named := finder.named(_SPANS)):
-            spans = spans or (named if [] in map(structure, _values(named)) else None)
+            spans = spans or (None if _values(named) else named)
         words = next(iter(self.given_texts), None) or finder.named(_WORDS)
         text = next(iter(self.given_texts), None) or finder.named(
             (*sorted(names.PLAIN_TEXT), *sorted(names.TEXT))
         )
         listed = words is not None and any(isinstance(structure(v), list) for v in _values(words))
-        tags = self.given_label or finder.named(_TAGS)
-        if tags and not listed and not any(map(_is_tags, _values(tags))):
+        by_value = next((c for c in columns if any(map(_is_tags, _values(c)))), None)
+        tags = self.given_label or by_value or finder.named(_TAGS)
+        if by_value and not (words or text):
+            words = next((column for column in finder.columns if column is not by_value), None)
+        if not (listed or by_value):
             tags = None
         if spans and text is None:
             text = next((c for c in finder.columns if c is not spans and c.profile.wordy), None)
@@ -55,15 +64,16 @@ class Entities(Schema):
         source = words or text if self._in_words else text if spans else None
         self.texts = (source,) if source else ()
         other = finder.named(sorted(names.LABEL - set(_TAGS)) + sorted(names.PLAIN_LABEL))
-        self._has_classes = other not in (None, self.label) and self.given_label is None
+        self.rival = None if other is self.label or self._in_words else other
+        self.has_raw_text = text is not None and words not in (None, text)
 
     @property
     def is_evident(self) -> bool:
-        if not super().is_evident or self._has_classes:
+        if not (self.texts and self.label):
             return False
-        assert self.label
-        lists = (isinstance(structure(v), list) or _is_tags(v) for v in _values(self.label))
-        return not self._in_words or any(lists) or self.label.name == "tags"
+        values = _values(self.label)
+        listed = self.label.name in _TAGS[:3] and any(isinstance(v, list) for v in values)
+        return not self._in_words or listed or any(map(_is_tags, values))
 
     def example(self, row: Row) -> Example:
         text = self.text(row, self.texts[0])
@@ -119,7 +129,7 @@ class Entities(Schema):
             if (found := nearest(text, quoted, start)) is None:
                 raise self.error(row, f"the entity {quoted!r} is not in the text. Correct it.")
             start, end = found, found + len(quoted)
-            self.repaired.append(row.number)
+            self.doubts[REPAIRED].add(row.number)
         part = text[start:end]
         if not 0 <= start < end <= len(text) or part.isspace():
             raise self.error(
@@ -127,16 +137,21 @@ class Entities(Schema):
                 f"the entity from {start} to {end} marks no word of a text of {len(text)} "
                 "characters. Count characters from 0, and end after the last one.",
             )
+        if any(_IN_WORD.match(text, place) for place in (start, end)):
+            self.doubts[_CUT].add(row.number)
         return Span(end - len(part.lstrip()), start + len(part.rstrip()), label)
 
 
 def _values(column: Column) -> list[Any]:
-    return [row.cells[column.position] for row in column.sample[:_LOOKED_AT]]
+    cells = (plain(row.cells[column.position]) for row in column.sample)
+    return list(islice((cell for cell in cells if cell not in (None, "", "[]", [])), _LOOKED_AT))
 
 
 def _items(value: Any) -> list[str]:
     items = structure(value)
-    return [*map(cell_text, items)] if isinstance(items, list) else split_words(cell_text(value))
+    if not isinstance(items, list):
+        return split_words(cell_text(value))
+    return [cell_text(item.get("text") if isinstance(item, Mapping) else item) for item in items]
 
 
 def _is_tags(value: Any) -> bool:

@@ -30,7 +30,7 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
         return _race_table(name, folder, passages, encoding)
     # Beside folders of labels, a loose file is a README or a licence.
     documents = [path for path in files if len(path.parts) > 1] or files
-    if table := next((path for path in files if path.suffix.lower() in _TABLES), None):
+    if table := next((path for path in documents if path.suffix.lower() in _TABLES), None):
         raise DataError(f"{folder} is a folder of tables. Give one file, such as {folder / table}.")
     if deep := next((path for path in documents if len(path.parts) > 2), None):
         raise DataError(

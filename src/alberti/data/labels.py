@@ -14,6 +14,7 @@ from alberti.data.values import listed_labels, parse_number, split_labels
 log = logging.getLogger("alberti")
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
@@ -25,6 +26,24 @@ def label_key(label: str) -> str:
     label = unicodedata.normalize("NFKC", label).translate(_INVISIBLE).replace("−", "-")
     label = _FULL_STOP.sub("", " ".join(label.casefold().split()))
     return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
+
+
+def without_thousands(labels: list[str], name: str) -> list[str]:
+    """`1,011` is a thousand beside `937` or `1,011.50`, and a decimal beside `0,5`."""
+    distinct = set(map(str.strip, labels))
+    grouped = {label for label in distinct if "," in label}
+    if not grouped or not all(map(_GROUPED.fullmatch, grouped)):
+        return labels
+    sample = min(grouped)
+    large = any(abs(parse_number(label) or 0) >= 100 for label in distinct - grouped)
+    if not large and all(parse_number(label) is not None for label in grouped):
+        log.warning(
+            f"{name}: took the comma in labels such as {sample!r} for a decimal point. If it marks "
+            "thousands, save the numbers without it."
+        )
+        return labels
+    log.warning(f"{name}: took the comma in labels such as {sample!r} to mark thousands.")
+    return [label.replace(",", "") for label in labels]
 
 
 def guess_task(labels: Iterable[str], column: str = "") -> str:

@@ -6,15 +6,16 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
+from alberti.data import names
 from alberti.data.columns import Column, Finder
 from alberti.data.example import Example, Span
 from alberti.data.options import ReadOptions
-from alberti.data.schema import PASSAGE, QUESTION, Schema, nearest, whole_number
+from alberti.data.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest, whole_number
 from alberti.data.table import Row
 from alberti.data.values import cell_text, structure
 
 _ANSWERS = ("answers", "answer", "answertext", "答案")
-_VERDICTS = {"yes", "no", "maybe", "true", "false", "0", "1", "是", "否", ""}
+_VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "否", ""}
 
 
 class Questions(Schema):
@@ -38,6 +39,7 @@ class Questions(Schema):
             question, passage = finder.named(("text",)), passage or finder.named(("pair",))
         found = (question, passage) if question and passage else ()
         self.texts = self.given_texts if len(self.given_texts) == 2 else found
+        self.rival = finder.named(sorted(names.PLAIN_LABEL))
         self._start = finder.named(("answerstart", "start"))
         self._impossible = finder.named(("isimpossible",))
         self._squad = "SQuAD layout" in finder.table.details
@@ -61,6 +63,8 @@ class Questions(Schema):
         if value is None and self._squad:
             return None
         impossible = cell_text(self.cell(row, self._impossible)).casefold() in ("true", "1")
+        if not (impossible or cell_text(value).strip()):
+            self.doubts["an empty answer, taken to mean that the context has none"].add(row.number)
         passage = example.pair or ""
         # A passage may really say "[1]", so only what is not in it is taken for a list.
         literal = isinstance(value, str) and value != "[]" and value in passage
@@ -88,7 +92,7 @@ class Questions(Schema):
         else:
             return Span(0, 0, answer)
         if wanted not in (None, start):
-            self.repaired.append(row.number)
+            self.doubts[REPAIRED].add(row.number)
         return Span(start, end, answer)
 
 
@@ -106,7 +110,8 @@ def _answers(value: Any, offset: Any) -> list[tuple[str, Any]]:
 
 
 def _search(passage: str, answer: str) -> re.Match[str] | None:
-    """As whole words if it can be, then anywhere, and then in any case."""
+    """Never inside a spaced word; in any case if need be."""
     words = r"\s+".join(map(re.escape, answer.split()))
-    forms = (rf"(?<!\w){words}(?!\w)", words, f"(?i){words}")
-    return next(filter(None, (re.search(form, passage) for form in forms)), None)
+    inside = r"(?!(?<=[A-Za-z])[A-Za-z]|(?<=\d)\d)"
+    pattern = inside + words + inside
+    return re.search(pattern, passage) or re.search(pattern, passage, re.IGNORECASE)

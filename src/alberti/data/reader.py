@@ -10,13 +10,14 @@ from typing import Any
 
 from alberti.data.columns import Column, Finder, Layout, find_layout
 from alberti.data.example import Example
-from alberti.data.labels import guess_task, unify
+from alberti.data.labels import guess_task, unify, without_thousands
 from alberti.data.objects import record_table
 from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
 from alberti.data.schema import Schema
 from alberti.data.sources import open_table
 from alberti.data.structured import find_schema
 from alberti.data.table import SAMPLE, Row, Table, peek, row_text
+from alberti.data.tags import tagged_runs
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 
@@ -53,28 +54,29 @@ def read_labelled(
     if not rows:
         raise DataError(f"{table.name} has no rows of data. Check that it is the right file.")
     sample, skipped = _spread(rows), defaultdict[str, list[int]](list)
-    labelled = labelled or any("[MASK]" in cell_text(cell) for cell in sample[0].cells)
+    labelled = labelled or any("[MASK]" in cell_text(cell) for row in sample for cell in row.cells)
     if schema := find_schema(table, sample, options, expected, labelled=labelled):
         finder, column = Finder(table, sample, expected), options.group_column
         group = None if column is None else finder.lookup(column, "--group-column")
         layout, task = Layout(schema.texts, schema.label, group), schema.task
         examples = list(_structured(rows, schema, group, skipped))
+        if task == "tag" and not options.exact_labels:
+            examples = _with_types_unified(examples, expected, table.name)
     else:
         layout = find_layout(table, sample, options, expected, labelled=labelled)
         examples = list(_plain(rows, layout, table.name, skipped))
         labels = [example.label or "" for example in examples]
+        if expected.task in (None, "regress"):
+            labels = without_thousands(labels, table.name)
         task = expected.task or guess_task(labels, layout.label.name if layout.label else "")
-        if not options.exact_labels:
-            spelling = unify(labels, task, expected.labels, table.name)
-            examples = [replace(e, label=spelling[e.label or ""]) for e in examples]
+        spelling = {} if options.exact_labels else unify(labels, task, expected.labels, table.name)
+        labels = [spelling.get(label, label) for label in labels]
+        examples = [replace(e, label=label) for e, label in zip(examples, labels, strict=True)]
 
     for reason, numbers in skipped.items():
         log.warning(f"{table.name}: skipped {_rows(len(numbers))} with {reason}: {_some(numbers)}.")
-    if schema and (numbers := sorted(set(schema.repaired))):
-        log.warning(
-            f"{table.name}: repaired {_rows(len(numbers))} with an offset that did not match its "
-            f"text, by the nearest match: {_some(numbers)}."
-        )
+    for doubt, doubted in schema.doubts.items() if schema else ():
+        log.warning(f"{table.name}: {_rows(len(doubted))} had {doubt}: {_some(sorted(doubted))}.")
     roles = _roles(layout, schema)
     if not examples:
         raise DataError(
@@ -121,6 +123,15 @@ def _structured(
             skipped["no label"].append(row.number)
 
 
+def _with_types_unified(examples: list[Example], expected: Expected, name: str) -> list[Example]:
+    known = [run.label for tag in expected.labels for run in tagged_runs([tag])]
+    spelling = unify([span.label for e in examples for span in e.spans], "classify", known, name)
+    return [
+        replace(e, spans=tuple(span._replace(label=spelling[span.label]) for span in e.spans))
+        for e in examples
+    ]
+
+
 class Inputs:
     """Texts to answer. Iterate once, for an example and the original cells of each row."""
 
@@ -160,7 +171,7 @@ class Inputs:
         if self._schema.label:  # `quantize` has a use for labels, and a bad one stops no answer
             with suppress(DataError):
                 example = self._schema.with_label(row, example) or example
-            self._schema.repaired.clear()
+            self._schema.doubts.clear()
         return example
 
 

@@ -1,17 +1,20 @@
 """What the readers of entities, questions and choices have in common."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from typing import Any, ClassVar
 
 from alberti.data.columns import Column, Finder
 from alberti.data.example import Example
-from alberti.data.options import ReadOptions
+from alberti.data.labels import label_key
+from alberti.data.options import NO_OPTIONS, ReadOptions
 from alberti.data.table import Row, row_text
 from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
 QUESTION = ("question", "query", "问题", "問題")
 PASSAGE = ("context", "article", "passage", "paragraph", "document", "文章", "段落", "上下文")
+REPAIRED = "an offset that did not match its text, and was repaired by the nearest match"
 
 
 class Schema(ABC):
@@ -23,14 +26,17 @@ class Schema(ABC):
 
     texts: tuple[Column, ...]  # empty if the table has no such columns
     label: Column | None
+    rival: Column | None = None  # a column that may be the label of a plain task instead
 
     def __init__(self, finder: Finder, options: ReadOptions) -> None:
         self.name = finder.table.name
+        if finder.table.format == "conll":  # it has taken its columns already
+            options = NO_OPTIONS
         self.given_texts = tuple(finder.lookup(c, "--text-column") for c in options.text_columns)
         self.given_label = None
         if options.label_column is not None:
             self.given_label = finder.lookup(options.label_column, "--label-column")
-        self.repaired: list[int] = []  # rows whose offsets were wrong
+        self.doubts: dict[str, set[int]] = defaultdict(set)  # what to tell of which rows
         self._identifier = finder.named(("id",))
 
     @property
@@ -62,7 +68,7 @@ class Schema(ABC):
 
 
 def whole_number(value: Any) -> int | None:
-    text = cell_text(value).strip()
+    text = label_key(cell_text(value)[:30])
     return int(text) if len(text) < 12 and text.removeprefix("-").isdecimal() else None
 
 

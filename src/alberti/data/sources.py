@@ -73,7 +73,10 @@ def _open_table(
             text = stack.enter_context(decoded(stream, options.encoding))
             size = _sample_size(stream, text)
             several = labelled or expected.texts == 2 or expected.task == "choice"
-            table = _text_table(text, form or _text_format(text), options, wanted, several, size)
+            form = form or _text_format(text)
+            if form is None and looks_like_conll(text, options, expected.task == "tag"):
+                form = "conll"
+            table = _text_table(text, form, options, wanted, several, size)
             yield replace(table, text=text)
 
 
@@ -112,7 +115,7 @@ def _text_format(text: TextStream) -> str | None:
     if _FASTTEXT_LINE.match(start[:10_000]):
         return "fasttext"
     if text.suffix not in (".json", *_JSON_LINES_SUFFIXES) and not _JSON_START.match(start[:1000]):
-        return "conll" if looks_like_conll(text) else None
+        return None
     first, *rest = re.split(r"[\r\n]+", start.rstrip(), maxsplit=1)
     try:
         value = jsons.parse_json(first.strip().removesuffix(","), text.name)
@@ -152,7 +155,7 @@ def _text_table(
     if form == "fasttext":
         return _fasttext_table(text)
     if form == "conll":
-        return conll_table(text)
+        return conll_table(text, options)
     if form == "json":
         return replace(_json_table(text), format=form)
     if form == "jsonl":

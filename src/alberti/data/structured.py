@@ -21,10 +21,14 @@ def find_schema(
     finder, place = Finder(table, sample, expected), f"{table.name}, row {sample[0].number}"
     if expected.task in _SCHEMAS:
         schema = _SCHEMAS[expected.task](finder, options)
+        if (
+            isinstance(schema, Entities)
+            and not labelled
+            and (schema.has_raw_text or not schema.texts)
+        ):
+            return None  # offsets are then those of the text as it was written
         if schema.texts and (schema.label or not labelled):
             return schema
-        if isinstance(schema, Entities) and not labelled:
-            return None
         raise DataError(
             f"{place} does not hold {schema.holds}{' with labels' * bool(schema.texts)}, which "
             f"the task {schema.task} needs. Give {schema.needs}. {finder.listing}"
@@ -33,9 +37,17 @@ def find_schema(
         return None
     schemas = (kind(finder, options) for kind in _SCHEMAS.values())
     found = next((schema for schema in schemas if schema.is_evident), None)
-    if found is None or expected.task is None or not labelled or expected.task == "mask":
+    if found is None or not labelled or expected.task == "mask":
         return found
-    if options.label_column is not None:
+    if expected.task is None and found.rival and options.label_column is None:
+        raise DataError(
+            f"{table.name} holds {found.holds}, and also the column {found.rival}. Which is to be "
+            f"learned? Give --task {found.task}, or --label-column {found.rival}."
+        )
+    if expected.task is None:
+        return found
+    fitted_on = expected.columns and expected.columns.label in table.header
+    if options.label_column is not None or found.rival or fitted_on:
         return None
     raise DataError(
         f"{place} holds {found.holds}, which is data for the task {found.task}, not for "

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Example
+from alberti.data import Dataset, Example
 from alberti.errors import DataError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
@@ -48,13 +48,15 @@ class MultipleChoice(Task):
         return Head("choice", 1)
 
     def example(self, value: Any, row: int) -> Example:
-        example = super().example(value, row)
-        if not example.options:
+        if isinstance(value, str | tuple | list):
             raise DataError(
                 f"Input {row} has no options. Give a dict with 'question', 'options' and perhaps "
                 "'context'."
             )
-        return example
+        return super().example(value, row)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        return self  # some rows may have a passage, and others none
 
     def leak_key(self, example: Example) -> Example:
         if example.pair:
@@ -89,7 +91,7 @@ class MultipleChoice(Task):
         firsts = tokenizer.encode([example.pair or example.text for example in examples])
         for example, first in zip(examples, firsts, strict=True):
             question = example.text if example.pair else ""
-            seconds = tokenizer.encode([_filled(question, option) for option in example.options])
+            seconds = tokenizer.encode([_filled(question, o) for o in example.options or [""]])
             longest = max(map(len, seconds))
             kept, most = fit_pair(len(first), longest, room)  # all options see the same passage
             sequences = [tokenizer.join(first[:kept], second[:most]) for second in seconds]
@@ -102,6 +104,8 @@ class MultipleChoice(Task):
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Choice:
+        if not example.options:
+            return Choice(None, None, 0.0, [] if options.top_k else None)
         scores = softmax(self.logits(outputs) / self.temperature)
         order = np.argsort(-scores, kind="stable")[: options.top_k or 1].tolist()
         top = [Option(i, example.options[i], float(scores[i])) for i in order]

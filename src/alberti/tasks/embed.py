@@ -11,7 +11,7 @@ from alberti.data import Dataset, Example, Expected
 from alberti.errors import UsageError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
-from alberti.tasks.regress import check_numbers, numbers
+from alberti.tasks.regress import check_numbers, numbers, value_range
 from alberti.text import Tokenizer, Tokens, window_starts
 
 
@@ -47,9 +47,7 @@ class Embed(Task):
         return Expected(task="regress", texts=2) if labelled else Expected()
 
     def for_data(self, dataset: Dataset) -> Self:
-        check_numbers(dataset)
-        scores = numbers(dataset.examples)
-        return replace(self, score_range=(float(scores.min()), float(scores.max())))
+        return replace(self, score_range=value_range(dataset))
 
     def for_base(self, settings: Mapping[str, Any]) -> Self:
         kept = {name: settings[name] for name in ("pooling", "normalize") if name in settings}

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Regress(SequenceTask):
     keeps_head = False  # an earlier one is in other units
 
     labels: tuple[str, ...] = ("value",)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        value_range(dataset)
+        return super().for_data(dataset)
 
     def check(self, dataset: Dataset) -> None:
         check_numbers(dataset)
@@ -74,6 +79,17 @@ class Regress(SequenceTask):
 
 def numbers(examples: Sequence[Example]) -> np.ndarray:
     return np.array([parse_number(example.label or "") for example in examples], np.float64)
+
+
+def value_range(dataset: Dataset) -> tuple[float, float]:
+    check_numbers(dataset)
+    values = numbers(dataset.examples)
+    if values.min() == values.max():
+        raise DataError(
+            f"{dataset.name} has only one label, {dataset.examples[0].label!r}, so there is "
+            "nothing to learn. Add other values, or name the right column with --label-column."
+        )
+    return float(values.min()), float(values.max())
 
 
 def check_numbers(dataset: Dataset) -> None:

@@ -1,0 +1,58 @@
+import subprocess
+import sys
+
+import support
+import tiny
+
+
+def test_inspect_reports_what_is_wrong(cli, base, tmp_path):
+    rows = [
+        *tiny.reviews(40),
+        ("fine", "pos"),
+        ("Fine ", "neg"),
+        ("", "pos"),
+        ("a " * 70 + "é中", "poss"),
+    ]
+    data = tiny.write_csv(tmp_path / "data.csv", rows)
+    valid = tiny.write_csv(tmp_path / "valid.csv", [*rows[:3], ("john", "pos")])
+    found = cli("inspect", data, "--valid", valid, "--base", base).json
+    assert (found["task"], found["examples"], found["skipped"]) == (
+        "classify",
+        43,
+        {"no text": [44]},
+    )
+    assert found["labels"] == {"pos": 21, "neg": 21, "poss": 1}
+    assert (sum(found["lengths"].values()), found["lengths"]["65-128"]) == (43, 1)
+    assert (found["conflicting_duplicates"], found["overlap_with_valid"]) == (1, 3)
+    assert found["over_long_share"] == 1 / 43
+    assert 0 < found["unknown_token_share"] < 0.01
+    assert "rows 42 and 43" in found["warnings"][0]
+    fitted = cli("fit", data, "--valid", valid, "--base", base, "-o", tmp_path / "m")
+    assert len(found["warnings"]) == 3
+    assert all(warning in fitted.stderr for warning in found["warnings"])
+    assert f"{found['training_steps']} steps" in fitted.stderr
+
+
+def test_the_overlap_in_chnsenticorp(cli, base):
+    folder = support.shared("data/zh/chnsenticorp")
+    found = cli("inspect", folder / "train.tsv", "--valid", folder / "dev.tsv", "--base", base).json
+    assert (found["examples"], found["overlap_with_valid"]) == (9600, 338)
+    assert "voidful/albert_chinese_base" in found["warnings"][-1]
+
+
+def test_rows_are_shown_as_read_with_or_without_labels(cli, tmp_path):
+    shown = cli("inspect", "-", "--rows", stdin="Text;Label\n007;NA\nfine; na\n").rows
+    assert shown == [{"text": "007", "label": "NA"}, {"text": "fine", "label": "NA"}]
+    (tmp_path / "texts.txt").write_text("one line\nand another\n")
+    assert [row["label"] for row in cli("inspect", tmp_path / "texts.txt", "--rows").rows] == [
+        None
+    ] * 2
+
+
+def test_inspect_loads_no_torch(base, reviews):
+    code = (
+        "import sys, alberti; alberti.inspect(sys.argv[1], base=sys.argv[2]); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code, reviews, base], text=True).split()
+    assert "alberti.tasks" in loaded
+    assert "torch" not in loaded
