@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import peers
@@ -34,20 +33,6 @@ with torch.inference_mode():
 """
 
 
-def timed(function: Callable[[], Any]) -> tuple[float, Any]:
-    time.sleep(0.3)  # the last runtime's threads stop spinning
-    clock = time.perf_counter()
-    result = function()
-    return time.perf_counter() - clock, result
-
-
-def tuned_peer(forwards: list[peers.Forward], texts: list[str]) -> peers.Peer:
-    candidates = [peers.Peer(MODEL, f, size) for f in forwards for size in (4, 8, 16, 32)]
-    for candidate in candidates[::4]:
-        candidate(texts[:16])
-    return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])
-
-
 def cold_start(code: str) -> dict[str, float]:
     runs = []
     for _ in range(STARTS):
@@ -61,14 +46,13 @@ def cold_start(code: str) -> dict[str, float]:
 def main() -> None:
     report = alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8, overwrite=True, threads=THREADS)
     texts, labels = zip(*sst2("dev.tsv"), strict=True)
-    # Neighbours in length, so that batches are as even as those of the whole sorted dev set.
-    practice = sorted((text for text, _ in sst2("train.tsv")[: len(texts)]), key=len)[388:484]
+    practice = peers.practice([text for text, _ in sst2("train.tsv")], len(texts))
     exports = [peers.export(MODEL, attention) for attention in ("eager", "sdpa")]
     tuned = {
-        "transformers": tuned_peer([peers.transformers_forward(MODEL)], practice),
-        "onnx export": tuned_peer([peers.onnx_forward(path) for path in exports], practice),
-        "onnx export, stock int8": tuned_peer(
-            [peers.onnx_forward(peers.stock_int8(exports[0]))], practice
+        "transformers": peers.tuned(MODEL, [peers.transformers_forward(MODEL)], practice),
+        "onnx export": peers.tuned(MODEL, [peers.onnx_forward(path) for path in exports], practice),
+        "onnx export, stock int8": peers.tuned(
+            MODEL, [peers.onnx_forward(peers.stock_int8(exports[0]))], practice
         ),
     }
     runtimes: dict[str, Runtime] = {
@@ -80,8 +64,8 @@ def main() -> None:
     answers = {}
     for _ in range(ROUNDS):
         for name, run in runtimes.items():
-            seconds, logits = timed(lambda run=run: run(texts))
-            alone, _ = timed(lambda run=run: [run([text]) for text in texts[:SINGLES]])
+            seconds, logits = peers.timed(lambda run=run: run(texts))
+            alone, _ = peers.timed(lambda run=run: [run([text]) for text in texts[:SINGLES]])
             rows[name]["bulk"] = max(rows[name]["bulk"], len(texts) / seconds)
             rows[name]["single"] = max(rows[name]["single"], SINGLES / alone)
             answers[name] = logits.argmax(1)

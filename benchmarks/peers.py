@@ -1,5 +1,6 @@
 """The stock ways to run a classifier, each as a function from texts to logits."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,3 +92,24 @@ class Peer:
                 ids[number, : len(row)], mask[number, : len(row)] = row, 1
             parts.append(self.forward(dict(zip(INPUTS, (ids, mask, segments), strict=True))))
         return np.concatenate(parts)[np.argsort(order)]
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    time.sleep(0.3)  # the last runtime's threads stop spinning
+    clock = time.perf_counter()
+    result = function()
+    return time.perf_counter() - clock, result
+
+
+def practice(train: list[str], scored: int) -> list[str]:
+    """Training texts that are neighbours in length, as in a sorted set of `scored` texts."""
+    middle = min(scored, len(train)) // 2
+    return sorted(train[:scored], key=len)[middle - 48 : middle + 48]
+
+
+def tuned(folder: Path, forwards: list[Forward], texts: list[str]) -> Peer:
+    """The fastest of these, at its best batch size."""
+    candidates = [Peer(folder, f, size) for f in forwards for size in (4, 8, 16, 32)]
+    for candidate in candidates[::4]:
+        candidate(texts[:16])
+    return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from alberti.api.bench import bench
     from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
+    from alberti.api.export import export
     from alberti.api.fit import fit
     from alberti.api.info import info
     from alberti.api.inspect import inspect, inspect_rows
     from alberti.api.predict import load, predict, predict_to_file
     from alberti.api.quantize import quantize
+    from alberti.api.serve import serve
     from alberti.engine import Predictor
 
 __version__ = "0.1.0"
@@ -32,6 +34,7 @@ __all__ = [
     "compress",
     "distill",
     "evaluate",
+    "export",
     "fit",
     "info",
     "inspect",
@@ -40,6 +43,7 @@ __all__ = [
     "predict",
     "predict_to_file",
     "quantize",
+    "serve",
 ]
 
 _HOMES = {

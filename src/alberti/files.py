@@ -10,6 +10,7 @@ from pathlib import Path
 from alberti.errors import CheckFailed, UsageError
 
 PARTIAL = ".partial"
+MODEL_FILES = (("config.json", "model.safetensors"), ("task.json", "model.onnx"))
 
 
 @contextmanager
@@ -43,7 +44,7 @@ def check_output(folder: Path, *, overwrite: bool = False) -> None:
         return
     if not overwrite:
         raise UsageError(f"{folder} is not empty. Give a new folder, or --overwrite to replace it.")
-    if not all((folder / name).is_file() for name in ("config.json", "model.safetensors")):
+    if not any(all((folder / name).is_file() for name in names) for names in MODEL_FILES):
         raise UsageError(
             f"{folder} does not hold a model, and --overwrite replaces only a model folder. "
             "Give a new folder."

@@ -1,12 +1,39 @@
 """Keyword arguments and TOML tables, checked against the dataclasses that they fill."""
 
 import difflib
+import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, get_args, get_origin, get_type_hints
 
 from alberti.errors import UsageError
+
+Rule = tuple[Callable[[Any], bool], str]
+
+POSITIVE: Rule = (lambda value: 0 < value < math.inf, "more than 0")
+NATURAL: Rule = (lambda value: 0 <= value < 2**32, "from 0 to 4,294,967,295")
+FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and under 1")
+FACTOR: Rule = (lambda value: 0 < value <= 1, "more than 0 and at most 1")
+
+
+def one_of(*choices: str) -> Rule:
+    return choices.__contains__, f"one of {', '.join(choices)}"
+
+
+def setting(default: Any, group: str, text: str, rule: Rule | None = None) -> Any:
+    return field(default=default, metadata={"group": group, "help": text, "rule": rule})
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Holds each field to the rule of its `setting`."""
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            value, rule = getattr(self, entry.name), entry.metadata["rule"]
+            if value is not None and rule and not rule[0](value):
+                raise UsageError(f"{flag(entry.name)} must be {rule[1]}, not {value!r}.")
 
 
 def flag(name: str) -> str:

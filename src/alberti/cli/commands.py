@@ -27,12 +27,14 @@ from alberti.cli.options import (
     Texts,
     Unlabelled,
     Valid,
+    from_environment,
     given,
     settings,
     with_options,
 )
 from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
 from alberti.data import Example
+from alberti.serving.options import ServeOptions
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -254,6 +256,35 @@ def bench(
 ) -> None:
     """Measure a model's speed, latency and memory on this machine."""
     render.result(alberti.bench(model, data, rows=rows, **given(options)), as_json)
+
+
+@app.command()
+@reported
+@with_options(from_environment(settings(of=ServeOptions), LOADING))
+def serve(
+    model: Annotated[
+        str, Argument(metavar="MODEL", envvar="ALBERTI_MODEL", help="A model folder or a hub id.")
+    ],
+    **options: Any,
+) -> None:
+    """Answer over HTTP, with a page to try the model on."""
+    alberti.serve(model, **given(options))
+
+
+@app.command()
+@reported
+@with_options(LOADING, READING)
+def export(
+    model: Model,
+    output: Folder,
+    data: Annotated[str | None, Option(help="Texts to check and time it on.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Write one ONNX file for other runtimes, and check it against the engine."""
+    result = alberti.export(model, output, data=data, overwrite=overwrite, **given(options))
+    render.result(result, as_json)
 
 
 @app.command()

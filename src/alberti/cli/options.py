@@ -1,9 +1,10 @@
 """Options that several commands share, and a way to add a whole group of them."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import fields
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
@@ -86,6 +87,17 @@ def settings(*names: str, of: type = Settings) -> list[inspect.Parameter]:
         spelling = f"{flag(name)}/{flag(f'no_{name}')}" if entry.default is True else ""
         if not names or name in names:
             options.append(_option(name, kind, about["group"], about["help"] + shown, spelling))
+    return options
+
+
+def from_environment(*groups: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
+    """The same options, each of which a variable such as `ALBERTI_PORT` can set too."""
+    options = []
+    for option in (option for group in groups for option in group):
+        kind, about = get_args(option.annotation)
+        about = copy.copy(about)
+        about.envvar = f"ALBERTI_{option.name.upper()}"
+        options.append(option.replace(annotation=Annotated[kind, about]))
     return options
 
 

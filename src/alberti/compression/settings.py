@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from alberti.training.settings import FACTOR, NATURAL, POSITIVE, Checked, Rule, setting
+from alberti.options import FACTOR, NATURAL, POSITIVE, Checked, Rule, setting
 
 SHARE: Rule = (lambda value: 0 <= value <= 1, "from 0 to 1")
 AMOUNT: Rule = (lambda value: 0 <= value < math.inf, "at least 0")

@@ -1,7 +1,7 @@
 """Texts in, answers out."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alberti import checkpoint, machine
+from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
 from alberti.data import Example
 from alberti.engine import int8
@@ -63,12 +64,13 @@ class Predictor:
             "exit_threshold": exit_threshold,
             "keep_tokens": keep_tokens,
         }
-        head = self._head = self.task.head(stored.config)
-        stored = dialled(replace(stored, head=head, task=self.task.settings()), **dials)
+        head = self.task.head(stored.config)
+        self.width, self._dials = head.outputs, dials
+        stored = self.stored(stored)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
         self._options = {"threads": threads, "device": device, "task": task, **own, **dials}
-        self.config, self._tokenizer = stored.config, stored.tokenizer
+        self.config, self.tokenizer = stored.config, stored.tokenizer
         self._network = Network(stored.config, head, stored.weights, threads=cores, device=device)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,22 +100,24 @@ class Predictor:
         options = AnswerOptions(top_k, min_score)
         return (self.answer(row, options) for row in self.rows(inputs))
 
-    def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
-        """For Alberti's own commands. Where texts leave early, an answer says when."""
-        answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
-        return answer if self._network.threshold is None else replace(answer, depth=row.depth)
-
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
         found = [self.task.logits(row.outputs) for row in self.rows(inputs)]
         if not self.task.fixed_shape:
             return found
-        return np.stack(found) if found else np.empty((0, self._head.outputs), np.float32)
+        return np.stack(found) if found else np.empty((0, self.width), np.float32)
+
+    # The rest is for Alberti's own commands.
+
+    def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
+        """Where texts leave early, an answer says when."""
+        answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
+        return answer if self._network.threshold is None else replace(answer, depth=row.depth)
 
     def rows(
         self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
     ) -> Iterator[Row]:
-        """For Alberti's own commands. If `live`, it does not wait for a chunk to fill."""
+        """If `live`, it does not wait for a chunk to fill."""
         if isinstance(inputs, str):
             inputs = [inputs]
         if (
@@ -129,19 +133,36 @@ class Predictor:
         for examples in chunks(map(self.task.example, inputs, count(1)), live=live):
             if not lengths.total:
                 self._check_first(examples)
-            items = self.task.encode(examples, self._tokenizer)
+            items = self.encode(examples)
             lengths.add(items)
-            for part in batches_by_output(items, self._head.outputs):
-                results = zip(*self._network.run(items[part]), strict=True)
+            for part in batches_by_output(items, self.width):
+                results = zip(*self.run(items[part]), strict=True)
                 yield from map(Row, examples[part], items[part], *results)
         lengths.warn()
+
+    def encode(self, examples: Sequence[Example], *, truncate: bool = False) -> list[Item]:
+        task = replace(self.task, truncate=True) if truncate else self.task
+        return task.encode(examples, self.tokenizer)
+
+    def run(self, items: Sequence[Item]) -> list[tuple[np.ndarray, int]]:
+        return self._network.run(items)
+
+    @property
+    def batch_tokens(self) -> int:
+        return self._network.batch_tokens
+
+    def stored(self, model: Checkpoint | None = None) -> Checkpoint:
+        """The weights as this predictor runs them. It keeps no copy, and reads them again."""
+        model = model or checkpoint.read(self.folder)
+        head = self.task.head(model.config)
+        return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
 
     def _check_first(self, examples: list[Example]) -> None:
         if self.assumed and not self.task.accepts(examples):
             raise no_head(self.name)
         if all(example.text.isascii() for example in examples):
             return
-        if problem := mismatch(examples, self._tokenizer):
+        if problem := mismatch(examples, self.tokenizer):
             log.warning(problem)
 
 

@@ -254,6 +254,10 @@ class Task(ABC):
         """An example's raw outputs in the form that users get them."""
         return outputs
 
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """Each label's calibrated score."""
+        return logits
+
     # Judging
 
     @abstractmethod

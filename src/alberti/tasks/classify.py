@@ -94,10 +94,13 @@ class Classify(SequenceTask):
         logits = np.stack([self.logits(rows) for rows in outputs])
         return replace(self, temperature=softmax_temperature(logits, self._classes(examples)))
 
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits / self.temperature)
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Classification:
-        scores = softmax(self.logits(outputs) / self.temperature)
+        scores = self.scores(self.logits(outputs))
         order = np.argsort(-scores, kind="stable")[: options.top_k or 1]
         top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
         label = top[0].label if top[0].score >= (options.min_score or 0) else None

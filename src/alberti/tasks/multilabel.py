@@ -127,10 +127,13 @@ class MultiLabel(SequenceTask):
         thresholds = [_peak(f1) if apart else shared for f1, apart in zip(each.T, own, strict=True)]
         return replace(self, temperature=temperature, thresholds=tuple(thresholds))
 
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        return sigmoid(logits / self.temperature)
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Labels:
-        scores = sigmoid(self.logits(outputs) / self.temperature)
+        scores = self.scores(self.logits(outputs))
         limits = (self.thresholds or 0.5) if options.min_score is None else options.min_score
         order, passed = np.argsort(-scores, kind="stable"), scores >= np.array(limits)
 

@@ -11,6 +11,7 @@ from alberti.data import Dataset, Example, parse_number
 from alberti.errors import DataError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.calibration import sigmoid
 from alberti.tasks.sequence import SequenceTask
 
 
@@ -47,6 +48,10 @@ class Regress(SequenceTask):
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
         return {"mean value": [Regression(fmean(numbers(train)))] * len(valid)}
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
+        return logits if self.labels == Regress.labels else sigmoid(logits)
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions

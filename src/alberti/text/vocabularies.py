@@ -13,7 +13,7 @@ SPACE = "▁"
 
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
-EMOJI = r"[\x{2600}-\x{27BF}\x{1F000}-\x{1FAFF}]"
+EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 
 
 def from_json(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
@@ -107,7 +107,7 @@ def _split_on_spaces(tokenizer: Tokenizer) -> None:
     a token that pretraining never showed there. Other text gets the same tokens as from it.
     """
     # If the first character were deleted, the first word would not count as first.
-    keep_start = normalizers.Replace(Regex(r"\A[\x01-\x1f\x7f-\x9f\p{M}]"), " ")
+    keep_start = normalizers.Replace(Regex(r"^[\x01-\x1f\x7f-\x9f\p{M}]"), " ")
     one_space = normalizers.Replace(Regex(r"\s+"), " ")
     strip_end = normalizers.Strip(left=False, right=True)
     tokenizer.normalizer = normalizers.Sequence(

@@ -1,47 +1,32 @@
 """Every setting of `fit`, stated once for Python, the command line and TOML files."""
 
 import json
-import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
 from alberti.data import ReadOptions
 from alberti.errors import UsageError
-from alberti.options import build, checked, flag
+from alberti.options import (
+    FACTOR,
+    FRACTION,
+    NATURAL,
+    POSITIVE,
+    Checked,
+    build,
+    checked,
+    flag,
+    one_of,
+    setting,
+)
 from alberti.training.recipes import RECIPES, recipe_name, recipe_settings
 
 DEFAULT_BASE = "albert/albert-base-v2"
-Rule = tuple[Callable[[Any], bool], str]
-
-POSITIVE: Rule = (lambda value: 0 < value < math.inf, "more than 0")
-NATURAL: Rule = (lambda value: 0 <= value < 2**32, "from 0 to 4,294,967,295")
-FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and under 1")
-FACTOR: Rule = (lambda value: 0 < value <= 1, "more than 0 and at most 1")
-
-
-def one_of(*choices: str) -> Rule:
-    return choices.__contains__, f"one of {', '.join(choices)}"
-
-
-def setting(default: Any, group: str, text: str, rule: Rule | None = None) -> Any:
-    return field(default=default, metadata={"group": group, "help": text, "rule": rule})
-
-
-@dataclass(frozen=True)
-class Checked:
-    """Holds each field to the rule of its `setting`."""
-
-    def __post_init__(self) -> None:
-        for entry in fields(self):
-            value, rule = getattr(self, entry.name), entry.metadata["rule"]
-            if value is not None and rule and not rule[0](value):
-                raise UsageError(f"{flag(entry.name)} must be {rule[1]}, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

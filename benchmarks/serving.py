@@ -1,0 +1,176 @@
+"""`alberti serve` on loopback, against the engine itself and a plain FastAPI wrapper.
+
+The clients share the two cores with the server. Run it on a quiet machine; it takes four minutes.
+"""
+
+import asyncio
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+from typing import Any
+
+import psutil
+from common import CACHE, DATA, SHARED, THREADS, save, sst2
+
+import alberti
+
+MODEL, INT8 = SHARED / "models/sst2", CACHE / "teacher-int8"
+CLIENTS, SINGLES, OVERLOAD, OVERLOAD_SECONDS = 32, 150, 5, 60
+
+WRAPPER = f"""
+import sys, fastapi, torch, transformers, uvicorn
+torch.set_num_threads({THREADS})
+classify = transformers.pipeline("text-classification", {str(MODEL)!r}, dtype="float32")
+app = fastapi.FastAPI()
+
+@app.post("/v1/predict")
+def predict(body: dict):
+    return {{"results": classify(body["inputs"])}}
+
+uvicorn.run(app, port=int(sys.argv[1]), log_level="error")
+"""
+Reply = tuple[int, Any]
+
+
+@contextmanager
+def started(*command: str) -> Iterator[tuple[subprocess.Popen, int]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([sys.executable, *command, str(port)]) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.2)
+            yield process, port
+        finally:
+            process.terminate()
+
+
+class Client:
+    """A bare HTTP client, so that making requests takes little of the two cores."""
+
+    async def connect(self, port: int) -> "Client":
+        self.reader, self.writer = await asyncio.open_connection("127.0.0.1", port)
+        return self
+
+    async def post(self, text: str) -> Reply:
+        body = json.dumps({"inputs": [text]}).encode()
+        head = b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
+        self.writer.write(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        head = (await self.reader.readuntil(b"\r\n\r\n")).lower()
+        self.closing = b"connection: close" in head
+        size = int(head.split(b"content-length:")[1].split()[0])
+        return int(head.split()[1]), json.loads(await self.reader.readexactly(size))
+
+
+async def throughput(port: int, texts: list[str], labels: list[str]) -> dict[str, float]:
+    clients = [await Client().connect(port) for _ in range(CLIENTS)]
+    await clients[0].post(texts[0])
+    work, right = iter(zip(texts, labels, strict=False)), []
+
+    async def drain(client: Client) -> None:
+        for text, label in work:
+            right.append((await client.post(text))[1]["results"][0]["label"].endswith(label))
+
+    clock = time.perf_counter()
+    await asyncio.gather(*map(drain, clients))
+    speed = len(right) / (time.perf_counter() - clock)
+    return {"texts_per_second": speed, "accuracy": statistics.mean(right), "examples": len(right)}
+
+
+async def latency(port: int, model: alberti.Predictor, texts: list[str]) -> dict[str, float]:
+    client, own, served = await Client().connect(port), [], []
+    for start in range(0, len(texts), 30):  # by turns, so that both meet the same noise
+        await asyncio.sleep(0.3)
+        for text in texts[start : start + 30]:
+            clock = time.perf_counter()
+            model.predict([text])
+            own.append(time.perf_counter() - clock)
+        await asyncio.sleep(0.3)
+        for text in texts[start : start + 30]:
+            clock = time.perf_counter()
+            await client.post(text)
+            served.append(time.perf_counter() - clock)
+    engine_ms, served_ms = (1000 * statistics.median(times) for times in (own, served))
+    return {"engine_ms": engine_ms, "served_ms": served_ms, "added": served_ms / engine_ms - 1}
+
+
+async def overload(port: int, pid: int, offline: dict[str, Any], rate: float) -> dict[str, Any]:
+    """Requests arrive at a fixed rate, whether or not the earlier ones have been answered."""
+    statuses: Counter[int] = Counter()
+    idle: list[Client] = []
+    wrong, memory, pending = 0, [], set()
+
+    async def send(text: str) -> None:
+        nonlocal wrong
+        client = idle.pop() if idle else await Client().connect(port)
+        status, reply = await client.post(text)
+        idle.append(client)
+        statuses[status] += 1
+        wrong += status == 200 and reply["results"] != [offline[text]]
+
+    began = time.perf_counter()
+    for number, text in enumerate(islice(cycle(offline), int(rate * OVERLOAD_SECONDS))):
+        await asyncio.sleep(began + number / rate - time.perf_counter())
+        pending.add(asyncio.create_task(send(text)))
+        if (number + 1) % int(10 * rate) == 0:
+            memory.append(psutil.Process(pid).memory_info().rss / 1e6)
+    await asyncio.gather(*pending)
+    return {"statuses": statuses, "unlike_offline": wrong, "megabytes_every_10_seconds": memory}
+
+
+async def terminate(port: int, process: subprocess.Popen, texts: list[str]) -> dict[str, int]:
+    """Each client sends until the server says that it will close the connection."""
+    counts = Counter(answered=0, lost=0)
+
+    async def keep_asking(client: Client) -> None:
+        for text in cycle(texts):
+            try:
+                counts["answered" if (await client.post(text))[0] == 200 else "lost"] += 1
+            except (OSError, asyncio.IncompleteReadError):
+                counts["lost"] += 1
+                return
+            if client.closing:
+                return
+
+    clients = [await Client().connect(port) for _ in range(CLIENTS)]
+    asyncio.get_running_loop().call_later(3, process.terminate)
+    await asyncio.gather(*map(keep_asking, clients))
+    return {**counts, "exit_code": process.wait(30)}
+
+
+def main() -> None:
+    if not INT8.exists():
+        alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8)
+    texts, labels = map(list, zip(*sst2("dev.tsv"), strict=True))
+    model = alberti.load(INT8, threads=THREADS)
+    model.predict(texts[:16])
+    found: dict[str, Any] = {}
+    with started("-m", "alberti", "serve", str(INT8), f"--threads={THREADS}", "--port") as (
+        process,
+        port,
+    ):
+        clock = time.perf_counter()
+        offline = {t: a.to_dict() for t, a in zip(texts, model.predict(texts), strict=True)}
+        speed = len(texts) / (time.perf_counter() - clock)
+        found["engine"] = {"texts_per_second": speed}
+        found["alberti serve"] = asyncio.run(throughput(port, texts, labels))
+        found["latency"] = asyncio.run(latency(port, model, texts[:SINGLES]))
+        found["overload"] = asyncio.run(overload(port, process.pid, offline, OVERLOAD * speed))
+        found["sigterm"] = asyncio.run(terminate(port, process, texts))
+    with started("-c", WRAPPER) as (_, port):
+        found["FastAPI and pipeline"] = asyncio.run(throughput(port, texts, labels))
+    save("serving", found)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,225 @@
+"""The whole model as one ONNX graph of standard operators, for runtimes without Python.
+
+It takes padded batches `[B, L]`, and packs them itself. As in the engine, finished rows leave
+and idle tokens are dropped between passes; once all have left, the rest runs on empty tensors.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from alberti.checkpoint import Weights
+from alberti.config import Config, Head
+from alberti.engine import graphs
+from alberti.engine.builder import IR_VERSION, OPSET, Value
+from alberti.engine.graphs import QKV, scalar
+from alberti.text.dropping import FEWEST
+
+INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+MASKED = -1e30
+
+
+def _ints(*values: int) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
+class PortableGraph(graphs.Layers):
+    def __init__(
+        self, config: Config, head: Head, weights: Weights, task: Mapping[str, Any]
+    ) -> None:
+        super().__init__(config, weights)
+        self._compact = weights["embeddings.word.weight"].dtype == np.int8
+        self._shapes: dict[str, tuple[str | int, ...]] = {}
+        ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
+        self._lay_out(self.op("Greater", mask, np.array(0)))
+        counted = self.op("CumSum", mask, np.array(1), exclusive=1)
+        x = self.embed(*(self._packed(padded) for padded in (ids, counted, segments)))
+        if head.pooled:
+            self._answer_by_text(x, head, self.op("ReduceSum", mask, _ints(1), keepdims=0))
+        else:
+            for depth in range(1, len(config.passes) + 1):
+                x, _ = self._pass(x, depth)
+            self._answer_by_token(self.head(x, head), head, task)
+
+    def model(self) -> ModelProto:
+        outputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+            for name, shape in self._shapes.items()
+        ]
+        tensors = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
+        graph = helper.make_graph(self.nodes, "alberti", self.inputs, outputs, tensors)
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="alberti"
+        )
+
+    # Standard forms of what the engine takes from ONNX Runtime's own operators
+
+    def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
+        if kind == "FastGelu":
+            return super().op("Gelu", *inputs, approximate="tanh")
+        if kind != "MatMulIntegerToFloat":
+            return super().op(kind, *inputs, **attributes)
+        levels, matrix, step, scales, zero, _, *bias = inputs
+        product = self.op(
+            "Cast", self.op("MatMulInteger", levels, matrix, zero), to=TensorProto.FLOAT
+        )
+        product = self.op("Mul", product, self.op("Mul", step, scales))
+        return self.op("Add", product, *bias) if bias else product
+
+    def matrix(self, name: str) -> Value:
+        """Left as it is stored, since the word embedding is also the mask head's matrix."""
+        stored: Value = self.weights[f"{name}.weight"]
+        if f"{name}.scale" in self.weights:
+            stored = self.op("Cast", stored, to=TensorProto.FLOAT)
+            stored = self.op("Mul", stored, self.weights[f"{name}.scale"][:, None])
+        return self.op("Transpose", stored)
+
+    def _constant(self, array: np.ndarray) -> str:
+        """Named by its content, so that what every pass uses is stored once."""
+        array = np.asarray(array, order="C")
+        if self._compact and array.dtype == np.float32 and array.ndim == 2 and array.size > 4096:
+            with np.errstate(over="ignore"):
+                half = array.astype(np.float16)
+            if np.array_equal(half, array):
+                return self.op("Cast", half, to=TensorProto.FLOAT)
+        content = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        name = f"constant_{content.hexdigest()[:12]}"
+        self.constants[name] = array
+        return name
+
+    # Between padded and packed
+
+    def _lay_out(self, real: str) -> None:
+        """`real` `[B, L]` marks the tokens. Each padded place gets the packed row `slots`."""
+        self._real = real
+        flat = self.op("Flatten", real, axis=0)  # [1, B * L]
+        self._places = self.op("Gather", self.op("NonZero", flat), np.array(1))  # [T]
+        before = self.op("CumSum", self.op("Cast", flat, to=TensorProto.INT64), np.array(1))
+        slots = self.op("Reshape", before, self.op("Shape", real), allowzero=1)
+        self._slots = self.op("Max", self.op("Sub", slots, np.array(1)), np.array(0))
+
+    def _packed(self, padded: str) -> str:
+        """`[B, L]` to `[T]`."""
+        return self.op(
+            "Gather", self.op("Squeeze", self.op("Flatten", padded, axis=0), _ints(0)), self._places
+        )
+
+    def _firsts(self, x: str) -> str:
+        return self.op("Gather", x, self.op("Gather", self._slots, np.array(0), axis=1))
+
+    def _pass(self, x: str, depth: int, *, first_only: bool = False) -> tuple[str, str]:
+        """The new rows, and the first block's attention weights `[B, heads, L, L]`."""
+        blocks, shares = self.config.passes[depth - 1], []
+        for index, block in enumerate(blocks, 1):
+            x, own = self._attention(
+                x, f"attention.{block.attention}", first_only and index == len(blocks)
+            )
+            x = self.ffn(x, f"ffn.{block.ffn}")
+            shares.append(own)
+        return x, shares[0]
+
+    def _attention(self, x: str, name: str, first_only: bool) -> tuple[str, str]:
+        config = self.config
+        fused = self.op("Gather", self.product(x, [f"{name}.{part}" for part in QKV]), self._slots)
+        fused = self.op("Reshape", fused, _ints(0, 0, 3, config.heads, config.head_size))
+        fused = self.op("Transpose", fused, perm=[2, 0, 3, 1, 4])  # [3, B, heads, L, size]
+        query, key, value = (self.op("Gather", fused, np.array(part)) for part in range(3))
+        query = self.op("Gather", query, _ints(0), axis=2) if first_only else query
+        scores = self.op("MatMul", query, self.op("Transpose", key, perm=[0, 1, 3, 2]))
+        scores = self.op("Mul", scores, scalar(config.head_size**-0.5))
+        mask = self.op(
+            "Unsqueeze", self.op("Where", self._real, scalar(0), scalar(MASKED)), _ints(1, 2)
+        )
+        shares = self.op("Softmax", self.op("Add", scores, mask))
+        context = self.op("Transpose", self.op("MatMul", shares, value), perm=[0, 2, 1, 3])
+        context = self.op("Flatten", context, axis=2)  # [B * L, width], or [B, width]
+        if first_only:
+            x = self._firsts(x)
+        else:
+            context = self.op("Gather", context, self._places)
+        return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name), shares
+
+    # Answers
+
+    def _give(self, name: str, value: str, *shape: str | int) -> None:
+        self.output(name, value)
+        self._shapes[name] = ("batch", *shape)
+
+    def _answer_by_text(self, x: str, head: Head, lengths: str) -> None:
+        config, last = self.config, len(self.config.passes)
+        threshold = config.exit_threshold if head.kind == "sequence" else None
+        alive = self.op("CumSum", self.op("Min", lengths, np.array(1)), np.array(0), exclusive=1)
+        logits = None
+        for depth in range(1, last + 1):
+            x, shares = self._pass(x, depth, first_only=depth == last)
+            if threshold or depth == last:
+                found = self.head(x if depth == last else self._firsts(x), head, depth)
+                places = self.op("Unsqueeze", alive, _ints(1))
+                logits = found if logits is None else self.op("ScatterND", logits, places, found)
+            if depth == last or not (threshold or config.keep < 1):
+                continue
+            slots, real = self._slots, self._real
+            if config.keep < 1:
+                slots, real = self._strongest(shares, lengths, depth)
+            if threshold:
+                best = self.op("ReduceMax", self.op("Softmax", found), _ints(1), keepdims=0)
+                unsure = self.op("Less", best, scalar(threshold))
+                stay = self.op("Gather", self.op("NonZero", unsure), np.array(0))
+                slots, real, alive, lengths = (
+                    self.op("Gather", v, stay) for v in (slots, real, alive, lengths)
+                )
+            self._lay_out(real)
+            x = self.op("Gather", x, self._packed(slots))
+        assert logits
+        self._give("logits", logits, head.outputs)
+
+    def _strongest(self, shares: str, lengths: str, depth: int) -> tuple[str, str]:
+        """The slots and the mask of the tokens that go on, by the rule of `text.dropping`."""
+        asking = self.op(
+            "Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(1, 3)
+        )
+        received = self.op("ReduceSum", self.op("Mul", shares, asking), _ints(1, 2), keepdims=0)
+        width = self.op("Gather", self.op("Shape", received), np.array(1))
+        columns = self.op("Range", np.array(0), width, np.array(1))
+        received = self.op("Where", self._real, received, scalar(MASKED))
+        received = self.op(
+            "Where", self.op("Equal", columns, np.array(0)), scalar(-MASKED), received
+        )
+        share = self.op(
+            "Mul",
+            self.op("Cast", lengths, to=TensorProto.DOUBLE),
+            np.array(self.config.keep**depth),
+        )
+        wanted = self.op("Cast", self.op("Ceil", share), to=TensorProto.INT64)
+        wanted = self.op("Max", wanted, self.op("Min", lengths, np.array(FEWEST)))
+        most = self.op("ReduceMax", self.op("Concat", wanted, _ints(1), axis=0))  # [1]
+        order = f"order_{depth}"
+        self.nodes.append(helper.make_node("TopK", [received, most], [f"ranks_{depth}", order]))
+        columns = self.op("Slice", columns, _ints(0), most)
+        real = self.op("Less", columns, self.op("Unsqueeze", wanted, _ints(1)))
+        return self.op("GatherElements", self._slots, order, axis=1), real
+
+    def _answer_by_token(self, rows: str, head: Head, task: Mapping[str, Any]) -> None:
+        padded = self.op("Gather", rows, self._slots)  # [B, L, C]
+        if head.kind == "span":
+            for index, name in enumerate(("start_logits", "end_logits")):
+                self._give(name, self.op("Gather", padded, np.array(index), axis=2), "length")
+        elif head.kind != "pool":
+            self._give("logits", padded, "length", head.outputs)
+        else:
+            weights = self.op(
+                "Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(2)
+            )
+            total, count = (
+                self.op("ReduceSum", part, _ints(1), keepdims=0)
+                for part in (self.op("Mul", padded, weights), weights)
+            )
+            vector = (
+                self._firsts(rows) if task["pooling"] == "first" else self.op("Div", total, count)
+            )
+            vector = self.op("LpNormalization", vector) if task["normalize"] else vector
+            self._give("embedding", vector, head.outputs)

@@ -1,0 +1,269 @@
+"""The web application: reading requests within limits, and the routes that run no model."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import prometheus_client
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import ValidationError, create_model
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from alberti.engine import Predictor
+from alberti.serving.batcher import Batcher, Job
+from alberti.serving.metrics import Metrics
+from alberti.serving.options import ServeOptions
+from alberti.serving.refusals import Refusal
+from alberti.serving.routes import ROUTES, Answers, Route
+from alberti.tasks import Item
+
+CLIENT_LEFT = 499
+LARGE_REPLY = 8  # inputs, past which a reply is made into JSON off the event loop
+Error = create_model("Error", error=(str, ...), error_type=(str, ...))
+
+
+class Service:
+    def __init__(self, predictor: Predictor, options: ServeOptions) -> None:
+        self.predictor, self.options = predictor, options
+        # A folder's path would tell clients of the server's disk.
+        self.name = (
+            predictor.folder.resolve().name if Path(predictor.name).exists() else predictor.name
+        )
+        self.metrics = Metrics()
+        self.batcher = Batcher(predictor, options.max_queue, self.metrics)
+        self.draining = False  # once it has been told to stop
+
+    @asynccontextmanager
+    async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+        words = self.predictor.tokenizer
+        for length in (self.predictor.task.max_length - 2, 8):  # the first runs pay for set-up
+            self.predictor.run([Item([words.join([words.unknown] * min(128, length))])])
+        self.batcher.start()
+        yield
+        await asyncio.to_thread(self.batcher.close)
+
+    def check_key(self, request: Request) -> None:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        wanted = self.options.api_key
+        if wanted and not (
+            scheme.lower() == "bearer"
+            and hmac.compare_digest(key.encode("latin-1"), wanted.encode())
+        ):
+            raise Refusal(401, "Give the server's key, in the header `Authorization: Bearer KEY`.")
+
+    def endpoint(self, kind: type[Route]) -> Callable[[Request], Awaitable[Response]]:
+        async def answer(request: Request) -> Response:
+            clock = time.perf_counter()
+            try:
+                response = await self._answer(kind, request)
+                self.metrics.seconds.labels(kind.path).observe(time.perf_counter() - clock)
+            except Refusal as refusal:
+                response = refused(refusal)
+            except ClientDisconnect:
+                response = Response(status_code=CLIENT_LEFT)
+            self.metrics.requests.labels(kind.path, response.status_code).inc()
+            response.headers["x-total-time"] = f"{1000 * (time.perf_counter() - clock):.1f}"
+            if self.draining:
+                response.headers["connection"] = "close"
+            return response
+
+        return answer
+
+    async def _answer(self, kind: type[Route], request: Request) -> Response:
+        self.check_key(request)
+        if not kind.suits(self.predictor):
+            raise Refusal(
+                424,
+                f"{kind.path} does not suit a {self.predictor.task.name} model. Use /v1/predict.",
+            )
+        body = await self._body(request)
+        route = _parsed(kind, body)
+        job = Job(
+            self._checked(route),
+            lambda row: route.convert(self.predictor, row),
+            truncate=bool(route.truncate),
+            size=len(body),
+        )
+        self.batcher.submit(job)
+        done, gone = asyncio.wrap_future(job.future), asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait((done, gone), return_when=asyncio.FIRST_COMPLETED)
+            if not done.done():
+                raise ClientDisconnect
+        finally:
+            for waiting in (gone, done, job.future):
+                waiting.cancel()
+        self.metrics.inputs.inc(len(job.inputs))
+        reply = route.reply(done.result(), self.name, job.tokens)
+        text = (
+            await asyncio.to_thread(json.dumps, reply)
+            if len(job.inputs) > LARGE_REPLY
+            else json.dumps(reply)
+        )
+        headers = {"x-compute-tokens": str(job.tokens), "x-truncated-inputs": str(job.truncated)}
+        return Response(text, headers=headers, media_type="application/json")
+
+    async def _body(self, request: Request) -> bytes:
+        limit, declared = self.options.max_body_bytes, request.headers.get("content-length", "0")
+        too_large = Refusal(
+            413, f"The body is over the limit of {limit:,} bytes. Send less at once."
+        )
+        if declared.isdecimal() and int(declared) > limit:
+            raise too_large
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+        if not body.strip():
+            raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
+        return bytes(body)
+
+    def _checked(self, route: Route) -> list[Any]:
+        inputs, options = route.given(), self.options
+        if len(inputs) > options.max_inputs:
+            raise Refusal(
+                413, f"{len(inputs):,} inputs are over the limit of {options.max_inputs:,}."
+            )
+        sizes = [*map(_characters, inputs)]
+        if not inputs or (0 in sizes and not route.takes_empty_text):
+            raise Refusal(400, "There is no input, or one is empty. Send some text.")
+        if max(sizes) > options.max_characters:
+            raise Refusal(
+                413,
+                f"Input {1 + sizes.index(max(sizes))} has {max(sizes):,} characters, over the "
+                f"limit of {options.max_characters:,}.",
+            )
+        return inputs
+
+    def info(self) -> dict[str, Any]:
+        predictor, task = self.predictor, self.predictor.task
+        numbers = {label: index for index, label in enumerate(task.labels)}
+        labels = {"id2label": dict(enumerate(task.labels)), "label2id": numbers}
+        if task.head_kind == "pool":
+            pooling = task.settings()["pooling"].replace("first", "cls")
+            kind: dict[str, Any] = {"embedding": {"pooling": pooling}}
+        else:
+            kind = {
+                "reranker" if len(task.labels) == 1 and task.texts != 1 else "classifier": labels
+            }
+        return {
+            "model_id": self.name,
+            "model_dtype": "int8" if predictor.int8 else "float32",
+            "model_type": kind,
+            "max_concurrent_requests": self.options.max_queue,
+            "max_input_length": task.max_length,
+            "max_batch_tokens": predictor.batch_tokens,
+            "max_client_batch_size": self.options.max_inputs,
+            "auto_truncate": task.truncate,
+            "tokenization_workers": 1,
+            "version": version("alberti"),
+            "task": task.name,
+            "texts": task.texts,
+            "labels": task.labels,
+            "passes": len(predictor.config.passes),
+            "max_body_bytes": self.options.max_body_bytes,
+            "max_characters": self.options.max_characters,
+        }
+
+
+def create_app(service: Service) -> FastAPI:
+    # The usual pages of documentation would load their scripts from other hosts.
+    app = FastAPI(
+        title="Alberti",
+        version=version("alberti"),
+        lifespan=service.lifespan,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.add_exception_handler(Refusal, lambda _, error: refused(error))
+    app.add_exception_handler(
+        HTTPException, lambda _, error: refused(Refusal(error.status_code, error.detail))
+    )
+    answer = get_type_hints(service.predictor.task.answer)["return"]
+    results = create_model("Results", results=(list[answer], ...))  # type: ignore[valid-type]
+    for kind in ROUTES:
+        schema = {"application/json": {"schema": kind.model_json_schema()}}
+        app.post(
+            kind.path,
+            name=kind.__name__,
+            description=kind.__doc__,
+            openapi_extra={"requestBody": {"required": True, "content": schema}},
+            responses={
+                "4XX": {"model": Error},
+                **({200: {"model": results}} if kind is Answers else {}),
+            },
+        )(service.endpoint(kind))
+    own = next(kind for kind in ROUTES if kind.suits(service.predictor))
+    app.post("/", include_in_schema=False)(service.endpoint(own))  # where the hub's client posts
+    page = (files("alberti.serving") / "page.html").read_text(encoding="utf-8")
+    policy = {"content-security-policy": _policy(page)}
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return HTMLResponse(page, headers=policy)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        if service.draining:
+            raise Refusal(503, "The server is stopping.")
+        return {"status": "ok"}
+
+    @app.get("/info")
+    async def info(request: Request) -> dict[str, Any]:
+        service.check_key(request)
+        return service.info()
+
+    @app.get("/metrics", response_class=Response)
+    async def metrics(request: Request) -> Response:
+        service.check_key(request)
+        text = prometheus_client.generate_latest(service.metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def refused(refusal: Any) -> Response:
+    headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(refusal.status)
+    return Response(json.dumps(refusal.body()), refusal.status, headers, "application/json")
+
+
+def _parsed(kind: type[Route], body: bytes) -> Route:
+    """The parser itself refuses deep nesting and halves of characters."""
+    try:
+        return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        field = first["loc"] and kind.model_fields.get(str(first["loc"][0]))
+        about = (
+            (field and field.description) if first["loc"] == () or error.error_count() > 1 else None
+        )
+        place = f"`{first['loc'][0]}`" if first["loc"] else "The body"
+        raise Refusal(422, f"{place} is not valid. {about or first['msg']}") from None
+
+
+def _characters(value: Any) -> int:
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_characters, value.values() if isinstance(value, dict) else value))
+    return len(value or "")
+
+
+def _policy(page: str) -> str:
+    """The page's own script and style may run, and nothing else."""
+    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:", "base-uri 'none'"]
+    for tag, content in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
+        digest = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
+        rules.append(f"{tag}-src 'sha256-{digest}'")
+    return "; ".join(rules)

@@ -1,0 +1,157 @@
+"""One thread runs the model, on batches made of whatever requests are waiting.
+
+Requests take turns by sequence, so a huge one delays its neighbours by a batch at most.
+"""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from alberti.engine.predictor import Predictor, Row
+from alberti.errors import AlbertiError
+from alberti.serving.metrics import Metrics
+from alberti.serving.refusals import Refusal
+from alberti.tasks import Item
+from alberti.tasks.base import HELD_OUTPUTS
+from alberti.text import Tokens
+
+log = logging.getLogger("alberti")
+
+SMALL_BYTES = 20_000  # a request under this is never refused for the size of others
+QUEUE_BYTES = 16_000_000
+
+
+class Job:
+    """A request's inputs. `convert` turns each row into a result; cancel `future` to drop it."""
+
+    def __init__(
+        self, inputs: Sequence[Any], convert: Callable[[Row], Any], *, truncate: bool, size: int
+    ) -> None:
+        self.inputs, self.convert, self.truncate, self.size = inputs, convert, truncate, size
+        self.future: Future[list[Any]] = Future()
+        self.tokens = self.truncated = 0
+        self._results: list[Any] = []
+        self._open: deque[tuple[Any, Item]] = deque()  # encoded, and not yet answered
+        self._parts: list[tuple[np.ndarray, int]] = []  # computed, of the first of those
+
+    def sequences(self, predictor: Predictor) -> Iterator[Tokens]:
+        """Each input is tokenised only when its turn comes."""
+        for number, value in enumerate(self.inputs, 1):
+            example = predictor.task.example(value, number)
+            [item] = predictor.encode([example], truncate=self.truncate)
+            if item.reads * predictor.width > HELD_OUTPUTS:
+                raise Refusal(413, f"Input {number} asks for too many outputs at once. Split it.")
+            self._open.append((example, item))
+            self.tokens, self.truncated = self.tokens + item.size, self.truncated + item.truncated
+            yield from item.sequences
+
+    def receive(self, part: tuple[np.ndarray, int]) -> None:
+        self._parts.append(part)
+        if len(self._parts) == len(self._open[0][1].sequences):
+            (outputs, depths), self._parts = zip(*self._parts, strict=True), []
+            row = Row(*self._open.popleft(), np.concatenate(outputs), max(depths))
+            self._results.append(self.convert(row))
+        if len(self._results) == len(self.inputs):
+            self.future.set_result(self._results)
+
+
+class Batcher:
+    def __init__(self, predictor: Predictor, max_queue: int, metrics: Metrics) -> None:
+        self._predictor, self._max_queue, self._metrics = predictor, max_queue, metrics
+        self._turns: deque[tuple[Job, Iterator[Tokens]]] = deque()
+        self._jobs: set[Job] = set()  # waiting or running
+        self._changed, self._closed = threading.Condition(), False
+        self._thread = threading.Thread(target=self._work, name="alberti-batcher", daemon=True)
+        metrics.queue.set_function(lambda: len(self._jobs))
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        """Finish what is waiting, then stop."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def submit(self, job: Job) -> None:
+        with self._changed:
+            heavy = sum(other.size for other in self._jobs) > QUEUE_BYTES
+            if len(self._jobs) >= self._max_queue or (heavy and job.size > SMALL_BYTES):
+                raise Refusal(429, "The server is overloaded. Try again shortly.")
+            self._jobs.add(job)
+            job.future.add_done_callback(lambda _: self._forget(job))
+            self._turns.append((job, job.sequences(self._predictor)))
+            self._changed.notify()
+
+    def _forget(self, job: Job) -> None:
+        with self._changed:
+            self._jobs.discard(job)
+            if job.future.cancelled():  # its body is not kept until its turn
+                with suppress(StopIteration, ValueError):
+                    self._turns.remove(next(turn for turn in self._turns if turn[0] is job))
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._turns or self._closed)
+                if not self._turns:
+                    return
+            if batch := self._gather():
+                self._run(batch)
+
+    def _gather(self) -> list[tuple[Job, Tokens]]:
+        """A sequence from each job in turn, until the batch is full or nothing waits."""
+        batch: list[tuple[Job, Tokens]] = []
+        total = 0
+        while total < self._predictor.batch_tokens:
+            with self._changed:
+                if not self._turns:
+                    break
+                job, sequences = self._turns.popleft()
+            with _failing(job):
+                if not job.future.done() and (tokens := next(sequences, None)):
+                    batch.append((job, tokens))
+                    total += len(tokens.ids)
+                    with self._changed:
+                        self._turns.append((job, sequences))
+        return batch
+
+    def _run(self, batch: list[tuple[Job, Tokens]]) -> None:
+        jobs = list(dict.fromkeys(job for job, _ in batch))
+        self._metrics.batch_tokens.observe(sum(len(tokens.ids) for _, tokens in batch))
+        try:
+            parts = self._predictor.run([Item([tokens]) for _, tokens in batch])
+        except Exception:
+            if len(jobs) == 1:
+                with _failing(jobs[0]):
+                    raise
+            else:  # alone, so that only the one at fault fails
+                for job in jobs:
+                    self._run([entry for entry in batch if entry[0] is job])
+            return
+        for (job, _), part in zip(batch, parts, strict=True):
+            with _failing(job):
+                if not job.future.done():
+                    job.receive(part)
+
+
+@contextmanager
+def _failing(job: Job) -> Iterator[None]:
+    """Whatever goes wrong in the block fails this job, and no other."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, AlbertiError):
+            error = Refusal(422, str(error))
+        elif not isinstance(error, Refusal | InvalidStateError):
+            log.error(f"A request failed with {type(error).__name__}.")  # its words may hold text
+            error = Refusal(500, "The model failed on this request.")
+        with suppress(InvalidStateError):  # its client has left
+            job.future.set_exception(error)

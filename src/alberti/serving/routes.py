@@ -1,0 +1,189 @@
+"""Each route that runs the model: what its body holds, and how rows become its reply."""
+
+import base64
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from alberti.engine.predictor import Predictor, Row
+from alberti.serving.refusals import Refusal
+from alberti.tasks import AnswerOptions
+
+Sequence = Annotated[list[str], Field(min_length=1, max_length=2)]
+Record = dict[str, str | Annotated[list[str], Field(max_length=256)] | None]
+
+POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
+
+
+class Route(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    path: ClassVar[str]
+    head_kind: ClassVar[str | None] = None  # that the model must have
+    takes_empty_text: ClassVar[bool] = False
+
+    truncate: bool | None = Field(None, description="Cut long texts, instead of reading windows.")
+
+    @classmethod
+    def suits(cls, predictor: Predictor) -> bool:
+        return cls.head_kind in (None, predictor.task.head_kind)
+
+    @abstractmethod
+    def given(self) -> list[Any]:
+        """The inputs, as `Predictor.predict` takes them."""
+
+    @abstractmethod
+    def convert(self, predictor: Predictor, row: Row) -> Any: ...
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        return results
+
+
+class Answers(Route):
+    """Alberti's own route, for every task. It always takes and gives a batch."""
+
+    path = "/v1/predict"
+    takes_empty_text = True
+
+    inputs: list[str | list[str] | Record] = Field(
+        description="Texts, pairs of texts, or objects with `question`, `context` and `options`."
+    )
+    top_k: int | None = Field(None, ge=1, le=1000)
+    min_score: float | None = Field(None, ge=0, le=1)
+
+    def given(self) -> list[Any]:
+        return self.inputs
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        return predictor.answer(row, AnswerOptions(self.top_k, self.min_score)).to_dict()
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        return {"results": results}
+
+
+class Predict(Route):
+    """Every label with its score, the best first, as text-embeddings-inference gives them."""
+
+    path = "/predict"
+    head_kind = "sequence"
+
+    inputs: str | Sequence | list[Sequence] = Field(
+        description='"a" is a text, ["a", "b"] a pair, and [["a"], ["b"]] a batch.'
+    )
+    raw_scores: bool = False
+
+    @property
+    def _is_batch(self) -> bool:
+        return isinstance(self.inputs, list) and all(isinstance(v, list) for v in self.inputs)
+
+    def given(self) -> list[Any]:
+        return [*self.inputs] if self._is_batch else [self.inputs]
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        scores = _scores(predictor, row, self.raw_scores)
+        order = np.argsort(-scores, kind="stable")
+        return [{"label": predictor.labels[i], "score": float(scores[i])} for i in order]
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        return results if self._is_batch else results[0]
+
+
+class Rerank(Route):
+    """Texts in the order of a pair model's score for each with the query."""
+
+    path = "/rerank"
+    head_kind = "sequence"
+
+    query: str
+    texts: list[str]
+    raw_scores: bool = False
+    return_text: bool = False
+
+    @classmethod
+    def suits(cls, predictor: Predictor) -> bool:
+        pairs = super().suits(predictor) and predictor.task.texts != 1
+        return pairs and _positive(predictor) is not None
+
+    def given(self) -> list[Any]:
+        return [(self.query, text) for text in self.texts]
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        return float(_scores(predictor, row, self.raw_scores)[_positive(predictor)])
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        return [
+            {"index": i, "score": results[i]}
+            | ({"text": self.texts[i]} if self.return_text else {})
+            for i in sorted(range(len(results)), key=lambda i: -results[i])
+        ]
+
+
+class _Vectors(Route):
+    head_kind = "pool"
+
+    dimensions: int | None = Field(None, ge=1, description="Keep only the first ones.")
+
+    def vector(self, predictor: Predictor, row: Row, normalize: bool) -> np.ndarray:
+        if (self.dimensions or 0) > predictor.width:
+            raise Refusal(422, f"`dimensions` is at most {predictor.width} for this model.")
+        vector = row.outputs.mean(0)[: self.dimensions]
+        return vector / max(np.linalg.norm(vector), np.float32(1e-12)) if normalize else vector
+
+
+class Embed(_Vectors):
+    """A vector for each text, as text-embeddings-inference gives them."""
+
+    path = "/embed"
+
+    inputs: str | list[str]
+    normalize: bool | None = True
+
+    def given(self) -> list[Any]:
+        return [self.inputs] if isinstance(self.inputs, str) else self.inputs
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        return self.vector(predictor, row, self.normalize is not False).tolist()
+
+
+class OpenAIEmbeddings(_Vectors):
+    """Vectors of length 1, in the form of OpenAI's API."""
+
+    path = "/v1/embeddings"
+
+    input: str | list[str]
+    model: str | None = Field(None, description="Ignored: a server has one model.")
+    encoding_format: Literal["float", "base64"] | None = None
+
+    def given(self) -> list[Any]:
+        return [self.input] if isinstance(self.input, str) else self.input
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        vector = self.vector(predictor, row, True)
+        if self.encoding_format == "base64":
+            return base64.b64encode(vector.astype("<f4").tobytes()).decode()
+        return vector.tolist()
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        data = [{"object": "embedding", "index": i, "embedding": v} for i, v in enumerate(results)]
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return {"object": "list", "data": data, "model": model, "usage": usage}
+
+
+ROUTES: tuple[type[Route], ...] = (Predict, Embed, Answers, Rerank, OpenAIEmbeddings)
+
+
+def _scores(predictor: Predictor, row: Row, raw: bool) -> np.ndarray:
+    logits = predictor.task.logits(row.outputs)
+    return logits if raw else predictor.task.scores(logits)
+
+
+def _positive(predictor: Predictor) -> int | None:
+    """The output that says how well a pair fits."""
+    labels = [label.casefold() for label in predictor.labels]
+    named = [index for index, label in enumerate(labels) if label in POSITIVE]
+    if len(labels) == 1:
+        return 0
+    numbered = len(labels) > 2 and named and labels[named[0]] in POSITIVE[:2]
+    return named[0] if len(named) == 1 and not numbered else None

@@ -1,0 +1,76 @@
+"""Listening, and stopping without losing a request."""
+
+import asyncio
+import logging
+import signal
+import socket
+import threading
+
+import uvicorn
+
+from alberti.engine import Predictor
+from alberti.errors import UsageError
+from alberti.serving.app import Service, create_app
+from alberti.serving.options import ServeOptions
+
+log = logging.getLogger("alberti")
+
+LAST_CALL = 0.5  # seconds for requests that are already on their way
+
+
+class Server(uvicorn.Server):
+    def __init__(self, predictor: Predictor, options: ServeOptions) -> None:
+        self.service, self.socket = Service(predictor, options), _bound(options)
+        host, port = self.socket.getsockname()[:2]
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        # No access log: a client may put its text in a URL.
+        config = uvicorn.Config(
+            create_app(self.service),
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=65,
+        )
+        super().__init__(config)
+
+    def run_until_stopped(self) -> None:
+        # uvicorn raises the signal again once it has finished. For SIGTERM, finishing was the wish.
+        ours = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGTERM, lambda *_: None) if ours else None
+        try:
+            with self.socket:
+                self.run([self.socket])
+        finally:
+            if ours:
+                signal.signal(signal.SIGTERM, before)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        log.info(f"Serving {self.service.name} ({self.service.predictor.task.name}) at {self.url}")
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn closes a connection whose request it has not read yet, so those get a moment."""
+        self.service.draining = True
+        for server in self.servers:
+            server.close()
+        await asyncio.sleep(LAST_CALL)
+        await super().shutdown(sockets)
+
+
+def _bound(options: ServeOptions) -> socket.socket:
+    """Bound at once, for a clear error, but deaf until the model is warm."""
+    listener = None
+    try:
+        found = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        if listener:
+            listener.close()
+        raise UsageError(
+            f"Cannot listen on {options.host}, port {options.port}: "
+            f"{getattr(error, 'strerror', error)}. Give another --host or --port."
+        ) from error
+    return listener

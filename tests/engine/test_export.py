@@ -1,0 +1,109 @@
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import support
+import tiny
+import transformers
+
+import alberti
+from alberti.config import plan_passes
+from alberti.engine import portable
+
+TEXTS = [text for text, _ in tiny.reviews(40)]
+
+
+def run(folder, texts):
+    """As a user would: with the folder's tokenizer and a stock session."""
+    batch = transformers.AutoTokenizer.from_pretrained(folder)(
+        texts, padding=True, return_tensors="np"
+    )
+    return onnxruntime.InferenceSession(folder / "model.onnx").run(None, dict(batch))
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"passes": plan_passes(2, inner=2)},
+        {"keep": 0.6},
+        {"exits": True, "exit_threshold": 0.36, "keep": 0.8},
+    ],
+)
+def test_the_file_answers_as_the_engine_does_in_any_batch(tmp_path, shape, int8):
+    folder = tiny.save(tmp_path / "m", ["a", "b", "c"], **shape)
+    if int8:
+        folder = alberti.quantize(folder, TEXTS, tmp_path / "int8", min_agreement=0).output
+    result = alberti.export(folder, tmp_path / "out")
+    assert ("token dropping" in result.kept, "int8" in result.kept) == ("keep" in shape, int8)
+    wanted = alberti.load(folder).logits(TEXTS)
+    np.testing.assert_allclose(run(result.output, TEXTS)[0], wanted, atol=5e-3 if int8 else 1e-5)
+    np.testing.assert_allclose(
+        run(result.output, TEXTS[:1])[0], wanted[:1], atol=5e-3 if int8 else 1e-5
+    )
+    graph = onnx.load(result.output / "model.onnx")
+    assert {node.domain for node in graph.graph.node} == {""}
+    assert json.loads((result.output / "labels.json").read_text()) == ["a", "b", "c"]
+
+
+def test_a_batch_may_leave_whole_or_in_part(tmp_path):
+    folder = tiny.save(tmp_path / "m", ["a", "b"], exits=True, keep=0.8, passes=plan_passes(4))
+    scores = [answer.score for answer in alberti.load(folder, depth=1).predict(TEXTS)]
+    for threshold in (0.01, float(np.median(scores))):
+        result = alberti.export(folder, tmp_path / "out", exit_threshold=threshold, overwrite=True)
+        assert "early exits" in result.kept
+        wanted = alberti.load(folder, exit_threshold=threshold).logits(TEXTS)
+        np.testing.assert_allclose(run(result.output, TEXTS)[0], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["regress", "tag", "qa", "choice", "mask", "embed"])
+def test_every_head_is_exported(cli, tuned, tmp_path, task):
+    found = cli("export", tuned(task).output, "-o", tmp_path / "out").json
+    assert found["max_difference"] < 1e-3
+    names = {"qa": ["start_logits", "end_logits"], "embed": ["embedding"]}
+    assert found["outputs"] == names.get(task, ["logits"])
+
+
+def test_a_file_that_differs_is_not_written(cli, classifier, tmp_path, monkeypatch):
+    monkeypatch.setattr(portable, "MASKED", 1e3)
+    outcome = cli("export", classifier, "-o", tmp_path / "out")
+    assert outcome.code == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    lines = support.shared("data/sst2/train.tsv").read_text().splitlines()[1:61]
+    texts = [line.split("\t")[0] for line in lines]
+    alberti.quantize(support.shared("models/sst2"), texts, folder / "int8", min_agreement=0)
+    return alberti.export(folder / "int8", folder / "out")
+
+
+def test_base_stores_each_weight_once(real, tmp_path):
+    assert sum(path.stat().st_size for path in real.output.iterdir()) < 14e6
+    assert alberti.export(support.shared("models/sst2"), tmp_path / "out").megabytes < 50
+
+
+def test_the_example_runs_it_in_onnxruntime_web(real):
+    example = support.ROOT / "examples/web"
+    if not (shutil.which("node") and (example / "node_modules").is_dir()):
+        support.unavailable(
+            "Node.js and the example's packages are absent; `make test` installs the packages"
+        )
+    texts = ["A fine film.", "Dull, and far too long", "Café scenes, 1999, lovely"]
+    lines = subprocess.check_output(
+        ["node", example / "classify.mjs", real.output, *texts]
+    ).splitlines()
+    for line, wanted in zip(
+        lines, alberti.load(real.output.parent / "int8").predict(texts), strict=True
+    ):
+        assert json.loads(line) == {
+            "label": wanted.label,
+            "score": pytest.approx(wanted.score, abs=0.02),
+        }

@@ -1,0 +1,36 @@
+import threading
+import time
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+import alberti
+from alberti.serving.options import ServeOptions
+from alberti.serving.server import Server
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Start a real server on loopback, and give a client for it with the server attached."""
+    monkeypatch.setattr("alberti.serving.server.LAST_CALL", 0)
+    with ExitStack() as stack:
+
+        def start(model, loading=None, **options):
+            server = Server(
+                alberti.load(model, threads=1, **loading or {}), ServeOptions(port=0, **options)
+            )
+            thread = threading.Thread(target=server.run_until_stopped)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            while not server.started:
+                assert thread.is_alive()
+                time.sleep(0.01)
+            client = stack.enter_context(
+                httpx.Client(base_url=server.url, trust_env=False, timeout=60)
+            )
+            client.server = server
+            return client
+
+        yield start

@@ -1,0 +1,139 @@
+"""Many clients at once. The model is held at a gate, so that nothing here depends on speed."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+import tiny
+
+import alberti
+
+
+class Gate:
+    """Stands in front of a server's model, and notes each batch's token ids."""
+
+    def __init__(self, client):
+        predictor = client.server.service.predictor
+        self.run, predictor.run = predictor.run, self
+        self.open, self.batches, self.poison = threading.Event(), [], None
+        self.client = client
+
+    def __call__(self, items):
+        self.batches.append([item.sequences[0].ids for item in items])
+        assert self.open.wait(60)
+        if self.poison in self.batches[-1]:
+            raise RuntimeError("private words")
+        return self.run(items)
+
+    def wait_for_queue(self, size):
+        deadline = time.monotonic() + 60
+        while (
+            f"alberti_queue_requests {size}.0" not in self.client.get("/metrics").text
+            or not self.batches
+        ):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+
+@pytest.fixture
+def held(serve, classifier):
+    """A server that is busy with a first request; a way to send more; and its gate."""
+    client = serve(classifier, max_queue=10)
+    gate = Gate(client)
+    with ThreadPoolExecutor(16) as pool:
+
+        def send(*inputs):
+            return pool.submit(client.post, "/v1/predict", json={"inputs": inputs})
+
+        send("first")
+        gate.wait_for_queue(1)
+        yield send, gate
+        gate.open.set()
+
+
+def test_waiting_requests_share_a_batch_and_the_queue_is_bounded(held, classifier):
+    send, gate = held
+    texts = [text for text, _ in tiny.reviews(9)]
+    replies = [send(text) for text in texts]
+    gate.wait_for_queue(10)
+    refusal = send("one too many").result()
+    assert (refusal.status_code, refusal.json()["error_type"]) == (429, "Overloaded")
+    assert gate.client.get("/health").status_code == 200
+    gate.open.set()
+    offline = [answer.to_dict() for answer in alberti.load(classifier).predict(texts)]
+    assert [reply.result().json()["results"][0] for reply in replies] == offline
+    assert [len(batch) for batch in gate.batches] == [1, 9]
+
+
+def test_a_huge_request_does_not_starve_a_small_one(held):
+    send, gate = held
+    huge = send(*["the film " * 500] * 10)
+    gate.wait_for_queue(2)
+    small = send("good")
+    gate.wait_for_queue(3)
+    gate.open.set()
+    assert huge.result().status_code == small.result().status_code == 200
+    assert 3 in map(len, gate.batches[1])
+    assert len(gate.batches) > 10
+
+
+def test_a_request_that_fails_takes_no_other_with_it(held, caplog):
+    send, gate = held
+    gate.poison = tiny.tokenizer().join(tiny.tokenizer().encode(["awful"])[0]).ids
+    replies = [send("good"), send("awful"), send("fine", ["a", "pair"])]
+    gate.wait_for_queue(4)
+    gate.open.set()
+    assert [reply.result().status_code for reply in replies] == [200, 500, 422]
+    assert "RuntimeError" in caplog.text
+    assert "private words" not in caplog.text + replies[1].result().text
+
+
+def test_work_for_a_client_that_left_is_dropped(held):
+    send, gate = held
+    body, url = b'{"inputs": "dull"}', gate.client.base_url
+    with socket.create_connection((url.host, url.port)) as connection:
+        connection.sendall(
+            b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 18\r\n\r\n" + body
+        )
+        gate.wait_for_queue(2)
+    gate.wait_for_queue(1)
+    gate.open.set()
+    assert send("good film").result().status_code == 200
+    assert [[len(ids) for ids in batch] for batch in gate.batches[1:]] == [[4]]
+
+
+def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
+    settings = {"ALBERTI_MODEL": str(classifier), "ALBERTI_PORT": "0", "ALBERTI_API_KEY": "k"}
+    code = "import sys, alberti.cli; sys.modules['torch'] = None; alberti.cli.main()"
+    command = [sys.executable, "-c", code, "serve"]
+    with subprocess.Popen(
+        command, env=os.environ | settings, stderr=subprocess.PIPE, text=True
+    ) as server:
+        url = httpx.URL(server.stderr.readline().split()[-1])
+        assert url.host == "127.0.0.1"
+        client = httpx.Client(
+            base_url=url, headers={"authorization": "Bearer k"}, trust_env=False, timeout=60
+        )
+        assert client.post("/predict?q=secret", content=b'{"inputs": "secret').status_code == 422
+        body = b'{"inputs": ["%s"]}' % (b"secret good " * 2000)
+        head = b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer k\r\n"
+        head += b"Content-Length: %d\r\n\r\n"
+        connections = [socket.create_connection((url.host, url.port), 60) for _ in range(8)]
+        for connection in connections:
+            connection.sendall(head % len(body) + body[:-1])
+        assert client.get("/health").status_code == 200  # so all eight have been accepted
+        server.send_signal(signal.SIGTERM)
+        for connection in connections:
+            connection.sendall(body[-1:])
+        for connection in connections:
+            with connection, connection.makefile("rb") as reply:
+                assert reply.readline().split()[1] == b"200"
+        assert server.wait(60) == 0
+        assert "secret" not in server.stderr.read()

@@ -1,0 +1,137 @@
+import json
+
+import httpx
+import numpy as np
+import openai
+import pytest
+import tiny
+import toy
+
+import alberti
+
+
+@pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
+def test_every_task_answers_as_it_does_offline(serve, tuned, task):
+    folder, client = tuned(task).output, serve(tuned(task).output)
+    texts = ("text", "question", "context", "options", "sentence1", "sentence2")
+    inputs = [{k: v for k, v in row.items() if k in texts} for row in toy.rows(task, 12)]
+    inputs = ["a [MASK] . " * 30, ""] if task == "mask" else inputs
+    wanted = [answer.to_dict() for answer in alberti.load(folder).predict(inputs, top_k=2)]
+    found = client.post("/v1/predict", json={"inputs": inputs, "top_k": 2}).json()
+    assert found == {"results": json.loads(json.dumps(wanted))}
+    described = client.get("/openapi.json").json()
+    assert "inputs" in json.dumps(described["paths"]["/v1/predict"]["post"]["requestBody"])
+    assert f'"{next(iter(wanted[0]))}"' in json.dumps(described["components"])
+
+
+def test_predict_tells_a_text_from_a_pair_from_a_batch(serve, tmp_path):
+    folder = tiny.save(tmp_path / "m", ["0", "1"])
+    client, model = serve(folder), alberti.load(folder)
+
+    def scores(inputs, **more):
+        return client.post("/predict", json={"inputs": inputs, **more}).json()
+
+    def ranked(given):
+        return [vars(entry) for entry in model.predict([given], top_k=2)[0].top]
+
+    assert scores("good") == scores(["good"]) == ranked("good")
+    assert scores(["good", "bad"]) == ranked(("good", "bad"))
+    assert scores([["good"], ["bad", "dull"]]) == [ranked("good"), ranked(("bad", "dull"))]
+    assert scores([["good"]]) == [ranked("good")]
+    assert scores("good", raw_scores=True)[0]["score"] == model.logits(["good"]).max()
+    assert client.post("/", json={"inputs": "good"}).json() == ranked("good")
+    cut = client.post("/predict", json={"inputs": "good " * 99, "truncate": True})
+    assert (cut.headers["x-truncated-inputs"], cut.headers["x-compute-tokens"]) == ("1", "64")
+
+    texts = ["bad", "lovely", "the plot"]
+    ranks = client.post(
+        "/rerank", json={"query": "good", "texts": texts, "return_text": True}
+    ).json()
+    logits = model.logits([("good", text) for text in texts])
+    assert [rank["index"] for rank in ranks] == np.argsort(logits[:, 0] - logits[:, 1]).tolist()
+    assert all(rank["text"] == texts[rank["index"]] for rank in ranks)
+    assert client.get("/info").json()["model_type"]["classifier"]["id2label"] == {
+        "0": "0",
+        "1": "1",
+    }
+    assert 'alberti_requests_total{route="/rerank",status="200"} 1.0' in client.get("/metrics").text
+
+
+def test_embeddings_through_both_routes_and_openais_client(serve, base):
+    client, texts = serve(base, {"task": "embed"}, api_key="secret"), ["a fine film", "dull"]
+    raw = alberti.load(base, task="embed").logits(texts)
+    unit = raw / np.linalg.norm(raw, axis=1, keepdims=True)
+    client.headers["authorization"] = "Bearer secret"
+    np.testing.assert_allclose(
+        client.post("/embed", json={"inputs": texts}).json(), unit, atol=1e-6
+    )
+    plain = client.post("/embed", json={"inputs": "dull", "normalize": False}).json()
+    np.testing.assert_allclose(plain, raw[1:], atol=1e-6)
+    address = {
+        "base_url": f"{client.server.url}/v1",
+        "http_client": openai.DefaultHttpxClient(trust_env=False),
+    }
+    theirs = openai.OpenAI(api_key="secret", **address)
+    for form in ({}, {"encoding_format": "float"}):  # its default is base64
+        reply = theirs.embeddings.create(model="any", input=texts, **form)
+        np.testing.assert_allclose([entry.embedding for entry in reply.data], unit, atol=1e-6)
+        assert reply.usage.prompt_tokens == 8
+    with pytest.raises(openai.AuthenticationError):
+        openai.OpenAI(api_key="wrong", **address).embeddings.create(model="any", input="a")
+
+
+def test_a_key_guards_all_but_health_and_the_page(serve, classifier):
+    client = serve(classifier, api_key="secret")
+    statuses = [client.get(path).status_code for path in ("/health", "/", "/info", "/metrics")]
+    assert statuses == [200, 200, 401, 401]
+    for header in (b"", b"Bearer", b"Basic secret", "Bearer sécret".encode()):
+        reply = client.post("/predict", json={"inputs": "a"}, headers={"authorization": header})
+        assert reply.status_code == 401
+
+
+BAD = [
+    ("/predict", b"", 400),
+    ("/predict", b'{"inputs": ""}', 400),
+    ("/predict", b'{"inputs": []}', 400),
+    ("/v1/predict", b'{"inputs": []}', 400),
+    ("/predict", b'{"inputs": "' + b"a" * 2_000_000 + b'"}', 413),
+    ("/predict", b'{"inputs": "' + b"a" * 100_001 + b'"}', 413),
+    ("/v1/predict", json.dumps({"inputs": ["a"] * 257}).encode(), 413),
+    ("/predict", b'{"inputs": ', 422),
+    ("/predict", b'{"inputs": "\xff"}', 422),
+    ("/predict", b'{"inputs": "\\ud83d"}', 422),
+    ("/predict", b'{"inputs": "a", "x": ' + b"[" * 300 + b"]" * 300 + b"}", 422),
+    ("/predict", b"[" * 1_000_000, 422),
+    ("/predict", b'{"inputs": 7}', 422),
+    ("/predict", b'{"inputs": ["a", "b", "c"]}', 422),
+    ("/predict", b'{"inputs": ["a", "b"]}', 422),  # this model takes no pairs
+    ("/predict", b'{"inputs": "a", "raw_scores": "yes"}', 422),
+    ("/v1/predict", b'{"inputs": "a"}', 422),
+    ("/v1/predict", b'{"inputs": [null, 1]}', 422),
+    ("/v1/predict", b'{"inputs": [{}]}', 422),
+    ("/v1/predict", b'{"inputs": [[]]}', 422),
+    ("/v1/predict", b'{"inputs": ["a"], "min_score": NaN}', 422),
+    ("/v1/predict", b"[]", 422),
+    ("/embed", b'{"inputs": "a"}', 424),
+    ("/rerank", b'{"query": "a", "texts": ["b"]}', 424),
+    ("/absent", b"{}", 404),
+]
+
+
+def test_bad_requests_get_their_status_and_a_cause(serve, classifier):
+    client = serve(classifier)
+    for path, body, status in BAD:
+        reply = client.post(path, content=body)
+        assert (reply.status_code, set(reply.json())) == (status, {"error", "error_type"}), body[
+            :60
+        ]
+    chunks = (b" " * 100_000 for _ in range(21))
+    assert client.post("/predict", content=chunks).status_code == 413
+    assert client.post("/predict", json={"inputs": "good 😀"}).json()[0]["label"] == "pos"
+
+
+def test_a_port_that_is_taken_is_a_clear_error(cli, serve, classifier):
+    port = httpx.URL(serve(classifier).server.url).port
+    outcome = cli("serve", classifier, "--port", port)
+    assert outcome.code == 2
+    assert "--port" in outcome.stderr
