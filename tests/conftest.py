@@ -31,6 +31,13 @@ class Outcome(NamedTuple):
         return value
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ALBERTI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def cli(monkeypatch):
     """Run the command line in this process, with its messages on stderr as users get them."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from alberti.api.info import info
     from alberti.api.inspect import inspect, inspect_rows
     from alberti.api.predict import load, predict, predict_to_file
+    from alberti.api.pretrain import pretrain
     from alberti.api.quantize import quantize
     from alberti.api.serve import serve
     from alberti.engine import Predictor
@@ -42,6 +43,7 @@ __all__ = [
     "load",
     "predict",
     "predict_to_file",
+    "pretrain",
     "quantize",
     "serve",
 ]

@@ -15,6 +15,7 @@ import toy
 
 import alberti
 from alberti.checkpoint import description
+from alberti.corpus import store
 from alberti.training import run
 
 HERE = Path(__file__).resolve().parent
@@ -57,6 +58,13 @@ def record_run(folder):
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 
+def record_corpus(folder):
+    text = [["a fine film. the plot is dull."], ["john lives in paris."]]
+    shutil.copytree(
+        Path("cache", store.open_store(Path("cache"), "", text, tiny.tokenizer()).key), folder
+    )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         tiny.save(Path("base"), hidden_size=8, ffn_size=16, embedding_size=4)
@@ -64,6 +72,7 @@ if __name__ == "__main__":
         for name, record in (
             (f"model-{description.FORMAT}", record_models),
             (f"checkpoint-{run.FORMAT}", record_run),
+            (f"corpus-{store.FORMAT}", record_corpus),
         ):
             if not (HERE / name).exists():
                 record(HERE / name)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 from safetensors.numpy import load_file
 
 import alberti
 from alberti.checkpoint import description
+from alberti.corpus import store
 from alberti.training import run
 
 HERE = Path(__file__).parent
@@ -42,3 +44,12 @@ def test_training_checkpoints_resume(cli, tmp_path, monkeypatch, version):
     found, wanted = load_file("run/model.safetensors"), load_file("finished.safetensors")
     for name in wanted:
         np.testing.assert_allclose(found[name], wanted[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("version", range(1, store.FORMAT + 1))
+def test_prepared_corpora_open(version):
+    found = store.Store(HERE / f"corpus-{version}")
+    words = [tiny.tokenizer().token(token) for token in found.train.tokens.tolist()]
+    assert " ".join(words) == "a fine film . the plot is dull ."
+    assert (found.train.sentences.tolist(), found.train.documents.tolist()) == ([0, 4, 9], [0, 2])
+    assert (len(found.valid.tokens), found.counts.sum()) == (5, 9)

@@ -9,6 +9,7 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.messages import shown
 from alberti.api.options import read_options
+from alberti.checkpoint.order import read_for
 from alberti.data import Source
 from alberti.data.split import fingerprint
 from alberti.engine.predictor import choose_threads
@@ -67,7 +68,7 @@ def quantize(
     if not min_agreement >= 0:
         raise UsageError(f"--min-agreement is a fraction such as 0.98, not {min_agreement}.")
     check_output(folder, overwrite=overwrite)
-    original = checkpoint.read(model)
+    original, task = read_for(model, task)
     assert original.folder
     if original.int8:
         raise ModelError(f"{model} is int8 already. Give its fp32 original.")

@@ -75,6 +75,9 @@ def read(model: Model) -> Checkpoint:
     pooler = {k: v for k, v in Head("sequence", 1).shapes(config).items() if "pooler" in k}
     if has(pooler):  # pretrained, so worth keeping for a new head
         weights |= take(pooler)
+    order: Shapes = {"head.order.weight": (2, config.hidden_size), "head.order.bias": (2,)}
+    if has(pooler | order):
+        weights |= take(order)
     if head is not None and has(head.shapes(config)):
         weights |= take(head.shapes(config))
     else:

@@ -30,6 +30,7 @@ TABLE = {
     "ffn.norm": (_GROUP + "full_layer_layer_norm", _LAYER + "output.LayerNorm"),
     "head.pooler": ("albert.pooler", "bert.pooler.dense"),
     "head.output": ("{output}", "{output}"),
+    "head.order": ("sop_classifier.classifier", "cls.seq_relationship"),
     "head.transform": ("predictions.dense", "cls.predictions.transform.dense"),
     "head.norm": ("predictions.LayerNorm", "cls.predictions.transform.LayerNorm"),
     # The hub's ALBERTs also hold `predictions.decoder.bias`, but it is all zeros: this was trained.

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -55,6 +55,7 @@ READING = [
     _reading("sheet", str, "The sheet of an xlsx file."),
     _reading("exact_labels", bool, "Keep labels such as Yes and yes apart."),
 ]
+RAW_READING = [o for o in READING if o.name not in ("label_column", "exact_labels")]
 GROUPING = [_reading("group_column", str, "Rows that share a value stay on one side of the split.")]
 ENGINE = [
     _option("threads", int, "Engine", "CPU threads; the container's quota by default."),
@@ -76,14 +77,16 @@ PLANNING = (
 )
 
 
-def settings(*names: str, of: type = Settings) -> list[inspect.Parameter]:
+def settings(
+    *names: str, of: type = Settings, defaults: Mapping[str, Any] | None = None
+) -> list[inspect.Parameter]:
     """The settings of `fit`, or some of them. Each is None unless given, so a file can set it."""
     hints, options = get_type_hints(of), []
     for entry in fields(of):
         name, about = entry.name, entry.metadata
         kind = list[str] if get_origin(hints[name]) is tuple else hints[name]
-        plain = entry.default is None or entry.default is False or entry.default == ()
-        shown = "" if plain else f" Default: {entry.default}."
+        default = (defaults or {}).get(name, entry.default)
+        shown = f" Default: {default}." if default or type(default) is int else ""
         spelling = f"{flag(name)}/{flag(f'no_{name}')}" if entry.default is True else ""
         if not names or name in names:
             options.append(_option(name, kind, about["group"], about["help"] + shown, spelling))

@@ -12,6 +12,7 @@ import numpy as np
 from alberti import checkpoint, machine
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
+from alberti.checkpoint.order import read_for
 from alberti.data import Example
 from alberti.engine import int8
 from alberti.engine.builder import choose_device
@@ -53,9 +54,9 @@ class Predictor:
         keep_tokens: float | None = None,
     ) -> None:
         device, cores = choose_device(device), choose_threads(threads)
-        stored = checkpoint.read(model)
+        stored, wanted = read_for(model, task)
         own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
-        self.name, self.task = str(model), task_of(stored, str(model), task, **own)
+        self.name, self.task = str(model), task_of(stored, str(model), wanted, **own)
         self.assumed = is_assumed(self.task, stored, task)
         if stored.int8:
             int8.check_weights(stored)
@@ -69,7 +70,13 @@ class Predictor:
         stored = self.stored(stored)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
-        self._options = {"threads": threads, "device": device, "task": task, **own, **dials}
+        self._options: dict[str, Any] = {
+            "threads": threads,
+            "device": device,
+            "task": task,
+            **own,
+            **dials,
+        }
         self.config, self.tokenizer = stored.config, stored.tokenizer
         self._network = Network(stored.config, head, stored.weights, threads=cores, device=device)
 
@@ -153,7 +160,7 @@ class Predictor:
 
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
         """The weights as this predictor runs them. It keeps no copy, and reads them again."""
-        model = model or checkpoint.read(self.folder)
+        model = model or read_for(self.folder, self._options["task"])[0]
         head = self.task.head(model.config)
         return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
 

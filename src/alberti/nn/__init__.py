@@ -6,6 +6,15 @@ require("torch", "train")
 
 from alberti.config import Block, Config, Head, plan_passes, preset  # noqa: E402
 from alberti.nn.encoder import Encoder  # noqa: E402
-from alberti.nn.model import Model  # noqa: E402
+from alberti.nn.model import Model, PretrainingModel  # noqa: E402
 
-__all__ = ["Block", "Config", "Encoder", "Head", "Model", "plan_passes", "preset"]
+__all__ = [
+    "Block",
+    "Config",
+    "Encoder",
+    "Head",
+    "Model",
+    "PretrainingModel",
+    "plan_passes",
+    "preset",
+]

@@ -43,6 +43,19 @@ class MaskHead(nn.Module):
         return F.linear(self.norm(self.activation(self.transform(x)).to(x.dtype)), words, self.bias)
 
 
+class MaskAndOrderHead(MaskHead):
+    """With the sentence-order head beside it: the pooler, then two logits."""
+
+    def __init__(self, config: Config, head: Head) -> None:
+        super().__init__(config, head)
+        self.pooler = nn.Linear(config.hidden_size, config.hidden_size)
+        self.order = nn.Linear(config.hidden_size, 2)
+
+    def sentence_order(self, firsts: Tensor) -> Tensor:
+        """0 is the original order, and 1 is swapped."""
+        return self.order(torch.tanh(self.pooler(firsts)))
+
+
 class NoHead(nn.Module):
     def forward(self, x: Tensor, words: Tensor, noise: Tensor | None, depth: int = -1) -> Tensor:
         return x

@@ -8,7 +8,7 @@ from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.errors import ModelError
 from alberti.nn.encoder import Encoder
-from alberti.nn.heads import build_head
+from alberti.nn.heads import MaskAndOrderHead, build_head
 
 INITIAL_STD = 0.02
 OUTPUTS = ("head.output", "head.exit")
@@ -20,7 +20,7 @@ class Model(nn.Module):
     def __init__(self, config: Config, head: Head) -> None:
         super().__init__()
         self.encoder = Encoder(config)
-        self.head = build_head(config, head)
+        self.head = self._build_head(config, head)
         self.reads_first = head.pooled
         self.encoder.keep = config.keep if head.pooled else 1.0
         for module in self.modules():
@@ -28,6 +28,9 @@ class Model(nn.Module):
                 nn.init.normal_(module.weight, std=INITIAL_STD)
             if isinstance(module, nn.Linear):
                 nn.init.zeros_(module.bias)
+
+    def _build_head(self, config: Config, head: Head) -> nn.Module:
+        return build_head(config, head)
 
     @classmethod
     def load(cls, model: checkpoint.Model, head: Head | None = None) -> "Model":
@@ -85,6 +88,27 @@ class Model(nn.Module):
         for name, parameter in self.named_weights().items():
             if name in weights or not name.startswith("head."):
                 parameter.copy_(torch.tensor(weights[name]))
+
+
+class PretrainingModel(Model):
+    """An encoder with ALBERT's two pretraining heads."""
+
+    head: MaskAndOrderHead
+
+    def __init__(self, config: Config, head: Head | None = None) -> None:
+        super().__init__(config, Head("mask", config.vocab_size))
+
+    def _build_head(self, config: Config, head: Head) -> nn.Module:
+        return MaskAndOrderHead(config, head)
+
+    def predictions(
+        self, ids: Tensor, lengths: Tensor, segments: Tensor, reads: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`reads` has each text's `[CLS]` and masked places: logits `[masks, V]` and `[B, 2]`."""
+        hidden = self.encoder(ids, lengths, segments, reads)
+        first = torch.isin(reads, lengths.cumsum(0) - lengths)
+        words = self.head(hidden[~first], self.encoder.embeddings.word.weight, None)
+        return words, self.head.sentence_order(hidden[first])
 
 
 def without_output(weights: Weights) -> Weights:

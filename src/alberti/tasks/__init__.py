@@ -76,7 +76,8 @@ def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: 
 
 def is_assumed(task: Task, model: Checkpoint, wanted: str | None) -> bool:
     """Whether the task is only what pretraining left, which the user may not have meant."""
-    return task.pretrained and not wanted and not model.history
+    tuned = model.history and "sentence_loss" not in model.history.get("settings", ())
+    return task.pretrained and not wanted and not tuned
 
 
 def no_head(name: str) -> ModelError:

@@ -23,6 +23,8 @@ from alberti.training.settings import Settings
 
 
 class FineTuning:
+    optimizer = "adamw"
+
     def __init__(self, prepared: Prepared, settings: Settings, device: torch.device) -> None:
         self.prepared, self.seed, self.device = prepared, settings.seed, device
         self.task, self.train, self.valid = prepared.task, prepared.train, prepared.valid
@@ -74,12 +76,7 @@ class FineTuning:
         return self.task.balanced(targets) if settings.class_weights else targets
 
     def reset(self) -> None:
-        random, tensors = np.random.default_rng(self.seed), self.model.named_weights()
-        fresh = {
-            name: random.normal(0, INITIAL_STD * name.endswith("weight"), tensors[name].shape)
-            + name.endswith("norm.weight")
-            for name in self.new
-        }
+        fresh = fresh_weights(self.model, self.new, self.seed)
         self.model.set_weights(self._first_weights | fresh)
 
     def final_weights(self) -> Weights:
@@ -153,6 +150,16 @@ class FineTuning:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:
+    """Drawn by NumPy, so that they are the same on any device."""
+    random, tensors = np.random.default_rng(seed), model.named_weights()
+    return {
+        name: random.normal(0, INITIAL_STD * (tensors[name].ndim > 1), tensors[name].shape)
+        + name.endswith("norm.weight")
+        for name in names
+    }
 
 
 def _reframed(weights: Weights, shift: np.ndarray, scale: float) -> Weights:

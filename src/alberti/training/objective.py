@@ -23,12 +23,15 @@ class Verdict:
 
 
 class Objective(Protocol):
-    model: Model
+    @property
+    def model(self) -> Model: ...
+
     rates: dict[str, float]  # each tensor's share of the learning rate
     sizes: Sequence[int]  # tokens in each training example
     weights: Sequence[float]  # each one's share in a mean loss
     valid_sizes: Sequence[int]
     metric: str  # the one of a verdict's to plot
+    optimizer: str  # adamw or lamb
     max_length: int
     epochs: int  # unless the user says otherwise
     safe_lr: float  # likewise; also what a collapsed run falls back on

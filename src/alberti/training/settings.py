@@ -105,10 +105,12 @@ def resolve(
     given: Mapping[str, Any],
     *more: type,
     only: Sequence[str] = (),
+    defaults: Mapping[str, Any] | None = None,
 ) -> tuple[Any, ...]:
     """`Settings`, one of each of the `more` dataclasses, and `ReadOptions`.
 
-    Settings given directly win over those of a TOML file, and both over a recipe. A command that
+    Settings given directly win over those of a TOML file, and both over a recipe or `defaults`.
+    A command that
     takes `only` some of `fit`'s settings refuses the others.
     """
     kinds = [Settings, *more, ReadOptions]
@@ -119,9 +121,9 @@ def resolve(
     if "recipe" in values:
         values["recipe"] = recipe_name(values["recipe"])
         base = checkpoint.read_description(values.get("base", DEFAULT_BASE))
-        recipe = recipe_settings(values["recipe"], base.config)
-        values = recipe | ({"max_steps": None} if "epochs" in values else {}) | values
-    return tuple(build(kinds, values))
+        defaults = recipe_settings(values["recipe"], base.config)
+    unbounded = {"max_steps": None} if "epochs" in values else {}
+    return tuple(build(kinds, {**(defaults or {}), **unbounded, **values}))
 
 
 def _left_out(only: Sequence[str]) -> set[str]:

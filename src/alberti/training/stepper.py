@@ -12,6 +12,7 @@ from torch import Tensor
 from alberti.text import batch_by_tokens
 from alberti.training.cluster import Cluster
 from alberti.training.hardware import DTYPES
+from alberti.training.lamb import Lamb
 from alberti.training.objective import Objective
 from alberti.training.settings import Settings
 
@@ -56,10 +57,11 @@ class Stepper:
         for name, p in self.trainable.items():
             decay = self.settings.weight_decay if p.ndim > 1 else 0.0
             groups.setdefault((self.objective.rates[name], decay), []).append(p)
-        self.optimizer = torch.optim.AdamW(
-            [{"params": ps, "share": s, "weight_decay": d} for (s, d), ps in groups.items()],
-            eps=1e-6,
-            fused=True,
+        tensors = [{"params": ps, "share": s, "weight_decay": d} for (s, d), ps in groups.items()]
+        self.optimizer = (
+            Lamb(tensors)
+            if self.objective.optimizer == "lamb"
+            else torch.optim.AdamW(tensors, eps=1e-6, fused=True)
         )
         self.scaler = torch.amp.GradScaler(
             self.cluster.device.type, FIRST_SCALE, enabled=self.precision == "fp16"

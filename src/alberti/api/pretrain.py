@@ -1,0 +1,46 @@
+"""`alberti.pretrain`. PyTorch is loaded only when it is called."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from alberti.api.fit import FitResult, fit_result, require_training
+from alberti.api.messages import shown
+from alberti.errors import UsageError
+from alberti.pretraining.settings import DEFAULTS, PAPER, SHARED, Pretraining
+from alberti.training.settings import resolve
+
+File = str | os.PathLike[str]
+
+
+def pretrain(
+    corpus: File | Sequence[File],
+    output: File,
+    *,
+    recipe: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: File | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> FitResult:
+    """Train a `preset=` from nothing on raw text, or adapt a `base=` to it.
+
+    `corpus` is files or folders. `recipe="paper"` gives ALBERT's own settings, and `options` are
+    those of `alberti pretrain`.
+    """
+    started = time.monotonic()
+    if recipe not in (None, "paper"):
+        raise UsageError(f"There is no recipe {recipe!r} for pretraining. The only one is paper.")
+    defaults = DEFAULTS | (PAPER if recipe else {})
+    chosen = resolve(settings, options, Pretraining, only=SHARED, defaults=defaults)
+    require_training()
+    from alberti.pretraining.pretrain import pretrain
+    from alberti.training.run import Run
+
+    sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
+    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    with shown(progress):
+        return fit_result(run.folder, pretrain(sources, run, chosen, started))

@@ -1,0 +1,156 @@
+"""The commands that make models. Each is one call of a public function."""
+
+import os
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import alberti
+from alberti.cli import render
+from alberti.cli.failures import reported
+from alberti.cli.options import (
+    ENGINE,
+    GROUPING,
+    PLANNING,
+    RAW_READING,
+    READING,
+    Data,
+    File,
+    Folder,
+    Json,
+    Labelled,
+    Model,
+    Overwrite,
+    Resume,
+    Texts,
+    Unlabelled,
+    Valid,
+    given,
+    settings,
+    with_options,
+)
+from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
+from alberti.pretraining.settings import DEFAULTS, SHARED, Pretraining
+
+
+@reported
+@with_options(settings(), READING, GROUPING)
+def fit(
+    data: Data,
+    output: Folder,
+    valid: Valid = None,
+    file: File = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Fine-tune a model on labelled data."""
+    result = alberti.fit(
+        data,
+        output,
+        valid=valid,
+        resume=resume,
+        overwrite=overwrite,
+        settings=file,
+        **given(options),
+    )
+    if os.environ.get("RANK", "0") == "0":
+        render.result(result, as_json)
+
+
+@reported
+@with_options(settings(*PLANNING), READING, GROUPING)
+def inspect(
+    data: Data,
+    valid: Valid = None,
+    rows: Annotated[bool, Option("--rows", help="Print each example as JSON Lines.")] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Show how a file is read, what is wrong with it, and how long it would train."""
+    if rows:
+        render.rows(alberti.inspect_rows(data, **given(options)), as_json=True)
+    else:
+        report = alberti.inspect(data, valid=valid, **given(options))
+        render.result(report, as_json, counts={"labels": "Labels", "lengths": "Length in tokens"})
+
+
+@reported
+@with_options(ENGINE, READING)
+def quantize(
+    model: Model,
+    data: Texts,
+    output: Folder,
+    min_agreement: Annotated[
+        float, Option(help="Write nothing if int8 and fp32 agree on fewer rows than this.")
+    ] = 0.98,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Make an int8 copy of a model, and verify it against the original."""
+    result = alberti.quantize(
+        model, data, output, min_agreement=min_agreement, overwrite=overwrite, **given(options)
+    )
+    render.result(result, as_json)
+
+
+@reported
+@with_options(settings(of=Goal), settings("task", *FOR_COMPRESS), READING, GROUPING)
+def compress(
+    model: Model,
+    data: Labelled,
+    output: Folder,
+    valid: Valid = None,
+    unlabelled: Unlabelled = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Find the fastest model that loses at most --max-drop points, in 45 minutes by default."""
+    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
+    render.result(alberti.compress(model, data, output, **given(options)), as_json)
+
+
+@reported
+@with_options(settings(of=Teaching), settings("task", *FOR_DISTILL), READING, GROUPING)
+def distill(
+    teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
+    data: Labelled,
+    output: Folder,
+    valid: Valid = None,
+    unlabelled: Unlabelled = None,
+    file: File = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train one smaller student from a tuned model."""
+    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
+    result = alberti.distill(teacher, data, output, settings=file, **given(options))
+    if os.environ.get("RANK", "0") == "0":
+        render.result(result, as_json)
+
+
+@reported
+@with_options(settings(of=Pretraining), settings(*SHARED, defaults=DEFAULTS), RAW_READING)
+def pretrain(
+    corpus: Annotated[
+        list[str], Argument(metavar="CORPUS...", help="Files or folders of raw text.")
+    ],
+    output: Folder,
+    recipe: Annotated[str | None, Option(help="paper: ALBERT's own settings.")] = None,
+    file: File = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Pretrain on raw text: a preset from nothing, or a --base further."""
+    options |= {"recipe": recipe, "resume": resume, "overwrite": overwrite}
+    result = alberti.pretrain(corpus, output, settings=file, **given(options))
+    if os.environ.get("RANK", "0") == "0":
+        render.result(result, as_json)

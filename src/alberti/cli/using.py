@@ -1,0 +1,167 @@
+"""The commands that use models. Each is one call of a public function."""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import alberti
+from alberti.cli import render
+from alberti.cli.failures import reported
+from alberti.cli.options import (
+    LOADING,
+    READING,
+    Data,
+    Folder,
+    Json,
+    Model,
+    Overwrite,
+    Texts,
+    from_environment,
+    given,
+    settings,
+    with_options,
+)
+from alberti.data import Example
+from alberti.serving.options import ServeOptions
+
+
+@reported
+@with_options(LOADING, READING)
+def predict(
+    model: Model,
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="Texts; - or none for stdin.")
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        Option("--text", "-t", "--question", help="A text or a question. Repeatable."),
+    ] = None,
+    pair: Annotated[
+        list[str] | None,
+        Option("--pair", "--context", help="A second text or a passage: one, or one for each -t."),
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(help="An option to choose from. Repeatable.")
+    ] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl.")
+    ] = None,
+    top_k: Annotated[int | None, Option(help="Add this many best answers.")] = None,
+    min_score: Annotated[float | None, Option(help="Abstain under this score.")] = None,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="Leave formulas in CSV unescaped.")
+    ] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Answer each input, in order."""
+    data = _inputs(file, text or [], pair or [], option or [])
+    options = given({**options, "top_k": top_k, "min_score": min_score})
+    if output:
+        count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
+        render.result({"output": output, "examples": count}, as_json)
+    else:
+        render.rows(
+            (answer.to_dict() for answer in alberti.predict(model, data, **options)), as_json
+        )
+
+
+def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[str]) -> Any:
+    if (pairs or options) and not texts:
+        raise alberti.UsageError("--pair, --context and --option go with a text, given by -t.")
+    if len(pairs) not in (0, 1, len(texts)):
+        raise alberti.UsageError("Give one --pair or --context, or one for each -t.")
+    if file and texts:
+        raise alberti.UsageError("Give a FILE or -t, not both.")
+    if not (file or texts) and sys.stdin.isatty():
+        raise alberti.UsageError('Give a FILE, or a text with -t "...", or - to type texts.')
+    if not texts:
+        return file or "-"
+    columns: dict[str, Any] = {"text": texts}
+    if pairs:
+        columns["pair"] = pairs * (len(texts) // len(pairs))
+    if options:
+        columns["options"] = [options] * len(texts)
+        return columns
+    return [*map(Example, *columns.values())] if pairs else texts
+
+
+@reported
+@with_options(LOADING, READING)
+def evaluate(
+    model: Model,
+    data: Data,
+    errors: Annotated[
+        str | None, Option(metavar="FILE", help="Write the wrong answers to this table.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Score a model on labelled data."""
+    render.result(alberti.evaluate(model, data, errors=errors, **given(options)), as_json)
+
+
+@reported
+@with_options(LOADING, READING)
+def bench(
+    model: Model,
+    data: Texts,
+    rows: Annotated[int, Option(help="Time this many first rows.")] = 500,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Measure a model's speed, latency and memory on this machine."""
+    render.result(alberti.bench(model, data, rows=rows, **given(options)), as_json)
+
+
+@reported
+@with_options(from_environment(settings(of=ServeOptions), LOADING))
+def serve(
+    model: Annotated[
+        str, Argument(metavar="MODEL", envvar="ALBERTI_MODEL", help="A model folder or a hub id.")
+    ],
+    **options: Any,
+) -> None:
+    """Answer over HTTP, with a page to try the model on."""
+    alberti.serve(model, **given(options))
+
+
+@reported
+@with_options(LOADING, READING)
+def export(
+    model: Model,
+    output: Folder,
+    data: Annotated[str | None, Option(help="Texts to check and time it on.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Write one ONNX file for other runtimes, and check it against the engine."""
+    result = alberti.export(model, output, data=data, overwrite=overwrite, **given(options))
+    render.result(result, as_json)
+
+
+@reported
+def info(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="A folder, a hub id, or a preset: tiny, base, large, xlarge, xxlarge, "
+            "bert-base, bert-large.",
+        ),
+    ],
+    length: Annotated[int, Option(help="Tokens in a text, for the costs.")] = 128,
+    layers: Annotated[int | None, Option(help="Alter a preset's number of passes.")] = None,
+    share: Annotated[str | None, Option(help="What it shares: all, attention, ffn, none.")] = None,
+    groups: Annotated[int | None, Option(help="Its groups of passes that share.")] = None,
+    inner: Annotated[int | None, Option(help="Its blocks in one pass.")] = None,
+    embedding_size: Annotated[int | None, Option(help="Its embedding width.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a model's shape, its parameters, and what it costs to run and to train."""
+    shape = {"layers": layers, "share": share, "groups": groups, "inner": inner}
+    render.result(
+        alberti.info(model, length=length, embedding_size=embedding_size, **shape), as_json
+    )

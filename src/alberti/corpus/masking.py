@@ -1,0 +1,62 @@
+"""Whole-word n-gram masking, as in ALBERT."""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from alberti.errors import ModelError
+from alberti.text import Tokenizer
+from alberti.text.vocabularies import SPACE, SPECIAL
+
+SHARE = 0.15
+SPAN_WEIGHTS = (6, 3, 2)  # of 1, 2 and 3 words: in proportion to 1/n
+
+
+class Masked(NamedTuple):
+    ids: list[int]
+    places: list[int]  # rising
+    hidden: list[int]  # the true tokens there
+
+
+class Masker:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        if tokenizer.mask is None:
+            raise ModelError("The tokenizer has no [MASK], so it cannot be pretrained with.")
+        pieces = [tokenizer.token(index) for index in range(tokenizer.size)]
+        spaced = any(piece.startswith(SPACE) and len(piece) > 1 for piece in pieces[:2000])
+        self._mask = tokenizer.mask
+        self._special = np.array([p in SPECIAL or p.startswith("[unused") for p in pieces])
+        self._starts = np.array([p[:1] == SPACE if spaced else p[:2] != "##" for p in pieces])
+        self._ordinary = np.flatnonzero(~self._special).tolist()
+
+    def __call__(self, ids: list[int], chance: random.Random) -> Masked:
+        special = self._special[ids]
+        begins = self._starts[ids] | special | np.roll(special, 1)
+        bounds = [*np.flatnonzero(begins).tolist(), len(ids)]  # word n is bounds[n]:bounds[n + 1]
+        free = [*(~special[bounds[:-1]]).tolist(), False, False]
+        # Rounded at random, so that short texts get 15% too.
+        left = max(1, int(SHARE * np.count_nonzero(~special) + chance.random()))
+        order = [word for word, usable in enumerate(free) if usable]
+        chance.shuffle(order)
+        places: list[int] = []
+        [count] = chance.choices((1, 2, 3), SPAN_WEIGHTS)
+        for word in order:
+            # A drawn length is kept until it finds room, or long spans would be too rare.
+            if all(free[word : word + count]):
+                while count and bounds[word + count] - bounds[word] > left:
+                    count -= 1
+                free[word : word + count] = [False] * count
+                places += range(bounds[word], bounds[word + count])
+                left -= bounds[word + count] - bounds[word]
+                [count] = chance.choices((1, 2, 3), SPAN_WEIGHTS)
+            if not left:
+                break
+        if order and not places:  # every word is longer than the budget
+            places += range(bounds[order[0]], bounds[order[0] + 1])
+        places.sort()
+        shown = list(ids)
+        for place in places:
+            if (draw := chance.random()) < 0.9:
+                shown[place] = self._mask if draw < 0.8 else chance.choice(self._ordinary)
+        return Masked(shown, places, [ids[place] for place in places])

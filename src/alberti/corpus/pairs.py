@@ -1,0 +1,78 @@
+"""Pairs of segments, drawn from a store as they are needed."""
+
+import random
+from typing import NamedTuple
+
+from alberti.corpus.store import Side
+
+SHORT_SHARE = 0.1  # of examples get a shorter target, as texts in fine-tuning are
+
+
+class Pair(NamedTuple):
+    first: list[int]
+    second: list[int]
+    label: int | None  # 0 if the second follows the first, 1 if not; None for a single sentence
+
+
+class Pairs:
+    """Example n comes from the nth stretch of the side's tokens, so an epoch covers all of it."""
+
+    def __init__(self, side: Side, length: int) -> None:
+        self._side, self._room = side, length - 3
+        tokens, documents = len(side.tokens), len(side.documents) - 1
+        self.count = max(tokens // self._room, documents)
+        self.size = min(length, 3 + 2 * tokens // self.count)  # what an example takes, at most
+
+    def draw(self, number: int, kind: str, chance: random.Random) -> Pair:
+        """`kind` is `sop`, `nsp` or `none`."""
+        side = self._side
+        target = chance.randint(2, self._room) if chance.random() < SHORT_SHARE else self._room
+        place = int((number + chance.random()) * len(side.tokens) / self.count)
+        document, start, stop = self._gather(place, target, 2)
+        if stop - start < 2:
+            return Pair(self._cut(start, stop, target, chance), [], None)
+        middle = chance.randint(start + 1, stop - 1)
+        label = int(kind != "none" and chance.random() < 0.5)
+        segments = [(start, middle), (middle, stop)]
+        if label and kind == "sop":
+            segments.reverse()
+        elif label:
+            # As long as the true one, so that length tells nothing.
+            wanted, (low, high) = self._length(middle, stop), self._span(document)
+            if high - low == len(side.tokens):
+                return Pair(self._cut(start, stop, target, chance), [], None)
+            place = chance.randrange(len(side.tokens) - (high - low))
+            segments[1] = self._gather(place + (high - low) * (place >= low), wanted, 1)[1:]
+        a, b = (self._length(*segment) for segment in segments)
+        shorter = min(a, b, target // 2) if a + b > target else min(a, b)
+        rooms = (target - shorter, shorter) if a > b else (shorter, target - shorter)
+        first, second = (
+            self._cut(*s, room, chance) for s, room in zip(segments, rooms, strict=True)
+        )
+        return Pair(first, second, None if kind == "none" else label)
+
+    def _gather(self, place: int, target: int, fewest: int) -> tuple[int, int, int]:
+        """The document of the token at `place`, and its sentences from there that fit `target`."""
+        starts = self._side.sentences
+        start = int(starts.searchsorted(min(place, starts[-1] - 1), "right")) - 1
+        document = int(self._side.documents.searchsorted(start, "right")) - 1
+        low, high = self._side.documents[document : document + 2].tolist()
+        stop = int(starts.searchsorted(starts[start] + target, "right")) - 1
+        stop = min(high, max(stop, start + fewest))
+        if stop == high:  # at the document's end, there is room for what came before
+            start = max(
+                low, min(start, stop - fewest, int(starts.searchsorted(starts[stop] - target)))
+            )
+        return document, start, stop
+
+    def _span(self, document: int) -> list[int]:
+        return self._side.sentences[self._side.documents[document : document + 2]].tolist()
+
+    def _length(self, start: int, stop: int) -> int:
+        return int(self._side.sentences[stop] - self._side.sentences[start])
+
+    def _cut(self, start: int, stop: int, room: int, chance: random.Random) -> list[int]:
+        """Either end may go, so that a ragged edge does not give the order away."""
+        length = self._length(start, stop)
+        begin = self._side.sentences[start] + chance.randint(0, max(0, length - room))
+        return self._side.tokens[begin : begin + min(length, room)].tolist()

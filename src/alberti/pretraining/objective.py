@@ -1,0 +1,160 @@
+"""Masked tokens and sentence order, as an objective for the loop."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from alberti.checkpoint import Checkpoint
+from alberti.corpus.masking import Masked, Masker
+from alberti.corpus.pairs import Pairs
+from alberti.corpus.store import Store
+from alberti.nn import PretrainingModel
+from alberti.text import Tokens, pack
+from alberti.training import defaults
+from alberti.training.finetuning import fresh_weights
+from alberti.training.objective import Verdict
+from alberti.training.schedule import planned_steps
+from alberti.training.settings import Settings
+
+EPOCHS = 3
+VALID_ROWS = (16, 1000)  # the fewest and the most; between them, a fortieth of those trained on
+KINDS = ("sop", "nsp")
+
+
+class Drawn(NamedTuple):
+    tokens: Tokens  # it reads [CLS], then the masked places
+    hidden: list[int]
+    label: int | None
+
+
+class MaskedOrder:
+    """An example's loss is its mean MLM loss, plus that of its sentence label if it has one."""
+
+    metric = "mlm_accuracy"
+    epochs = EPOCHS
+
+    def __init__(
+        self,
+        start: Checkpoint,
+        store: Store,
+        settings: Settings,
+        choices: tuple[str, str],
+        device: torch.device,
+    ) -> None:
+        """`choices` are the sentence loss and the optimiser."""
+        (self.sentence_loss, self.optimizer), self.device = choices, device
+        self.start, self.seed = start, settings.seed
+        config = start.config
+        self.max_length = min(settings.max_length or config.max_positions, config.max_positions)
+        if settings.dropout is not None:
+            config = replace(config, dropout=settings.dropout, attention_dropout=settings.dropout)
+        self.model = PretrainingModel(config).to(device)
+        self.rates = dict.fromkeys(self.model.named_weights(), 1.0)
+        self.new = [name for name in self.rates if name not in start.weights]
+        self.safe_lr = _rate(start, self.optimizer)
+        if start.weights and self.optimizer == "adamw":
+            self.rates |= dict.fromkeys(self.new, defaults.NEW_LAYER_RATE)
+        self._masker = Masker(start.tokenizer)
+        self._train, self._valid = (Pairs(s, self.max_length) for s in (store.train, store.valid))
+        counts = np.ones(config.vocab_size)
+        counts[: len(store.counts)] += store.counts
+        self._unigram = np.log(counts / counts.sum())
+        self.sizes: Sequence[int] = [self._train.size] * self._train.count
+        self.weights: Sequence[float] = [1.0] * self._train.count
+        trained = planned_steps(self._train.count, settings, EPOCHS)[0] * settings.batch_size
+        self.valid_sizes: Sequence[int] = [3 * self._valid.size] * int(
+            np.clip(trained // 40, *VALID_ROWS)
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        fresh = fresh_weights(self.model, self.new, self.seed)
+        if "head.bias" in fresh:  # the first thing to learn, and it is known
+            fresh["head.bias"] = self._unigram - self._unigram.mean()
+        self.model.set_weights(self.start.weights | fresh)
+
+    def draw(self, row: int, step: int) -> Drawn:
+        chance = random.Random(f"{self.seed} {step} {row}")
+        return self._example(self._train, row, self.sentence_loss, chance)
+
+    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+        drawn = [self.draw(row, step) for row in rows]
+        words, order = self._forward(drawn)
+        shares = [1 / len(example.hidden) for example in drawn for _ in example.hidden]
+        labels = self._tensor(
+            [-100 if example.label is None else example.label for example in drawn]
+        )
+        losses = F.cross_entropy(words, self._hidden(drawn), reduction="none")
+        total = (losses * self._tensor(shares, torch.float32)).sum()
+        return total + F.cross_entropy(order, labels, reduction="sum")
+
+    def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
+        """Each row's (sum, count) of: MLM loss, MLM hits, the unigram's loss, SOP and NSP hits."""
+        found = np.zeros((len(rows), 5, 2))
+        drawn = [self._held_out(row, self.sentence_loss, masked=True) for row in rows]
+        (words, _), truth = self._forward(drawn), self._hidden(drawn)
+        scores = (F.cross_entropy(words, truth, reduction="none"), words.argmax(1) == truth)
+        columns = [*(score.cpu().numpy() for score in scores), -self._unigram[truth.cpu().numpy()]]
+        owners = np.arange(len(rows)).repeat([len(example.hidden) for example in drawn])
+        for index, column in enumerate(columns):
+            found[:, index] = np.stack(
+                [np.bincount(owners, w, len(rows)) for w in (column, None)], 1
+            )
+        for index, kind in enumerate(KINDS if self.sentence_loss != "none" else (), 3):
+            pairs = [self._held_out(row, kind, masked=False) for row in rows]
+            guesses = self._forward(pairs)[1].argmax(1).tolist()
+            found[:, index] = [
+                (g == p.label, p.label is not None) for g, p in zip(guesses, pairs, strict=True)
+            ]
+        return list(found)
+
+    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+        """A new model ignores its input for a while, so only a non-finite one has failed."""
+        names = ("mlm_loss", "mlm_accuracy", "unigram_loss", "sop_accuracy", "nsp_accuracy")
+        totals = zip(names, np.sum(outputs, 0).tolist(), strict=True)
+        metrics = {name: total / count for name, (total, count) in totals if count}
+        loss = metrics.get("mlm_loss", np.nan)
+        if not np.isfinite(loss):
+            return Verdict(-np.inf, np.inf, np.inf, 1.0, True, {})
+        return Verdict(-loss, loss, metrics["unigram_loss"], 1.0, False, metrics)
+
+    def _held_out(self, row: int, kind: str, *, masked: bool) -> Drawn:
+        """The same whatever the seed, so that runs can be compared."""
+        chance = random.Random(f"{row} {kind if not masked else ''}")
+        number = chance.randrange(self._valid.count)
+        return self._example(self._valid, number, kind if not masked else "none", chance, masked)
+
+    def _example(
+        self, pairs: Pairs, number: int, kind: str, chance: random.Random, masked: bool = True
+    ) -> Drawn:
+        first, second, label = pairs.draw(number, kind, chance)
+        tokens = self.start.tokenizer.join(first, second)
+        ids, places, hidden = (
+            self._masker(tokens.ids, chance) if masked else Masked(tokens.ids, [], [])
+        )
+        return Drawn(Tokens(ids, tokens.second, [0, *places]), hidden, label)
+
+    def _forward(self, drawn: Sequence[Drawn]) -> tuple[Tensor, Tensor]:
+        batch = pack([example.tokens for example in drawn])
+        inputs = map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
+        words, order = self.model.predictions(*inputs)
+        return words.float(), order.float()
+
+    def _hidden(self, drawn: Sequence[Drawn]) -> Tensor:
+        return self._tensor([token for example in drawn for token in example.hidden])
+
+    def _tensor(self, values: object, dtype: torch.dtype = torch.int64) -> Tensor:
+        return torch.as_tensor(values, dtype=dtype, device=self.device)
+
+
+def _rate(start: Checkpoint, optimizer: str) -> float:
+    """LAMB's rate is the share by which a step changes each matrix."""
+    if start.weights and start.config.hidden_size > 384:
+        return defaults.learning_rate(start.config) * (20 if optimizer == "lamb" else 2)
+    return (6e-3 if optimizer == "lamb" else 1e-3) * min(1, (256 / start.config.hidden_size) ** 0.5)

@@ -1,0 +1,164 @@
+"""`pretrain`: from raw text to a model folder."""
+
+import logging
+import os
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from alberti.checkpoint import Checkpoint
+from alberti.config import Head
+from alberti.corpus.documents import content_key, corpus_files, documents
+from alberti.corpus.pairs import Pairs
+from alberti.corpus.store import Store, default_cache, open_store
+from alberti.data import Example, ReadOptions
+from alberti.errors import DataError, UsageError
+from alberti.pretraining.objective import MaskedOrder
+from alberti.pretraining.settings import SHARED, Pretraining
+from alberti.pretraining.start import from_base, from_nothing
+from alberti.tasks.base import MIN_LENGTH
+from alberti.tasks.coverage import mismatch
+from alberti.training.loop import Loop
+from alberti.training.run import Run
+from alberti.training.session import session, summary, train
+from alberti.training.settings import INCIDENTAL, Settings, to_toml
+
+log = logging.getLogger("alberti")
+
+FEWEST_PAIRS = 0.1  # the share of examples with two sentences, under which a sentence loss is idle
+
+
+def pretrain(
+    corpus: Sequence[str | os.PathLike[str]],
+    run: Run,
+    chosen: tuple[Settings, Pretraining, ReadOptions],
+    started: float,
+) -> dict[str, Any]:
+    """Carry out a run, and return the model's history."""
+    settings, own, reading = chosen
+    if (settings.max_length or 0) < MIN_LENGTH:
+        raise UsageError(f"--max-length must be at least {MIN_LENGTH}.")
+    with session(settings, run) as cluster:
+        files = corpus_files(corpus)
+        content, read = content_key(files, reading), partial(documents, files, reading)
+        cache = Path(own.cache).expanduser() if own.cache else default_cache()
+        if settings.base:
+            start = from_base(settings, own)
+        else:
+            start = cluster.from_main(lambda: from_nothing(own, cache, content, read))
+            positions = max(start.config.max_positions, settings.max_length or 0)
+            start = replace(start, config=replace(start.config, max_positions=positions))
+        first = [Example(paragraph) for paragraph in next(read(), [])]
+        if (settings.base or own.tokenizer) and (problem := mismatch(first, start.tokenizer)):
+            log.warning(problem)
+        store = open_store(cache, content, read(), start.tokenizer)
+        warnings: list[str] = []
+        kind = _sentence_loss(own, store, settings, warnings)
+        optimizer = own.optimizer or ("adamw" if settings.base else "lamb")
+        objective = MaskedOrder(start, store, settings, (kind, optimizer), cluster.device)
+
+        shared = {k: v for k, v in asdict(settings).items() if k in SHARED and k not in INCIDENTAL}
+        used = shared | asdict(own) | {"sentence_loss": kind, "optimizer": optimizer}
+        del used["cache"]
+        names = {name: used.pop(name) for name in ("base", "tokenizer")}
+        identity = used | {"train": content, "tokens": store.key, "weights": start.digest()}
+        cluster.from_main(lambda: run.open(identity))
+        if finished := cluster.from_main(run.finished):
+            return finished.history
+        _describe(objective, store)
+        loop = train(objective, cluster, run, settings, to_toml(*chosen, only=SHARED), started)
+        used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
+        history = {
+            "data": {"files": len(files), **_sizes(store)},
+            "settings": used | {"lr": loop.state.lr, "task": "mask", "metric": "mlm_loss"},
+            "training": summary(loop),
+            "identity": run.identity,
+        }
+        model = _result(objective, loop, history, warnings)
+        cluster.from_main(lambda: run.publish(model))
+        return model.history
+
+
+def _sentence_loss(own: Pretraining, store: Store, settings: Settings, warnings: list[str]) -> str:
+    kind, chance = own.sentence_loss or "sop", random.Random(0)
+    pairs = Pairs(store.train, settings.max_length or 0)
+    labels = [pairs.draw(chance.randrange(pairs.count), kind, chance).label for _ in range(200)]
+    if kind == "none" or min(labels.count(0), labels.count(1)) > FEWEST_PAIRS * len(labels) / 2:
+        return kind
+    problem = f"The corpus has too few documents of two or more sentences for the {kind} loss."
+    if own.sentence_loss:
+        raise DataError(f"{problem} Give longer documents, or --sentence-loss none.")
+    warnings.append(f"{problem} It is trained on masked tokens alone.")
+    log.warning(warnings[-1])
+    return "none"
+
+
+def _sizes(store: Store) -> dict[str, int]:
+    return {
+        "training_tokens": len(store.train.tokens),
+        "training_documents": len(store.train.documents) - 1,
+        "held_out_documents": len(store.valid.documents) - 1,
+    }
+
+
+def _describe(objective: MaskedOrder, store: Store) -> None:
+    facts = ", ".join(
+        f"{count:,} {name.replace('_', ' ')}" for name, count in _sizes(store).items()
+    )
+    log.info(f"{facts}; {objective.start.config.parameters:,} parameters; {objective.optimizer}.")
+    if objective.start.weights and "head.bias" in objective.new:
+        log.warning("The base has no head for masked tokens, so a new one is trained.")
+    if (
+        objective.start.weights
+        and "head.order.bias" in objective.new
+        and objective.sentence_loss != "none"
+    ):
+        log.info(
+            f"The base has no {objective.sentence_loss.upper()} head, so a new one is trained."
+        )
+
+
+def _result(
+    objective: MaskedOrder, loop: Loop, history: dict[str, Any], warnings: list[str]
+) -> Checkpoint:
+    def scores() -> dict[str, float]:
+        outputs = loop.stepper.outputs(loop.plan.valid_rows)
+        assert outputs
+        return {"examples": len(outputs), **objective.judge(outputs).metrics}
+
+    weights, after = objective.model.weights(), scores()
+    rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
+    if objective.start.weights:
+        objective.reset()
+        untrained = ("sop_accuracy", "nsp_accuracy") * ("head.order.bias" in objective.new)
+        rivals["base"] = {
+            k: v for k, v in scores().items() if k not in ("unigram_loss", *untrained)
+        }
+    for name, rival in rivals.items():
+        if rival["mlm_loss"] <= after["mlm_loss"]:
+            warnings.append(
+                f"On held-out text the model is no better than the {name}. Train longer."
+            )
+            log.warning(warnings[-1])
+    if objective.sentence_loss == "none":  # an untrained head must not be there to answer
+        idle = {name for name in weights if name.startswith("head.order")}
+        idle |= {name for name in objective.new if name.startswith("head.pooler")}
+        weights = {name: array for name, array in weights.items() if name not in idle}
+    config = objective.start.config
+    return Checkpoint(
+        config=config,
+        head=Head("mask", config.vocab_size),
+        task={
+            "name": "mask",
+            "max_length": objective.max_length
+            if not objective.start.weights
+            else config.max_positions,
+        },
+        weights=weights,
+        tokenizer=objective.start.tokenizer,
+        history=history
+        | {"scores": {"model": after, **rivals}, "warnings": loop.state.collapses + warnings},
+    )

@@ -1,0 +1,57 @@
+"""The settings of `pretrain`, beside those that it shares with `fit`."""
+
+from dataclasses import dataclass
+
+from alberti.config import PRESETS
+from alberti.options import POSITIVE, Checked, one_of, setting
+
+SHARED = (
+    *("base", "max_length", "epochs", "max_steps", "time_budget", "batch_size", "lr", "warmup"),
+    *("schedule", "weight_decay", "dropout", "seed", "precision", "device", "threads"),
+    *("checkpointing", "max_batch_tokens", "save_every", "patience"),
+)
+DEFAULTS = {"base": "", "max_length": 128, "batch_size": 32, "patience": 0}
+PAPER = {
+    "optimizer": "lamb",
+    "lr": 0.00176,
+    "batch_size": 4096,
+    "max_steps": 125_000,
+    "warmup": 3125 / 125_000,
+    "max_length": 512,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining(Checked):
+    preset: str | None = setting(
+        None,
+        "Model",
+        f"Start from nothing: {', '.join(PRESETS)}. tiny without --base.",
+        one_of(*PRESETS),
+    )
+    layers: int | None = setting(
+        None, "Model", "Passes. With --base, grow it to this many.", POSITIVE
+    )
+    share: str | None = setting(
+        None, "Model", "all, attention, ffn or none.", one_of("all", "attention", "ffn", "none")
+    )
+    groups: int | None = setting(None, "Model", "Groups of passes that share.", POSITIVE)
+    inner: int | None = setting(None, "Model", "Blocks in one pass.", POSITIVE)
+    embedding_size: int | None = setting(None, "Model", "The width E of embeddings.", POSITIVE)
+    hidden_size: int | None = setting(None, "Model", "The width H of blocks.", POSITIVE)
+
+    tokenizer: str | None = setting(None, "Tokenizer", "A folder or hub id with one. Else trained.")
+    vocab_size: int | None = setting(None, "Tokenizer", "The preset's by default.", POSITIVE)
+    keep_case: bool = setting(False, "Tokenizer", "Do not lower the case.")
+    keep_accents: bool = setting(False, "Tokenizer", "Keep accents and vowel signs.")
+    cache: str | None = setting(None, "Tokenizer", "Where prepared corpora are kept.")
+
+    sentence_loss: str | None = setting(
+        None, "Objective", "sop (the default), nsp or none.", one_of("sop", "nsp", "none")
+    )
+    optimizer: str | None = setting(
+        None,
+        "Objective",
+        "lamb, or adamw, which is the default with --base.",
+        one_of("lamb", "adamw"),
+    )

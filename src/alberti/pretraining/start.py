@@ -1,0 +1,112 @@
+"""What pretraining starts from: a preset with a tokenizer, or a model, perhaps grown deeper."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint
+from alberti.config import PRESETS, Block, Config, plan_passes, preset
+from alberti.corpus.store import made_once
+from alberti.corpus.vocabulary import train_tokenizer
+from alberti.errors import UsageError
+from alberti.options import flag
+from alberti.pretraining.settings import Pretraining
+from alberti.text import Tokenizer
+from alberti.training.preparation import load_base
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+_FOR_TRAINED_TOKENIZER = ("vocab_size", "keep_case", "keep_accents")
+
+
+def from_base(settings: Settings, own: Pretraining) -> Checkpoint:
+    _refuse(
+        own,
+        "--base",
+        "preset",
+        "inner",
+        "embedding_size",
+        "hidden_size",
+        "tokenizer",
+        *_FOR_TRAINED_TOKENIZER,
+    )
+    base = load_base(settings)
+    return grown(base, own) if own.layers or own.share or own.groups else base
+
+
+def from_nothing(
+    own: Pretraining, cache: Path, content: str, documents: Callable[[], Iterable[list[str]]]
+) -> Checkpoint:
+    """A checkpoint with no weights."""
+    name = own.preset or "tiny"
+    shape: dict[str, Any] = {"layers": own.layers, "share": own.share, "groups": own.groups or 1}
+    config = preset(name, **shape, inner=own.inner or 1, embedding_size=own.embedding_size)
+    if wide := own.hidden_size:
+        narrow = own.embedding_size or (config.embedding_size if config.projection else wide)
+        sizes: dict[str, Any] = {
+            "hidden_size": wide,
+            "ffn_size": 4 * wide,
+            "heads": max(1, wide // 64),
+        }
+        config = replace(config, **sizes, embedding_size=narrow, projection=narrow != wide)
+    if own.tokenizer:
+        _refuse(own, "--tokenizer", *_FOR_TRAINED_TOKENIZER)
+        path = Path(own.tokenizer)
+        words = Tokenizer.from_folder(
+            path.parent if path.is_file() else checkpoint.locate(own.tokenizer)
+        )
+        words = words.with_plain_typography()
+    else:
+        size = own.vocab_size or PRESETS[name].vocab_size
+        choices = {"keep_case": own.keep_case, "keep_accents": own.keep_accents}
+        choices["exact"] = own.vocab_size is not None
+        key = hashlib.sha256(f"{content} {size} {choices}".encode()).hexdigest()[:24]
+
+        def train(folder: Path) -> None:
+            log.info(f"Training a tokenizer of {size:,} tokens.")
+            train_tokenizer(documents(), size, **choices).save(
+                folder, max_length=config.max_positions
+            )
+
+        words = Tokenizer.from_folder(made_once(cache / f"tokenizer-{key}", train))
+    return Checkpoint(config=replace(config, vocab_size=words.size), weights={}, tokenizer=words)
+
+
+def grown(base: Checkpoint, own: Pretraining) -> Checkpoint:
+    """Each new pass starts as the old pass at the same share of the depth."""
+    old = base.config
+    layers, inner = own.layers or len(old.passes), len(old.passes[0])
+    share: Any = own.share or _sharing(old)
+    groups = own.groups or (
+        1 if share == "none" else min(old.attention_count, old.ffn_count) // inner
+    )
+    passes = plan_passes(layers, share=share, groups=groups, inner=inner)
+    weights = {name: a for name, a in base.weights.items() if not name.startswith(Block._fields)}
+    for depth, blocks in reversed(list(enumerate(passes))):
+        for new, source in zip(blocks, old.passes[depth * len(old.passes) // layers], strict=False):
+            for part, to, start in zip(Block._fields, new, source, strict=True):
+                weights |= {
+                    name.replace(f"{part}.{start}.", f"{part}.{to}.", 1): array
+                    for name, array in base.weights.items()
+                    if name.startswith(f"{part}.{start}.")
+                }
+    return replace(base, config=replace(old, passes=passes), weights=weights)
+
+
+def _sharing(config: Config) -> str:
+    attention, ffn, blocks = config.attention_count, config.ffn_count, len(config.blocks)
+    if attention != ffn:
+        return "attention" if attention < ffn else "ffn"
+    alone = len(config.passes) == 1 and config.family == "albert"
+    return "none" if attention == blocks and not alone else "all"
+
+
+def _refuse(own: Pretraining, other: str, *names: str) -> None:
+    for name in names:
+        if getattr(own, name):
+            raise UsageError(f"{flag(name)} does not go with {other}, which settles it.")

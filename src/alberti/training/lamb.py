@@ -1,0 +1,37 @@
+"""LAMB, as ALBERT was pretrained with (You et al. 2020)."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+
+class Lamb(torch.optim.Optimizer):
+    """Adam without bias correction, whose update is scaled to the size of each matrix.
+
+    Norms and biases get no such trust ratio. Q, K and V are tensors of their own in the model,
+    and so each has its own.
+    """
+
+    def __init__(self, groups: Iterable[Any], lr: float = 1e-3, eps: float = 1e-6) -> None:
+        super().__init__(groups, {"lr": lr, "betas": (0.9, 0.999), "eps": eps, "weight_decay": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            first, second = group["betas"]
+            for p in (p for p in group["params"] if p.grad is not None):
+                state = self.state[p]
+                if not state:
+                    state["step"] = torch.zeros((), device=p.device)
+                    state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(p), torch.zeros_like(p)
+                state["step"] += 1
+                mean = state["exp_avg"].lerp_(p.grad, 1 - first)
+                square = state["exp_avg_sq"].mul_(second).addcmul_(p.grad, p.grad, value=1 - second)
+                update = (mean / square.sqrt().add_(group["eps"])).add_(
+                    p, alpha=group["weight_decay"]
+                )
+                if p.ndim > 1:
+                    size, stride = p.norm(), update.norm()
+                    update *= torch.where((size > 0) & (stride > 0), size / stride, 1)
+                p.sub_(update, alpha=group["lr"])
