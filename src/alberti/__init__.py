@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, UsageError
 
 if TYPE_CHECKING:
+    from alberti.api.ablate import ablate
     from alberti.api.bench import bench
     from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
@@ -31,6 +32,7 @@ __all__ = [
     "ModelError",
     "Predictor",
     "UsageError",
+    "ablate",
     "bench",
     "compress",
     "distill",

@@ -22,6 +22,7 @@ LIMITS = {
     "ffn_size": 262_144,
     "max_positions": 1_048_576,
     "segments": 1024,
+    "span": 4096,
 }
 
 
@@ -72,6 +73,8 @@ class Config:
     attention_dropout: float = 0.0
     head_dropout: float = 0.1
     family: Literal["albert", "bert"] = "albert"
+    pattern: str = "full"  # of attention: full, block or sparse
+    span: int = 128  # a block's tokens, or how far a window reaches each way
     attention_size: int | None = None  # of all heads together, once some are pruned
     exits: bool = False  # whether the head can answer after every pass
     exit_threshold: float | None = None  # a text leaves once its best class is this likely
@@ -88,6 +91,10 @@ class Config:
         ):
             if share is not None and not 0 < share <= 1:
                 raise UsageError(f"{name} must be more than 0 and at most 1, not {share!r}.")
+        if self.pattern not in ("full", "block", "sparse"):
+            raise UsageError(f"--attention is full, block or sparse, not {self.pattern!r}.")
+        if self.pattern != "full" and self.keep < 1:
+            raise UsageError("--keep-tokens needs full attention, to rank the tokens by.")
         if self.exit_threshold and not self.exits:
             raise UsageError("A model without exits can have no exit threshold.")
         if self.attention_width % self.heads:
@@ -158,17 +165,23 @@ class Config:
         pooler = self.hidden_size * (self.hidden_size + 1)
         return pooler + sum(math.prod(shape) for shape in self.shapes().values())
 
+    def _seen(self, length: int) -> int:
+        """The keys that each query is scored against."""
+        return min(
+            length, {"full": length, "block": self.span, "sparse": 3 * self.span}[self.pattern]
+        )
+
     def flops_per_token(self, length: int) -> int:
         """Forward cost in a text of `length` tokens. Sharing does not lower it."""
         wide, inner = self.hidden_size, self.attention_width
-        block = 2 * (4 * wide * inner + 2 * wide * self.ffn_size) + 4 * length * inner
+        block = 2 * (4 * wide * inner + 2 * wide * self.ffn_size) + 4 * self._seen(length) * inner
         return len(self.blocks) * block + self.projection * 2 * self.embedding_size * wide
 
     def activation_bytes_per_token(self, length: int, *, checkpointing: bool = False) -> int:
         """An estimate of what fp32 training keeps for the backward pass. Nor is this shared."""
         floats = 9 * self.hidden_size + 2 * self.ffn_size
         if self.attention_dropout:  # the fused CPU kernel has no dropout, so scores are kept
-            floats += 3 * self.heads * length
+            floats += 3 * self.heads * self._seen(length)
         if checkpointing:
             widest = max(map(len, self.passes))
             return 4 * (2 * len(self.passes) * self.hidden_size + widest * floats)

@@ -84,6 +84,7 @@ def export(
         "token dropping": task.head(config).pooled and config.keep < 1,
     }
     lost = ["filling batches again after rows leave"] * bool(levers["early exits"])
+    lost += [f"the work that {config.pattern} attention skips"] * (config.pattern != "full")
     return ExportResult(
         output=folder,
         outputs=[entry.name for entry in graph.graph.output],

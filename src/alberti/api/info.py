@@ -44,6 +44,7 @@ def info(model: checkpoint.Model, *, length: int = 128, **variant: Any) -> dict[
         "vocab_size": config.vocab_size,
         "max_positions": config.max_positions,
         "activation": config.activation,
+        "attention": config.pattern,
         **about,
         "parameters": config.parameters,
         "fp32_megabytes": 4 * config.parameters / 1e6,

@@ -54,7 +54,8 @@ class Description:
         """Whether transformers can compute it. Only then is it stored under their names."""
         config = self.config
         layers, inner = len(config.passes), len(config.passes[0])
-        if config.attention_size or config.exit_threshold or config.keep < 1:
+        altered = config.attention_size or config.pattern != "full"
+        if altered or config.exit_threshold or config.keep < 1:
             return False
         if self.int8 or config.attention_count % inner or config.attention_count > layers * inner:
             return False

@@ -40,7 +40,7 @@ GROUPS = {
         using.serve,
         using.export,
     ),
-    "The architecture": (using.info, making.pretrain),
+    "The architecture": (using.info, making.pretrain, making.ablate),
 }
 for title, commands in GROUPS.items():
     for command in commands:

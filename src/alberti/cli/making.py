@@ -31,6 +31,7 @@ from alberti.cli.options import (
 )
 from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
 from alberti.pretraining.settings import DEFAULTS, SHARED, Pretraining
+from alberti.studies.grids import STUDIES
 
 
 @reported
@@ -55,8 +56,7 @@ def fit(
         settings=file,
         **given(options),
     )
-    if os.environ.get("RANK", "0") == "0":
-        render.result(result, as_json)
+    _show(result, as_json)
 
 
 @reported
@@ -131,8 +131,7 @@ def distill(
     """Train one smaller student from a tuned model."""
     options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
     result = alberti.distill(teacher, data, output, settings=file, **given(options))
-    if os.environ.get("RANK", "0") == "0":
-        render.result(result, as_json)
+    _show(result, as_json)
 
 
 @reported
@@ -152,5 +151,34 @@ def pretrain(
     """Pretrain on raw text: a preset from nothing, or a --base further."""
     options |= {"recipe": recipe, "resume": resume, "overwrite": overwrite}
     result = alberti.pretrain(corpus, output, settings=file, **given(options))
+    _show(result, as_json)
+
+
+@reported
+@with_options(
+    settings("tokenizer", "vocab_size", "keep_case", "keep_accents", "cache", of=Pretraining),
+    settings(
+        "max_steps", "time_budget", "batch_size", "max_length", "lr", "device", defaults=DEFAULTS
+    ),
+)
+def ablate(
+    study: Annotated[str, Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")],
+    corpus: Annotated[list[str] | None, Option(help="Raw text to pretrain on. Repeatable.")] = None,
+    data: Annotated[str | None, Option(help="A labelled file to tune each model on.")] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", help="ablation-STUDY by default.")
+    ] = None,
+    preset: Annotated[str, Option(help="The size to study.")] = "tiny",
+    seeds: Annotated[int, Option(help="Runs of each variant.")] = 2,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Rerun one of the comparisons behind ALBERT's design. It resumes where it stopped."""
+    options |= {"corpus": corpus, "data": data, "preset": preset, "seeds": seeds}
+    _show(alberti.ablate(study, output, **given(options)), as_json)
+
+
+def _show(result: Any, as_json: bool) -> None:
+    """Under torchrun, one rank speaks for all."""
     if os.environ.get("RANK", "0") == "0":
         render.result(result, as_json)

@@ -27,6 +27,7 @@ from alberti.engine.network import Network
 from alberti.training import defaults
 from alberti.training.cluster import Cluster
 from alberti.training.fit import tuned_model
+from alberti.training.preparation import lengthened
 from alberti.training.run import Run
 from alberti.training.schedule import planned_steps
 from alberti.training.session import session, train
@@ -76,7 +77,7 @@ def distill(
     settings, teaching, reading = chosen
     with session(settings, run) as cluster:
         course = load_course(sources, settings, reading)
-        student = make_student(course.teacher, teaching, settings.seed)
+        student = lengthened(make_student(course.teacher, teaching, settings.seed), settings)
         own = {
             k: v for k, v in asdict(settings).items() if k in FOR_DISTILL and k not in INCIDENTAL
         }

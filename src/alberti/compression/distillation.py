@@ -44,9 +44,8 @@ class Distillation(FineTuning):
         teaching: Teaching,
         device: torch.device,
     ) -> None:
-        task = replace(
-            course.task, max_length=min(course.task.max_length, student.config.max_positions)
-        )
+        length = settings.max_length or min(course.task.max_length, student.config.max_positions)
+        task = replace(course.task, max_length=length)
         self.lessons, self.teaching = lessons, teaching
         self._teacher_width = course.teacher.config.hidden_size
         self._labelled = min(len(course.train), len(lessons))  # these come first

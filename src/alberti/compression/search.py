@@ -102,6 +102,10 @@ class Search:
         self.settings, self.goal, self.notes, self.cluster = settings, goal, notes, cluster
         self.budget, self.allowed = settings.seconds("time_budget") or 0, goal.max_drop / 100
         self.threads = torch.get_num_threads()
+        teacher = course.teacher
+        self.drops_tokens = (
+            course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
+        )
         self.candidates: list[Candidate] = []
         self.rate = notes.recall("tokens a second", lambda: _tokens_a_second(course, self.threads))
         sides = self._sides(course)
@@ -125,7 +129,7 @@ class Search:
         speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
         cost = self._try(TEACHER, teacher)
         keep = teacher.config.keep
-        for lower in KEEPS if teacher.head and teacher.head.pooled else ():
+        for lower in KEEPS if self.drops_tokens else ():
             if lower < keep and (self.left > 0 or self.notes.get(f"{TEACHER} {lower}")):
                 self._try(TEACHER, teacher, lower)
                 if self.candidates[-1].drop > self.allowed:
@@ -219,7 +223,7 @@ class Search:
         school = School(
             course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
         )
-        pooled = bool(course.teacher.head and course.teacher.head.pooled)
+        pooled = self.drops_tokens
         models = {TEACHER: course.teacher}
         layers = math.ceil(len(config.passes) * (2 / 3 if pooled else 3 / 4))
         shape = Shape(TEACHER, layers, min(keep, KEEPS[1]) if pooled else 1.0, config.ffn_size)

@@ -13,6 +13,7 @@ FOR_DISTILL = (
     *FOR_COMPRESS,
     *("epochs", "max_steps", "batch_size", "lr", "warmup", "schedule", "weight_decay", "dropout"),
     *("patience", "checkpointing", "max_batch_tokens", "save_every"),
+    *("max_length", "attention", "attention_span"),
 )
 
 

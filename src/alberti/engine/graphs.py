@@ -159,22 +159,33 @@ class BlockGraph(Layers):
         # and value. So one gather splits it, pads it and puts heads first, with no transpose.
         fused = self.product(x, [f"{name}.{part}" for part in QKV])
         fused = self.op("Reshape", fused, np.array([-1, config.head_size]))
-        query, key, value = (
-            self.op("Gather", fused, self.input(part, np.int64, "B", config.heads, length))
-            for part, length in zip(QKV, "QLL", strict=True)
-        )
-        scores = self.op("FusedMatMul", query, key, transB=1, alpha=config.head_size**-0.5)
-        scores = self.op("Add", scores, self.input("mask", np.float32, "B", 1, 1, "L"))
-        shares = self.op("Softmax", scores)
-        if self._ranking:
-            asked = self.op("Mul", shares, self.input("asking", np.float32, "B", 1, "Q", 1))
-            self.output("received", self.op("ReduceSum", asked, np.array([1, 2]), keepdims=0))
-        context = self.op("MatMul", shares, value)  # [B, heads, Q, size]
-        context = self.op("Reshape", context, np.array([-1, config.head_size]))
+        context = self._attend(fused, "")
+        if config.pattern != "full":
+            context = self.op("Concat", context, self._attend(fused, "near_"), axis=0)
         context = self.op("Gather", context, self.input("unpad", np.int64, "R", config.heads))
         context = self.op("Reshape", context, np.array([-1, config.attention_width]))
         x = self.op("Gather", x, self.input("rows", np.int64, "R"))
         return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name)
+
+    def _attend(self, fused: str, group: str) -> str:
+        """`[B * heads * Q, size]`, for the queries and keys that this group's inputs pick."""
+        config = self.config
+        texts, queries, keys = (group + size for size in "BQL")
+        query, key, value = (
+            self.op(
+                "Gather", fused, self.input(group + part, np.int64, texts, config.heads, length)
+            )
+            for part, length in zip(QKV, (queries, keys, keys), strict=True)
+        )
+        scores = self.op("FusedMatMul", query, key, transB=1, alpha=config.head_size**-0.5)
+        mask = self.input(f"{group}mask", np.float32, texts, f"{group}M", f"{group}N", keys)
+        shares = self.op("Softmax", self.op("Add", scores, mask))
+        if self._ranking:
+            asked = self.op("Mul", shares, self.input("asking", np.float32, "B", 1, "Q", 1))
+            self.output("received", self.op("ReduceSum", asked, np.array([1, 2]), keepdims=0))
+        return self.op(
+            "Reshape", self.op("MatMul", shares, value), np.array([-1, config.head_size])
+        )
 
 
 def scalar(value: float) -> np.ndarray:

@@ -1,57 +1,81 @@
 """The indices through which a block's graph pads packed tokens for attention, and packs them."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+
+from alberti.config import Config
+from alberti.text.patterns import attention_groups, gathering, padded
 
 
 class Layout:
     """For the `sequences` of a longer run of packed ones, which take up its `tokens`."""
 
-    def __init__(self, lengths: np.ndarray, sequences: slice, heads: int) -> None:
+    def __init__(self, lengths: np.ndarray, sequences: slice, config: Config) -> None:
         start = int(lengths[: sequences.start].sum())
-        lengths = lengths[sequences]
-        rows = np.arange(lengths.sum())
-        self.sequences, self.tokens = sequences, slice(start, start + len(rows))
-        self._heads = heads
-        slots, self.real = _pad(rows, lengths)  # [B, L]
-        query = self._by_head(slots)
-        mask = np.where(self.real, np.float32(0), np.float32(-np.inf))[:, None, None, :]
-        self.inputs = {"key": query + heads, "value": query + 2 * heads, "mask": mask}
-        self.inputs |= _queries(query, self.real, rows)
+        self._lengths, self._config = lengths[sequences], config
+        self._rows = np.arange(self._lengths.sum())
+        self.sequences, self.tokens = sequences, slice(start, start + len(self._rows))
+        slots, self.real = padded(self._rows, self._lengths)  # [B, L]
+        self._keys = self._seeing(slots[:, None], self.real[:, None, None])
 
-    @classmethod
-    def batches(cls, lengths: np.ndarray, heads: int, budget: int) -> list["Layout"]:
-        """Neighbouring sequences, in even batches of about `budget` tokens."""
-        ends = lengths.cumsum()
-        count = -(-int(ends[-1]) // budget)
-        cuts = [
-            np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)
-        ]
-        bounds = pairwise(sorted({0, *map(int, cuts), len(lengths)}))
-        return [cls(lengths, slice(*pair), heads) for pair in bounds]
+    @cached_property
+    def inputs(self) -> dict[str, np.ndarray]:
+        """Those that make a block compute every row."""
+        return self._inputs(self._rows, self._lengths)
 
     def reading(self, reads: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
         """The inputs that make a block compute only these rows of the whole run."""
         first, counts = counts[: self.sequences.start].sum(), counts[self.sequences]
-        rows = reads[first : first + counts.sum()] - self.tokens.start
-        slots, real = _pad(rows, counts)
-        return self.inputs | _queries(self._by_head(slots), real, rows)
+        return self._inputs(reads[first : first + counts.sum()] - self.tokens.start, counts)
 
-    def _by_head(self, slots: np.ndarray) -> np.ndarray:
-        """Tokens `[B, L]` as the rows `[B, heads, L]` of their queries in the fused product."""
-        return 3 * self._heads * slots[:, None, :] + np.arange(self._heads)[:, None]
+    def _inputs(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+        slots, real = padded(rows, counts)
+        query = self._by_head(slots[:, None])
+        unpad = np.arange(query.size).reshape(query.shape).transpose(0, 2, 1)[real]
+        asking = real[:, None, :, None].astype(np.float32)
+        return self._keys | {"query": query, "unpad": unpad, "rows": rows, "asking": asking}
+
+    def _seeing(self, keys: np.ndarray, allowed: np.ndarray) -> dict[str, np.ndarray]:
+        rows, heads = self._by_head(keys), self._config.heads
+        mask = np.where(allowed, np.float32(0), np.float32(-np.inf))
+        return {"key": rows + heads, "value": rows + 2 * heads, "mask": mask}
+
+    def _by_head(self, tokens: np.ndarray) -> np.ndarray:
+        """Tokens `[B, 1 or heads, L]` as the rows of their queries in the fused product."""
+        return 3 * self._config.heads * tokens + np.arange(self._config.heads)[:, None]
 
 
-def _queries(query: np.ndarray, real: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-    unpad = np.arange(query.size).reshape(query.shape).transpose(0, 2, 1)[real]
-    asking = real[:, None, :, None].astype(np.float32)
-    return {"query": query, "unpad": unpad, "rows": rows, "asking": asking}
+class PatternLayout(Layout):
+    """For block or sparse attention: global tokens attend as usual, and the rest `near`."""
+
+    def __init__(
+        self, lengths: np.ndarray, sequences: slice, config: Config, marks: np.ndarray
+    ) -> None:
+        super().__init__(lengths, sequences, config)
+        self._marks = marks[self.tokens]
+
+    def _inputs(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+        config = self._config
+        shape = config.pattern, config.span, config.heads
+        wide, near = groups = attention_groups(self._lengths, self._marks, shape, rows)
+        own = self._seeing(near.keys, near.allowed) | {
+            "query": self._by_head(near.queries[:, None])
+        }
+        unpad = gathering(groups, config.heads, len(self._rows))[rows]
+        inputs = {"query": self._by_head(wide.queries[:, None]), "unpad": unpad, "rows": rows}
+        return self._keys | inputs | {f"near_{name}": array for name, array in own.items()}
 
 
-def _pad(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` as `[B, most]`, padded with each sequence's own last row; and which are real."""
-    # At least two: a one-row product has its own kernel, which rounds in another order.
-    columns = np.arange(max(2, counts.max()))
-    places = (counts.cumsum() - counts)[:, None] + np.minimum(columns, counts[:, None] - 1)
-    return rows[places], columns < counts[:, None]
+def batches(
+    lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
+) -> list[Layout]:
+    """Neighbouring sequences, in even batches of about `budget` tokens."""
+    ends = lengths.cumsum()
+    count = -(-int(ends[-1]) // budget)
+    cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
+    parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
+    if marks is None:
+        return [Layout(lengths, part, config) for part in parts]
+    return [PatternLayout(lengths, part, config, marks) for part in parts]

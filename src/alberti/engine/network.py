@@ -12,11 +12,12 @@ from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine import graphs
 from alberti.engine.graphs import Part
-from alberti.engine.layout import Layout
+from alberti.engine.layout import Layout, batches
 from alberti.tasks import Item
 from alberti.tasks.base import batches_by_output
 from alberti.text import Packed, batch_by_tokens, pack
 from alberti.text.dropping import kept_counts, strongest
+from alberti.text.patterns import global_tokens
 
 # On a CPU, products reach full speed by here, and larger batches only fall out of the cache.
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
@@ -45,6 +46,7 @@ class Network:
     ) -> None:
         self.batch_tokens, self._observer = BATCH_TOKENS[device], observer
         self._config, self._outputs = config, head.outputs
+        self._has_question = head.kind == "span"
         self._keep = config.keep if head.pooled else 1.0
         self.threshold = config.exit_threshold if head.kind == "sequence" else None
         stages = _stages(config)
@@ -128,9 +130,11 @@ class Network:
         """Run the passes, and visit the last one or `every` one."""
         [x] = self._embed(ids=batch.ids, positions=batch.positions, segments=batch.segments)
         lengths, reads, counts = batch.lengths, batch.reads, batch.read_counts
-        alive, layouts = np.arange(len(lengths)), None
+        alive, layouts, marks = np.arange(len(lengths)), None, None
+        if self._config.pattern != "full":
+            marks = global_tokens(lengths, batch.segments, question=self._has_question)
         for depth in range(1, len(self._passes) + 1):
-            layouts = layouts or Layout.batches(lengths, self._config.heads, self.batch_tokens)
+            layouts = layouts or batches(lengths, self._config, self.batch_tokens, marks)
             if depth == len(self._passes):  # only what is read is computed
                 parts = [self._pass(depth, x, layout, (reads, counts))[0] for layout in layouts]
                 visit(depth, alive, _joined(parts))
@@ -146,7 +150,8 @@ class Network:
                 if self._keep < 1:
                     x = x[strongest(_joined(ranks), lengths, wanted)]
                 else:
-                    x = x[(wanted > 0).repeat(lengths)]
+                    rows = (wanted > 0).repeat(lengths)
+                    x, marks = x[rows], None if marks is None else marks[rows]
                 alive, lengths, layouts = alive[wanted > 0], wanted[wanted > 0], None
                 reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
 
@@ -158,10 +163,9 @@ class Network:
         reading: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """One batch's new rows and, where tokens are dropped, the attention that each received."""
-        x, inputs, received = x[layout.tokens], layout.inputs, np.empty(0)
+        x, received = x[layout.tokens], np.empty(0)
         for index, stage in enumerate(self._passes[depth - 1]):
-            if reading and index == self._last:
-                inputs = layout.reading(*reading)
+            inputs = layout.reading(*reading) if reading and index == self._last else layout.inputs
             found = dict(zip(stage.outputs, stage(x=x, **inputs), strict=True))
             x, ranks = found.pop("hidden"), found.pop("received", None)
             if index == 0 and ranks is not None:

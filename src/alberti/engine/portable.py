@@ -17,6 +17,7 @@ from alberti.engine import graphs
 from alberti.engine.builder import IR_VERSION, OPSET, Value
 from alberti.engine.graphs import QKV, scalar
 from alberti.text.dropping import FEWEST
+from alberti.text.patterns import head_shifts
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 MASKED = -1e30
@@ -36,6 +37,7 @@ class PortableGraph(graphs.Layers):
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
         self._lay_out(self.op("Greater", mask, np.array(0)))
         counted = self.op("CumSum", mask, np.array(1), exclusive=1)
+        self._pattern = None if config.pattern == "full" else self._allowed(mask, segments, head)
         x = self.embed(*(self._packed(padded) for padded in (ids, counted, segments)))
         if head.pooled:
             self._answer_by_text(x, head, self.op("ReduceSum", mask, _ints(1), keepdims=0))
@@ -131,9 +133,10 @@ class PortableGraph(graphs.Layers):
         query = self.op("Gather", query, _ints(0), axis=2) if first_only else query
         scores = self.op("MatMul", query, self.op("Transpose", key, perm=[0, 1, 3, 2]))
         scores = self.op("Mul", scores, scalar(config.head_size**-0.5))
-        mask = self.op(
-            "Unsqueeze", self.op("Where", self._real, scalar(0), scalar(MASKED)), _ints(1, 2)
-        )
+        allowed = self.op("Unsqueeze", self._real, _ints(1, 2))
+        if self._pattern and not first_only:
+            allowed = self.op("And", allowed, self._pattern)
+        mask = self.op("Where", allowed, scalar(0), scalar(MASKED))
         shares = self.op("Softmax", self.op("Add", scores, mask))
         context = self.op("Transpose", self.op("MatMul", shares, value), perm=[0, 2, 1, 3])
         context = self.op("Flatten", context, axis=2)  # [B * L, width], or [B, width]
@@ -142,6 +145,35 @@ class PortableGraph(graphs.Layers):
         else:
             context = self.op("Gather", context, self._places)
         return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name), shares
+
+    def _allowed(self, mask: str, segments: str, head: Head) -> str:
+        """The rule of `text.patterns` as a mask `[B, heads or 1, L, L]`, which saves no work."""
+        config, zero, one = self.config, np.array(0), np.array(1)
+        places = self.op("Range", zero, self.op("Gather", self.op("Shape", mask), one), one)
+        last = self.op("Sub", self.op("ReduceSum", mask, _ints(1)), one)  # [B, 1]
+        second = self.op("ReduceSum", self.op("Mul", mask, segments), _ints(1))
+        middle = self.op("Sub", last, second)
+        marks = self.op("LessOrEqual" if head.kind == "span" else "Equal", places, middle)
+        for place in (zero, last):
+            marks = self.op("Or", marks, self.op("Equal", places, place))
+        if config.pattern == "sparse":
+            distance = self.op(
+                "Abs", self.op("Sub", self.op("Unsqueeze", places, _ints(1)), places)
+            )
+            near = self.op("LessOrEqual", distance, np.array(config.span))
+        else:
+            blocks, final = (self.op("Div", v, np.array(config.span)) for v in (places, last))
+            shifted = self.op(
+                "Add",
+                self.op("Unsqueeze", blocks, _ints(1)),
+                head_shifts(config.heads)[:, None, None],
+            )
+            seen = self.op(
+                "Min", self.op("Max", shifted, zero), self.op("Unsqueeze", final, _ints(2, 3))
+            )
+            near = self.op("Equal", seen, blocks)
+        hubs = self.op("Or", *(self.op("Unsqueeze", marks, _ints(1, axis)) for axis in (2, 3)))
+        return self.op("Or", near, hubs)
 
     # Answers
 
@@ -172,6 +204,7 @@ class PortableGraph(graphs.Layers):
                 slots, real, alive, lengths = (
                     self.op("Gather", v, stay) for v in (slots, real, alive, lengths)
                 )
+                self._pattern = self._pattern and self.op("Gather", self._pattern, stay)
             self._lay_out(real)
             x = self.op("Gather", x, self._packed(slots))
         assert logits

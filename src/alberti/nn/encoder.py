@@ -15,8 +15,9 @@ from torch.utils.checkpoint import checkpoint
 
 from alberti.config import Config
 from alberti.machine import release_memory
-from alberti.nn.layout import Layout
+from alberti.nn.layout import Layout, PatternLayout
 from alberti.text.dropping import kept_counts, strongest
+from alberti.text.patterns import global_tokens
 
 LARGE_BYTES = 1 << 20
 
@@ -58,15 +59,21 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout, reads: Tensor | None) -> Tensor:
         """`[T, H]` to `[T, H]`, or to `[R, H]` if only the rows `reads` are wanted."""
-        asking, asked = (x, layout) if reads is None else (x[reads], layout.select(reads))
-        context = F.scaled_dot_product_attention(
-            asked.pad(self.query(asking), self.heads),
-            layout.pad(self.key(x), self.heads),
-            layout.pad(self.value(x), self.heads),
-            attn_mask=layout.mask,
-            dropout_p=self.attention_dropout if self.training else 0.0,
-        )
-        return self.norm(asking + self.dropout(self.output(asked.unpad(context))))
+        asking = x if reads is None else x[reads]
+        dropout = self.attention_dropout if self.training else 0.0
+        if isinstance(layout, PatternLayout):
+            context = layout.attend([self.query(x), self.key(x), self.value(x)], reads, dropout)
+        else:
+            asked = layout if reads is None else layout.select(reads)
+            context = F.scaled_dot_product_attention(
+                asked.pad(self.query(asking), self.heads),
+                layout.pad(self.key(x), self.heads),
+                layout.pad(self.value(x), self.heads),
+                attn_mask=layout.mask,
+                dropout_p=dropout,
+            )
+            context = asked.unpad(context)
+        return self.norm(asking + self.dropout(self.output(context)))
 
     @torch.no_grad()
     def received(self, x: Tensor, layout: Layout) -> Tensor:
@@ -103,6 +110,9 @@ class Encoder(nn.Module):
         self.checkpointing = False  # keep only each pass's input, and recompute the rest
         self.layer_decay = 1.0  # what a pass's gradient counts for, against the next pass's
         self.keep = 1.0  # the share of tokens that a pass hands on; under 1, only [CLS] is read
+        self.has_question = (
+            False  # whether the first segment is global, in block or sparse attention
+        )
 
     def forward(
         self,
@@ -122,8 +132,11 @@ class Encoder(nn.Module):
         self, ids: Tensor, lengths: Tensor, segments: Tensor | None, reads: Tensor | None
     ) -> Iterator[Tensor]:
         """The hidden states of the rows `reads`, or of all, after each pass."""
-        layout, whole = Layout(lengths), lengths.cpu().numpy()
         segments = torch.zeros_like(ids) if segments is None else segments
+        config, layout, whole = self.config, Layout(lengths), lengths.cpu().numpy()
+        if config.pattern != "full":
+            marks = global_tokens(whole, segments.cpu().numpy(), question=self.has_question)
+            layout = PatternLayout(lengths, marks, (config.pattern, config.span, config.heads))
         x = self.embeddings(ids, layout.positions, segments)
         for depth, blocks in enumerate(self.config.passes):
             last = depth == len(self.config.passes) - 1

@@ -1,7 +1,11 @@
 """Between packed rows `[T, H]` and the padded `[B, heads, L, size]` that attention needs."""
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from alberti.text.patterns import attention_groups, gathering
 
 
 class Layout:
@@ -31,3 +35,42 @@ class Layout:
     def unpad(self, x: Tensor) -> Tensor:
         x = x.transpose(1, 2).reshape(self.batch * self.length, -1)
         return x.index_select(0, self.slots) if self.ragged else x
+
+
+class PatternLayout(Layout):
+    """For block or sparse attention. `shape` is the pattern, its span and the heads."""
+
+    def __init__(self, lengths: Tensor, marks: np.ndarray, shape: tuple[str, int, int]) -> None:
+        super().__init__(lengths)
+        self._given = lengths.cpu().numpy(), marks, shape
+        self._whole = self._indices(None)
+
+    def attend(self, qkv: list[Tensor], reads: Tensor | None, dropout: float) -> Tensor:
+        """From queries, keys and values `[T, width]` to the context of `reads`, or of all."""
+        heads = self._given[2][2]
+        groups, places = self._whole if reads is None else self._indices(reads.cpu().numpy())
+        query, key, value = (x.reshape(len(x) * heads, -1) for x in qkv)  # a row for each head
+        contexts = [
+            F.scaled_dot_product_attention(
+                F.embedding(queries, query),
+                F.embedding(keys, key),
+                F.embedding(keys, value),
+                attn_mask=allowed,
+                dropout_p=dropout,
+            ).flatten(0, 2)
+            for queries, keys, allowed in groups
+        ]
+        return F.embedding(places if reads is None else places[reads], torch.cat(contexts)).flatten(
+            1
+        )
+
+    def _indices(self, reads: np.ndarray | None) -> tuple[list[list[Tensor]], Tensor]:
+        groups, heads = attention_groups(*self._given, reads), self._given[2][2]
+        each = np.arange(heads)[:, None]
+        arrays = [
+            (g.queries[:, None] * heads + each, g.keys * heads + each, g.allowed) for g in groups
+        ]
+        moved = [[torch.as_tensor(a, device=self.slots.device) for a in group] for group in arrays]
+        return moved, torch.as_tensor(
+            gathering(groups, heads, len(self.slots)), device=self.slots.device
+        )

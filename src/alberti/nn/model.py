@@ -23,6 +23,7 @@ class Model(nn.Module):
         self.head = self._build_head(config, head)
         self.reads_first = head.pooled
         self.encoder.keep = config.keep if head.pooled else 1.0
+        self.encoder.has_question = head.kind == "span"
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
                 nn.init.normal_(module.weight, std=INITIAL_STD)

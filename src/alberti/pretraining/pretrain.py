@@ -4,7 +4,7 @@ import logging
 import os
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
 from alberti.training.loop import Loop
+from alberti.training.preparation import lengthened
 from alberti.training.run import Run
 from alberti.training.session import session, summary, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
@@ -49,8 +50,7 @@ def pretrain(
             start = from_base(settings, own)
         else:
             start = cluster.from_main(lambda: from_nothing(own, cache, content, read))
-            positions = max(start.config.max_positions, settings.max_length or 0)
-            start = replace(start, config=replace(start.config, max_positions=positions))
+            start = lengthened(start, settings)
         first = [Example(paragraph) for paragraph in next(read(), [])]
         if (settings.base or own.tokenizer) and (problem := mismatch(first, start.tokenizer)):
             log.warning(problem)

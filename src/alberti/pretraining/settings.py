@@ -8,7 +8,7 @@ from alberti.options import POSITIVE, Checked, one_of, setting
 SHARED = (
     *("base", "max_length", "epochs", "max_steps", "time_budget", "batch_size", "lr", "warmup"),
     *("schedule", "weight_decay", "dropout", "seed", "precision", "device", "threads"),
-    *("checkpointing", "max_batch_tokens", "save_every", "patience"),
+    *("checkpointing", "max_batch_tokens", "save_every", "patience", "attention", "attention_span"),
 )
 DEFAULTS = {"base": "", "max_length": 128, "batch_size": 32, "patience": 0}
 PAPER = {

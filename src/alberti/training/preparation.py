@@ -9,9 +9,10 @@ from typing import Any
 
 from alberti import checkpoint, data
 from alberti.checkpoint import Checkpoint, Description
+from alberti.checkpoint.lengths import for_length
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.split import fingerprint, split
-from alberti.errors import DataError, ModelError, UsageError
+from alberti.errors import DataError, ModelError
 from alberti.tasks import Item, Task, task_named
 from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
@@ -54,9 +55,12 @@ def load_base(settings: Settings) -> Checkpoint:
     base = checkpoint.read(settings.base)
     if base.int8:
         raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
-    return replace(
-        base, config=base.config.plain(), tokenizer=base.tokenizer.with_plain_typography()
-    )
+    words = base.tokenizer.with_plain_typography()
+    return lengthened(replace(base, config=base.config.plain(), tokenizer=words), settings)
+
+
+def lengthened(model: Checkpoint, settings: Settings) -> Checkpoint:
+    return for_length(model, settings.max_length, settings.attention, settings.attention_span)
 
 
 def read_training_set(
@@ -80,8 +84,6 @@ def with_base(task: Task, base: Description, settings: Settings) -> Task:
     if base.task.get("name") == task.name:
         task = task.for_base(base.task | options)
     task, limit = replace(task, **options), base.config.max_positions
-    if (settings.max_length or 0) > limit:
-        raise UsageError(f"--max-length is at most {limit} for {settings.base}.")
     return replace(task, max_length=settings.max_length or min(limit, task.max_length))
 
 

@@ -37,7 +37,13 @@ class Settings(Checked):
     task: str | None = setting(None, "Model", "The task. Found from the data by default.")
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
-    max_length: int | None = setting(None, "Model", "Tokens in a window of text.", POSITIVE)
+    max_length: int | None = setting(None, "Model", "Tokens read at once; up to 4,096.", POSITIVE)
+    attention: str | None = setting(
+        None, "Model", "full, block or sparse; the base's own.", one_of("full", "block", "sparse")
+    )
+    attention_span: int | None = setting(
+        None, "Model", "A block's tokens, or a window's reach each way; 128.", POSITIVE
+    )
     truncate: bool = setting(False, "Model", "Cut long texts instead of reading them in windows.")
     class_weights: bool = setting(False, "Model", "Weigh rare labels as much as common ones.")
     pooling: str | None = setting(None, "Model", "For the task embed: mean or first.")

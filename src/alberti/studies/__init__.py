@@ -1,0 +1,1 @@
+"""The comparisons behind ALBERT's design, as grids over `pretrain`, `fit` and `bench`."""

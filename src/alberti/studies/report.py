@@ -1,0 +1,60 @@
+"""A study's results as a table and a plot."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from alberti.data import write_table
+from alberti.files import atomic_file
+from alberti.studies.grids import Study
+
+SPREAD = ("mlm_loss", "tuned_score")  # figures that are shown with their range over seeds
+
+
+def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """A row for each variant: the means over its seeds."""
+    names = dict.fromkeys(name for seeds in runs for name in seeds[0])
+    rows = []
+    for variant, seeds in zip(study.variants, runs, strict=True):
+        row: dict[str, Any] = {"variant": variant.name}
+        for name in names:
+            values = [run[name] for run in seeds if run.get(name) is not None]
+            row[name] = (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
+            if name in SPREAD:
+                row[f"{name}_range"] = max(values) - min(values) if len(values) > 1 else None
+        rows.append(row | {"paper": variant.paper})
+    return rows
+
+
+def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    with write_table(folder / "results.csv", list(rows[0])) as add:
+        for row in rows:
+            add(list(row.values()))
+    titles = {
+        "mlm_loss": "Held-out MLM loss (lower is better)",
+        "sop_accuracy": "Accuracy on SOP" if name == "sentence-loss" else None,
+        "tuned_score": "Score after fit",
+        "training_tokens_per_second": "Training, tokens a second",
+        "paper": f"The paper: {study.paper}",
+    }
+    shown = {key: title for key, title in titles.items() if title and any(r.get(key) for r in rows)}
+    figure = Figure(figsize=(1 + 3.4 * len(shown), 1.2 + 0.45 * len(rows)), layout="constrained")
+    for axes, key in zip(
+        figure.subplots(1, len(shown), sharey=True, squeeze=False)[0], shown, strict=True
+    ):
+        for place, row in enumerate(rows):
+            if row[key] is not None:
+                half = (row.get(f"{key}_range") or 0) / 2
+                axes.errorbar(
+                    row[key], place, xerr=half, fmt="o", color="0.45" if key == "paper" else "C0"
+                )
+        axes.set_yticks(range(len(rows)), [row["variant"] for row in rows])
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xscale="log" if name == "sizes" else "linear")
+        axes.set_title(shown[key], fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.3)
+    with atomic_file(folder / "plot.png") as partial:
+        figure.savefig(partial, format="png", dpi=100)

@@ -1,0 +1,54 @@
+import csv
+from unittest import mock
+
+import pytest
+import tiny
+
+import alberti
+from alberti.pretraining.settings import Pretraining
+from alberti.pretraining.start import from_nothing
+from alberti.studies import grids
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "text.txt"
+    path.write_text(
+        "\n\n".join(f"{text} .\nthe cast is {label} ." for text, label in tiny.reviews(80))
+    )
+    return path
+
+
+@pytest.mark.parametrize("preset", ["tiny", "base"])
+@pytest.mark.parametrize("name", sorted(set(grids.STUDIES) - {"sizes", "sentence-loss"}))
+def test_every_variant_is_a_model_of_its_own(base, tmp_path, name, preset):
+    variants = [
+        Pretraining(preset=preset, tokenizer=str(base), **v.settings)
+        for v in grids.study(name, preset).variants
+    ]
+    assert (
+        len({from_nothing(own, tmp_path, "", list).config for own in variants}) == len(variants) > 1
+    )
+
+
+def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, monkeypatch):
+    monkeypatch.setattr("alberti.api.ablate.TUNING_STEPS", 2)
+    two = grids.study("depth", "tiny")._replace(variants=grids.study("depth", "tiny").variants[:2])
+    monkeypatch.setattr(grids, "study", lambda *_: two)
+    command = ["ablate", "depth", "--corpus", corpus, "--data", reviews, "-o", tmp_path / "out"]
+    command += ["--tokenizer", base, "--batch-size", 4, "--max-steps", 2]
+    first, second = cli(*command).json["results"]
+    assert (first["variant"], first["paper"], second["paper"]) == ("1", 52.9, 71.2)
+    assert first["parameters"] == second["parameters"]
+    assert first["mlm_loss_range"] > 0
+    assert alberti.info(tmp_path / "out/1-seed-1/tuned")["passes"] == 3
+    assert len(list(csv.DictReader((tmp_path / "out/results.csv").open()))) == 2
+    assert (tmp_path / "out/plot.png").stat().st_size > 1000
+    with mock.patch("alberti.api.ablate.pretrain", side_effect=AssertionError):
+        assert cli(*command).json["results"] == [first, second]
+    assert "another max_steps" in cli(*command[:-1], 3).stderr
+
+
+def test_bad_studies_are_refused(cli, tmp_path):
+    assert "sharing" in cli("ablate", "colour").stderr
+    assert "--corpus" in cli("ablate", "sharing", "-o", tmp_path / "out").stderr
