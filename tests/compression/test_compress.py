@@ -94,6 +94,9 @@ def test_strict_writes_nothing_unless_confirmed(cli, classifier, reviews, tmp_pa
     assert outcome.code == 1
     assert "unconfirmed" in outcome.stderr.splitlines()[-1]
     assert not (tmp_path / "m/config.json").exists()
+    assert cli(*command[:-1], "--resume").json["verdict"] == "unconfirmed"
+    assert cli(*command, "--resume").code == 1
+    command.append("--overwrite")
     valid = tiny.write_csv(tmp_path / "valid.csv", tiny.reviews(800, seed=5))
     assert cli(*command, "--valid", valid, "--max-drop", 3).json["verdict"] == "confirmed"
 
@@ -118,3 +121,16 @@ def test_an_interrupted_search_resumes(cli, classifier, reviews, tmp_path):
     resumed = cli(*command, "--resume")
     assert resumed.json["drop"] <= 5
     assert resumed.stderr.count("steps (") == 1  # only the second round was left to train
+
+
+@pytest.mark.parametrize("command", ["compress", "distill"])
+def test_bad_input_is_refused_before_any_work(cli, classifier, reviews, tmp_path, command):
+    three = tiny.save(tmp_path / "three", ["pos", "neg", "other"])
+    for model, options, cause in [
+        (classifier, ["--student", "./absent"], "no model folder"),
+        (classifier, ["--valid", reviews], "Give others to train on"),
+        (three, ["--metric", "f1"], "for two labels"),
+    ]:
+        outcome = cli(command, model, "--data", reviews, "-o", tmp_path / "m", *options)
+        assert (outcome.code, (tmp_path / "m").exists()) == (2, False)
+        assert cause in outcome.stderr

@@ -137,3 +137,11 @@ def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
                 assert reply.readline().split()[1] == b"200"
         assert server.wait(60) == 0
         assert "secret" not in server.stderr.read()
+
+
+def test_a_stalled_upload_is_given_up(serve, classifier, monkeypatch):
+    monkeypatch.setattr("alberti.serving.app.UPLOAD_SECONDS", 0.1)
+    url = serve(classifier).base_url
+    with socket.create_connection((url.host, url.port), 60) as connection:
+        connection.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n{")
+        assert connection.recv(100).split()[1] == b"408"

@@ -112,6 +112,13 @@ BAD = [
     ("/v1/predict", b'{"inputs": [[]]}', 422),
     ("/v1/predict", b'{"inputs": ["a"], "min_score": NaN}', 422),
     ("/v1/predict", b"[]", 422),
+    ("/v1/predict", json.dumps({"inputs": [1] * 400_000}).encode(), 422),
+    ("/v1/predict", json.dumps({"inputs": [dict.fromkeys(range(40), "a")]}).encode(), 422),
+    (
+        "/v1/predict",
+        json.dumps({"inputs": [{"question": "a" * 999, "options": ["b"] * 200}]}).encode(),
+        413,
+    ),
     ("/embed", b'{"inputs": "a"}', 424),
     ("/rerank", b'{"query": "a", "texts": ["b"]}', 424),
     ("/absent", b"{}", 404),

@@ -12,6 +12,8 @@ from alberti.api.fit import fit, require_training
 from alberti.api.info import info
 from alberti.api.messages import shown
 from alberti.api.pretrain import File, pretrain
+from alberti.corpus.documents import corpus_files
+from alberti.data import read_labelled
 from alberti.errors import CheckFailed, UsageError
 from alberti.files import atomic_file, check_output
 from alberti.studies import grids, report
@@ -44,8 +46,14 @@ def ablate(
     if seeds < 1:
         raise UsageError(f"--seeds must be at least 1, not {seeds}.")
     require_training()
-    limit: dict[str, Any] = {"time_budget": TIME, "epochs": 1000} if grid.by_time else {"max_steps": STEPS}
-    options = options if {"max_steps", "epochs"} & options.keys() else limit | options
+    if grid.by_time and {"max_steps", "epochs"} & options.keys():
+        raise UsageError(f"The study {study} gives each model the same --time-budget, not steps.")
+    limit: dict[str, Any] = {"time_budget": TIME, "epochs": 1000} if grid.by_time else {}
+    options = (limit or {"max_steps": None if "epochs" in options else STEPS}) | options
+    if corpus:
+        corpus_files([corpus] if isinstance(corpus, str | os.PathLike) else corpus)
+    if data is not None:
+        read_labelled(data)
     plan = {"study": study, "preset": preset, "corpus": corpus, "data": data, **options}
     notes = _open(folder, json.loads(json.dumps(plan, default=os.fspath)))
     runs: list[list[dict[str, Any]]] = []
@@ -54,6 +62,9 @@ def ablate(
 
     # Joined once for all the runs: ranks cannot part and meet again.
     with shown(progress), join_cluster(choose_device(options.get("device", "auto"))):
+        if grid.by_time and not notes["runs"]:  # or the first model would pay for tokenising
+            once: dict[str, Any] = options | {"preset": preset, "max_steps": 1, "time_budget": None}
+            pretrain(corpus, folder / "warm-up", resume=True, progress=False, **once)
         for number, variant in enumerate(grid.variants):
             runs.append([])
             for seed in range(1 if study == "sizes" else seeds):

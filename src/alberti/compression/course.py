@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import random
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +12,9 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example, ReadOptions, Source
 from alberti.data.split import fingerprint
-from alberti.errors import ModelError
-from alberti.tasks import Task, is_assumed, no_head, task_of
+from alberti.engine.network import Network
+from alberti.errors import DataError, ModelError
+from alberti.tasks import Item, Task, is_assumed, no_head, task_of
 from alberti.training.preparation import digest, hold_out
 from alberti.training.settings import Settings
 
@@ -34,6 +37,43 @@ class Course:
         texts = hashlib.sha256(digest(self.train).encode() + digest(self.texts).encode())
         weights = self.teacher.digest()
         return {"train": texts.hexdigest(), "valid": digest(self.held), "teacher": weights}
+
+    def row_tokens(self) -> float:
+        """In an average row."""
+        items = self.task.encode(self.train[:100], self.teacher.tokenizer)
+        return sum(item.size for item in items) / len(items)
+
+    def tokens_a_second(self, threads: int) -> float:
+        """The teacher's speed on the engine."""
+        teacher, task = self.teacher, self.task
+        items = first_sequences(task.encode(self.train[:32], teacher.tokenizer), 512)
+        network = Network(
+            teacher.config, task.head(teacher.config), teacher.weights, threads=threads
+        )
+        clock = time.perf_counter()
+        network.outputs(items)
+        return sum(item.size for item in items) / (time.perf_counter() - clock)
+
+    def rows_to_score(self, budget: float, rate: float) -> int:
+        """What the teacher scores in a twentieth of the time; in a tenth, if that is under 100."""
+        rows = budget * rate / self.row_tokens() / 20
+        count = max(4, int(max(rows, min(100, 2 * rows))))
+        if count < len(self.held):
+            log.warning(
+                f"There is time to judge by only {count:,} of the {len(self.held):,} validation "
+                "rows. A larger --time-budget would use more."
+            )
+        return count
+
+
+def first_sequences(items: Sequence[Item], tokens: float) -> list[Item]:
+    """Each as an item of its own, until there are this many tokens."""
+    found: list[Item] = []
+    for sequence in (sequence for item in items for sequence in item.sequences):
+        found.append(Item([sequence]))
+        if (tokens := tokens - len(sequence.ids)) <= 0:
+            break
+    return found
 
 
 def load_course(
@@ -78,6 +118,10 @@ def load_course(
             texts = [without_label(example) for example, _ in inputs if example.text]
     apart = {_key(example) for example in held}
     train, texts = ([e for e in side if _key(e) not in apart] for side in (dataset.examples, texts))
+    if not train:
+        raise DataError(
+            f"Every row of {dataset.name} is a validation row. Give others to train on."
+        )
     for side in (train, held, texts):
         chance.shuffle(side)
     facts = {"file": dataset.name, "training_rows": len(train), "validation_rows": len(held)}

@@ -87,6 +87,11 @@ def distill(
             return finished.history
         notes = cluster.from_main(lambda: Notes(run, started))
         budget = settings.seconds("time_budget")
+        if budget:
+            course = replace(
+                course,
+                held=course.held[: cluster.from_main(partial(_judged, course, notes, budget))],
+            )
         lessons = cluster.from_main(lambda: _lessons(course, settings, teaching, notes, budget))
         school = School(course, lessons, teaching, cluster)
         rival = cluster.from_main(lambda: _teachers_answers(course))
@@ -132,6 +137,13 @@ def _lessons(
     notes.keep("lessons", len(lessons))
     log.info(f"The teacher labelled {len(lessons):,} texts.")
     return lessons
+
+
+def _judged(course: Course, notes: Notes, budget: float) -> int:
+    threads = torch.get_num_threads()
+    return notes.recall(
+        "judged", lambda: course.rows_to_score(budget, course.tokens_a_second(threads))
+    )
 
 
 def _teachers_answers(course: Course) -> list[Any]:

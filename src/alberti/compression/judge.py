@@ -9,7 +9,7 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
-from alberti.compression.course import Course
+from alberti.compression.course import Course, first_sequences
 from alberti.compression.estimates import Comparison
 from alberti.data import Example
 from alberti.engine.network import Network, confidence
@@ -64,27 +64,36 @@ class Rows(NamedTuple):
 
 class Judge:
     def __init__(
-        self, course: Course, sides: Sequence[tuple[list[Example], list[Example]]], threads: int
+        self,
+        course: Course,
+        sides: Sequence[tuple[list[Example], list[Example]]],
+        threads: int,
+        timed: float,
     ) -> None:
-        """`sides` are the labelled and unlabelled rows for tuning, then those for the verdict."""
+        """`sides` are the labelled and unlabelled rows for tuning, then those for the verdict.
+
+        Models are timed on about `timed` tokens.
+        """
         self.task, self.threads = course.task, threads
         self.tuning, self._verdict = (
             Rows(rows, [*rows, *texts], self.answers(course.teacher, self.task, [*rows, *texts]))
             for rows, texts in sides
         )
         sizes = np.cumsum(
-            [item.size for item in self._encode(course.teacher, self.tuning.everything)]
+            [item.size for item in self.encode(course.teacher, self.tuning.everything)]
         )
-        self._timed = self.tuning.everything[: int(np.searchsorted(sizes, TIMING_TOKENS)) + 1]
+        self._timed = self.tuning.everything[
+            : int(np.searchsorted(sizes, min(timed, TIMING_TOKENS))) + 1
+        ]
 
     def answers(self, model: Checkpoint, task: Task, examples: Sequence[Example]) -> list[Any]:
-        items = self._encode(model, examples)
+        items = self.encode(model, examples)
         return task.answers(examples, items, self._network(model).outputs(items))
 
     def speed(self, model: Checkpoint) -> float:
         """Texts a second, tokenising included."""
         network, task = self._network(model), task_of(model, "the model")
-        network.outputs(task.encode(self._timed[:2], model.tokenizer))
+        network.outputs(first_sequences(task.encode(self._timed[:1], model.tokenizer), 1))
         count, clock = 0, time.perf_counter()
         while not count or time.perf_counter() - clock < TIMING_SECONDS:
             items = task.encode(self._timed, model.tokenizer)
@@ -99,6 +108,7 @@ class Judge:
             next((c for c in front if c.drop <= allowed * factor + extra), front[-1])
             for factor, extra in ((1, 0), (0.6, 0), (0.25, 0), (1, 0.01))
         }
+        chosen.add(settings[-1])  # with no shortcut, to fall back on
         timed = []
         for candidate in sorted(chosen, key=lambda c: c.work):
             applied = candidate.applied(model)
@@ -108,7 +118,7 @@ class Judge:
 
     def verdict(self, model: Checkpoint) -> tuple[Task, Comparison]:
         """Calibrate on the tuning rows, then compare on rows that have chosen nothing."""
-        rows, items = self.tuning.labelled, self._encode(model, self.tuning.labelled)
+        rows, items = self.tuning.labelled, self.encode(model, self.tuning.labelled)
         task = self._task(model).calibrated(rows, items, self._network(model).outputs(items))
         labelled, everything, teacher = self._verdict
         return task, Comparison(task, labelled, teacher, self.answers(model, task, everything))
@@ -116,7 +126,7 @@ class Judge:
     def _settings(self, name: str, model: Checkpoint) -> Iterator[Candidate]:
         """One run gives every exit's outputs, from which each setting's answers follow."""
         config, task, (labelled, everything, teacher) = model.config, self._task(model), self.tuning
-        network, items = self._network(model), self._encode(model, everything)
+        network, items = self._network(model), self.encode(model, everything)
         last = len(config.passes)
         depths = range(1 if config.exits else last, last + 1)
         exits = np.concatenate(
@@ -153,7 +163,7 @@ class Judge:
     def _task(self, model: Checkpoint) -> Task:
         return replace(self.task, max_length=min(self.task.max_length, model.config.max_positions))
 
-    def _encode(self, model: Checkpoint, examples: Sequence[Example]) -> list[Item]:
+    def encode(self, model: Checkpoint, examples: Sequence[Example]) -> list[Item]:
         return self._task(model).encode(examples, model.tokenizer)
 
     def _network(self, model: Checkpoint) -> Network:

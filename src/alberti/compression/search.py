@@ -19,7 +19,7 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
 from alberti.compression import report
-from alberti.compression.course import Course, load_course
+from alberti.compression.course import Course, first_sequences, load_course
 from alberti.compression.distill import School
 from alberti.compression.judge import Candidate, Judge, megabytes
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
@@ -30,8 +30,7 @@ from alberti.compression.students import make_student
 from alberti.data import Example, ReadOptions, Source
 from alberti.data.split import fingerprint
 from alberti.engine import int8
-from alberti.engine.network import Network
-from alberti.engine.verification import CALIBRATION_TOKENS, MIN_CALIBRATION_ROWS
+from alberti.engine.verification import CALIBRATION_TOKENS
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.tasks.base import batches_by_output
 from alberti.training.cluster import Cluster
@@ -45,7 +44,7 @@ log = logging.getLogger("alberti")
 
 TEACHER = "teacher"
 KEEPS = (0.92, 0.85, 0.78, 0.7, 0.6, 0.5)
-JUDGING_SHARE, LABELLING_SHARE = 0.05, 0.15  # of the time
+LABELLING_SHARE = 0.15  # of the time
 ROUND_STEPS = (40, 400, 1000)  # that the time must allow, for one round, for two and for three
 MOST_EPOCHS, MOST_COPIES = 4, 8
 VERDICTS = 4
@@ -70,24 +69,25 @@ def compress(
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
         course = load_course(sources, settings, reading)
-        if len(course.held) < 4 or not course.train:
-            raise DataError("compress needs rows to train on, and at least 4 others to judge by.")
+        if len(course.held) < 4:
+            raise DataError("compress needs at least 4 rows to judge by. Give more, or --valid.")
+        start = course.teacher
+        if goal.student:
+            start = make_student(start, Teaching(student=goal.student), settings.seed)
         fixed = {"seed": settings.seed, "metric": course.task.metric, "student": goal.student}
         run.open(fixed | {"max_drop": goal.max_drop} | course.identity())
         if finished := run.finished():
+            if goal.strict and not finished.history["compression"]["confirmed"]:
+                raise CheckFailed(report.sentence(finished.history["compression"]))
             return finished.history
         notes = Notes(run, started)
         try:
-            model = Search(course, settings, goal, notes, cluster).run()
+            model = Search(course, settings, goal, notes, cluster).run(start)
         except KeyboardInterrupt as interrupt:
             notes.save()
             raise KeyboardInterrupt(
                 "Stopped and saved. Repeat the command with --resume."
             ) from interrupt
-        except CheckFailed as failure:
-            if failure.__cause__ is None:  # its own verdict, and no failure to write
-                shutil.rmtree(notes.folder)
-            raise
         model.history["identity"] = run.identity
         run.publish(model)
         report.plot(model.history["compression"], run.folder / report.PLOT)
@@ -107,24 +107,22 @@ class Search:
             course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
         )
         self.candidates: list[Candidate] = []
-        self.rate = notes.recall("tokens a second", lambda: _tokens_a_second(course, self.threads))
+        self.rate = notes.recall("tokens a second", lambda: course.tokens_a_second(self.threads))
         sides = self._sides(course)
         unlabelled = len(sides[0][1]) + len(sides[1][1])
         self.course = replace(course, held=sides[0][0], texts=course.texts[unlabelled:])
-        self.judge = Judge(course, sides, self.threads)
+        self.judge = Judge(course, sides, self.threads, 0.01 * self.budget * self.rate)
         self._seen = [e for rows, _ in sides for e in rows]
         # What a verdict takes at most: half the rows to calibrate on, half to compare on.
-        self.reserve = (
-            3
-            + 0.02 * self.budget
-            + sum(_size(course, e) for s in sides for part in s for e in part) / self.rate
-        )
+        scoring = (len(self._seen) + unlabelled) * course.row_tokens() / self.rate
+        self.reserve = 3 + 0.02 * self.budget + scoring
 
     @property
     def left(self) -> float:
         return self.budget - self.notes.seconds - self.reserve
 
-    def run(self) -> Checkpoint:
+    def run(self, start: Checkpoint) -> Checkpoint:
+        """`start` is the model that the first student is cut from."""
         teacher = self.course.teacher
         speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
         cost = self._try(TEACHER, teacher)
@@ -135,7 +133,7 @@ class Search:
                 if self.candidates[-1].drop > self.allowed:
                     break
                 keep = lower
-        self._rounds(keep, cost)
+        self._rounds(start, keep, cost)
         return self._choose(speed)
 
     def _sides(self, course: Course) -> list[tuple[list[Example], list[Example]]]:
@@ -143,16 +141,11 @@ class Search:
         texts = course.texts[: min(2000, len(course.texts) // 3)]
         items = course.task.encode(course.held, course.teacher.tokenizer)
         width = course.task.head(course.teacher.config).outputs * len(course.teacher.config.passes)
-        size = sum(item.size for item in items) / len(items)
-        affordable = max(100, int(JUDGING_SHARE * self.budget * self.rate / size))
-        count = self.notes.recall(
-            "judged",
-            lambda: min(
-                affordable, max(4, 2 * next(batches_by_output(items, width // 4 + 1)).stop)
-            ),
-        )
-        rows = course.held[:count]
-        texts = [*map(course.task.probe, texts[: count and max(0, count - len(rows))])]
+        held = max(4, 2 * next(batches_by_output(items, width // 4 + 1)).stop)
+        count = self.notes.recall("judged", lambda: course.rows_to_score(self.budget, self.rate))
+        rows = course.held[: min(count, held)]
+        room = count - len(rows) if held >= len(course.held) else 0
+        texts = [*map(course.task.probe, texts[:room])]
         # Questions about one passage, and copies of a text, stay on one side.
         keys = [course.task.leak_key(row) for row in rows]
         order = {
@@ -189,25 +182,20 @@ class Search:
         folder = self.notes.folder / f"{name}-int8"
         if not folder.exists():
             assert model and model.head
-            items = self.course.task.encode(self.course.train[:200], model.tokenizer)
+            items = self.judge.encode(model, self.course.train[:200])
             tokens = min(CALIBRATION_TOKENS, 0.04 * self.budget * self.rate)
-            count = max(MIN_CALIBRATION_ROWS, int(tokens * len(items) / sum(i.size for i in items)))
-            statistics = int8.calibrate(model, model.head, items[:count], self.threads)
+            statistics = int8.calibrate(
+                model, model.head, first_sequences(items, tokens), self.threads
+            )
             quantized = int8.quantize_weights(model, statistics)
             weights = int8.apply_scheme(model.weights, quantized, int8.Scheme())
             checkpoint.write(replace(model, int8=True, weights=weights, history={}), folder)
         return checkpoint.read(folder)
 
-    def _rounds(self, keep: float, cost: float) -> None:
+    def _rounds(self, start: Checkpoint, keep: float, cost: float) -> None:
         """`keep` is the share of tokens that the teacher needs; `cost`, what a trial takes."""
         course, config = self.course, self.course.teacher.config
-        step = (
-            3
-            * 16
-            * sum(_size(course, e) for e in course.train[:64])
-            / min(64, len(course.train))
-            / self.rate
-        )
+        step = 3 * self.settings.batch_size * course.row_tokens() / self.rate  # in seconds
         step /= 4 if self.goal.student else 2  # a student is quicker than its teacher
 
         def count_rounds() -> int:
@@ -224,12 +212,11 @@ class Search:
             course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
         )
         pooled = self.drops_tokens
-        models = {TEACHER: course.teacher}
+        models = {TEACHER: start}
         layers = math.ceil(len(config.passes) * (2 / 3 if pooled else 3 / 4))
         shape = Shape(TEACHER, layers, min(keep, KEEPS[1]) if pooled else 1.0, config.ffn_size)
         if self.goal.student:
-            models[TEACHER] = make_student(course.teacher, school.teaching, self.settings.seed)
-            own = models[TEACHER].config
+            own = start.config
             shape = Shape(TEACHER, len(own.passes), KEEPS[0] if pooled else 1.0, own.ffn_size)
         for number in range(1, rounds + 1):
             name = f"round-{number}"
@@ -240,7 +227,7 @@ class Search:
                 return
             models[name] = trained
             cost = self._try(name, trained)
-            shape = self._next(shape, name, len(models[TEACHER].config.passes), pooled)
+            shape = self._next(shape, name, len(start.config.passes), pooled)
 
     def _lessons(self, step_seconds: float) -> list[Lesson]:
         usable = max(len(self.course.train), int(16 * self.left / step_seconds))
@@ -313,9 +300,10 @@ class Search:
                 and candidate.drop < tries[-1].drop
             ):
                 tries.append(candidate)
-        plain = self.candidates[0]
+        plain = max(self.candidates, key=lambda c: (c.model == TEACHER, c.work))
         tries = [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
         reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
+        unconfirmed = None
         for candidate in tries:
             model = candidate.applied(self._int8(candidate.model))
             task, comparison = self.judge.verdict(model)
@@ -329,7 +317,8 @@ class Search:
                 continue
             log.info(report.sentence(found))
             if self.goal.strict and not found["confirmed"]:
-                raise CheckFailed(f"{report.sentence(found)} With --strict, nothing was written.")
+                unconfirmed = unconfirmed or found
+                continue
             history = {
                 "data": self.course.facts,
                 "warnings": self.course.warnings,
@@ -340,24 +329,15 @@ class Search:
             return replace(
                 model, task=task.settings(), history=history, split=split, weights=weights
             )
+        if unconfirmed:
+            raise CheckFailed(
+                f"{report.sentence(unconfirmed)} With --strict, no model was written. To save it "
+                "anyway, repeat the command with --resume and without --strict."
+            )
+        shutil.rmtree(self.notes.folder)
         least = min(candidate.drop for candidate in self.candidates)
         raise CheckFailed(
             f"No faster model keeps {self.course.task.metric} within {self.goal.max_drop:g}; "
             f"the least drop on the tuning rows was {100 * least:.1f} points. Nothing was written. "
             "Allow a larger --max-drop or --time-budget, or give more rows with --valid."
         )
-
-
-def _size(course: Course, example: Example) -> int:
-    return course.task.encode([example], course.teacher.tokenizer)[0].size
-
-
-def _tokens_a_second(course: Course, threads: int) -> float:
-    teacher, task = course.teacher, course.task
-    items = task.encode(course.held[:32], teacher.tokenizer)
-    while len(items) > 1 and sum(item.size for item in items[:-1]) > 512:
-        items.pop()
-    network = Network(teacher.config, task.head(teacher.config), teacher.weights, threads=threads)
-    clock = time.perf_counter()
-    network.outputs(items)
-    return sum(item.size for item in items) / (time.perf_counter() - clock)

@@ -19,6 +19,7 @@ LONGEST = 50_000  # characters, past which a document goes on as another: memory
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".parquet")
 _HEADING = re.compile(r"^ (= )+\S.*?( =)+ ?$", re.MULTILINE)  # WikiText's
+_PIECE = re.compile(r".{1,10000}(?:\s|$)|.{10000}", re.DOTALL)  # of a line that never ends
 _JOINER = re.compile(r" @(.)@ ")
 _WRAPPER = re.compile(r"</?doc\b[^>]*>")  # wikiextractor's
 _JUNK = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffd]")
@@ -55,7 +56,8 @@ def documents(files: Sequence[Path], options: ReadOptions) -> Iterator[list[str]
     for path in files:
         for document in _documents(path, options):
             part, size = [], 0
-            for paragraph in filter(None, map(str.strip, document)):
+            pieces = (piece[0] for line in document for piece in _PIECE.finditer(line))
+            for paragraph in filter(None, map(str.strip, pieces)):
                 part.append(paragraph)
                 if (size := size + len(paragraph)) > LONGEST:
                     yield part

@@ -51,7 +51,7 @@ def from_nothing(
         sizes: dict[str, Any] = {
             "hidden_size": wide,
             "ffn_size": 4 * wide,
-            "heads": max(1, wide // 64),
+            "heads": next(n for n in range(max(1, wide // 64), 0, -1) if wide % n == 0),
         }
         config = replace(config, **sizes, embedding_size=narrow, projection=narrow != wide)
     if own.tokenizer:

@@ -22,14 +22,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from alberti.engine import Predictor
-from alberti.serving.batcher import Batcher, Job
+from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher, Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
-from alberti.serving.refusals import Refusal
+from alberti.serving.refusals import Refusal, overloaded
 from alberti.serving.routes import ROUTES, Answers, Route
 from alberti.tasks import Item
 
 CLIENT_LEFT = 499
+UPLOAD_SECONDS = 20
 LARGE_REPLY = 8  # inputs, past which a reply is made into JSON off the event loop
 Error = create_model("Error", error=(str, ...), error_type=(str, ...))
 
@@ -44,6 +45,7 @@ class Service:
         self.metrics = Metrics()
         self.batcher = Batcher(predictor, options.max_queue, self.metrics)
         self.draining = False  # once it has been told to stop
+        self._uploading = 0  # bytes of bodies that are still arriving
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
@@ -123,10 +125,19 @@ class Service:
         if declared.isdecimal() and int(declared) > limit:
             raise too_large
         body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise too_large
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._uploading += len(chunk)
+                    if len(body) > limit:
+                        raise too_large
+                    if len(body) > SMALL_BYTES and self._uploading > limit + 4 * QUEUE_BYTES:
+                        raise overloaded()
+        except TimeoutError:
+            raise Refusal(408, f"The body took over {UPLOAD_SECONDS} seconds to arrive.") from None
+        finally:
+            self._uploading -= len(body)
         if not body.strip():
             raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
         return bytes(body)
@@ -255,6 +266,9 @@ def _parsed(kind: type[Route], body: bytes) -> Route:
 
 
 def _characters(value: Any) -> int:
+    if isinstance(value, dict) and isinstance(value.get("options"), list):
+        repeated = len(value["options"]) * _characters(value.get("question"))  # read with each
+        return repeated + _characters([*value.values()])
     if isinstance(value, dict | list | tuple):
         return sum(map(_characters, value.values() if isinstance(value, dict) else value))
     return len(value or "")

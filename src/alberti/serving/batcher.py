@@ -16,7 +16,7 @@ import numpy as np
 from alberti.engine.predictor import Predictor, Row
 from alberti.errors import AlbertiError
 from alberti.serving.metrics import Metrics
-from alberti.serving.refusals import Refusal
+from alberti.serving.refusals import Refusal, overloaded
 from alberti.tasks import Item
 from alberti.tasks.base import HELD_OUTPUTS
 from alberti.text import Tokens
@@ -25,6 +25,7 @@ log = logging.getLogger("alberti")
 
 SMALL_BYTES = 20_000  # a request under this is never refused for the size of others
 QUEUE_BYTES = 16_000_000
+MOST_MASKS = 512  # in a request: each is scored against the whole vocabulary
 
 
 class Job:
@@ -42,11 +43,13 @@ class Job:
 
     def sequences(self, predictor: Predictor) -> Iterator[Tokens]:
         """Each input is tokenised only when its turn comes."""
+        masks = 0
         for number, value in enumerate(self.inputs, 1):
             example = predictor.task.example(value, number)
             [item] = predictor.encode([example], truncate=self.truncate)
-            if item.reads * predictor.width > HELD_OUTPUTS:
-                raise Refusal(413, f"Input {number} asks for too many outputs at once. Split it.")
+            masks += item.reads * (predictor.task.head_kind == "mask")
+            if item.reads * predictor.width > HELD_OUTPUTS or masks > MOST_MASKS:
+                raise Refusal(413, f"At input {number}, too many outputs are asked for. Send less.")
             self._open.append((example, item))
             self.tokens, self.truncated = self.tokens + item.size, self.truncated + item.truncated
             yield from item.sequences
@@ -84,7 +87,7 @@ class Batcher:
         with self._changed:
             heavy = sum(other.size for other in self._jobs) > QUEUE_BYTES
             if len(self._jobs) >= self._max_queue or (heavy and job.size > SMALL_BYTES):
-                raise Refusal(429, "The server is overloaded. Try again shortly.")
+                raise overloaded()
             self._jobs.add(job)
             job.future.add_done_callback(lambda _: self._forget(job))
             self._turns.append((job, job.sequences(self._predictor)))

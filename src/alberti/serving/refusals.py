@@ -19,3 +19,7 @@ class Refusal(Exception):
 
     def body(self) -> dict[str, str]:
         return {"error": str(self), "error_type": ERROR_TYPES.get(self.status, "Validation")}
+
+
+def overloaded() -> Refusal:
+    return Refusal(429, "The server is overloaded. Try again shortly.")

@@ -5,14 +5,17 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
 from alberti.tasks import AnswerOptions
 
-Sequence = Annotated[list[str], Field(min_length=1, max_length=2)]
-Record = dict[str, str | Annotated[list[str], Field(max_length=256)] | None]
+# Lists fail fast, or a body of wrong items would make an error of each.
+Texts = Annotated[list[str], Field(fail_fast=True)]
+Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
+Record = dict[str, str | Annotated[Texts, Field(max_length=256)] | None]
+MOST_FIELDS = 32
 
 POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
 
@@ -47,11 +50,20 @@ class Answers(Route):
     path = "/v1/predict"
     takes_empty_text = True
 
-    inputs: list[str | list[str] | Record] = Field(
-        description="Texts, pairs of texts, or objects with `question`, `context` and `options`."
+    inputs: list[str | Texts | Record] = Field(
+        fail_fast=True,
+        description="Texts, pairs of texts, or objects with `question`, `context` and `options`.",
     )
-    top_k: int | None = Field(None, ge=1, le=1000)
+    top_k: int | None = Field(None, ge=1, le=100)
     min_score: float | None = Field(None, ge=0, le=1)
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _few_fields(cls, inputs: Any) -> Any:
+        for value in inputs if isinstance(inputs, list) else ():
+            if isinstance(value, dict) and len(value) > MOST_FIELDS:
+                raise ValueError(f"an object has over {MOST_FIELDS} fields")
+        return inputs
 
     def given(self) -> list[Any]:
         return self.inputs
@@ -69,7 +81,7 @@ class Predict(Route):
     path = "/predict"
     head_kind = "sequence"
 
-    inputs: str | Sequence | list[Sequence] = Field(
+    inputs: str | Sequence | Annotated[list[Sequence], Field(fail_fast=True)] = Field(
         description='"a" is a text, ["a", "b"] a pair, and [["a"], ["b"]] a batch.'
     )
     raw_scores: bool = False
@@ -97,7 +109,7 @@ class Rerank(Route):
     head_kind = "sequence"
 
     query: str
-    texts: list[str]
+    texts: Texts
     raw_scores: bool = False
     return_text: bool = False
 
@@ -137,7 +149,7 @@ class Embed(_Vectors):
 
     path = "/embed"
 
-    inputs: str | list[str]
+    inputs: str | Texts
     normalize: bool | None = True
 
     def given(self) -> list[Any]:
@@ -152,7 +164,7 @@ class OpenAIEmbeddings(_Vectors):
 
     path = "/v1/embeddings"
 
-    input: str | list[str]
+    input: str | Texts
     model: str | None = Field(None, description="Ignored: a server has one model.")
     encoding_format: Literal["float", "base64"] | None = None
 

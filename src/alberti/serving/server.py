@@ -30,6 +30,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             timeout_keep_alive=65,
+            timeout_graceful_shutdown=120,  # for a client that never reads its answer
         )
         super().__init__(config)
 

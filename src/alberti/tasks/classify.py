@@ -42,6 +42,11 @@ class Classify(SequenceTask):
 
     temperature: float = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.metric == "f1" and (count := len(self.labels)) > 2:
+            raise UsageError(f"--metric f1 is for two labels, not {count}. Use macro_f1.")
+
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
         return label_numbers(self.labels)
@@ -56,8 +61,6 @@ class Classify(SequenceTask):
                 f"{dataset.name} has only one label, {labels[0]!r}, and a classifier needs two. "
                 "Add rows with another label, or name the right column with --label-column."
             )
-        if self.metric == "f1" and len(labels) > 2:
-            raise UsageError(f"--metric f1 is for two labels, not {len(labels)}. Use macro_f1.")
         return replace(super().for_data(dataset), labels=labels)
 
     def check(self, dataset: Dataset) -> None:

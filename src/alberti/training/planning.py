@@ -39,8 +39,8 @@ def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
         if left < step_seconds + costs[valid_rows - 1]:
             needed = budget - left + step_seconds + costs[valid_rows - 1]
             raise UsageError(
-                f"--time-budget {settings.time_budget} is too short: starting, one step and "
-                f"scoring it take about {duration(needed)} here. Allow much more than that."
+                "--time-budget is too short: starting, one step and scoring it take about "
+                f"{duration(needed)} here. Allow much more than that."
             )
     return Plan(
         steps=steps,
