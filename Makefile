@@ -16,7 +16,7 @@ demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh "$(OUT)" "$(DATA)" "$(TEST)"
 
 test: install $(if $(shell command -v npm),examples/web/node_modules)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 examples/web/node_modules: examples/web/package.json
 	cd examples/web && npm install --no-package-lock --no-audit --no-fund --ignore-scripts

@@ -81,8 +81,10 @@ def real(tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     lines = support.shared("data/sst2/train.tsv").read_text().splitlines()[1:61]
     texts = [line.split("\t")[0] for line in lines]
-    alberti.quantize(support.shared("models/sst2"), texts, folder / "int8", min_agreement=0)
-    return alberti.export(folder / "int8", folder / "out")
+    alberti.quantize(
+        support.shared("models/sst2"), texts, folder / "int8", min_agreement=0, threads=1
+    )
+    return alberti.export(folder / "int8", folder / "out", threads=1)
 
 
 def test_base_stores_each_weight_once(real, tmp_path):

@@ -95,10 +95,13 @@ def test_the_real_model_keeps_its_answers_whatever_the_batch(tmp_path):
         [line.split("\t")[0] for line in shared(f"data/sst2/{name}").read_text().splitlines()[1:]]
         for name in ("train.tsv", "dev.tsv")
     )
-    report = alberti.quantize(teacher, train[:240], tmp_path / "int8")
+    report = alberti.quantize(teacher, train[:240], tmp_path / "int8", threads=1)
     assert report.int8_megabytes <= 14
     assert checkpoint.read(report.output).weights["embeddings.word.weight"].dtype == np.int8
-    exact, small = alberti.load(teacher).logits(dev[:150]), alberti.load(report.output)
+    exact, small = (
+        alberti.load(teacher, threads=1).logits(dev[:150]),
+        alberti.load(report.output, threads=1),
+    )
     logits = small.logits(dev[:150])
     assert np.abs(logits - exact).mean() < 0.1
     assert (logits.argmax(1) == exact.argmax(1)).mean() >= 0.98
