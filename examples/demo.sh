@@ -1,28 +1,29 @@
 #!/bin/sh
 # The main job. Usage: demo.sh OUTPUT_FOLDER [DATA [TEST_DATA]]
 set -eu
-out=$1 data=${2:-} test=${3:-}
+out=$1 data=${2:-} test=${3:-} examples=$(dirname "$0")
 
 step() {
     printf '\n$ alberti %s\n' "$*"
     alberti "$@"
 }
 
-if [ -z "$data" ]; then
-    examples=$(dirname "$0")
-    step fit "$examples/tickets.csv" -o "$out/model" --overwrite --epochs 4 --time-budget 170s
-    step quantize "$out/model" --data "$examples/tickets.csv" -o "$out/int8" --overwrite
-    step compress "$out/model" --data "$examples/tickets.csv" -o "$out/fast" --overwrite --time-budget 1m
-    step evaluate "$out/int8" "$examples/tickets-test.csv"
-    step evaluate "$out/fast" "$examples/tickets-test.csv"
-    step predict "$out/fast" -t "I was charged twice for my last order" -t "The app crashes on login"
-    exit
+if [ -n "$data" ]; then
+    step fit "$data" -o "$out/model" --overwrite
+else
+    data=$examples/tickets.csv test=$examples/tickets-test.csv
+    step fit "$data" -o "$out/model" --overwrite --epochs 6 --lr 4e-5 --time-budget 3m
 fi
-
-step fit "$data" -o "$out/model" --overwrite
 step quantize "$out/model" --data "$data" -o "$out/int8" --overwrite
-step compress "$out/model" --data "$data" -o "$out/fast" --overwrite --time-budget 1m ||
-    echo "compress found nothing in a minute; the int8 model stands."
+best=$out/fast
+step compress "$out/model" --data "$data" -o "$best" --overwrite --max-drop 2 --time-budget 1m || {
+    [ $? = 1 ] # it found nothing good enough in a minute, so the int8 model stands
+    best=$out/int8
+}
 [ -n "$test" ] || echo "Without TEST=file.csv, the scores below are on the training rows and flatter."
-step evaluate "$out/int8" "${test:-$data}"
-step predict "$out/int8" "${test:-$data}" -o "$out/answers.csv"
+step evaluate "$best" "${test:-$data}"
+if [ -n "${2:-}" ]; then
+    step predict "$best" "${test:-$data}" -o "$out/answers.csv"
+else
+    step predict "$best" -t "I was charged twice for my last order" -t "The app crashes on login"
+fi

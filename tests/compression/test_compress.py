@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -51,6 +52,14 @@ def test_a_few_rows_that_agree_confirm_nothing():
     assert interval == (-0.03, 0.03)
     assert rows_to_confirm(100, interval, 0.01) == 300
     assert rows_to_confirm(400, (-0.015, 0.025), 0.01) in (6400, 6401)
+
+
+def test_one_tipped_row_among_few_does_not_condemn_int8():
+    rows = [0, 1] * 12
+    tipped = compare(rows, rows, [1, *rows[1:]])
+    assert not tipped.is_within(0.01)
+    assert replace(tipped, only_rounded=True).is_within(0.01)
+    assert not replace(compare(rows, rows, [0] * 24), only_rounded=True).is_within(0.01)
 
 
 def test_the_labels_that_lost_recall_are_named():

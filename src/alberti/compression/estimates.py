@@ -13,6 +13,7 @@ from alberti.tasks import Task
 # Where two models disagree, the teacher is not always right. Before any label is seen, a quarter
 # of a disagreement is taken to be loss, with the weight of 20 observed ones.
 PRIOR_HARM, PRIOR_ROWS = 0.25, 20
+ROUNDING_HARM = 0.05  # int8 alone tips near ties, which go either way
 RESAMPLES = 200
 SHOWN_LABELS = 5
 
@@ -25,6 +26,7 @@ class Comparison:
     examples: Sequence[Example]
     teacher: Sequence[Any]
     student: Sequence[Any]
+    only_rounded: bool = False  # whether the student is the teacher in int8
 
     def score(self, answers: Sequence[Any], rows: Sequence[int] | None = None) -> float:
         rows = range(len(self.examples)) if rows is None else rows
@@ -41,8 +43,14 @@ class Comparison:
         """
         count = len(self.examples)
         differing = count * (1 - self.task.agreement(self.teacher[:count], self.student[:count]))
-        harm = (count * self.measured() + PRIOR_HARM * PRIOR_ROWS) / (differing + PRIOR_ROWS)
+        prior = ROUNDING_HARM if self.only_rounded else PRIOR_HARM
+        harm = (count * self.measured() + prior * PRIOR_ROWS) / (differing + PRIOR_ROWS)
         return harm * (1 - self.task.agreement(self.teacher, self.student))
+
+    def is_within(self, allowed: float) -> bool:
+        """Both drops must be, unless rows are so few that one of them is worth all that."""
+        coarse = allowed * len(self.examples) < 1
+        return max(self.steadied(), 0 if coarse else self.measured()) <= allowed + 1e-9
 
     def interval(self) -> tuple[float, float]:
         """95% of the measured drop, by resampling rows in pairs. It owes nothing to the prior."""

@@ -11,10 +11,12 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
 from alberti.compression.course import Course, first_sequences
 from alberti.compression.estimates import Comparison
+from alberti.config import Config
 from alberti.data import Example
 from alberti.engine.network import Network, confidence
 from alberti.tasks import Item, Task, task_of
 
+TEACHER = "teacher"
 THRESHOLDS = (
     0.3,
     0.4,
@@ -74,7 +76,7 @@ class Judge:
 
         Models are timed on about `timed` tokens.
         """
-        self.task, self.threads = course.task, threads
+        self.task, self.threads, self._config = course.task, threads, course.teacher.config
         self.tuning, self._verdict = (
             Rows(rows, [*rows, *texts], self.answers(course.teacher, self.task, [*rows, *texts]))
             for rows, texts in sides
@@ -116,12 +118,18 @@ class Judge:
             timed.append(replace(candidate, texts_per_second=speed, megabytes=size))
         return timed
 
-    def verdict(self, model: Checkpoint) -> tuple[Task, Comparison]:
+    def verdict(self, candidate: Candidate, model: Checkpoint) -> tuple[Task, Comparison]:
         """Calibrate on the tuning rows, then compare on rows that have chosen nothing."""
         rows, items = self.tuning.labelled, self.encode(model, self.tuning.labelled)
         task = self._task(model).calibrated(rows, items, self._network(model).outputs(items))
         labelled, everything, teacher = self._verdict
-        return task, Comparison(task, labelled, teacher, self.answers(model, task, everything))
+        rounded = self._is_only_rounded(candidate.model, model.config)
+        return task, Comparison(
+            task, labelled, teacher, self.answers(model, task, everything), rounded
+        )
+
+    def _is_only_rounded(self, name: str, config: Config) -> bool:
+        return name == TEACHER and config == replace(self._config, exit_threshold=None)
 
     def _settings(self, name: str, model: Checkpoint) -> Iterator[Candidate]:
         """One run gives every exit's outputs, from which each setting's answers follow."""
@@ -147,7 +155,11 @@ class Judge:
                     taken = np.where(leaves.any(0), leaves.argmax(0), index)
                 outputs = np.split(exits[taken, np.arange(len(taken))], ends)
                 answers = self._tuning_answers(task, items, outputs)
-                both = Comparison(task, labelled, teacher, answers)
+                whole = depth == last and not threshold
+                rounded = whole and self._is_only_rounded(
+                    name, replace(config, exit_threshold=None)
+                )
+                both = Comparison(task, labelled, teacher, answers, rounded)
                 figures = both.score(answers), both.steadied(), float(costs[taken].mean())
                 yield Candidate(name, depth, threshold, config.keep, *figures)
 

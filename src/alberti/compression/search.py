@@ -21,7 +21,7 @@ from alberti.checkpoint.dials import dialled
 from alberti.compression import report
 from alberti.compression.course import Course, first_sequences, load_course
 from alberti.compression.distill import School
-from alberti.compression.judge import Candidate, Judge, megabytes
+from alberti.compression.judge import TEACHER, Candidate, Judge, megabytes
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
 from alberti.compression.pruning import GENTLEST
@@ -42,10 +42,10 @@ from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
-TEACHER = "teacher"
-KEEPS = (0.92, 0.85, 0.78, 0.7, 0.6, 0.5)
+KEEPS = (0.96, 0.92, 0.85, 0.78, 0.7, 0.6, 0.5)  # tried on the teacher, until one is too few
+FIRST_KEEP, LAST_KEEP, KEEP_STEP = 0.85, 0.7, 0.08  # for students
 LABELLING_SHARE = 0.15  # of the time
-ROUND_STEPS = (40, 400, 1000)  # that the time must allow, for one round, for two and for three
+ROUND_STEPS = (120, 400, 1000)  # that the time must allow, for one round, for two and for three
 MOST_EPOCHS, MOST_COPIES = 4, 8
 VERDICTS = 4
 
@@ -214,10 +214,12 @@ class Search:
         pooled = self.drops_tokens
         models = {TEACHER: start}
         layers = math.ceil(len(config.passes) * (2 / 3 if pooled else 3 / 4))
-        shape = Shape(TEACHER, layers, min(keep, KEEPS[1]) if pooled else 1.0, config.ffn_size)
+        shape = Shape(TEACHER, layers, min(keep, FIRST_KEEP) if pooled else 1.0, config.ffn_size)
         if self.goal.student:
             own = start.config
-            shape = Shape(TEACHER, len(own.passes), KEEPS[0] if pooled else 1.0, own.ffn_size)
+            shape = Shape(
+                TEACHER, len(own.passes), FIRST_KEEP + KEEP_STEP if pooled else 1.0, own.ffn_size
+            )
         for number in range(1, rounds + 1):
             name = f"round-{number}"
             seconds = self.notes.keep(f"{name} seconds", self.left / (rounds + 1 - number) - cost)
@@ -276,8 +278,8 @@ class Search:
         if good:
             best = max(good, key=lambda candidate: candidate.texts_per_second)
             narrower = round(GENTLEST * shape.ffn_size)
-            if pooled and shape.keep > KEEPS[3]:
-                keep = round(shape.keep - 0.08, 2)
+            if pooled and shape.keep > LAST_KEEP:
+                keep = round(shape.keep - KEEP_STEP, 2)
                 return Shape(name, min(shape.layers, best.depth + 1), keep, shape.ffn_size)
             if pooled or best.depth == shape.layers:  # the cheaper levers are used up
                 return Shape(name, best.depth, shape.keep, narrower)
@@ -306,11 +308,11 @@ class Search:
         unconfirmed = None
         for candidate in tries:
             model = candidate.applied(self._int8(candidate.model))
-            task, comparison = self.judge.verdict(model)
+            task, comparison = self.judge.verdict(candidate, model)
             found = report.summarise(
                 candidate, comparison, self.candidates, reference, self.allowed
             )
-            if max(found["drop"], found["measured_drop"]) > self.goal.max_drop + 1e-9:
+            if not comparison.is_within(self.allowed):
                 log.info(
                     f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}"
                 )
