@@ -96,6 +96,9 @@ def plot(found: dict[str, Any], path: Path) -> None:
     axes.plot(
         chosen["speedup"], chosen["drop"], "*", markersize=17, label=f"saved: {found['model']}"
     )
+    if failed := [p for p in points if p["model"] in found["failed_the_verdict"]]:
+        places = ([p[key] for p in failed] for key in ("speedup", "drop"))
+        axes.plot(*places, "x", color="C3", markersize=13, label="failed on the verdict's rows")
     axes.axhline(found["max_drop"], color="0.4", linestyle="--", linewidth=1, label="allowed")
     axes.set(
         xlabel="Speed, as a multiple of the fp32 teacher's",

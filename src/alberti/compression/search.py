@@ -305,14 +305,16 @@ class Search:
         plain = max(self.candidates, key=lambda c: (c.model == TEACHER, c.work))
         tries = [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
         reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
-        unconfirmed = None
+        unconfirmed, failed = None, []
         for candidate in tries:
             model = candidate.applied(self._int8(candidate.model))
             task, comparison = self.judge.verdict(candidate, model)
             found = report.summarise(
                 candidate, comparison, self.candidates, reference, self.allowed
             )
+            found["failed_the_verdict"] = failed
             if not comparison.is_within(self.allowed):
+                failed.append(found["model"])
                 log.info(
                     f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}"
                 )
