@@ -23,7 +23,7 @@ from alberti.training.schedule import planned_steps
 from alberti.training.settings import Settings
 
 EPOCHS = 3
-VALID_ROWS = (16, 1000)  # the fewest and the most; between them, a fortieth of those trained on
+VALID_ROWS = (16, 500)  # the fewest and the most; between them, a fortieth of those trained on
 KINDS = ("sop", "nsp")
 
 

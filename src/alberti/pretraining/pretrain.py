@@ -4,7 +4,7 @@ import logging
 import os
 import random
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
 from alberti.training.loop import Loop
+from alberti.training.planning import VALIDATION_SHARE
 from alberti.training.preparation import lengthened
 from alberti.training.run import Run
 from alberti.training.session import session, summary, train
@@ -69,6 +70,8 @@ def pretrain(
         if finished := cluster.from_main(run.finished):
             return finished.history
         _describe(objective, store)
+        if settings.base and (budget := settings.seconds("time_budget")):  # the base is scored last
+            settings = replace(settings, time_budget=f"{budget / (1 + VALIDATION_SHARE):.1f}s")
         loop = train(objective, cluster, run, settings, to_toml(*chosen, only=SHARED), started)
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
         history = {
@@ -124,12 +127,12 @@ def _describe(objective: MaskedOrder, store: Store) -> None:
 def _result(
     objective: MaskedOrder, loop: Loop, history: dict[str, Any], warnings: list[str]
 ) -> Checkpoint:
-    def scores() -> dict[str, float]:
-        outputs = loop.stepper.outputs(loop.plan.valid_rows)
+    def scores(known: Sequence[Any] = ()) -> dict[str, float]:
+        outputs = known or loop.stepper.outputs(loop.plan.valid_rows)
         assert outputs
         return {"examples": len(outputs), **objective.judge(outputs).metrics}
 
-    weights, after = objective.model.weights(), scores()
+    weights, after = objective.model.weights(), scores(loop.best_outputs)
     rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
         objective.reset()

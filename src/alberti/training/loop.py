@@ -81,6 +81,8 @@ class Loop:
                 progress.show(state.step, state.steps, state.losses, self._seconds_left())
                 self._keep_time(stop)
         self.stepper.restore(self.best_weights)
+        self.best_weights.clear()  # saving the model needs their memory, and that of the moments
+        self.stepper.restart()
 
     def _step(self) -> None:
         state, settings = self.state, self.settings
