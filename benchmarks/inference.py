@@ -1,22 +1,24 @@
 """Prediction speed and accuracy on SST-2 dev, against transformers and its ONNX export.
 
 Run it on a quiet machine; it takes about five minutes. Peers are tuned on training sentences.
-Runtimes take turns, and each keeps its best round.
+Runtimes take turns on small parts of the sorted texts, so that all meet the same noise.
 """
 
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import peers
 from common import CACHE, DATA, SHARED, THREADS, save, sst2
 
 import alberti
+from alberti.checkpoint import megabytes
 
 MODEL, INT8 = SHARED / "models/sst2", CACHE / "teacher-int8"
-ROUNDS, SINGLES, STARTS = 2, 128, 3
+PARTS, SINGLES, STARTS = 9, 16, 3  # SINGLES texts of each part are also run one at a time
 Runtime = Callable[[Sequence[str]], np.ndarray]
 
 COLD_START = """
@@ -44,8 +46,11 @@ def cold_start(code: str) -> dict[str, float]:
 
 
 def main() -> None:
-    report = alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8, overwrite=True, threads=THREADS)
-    texts, labels = zip(*sst2("dev.tsv"), strict=True)
+    if not INT8.exists():
+        alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8, threads=THREADS)
+    words = alberti.load(MODEL).tokenizer
+    dev = sorted(sst2("dev.tsv"), key=lambda row: len(words.encode([row[0]])[0]))
+    texts, labels = zip(*dev, strict=True)
     practice = peers.practice([text for text, _ in sst2("train.tsv")], len(texts))
     exports = [peers.export(MODEL, attention) for attention in ("eager", "sdpa")]
     tuned = {
@@ -60,15 +65,20 @@ def main() -> None:
         "alberti fp32": alberti.load(MODEL, threads=THREADS).logits,
         "alberti int8": alberti.load(INT8, threads=THREADS).logits,
     }
-    rows: dict[str, dict[str, float]] = {name: {"bulk": 0, "single": 0} for name in runtimes}
-    answers = {}
-    for _ in range(ROUNDS):
+    spent = {name: np.zeros(2) for name in runtimes}
+    found: dict[str, list[np.ndarray]] = {name: [] for name in runtimes}
+    for part in map(np.ndarray.tolist, np.array_split(texts, PARTS)):
+        some = part[:: len(part) // SINGLES][:SINGLES]
         for name, run in runtimes.items():
-            seconds, logits = peers.timed(lambda run=run: run(texts))
-            alone, _ = peers.timed(lambda run=run: [run([text]) for text in texts[:SINGLES]])
-            rows[name]["bulk"] = max(rows[name]["bulk"], len(texts) / seconds)
-            rows[name]["single"] = max(rows[name]["single"], SINGLES / alone)
-            answers[name] = logits.argmax(1)
+            seconds, logits = peers.timed(partial(run, part))
+            alone, _ = peers.timed(lambda run=run, some=some: [run([text]) for text in some])
+            spent[name] += seconds, alone
+            found[name].append(logits.argmax(1))
+    answers = {name: np.concatenate(parts) for name, parts in found.items()}
+    rows = {
+        name: {"bulk": len(texts) / bulk, "single": PARTS * SINGLES / single}
+        for name, (bulk, single) in spent.items()
+    }
     for name, row in rows.items():
         for mode in ("bulk", "single"):
             best = max(rows[peer][mode] for peer in ("transformers", "onnx export"))
@@ -83,7 +93,7 @@ def main() -> None:
         "alberti fp32": cold_start(ours.format(str(MODEL))),
         "alberti int8": cold_start(ours.format(str(INT8))),
     }
-    size = report.int8_megabytes
+    size = megabytes(INT8)
     save("inference", {"texts_per_second": rows, "first_answer": starts, "int8_megabytes": size})
 
 
