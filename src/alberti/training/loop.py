@@ -111,6 +111,8 @@ class Loop:
         due = state.step * plan.validations // state.steps > (
             state.validated * plan.validations // state.steps
         )
+        # Under a time budget the end moves, and could make the same validation due twice.
+        due = due and 2 * (state.step - state.validated) * plan.validations >= state.steps
         glance = max(10, min(100, state.steps // 20))
         if state.bad_steps >= health.MAX_BAD_STEPS:
             self._recover(f"{state.bad_steps} steps in a row were not finite")
