@@ -305,7 +305,8 @@ class Search:
         plain = max(self.candidates, key=lambda c: (c.model == TEACHER, c.work))
         tries = [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
         reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
-        unconfirmed, failed = None, []
+        unconfirmed = None
+        failed: list[str] = []
         for candidate in tries:
             model = candidate.applied(self._int8(candidate.model))
             task, comparison = self.judge.verdict(candidate, model)
