@@ -58,6 +58,9 @@ class FineTuning:
         same_labels = tuple(base.task.get("labels", ())) == task.labels
         same_task = base.task.get("name") == task.name and same_labels and task.keeps_head
         weights = base.weights if same_task else without_output(base.weights)
+        if task.texts == 1 and not same_task:
+            # Pretraining bent the pooler to one question about pairs, and it passes little else.
+            weights = {k: v for k, v in weights.items() if not k.startswith("head.pooler")}
         if settings.freeze_layers:
             return layers.untie(base.config, weights, settings.freeze_layers)
         return base.config, weights

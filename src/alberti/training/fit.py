@@ -67,7 +67,7 @@ def _describe(prepared: Prepared, objective: FineTuning) -> None:
         f"{len(prepared.valid.items):,} to validate; {trainable:,} of {total:,} parameters "
         "are trainable."
     )
-    if "head.pooler.weight" in objective.new:
+    if "head.pooler.weight" in set(objective.new) - prepared.base.weights.keys():
         log.info("The base has no pooler, so a new one is trained with the head.")
     if extra := objective.model.encoder.config.parameters - prepared.base.config.parameters:
         log.warning(
