@@ -13,7 +13,8 @@ from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine.builder import Graph, Value
 
-Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
+# ("attend", 0) gives an attention's context, ("merge", 0) adds that to the rows, and ("ffn", 3).
+Part = tuple[str, int]
 
 QKV = ("query", "key", "value")
 # GELU is never under -0.17, so nearly all 256 levels can go to its positive side.
@@ -135,10 +136,11 @@ def head_graph(config: Config, head: Head, weights: Weights) -> Graph:
 
 
 class BlockGraph(Layers):
-    """Attention and FFN parts in a row, `[T, H]` to `[R, H]`. One graph serves every pass.
+    """Parts of blocks in a row, `[T, H]` to `[R, H]`. One graph serves every pass.
 
-    With `taps`, the input of each matrix product is an output too, for calibration. With
-    `ranking`, so is the attention that each token receives, `[B, L]`.
+    One that ends with `attend` gives the context too, and one that starts with `merge` takes it.
+    With `taps`, the input of each matrix product is an output, for calibration. With `ranking`,
+    so is the attention that each token receives, `[B, L]`.
     """
 
     def __init__(
@@ -146,14 +148,24 @@ class BlockGraph(Layers):
     ) -> None:
         super().__init__(config, weights)
         self._ranking = ranking
-        x = self.input("x", np.float32, "T", config.hidden_size)
+        x, context = self.input("x", np.float32, "T", config.hidden_size), None
         for kind, number in parts:
-            x = (self._attention if kind == "attention" else self.ffn)(x, f"{kind}.{number}")
+            name = f"attention.{number}"
+            if kind == "attend":
+                context = self._context(x, name)
+                x = self.op("Gather", x, self.input("rows", np.int64, "R"))
+            elif kind == "merge":
+                context = context or self.input("given", np.float32, "T", config.attention_width)
+                x = self.add_and_norm(x, self.product(context, [f"{name}.output"]), name)
+            else:
+                x = self.ffn(x, f"ffn.{number}")
         self.output("hidden", x)
+        if context and parts[-1][0] == "attend":
+            self.output("context", context)
         for name, value in self.taps.items() if taps else ():
             self.output(name, value)
 
-    def _attention(self, x: str, name: str) -> str:
+    def _context(self, x: str, name: str) -> str:
         config = self.config
         # As [T * 3 * heads, size], the fused product has a row for each head of each query, key
         # and value. So one gather splits it, pads it and puts heads first, with no transpose.
@@ -163,9 +175,7 @@ class BlockGraph(Layers):
         if config.pattern != "full":
             context = self.op("Concat", context, self._attend(fused, "near_"), axis=0)
         context = self.op("Gather", context, self.input("unpad", np.int64, "R", config.heads))
-        context = self.op("Reshape", context, np.array([-1, config.attention_width]))
-        x = self.op("Gather", x, self.input("rows", np.int64, "R"))
-        return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name)
+        return self.op("Reshape", context, np.array([-1, config.attention_width]))
 
     def _attend(self, fused: str, group: str) -> str:
         """`[B * heads * Q, size]`, for the queries and keys that this group's inputs pick."""

@@ -68,14 +68,12 @@ class PatternLayout(Layout):
         return self._keys | inputs | {f"near_{name}": array for name, array in own.items()}
 
 
-def batches(
-    lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
-) -> list[Layout]:
+def batches(lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray) -> list[Layout]:
     """Neighbouring sequences, in even batches of about `budget` tokens."""
     ends = lengths.cumsum()
     count = -(-int(ends[-1]) // budget)
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
     parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
-    if marks is None:
+    if config.pattern == "full":
         return [Layout(lengths, part, config) for part in parts]
     return [PatternLayout(lengths, part, config, marks) for part in parts]

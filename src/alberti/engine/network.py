@@ -1,16 +1,20 @@
 """The pass scheduler: packed tokens through the embeddings, each pass's graph, and the head.
 
-Between passes it retires the rows that are sure of their answer, and drops idle tokens.
+Texts that are sure of their answer leave, and idle tokens are dropped, in the middle of a pass:
+what follows attention is three quarters of the work, and is done only for the rows that go on.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from alberti.checkpoint import Weights
-from alberti.config import Config, Head
+from alberti.config import Block, Config, Head
 from alberti.engine import graphs
+from alberti.engine.builder import Session
 from alberti.engine.graphs import Part
 from alberti.engine.layout import Layout, batches
 from alberti.tasks import Item
@@ -22,10 +26,19 @@ from alberti.text.patterns import global_tokens
 # On a CPU, products reach full speed by here, and larger batches only fall out of the cache.
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
 POOLED_BATCHES = 16  # go through each pass together, so that what is left of them still fills one
+MANY_TEXTS = 8  # for fewer, finishing their [CLS] apart from the rest costs more than it saves
 
 Observer = Callable[[str, np.ndarray], None]
 # Given a pass's number, the sequences still there and their read rows: which of them go on.
-Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | None]
+Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | bool]
+
+
+class Rows(NamedTuple):
+    """Packed tokens on their way through a pass."""
+
+    hidden: np.ndarray  # [T, H]
+    context: np.ndarray = np.empty(0)  # [T, width], between attention and its output product
+    received: np.ndarray = np.empty(0)  # [T]: the attention that each got, if tokens are dropped
 
 
 class Network:
@@ -49,7 +62,8 @@ class Network:
         self._has_question = head.kind == "span"
         self._keep = config.keep if head.pooled else 1.0
         self.threshold = config.exit_threshold if head.kind == "sequence" else None
-        stages = _stages(config)
+        self._shrinks = self._keep < 1 or self.threshold is not None
+        stages = _stages(config, halved=self._shrinks)
         distinct = dict.fromkeys(parts for stage in stages for parts in stage)
         # Every session has its own threads, and idle ones must not spin against working ones.
         spin = len(distinct) == 1 and observer is None
@@ -61,7 +75,7 @@ class Network:
             for parts in distinct
         }
         self._passes = [[sessions[parts] for parts in stage] for stage in stages]
-        self._last = max(i for i, parts in enumerate(stages[-1]) if parts[0][0] == "attention")
+        self._last = max(i for i, parts in enumerate(stages[-1]) if parts[0][0] == "attend")
         self._embed = graphs.embedding_graph(config, weights).start(device=device)
         self._head = graphs.head_graph(config, head, weights).start(device=device)
 
@@ -86,7 +100,12 @@ class Network:
 
         def states(batch: Packed) -> tuple[np.ndarray]:
             found: list[np.ndarray] = []
-            self._walk(batch, lambda depth, alive, x: found.append(x), every=True)
+
+            def visit(depth: int, alive: np.ndarray, x: np.ndarray) -> bool:
+                found.append(x)
+                return True
+
+            self._walk(batch, visit, every=True)
             return (np.stack(found, 1),)
 
         for part in batches_by_output(items, len(self._passes) * self._config.hidden_size):
@@ -98,8 +117,7 @@ class Network:
         """Batch the items' sequences, and deal out arrays that have a row for each read."""
         sequences = [tokens for item in items for tokens in item.sequences]
         sizes = [len(tokens.ids) for tokens in sequences]
-        shrinks = self._keep < 1 or self.threshold is not None
-        budget = self.batch_tokens * (POOLED_BATCHES if shrinks else 1)
+        budget = self.batch_tokens * (POOLED_BATCHES if self._shrinks else 1)
         found: dict[int, list[np.ndarray]] = {}
         for indices in batch_by_tokens(range(len(sizes)), sizes, budget):
             batch = pack([sequences[index] for index in indices])
@@ -116,10 +134,10 @@ class Network:
         outputs = np.empty((len(batch.reads), self._outputs), np.float32)
         depths = np.full(len(outputs), len(self._passes))
 
-        def visit(depth: int, alive: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+        def visit(depth: int, alive: np.ndarray, x: np.ndarray) -> np.ndarray | bool:
             if self.threshold is None:
                 outputs[:] = self.head(x, depth)
-                return None
+                return True
             outputs[alive], depths[alive] = self.head(x, depth), depth
             return confidence(outputs[alive]) < self.threshold
 
@@ -130,49 +148,84 @@ class Network:
         """Run the passes, and visit the last one or `every` one."""
         [x] = self._embed(ids=batch.ids, positions=batch.positions, segments=batch.segments)
         lengths, reads, counts = batch.lengths, batch.reads, batch.read_counts
-        alive, layouts, marks = np.arange(len(lengths)), None, None
+        alive, marks = np.arange(len(lengths)), np.zeros(len(x), bool)
         if self._config.pattern != "full":
             marks = global_tokens(lengths, batch.segments, question=self._has_question)
-        for depth in range(1, len(self._passes) + 1):
-            layouts = layouts or batches(lengths, self._config, self.batch_tokens, marks)
-            if depth == len(self._passes):  # only what is read is computed
-                parts = [self._pass(depth, x, layout, (reads, counts))[0] for layout in layouts]
-                visit(depth, alive, _joined(parts))
+        layouts = batches(lengths, self._config, self.batch_tokens, marks)
+        for depth, stages in enumerate(self._passes[:-1], 1):
+            ask = partial(visit, depth, alive) if every else None
+            if not self._shrinks:
+                x = _joined([self._run(stages, Rows(x[b.tokens]), b).hidden for b in layouts])
+                if ask:
+                    ask(x[reads])
+                continue
+            front, back = stages[: self._last + 1], stages[self._last + 1 :]
+            begun = [self._run(front, Rows(x[b.tokens]), b) for b in layouts]
+            rows = Rows(*map(_joined, zip(*begun, strict=True)))
+            wanted = kept_counts(batch.lengths[alive], self._keep, depth)
+            x, kept, wanted = self._thin(back, rows, lengths, wanted, ask)
+            if not wanted.any():
                 return
-            hidden, ranks = zip(*(self._pass(depth, x, layout) for layout in layouts), strict=True)
-            x = _joined(hidden)
-            staying = visit(depth, alive, x[reads]) if every else None
-            if staying is not None and not staying.any():
-                return
-            if self._keep < 1 or (staying is not None and not staying.all()):
-                wanted = kept_counts(batch.lengths[alive], self._keep, depth)
-                wanted = wanted if staying is None else wanted * staying
-                if self._keep < 1:
-                    x = x[strongest(_joined(ranks), lengths, wanted)]
-                else:
-                    rows = (wanted > 0).repeat(lengths)
-                    x, marks = x[rows], None if marks is None else marks[rows]
-                alive, lengths, layouts = alive[wanted > 0], wanted[wanted > 0], None
-                reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
+            alive, lengths, marks = alive[wanted > 0], wanted[wanted > 0], marks[kept]
+            reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
+            layouts = batches(lengths, self._config, self.batch_tokens, marks)
+        # In the last pass, only what is read is computed.
+        ends = [self._run(self._passes[-1], Rows(x[b.tokens]), b, (reads, counts)) for b in layouts]
+        visit(len(self._passes), alive, _joined([rows.hidden for rows in ends]))
 
-    def _pass(
+    def _thin(
         self,
-        depth: int,
-        x: np.ndarray,
-        layout: Layout,
+        stages: Sequence[Session],
+        rows: Rows,
+        lengths: np.ndarray,
+        wanted: np.ndarray,
+        ask: Callable[[np.ndarray], np.ndarray | bool] | None,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Finish a pass for the `wanted` tokens of each text that `ask` lets stay.
+
+        Returns their hidden states, their indices among the `rows`, and each text's count.
+        """
+        if ask and len(lengths) >= MANY_TEXTS:
+            wanted, ask = wanted * ask(self._finish(stages, rows, lengths.cumsum() - lengths)), None
+        ranks = rows.received if self._keep < 1 else np.zeros(len(rows.hidden))
+        kept = strongest(ranks, lengths, wanted)
+        x = self._finish(stages, rows, kept)
+        if ask is None:
+            return x, kept, wanted
+        left = wanted * ask(x[wanted.cumsum() - wanted])
+        staying = (left > 0).repeat(wanted)
+        return x[staying], kept[staying], left
+
+    def _finish(self, stages: Sequence[Session], rows: Rows, chosen: np.ndarray) -> np.ndarray:
+        """The rest of a pass after its attention, for the `chosen` rows alone."""
+        count = -(-len(chosen) // self.batch_tokens)
+        parts = np.array_split(chosen, count) if count > 1 else [chosen]
+        pieces = (Rows(rows.hidden[part], rows.context[part]) for part in parts)
+        return _joined([self._run(stages, batch).hidden for batch in pieces])
+
+    def _run(
+        self,
+        stages: Sequence[Session],
+        rows: Rows,
+        layout: Layout | None = None,
         reading: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One batch's new rows and, where tokens are dropped, the attention that each received."""
-        x, received = x[layout.tokens], np.empty(0)
-        for index, stage in enumerate(self._passes[depth - 1]):
-            inputs = layout.reading(*reading) if reading and index == self._last else layout.inputs
-            found = dict(zip(stage.outputs, stage(x=x, **inputs), strict=True))
-            x, ranks = found.pop("hidden"), found.pop("received", None)
-            if index == 0 and ranks is not None:
+    ) -> Rows:
+        """One batch through some of a pass's graphs. Only attention needs the `layout`."""
+        x, context, received = rows
+        for index, stage in enumerate(stages):
+            inputs = {}
+            if layout:
+                inputs = (
+                    layout.reading(*reading) if reading and index == self._last else layout.inputs
+                )
+            found = dict(zip(stage.outputs, stage(x=x, given=context, **inputs), strict=True))
+            x, context = found.pop("hidden"), found.pop("context", context)
+            ranks = found.pop("received", None)
+            if layout and index == 0 and ranks is not None:
                 received = ranks[layout.real]
             for name, values in found.items() if self._observer else ():
                 self._observer(name, values)  # type: ignore[misc]
-        return x, received
+        return Rows(x, context, received)
 
 
 def confidence(outputs: np.ndarray) -> np.ndarray:
@@ -184,8 +237,13 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _stages(config: Config) -> list[list[tuple[Part, ...]]]:
+def _stages(config: Config, *, halved: bool) -> list[list[tuple[Part, ...]]]:
     """Each pass's graphs. One is a whole block, unless blocks share a half: it is held once."""
     paired = len(set(config.blocks)) == config.attention_count == config.ffn_count
-    passes = [[tuple(block._asdict().items()) for block in blocks] for blocks in config.passes]
-    return passes if paired else [[(part,) for b in blocks for part in b] for blocks in passes]
+    cuts = [0, *[1] * halved, *[2] * (not paired), 3]
+
+    def graphs_of(block: Block) -> list[tuple[Part, ...]]:
+        parts = ("attend", block.attention), ("merge", block.attention), ("ffn", block.ffn)
+        return [parts[start:stop] for start, stop in pairwise(cuts)]
+
+    return [[parts for block in blocks for parts in graphs_of(block)] for blocks in config.passes]

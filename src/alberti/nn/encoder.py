@@ -140,21 +140,23 @@ class Encoder(nn.Module):
         x = self.embeddings(ids, layout.positions, segments)
         for depth, blocks in enumerate(self.config.passes):
             last = depth == len(self.config.passes) - 1
-            before, arguments = x, (depth, layout, reads if last else None)
+            rows = reads if last else None
+            if self.keep < 1 and not last:  # chosen first, so that the others are never computed
+                first = cast(Attention, self.attention[blocks[0].attention])
+                received = first.received(x, layout).cpu().numpy()
+                wanted = kept_counts(whole, self.keep, depth + 1)
+                kept = strongest(received, lengths.cpu().numpy(), wanted)
+                rows = torch.as_tensor(kept, device=x.device)
             if self.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(self._run_lean_pass, x, *arguments, use_reentrant=False)
+                x = checkpoint(self._run_lean_pass, x, depth, layout, rows, use_reentrant=False)
             else:
-                x = self._run_pass(x, *arguments)
+                x = self._run_pass(x, depth, layout, rows)
             # Outside the checkpoint, so that recomputing stops before the FFN's second product.
             x = self._normalise(blocks[-1].ffn, depth, x)
-            yield x if last or reads is None else x[reads]
             if self.keep < 1 and not last:
-                first = cast(Attention, self.attention[blocks[0].attention])
-                received = first.received(before, layout)
-                wanted = kept_counts(whole, self.keep, depth + 1)
-                rows = strongest(received.cpu().numpy(), lengths.cpu().numpy(), wanted)
-                x, lengths = x[torch.as_tensor(rows)], torch.as_tensor(wanted, device=x.device)
+                lengths = torch.as_tensor(wanted, device=x.device)
                 layout, reads = Layout(lengths), lengths.cumsum(0) - lengths
+            yield x if last or reads is None else x[reads]
 
     def last_pass(self, part: str, number: int) -> int:
         """The deepest pass that uses the weights `number` of the part `attention` or `ffn`."""
