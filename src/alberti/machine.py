@@ -1,10 +1,15 @@
-"""What this process may use of the machine, which in a container is less than it can see."""
+"""This process on its machine: its rank, its signals, and the cores and memory it may use."""
 
 import ctypes
 import math
 import os
+import signal
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -40,6 +45,23 @@ def peak_memory() -> int | None:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def is_main_rank() -> bool:
+    """False only in the processes that `torchrun` starts beside the first."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def on_sigterm(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Handle SIGTERM thus within the block. Only the main thread can, so others do nothing."""
+    ours = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, handler) if ours else None
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, before)
 
 
 def release_memory() -> None:

@@ -14,6 +14,7 @@ from alberti.compression import lessons
 from alberti.compression.augment import augmented
 from alberti.compression.course import load_course
 from alberti.compression.distillation import Distillation
+from alberti.compression.notes import Notes
 from alberti.compression.pruning import pruned
 from alberti.compression.settings import Teaching
 from alberti.compression.students import make_student
@@ -32,7 +33,10 @@ def objective(classifier, reviews, tmp_path):
         settings, teaching = Settings(base=str(classifier)), Teaching(**given)
         course = load_course((reviews, None, None), settings, ReadOptions())
         texts = lessons.transfer_texts(course, 1, 0)
-        taught = lessons.prepare_lessons(course, course.teacher, texts, tmp_path, threads=1)
+        notes = Notes(Run(tmp_path, resume=True, overwrite=False), 0)
+        taught = lessons.prepare_lessons(
+            course, course.teacher, texts, notes, most=None, seconds=None
+        )
         student = make_student(course.teacher, teaching, 0)
         change(student.weights)
         found = Distillation(student, course, taught, settings, teaching, torch.device("cpu"))

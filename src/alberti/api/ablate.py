@@ -16,6 +16,7 @@ from alberti.corpus.documents import corpus_files
 from alberti.data import read_labelled
 from alberti.errors import CheckFailed, UsageError
 from alberti.files import atomic_file, check_output
+from alberti.machine import is_main_rank
 from alberti.studies import grids, report
 
 log = logging.getLogger("alberti")
@@ -83,7 +84,7 @@ def ablate(
                     _save(folder, notes)
                 runs[-1].append(notes["runs"][name])
     rows = report.summarise(grid, runs)
-    if _is_main():
+    if is_main_rank():
         report.write(study, grid, rows, folder)
     return {"study": study, "output": folder, "paper": grid.paper, "results": rows}
 
@@ -117,7 +118,7 @@ def _run(
 def _open(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
     path = folder / "study.json"
     if not path.is_file():
-        if _is_main():
+        if is_main_rank():
             check_output(folder)
         notes = {"format": FORMAT, "plan": plan, "runs": {}}
         _save(folder, notes)
@@ -137,10 +138,6 @@ def _open(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
 
 
 def _save(folder: Path, notes: dict[str, Any]) -> None:
-    if _is_main():
+    if is_main_rank():
         with atomic_file(folder / "study.json") as partial:
             partial.write_text(json.dumps(notes, indent=1))
-
-
-def _is_main() -> bool:
-    return os.environ.get("RANK", "0") == "0"

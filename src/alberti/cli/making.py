@@ -1,6 +1,5 @@
 """The commands that make models. Each is one call of a public function."""
 
-import os
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -30,6 +29,7 @@ from alberti.cli.options import (
     with_options,
 )
 from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
+from alberti.machine import is_main_rank
 from alberti.pretraining.settings import DEFAULTS, SHARED, Pretraining
 from alberti.studies.grids import STUDIES
 
@@ -180,5 +180,5 @@ def ablate(
 
 def _show(result: Any, as_json: bool) -> None:
     """Under torchrun, one rank speaks for all."""
-    if os.environ.get("RANK", "0") == "0":
+    if is_main_rank():
         render.result(result, as_json)

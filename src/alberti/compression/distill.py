@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -125,18 +124,11 @@ def distill(
 def _lessons(
     course: Course, settings: Settings, teaching: Teaching, notes: Notes, budget: float | None
 ) -> list[Lesson]:
-    """No more than the run can use. A resumed run gets as many as it had."""
+    """No more than the run can use."""
+    texts = transfer_texts(course, teaching.augment, settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
-    known = notes.get("lessons")
-    texts = islice(transfer_texts(course, teaching.augment, settings.seed), known or most)
-    deadline = time.monotonic() + LABELLING_SHARE * budget if budget and not known else None
-    threads = torch.get_num_threads()
-    lessons = prepare_lessons(
-        course, course.teacher, texts, notes.folder, threads=threads, deadline=deadline
-    )
-    notes.keep("lessons", len(lessons))
-    log.info(f"The teacher labelled {len(lessons):,} texts.")
-    return lessons
+    seconds = LABELLING_SHARE * budget if budget else None
+    return prepare_lessons(course, course.teacher, texts, notes, most=most, seconds=seconds)
 
 
 def _judged(course: Course, notes: Notes, budget: float) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -10,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 from alberti.checkpoint import Checkpoint
 from alberti.compression.augment import augmented
 from alberti.compression.course import Course
+from alberti.compression.notes import Notes
 from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.files import atomic_file
@@ -50,13 +53,28 @@ def prepare_lessons(
     course: Course,
     teacher: Checkpoint,
     texts: Iterator[Example],
-    cache: Path,
+    notes: Notes,
     *,
-    threads: int,
-    deadline: float | None = None,
+    most: int | None,
+    seconds: float | None,
 ) -> list[Lesson]:
-    """Label `texts`, as far as time and memory allow. `teacher` may be the course's int8 copy."""
+    """Label `texts`, as far as the limits and memory allow. A resumed run gets as many as it had.
+
+    `teacher` may be the course's int8 copy.
+    """
+    known = notes.get("lessons")
+    deadline = math.inf if known or seconds is None else time.monotonic() + seconds
+    lessons = _labelled(course, teacher, islice(texts, known or most), notes.folder, deadline)
+    notes.keep("lessons", len(lessons))
+    log.info(f"The teacher labelled {len(lessons):,} texts.")
+    return lessons
+
+
+def _labelled(
+    course: Course, teacher: Checkpoint, texts: Iterator[Example], cache: Path, deadline: float
+) -> list[Lesson]:
     assert teacher.head
+    threads = torch.get_num_threads()
     network = Network(teacher.config, teacher.head, teacher.weights, threads=threads)
     weights, passes = teacher.digest(), len(teacher.config.passes)
     lessons: list[Lesson] = []
@@ -64,7 +82,7 @@ def prepare_lessons(
     for examples, items in _shards(course, texts):
         path = cache / hashlib.sha256((weights + digest(examples)).encode()).hexdigest()[:32]
         if not path.is_file():
-            if lessons and deadline is not None and time.monotonic() > deadline:
+            if lessons and time.monotonic() > deadline:
                 break
             tensors: dict[str, np.ndarray] = {}
             for index, (item, rows) in enumerate(zip(items, network.trace(items), strict=True)):

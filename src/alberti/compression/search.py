@@ -8,9 +8,10 @@ steps back if not. Every round's model is tried at each setting of its dials.
 import logging
 import math
 import shutil
+import signal
 import time
 from dataclasses import asdict, replace
-from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -32,9 +33,9 @@ from alberti.data.split import fingerprint
 from alberti.engine import int8
 from alberti.engine.verification import CALIBRATION_TOKENS
 from alberti.errors import CheckFailed, DataError, UsageError
+from alberti.machine import on_sigterm
 from alberti.tasks.base import batches_by_output
 from alberti.training.cluster import Cluster
-from alberti.training.interrupts import as_interrupt
 from alberti.training.progress import duration
 from alberti.training.run import Run
 from alberti.training.session import session
@@ -48,6 +49,8 @@ LABELLING_SHARE = 0.15  # of the time
 ROUND_STEPS = (120, 400, 1000)  # that the time must allow, for one round, for two and for three
 MOST_EPOCHS, MOST_COPIES = 4, 8
 VERDICTS = 4
+
+Sides = tuple[tuple[list[Example], list[Example]], ...]  # each has labelled rows, and others
 
 
 class Shape(NamedTuple):
@@ -65,7 +68,7 @@ def compress(
 ) -> dict[str, Any]:
     """Carry out a search, and return the model's history."""
     settings, goal, reading = chosen
-    with session(settings, run) as cluster, as_interrupt():
+    with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
         course = load_course(sources, settings, reading)
@@ -107,6 +110,7 @@ class Search:
             course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
         )
         self.candidates: list[Candidate] = []
+        self._quantized: dict[str, Checkpoint] = {}
         self.rate = notes.recall("tokens a second", lambda: course.tokens_a_second(self.threads))
         sides = self._sides(course)
         unlabelled = len(sides[0][1]) + len(sides[1][1])
@@ -136,7 +140,7 @@ class Search:
         self._rounds(start, keep, cost)
         return self._choose(speed)
 
-    def _sides(self, course: Course) -> list[tuple[list[Example], list[Example]]]:
+    def _sides(self, course: Course) -> Sides:
         """Rows for tuning and rows for the verdict: as many as there is time to score."""
         texts = course.texts[: min(2000, len(course.texts) // 3)]
         items = course.task.encode(course.held, course.teacher.tokenizer)
@@ -147,18 +151,12 @@ class Search:
         room = count - len(rows) if held >= len(course.held) else 0
         texts = [*map(course.task.probe, texts[:room])]
         # Questions about one passage, and copies of a text, stay on one side.
-        keys = [course.task.leak_key(row) for row in rows]
-        order = {
-            key: n for n, key in enumerate(dict.fromkeys(k.group or fingerprint(k) for k in keys))
-        }
-        odd = [
-            order[k.group or fingerprint(k)] % 2 if len(order) > 1 else n % 2
-            for n, k in enumerate(keys)
-        ]
-        return [
-            ([r for r, o in zip(rows, odd, strict=True) if o == side], texts[side::2])
-            for side in (0, 1)
-        ]
+        keys = [key.group or fingerprint(key) for key in map(course.task.leak_key, rows)]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        sides: Sides = ([], texts[::2]), ([], texts[1::2])
+        for index, (row, key) in enumerate(zip(rows, keys, strict=True)):
+            sides[(numbers[key] if len(numbers) > 1 else index) % 2][0].append(row)
+        return sides
 
     def _try(self, name: str, model: Checkpoint, keep: float | None = None) -> float:
         """Quantize a model and add its best settings. Returns the seconds that this took."""
@@ -179,6 +177,11 @@ class Search:
         return note["seconds"]
 
     def _int8(self, name: str, model: Checkpoint | None = None) -> Checkpoint:
+        if name not in self._quantized:
+            self._quantized[name] = checkpoint.read(self._quantize_once(name, model))
+        return self._quantized[name]
+
+    def _quantize_once(self, name: str, model: Checkpoint | None) -> Path:
         folder = self.notes.folder / f"{name}-int8"
         if not folder.exists():
             assert model and model.head
@@ -190,7 +193,7 @@ class Search:
             quantized = int8.quantize_weights(model, statistics)
             weights = int8.apply_scheme(model.weights, quantized, int8.Scheme())
             checkpoint.write(replace(model, int8=True, weights=weights, history={}), folder)
-        return checkpoint.read(folder)
+        return folder
 
     def _rounds(self, start: Checkpoint, keep: float, cost: float) -> None:
         """`keep` is the share of tokens that the teacher needs; `cost`, what a trial takes."""
@@ -229,22 +232,18 @@ class Search:
                 return
             models[name] = trained
             cost = self._try(name, trained)
-            shape = self._next(shape, name, len(start.config.passes), pooled)
+            shape = self._next(shape, name, len(start.config.passes))
 
     def _lessons(self, step_seconds: float) -> list[Lesson]:
-        usable = max(len(self.course.train), int(16 * self.left / step_seconds))
-        known = self.notes.get("lessons")
-        texts = islice(
-            transfer_texts(self.course, MOST_COPIES, self.settings.seed), known or usable
+        course, settings = self.course, self.settings
+        most = max(len(course.train), int(settings.batch_size * self.left / step_seconds))
+        texts, seconds = (
+            transfer_texts(course, MOST_COPIES, settings.seed),
+            LABELLING_SHARE * self.left,
         )
-        deadline = None if known else time.monotonic() + LABELLING_SHARE * self.left
-        teacher, cache = self._int8(TEACHER), self.notes.folder
-        lessons = prepare_lessons(
-            self.course, teacher, texts, cache, threads=self.threads, deadline=deadline
+        return prepare_lessons(
+            course, self._int8(TEACHER), texts, self.notes, most=most, seconds=seconds
         )
-        self.notes.keep("lessons", len(lessons))
-        log.info(f"The teacher labelled {len(lessons):,} texts.")
-        return lessons
 
     def _train(
         self, school: School, name: str, start: Checkpoint, shape: Shape, seconds: float
@@ -272,7 +271,8 @@ class Search:
             self.notes.keep(f"{name} failed", True)
             return None
 
-    def _next(self, shape: Shape, name: str, deepest: int, pooled: bool) -> Shape:
+    def _next(self, shape: Shape, name: str, deepest: int) -> Shape:
+        pooled = self.drops_tokens
         own = [candidate for candidate in self.candidates if candidate.model == name]
         good = [candidate for candidate in own if candidate.drop <= self.allowed]
         if good:
@@ -289,8 +289,8 @@ class Search:
             return Shape(TEACHER, (shape.layers + deepest + 1) // 2, keep, shape.ffn_size)
         return shape._replace(start=name, keep=keep)
 
-    def _choose(self, teacher_speed: float) -> Checkpoint:
-        """The fastest candidate that also passes on the verdict's rows."""
+    def _finalists(self) -> list[Candidate]:
+        """A few, fastest first, each safer than the last. The teacher in plain int8 ends them."""
         good = sorted(
             (c for c in self.candidates if c.drop <= self.allowed),
             key=lambda c: -c.texts_per_second,
@@ -303,11 +303,14 @@ class Search:
             ):
                 tries.append(candidate)
         plain = max(self.candidates, key=lambda c: (c.model == TEACHER, c.work))
-        tries = [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
+        return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
+
+    def _choose(self, teacher_speed: float) -> Checkpoint:
+        """The fastest candidate that also passes on the verdict's rows."""
         reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
         unconfirmed = None
         failed: list[str] = []
-        for candidate in tries:
+        for candidate in self._finalists():
             model = candidate.applied(self._int8(candidate.model))
             task, comparison = self.judge.verdict(candidate, model)
             found = report.summarise(

@@ -4,7 +4,6 @@ import codecs
 import io
 import itertools
 import logging
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from alberti.data import charsets
 from alberti.data.charsets import UTF8, WESTERN
 from alberti.data.limits import MAX_DOCUMENT, MAX_ROW
-from alberti.data.streams import ByteStream, open_bytes
+from alberti.data.streams import ByteStream
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
@@ -157,13 +156,6 @@ def decoded(stream: ByteStream, encoding: str | None = None) -> Iterator[TextStr
     finally:
         for warning in text.warnings():
             log.warning(warning)
-
-
-@contextmanager
-def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[TextStream]:
-    """Open any text file, or stdin for "-", with gzip, encodings and limits seen to."""
-    with open_bytes(path) as stream, decoded(stream, encoding) as text:
-        yield text
 
 
 def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:

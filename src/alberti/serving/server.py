@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-import signal
 import socket
-import threading
 
 import uvicorn
 
 from alberti.engine import Predictor
 from alberti.errors import UsageError
+from alberti.machine import on_sigterm
 from alberti.serving.app import Service, create_app
 from alberti.serving.options import ServeOptions
 
@@ -36,14 +35,8 @@ class Server(uvicorn.Server):
 
     def run_until_stopped(self) -> None:
         # uvicorn raises the signal again once it has finished. For SIGTERM, finishing was the wish.
-        ours = threading.current_thread() is threading.main_thread()
-        before = signal.signal(signal.SIGTERM, lambda *_: None) if ours else None
-        try:
-            with self.socket:
-                self.run([self.socket])
-        finally:
-            if ours:
-                signal.signal(signal.SIGTERM, before)
+        with on_sigterm(lambda *_: None), self.socket:
+            self.run([self.socket])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -2,26 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
 
 class Interrupted(KeyboardInterrupt):
     """The run was asked to stop, and saved a checkpoint first."""
-
-
-@contextmanager
-def as_interrupt() -> Iterator[None]:
-    """Within the block, SIGTERM does what Ctrl-C does."""
-    ours = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if ours else None
-    try:
-        yield
-    finally:
-        if ours:
-            signal.signal(signal.SIGTERM, before)
 
 
 class StopRequest:
