@@ -106,6 +106,17 @@ def test_the_best_model_is_kept_and_a_stale_run_stops(fit):
     )
 
 
+@pytest.mark.parametrize(("labels", "pairs", "kept"), [("ab", 0, 0), ("ab", 1, 1), (None, 0, 1)])
+def test_a_new_task_on_single_texts_gets_a_new_pooler(fit, classifier, labels, pairs, kept):
+    names = dict(zip(("neg", "pos"), labels or ("neg", "pos"), strict=True))
+    rows = [(text, *["a film"] * pairs, names[label]) for text, label in tiny.reviews(60)]
+    output = fit(rows, base=classifier, max_steps=1, lr=1e-9).output
+    old, new = (
+        checkpoint.read(model).weights["head.pooler.weight"] for model in (classifier, output)
+    )
+    assert np.allclose(old, new, atol=1e-6) == kept
+
+
 def test_losing_to_a_baseline_is_a_warning(fit):
     assert "loses to the bag of words" in " ".join(fit(max_steps=3).warnings)
 
