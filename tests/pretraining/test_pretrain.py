@@ -119,6 +119,12 @@ def test_one_sentence_documents_never_become_next_sentence_prediction(cli, base,
     assert cli("predict", tmp_path / "m", "--task", "order", "-t", "a", "--pair", "b").code == 2
 
 
+def test_with_no_sentence_loss_the_idle_head_is_only_a_baseline(corpus, tmp_path):
+    found = alberti.pretrain(corpus, tmp_path, sentence_loss="none", max_steps=2, **QUICK, **SMALL)
+    assert found.baselines["untrained sentence head"].keys() == {"sop_accuracy", "nsp_accuracy"}
+    assert "sop_accuracy" not in found.scores
+
+
 def test_a_resumed_run_is_bit_identical(corpus, tmp_path):
     options = {**QUICK, **SMALL, "max_steps": 12, "save_every": "0s", "dropout": 0.1}
     alberti.pretrain(corpus, tmp_path / "whole", **options)

@@ -17,6 +17,7 @@ from alberti.data import read_labelled
 from alberti.errors import CheckFailed, UsageError
 from alberti.files import atomic_file, check_output
 from alberti.machine import is_main_rank
+from alberti.pretraining.settings import IDLE_HEAD
 from alberti.studies import grids, report
 
 log = logging.getLogger("alberti")
@@ -103,6 +104,7 @@ def _run(
         "steps": result.training["steps"],
     }
     found |= {name: value for name, value in result.scores.items() if name != "examples"}
+    found |= result.baselines.get(IDLE_HEAD, {})
     if data is not None:
         tuning = {"base": model, "seed": settings["seed"], "max_steps": TUNING_STEPS}
         try:

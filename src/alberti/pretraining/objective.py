@@ -106,7 +106,7 @@ class MaskedOrder:
             found[:, index] = np.stack(
                 [np.bincount(owners, w, len(rows)) for w in (column, None)], 1
             )
-        for index, kind in enumerate(KINDS if self.sentence_loss != "none" else (), 3):
+        for index, kind in enumerate(KINDS, 3):
             pairs = [self._held_out(row, kind, masked=False) for row in rows]
             guesses = self._forward(pairs)[1].argmax(1).tolist()
             found[:, index] = [

@@ -17,7 +17,7 @@ from alberti.corpus.store import Store, default_cache, open_store
 from alberti.data import Example, ReadOptions
 from alberti.errors import DataError, UsageError
 from alberti.pretraining.objective import MaskedOrder
-from alberti.pretraining.settings import SHARED, Pretraining
+from alberti.pretraining.settings import IDLE_HEAD, SHARED, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
@@ -31,6 +31,7 @@ from alberti.training.settings import INCIDENTAL, Settings, to_toml
 log = logging.getLogger("alberti")
 
 FEWEST_PAIRS = 0.1  # the share of examples with two sentences, under which a sentence loss is idle
+PAIR_SCORES = ("sop_accuracy", "nsp_accuracy")
 
 
 def pretrain(
@@ -136,7 +137,7 @@ def _result(
     rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
         objective.reset()
-        untrained = ("sop_accuracy", "nsp_accuracy") * ("head.order.bias" in objective.new)
+        untrained = PAIR_SCORES * ("head.order.bias" in objective.new)
         rivals["base"] = {
             k: v for k, v in scores().items() if k not in ("unigram_loss", *untrained)
         }
@@ -147,6 +148,8 @@ def _result(
             )
             log.warning(warnings[-1])
     if objective.sentence_loss == "none":  # an untrained head must not be there to answer
+        if by_chance := {name: after.pop(name) for name in PAIR_SCORES if name in after}:
+            rivals[IDLE_HEAD] = by_chance
         idle = {name for name in weights if name.startswith("head.order")}
         idle |= {name for name in objective.new if name.startswith("head.pooler")}
         weights = {name: array for name, array in weights.items() if name not in idle}

@@ -11,6 +11,7 @@ SHARED = (
     *("checkpointing", "max_batch_tokens", "save_every", "patience", "attention", "attention_span"),
 )
 DEFAULTS = {"base": "", "max_length": 128, "batch_size": 32, "patience": 0}
+IDLE_HEAD = "untrained sentence head"  # a baseline of runs with no sentence loss
 PAPER = {
     "optimizer": "lamb",
     "lr": 0.00176,
