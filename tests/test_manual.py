@@ -1,0 +1,97 @@
+"""The examples in the README and the manual, run as they are written, on tiny models."""
+
+import re
+import shlex
+import shutil
+from functools import partial
+from pathlib import Path
+
+import pandas
+import pytest
+import tiny
+import typer
+from support import ROOT, hub
+
+import alberti
+from alberti.cli.commands import app
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LABELLED = ("reviews.csv", "train.csv", "dev.csv", "test.csv", "texts.csv", "评论.csv", "测试.csv")
+SHORTER = {
+    "fit": ["--max-steps", "2"],
+    "distill": ["--max-steps", "2", "--layers", "2"],
+    "compress": ["--time-budget", "4s", "--max-drop", "10"],
+    "pretrain": ["--max-steps", "2", "--batch-size", "2"],
+}
+PARSED_ONLY = ("serve", "ablate")  # these never end, or take minutes; other tests run them
+
+
+def commands(block):
+    """What follows `alberti` on each line, and whether this test can run it."""
+    for line in block.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if "alberti" in words:
+            arguments = words[words.index("alberti") + 1 :]
+            yield arguments, words[0] != "torchrun" and arguments[0] not in PARSED_ONLY
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, reviews):
+    """A working folder with the files that the pages speak of."""
+    monkeypatch.chdir(tmp_path)
+    for name in LABELLED:
+        shutil.copy(reviews, name)
+    texts = [text for text, _ in tiny.reviews(80)]
+    Path("texts.txt").write_text("\n".join(texts))
+    Path("my-texts").mkdir()
+    for name in ("wiki.txt", "my-texts/a.txt"):
+        Path(name).write_text("\n\n".join(f"{text} .\nthe cast is fine ." for text in texts))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # a bare open()
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, monkeypatch):
+    given = {
+        "model": lambda: shutil.copytree(classifier, "model"),
+        "small": lambda: alberti.quantize(classifier, reviews, "small"),
+        "qa-model": lambda: shutil.copytree(tuned("qa").output, "qa-model"),
+        "choice-model": lambda: shutil.copytree(tuned("choice").output, "choice-model"),
+        "albert/albert-base-v2": lambda: hub("albert/albert-base-v2"),
+    }
+    for name, extra in {"fit": {"base": classifier, "max_steps": 2}, "quantize": {}}.items():
+        monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **extra))
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(block, {"frame": pandas.read_csv(reviews)})
+        elif language == "toml":
+            Path("run.toml").write_text(block)
+            rows = [{"review": text, "label": label} for text, label in tiny.reviews(80)]
+            assert alberti.fit(rows, "from-toml", settings="run.toml").training["steps"] == 2
+        for arguments, runs in commands(block) if language == "sh" else ():
+            name, first = arguments[:2]
+            if not runs:
+                typer.main.get_command(app).commands[name].make_context(name, arguments[1:])
+                continue
+            if first in given and not Path(first).exists():
+                given[first]()
+            own_base = (
+                "--base" in arguments and Path(arguments[arguments.index("--base") + 1]).exists()
+            )
+            if not own_base and (name in ("fit", "inspect") or "--base" in arguments):
+                arguments += ["--base", classifier]  # the last of a repeated option wins
+            outcome = cli(*arguments, *SHORTER.get(name, ()), stdin="a fine film\n")
+            assert outcome.code == 0, (arguments, outcome.stderr)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles
+        ]
