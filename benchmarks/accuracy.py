@@ -10,13 +10,12 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import CACHE, DATA, save, saved, tuned
+from common import BERT, CACHE, DATA, save, saved, tuned
 
 import alberti
 from alberti.checkpoint import read_description
 from alberti.data import ReadOptions
 
-BERT = "google-bert/bert-base-uncased"
 RESAMPLES = 300
 
 
@@ -38,11 +37,11 @@ def squad(version: str, **settings: Any) -> Run:
 RUNS = {
     "sst2": glue("sst2", "accuracy"),
     "wnut17": Run(
-        "wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "f1", {"epochs": 3, "lr": 4e-5}
+        "wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "f1", {"epochs": 2, "lr": 4e-5}
     ),
     "squad1": squad("1.1", max_steps=300, batch_size=8, lr=4e-5),
     "cola": glue("cola", "matthews", metric="matthews", epochs=3),
-    "stsb": glue("stsb", "spearman", epochs=2),
+    "stsb": glue("stsb", "spearman", epochs=1),
     "mrpc": glue("mrpc", "accuracy", metric="accuracy", epochs=2),
     "rte": glue("rte", "accuracy", metric="accuracy", epochs=3),
     "banking77": Run(

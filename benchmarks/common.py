@@ -3,8 +3,13 @@
 import json
 import os
 import platform
+import subprocess
+import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +20,8 @@ SHARED = Path(os.environ.get("ALBERTI_SHARED", HERE.parents[1] / "shared"))
 DATA = SHARED / "data"
 CACHE = Path(os.environ.get("ALBERTI_BENCH_CACHE", "~/.cache/alberti-bench")).expanduser()
 BASE = "albert/albert-base-v2"
+BERT = "google-bert/bert-base-uncased"
+TEACHER = SHARED / "models/sst2"
 THREADS = 2
 
 
@@ -36,9 +43,52 @@ def tuned(name: str, data: Any, **settings: Any) -> dict[str, Any]:
     return record
 
 
+def teacher_int8() -> Path:
+    """The ready teacher, quantized into the cache."""
+    import alberti
+
+    if not (folder := CACHE / "teacher-int8").exists():
+        alberti.quantize(TEACHER, DATA / "sst2/train.tsv", folder)
+    return folder
+
+
 def sst2(name: str) -> list[tuple[str, str]]:
     lines = (DATA / "sst2" / name).read_text(encoding="utf-8").splitlines()[1:]
     return [(text, label) for text, label in (line.split("\t") for line in lines)]
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a process of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_rise(function: Callable[[], Any]) -> dict[str, float]:
+    """How far a call raises the process's peak resident memory, and how long it takes."""
+    from alberti.machine import peak_memory, release_memory
+
+    release_memory()
+    Path("/proc/self/clear_refs").write_text("5")  # the peak becomes what is resident now
+    before, clock = peak_memory(), time.perf_counter()
+    function()
+    return {"megabytes": (peak_memory() - before) / 1e6, "seconds": time.perf_counter() - clock}
+
+
+def command_peak(*arguments: object) -> tuple[dict[str, Any], float]:
+    """What a command printed, and its peak resident memory in megabytes."""
+    code = (
+        "import atexit, alberti.cli, alberti.machine as m;"
+        "atexit.register(lambda: print(m.peak_memory())); alberti.cli.main()"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)]).splitlines()
+    return json.loads(lines[0]), int(lines[-1]) / 1e6
+
+
+def run_parts(name: str, *parts: Callable[[], Any]) -> None:
+    """Save the results of the parts that the command line names, or of all."""
+    known = {part.__name__: part for part in parts}
+    for part in sys.argv[1:] or known:
+        save(name, {part: known[part]()})
 
 
 def machine() -> dict[str, str]:

@@ -6,30 +6,19 @@
 """
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import cycle, islice
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from common import BASE, CACHE, THREADS, save, sst2
+from common import BASE, CACHE, THREADS, apart, command_peak, peak_rise, run_parts, sst2
 
 from alberti import checkpoint
 from alberti.config import Config, Head, plan_passes, preset
-from alberti.machine import peak_memory
 
 BATCH, LENGTH = 8, 512
-
-
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def long_rows(count: int) -> list[tuple[str, str]]:
@@ -66,10 +55,7 @@ def one_batch(runner: str) -> dict[str, float]:
             trainer.backward(range(rows), 0)
 
         trainer.backward([BATCH], 0)
-    Path("/proc/self/clear_refs").write_text("5")  # the peak becomes what is resident now
-    before, clock = peak_memory(), time.perf_counter()
-    backward(BATCH)
-    return {"megabytes": (peak_memory() - before) / 1e6, "seconds": time.perf_counter() - clock}
+    return peak_rise(lambda: backward(BATCH))
 
 
 def checkpointing() -> dict[str, Any]:
@@ -86,16 +72,6 @@ def random_model(name: str, config: Config, head: Head, task: dict[str, Any]) ->
         parts = {"config": config, "head": head, "task": task, "weights": weights}
         checkpoint.write(replace(checkpoint.read(BASE), **parts), CACHE / name)
     return CACHE / name
-
-
-def command_peak(*arguments: object) -> tuple[dict[str, Any], float]:
-    """What a command printed, and its peak resident memory in megabytes."""
-    code = (
-        "import atexit, alberti.cli, alberti.machine as m;"
-        "atexit.register(lambda: print(m.peak_memory())); alberti.cli.main()"
-    )
-    lines = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)]).splitlines()
-    return json.loads(lines[0]), int(lines[-1]) / 1e6
 
 
 def xxlarge() -> dict[str, float]:
@@ -133,6 +109,4 @@ def stream() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (checkpointing, xxlarge, stream)}
-    for name in sys.argv[1:] or parts:
-        save("memory", {name: parts[name]()})
+    run_parts("memory", checkpointing, xxlarge, stream)

@@ -1,7 +1,9 @@
-"""The stock ways to run a classifier, each as a function from texts to logits."""
+"""The stock ways to run a model, as functions from texts to logits, and a fair way to time any."""
 
+import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +12,22 @@ from common import CACHE, THREADS
 
 Forward = Callable[[dict[str, np.ndarray]], np.ndarray]
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+WINDOW, OVERLAP = 384, 128  # for a question and its passage
+PARTS = 9
+Runtime = Callable[[Sequence[Any]], Any]
 
 
 def _load(folder: Path, **options: Any) -> Any:
     import torch
-    from transformers import AutoModelForSequenceClassification
+    import transformers
 
     torch.set_num_threads(THREADS)
-    model = AutoModelForSequenceClassification.from_pretrained(folder, dtype="float32", **options)
-    return model.eval()
+    kind = getattr(transformers, _architecture(folder))
+    return kind.from_pretrained(folder, dtype="float32", **options).eval()
+
+
+def _architecture(folder: Path) -> str:
+    return json.loads((folder / "config.json").read_text())["architectures"][0]
 
 
 def transformers_forward(folder: Path) -> Forward:
@@ -28,7 +37,7 @@ def transformers_forward(folder: Path) -> Forward:
 
     @torch.inference_mode()
     def forward(batch: dict[str, np.ndarray]) -> np.ndarray:
-        return model(**{k: torch.from_numpy(v) for k, v in batch.items()}).logits.numpy()
+        return model(**{k: torch.from_numpy(v) for k, v in batch.items()})[0].numpy()
 
     return forward
 
@@ -53,7 +62,7 @@ def export(folder: Path, attention: str) -> Path:
     return path
 
 
-def stock_int8(path: Path) -> Path:
+def _quantized(path: Path) -> Path:
     from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
     quantized = path.with_suffix(".int8.onnx")
@@ -80,18 +89,22 @@ class Peer:
 
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.forward, self.batch_size = forward, batch_size
+        if _architecture(folder).endswith("QuestionAnswering"):
+            self.tokenizer.enable_truncation(WINDOW, OVERLAP, "only_second")
 
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        encoded = [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts))]
-        order = np.argsort([len(ids) for ids in encoded], kind="stable")
-        parts = []
+    def __call__(self, texts: Sequence[Any]) -> list[np.ndarray]:
+        """The logits of each text or window. It is spared making answers of them."""
+        firsts = self.tokenizer.encode_batch_fast(list(texts))
+        encoded = [window for first in firsts for window in (first, *first.overflowing)]
+        order = np.argsort([*map(len, encoded)], kind="stable")
+        found: list[np.ndarray] = []
         for start in range(0, len(order), self.batch_size):
             rows = [encoded[index] for index in order[start : start + self.batch_size]]
-            ids, mask, segments = np.zeros((3, len(rows), len(rows[-1])), np.int64)
+            batch = np.zeros((3, len(rows), len(rows[-1])), np.int64)
             for number, row in enumerate(rows):
-                ids[number, : len(row)], mask[number, : len(row)] = row, 1
-            parts.append(self.forward(dict(zip(INPUTS, (ids, mask, segments), strict=True))))
-        return np.concatenate(parts)[np.argsort(order)]
+                batch[:, number, : len(row)] = row.ids, row.attention_mask, row.type_ids
+            found.extend(self.forward(dict(zip(INPUTS, batch, strict=True))))
+        return [found[index] for index in np.argsort(order)]
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -101,15 +114,55 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - clock, result
 
 
-def practice(train: list[str], scored: int) -> list[str]:
+def race(
+    runtimes: Mapping[str, Runtime], texts: Sequence[Any], singles: int = 16
+) -> tuple[dict[str, dict[str, float]], dict[str, list[Any]]]:
+    """Each runtime's texts a second, in bulk and one at a time; and its answers.
+
+    They take turns on parts of the texts, so that all meet the same noise. Give the texts sorted
+    by length, or the peers would pad more than they do on the whole set. `singles` texts of each
+    part are also run alone.
+    """
+    spent = {name: np.zeros(2) for name in runtimes}
+    answers: dict[str, list[Any]] = {name: [] for name in runtimes}
+    for number in range(PARTS):
+        part = texts[number * len(texts) // PARTS : (number + 1) * len(texts) // PARTS]
+        some = part[:: len(part) // singles][:singles]
+        for name, run in runtimes.items():
+            seconds, found = timed(partial(run, part))
+            alone, _ = timed(lambda run=run, some=some: [run([text]) for text in some])
+            spent[name] += seconds, alone
+            answers[name].extend(found)
+    speeds = {
+        name: {"bulk": len(texts) / bulk, "single": PARTS * singles / single}
+        for name, (bulk, single) in spent.items()
+    }
+    return speeds, answers
+
+
+def practice(train: list[Any], scored: int, count: int = 96) -> list[Any]:
     """Training texts that are neighbours in length, as in a sorted set of `scored` texts."""
-    middle = min(scored, len(train)) // 2
-    return sorted(train[:scored], key=len)[middle - 48 : middle + 48]
+    start = (min(scored, len(train)) - count) // 2
+    return sorted(train[:scored], key=lambda text: len("".join(text)))[start : start + count]
 
 
-def tuned(folder: Path, forwards: list[Forward], texts: list[str]) -> Peer:
+def tuned(folder: Path, forwards: list[Forward], texts: list[Any]) -> Peer:
     """The fastest of these, at its best batch size."""
-    candidates = [Peer(folder, f, size) for f in forwards for size in (4, 8, 16, 32)]
+    sizes = [len(texts) // part for part in (24, 12, 6, 3)]
+    candidates = [Peer(folder, forward, size) for forward in forwards for size in sizes]
     for candidate in candidates[::4]:
-        candidate(texts[:16])
+        candidate(texts[: sizes[2]])
     return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])
+
+
+def stock(folder: Path, texts: list[Any]) -> dict[str, Peer]:
+    """transformers and its ONNX export, each tuned on these texts."""
+    exports = [onnx_forward(export(folder, attention)) for attention in ("eager", "sdpa")]
+    return {
+        "transformers": tuned(folder, [transformers_forward(folder)], texts),
+        "onnx export": tuned(folder, exports, texts),
+    }
+
+
+def in_stock_int8(folder: Path, texts: list[Any]) -> Peer:
+    return tuned(folder, [onnx_forward(_quantized(export(folder, "eager")))], texts)

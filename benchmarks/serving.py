@@ -1,6 +1,6 @@
 """`alberti serve` on loopback, against the engine itself and a plain FastAPI wrapper.
 
-The clients share the two cores with the server. Run it on a quiet machine; it takes four minutes.
+The clients share the two cores with the server. Run it on a quiet machine; it takes five minutes.
 """
 
 import asyncio
@@ -13,21 +13,22 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
+import peers
 import psutil
-from common import CACHE, DATA, SHARED, THREADS, save, sst2
+from common import TEACHER, THREADS, save, sst2, teacher_int8
 
 import alberti
 
-MODEL, INT8 = SHARED / "models/sst2", CACHE / "teacher-int8"
-CLIENTS, SINGLES, OVERLOAD, OVERLOAD_SECONDS = 32, 150, 5, 60
+CLIENTS, TURNS, SINGLES, OVERLOAD, OVERLOAD_SECONDS = 32, 4, 150, 5, 60
 
 WRAPPER = f"""
 import sys, fastapi, torch, transformers, uvicorn
 torch.set_num_threads({THREADS})
-classify = transformers.pipeline("text-classification", {str(MODEL)!r}, dtype="float32")
+classify = transformers.pipeline("text-classification", {str(TEACHER)!r}, dtype="float32")
 app = fastapi.FastAPI()
 
 @app.post("/v1/predict")
@@ -72,19 +73,27 @@ class Client:
         return int(head.split()[1]), json.loads(await self.reader.readexactly(size))
 
 
-async def throughput(port: int, texts: list[str], labels: list[str]) -> dict[str, float]:
+async def throughput(
+    port: int, rows: list[tuple[str, str]], engine: alberti.Predictor | None = None
+) -> dict[str, float]:
+    """With an `engine`, that takes turns with the server, so that both meet the same noise."""
     clients = [await Client().connect(port) for _ in range(CLIENTS)]
-    await clients[0].post(texts[0])
-    work, right = iter(zip(texts, labels, strict=False)), []
+    await clients[0].post(rows[0][0])
+    right, served, own = [], 0.0, 0.0
 
-    async def drain(client: Client) -> None:
+    async def drain(client: Client, work: Iterator[tuple[str, str]]) -> None:
         for text, label in work:
             right.append((await client.post(text))[1]["results"][0]["label"].endswith(label))
 
-    clock = time.perf_counter()
-    await asyncio.gather(*map(drain, clients))
-    speed = len(right) / (time.perf_counter() - clock)
-    return {"texts_per_second": speed, "accuracy": statistics.mean(right), "examples": len(right)}
+    for part in [rows[start::TURNS] for start in range(TURNS)] * (2 if engine else 1):
+        if engine:
+            own += peers.timed(partial(engine.predict, [text for text, _ in part]))[0]
+        await asyncio.sleep(0.3)
+        work, clock = iter(part), time.perf_counter()
+        await asyncio.gather(*(drain(client, work) for client in clients))
+        served += time.perf_counter() - clock
+    found = {"texts_per_second": len(right) / served, "accuracy": statistics.mean(right)}
+    return found | ({"engine": len(right) / own, "share": own / served} if engine else {})
 
 
 async def latency(port: int, model: alberti.Predictor, texts: list[str]) -> dict[str, float]:
@@ -149,26 +158,24 @@ async def terminate(port: int, process: subprocess.Popen, texts: list[str]) -> d
 
 
 def main() -> None:
-    if not INT8.exists():
-        alberti.quantize(MODEL, DATA / "sst2/train.tsv", INT8)
-    texts, labels = map(list, zip(*sst2("dev.tsv"), strict=True))
-    model = alberti.load(INT8, threads=THREADS)
+    small = teacher_int8()
+    rows = sst2("dev.tsv")
+    texts = [text for text, _ in rows]
+    model = alberti.load(small, threads=THREADS)
     model.predict(texts[:16])
     found: dict[str, Any] = {}
-    with started("-m", "alberti", "serve", str(INT8), f"--threads={THREADS}", "--port") as (
+    with started("-m", "alberti", "serve", str(small), f"--threads={THREADS}", "--port") as (
         process,
         port,
     ):
-        clock = time.perf_counter()
         offline = {t: a.to_dict() for t, a in zip(texts, model.predict(texts), strict=True)}
-        speed = len(texts) / (time.perf_counter() - clock)
-        found["engine"] = {"texts_per_second": speed}
-        found["alberti serve"] = asyncio.run(throughput(port, texts, labels))
+        found["alberti serve"] = asyncio.run(throughput(port, rows, model))
+        speed = found["alberti serve"]["engine"]
         found["latency"] = asyncio.run(latency(port, model, texts[:SINGLES]))
         found["overload"] = asyncio.run(overload(port, process.pid, offline, OVERLOAD * speed))
         found["sigterm"] = asyncio.run(terminate(port, process, texts))
     with started("-c", WRAPPER) as (_, port):
-        found["FastAPI and pipeline"] = asyncio.run(throughput(port, texts, labels))
+        found["FastAPI and pipeline"] = asyncio.run(throughput(port, rows))
     save("serving", found)
 
 
