@@ -1,5 +1,6 @@
 """The stock ways to run a model, as functions from texts to logits, and a fair way to time any."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +47,8 @@ def export(folder: Path, attention: str) -> Path:
     """PyTorch's own ONNX export, with either of transformers' attention implementations."""
     import torch
 
-    path = CACHE / f"stock-{folder.name}-{attention}.onnx"
+    weights = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()[:16]
+    path = CACHE / f"stock-{weights}-{attention}.onnx"
     if not path.exists():
         ids = torch.randint(5, 1000, (3, 9))
         mask = (torch.arange(9) < torch.tensor([[9], [7], [4]])).long()
@@ -90,7 +92,7 @@ class Peer:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.forward, self.batch_size = forward, batch_size
         if _architecture(folder).endswith("QuestionAnswering"):
-            self.tokenizer.enable_truncation(WINDOW, OVERLAP, "only_second")
+            self.tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
 
     def __call__(self, texts: Sequence[Any]) -> list[np.ndarray]:
         """The logits of each text or window. It is spared making answers of them."""

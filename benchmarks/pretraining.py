@@ -40,12 +40,11 @@ def labelled(path: Path) -> list[tuple[str, str]]:
     return [(example.text, example.label) for example in read_labelled(path).examples]
 
 
-def accuracy(name: str, base: Any, train: Any, scored: Any, **settings: Any) -> float:
+def accuracy(name: str, base: Any, train: Any, scored: Any, **settings: Any) -> Any:
     try:
         tuned(name, train, base=base, **settings)
-    except alberti.CheckFailed:  # it never got past the commonest label
-        labels = [label for _, label in scored]
-        return max(map(labels.count, set(labels))) / len(labels)
+    except alberti.CheckFailed as failure:  # a result too
+        return str(failure)
     return alberti.evaluate(CACHE / name, scored)["accuracy"]
 
 

@@ -35,7 +35,7 @@ app = fastapi.FastAPI()
 def predict(body: dict):
     return {{"results": classify(body["inputs"])}}
 
-uvicorn.run(app, port=int(sys.argv[1]), log_level="error")
+uvicorn.run(app, port=int(sys.argv[1]), log_level="error", timeout_keep_alive=65)
 """
 Reply = tuple[int, Any]
 

@@ -13,7 +13,7 @@ from alberti.compression.settings import Teaching
 from alberti.config import PRESETS, Head, preset
 from alberti.errors import ModelError, UsageError
 from alberti.nn import Model
-from alberti.nn.model import INITIAL_STD, without_output
+from alberti.nn.model import INITIAL_STD, without_output, without_pooler
 
 
 def is_preset(name: str | None) -> bool:
@@ -26,7 +26,7 @@ def make_student(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoi
     if is_preset(teaching.student):
         student = _from_preset(teacher, teaching, seed)
     elif teaching.student:
-        student = _pretrained(teaching.student)
+        student = _pretrained(teaching.student, single_texts=teacher.task.get("texts") == 1)
     elif not (layers or teaching.ffn_size or teaching.heads or teaching.keep_tokens < 1):
         layers = max(1, len(teacher.config.passes) // 2)
     config = student.config
@@ -50,12 +50,13 @@ def make_student(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoi
     return replace(student, config=config, weights=weights)
 
 
-def _pretrained(name: str) -> Checkpoint:
+def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
     model = checkpoint.read(name)
     if model.int8:
         raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
     words = model.tokenizer.with_plain_typography()
-    return replace(model, weights=without_output(model.weights), tokenizer=words, task={})
+    weights = without_output(without_pooler(model.weights) if single_texts else model.weights)
+    return replace(model, weights=weights, tokenizer=words, task={})
 
 
 def _from_preset(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:

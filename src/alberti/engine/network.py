@@ -198,9 +198,10 @@ class Network:
 
     def _finish(self, stages: Sequence[Session], rows: Rows, chosen: np.ndarray) -> np.ndarray:
         """The rest of a pass after its attention, for the `chosen` rows alone."""
+        if not len(chosen):
+            return rows.hidden[:0]
         count = -(-len(chosen) // self.batch_tokens)
-        parts = np.array_split(chosen, count) if count > 1 else [chosen]
-        pieces = (Rows(rows.hidden[part], rows.context[part]) for part in parts)
+        pieces = (Rows(rows.hidden[p], rows.context[p]) for p in np.array_split(chosen, count))
         return _joined([self._run(stages, batch).hidden for batch in pieces])
 
     def _run(

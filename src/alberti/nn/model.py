@@ -115,3 +115,8 @@ class PretrainingModel(Model):
 def without_output(weights: Weights) -> Weights:
     """What a new task can keep of a model: all but the layers that scored the old labels."""
     return {name: array for name, array in weights.items() if not name.startswith(OUTPUTS)}
+
+
+def without_pooler(weights: Weights) -> Weights:
+    """For single texts. Pretraining bent it to one question about pairs; it passes little else."""
+    return {name: array for name, array in weights.items() if not name.startswith("head.pooler")}

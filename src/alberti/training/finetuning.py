@@ -10,7 +10,7 @@ from torch import Tensor
 from alberti.checkpoint import Weights
 from alberti.config import Config
 from alberti.nn import Model
-from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output
+from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output, without_pooler
 from alberti.tasks import Item, Target
 from alberti.tasks.base import Frame
 from alberti.text import pack
@@ -56,11 +56,10 @@ class FineTuning:
     def _start(self, settings: Settings) -> tuple[Config, Weights]:
         base, task = self.prepared.base, self.task
         same_labels = tuple(base.task.get("labels", ())) == task.labels
-        same_task = base.task.get("name") == task.name and same_labels and task.keeps_head
-        weights = base.weights if same_task else without_output(base.weights)
+        same_task = base.task.get("name") == task.name and same_labels
+        weights = base.weights if same_task and task.keeps_head else without_output(base.weights)
         if task.texts == 1 and not same_task:
-            # Pretraining bent the pooler to one question about pairs, and it passes little else.
-            weights = {k: v for k, v in weights.items() if not k.startswith("head.pooler")}
+            weights = without_pooler(weights)
         if settings.freeze_layers:
             return layers.untie(base.config, weights, settings.freeze_layers)
         return base.config, weights

@@ -7,7 +7,13 @@ import numpy as np
 from alberti.errors import UsageError
 from alberti.training.health import SAMPLE_ROWS
 from alberti.training.progress import duration
-from alberti.training.schedule import Plan, batch_at, planned_steps, steps_per_epoch
+from alberti.training.schedule import (
+    FEWEST_VALIDATIONS,
+    Plan,
+    batch_at,
+    planned_steps,
+    steps_per_epoch,
+)
 from alberti.training.settings import Settings
 from alberti.training.stepper import Stepper
 
@@ -33,7 +39,8 @@ def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
     if (budget := settings.seconds("time_budget")) is not None:
         left = spendable(budget) - (time.monotonic() - started)
         if steps * step_seconds + validations * costs[-1] > left:
-            allowed = VALIDATION_SHARE * left
+            allowed, done = VALIDATION_SHARE * left, left / (steps * step_seconds)
+            validations = min(validations, max(FEWEST_VALIDATIONS, round(done * validations)))
             valid_rows = max(sample, int(np.searchsorted(costs, allowed, "right")))
             validations = min(validations, max(1, int(allowed / costs[valid_rows - 1])))
         if left < step_seconds + costs[valid_rows - 1]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from alberti.training.settings import Settings
 
+FEWEST_VALIDATIONS = 4
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -36,7 +38,7 @@ def planned_steps(rows: int, settings: Settings, epochs: int) -> tuple[int, int]
     steps = per_epoch * (settings.epochs or epochs)
     if settings.max_steps:
         steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
-    validations = max(4, math.ceil(steps / min(per_epoch, 1000)))
+    validations = max(FEWEST_VALIDATIONS, math.ceil(steps / min(per_epoch, 1000)))
     return steps, max(1, min(validations, steps // 8))
 
 
