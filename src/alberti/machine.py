@@ -12,6 +12,8 @@ from pathlib import Path
 from types import FrameType
 
 CGROUP = Path("/sys/fs/cgroup")
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # mallopt's parameters
+LARGEST_BLOCK = 32 << 20  # that glibc will serve from its heap
 
 
 def cpu_count() -> int:
@@ -68,6 +70,22 @@ def release_memory() -> None:
     """Give freed pages back. glibc keeps the holes that tensors leave, and seldom refills them."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep freed pages within the block. Else glibc returns each pass's tensors to the kernel,
+    and faulting them in again takes a sixth of a training step."""
+    tune = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if tune:
+        tune(MMAP_THRESHOLD, LARGEST_BLOCK)
+        tune(TRIM_THRESHOLD, 32 * LARGEST_BLOCK)
+    try:
+        yield
+    finally:
+        if tune:
+            tune(TRIM_THRESHOLD, 2 * LARGEST_BLOCK)  # where glibc's own adjusting ends up
+            release_memory()
 
 
 def _cgroups() -> list[Path]:

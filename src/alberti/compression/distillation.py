@@ -76,6 +76,9 @@ class Distillation(FineTuning):
         )
         return model
 
+    def _rows_to_probe(self, settings: Settings) -> list[int]:
+        return []  # the teacher's logits and states guide the encoder from the first step
+
     def _with_labels(self) -> Part:
         return self.train.first(self._labelled)
 

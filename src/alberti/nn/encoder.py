@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from alberti.config import Config
 from alberti.machine import release_memory
-from alberti.nn.layout import Layout, PatternLayout
+from alberti.nn.layout import Layout, PatternLayout, attend
 from alberti.text.dropping import kept_counts, strongest
 from alberti.text.patterns import global_tokens
 
@@ -65,12 +65,12 @@ class Attention(nn.Module):
             context = layout.attend([self.query(x), self.key(x), self.value(x)], reads, dropout)
         else:
             asked = layout if reads is None else layout.select(reads)
-            context = F.scaled_dot_product_attention(
+            context = attend(
                 asked.pad(self.query(asking), self.heads),
                 layout.pad(self.key(x), self.heads),
                 layout.pad(self.value(x), self.heads),
-                attn_mask=layout.mask,
-                dropout_p=dropout,
+                layout.mask,
+                dropout,
             )
             context = asked.unpad(context)
         return self.norm(asking + self.dropout(self.output(context)))
@@ -79,7 +79,8 @@ class Attention(nn.Module):
     def received(self, x: Tensor, layout: Layout) -> Tensor:
         """How much attention each token gets, `[T]`, from all heads of all its text's tokens."""
         query, key = (layout.pad(part(x).float(), self.heads) for part in (self.query, self.key))
-        scores = query @ key.mT / key.shape[-1] ** 0.5
+        with torch.autocast(x.device.type, enabled=False):
+            scores = query @ key.mT / key.shape[-1] ** 0.5
         shares = scores.masked_fill(~layout.real[:, None, None, :], -torch.inf).softmax(-1)
         return (shares * layout.real[:, None, :, None]).sum((1, 2))[layout.real].float()
 

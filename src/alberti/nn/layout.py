@@ -8,6 +8,17 @@ from torch import Tensor
 from alberti.text.patterns import attention_groups, gathering
 
 
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
+) -> Tensor:
+    """Torch's fused kernel. On a CPU it is up to three times slower in bf16, so it gets fp32."""
+    if not query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+    with torch.autocast("cpu", enabled=False):
+        parts = query.float(), key.float(), value.float()
+        return F.scaled_dot_product_attention(*parts, allowed, dropout).to(query.dtype)
+
+
 class Layout:
     """Where each of T packed rows lies among B sequences padded to length L."""
 
@@ -51,12 +62,12 @@ class PatternLayout(Layout):
         groups, places = self._whole if reads is None else self._indices(reads.cpu().numpy())
         query, key, value = (x.reshape(len(x) * heads, -1) for x in qkv)  # a row for each head
         contexts = [
-            F.scaled_dot_product_attention(
+            attend(
                 F.embedding(queries, query),
                 F.embedding(keys, key),
                 F.embedding(keys, value),
-                attn_mask=allowed,
-                dropout_p=dropout,
+                allowed,
+                dropout,
             ).flatten(0, 2)
             for queries, keys, allowed in groups
         ]

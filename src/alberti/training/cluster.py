@@ -30,6 +30,10 @@ class Cluster:
             dist.all_reduce(tensor)
         return tensor
 
+    def copy_from_main(self, tensor: torch.Tensor) -> None:
+        if self.size > 1:
+            dist.broadcast(tensor, 0)
+
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
         values: list[Any] = [value] * self.size

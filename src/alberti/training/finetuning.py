@@ -1,7 +1,11 @@
 """Fine-tuning on a task, as an objective for the loop."""
 
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,15 +14,17 @@ from torch import Tensor
 from alberti.checkpoint import Weights
 from alberti.config import Config
 from alberti.nn import Model
+from alberti.nn.heads import LinearHead
 from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output, without_pooler
 from alberti.tasks import Item, Target
 from alberti.tasks.base import Frame
 from alberti.text import pack
-from alberti.training import defaults, layers
+from alberti.training import defaults, layers, probe
 from alberti.training.defaults import NEW_LAYER_RATE
 from alberti.training.losses import LOSSES
 from alberti.training.objective import Verdict
 from alberti.training.preparation import Part, Prepared
+from alberti.training.schedule import planned_steps
 from alberti.training.settings import Settings
 
 
@@ -51,7 +57,9 @@ class FineTuning:
         self.sizes: Sequence[int] = [item.size for item in self.train.items]
         self.weights: Sequence[float] = [target.weight for target in self.targets]
         self.valid_sizes: Sequence[int] = [item.size for item in self.valid.items]
-        self.reset()
+        self._probed = self._rows_to_probe(settings)
+        self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
+        self._set_first_weights()
 
     def _start(self, settings: Settings) -> tuple[Config, Weights]:
         base, task = self.prepared.base, self.task
@@ -77,9 +85,40 @@ class FineTuning:
         targets = self.task.targets(part.examples, part.items)
         return self.task.balanced(targets) if settings.class_weights else targets
 
-    def reset(self) -> None:
+    def _rows_to_probe(self, settings: Settings) -> list[int]:
+        """Some rows to fit a new head to, for single texts; else none."""
+        if self.task.texts != 1 or "head.pooler.weight" not in self.new:
+            return []
+        rows = len(self.sizes)
+        trained = planned_steps(rows, settings, self.epochs)[0] * min(rows, settings.batch_size)
+        return probe.choose_rows(rows, len(self.task.labels), trained, self.seed)
+
+    def _set_first_weights(self) -> None:
         fresh = fresh_weights(self.model, self.new, self.seed)
         self.model.set_weights(self._first_weights | fresh)
+
+    def reset(self) -> None:
+        self._set_first_weights()
+        features = self._features(self._probed)
+        if len(features) >= probe.FEWEST_ROWS:
+            targets = [self.targets[row] for row in self._probed[: len(features)]]
+            loss = partial(LOSSES[self.task.loss_kind], item=self.train.items[0])
+            with torch.autocast(self.device.type, enabled=False):
+                head = cast(LinearHead, self.model.head)
+                probe.fit_head(head, features, targets, loss, Frame(self._shift, self._scale))
+
+    @torch.no_grad()
+    def _features(self, rows: list[int]) -> list[Tensor]:
+        """The encoder's output for each of the first rows, as far as the time budget allows."""
+        self.model.eval()
+        found: list[Tensor] = []
+        deadline = time.monotonic() + self._probe_seconds
+        while len(found) < len(rows) and time.monotonic() < deadline:
+            sizes = np.cumsum([self.sizes[row] for row in rows[len(found) :]])
+            batch = rows[len(found) :][: max(1, np.searchsorted(sizes, probe.BATCH_TOKENS))]
+            items = [self.train.items[row] for row in batch]
+            found += self.model.encoder(*self._inputs(items)).split([item.reads for item in items])
+        return found
 
     def final_weights(self) -> Weights:
         """With the frame folded into the head, which then gives the real outputs by itself."""

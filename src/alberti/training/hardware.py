@@ -50,6 +50,12 @@ def choose_precision(name: str, device: torch.device) -> str:
     return fastest if name == "auto" else name
 
 
+def limit_kernel_caches() -> None:
+    """oneDNN keeps a bf16 kernel for each shape, and no two packed batches have the same."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")  # read at the first such product
+
+
 def max_batch_tokens(config: Config, device: torch.device, length: int, checkpointing: bool) -> int:
     """Half of the memory that is left once gradients, moments and the best weights have theirs."""
     spare = _free_memory(device) - 4 * 4 * config.parameters

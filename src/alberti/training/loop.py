@@ -193,7 +193,7 @@ class Loop:
         if anchor:
             self.stepper.restore(self.best_weights)
         else:
-            self.stepper.objective.reset()
+            self.stepper.reset()
         self.stepper.restart()
         state.step = state.start = state.validated = anchor.step if anchor else 0
         state.best, state.losses, state.bad_steps, state.worse = anchor, [], 0, 0

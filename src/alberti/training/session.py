@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from alberti.machine import reusing_memory
 from alberti.training import hardware
 from alberti.training.cluster import Cluster, join_cluster
 from alberti.training.loop import Loop
@@ -26,8 +27,9 @@ log = logging.getLogger("alberti")
 def session(settings: Settings, run: Run) -> Iterator[Cluster]:
     """Leave the caller's threads and random state as they were. One rank speaks for all."""
     device = hardware.choose_device(settings.device)
+    hardware.limit_kernel_caches()
     threads, level = torch.get_num_threads(), log.level
-    with join_cluster(device) as cluster, closing(run):
+    with join_cluster(device) as cluster, closing(run), reusing_memory():
         torch.set_num_threads(hardware.choose_threads(settings.threads))
         if not cluster.is_main:
             log.setLevel(logging.ERROR)
@@ -96,6 +98,7 @@ def _set_up(
     stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
     if not saved:
         plan = make_plan(stepper, settings, started=started)
+        stepper.reset()
     loop = Loop(stepper, replace(cluster.gather(plan)[0], max_batch_tokens=tokens), run, started)
     if saved:
         loop.resume(saved)

@@ -51,6 +51,13 @@ class Stepper:
             p.grad = view.view_as(p)
         self.restart()
 
+    def reset(self) -> None:
+        """Give the model its first weights, the same on every rank."""
+        with self._autocast():
+            self.objective.reset()
+        for p in self.trainable.values():
+            self.cluster.copy_from_main(p.detach())
+
     def restart(self) -> None:
         """Forget the optimiser's moments and the loss scale."""
         groups: dict[tuple[float, float], list[Tensor]] = {}

@@ -1,0 +1,64 @@
+"""Fitting a new head to the encoder's features as they are, before the encoder is trained.
+
+A random head sends the encoder gradients that are mostly noise, and ALBERT may answer them by
+making all texts alike. A fitted one asks for the task from the first step (Kumar et al. 2022).
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alberti.nn.heads import LinearHead
+from alberti.tasks import Target
+from alberti.tasks.base import Frame
+
+TIME_SHARE = 0.1  # of a run, at most
+ROWS, ROWS_A_LABEL, FEWEST_ROWS = 512, 16, 32
+BATCH_TOKENS = 512
+WEIGHT_STD, BIAS_STD = 0.2, 2.0  # of the priors, which keep a few rows from being learned by heart
+ITERATIONS = 100
+
+
+def choose_rows(rows: int, labels: int, trained: int, seed: int) -> list[int]:
+    """`trained` counts the rows of all the run's steps. Reading one costs a third as much."""
+    count = min(rows, max(ROWS, ROWS_A_LABEL * labels), int(3 * TIME_SHARE * trained))
+    return np.random.default_rng(seed).permutation(rows)[: count * (count >= FEWEST_ROWS)].tolist()
+
+
+def fit_head(
+    head: LinearHead,
+    features: list[Tensor],
+    targets: Sequence[Target],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    frame: Frame,
+) -> None:
+    """Centre the pooler and fit the output layer. `features` has `[windows, H]` for each row."""
+    if not torch.cat(features).isfinite().all():
+        return  # the loop will report it
+    values = torch.as_tensor(np.stack([target.values for target in targets]))
+    values = values.double() if values.is_floating_point() else values
+    weights = torch.tensor([float(target.weight) for target in targets])
+    weights, shift = weights / weights.mean() / frame.scale**2, torch.as_tensor(frame.shift)
+    assert head.pooler is not None
+    with torch.no_grad():
+        # What all texts have in common is larger than what tells them apart.
+        head.pooler.bias.copy_(-head.pooler.weight @ torch.cat(features).mean(0))
+        pooled = torch.stack([head.pooler(rows).tanh().mean(0) for rows in features]).cpu().double()
+    # In units of the priors' deviations, where the problem is well conditioned.
+    inputs = torch.cat([pooled * WEIGHT_STD, pooled.new_full((len(pooled), 1), BIAS_STD)], 1)
+    layer = pooled.new_zeros(inputs.shape[1], head.output.out_features).requires_grad_()
+    solver = torch.optim.LBFGS([layer], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        solver.zero_grad()
+        outputs = (inputs @ layer * frame.scale + shift)[:, None]  # [rows, 1, C]
+        total = (torch.vmap(loss)(outputs, values) * weights).sum() + layer.square().sum() / 2
+        total.backward()
+        return total
+
+    solver.step(objective)
+    with torch.no_grad():
+        head.output.weight.copy_(layer[:-1].T * WEIGHT_STD)
+        head.output.bias.copy_(layer[-1] * BIAS_STD)
