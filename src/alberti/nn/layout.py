@@ -1,5 +1,7 @@
 """Between packed rows `[T, H]` and the padded `[B, heads, L, size]` that attention needs."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,11 +14,11 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
 ) -> Tensor:
     """Torch's fused kernel. On a CPU it is up to three times slower in bf16, so it gets fp32."""
+    fused = partial(F.scaled_dot_product_attention, attn_mask=allowed, dropout_p=dropout)
     if not query.is_cpu:
-        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+        return fused(query, key, value)
     with torch.autocast("cpu", enabled=False):
-        parts = query.float(), key.float(), value.float()
-        return F.scaled_dot_product_attention(*parts, allowed, dropout).to(query.dtype)
+        return fused(query.float(), key.float(), value.float()).to(query.dtype)
 
 
 class Layout:

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -102,10 +101,10 @@ class FineTuning:
         features = self._features(self._probed)
         if len(features) >= probe.FEWEST_ROWS:
             targets = [self.targets[row] for row in self._probed[: len(features)]]
-            loss = partial(LOSSES[self.task.loss_kind], item=self.train.items[0])
+            loss, item = LOSSES[self.task.loss_kind], self.train.items[0]  # these losses ignore it
             with torch.autocast(self.device.type, enabled=False):
-                head = cast(LinearHead, self.model.head)
-                probe.fit_head(head, features, targets, loss, Frame(self._shift, self._scale))
+                head, frame = cast(LinearHead, self.model.head), Frame(self._shift, self._scale)
+                probe.fit_head(head, features, targets, lambda y, t: loss(y, t, item), frame)
 
     @torch.no_grad()
     def _features(self, rows: list[int]) -> list[Tensor]:
@@ -115,7 +114,7 @@ class FineTuning:
         deadline = time.monotonic() + self._probe_seconds
         while len(found) < len(rows) and time.monotonic() < deadline:
             sizes = np.cumsum([self.sizes[row] for row in rows[len(found) :]])
-            batch = rows[len(found) :][: max(1, np.searchsorted(sizes, probe.BATCH_TOKENS))]
+            batch = rows[len(found) :][: max(1, int(np.searchsorted(sizes, probe.BATCH_TOKENS)))]
             items = [self.train.items[row] for row in batch]
             found += self.model.encoder(*self._inputs(items)).split([item.reads for item in items])
         return found

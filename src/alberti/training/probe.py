@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from alberti.nn.heads import LinearHead
@@ -19,6 +20,7 @@ ROWS, ROWS_A_LABEL, FEWEST_ROWS = 512, 16, 32
 BATCH_TOKENS = 512
 WEIGHT_STD, BIAS_STD = 0.2, 2.0  # of the priors, which keep a few rows from being learned by heart
 ITERATIONS = 100
+LEAST_GAIN = 0.95  # of the loss of one answer for all
 
 
 def choose_rows(rows: int, labels: int, trained: int, seed: int) -> list[int]:
@@ -34,31 +36,47 @@ def fit_head(
     loss: Callable[[Tensor, Tensor], Tensor],
     frame: Frame,
 ) -> None:
-    """Centre the pooler and fit the output layer. `features` has `[windows, H]` for each row."""
-    if not torch.cat(features).isfinite().all():
+    """Centre the pooler and fit the output layer. `features` has `[windows, H]` for each row.
+
+    If they say nothing of the targets, the head stays random: one of zeros would pass no gradient.
+    """
+    assert head.pooler is not None
+    with torch.no_grad():
+        # What all texts have in common is larger than what tells them apart.
+        centring = -head.pooler.weight @ torch.cat(features).mean(0)
+        windows = (F.linear(rows, head.pooler.weight, centring).tanh() for rows in features)
+        pooled = torch.stack([rows.mean(0) for rows in windows]).cpu().double()
+    if not pooled.isfinite().all():
         return  # the loop will report it
     values = torch.as_tensor(np.stack([target.values for target in targets]))
     values = values.double() if values.is_floating_point() else values
     weights = torch.tensor([float(target.weight) for target in targets])
     weights, shift = weights / weights.mean() / frame.scale**2, torch.as_tensor(frame.shift)
-    assert head.pooler is not None
-    with torch.no_grad():
-        # What all texts have in common is larger than what tells them apart.
-        head.pooler.bias.copy_(-head.pooler.weight @ torch.cat(features).mean(0))
-        pooled = torch.stack([head.pooler(rows).tanh().mean(0) for rows in features]).cpu().double()
+
+    def total(outputs: Tensor) -> Tensor:
+        return (torch.vmap(loss)((outputs * frame.scale + shift)[:, None], values) * weights).sum()
+
     # In units of the priors' deviations, where the problem is well conditioned.
     inputs = torch.cat([pooled * WEIGHT_STD, pooled.new_full((len(pooled), 1), BIAS_STD)], 1)
-    layer = pooled.new_zeros(inputs.shape[1], head.output.out_features).requires_grad_()
-    solver = torch.optim.LBFGS([layer], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+    layer = _solve(inputs, head.output.out_features, total)
+    outputs = inputs @ layer
+    if total(outputs) < LEAST_GAIN * total(outputs.mean(0).expand_as(outputs)):
+        with torch.no_grad():
+            head.pooler.bias.copy_(centring)
+            head.output.weight.copy_(layer[:-1].T * WEIGHT_STD)
+            head.output.bias.copy_(layer[-1] * BIAS_STD)
+
+
+def _solve(inputs: Tensor, width: int, total: Callable[[Tensor], Tensor]) -> Tensor:
+    """The matrix that minimises `total(inputs @ matrix)` under a standard normal prior."""
+    matrix = inputs.new_zeros(inputs.shape[1], width).requires_grad_()
+    solver = torch.optim.LBFGS([matrix], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         solver.zero_grad()
-        outputs = (inputs @ layer * frame.scale + shift)[:, None]  # [rows, 1, C]
-        total = (torch.vmap(loss)(outputs, values) * weights).sum() + layer.square().sum() / 2
-        total.backward()
-        return total
+        value = total(inputs @ matrix) + matrix.square().sum() / 2
+        value.backward()
+        return value
 
     solver.step(objective)
-    with torch.no_grad():
-        head.output.weight.copy_(layer[:-1].T * WEIGHT_STD)
-        head.output.bias.copy_(layer[-1] * BIAS_STD)
+    return matrix.detach()
