@@ -15,11 +15,11 @@ import numpy as np
 from common import BERT, CACHE, DATA, THREADS, save, saved, tuned
 
 import alberti
-from alberti.checkpoint import read_description
+from alberti.checkpoint import megabytes, read_description
 from alberti.data import ReadOptions
 
 RESAMPLES = 300
-SAMPLED = {"goemotions": 1500, "squad2": 400, "race": 160}  # of the scored file's rows
+SAMPLED = {"goemotions": 1500, "squad2": 300, "race": 120}  # of the scored file's rows
 
 
 class Run(NamedTuple):
@@ -38,11 +38,11 @@ def squad(version: str, **settings: Any) -> Run:
 
 
 RUNS = {
-    "sst2": glue("sst2", "accuracy", epochs=1),
+    "sst2": glue("sst2", "accuracy", max_steps=150),
     "wnut17": Run(
         "wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "f1", {"epochs": 2, "lr": 4e-5}
     ),
-    "squad1": squad("1.1", batch_size=8, lr=4e-5, time_budget="20m"),
+    "squad1": squad("1.1", batch_size=8, lr=4e-5, time_budget="16m"),
     "cola": glue("cola", "matthews", metric="matthews", epochs=2),
     "stsb": glue("stsb", "spearman", epochs=1),
     "mrpc": glue("mrpc", "accuracy", metric="accuracy", epochs=1),
@@ -50,17 +50,23 @@ RUNS = {
     "banking77": Run(
         "banking77/train.csv", "banking77/test.csv", "accuracy", {"epochs": 1, "lr": 4e-5}
     ),
-    "goemotions": glue("goemotions", "micro_f1", metric="micro_f1", max_steps=250, lr=3e-5),
-    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="8m"),
+    "goemotions": glue("goemotions", "micro_f1", metric="micro_f1", max_steps=200, lr=3e-5),
+    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="5m"),
     "race": Run(
         "race/train",
         "race/dev",
         "accuracy",
-        {"batch_size": 4, "max_length": 256, "time_budget": "9m"},
+        {"batch_size": 4, "max_length": 256, "time_budget": "6m"},
     ),
-    "sst2-bert": glue("sst2", "accuracy", epochs=1, base=BERT),
+    "sst2-bert": glue("sst2", "accuracy", max_steps=150, base=BERT),
     "mrpc-bert": glue("mrpc", "accuracy", metric="accuracy", epochs=1, base=BERT),
 }
+
+
+def tune(name: str) -> dict[str, Any]:
+    if isinstance(base := RUNS[name].settings.get("base"), Path):  # another run's model
+        tune(base.name)
+    return tuned(name, DATA / RUNS[name].train, **RUNS[name].settings)
 
 
 def scored(model: alberti.Predictor, name: str) -> dict[str, Any]:
@@ -86,26 +92,36 @@ def scored(model: alberti.Predictor, name: str) -> dict[str, Any]:
     }
 
 
-def measure(name: str) -> dict[str, Any]:
-    run, folder, small = RUNS[name], CACHE / name, CACHE / f"{name}-int8"
-    if isinstance(base := run.settings.get("base"), Path):  # another run's model
-        tuned(base.name, DATA / RUNS[base.name].train, **RUNS[base.name].settings)
-    record = tuned(name, DATA / run.train, **run.settings)
+def in_fp32(name: str) -> dict[str, Any]:
+    run, folder = RUNS[name], CACHE / name
+    record = tune(name)
     rows = read_description(folder).history["data"]["training_rows"]
     seen = record["training"]["steps"] * run.settings.get("batch_size", 16)
-    found = {
+    return {
         "metric": run.metric,
         "rows": min(rows, seen),
         "core_minutes": record["core_seconds"] / 60,
         "fp32": scored(alberti.load(folder), name),
+        "megabytes": megabytes(folder),
     }
+
+
+def in_int8(name: str) -> Any:
+    tune(name)
+    small = CACHE / f"{name}-int8"
     try:
-        report = alberti.quantize(folder, DATA / run.train, small, overwrite=True)
-    except alberti.CheckFailed as refusal:
-        return found | {"int8": str(refusal)}
+        report = alberti.quantize(CACHE / name, DATA / RUNS[name].train, small, overwrite=True)
+    except alberti.CheckFailed as refusal:  # a result too
+        return str(refusal)
     facts = ("agreement", "per_token_scales", "float_products", "speedup", "int8_megabytes")
-    int8 = scored(alberti.load(small), name) | {fact: getattr(report, fact) for fact in facts}
-    return found | {"int8": int8, "megabytes": report.original_megabytes}
+    return scored(alberti.load(small), name) | {fact: getattr(report, fact) for fact in facts}
+
+
+def measure(name: str) -> None:
+    if name not in saved("accuracy"):
+        save("accuracy", {name: in_fp32(name)})
+    if "int8" not in (found := saved("accuracy")[name]) and not name.endswith("bert"):
+        save("accuracy", {name: found | {"int8": in_int8(name)}})
 
 
 def speeds() -> dict[str, Any]:
@@ -126,5 +142,7 @@ def speeds() -> dict[str, Any]:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [*RUNS, "speeds"]:
-        if name not in saved("accuracy"):
-            save("accuracy", {name: speeds() if name == "speeds" else measure(name)})
+        if name == "speeds":
+            save("accuracy", {name: speeds()})
+        else:
+            measure(name)

@@ -96,7 +96,9 @@ def machine() -> dict[str, str]:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(": ")[1] for line in lines if line.startswith("model name")]
     libraries = {name: version(name) for name in ("torch", "onnxruntime", "transformers")}
-    return {"cpu": names[0] if names else platform.processor(), **libraries}
+    flags = next((line.split() for line in lines if line.startswith("flags")), [])
+    units = " ".join(flag for flag in ("avx2", "avx512_vnni", "avx512_bf16") if flag in flags)
+    return {"cpu": names[0] if names else platform.processor(), "instructions": units, **libraries}
 
 
 def saved(name: str) -> dict[str, Any]:

@@ -68,6 +68,19 @@ def test_answers_survive_the_way_through_windows(name, count, abstains):
     assert task.score(examples, answers)["f1"] > 0.985
 
 
+@pytest.mark.parametrize("threshold", [None, 0.0])
+@pytest.mark.parametrize("lead", [0.01, 1.0, 8.0])
+def test_another_answer_from_int8_costs_by_the_odds_against_it(lead, threshold):
+    task = QuestionAnswering(no_answer_threshold=threshold)
+    examples = [Example("who", "john and mary")]
+    items = task.encode(examples, tiny.tokenizer())
+    rival = 3 if threshold is None else 0  # "mary", or no answer
+    exact, rounded = np.full((2, 4, 2), -20.0)
+    exact[1], exact[rival], rounded[rival] = 0, -lead / 2, 0
+    assert task.fidelity(examples, items, [exact], [exact]) == 1
+    assert task.fidelity(examples, items, [exact], [rounded]) == pytest.approx(np.exp(-lead))
+
+
 def test_always_abstaining_is_flagged():
     examples = read_labelled(support.shared("data/squad/eval-v2.0.json")).examples
     scores = QuestionAnswering().score(examples, [Extract(None, None, None, 1)] * len(examples))

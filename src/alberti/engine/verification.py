@@ -95,14 +95,13 @@ class Verifier:
     def __init__(self, model: Checkpoint, task: Task, sample: Sample, threads: int) -> None:
         self.model, self.task, self.sample, self.threads = model, task, sample, threads
         self.reference, self.seconds = self._run(model.weights)
-        self.answers = task.answers(sample.examples, sample.items, self.reference)
 
     def trial(self, quantized: Weights, scheme: Scheme) -> Trial:
         weights = int8.apply_scheme(self.model.weights, quantized, scheme)
         outputs, seconds = self._run(int8.as_loaded(weights))
-        answers = self.task.answers(self.sample.examples, self.sample.items, outputs)
         errors = [np.abs(a - b).mean() for a, b in zip(outputs, self.reference, strict=True)]
-        agreement = self.task.agreement(self.answers, answers)
+        examples, items = self.sample.examples, self.sample.items
+        agreement = self.task.fidelity(examples, items, self.reference, outputs)
         return Trial(scheme, weights, outputs, agreement, float(np.mean(errors)), seconds)
 
     def _run(self, weights: Weights) -> tuple[list[np.ndarray], float]:

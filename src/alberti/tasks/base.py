@@ -295,6 +295,16 @@ class Task(ABC):
         """Whether the model gave one answer to rows that deserve several."""
         return len(set(map(self.decision, answers))) == 1 < len(set(map(self.truth, examples)))
 
+    def fidelity(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        exact: Sequence[np.ndarray],
+        rounded: Sequence[np.ndarray],
+    ) -> float:
+        """The agreement of a model's int8 copy with it, given the outputs of both."""
+        return self.agreement(*(self.answers(examples, items, side) for side in (exact, rounded)))
+
     def agreement(self, first: Sequence[Any], second: Sequence[Any]) -> float:
         """How alike two models' answers are, from 0 to 1."""
         pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)

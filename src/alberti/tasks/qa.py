@@ -234,6 +234,31 @@ class QuestionAnswering(Task):
     def is_right(self, example: Example, answer: Extract) -> bool:
         return _measure(example, answer.answer)[0] == 1
 
+    def fidelity(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        exact: Sequence[np.ndarray],
+        rounded: Sequence[np.ndarray],
+    ) -> float:
+        """Another answer costs its lack of overlap, times how much less likely fp32 finds it.
+
+        Among thousands of spans some always nearly tie, and any rounding at all tips those.
+        """
+        costs = []
+        first, second = (self.answers(examples, items, side) for side in (exact, rounded))
+        for item, outputs, a, b in zip(items, exact, first, second, strict=True):
+            logits = self._choices(item.layout, outputs)
+            lead = max(logits.values()) - logits.get((b.start, b.end), -np.inf)
+            costs.append((1 - self.agreement([a], [b])) * (1 - np.exp(-lead)))
+        return 1 - fmean(costs)
+
+    def _choices(self, layout: Layout, outputs: np.ndarray) -> dict[Any, float]:
+        """Logits by start and end, which are both None for no answer."""
+        spans, null = self._spans(layout, outputs)
+        never = self.no_answer_threshold is None and spans
+        return {**spans, (None, None): -np.inf if never else null - (self.no_answer_threshold or 0)}
+
     def agreement(self, first: Sequence[Extract], second: Sequence[Extract]) -> float:
         """The F1 of one model's answers against the other's."""
         pairs = zip(first, second, strict=True)
