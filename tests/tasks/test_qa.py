@@ -81,6 +81,20 @@ def test_another_answer_from_int8_costs_by_the_odds_against_it(lead, threshold):
     assert task.fidelity(examples, items, [exact], [rounded]) == pytest.approx(np.exp(-lead))
 
 
+def test_no_answer_cuts_a_word_or_a_number():
+    task, examples = QuestionAnswering(), [Example("who", "zed 12km")]
+    items = task.encode(examples, tiny.tokenizer())
+    outputs = np.random.default_rng(0).normal(size=(items[0].reads, 2))
+    answer = task.answer(examples[0], items[0], outputs, AnswerOptions(top_k=50))
+    assert {c.answer for c in answer.top} == {"zed", "12", "km", "12km", "zed 12", "zed 12km"}
+
+
+def test_a_word_too_long_for_an_answer_may_be_cut():
+    task, examples = QuestionAnswering(), [Example("who", "qz" * 40)]
+    items = task.encode(examples, tiny.tokenizer())
+    assert task.answers(examples, items, [np.zeros((items[0].reads, 2))])[0].answer
+
+
 def test_always_abstaining_is_flagged():
     examples = read_labelled(support.shared("data/squad/eval-v2.0.json")).examples
     scores = QuestionAnswering().score(examples, [Extract(None, None, None, 1)] * len(examples))

@@ -1,6 +1,8 @@
 """Question answering: the part of a passage that answers a question, or none."""
 
 import logging
+import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -22,12 +24,14 @@ QUESTION_TOKENS, ANSWER_TOKENS, STRIDE = 64, 30, 128
 CANDIDATES = 20  # starts, and ends, tried in each window
 THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
 LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
+_RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")  # a longer one may not fit an answer
 
 
 class Layout(NamedTuple):
     offsets: np.ndarray  # [tokens of the passage, 2]
     starts: list[int]  # of each window in the passage
     width: int  # of every window
+    edges: np.ndarray  # [tokens of the passage, 2]: whether an answer may start, and end, at each
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class QuestionAnswering(Task):
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         targets = []
         for example, item in zip(examples, items, strict=True):
-            offsets, starts, width = item.layout
+            offsets, starts, width, _ = item.layout
             ends = np.zeros((len(starts), 2), np.int64)  # [CLS], where a window lacks the answer
             if example.spans:
                 begin, end, _ = example.spans[0]
@@ -141,15 +145,15 @@ class QuestionAnswering(Task):
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         texts = list(dict.fromkeys(example.pair or "" for example in examples))
-        passages = {
-            text: (pieces.ids, np.array(pieces.offsets, np.int64).reshape(-1, 2))
-            for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True)
-        }
+        passages = {}
+        for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True):
+            offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
+            passages[text] = pieces.ids, offsets, _edges(text, offsets)
         items = []
         questions = tokenizer.encode([example.text for example in examples])
         for example, whole in zip(examples, questions, strict=True):
             question = whole[: min(QUESTION_TOKENS, self.max_length // 3)]
-            ids, offsets = passages[example.pair or ""]
+            ids, offsets, edges = passages[example.pair or ""]
             width = min(len(ids), self.max_length - len(question) - 3)
             starts = window_starts(len(ids), width, min(STRIDE, width // 2))
             starts, long = starts[: 1 if self.truncate else None], len(starts) > 1
@@ -159,7 +163,7 @@ class QuestionAnswering(Task):
                 for start in starts
             ]
             cut = len(question) < len(whole) or (long and self.truncate)
-            items.append(Item(windows, cut, len(starts) > 1, Layout(offsets, starts, width)))
+            items.append(Item(windows, cut, len(starts) > 1, Layout(offsets, starts, width, edges)))
         return items
 
     def _spans(
@@ -170,8 +174,13 @@ class QuestionAnswering(Task):
         found: list[tuple[float, int, int]] = []
         for start, window in zip(layout.starts, windows, strict=True):
             offsets = layout.offsets[start : start + layout.width]
-            real = np.flatnonzero(offsets[:, 0] < offsets[:, 1])
-            firsts, lasts = real[np.argsort(-window[1 + real], 0, "stable")[:CANDIDATES]].T
+            allowed = (
+                np.flatnonzero(side) for side in layout.edges[start : start + layout.width].T
+            )
+            firsts, lasts = (
+                tokens[np.argsort(-window[1 + tokens, side], kind="stable")[:CANDIDATES]]
+                for side, tokens in enumerate(allowed)
+            )
             length = lasts - firsts[:, None]
             i, j = np.nonzero((length >= 0) & (length < self.answer_tokens))
             logits = window[1 + firsts[i], 0] + window[1 + lasts[j], 1]
@@ -263,6 +272,19 @@ class QuestionAnswering(Task):
         """The F1 of one model's answers against the other's."""
         pairs = zip(first, second, strict=True)
         return fmean(match_and_f1(b.answer, [a.answer or ""])[1] for a, b in pairs)
+
+
+def _edges(text: str, offsets: np.ndarray) -> np.ndarray:
+    """No answer cuts a run of digits, or of letters with case. Other scripts join their words."""
+    edges = np.ones(len(text) + 1, bool)
+    for run in _RUN.finditer("".join(map(_kind, text))):
+        edges[run.start() + 1 : run.end()] = False
+    return edges[offsets] & (offsets[:, :1] < offsets[:, 1:])
+
+
+def _kind(letter: str) -> str:
+    is_letter = letter.lower() != letter.upper() or unicodedata.combining(letter)
+    return "0" if letter.isdecimal() else "a" if is_letter else " "
 
 
 def _measure(example: Example, answer: str | None) -> tuple[float, float]:

@@ -15,17 +15,17 @@ from alberti.nn.heads import LinearHead
 from alberti.tasks import Target
 from alberti.tasks.base import Frame
 
-TIME_SHARE = 0.1  # of a run, at most
-ROWS, ROWS_A_LABEL, FEWEST_ROWS = 512, 16, 32
+TIME_SHARE = 0.1  # of a plain run in one process
+ROWS, ROWS_A_LABEL, FEWEST_ROWS, MOST_ROWS = 512, 16, 32, 4096
 BATCH_TOKENS = 512
 WEIGHT_STD, BIAS_STD = 0.2, 2.0  # of the priors, which keep a few rows from being learned by heart
-ITERATIONS = 100
+ITERATIONS, HISTORY = 100, 20
 LEAST_GAIN = 0.95  # of the loss of one answer for all
 
 
 def choose_rows(rows: int, labels: int, trained: int, seed: int) -> list[int]:
     """`trained` counts the rows of all the run's steps. Reading one costs a third as much."""
-    count = min(rows, max(ROWS, ROWS_A_LABEL * labels), int(3 * TIME_SHARE * trained))
+    count = min(rows, MOST_ROWS, max(ROWS, ROWS_A_LABEL * labels), int(3 * TIME_SHARE * trained))
     return np.random.default_rng(seed).permutation(rows)[: count * (count >= FEWEST_ROWS)].tolist()
 
 
@@ -70,7 +70,9 @@ def fit_head(
 def _solve(inputs: Tensor, width: int, total: Callable[[Tensor], Tensor]) -> Tensor:
     """The matrix that minimises `total(inputs @ matrix)` under a standard normal prior."""
     matrix = inputs.new_zeros(inputs.shape[1], width).requires_grad_()
-    solver = torch.optim.LBFGS([matrix], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+    solver = torch.optim.LBFGS(
+        [matrix], max_iter=ITERATIONS, history_size=HISTORY, line_search_fn="strong_wolfe"
+    )
 
     def objective() -> Tensor:
         solver.zero_grad()
