@@ -87,7 +87,7 @@ def scored(model: alberti.Predictor, name: str) -> dict[str, Any]:
         "score": scores[run.metric],
         "interval": np.percentile(resampled, [2.5, 97.5]).tolist(),
         "examples": len(examples),
-        "metrics": {key: value for key, value in scores.items() if isinstance(value, float)},
+        "metrics": {k: v for k, v in scores.items() if isinstance(v, float) or "answerable" in k},
         **{rival: task.score(examples, given)[run.metric] for rival, given in rivals.items()},
     }
 
