@@ -16,7 +16,6 @@ from alberti.tasks.base import Frame
 from alberti.training import probe
 from alberti.training.losses import LOSSES
 
-
 FEATURES = 5 + 3 * torch.randn(60, 8, generator=torch.Generator().manual_seed(0))
 
 
