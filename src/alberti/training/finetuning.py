@@ -1,7 +1,6 @@
 """Fine-tuning on a task, as an objective for the loop."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -58,7 +57,7 @@ class FineTuning:
         self.valid_sizes: Sequence[int] = [item.size for item in self.valid.items]
         self._probed = self._rows_to_probe(settings)
         self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
-        self._set_first_weights()
+        self._set_first_weights()  # planning and pruning use the model before any `reset`
 
     def _start(self, settings: Settings) -> tuple[Config, Weights]:
         base, task = self.prepared.base, self.task
@@ -98,7 +97,7 @@ class FineTuning:
 
     def reset(self) -> None:
         self._set_first_weights()
-        features = self._features(self._probed)
+        features = probe.read(self._features, self._probed, self.sizes, self._probe_seconds)
         if len(features) >= probe.FEWEST_ROWS:
             targets = [self.targets[row] for row in self._probed[: len(features)]]
             loss, item = LOSSES[self.task.loss_kind], self.train.items[0]  # these losses ignore it
@@ -106,18 +105,9 @@ class FineTuning:
                 head, frame = cast(LinearHead, self.model.head), Frame(self._shift, self._scale)
                 probe.fit_head(head, features, targets, lambda y, t: loss(y, t, item), frame)
 
-    @torch.no_grad()
-    def _features(self, rows: list[int]) -> list[Tensor]:
-        """The encoder's output for each of the first rows, as far as the time budget allows."""
-        self.model.eval()
-        found: list[Tensor] = []
-        deadline = time.monotonic() + self._probe_seconds
-        while len(found) < len(rows) and time.monotonic() < deadline:
-            sizes = np.cumsum([self.sizes[row] for row in rows[len(found) :]])
-            batch = rows[len(found) :][: max(1, int(np.searchsorted(sizes, probe.BATCH_TOKENS)))]
-            items = [self.train.items[row] for row in batch]
-            found += self.model.encoder(*self._inputs(items)).split([item.reads for item in items])
-        return found
+    def _features(self, rows: list[int]) -> Sequence[Tensor]:
+        items = [self.train.items[row] for row in rows]
+        return self.model.eval().encoder(*self._inputs(items)).split([i.reads for i in items])
 
     def final_weights(self) -> Weights:
         """With the frame folded into the head, which then gives the real outputs by itself."""

@@ -10,6 +10,7 @@ SAMPLE_ROWS = 32  # enough to see whether outputs depend on the input at all
 MAX_BAD_STEPS = 5  # non-finite, in a row
 MAX_RETRIES = 2
 MIN_STEPS_TO_JUDGE = 30
+LEAST_GAIN = 0.95  # of the loss of one answer for all
 
 
 def is_flat(losses: Sequence[float]) -> bool:
@@ -25,7 +26,7 @@ def ignores_input(verdict: Verdict, plan: Plan) -> bool:
 
 def is_learning(verdict: Verdict) -> bool:
     """Whether the text lowers the loss, even if it does not yet change the answers."""
-    return verdict.loss < 0.95 * verdict.blind_loss
+    return verdict.loss < LEAST_GAIN * verdict.blind_loss
 
 
 def has_learned(verdict: Verdict) -> bool:

@@ -4,6 +4,7 @@ A random head sends the encoder gradients that are mostly noise, and ALBERT may 
 making all texts alike. A fitted one asks for the task from the first step (Kumar et al. 2022).
 """
 
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,19 +15,35 @@ from torch import Tensor
 from alberti.nn.heads import LinearHead
 from alberti.tasks import Target
 from alberti.tasks.base import Frame
+from alberti.training.health import LEAST_GAIN
 
 TIME_SHARE = 0.1  # of a plain run in one process
 ROWS, ROWS_A_LABEL, FEWEST_ROWS, MOST_ROWS = 512, 16, 32, 4096
 BATCH_TOKENS = 512
 WEIGHT_STD, BIAS_STD = 0.2, 2.0  # of the priors, which keep a few rows from being learned by heart
 ITERATIONS, HISTORY = 100, 20
-LEAST_GAIN = 0.95  # of the loss of one answer for all
 
 
 def choose_rows(rows: int, labels: int, trained: int, seed: int) -> list[int]:
     """`trained` counts the rows of all the run's steps. Reading one costs a third as much."""
     count = min(rows, MOST_ROWS, max(ROWS, ROWS_A_LABEL * labels), int(3 * TIME_SHARE * trained))
     return np.random.default_rng(seed).permutation(rows)[: count * (count >= FEWEST_ROWS)].tolist()
+
+
+@torch.no_grad()
+def read(
+    encode: Callable[[list[int]], Sequence[Tensor]],
+    rows: list[int],
+    sizes: Sequence[int],
+    seconds: float,
+) -> list[Tensor]:
+    """The features of the first rows, as far as the time allows. `sizes` has every row's tokens."""
+    found: list[Tensor] = []
+    deadline = time.monotonic() + seconds
+    while (rest := rows[len(found) :]) and time.monotonic() < deadline:
+        fitting = int(np.searchsorted(np.cumsum([sizes[row] for row in rest]), BATCH_TOKENS))
+        found += encode(rest[: max(1, fitting)])
+    return found
 
 
 def fit_head(
