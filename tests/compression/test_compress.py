@@ -22,7 +22,7 @@ def short_rounds(monkeypatch):
     monkeypatch.setattr(search, "MOST_EPOCHS", 1)
     monkeypatch.setattr(search, "MOST_COPIES", 0)
     monkeypatch.setattr(search, "ROUND_STEPS", (1, 2))
-    monkeypatch.setattr(search, "KEEPS", (0.9, 0.8, 0.7, 0.6))
+    monkeypatch.setattr(search, "KEEPS", (1.0, 0.9, 0.8, 0.7, 0.6))
     monkeypatch.setattr("alberti.compression.judge.TIMING_SECONDS", 0)
 
 
@@ -122,7 +122,7 @@ def test_an_interrupted_search_resumes(cli, classifier, reviews, tmp_path):
     teacher = shutil.copytree(classifier, tmp_path / "foreign")
     (teacher / "split.json").unlink()
     command = ["compress", teacher, "--data", reviews, "-o", tmp_path / "m", "--max-drop", 5]
-    with mock.patch.object(search.Search, "_next", side_effect=KeyboardInterrupt):
+    with mock.patch.object(search.Planner, "after", side_effect=KeyboardInterrupt):
         stopped = cli(*command)
     assert stopped.code == 130
     assert "may have been trained on" in stopped.stderr

@@ -16,6 +16,7 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.compression.course import Course, load_course
 from alberti.compression.distillation import Distillation
+from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
 from alberti.compression.pruning import Widths, pruned, pruning_steps
@@ -91,6 +92,10 @@ def distill(
                 course,
                 held=course.held[: cluster.from_main(partial(_judged, course, notes, budget))],
             )
+        if not teaching.student:
+            exits = cluster.from_main(lambda: fitted_exits(course, course.teacher, notes, budget))
+            start = with_exits(course.teacher, exits.to_train)
+            student = lengthened(make_student(start, teaching, settings.seed), settings)
         lessons = cluster.from_main(lambda: _lessons(course, settings, teaching, notes, budget))
         school = School(course, lessons, teaching, cluster)
         rival = cluster.from_main(lambda: _teachers_answers(course))

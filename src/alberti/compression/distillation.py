@@ -19,6 +19,7 @@ from alberti.config import Config
 from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.nn import Model
+from alberti.nn.heads import LinearHead
 from alberti.tasks import AnswerOptions, Item, Target
 from alberti.training.finetuning import FineTuning
 from alberti.training.losses import LOSSES
@@ -70,6 +71,8 @@ class Distillation(FineTuning):
 
     def _build(self, config: Config) -> Model:
         model = super()._build(config)
+        if isinstance(model.head, LinearHead):
+            model.head.dropout = 0.0  # a fitted exit reads small differences, which it would drown
         same = config.hidden_size == self._teacher_width
         model.projection = (
             nn.Identity() if same else nn.Linear(config.hidden_size, self._teacher_width)
@@ -115,15 +118,17 @@ class Distillation(FineTuning):
         """`outputs` is `[exits, reads, C]`."""
         kind, teaching = self.task.loss_kind, self.teaching
         alpha = self._soft * (teaching.alpha if row < self._labelled else 1)
-        loss = outputs.new_zeros(())
+        loss = outputs.new_zeros(len(outputs))
         if alpha > 0:
             theirs = self._tensor(self.lessons[row].outputs.copy())
             loss = alpha * SOFT_LOSSES[kind](outputs, theirs, item, teaching.temperature)
         if alpha < 1:
             target = self._tensor(self.targets[row].values)
             own = torch.stack([LOSSES[kind](part, target, item) for part in outputs])
-            loss = loss + (1 - alpha) * own.mean()
-        return loss
+            loss = loss + (1 - alpha) * own
+        # By depth: the first exits can do little, and their errors would drown the others'.
+        depths = torch.arange(1, len(outputs) + 1, device=self.device)
+        return (loss * depths).sum() / depths.sum()
 
     def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
         """The loss picks the best weights: a lucky early score would come with untrained exits."""

@@ -114,7 +114,8 @@ class Judge:
         )
 
     def _is_only_rounded(self, name: str, config: Config) -> bool:
-        return name == TEACHER and config == replace(self._config, exit_threshold=None)
+        whole = replace(self._config, exits=config.exits, exit_threshold=None)
+        return name == TEACHER and config == whole
 
     def _settings(self, name: str, model: Checkpoint) -> Iterator[Candidate]:
         """One run gives every exit's outputs, from which each setting's answers follow."""

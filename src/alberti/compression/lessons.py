@@ -79,7 +79,7 @@ def _labelled(
     weights, passes = teacher.digest(), len(teacher.config.passes)
     lessons: list[Lesson] = []
     size, logged = 0, time.monotonic()
-    for examples, items in _shards(course, texts):
+    for examples, items in shards(course, texts):
         path = cache / hashlib.sha256((weights + digest(examples)).encode()).hexdigest()[:32]
         if not path.is_file():
             if lessons and time.monotonic() > deadline:
@@ -108,7 +108,7 @@ def _labelled(
     return lessons
 
 
-def _shards(
+def shards(
     course: Course, texts: Iterator[Example]
 ) -> Iterator[tuple[list[Example], Sequence[Item]]]:
     examples: list[Example] = []

@@ -1,18 +1,17 @@
 """`compress`: the fastest model that keeps the score within a budget, in the time allowed.
 
-int8 and token dropping need no training, so they come first and there is always something to
-offer. Then come rounds of distillation: each goes further if the last one was good enough, and
+int8, exits and token dropping need no training, so they come first and there is always something
+to offer. Then come rounds of distillation: each goes further if the last one was good enough, and
 steps back if not. Every round's model is tried at each setting of its dials.
 """
 
 import logging
-import math
 import shutil
 import signal
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -20,13 +19,15 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
 from alberti.compression import report
+from alberti.compression.choice import choose, within
 from alberti.compression.course import Course, first_sequences, load_course
 from alberti.compression.distill import School
+from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.judge import TEACHER, Candidate, Judge, megabytes
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
-from alberti.compression.pruning import GENTLEST
 from alberti.compression.settings import Goal, Teaching
+from alberti.compression.shapes import KEEPS, Planner, Shape
 from alberti.compression.students import make_student
 from alberti.data import Example, ReadOptions, Source
 from alberti.data.split import fingerprint
@@ -43,21 +44,12 @@ from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
-KEEPS = (0.96, 0.92, 0.85, 0.78, 0.7, 0.6, 0.5)  # tried on the teacher, until one is too few
-FIRST_KEEP, LAST_KEEP, KEEP_STEP = 0.85, 0.7, 0.08  # for students
-LABELLING_SHARE = 0.15  # of the time
+# Of the time. Another model is chosen for being small, and so gets through far more text.
+LABELLING_SHARE, LABELLING_SHARE_FOR_ANOTHER = 0.15, 0.4
 ROUND_STEPS = (120, 400, 1000)  # that the time must allow, for one round, for two and for three
 MOST_EPOCHS, MOST_COPIES = 4, 8
-VERDICTS = 4
 
 Sides = tuple[tuple[list[Example], list[Example]], ...]  # each has labelled rows, and others
-
-
-class Shape(NamedTuple):
-    start: str  # the model that a round starts from
-    layers: int
-    keep: float
-    ffn_size: int
 
 
 def compress(
@@ -106,9 +98,9 @@ class Search:
         self.budget, self.allowed = settings.seconds("time_budget") or 0, goal.max_drop / 100
         self.threads = torch.get_num_threads()
         teacher = course.teacher
-        self.drops_tokens = (
-            course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
-        )
+        drops_tokens = course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
+        self.keeps = KEEPS if drops_tokens else KEEPS[:1]
+        self._labelling = LABELLING_SHARE_FOR_ANOTHER if goal.student else LABELLING_SHARE
         self.candidates: list[Candidate] = []
         self._quantized: dict[str, Checkpoint] = {}
         self.rate = notes.recall("tokens a second", lambda: course.tokens_a_second(self.threads))
@@ -129,15 +121,13 @@ class Search:
         """`start` is the model that the first student is cut from."""
         teacher = self.course.teacher
         speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
-        cost = self._try(TEACHER, teacher)
-        keep = teacher.config.keep
-        for lower in KEEPS if self.drops_tokens else ():
-            if lower < keep and (self.left > 0 or self.notes.get(f"{TEACHER} {lower}")):
-                self._try(TEACHER, teacher, lower)
-                if self.candidates[-1].drop > self.allowed:
-                    break
-                keep = lower
-        self._rounds(start, keep, cost)
+        clock = time.monotonic()
+        small = self._int8(TEACHER, teacher)
+        cost = self.notes.keep("quantizing", time.monotonic() - clock)
+        exits = fitted_exits(self.course, small, self.notes, self.budget)
+        self._quantized[TEACHER] = with_exits(small, exits.as_they_are)
+        cost += self._sweep(TEACHER, teacher)
+        self._rounds(start if self.goal.student else with_exits(start, exits.to_train), cost)
         return self._choose(speed)
 
     def _sides(self, course: Course) -> Sides:
@@ -158,7 +148,20 @@ class Search:
             sides[(numbers[key] if len(numbers) > 1 else index) % 2][0].append(row)
         return sides
 
-    def _try(self, name: str, model: Checkpoint, keep: float | None = None) -> float:
+    def _sweep(self, name: str, model: Checkpoint) -> float:
+        """Try a model with ever fewer tokens, until they are too few. Returns the seconds taken."""
+        keep = model.config.keep
+        seconds = self._try(name, model, keep)
+        for lower in (k for k in self.keeps if k < model.config.keep):
+            good = {(c.model, c.keep_tokens) for c in within(self.candidates, self.allowed)}
+            if (name, keep) not in good or (
+                self.left < 0 and not self.notes.get(f"{name} {lower}")
+            ):
+                break
+            seconds += self._try(name, model, keep := lower)
+        return seconds
+
+    def _try(self, name: str, model: Checkpoint, keep: float) -> float:
         """Quantize a model and add its best settings. Returns the seconds that this took."""
 
         def measure() -> dict[str, Any]:
@@ -195,15 +198,15 @@ class Search:
             checkpoint.write(replace(model, int8=True, weights=weights, history={}), folder)
         return folder
 
-    def _rounds(self, start: Checkpoint, keep: float, cost: float) -> None:
-        """`keep` is the share of tokens that the teacher needs; `cost`, what a trial takes."""
-        course, config = self.course, self.course.teacher.config
+    def _rounds(self, start: Checkpoint, cost: float) -> None:
+        """`cost` is the seconds that trying a model takes."""
+        course = self.course
         step = 3 * self.settings.batch_size * course.row_tokens() / self.rate  # in seconds
         step /= 4 if self.goal.student else 2  # a student is quicker than its teacher
 
         def count_rounds() -> int:
             return sum(
-                self.left * (1 - LABELLING_SHARE) - (n + 1) * cost > steps * step
+                self.left * (1 - self._labelling) - (n + 1) * cost > steps * step
                 for n, steps in enumerate(ROUND_STEPS)
             )
 
@@ -214,15 +217,11 @@ class Search:
         school = School(
             course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
         )
-        pooled = self.drops_tokens
-        models = {TEACHER: start}
-        layers = math.ceil(len(config.passes) * (2 / 3 if pooled else 3 / 4))
-        shape = Shape(TEACHER, layers, min(keep, FIRST_KEEP) if pooled else 1.0, config.ffn_size)
-        if self.goal.student:
-            own = start.config
-            shape = Shape(
-                TEACHER, len(own.passes), FIRST_KEEP + KEEP_STEP if pooled else 1.0, own.ffn_size
-            )
+        models, planner = {TEACHER: start}, Planner(start.config, self.allowed, self.keeps)
+        if self.goal.student:  # what the teacher bears says nothing of it
+            shape = planner.first([], whole=True)
+        else:
+            shape = planner.first(self.candidates, whole=course.task.loss_kind == "softmax")
         for number in range(1, rounds + 1):
             name = f"round-{number}"
             seconds = self.notes.keep(f"{name} seconds", self.left / (rounds + 1 - number) - cost)
@@ -231,15 +230,15 @@ class Search:
             if trained is None:
                 return
             models[name] = trained
-            cost = self._try(name, trained)
-            shape = self._next(shape, name, len(start.config.passes))
+            cost = self._sweep(name, trained)
+            shape = planner.after(shape, name, self.candidates)
 
     def _lessons(self, step_seconds: float) -> list[Lesson]:
         course, settings = self.course, self.settings
         most = max(len(course.train), int(settings.batch_size * self.left / step_seconds))
         texts, seconds = (
             transfer_texts(course, MOST_COPIES, settings.seed),
-            LABELLING_SHARE * self.left,
+            self._labelling * self.left,
         )
         return prepare_lessons(
             course, self._int8(TEACHER), texts, self.notes, most=most, seconds=seconds
@@ -271,81 +270,19 @@ class Search:
             self.notes.keep(f"{name} failed", True)
             return None
 
-    def _next(self, shape: Shape, name: str, deepest: int) -> Shape:
-        pooled = self.drops_tokens
-        own = [candidate for candidate in self.candidates if candidate.model == name]
-        good = [candidate for candidate in own if candidate.drop <= self.allowed]
-        if good:
-            best = max(good, key=lambda candidate: candidate.texts_per_second)
-            narrower = round(GENTLEST * shape.ffn_size)
-            if pooled and shape.keep > LAST_KEEP:
-                keep = round(shape.keep - KEEP_STEP, 2)
-                return Shape(name, min(shape.layers, best.depth + 1), keep, shape.ffn_size)
-            if pooled or best.depth == shape.layers:  # the cheaper levers are used up
-                return Shape(name, best.depth, shape.keep, narrower)
-            return Shape(name, max(1, best.depth - 1), 1.0, shape.ffn_size)
-        keep = min(1.0, round(shape.keep + 0.05, 2))
-        if min(c.drop for c in own) > 2 * self.allowed + 0.01 and shape.layers < deepest:
-            return Shape(TEACHER, (shape.layers + deepest + 1) // 2, keep, shape.ffn_size)
-        return shape._replace(start=name, keep=keep)
-
-    def _finalists(self) -> list[Candidate]:
-        """A few, fastest first, each safer than the last. The teacher in plain int8 ends them."""
-        good = sorted(
-            (c for c in self.candidates if c.drop <= self.allowed),
-            key=lambda c: -c.texts_per_second,
-        )
-        tries = good[:1]
-        for candidate in good[1:]:  # one that is barely slower would barely be safer
-            if (
-                candidate.texts_per_second < 0.9 * tries[-1].texts_per_second
-                and candidate.drop < tries[-1].drop
-            ):
-                tries.append(candidate)
-        plain = max(self.candidates, key=lambda c: (c.model == TEACHER, c.work))
-        return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
-
     def _choose(self, teacher_speed: float) -> Checkpoint:
-        """The fastest candidate that also passes on the verdict's rows."""
-        reference = report.Reference(teacher_speed, megabytes(self.course.teacher), self.judge)
-        unconfirmed = None
-        failed: list[str] = []
-        for candidate in self._finalists():
-            model = candidate.applied(self._int8(candidate.model))
-            task, comparison = self.judge.verdict(candidate, model)
-            found = report.summarise(
-                candidate, comparison, self.candidates, reference, self.allowed
-            )
-            found["failed_the_verdict"] = failed
-            if not comparison.is_within(self.allowed):
-                failed.append(found["model"])
-                log.info(
-                    f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}"
-                )
-                continue
-            log.info(report.sentence(found))
-            if self.goal.strict and not found["confirmed"]:
-                unconfirmed = unconfirmed or found
-                continue
-            history = {
-                "data": self.course.facts,
-                "warnings": self.course.warnings,
-                "compression": found,
-            }
+        course = self.course
+        reference = report.Reference(teacher_speed, megabytes(course.teacher), self.judge)
+        if chosen := choose(self.candidates, self._int8, reference, self.goal):
+            model, found = chosen
+            history = {"data": course.facts, "warnings": course.warnings, "compression": found}
             split = {"valid": sorted(set(map(fingerprint, self._seen)))}
             weights = int8.compacted(model.weights)
-            return replace(
-                model, task=task.settings(), history=history, split=split, weights=weights
-            )
-        if unconfirmed:
-            raise CheckFailed(
-                f"{report.sentence(unconfirmed)} With --strict, no model was written. To save it "
-                "anyway, repeat the command with --resume and without --strict."
-            )
+            return replace(model, history=history, split=split, weights=weights)
         shutil.rmtree(self.notes.folder)
         least = min(candidate.drop for candidate in self.candidates)
         raise CheckFailed(
-            f"No faster model keeps {self.course.task.metric} within {self.goal.max_drop:g}; "
+            f"No faster model keeps {course.task.metric} within {self.goal.max_drop:g}; "
             f"the least drop on the tuning rows was {100 * least:.1f} points. Nothing was written. "
             "Allow a larger --max-drop or --time-budget, or give more rows with --valid."
         )

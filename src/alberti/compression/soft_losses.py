@@ -1,6 +1,6 @@
 """For each kind of loss, how far one example's outputs `[exits, reads, C]` are from a teacher's.
 
-Each gives the mean over the exits. Classes use T^2 x KL at the temperature T.
+Each gives `[exits]`. Classes use T^2 x KL at the temperature T.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from alberti.tasks.base import LossKind
 
 def _divergence(ours: Tensor, theirs: Tensor, heat: float, dim: int = -1) -> Tensor:
     ours, theirs = (F.log_softmax(logits / heat, dim) for logits in (ours, theirs))
-    return heat**2 * (theirs.exp() * (theirs - ours)).sum(dim).mean()
+    return heat**2 * (theirs.exp() * (theirs - ours)).sum(dim, keepdim=True).flatten(1).mean(1)
 
 
 def _softmax(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
@@ -28,7 +28,7 @@ def _sigmoid(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
 
 
 def _squared(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    return (ours.mean(1) - theirs.mean(0)).square().mean()
+    return (ours.mean(1) - theirs.mean(0)).square().mean(1)
 
 
 def _token(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
@@ -48,9 +48,9 @@ def _cosine(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
     parts = ours.tensor_split([item.layout], 1)[: len(theirs)]
     ours = torch.stack([part.mean(1) for part in parts], 1)  # [exits, texts, H]
     likeness = [F.cosine_similarity(x[..., 0, :], x[..., -1, :], -1) for x in (ours, theirs)]
-    loss = (likeness[0] - likeness[1]).square().mean()
+    loss = (likeness[0] - likeness[1]).square()
     if ours.shape[-1] == theirs.shape[-1]:  # else the vectors are matched as hidden states
-        loss = loss + 1 - F.cosine_similarity(ours, theirs, -1).mean()
+        loss = loss + 1 - F.cosine_similarity(ours, theirs, -1).mean(1)
     return loss
 
 

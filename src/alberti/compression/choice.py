@@ -1,0 +1,65 @@
+"""Choosing among a search's candidates: the fastest that also passes on the verdict's rows."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression import report
+from alberti.compression.judge import TEACHER, Candidate
+from alberti.compression.settings import Goal
+from alberti.errors import CheckFailed
+
+log = logging.getLogger("alberti")
+
+VERDICTS = 4
+
+
+def within(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
+    """Those that keep to the budget on the tuning rows, fastest first."""
+    return sorted((c for c in candidates if c.drop <= allowed), key=lambda c: -c.texts_per_second)
+
+
+def finalists(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
+    """A few, fastest first, each safer than the last. The teacher in plain int8 ends them."""
+    good = within(candidates, allowed)
+    tries = good[:1]
+    for candidate in good[1:]:  # one that is barely slower would barely be safer
+        if (
+            candidate.texts_per_second < 0.9 * tries[-1].texts_per_second
+            and candidate.drop < tries[-1].drop
+        ):
+            tries.append(candidate)
+    plain = max(candidates, key=lambda c: (c.model == TEACHER, c.work))
+    return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
+
+
+def choose(
+    candidates: Sequence[Candidate],
+    stored: Callable[[str], Checkpoint],
+    reference: report.Reference,
+    goal: Goal,
+) -> tuple[Checkpoint, dict[str, Any]] | None:
+    """The model, calibrated, and its report. `stored` gives a candidate's model by its name."""
+    allowed, unconfirmed = goal.max_drop / 100, None
+    failed: list[str] = []
+    for candidate in finalists(candidates, allowed):
+        model = candidate.applied(stored(candidate.model))
+        task, comparison = reference.judge.verdict(candidate, model)
+        found = report.summarise(candidate, comparison, candidates, reference, allowed)
+        found["failed_the_verdict"] = failed
+        if not comparison.is_within(allowed):
+            failed.append(found["model"])
+            log.info(f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}")
+            continue
+        log.info(report.sentence(found))
+        if found["confirmed"] or not goal.strict:
+            return replace(model, task=task.settings()), found
+        unconfirmed = unconfirmed or found
+    if unconfirmed:
+        raise CheckFailed(
+            f"{report.sentence(unconfirmed)} With --strict, no model was written. To save it "
+            "anyway, repeat the command with --resume and without --strict."
+        )
+    return None

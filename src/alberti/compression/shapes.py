@@ -1,0 +1,57 @@
+"""Which student each round of a search trains: bolder after a good one, safer after a bad one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from alberti.compression.choice import within
+from alberti.compression.judge import TEACHER, Candidate
+from alberti.compression.pruning import GENTLEST
+from alberti.config import Config
+
+KEEPS = (1.0, 0.96, 0.92, 0.88, 0.84, 0.78, 0.7, 0.6, 0.5)
+LEAST_TRAINED_KEEP = 0.7  # past this, a narrower FFN saves more
+FIRST_DEPTH = 3 / 4  # of the teacher's, where no text can leave early
+
+
+class Shape(NamedTuple):
+    start: str  # the model that a round starts from
+    layers: int
+    keep: float
+    ffn_size: int
+
+
+@dataclass(frozen=True)
+class Planner:
+    start: Config  # of the model that the first student is cut from
+    allowed: float
+    keeps: Sequence[float]  # falling; just 1 where every token is needed
+
+    def first(self, candidates: Sequence[Candidate], *, whole: bool) -> Shape:
+        """With `whole`, no pass is cut: hard texts can then still get the deepest answer.
+
+        It drops only the tokens that the teacher does without. One tuned at its last pass alone
+        gathers its evidence late, and training does not soon make up for words that are gone.
+        """
+        layers = math.ceil(len(self.start.passes) * (1 if whole else FIRST_DEPTH))
+        good = within(candidates, self.allowed)
+        keep = good[0].keep_tokens if good else 1.0
+        return Shape(TEACHER, layers, keep, self.start.ffn_size)
+
+    def after(self, shape: Shape, name: str, candidates: Sequence[Candidate]) -> Shape:
+        """`shape` gave the model `name`."""
+        own, deepest = [c for c in candidates if c.model == name], len(self.start.passes)
+        if good := within(own, self.allowed):
+            return self._bolder(shape._replace(start=name), good[0])
+        keep = min((k for k in self.keeps if k > shape.keep), default=1.0)
+        if min(c.drop for c in own) > 2 * self.allowed + 0.01 and shape.layers < deepest:
+            return Shape(TEACHER, (shape.layers + deepest + 1) // 2, keep, shape.ffn_size)
+        return shape._replace(start=name, keep=keep)
+
+    def _bolder(self, shape: Shape, best: Candidate) -> Shape:
+        if fewer := [k for k in self.keeps if LEAST_TRAINED_KEEP <= k < best.keep_tokens][:2]:
+            return shape._replace(layers=min(shape.layers, best.depth + 1), keep=fewer[-1])
+        if len(self.keeps) == 1 and best.depth < shape.layers:
+            return shape._replace(layers=max(1, best.depth - 1))
+        return Shape(shape.start, best.depth, best.keep_tokens, round(GENTLEST * shape.ffn_size))

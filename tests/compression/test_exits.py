@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+from sklearn.linear_model import Ridge
+
+import alberti
+from alberti import checkpoint
+from alberti.compression import exits
+from alberti.compression.course import load_course
+from alberti.compression.notes import Notes
+from alberti.data import ReadOptions
+from alberti.training.run import Run
+from alberti.training.settings import Settings
+
+
+def test_ridge_equals_scikit_learns():
+    chance = np.random.default_rng(0)
+    x, y = chance.normal(3, 2, (60, 8)), chance.normal(size=(60, 3))
+    matrix, bias = exits.ridge(x, y, np.array([0.1]))
+    wanted = Ridge(0.1 * len(x) * x.var(0).mean()).fit(x, y)
+    np.testing.assert_allclose(matrix, wanted.coef_, atol=1e-6)
+    np.testing.assert_allclose(bias, wanted.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize(("noise", "most_error"), [(0, 0.01), (4, 3)])
+def test_the_penalty_follows_the_noise(noise, most_error):
+    chance = np.random.default_rng(0)
+    x, truth = chance.normal(size=(70, 60)), chance.normal(0, 0.3, (60, 20))
+    matrix, _ = exits.ridge(x, x @ truth + noise * chance.normal(size=(70, 20)), exits.PENALTIES)
+    assert np.linalg.norm(matrix.T - truth, axis=0).mean() < most_error
+
+
+def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, reviews, tmp_path):
+    course = load_course((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    notes = Notes(Run(tmp_path, resume=True, overwrite=False), 0)
+    teacher, texts = course.teacher, [text for text, _ in tiny.reviews(100, seed=7)]
+    fitted = exits.fitted_exits(course, teacher, notes, None).as_they_are
+    copied = {name: teacher.weights[f"head.output.{name.split('.')[-1]}"] for name in fitted}
+    wanted, errors = alberti.load(classifier).logits(texts), {}
+    for name, own in {"fitted": fitted, "copied": copied}.items():
+        checkpoint.write(exits.with_exits(replace(teacher, history={}), own), tmp_path / name)
+        np.testing.assert_allclose(alberti.load(tmp_path / name).logits(texts), wanted, atol=1e-5)
+        errors[name] = np.abs(alberti.load(tmp_path / name, depth=1).logits(texts) - wanted).mean()
+    assert errors["fitted"] < errors["copied"] / 2
