@@ -10,6 +10,7 @@ Sharing = Literal["all", "attention", "ffn", "none"]
 Shapes = dict[str, tuple[int, ...]]
 
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
+RANKING = "ranking.weight"  # a row for each pass but the last, to score the tokens that enter it
 
 # Far above any real encoder, and low enough that a damaged config is refused at once.
 MAX_PASSES = 1024
@@ -79,6 +80,7 @@ class Config:
     exits: bool = False  # whether the head can answer after every pass
     exit_threshold: float | None = None  # a text leaves once its best class is this likely
     keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
+    ranked: bool = False  # whether a learned score picks those, or else the attention they receive
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
@@ -135,7 +137,7 @@ class Config:
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it."""
-        return replace(self, exits=False, exit_threshold=None, keep=1.0)
+        return replace(self, exits=False, exit_threshold=None, keep=1.0, ranked=False)
 
     def shapes(self) -> Shapes:
         """The name and shape of every tensor of the encoder."""
@@ -157,6 +159,8 @@ class Config:
             shapes |= _layer(f"ffn.{i}.up", self.ffn_size, wide)
             shapes |= _layer(f"ffn.{i}.down", wide, self.ffn_size)
             shapes |= _layer(f"ffn.{i}.norm", wide)
+        if self.ranked:
+            shapes[RANKING] = len(self.passes) - 1, wide
         return shapes
 
     @property

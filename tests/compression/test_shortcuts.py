@@ -40,6 +40,7 @@ def test_the_most_attended_tokens_stay_in_their_order():
     "shape",
     [
         {},
+        {"ranked": True},
         {"passes": plan_passes(3, share="ffn")},
         {"passes": plan_passes(3, inner=2)},
         {"heads": 1, "attention_size": 16},

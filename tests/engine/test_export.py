@@ -32,6 +32,7 @@ def run(folder, texts):
         {},
         {"passes": plan_passes(2, inner=2)},
         {"keep": 0.6},
+        {"keep": 0.6, "ranked": True},
         {"exits": True, "exit_threshold": 0.36, "keep": 0.8},
     ],
 )

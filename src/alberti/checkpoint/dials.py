@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from alberti.checkpoint.folder import Checkpoint
+from alberti.config import RANKING
 from alberti.errors import ModelError, UsageError
 
 _NUMBERED = re.compile(r"(attention|ffn|head\.exit)\.(\d+)\.")
@@ -50,4 +51,7 @@ def first_passes(model: Checkpoint, depth: int) -> Checkpoint:
     for leaf in ("weight", "bias"):
         if (own := model.weights.get(f"head.exit.{depth - 1}.{leaf}")) is not None:
             weights[f"head.output.{leaf}"] = own
+    if config.ranked:
+        scores, config = weights.pop(RANKING), replace(config, ranked=depth > 1)
+        weights |= {RANKING: scores[: depth - 1]} if config.ranked else {}
     return replace(model, config=config, weights=weights)

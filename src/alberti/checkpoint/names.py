@@ -2,7 +2,7 @@
 
 import re
 
-from alberti.config import Config, Head
+from alberti.config import RANKING, Config, Head
 
 _GROUP = "albert.encoder.albert_layer_groups.{group}.albert_layers.{inner}."
 _LAYER = "bert.encoder.layer.{number}."
@@ -40,7 +40,7 @@ TABLE = {
 
 def transformers_name(name: str, config: Config, head: Head | None) -> str:
     """What transformers calls our tensor `name`, such as `ffn.0.up.weight`."""
-    if name.startswith("head.exit."):  # it has no use for these, and passes over them
+    if name.startswith(("head.exit.", RANKING)):  # it has no use for these, and passes over them
         return name
     *path, leaf = name.split(".")
     number = int(path.pop(1)) if path[0] in ("attention", "ffn") else 0

@@ -20,6 +20,7 @@ from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
 from alberti.compression.pruning import Widths, pruned, pruning_steps
+from alberti.compression.ranking import ranked
 from alberti.compression.settings import FOR_DISTILL, Teaching
 from alberti.compression.students import make_student
 from alberti.data import ReadOptions, Source
@@ -93,8 +94,7 @@ def distill(
                 held=course.held[: cluster.from_main(partial(_judged, course, notes, budget))],
             )
         if not teaching.student:
-            exits = cluster.from_main(lambda: fitted_exits(course, course.teacher, notes, budget))
-            start = with_exits(course.teacher, exits.to_train)
+            start = cluster.from_main(lambda: _start(course, teaching, notes, budget))
             student = lengthened(make_student(start, teaching, settings.seed), settings)
         lessons = cluster.from_main(lambda: _lessons(course, settings, teaching, notes, budget))
         school = School(course, lessons, teaching, cluster)
@@ -124,6 +124,16 @@ def distill(
         cluster.from_main(lambda: run.publish(model))
         cluster.from_main(lambda: shutil.rmtree(notes.folder))
         return model.history
+
+
+def _start(course: Course, teaching: Teaching, notes: Notes, budget: float | None) -> Checkpoint:
+    """The teacher, with the exits and the score for tokens that its student begins with."""
+    teacher = course.teacher
+    exits = fitted_exits(course, teacher, notes, budget).to_train
+    if teaching.keep_tokens < 1:
+        items = course.task.encode(course.train[:2000], teacher.tokenizer)
+        teacher = ranked(teacher, items, notes.folder / "ranking.safetensors", budget)
+    return with_exits(teacher, exits)
 
 
 def _lessons(

@@ -114,7 +114,7 @@ class Judge:
         )
 
     def _is_only_rounded(self, name: str, config: Config) -> bool:
-        whole = replace(self._config, exits=config.exits, exit_threshold=None)
+        whole = replace(self._config, exits=config.exits, ranked=config.ranked, exit_threshold=None)
         return name == TEACHER and config == whole
 
     def _settings(self, name: str, model: Checkpoint) -> Iterator[Candidate]:

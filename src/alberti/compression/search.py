@@ -26,6 +26,7 @@ from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.judge import TEACHER, Candidate, Judge, megabytes
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
+from alberti.compression.ranking import RANKING_SHARE, ranked
 from alberti.compression.settings import Goal, Teaching
 from alberti.compression.shapes import KEEPS, Planner, Shape
 from alberti.compression.students import make_student
@@ -122,12 +123,13 @@ class Search:
         teacher = self.course.teacher
         speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
         clock = time.monotonic()
+        teacher = self._ranked(TEACHER, teacher)
         small = self._int8(TEACHER, teacher)
-        cost = self.notes.keep("quantizing", time.monotonic() - clock)
+        cost = self.notes.keep("preparing", time.monotonic() - clock)
         exits = fitted_exits(self.course, small, self.notes, self.budget)
         self._quantized[TEACHER] = with_exits(small, exits.as_they_are)
         cost += self._sweep(TEACHER, teacher)
-        self._rounds(start if self.goal.student else with_exits(start, exits.to_train), cost)
+        self._rounds(start if self.goal.student else with_exits(teacher, exits.to_train), cost)
         return self._choose(speed)
 
     def _sides(self, course: Course) -> Sides:
@@ -147,6 +149,10 @@ class Search:
         for index, (row, key) in enumerate(zip(rows, keys, strict=True)):
             sides[(numbers[key] if len(numbers) > 1 else index) % 2][0].append(row)
         return sides
+
+    def _ranked(self, name: str, model: Checkpoint) -> Checkpoint:
+        items = self.judge.encode(model, self.course.train[:2000]) if len(self.keeps) > 1 else []
+        return ranked(model, items, self.notes.folder / f"{name}-ranking.safetensors", self.budget)
 
     def _sweep(self, name: str, model: Checkpoint) -> float:
         """Try a model with ever fewer tokens, until they are too few. Returns the seconds taken."""
@@ -229,8 +235,8 @@ class Search:
             trained = self._train(school, name, models[shape.start], shape, seconds)
             if trained is None:
                 return
-            models[name] = trained
-            cost = self._sweep(name, trained)
+            models[name] = self._ranked(name, trained)
+            cost = RANKING_SHARE * self.budget + self._sweep(name, models[name])
             shape = planner.after(shape, name, self.candidates)
 
     def _lessons(self, step_seconds: float) -> list[Lesson]:

@@ -46,7 +46,9 @@ def make_student(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoi
             for depth in range(len(student.config.passes) - 1)
             for leaf in ("weight", "bias")
         } | weights
-    config = replace(student.config.plain(), exits=teaching.exits, keep=teaching.keep_tokens)
+    config = replace(
+        student.config, exits=teaching.exits, exit_threshold=None, keep=teaching.keep_tokens
+    )
     return replace(student, config=config, weights=weights)
 
 
@@ -56,7 +58,7 @@ def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
         raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
     words = model.tokenizer.with_plain_typography()
     weights = without_output(without_pooler(model.weights) if single_texts else model.weights)
-    return replace(model, weights=weights, tokenizer=words, task={})
+    return replace(model, config=model.config.plain(), weights=weights, tokenizer=words, task={})
 
 
 def _from_preset(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:

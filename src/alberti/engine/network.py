@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alberti.checkpoint import Weights
-from alberti.config import Block, Config, Head
+from alberti.config import RANKING, Block, Config, Head
 from alberti.engine import graphs
 from alberti.engine.builder import Session
 from alberti.engine.graphs import Part
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 
     hidden: np.ndarray  # [T, H]
     context: np.ndarray = np.empty(0)  # [T, width], between attention and its output product
-    received: np.ndarray = np.empty(0)  # [T]: the attention that each got, if tokens are dropped
+    received: np.ndarray = np.empty(0)  # [T]: each one's attention or score, if tokens are dropped
 
 
 class Network:
@@ -63,11 +63,12 @@ class Network:
         self._keep = config.keep if head.pooled else 1.0
         self.threshold = config.exit_threshold if head.kind == "sequence" else None
         self._shrinks = self._keep < 1 or self.threshold is not None
+        self._ranking = weights[RANKING] if config.ranked and self._keep < 1 else None
         stages = _stages(config, halved=self._shrinks)
         distinct = dict.fromkeys(parts for stage in stages for parts in stage)
         # Every session has its own threads, and idle ones must not spin against working ones.
         spin = len(distinct) == 1 and observer is None
-        extras = {"taps": observer is not None, "ranking": self._keep < 1}
+        extras = {"taps": observer is not None, "ranking": self._keep < 1 and not config.ranked}
         sessions = {
             parts: graphs.BlockGraph(parts, config, weights, **extras).start(
                 threads=threads, spin=spin, device=device
@@ -162,6 +163,8 @@ class Network:
             front, back = stages[: self._last + 1], stages[self._last + 1 :]
             begun = [self._run(front, Rows(x[b.tokens]), b) for b in layouts]
             rows = Rows(*map(_joined, zip(*begun, strict=True)))
+            if self._ranking is not None:  # not by BLAS, whose threads would spin against ours
+                rows = rows._replace(received=np.einsum("th,h->t", x, self._ranking[depth - 1]))
             wanted = kept_counts(batch.lengths[alive], self._keep, depth)
             x, kept, wanted = self._thin(back, rows, lengths, wanted, ask)
             if not wanted.any():

@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from alberti.checkpoint import Weights
-from alberti.config import Config, Head
+from alberti.config import RANKING, Config, Head
 from alberti.engine import graphs
 from alberti.engine.builder import IR_VERSION, OPSET, Value
 from alberti.engine.graphs import QKV, scalar
@@ -187,6 +187,7 @@ class PortableGraph(graphs.Layers):
         alive = self.op("CumSum", self.op("Min", lengths, np.array(1)), np.array(0), exclusive=1)
         logits = None
         for depth in range(1, last + 1):
+            entering = x
             x, shares = self._pass(x, depth, first_only=depth == last)
             if threshold or depth == last:
                 found = self.head(x if depth == last else self._firsts(x), head, depth)
@@ -196,7 +197,7 @@ class PortableGraph(graphs.Layers):
                 continue
             slots, real = self._slots, self._real
             if config.keep < 1:
-                slots, real = self._strongest(shares, lengths, depth)
+                slots, real = self._strongest(self._ranks(entering, shares, depth), lengths, depth)
             if threshold:
                 best = self.op("ReduceMax", self.op("Softmax", found), _ints(1), keepdims=0)
                 unsure = self.op("Less", best, scalar(threshold))
@@ -210,12 +211,18 @@ class PortableGraph(graphs.Layers):
         assert logits
         self._give("logits", logits, head.outputs)
 
-    def _strongest(self, shares: str, lengths: str, depth: int) -> tuple[str, str]:
-        """The slots and the mask of the tokens that go on, by the rule of `text.dropping`."""
+    def _ranks(self, entering: str, shares: str, depth: int) -> str:
+        """`[B, L]`: each token's learned score, or the attention that it receives."""
+        if self.config.ranked:
+            scores = self.op("MatMul", entering, self.weights[RANKING][depth - 1])
+            return self.op("Gather", scores, self._slots)
         asking = self.op(
             "Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(1, 3)
         )
-        received = self.op("ReduceSum", self.op("Mul", shares, asking), _ints(1, 2), keepdims=0)
+        return self.op("ReduceSum", self.op("Mul", shares, asking), _ints(1, 2), keepdims=0)
+
+    def _strongest(self, received: str, lengths: str, depth: int) -> tuple[str, str]:
+        """The slots and the mask of the tokens that go on, by the rule of `text.dropping`."""
         width = self.op("Gather", self.op("Shape", received), np.array(1))
         columns = self.op("Range", np.array(0), width, np.array(1))
         received = self.op("Where", self._real, received, scalar(MASKED))

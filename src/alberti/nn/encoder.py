@@ -108,6 +108,8 @@ class Encoder(nn.Module):
         self.embeddings = Embeddings(config)
         self.attention = nn.ModuleList(Attention(config) for _ in range(config.attention_count))
         self.ffn = nn.ModuleList(FeedForward(config) for _ in range(config.ffn_count))
+        if config.ranked:  # fitted apart: a choice of tokens has no gradient
+            self.ranking = nn.Linear(config.hidden_size, len(config.passes) - 1, bias=False)
         self.checkpointing = False  # keep only each pass's input, and recompute the rest
         self.layer_decay = 1.0  # what a pass's gradient counts for, against the next pass's
         self.keep = 1.0  # the share of tokens that a pass hands on; under 1, only [CLS] is read
@@ -143,8 +145,7 @@ class Encoder(nn.Module):
             last = depth == len(self.config.passes) - 1
             rows = reads if last else None
             if self.keep < 1 and not last:  # chosen first, so that the others are never computed
-                first = cast(Attention, self.attention[blocks[0].attention])
-                received = first.received(x, layout).cpu().numpy()
+                received = self._ranks(x, depth, layout).cpu().numpy()
                 wanted = kept_counts(whole, self.keep, depth + 1)
                 kept = strongest(received, lengths.cpu().numpy(), wanted)
                 rows = torch.as_tensor(kept, device=x.device)
@@ -158,6 +159,13 @@ class Encoder(nn.Module):
                 lengths = torch.as_tensor(wanted, device=x.device)
                 layout, reads = Layout(lengths), lengths.cumsum(0) - lengths
             yield x if last or reads is None else x[reads]
+
+    @torch.no_grad()
+    def _ranks(self, x: Tensor, depth: int, layout: Layout) -> Tensor:
+        if self.config.ranked:
+            return (x.float() * self.ranking.weight[depth]).sum(1)
+        first = self.attention[self.config.passes[depth][0].attention]
+        return cast(Attention, first).received(x, layout)
 
     def last_pass(self, part: str, number: int) -> int:
         """The deepest pass that uses the weights `number` of the part `attention` or `ffn`."""

@@ -11,7 +11,7 @@ def kept_counts(lengths: np.ndarray, keep: float, depth: int) -> np.ndarray:
 
 
 def strongest(received: np.ndarray, lengths: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Rising indices of each sequence's `[CLS]` and most attended tokens, `wanted` in all."""
+    """Rising indices of each sequence's `[CLS]` and highest ranked tokens, `wanted` in all."""
     starts = lengths.cumsum() - lengths
     weakness = -received
     weakness[starts] = -np.inf

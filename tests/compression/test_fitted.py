@@ -1,3 +1,5 @@
+"""What is fitted to a teacher by regression: its exits, and a score for its tokens."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +9,11 @@ from sklearn.linear_model import Ridge
 
 import alberti
 from alberti import checkpoint
+from alberti.checkpoint.dials import first_passes
 from alberti.compression import exits
 from alberti.compression.course import load_course
 from alberti.compression.notes import Notes
+from alberti.compression.ranking import ranked
 from alberti.data import ReadOptions
 from alberti.training.run import Run
 from alberti.training.settings import Settings
@@ -44,3 +48,16 @@ def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, revi
         np.testing.assert_allclose(alberti.load(tmp_path / name).logits(texts), wanted, atol=1e-5)
         errors[name] = np.abs(alberti.load(tmp_path / name, depth=1).logits(texts) - wanted).mean()
     assert errors["fitted"] < errors["copied"] / 2
+
+
+def test_the_learned_score_keeps_the_word_that_tells(classifier, reviews, tmp_path):
+    course = load_course((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    teacher, unseen = course.teacher, tiny.reviews(200, seed=7)
+    items = course.task.encode(course.train, teacher.tokenizer)
+    model = ranked(teacher, items, tmp_path / "cache", None)
+    checkpoint.write(replace(model, history={}), tmp_path / "m")
+    assert alberti.info(tmp_path / "m")["opens_in_transformers"]
+    assert alberti.evaluate(tmp_path / "m", unseen, keep_tokens=0.1)["accuracy"] > 0.95
+    assert not ranked(teacher, items[:2], tmp_path / "too little", None).config.ranked
+    assert [first_passes(model, n).config.ranked for n in (1, 2)] == [False, True]
+    assert first_passes(model, 2).weights["ranking.weight"].shape == (1, 32)

@@ -1,0 +1,86 @@
+"""A learned score for dropping tokens: how much the answer depends on each, told from its state.
+
+Attention is a poor guide in the first passes, where it has yet to find the telling words.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.compression.exits import PENALTIES, ridge
+from alberti.config import RANKING
+from alberti.files import atomic_file
+from alberti.nn import Model
+from alberti.nn.layout import Layout
+from alberti.tasks import Item
+from alberti.text import Packed, batch_by_tokens, pack
+
+RANKING_SHARE = 0.02  # of a time budget, for each model
+FEWEST_TOKENS, MOST_TOKENS = 2, 8  # for each feature
+BATCH_TOKENS = 512
+
+
+def ranked(
+    model: Checkpoint, items: Sequence[Item], cache: Path, budget: float | None
+) -> Checkpoint:
+    """With a score for each pass; as it was, if there is too little time or text to fit one."""
+    config = model.config
+    if not (items and config.pattern == "full" and len(config.passes) > 1):
+        return model
+    if not cache.is_file():
+        with atomic_file(cache) as partial:
+            scores = _fit(model, items, time.monotonic() + RANKING_SHARE * (budget or np.inf))
+            partial.write_bytes(safetensors.numpy.save(scores))
+    scores = safetensors.numpy.load(cache.read_bytes())
+    config = replace(config, ranked=config.ranked or bool(scores))
+    return replace(model, config=config, weights=model.weights | scores)
+
+
+def _fit(model: Checkpoint, items: Sequence[Item], deadline: float) -> Weights:
+    config, head = model.config, model.head
+    assert head
+    network = Model(replace(config, keep=1.0, ranked=False), head).eval()
+    network.set_weights(model.weights)
+    sequences = [tokens for item in items for tokens in item.sequences]
+    sizes = [len(tokens.ids) for tokens in sequences]
+    count = int(np.searchsorted(np.cumsum(sizes), MOST_TOKENS * config.hidden_size)) + 1
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    for rows in batch_by_tokens(range(min(count, len(sizes))), sizes, BATCH_TOKENS):
+        found.append(_saliency(network, pack([sequences[row] for row in rows])))
+        if time.monotonic() > deadline:
+            break
+    states, saliency = map(np.concatenate, zip(*found, strict=True))
+    if len(states) < FEWEST_TOKENS * config.hidden_size:
+        return {}
+    rows = [ridge(states[:, d], saliency[:, [d]], PENALTIES)[0] for d in range(states.shape[1])]
+    return {RANKING: np.concatenate(rows)}
+
+
+def _saliency(network: Model, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
+    """For all tokens but `[CLS]`, and all passes but the last.
+
+    The state that enters a pass, `[T, passes, H]`; and the log size of the answer's gradient at
+    the one that leaves it, `[T, passes]`, less its text's mean.
+    """
+    ids, lengths, segments = map(torch.as_tensor, (batch.ids, batch.lengths, batch.segments))
+    encoder, positions = network.encoder, Layout(lengths).positions
+    states = list(encoder.passes(ids, lengths, segments, None))
+    depths = range(len(states)) if encoder.config.exits else [-1]
+    total = torch.zeros(())
+    for weight, depth in enumerate(depths, 1):
+        outputs = network.head(states[depth][positions == 0], None, None, depth)
+        centred = outputs - outputs.mean(1, keepdim=True) * (outputs.shape[1] > 1)
+        total = total + weight * centred.square().sum()
+    gradients = torch.autograd.grad(total, states[:-1])
+    sizes = torch.stack([gradient.norm(dim=1) for gradient in gradients], 1).add(1e-20).log()
+    texts: Sequence[Tensor] = sizes.split(lengths.tolist())
+    saliency = torch.cat([text[1:] - text[1:].mean(0) for text in texts])
+    entering = torch.stack([encoder.embeddings(ids, positions, segments), *states[:-2]], 1)
+    return entering[positions > 0].detach().half().numpy(), saliency.numpy()
