@@ -62,7 +62,9 @@ class School:
             self.cluster.from_main(lambda: run.open({}))
             if not self.cluster.from_main(run.finished):
                 objective = self.objective(student, settings)
-                loop = train(objective, self.cluster, run, settings, "", time.monotonic())
+                loop = train(
+                    objective, self.cluster, run, settings, "", time.monotonic(), once=True
+                )
                 model = tuned_model(objective, loop, {}, run)
                 self.cluster.from_main(lambda: run.publish(model))
         return self.cluster.from_main(lambda: checkpoint.read(folder))

@@ -19,7 +19,7 @@ from alberti.tasks import Item, Task, task_of
 TEACHER = "teacher"
 THRESHOLDS = (
     *(0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.74, 0.78, 0.81),
-    *(0.84, 0.87, 0.9, 0.92, 0.94, 0.96, 0.98, 0.99),
+    *(0.84, 0.87, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.995),
 )
 TIMING_TOKENS, TIMING_SECONDS = 4096, 0.2
 

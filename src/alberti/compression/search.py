@@ -47,7 +47,7 @@ log = logging.getLogger("alberti")
 
 # Of the time. Another model is chosen for being small, and so gets through far more text.
 LABELLING_SHARE, LABELLING_SHARE_FOR_ANOTHER = 0.15, 0.4
-ROUND_STEPS = (120, 400, 1000)  # that the time must allow, for one round, for two and for three
+ROUND_STEPS = (120, 700, 1800)  # that the time must allow, for one round, for two and for three
 MOST_EPOCHS, MOST_COPIES = 4, 8
 
 Sides = tuple[tuple[list[Example], list[Example]], ...]  # each has labelled rows, and others

@@ -50,8 +50,8 @@ class Planner:
         return shape._replace(start=name, keep=keep)
 
     def _bolder(self, shape: Shape, best: Candidate) -> Shape:
-        if fewer := [k for k in self.keeps if LEAST_TRAINED_KEEP <= k < best.keep_tokens][:2]:
-            return shape._replace(layers=min(shape.layers, best.depth + 1), keep=fewer[-1])
+        if fewer := [k for k in self.keeps if LEAST_TRAINED_KEEP <= k < best.keep_tokens]:
+            return shape._replace(layers=min(shape.layers, best.depth + 1), keep=fewer[0])
         if len(self.keeps) == 1 and best.depth < shape.layers:
             return shape._replace(layers=max(1, best.depth - 1))
         return Shape(shape.start, best.depth, best.keep_tokens, round(GENTLEST * shape.ffn_size))

@@ -43,11 +43,23 @@ def session(settings: Settings, run: Run) -> Iterator[Cluster]:
 
 
 def train(
-    objective: Objective, cluster: Cluster, run: Run, settings: Settings, toml: str, started: float
+    objective: Objective,
+    cluster: Cluster,
+    run: Run,
+    settings: Settings,
+    toml: str,
+    started: float,
+    *,
+    once: bool = False,
 ) -> Loop:
-    """Go on from the opened run's checkpoint, or begin. The best weights are left in the model."""
+    """Go on from the opened run's checkpoint, or begin. The best weights are left in the model.
+
+    `once` validates only at the end, which leaves more of a time budget for training.
+    """
     saved = cluster.from_main(run.saved)
     loop = _set_up(objective, cluster, settings, run, saved, started)
+    if once:
+        loop.plan = replace(loop.plan, validations=1)
     cluster.from_main(lambda: run.begin(toml, saved))
     saved = None  # as large as the model four times over
     try:
