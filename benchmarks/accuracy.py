@@ -1,4 +1,4 @@
-"""What `fit` reaches on public data, in fp32 and in int8, in at most 40 minutes of one core each.
+"""What `fit` reaches on public data, in fp32 and in int8, in at most 45 minutes of one core each.
 
     python benchmarks/accuracy.py [RUN ...] [speeds]
 
@@ -38,27 +38,27 @@ def squad(version: str, **settings: Any) -> Run:
 
 
 RUNS = {
-    "sst2": glue("sst2", "accuracy", max_steps=150),
+    "sst2": glue("sst2", "accuracy", epochs=1),
     "wnut17": Run(
         "wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "f1", {"epochs": 2, "lr": 4e-5}
     ),
-    "squad1": squad("1.1", batch_size=8, lr=4e-5, time_budget="16m"),
+    "squad1": squad("1.1", batch_size=8, lr=4e-5, max_steps=300),
     "cola": glue("cola", "matthews", metric="matthews", epochs=2),
     "stsb": glue("stsb", "spearman", epochs=1),
     "mrpc": glue("mrpc", "accuracy", metric="accuracy", epochs=1),
-    "rte": glue("rte", "accuracy", metric="accuracy", epochs=1, base=CACHE / "stsb"),
+    "rte": glue("rte", "accuracy", metric="accuracy", epochs=2, base=CACHE / "stsb"),
     "banking77": Run(
         "banking77/train.csv", "banking77/test.csv", "accuracy", {"epochs": 1, "lr": 4e-5}
     ),
     "goemotions": glue("goemotions", "micro_f1", metric="micro_f1", max_steps=200, lr=3e-5),
-    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="5m"),
+    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="9m"),
     "race": Run(
         "race/train",
         "race/dev",
         "accuracy",
-        {"batch_size": 4, "max_length": 256, "time_budget": "6m"},
+        {"base": CACHE / "rte", "batch_size": 4, "max_length": 256, "time_budget": "16m"},
     ),
-    "sst2-bert": glue("sst2", "accuracy", max_steps=150, base=BERT),
+    "sst2-bert": glue("sst2", "accuracy", epochs=1, base=BERT),
     "mrpc-bert": glue("mrpc", "accuracy", metric="accuracy", epochs=1, base=BERT),
 }
 

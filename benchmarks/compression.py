@@ -1,55 +1,96 @@
 """What `compress` gains, on dev data that it never saw, against the teacher's stock ONNX export.
 
-    python benchmarks/compression.py [--time-budget 45m] [RUN ...]
+    python benchmarks/compression.py [SEARCH ...] [speeds:TEACHER ...]
 
-The teachers are those of `accuracy.py`. The search times models, so it needs a quiet machine.
+The teachers are those of `accuracy.py`, and the ready one. A search times models, so it needs
+its cores to itself; `speeds` needs a quiet machine. An interrupted search resumes.
 """
 
-import argparse
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import peers
-from accuracy import RUNS
-from common import CACHE, DATA, THREADS, save, tuned
+from accuracy import RUNS, tune
+from common import CACHE, DATA, TEACHER, THREADS, save, saved, tuned
 
 import alberti
 from alberti.data import Example, ReadOptions
+from alberti.machine import cpu_count
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-SEARCHES: dict[str, tuple[str, dict[str, Any]]] = {
-    "sst2": ("sst2", {"max_drop": 1}),
-    "sst2-2": ("sst2", {"max_drop": 2, "student": MINILM}),
-    "banking77": ("banking77", {"max_drop": 1}),
-    "wnut17": ("wnut17", {"max_drop": 1}),
-    "squad1": ("squad1", {"max_drop": 1}),
-}
-TIMED_TOKENS = 30_000
+MINILM, RIVAL = "sentence-transformers/all-MiniLM-L6-v2", "MiniLM, stock int8"
+TIMED_TOKENS = 12_000
 REPORTED = ("model", "megabytes", "drop", "measured_drop", "interval", "verdict", "frontier")
+
+
+class Search(NamedTuple):
+    teacher: str
+    goal: dict[str, Any]
+
+
+SEARCHES = {
+    "sst2-ready": Search("sst2-ready", {"time_budget": "15m"}),
+    "sst2": Search("sst2", {"time_budget": "30m"}),
+    "sst2-minilm": Search("sst2", {"time_budget": "20m", "max_drop": 2, "student": MINILM}),
+    "banking77": Search("banking77", {"time_budget": "20m"}),
+    "wnut17": Search("wnut17", {"time_budget": "15m"}),
+    "squad1": Search("squad1", {"time_budget": "10m"}),
+}
 
 
 def as_input(example: Example) -> Any:
     return example.text if example.pair is None else (example.text, example.pair)
 
 
-def levers(fast: Path) -> dict[str, alberti.Predictor]:
+def teacher_of(name: str) -> tuple[Path, Any]:
+    """Its folder, and the run that names its data."""
+    if name == "sst2-ready":
+        return TEACHER, RUNS["sst2"]
+    tune(name)
+    return CACHE / name, RUNS[name]
+
+
+def levers(fast: Path, **options: Any) -> dict[str, alberti.Predictor]:
     """The same weights, with one lever after another."""
-    saved = alberti.load(fast, threads=THREADS)
+    whole = alberti.load(fast, **options)
     dials: dict[str, dict[str, float]] = {}
-    no_exits = {"exit_threshold": 1.0} if saved.config.exit_threshold else {}
-    if saved.config.keep < 1:
+    no_exits = {"exit_threshold": 1.0} if whole.config.exit_threshold else {}
+    if whole.config.keep < 1:
         dials["without token dropping or exits"] = no_exits | {"keep_tokens": 1}
     if no_exits:
         dials["without exits"] = no_exits
-    models = {name: alberti.load(fast, threads=THREADS, **own) for name, own in dials.items()}
-    return models | {"compressed": saved}
+    models = {name: alberti.load(fast, **options, **own) for name, own in dials.items()}
+    return models | {"compressed": whole}
 
 
-def minilm(source: str, practice: list[Any], dev: list[Example]) -> tuple[peers.Peer, dict]:
-    """The rival, tuned and in stock int8."""
-    folder = CACHE / f"{source}-minilm"
-    tuned(folder.name, DATA / RUNS[source].train, base=MINILM, epochs=2, lr=5e-5)
+def search(name: str) -> dict[str, Any]:
+    (teacher, run), fast = teacher_of(SEARCHES[name].teacher), CACHE / f"{name}-fast"
+    goal = SEARCHES[name].goal | {"metric": run.metric}
+    report = alberti.compress(teacher, DATA / run.train, fast, resume=True, **goal)
+    if "student" in goal:
+        tuned_rival()
+    note = CACHE / f"{SEARCHES[name].teacher}.score"
+    if not note.exists():
+        note.write_text(str(alberti.evaluate(teacher, DATA / run.scored)[run.metric]))
+    scores = {
+        k: alberti.evaluate(m, DATA / run.scored)[run.metric] for k, m in levers(fast).items()
+    }
+    return goal | {
+        "threads": cpu_count(),
+        "scores": {"teacher": float(note.read_text()), **scores},
+        "report": {key: report[key] for key in REPORTED},
+    }
+
+
+def tuned_rival() -> Path:
+    tuned("sst2-rival", DATA / RUNS["sst2"].train, base=MINILM, epochs=2, lr=5e-5)
+    return CACHE / "sst2-rival"
+
+
+def rival(practice: list[Any], dev: list[Example]) -> tuple[peers.Peer, dict[str, float]]:
+    """MiniLM, tuned and in stock int8."""
+    folder = tuned_rival()
     peer, labels = peers.in_stock_int8(folder, practice), alberti.load(folder).labels
     guesses = np.argmax(peer([*map(as_input, dev)]), 1)
     right = [labels[guess] == example.label for guess, example in zip(guesses, dev, strict=True)]
@@ -57,38 +98,32 @@ def minilm(source: str, practice: list[Any], dev: list[Example]) -> tuple[peers.
     return peer, {"score": np.mean(right), "megabytes": sum(f.stat().st_size for f in files) / 1e6}
 
 
-def measure(name: str, budget: str) -> dict[str, Any]:
-    source, goal = SEARCHES[name]
-    run, teacher, fast = RUNS[source], CACHE / source, CACHE / f"{name}-{budget}-fast"
-    tuned(source, DATA / run.train, **run.settings)
-    options = goal | {"metric": run.metric, "time_budget": budget, "threads": THREADS}
-    report = alberti.compress(teacher, DATA / run.train, fast, resume=True, **options)
-
-    original, models = alberti.load(teacher), levers(fast)
+def speeds(source: str) -> dict[str, Any]:
+    """A teacher's stock runtimes and all that was made of it, by turns, on evenly spaced rows."""
+    teacher, run = teacher_of(source)
+    original = alberti.load(teacher)
     train, dev = (original.task.read(DATA / part, ReadOptions()).examples for part in run[:2])
     sizes = np.array([item.size for item in original.encode(dev)])
     timed = np.argsort(sizes, kind="stable")[:: -(-sizes.sum() // TIMED_TOKENS)]
-    count = 96 if sizes.mean() < 100 else 24
+    count = 72 if sizes.mean() < 100 else 24
     practice = peers.practice([*map(as_input, train)], len(timed), count)
     runtimes: dict[str, peers.Runtime] = {**peers.stock(teacher, practice)}
-    score = alberti.evaluate(original, DATA / run.scored)[run.metric]
-    rows = {label: {"score": score} for label in runtimes}
-    for label, model in models.items():
-        runtimes[label] = model.predict
-        rows[label] = {"score": alberti.evaluate(model, DATA / run.scored)[run.metric]}
+    for name in (k for k, v in SEARCHES.items() if v.teacher == source):
+        models = levers(CACHE / f"{name}-fast", threads=THREADS)
+        runtimes |= {f"{name}, {label}": model.predict for label, model in models.items()}
+    facts = {}
     if source == "sst2":
-        runtimes["MiniLM, stock int8"], rows["MiniLM, stock int8"] = minilm(source, practice, dev)
-    speeds, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 6)
-    for label, own in speeds.items():
-        rows[label] |= own | {f"{k}_ratio": v / speeds["onnx export"][k] for k, v in own.items()}
-    return {"runtimes": rows, "report": {key: report[key] for key in REPORTED}}
+        runtimes[RIVAL], facts[RIVAL] = rival(practice, dev)
+    found, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 8)
+    peer = found["onnx export"]
+    return {
+        label: own | {f"{k}_ratio": v / peer[k] for k, v in own.items()} | facts.get(label, {})
+        for label, own in found.items()
+    }
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", default=list(SEARCHES))
-    parser.add_argument("--time-budget", default="45m")
-    arguments = parser.parse_args()
-    for name in arguments.runs:
-        budget = arguments.time_budget
-        save("compression", {f"{name}, {budget}": measure(name, budget)})
+    every = [*SEARCHES, *dict.fromkeys(f"speeds:{v.teacher}" for v in SEARCHES.values())]
+    for part in sys.argv[1:] or [part for part in every if part not in saved("compression")]:
+        found = search(part) if part in SEARCHES else speeds(part.removeprefix("speeds:"))
+        save("compression", {part: found})
