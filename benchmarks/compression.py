@@ -30,7 +30,7 @@ class Search(NamedTuple):
 
 
 SEARCHES = {
-    "sst2-ready": Search("sst2-ready", {"time_budget": "15m"}),
+    "sst2-ready": Search("sst2-ready", {"time_budget": "30m"}),
     "sst2": Search("sst2", {"time_budget": "30m"}),
     "sst2-minilm": Search("sst2", {"time_budget": "20m", "max_drop": 2, "student": MINILM}),
     "banking77": Search("banking77", {"time_budget": "20m"}),

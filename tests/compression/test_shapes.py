@@ -24,6 +24,11 @@ def test_the_first_round_drops_only_what_the_teacher_bears():
     assert BY_TOKEN.first(seen[:1], whole=False) == Shape(TEACHER, 9, 1, 100)
 
 
+def test_the_first_round_does_not_train_passes_that_no_text_needs():
+    seen = [tried(TEACHER, 12, 1, 0), tried(TEACHER, 5, 0.88, 0.008, 6)]
+    assert POOLED.first(seen, whole=True) == Shape(TEACHER, 7, 0.88, 100)
+
+
 @pytest.mark.parametrize(
     ("planner", "keep", "depth", "drop", "wanted"),
     [

@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
-import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.compression.course import Course
-from alberti.compression.lessons import shards, transfer_texts
+from alberti.compression.lessons import Tutor, shards, transfer_texts
 from alberti.compression.notes import Notes
-from alberti.engine.network import Network
 from alberti.files import atomic_file
 
 TIME_SHARE = 0.1  # of a time budget
@@ -39,7 +37,8 @@ def fitted_exits(course: Course, runner: Checkpoint, notes: Notes, budget: float
         return Exits({}, {})
     paths = [notes.folder / f"exits-{use}.safetensors" for use in Exits._fields]
     if not all(path.is_file() for path in paths):
-        states, outputs = _observe(course, runner, TIME_SHARE * (budget or np.inf))
+        tutor = Tutor(course, runner, notes.folder)
+        states, outputs = _observe(course, tutor, TIME_SHARE * (budget or np.inf))
         for path, penalties in zip(paths, (PENALTIES, TRAINING_PENALTIES), strict=True):
             exits: Weights = {}
             for depth in range(len(config.passes) - 1):
@@ -75,18 +74,15 @@ def ridge(
     return matrix.astype(np.float32, order="C"), bias.astype(np.float32)
 
 
-def _observe(course: Course, runner: Checkpoint, seconds: float) -> tuple[np.ndarray, np.ndarray]:
+def _observe(course: Course, tutor: Tutor, seconds: float) -> tuple[np.ndarray, np.ndarray]:
     """Hidden states `[R, passes, H]` and outputs `[R, C]` for real texts, then altered ones."""
-    assert runner.head
-    config, deadline = runner.config, time.monotonic() + seconds
-    network = Network(config, runner.head, runner.weights, threads=torch.get_num_threads())
-    wanted = READS_A_FEATURE * config.hidden_size
+    deadline = time.monotonic() + seconds
+    wanted = READS_A_FEATURE * course.teacher.config.hidden_size
     a_text, chance = max(1, 2 * wanted // FEWEST_TEXTS), np.random.default_rng(0)
     states: list[np.ndarray] = []
     outputs: list[np.ndarray] = []
-    for _, items in shards(course, transfer_texts(course, 2, 0)):
-        for rows in network.trace(items):
-            found = network.head(np.ascontiguousarray(rows[:, -1]), len(config.passes))
+    for shard in shards(course, transfer_texts(course, 2, 0)):
+        for rows, found in tutor.trace(*shard):
             taken = _telling(found, a_text, chance)
             states.append(rows[taken].astype(np.float16))
             outputs.append(found[taken])

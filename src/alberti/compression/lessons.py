@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -30,6 +31,8 @@ MATCHED = 3  # hidden states a text, evenly spaced over the passes
 SHARD_TOKENS = 4096
 MAX_BYTES = 2 << 30
 
+Shard = tuple[list[Example], list[Item]]
+
 
 class Lesson(NamedTuple):
     example: Example
@@ -49,6 +52,38 @@ def transfer_texts(course: Course, copies: int, seed: int) -> Iterator[Example]:
     return map(course.task.probe, chain(real, islice(made, copies * len(real))))
 
 
+class Tutor:
+    """The teacher on the engine. A shard of texts is labelled once, whoever asks for it first."""
+
+    def __init__(self, course: Course, runner: Checkpoint, cache: Path) -> None:
+        """`runner` is the course's teacher, or its int8 copy."""
+        assert runner.head
+        threads = torch.get_num_threads()
+        self._network = Network(runner.config, runner.head, runner.weights, threads=threads)
+        self._pools, self._passes = runner.head.kind == "pool", len(runner.config.passes)
+        self._cache, self._name = cache, f"{course.teacher.digest()} {runner.int8}"
+
+    def file(self, examples: Sequence[Example]) -> Path:
+        key = hashlib.sha256((self._name + digest(examples)).encode())
+        return self._cache / key.hexdigest()[:32]
+
+    def trace(
+        self, examples: Sequence[Example], items: Sequence[Item]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each text's states `[R, passes, H]` and outputs `[R, C]`. Their lessons are filed."""
+        tensors: dict[str, np.ndarray] = {}
+        for index, (item, rows) in enumerate(zip(items, self._network.trace(items), strict=True)):
+            outputs = self._network.head(np.ascontiguousarray(rows[:, -1]), self._passes)
+            yield rows, outputs
+            if self._pools:
+                parts = np.split(outputs, [item.layout])
+                outputs = np.stack([part.mean(0) for part in parts if len(part)])
+            states = rows[:, matched_passes(self._passes)].mean(0).astype(np.float16, order="C")
+            tensors |= {f"outputs {index}": outputs, f"states {index}": states}
+        with atomic_file(self.file(examples)) as partial:
+            partial.write_bytes(safetensors.numpy.save(tensors))
+
+
 def prepare_lessons(
     course: Course,
     teacher: Checkpoint,
@@ -62,38 +97,22 @@ def prepare_lessons(
 
     `teacher` may be the course's int8 copy.
     """
-    known = notes.get("lessons")
+    known, tutor = notes.get("lessons"), Tutor(course, teacher, notes.folder)
     deadline = math.inf if known or seconds is None else time.monotonic() + seconds
-    lessons = _labelled(course, teacher, islice(texts, known or most), notes.folder, deadline)
+    lessons = _labelled(tutor, shards(course, islice(texts, known or most)), deadline)
     notes.keep("lessons", len(lessons))
     log.info(f"The teacher labelled {len(lessons):,} texts.")
     return lessons
 
 
-def _labelled(
-    course: Course, teacher: Checkpoint, texts: Iterator[Example], cache: Path, deadline: float
-) -> list[Lesson]:
-    assert teacher.head
-    threads = torch.get_num_threads()
-    network = Network(teacher.config, teacher.head, teacher.weights, threads=threads)
-    weights, passes = teacher.digest(), len(teacher.config.passes)
+def _labelled(tutor: Tutor, parts: Iterator[Shard], deadline: float) -> list[Lesson]:
     lessons: list[Lesson] = []
     size, logged = 0, time.monotonic()
-    for examples, items in shards(course, texts):
-        path = cache / hashlib.sha256((weights + digest(examples)).encode()).hexdigest()[:32]
-        if not path.is_file():
+    for examples, items in parts:
+        if not (path := tutor.file(examples)).is_file():
             if lessons and time.monotonic() > deadline:
                 break
-            tensors: dict[str, np.ndarray] = {}
-            for index, (item, rows) in enumerate(zip(items, network.trace(items), strict=True)):
-                outputs = network.head(np.ascontiguousarray(rows[:, -1]), passes)
-                if teacher.head.kind == "pool":
-                    parts = np.split(outputs, [item.layout])
-                    outputs = np.stack([part.mean(0) for part in parts if len(part)])
-                states = rows[:, matched_passes(passes)].mean(0).astype(np.float16, order="C")
-                tensors |= {f"outputs {index}": outputs, f"states {index}": states}
-            with atomic_file(path) as partial:
-                partial.write_bytes(safetensors.numpy.save(tensors))
+            deque(tutor.trace(examples, items), maxlen=0)
         tensors = safetensors.numpy.load(path.read_bytes())
         lessons += [
             Lesson(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
@@ -108,9 +127,7 @@ def _labelled(
     return lessons
 
 
-def shards(
-    course: Course, texts: Iterator[Example]
-) -> Iterator[tuple[list[Example], Sequence[Item]]]:
+def shards(course: Course, texts: Iterator[Example]) -> Iterator[Shard]:
     examples: list[Example] = []
     items: list[Item] = []
     while more := list(islice(texts, 16)):

@@ -13,6 +13,7 @@ from alberti.config import Config
 KEEPS = (1.0, 0.96, 0.92, 0.88, 0.84, 0.78, 0.7, 0.6, 0.5)
 LEAST_TRAINED_KEEP = 0.7  # past this, a narrower FFN saves more
 FIRST_DEPTH = 3 / 4  # of the teacher's, where no text can leave early
+SPARE_PASSES = 2  # past the deepest that the teacher needs
 
 
 class Shape(NamedTuple):
@@ -29,15 +30,17 @@ class Planner:
     keeps: Sequence[float]  # falling; just 1 where every token is needed
 
     def first(self, candidates: Sequence[Candidate], *, whole: bool) -> Shape:
-        """With `whole`, no pass is cut: hard texts can then still get the deepest answer.
+        """With `whole`, hard texts can still go deep: it cuts only passes that prove idle.
 
         It drops only the tokens that the teacher does without. One tuned at its last pass alone
         gathers its evidence late, and training does not soon make up for words that are gone.
         """
         layers = math.ceil(len(self.start.passes) * (1 if whole else FIRST_DEPTH))
         good = within(candidates, self.allowed)
-        keep = good[0].keep_tokens if good else 1.0
-        return Shape(TEACHER, layers, keep, self.start.ffn_size)
+        if not good:
+            return Shape(TEACHER, layers, 1.0, self.start.ffn_size)
+        layers = min(layers, good[0].depth + SPARE_PASSES)
+        return Shape(TEACHER, layers, good[0].keep_tokens, self.start.ffn_size)
 
     def after(self, shape: Shape, name: str, candidates: Sequence[Candidate]) -> Shape:
         """`shape` gave the model `name`."""
