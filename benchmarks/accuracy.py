@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import BERT, CACHE, DATA, THREADS, save, saved, tuned
+from common import BERT, CACHE, DATA, TEACHER, THREADS, save, saved, sst2, tuned
 
 import alberti
 from alberti.checkpoint import megabytes, read_description
@@ -51,12 +51,12 @@ RUNS = {
         "banking77/train.csv", "banking77/test.csv", "accuracy", {"epochs": 1, "lr": 4e-5}
     ),
     "goemotions": glue("goemotions", "micro_f1", metric="micro_f1", max_steps=200, lr=3e-5),
-    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="9m"),
+    "squad2": squad("2.0", base=CACHE / "squad1", batch_size=8, lr=3e-5, time_budget="5m"),
     "race": Run(
         "race/train",
         "race/dev",
         "accuracy",
-        {"base": CACHE / "rte", "batch_size": 4, "max_length": 256, "time_budget": "16m"},
+        {"batch_size": 4, "max_length": 256, "time_budget": "6m"},
     ),
     "sst2-bert": glue("sst2", "accuracy", epochs=1, base=BERT),
     "mrpc-bert": glue("mrpc", "accuracy", metric="accuracy", epochs=1, base=BERT),
@@ -125,19 +125,13 @@ def measure(name: str) -> None:
 
 
 def speeds() -> dict[str, Any]:
-    """ALBERT and BERT by turns, on texts of the scored files. It needs a quiet machine."""
+    """ALBERT and BERT by turns, on SST-2's dev texts. It needs a quiet machine."""
     import peers
 
-    found = {}
-    for data in ("sst2", "mrpc"):
-        names = [f"{data}{base}{kind}" for base in ("", "-bert") for kind in ("", "-int8")]
-        models = {
-            n: alberti.load(CACHE / n, threads=THREADS) for n in names if (CACHE / n).exists()
-        }
-        examples = models[data].task.read(DATA / RUNS[data].scored, ReadOptions()).examples
-        runtimes = {name: model.predict for name, model in models.items()}
-        found |= peers.race(runtimes, examples[: 216 if data == "sst2" else 108], 2)[0]
-    return found
+    tune("sst2-bert")
+    folders = {"albert": TEACHER, "bert": CACHE / "sst2-bert"}  # any tuned weights time alike
+    runtimes = {name: alberti.load(path, threads=THREADS).predict for name, path in folders.items()}
+    return peers.race(runtimes, [text for text, _ in sst2("dev.tsv")[:216]], 2)[0]
 
 
 if __name__ == "__main__":

@@ -2,25 +2,29 @@
 
     python benchmarks/compression.py [SEARCH ...] [speeds:TEACHER ...]
 
-The teachers are those of `accuracy.py`, and the ready one. A search times models, so it needs
-its cores to itself; `speeds` needs a quiet machine. An interrupted search resumes.
+SST-2 has the ready teacher, and the others are tuned here. A search times models, so it needs its
+cores to itself; `speeds` needs a quiet machine. An interrupted search resumes.
 """
 
+import pickle
+import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import peers
-from accuracy import RUNS, tune
-from common import CACHE, DATA, TEACHER, THREADS, save, saved, tuned
+from accuracy import RUNS
+from common import CACHE, DATA, TEACHER, THREADS, save, saved, teacher_int8, tuned
 
 import alberti
+from alberti.compression.estimates import Comparison
 from alberti.data import Example, ReadOptions
 from alberti.machine import cpu_count
 
 MINILM, RIVAL = "sentence-transformers/all-MiniLM-L6-v2", "MiniLM, stock int8"
-TIMED_TOKENS = 12_000
+TIMED_TOKENS, SCORED_QUESTIONS = 9000, 300
 REPORTED = ("model", "megabytes", "drop", "measured_drop", "interval", "verdict", "frontier")
 
 
@@ -30,13 +34,13 @@ class Search(NamedTuple):
 
 
 SEARCHES = {
-    "sst2-ready": Search("sst2-ready", {"time_budget": "30m"}),
-    "sst2": Search("sst2", {"time_budget": "30m"}),
-    "sst2-minilm": Search("sst2", {"time_budget": "20m", "max_drop": 2, "student": MINILM}),
+    "sst2": Search("sst2", {"time_budget": "20m"}),
+    "sst2-drop-2": Search("sst2", {"time_budget": "15m", "max_drop": 2}),
     "banking77": Search("banking77", {"time_budget": "20m"}),
     "wnut17": Search("wnut17", {"time_budget": "15m"}),
     "squad1": Search("squad1", {"time_budget": "10m"}),
 }
+SHORTER = {"banking77": {}, "wnut17": {"epochs": 1}, "squad1": {"max_steps": 64}}  # than RUNS
 
 
 def as_input(example: Example) -> Any:
@@ -45,10 +49,12 @@ def as_input(example: Example) -> Any:
 
 def teacher_of(name: str) -> tuple[Path, Any]:
     """Its folder, and the run that names its data."""
-    if name == "sst2-ready":
-        return TEACHER, RUNS["sst2"]
-    tune(name)
-    return CACHE / name, RUNS[name]
+    run = RUNS[name]
+    if name not in SHORTER:
+        return TEACHER, run
+    folder = f"{name}-short" if SHORTER[name] else name
+    tuned(folder, DATA / run.train, **run.settings | SHORTER[name])
+    return CACHE / folder, run
 
 
 def levers(fast: Path, **options: Any) -> dict[str, alberti.Predictor]:
@@ -65,20 +71,26 @@ def levers(fast: Path, **options: Any) -> dict[str, alberti.Predictor]:
 
 
 def search(name: str) -> dict[str, Any]:
-    (teacher, run), fast = teacher_of(SEARCHES[name].teacher), CACHE / f"{name}-fast"
+    source, fast = SEARCHES[name].teacher, CACHE / f"{name}-fast"
+    teacher, run = teacher_of(source)
     goal = SEARCHES[name].goal | {"metric": run.metric}
     report = alberti.compress(teacher, DATA / run.train, fast, resume=True, **goal)
-    if "student" in goal:
-        tuned_rival()
-    note = CACHE / f"{SEARCHES[name].teacher}.score"
-    if not note.exists():
-        note.write_text(str(alberti.evaluate(teacher, DATA / run.scored)[run.metric]))
-    scores = {
-        k: alberti.evaluate(m, DATA / run.scored)[run.metric] for k, m in levers(fast).items()
-    }
+    original = alberti.load(teacher)
+    task = replace(original.task, metric=run.metric)
+    dev = list(task.read(DATA / run.scored, ReadOptions()).examples)
+    if source == "squad1":
+        dev = random.Random(0).sample(dev, SCORED_QUESTIONS)
+    if not (note := CACHE / f"{source}.answers").exists():
+        note.write_bytes(pickle.dumps(original.predict(dev)))
+    theirs, scores = pickle.loads(note.read_bytes()), {}
+    for label, model in levers(fast).items():
+        both = Comparison(task, dev, theirs, model.predict(dev))
+        scores[label] = both.score(both.student)
     return goal | {
         "threads": cpu_count(),
-        "scores": {"teacher": float(note.read_text()), **scores},
+        "examples": len(dev),
+        "scores": {"teacher": both.score(theirs), **scores},
+        "drop_interval": both.interval(),
         "report": {key: report[key] for key in REPORTED},
     }
 
@@ -113,6 +125,7 @@ def speeds(source: str) -> dict[str, Any]:
         runtimes |= {f"{name}, {label}": model.predict for label, model in models.items()}
     facts = {}
     if source == "sst2":
+        runtimes["int8 alone"] = alberti.load(teacher_int8(), threads=THREADS).predict
         runtimes[RIVAL], facts[RIVAL] = rival(practice, dev)
     found, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 8)
     peer = found["onnx export"]

@@ -79,6 +79,7 @@ class Config:
     attention_size: int | None = None  # of all heads together, once some are pruned
     exits: bool = False  # whether the head can answer after every pass
     exit_threshold: float | None = None  # a text leaves once its best class is this likely
+    exit_easing: float = 1.0  # for that test, logits count this many times more with every pass
     keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
     ranked: bool = False  # whether a learned score picks those, or else the attention they receive
 
@@ -99,6 +100,8 @@ class Config:
             raise UsageError("--keep-tokens needs full attention, to rank the tokens by.")
         if self.exit_threshold and not self.exits:
             raise UsageError("A model without exits can have no exit threshold.")
+        if not 1 <= self.exit_easing <= 2:
+            raise UsageError(f"exit_easing must be from 1 to 2, not {self.exit_easing!r}.")
         if self.attention_width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide a width of {self.hidden_size}.")
         if not self.projection and self.embedding_size != self.hidden_size:
@@ -137,7 +140,8 @@ class Config:
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it."""
-        return replace(self, exits=False, exit_threshold=None, keep=1.0, ranked=False)
+        whole = replace(self, exit_threshold=None, exit_easing=1.0, keep=1.0)
+        return replace(whole, exits=False, ranked=False)
 
     def shapes(self) -> Shapes:
         """The name and shape of every tensor of the encoder."""

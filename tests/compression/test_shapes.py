@@ -46,6 +46,6 @@ def test_a_round_is_bolder_only_after_a_good_one(planner, keep, depth, drop, wan
 
 
 def test_each_finalist_is_slower_and_safer_and_the_plain_teacher_is_last():
-    rows = [(0.02, 9), (0.009, 8), (0.008, 7.9), (0.0095, 6), (0.004, 5)]
+    rows = [(0.02, 9), (0.009, 8), (0.008, 7), (0.0095, 6), (0.004, 5)]
     students, plain = [tried("round-1", 6, 1, *row) for row in rows], tried(TEACHER, 12, 1, 0.005)
     assert finalists([plain, *students], 0.01) == [students[1], students[4], plain]

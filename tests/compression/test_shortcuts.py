@@ -87,6 +87,24 @@ def test_a_text_leaves_at_its_first_sure_exit_in_any_batch(exits, tmp_path, keep
         assert answer.score == pytest.approx(each[answer.depth - 1][row].max(), abs=1e-4)
 
 
+def test_with_easing_a_smaller_lead_is_enough_at_each_pass(exits, tmp_path):
+    texts, stored = TEXTS[:-1], checkpoint.read(exits)
+    each = np.stack([alberti.load(exits, depth=d).logits(texts) for d in (1, 2, 3, 4)])
+    threshold = float(np.quantile(softmax(each[0]).max(1), 0.9)) + 1e-4
+    depths = {}
+    for easing in (1.0, 1.5):
+        config = replace(stored.config, exit_threshold=threshold, exit_easing=easing)
+        checkpoint.write(replace(stored, config=config), tmp_path / "m", overwrite=True)
+        sure = np.array([softmax(each[n] * easing**n).max(1) >= threshold for n in range(4)])
+        sure[-1] = True
+        answers = alberti.load(tmp_path / "m").predict(texts)
+        depths[easing] = [answer.depth for answer in answers]
+        assert depths[easing] == (1 + sure.argmax(0)).tolist()
+        scores = softmax(each[sure.argmax(0), np.arange(len(texts))]).max(1)
+        assert [answer.score for answer in answers] == pytest.approx(scores, abs=1e-4)
+    assert sum(depths[1.5]) < sum(depths[1.0])
+
+
 def test_transformers_opens_only_what_it_can_compute(exits, tmp_path):
     assert alberti.info(exits)["opens_in_transformers"]
     for name, dial in {"keep": 0.9, "exit_threshold": 0.9, "attention_size": 16}.items():

@@ -13,7 +13,8 @@ from alberti.errors import CheckFailed
 
 log = logging.getLogger("alberti")
 
-VERDICTS = 4
+VERDICTS = 5
+SAFER = 0.65  # a finalist loses at most this share of what the one before it does
 
 
 def within(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
@@ -25,11 +26,9 @@ def finalists(candidates: Sequence[Candidate], allowed: float) -> list[Candidate
     """A few, fastest first, each safer than the last. The teacher in plain int8 ends them."""
     good = within(candidates, allowed)
     tries = good[:1]
-    for candidate in good[1:]:  # one that is barely slower would barely be safer
-        if (
-            candidate.texts_per_second < 0.9 * tries[-1].texts_per_second
-            and candidate.drop < tries[-1].drop
-        ):
+    for candidate in good[1:]:  # one that is barely safer would fail where the last one did
+        last = tries[-1].drop
+        if candidate.drop < last - (1 - SAFER) * max(abs(last), allowed / 4):
             tries.append(candidate)
     plain = max(candidates, key=lambda c: (c.model == TEACHER, c.work))
     return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
@@ -46,7 +45,7 @@ def choose(
     failed: list[str] = []
     for candidate in finalists(candidates, allowed):
         model = candidate.applied(stored(candidate.model))
-        task, comparison = reference.judge.verdict(candidate, model)
+        comparison = reference.judge.verdict(candidate, model)
         found = report.summarise(candidate, comparison, candidates, reference, allowed)
         found["failed_the_verdict"] = failed
         if not comparison.is_within(allowed):
@@ -55,6 +54,8 @@ def choose(
             continue
         log.info(report.sentence(found))
         if found["confirmed"] or not goal.strict:
+            task = comparison.task
+            task = task if task.fits_decisions else reference.judge.calibrated(model)
             return replace(model, task=task.settings()), found
         unconfirmed = unconfirmed or found
     if unconfirmed:

@@ -20,7 +20,7 @@ from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
-FEWEST_HELD, MOST_HELD = 20, 2000
+FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 20, 1200, 2000
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class Course:
         return sum(item.size for item in items) / (time.perf_counter() - clock)
 
     def rows_to_score(self, budget: float, rate: float) -> int:
-        """What the teacher scores in a twentieth of the time; in a tenth, if that is under 100."""
+        """What the teacher scores in a twentieth of the time; in a tenth, if that is few."""
         rows = budget * rate / self.row_tokens() / 20
-        count = max(4, int(max(rows, min(100, 2 * rows))))
+        count = max(4, int(max(rows, min(ENOUGH_HELD, 2 * rows))))
         if count < len(self.held):
             log.warning(
                 f"There is time to judge by only {count:,} of the {len(self.held):,} validation "

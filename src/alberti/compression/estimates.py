@@ -13,6 +13,7 @@ from alberti.tasks import Task
 # Where two models disagree, the teacher is not always right. Before any label is seen, a quarter
 # of a disagreement is taken to be loss, with the weight of 20 observed ones.
 PRIOR_HARM, PRIOR_ROWS = 0.25, 20
+CHOOSING_ROWS = 60  # the best of many settings owes much to luck, so it is trusted less
 ROUNDING_HARM = 0.05  # int8 alone tips near ties, which go either way
 RESAMPLES = 200
 SHOWN_LABELS = 5
@@ -36,7 +37,7 @@ class Comparison:
     def measured(self, rows: Sequence[int] | None = None) -> float:
         return self.score(self.teacher, rows) - self.score(self.student, rows)
 
-    def steadied(self) -> float:
+    def steadied(self, *, choosing: bool = False) -> float:
         """The share of disagreements, from all rows, times the harm of one, from labelled rows.
 
         On a few hundred rows the measured drop is mostly luck; agreement is far steadier.
@@ -44,7 +45,8 @@ class Comparison:
         count = len(self.examples)
         differing = count * (1 - self.task.agreement(self.teacher[:count], self.student[:count]))
         prior = ROUNDING_HARM if self.only_rounded else PRIOR_HARM
-        harm = (count * self.measured() + prior * PRIOR_ROWS) / (differing + PRIOR_ROWS)
+        weight = CHOOSING_ROWS if choosing else PRIOR_ROWS
+        harm = (count * self.measured() + prior * weight) / (differing + weight)
         return harm * (1 - self.task.agreement(self.teacher, self.student))
 
     def is_within(self, allowed: float) -> bool:

@@ -21,6 +21,7 @@ THRESHOLDS = (
     *(0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.74, 0.78, 0.81),
     *(0.84, 0.87, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.995),
 )
+EASINGS = (1.1, 1.25)
 TIMING_TOKENS, TIMING_SECONDS = 4096, 0.2
 
 
@@ -37,10 +38,17 @@ class Candidate:
     work: float  # passes a token; it only shortlists, and the clock decides
     texts_per_second: float = 0.0
     megabytes: float = 0.0
+    exit_easing: float = 1.0
 
     def applied(self, model: Checkpoint) -> Checkpoint:
         threshold, keep = self.exit_threshold, self.keep_tokens
+        model = replace(model, config=replace(model.config, exit_easing=self.exit_easing))
         return dialled(model, depth=self.depth, exit_threshold=threshold, keep_tokens=keep)
+
+
+class Rule(NamedTuple):
+    threshold: float | None
+    easing: float
 
 
 class Rows(NamedTuple):
@@ -93,7 +101,7 @@ class Judge:
         front = [c for i, c in enumerate(settings) if all(c.drop < b.drop for b in settings[:i])]
         chosen = {
             next((c for c in front if c.drop <= allowed * factor + extra), front[-1])
-            for factor, extra in ((1, 0), (0.6, 0), (0.25, 0), (1, 0.01))
+            for factor, extra in ((1, 0), (0.6, 0), (0.3, 0), (1, 0.01))
         }
         chosen.add(settings[-1])  # with no shortcut, to fall back on
         timed = []
@@ -103,15 +111,17 @@ class Judge:
             timed.append(replace(candidate, texts_per_second=speed, megabytes=size))
         return timed
 
-    def verdict(self, candidate: Candidate, model: Checkpoint) -> tuple[Task, Comparison]:
-        """Calibrate on the tuning rows, then compare on rows that have chosen nothing."""
-        rows, items = self.tuning.labelled, self.encode(model, self.tuning.labelled)
-        task = self._task(model).calibrated(rows, items, self._network(model).outputs(items))
+    def verdict(self, candidate: Candidate, model: Checkpoint) -> Comparison:
+        """Compare on rows that have chosen nothing."""
+        task = self.calibrated(model) if self.task.fits_decisions else self._task(model)
         labelled, everything, teacher = self._verdict
         rounded = self._is_only_rounded(candidate.model, model.config)
-        return task, Comparison(
-            task, labelled, teacher, self.answers(model, task, everything), rounded
-        )
+        return Comparison(task, labelled, teacher, self.answers(model, task, everything), rounded)
+
+    def calibrated(self, model: Checkpoint) -> Task:
+        """On the tuning rows."""
+        rows, items = self.tuning.labelled, self.encode(model, self.tuning.labelled)
+        return self._task(model).calibrated(rows, items, self._network(model).outputs(items))
 
     def _is_only_rounded(self, name: str, config: Config) -> bool:
         whole = replace(self._config, exits=config.exits, ranked=config.ranked, exit_threshold=None)
@@ -132,22 +142,25 @@ class Judge:
         )  # [depths, R, C]
         ends = np.cumsum([item.reads for item in items])[:-1]
         costs = np.cumsum(config.keep ** np.arange(last))[depths.start - 1 :]
-        sure = confidence(exits) if config.exits and task.loss_kind == "softmax" else None
-        for index, depth in enumerate(depths):
-            for threshold in (None, *(THRESHOLDS if sure is not None and index else ())):
-                taken = np.full(exits.shape[1], index)
-                if sure is not None and threshold:
-                    leaves = sure[: index + 1] >= threshold
-                    taken = np.where(leaves.any(0), leaves.argmax(0), index)
-                outputs = np.split(exits[taken, np.arange(len(taken))], ends)
-                answers = self._tuning_answers(task, items, outputs)
-                whole = depth == last and not threshold
-                rounded = whole and self._is_only_rounded(
-                    name, replace(config, exit_threshold=None)
-                )
-                both = Comparison(task, labelled, teacher, answers, rounded)
-                figures = both.score(answers), both.steadied(), float(costs[taken].mean())
-                yield Candidate(name, depth, threshold, config.keep, *figures)
+        reads, seen = np.arange(exits.shape[1]), set()
+        fixed = [self._tuning_answers(task, items, np.split(rows, ends)) for rows in exits]
+        for depth, rule, taken in _exit_rules(exits, depths, leaves=task.loss_kind == "softmax"):
+            if (key := taken.tobytes()) in seen:
+                continue
+            seen.add(key)
+            if not rule.threshold:
+                answers = fixed[depth - depths.start]
+            elif len(taken) == len(items):  # no text has windows, which could leave apart
+                answers = [fixed[index][row] for row, index in enumerate(taken.tolist())]
+            else:
+                answers = self._tuning_answers(task, items, np.split(exits[taken, reads], ends))
+            whole = depth == last and not rule.threshold
+            rounded = whole and self._is_only_rounded(name, replace(config, exit_threshold=None))
+            both = Comparison(task, labelled, teacher, answers, rounded)
+            figures = both.score(answers), both.steadied(choosing=True), float(costs[taken].mean())
+            yield Candidate(
+                name, depth, rule.threshold, config.keep, *figures, exit_easing=rule.easing
+            )
 
     def _tuning_answers(
         self, task: Task, items: list[Item], outputs: list[np.ndarray]
@@ -167,6 +180,24 @@ class Judge:
     def _network(self, model: Checkpoint) -> Network:
         head = self.task.head(model.config)
         return Network(model.config, head, model.weights, threads=self.threads)
+
+
+def _exit_rules(
+    exits: np.ndarray, depths: range, *, leaves: bool
+) -> Iterator[tuple[int, Rule, np.ndarray]]:
+    """Each depth and rule, with the exit that every read takes. `exits` is `[depths, R, C]`."""
+    for index, depth in enumerate(depths):
+        yield depth, Rule(None, 1.0), np.full(exits.shape[1], index)
+    for easing in EASINGS if leaves else ():
+        sure = np.stack(
+            [confidence(rows, easing, d) for rows, d in zip(exits, depths, strict=True)]
+        )
+        for threshold in THRESHOLDS:
+            enough = sure >= threshold
+            first = np.where(enough.any(0), enough.argmax(0), len(depths))
+            # Deepest first: of limits that no tuning row meets, that one is the safest.
+            for index in range(len(depths) - 1, 0, -1):
+                yield depths[index], Rule(threshold, easing), np.minimum(first, index)
 
 
 def megabytes(model: Checkpoint) -> float:

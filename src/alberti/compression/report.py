@@ -22,6 +22,7 @@ class Reference(NamedTuple):
 def describe(candidate: Candidate) -> str:
     parts = [candidate.model.replace("-", " "), "int8", f"{candidate.depth} passes"]
     parts += [f"exit at {candidate.exit_threshold}"] * (candidate.exit_threshold is not None)
+    parts += [f"easing {candidate.exit_easing}"] * (candidate.exit_easing > 1)
     parts += [f"keep {candidate.keep_tokens}"] * (candidate.keep_tokens < 1)
     return ", ".join(parts)
 

@@ -155,17 +155,20 @@ class Search:
         return ranked(model, items, self.notes.folder / f"{name}-ranking.safetensors", self.budget)
 
     def _sweep(self, name: str, model: Checkpoint) -> float:
-        """Try a model with ever fewer tokens, until they are too few. Returns the seconds taken."""
+        """Try a model with ever fewer tokens, until they are too few.
+
+        Returns the seconds of the first two tries. The next model gets that long, and is quicker.
+        """
         keep = model.config.keep
-        seconds = self._try(name, model, keep)
+        seconds = [self._try(name, model, keep)]
         for lower in (k for k in self.keeps if k < model.config.keep):
             good = {(c.model, c.keep_tokens) for c in within(self.candidates, self.allowed)}
             if (name, keep) not in good or (
                 self.left < 0 and not self.notes.get(f"{name} {lower}")
             ):
                 break
-            seconds += self._try(name, model, keep := lower)
-        return seconds
+            seconds.append(self._try(name, model, keep := lower))
+        return sum(seconds[:2])
 
     def _try(self, name: str, model: Checkpoint, keep: float) -> float:
         """Quantize a model and add its best settings. Returns the seconds that this took."""

@@ -27,6 +27,7 @@ from alberti.text.patterns import global_tokens
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
 POOLED_BATCHES = 16  # go through each pass together, so that what is left of them still fills one
 MANY_TEXTS = 8  # for fewer, finishing their [CLS] apart from the rest costs more than it saves
+EASED_PASSES = 24  # any lead is enough by then, and more could overflow
 
 Observer = Callable[[str, np.ndarray], None]
 # Given a pass's number, the sequences still there and their read rows: which of them go on.
@@ -140,7 +141,7 @@ class Network:
                 outputs[:] = self.head(x, depth)
                 return True
             outputs[alive], depths[alive] = self.head(x, depth), depth
-            return confidence(outputs[alive]) < self.threshold
+            return confidence(outputs[alive], self._config.exit_easing, depth) < self.threshold
 
         self._walk(batch, visit, every=self.threshold is not None)
         return outputs, depths
@@ -232,9 +233,18 @@ class Network:
         return Rows(x, context, received)
 
 
-def confidence(outputs: np.ndarray) -> np.ndarray:
-    """The best class's probability, for logits `[..., C]`."""
-    return 1 / np.exp(outputs - outputs.max(-1, keepdims=True)).sum(-1)
+def confidence(outputs: np.ndarray, easing: float, depth: int) -> np.ndarray:
+    """The best class's probability, for logits `[..., C]` after `depth` passes.
+
+    A late exit is close to the last one, so a small lead there settles as much as a large one does
+    early on. `easing` sharpens the logits with each pass to allow for that.
+    """
+    behind = (outputs - outputs.max(-1, keepdims=True)) * sharpness(easing, depth)
+    return 1 / np.exp(behind).sum(-1)
+
+
+def sharpness(easing: float, depth: int) -> float:
+    return easing ** min(depth - 1, EASED_PASSES)
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:

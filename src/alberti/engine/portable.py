@@ -16,6 +16,7 @@ from alberti.config import RANKING, Config, Head
 from alberti.engine import graphs
 from alberti.engine.builder import IR_VERSION, OPSET, Value
 from alberti.engine.graphs import QKV, scalar
+from alberti.engine.network import sharpness
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 
@@ -199,7 +200,8 @@ class PortableGraph(graphs.Layers):
             if config.keep < 1:
                 slots, real = self._strongest(self._ranks(entering, shares, depth), lengths, depth)
             if threshold:
-                best = self.op("ReduceMax", self.op("Softmax", found), _ints(1), keepdims=0)
+                eased = self.op("Mul", found, scalar(sharpness(config.exit_easing, depth)))
+                best = self.op("ReduceMax", self.op("Softmax", eased), _ints(1), keepdims=0)
                 unsure = self.op("Less", best, scalar(threshold))
                 stay = self.op("Gather", self.op("NonZero", unsure), np.array(0))
                 slots, real, alive, lengths = (
