@@ -36,6 +36,20 @@ def test_the_penalty_follows_the_noise(noise, most_error):
     assert np.linalg.norm(matrix.T - truth, axis=0).mean() < most_error
 
 
+def test_refining_an_exit_finds_the_teachers_answers_where_least_squares_is_distracted():
+    chance = np.random.default_rng(0)
+    x = chance.normal(3, 1, size=(2000, 12)).astype(np.float32)
+    lead = (x - 3) @ chance.normal(size=(12, 8)).astype(np.float32)
+    # How far the losing classes lie behind has nothing to do with the features.
+    logits = lead - (lead < -1) * chance.exponential(30, lead.shape).astype(np.float32)
+    plain = exits.ridge(x[:1000], logits[:1000], exits.PENALTIES)
+    before, after = (
+        np.mean((x[1000:] @ matrix.T + bias).argmax(1) != logits[1000:].argmax(1))
+        for matrix, bias in (plain, exits.refined(x[:1000], logits[:1000], *plain))
+    )
+    assert after < before / 2
+
+
 def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, reviews, tmp_path):
     course = load_course((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
     notes = Notes(Run(tmp_path, resume=True, overwrite=False), 0)

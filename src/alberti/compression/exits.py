@@ -1,4 +1,4 @@
-"""An exit after every pass of a teacher, by regression: no gradient, and no change to its answers.
+"""An exit after every pass of a teacher, by regression on its states: its answers do not change.
 
 The last pass's head is near chance on earlier passes, though they already hold most of the answer.
 """
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.compression.course import Course
@@ -22,6 +23,7 @@ FEWEST_TEXTS = 256  # the tokens of one text are too alike to count as many
 # As shares of the features' mean variance. The closest fit has weights so large that the first
 # steps of training would throw it far off.
 PENALTIES, TRAINING_PENALTIES = np.logspace(-4, 1, 11), np.array([3.0])
+REFINING_STEPS, REFINING_PENALTY = 25, 2.5  # the penalty is on the sum of the reads' losses
 
 
 class Exits(NamedTuple):
@@ -38,13 +40,18 @@ def fitted_exits(course: Course, runner: Checkpoint, notes: Notes, budget: float
     paths = [notes.folder / f"exits-{use}.safetensors" for use in Exits._fields]
     if not all(path.is_file() for path in paths):
         tutor = Tutor(course, runner, notes.folder)
-        states, outputs = _observe(course, tutor, TIME_SHARE * (budget or np.inf))
-        for path, penalties in zip(paths, (PENALTIES, TRAINING_PENALTIES), strict=True):
-            exits: Weights = {}
-            for depth in range(len(config.passes) - 1):
-                features = _features(course.teacher, states[:, depth].astype(np.float32))
-                matrix, bias = ridge(features, outputs, penalties)
+        seconds = TIME_SHARE * (budget or np.inf)
+        states, outputs = _observe(course, tutor, seconds)
+        deadline, both = time.monotonic() + seconds / 3, Exits({}, {})
+        many_classes = course.task.loss_kind in ("softmax", "token") and head.outputs > 2
+        for depth in range(len(config.passes) - 1):
+            features = _features(course.teacher, states[:, depth].astype(np.float32))
+            close, gentle = (ridge(features, outputs, p) for p in (PENALTIES, TRAINING_PENALTIES))
+            if many_classes and time.monotonic() < deadline:
+                close = refined(features, outputs, *close)
+            for exits, (matrix, bias) in zip(both, (close, gentle), strict=True):
                 exits |= {f"head.exit.{depth}.weight": matrix, f"head.exit.{depth}.bias": bias}
+        for path, exits in zip(paths, both, strict=True):
             with atomic_file(path) as partial:
                 partial.write_bytes(safetensors.numpy.save(exits))
     return Exits(*(safetensors.numpy.load(path.read_bytes()) for path in paths))
@@ -72,6 +79,36 @@ def ridge(
     matrix = (axes @ (along / (variances + penalty)[:, None])).T
     bias = targets.mean(0) - matrix @ features.mean(0)
     return matrix.astype(np.float32, order="C"), bias.astype(np.float32)
+
+
+def refined(
+    features: np.ndarray, logits: np.ndarray, matrix: np.ndarray, bias: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move an exit towards the teacher's probabilities.
+
+    Least squares spends itself on classes that a text is nowhere near, and so is unsure of the few
+    that matter.
+    """
+    mean = features.mean(0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T, bias=True)))
+    whiten = (axes / np.sqrt(variances.clip(0) + variances.mean() + 1e-12)).astype(np.float32)
+    x, start = torch.tensor((features - mean) @ whiten), torch.tensor(features @ matrix.T + bias)
+    wanted = torch.tensor(logits).softmax(1)
+    change = torch.zeros(len(mean), len(bias), requires_grad=True)
+    optimizer = torch.optim.LBFGS(
+        [change], max_iter=REFINING_STEPS, history_size=8, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> torch.Tensor:
+        optimizer.zero_grad()
+        error = torch.nn.functional.cross_entropy(start + x @ change, wanted)
+        total = error + REFINING_PENALTY / len(x) * change.square().sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    added = (whiten @ change.detach().numpy()).T  # [C, H]
+    return np.ascontiguousarray(matrix + added), bias - added @ mean
 
 
 def _observe(course: Course, tutor: Tutor, seconds: float) -> tuple[np.ndarray, np.ndarray]:

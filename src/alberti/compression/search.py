@@ -244,7 +244,9 @@ class Search:
 
     def _lessons(self, step_seconds: float) -> list[Lesson]:
         course, settings = self.course, self.settings
-        most = max(len(course.train), int(settings.batch_size * self.left / step_seconds))
+        most = settings.batch_size * max(1, int(self.left / step_seconds))
+        if self.goal.student:  # it knows nothing of the task yet, so it needs every label
+            most = max(most, len(course.train))
         texts, seconds = (
             transfer_texts(course, MOST_COPIES, settings.seed),
             self._labelling * self.left,
