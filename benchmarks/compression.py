@@ -35,9 +35,9 @@ class Search(NamedTuple):
 
 SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
-    "sst2-drop-2": Search("sst2", {"time_budget": "15m", "max_drop": 2}),
+    "sst2-drop-2": Search("sst2", {"time_budget": "12m", "max_drop": 2}),
     "banking77": Search("banking77", {"time_budget": "20m"}),
-    "wnut17": Search("wnut17", {"time_budget": "15m"}),
+    "wnut17": Search("wnut17", {"time_budget": "8m"}),
     "squad1": Search("squad1", {"time_budget": "10m"}),
 }
 SHORTER = {"banking77": {}, "wnut17": {"epochs": 1}, "squad1": {"max_steps": 64}}  # than RUNS

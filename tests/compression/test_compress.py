@@ -46,6 +46,15 @@ def test_agreement_steadies_the_estimate_and_the_interval_holds():
     assert ((low <= 0.01) & (high >= 0.01)).mean() >= 0.85
 
 
+def test_few_changed_rows_can_be_much_of_an_f1():
+    rows = [1] * 20 + [0] * 380  # the labelled 200 agree; the student misses half of the others' 1s
+    by_row = compare(rows[::2], rows[::2] * 2, rows[::2] + [1] * 5 + [0] * 195)
+    by_f1 = replace(by_row, task=replace(TASK, metric="f1"))
+    assert by_row.steadied() == pytest.approx(0.25 * 5 / 400)
+    assert by_f1.steadied() == pytest.approx(0.25 * (1 - 2 * 15 / (20 + 15)))
+    assert by_row.is_within(0.01) and not by_f1.is_within(0.01)
+
+
 def test_a_few_rows_that_agree_confirm_nothing():
     rows = [0, 1] * 50
     interval = compare(rows, rows, rows).interval()

@@ -80,7 +80,8 @@ def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{_text(key)}: {_text(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return ", ".join(map(_text, value))
+        has_commas = any(isinstance(item, str) and "," in item for item in value)
+        return ("; " if has_commas else ", ").join(map(_text, value))
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):

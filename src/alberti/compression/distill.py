@@ -47,10 +47,13 @@ class School:
     lessons: Sequence[Lesson]
     teaching: Teaching
     cluster: Cluster
+    pace: float = 1.0  # times the default rate
 
     def objective(self, student: Checkpoint, settings: Settings) -> Distillation:
         device = self.cluster.device
-        return Distillation(student, self.course, self.lessons, settings, self.teaching, device)
+        found = Distillation(student, self.course, self.lessons, settings, self.teaching, device)
+        found.safe_lr *= self.pace
+        return found
 
     def prune(self, student: Checkpoint, widths: Widths, settings: Settings) -> Checkpoint:
         log.info("Pruning to {:,} FFN neurons and {} heads.".format(*widths))

@@ -38,16 +38,30 @@ class Comparison:
         return self.score(self.teacher, rows) - self.score(self.student, rows)
 
     def steadied(self, *, choosing: bool = False) -> float:
-        """The share of disagreements, from all rows, times the harm of one, from labelled rows.
+        """The disagreement, from all rows, times the share that is harm, from labelled rows.
 
         On a few hundred rows the measured drop is mostly luck; agreement is far steadier.
         """
         count = len(self.examples)
         differing = count * (1 - self.task.agreement(self.teacher[:count], self.student[:count]))
+        apart = self._disagreement(count)
+        harmed = self.measured() * (differing / apart if apart else count)  # of those rows
         prior = ROUNDING_HARM if self.only_rounded else PRIOR_HARM
         weight = CHOOSING_ROWS if choosing else PRIOR_ROWS
-        harm = (count * self.measured() + prior * weight) / (differing + weight)
-        return harm * (1 - self.task.agreement(self.teacher, self.student))
+        harm = (harmed + prior * weight) / (differing + weight)
+        return harm * (self._disagreement(len(self.teacher)) if self.teacher[count:] else apart)
+
+    def _disagreement(self, count: int) -> float:
+        """On the first rows, in the metric's units.
+
+        Few rows hold an entity or a rare label, so a few changed rows can cost many points of F1.
+        """
+        task, teacher, student = self.task, self.teacher[:count], self.student[:count]
+        by_row, metric = 1 - task.agreement(teacher, student), str(task.metric)
+        if metric == "accuracy" or not task.answers_are_labels:
+            return by_row
+        truth = [task.labelled(Example(""), answer) for answer in teacher]
+        return max(by_row, task.score(truth, teacher)[metric] - task.score(truth, student)[metric])
 
     def is_within(self, allowed: float) -> bool:
         """Both drops must be, unless rows are so few that one of them is worth all that."""

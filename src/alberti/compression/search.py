@@ -226,6 +226,8 @@ class Search:
         school = School(
             course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
         )
+        if not self.goal.student:  # it starts as the teacher; labels and haste would pull it away
+            school = replace(school, teaching=Teaching(alpha=1.0), pace=0.5)
         models, planner = {TEACHER: start}, Planner(start.config, self.allowed, self.keeps)
         if self.goal.student:  # what the teacher bears says nothing of it
             shape = planner.first([], whole=True)

@@ -85,6 +85,7 @@ class Task(ABC):
     fixed_shape: ClassVar[bool] = True  # whether every example's logits have one shape
     keeps_head: ClassVar[bool] = True  # whether a base's head for the same labels is a good start
     fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
+    answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
     pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
 
     labels: tuple[str, ...] = ()

@@ -39,6 +39,7 @@ class Classify(SequenceTask):
     name = "classify"
     loss_kind = "softmax"
     metrics = ("macro_f1", "accuracy", "matthews", "f1")
+    answers_are_labels = True
 
     temperature: float = 1.0
 

@@ -57,6 +57,7 @@ class Tag(Task):
     loss_kind = "token"
     metrics = ("f1", "macro_f1", "precision", "recall")
     fixed_shape = False
+    answers_are_labels = True
 
     texts: int | None = 1
     temperature: float = 1.0
