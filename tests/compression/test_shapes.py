@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import tiny
 
 from alberti.compression.choice import finalists
-from alberti.compression.judge import TEACHER, Candidate
+from alberti.compression.judge import TEACHER, Candidate, _exit_rules
 from alberti.compression.shapes import KEEPS, Planner, Shape
 from alberti.config import plan_passes
 
@@ -49,3 +50,11 @@ def test_each_finalist_is_slower_and_safer_and_the_plain_teacher_is_last():
     rows = [(0.02, 9), (0.009, 8), (0.008, 7), (0.0095, 6), (0.004, 5)]
     students, plain = [tried("round-1", 6, 1, *row) for row in rows], tried(TEACHER, 12, 1, 0.005)
     assert finalists([plain, *students], 0.01) == [students[1], students[4], plain]
+
+
+def test_a_limit_on_depth_stops_hardly_any_unsure_text():
+    sure_after = np.repeat([1, 3, 5], [80, 19, 1])
+    exits = np.zeros((6, 100, 2))
+    exits[..., 0] = 20 * (np.arange(1, 7)[:, None] >= sure_after)
+    rules = _exit_rules(exits, range(1, 7), leaves=True)
+    assert {depth for depth, rule, _ in rules if rule.threshold == 0.9} == {3, 4, 5, 6}

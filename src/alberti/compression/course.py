@@ -106,8 +106,8 @@ def load_course(
     else:
         held = hold_out(task, dataset.examples, settings.seed, size)[1]
         warnings.append(
-            "The teacher may have been trained on the rows held out to judge by, which would make "
-            "any student look worse than it is. Give rows that it never saw, with --valid."
+            "The teacher may have been trained on the rows held out to judge by, so the "
+            "estimated drop may be too high or too low. Give rows that it never saw, with --valid."
         )
     for warning in warnings:
         log.warning(warning)

@@ -22,6 +22,9 @@ THRESHOLDS = (
     *(0.84, 0.87, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.995),
 )
 EASINGS = (1.1, 1.25)
+# Of texts, that a limit on depth may stop while unsure. It saves little, and is paid for dearly
+# once texts are harder than the tuning rows.
+MOST_CUT_SHORT = 0.02
 TIMING_TOKENS, TIMING_SECONDS = 4096, 0.2
 
 
@@ -197,6 +200,8 @@ def _exit_rules(
             first = np.where(enough.any(0), enough.argmax(0), len(depths))
             # Deepest first: of limits that no tuning row meets, that one is the safest.
             for index in range(len(depths) - 1, 0, -1):
+                if index < len(depths) - 1 and np.mean(first > index) > MOST_CUT_SHORT:
+                    break
                 yield depths[index], Rule(threshold, easing), np.minimum(first, index)
 
 
