@@ -126,6 +126,9 @@ def speeds(source: str) -> dict[str, Any]:
     facts = {}
     if source == "sst2":
         runtimes["int8 alone"] = alberti.load(teacher_int8(), threads=THREADS).predict
+        facts["int8 alone"] = {
+            "score": alberti.evaluate(teacher_int8(), DATA / run.scored)["accuracy"]
+        }
         runtimes[RIVAL], facts[RIVAL] = rival(practice, dev)
     found, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 8)
     peer = found["onnx export"]

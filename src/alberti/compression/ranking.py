@@ -59,8 +59,8 @@ def _fit(model: Checkpoint, items: Sequence[Item], deadline: float) -> Weights:
     states, saliency = map(np.concatenate, zip(*found, strict=True))
     if len(states) < FEWEST_TOKENS * config.hidden_size:
         return {}
-    rows = [ridge(states[:, d], saliency[:, [d]], PENALTIES)[0] for d in range(states.shape[1])]
-    return {RANKING: np.concatenate(rows)}
+    scores = [ridge(states[:, d], saliency[:, [d]], PENALTIES)[0] for d in range(states.shape[1])]
+    return {RANKING: np.concatenate(scores)}
 
 
 def _saliency(network: Model, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
