@@ -14,6 +14,7 @@ from alberti.compression import exits
 from alberti.compression.course import load_course
 from alberti.compression.notes import Notes
 from alberti.compression.ranking import ranked
+from alberti.compression.regression import Regression
 from alberti.data import ReadOptions
 from alberti.training.run import Run
 from alberti.training.settings import Settings
@@ -22,7 +23,7 @@ from alberti.training.settings import Settings
 def test_ridge_equals_scikit_learns():
     chance = np.random.default_rng(0)
     x, y = chance.normal(3, 2, (60, 8)), chance.normal(size=(60, 3))
-    matrix, bias = exits.ridge(x, y, np.array([0.1]))
+    matrix, bias = Regression(x, y).ridge(np.array([0.1]))
     wanted = Ridge(0.1 * len(x) * x.var(0).mean()).fit(x, y)
     np.testing.assert_allclose(matrix, wanted.coef_, atol=1e-6)
     np.testing.assert_allclose(bias, wanted.intercept_, atol=1e-6)
@@ -32,7 +33,7 @@ def test_ridge_equals_scikit_learns():
 def test_the_penalty_follows_the_noise(noise, most_error):
     chance = np.random.default_rng(0)
     x, truth = chance.normal(size=(70, 60)), chance.normal(0, 0.3, (60, 20))
-    matrix, _ = exits.ridge(x, x @ truth + noise * chance.normal(size=(70, 20)), exits.PENALTIES)
+    matrix, _ = Regression(x, x @ truth + noise * chance.normal(size=(70, 20))).ridge()
     assert np.linalg.norm(matrix.T - truth, axis=0).mean() < most_error
 
 
@@ -42,10 +43,10 @@ def test_refining_an_exit_finds_the_teachers_answers_where_least_squares_is_dist
     lead = (x - 3) @ chance.normal(size=(12, 8)).astype(np.float32)
     # How far the losing classes lie behind has nothing to do with the features.
     logits = lead - (lead < -1) * chance.exponential(30, lead.shape).astype(np.float32)
-    plain = exits.ridge(x[:1000], logits[:1000], exits.PENALTIES)
+    fit = Regression(x[:1000], logits[:1000])
     before, after = (
         np.mean((x[1000:] @ matrix.T + bias).argmax(1) != logits[1000:].argmax(1))
-        for matrix, bias in (plain, exits.refined(x[:1000], logits[:1000], *plain))
+        for matrix, bias in (fit.ridge(), fit.refined(*fit.ridge()))
     )
     assert after < before / 2
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
@@ -54,9 +53,7 @@ def choose(
             continue
         log.info(report.sentence(found))
         if found["confirmed"] or not goal.strict:
-            task = comparison.task
-            task = task if task.fits_decisions else reference.judge.calibrated(model)
-            return replace(model, task=task.settings()), found
+            return reference.judge.finished(model, comparison), found
         unconfirmed = unconfirmed or found
     if unconfirmed:
         raise CheckFailed(

@@ -15,7 +15,7 @@ import torch
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.compression.course import Course, load_course
-from alberti.compression.distillation import Distillation
+from alberti.compression.distillation import RATE_FACTOR, Distillation
 from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
 from alberti.compression.notes import Notes
@@ -47,13 +47,11 @@ class School:
     lessons: Sequence[Lesson]
     teaching: Teaching
     cluster: Cluster
-    pace: float = 1.0  # times the default rate
+    rate_factor: float = RATE_FACTOR  # times the rate of `fit`
 
     def objective(self, student: Checkpoint, settings: Settings) -> Distillation:
-        device = self.cluster.device
-        found = Distillation(student, self.course, self.lessons, settings, self.teaching, device)
-        found.safe_lr *= self.pace
-        return found
+        material = student, self.course, self.lessons, settings, self.teaching
+        return Distillation(*material, self.cluster.device, self.rate_factor)
 
     def prune(self, student: Checkpoint, widths: Widths, settings: Settings) -> Checkpoint:
         log.info("Pruning to {:,} FFN neurons and {} heads.".format(*widths))

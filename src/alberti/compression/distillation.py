@@ -44,6 +44,7 @@ class Distillation(FineTuning):
         settings: Settings,
         teaching: Teaching,
         device: torch.device,
+        rate_factor: float = RATE_FACTOR,
     ) -> None:
         length = settings.max_length or min(course.task.max_length, student.config.max_positions)
         task = replace(course.task, max_length=length)
@@ -63,7 +64,7 @@ class Distillation(FineTuning):
             Prepared(student, task, next(parts), next(parts), course.facts), settings, device
         )
         self.safe_lr = (
-            RANDOM_START_RATE if is_preset(teaching.student) else RATE_FACTOR * self.safe_lr
+            RANDOM_START_RATE if is_preset(teaching.student) else rate_factor * self.safe_lr
         )
 
     def _start(self, settings: Settings) -> tuple[Config, Weights]:

@@ -9,21 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
-import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.compression.course import Course
 from alberti.compression.lessons import Tutor, shards, transfer_texts
 from alberti.compression.notes import Notes
+from alberti.compression.regression import Regression
 from alberti.files import atomic_file
 
 TIME_SHARE = 0.1  # of a time budget
 READS_A_FEATURE = 6  # more hardly improve the fit
 FEWEST_TEXTS = 256  # the tokens of one text are too alike to count as many
-# As shares of the features' mean variance. The closest fit has weights so large that the first
-# steps of training would throw it far off.
-PENALTIES, TRAINING_PENALTIES = np.logspace(-4, 1, 11), np.array([3.0])
-REFINING_STEPS, REFINING_PENALTY = 25, 2.5  # the penalty is on the sum of the reads' losses
+# The closest fit has weights so large that the first steps of training would throw it far off.
+TRAINING_PENALTIES = np.array([3.0])
 
 
 class Exits(NamedTuple):
@@ -46,9 +44,10 @@ def fitted_exits(course: Course, runner: Checkpoint, notes: Notes, budget: float
         many_classes = course.task.loss_kind in ("softmax", "token") and head.outputs > 2
         for depth in range(len(config.passes) - 1):
             features = _features(course.teacher, states[:, depth].astype(np.float32))
-            close, gentle = (ridge(features, outputs, p) for p in (PENALTIES, TRAINING_PENALTIES))
+            fit = Regression(features, outputs)
+            close, gentle = fit.ridge(), fit.ridge(TRAINING_PENALTIES)
             if many_classes and time.monotonic() < deadline:
-                close = refined(features, outputs, *close)
+                close = fit.refined(*close)
             for exits, (matrix, bias) in zip(both, (close, gentle), strict=True):
                 exits |= {f"head.exit.{depth}.weight": matrix, f"head.exit.{depth}.bias": bias}
         for path, exits in zip(paths, both, strict=True):
@@ -60,55 +59,6 @@ def fitted_exits(course: Course, runner: Checkpoint, notes: Notes, budget: float
 def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
     config = replace(model.config, exits=model.config.exits or bool(exits))
     return replace(model, config=config, weights=model.weights | exits)
-
-
-def ridge(
-    features: np.ndarray, targets: np.ndarray, penalties: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix `[C, H]` and a bias, at the penalty that generalised cross-validation prefers."""
-    x, y = (rows - rows.mean(0) for rows in (features.astype(float), targets.astype(float)))
-    variances, axes = np.linalg.eigh(x.T @ x)
-    variances, along = variances.clip(1e-12), axes.T @ (x.T @ y)  # [H], [H, C]
-
-    def error(penalty: float) -> float:
-        kept = variances / (variances + penalty)
-        explained = ((2 - kept) / (variances + penalty)) @ np.square(along).sum(1)
-        return (np.square(y).sum() - explained) / max(1e-9, len(x) - 1 - kept.sum()) ** 2
-
-    penalty = min(penalties * variances.mean(), key=error)
-    matrix = (axes @ (along / (variances + penalty)[:, None])).T
-    bias = targets.mean(0) - matrix @ features.mean(0)
-    return matrix.astype(np.float32, order="C"), bias.astype(np.float32)
-
-
-def refined(
-    features: np.ndarray, logits: np.ndarray, matrix: np.ndarray, bias: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move an exit towards the teacher's probabilities.
-
-    Least squares spends itself on classes that a text is nowhere near, and so is unsure of the few
-    that matter.
-    """
-    mean = features.mean(0)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T, bias=True)))
-    whiten = (axes / np.sqrt(variances.clip(0) + variances.mean() + 1e-12)).astype(np.float32)
-    x, start = torch.tensor((features - mean) @ whiten), torch.tensor(features @ matrix.T + bias)
-    wanted = torch.tensor(logits).softmax(1)
-    change = torch.zeros(len(mean), len(bias), requires_grad=True)
-    optimizer = torch.optim.LBFGS(
-        [change], max_iter=REFINING_STEPS, history_size=8, line_search_fn="strong_wolfe"
-    )
-
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        error = torch.nn.functional.cross_entropy(start + x @ change, wanted)
-        total = error + REFINING_PENALTY / len(x) * change.square().sum()
-        total.backward()
-        return total
-
-    optimizer.step(loss)
-    added = (whiten @ change.detach().numpy()).T  # [C, H]
-    return np.ascontiguousarray(matrix + added), bias - added @ mean
 
 
 def _observe(course: Course, tutor: Tutor, seconds: float) -> tuple[np.ndarray, np.ndarray]:

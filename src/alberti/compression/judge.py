@@ -116,12 +116,17 @@ class Judge:
 
     def verdict(self, candidate: Candidate, model: Checkpoint) -> Comparison:
         """Compare on rows that have chosen nothing."""
-        task = self.calibrated(model) if self.task.fits_decisions else self._task(model)
+        task = self._calibrated(model) if self.task.fits_decisions else self._task(model)
         labelled, everything, teacher = self._verdict
         rounded = self._is_only_rounded(candidate.model, model.config)
         return Comparison(task, labelled, teacher, self.answers(model, task, everything), rounded)
 
-    def calibrated(self, model: Checkpoint) -> Task:
+    def finished(self, model: Checkpoint, verdict: Comparison) -> Checkpoint:
+        """The model, calibrated. Where that moves its decisions, the verdict has done it."""
+        task = verdict.task if self.task.fits_decisions else self._calibrated(model)
+        return replace(model, task=task.settings())
+
+    def _calibrated(self, model: Checkpoint) -> Task:
         """On the tuning rows."""
         rows, items = self.tuning.labelled, self.encode(model, self.tuning.labelled)
         return self._task(model).calibrated(rows, items, self._network(model).outputs(items))
@@ -146,14 +151,14 @@ class Judge:
         ends = np.cumsum([item.reads for item in items])[:-1]
         costs = np.cumsum(config.keep ** np.arange(last))[depths.start - 1 :]
         reads, seen = np.arange(exits.shape[1]), set()
-        fixed = [self._tuning_answers(task, items, np.split(rows, ends)) for rows in exits]
-        for depth, rule, taken in _exit_rules(exits, depths, leaves=task.loss_kind == "softmax"):
+        leaves = task.loss_kind == "softmax"
+        mixed = leaves and len(reads) == len(items)  # no text has windows, which could leave apart
+        fixed = [self._tuning_answers(task, items, np.split(rows, ends)) for rows in exits if mixed]
+        for depth, rule, taken in _exit_rules(exits, depths, leaves=leaves):
             if (key := taken.tobytes()) in seen:
                 continue
             seen.add(key)
-            if not rule.threshold:
-                answers = fixed[depth - depths.start]
-            elif len(taken) == len(items):  # no text has windows, which could leave apart
+            if mixed:
                 answers = [fixed[index][row] for row, index in enumerate(taken.tolist())]
             else:
                 answers = self._tuning_answers(task, items, np.split(exits[taken, reads], ends))

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.compression.exits import PENALTIES, ridge
+from alberti.compression.regression import Regression
 from alberti.config import RANKING
 from alberti.files import atomic_file
 from alberti.nn import Model
@@ -59,7 +59,7 @@ def _fit(model: Checkpoint, items: Sequence[Item], deadline: float) -> Weights:
     states, saliency = map(np.concatenate, zip(*found, strict=True))
     if len(states) < FEWEST_TOKENS * config.hidden_size:
         return {}
-    scores = [ridge(states[:, d], saliency[:, [d]], PENALTIES)[0] for d in range(states.shape[1])]
+    scores = [Regression(states[:, d], saliency[:, [d]]).ridge()[0] for d in range(states.shape[1])]
     return {RANKING: np.concatenate(scores)}
 
 

@@ -223,11 +223,11 @@ class Search:
         if not rounds:
             log.info("There is no time to train a student. A larger --time-budget would allow it.")
             return
-        school = School(
-            course, self._lessons(step), Teaching(student=self.goal.student), self.cluster
-        )
-        if not self.goal.student:  # it starts as the teacher; labels and haste would pull it away
-            school = replace(school, teaching=Teaching(alpha=1.0), pace=0.5)
+        lessons = self._lessons(step)
+        if self.goal.student:
+            school = School(course, lessons, Teaching(student=self.goal.student), self.cluster)
+        else:  # it starts as the teacher; labels and haste would pull it away
+            school = School(course, lessons, Teaching(alpha=1.0), self.cluster, rate_factor=1)
         models, planner = {TEACHER: start}, Planner(start.config, self.allowed, self.keeps)
         if self.goal.student:  # what the teacher bears says nothing of it
             shape = planner.first([], whole=True)
