@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -94,6 +95,16 @@ def test_a_base_gets_new_heads_and_says_so(cli, base, corpus, tmp_path):
     outcome = cli("pretrain", corpus, "--base", base, "-o", tmp_path / "m", "--max-steps", 20)
     assert "no SOP head, so a new one is trained" in outcome.stderr
     assert outcome.json["scores"]["mlm_loss"] < outcome.json["baselines"]["base"]["mlm_loss"]
+
+
+def test_a_lost_sentence_head_is_fitted_before_any_step(pretrained, corpus, tmp_path):
+    model = checkpoint.read(pretrained.output)
+    weights = {name: a for name, a in model.weights.items() if not name.startswith("head.order")}
+    checkpoint.write(replace(model, weights=weights), tmp_path / "headless")
+    options = {**QUICK, "base": tmp_path / "headless", "max_steps": 20, "lr": 1e-12}
+    found = alberti.pretrain(corpus, tmp_path / "m", **options)
+    assert found.scores["sop_accuracy"] > 0.9
+    assert "sop_accuracy" not in found.baselines["base"]
 
 
 @pytest.mark.parametrize("share", ["all", "attention", "ffn", "none"])

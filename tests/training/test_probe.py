@@ -24,7 +24,8 @@ def fitted(kind, outputs, targets, frame, features=FEATURES):
     config = Config(hidden_size=8, heads=1, ffn_size=8, passes=plan_passes(1))
     head = LinearHead(config, Head("sequence", outputs)).eval()
     loss = partial(LOSSES[kind], item=None)
-    probe.fit_head(head, list(features.split(1)), [*map(Target, targets)], loss, frame)
+    layers = head.pooler, head.output
+    probe.fit_head(layers, list(features.split(1)), [*map(Target, targets)], loss, frame)
     return head.requires_grad_(False)
 
 

@@ -1,5 +1,6 @@
 """Masked tokens and sentence order, as an objective for the loop."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,8 +16,9 @@ from alberti.corpus.masking import Masked, Masker
 from alberti.corpus.pairs import Pairs
 from alberti.corpus.store import Store
 from alberti.nn import PretrainingModel
+from alberti.tasks.base import Frame, Target
 from alberti.text import Tokens, pack
-from alberti.training import defaults
+from alberti.training import defaults, probe
 from alberti.training.finetuning import fresh_weights
 from alberti.training.objective import Verdict
 from alberti.training.schedule import planned_steps
@@ -71,13 +73,38 @@ class MaskedOrder:
         self.valid_sizes: Sequence[int] = [3 * self._valid.size] * int(
             np.clip(trained // 40, *VALID_ROWS)
         )
-        self.reset()
+        lacks_head = (
+            start.weights and self.sentence_loss != "none" and "head.order.bias" in self.new
+        )
+        self._probed = (
+            probe.choose_rows(len(self.sizes), 2, trained, self.seed) if lacks_head else []
+        )
+        self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
+        self.set_first_weights()
 
-    def reset(self) -> None:
+    def set_first_weights(self) -> None:
         fresh = fresh_weights(self.model, self.new, self.seed)
         if "head.bias" in fresh:  # the first thing to learn, and it is known
             fresh["head.bias"] = self._unigram - self._unigram.mean()
         self.model.set_weights(self.start.weights | fresh)
+
+    def reset(self) -> None:
+        """The hub's ALBERTs know sentence order and lack only its head, so that is fitted first."""
+        self.set_first_weights()
+        drawn = (self.draw(row, -1) for row in self._probed)
+        pairs = [example for example in drawn if example.label is not None]
+
+        def firsts(rows: list[int]) -> Sequence[Tensor]:
+            tokens = [pairs[row].tokens._replace(reads=[0]) for row in rows]
+            return self.model.eval().encoder(*self._inputs(tokens)).split(1)
+
+        sizes = [len(pair.tokens.ids) for pair in pairs]
+        features = probe.read(firsts, [*range(len(pairs))], sizes, self._probe_seconds)
+        if len(features) >= probe.FEWEST_ROWS:
+            targets = [Target(np.array([pair.label])) for pair in pairs[: len(features)]]
+            with torch.autocast(self.device.type, enabled=False):
+                layers = self.model.head.pooler, self.model.head.order
+                probe.fit_head(layers, features, targets, F.cross_entropy, Frame())
 
     def draw(self, row: int, step: int) -> Drawn:
         chance = random.Random(f"{self.seed} {step} {row}")
@@ -141,10 +168,12 @@ class MaskedOrder:
         return Drawn(Tokens(ids, tokens.second, [0, *places]), hidden, label)
 
     def _forward(self, drawn: Sequence[Drawn]) -> tuple[Tensor, Tensor]:
-        batch = pack([example.tokens for example in drawn])
-        inputs = map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))
-        words, order = self.model.predictions(*inputs)
+        words, order = self.model.predictions(*self._inputs([example.tokens for example in drawn]))
         return words.float(), order.float()
+
+    def _inputs(self, sequences: Sequence[Tokens]) -> list[Tensor]:
+        batch = pack(sequences)
+        return [*map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))]
 
     def _hidden(self, drawn: Sequence[Drawn]) -> Tensor:
         return self._tensor([token for example in drawn for token in example.hidden])

@@ -136,7 +136,7 @@ def _result(
     weights, after = objective.model.weights(), scores(loop.best_outputs)
     rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
-        objective.reset()
+        objective.set_first_weights()
         untrained = PAIR_SCORES * ("head.order.bias" in objective.new)
         rivals["base"] = {
             k: v for k, v in scores().items() if k not in ("unigram_loss", *untrained)

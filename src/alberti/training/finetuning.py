@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from alberti.checkpoint import Weights
 from alberti.config import Config
@@ -103,7 +103,8 @@ class FineTuning:
             loss, item = LOSSES[self.task.loss_kind], self.train.items[0]  # these losses ignore it
             with torch.autocast(self.device.type, enabled=False):
                 head, frame = cast(LinearHead, self.model.head), Frame(self._shift, self._scale)
-                probe.fit_head(head, features, targets, lambda y, t: loss(y, t, item), frame)
+                both = cast(nn.Linear, head.pooler), head.output
+                probe.fit_head(both, features, targets, lambda y, t: loss(y, t, item), frame)
 
     def _features(self, rows: list[int]) -> Sequence[Tensor]:
         items = [self.train.items[row] for row in rows]

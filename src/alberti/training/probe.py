@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from alberti.nn.heads import LinearHead
 from alberti.tasks import Target
 from alberti.tasks.base import Frame
 from alberti.training.health import LEAST_GAIN
@@ -47,7 +46,7 @@ def read(
 
 
 def fit_head(
-    head: LinearHead,
+    layers: tuple[nn.Linear, nn.Linear],
     features: list[Tensor],
     targets: Sequence[Target],
     loss: Callable[[Tensor, Tensor], Tensor],
@@ -57,11 +56,11 @@ def fit_head(
 
     If they say nothing of the targets, the head stays random: one of zeros would pass no gradient.
     """
-    assert head.pooler is not None
+    pooler, output = layers
     with torch.no_grad():
         # What all texts have in common is larger than what tells them apart.
-        centring = -head.pooler.weight @ torch.cat(features).mean(0)
-        windows = (F.linear(rows, head.pooler.weight, centring).tanh() for rows in features)
+        centring = -pooler.weight @ torch.cat(features).mean(0)
+        windows = (F.linear(rows, pooler.weight, centring).tanh() for rows in features)
         pooled = torch.stack([rows.mean(0) for rows in windows]).cpu().double()
     if not pooled.isfinite().all():
         return  # the loop will report it
@@ -75,13 +74,13 @@ def fit_head(
 
     # In units of the priors' deviations, where the problem is well conditioned.
     inputs = torch.cat([pooled * WEIGHT_STD, pooled.new_full((len(pooled), 1), BIAS_STD)], 1)
-    layer = _solve(inputs, head.output.out_features, total)
+    layer = _solve(inputs, output.out_features, total)
     outputs = inputs @ layer
     if total(outputs) < LEAST_GAIN * total(outputs.mean(0).expand_as(outputs)):
         with torch.no_grad():
-            head.pooler.bias.copy_(centring)
-            head.output.weight.copy_(layer[:-1].T * WEIGHT_STD)
-            head.output.bias.copy_(layer[-1] * BIAS_STD)
+            pooler.bias.copy_(centring)
+            output.weight.copy_(layer[:-1].T * WEIGHT_STD)
+            output.bias.copy_(layer[-1] * BIAS_STD)
 
 
 def _solve(inputs: Tensor, width: int, total: Callable[[Tensor], Tensor]) -> Tensor:
