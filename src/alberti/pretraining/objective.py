@@ -16,6 +16,7 @@ from alberti.corpus.masking import Masked, Masker
 from alberti.corpus.pairs import Pairs
 from alberti.corpus.store import Store
 from alberti.nn import PretrainingModel
+from alberti.pretraining.priming import primed
 from alberti.tasks.base import Frame, Target
 from alberti.text import Tokens, pack
 from alberti.training import defaults, probe
@@ -48,6 +49,8 @@ class MaskedOrder:
         settings: Settings,
         choices: tuple[str, str],
         device: torch.device,
+        *,
+        prime: bool = False,
     ) -> None:
         """`choices` are the sentence loss and the optimiser."""
         (self.sentence_loss, self.optimizer), self.device = choices, device
@@ -80,13 +83,14 @@ class MaskedOrder:
             probe.choose_rows(len(self.sizes), 2, trained, self.seed) if lacks_head else []
         )
         self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
+        self._primed = primed(config, store.train.tokens, self.seed) if prime else {}
         self.set_first_weights()
 
     def set_first_weights(self) -> None:
         fresh = fresh_weights(self.model, self.new, self.seed)
         if "head.bias" in fresh:  # the first thing to learn, and it is known
             fresh["head.bias"] = self._unigram - self._unigram.mean()
-        self.model.set_weights(self.start.weights | fresh)
+        self.model.set_weights(self.start.weights | fresh | self._primed)
 
     def reset(self) -> None:
         """The hub's ALBERTs know sentence order and lack only its head, so that is fitted first."""

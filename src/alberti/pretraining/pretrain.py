@@ -60,10 +60,13 @@ def pretrain(
         warnings: list[str] = []
         kind = _sentence_loss(own, store, settings, warnings)
         optimizer = own.optimizer or ("adamw" if settings.base else "lamb")
-        objective = MaskedOrder(start, store, settings, (kind, optimizer), cluster.device)
+        init = None if settings.base else own.init or "primed"
+        objective = MaskedOrder(
+            start, store, settings, (kind, optimizer), cluster.device, prime=init == "primed"
+        )
 
         shared = {k: v for k, v in asdict(settings).items() if k in SHARED and k not in INCIDENTAL}
-        used = shared | asdict(own) | {"sentence_loss": kind, "optimizer": optimizer}
+        used = shared | asdict(own) | {"sentence_loss": kind, "optimizer": optimizer, "init": init}
         del used["cache"]
         names = {name: used.pop(name) for name in ("base", "tokenizer")}
         identity = used | {"train": content, "tokens": store.key, "weights": start.digest()}

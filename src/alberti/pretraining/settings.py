@@ -13,6 +13,7 @@ SHARED = (
 DEFAULTS = {"base": "", "max_length": 128, "batch_size": 32, "patience": 0}
 IDLE_HEAD = "untrained sentence head"  # a baseline of runs with no sentence loss
 PAPER = {
+    "init": "plain",
     "optimizer": "lamb",
     "lr": 0.00176,
     "batch_size": 4096,
@@ -40,6 +41,12 @@ class Pretraining(Checked):
     inner: int | None = setting(None, "Model", "Blocks in one pass.", POSITIVE)
     embedding_size: int | None = setting(None, "Model", "The width E of embeddings.", POSITIVE)
     hidden_size: int | None = setting(None, "Model", "The width H of blocks.", POSITIVE)
+    init: str | None = setting(
+        None,
+        "Model",
+        "From nothing, start primed by the corpus (the default), or from plain noise.",
+        one_of("primed", "plain"),
+    )
 
     tokenizer: str | None = setting(None, "Tokenizer", "A folder or hub id with one. Else trained.")
     vocab_size: int | None = setting(None, "Tokenizer", "The preset's by default.", POSITIVE)

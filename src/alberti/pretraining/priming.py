@@ -1,0 +1,88 @@
+"""First weights that know what a model from nothing spends its first thousands of steps finding.
+
+With plain noise, attention cannot tell which tokens are near, and words have nothing in common,
+so the loss sits at the unigram's. Here some heads look at neighbours from the start, and words
+that keep the same company start close together.
+"""
+
+import numpy as np
+
+from alberti.checkpoint import Weights
+from alberti.config import Config
+
+STD = 0.05  # of embeddings; they are also the output matrix, which learns slowly if it is small
+NOISE = 0.3  # of that, what stays random
+WAVES = 8  # each takes two of the embedding's dimensions
+FASTEST, SLOWEST = 2.2, 0.15  # in radians a token
+AIMS = (-1, 1, -2, 2)  # where the first heads look
+SHARPNESS = 8.0  # their score for that token
+COMPANY = ((1,), (-1,), (-5, -4, -3, -2, 2, 3, 4, 5))  # offsets that are counted together
+WORDS, CONTEXTS = 16_000, 600  # the commonest tokens that get a vector, and that describe it
+STRETCHES, STRETCH = 2000, 1000  # the most of the corpus that is counted
+
+
+def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
+    """The embeddings, and every attention's queries and keys, for a corpus of `tokens`."""
+    random, shapes = np.random.default_rng([seed, 1]), config.shapes()
+    narrow, wide, size = config.embedding_size, config.hidden_size, config.head_size
+    waves = min(WAVES, narrow // 4, size // 2)
+    if not waves or narrow > wide:  # no room for positions
+        return {}
+    rates, timed = np.geomspace(FASTEST, SLOWEST, waves), 2 * waves
+    word, position, segment = (
+        random.normal(0, NOISE * STD, shapes[f"embeddings.{name}.weight"])
+        for name in ("word", "position", "segment")
+    )
+    word[:, timed:] += STD * word_vectors(tokens, config.vocab_size, narrow - timed, random)
+    angles = np.outer(np.arange(config.max_positions), rates)
+    position *= NOISE
+    position[:, :timed] = STD * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
+    tables = {"word": word, "position": position, "segment": segment}
+    weights = {f"embeddings.{name}.weight": table for name, table in tables.items()}
+
+    clock = np.eye(timed, wide)  # reads the waves back out of a hidden state
+    if config.projection:
+        basis, gain = np.linalg.qr(random.normal(size=(wide, narrow)))[0], (wide / narrow) ** 0.5
+        weights["embeddings.projection.weight"] = basis * gain
+        clock = basis.T[:timed] / gain
+    clock *= (SHARPNESS * size**0.5 / timed) ** 0.5
+    for number in range(config.attention_count):
+        query, key = random.normal(0, 0.02, (2, config.heads, size, wide))
+        for head, aim in zip(range(config.heads), AIMS, strict=False):
+            cos, sin = np.diag(np.cos(aim * rates)), np.diag(np.sin(aim * rates))
+            query[head, :timed] = np.block([[cos, -sin], [sin, cos]]) @ clock  # `aim` tokens on
+            key[head, :timed] = clock
+        weights[f"attention.{number}.query.weight"] = query.reshape(-1, wide)
+        weights[f"attention.{number}.key.weight"] = key.reshape(-1, wide)
+    return weights
+
+
+def word_vectors(
+    tokens: np.ndarray, vocabulary: int, width: int, random: np.random.Generator
+) -> np.ndarray:
+    """`[vocabulary, width]`, of unit variance: the SVD of PPMI (Levy and Goldberg 2014)."""
+    starts = range(0, len(tokens), max(STRETCH, -(-len(tokens) // STRETCHES)))
+    sample = np.concatenate([tokens[start : start + STRETCH] for start in starts])
+    counts = np.bincount(sample, minlength=vocabulary)
+    by_count = np.argsort(-counts, kind="stable")
+    common = by_count[: min(WORDS, np.count_nonzero(counts))]
+    ranks = np.argsort(by_count).astype(np.int32)[sample]
+    company = np.hstack([_association(ranks, len(common), offsets) for offsets in COMPANY])
+    squares, axes = (part[..., ::-1][..., :width] for part in np.linalg.eigh(company.T @ company))
+    axes = axes * np.sign(axes[np.abs(axes).argmax(0), range(axes.shape[1])])  # as LAPACKs differ
+    known = company @ axes / np.maximum(squares, 1) ** 0.25  # U times the root of S
+    vectors = random.normal(size=(vocabulary, width))
+    vectors[common] *= 1e-3  # so that no row is zero
+    vectors[common, : known.shape[1]] += known
+    return vectors / np.sqrt(np.mean(vectors**2, 1, keepdims=True))
+
+
+def _association(ranks: np.ndarray, words: int, offsets: tuple[int, ...]) -> np.ndarray:
+    """Positive pointwise mutual information, `[words, contexts]`."""
+    counts = np.zeros((words, min(CONTEXTS, words)), np.float32)
+    for offset in offsets:
+        others = np.roll(ranks, -offset)
+        both = (ranks < words) & (others < counts.shape[1])
+        np.add.at(counts, (ranks[both], others[both]), np.float32(1))
+    expected = np.outer(counts.sum(1), counts.sum(0) / counts.sum())
+    return np.log(np.maximum(counts / np.maximum(expected, 1e-12), 1))
