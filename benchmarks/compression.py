@@ -1,6 +1,6 @@
 """What `compress` gains, on dev data that it never saw, against the teacher's stock ONNX export.
 
-    python benchmarks/compression.py [SEARCH ...] [speeds:TEACHER ...]
+    python benchmarks/compression.py [SEARCH ...] [STUDENT ...] [speeds:TEACHER ...]
 
 SST-2 has the ready teacher, and the others are tuned here. A search times models, so it needs its
 cores to itself; `speeds` needs a quiet machine. An interrupted search resumes.
@@ -10,6 +10,7 @@ import pickle
 import random
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from accuracy import RUNS
 from common import CACHE, DATA, TEACHER, THREADS, save, saved, teacher_int8, tuned
 
 import alberti
+from alberti import checkpoint
 from alberti.compression.estimates import Comparison
 from alberti.data import Example, ReadOptions
 from alberti.machine import cpu_count
@@ -35,12 +37,18 @@ class Search(NamedTuple):
 
 SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
-    "sst2-drop-2": Search("sst2", {"time_budget": "12m", "max_drop": 2}),
-    "banking77": Search("banking77", {"time_budget": "20m"}),
-    "wnut17": Search("wnut17", {"time_budget": "8m"}),
+    "sst2-minilm": Search("sst2", {"time_budget": "10m", "max_drop": 2, "student": MINILM}),
+    "banking77": Search("banking77", {"time_budget": "12m"}),
+    "wnut17": Search("wnut17", {"time_budget": "6m"}),
     "squad1": Search("squad1", {"time_budget": "10m"}),
 }
-SHORTER = {"banking77": {}, "wnut17": {"epochs": 1}, "squad1": {"max_steps": 64}}  # than RUNS
+# By hand, from the SST-2 teacher and in the same time. The two do the same matrix work.
+STUDENTS: dict[str, dict[str, Any]] = {
+    "4-passes": {"layers": 4},
+    "6-pruned-passes": {"layers": 6, "ffn_size": 2048, "heads": 8},
+}
+STUDENT_BUDGET = "5m"
+SHORTER = {"banking77": {}, "wnut17": {"epochs": 1}, "squad1": {"time_budget": "12m"}}  # than RUNS
 
 
 def as_input(example: Example) -> Any:
@@ -95,6 +103,20 @@ def search(name: str) -> dict[str, Any]:
     }
 
 
+def student(name: str) -> dict[str, Any]:
+    train, dev = (DATA / part for part in RUNS["sst2"][:2])
+    settings = STUDENTS[name] | {"time_budget": STUDENT_BUDGET}
+    result = alberti.distill(TEACHER, train, CACHE / name, resume=True, **settings)
+    if not (small := CACHE / f"{name}-int8").exists():
+        alberti.quantize(result.output, train, small, min_agreement=0.95)
+    return settings | {
+        "threads": cpu_count(),
+        "steps_of_the_last_stage": result.training["steps"],
+        "score": alberti.evaluate(small, dev)["accuracy"],
+        "megabytes": checkpoint.megabytes(small),
+    }
+
+
 def tuned_rival() -> Path:
     tuned("sst2-rival", DATA / RUNS["sst2"].train, base=MINILM, epochs=2, lr=5e-5)
     return CACHE / "sst2-rival"
@@ -129,6 +151,8 @@ def speeds(source: str) -> dict[str, Any]:
         facts["int8 alone"] = {
             "score": alberti.evaluate(teacher_int8(), DATA / run.scored)["accuracy"]
         }
+        for name in STUDENTS:
+            runtimes[name] = alberti.load(CACHE / f"{name}-int8", threads=THREADS).predict
         runtimes[RIVAL], facts[RIVAL] = rival(practice, dev)
     found, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 8)
     peer = found["onnx export"]
@@ -139,7 +163,8 @@ def speeds(source: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    every = [*SEARCHES, *dict.fromkeys(f"speeds:{v.teacher}" for v in SEARCHES.values())]
-    for part in sys.argv[1:] or [part for part in every if part not in saved("compression")]:
-        found = search(part) if part in SEARCHES else speeds(part.removeprefix("speeds:"))
-        save("compression", {part: found})
+    parts = {name: partial(search, name) for name in SEARCHES}
+    parts |= {name: partial(student, name) for name in STUDENTS}
+    parts |= {f"speeds:{v.teacher}": partial(speeds, v.teacher) for v in SEARCHES.values()}
+    for part in sys.argv[1:] or [part for part in parts if part not in saved("compression")]:
+        save("compression", {part: parts[part]()})
