@@ -79,12 +79,14 @@ def summarise(
 
 def sentence(found: dict[str, Any]) -> str:
     low, high = found["interval"]
-    needed = found["rows_to_confirm"]
+    ending = "." if found["confirmed"] else ", and more rows are unlikely to confirm it."
+    if needed := found["rows_to_confirm"]:
+        ending = f"; about {2 * needed:,} validation rows would tell."
     return (
         f"The estimated drop in {found['metric']} is {found['drop']:.1f} points. On "
         f"{found['examples']:,} rows it measures {found['measured_drop']:.1f} (95% interval "
         f"{low:.1f} to {high:.1f}), so {found['max_drop']:g} is {found['verdict']}"
-    ) + (f"; about {2 * needed:,} validation rows would tell." if needed else ".")
+    ) + ending
 
 
 def plot(found: dict[str, Any], path: Path) -> None:
