@@ -12,6 +12,7 @@ from alberti.api.fit import fit, require_training
 from alberti.api.info import info
 from alberti.api.messages import shown
 from alberti.api.pretrain import File, pretrain
+from alberti.checkpoint import read_description
 from alberti.corpus.documents import corpus_files
 from alberti.data import read_labelled
 from alberti.errors import CheckFailed, UsageError
@@ -74,11 +75,7 @@ def ablate(
                 log.info(f"{study}: {variant.name}, seed {seed}")
                 start: dict[str, Any] = {"preset": preset}
                 if grid.grows and number:
-                    start = {
-                        "base": folder / f"{number - 1}-seed-{seed}/pretrained",
-                        "optimizer": "lamb",
-                    }
-                    start |= dict.fromkeys(("tokenizer", "vocab_size", "keep_case", "keep_accents"))
+                    start = _grown_from(folder / f"{number - 1}-seed-{seed}/pretrained")
                 settings = options | start | variant.settings | {"seed": seed}
                 if name not in notes["runs"]:
                     notes["runs"][name] = _run(study, folder / name, corpus, data, settings)
@@ -88,6 +85,13 @@ def ablate(
     if is_main_rank():
         report.write(study, grid, rows, folder)
     return {"study": study, "output": folder, "paper": grid.paper, "results": rows}
+
+
+def _grown_from(model: Path) -> dict[str, Any]:
+    """It settles the tokenizer, and its optimiser goes on."""
+    used = read_description(model).history["settings"]
+    settled = dict.fromkeys(("tokenizer", "vocab_size", "keep_case", "keep_accents"))
+    return settled | {"base": model, "optimizer": used["optimizer"]}
 
 
 def _run(

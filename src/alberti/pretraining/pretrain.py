@@ -31,6 +31,7 @@ from alberti.training.settings import INCIDENTAL, Settings, to_toml
 log = logging.getLogger("alberti")
 
 FEWEST_PAIRS = 0.1  # the share of examples with two sentences, under which a sentence loss is idle
+LAMB_BATCH = 256  # LAMB is made for large batches, and on small ones learns more slowly than AdamW
 PAIR_SCORES = ("sop_accuracy", "nsp_accuracy")
 
 
@@ -59,7 +60,8 @@ def pretrain(
         store = open_store(cache, content, read(), start.tokenizer)
         warnings: list[str] = []
         kind = _sentence_loss(own, store, settings, warnings)
-        optimizer = own.optimizer or ("adamw" if settings.base else "lamb")
+        large = not settings.base and settings.batch_size >= LAMB_BATCH
+        optimizer = own.optimizer or ("lamb" if large else "adamw")
         init = None if settings.base else own.init or "primed"
         objective = MaskedOrder(
             start, store, settings, (kind, optimizer), cluster.device, prime=init == "primed"

@@ -10,8 +10,8 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import Config
 
-STD = 0.05  # of embeddings; they are also the output matrix, which learns slowly if it is small
-NOISE = 0.3  # of that, what stays random
+SPREAD = 1.5  # of the first logits; embeddings are the output matrix, and learn slowly if small
+NOISE = 0.3  # of an embedding's size, what stays random
 WAVES = 8  # each takes two of the embedding's dimensions
 FASTEST, SLOWEST = 2.2, 0.15  # in radians a token
 AIMS = (-1, 1, -2, 2)  # where the first heads look
@@ -29,14 +29,15 @@ def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
     if not waves or narrow > wide:  # no room for positions
         return {}
     rates, timed = np.geomspace(FASTEST, SLOWEST, waves), 2 * waves
+    std = SPREAD / narrow**0.5
     word, position, segment = (
-        random.normal(0, NOISE * STD, shapes[f"embeddings.{name}.weight"])
+        random.normal(0, NOISE * std, shapes[f"embeddings.{name}.weight"])
         for name in ("word", "position", "segment")
     )
-    word[:, timed:] += STD * word_vectors(tokens, config.vocab_size, narrow - timed, random)
+    word[:, timed:] += std * word_vectors(tokens, config.vocab_size, narrow - timed, random)
     angles = np.outer(np.arange(config.max_positions), rates)
     position *= NOISE
-    position[:, :timed] = STD * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
+    position[:, :timed] = std * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
     tables = {"word": word, "position": position, "segment": segment}
     weights = {f"embeddings.{name}.weight": table for name, table in tables.items()}
 

@@ -60,6 +60,6 @@ class Pretraining(Checked):
     optimizer: str | None = setting(
         None,
         "Objective",
-        "lamb, or adamw, which is the default with --base.",
+        "lamb, the default from nothing with batches of 256 or more, or adamw.",
         one_of("lamb", "adamw"),
     )
