@@ -2,7 +2,8 @@
 
     python benchmarks/attention.py [scaling] [bbc]
 
-`scaling` is timed, so it needs a quiet machine for three minutes. `bbc` tunes five models.
+`scaling` is timed, so it needs a quiet machine for three minutes. `bbc` tunes one model on the
+articles' openings, and then goes on from it in each of five ways.
 """
 
 import random
@@ -22,7 +23,7 @@ from alberti.text import Tokens, pack
 
 PATTERNS, LENGTHS = ("full", "block", "sparse"), (256, 512, 1024, 2048, 4096)
 PASSES, TURNS = 2, 3  # two passes stand for twelve, though patterns pay their set-up in full
-SCORED = 150
+SCORED, VALID = 150, 10
 WAYS: dict[str, dict[str, Any]] = {
     "full": {"max_length": 1024, "truncate": True},
     "block": {"max_length": 1024, "truncate": True, "attention": "block"},
@@ -80,9 +81,13 @@ def bbc() -> dict[str, Any]:
     ]
     random.Random(0).shuffle(rows)
     (texts, labels), answers = zip(*rows[:SCORED], strict=True), {}
+    train = rows[SCORED + VALID :]
+    shared: dict[str, Any] = {"valid": rows[SCORED : SCORED + VALID]}
+    tuned("bbc", train, max_steps=50, batch_size=8, lr=3e-5, **shared, **WAYS["cut to 128"])
+    shared |= {"base": CACHE / "bbc", "max_steps": 8, "batch_size": 4, "lr": 1e-5}
     for way, settings in WAYS.items():
         name = f"bbc-{way.replace(' ', '-')}"
-        tuned(name, rows[SCORED:], max_steps=50, batch_size=6, lr=3e-5, **settings)
+        tuned(name, train, **shared, **settings)
         answers[way] = np.array([a.label for a in alberti.load(CACHE / name).predict(texts)])
     return {
         way: {"accuracy": np.mean(own == labels), "agreement": np.mean(own == answers["full"])}

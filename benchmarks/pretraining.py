@@ -21,6 +21,7 @@ from alberti import checkpoint
 from alberti.corpus.documents import content_key, corpus_files, documents
 from alberti.corpus.store import open_store
 from alberti.data import ReadOptions, read_labelled
+from alberti.machine import cpu_count
 
 CORPUS, ZH, STORES = DATA / "corpus", DATA / "zh", CACHE / "corpora"
 BATCHES = {"tiny": (32, 10), "base": (4, 3)}  # examples in a step, and steps
@@ -33,7 +34,8 @@ def pretrained(name: str, corpus: Any, **settings: Any) -> Any:
 
 def random_start(name: str, corpus: Any, **settings: Any) -> Path:
     """The same shape and tokenizer, with weights that have learned nothing."""
-    return pretrained(f"{name}-random", corpus, max_steps=1, lr=1e-12, **settings).output
+    plain = settings | {"init": "plain"}
+    return pretrained(f"{name}-random", corpus, max_steps=1, lr=1e-12, **plain).output
 
 
 def labelled(path: Path) -> list[tuple[str, str]]:
@@ -70,7 +72,7 @@ def step_speeds(preset: str) -> dict[str, float]:
     texts = documents(files, reading)
     store = open_store(STORES, content_key(files, reading), texts, start.tokenizer)
     settings = Settings(batch_size=batch, max_length=LENGTH)
-    objective = MaskedOrder(start, store, settings, ("sop", "lamb"), cpu)
+    objective = MaskedOrder(start, store, settings, ("sop", "adamw"), cpu)
     ours = Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=2048)
     model = transformers.AlbertForPreTraining.from_pretrained(folder).train()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
@@ -137,20 +139,23 @@ def preparation() -> dict[str, Any]:
 
 
 def from_nothing(
-    name: str, corpus: Any, train: Any, scored: Any, **settings: Any
+    name: str, corpus: Any, train: Any, scored: Any, *, budget: str, epochs: int
 ) -> dict[str, Any]:
-    result = pretrained(name, corpus, epochs=1000, threads=THREADS, **settings)
+    result = pretrained(name, corpus, epochs=1000, time_budget=budget)
     starts = {"pretrained": result.output, "random": random_start(name, corpus)}
-    tuning = {"max_length": LENGTH, "truncate": True, "epochs": 3}
+    tuning = {"max_length": LENGTH, "truncate": True, "epochs": epochs}
     return held_out(result) | {
+        "threads": cpu_count(),
         "tuned": {
             k: accuracy(f"{name}-{k}-tuned", v, train, scored, **tuning) for k, v in starts.items()
-        }
+        },
     }
 
 
 def english() -> dict[str, Any]:
-    return from_nothing("english", CORPUS, sst2("train.tsv"), sst2("dev.tsv"), time_budget="20m")
+    return from_nothing(
+        "english", CORPUS, sst2("train.tsv"), sst2("dev.tsv"), budget="20m", epochs=2
+    )
 
 
 def chinese() -> dict[str, Any]:
@@ -162,12 +167,13 @@ def chinese() -> dict[str, Any]:
         [ZH / "wikipedia_paragraphs.txt", reviews],
         [r for r in dev if r[0] not in seen],
     )
-    return from_nothing("chinese", corpus, train, unseen, time_budget="8m")
+    return from_nothing("chinese", corpus, train, unseen, budget="8m", epochs=1)
 
 
 def adapting() -> dict[str, Any]:
     train, test = (labelled(DATA / f"banking77/{part}.csv") for part in ("train", "test"))
-    result = pretrained("banking", DATA / "banking77/train.csv", base=BASE, epochs=1, batch_size=16)
+    text, test = DATA / "banking77/train.csv", test[::3]
+    result = pretrained("banking", text, base=BASE, max_steps=250, batch_size=16)
     by_label = defaultdict(list)
     for row in random.Random(0).sample(train, len(train)):
         by_label[row[1]].append(row)
@@ -175,7 +181,7 @@ def adapting() -> dict[str, Any]:
     return held_out(result) | {
         "tuned": {
             name: [
-                accuracy(f"few-{name}-{s}", base, few, test, seed=s, epochs=8) for s in range(SEEDS)
+                accuracy(f"few-{name}-{s}", base, few, test, seed=s, epochs=3) for s in range(SEEDS)
             ]
             for name, base in {"base": BASE, "adapted": result.output}.items()
         }
