@@ -151,8 +151,6 @@ def speeds(source: str) -> dict[str, Any]:
         facts["int8 alone"] = {
             "score": alberti.evaluate(teacher_int8(), DATA / run.scored)["accuracy"]
         }
-        for name in STUDENTS:
-            runtimes[name] = alberti.load(CACHE / f"{name}-int8", threads=THREADS).predict
         runtimes[RIVAL], facts[RIVAL] = rival(practice, dev)
     found, _ = peers.race(runtimes, [as_input(dev[row]) for row in timed], count // 8)
     peer = found["onnx export"]

@@ -1,9 +1,10 @@
 """What `pretrain` costs and gives.
 
-    python benchmarks/pretraining.py [speed] [preparation] [english] [chinese] [adapting] [order]
+    python benchmarks/pretraining.py [PART ...]
 
-`speed`, `english` and `chinese` depend on the clock, so they need a quiet machine. The first two
-parts take two minutes each, and the others up to half an hour.
+The parts are speed, preparation, priming, english, chinese, adapting and order. `speed`, `english`
+and `chinese` depend on the clock, so they need a quiet machine. The first three take a few minutes
+each, and the others up to half an hour.
 """
 
 import random
@@ -138,6 +139,13 @@ def preparation() -> dict[str, Any]:
     return found
 
 
+def priming() -> dict[str, Any]:
+    return {
+        init: held_out(pretrained(f"start-{init}", CORPUS, init=init, max_steps=100))
+        for init in ("plain", "primed")
+    }
+
+
 def from_nothing(
     name: str, corpus: Any, train: Any, scored: Any, *, budget: str, epochs: int
 ) -> dict[str, Any]:
@@ -225,4 +233,4 @@ def pair_scores(folder: Path, count: int = 400) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    run_parts("pretraining", speed, preparation, english, chinese, adapting, order)
+    run_parts("pretraining", speed, preparation, priming, english, chinese, adapting, order)
