@@ -109,7 +109,7 @@ def plot(found: dict[str, Any], path: Path) -> None:
         title="What speed costs, on the tuning rows",
     )
     axes.set_xlim(left=0)
-    axes.legend(frameon=False, loc="best")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
     with atomic_file(path) as partial:
