@@ -22,7 +22,7 @@ from alberti.engine.network import Network
 from alberti.text import Tokens, pack
 
 PATTERNS, LENGTHS = ("full", "block", "sparse"), (256, 512, 1024, 2048, 4096)
-PASSES, TURNS = 2, 3  # two passes stand for twelve, though patterns pay their set-up in full
+PASSES, TURNS = 2, 7  # two passes stand for twelve, though patterns pay their set-up in full
 SCORED, VALID = 150, 10
 WAYS: dict[str, dict[str, Any]] = {
     "full": {"max_length": 1024, "truncate": True},

@@ -177,3 +177,18 @@ def test_bad_input_is_a_clear_error(cli, tmp_path, content, option, cause):
     outcome = cli("pretrain", tmp_path / "corpus.txt", "-o", tmp_path / "m", *option.split())
     assert outcome.code == 2
     assert cause in outcome.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("init", "factor"), [("primed", 10), ("plain", 1)])
+def test_a_primed_models_words_are_tuned_faster(corpus, base, reviews, tmp_path, init, factor):
+    """Adam's first step moves a weight by its rate. Growing the model keeps the mark."""
+    brief = QUICK | {"max_steps": 1}
+    alberti.pretrain(corpus, tmp_path / "small", tokenizer=base, init=init, **brief, **SMALL)
+    alberti.pretrain(corpus, tmp_path / "grown", base=tmp_path / "small", layers=3, **brief)
+    alberti.fit(reviews, tmp_path / "tuned", base=tmp_path / "grown", weight_decay=0, **brief)
+    before, after = (checkpoint.read(tmp_path / name).weights for name in ("grown", "tuned"))
+    words, positions = (
+        np.abs(after[name] - before[name]).max()
+        for name in ("embeddings.word.weight", "embeddings.position.weight")
+    )
+    assert words / positions == pytest.approx(factor, rel=0.05)

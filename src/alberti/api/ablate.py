@@ -13,6 +13,7 @@ from alberti.api.info import info
 from alberti.api.messages import shown
 from alberti.api.pretrain import File, pretrain
 from alberti.checkpoint import read_description
+from alberti.config import PRESETS
 from alberti.corpus.documents import corpus_files
 from alberti.data import read_labelled
 from alberti.errors import CheckFailed, UsageError
@@ -78,7 +79,7 @@ def ablate(
                     start = _grown_from(folder / f"{number - 1}-seed-{seed}/pretrained")
                 settings = options | start | variant.settings | {"seed": seed}
                 if name not in notes["runs"]:
-                    notes["runs"][name] = _run(study, folder / name, corpus, data, settings)
+                    notes["runs"][name] = _run(study, folder / name, corpus, data, settings, preset)
                     _save(folder, notes)
                 runs[-1].append(notes["runs"][name])
     rows = report.summarise(grid, runs)
@@ -95,7 +96,7 @@ def _grown_from(model: Path) -> dict[str, Any]:
 
 
 def _run(
-    study: str, folder: Path, corpus: Any, data: File | None, settings: dict[str, Any]
+    study: str, folder: Path, corpus: Any, data: File | None, settings: dict[str, Any], preset: str
 ) -> dict[str, Any]:
     if study == "sizes":
         from alberti.studies.speeds import preset_speeds
@@ -110,7 +111,10 @@ def _run(
     found |= {name: value for name, value in result.scores.items() if name != "examples"}
     found |= result.baselines.get(IDLE_HEAD, {})
     if data is not None:
+        from alberti.training.defaults import learning_rate
+
         tuning = {"base": model, "seed": settings["seed"], "max_steps": TUNING_STEPS}
+        tuning["lr"] = learning_rate(PRESETS[preset])  # or it would vary with the width
         try:
             tuned = fit(data, folder / "tuned", resume=True, progress=False, **tuning)
         except CheckFailed as failure:  # a result too: this variant could not learn the task

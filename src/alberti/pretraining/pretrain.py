@@ -85,6 +85,7 @@ def pretrain(
             "settings": used | {"lr": loop.state.lr, "task": "mask", "metric": "mlm_loss"},
             "training": summary(loop),
             "identity": run.identity,
+            "primed": init == "primed" or start.history.get("primed", False),
         }
         model = _result(objective, loop, history, warnings)
         cluster.from_main(lambda: run.publish(model))

@@ -5,6 +5,7 @@ import math
 from alberti.config import Config
 
 NEW_LAYER_RATE = 10  # a random output layer has much further to go than pretrained weights
+PRIMED_WORD_RATE = 10  # a primed model's words are that much larger, and Adam's steps are not
 MIN_STEPS = 80
 MAX_EPOCHS = 20
 

@@ -46,6 +46,8 @@ class FineTuning:
         self.rates = layers.decayed_rates(self.model)
         self.new = [name for name in self.rates if name not in weights]
         self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith(OUTPUTS)}
+        if prepared.base.history.get("primed") and "embeddings.word.weight" in self.rates:
+            self.rates["embeddings.word.weight"] *= defaults.PRIMED_WORD_RATE
         frame = self.task.frame(self._with_labels().examples)
         shift, scale = frame if "head.output.weight" in self.new or frame.scale != 1 else Frame()
         self._shift, self._scale = np.asarray(shift, np.float32), scale or 1.0
