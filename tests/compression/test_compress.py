@@ -62,6 +62,7 @@ def test_a_few_rows_that_agree_confirm_nothing():
     assert rows_to_confirm(100, interval, 0.01) == 300
     assert rows_to_confirm(400, (-0.015, 0.025), 0.01) in (6400, 6401)
     assert rows_to_confirm(500, (0.001, 0.0389), 0.02) is None
+    assert rows_to_confirm(100, (-0.03, 0.03), 0.0) is None
 
 
 def test_one_tipped_row_among_few_does_not_condemn_int8():

@@ -191,3 +191,15 @@ def test_bad_options_are_refused(cli, classifier, reviews, tmp_path, option, cau
     assert outcome.code == 2
     assert cause in outcome.stderr
     assert not (tmp_path / "m").exists()
+
+
+def test_a_brief_student_knows_its_teachers_rows_and_says_what_it_left(
+    cli, base, reviews, tmp_path
+):
+    alberti.fit(reviews, tmp_path / "teacher", base=base, **QUICK | {"max_steps": 2})
+    (tmp_path / "more.txt").write_text("a fine film\na dull plot\n")
+    options = ["--data", reviews, "--unlabelled", tmp_path / "more.txt", "--max-steps", 1]
+    outcome = cli("distill", tmp_path / "teacher", "-o", tmp_path / "student", *options)
+    assert "too short for 2 of the unlabelled" in outcome.stderr
+    theirs, ours = (checkpoint.read_split(tmp_path / n)["train"] for n in ("teacher", "student"))
+    assert set(ours) >= set(theirs)

@@ -12,6 +12,7 @@ import toy
 import alberti
 from alberti import checkpoint
 from alberti.config import Head
+from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.nn import Model
 from alberti.text import pack
@@ -106,6 +107,29 @@ def test_a_model_is_switched_stretched_tuned_and_shipped(tuned, tmp_path, patter
     assert len(row.item.sequences) == 1
     exported = alberti.export(result.output, tmp_path / "out")
     assert f"the work that {pattern} attention skips" in exported.not_kept
+
+
+def test_a_stretched_length_is_inherited(classifier, reviews, tmp_path):
+    brief, long = tiny.QUICK | {"max_steps": 1}, {"attention": "sparse", "max_length": 2048}
+    alberti.fit(reviews, tmp_path / "long", base=classifier, **brief | long)
+    alberti.fit(reviews, tmp_path / "again", base=tmp_path / "long", **brief)
+    for task in (None, "embed"):
+        assert alberti.load(tmp_path / "again", task=task).task.max_length == 2048
+    alberti.distill(tmp_path / "long", reviews, tmp_path / "small", student="tiny", **brief)
+    assert alberti.info(tmp_path / "small")["attention"] == "sparse"
+
+
+def test_long_windows_read_a_passage_little_more_than_once(tuned):
+    model = alberti.load(tuned("qa").output)
+    task, example = replace(model.task, max_length=4096), Example("where?", "film " * 10_000)
+    assert task.encode([example], model.tokenizer)[0].size < 13_000
+
+
+def test_a_longer_student_keeps_the_teachers_logits(tuned, tmp_path):
+    """The mask task has nothing else to learn from, and these texts fit either length."""
+    options = tiny.QUICK | {"max_steps": 1, "attention": "block", "max_length": 200}
+    alberti.distill(tuned("mask").output, toy.rows("mask", 60), tmp_path / "m", **options)
+    assert alberti.info(tmp_path / "m")["max_positions"] == 200
 
 
 def test_a_student_with_a_pattern_exits_alike_in_any_batch(classifier, reviews, tmp_path):

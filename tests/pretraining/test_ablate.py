@@ -1,4 +1,6 @@
 import csv
+import shutil
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -7,7 +9,7 @@ import tiny
 import alberti
 from alberti.pretraining.settings import Pretraining
 from alberti.pretraining.start import from_nothing
-from alberti.studies import grids
+from alberti.studies import grids, report
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +34,12 @@ def test_every_variant_is_a_model_of_its_own(base, tmp_path, name, preset):
 
 
 def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr("alberti.api.ablate.TUNING_STEPS", 2)
     two = grids.study("depth", "tiny")._replace(variants=grids.study("depth", "tiny").variants[:2])
     monkeypatch.setattr(grids, "study", lambda *_: two)
     command = ["ablate", "depth", "--corpus", corpus, "--data", reviews, "-o", tmp_path / "out"]
-    command += ["--tokenizer", base, "--batch-size", 4, "--max-steps", 2]
+    command += ["--tokenizer", base, "--batch-size", 4, "--tuning-steps", 2, "--label-column", 2]
+    assert "no recipe" in cli(*command, "--recipe", "nonsense").stderr
+    command += ["--init", "plain", "--max-steps", 2]  # a run that never began binds nothing
     first, second = cli(*command).json["results"]
     assert (first["variant"], first["paper"], second["paper"]) == ("1", 52.9, 71.2)
     assert first["parameters"] == second["parameters"]
@@ -46,9 +49,25 @@ def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, 
     assert (tmp_path / "out/plot.png").stat().st_size > 1000
     with mock.patch("alberti.api.ablate.pretrain", side_effect=AssertionError):
         assert cli(*command).json["results"] == [first, second]
+        moved = shutil.copy(corpus, tmp_path)
+        command[3] = moved
+        assert cli(*command, "--resume", "--device", "cpu").json["results"] == [first, second]
     assert "another max_steps" in cli(*command[:-1], 3).stderr
+    Path(moved).write_text(corpus.read_text() + " and more")
+    assert "another corpus" in cli(*command).stderr
+
+
+def test_a_failed_tuning_is_counted():
+    study = grids.study("sentence-loss", "tiny")
+    runs = [
+        [{"tuned_score": 0.8, "sop_accuracy": 0.5}, {"tuned_score": None, "sop_accuracy": 0.75}]
+    ]
+    row = report.summarise(study, runs * 3)[1]
+    assert (row["tuned_score"], row["failed_tunings"], row["sop_accuracy_range"]) == (0.8, 1, 0.25)
+    assert (row["paper"], row["paper_nsp"]) == (52.0, 90.5)
 
 
 def test_bad_studies_are_refused(cli, tmp_path):
     assert "sharing" in cli("ablate", "colour").stderr
+    assert "the presets" in cli("ablate", "groups", "--preset", "bert-base").stderr
     assert "--corpus" in cli("ablate", "sharing", "-o", tmp_path / "out").stderr

@@ -192,3 +192,15 @@ def test_a_primed_models_words_are_tuned_faster(corpus, base, reviews, tmp_path,
         for name in ("embeddings.word.weight", "embeddings.position.weight")
     )
     assert words / positions == pytest.approx(factor, rel=0.05)
+
+
+def test_a_model_that_cannot_be_primed_is_not_called_so(corpus, base, tmp_path):
+    shape = {"hidden_size": 16, "embedding_size": 32, "layers": 1, "max_steps": 1}
+    result = alberti.pretrain(corpus, tmp_path / "m", tokenizer=base, **shape, **QUICK)
+    history = checkpoint.read(result.output).history
+    assert (history["primed"], history["settings"]["init"]) == (False, "plain")
+
+
+def test_the_output_may_not_lie_in_the_corpus(corpus):
+    with pytest.raises(alberti.UsageError, match="lies in the corpus"):
+        alberti.pretrain(corpus.parent, corpus.parent / "model")

@@ -45,6 +45,7 @@ def info(model: checkpoint.Model, *, length: int = 128, **variant: Any) -> dict[
         "max_positions": config.max_positions,
         "activation": config.activation,
         "attention": config.pattern,
+        **({} if config.pattern == "full" else {"attention_span": config.span}),
         **about,
         "parameters": config.parameters,
         "fp32_megabytes": 4 * config.parameters / 1e6,

@@ -20,6 +20,8 @@ def for_length(
     config, weights = model.config, model.weights
     if span and (pattern or config.pattern) == "full":
         raise UsageError("--attention-span goes with --attention block or --attention sparse.")
+    if span == 1:
+        raise UsageError("--attention-span must be at least 2.")
     config = replace(config, pattern=pattern or config.pattern, span=span or config.span)
     if length and length > config.max_positions:
         if length > MAX_POSITIONS:

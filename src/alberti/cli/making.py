@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import alberti
+from alberti.api.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.cli import render
 from alberti.cli.failures import reported
 from alberti.cli.options import (
@@ -156,10 +157,14 @@ def pretrain(
 
 @reported
 @with_options(
-    settings("tokenizer", "vocab_size", "keep_case", "keep_accents", "cache", of=Pretraining),
     settings(
-        "max_steps", "time_budget", "batch_size", "max_length", "lr", "device", defaults=DEFAULTS
+        "init", "tokenizer", "vocab_size", "keep_case", "keep_accents", "cache", of=Pretraining
     ),
+    settings(
+        *("max_steps", "time_budget", "batch_size", "max_length", "lr", "device", "checkpointing"),
+        defaults=DEFAULTS | {"max_steps": STEPS, "time_budget": f"none, but {TIME} for equal-time"},
+    ),
+    READING,
 )
 def ablate(
     study: Annotated[str, Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")],
@@ -170,12 +175,20 @@ def ablate(
     ] = None,
     preset: Annotated[str, Option(help="The size to study.")] = "tiny",
     seeds: Annotated[int, Option(help="Runs of each variant.")] = 2,
+    recipe: Annotated[
+        str | None, Option(help="paper: pretrain with ALBERT's own settings.")
+    ] = None,
+    tuning_steps: Annotated[int, Option(help="Steps of tuning on --data.")] = TUNING_STEPS,
+    resume: Annotated[bool, Option("--resume", help="A study does so anyway.")] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Rerun one of the comparisons behind ALBERT's design. It resumes where it stopped."""
     options |= {"corpus": corpus, "data": data, "preset": preset, "seeds": seeds}
-    _show(alberti.ablate(study, output, **given(options)), as_json)
+    options |= {"recipe": recipe, "tuning_steps": tuning_steps}
+    found = alberti.ablate(study, output, **given(options))
+    if is_main_rank():
+        render.result(found, as_json, sideways=True)
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -13,10 +13,12 @@ Row = Mapping[str, Any]
 BARS = 30
 
 
-def result(value: Any, as_json: bool, counts: Mapping[str, str] | None = None) -> None:
+def result(
+    value: Any, as_json: bool, counts: Mapping[str, str] | None = None, *, sideways: bool = False
+) -> None:
     """Plain fields go in one table, and each list or mapping of rows in one of its own.
 
-    `counts` gives titles to the fields that are shown as bars.
+    `counts` gives titles to the fields that are shown as bars. `sideways` suits few, wide rows.
     """
     fields = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
     if as_json or not sys.stdout.isatty():
@@ -40,10 +42,16 @@ def result(value: Any, as_json: bool, counts: Mapping[str, str] | None = None) -
     _print_table(plain, header=False)
     for name, found in tables:
         print(f"\n{name.replace('_', ' ').capitalize()}")
-        _print_table(found)
+        _print_table(_turned(found) if sideways else found)
     for note in notes:
         print(f"\nWarning: {_text(note)}")
     return None
+
+
+def _turned(found: Sequence[Row]) -> list[Row]:
+    """Each row becomes a column, under its first value."""
+    first, *names = found[0]
+    return [{first: name, **{row[first]: row[name] for row in found}} for name in names]
 
 
 def _bars(counts: Mapping[str, int]) -> list[Row]:

@@ -45,7 +45,7 @@ def predict(
         list[str] | None, Option(help="An option to choose from. Repeatable.")
     ] = None,
     output: Annotated[
-        str | None, Option("--output", "-o", help="Write a .csv, .tsv, .xlsx, .parquet or .jsonl.")
+        str | None, Option("--output", "-o", help="Write .csv, .tsv, .xlsx, .parquet or .json(l).")
     ] = None,
     top_k: Annotated[int | None, Option(help="Add this many best answers.")] = None,
     min_score: Annotated[float | None, Option(help="Abstain under this score.")] = None,

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -24,6 +24,7 @@ from alberti.compression.ranking import ranked
 from alberti.compression.settings import FOR_DISTILL, Teaching
 from alberti.compression.students import make_student
 from alberti.data import ReadOptions, Source
+from alberti.data.split import fingerprint
 from alberti.engine.network import Network
 from alberti.training import defaults
 from alberti.training.cluster import Cluster
@@ -124,9 +125,16 @@ def distill(
         model.history["settings"] |= asdict(teaching)
         model.history["warnings"] += course.warnings
         model.history["data"] = course.facts | {"texts_labelled_by_the_teacher": len(lessons)}
+        model.split["train"] = _known_to(course, model.split["train"])
         cluster.from_main(lambda: run.publish(model))
         cluster.from_main(lambda: shutil.rmtree(notes.folder))
         return model.history
+
+
+def _known_to(course: Course, taught: Iterable[str]) -> list[str]:
+    """A student knows its teacher's rows too, so `compress` must not judge it by them."""
+    teachers = checkpoint.read_split(course.teacher.folder)["train"]
+    return sorted({*taught, *(teachers or map(fingerprint, course.train))})
 
 
 def _start(course: Course, teaching: Teaching, notes: Notes, budget: float | None) -> Checkpoint:
@@ -146,7 +154,13 @@ def _lessons(
     texts = transfer_texts(course, teaching.augment, settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
     seconds = LABELLING_SHARE * budget if budget else None
-    return prepare_lessons(course, course.teacher, texts, notes, most=most, seconds=seconds)
+    lessons = prepare_lessons(course, course.teacher, texts, notes, most=most, seconds=seconds)
+    if (used := max(0, len(lessons) - len(course.train))) < len(course.texts):
+        log.warning(
+            f"The run is too short for {len(course.texts) - used:,} of the unlabelled texts, "
+            "which come after the labelled rows. Allow more steps or time."
+        )
+    return lessons
 
 
 def _judged(course: Course, notes: Notes, budget: float) -> int:

@@ -20,7 +20,7 @@ from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.nn import Model
 from alberti.nn.heads import LinearHead
-from alberti.tasks import AnswerOptions, Item, Target
+from alberti.tasks import AnswerOptions, Item, Target, Task
 from alberti.training.finetuning import FineTuning
 from alberti.training.losses import LOSSES
 from alberti.training.objective import Verdict
@@ -52,9 +52,8 @@ class Distillation(FineTuning):
         self._teacher_width = course.teacher.config.hidden_size
         self._labelled = min(len(course.train), len(lessons))  # these come first
         examples = [lesson.example for lesson in lessons]
-        same = student.tokenizer == course.teacher.tokenizer and task == course.task
-        self._soft = same or task.head_kind in ("sequence", "choice", "pool")
-        if not self._soft:
+        self._soft = _has_logits(examples, student, task, course)
+        if not all(self._soft):
             examples[self._labelled :] = _labelled_by_teacher(course, lessons[self._labelled :])
             self._labelled = len(examples)
         parts = (
@@ -118,7 +117,7 @@ class Distillation(FineTuning):
     def _answer_loss(self, row: int, item: Item, outputs: Tensor) -> Tensor:
         """`outputs` is `[exits, reads, C]`."""
         kind, teaching = self.task.loss_kind, self.teaching
-        alpha = self._soft * (teaching.alpha if row < self._labelled else 1)
+        alpha = self._soft[row] * (teaching.alpha if row < self._labelled else 1)
         loss = outputs.new_zeros(len(outputs))
         if alpha > 0:
             theirs = self._tensor(self.lessons[row].outputs.copy())
@@ -137,14 +136,28 @@ class Distillation(FineTuning):
         return replace(verdict, score=-verdict.loss)
 
 
+def _has_logits(
+    examples: Sequence[Example], student: Checkpoint, task: Task, course: Course
+) -> list[bool]:
+    """For each row, whether the student's outputs line up with the teacher's."""
+    words = course.teacher.tokenizer
+    if task.head_kind in ("sequence", "choice", "pool"):
+        return [True] * len(examples)
+    if student.tokenizer != words or task == course.task:
+        return [student.tokenizer == words] * len(examples)
+    pairs = zip(task.encode(examples, words), course.task.encode(examples, words), strict=True)
+    return [ours.sequences == theirs.sequences for ours, theirs in pairs]
+
+
 def _labelled_by_teacher(course: Course, lessons: Sequence[Lesson]) -> list[Example]:
     """Outputs at other tokens mean nothing to this student, but the teacher's answers do."""
     task, examples = course.task, [lesson.example for lesson in lessons]
     if task.head_kind == "mask":
-        raise UsageError("A student that fills masks needs its teacher's tokenizer. Use --layers.")
-    log.info(
-        "The student has other tokens, so it learns from the teacher's answers, not its logits."
-    )
+        raise UsageError(
+            "A student that fills masks needs its teacher's tokenizer and windows. "
+            "Leave out --student and --max-length."
+        )
+    log.info("Where the student has other tokens or windows, it learns from the teacher's answers.")
     items = task.encode(examples, course.teacher.tokenizer)
     return [
         task.labelled(example, task.answer(example, item, lesson.outputs, AnswerOptions()))

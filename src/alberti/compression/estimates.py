@@ -102,6 +102,6 @@ class Comparison:
 def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
     """How many rows would narrow the interval enough, if the measured drop stayed as it is."""
     drop, spread = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
-    if (room := allowed - drop) < allowed / 20:  # so near the limit, it would take millions
+    if (room := allowed - drop) <= allowed / 20:  # so near the limit, it would take millions
         return None
     return math.ceil(max(3 / room, rows * (spread / room) ** 2 * (spread > 3.001 / rows)))

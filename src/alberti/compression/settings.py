@@ -25,7 +25,7 @@ class Teaching(Checked):
     layers: int | None = setting(
         None,
         "Student",
-        "Keep this many first passes; half the teacher's if nothing else is set.",
+        "First passes to keep. Half, unless another option here shrinks it.",
         POSITIVE,
     )
     ffn_size: int | None = setting(None, "Student", "Prune to this many FFN neurons.", POSITIVE)

@@ -63,7 +63,8 @@ def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
 
 def _from_preset(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:
     """Random blocks, with the teacher's vocabulary and the main directions of its embeddings."""
-    shared = {name: getattr(teacher.config, name) for name in ("vocab_size", "max_positions")}
+    kept = ("vocab_size", "max_positions", "pattern", "span")
+    shared = {name: getattr(teacher.config, name) for name in kept}
     config = replace(preset(str(teaching.student), layers=teaching.layers), **shared)
     torch.manual_seed(seed)
     weights: Weights = Model(config, Head("pool", config.hidden_size)).weights()

@@ -83,14 +83,14 @@ class MaskedOrder:
             probe.choose_rows(len(self.sizes), 2, trained, self.seed) if lacks_head else []
         )
         self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
-        self._primed = primed(config, store.train.tokens, self.seed) if prime else {}
+        self.primed = primed(config, store.train.tokens, self.seed) if prime else {}
         self.set_first_weights()
 
     def set_first_weights(self) -> None:
         fresh = fresh_weights(self.model, self.new, self.seed)
         if "head.bias" in fresh:  # the first thing to learn, and it is known
             fresh["head.bias"] = self._unigram - self._unigram.mean()
-        self.model.set_weights(self.start.weights | fresh | self._primed)
+        self.model.set_weights(self.start.weights | fresh | self.primed)
 
     def reset(self) -> None:
         """The hub's ALBERTs know sentence order and lack only its head, so that is fitted first."""

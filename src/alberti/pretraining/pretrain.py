@@ -47,6 +47,9 @@ def pretrain(
         raise UsageError(f"--max-length must be at least {MIN_LENGTH}.")
     with session(settings, run) as cluster:
         files = corpus_files(corpus)
+        for source in (Path(source).expanduser() for source in corpus):
+            if run.folder.resolve().is_relative_to(source.resolve()):  # it would be read as text
+                raise UsageError(f"{run.folder} lies in the corpus {source}. Write it elsewhere.")
         content, read = content_key(files, reading), partial(documents, files, reading)
         cache = Path(own.cache).expanduser() if own.cache else default_cache()
         if settings.base:
@@ -66,6 +69,9 @@ def pretrain(
         objective = MaskedOrder(
             start, store, settings, (kind, optimizer), cluster.device, prime=init == "primed"
         )
+        if init == "primed" and not objective.primed:
+            init = "plain"
+            log.warning("This embedding size leaves no room to prime it, so it starts from noise.")
 
         shared = {k: v for k, v in asdict(settings).items() if k in SHARED and k not in INCIDENTAL}
         used = shared | asdict(own) | {"sentence_loss": kind, "optimizer": optimizer, "init": init}

@@ -1,5 +1,6 @@
 """What each study varies, beside the paper's figure for that variant (Lan et al. 2020)."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from alberti.config import PRESETS
@@ -22,6 +23,7 @@ class Variant(NamedTuple):
     name: str
     settings: dict[str, Any]
     paper: float | None = None
+    more: tuple[tuple[str, float], ...] = ()  # other columns from the paper
 
 
 class Study(NamedTuple):
@@ -33,19 +35,27 @@ class Study(NamedTuple):
 
 def study(name: str, preset: str) -> Study:
     """Sizes keep the paper's proportions, scaled to the preset."""
-    if name not in STUDIES or preset not in PRESETS:
+    presets = [key for key, config in PRESETS.items() if config.family == "albert"]
+    if name not in STUDIES or preset not in presets:
         raise UsageError(
-            f"The studies are {', '.join(STUDIES)}; the presets, {', '.join(PRESETS)}."
+            f"The studies are {', '.join(STUDIES)}; the presets, {', '.join(presets)}."
         )
     config = PRESETS[preset]
     layers, wide, narrow = len(config.passes), config.hidden_size, config.embedding_size
 
-    def grid(setting: str, figures: dict[Any, float | None], **fixed: Any) -> list[Variant]:
+    def grid(setting: str, figures: Mapping[Any, float | None], **fixed: Any) -> list[Variant]:
         return [
             Variant(str(value), {setting: value, **fixed}, paper)
             for value, paper in figures.items()
         ]
 
+    def beside(column: str, values: Sequence[float], variants: list[Variant]) -> list[Variant]:
+        pairs = zip(variants, values, strict=True)
+        return [variant._replace(more=((column, value),)) for variant, value in pairs]
+
+    embeddings = {narrow // 2: 79.0, narrow: 80.1, 2 * narrow: 79.6, wide: 79.8}
+    widths = {wide // 2: 71.2, wide: 74.6, 2 * wide: 76.3, 3 * wide: 74.0}
+    losses = grid("sentence_loss", {"none": 53.3, "nsp": 52.0, "sop": 86.5})
     sizes = [size for size in range(layers, 0, -1) if layers % size == 0]
     depths = {1: 52.9, 3: 71.2, 6: 77.2, 12: 81.5, 24: 82.1, 48: 81.8}
     unshared = {"share": "none", "embedding_size": wide}
@@ -63,20 +73,14 @@ def study(name: str, preset: str) -> Study:
         ),
         "groups": Study([Variant(f"{size} a group", {"groups": layers // size}) for size in sizes]),
         "embedding": Study(
-            grid("embedding_size", {narrow // 2: 79.0, narrow: 80.1, 2 * narrow: 79.6, wide: 79.8})
+            beside("paper_size", (64, 128, 256, 768), grid("embedding_size", embeddings))
         ),
-        "sentence-loss": Study(
-            grid("sentence_loss", {"none": 53.3, "nsp": 52.0, "sop": 86.5}), "accuracy on SOP"
-        ),
+        "sentence-loss": Study(beside("paper_nsp", (52.4, 90.5, 78.9), losses), "accuracy on SOP"),
         "depth": Study(
             grid("layers", {n: paper for n, paper in depths.items() if n <= 4 * layers}), grows=True
         ),
         "width": Study(
-            grid(
-                "hidden_size",
-                {wide // 2: 71.2, wide: 74.6, 2 * wide: 76.3, 3 * wide: 74.0},
-                layers=3,
-            )
+            beside("paper_size", (1024, 2048, 4096, 6144), grid("hidden_size", widths, layers=3))
         ),
         "equal-time": Study(
             [

@@ -9,7 +9,8 @@ from alberti.data import write_table
 from alberti.files import atomic_file
 from alberti.studies.grids import Study
 
-SPREAD = ("mlm_loss", "tuned_score")  # figures that are shown with their range over seeds
+# Figures that are shown with their range over seeds.
+SPREAD = ("mlm_loss", "under_unigram", "sop_accuracy", "nsp_accuracy", "tuned_score")
 
 
 def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[dict[str, Any]]:
@@ -23,7 +24,9 @@ def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[di
             row[name] = (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
             if name in SPREAD:
                 row[f"{name}_range"] = max(values) - min(values) if len(values) > 1 else None
-        rows.append(row | {"paper": variant.paper})
+        if "tuned_score" in names:  # the mean leaves them out, and so flatters
+            row["failed_tunings"] = sum(run["tuned_score"] is None for run in seeds)
+        rows.append(row | {"paper": variant.paper, **dict(variant.more)})
     return rows
 
 
@@ -34,11 +37,14 @@ def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> 
         for row in rows:
             add(list(row.values()))
     titles = {
-        "mlm_loss": "Held-out MLM loss (lower is better)",
+        "mlm_loss": None if study.by_time else "Held-out MLM loss (lower is better)",
+        "under_unigram": "Held-out nats under the unigram" if study.by_time else None,
         "sop_accuracy": "Accuracy on SOP" if name == "sentence-loss" else None,
+        "nsp_accuracy": "Accuracy on NSP" if name == "sentence-loss" else None,
         "tuned_score": "Score after fit",
         "training_tokens_per_second": "Training, tokens a second",
         "paper": f"The paper: {study.paper}",
+        "paper_nsp": "The paper: accuracy on NSP",
     }
     shown = {key: title for key, title in titles.items() if title and any(r.get(key) for r in rows)}
     figure = Figure(figsize=(1 + 3.4 * len(shown), 1.2 + 0.45 * len(rows)), layout="constrained")
@@ -49,7 +55,7 @@ def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> 
             if row[key] is not None:
                 half = (row.get(f"{key}_range") or 0) / 2
                 axes.errorbar(
-                    row[key], place, xerr=half, fmt="o", color="0.45" if key == "paper" else "C0"
+                    row[key], place, xerr=half, fmt="o", color="0.45" if "paper" in key else "C0"
                 )
         axes.set_yticks(range(len(rows)), [row["variant"] for row in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xscale="log" if name == "sizes" else "linear")

@@ -23,6 +23,7 @@ __all__ = [
     "Task",
     "is_assumed",
     "no_head",
+    "stretched",
     "task_named",
     "task_of",
 ]
@@ -46,6 +47,12 @@ def task_named(name: str) -> type[Task]:
     return _registry()[name]
 
 
+def stretched(settings: dict[str, Any]) -> dict[str, Any]:
+    """A saved task's `max_length`, if it is past the usual one. Any other task inherits that."""
+    length = settings.get("max_length")
+    return {"max_length": length} if isinstance(length, int) and length > Task.max_length else {}
+
+
 def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: Any) -> Task:
     """The task that a model was trained for, or one that needs no head.
 
@@ -53,7 +60,7 @@ def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: 
     """
     settings = dict(model.task)
     if wanted and wanted != settings.get("name") and task_named(wanted).head_kind == "pool":
-        settings = {"name": wanted}
+        settings = {"name": wanted, **stretched(settings)}
     elif model.head is None or settings.get("name") not in _registry():
         raise no_head(name)
     elif wanted and wanted != settings["name"]:

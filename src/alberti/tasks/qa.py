@@ -21,6 +21,7 @@ from alberti.text import Tokenizer, window_starts
 log = logging.getLogger("alberti")
 
 QUESTION_TOKENS, ANSWER_TOKENS, STRIDE = 64, 30, 128
+MOST_OVERLAP = 384  # long windows go further apart, or each token would be read dozens of times
 CANDIDATES = 20  # starts, and ends, tried in each window
 THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
 LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
@@ -155,7 +156,8 @@ class QuestionAnswering(Task):
             question = whole[: min(QUESTION_TOKENS, self.max_length // 3)]
             ids, offsets, edges = passages[example.pair or ""]
             width = min(len(ids), self.max_length - len(question) - 3)
-            starts = window_starts(len(ids), width, min(STRIDE, width // 2))
+            stride = max(min(STRIDE, width // 2), width - MOST_OVERLAP)
+            starts = window_starts(len(ids), width, stride)
             starts, long = starts[: 1 if self.truncate else None], len(starts) > 1
             reads = [0, *range(len(question) + 2, len(question) + 2 + width)]
             windows = [

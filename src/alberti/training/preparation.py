@@ -13,7 +13,7 @@ from alberti.checkpoint.lengths import for_length
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.split import fingerprint, split
 from alberti.errors import DataError, ModelError
-from alberti.tasks import Item, Task, task_named
+from alberti.tasks import Item, Task, stretched, task_named
 from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
@@ -84,7 +84,8 @@ def with_base(task: Task, base: Description, settings: Settings) -> Task:
     if base.task.get("name") == task.name:
         task = task.for_base(base.task | options)
     task, limit = replace(task, **options), base.config.max_positions
-    return replace(task, max_length=settings.max_length or min(limit, task.max_length))
+    length = stretched(base.task).get("max_length", task.max_length)
+    return replace(task, max_length=settings.max_length or min(limit, length))
 
 
 def prepare(

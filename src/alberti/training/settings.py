@@ -34,22 +34,27 @@ class Settings(Checked):
     """None means that the setting is chosen from the model, the data and the machine."""
 
     base: str = setting(DEFAULT_BASE, "Model", "The model to start from: a folder or a hub id.")
-    task: str | None = setting(None, "Model", "The task. Found from the data by default.")
+    task: str | None = setting(None, "Model", "A teacher's own, or found from the data.")
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
     max_length: int | None = setting(None, "Model", "Tokens read at once; up to 4,096.", POSITIVE)
     attention: str | None = setting(
-        None, "Model", "full, block or sparse; the base's own.", one_of("full", "block", "sparse")
+        None,
+        "Model",
+        "full, block or sparse. Default: the base's.",
+        one_of("full", "block", "sparse"),
     )
     attention_span: int | None = setting(
-        None, "Model", "A block's tokens, or a window's reach each way; 128.", POSITIVE
+        None, "Model", "A block's tokens, or a window's reach each way. Default: 128.", POSITIVE
     )
     truncate: bool = setting(False, "Model", "Cut long texts instead of reading them in windows.")
     class_weights: bool = setting(False, "Model", "Weigh rare labels as much as common ones.")
     pooling: str | None = setting(None, "Model", "For the task embed: mean or first.")
     allow_unknown: bool = setting(False, "Model", "Train even if the vocabulary lacks much text.")
 
-    epochs: int | None = setting(None, "Schedule", "Set by the data's size by default.", POSITIVE)
+    epochs: int | None = setting(
+        None, "Schedule", "Default: by the data's size; 3 in pretrain.", POSITIVE
+    )
     max_steps: int | None = setting(None, "Schedule", "Train for this many steps.", POSITIVE)
     time_budget: str | None = setting(None, "Schedule", "Finish within this time: 90s, 45m, 2h.")
     batch_size: int = setting(16, "Schedule", "Examples in a step, over all ranks.", POSITIVE)
@@ -57,11 +62,13 @@ class Settings(Checked):
     warmup: float = setting(0.1, "Schedule", "The share of steps spent warming up.", FRACTION)
     schedule: str = setting("linear", "Schedule", "linear or cosine.", one_of("linear", "cosine"))
     weight_decay: float = setting(0.01, "Schedule", "Not applied to norms and biases.", FRACTION)
-    dropout: float | None = setting(None, "Schedule", "Encoder dropout; the base's own.", FRACTION)
+    dropout: float | None = setting(
+        None, "Schedule", "In the encoder. Default: the base's.", FRACTION
+    )
     patience: int = setting(
         4, "Schedule", "Stop after this many worse validations; 0 never does.", NATURAL
     )
-    seed: int = setting(0, "Schedule", "Decides the split, the order and the new head.", NATURAL)
+    seed: int = setting(0, "Schedule", "Decides all that is random.", NATURAL)
 
     layer_decay: float = setting(
         1.0, "Layers", "What each pass's update counts for against the next pass's.", FACTOR
@@ -116,8 +123,7 @@ def resolve(
     """`Settings`, one of each of the `more` dataclasses, and `ReadOptions`.
 
     Settings given directly win over those of a TOML file, and both over a recipe or `defaults`.
-    A command that
-    takes `only` some of `fit`'s settings refuses the others.
+    A command that takes `only` some of `fit`'s settings refuses the others.
     """
     kinds = [Settings, *more, ReadOptions]
     saved = checked(kinds, _read_toml(Path(file)), f" in {file}") if file else {}
