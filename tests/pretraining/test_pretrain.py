@@ -57,9 +57,12 @@ def test_from_nothing_it_learns_words_and_order(cli, pretrained):
     assert pretrained.scores["mlm_loss"] < pretrained.baselines["unigram"]["mlm_loss"] - 0.5
     assert pretrained.scores["sop_accuracy"] > 0.9
     assert "nsp_accuracy" in pretrained.scores
-    for first, second, label in ((*STORY[:2], "in order"), (*STORY[1::-1], "swapped")):
-        asked = cli("predict", pretrained.output, "--task", "order", "-t", first, "--pair", second)
-        assert asked.json["label"] == label
+    story = [*STORY[:2], f"{STORY[2]} b c d"]  # it has learned from whole stories, cut in two
+    for cut in (1, 2):
+        halves = " ".join(story[:cut]), " ".join(story[cut:])
+        for (first, second), label in ((halves, "in order"), (halves[::-1], "swapped")):
+            asked = ["--task", "order", "-t", first, "--pair", second]
+            assert cli("predict", pretrained.output, *asked).json["label"] == label
     assert len(cli("predict", pretrained.output, "-t", "john lives in [MASK] .").json["masks"]) == 1
 
 
