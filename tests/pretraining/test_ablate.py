@@ -71,3 +71,11 @@ def test_bad_studies_are_refused(cli, tmp_path):
     assert "sharing" in cli("ablate", "colour").stderr
     assert "the presets" in cli("ablate", "groups", "--preset", "bert-base").stderr
     assert "--corpus" in cli("ablate", "sharing", "-o", tmp_path / "out").stderr
+
+
+def test_sizes_needs_no_corpus(tmp_path, monkeypatch):
+    whole = grids.study("sizes", "tiny")
+    monkeypatch.setattr(grids, "study", lambda *_: whole._replace(variants=whole.variants[:1]))
+    [row] = alberti.ablate("sizes", tmp_path / "out")["results"]
+    assert (row["variant"], row["parameters"]) == ("tiny", 1_417_216)
+    assert row["training_tokens_per_second"] > 0
