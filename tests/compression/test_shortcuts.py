@@ -87,6 +87,24 @@ def test_a_text_leaves_at_its_first_sure_exit_in_any_batch(exits, tmp_path, keep
         assert answer.score == pytest.approx(each[answer.depth - 1][row].max(), abs=1e-4)
 
 
+@pytest.mark.parametrize("ranked", [False, True])
+@pytest.mark.parametrize("sharing", [{}, {"share": "attention"}, {"share": "none"}, {"inner": 2}])
+def test_pausing_after_attention_changes_no_answer(tmp_path, ranked, sharing):
+    """Many texts pause there, a few go straight through, and both span several batches."""
+    shape = {"exits": True, "keep": 0.7, "ranked": ranked, "passes": plan_passes(3, **sharing)}
+    folder, texts = tiny.save(tmp_path / "m", LABELS, **shape), TEXTS[:20]
+    each = np.stack([alberti.load(folder, depth=d).logits(texts) for d in (1, 2, 3)])
+    lower, upper = np.sort(softmax(each[0]).max(1))[9:11]
+    threshold = float(lower + upper) / 2
+    sure = np.array([softmax(logits).max(1) >= threshold for logits in each])
+    sure[-1] = True
+    model = alberti.load(folder, exit_threshold=threshold)
+    model._network.batch_tokens = 12
+    for size in (1, 5, 20):
+        found = np.concatenate([model.logits(texts[i : i + size]) for i in range(0, 20, size)])
+        np.testing.assert_allclose(found, each[sure.argmax(0), np.arange(20)], atol=1e-5)
+
+
 def test_with_easing_a_smaller_lead_is_enough_at_each_pass(exits, tmp_path):
     texts, stored = TEXTS[:-1], checkpoint.read(exits)
     each = np.stack([alberti.load(exits, depth=d).logits(texts) for d in (1, 2, 3, 4)])

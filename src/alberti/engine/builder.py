@@ -1,6 +1,5 @@
 """Writing an ONNX graph node by node, and starting ONNX Runtime on it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ Value = str | np.ndarray  # a node's output, or a constant
 class Graph:
     def __init__(self) -> None:
         self.inputs: list[Any] = []
+        self.empty: dict[str, np.ndarray] = {}  # each input that has rows, with none
         self.nodes: list[Any] = []
         self.outputs: list[str] = []
         self.constants: dict[str, np.ndarray] = {}
@@ -27,6 +27,9 @@ class Graph:
     def input(self, name: str, dtype: type, *shape: str | int) -> str:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        if shape:
+            sizes = (size if isinstance(size, int) else 1 for size in shape[1:])
+            self.empty[name] = np.empty((0, *sizes), dtype)
         return name
 
     def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
@@ -65,7 +68,7 @@ class Graph:
         session = ort.InferenceSession(model.SerializeToString(), options, [PROVIDERS[device]])
         if PROVIDERS[device] not in session.get_providers():
             raise UsageError(f"ONNX Runtime could not start on {device}. Use --device cpu.")
-        return Session(session, [entry.name for entry in self.inputs], self.outputs)
+        return Session(session, self)
 
     def _constant(self, array: np.ndarray) -> str:
         name = f"constant_{len(self.constants)}"
@@ -76,10 +79,9 @@ class Graph:
 class Session:
     """A running graph. Any number of threads may call it at once."""
 
-    def __init__(
-        self, session: ort.InferenceSession, inputs: Sequence[str], outputs: list[str]
-    ) -> None:
-        self._session, self._inputs, self.outputs = session, inputs, outputs
+    def __init__(self, session: ort.InferenceSession, graph: Graph) -> None:
+        self._session, self._inputs = session, [entry.name for entry in graph.inputs]
+        self.outputs, self.empty = graph.outputs, graph.empty
 
     def __call__(self, **values: np.ndarray) -> list[np.ndarray]:
         """Run it on those of `values` that it takes."""

@@ -13,8 +13,7 @@ from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine.builder import Graph, Value
 
-# ("attend", 0) gives an attention's context, ("merge", 0) adds that to the rows, and ("ffn", 3).
-Part = tuple[str, int]
+Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
 
 QKV = ("query", "key", "value")
 # GELU is never under -0.17, so nearly all 256 levels can go to its positive side.
@@ -138,32 +137,49 @@ def head_graph(config: Config, head: Head, weights: Weights) -> Graph:
 class BlockGraph(Layers):
     """Parts of blocks in a row, `[T, H]` to `[R, H]`. One graph serves every pass.
 
-    One that ends with `attend` gives the context too, and one that starts with `merge` takes it.
+    With `pauses`, only the `onward` rows go past attention. All get their context as an output,
+    and a later call can finish any of them, as `waiting` rows with that context `given`.
     With `taps`, the input of each matrix product is an output, for calibration. With `ranking`,
     so is the attention that each token receives, `[B, L]`.
     """
 
     def __init__(
-        self, parts: Sequence[Part], config: Config, weights: Weights, *, taps: bool, ranking: bool
+        self,
+        parts: Sequence[Part],
+        config: Config,
+        weights: Weights,
+        *,
+        pauses: bool,
+        taps: bool,
+        ranking: bool,
     ) -> None:
         super().__init__(config, weights)
         self._ranking = ranking
-        x, context = self.input("x", np.float32, "T", config.hidden_size), None
+        x = self.input("x", np.float32, "T", config.hidden_size)
         for kind, number in parts:
-            name = f"attention.{number}"
-            if kind == "attend":
-                context = self._context(x, name)
-                x = self.op("Gather", x, self.input("rows", np.int64, "R"))
-            elif kind == "merge":
-                context = context or self.input("given", np.float32, "T", config.attention_width)
+            name = f"{kind}.{number}"
+            if kind == "attention":
+                context, rows = self._context(x, name), self.input("rows", np.int64, "R")
+                if pauses:
+                    x, context = self._paused(x, rows, context)
+                else:
+                    x = self.op("Gather", x, rows)
                 x = self.add_and_norm(x, self.product(context, [f"{name}.output"]), name)
             else:
-                x = self.ffn(x, f"ffn.{number}")
+                x = self.ffn(x, name)
         self.output("hidden", x)
-        if context and parts[-1][0] == "attend":
-            self.output("context", context)
         for name, value in self.taps.items() if taps else ():
             self.output(name, value)
+
+    def _paused(self, x: str, rows: str, context: str) -> tuple[str, str]:
+        """The hidden states and the context of the rows that go on."""
+        self.output("context", context)
+        onward = self.input("onward", np.int64, "O")
+        waiting = self.input("waiting", np.float32, "W", self.config.hidden_size)
+        given = self.input("given", np.float32, "W", self.config.attention_width)
+        x = self.op("Gather", x, self.op("Gather", rows, onward))
+        context = self.op("Gather", context, onward)
+        return self.op("Concat", x, waiting, axis=0), self.op("Concat", context, given, axis=0)
 
     def _context(self, x: str, name: str) -> str:
         config = self.config

@@ -1,12 +1,14 @@
 """The indices through which a block's graph pads packed tokens for attention, and packs them."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from alberti.config import Config
 from alberti.text.patterns import attention_groups, gathering, padded
+
+REMEMBERED_TOKENS = 128  # for a lone text this short, making the indices shows beside a pass
 
 
 class Layout:
@@ -30,12 +32,17 @@ class Layout:
         first, counts = counts[: self.sequences.start].sum(), counts[self.sequences]
         return self._inputs(reads[first : first + counts.sum()] - self.tokens.start, counts)
 
+    def keeping(self, kept: np.ndarray) -> dict[str, np.ndarray]:
+        """Those that let only these rising rows of the whole run go on past attention."""
+        start, stop = kept.searchsorted((self.tokens.start, self.tokens.stop))
+        return self.inputs | {"onward": kept[start:stop] - self.tokens.start}
+
     def _inputs(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
         slots, real = padded(rows, counts)
         query = self._by_head(slots[:, None])
         unpad = np.arange(query.size).reshape(query.shape).transpose(0, 2, 1)[real]
         asking = real[:, None, :, None].astype(np.float32)
-        return self._keys | {"query": query, "unpad": unpad, "rows": rows, "asking": asking}
+        return self._keys | _computing(rows) | {"query": query, "unpad": unpad, "asking": asking}
 
     def _seeing(self, keys: np.ndarray, allowed: np.ndarray) -> dict[str, np.ndarray]:
         rows, heads = self._by_head(keys), self._config.heads
@@ -64,12 +71,23 @@ class PatternLayout(Layout):
             "query": self._by_head(near.queries[:, None])
         }
         unpad = gathering(groups, config.heads, len(self._rows))[rows]
-        inputs = {"query": self._by_head(wide.queries[:, None]), "unpad": unpad, "rows": rows}
+        inputs = {"query": self._by_head(wide.queries[:, None]), "unpad": unpad, **_computing(rows)}
         return self._keys | inputs | {f"near_{name}": array for name, array in own.items()}
+
+
+def _computing(rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {"rows": rows, "onward": np.arange(len(rows))}
+
+
+@lru_cache(REMEMBERED_TOKENS)
+def _lone(length: int, config: Config) -> Layout:
+    return Layout(np.array([length]), slice(0, 1), config)
 
 
 def batches(lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray) -> list[Layout]:
     """Neighbouring sequences, in even batches of about `budget` tokens."""
+    if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and config.pattern == "full":
+        return [_lone(int(lengths[0]), config)]
     ends = lengths.cumsum()
     count = -(-int(ends[-1]) // budget)
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]

@@ -35,11 +35,11 @@ Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | bool]
 
 
 class Rows(NamedTuple):
-    """Packed tokens on their way through a pass."""
+    """Packed tokens that have paused in a pass, between attention and its output product."""
 
     hidden: np.ndarray  # [T, H]
-    context: np.ndarray = np.empty(0)  # [T, width], between attention and its output product
-    received: np.ndarray = np.empty(0)  # [T]: each one's attention or score, if tokens are dropped
+    context: np.ndarray  # [T, width]
+    received: np.ndarray  # [T]: each one's attention, if tokens are dropped by that
 
 
 class Network:
@@ -65,19 +65,19 @@ class Network:
         self.threshold = config.exit_threshold if head.kind == "sequence" else None
         self._shrinks = self._keep < 1 or self.threshold is not None
         self._ranking = weights[RANKING] if config.ranked and self._keep < 1 else None
-        stages = _stages(config, halved=self._shrinks)
+        stages = _stages(config)
         distinct = dict.fromkeys(parts for stage in stages for parts in stage)
         # Every session has its own threads, and idle ones must not spin against working ones.
         spin = len(distinct) == 1 and observer is None
         extras = {"taps": observer is not None, "ranking": self._keep < 1 and not config.ranked}
         sessions = {
-            parts: graphs.BlockGraph(parts, config, weights, **extras).start(
+            parts: graphs.BlockGraph(parts, config, weights, pauses=self._shrinks, **extras).start(
                 threads=threads, spin=spin, device=device
             )
             for parts in distinct
         }
         self._passes = [[sessions[parts] for parts in stage] for stage in stages]
-        self._last = max(i for i, parts in enumerate(stages[-1]) if parts[0][0] == "attend")
+        self._last = max(i for i, parts in enumerate(stages[-1]) if parts[0][0] == "attention")
         self._embed = graphs.embedding_graph(config, weights).start(device=device)
         self._head = graphs.head_graph(config, head, weights).start(device=device)
 
@@ -157,80 +157,113 @@ class Network:
         for depth, stages in enumerate(self._passes[:-1], 1):
             ask = partial(visit, depth, alive) if every else None
             if not self._shrinks:
-                x = _joined([self._run(stages, Rows(x[b.tokens]), b).hidden for b in layouts])
+                x = self._pass(stages, x, layouts)
                 if ask:
                     ask(x[reads])
                 continue
-            front, back = stages[: self._last + 1], stages[self._last + 1 :]
-            begun = [self._run(front, Rows(x[b.tokens]), b) for b in layouts]
-            rows = Rows(*map(_joined, zip(*begun, strict=True)))
-            if self._ranking is not None:  # not by BLAS, whose threads would spin against ours
-                rows = rows._replace(received=np.einsum("th,h->t", x, self._ranking[depth - 1]))
             wanted = kept_counts(batch.lengths[alive], self._keep, depth)
-            x, kept, wanted = self._thin(back, rows, lengths, wanted, ask)
-            if not wanted.any():
+            x, kept, wanted = self._thin(depth, x, layouts, (lengths, wanted), ask)
+            if not len(kept):
                 return
-            alive, lengths, marks = alive[wanted > 0], wanted[wanted > 0], marks[kept]
-            reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
-            layouts = batches(lengths, self._config, self.batch_tokens, marks)
+            if len(kept) < len(marks):
+                alive, lengths, marks = alive[wanted > 0], wanted[wanted > 0], marks[kept]
+                reads, counts = lengths.cumsum() - lengths, np.ones_like(lengths)
+                layouts = batches(lengths, self._config, self.batch_tokens, marks)
         # In the last pass, only what is read is computed.
-        ends = [self._run(self._passes[-1], Rows(x[b.tokens]), b, (reads, counts)) for b in layouts]
-        visit(len(self._passes), alive, _joined([rows.hidden for rows in ends]))
+        x = self._pass(self._passes[-1], x, layouts, lambda layout: layout.reading(reads, counts))
+        visit(len(self._passes), alive, x)
 
     def _thin(
         self,
-        stages: Sequence[Session],
-        rows: Rows,
-        lengths: np.ndarray,
-        wanted: np.ndarray,
+        depth: int,
+        x: np.ndarray,
+        layouts: Sequence[Layout],
+        sizes: tuple[np.ndarray, np.ndarray],
         ask: Callable[[np.ndarray], np.ndarray | bool] | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Finish a pass for the `wanted` tokens of each text that `ask` lets stay.
+        """A pass for the texts that `ask` lets stay. `sizes` are their tokens before and after it.
 
-        Returns their hidden states, their indices among the `rows`, and each text's count.
+        Returns the new hidden states, their indices in `x`, and each text's count.
         """
-        if ask and len(lengths) >= MANY_TEXTS:
-            wanted, ask = wanted * ask(self._finish(stages, rows, lengths.cumsum() - lengths)), None
-        ranks = rows.received if self._keep < 1 else np.zeros(len(rows.hidden))
-        kept = strongest(ranks, lengths, wanted)
-        x = self._finish(stages, rows, kept)
+        stages, (lengths, wanted) = self._passes[depth - 1], sizes
+        ranks, many = self._ranks(x, depth), len(lengths) >= MANY_TEXTS
+        if ranks is None or (ask and many):
+            begun = [self._begin(stages, x[layout.tokens], layout) for layout in layouts]
+            rows = Rows(*map(_joined, zip(*begun, strict=True)))
+            if ask and many:
+                firsts = self._finish(stages, rows, lengths.cumsum() - lengths)
+                wanted, ask = wanted * ask(firsts), None
+            kept = strongest(rows.received if ranks is None else ranks, lengths, wanted)
+            x = self._finish(stages, rows, kept)
+        elif wanted.sum() < len(x):
+            kept = strongest(ranks, lengths, wanted)
+            x = self._pass(stages, x, layouts, lambda layout: layout.keeping(kept))
+        else:
+            x, kept = self._pass(stages, x, layouts), np.arange(len(x))
         if ask is None:
             return x, kept, wanted
         left = wanted * ask(x[wanted.cumsum() - wanted])
         staying = (left > 0).repeat(wanted)
         return x[staying], kept[staying], left
 
-    def _finish(self, stages: Sequence[Session], rows: Rows, chosen: np.ndarray) -> np.ndarray:
-        """The rest of a pass after its attention, for the `chosen` rows alone."""
-        if not len(chosen):
-            return rows.hidden[:0]
-        count = -(-len(chosen) // self.batch_tokens)
-        pieces = (Rows(rows.hidden[p], rows.context[p]) for p in np.array_split(chosen, count))
-        return _joined([self._run(stages, batch).hidden for batch in pieces])
+    def _ranks(self, x: np.ndarray, depth: int) -> np.ndarray | None:
+        """`[T]`: the tokens' scores in this pass, unless they depend on its attention."""
+        if self._ranking is not None:  # not by BLAS, whose threads would spin against ours
+            return np.einsum("th,h->t", x, self._ranking[depth - 1])
+        return None if self._keep < 1 else np.zeros(len(x))
 
-    def _run(
+    def _pass(
         self,
         stages: Sequence[Session],
-        rows: Rows,
-        layout: Layout | None = None,
-        reading: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> Rows:
-        """One batch through some of a pass's graphs. Only attention needs the `layout`."""
-        x, context, received = rows
-        for index, stage in enumerate(stages):
-            inputs = {}
-            if layout:
-                inputs = (
-                    layout.reading(*reading) if reading and index == self._last else layout.inputs
-                )
-            found = dict(zip(stage.outputs, stage(x=x, given=context, **inputs), strict=True))
-            x, context = found.pop("hidden"), found.pop("context", context)
-            ranks = found.pop("received", None)
-            if layout and index == 0 and ranks is not None:
-                received = ranks[layout.real]
-            for name, values in found.items() if self._observer else ():
+        x: np.ndarray,
+        layouts: Sequence[Layout],
+        choose: Callable[[Layout], dict[str, np.ndarray]] | None = None,
+    ) -> np.ndarray:
+        """A whole pass. `choose` gives its last attention other inputs, for fewer rows."""
+
+        def through(layout: Layout) -> np.ndarray:
+            hidden = x[layout.tokens]
+            for index, stage in enumerate(stages):
+                inputs = choose(layout) if choose and index == self._last else layout.inputs
+                hidden = self._call(stage, inputs, x=hidden)["hidden"]
+            return hidden
+
+        return _joined([*map(through, layouts)])
+
+    def _begin(self, stages: Sequence[Session], x: np.ndarray, layout: Layout) -> Rows:
+        """A pass as far as its last attention."""
+        found = []
+        for stage in stages[: self._last]:
+            found.append(self._call(stage, layout.inputs, x=x))
+            x = found[-1]["hidden"]
+        pausing = stages[self._last]
+        found.append(self._call(pausing, layout.inputs, x=x, onward=pausing.empty["onward"]))
+        received = found[0]["received"][layout.real] if "received" in found[0] else np.empty(0)
+        return Rows(x, found[-1]["context"], received)
+
+    def _finish(self, stages: Sequence[Session], rows: Rows, chosen: np.ndarray) -> np.ndarray:
+        """The rest of that pass, for the `chosen` rows alone."""
+        if not len(chosen):
+            return rows.hidden[:0]
+
+        def through(part: np.ndarray) -> np.ndarray:
+            inputs = {"waiting": rows.hidden[part], "given": rows.context[part]}
+            for stage in stages[self._last :]:
+                inputs = {"x": self._call(stage, inputs)["hidden"]}
+            return inputs["x"]
+
+        count = -(-len(chosen) // self.batch_tokens)
+        return _joined([*map(through, np.array_split(chosen, count))])
+
+    def _call(
+        self, stage: Session, inputs: dict[str, np.ndarray], **more: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """A graph's outputs by name. The inputs that are not given have no rows."""
+        found = dict(zip(stage.outputs, stage(**stage.empty | inputs | more), strict=True))
+        for name, values in found.items() if self._observer else ():
+            if name not in ("hidden", "context", "received") and len(values):
                 self._observer(name, values)  # type: ignore[misc]
-        return Rows(x, context, received)
+        return found
 
 
 def confidence(outputs: np.ndarray, easing: float, depth: int) -> np.ndarray:
@@ -251,13 +284,12 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _stages(config: Config, *, halved: bool) -> list[list[tuple[Part, ...]]]:
+def _stages(config: Config) -> list[list[tuple[Part, ...]]]:
     """Each pass's graphs. One is a whole block, unless blocks share a half: it is held once."""
     paired = len(set(config.blocks)) == config.attention_count == config.ffn_count
-    cuts = [0, *[1] * halved, *[2] * (not paired), 3]
 
     def graphs_of(block: Block) -> list[tuple[Part, ...]]:
-        parts = ("attend", block.attention), ("merge", block.attention), ("ffn", block.ffn)
-        return [parts[start:stop] for start, stop in pairwise(cuts)]
+        parts = ("attention", block.attention), ("ffn", block.ffn)
+        return [parts] if paired else [parts[:1], parts[1:]]
 
     return [[parts for block in blocks for parts in graphs_of(block)] for blocks in config.passes]
