@@ -52,6 +52,12 @@ def test_each_finalist_is_slower_and_safer_and_the_plain_teacher_is_last():
     assert finalists([plain, *students], 0.01) == [students[1], students[4], plain]
 
 
+def test_a_student_that_fails_does_not_rule_out_the_teacher_at_the_same_drop():
+    student, plain = tried("round-1", 6, 1, 0.005, 9), tried(TEACHER, 12, 1, 0.001)
+    early, later = tried(TEACHER, 8, 1, 0.005, 8), tried(TEACHER, 9, 1, 0.004, 7)
+    assert finalists([plain, later, early, student], 0.01) == [student, early, plain]
+
+
 def test_a_limit_on_depth_stops_hardly_any_unsure_text():
     sure_after = np.repeat([1, 3, 5], [80, 19, 1])
     exits = np.zeros((6, 100, 2))

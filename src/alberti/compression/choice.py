@@ -12,8 +12,8 @@ from alberti.errors import CheckFailed
 
 log = logging.getLogger("alberti")
 
-VERDICTS = 5
-SAFER = 0.65  # a finalist loses at most this share of what the one before it does
+VERDICTS = 6
+SAFER = 0.65  # a finalist loses at most this share of what the last of its kind does
 
 
 def within(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
@@ -22,13 +22,18 @@ def within(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
 
 
 def finalists(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
-    """A few, fastest first, each safer than the last. The teacher in plain int8 ends them."""
-    good = within(candidates, allowed)
-    tries = good[:1]
-    for candidate in good[1:]:  # one that is barely safer would fail where the last one did
-        last = tries[-1].drop
-        if candidate.drop < last - (1 - SAFER) * max(abs(last), allowed / 4):
+    """A few, fastest first, and at the end the teacher in plain int8.
+
+    One that is barely safer than the last would fail on the same rows. But a trained student and
+    the teacher's own weights err on different ones, so each is held against its own kind.
+    """
+    good, tries = within(candidates, allowed), []
+    limits: dict[bool, float] = {}
+    for candidate in good:
+        kind, drop = candidate.model == TEACHER, candidate.drop
+        if kind not in limits or drop < limits[kind]:
             tries.append(candidate)
+            limits[kind] = drop - (1 - SAFER) * max(abs(drop), allowed / 4)
     plain = max(candidates, key=lambda c: (c.model == TEACHER, c.work))
     return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
 
