@@ -117,6 +117,15 @@ def test_a_stretched_length_is_inherited(classifier, reviews, tmp_path):
         assert alberti.load(tmp_path / "again", task=task).task.max_length == 2048
     alberti.distill(tmp_path / "long", reviews, tmp_path / "small", student="tiny", **brief)
     assert alberti.info(tmp_path / "small")["attention"] == "sparse"
+    thin = {"attention": "full", "keep_tokens": 0.8}
+    alberti.distill(tmp_path / "long", reviews, tmp_path / "thin", **brief | thin)
+    config = alberti.load(tmp_path / "thin").config
+    assert (config.pattern, config.keep) == ("full", 0.8)
+
+
+def test_inspect_refuses_the_length_that_fit_would(classifier, reviews):
+    with pytest.raises(alberti.UsageError, match="--max-length is at most 4096"):
+        alberti.inspect(reviews, base=classifier, max_length=9000)
 
 
 def test_long_windows_read_a_passage_little_more_than_once(tuned):

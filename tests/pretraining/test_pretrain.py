@@ -172,8 +172,9 @@ def test_a_resumed_run_is_bit_identical(corpus, tmp_path):
         (b"A fine film.", "", "only one document"),
         (b"a", "--preset huge", "tiny"),
         (b"a", "--preset tiny --base x", "does not go with --base"),
+        (b"a", "--init primed --base x", "does not go with --base"),
     ],
-    ids=["empty", "junk", "vocabulary", "one", "preset", "both"],
+    ids=["empty", "junk", "vocabulary", "one", "preset", "both", "primed"],
 )
 def test_bad_input_is_a_clear_error(cli, tmp_path, content, option, cause):
     (tmp_path / "corpus.txt").write_bytes(content)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from alberti import checkpoint
+from alberti.checkpoint.lengths import config_for_length
 from alberti.config import Config
 from alberti.data import Dataset, ReadOptions, Source, open_inputs, read_labelled
 from alberti.data.columns import NoLabels
@@ -49,6 +50,9 @@ def inspect(
     except DataError as error:
         warnings.append(str(error))
     base = checkpoint.read_description(chosen.base)
+    config = config_for_length(
+        base.config, chosen.max_length, chosen.attention, chosen.attention_span
+    )
     tokenizer = Tokenizer.from_folder(checkpoint.locate(chosen.base)).with_plain_typography()
     task = with_base(task, base, chosen)
     if problem := mismatch(dataset.examples, tokenizer):
@@ -73,7 +77,7 @@ def inspect(
         "max_length": task.max_length,
         "over_long_share": (report.truncated + report.windowed) / rows,
         **facts,
-        **_estimate(task, base.config, chosen, rows, held, cost / rows),
+        **_estimate(task, config, chosen, rows, held, cost / rows),
         "warnings": warnings,
     }
 

@@ -138,9 +138,7 @@ def distill(
 @reported
 @with_options(settings(of=Pretraining), settings(*SHARED, defaults=DEFAULTS), RAW_READING)
 def pretrain(
-    corpus: Annotated[
-        list[str], Argument(metavar="CORPUS...", help="Files or folders of raw text.")
-    ],
+    corpus: Annotated[list[str], Argument(metavar="CORPUS", help="Files or folders of raw text.")],
     output: Folder,
     recipe: Annotated[str | None, Option(help="paper: ALBERT's own settings.")] = None,
     file: File = None,

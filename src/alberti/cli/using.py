@@ -31,7 +31,7 @@ from alberti.serving.options import ServeOptions
 def predict(
     model: Model,
     file: Annotated[
-        str | None, Argument(metavar="[FILE]", help="Texts; - or none for stdin.")
+        str | None, Argument(metavar="FILE", help="Texts; - or none for stdin.")
     ] = None,
     text: Annotated[
         list[str] | None,

@@ -82,7 +82,7 @@ def distill(
     settings, teaching, reading = chosen
     with session(settings, run) as cluster:
         course = load_course(sources, settings, reading)
-        student = lengthened(make_student(course.teacher, teaching, settings.seed), settings)
+        student = _student(course.teacher, teaching, settings)
         own = {
             k: v for k, v in asdict(settings).items() if k in FOR_DISTILL and k not in INCIDENTAL
         }
@@ -99,7 +99,7 @@ def distill(
             )
         if not teaching.student:
             start = cluster.from_main(lambda: _start(course, teaching, notes, budget))
-            student = lengthened(make_student(start, teaching, settings.seed), settings)
+            student = _student(start, teaching, settings)
         lessons = cluster.from_main(lambda: _lessons(course, settings, teaching, notes, budget))
         school = School(course, lessons, teaching, cluster)
         rival = cluster.from_main(lambda: _teachers_answers(course))
@@ -129,6 +129,12 @@ def distill(
         cluster.from_main(lambda: run.publish(model))
         cluster.from_main(lambda: shutil.rmtree(notes.folder))
         return model.history
+
+
+def _student(start: Checkpoint, teaching: Teaching, settings: Settings) -> Checkpoint:
+    if settings.attention == "full":  # first, since only then may it drop tokens
+        start = replace(start, config=replace(start.config, pattern="full"))
+    return lengthened(make_student(start, teaching, settings.seed), settings)
 
 
 def _known_to(course: Course, taught: Iterable[str]) -> list[str]:

@@ -35,6 +35,8 @@ def from_base(settings: Settings, own: Pretraining) -> Checkpoint:
         "tokenizer",
         *_FOR_TRAINED_TOKENIZER,
     )
+    if own.init == "primed":
+        raise UsageError("--init primed does not go with --base, whose weights are the start.")
     base = load_base(settings)
     return grown(base, own) if own.layers or own.share or own.groups else base
 
