@@ -3,7 +3,8 @@
     python benchmarks/attention.py [scaling] [bbc]
 
 `scaling` is timed, so it needs a quiet machine for three minutes. `bbc` tunes one model on the
-articles' openings, and then goes on from it in each of five ways.
+articles' openings, and then goes on from it in each of five ways. The one with full attention
+is also distilled into block attention.
 """
 
 import random
@@ -31,6 +32,7 @@ WAYS: dict[str, dict[str, Any]] = {
     "windows": {},
     "cut to 128": {"max_length": 128, "truncate": True},
 }
+DISTILLED = {"attention": "block", "layers": 12, "exits": False, "alpha": 1.0, "augment": 0}
 
 
 def network(precision: str, pattern: str) -> Network:
@@ -80,15 +82,20 @@ def bbc() -> dict[str, Any]:
         for path in sorted((DATA / "bbc").glob("*/*.txt"))
     ]
     random.Random(0).shuffle(rows)
-    (texts, labels), answers = zip(*rows[:SCORED], strict=True), {}
+    texts, labels = zip(*rows[:SCORED], strict=True)
     train = rows[SCORED + VALID :]
     shared: dict[str, Any] = {"valid": rows[SCORED : SCORED + VALID]}
     tuned("bbc", train, max_steps=50, batch_size=8, lr=3e-5, **shared, **WAYS["cut to 128"])
     shared |= {"base": CACHE / "bbc", "max_steps": 8, "batch_size": 4, "lr": 1e-5}
+    folders = {way: CACHE / f"bbc-{way.replace(' ', '-')}" for way in [*WAYS, "distilled block"]}
     for way, settings in WAYS.items():
-        name = f"bbc-{way.replace(' ', '-')}"
-        tuned(name, train, **shared, **settings)
-        answers[way] = np.array([a.label for a in alberti.load(CACHE / name).predict(texts)])
+        tuned(folders[way].name, train, **shared, **settings)
+    epoch = {"valid": shared["valid"], "epochs": 1, "batch_size": 4, "lr": 1e-5, "resume": True}
+    alberti.distill(folders["full"], train, folders["distilled block"], **epoch, **DISTILLED)
+    answers = {
+        way: np.array([answer.label for answer in alberti.load(folder).predict(texts)])
+        for way, folder in folders.items()
+    }
     return {
         way: {"accuracy": np.mean(own == labels), "agreement": np.mean(own == answers["full"])}
         for way, own in answers.items()

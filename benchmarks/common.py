@@ -113,6 +113,10 @@ def save(name: str, results: dict[str, Any]) -> None:
     results = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / "results.lock"):  # parts may run side by side
-        merged = {**saved(name), "machine": machine(), **results}
+        merged = {"machine": machine(), **saved(name), **results}
+        others = {k: v for k, v in merged.pop("other machines", {}).items() if k not in results}
+        if machine() != merged["machine"]:
+            others |= dict.fromkeys(results, machine())
+        merged |= {"other machines": others} if others else {}
         path.write_text(json.dumps(dict(sorted(merged.items())), indent=2) + "\n")
     print(json.dumps(results, indent=2))

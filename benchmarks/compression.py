@@ -1,6 +1,6 @@
 """What `compress` gains, on dev data that it never saw, against the teacher's stock ONNX export.
 
-    python benchmarks/compression.py [SEARCH ...] [STUDENT ...] [speeds:TEACHER ...]
+    python benchmarks/compression.py [SEARCH ...] [STUDENT ...] [speeds:RACE ...]
 
 SST-2 has the ready teacher, and the others are tuned here. A search times models, so it needs its
 cores to itself; `speeds` needs a quiet machine. An interrupted search resumes.
@@ -38,10 +38,14 @@ class Search(NamedTuple):
 SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
     "sst2-minilm": Search("sst2", {"time_budget": "10m", "max_drop": 2, "student": MINILM}),
+    "sst2-45m": Search("sst2", {"time_budget": "45m"}),
     "banking77": Search("banking77", {"time_budget": "12m"}),
     "wnut17": Search("wnut17", {"time_budget": "6m"}),
     "squad1": Search("squad1", {"time_budget": "10m"}),
 }
+# Searches of one teacher that are timed together.
+RACES = {name: [name] for name in SEARCHES if name != "sst2-minilm"}
+RACES["sst2"].append("sst2-minilm")
 # By hand, from the SST-2 teacher and in the same time. The two do the same matrix work.
 STUDENTS: dict[str, dict[str, Any]] = {
     "4-passes": {"layers": 4},
@@ -132,9 +136,9 @@ def rival(practice: list[Any], dev: list[Example]) -> tuple[peers.Peer, dict[str
     return peer, {"score": np.mean(right), "megabytes": sum(f.stat().st_size for f in files) / 1e6}
 
 
-def speeds(source: str) -> dict[str, Any]:
-    """A teacher's stock runtimes and all that was made of it, by turns, on evenly spaced rows."""
-    teacher, run = teacher_of(source)
+def speeds(race: str) -> dict[str, Any]:
+    """A teacher's stock runtimes and what was made of it, by turns, on evenly spaced rows."""
+    teacher, run = teacher_of(SEARCHES[race].teacher)
     original = alberti.load(teacher)
     train, dev = (original.task.read(DATA / part, ReadOptions()).examples for part in run[:2])
     sizes = np.array([item.size for item in original.encode(dev)])
@@ -142,11 +146,11 @@ def speeds(source: str) -> dict[str, Any]:
     count = 72 if sizes.mean() < 100 else 24
     practice = peers.practice([*map(as_input, train)], len(timed), count)
     runtimes: dict[str, peers.Runtime] = {**peers.stock(teacher, practice)}
-    for name in (k for k, v in SEARCHES.items() if v.teacher == source):
+    for name in RACES[race]:
         models = levers(CACHE / f"{name}-fast", threads=THREADS)
         runtimes |= {f"{name}, {label}": model.predict for label, model in models.items()}
     facts = {}
-    if source == "sst2":
+    if race == "sst2":
         runtimes["int8 alone"] = alberti.load(teacher_int8(), threads=THREADS).predict
         facts["int8 alone"] = {
             "score": alberti.evaluate(teacher_int8(), DATA / run.scored)["accuracy"]
@@ -163,6 +167,6 @@ def speeds(source: str) -> dict[str, Any]:
 if __name__ == "__main__":
     parts = {name: partial(search, name) for name in SEARCHES}
     parts |= {name: partial(student, name) for name in STUDENTS}
-    parts |= {f"speeds:{v.teacher}": partial(speeds, v.teacher) for v in SEARCHES.values()}
+    parts |= {f"speeds:{race}": partial(speeds, race) for race in RACES}
     for part in sys.argv[1:] or [part for part in parts if part not in saved("compression")]:
         save("compression", {part: parts[part]()})
