@@ -39,13 +39,14 @@ SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
     "sst2-minilm": Search("sst2", {"time_budget": "10m", "max_drop": 2, "student": MINILM}),
     "sst2-45m": Search("sst2", {"time_budget": "45m"}),
+    "sst2-loose": Search("sst2", {"time_budget": "20m", "max_drop": 4}),
     "banking77": Search("banking77", {"time_budget": "12m"}),
     "wnut17": Search("wnut17", {"time_budget": "6m"}),
     "squad1": Search("squad1", {"time_budget": "10m"}),
 }
 # Searches of one teacher that are timed together.
-RACES = {name: [name] for name in SEARCHES if name != "sst2-minilm"}
-RACES["sst2"].append("sst2-minilm")
+RACES = {"sst2": ["sst2", "sst2-minilm"], "sst2-45m": ["sst2-45m", "sst2-loose"]}
+RACES |= {name: [name] for name in ("banking77", "wnut17", "squad1")}
 # By hand, from the SST-2 teacher and in the same time. The two do the same matrix work.
 STUDENTS: dict[str, dict[str, Any]] = {
     "4-passes": {"layers": 4},
@@ -150,7 +151,7 @@ def speeds(race: str) -> dict[str, Any]:
         models = levers(CACHE / f"{name}-fast", threads=THREADS)
         runtimes |= {f"{name}, {label}": model.predict for label, model in models.items()}
     facts = {}
-    if race == "sst2":
+    if teacher == TEACHER:
         runtimes["int8 alone"] = alberti.load(teacher_int8(), threads=THREADS).predict
         facts["int8 alone"] = {
             "score": alberti.evaluate(teacher_int8(), DATA / run.scored)["accuracy"]
