@@ -58,6 +58,17 @@ def test_a_student_that_fails_does_not_rule_out_the_teacher_at_the_same_drop():
     assert finalists([plain, later, early, student], 0.01) == [student, early, plain]
 
 
+@pytest.mark.parametrize(("slowest", "judged"), [(4.0, 8), (1.01, 5)])
+def test_verdicts_are_bounded_by_their_time_so_quick_failures_leave_a_middle_way(slowest, judged):
+    plain = tried(TEACHER, 12, 1, 0.0, 1.0)
+    ladder = [
+        tried(name, 6, 1, 0.04 * 0.6**rung, slowest + (8 - 2 * rung - turn) / 1000)
+        for rung in range(4)
+        for turn, name in enumerate(("round-1", TEACHER))
+    ]
+    assert finalists([plain, *ladder], 0.04) == [*ladder[:judged], plain]
+
+
 def test_a_limit_on_depth_stops_hardly_any_unsure_text():
     sure_after = np.repeat([1, 3, 5], [80, 19, 1])
     exits = np.zeros((6, 100, 2))

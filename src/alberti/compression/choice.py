@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
@@ -12,7 +13,7 @@ from alberti.errors import CheckFailed
 
 log = logging.getLogger("alberti")
 
-VERDICTS = 6
+VERDICTS = 6  # of the teacher in plain int8; a faster model's counts for that much less
 SAFER = 0.65  # a finalist loses at most this share of what the last of its kind does
 
 
@@ -35,7 +36,9 @@ def finalists(candidates: Sequence[Candidate], allowed: float) -> list[Candidate
             tries.append(candidate)
             limits[kind] = drop - (1 - SAFER) * max(abs(drop), allowed / 4)
     plain = max(candidates, key=lambda c: (c.model == TEACHER, c.work))
-    return [*(c for c in tries[: VERDICTS - 1] if c != plain), *[plain] * (plain in good)]
+    spent = accumulate(min(1, plain.texts_per_second / c.texts_per_second) for c in tries)
+    tries = [c for c, cost in zip(tries, spent, strict=True) if cost <= VERDICTS - 1]
+    return [*(c for c in tries if c != plain), *[plain] * (plain in good)]
 
 
 def choose(
