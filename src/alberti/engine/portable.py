@@ -240,7 +240,10 @@ class PortableGraph(graphs.Layers):
         wanted = self.op("Max", wanted, self.op("Min", lengths, np.array(FEWEST)))
         most = self.op("ReduceMax", self.op("Concat", wanted, _ints(1), axis=0))  # [1]
         order = f"order_{depth}"
-        self.nodes.append(helper.make_node("TopK", [received, most], [f"ranks_{depth}", order]))
+        # A spare row: once every text has left, TopK of none kills ONNX Runtime 1.30 and older.
+        spared = self.op("Pad", received, _ints(0, 0, 1, 0))
+        self.nodes.append(helper.make_node("TopK", [spared, most], [f"ranks_{depth}", order]))
+        order = self.op("Slice", order, _ints(0), _ints(-1))
         columns = self.op("Slice", columns, _ints(0), most)
         real = self.op("Less", columns, self.op("Unsqueeze", wanted, _ints(1)))
         return self.op("GatherElements", self._slots, order, axis=1), real
