@@ -6,7 +6,8 @@ PYTHONPATH=tests python tests/formats/record.py
 import json
 import shutil
 import tempfile
-from contextlib import chdir, suppress
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -14,7 +15,9 @@ import tiny
 import toy
 
 import alberti
+from alberti import checkpoint
 from alberti.checkpoint import description
+from alberti.compression import notes
 from alberti.corpus import store
 from alberti.training import run
 
@@ -39,16 +42,65 @@ def record_models(folder):
     (folder / "answers.json").write_text(json.dumps(answers) + "\n")
 
 
-def record_run(folder):
-    """A run that was cut short after four steps, and the model that it should come to."""
+def record_shortcuts(folder):
+    """Models that skip work, each with its logits and depths for several texts."""
+    folder.mkdir()
+    tiny.write_csv(Path("many.csv"), tiny.reviews(200))
+    trained = OPTIONS | {"max_steps": 150, "lr": 1e-2}
+    alberti.fit("many.csv", "teacher", **trained)
+    for pattern in ("block", "sparse"):
+        alberti.fit("many.csv", pattern, attention=pattern, attention_span=4, **trained)
+    quick = {"max_steps": 8, "threads": 1, "progress": False}
+    alberti.distill("teacher", "many.csv", "ranked", keep_tokens=0.7, **quick)
+    alberti.distill("teacher", "many.csv", "pruned", ffn_size=12, heads=1, **quick)
+    alberti.quantize("ranked", "many.csv", "ranked-int8", min_agreement=0, progress=False)
+    model = checkpoint.read("ranked-int8")
+    config = replace(model.config, exit_threshold=0.99, exit_easing=1.25, keep=1.0)
+    checkpoint.write(replace(model, config=config), Path("eased"))
+    texts, answers = [text for text, _ in tiny.reviews(12, seed=7)] + ["the plot is " * 9], {}
+    for name in ("block", "sparse", "ranked", "ranked-int8", "pruned", "eased"):
+        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns("training", "*.md"))
+        model = alberti.load(name)
+        depths = [answer.depth for answer in model.predict(texts)]
+        answers[name] = {"logits": model.logits(texts).tolist(), "depths": depths}
+    (folder / "answers.json").write_text(json.dumps({"texts": texts, "models": answers}) + "\n")
+
+
+@contextmanager
+def stopped_at_step(step):
     save = run.Run.save
 
     def save_and_stop(self, saved):
         save(self, saved)
-        if saved.notes["state"]["step"] == 4:
+        if saved.notes["state"]["step"] >= step:
             raise KeyboardInterrupt
 
     with mock.patch.object(run.Run, "save", save_and_stop), suppress(KeyboardInterrupt):
+        yield
+
+
+def record_stages(folder):
+    """A `distill` and a `compress` that were cut short, and the student that should come."""
+    alberti.fit("reviews.csv", "tuned", **OPTIONS)
+    options = {"max_steps": 8, "layers": 2, "augment": 0, "threads": 1, "precision": "fp32"}
+    with stopped_at_step(4):
+        alberti.distill("tuned", "reviews.csv", "distill", save_every="0s", **options)
+    stopped = mock.patch.object(run.Run, "begin", side_effect=KeyboardInterrupt)
+    with stopped, suppress(KeyboardInterrupt):
+        alberti.compress("tuned", "reviews.csv", "compress", max_drop=60, threads=1)
+    ignored = shutil.ignore_patterns("tensorboard", "*.png", "*.md")
+    for name in ("distill", "compress"):
+        shutil.copytree(name, folder / name, ignore=ignored)
+        (folder / name / "training/lock").touch()
+    shutil.copytree("tuned", folder / "tuned", ignore=shutil.ignore_patterns("training", "*.md"))
+    shutil.copy("reviews.csv", folder)
+    alberti.distill("tuned", "reviews.csv", "student", **options)
+    shutil.copy("student/model.safetensors", folder / "finished.safetensors")
+
+
+def record_run(folder):
+    """A run that was cut short after four steps, and the model that it should come to."""
+    with stopped_at_step(4):
         alberti.fit("reviews.csv", "run", save_every="0s", **OPTIONS)
     shutil.copytree("run", folder / "run", ignore=shutil.ignore_patterns("tensorboard", "*.png"))
     (folder / "run/training/lock").touch()
@@ -71,6 +123,8 @@ if __name__ == "__main__":
         tiny.write_csv(Path("reviews.csv"), tiny.reviews(40))
         for name, record in (
             (f"model-{description.FORMAT}", record_models),
+            (f"shortcuts-{description.FORMAT}", record_shortcuts),
+            (f"stages-{notes.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):

@@ -34,16 +34,43 @@ def test_model_folders_give_their_recorded_answers(version):
         assert leaves(answer.to_dict()) == close, name
 
 
+@pytest.mark.parametrize("version", range(1, description.FORMAT + 1))
+def test_models_that_skip_work_give_their_recorded_logits_and_depths(version):
+    folder = HERE / f"shortcuts-{version}"
+    recorded = json.loads((folder / "answers.json").read_text())
+    for name, wanted in recorded["models"].items():
+        model = alberti.load(folder / name)
+        limit = 0.05 if model.int8 else 1e-4  # in int8, a last bit can tip a rounding
+        np.testing.assert_allclose(model.logits(recorded["texts"]), wanted["logits"], atol=limit)
+        assert [answer.depth for answer in model.predict(recorded["texts"])] == wanted["depths"]
+
+
+def assert_resumes_at_step_4(cli, folder, *command):
+    settings = f"{folder}/training/settings.toml"
+    outcome = cli(*command, "-o", folder, "--resume", "--settings", settings)
+    assert outcome.json["training"]["steps"] == 8
+    assert "Resuming at step 4" in outcome.stderr
+    found, wanted = load_file(f"{folder}/model.safetensors"), load_file("finished.safetensors")
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], atol=1e-4)
+
+
 @pytest.mark.parametrize("version", range(1, run.FORMAT + 1))
 def test_training_checkpoints_resume(cli, tmp_path, monkeypatch, version):
     monkeypatch.chdir(shutil.copytree(HERE / f"checkpoint-{version}", tmp_path / "copy"))
-    settings = "run/training/settings.toml"
-    outcome = cli("fit", "reviews.csv", "-o", "run", "--resume", "--settings", settings)
-    assert outcome.json["training"]["steps"] == 8
-    assert "Resuming at step 4" in outcome.stderr
-    found, wanted = load_file("run/model.safetensors"), load_file("finished.safetensors")
-    for name in wanted:
-        np.testing.assert_allclose(found[name], wanted[name], atol=1e-4)
+    assert_resumes_at_step_4(cli, "run", "fit", "reviews.csv")
+
+
+def test_an_unfinished_distillation_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / "stages-1", tmp_path / "copy"))
+    assert_resumes_at_step_4(cli, "distill", "distill", "tuned", "--data", "reviews.csv")
+
+
+def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / "stages-1", tmp_path / "copy"))
+    command = ["compress", "tuned", "--data", "reviews.csv", "-o", "compress", "--max-drop", 60]
+    assert cli(*command, "--resume").code == 0
+    assert alberti.load("compress").int8
 
 
 @pytest.mark.parametrize("version", range(1, store.FORMAT + 1))
