@@ -15,6 +15,8 @@ POSITIVE: Rule = (lambda value: 0 < value < math.inf, "more than 0")
 NATURAL: Rule = (lambda value: 0 <= value < 2**32, "from 0 to 4,294,967,295")
 FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and under 1")
 FACTOR: Rule = (lambda value: 0 < value <= 1, "more than 0 and at most 1")
+SHARE: Rule = (lambda value: 0 <= value <= 1, "from 0 to 1")
+AMOUNT: Rule = (lambda value: 0 <= value < math.inf, "at least 0")
 
 
 def one_of(*choices: str) -> Rule:

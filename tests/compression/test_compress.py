@@ -123,7 +123,9 @@ def test_strict_writes_nothing_unless_confirmed(cli, classifier, reviews, tmp_pa
 
 def test_it_exits_1_if_nothing_is_good_enough(cli, classifier, reviews, tmp_path, monkeypatch):
     monkeypatch.setattr(search, "ROUND_STEPS", ())
-    monkeypatch.setattr("alberti.engine.int8.HEADROOM", 1e4)  # rounds every activation to zero
+    monkeypatch.setattr(
+        "alberti.quantization.scheme.HEADROOM", 1e4
+    )  # rounds every activation to zero
     outcome = cli("compress", classifier, "--data", reviews, "-o", tmp_path / "m")
     assert outcome.code == 1
     assert "No faster model" in outcome.stderr

@@ -12,7 +12,7 @@ import transformers
 
 import alberti
 from alberti.config import plan_passes
-from alberti.engine import portable
+from alberti.exporting import graph as portable
 
 TEXTS = [text for text, _ in tiny.reviews(40)]
 

@@ -17,8 +17,8 @@ import toy
 import alberti
 from alberti import checkpoint
 from alberti.checkpoint import description
-from alberti.compression import notes
 from alberti.corpus import store
+from alberti.distillation import resume
 from alberti.training import run
 
 HERE = Path(__file__).resolve().parent
@@ -124,7 +124,7 @@ if __name__ == "__main__":
         for name, record in (
             (f"model-{description.FORMAT}", record_models),
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
-            (f"stages-{notes.FORMAT}", record_stages),
+            (f"stages-{resume.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):

@@ -8,8 +8,9 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.fit import FitResult, fit_result, require_training
 from alberti.api.messages import shown
-from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
+from alberti.compression.settings import FOR_COMPRESS, Goal
 from alberti.data import Source
+from alberti.distillation.settings import FOR_DISTILL, DistillSettings
 from alberti.errors import UsageError
 from alberti.training.settings import resolve
 
@@ -35,10 +36,10 @@ def distill(
     """
     started = time.monotonic()
     chosen = resolve(
-        settings, {**options, "base": teacher}, Teaching, only=("base", "task", *FOR_DISTILL)
+        settings, {**options, "base": teacher}, DistillSettings, only=("base", "task", *FOR_DISTILL)
     )
     require_training()
-    from alberti.compression.distill import distill
+    from alberti.distillation.distill import distill
 
     run = _run(teacher, output, resume, overwrite)
     with shown(progress):

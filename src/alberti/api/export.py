@@ -16,8 +16,8 @@ import onnxruntime
 from alberti.api.options import ModelOrPredictor, split_options
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
-from alberti.engine.portable import INPUTS, PortableGraph
 from alberti.errors import CheckFailed, DataError, ModelError, UsageError
+from alberti.exporting.graph import INPUTS, PortableGraph
 from alberti.files import atomic_folder, check_output
 from alberti.tasks import Item
 from alberti.text import Tokens

@@ -13,9 +13,9 @@ from alberti.checkpoint.order import read_for
 from alberti.data import Source
 from alberti.data.split import fingerprint
 from alberti.engine.predictor import choose_threads
-from alberti.engine.verification import Verifier, draw_samples, refitted, search
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.files import check_output
+from alberti.quantization.verify import Verifier, draw_samples, refitted, search
 from alberti.tasks import is_assumed, no_head, task_of
 from alberti.tasks.coverage import mismatch
 

@@ -29,7 +29,8 @@ from alberti.cli.options import (
     settings,
     with_options,
 )
-from alberti.compression.settings import FOR_COMPRESS, FOR_DISTILL, Goal, Teaching
+from alberti.compression.settings import FOR_COMPRESS, Goal
+from alberti.distillation.settings import FOR_DISTILL, DistillSettings
 from alberti.machine import is_main_rank
 from alberti.pretraining.settings import DEFAULTS, SHARED, Pretraining
 from alberti.studies.grids import STUDIES
@@ -116,7 +117,7 @@ def compress(
 
 
 @reported
-@with_options(settings(of=Teaching), settings("task", *FOR_DISTILL), READING, GROUPING)
+@with_options(settings(of=DistillSettings), settings("task", *FOR_DISTILL), READING, GROUPING)
 def distill(
     teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
     data: Labelled,

@@ -9,10 +9,10 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
-from alberti.compression.course import Course, first_sequences
 from alberti.compression.estimates import Comparison
 from alberti.config import Config
 from alberti.data import Example
+from alberti.distillation.data import TeacherData, first_sequences
 from alberti.engine.network import Network, confidence
 from alberti.tasks import Item, Task, task_of
 
@@ -63,7 +63,7 @@ class Rows(NamedTuple):
 class Judge:
     def __init__(
         self,
-        course: Course,
+        data: TeacherData,
         sides: Sequence[tuple[list[Example], list[Example]]],
         threads: int,
         timed: float,
@@ -72,14 +72,12 @@ class Judge:
 
         Models are timed on about `timed` tokens.
         """
-        self.task, self.threads, self._config = course.task, threads, course.teacher.config
+        self.task, self.threads, self._config = data.task, threads, data.teacher.config
         self.tuning, self._verdict = (
-            Rows(rows, [*rows, *texts], self.answers(course.teacher, self.task, [*rows, *texts]))
+            Rows(rows, [*rows, *texts], self.answers(data.teacher, self.task, [*rows, *texts]))
             for rows, texts in sides
         )
-        sizes = np.cumsum(
-            [item.size for item in self.encode(course.teacher, self.tuning.everything)]
-        )
+        sizes = np.cumsum([item.size for item in self.encode(data.teacher, self.tuning.everything)])
         self._timed = self.tuning.everything[
             : int(np.searchsorted(sizes, min(timed, TIMING_TOKENS))) + 1
         ]

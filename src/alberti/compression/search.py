@@ -20,22 +20,23 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import dialled
 from alberti.compression import report
 from alberti.compression.choice import choose, within
-from alberti.compression.course import Course, first_sequences, load_course
-from alberti.compression.distill import School
-from alberti.compression.exits import fitted_exits, with_exits
 from alberti.compression.judge import TEACHER, Candidate, Judge, megabytes
-from alberti.compression.lessons import Lesson, prepare_lessons, transfer_texts
-from alberti.compression.notes import Notes
-from alberti.compression.ranking import RANKING_SHARE, ranked
-from alberti.compression.settings import Goal, Teaching
+from alberti.compression.settings import Goal
 from alberti.compression.shapes import KEEPS, Planner, Shape
-from alberti.compression.students import make_student
 from alberti.data import Example, ReadOptions, Source
 from alberti.data.split import fingerprint
-from alberti.engine import int8
-from alberti.engine.verification import CALIBRATION_TOKENS
+from alberti.distillation.data import TeacherData, first_sequences, load_teacher_data
+from alberti.distillation.distill import StudentTrainer
+from alberti.distillation.resume import ResumeState
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.students import make_student
+from alberti.distillation.teacher_exits import fitted_exits, with_exits
+from alberti.distillation.teacher_outputs import TeacherOutput, label_texts, transfer_texts
+from alberti.distillation.token_scores import RANKING_SHARE, ranked
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
+from alberti.quantization import scheme as int8
+from alberti.quantization.verify import CALIBRATION_TOKENS
 from alberti.tasks.base import batches_by_output
 from alberti.training.cluster import Cluster
 from alberti.training.progress import duration
@@ -64,21 +65,21 @@ def compress(
     with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
-        course = load_course(sources, settings, reading)
-        if len(course.held) < 4:
+        data = load_teacher_data(sources, settings, reading)
+        if len(data.held) < 4:
             raise DataError("compress needs at least 4 rows to judge by. Give more, or --valid.")
-        start = course.teacher
+        start = data.teacher
         if goal.student:
-            start = make_student(start, Teaching(student=goal.student), settings.seed)
-        fixed = {"seed": settings.seed, "metric": course.task.metric, "student": goal.student}
-        run.open(fixed | {"max_drop": goal.max_drop} | course.identity())
+            start = make_student(start, DistillSettings(student=goal.student), settings.seed)
+        fixed = {"seed": settings.seed, "metric": data.task.metric, "student": goal.student}
+        run.open(fixed | {"max_drop": goal.max_drop} | data.identity())
         if finished := run.finished():
             if goal.strict and not finished.history["compression"]["confirmed"]:
                 raise CheckFailed(report.sentence(finished.history["compression"]))
             return finished.history
-        notes = Notes(run, started)
+        notes = ResumeState(run, started)
         try:
-            model = Search(course, settings, goal, notes, cluster).run(start)
+            model = Search(data, settings, goal, notes, cluster).run(start)
         except KeyboardInterrupt as interrupt:
             notes.save()
             raise KeyboardInterrupt(
@@ -93,25 +94,30 @@ def compress(
 
 class Search:
     def __init__(
-        self, course: Course, settings: Settings, goal: Goal, notes: Notes, cluster: Cluster
+        self,
+        data: TeacherData,
+        settings: Settings,
+        goal: Goal,
+        notes: ResumeState,
+        cluster: Cluster,
     ) -> None:
         self.settings, self.goal, self.notes, self.cluster = settings, goal, notes, cluster
         self.budget, self.allowed = settings.seconds("time_budget") or 0, goal.max_drop / 100
         self.threads = torch.get_num_threads()
-        teacher = course.teacher
-        drops_tokens = course.task.head(teacher.config).pooled and teacher.config.pattern == "full"
+        teacher = data.teacher
+        drops_tokens = data.task.head(teacher.config).pooled and teacher.config.pattern == "full"
         self.keeps = KEEPS if drops_tokens else KEEPS[:1]
         self._labelling = LABELLING_SHARE_FOR_ANOTHER if goal.student else LABELLING_SHARE
         self.candidates: list[Candidate] = []
         self._quantized: dict[str, Checkpoint] = {}
-        self.rate = notes.recall("tokens a second", lambda: course.tokens_a_second(self.threads))
-        sides = self._sides(course)
+        self.rate = notes.recall("tokens a second", lambda: data.tokens_a_second(self.threads))
+        sides = self._sides(data)
         unlabelled = len(sides[0][1]) + len(sides[1][1])
-        self.course = replace(course, held=sides[0][0], texts=course.texts[unlabelled:])
-        self.judge = Judge(course, sides, self.threads, 0.01 * self.budget * self.rate)
+        self.data = replace(data, held=sides[0][0], texts=data.texts[unlabelled:])
+        self.judge = Judge(data, sides, self.threads, 0.01 * self.budget * self.rate)
         self._seen = [e for rows, _ in sides for e in rows]
         # What a verdict takes at most: half the rows to calibrate on, half to compare on.
-        scoring = (len(self._seen) + unlabelled) * course.row_tokens() / self.rate
+        scoring = (len(self._seen) + unlabelled) * data.row_tokens() / self.rate
         self.reserve = 3 + 0.02 * self.budget + scoring
 
     @property
@@ -120,30 +126,30 @@ class Search:
 
     def run(self, start: Checkpoint) -> Checkpoint:
         """`start` is the model that the first student is cut from."""
-        teacher = self.course.teacher
+        teacher = self.data.teacher
         speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
         clock = time.monotonic()
         teacher = self._ranked(TEACHER, teacher)
         small = self._int8(TEACHER, teacher)
         cost = self.notes.keep("preparing", time.monotonic() - clock)
-        exits = fitted_exits(self.course, small, self.notes, self.budget)
+        exits = fitted_exits(self.data, small, self.notes, self.budget)
         self._quantized[TEACHER] = with_exits(small, exits.as_they_are)
         cost += self._sweep(TEACHER, teacher)
         self._rounds(start if self.goal.student else with_exits(teacher, exits.to_train), cost)
         return self._choose(speed)
 
-    def _sides(self, course: Course) -> Sides:
+    def _sides(self, data: TeacherData) -> Sides:
         """Rows for tuning and rows for the verdict: as many as there is time to score."""
-        texts = course.texts[: min(2000, len(course.texts) // 3)]
-        items = course.task.encode(course.held, course.teacher.tokenizer)
-        width = course.task.head(course.teacher.config).outputs * len(course.teacher.config.passes)
+        texts = data.texts[: min(2000, len(data.texts) // 3)]
+        items = data.task.encode(data.held, data.teacher.tokenizer)
+        width = data.task.head(data.teacher.config).outputs * len(data.teacher.config.passes)
         held = max(4, 2 * next(batches_by_output(items, width // 4 + 1)).stop)
-        count = self.notes.recall("judged", lambda: course.rows_to_score(self.budget, self.rate))
-        rows = course.held[: min(count, held)]
-        room = count - len(rows) if held >= len(course.held) else 0
-        texts = [*map(course.task.probe, texts[:room])]
+        count = self.notes.recall("judged", lambda: data.rows_to_score(self.budget, self.rate))
+        rows = data.held[: min(count, held)]
+        room = count - len(rows) if held >= len(data.held) else 0
+        texts = [*map(data.task.probe, texts[:room])]
         # Questions about one passage, and copies of a text, stay on one side.
-        keys = [key.group or fingerprint(key) for key in map(course.task.leak_key, rows)]
+        keys = [key.group or fingerprint(key) for key in map(data.task.leak_key, rows)]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         sides: Sides = ([], texts[::2]), ([], texts[1::2])
         for index, (row, key) in enumerate(zip(rows, keys, strict=True)):
@@ -151,7 +157,7 @@ class Search:
         return sides
 
     def _ranked(self, name: str, model: Checkpoint) -> Checkpoint:
-        items = self.judge.encode(model, self.course.train[:2000]) if len(self.keeps) > 1 else []
+        items = self.judge.encode(model, self.data.train[:2000]) if len(self.keeps) > 1 else []
         return ranked(model, items, self.notes.folder / f"{name}-ranking.safetensors", self.budget)
 
     def _sweep(self, name: str, model: Checkpoint) -> float:
@@ -197,7 +203,7 @@ class Search:
         folder = self.notes.folder / f"{name}-int8"
         if not folder.exists():
             assert model and model.head
-            items = self.judge.encode(model, self.course.train[:200])
+            items = self.judge.encode(model, self.data.train[:200])
             tokens = min(CALIBRATION_TOKENS, 0.04 * self.budget * self.rate)
             statistics = int8.calibrate(
                 model, model.head, first_sequences(items, tokens), self.threads
@@ -209,8 +215,8 @@ class Search:
 
     def _rounds(self, start: Checkpoint, cost: float) -> None:
         """`cost` is the seconds that trying a model takes."""
-        course = self.course
-        step = 3 * self.settings.batch_size * course.row_tokens() / self.rate  # in seconds
+        data = self.data
+        step = 3 * self.settings.batch_size * data.row_tokens() / self.rate  # in seconds
         step /= 4 if self.goal.student else 2  # a student is quicker than its teacher
 
         def count_rounds() -> int:
@@ -223,42 +229,44 @@ class Search:
         if not rounds:
             log.info("There is no time to train a student. A larger --time-budget would allow it.")
             return
-        lessons = self._lessons(step)
+        teacher_outputs = self._teacher_outputs(step)
         if self.goal.student:
-            school = School(course, lessons, Teaching(student=self.goal.student), self.cluster)
+            trainer = StudentTrainer(
+                data, teacher_outputs, DistillSettings(student=self.goal.student), self.cluster
+            )
         else:  # it starts as the teacher; labels and haste would pull it away
-            school = School(course, lessons, Teaching(alpha=1.0), self.cluster, rate_factor=1)
+            trainer = StudentTrainer(
+                data, teacher_outputs, DistillSettings(alpha=1.0), self.cluster, rate_factor=1
+            )
         models, planner = {TEACHER: start}, Planner(start.config, self.allowed, self.keeps)
         if self.goal.student:  # what the teacher bears says nothing of it
             shape = planner.first([], whole=True)
         else:
-            shape = planner.first(self.candidates, whole=course.task.loss_kind == "softmax")
+            shape = planner.first(self.candidates, whole=data.task.loss_kind == "softmax")
         for number in range(1, rounds + 1):
             name = f"round-{number}"
             seconds = self.notes.keep(f"{name} seconds", self.left / (rounds + 1 - number) - cost)
             log.info(f"Round {number} of {rounds}: {shape.layers} passes, for {duration(seconds)}.")
-            trained = self._train(school, name, models[shape.start], shape, seconds)
+            trained = self._train(trainer, name, models[shape.start], shape, seconds)
             if trained is None:
                 return
             models[name] = self._ranked(name, trained)
             cost = RANKING_SHARE * self.budget + self._sweep(name, models[name])
             shape = planner.after(shape, name, self.candidates)
 
-    def _lessons(self, step_seconds: float) -> list[Lesson]:
-        course, settings = self.course, self.settings
+    def _teacher_outputs(self, step_seconds: float) -> list[TeacherOutput]:
+        data, settings = self.data, self.settings
         most = settings.batch_size * max(1, int(self.left / step_seconds))
         if self.goal.student:  # it knows nothing of the task yet, so it needs every label
-            most = max(most, len(course.train))
+            most = max(most, len(data.train))
         texts, seconds = (
-            transfer_texts(course, MOST_COPIES, settings.seed),
+            transfer_texts(data, MOST_COPIES, settings.seed),
             self._labelling * self.left,
         )
-        return prepare_lessons(
-            course, self._int8(TEACHER), texts, self.notes, most=most, seconds=seconds
-        )
+        return label_texts(data, self._int8(TEACHER), texts, self.notes, most=most, seconds=seconds)
 
     def _train(
-        self, school: School, name: str, start: Checkpoint, shape: Shape, seconds: float
+        self, trainer: StudentTrainer, name: str, start: Checkpoint, shape: Shape, seconds: float
     ) -> Checkpoint | None:
         if seconds < 1 or self.notes.get(f"{name} failed"):
             return None
@@ -270,12 +278,14 @@ class Search:
             warmup=0.06,
             seed=(self.settings.seed + len(self.candidates)) % 2**32,
         )
-        headed = replace(start, head=self.course.task.head(start.config))
-        student = make_student(headed, Teaching(layers=shape.layers, keep_tokens=shape.keep), 0)
+        headed = replace(start, head=self.data.task.head(start.config))
+        student = make_student(
+            headed, DistillSettings(layers=shape.layers, keep_tokens=shape.keep), 0
+        )
         if shape.ffn_size < student.config.ffn_size:
-            student = school.prune(student, (shape.ffn_size, student.config.heads), settings)
+            student = trainer.prune(student, (shape.ffn_size, student.config.heads), settings)
         try:
-            return school.stage(student, self.notes.folder / name, settings)
+            return trainer.stage(student, self.notes.folder / name, settings)
         except (CheckFailed, UsageError) as error:  # it collapsed, or had too little time
             if isinstance(error.__cause__, OSError):
                 raise
@@ -284,18 +294,18 @@ class Search:
             return None
 
     def _choose(self, teacher_speed: float) -> Checkpoint:
-        course = self.course
-        reference = report.Reference(teacher_speed, megabytes(course.teacher), self.judge)
+        data = self.data
+        reference = report.Reference(teacher_speed, megabytes(data.teacher), self.judge)
         if chosen := choose(self.candidates, self._int8, reference, self.goal):
             model, found = chosen
-            history = {"data": course.facts, "warnings": course.warnings, "compression": found}
+            history = {"data": data.facts, "warnings": data.warnings, "compression": found}
             split = {"valid": sorted(set(map(fingerprint, self._seen)))}
             weights = int8.compacted(model.weights)
             return replace(model, history=history, split=split, weights=weights)
         shutil.rmtree(self.notes.folder)
         least = min(candidate.drop for candidate in self.candidates)
         raise CheckFailed(
-            f"No faster model keeps {course.task.metric} within {self.goal.max_drop:g}; "
+            f"No faster model keeps {data.task.metric} within {self.goal.max_drop:g}; "
             f"the least drop on the tuning rows was {100 * least:.1f} points. Nothing was written. "
             "Allow a larger --max-drop or --time-budget, or give more rows with --valid."
         )

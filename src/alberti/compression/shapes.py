@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from alberti.compression.choice import within
 from alberti.compression.judge import TEACHER, Candidate
-from alberti.compression.pruning import GENTLEST
 from alberti.config import Config
+from alberti.distillation.pruning import GENTLEST
 
 KEEPS = (1.0, 0.96, 0.92, 0.88, 0.84, 0.78, 0.7, 0.6, 0.5)
 LEAST_TRAINED_KEEP = 0.7  # past this, a narrower FFN saves more

@@ -13,10 +13,10 @@ import numpy as np
 
 from alberti.checkpoint import Weights
 from alberti.config import RANKING, Block, Config, Head
-from alberti.engine import graphs
-from alberti.engine.builder import Session
-from alberti.engine.graphs import Part
-from alberti.engine.layout import Layout, batches
+from alberti.engine.onnx import graphs
+from alberti.engine.onnx.builder import Session
+from alberti.engine.onnx.graphs import Part
+from alberti.engine.onnx.layout import Layout, batches
 from alberti.tasks import Item
 from alberti.tasks.base import batches_by_output
 from alberti.text import Packed, batch_by_tokens, pack

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alberti import checkpoint, machine
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
-from alberti.engine import int8
-from alberti.engine.builder import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
+from alberti.engine.onnx.builder import choose_device
 from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.base import batches_by_output

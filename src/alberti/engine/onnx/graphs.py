@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
-from alberti.engine.builder import Graph, Value
+from alberti.engine.onnx.builder import Graph, Value
 
 Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
 

@@ -11,10 +11,10 @@ import numpy as np
 import safetensors.numpy
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.compression.course import Course
-from alberti.compression.lessons import Tutor, shards, transfer_texts
-from alberti.compression.notes import Notes
-from alberti.compression.regression import Regression
+from alberti.distillation.data import TeacherData
+from alberti.distillation.regression import Regression
+from alberti.distillation.resume import ResumeState
+from alberti.distillation.teacher_outputs import TeacherCache, shards, transfer_texts
 from alberti.files import atomic_file
 
 TIME_SHARE = 0.1  # of a time budget
@@ -29,21 +29,23 @@ class Exits(NamedTuple):
     to_train: Weights
 
 
-def fitted_exits(course: Course, runner: Checkpoint, notes: Notes, budget: float | None) -> Exits:
+def fitted_exits(
+    data: TeacherData, runner: Checkpoint, state: ResumeState, budget: float | None
+) -> Exits:
     """Those that the teacher lacks. `runner` is the teacher, or its int8 copy."""
     config, head = runner.config, runner.head
     assert head
     if config.exits or len(config.passes) == 1 or head.kind in ("mask", "pool"):
         return Exits({}, {})
-    paths = [notes.folder / f"exits-{use}.safetensors" for use in Exits._fields]
+    paths = [state.folder / f"exits-{use}.safetensors" for use in Exits._fields]
     if not all(path.is_file() for path in paths):
-        tutor = Tutor(course, runner, notes.folder)
+        cache = TeacherCache(data, runner, state.folder)
         seconds = TIME_SHARE * (budget or np.inf)
-        states, outputs = _observe(course, tutor, seconds)
+        states, outputs = _observe(data, cache, seconds)
         deadline, both = time.monotonic() + seconds / 3, Exits({}, {})
-        many_classes = course.task.loss_kind in ("softmax", "token") and head.outputs > 2
+        many_classes = data.task.loss_kind in ("softmax", "token") and head.outputs > 2
         for depth in range(len(config.passes) - 1):
-            features = _features(course.teacher, states[:, depth].astype(np.float32))
+            features = _features(data.teacher, states[:, depth].astype(np.float32))
             fit = Regression(features, outputs)
             close, gentle = fit.ridge(), fit.ridge(TRAINING_PENALTIES)
             if many_classes and time.monotonic() < deadline:
@@ -61,15 +63,17 @@ def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
     return replace(model, config=config, weights=model.weights | exits)
 
 
-def _observe(course: Course, tutor: Tutor, seconds: float) -> tuple[np.ndarray, np.ndarray]:
+def _observe(
+    data: TeacherData, cache: TeacherCache, seconds: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Hidden states `[R, passes, H]` and outputs `[R, C]` for real texts, then altered ones."""
     deadline = time.monotonic() + seconds
-    wanted = READS_A_FEATURE * course.teacher.config.hidden_size
+    wanted = READS_A_FEATURE * data.teacher.config.hidden_size
     a_text, chance = max(1, 2 * wanted // FEWEST_TEXTS), np.random.default_rng(0)
     states: list[np.ndarray] = []
     outputs: list[np.ndarray] = []
-    for shard in shards(course, transfer_texts(course, 2, 0)):
-        for rows, found in tutor.trace(*shard):
+    for shard in shards(data, transfer_texts(data, 2, 0)):
+        for rows, found in cache.trace(*shard):
             taken = _telling(found, a_text, chance)
             states.append(rows[taken].astype(np.float16))
             outputs.append(found[taken])

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.distillation import Distillation
 from alberti.config import Config
+from alberti.distillation.objective import Distillation
 
 GENTLEST = 0.8  # a shared block does not survive a large cut, so no step keeps less than this
 PROBES, PROBE_ROWS = 32, 2

@@ -13,10 +13,10 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from alberti.checkpoint import Weights
 from alberti.config import RANKING, Config, Head
-from alberti.engine import graphs
-from alberti.engine.builder import IR_VERSION, OPSET, Value
-from alberti.engine.graphs import QKV, scalar
 from alberti.engine.network import sharpness
+from alberti.engine.onnx import graphs
+from alberti.engine.onnx.builder import IR_VERSION, OPSET, Value
+from alberti.engine.onnx.graphs import QKV, scalar
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 

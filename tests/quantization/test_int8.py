@@ -9,9 +9,9 @@ import alberti
 from alberti import checkpoint
 from alberti.config import plan_passes
 from alberti.data import Example
-from alberti.engine import int8
-from alberti.engine.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
-from alberti.engine.verification import Verifier, draw_samples
+from alberti.quantization import scheme as int8
+from alberti.quantization.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
+from alberti.quantization.verify import Verifier, draw_samples
 from alberti.tasks import task_of
 
 TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]

@@ -24,7 +24,7 @@ FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 20, 1200, 2000
 
 
 @dataclass(frozen=True)
-class Course:
+class TeacherData:
     teacher: Checkpoint
     task: Task
     train: list[Example]
@@ -76,11 +76,11 @@ def first_sequences(items: Sequence[Item], tokens: float) -> list[Item]:
     return found
 
 
-def load_course(
+def load_teacher_data(
     sources: tuple[Source, Source | None, Source | None], settings: Settings, reading: ReadOptions
-) -> Course:
+) -> TeacherData:
     """`sources` are the data, the validation data and unlabelled text. The base is the teacher."""
-    data, valid, unlabelled = sources
+    source, valid, unlabelled = sources
     teacher = checkpoint.read(settings.base)
     if teacher.int8:
         raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
@@ -89,7 +89,7 @@ def load_course(
         raise no_head(settings.base)
     task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
     teacher = replace(teacher, head=task.head(teacher.config), task=task.settings())
-    dataset = task.read(data, reading)
+    dataset = task.read(source, reading)
     task.check(dataset)
     trained, chance = checkpoint.read_split(teacher.folder)["train"], random.Random(settings.seed)
     size, warnings = min(MOST_HELD, max(len(dataset.examples) // 6, 2)), []
@@ -125,7 +125,9 @@ def load_course(
     for side in (train, held, texts):
         chance.shuffle(side)
     facts = {"file": dataset.name, "training_rows": len(train), "validation_rows": len(held)}
-    return Course(teacher, task, train, held, texts, facts | {"unlabelled": len(texts)}, warnings)
+    return TeacherData(
+        teacher, task, train, held, texts, facts | {"unlabelled": len(texts)}, warnings
+    )
 
 
 def without_label(example: Example) -> Example:

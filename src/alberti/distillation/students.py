@@ -9,8 +9,8 @@ import torch
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.dials import dialled, first_passes
-from alberti.compression.settings import Teaching
 from alberti.config import PRESETS, Head, preset
+from alberti.distillation.settings import DistillSettings
 from alberti.errors import ModelError, UsageError
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
@@ -20,34 +20,34 @@ def is_preset(name: str | None) -> bool:
     return name in PRESETS and not Path(str(name), "config.json").is_file()
 
 
-def make_student(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:
+def make_student(teacher: Checkpoint, options: DistillSettings, seed: int) -> Checkpoint:
     """Before any pruning. Only one that starts from the teacher has a head."""
-    student, layers = teacher, teaching.layers
-    if is_preset(teaching.student):
-        student = _from_preset(teacher, teaching, seed)
-    elif teaching.student:
-        student = _pretrained(teaching.student, single_texts=teacher.task.get("texts") == 1)
-    elif not (layers or teaching.ffn_size or teaching.heads or teaching.keep_tokens < 1):
+    student, layers = teacher, options.layers
+    if is_preset(options.student):
+        student = _from_preset(teacher, options, seed)
+    elif options.student:
+        student = _pretrained(options.student, single_texts=teacher.task.get("texts") == 1)
+    elif not (layers or options.ffn_size or options.heads or options.keep_tokens < 1):
         layers = max(1, len(teacher.config.passes) // 2)
     config = student.config
     for name, wanted, most in (
         ("--layers", layers, len(config.passes)),
-        ("--ffn-size", teaching.ffn_size, config.ffn_size),
-        ("--heads", teaching.heads, config.heads),
+        ("--ffn-size", options.ffn_size, config.ffn_size),
+        ("--heads", options.heads, config.heads),
     ):
         if wanted and wanted > most:
             raise UsageError(f"{name} is at most {most} for this student, not {wanted}.")
-    dialled(teacher, keep_tokens=teaching.keep_tokens)  # refuses a task that needs every token
+    dialled(teacher, keep_tokens=options.keep_tokens)  # refuses a task that needs every token
     student = first_passes(student, layers or len(config.passes))
     weights = student.weights
-    if teaching.exits and "head.output.weight" in weights:  # each exit starts as the last one
+    if options.exits and "head.output.weight" in weights:  # each exit starts as the last one
         weights = {
             f"head.exit.{depth}.{leaf}": weights[f"head.output.{leaf}"]
             for depth in range(len(student.config.passes) - 1)
             for leaf in ("weight", "bias")
         } | weights
     config = replace(
-        student.config, exits=teaching.exits, exit_threshold=None, keep=teaching.keep_tokens
+        student.config, exits=options.exits, exit_threshold=None, keep=options.keep_tokens
     )
     return replace(student, config=config, weights=weights)
 
@@ -61,11 +61,11 @@ def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
     return replace(model, config=model.config.plain(), weights=weights, tokenizer=words, task={})
 
 
-def _from_preset(teacher: Checkpoint, teaching: Teaching, seed: int) -> Checkpoint:
+def _from_preset(teacher: Checkpoint, options: DistillSettings, seed: int) -> Checkpoint:
     """Random blocks, with the teacher's vocabulary and the main directions of its embeddings."""
     kept = ("vocab_size", "max_positions", "pattern", "span")
     shared = {name: getattr(teacher.config, name) for name in kept}
-    config = replace(preset(str(teaching.student), layers=teaching.layers), **shared)
+    config = replace(preset(str(options.student), layers=options.layers), **shared)
     torch.manual_seed(seed)
     weights: Weights = Model(config, Head("pool", config.hidden_size)).weights()
     words = teacher.weights["embeddings.word.weight"]

@@ -15,10 +15,10 @@ import safetensors.numpy
 import torch
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.augment import augmented
-from alberti.compression.course import Course
-from alberti.compression.notes import Notes
 from alberti.data import Example
+from alberti.distillation.augment import augmented
+from alberti.distillation.data import TeacherData
+from alberti.distillation.resume import ResumeState
 from alberti.engine.network import Network
 from alberti.files import atomic_file
 from alberti.tasks import Item
@@ -34,7 +34,7 @@ MAX_BYTES = 2 << 30
 Shard = tuple[list[Example], list[Item]]
 
 
-class Lesson(NamedTuple):
+class TeacherOutput(NamedTuple):
     example: Example
     outputs: np.ndarray  # [the teacher's reads, C]; for embeddings, [texts, H]
     states: np.ndarray  # [MATCHED, H]: the mean of the rows that it reads
@@ -45,23 +45,23 @@ def matched_passes(count: int) -> list[int]:
     return [-(-count * part // MATCHED) - 1 for part in range(1, MATCHED + 1)]
 
 
-def transfer_texts(course: Course, copies: int, seed: int) -> Iterator[Example]:
+def transfer_texts(data: TeacherData, copies: int, seed: int) -> Iterator[Example]:
     """Labelled rows first, then other real text, then altered copies of both."""
-    real = [*course.train, *course.texts]
-    made = augmented(real, seed, pairs=course.task.head_kind in ("sequence", "pool"))
-    return map(course.task.probe, chain(real, islice(made, copies * len(real))))
+    real = [*data.train, *data.texts]
+    made = augmented(real, seed, pairs=data.task.head_kind in ("sequence", "pool"))
+    return map(data.task.probe, chain(real, islice(made, copies * len(real))))
 
 
-class Tutor:
+class TeacherCache:
     """The teacher on the engine. A shard of texts is labelled once, whoever asks for it first."""
 
-    def __init__(self, course: Course, runner: Checkpoint, cache: Path) -> None:
-        """`runner` is the course's teacher, or its int8 copy."""
+    def __init__(self, data: TeacherData, runner: Checkpoint, cache: Path) -> None:
+        """`runner` is the data's teacher, or its int8 copy."""
         assert runner.head
         threads = torch.get_num_threads()
         self._network = Network(runner.config, runner.head, runner.weights, threads=threads)
         self._pools, self._passes = runner.head.kind == "pool", len(runner.config.passes)
-        self._cache, self._name = cache, f"{course.teacher.digest()} {runner.int8}"
+        self._cache, self._name = cache, f"{data.teacher.digest()} {runner.int8}"
 
     def file(self, examples: Sequence[Example]) -> Path:
         key = hashlib.sha256((self._name + digest(examples)).encode())
@@ -70,7 +70,7 @@ class Tutor:
     def trace(
         self, examples: Sequence[Example], items: Sequence[Item]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each text's states `[R, passes, H]` and outputs `[R, C]`. Their lessons are filed."""
+        """Each text's states `[R, passes, H]` and outputs `[R, C]`. The shard is then cached."""
         tensors: dict[str, np.ndarray] = {}
         for index, (item, rows) in enumerate(zip(items, self._network.trace(items), strict=True)):
             outputs = self._network.head(np.ascontiguousarray(rows[:, -1]), self._passes)
@@ -84,55 +84,55 @@ class Tutor:
             partial.write_bytes(safetensors.numpy.save(tensors))
 
 
-def prepare_lessons(
-    course: Course,
+def label_texts(
+    data: TeacherData,
     teacher: Checkpoint,
     texts: Iterator[Example],
-    notes: Notes,
+    state: ResumeState,
     *,
     most: int | None,
     seconds: float | None,
-) -> list[Lesson]:
+) -> list[TeacherOutput]:
     """Label `texts`, as far as the limits and memory allow. A resumed run gets as many as it had.
 
-    `teacher` may be the course's int8 copy.
+    `teacher` may be the data's int8 copy.
     """
-    known, tutor = notes.get("lessons"), Tutor(course, teacher, notes.folder)
+    known, cache = state.get("lessons"), TeacherCache(data, teacher, state.folder)
     deadline = math.inf if known or seconds is None else time.monotonic() + seconds
-    lessons = _labelled(tutor, shards(course, islice(texts, known or most)), deadline)
-    notes.keep("lessons", len(lessons))
-    log.info(f"The teacher labelled {len(lessons):,} texts.")
-    return lessons
+    teacher_outputs = _labelled(cache, shards(data, islice(texts, known or most)), deadline)
+    state.keep("lessons", len(teacher_outputs))
+    log.info(f"The teacher labelled {len(teacher_outputs):,} texts.")
+    return teacher_outputs
 
 
-def _labelled(tutor: Tutor, parts: Iterator[Shard], deadline: float) -> list[Lesson]:
-    lessons: list[Lesson] = []
+def _labelled(cache: TeacherCache, parts: Iterator[Shard], deadline: float) -> list[TeacherOutput]:
+    teacher_outputs: list[TeacherOutput] = []
     size, logged = 0, time.monotonic()
     for examples, items in parts:
-        if not (path := tutor.file(examples)).is_file():
-            if lessons and time.monotonic() > deadline:
+        if not (path := cache.file(examples)).is_file():
+            if teacher_outputs and time.monotonic() > deadline:
                 break
-            deque(tutor.trace(examples, items), maxlen=0)
+            deque(cache.trace(examples, items), maxlen=0)
         tensors = safetensors.numpy.load(path.read_bytes())
-        lessons += [
-            Lesson(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
+        teacher_outputs += [
+            TeacherOutput(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
             for index, example in enumerate(examples)
         ]
         if (size := size + path.stat().st_size) > MAX_BYTES:
             log.info(f"The teacher's outputs fill {MAX_BYTES >> 30} GB, so it labels no more.")
             break
         if time.monotonic() - logged > LOG_SECONDS:
-            log.info(f"The teacher has labelled {len(lessons):,} texts.")
+            log.info(f"The teacher has labelled {len(teacher_outputs):,} texts.")
             logged = time.monotonic()
-    return lessons
+    return teacher_outputs
 
 
-def shards(course: Course, texts: Iterator[Example]) -> Iterator[Shard]:
+def shards(data: TeacherData, texts: Iterator[Example]) -> Iterator[Shard]:
     examples: list[Example] = []
     items: list[Item] = []
     while more := list(islice(texts, 16)):
         examples += more
-        items += course.task.encode(more, course.teacher.tokenizer)
+        items += data.task.encode(more, data.teacher.tokenizer)
         if sum(item.size for item in items) >= SHARD_TOKENS:
             yield examples, items
             examples, items = [], []

@@ -12,10 +12,10 @@ import numpy as np
 from alberti.checkpoint import Checkpoint, Weights, read_split
 from alberti.data import Example
 from alberti.data.split import fingerprint
-from alberti.engine import int8
-from alberti.engine.int8 import Scheme
 from alberti.engine.network import Network
 from alberti.errors import DataError
+from alberti.quantization import scheme as int8
+from alberti.quantization.scheme import Scheme
 from alberti.tasks import Item, Task
 from alberti.tasks.base import batches_by_output
 

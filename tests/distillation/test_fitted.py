@@ -10,12 +10,12 @@ from sklearn.linear_model import Ridge
 import alberti
 from alberti import checkpoint
 from alberti.checkpoint.dials import first_passes
-from alberti.compression import exits
-from alberti.compression.course import load_course
-from alberti.compression.notes import Notes
-from alberti.compression.ranking import ranked
-from alberti.compression.regression import Regression
 from alberti.data import ReadOptions
+from alberti.distillation import teacher_exits as exits
+from alberti.distillation.data import load_teacher_data
+from alberti.distillation.regression import Regression
+from alberti.distillation.resume import ResumeState
+from alberti.distillation.token_scores import ranked
 from alberti.training.run import Run
 from alberti.training.settings import Settings
 
@@ -52,10 +52,10 @@ def test_refining_an_exit_finds_the_teachers_answers_where_least_squares_is_dist
 
 
 def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, reviews, tmp_path):
-    course = load_course((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
-    notes = Notes(Run(tmp_path, resume=True, overwrite=False), 0)
-    teacher, texts = course.teacher, [text for text, _ in tiny.reviews(100, seed=7)]
-    fitted = exits.fitted_exits(course, teacher, notes, None).as_they_are
+    data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    notes = ResumeState(Run(tmp_path, resume=True, overwrite=False), 0)
+    teacher, texts = data.teacher, [text for text, _ in tiny.reviews(100, seed=7)]
+    fitted = exits.fitted_exits(data, teacher, notes, None).as_they_are
     copied = {name: teacher.weights[f"head.output.{name.split('.')[-1]}"] for name in fitted}
     wanted, errors = alberti.load(classifier).logits(texts), {}
     for name, own in {"fitted": fitted, "copied": copied}.items():
@@ -66,9 +66,9 @@ def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, revi
 
 
 def test_the_learned_score_keeps_the_word_that_tells(classifier, reviews, tmp_path):
-    course = load_course((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
-    teacher, unseen = course.teacher, tiny.reviews(200, seed=7)
-    items = course.task.encode(course.train, teacher.tokenizer)
+    data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    teacher, unseen = data.teacher, tiny.reviews(200, seed=7)
+    items = data.task.encode(data.train, teacher.tokenizer)
     model = ranked(teacher, items, tmp_path / "cache", None)
     checkpoint.write(replace(model, history={}), tmp_path / "m")
     assert alberti.info(tmp_path / "m")["opens_in_transformers"]

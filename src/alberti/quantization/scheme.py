@@ -18,10 +18,9 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Head
-from alberti.engine.graphs import QKV
 from alberti.engine.network import Network
-from alberti.engine.rounding import round_for_inputs, round_nearest
-from alberti.errors import ModelError
+from alberti.engine.onnx.graphs import QKV
+from alberti.quantization.rounding import round_for_inputs, round_nearest
 from alberti.tasks import Item
 
 PRODUCTS = ("query", "output", "up", "down")  # "query" stands for the fused Q, K and V
@@ -113,27 +112,6 @@ def compacted(weights: Weights) -> Weights:
 def as_loaded(weights: Weights) -> Weights:
     """Stored tensors as reading them back will give them."""
     return {k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in weights.items()}
-
-
-def check_weights(model: Checkpoint) -> None:
-    """Name any tensor of this scheme that is missing or misshapen."""
-    weights, wide = model.weights, model.config.hidden_size
-    shapes = {}
-    for name, array in weights.items():
-        layer = name.rsplit(".", 1)[0]
-        if array.dtype == np.int8:
-            shapes[f"{layer}.scale"] = array.shape[:1]
-            if layer.endswith(("query", "output", "up")):
-                shapes[f"{layer}.smooth"] = array.shape[1:]
-            if layer.endswith("down"):
-                part = layer.removesuffix(".down")
-                count = len(weights.get(f"{part}.exact_up.bias", ()))
-                shapes[f"{part}.exact_up.bias"] = (count,)
-                shapes[f"{part}.exact_up.weight"] = (count, wide)
-                shapes[f"{part}.exact_down.weight"] = (wide, count)
-    for name, shape in shapes.items():
-        if name not in weights or weights[name].shape != shape:
-            raise ModelError(f"In {model.folder}, the tensor {name} is missing or misshapen.")
 
 
 def _move_loud_neurons(weights: Weights, part: str, seen: Statistics) -> None:

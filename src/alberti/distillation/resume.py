@@ -15,7 +15,7 @@ FORMAT = 1
 T = TypeVar("T")
 
 
-class Notes:
+class ResumeState:
     """Kept in a scratch `folder` with the stages' own files, until the run ends."""
 
     def __init__(self, run: Run, started: float) -> None:

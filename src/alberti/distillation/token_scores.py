@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.compression.regression import Regression
 from alberti.config import RANKING
+from alberti.distillation.regression import Regression
 from alberti.files import atomic_file
 from alberti.nn import Model
 from alberti.nn.layout import Layout

@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.compression.course import Course
-from alberti.compression.lessons import Lesson, matched_passes
-from alberti.compression.settings import Teaching
-from alberti.compression.soft_losses import SOFT_LOSSES
-from alberti.compression.students import is_preset
 from alberti.config import Config
 from alberti.data import Example
+from alberti.distillation.data import TeacherData
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.soft_losses import SOFT_LOSSES
+from alberti.distillation.students import is_preset
+from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes
 from alberti.errors import UsageError
 from alberti.nn import Model
 from alberti.nn.heads import LinearHead
@@ -39,31 +39,31 @@ class Distillation(FineTuning):
     def __init__(
         self,
         student: Checkpoint,
-        course: Course,
-        lessons: Sequence[Lesson],
+        data: TeacherData,
+        teacher_outputs: Sequence[TeacherOutput],
         settings: Settings,
-        teaching: Teaching,
+        options: DistillSettings,
         device: torch.device,
         rate_factor: float = RATE_FACTOR,
     ) -> None:
-        length = settings.max_length or min(course.task.max_length, student.config.max_positions)
-        task = replace(course.task, max_length=length)
-        self.lessons, self.teaching = lessons, teaching
-        self._teacher_width = course.teacher.config.hidden_size
-        self._labelled = min(len(course.train), len(lessons))  # these come first
-        examples = [lesson.example for lesson in lessons]
-        self._soft = _has_logits(examples, student, task, course)
+        length = settings.max_length or min(data.task.max_length, student.config.max_positions)
+        task = replace(data.task, max_length=length)
+        self.teacher_outputs, self.options = teacher_outputs, options
+        self._teacher_width = data.teacher.config.hidden_size
+        self._labelled = min(len(data.train), len(teacher_outputs))  # these come first
+        examples = [output.example for output in teacher_outputs]
+        self._soft = _has_logits(examples, student, task, data)
         if not all(self._soft):
-            examples[self._labelled :] = _labelled_by_teacher(course, lessons[self._labelled :])
+            examples[self._labelled :] = _labelled_by_teacher(
+                data, teacher_outputs[self._labelled :]
+            )
             self._labelled = len(examples)
-        parts = (
-            Part(rows, task.encode(rows, student.tokenizer)) for rows in (examples, course.held)
-        )
+        parts = (Part(rows, task.encode(rows, student.tokenizer)) for rows in (examples, data.held))
         super().__init__(
-            Prepared(student, task, next(parts), next(parts), course.facts), settings, device
+            Prepared(student, task, next(parts), next(parts), data.facts), settings, device
         )
         self.safe_lr = (
-            RANDOM_START_RATE if is_preset(teaching.student) else rate_factor * self.safe_lr
+            RANDOM_START_RATE if is_preset(options.student) else rate_factor * self.safe_lr
         )
 
     def _start(self, settings: Settings) -> tuple[Config, Weights]:
@@ -106,22 +106,24 @@ class Distillation(FineTuning):
         with torch.autocast(self.device.type, enabled=False):
             states = states[matched_passes(len(states))].float()  # [MATCHED, R, H]
             means = torch.stack([part.mean(1) for part in states.split(counts, 1)])
-            wanted = self._tensor(np.stack([self.lessons[row].states for row in rows])).float()
+            wanted = self._tensor(
+                np.stack([self.teacher_outputs[row].states for row in rows])
+            ).float()
             projected = self.model.get_submodule("projection")(means)
             hidden = F.mse_loss(projected, wanted, reduction="none").mean((1, 2))
             parts = zip(rows, items, self._framed(outputs).split(counts, 1), strict=True)
             answers = torch.stack([self._answer_loss(*part) for part in parts]) / self._scale**2
             weights = torch.tensor([float(self.weights[row]) for row in rows], device=self.device)
-            return (weights * (answers + self.teaching.hidden_weight * hidden)).sum()
+            return (weights * (answers + self.options.hidden_weight * hidden)).sum()
 
     def _answer_loss(self, row: int, item: Item, outputs: Tensor) -> Tensor:
         """`outputs` is `[exits, reads, C]`."""
-        kind, teaching = self.task.loss_kind, self.teaching
-        alpha = self._soft[row] * (teaching.alpha if row < self._labelled else 1)
+        kind, options = self.task.loss_kind, self.options
+        alpha = self._soft[row] * (options.alpha if row < self._labelled else 1)
         loss = outputs.new_zeros(len(outputs))
         if alpha > 0:
-            theirs = self._tensor(self.lessons[row].outputs.copy())
-            loss = alpha * SOFT_LOSSES[kind](outputs, theirs, item, teaching.temperature)
+            theirs = self._tensor(self.teacher_outputs[row].outputs.copy())
+            loss = alpha * SOFT_LOSSES[kind](outputs, theirs, item, options.temperature)
         if alpha < 1:
             target = self._tensor(self.targets[row].values)
             own = torch.stack([LOSSES[kind](part, target, item) for part in outputs])
@@ -137,29 +139,31 @@ class Distillation(FineTuning):
 
 
 def _has_logits(
-    examples: Sequence[Example], student: Checkpoint, task: Task, course: Course
+    examples: Sequence[Example], student: Checkpoint, task: Task, data: TeacherData
 ) -> list[bool]:
     """For each row, whether the student's outputs line up with the teacher's."""
-    words = course.teacher.tokenizer
+    words = data.teacher.tokenizer
     if task.head_kind in ("sequence", "choice", "pool"):
         return [True] * len(examples)
-    if student.tokenizer != words or task == course.task:
+    if student.tokenizer != words or task == data.task:
         return [student.tokenizer == words] * len(examples)
-    pairs = zip(task.encode(examples, words), course.task.encode(examples, words), strict=True)
+    pairs = zip(task.encode(examples, words), data.task.encode(examples, words), strict=True)
     return [ours.sequences == theirs.sequences for ours, theirs in pairs]
 
 
-def _labelled_by_teacher(course: Course, lessons: Sequence[Lesson]) -> list[Example]:
+def _labelled_by_teacher(
+    data: TeacherData, teacher_outputs: Sequence[TeacherOutput]
+) -> list[Example]:
     """Outputs at other tokens mean nothing to this student, but the teacher's answers do."""
-    task, examples = course.task, [lesson.example for lesson in lessons]
+    task, examples = data.task, [output.example for output in teacher_outputs]
     if task.head_kind == "mask":
         raise UsageError(
             "A student that fills masks needs its teacher's tokenizer and windows. "
             "Leave out --student and --max-length."
         )
     log.info("Where the student has other tokens or windows, it learns from the teacher's answers.")
-    items = task.encode(examples, course.teacher.tokenizer)
+    items = task.encode(examples, data.teacher.tokenizer)
     return [
-        task.labelled(example, task.answer(example, item, lesson.outputs, AnswerOptions()))
-        for example, item, lesson in zip(examples, items, lessons, strict=True)
+        task.labelled(example, task.answer(example, item, output.outputs, AnswerOptions()))
+        for example, item, output in zip(examples, items, teacher_outputs, strict=True)
     ]

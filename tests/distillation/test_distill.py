@@ -10,15 +10,15 @@ import transformers
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import lessons
-from alberti.compression.augment import augmented
-from alberti.compression.course import load_course
-from alberti.compression.distillation import Distillation
-from alberti.compression.notes import Notes
-from alberti.compression.pruning import pruned
-from alberti.compression.settings import Teaching
-from alberti.compression.students import make_student
 from alberti.data import Example, ReadOptions
+from alberti.distillation import teacher_outputs
+from alberti.distillation.augment import augmented
+from alberti.distillation.data import load_teacher_data
+from alberti.distillation.objective import Distillation
+from alberti.distillation.pruning import pruned
+from alberti.distillation.resume import ResumeState
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.students import make_student
 from alberti.text import Tokenizer
 from alberti.training.run import Run
 from alberti.training.settings import Settings
@@ -30,16 +30,16 @@ UNSEEN = tiny.reviews(100, seed=7)
 @pytest.fixture
 def objective(classifier, reviews, tmp_path):
     def make(change=lambda weights: None, **given):
-        settings, teaching = Settings(base=str(classifier)), Teaching(**given)
-        course = load_course((reviews, None, None), settings, ReadOptions())
-        texts = lessons.transfer_texts(course, 1, 0)
-        notes = Notes(Run(tmp_path, resume=True, overwrite=False), 0)
-        taught = lessons.prepare_lessons(
-            course, course.teacher, texts, notes, most=None, seconds=None
+        settings, options = Settings(base=str(classifier)), DistillSettings(**given)
+        data = load_teacher_data((reviews, None, None), settings, ReadOptions())
+        texts = teacher_outputs.transfer_texts(data, 1, 0)
+        notes = ResumeState(Run(tmp_path, resume=True, overwrite=False), 0)
+        taught = teacher_outputs.label_texts(
+            data, data.teacher, texts, notes, most=None, seconds=None
         )
-        student = make_student(course.teacher, teaching, 0)
+        student = make_student(data.teacher, options, 0)
         change(student.weights)
-        found = Distillation(student, course, taught, settings, teaching, torch.device("cpu"))
+        found = Distillation(student, data, taught, settings, options, torch.device("cpu"))
         found.model.eval()
         return found
 
@@ -161,7 +161,7 @@ def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, revie
             alberti.distill(classifier, reviews, tmp_path / "m", **options)
         with pytest.raises(alberti.UsageError, match="--alpha was"):
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, alpha=1, **options)
-        with mock.patch.object(lessons.Network, "trace", side_effect=AssertionError):
+        with mock.patch.object(teacher_outputs.Network, "trace", side_effect=AssertionError):
             with pytest.raises(KeyboardInterrupt):
                 alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)

@@ -1,0 +1,1 @@
+"""The engine on ONNX Runtime, with graphs built straight from the weights."""

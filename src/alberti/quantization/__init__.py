@@ -1,0 +1,1 @@
+"""From float weights to int8 ones: calibrate, round, and verify. No torch."""
