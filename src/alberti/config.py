@@ -10,6 +10,9 @@ Sharing = Literal["all", "attention", "ffn", "none"]
 Shapes = dict[str, tuple[int, ...]]
 
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
+QKV = ("query", "key", "value")
+NGRAMS = "head.ngrams"  # the tensors of exit 0
+MAX_NGRAMS = 65_535
 RANKING = "ranking.weight"  # a row for each pass but the last, to score the tokens that enter it
 
 # Far above any real encoder, and low enough that a damaged config is refused at once.
@@ -82,6 +85,10 @@ class Config:
     exit_easing: float = 1.0  # for that test, logits count this many times more with every pass
     keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
     ranked: bool = False  # whether a learned score picks those, or else the attention they receive
+    pooling: str = "first"  # a text's head reads [CLS] through the pooler, or else the "mean" state
+    ngrams: int = 0  # how many exit 0 knows; with 0 there is no such exit
+    exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
+    vector_size: int | None = None  # of an embedding, if it is projected to a teacher's space
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
@@ -98,8 +105,18 @@ class Config:
             raise UsageError(f"--attention is full, block or sparse, not {self.pattern!r}.")
         if self.pattern != "full" and self.keep < 1:
             raise UsageError("--keep-tokens needs full attention, to rank the tokens by.")
-        if self.exit_threshold and not self.exits:
+        if self.thresholds and not self.exits:
             raise UsageError("A model without exits can have no exit threshold.")
+        if len(self.thresholds) not in (0, len(self.passes)):
+            raise UsageError("There must be one exit threshold for each pass.")
+        if not all(0 <= threshold <= 1 for threshold in self.thresholds):
+            raise UsageError("Exit thresholds must be from 0 to 1.")
+        if self.pooling not in ("first", "mean"):
+            raise UsageError(f"A head's pooling is first or mean, not {self.pooling!r}.")
+        if self.ngrams:
+            _check_count("ngrams", self.ngrams, MAX_NGRAMS)
+        if self.vector_size is not None:
+            _check_count("vector_size", self.vector_size, LIMITS["hidden_size"])
         if not 1 <= self.exit_easing <= 2:
             raise UsageError(f"exit_easing must be from 1 to 2, not {self.exit_easing!r}.")
         if self.attention_width % self.heads:
@@ -138,10 +155,21 @@ class Config:
     def head_size(self) -> int:
         return self.attention_width // self.heads
 
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """How sure a text must be to leave at exit 0, after pass 1, and so on; or none at all."""
+        if self.exit_threshold:
+            return (self.exit_threshold,) * len(self.passes)
+        return self.exit_thresholds
+
+    def without_early_exits(self) -> "Config":
+        """The exits stay, but no text takes them."""
+        return replace(self, exit_threshold=None, exit_thresholds=())
+
     def plain(self) -> "Config":
-        """The same encoder, with no shortcut through it."""
-        whole = replace(self, exit_threshold=None, exit_easing=1.0, keep=1.0)
-        return replace(whole, exits=False, ranked=False)
+        """The same encoder, with no shortcut through it, and ready for a new head."""
+        whole = replace(self.without_early_exits(), exit_easing=1.0, keep=1.0, ranked=False)
+        return replace(whole, exits=False, ngrams=0, pooling="first", vector_size=None)
 
     def shapes(self) -> Shapes:
         """The name and shape of every tensor of the encoder."""
@@ -155,7 +183,7 @@ class Config:
         if self.projection:
             shapes |= _layer("embeddings.projection", wide, narrow)
         for i in range(self.attention_count):
-            for part in ("query", "key", "value"):
+            for part in QKV:
                 shapes |= _layer(f"attention.{i}.{part}", self.attention_width, wide)
             shapes |= _layer(f"attention.{i}.output", wide, self.attention_width)
             shapes |= _layer(f"attention.{i}.norm", wide)
@@ -209,22 +237,35 @@ class Head:
     def shapes(self, config: Config) -> Shapes:
         narrow, wide = config.embedding_size, config.hidden_size
         if self.kind == "pool":
-            return {}
+            return _layer("head.output", config.vector_size, wide) if config.vector_size else {}
         if self.kind == "mask":  # the output matrix is the word embedding
             return {
                 **_layer("head.transform", narrow, wide),
                 **_layer("head.norm", narrow),
                 "head.bias": (config.vocab_size,),
             }
-        shapes = _layer("head.pooler", wide, wide) if self.pooled else {}
+        shapes = _layer("head.pooler", wide, wide) if self.has_pooler(config) else {}
+        if config.ngrams:
+            shapes |= {f"{NGRAMS}.{leaf}": (config.ngrams,) for leaf in ("bucket", "idf", "scale")}
+            shapes[f"{NGRAMS}.weight"] = config.ngrams, self.outputs
+            shapes[f"{NGRAMS}.bias"] = (self.outputs,)
         for depth in range(len(config.passes) - 1 if config.exits else 0):
             shapes |= _layer(f"head.exit.{depth}", self.outputs, wide)
         return shapes | _layer("head.output", self.outputs, wide)
 
     @property
     def pooled(self) -> bool:
-        """Whether it reads `[CLS]` through the pooler."""
+        """Whether it gives one answer for a whole sequence."""
         return self.kind in ("sequence", "choice")
+
+    def has_pooler(self, config: Config) -> bool:
+        return self.pooled and config.pooling == "first"
+
+    def usable(self, config: Config) -> Config:
+        """Without the shortcuts that this head cannot take, since they were made for another."""
+        if self.kind != "sequence":
+            config = replace(config.without_early_exits(), ngrams=0)
+        return config if self.pooled else replace(config, keep=1.0, pooling="first")
 
 
 def _layer(name: str, *shape: int) -> Shapes:

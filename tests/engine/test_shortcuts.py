@@ -77,7 +77,7 @@ def test_a_text_leaves_at_its_first_sure_exit_in_any_batch(exits, tmp_path, keep
     sure = np.max(each, 2) >= threshold
     sure[-1] = True
     model = alberti.load(exits, exit_threshold=threshold, keep_tokens=keep)
-    model._network.batch_tokens = 40
+    model._network.engine.batch_tokens = 40
     answers = model.predict(TEXTS)
     assert [answer.depth for answer in answers[:-1]] == (1 + sure.argmax(0)).tolist()
     assert len({answer.depth for answer in answers}) > 1
@@ -99,7 +99,7 @@ def test_pausing_after_attention_changes_no_answer(tmp_path, ranked, sharing):
     sure = np.array([softmax(logits).max(1) >= threshold for logits in each])
     sure[-1] = True
     model = alberti.load(folder, exit_threshold=threshold)
-    model._network.batch_tokens = 12
+    model._network.engine.batch_tokens = 12
     for size in (1, 5, 20):
         found = np.concatenate([model.logits(texts[i : i + size]) for i in range(0, 20, size)])
         np.testing.assert_allclose(found, each[sure.argmax(0), np.arange(20)], atol=1e-5)

@@ -73,7 +73,7 @@ def test_it_equals_a_dense_masked_reference(pattern, kind, monkeypatch):
     for a, b in zip(ours.parameters(), dense.parameters(), strict=True):
         torch.testing.assert_close(a.grad, b.grad, atol=1e-4, rtol=1e-4)
     engine = Network(config, head, weights, threads=1)
-    for engine.batch_tokens in (512, 30):
+    for engine.engine.batch_tokens in (512, 30):
         np.testing.assert_allclose(engine(pack(sequences)), found.detach(), atol=1e-5)
 
 

@@ -47,7 +47,7 @@ def evaluate(
         _write_errors(path, task, examples, answers)
     skipped = sum(map(len, dataset.skipped.values()))
     counts: dict[str, float] = {"skipped": skipped, **lengths.counts()}
-    if getattr(answers[0], "depth", None):
+    if getattr(answers[0], "depth", None) is not None:
         counts["mean_depth"] = fmean(answer.depth for answer in answers)
     return {"examples": len(examples), **task.score(examples, answers), **counts}
 

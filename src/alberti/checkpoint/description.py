@@ -8,7 +8,9 @@ from typing import Any
 from alberti.config import Block, Config, Head, HeadKind, plan_passes
 from alberti.errors import ModelError, UsageError
 
-FORMAT = 1
+FORMAT = 2
+# Only a model that uses one of these needs version 2. Any other is written as version 1.
+SINCE_FORMAT_2 = {"pooling": "first", "ngrams": 0, "exit_thresholds": (), "vector_size": None}
 MAX_BYTES = 16 * 2**20
 
 ARCHITECTURES: dict[HeadKind, str] = {
@@ -55,7 +57,7 @@ class Description:
         config = self.config
         layers, inner = len(config.passes), len(config.passes[0])
         altered = config.attention_size or config.pattern != "full"
-        if altered or config.exit_threshold or config.keep < 1:
+        if altered or config.exit_threshold or config.keep < 1 or _needs_format_2(config):
             return False
         if self.int8 or config.attention_count % inner or config.attention_count > layers * inner:
             return False
@@ -91,8 +93,13 @@ def parse(path: Path) -> Description:
 
 
 def render(description: Description) -> str:
-    ours = {"format": FORMAT, **{key: getattr(description, key) for key in ("task", "int8")}}
-    ours["config"] = asdict(description.config)
+    version = FORMAT if _needs_format_2(description.config) else 1
+    ours: dict[str, Any] = {"format": version, "task": description.task, "int8": description.int8}
+    ours["config"] = {
+        name: value
+        for name, value in asdict(description.config).items()
+        if version > 1 or name not in SINCE_FORMAT_2
+    }
     ours["head"] = description.head and asdict(description.head)
     ours["history"] = description.history
     # Given a type that it does not know, AlbertModel.from_pretrained only warns, then makes up
@@ -102,6 +109,10 @@ def render(description: Description) -> str:
     return json.dumps({**theirs, "alberti": ours}, indent=2, ensure_ascii=False) + "\n"
 
 
+def _needs_format_2(config: Config) -> bool:
+    return any(getattr(config, name) != usual for name, usual in SINCE_FORMAT_2.items())
+
+
 def _parse_ours(ours: dict[str, Any], path: Path) -> Description:
     if ours["format"] > FORMAT:
         raise ModelError(
@@ -109,8 +120,9 @@ def _parse_ours(ours: dict[str, Any], path: Path) -> Description:
             f"{FORMAT}. Upgrade Alberti."
         )
     passes = tuple(tuple(Block(*block) for block in blocks) for blocks in ours["config"]["passes"])
+    thresholds = tuple(ours["config"].get("exit_thresholds", ()))
     return Description(
-        config=Config(**{**ours["config"], "passes": passes}),
+        config=Config(**{**ours["config"], "passes": passes, "exit_thresholds": thresholds}),
         head=ours["head"] and Head(**ours["head"]),
         task=dict(ours["task"]),
         int8=ours["int8"],

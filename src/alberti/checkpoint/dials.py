@@ -27,12 +27,14 @@ def dialled(
             "This model answers only after its last pass. `alberti distill` and `alberti compress` "
             "give a model an exit after every pass."
         )
-    if exit_threshold is not None and model.task.get("name") != "classify":
-        raise UsageError("--exit-threshold is for the task classify. Use --depth.")
+    if exit_threshold is not None and model.task.get("name") not in ("classify", "multilabel"):
+        raise UsageError("--exit-threshold is for the tasks classify and multilabel. Use --depth.")
     if keep_tokens not in (None, 1) and not (model.head and model.head.pooled):
         raise UsageError("--keep-tokens is for tasks with one answer for a whole text.")
     if depth is not None or exit_threshold is not None:
-        config = replace(config, exit_threshold=None if exit_threshold == 1 else exit_threshold)
+        config = config.without_early_exits()
+    if exit_threshold not in (None, 1):
+        config = replace(config, exit_threshold=exit_threshold)
     if keep_tokens is not None:
         config = replace(config, keep=keep_tokens)
     model = replace(model, config=config)
@@ -41,7 +43,8 @@ def dialled(
 
 def first_passes(model: Checkpoint, depth: int) -> Checkpoint:
     """Without the later passes and what only they use. That depth's exit becomes the head."""
-    config = replace(model.config, passes=model.config.passes[:depth])
+    passes, thresholds = model.config.passes[:depth], model.config.exit_thresholds[:depth]
+    config = replace(model.config, passes=passes, exit_thresholds=thresholds)
     counts = {"attention": config.attention_count, "ffn": config.ffn_count, "head.exit": depth - 1}
     weights = {
         name: array

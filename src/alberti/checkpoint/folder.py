@@ -72,7 +72,7 @@ def read(model: Model) -> Checkpoint:
         return all(stored_name(name) in stored for name in shapes)
 
     weights = take(config.shapes())
-    pooler = {k: v for k, v in Head("sequence", 1).shapes(config).items() if "pooler" in k}
+    pooler = {k: v for k, v in Head("sequence", 1).shapes(config.plain()).items() if "pooler" in k}
     if has(pooler):  # pretrained, so worth keeping for a new head
         weights |= take(pooler)
     order: Shapes = {"head.order.weight": (2, config.hidden_size), "head.order.bias": (2,)}

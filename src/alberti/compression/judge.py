@@ -13,7 +13,8 @@ from alberti.compression.estimates import Comparison
 from alberti.config import Config
 from alberti.data import Example
 from alberti.distillation.data import TeacherData, first_sequences
-from alberti.engine.network import Network, confidence
+from alberti.engine.exits import ExitRule, confidence
+from alberti.engine.network import Network
 from alberti.tasks import Item, Task, task_of
 
 TEACHER = "teacher"
@@ -141,7 +142,9 @@ class Judge:
         depths = range(1 if config.exits else last, last + 1)
         exits = np.concatenate(
             [
-                np.stack([network.head(np.ascontiguousarray(rows[:, d - 1]), d) for d in depths])
+                np.stack(
+                    [network.engine.head(np.ascontiguousarray(rows[:, d - 1]), d) for d in depths]
+                )
                 for rows in network.trace(items)
             ],
             axis=1,
@@ -196,7 +199,10 @@ def _exit_rules(
         yield depth, Rule(None, 1.0), np.full(exits.shape[1], index)
     for easing in EASINGS if leaves else ():
         sure = np.stack(
-            [confidence(rows, easing, d) for rows, d in zip(exits, depths, strict=True)]
+            [
+                confidence(rows * ExitRule((), easing).sharpness(d), multilabel=False)
+                for rows, d in zip(exits, depths, strict=True)
+            ]
         )
         for threshold in THRESHOLDS:
             enough = sure >= threshold

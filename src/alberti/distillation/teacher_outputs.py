@@ -73,7 +73,7 @@ class TeacherCache:
         """Each text's states `[R, passes, H]` and outputs `[R, C]`. The shard is then cached."""
         tensors: dict[str, np.ndarray] = {}
         for index, (item, rows) in enumerate(zip(items, self._network.trace(items), strict=True)):
-            outputs = self._network.head(np.ascontiguousarray(rows[:, -1]), self._passes)
+            outputs = self._network.engine.head(np.ascontiguousarray(rows[:, -1]), self._passes)
             yield rows, outputs
             if self._pools:
                 parts = np.split(outputs, [item.layout])

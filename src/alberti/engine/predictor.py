@@ -77,7 +77,7 @@ class Predictor:
             **dials,
         }
         self.config, self.tokenizer = stored.config, stored.tokenizer
-        self._network = Network(stored.config, head, stored.weights, threads=cores, device=device)
+        self._network = Network.of(stored, threads=cores, device=device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, self.folder, **self._options), ()
@@ -118,7 +118,7 @@ class Predictor:
     def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
         """Where texts leave early, an answer says when."""
         answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
-        return answer if self._network.threshold is None else replace(answer, depth=row.depth)
+        return replace(answer, depth=row.depth) if self._network.exit_rule.thresholds else answer
 
     def rows(
         self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
@@ -155,7 +155,7 @@ class Predictor:
 
     @property
     def batch_tokens(self) -> int:
-        return self._network.batch_tokens
+        return self._network.engine.batch_tokens
 
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
         """The weights as this predictor runs them. It keeps no copy, and reads them again."""

@@ -12,11 +12,11 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from alberti.checkpoint import Weights
-from alberti.config import RANKING, Config, Head
-from alberti.engine.network import sharpness
+from alberti.config import QKV, RANKING, Config, Head
+from alberti.engine.exits import ExitRule
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import IR_VERSION, OPSET, Value
-from alberti.engine.onnx.graphs import QKV, scalar
+from alberti.engine.onnx.graphs import scalar
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 
@@ -200,7 +200,9 @@ class PortableGraph(graphs.Layers):
             if config.keep < 1:
                 slots, real = self._strongest(self._ranks(entering, shares, depth), lengths, depth)
             if threshold:
-                eased = self.op("Mul", found, scalar(sharpness(config.exit_easing, depth)))
+                eased = self.op(
+                    "Mul", found, scalar(ExitRule((), config.exit_easing).sharpness(depth))
+                )
                 best = self.op("ReduceMax", self.op("Softmax", eased), _ints(1), keepdims=0)
                 unsure = self.op("Less", best, scalar(threshold))
                 stay = self.op("Gather", self.op("NonZero", unsure), np.array(0))

@@ -132,9 +132,15 @@ class Encoder(nn.Module):
         return x
 
     def passes(
-        self, ids: Tensor, lengths: Tensor, segments: Tensor | None, reads: Tensor | None
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor | None,
+        reads: Tensor | None,
+        *,
+        means: bool = False,
     ) -> Iterator[Tensor]:
-        """The hidden states of the rows `reads`, or of all, after each pass."""
+        """After each pass: the hidden states of the rows `reads`, of all, or each text's mean."""
         segments = torch.zeros_like(ids) if segments is None else segments
         config, layout, whole = self.config, Layout(lengths), lengths.cpu().numpy()
         if config.pattern != "full":
@@ -143,7 +149,7 @@ class Encoder(nn.Module):
         x = self.embeddings(ids, layout.positions, segments)
         for depth, blocks in enumerate(self.config.passes):
             last = depth == len(self.config.passes) - 1
-            rows = reads if last else None
+            rows = reads if last and not means else None
             if self.keep < 1 and not last:  # chosen first, so that the others are never computed
                 received = self._ranks(x, depth, layout).cpu().numpy()
                 wanted = kept_counts(whole, self.keep, depth + 1)
@@ -158,7 +164,10 @@ class Encoder(nn.Module):
             if self.keep < 1 and not last:
                 lengths = torch.as_tensor(wanted, device=x.device)
                 layout, reads = Layout(lengths), lengths.cumsum(0) - lengths
-            yield x if last or reads is None else x[reads]
+            if means:
+                yield layout.means(x)
+            else:
+                yield x if last or reads is None else x[reads]
 
     @torch.no_grad()
     def _ranks(self, x: Tensor, depth: int, layout: Layout) -> Tensor:

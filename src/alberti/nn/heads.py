@@ -9,12 +9,12 @@ from alberti.nn.encoder import ACTIVATIONS
 
 
 class LinearHead(nn.Module):
-    """Scores for a token or, through the pooler, for a whole sequence."""
+    """Scores for a token, or for a whole sequence: from its mean state or through the pooler."""
 
     def __init__(self, config: Config, head: Head) -> None:
         super().__init__()
         wide = config.hidden_size
-        self.pooler = nn.Linear(wide, wide) if head.pooled else None
+        self.pooler = nn.Linear(wide, wide) if head.has_pooler(config) else None
         self.dropout = 0.0 if head.kind == "span" else config.head_dropout
         self.output = nn.Linear(wide, head.outputs)
         earlier = len(config.passes) - 1 if config.exits else 0
@@ -56,12 +56,19 @@ class MaskAndOrderHead(MaskHead):
         return self.order(torch.tanh(self.pooler(firsts)))
 
 
-class NoHead(nn.Module):
+class VectorHead(nn.Module):
+    """The hidden states themselves, or their projection into a teacher's space."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        size = config.vector_size
+        self.output = nn.Linear(config.hidden_size, size) if size else nn.Identity()
+
     def forward(self, x: Tensor, words: Tensor, noise: Tensor | None, depth: int = -1) -> Tensor:
-        return x
+        return self.output(x)
 
 
 def build_head(config: Config, head: Head) -> nn.Module:
     if head.kind == "pool":
-        return NoHead()
+        return VectorHead(config)
     return (MaskHead if head.kind == "mask" else LinearHead)(config, head)

@@ -40,6 +40,11 @@ class Layout:
         """The layout of some of the rows, given in rising order."""
         return Layout(torch.bincount(self.slots[rows] // self.length, minlength=self.batch))
 
+    def means(self, x: Tensor) -> Tensor:
+        """Each sequence's mean row, `[B, H]`."""
+        sums = x.new_zeros(self.batch, x.shape[1]).index_add_(0, self.slots // self.length, x)
+        return sums / self.real.sum(1, keepdim=True)
+
     def pad(self, x: Tensor, heads: int) -> Tensor:
         if self.ragged:
             x = x.new_zeros(self.batch * self.length, x.shape[1]).index_copy_(0, self.slots, x)

@@ -1,5 +1,8 @@
 """An encoder with a head, and its way to and from a model folder's weights."""
 
+from collections import deque
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +25,7 @@ class Model(nn.Module):
         self.encoder = Encoder(config)
         self.head = self._build_head(config, head)
         self.reads_first = head.pooled
+        self.reads_means = head.pooled and config.pooling == "mean"
         self.encoder.keep = config.keep if head.pooled else 1.0
         self.encoder.has_question = head.kind == "span"
         for module in self.modules():
@@ -63,14 +67,23 @@ class Model(nn.Module):
         """
         if reads is None and self.reads_first:
             reads = lengths.cumsum(0) - lengths
-        hidden = self.encoder(ids, lengths, segments, reads)
+        if self.reads_means:
+            [hidden] = deque(self.states(ids, lengths, segments, reads), maxlen=1)
+        else:
+            hidden = self.encoder(ids, lengths, segments, reads)
         return self.head(hidden, self.encoder.embeddings.word.weight, noise)
+
+    def states(
+        self, ids: Tensor, lengths: Tensor, segments: Tensor | None, reads: Tensor | None
+    ) -> Iterator[Tensor]:
+        """What the head reads after each pass, `[R, H]`."""
+        return self.encoder.passes(ids, lengths, segments, reads, means=self.reads_means)
 
     def every_pass(
         self, ids: Tensor, lengths: Tensor, segments: Tensor, reads: Tensor, noise: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Each exit's outputs `[exits, R, C]`, and each pass's hidden states `[passes, R, H]`."""
-        states = list(self.encoder.passes(ids, lengths, segments, reads))
+        states = list(self.states(ids, lengths, segments, reads))
         words = self.encoder.embeddings.word.weight
         depths = range(len(states)) if self.encoder.config.exits else [-1]
         outputs = [self.head(states[depth], words, noise, depth) for depth in depths]

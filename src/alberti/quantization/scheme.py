@@ -12,14 +12,13 @@ get a scale for each token.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.config import Head
+from alberti.config import QKV, Head
 from alberti.engine.network import Network
-from alberti.engine.onnx.graphs import QKV
 from alberti.quantization.rounding import round_for_inputs, round_nearest
 from alberti.tasks import Item
 
@@ -63,9 +62,11 @@ def calibrate(
             found[name] = Statistics(np.zeros((width, width), np.float32), *np.zeros((2, width)))
         found[name].add(x)
 
-    config = replace(model.config, exit_threshold=None)  # any pass may be asked for later
+    config = model.config.without_early_exits()  # any pass may be asked for later
     network = Network(config, head, model.weights, threads=threads, observer=observe)
-    network.batch_tokens *= 4  # adding to the moments costs the same for few rows as for many
+    network.engine.batch_tokens *= (
+        4  # adding to the moments costs the same for few rows as for many
+    )
     network.outputs(items)
     return found
 

@@ -31,7 +31,7 @@ class Classification(Answer):
     label: str | None  # None if the best score is under `min_score`
     score: float
     top: list[LabelScore] | None = None
-    depth: int | None = None  # the pass after which it left, if the model lets texts leave early
+    depth: int | None = None  # the passes that it took, if the model lets texts leave early
 
 
 @dataclass(frozen=True, kw_only=True)

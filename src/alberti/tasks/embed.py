@@ -41,7 +41,7 @@ class Embed(Task):
             )
 
     def head(self, config: Config) -> Head:
-        return Head("pool", config.hidden_size)
+        return Head("pool", config.vector_size or config.hidden_size)
 
     def expected(self, *, labelled: bool = False) -> Expected:
         return Expected(task="regress", texts=2) if labelled else Expected()

@@ -31,6 +31,7 @@ MAX_WEIGHT = 20
 class Labels(Answer):
     labels: list[LabelScore]  # the best first
     top: list[LabelScore] | None = None
+    depth: int | None = None  # as for a class
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,11 @@ import numpy as np
 from onnx import TensorProto
 
 from alberti.checkpoint import Weights
-from alberti.config import Config, Head
+from alberti.config import QKV, Config, Head
 from alberti.engine.onnx.builder import Graph, Value
 
 Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
 
-QKV = ("query", "key", "value")
 # GELU is never under -0.17, so nearly all 256 levels can go to its positive side.
 ACTIVATION_ZERO, ACTIVATION_FLOOR = 12, 0.17
 
@@ -44,11 +43,11 @@ class Layers(Graph):
     def head(self, x: str, head: Head, depth: int | str | None = None) -> str:
         """Through the exit after `depth` passes. That may be an input, counted from 0."""
         if head.kind == "pool":
-            return x
+            return self.linear(x, "head.output") if self.config.vector_size else x
         if head.kind == "mask":
             x = self.norm(self.activate(self.linear(x, "head.transform")), "head.norm")
             return self.op("Gemm", x, self.matrix("embeddings.word"), self.weights["head.bias"])
-        x = self.op("Tanh", self.linear(x, "head.pooler")) if head.pooled else x
+        x = self.op("Tanh", self.linear(x, "head.pooler")) if head.has_pooler(self.config) else x
         names = [*(f"head.exit.{n}" for n in range(len(self.config.passes) - 1)), "head.output"]
         if not isinstance(depth, str):
             return self.linear(x, names[(depth or 0) - 1])

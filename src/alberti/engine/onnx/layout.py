@@ -18,7 +18,7 @@ class Layout:
         start = int(lengths[: sequences.start].sum())
         self._lengths, self._config = lengths[sequences], config
         self._rows = np.arange(self._lengths.sum())
-        self.sequences, self.tokens = sequences, slice(start, start + len(self._rows))
+        self.tokens = slice(start, start + len(self._rows))
         slots, self.real = padded(self._rows, self._lengths)  # [B, L]
         self._keys = self._seeing(slots[:, None], self.real[:, None, None])
 
@@ -27,15 +27,11 @@ class Layout:
         """Those that make a block compute every row."""
         return self._inputs(self._rows, self._lengths)
 
-    def reading(self, reads: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """The inputs that make a block compute only these rows of the whole run."""
-        first, counts = counts[: self.sequences.start].sum(), counts[self.sequences]
-        return self._inputs(reads[first : first + counts.sum()] - self.tokens.start, counts)
-
-    def keeping(self, kept: np.ndarray) -> dict[str, np.ndarray]:
-        """Those that let only these rising rows of the whole run go on past attention."""
-        start, stop = kept.searchsorted((self.tokens.start, self.tokens.stop))
-        return self.inputs | {"onward": kept[start:stop] - self.tokens.start}
+    def reading(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The inputs that make a block compute only these rising rows of the whole run."""
+        start = self.tokens.start
+        bounds = rows.searchsorted(np.append(start, start + self._lengths.cumsum()))
+        return self._inputs(rows[bounds[0] : bounds[-1]] - start, np.diff(bounds))
 
     def _inputs(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
         slots, real = padded(rows, counts)
@@ -84,14 +80,16 @@ def _lone(length: int, config: Config) -> Layout:
     return Layout(np.array([length]), slice(0, 1), config)
 
 
-def batches(lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray) -> list[Layout]:
+def batches(
+    lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
+) -> list[Layout]:
     """Neighbouring sequences, in even batches of about `budget` tokens."""
-    if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and config.pattern == "full":
+    if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and marks is None:
         return [_lone(int(lengths[0]), config)]
     ends = lengths.cumsum()
     count = -(-int(ends[-1]) // budget)
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
     parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
-    if config.pattern == "full":
+    if marks is None:
         return [Layout(lengths, part, config) for part in parts]
     return [PatternLayout(lengths, part, config, marks) for part in parts]
