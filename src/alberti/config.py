@@ -89,6 +89,7 @@ class Config:
     ngrams: int = 0  # how many exit 0 knows; with 0 there is no such exit
     exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
     vector_size: int | None = None  # of an embedding, if it is projected to a teacher's space
+    word_bits: int = 8  # of each number in the word embedding, once the model is int8
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
@@ -113,6 +114,8 @@ class Config:
             raise UsageError("Exit thresholds must be from 0 to 1.")
         if self.pooling not in ("first", "mean"):
             raise UsageError(f"A head's pooling is first or mean, not {self.pooling!r}.")
+        if self.word_bits not in range(2, 9):
+            raise UsageError(f"word_bits must be from 2 to 8, not {self.word_bits!r}.")
         if self.ngrams:
             _check_count("ngrams", self.ngrams, MAX_NGRAMS)
         if self.vector_size is not None:
@@ -169,7 +172,7 @@ class Config:
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it, and ready for a new head."""
         whole = replace(self.without_early_exits(), exit_easing=1.0, keep=1.0, ranked=False)
-        return replace(whole, exits=False, ngrams=0, pooling="first", vector_size=None)
+        return replace(whole, exits=False, ngrams=0, pooling="first", vector_size=None, word_bits=8)
 
     def shapes(self) -> Shapes:
         """The name and shape of every tensor of the encoder."""
@@ -257,6 +260,11 @@ class Head:
     def pooled(self) -> bool:
         """Whether it gives one answer for a whole sequence."""
         return self.kind in ("sequence", "choice")
+
+    @property
+    def can_exit(self) -> bool:
+        """Whether it can have an exit of its own after every pass."""
+        return self.kind not in ("pool", "mask")
 
     def has_pooler(self, config: Config) -> bool:
         return self.pooled and config.pooling == "first"

@@ -1,5 +1,6 @@
+import json
 import shutil
-from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -8,151 +9,179 @@ import tiny
 import toy
 
 import alberti
-from alberti.compression import search
-from alberti.compression.estimates import Comparison, rows_to_confirm
-from alberti.data import Example
-from alberti.tasks.classify import Classification, Classify
+from alberti import checkpoint
+from alberti.compression import search, students
+from alberti.compression.training import StudentTrainer
 
-TASK = Classify(labels=("0", "1"), metric="accuracy")
-
-
-@pytest.fixture(autouse=True)
-def short_rounds(monkeypatch):
-    """Rounds end by their epochs, so that no test waits for a clock."""
-    monkeypatch.setattr(search, "MOST_EPOCHS", 1)
-    monkeypatch.setattr(search, "MOST_COPIES", 0)
-    monkeypatch.setattr(search, "ROUND_STEPS", (1, 2))
-    monkeypatch.setattr(search, "KEEPS", (1.0, 0.9, 0.8, 0.7, 0.6))
-    monkeypatch.setattr("alberti.compression.judge.TIMING_SECONDS", 0)
+UNSEEN = tiny.reviews(300, seed=9)
+TEXTS = [text for text, _ in UNSEEN]
 
 
-def compare(truth, teacher, student):
-    examples = [Example("", label=str(int(label))) for label in truth]
-    answers = (
-        [Classification(str(int(label)), 1) for label in side] for side in (teacher, student)
+def work(folder):
+    """Operations for each token of unseen texts, from where the saved model lets them leave."""
+    model = alberti.load(folder)
+    passes = len(model.config.passes)
+    depths = [passes if answer.depth is None else answer.depth for answer in model.predict(TEXTS)]
+    return np.mean(depths) * model.config.flops_per_token(10) / passes
+
+
+@pytest.fixture
+def command(classifier, reviews, tmp_path):
+    return ["compress", classifier, "--data", reviews, "-o", tmp_path / "m"]
+
+
+@pytest.mark.parametrize("student", ["auto", "none"])
+def test_an_easy_task_takes_far_less_work_than_plain_int8(
+    cli, command, classifier, listed, student
+):
+    outcome = cli(*command, "--student", student)
+    found, folder = outcome.json, command[-1]
+    assert work(folder) < work(classifier) / 5
+    assert alberti.evaluate(folder, UNSEEN)["accuracy"] >= 0.98
+    assert found["drop"] + found["margin"] <= 1
+    assert found["exits"][0]["exit"] == "n-grams"
+    assert sum(row["share"] for row in found["exits"]) == pytest.approx(1)
+    assert ("Trying" in outcome.stderr) == (student == "auto")
+    assert "steps" not in outcome.stderr
+    assert not (folder / "training/stages").exists()
+
+
+def test_the_report_tells_one_story(cli, command):
+    found, folder = cli(*command, "--max-drop", 2).json, command[-1]
+    assert found["verdict"] == "unconfirmed"
+    assert f"These {found['examples']} rows cannot confirm a drop of under 2" in found["summary"]
+    teacher, *others = found["frontier"]
+    assert (teacher["model"], teacher["score"]) == ("teacher, fp32", found["teacher_score"])
+    [saved] = (point for point in others if point["outcome"] == "saved")
+    assert saved == {name: found.get(name, "saved") for name in saved}
+    assert bool(found["warnings"]) == (found["speedup"] < 1)
+    assert "frontier.png" in (folder / "README.md").read_text()
+    assert (folder / "frontier.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_named_student_is_credited_and_kept_small(cli, command, encoders):
+    found, folder = (
+        cli(*command, "--student", encoders(3), "--max-megabytes", 0.6).json,
+        command[-1],
     )
-    return Comparison(TASK, examples, *answers)
+    assert found["student"] == {"name": "small", "revision": "not known", "licence": "not known"}
+    assert "## The student" in (folder / "README.md").read_text()
+    assert checkpoint.megabytes(folder) <= found["megabytes"] <= 0.6
+    config = alberti.load(folder).config
+    assert (config.hidden_size, config.pooling, config.word_bits) == (16, "mean", 5)
+    assert alberti.evaluate(folder, UNSEEN, exit_threshold=1)["accuracy"] >= 0.95
 
 
-def test_agreement_steadies_the_estimate_and_the_interval_holds():
-    generator, found = np.random.default_rng(0), []
-    for _ in range(40):  # they differ on 5% of rows, and the teacher is right on 60% of those
-        teacher, differ = generator.random(2000) < 0.5, generator.random(2000) < 0.05
-        truth = teacher ^ (generator.random(2000) < np.where(differ, 0.4, 0.05))
-        both = compare(truth[:300], teacher, teacher ^ differ)
-        found.append((both.measured(), both.steadied(), *both.interval()))
-    measured, steadied, low, high = np.transpose(found)
-    assert np.abs(steadied - 0.01).mean() < 0.6 * np.abs(measured - 0.01).mean()
-    assert ((low <= 0.01) & (high >= 0.01)).mean() >= 0.85
+def test_a_hopeless_student_gets_no_more_than_its_trial(cli, command, encoders, monkeypatch):
+    monkeypatch.setattr("alberti.training.defaults.learning_rate", lambda config: 1e-9)
+    with mock.patch.object(StudentTrainer, "distil", side_effect=AssertionError):
+        found = cli(*command, "--student", encoders(1)).json
+    assert found["model"].startswith("teacher")
+    assert alberti.evaluate(command[-1], UNSEEN)["accuracy"] >= 0.98
 
 
-def test_few_changed_rows_can_be_much_of_an_f1():
-    rows = [1] * 20 + [0] * 380  # the labelled 200 agree; the student misses half of the others' 1s
-    by_row = compare(rows[::2], rows[::2] * 2, rows[::2] + [1] * 5 + [0] * 195)
-    by_f1 = replace(by_row, task=replace(TASK, metric="f1"))
-    assert by_row.steadied() == pytest.approx(0.25 * 5 / 400)
-    assert by_f1.steadied() == pytest.approx(0.25 * (1 - 2 * 15 / (20 + 15)))
-    assert by_row.is_within(0.01) and not by_f1.is_within(0.01)
+def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatch):
+    monkeypatch.setattr(students, "STUDENTS", {"nobody/absent": "MIT"})
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
+    outcome = cli(*command)
+    assert "nobody/absent is not cached" in outcome.stderr
+    assert outcome.json["model"].startswith("teacher")
 
 
-def test_a_few_rows_that_agree_confirm_nothing():
-    rows = [0, 1] * 50
-    interval = compare(rows, rows, rows).interval()
-    assert interval == (-0.03, 0.03)
-    assert rows_to_confirm(100, interval, 0.01) == 300
-    assert rows_to_confirm(400, (-0.015, 0.025), 0.01) in (6400, 6401)
-    assert rows_to_confirm(500, (0.001, 0.0389), 0.02) is None
-    assert rows_to_confirm(100, (-0.03, 0.03), 0.0) is None
-
-
-def test_one_tipped_row_among_few_does_not_condemn_int8():
-    rows = [0, 1] * 12
-    tipped = compare(rows, rows, [1, *rows[1:]])
-    assert not tipped.is_within(0.01)
-    assert replace(tipped, only_rounded=True).is_within(0.01)
-    assert not replace(compare(rows, rows, [0] * 24), only_rounded=True).is_within(0.01)
-
-
-def test_the_labels_that_lost_recall_are_named():
-    [row] = compare([0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 1, 0]).lost_recall()
-    assert row == {"label": "1", "teacher": 1, "now": 0.5, "rows": 2}
-
-
-def test_compress_keeps_its_promise_on_unseen_rows(cli, classifier, reviews, tmp_path):
-    outcome = cli("compress", classifier, "--data", reviews, "-o", tmp_path / "m", "--max-drop", 2)
-    found = outcome.json
-    assert (found["verdict"], found["warnings"]) == ("unconfirmed", [])
-    assert found["drop"] <= 2
-    assert "rows would tell" in outcome.stderr
-    assert "Round 2 of 2" in outcome.stderr
-    assert found["frontier"][0]["model"] == "teacher, fp32"
-    assert alberti.evaluate(tmp_path / "m", tiny.reviews(300, seed=9))["accuracy"] >= 0.96
-    assert alberti.load(tmp_path / "m").int8
-    assert "frontier.png" in (tmp_path / "m/README.md").read_text()
-    assert (tmp_path / "m/frontier.png").read_bytes().startswith(b"\x89PNG")
-    assert not (tmp_path / "m/training/stages").exists()
+def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypatch):
+    illiterate = encoders(1, (*tiny.VOCABULARY[:5], "the"))
+    refused = cli(*command, "--student", illiterate)
+    assert (refused.code, "vocabulary lacks" in refused.stderr) == (2, True)
+    monkeypatch.setattr(students, "STUDENTS", {illiterate: "MIT"})
+    outcome = cli(*command)
+    assert "vocabulary lacks" in outcome.stderr
+    assert "student" not in outcome.json
 
 
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
-def test_every_task_is_compressed(tuned, tmp_path, task, monkeypatch):
-    monkeypatch.setattr(search, "ROUND_STEPS", (1,))
+def test_every_task_gets_a_student(tuned, listed, tmp_path, task):
     teacher, unseen = tuned(task), toy.rows(task, 200, seed=4)
-    valid = toy.rows(task, 120, seed=3)
-    found = alberti.compress(
-        teacher.output, toy.rows(task, 150), tmp_path / "m", valid=valid, max_drop=3
-    )
-    before, after = (
-        alberti.evaluate(m, unseen)[teacher.metric] for m in (teacher.output, found["output"])
-    )
-    assert after > before - 0.08
+    rows, valid = toy.rows(task, 400), toy.rows(task, 120, seed=3)
+    found = alberti.compress(teacher.output, rows, tmp_path / "m", valid=valid, max_drop=12)
+    before, after = (alberti.evaluate(m, unseen) for m in (teacher.output, found["output"]))
+    assert after[teacher.metric] > before[teacher.metric] - 0.15
+    assert "student" in found
+    assert alberti.load(found["output"]).width == alberti.load(teacher.output).width
 
 
-def test_strict_writes_nothing_unless_confirmed(cli, classifier, reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "ROUND_STEPS", ())
-    command = ["compress", classifier, "--data", reviews, "-o", tmp_path / "m", "--strict"]
-    outcome = cli(*command)
+@pytest.mark.parametrize("task", ["embed", "regress"])
+def test_an_embedder_or_a_scorer_needs_no_labels(tuned, listed, tmp_path, task):
+    teacher, key = tuned(task).output, "sentence1" if task == "embed" else "text"
+    texts, unseen = ([row[key] for row in toy.rows(task, n, seed=n)] for n in (900, 100))
+    found = alberti.compress(teacher, texts, tmp_path / "m", max_drop=40)
+    assert (found["teacher_score"], "student" in found) == (pytest.approx(1), True)
+    theirs, ours = (alberti.load(folder).logits(unseen) for folder in (teacher, found["output"]))
+    assert np.square(ours - theirs).mean() < 0.3 * theirs.var(0).mean()
+
+
+def test_strict_writes_nothing_unless_confirmed(cli, command, tmp_path):
+    outcome = cli(*command, "--strict")
     assert outcome.code == 1
     assert "unconfirmed" in outcome.stderr.splitlines()[-1]
     assert not (tmp_path / "m/config.json").exists()
-    assert cli(*command[:-1], "--resume").json["verdict"] == "unconfirmed"
-    assert cli(*command, "--resume").code == 1
-    command.append("--overwrite")
+    assert cli(*command, "--resume").json["verdict"] == "unconfirmed"
+    assert cli(*command, "--strict", "--resume").code == 1
     valid = tiny.write_csv(tmp_path / "valid.csv", tiny.reviews(800, seed=5))
-    assert cli(*command, "--valid", valid, "--max-drop", 3).json["verdict"] == "confirmed"
+    confirmed = cli(*command, "--strict", "--overwrite", "--valid", valid, "--max-drop", 3)
+    assert confirmed.json["verdict"] == "confirmed"
 
 
-def test_it_exits_1_if_nothing_is_good_enough(cli, classifier, reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "ROUND_STEPS", ())
-    monkeypatch.setattr(
-        "alberti.quantization.scheme.HEADROOM", 1e4
-    )  # rounds every activation to zero
-    outcome = cli("compress", classifier, "--data", reviews, "-o", tmp_path / "m")
+def test_int8_falls_back_as_it_does_in_quantize(cli, command, monkeypatch):
+    monkeypatch.setattr("alberti.quantization.scheme.HEADROOM", 1e4)  # fixed scales round all to 0
+    assert cli(*command).json["drop"] <= 1
+    assert not any(name.endswith(".step") for name in checkpoint.read(command[-1]).weights)
+
+
+def test_it_exits_1_if_nothing_is_good_enough(cli, command, monkeypatch):
+    def ruined(matrix, moments):
+        return np.ones(matrix.shape, np.int8), np.full(len(matrix), 1e-9, np.float32)
+
+    monkeypatch.setattr("alberti.quantization.scheme.round_for_inputs", ruined)
+    monkeypatch.setattr("alberti.quantization.verify._by_sensitivity", lambda *_: ["up"] * 3)
+    monkeypatch.setattr("alberti.compression.exit_zero.MOST_MEGABYTES", 0)
+    outcome = cli(*command)
     assert outcome.code == 1
     assert "No faster model" in outcome.stderr
 
 
-def test_an_interrupted_search_resumes(cli, classifier, reviews, tmp_path):
+def test_an_interrupted_search_resumes(cli, classifier, reviews, listed, tmp_path):
     teacher = shutil.copytree(classifier, tmp_path / "foreign")
     (teacher / "split.json").unlink()
     command = ["compress", teacher, "--data", reviews, "-o", tmp_path / "m", "--max-drop", 5]
-    with mock.patch.object(search.Planner, "after", side_effect=KeyboardInterrupt):
+    with mock.patch.object(StudentTrainer, "distil", side_effect=KeyboardInterrupt):
         stopped = cli(*command)
     assert stopped.code == 130
     assert "may have been trained on" in stopped.stderr
     assert "unfinished run" in cli(*command).stderr
-    resumed = cli(*command, "--resume")
-    assert resumed.json["drop"] <= 5
-    assert resumed.stderr.count("steps (") == 1  # only the second round was left to train
+    trial = Path(tmp_path, "m/training/stages/trial/config.json")
+    assert json.loads(trial.read_text())["alberti"]["history"]["training"]["steps"] == 60
+    with (
+        mock.patch.object(search, "fit_exits", side_effect=AssertionError),
+        mock.patch.object(search, "choose_student", side_effect=AssertionError),
+    ):
+        assert cli(*command, "--resume").json["drop"] <= 5
 
 
-@pytest.mark.parametrize("command", ["compress", "distill"])
-def test_bad_input_is_refused_before_any_work(cli, classifier, reviews, tmp_path, command):
+def test_a_size_that_nothing_can_meet_is_refused_at_once(cli, command, encoders):
+    for student in ("auto", encoders(3)):
+        outcome = cli(*command, "--max-megabytes", 0.01, "--student", student)
+        assert (outcome.code, command[-1].exists()) == (2, False)
+        assert "--max-megabytes" in outcome.stderr
+
+
+@pytest.mark.parametrize("name", ["compress", "distill"])
+def test_bad_input_is_refused_before_any_work(cli, classifier, reviews, tmp_path, name):
     three = tiny.save(tmp_path / "three", ["pos", "neg", "other"])
     for model, options, cause in [
         (classifier, ["--student", "./absent"], "no model folder"),
         (classifier, ["--valid", reviews], "Give others to train on"),
         (three, ["--metric", "f1"], "for two labels"),
     ]:
-        outcome = cli(command, model, "--data", reviews, "-o", tmp_path / "m", *options)
+        outcome = cli(name, model, "--data", reviews, "-o", tmp_path / "m", *options)
         assert (outcome.code, (tmp_path / "m").exists()) == (2, False)
         assert cause in outcome.stderr

@@ -60,13 +60,14 @@ def compress(
 ) -> dict[str, Any]:
     """Save the fastest model found within `time_budget=` that loses at most `max_drop=` points.
 
+    `options` are those of `alberti compress`, such as `student=` and `max_megabytes=`.
     Returns the verdict and the frontier. Raises `CheckFailed` if no model is good enough.
     """
     started = time.monotonic()
     given = {**options, "base": model, "time_budget": options.get("time_budget") or DEFAULT_BUDGET}
     chosen = resolve(None, given, Goal, only=("base", "task", *FOR_COMPRESS))
     require_training()
-    from alberti.compression.search import compress
+    from alberti.compression.compress import compress
 
     run = _run(model, output, resume, overwrite)
     with shown(progress):

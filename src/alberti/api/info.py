@@ -30,6 +30,7 @@ def info(model: checkpoint.Model, *, length: int = 128, **variant: Any) -> dict[
         about |= {"int8": found.int8, "opens_in_transformers": found.interchangeable}
         if config.exits or config.keep < 1:
             about |= {"exits": config.exits, "exit_threshold": config.exit_threshold}
+            about |= {"exit_thresholds": list(config.thresholds), "ngrams": config.ngrams}
             about |= {"exit_easing": config.exit_easing, "keep_tokens": config.keep}
     flops = config.flops_per_token(length)
     memory = config.activation_bytes_per_token

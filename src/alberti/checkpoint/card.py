@@ -12,6 +12,11 @@ SECTIONS = {
     "training": "Training",
     "quantization": "int8 against fp32, on rows not used for calibration",
 }
+COMPRESSION_TABLES = {
+    "exits": "Where texts leave",
+    "lost_recall": "Labels that lost most recall",
+    "frontier": "The frontier",
+}
 PAIR = '("a text", "another")'
 INPUTS = {
     "qa": '{"question": "Who?", "context": "A passage."}',
@@ -48,18 +53,25 @@ def render_card(model: Description) -> str:
         lines += [_row([who, *(row.get(name) for name in names)]) for who, row in scores.items()]
         lines.append("")
     if found := history.get("compression"):
-        tables = {"lost_recall": "Labels that lost most recall", "frontier": "The frontier"}
-        lines += ["## Against the teacher", "", "Drops are in points.", ""]
-        lines += _fields({name: value for name, value in found.items() if name not in tables})
-        for key, title in tables.items():
-            if rows := found[key]:
-                lines += [f"## {title}", "", _row([*rows[0]]), "|---" * len(rows[0]) + "|"]
-                lines += [*(_row([*row.values()]) for row in rows), ""]
-        lines += ["These are on the tuning rows.", "", "![The frontier](frontier.png)", ""]
+        lines += _compression(found)
     for key, title in SECTIONS.items():
         if key in history:
             lines += [f"## {title}", "", *_fields(history[key])]
     return "\n".join(lines)
+
+
+def _compression(found: Mapping[str, Any]) -> list[str]:
+    lines = ["## Against the teacher", "", _text(found["summary"]), "", "Drops are in points.", ""]
+    apart = {"summary", "student", "failed_the_verdict", *COMPRESSION_TABLES}
+    lines += _fields({name: value for name, value in found.items() if name not in apart})
+    if "student" in found:
+        lines += ["## The student", "", "These weights derive from this encoder.", ""]
+        lines += _fields(found["student"])
+    for key, title in COMPRESSION_TABLES.items():
+        if rows := found[key]:
+            lines += [f"## {title}", "", _row([*rows[0]]), "|---" * len(rows[0]) + "|"]
+            lines += [*(_row([*row.values()]) for row in rows), ""]
+    return [*lines, "![The frontier](frontier.png)", ""]
 
 
 def _fields(values: Mapping[str, Any]) -> list[str]:

@@ -10,7 +10,13 @@ from alberti.errors import ModelError, UsageError
 
 FORMAT = 2
 # Only a model that uses one of these needs version 2. Any other is written as version 1.
-SINCE_FORMAT_2 = {"pooling": "first", "ngrams": 0, "exit_thresholds": (), "vector_size": None}
+SINCE_FORMAT_2 = {
+    "pooling": "first",
+    "ngrams": 0,
+    "exit_thresholds": (),
+    "vector_size": None,
+    "word_bits": 8,
+}
 MAX_BYTES = 16 * 2**20
 
 ARCHITECTURES: dict[HeadKind, str] = {

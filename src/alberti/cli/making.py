@@ -113,7 +113,8 @@ def compress(
 ) -> None:
     """Find the fastest model that loses at most --max-drop points, in 45 minutes by default."""
     options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
-    render.result(alberti.compress(model, data, output, **given(options)), as_json)
+    found = alberti.compress(model, data, output, **given(options))
+    render.result(found, as_json, only=("summary", "exits", "frontier", "warnings"))
 
 
 @reported

@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from typing import Any
@@ -14,18 +16,28 @@ BARS = 30
 
 
 def result(
-    value: Any, as_json: bool, counts: Mapping[str, str] | None = None, *, sideways: bool = False
+    value: Any,
+    as_json: bool,
+    counts: Mapping[str, str] | None = None,
+    *,
+    sideways: bool = False,
+    only: Sequence[str] = (),
 ) -> None:
     """Plain fields go in one table, and each list or mapping of rows in one of its own.
 
     `counts` gives titles to the fields that are shown as bars. `sideways` suits few, wide rows.
+    A terminal shows `only` the named fields, if any are.
     """
     fields = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
     if as_json or not sys.stdout.isatty():
         return _print_json(fields)
     plain, tables, notes = [], [], []
     for name, item in fields.items():
-        if counts and name in counts:
+        if only and name not in only:
+            continue
+        if name == "summary":
+            print(textwrap.fill(_text(item), min(100, shutil.get_terminal_size().columns)))
+        elif counts and name in counts:
             tables += [(counts[name], _bars(item))] if item else []
         elif name == "warnings":
             notes = item
@@ -39,7 +51,8 @@ def result(
             tables.append((name, list(item)))
         elif item not in (None, [], (), {}):
             plain.append({"name": name.replace("_", " "), "value": item})
-    _print_table(plain, header=False)
+    if plain:
+        _print_table(plain, header=False)
     for name, found in tables:
         print(f"\n{name.replace('_', ' ').capitalize()}")
         _print_table(_turned(found) if sideways else found)

@@ -1,71 +1,64 @@
-"""Choosing among a search's candidates: the fastest that also passes on the verdict's rows."""
+"""Putting candidates to the verdict, and choosing among those that pass."""
 
-import logging
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from alberti.checkpoint import Checkpoint
-from alberti.compression import report
-from alberti.compression.judge import TEACHER, Candidate
+from alberti.compression import verdict
+from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
-from alberti.errors import CheckFailed
+from alberti.compression.sizes import megabytes
+from alberti.compression.verdict import Evaluator, Score
 
-log = logging.getLogger("alberti")
-
-VERDICTS = 6  # of the teacher in plain int8; a faster model's counts for that much less
-SAFER = 0.65  # a finalist loses at most this share of what the last of its kind does
+NEGLIGIBLE_WORK = 1.1  # a safer candidate is preferred if it does at most this much of the work
 
 
-def within(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
-    """Those that keep to the budget on the tuning rows, fastest first."""
-    return sorted((c for c in candidates if c.drop <= allowed), key=lambda c: -c.texts_per_second)
+@dataclass(frozen=True, eq=False)
+class Judged:
+    candidate: Candidate
+    answers: list[Any]
+    score: Score
+    margin: float
+    passed: bool
 
 
-def finalists(candidates: Sequence[Candidate], allowed: float) -> list[Candidate]:
-    """A few, fastest first, and at the end the teacher in plain int8.
+def judge_rounded(
+    candidate: Candidate, evaluator: Evaluator, teacher: Score, allowed: float
+) -> Judged:
+    """The teacher in plain int8."""
+    answers = evaluator.answers(candidate.items, candidate.outputs)
+    score = evaluator.score(answers)
+    return Judged(candidate, answers, score, 0.0, verdict.rounding_passes(teacher, score, allowed))
 
-    One that is barely safer than the last would fail on the same rows. But a trained student and
-    the teacher's own weights err on different ones, so each is held against its own kind.
+
+def judge_ladder(
+    ladder: Sequence[Candidate], evaluator: Evaluator, teacher: Score, allowed: float
+) -> list[Judged]:
+    """Those that pass, then the first that fails. No bolder one is looked at."""
+    answers: list[list[Any]] = []
+
+    def scores() -> Iterator[Score]:
+        for candidate in ladder:
+            answers.append(evaluator.answers(candidate.items, candidate.outputs))
+            yield evaluator.score(answers[-1])
+
+    steps = list(verdict.climb(teacher, scores(), allowed))
+    return [Judged(c, own, *step) for c, own, step in zip(ladder, answers, steps, strict=False)]
+
+
+def fits(candidate: Candidate, goal: Goal) -> bool:
+    return goal.max_megabytes is None or megabytes(candidate.model) <= goal.max_megabytes
+
+
+def choose(judged: Sequence[Judged], teacher: Score, goal: Goal) -> Judged | None:
+    """The one that does least work, or one before it that does hardly more.
+
+    Under `--strict` that is among the confirmed ones, if there are any.
     """
-    good, tries = within(candidates, allowed), []
-    limits: dict[bool, float] = {}
-    for candidate in good:
-        kind, drop = candidate.model == TEACHER, candidate.drop
-        if kind not in limits or drop < limits[kind]:
-            tries.append(candidate)
-            limits[kind] = drop - (1 - SAFER) * max(abs(drop), allowed / 4)
-    plain = max(candidates, key=lambda c: (c.model == TEACHER, c.work))
-    spent = accumulate(min(1, plain.texts_per_second / c.texts_per_second) for c in tries)
-    tries = [c for c, cost in zip(tries, spent, strict=True) if cost <= VERDICTS - 1]
-    return [*(c for c in tries if c != plain), *[plain] * (plain in good)]
-
-
-def choose(
-    candidates: Sequence[Candidate],
-    stored: Callable[[str], Checkpoint],
-    reference: report.Reference,
-    goal: Goal,
-) -> tuple[Checkpoint, dict[str, Any]] | None:
-    """The model, calibrated, and its report. `stored` gives a candidate's model by its name."""
-    allowed, unconfirmed = goal.max_drop / 100, None
-    failed: list[str] = []
-    for candidate in finalists(candidates, allowed):
-        model = candidate.applied(stored(candidate.model))
-        comparison = reference.judge.verdict(candidate, model)
-        found = report.summarise(candidate, comparison, candidates, reference, allowed)
-        found["failed_the_verdict"] = failed
-        if not comparison.is_within(allowed):
-            failed.append(found["model"])
-            log.info(f"{report.describe(candidate)} fails the verdict. {report.sentence(found)}")
-            continue
-        log.info(report.sentence(found))
-        if found["confirmed"] or not goal.strict:
-            return reference.judge.finished(model, comparison), found
-        unconfirmed = unconfirmed or found
-    if unconfirmed:
-        raise CheckFailed(
-            f"{report.sentence(unconfirmed)} With --strict, no model was written. To save it "
-            "anyway, repeat the command with --resume and without --strict."
-        )
-    return None
+    good = [each for each in judged if each.passed and fits(each.candidate, goal)]
+    if goal.strict:
+        good = [e for e in good if verdict.interval(teacher, e.score)[1] <= goal.allowed] or good
+    if not good:
+        return None
+    least = min(each.candidate.work for each in good)
+    return next(each for each in good if each.candidate.work <= NEGLIGIBLE_WORK * least)

@@ -1,116 +1,149 @@
-"""The result of a search: as figures, as a sentence and as a plot. Drops are in points."""
+"""The result of a search, as figures and in words. Drops are in points."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from alberti.compression.estimates import Comparison, rows_to_confirm
-from alberti.compression.judge import Candidate, Judge
-from alberti.files import atomic_file
+import numpy as np
 
-PLOT = "frontier.png"
+from alberti.compression import verdict
+from alberti.compression.candidates import Candidate
+from alberti.compression.choice import Judged, fits
+from alberti.compression.settings import Goal
+from alberti.compression.sizes import megabytes
+from alberti.compression.verdict import Evaluator, Score
+
+SHOWN_LABELS = 5
 
 
-class Reference(NamedTuple):
-    """The fp32 teacher."""
+@dataclass(frozen=True)
+class Reference:
+    """The fp32 teacher, on the held-out rows."""
 
-    texts_per_second: float
+    answers: list[Any]
+    score: Score
     megabytes: float
-    judge: Judge
 
 
 def describe(candidate: Candidate) -> str:
-    parts = [candidate.model.replace("-", " "), "int8", f"{candidate.depth} passes"]
-    parts += [f"exit at {candidate.exit_threshold}"] * (candidate.exit_threshold is not None)
-    parts += [f"easing {candidate.exit_easing}"] * (candidate.exit_easing > 1)
-    parts += [f"keep {candidate.keep_tokens}"] * (candidate.keep_tokens < 1)
-    return ", ".join(parts)
+    config = candidate.model.config
+    passes = f"{len(config.passes)} {'pass' if len(config.passes) == 1 else 'passes'}"
+    if config.thresholds:
+        passes = f"{candidate.depths.mean():.2f} of {passes}"
+    return f"{candidate.source}, int8, {passes}"
+
+
+def worth_timing(ladder: Sequence[Judged], chosen: Judged) -> list[Judged]:
+    """The safest setting, one on the way, the last that passed, the next, and the chosen one."""
+    places = {0, len(ladder) // 2, len(ladder) - 2, len(ladder) - 1}
+    return [each for place, each in enumerate(ladder) if place in places or each is chosen]
 
 
 def summarise(
-    chosen: Candidate,
-    verdict: Comparison,
-    candidates: Sequence[Candidate],
+    chosen: Judged,
+    speeds: Mapping[Judged, float],
+    teacher_speed: float,
     teacher: Reference,
-    allowed: float,
+    evaluator: Evaluator,
+    goal: Goal,
 ) -> dict[str, Any]:
-    interval, rows = verdict.interval(), len(verdict.examples)
-    confirmed = interval[1] <= allowed
-    labelled, _, answers = teacher.judge.tuning
-    own = Comparison(verdict.task, labelled, answers, answers).score(answers)
+    """What `compress` returns, and what the card shows. `speeds` are in texts a second."""
 
-    def point(name: str, score: float, drop: float, speed: float, size: float) -> dict[str, Any]:
-        figures = {"score": score, "drop": 100 * drop, "texts_per_second": speed}
+    def point(name: str, score: Score, speed: float, size: float, outcome: str) -> dict[str, Any]:
         return {
             "model": name,
-            **figures,
-            "speedup": speed / teacher.texts_per_second,
+            "score": score.value,
+            "drop": 100 * (teacher.score.value - score.value),
+            "texts_per_second": speed,
+            "speedup": speed / teacher_speed,
             "megabytes": size,
+            "outcome": outcome,
         }
 
-    frontier = [point("teacher, fp32", own, 0.0, teacher.texts_per_second, teacher.megabytes)]
-    for c in sorted(candidates, key=lambda c: c.texts_per_second):
-        beaten = any(
-            o.texts_per_second > c.texts_per_second and o.drop <= c.drop for o in candidates
+    def outcome(each: Judged) -> str:
+        if not each.passed:
+            return "failed"
+        return (
+            "saved" if each is chosen else "passed" if fits(each.candidate, goal) else "too large"
         )
-        if c == chosen or not beaten:
-            frontier.append(point(describe(c), c.score, c.drop, c.texts_per_second, c.megabytes))
-    return {
-        "model": describe(chosen),
-        "speedup": chosen.texts_per_second / teacher.texts_per_second,
-        "texts_per_second": chosen.texts_per_second,
-        "megabytes": chosen.megabytes,
-        "metric": verdict.task.metric,
+
+    points = {
+        each: point(
+            describe(each.candidate),
+            each.score,
+            speed,
+            megabytes(each.candidate.model),
+            outcome(each),
+        )
+        for each, speed in speeds.items()
+    }
+    frontier = [point("teacher, fp32", teacher.score, teacher_speed, teacher.megabytes, "")]
+    frontier += points.values()
+    rows, interval = teacher.score.rows, verdict.interval(teacher.score, chosen.score)
+    confirmed = interval[1] <= goal.allowed
+    needed = None if confirmed else verdict.rows_to_confirm(rows, interval, goal.allowed)
+    found = {name: value for name, value in points[chosen].items() if name != "outcome"} | {
+        "metric": evaluator.task.metric,
         "examples": rows,
-        "teacher_score": verdict.score(verdict.teacher),
-        "score": verdict.score(verdict.student),
-        "agreement": verdict.task.agreement(verdict.teacher, verdict.student),
-        "max_drop": 100 * allowed,
-        "drop": 100 * verdict.steadied(),
-        "measured_drop": 100 * verdict.measured(),
+        "teacher_score": teacher.score.value,
+        "agreement": evaluator.task.agreement(teacher.answers, chosen.answers),
+        "max_drop": goal.max_drop,
+        "measured_drop": points[chosen]["drop"],
+        "margin": 100 * chosen.margin,
         "interval": [100 * end for end in interval],
         "confirmed": confirmed,
         "verdict": "confirmed" if confirmed else "unconfirmed",
-        "rows_to_confirm": None if confirmed else rows_to_confirm(rows, interval, allowed),
-        "lost_recall": verdict.lost_recall(),
+        "rows_to_confirm": needed,
+        "exits": _exit_shares(chosen.candidate),
+        "lost_recall": _lost_recall(evaluator, teacher.answers, chosen.answers),
         "frontier": frontier,
+        "failed_the_verdict": [p["model"] for p in frontier if p["outcome"] == "failed"],
     }
+    return {"summary": _sentences(found)} | found
 
 
-def sentence(found: dict[str, Any]) -> str:
-    low, high = found["interval"]
-    ending = "." if found["confirmed"] else ", and more rows are unlikely to confirm it."
-    if needed := found["rows_to_confirm"]:
-        ending = f"; about {2 * needed:,} validation rows would tell."
+def _sentences(found: dict[str, Any]) -> str:
+    rows, (low, high) = f"{found['examples']:,}", found["interval"]
+    limit = (
+        f"a drop of under {found['max_drop']:g} {'point' if found['max_drop'] == 1 else 'points'}"
+    )
+    if found["confirmed"]:
+        known = f"That confirms {limit}."
+    elif needed := found["rows_to_confirm"]:
+        known = f"These {rows} rows cannot confirm {limit}; about {needed:,} could."
+    else:
+        known = f"These {rows} rows cannot confirm {limit}, and more are unlikely to."
     return (
-        f"The estimated drop in {found['metric']} is {found['drop']:.1f} points. On "
-        f"{found['examples']:,} rows it measures {found['measured_drop']:.1f} (95% interval "
-        f"{low:.1f} to {high:.1f}), so {found['max_drop']:g} is {found['verdict']}"
-    ) + ending
-
-
-def plot(found: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes, points = figure.subplots(), found["frontier"]
-    axes.plot([p["speedup"] for p in points], [p["drop"] for p in points], "o-", label="frontier")
-    [chosen, *_] = (point for point in points if point["model"] == found["model"])
-    axes.plot(
-        chosen["speedup"], chosen["drop"], "*", markersize=17, label=f"saved: {found['model']}"
+        f"The result ({found['model']}) runs at {found['speedup']:.1f} times the teacher's speed, "
+        f"in {found['megabytes']:.1f} MB. On {rows} held-out rows its {found['metric']} is "
+        f"{100 * found['score']:.1f} against the teacher's {100 * found['teacher_score']:.1f}; "
+        f"the drop's 95% interval is {low:.1f} to {high:.1f} points. {known}"
     )
-    if failed := [p for p in points if p["model"] in found["failed_the_verdict"]]:
-        places = ([p[key] for p in failed] for key in ("speedup", "drop"))
-        axes.plot(*places, "x", color="C3", markersize=13, label="failed on the verdict's rows")
-    axes.axhline(found["max_drop"], color="0.4", linestyle="--", linewidth=1, label="allowed")
-    axes.set(
-        xlabel="Speed, as a multiple of the fp32 teacher's",
-        ylabel=f"Estimated drop in {found['metric']}, points",
-        title="What speed costs, on the tuning rows",
-    )
-    axes.set_xlim(left=0)
-    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-    with atomic_file(path) as partial:
-        figure.savefig(partial, format="png", dpi=100)
+
+
+def _exit_shares(candidate: Candidate) -> list[dict[str, Any]]:
+    shares = np.bincount(candidate.depths) / len(candidate.depths)
+    return [
+        {"exit": f"after pass {depth}" if depth else "n-grams", "depth": depth, "share": share}
+        for depth, share in enumerate(shares.tolist())
+        if share
+    ]
+
+
+def _lost_recall(
+    evaluator: Evaluator, teacher: Sequence[Any], student: Sequence[Any]
+) -> list[dict[str, Any]]:
+    """The labels that lost most, if the task has labels."""
+    tables = (evaluator.task.score(evaluator.examples, side) for side in (teacher, student))
+    before, after = ({row["label"]: row for row in table.get("labels", ())} for table in tables)
+    rows = [
+        {
+            "label": name,
+            "teacher": row["recall"],
+            "now": after[name]["recall"],
+            "rows": row["support"],
+        }
+        for name, row in before.items()
+        if name in after and after[name]["recall"] < row["recall"]
+    ]
+    return sorted(rows, key=lambda row: row["now"] - row["teacher"])[:SHOWN_LABELS]

@@ -1,311 +1,261 @@
-"""`compress`: the fastest model that keeps the score within a budget, in the time allowed.
+"""The search: the model that does the least work while it keeps the score, in the time allowed.
 
-int8, exits and token dropping need no training, so they come first and there is always something
-to offer. Then come rounds of distillation: each goes further if the last one was good enough, and
-steps back if not. Every round's model is tried at each setting of its dials.
+    the teacher in int8 -> a student's trial -> exits on the teacher -> the student's training
+
+Each of the two models then has a ladder of settings, from safe to bold. The verdict climbs each
+ladder as far as the held-out rows allow.
 """
 
-import logging
+import math
 import shutil
-import signal
-import time
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from alberti import checkpoint
-from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.dials import dialled
-from alberti.compression import report
-from alberti.compression.choice import choose, within
-from alberti.compression.judge import TEACHER, Candidate, Judge, megabytes
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.compression import candidates, report
+from alberti.compression.candidates import Candidate
+from alberti.compression.choice import Judged, choose, judge_ladder, judge_rounded
+from alberti.compression.exit_zero import with_exit_zero
 from alberti.compression.settings import Goal
-from alberti.compression.shapes import KEEPS, Planner, Shape
-from alberti.data import Example, ReadOptions, Source
+from alberti.compression.sizes import megabytes
+from alberti.compression.status import log
+from alberti.compression.students import TEACHER, Student, choose_student
+from alberti.compression.training import StudentTrainer
+from alberti.compression.verdict import Evaluator, Score
 from alberti.data.split import fingerprint
-from alberti.distillation.data import TeacherData, first_sequences, load_teacher_data
-from alberti.distillation.distill import StudentTrainer
+from alberti.distillation.data import TeacherData
 from alberti.distillation.resume import ResumeState
-from alberti.distillation.settings import DistillSettings
-from alberti.distillation.students import make_student
-from alberti.distillation.teacher_exits import fitted_exits, with_exits
-from alberti.distillation.teacher_outputs import TeacherOutput, label_texts, transfer_texts
-from alberti.distillation.token_scores import RANKING_SHARE, ranked
-from alberti.errors import CheckFailed, DataError, UsageError
-from alberti.machine import on_sigterm
-from alberti.quantization import scheme as int8
-from alberti.quantization.verify import CALIBRATION_TOKENS
-from alberti.tasks.base import batches_by_output
+from alberti.distillation.teacher_exits import fit_exits, with_exits
+from alberti.distillation.teacher_outputs import TeacherCache, TeacherOutput, with_teachers_labels
+from alberti.errors import CheckFailed
+from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
+from alberti.quantization.scheme import compacted
+from alberti.quantization.timing import slower_warning, texts_per_second
+from alberti.quantization.verify import Trial, quantize_verified
+from alberti.training import bag_of_words
 from alberti.training.cluster import Cluster
-from alberti.training.progress import duration
-from alberti.training.run import Run
-from alberti.training.session import session
 from alberti.training.settings import Settings
 
-log = logging.getLogger("alberti")
-
-# Of the time. Another model is chosen for being small, and so gets through far more text.
-LABELLING_SHARE, LABELLING_SHARE_FOR_ANOTHER = 0.15, 0.4
-ROUND_STEPS = (120, 700, 1800)  # that the time must allow, for one round, for two and for three
-MOST_EPOCHS, MOST_COPIES = 4, 8
-
-Sides = tuple[tuple[list[Example], list[Example]], ...]  # each has labelled rows, and others
-
-
-def compress(
-    sources: tuple[Source, Source | None, Source | None],
-    run: Run,
-    chosen: tuple[Settings, Goal, ReadOptions],
-    started: float,
-) -> dict[str, Any]:
-    """Carry out a search, and return the model's history."""
-    settings, goal, reading = chosen
-    with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
-        if cluster.size > 1:
-            raise UsageError("compress times models on one machine. Run it without torchrun.")
-        data = load_teacher_data(sources, settings, reading)
-        if len(data.held) < 4:
-            raise DataError("compress needs at least 4 rows to judge by. Give more, or --valid.")
-        start = data.teacher
-        if goal.student:
-            start = make_student(start, DistillSettings(student=goal.student), settings.seed)
-        fixed = {"seed": settings.seed, "metric": data.task.metric, "student": goal.student}
-        run.open(fixed | {"max_drop": goal.max_drop} | data.identity())
-        if finished := run.finished():
-            if goal.strict and not finished.history["compression"]["confirmed"]:
-                raise CheckFailed(report.sentence(finished.history["compression"]))
-            return finished.history
-        notes = ResumeState(run, started)
-        try:
-            model = Search(data, settings, goal, notes, cluster).run(start)
-        except KeyboardInterrupt as interrupt:
-            notes.save()
-            raise KeyboardInterrupt(
-                "Stopped and saved. Repeat the command with --resume."
-            ) from interrupt
-        model.history["identity"] = run.identity
-        run.publish(model)
-        report.plot(model.history["compression"], run.folder / report.PLOT)
-        shutil.rmtree(notes.folder)
-        return model.history
+# Shares of the time budget. The first four are counted at the fp32 teacher's speed.
+CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008
+TRIAL, FINISHING = 0.25, 0.04
+FINISHING_SECONDS = 6
+CHECKED_ROWS = 200  # on fewer, one near tie would push int8 to a slower scheme
+FEWEST_TIMED_TOKENS = 400
+# A trial that has seen every row has failed if, beyond doubt, it is this much past the limit.
+HOPELESS = 0.04
 
 
+@dataclass(frozen=True)
 class Search:
-    def __init__(
-        self,
-        data: TeacherData,
-        settings: Settings,
-        goal: Goal,
-        notes: ResumeState,
-        cluster: Cluster,
-    ) -> None:
-        self.settings, self.goal, self.notes, self.cluster = settings, goal, notes, cluster
-        self.budget, self.allowed = settings.seconds("time_budget") or 0, goal.max_drop / 100
-        self.threads = torch.get_num_threads()
-        teacher = data.teacher
-        drops_tokens = data.task.head(teacher.config).pooled and teacher.config.pattern == "full"
-        self.keeps = KEEPS if drops_tokens else KEEPS[:1]
-        self._labelling = LABELLING_SHARE_FOR_ANOTHER if goal.student else LABELLING_SHARE
-        self.candidates: list[Candidate] = []
-        self._quantized: dict[str, Checkpoint] = {}
-        self.rate = notes.recall("tokens a second", lambda: data.tokens_a_second(self.threads))
-        sides = self._sides(data)
-        unlabelled = len(sides[0][1]) + len(sides[1][1])
-        self.data = replace(data, held=sides[0][0], texts=data.texts[unlabelled:])
-        self.judge = Judge(data, sides, self.threads, 0.01 * self.budget * self.rate)
-        self._seen = [e for rows, _ in sides for e in rows]
-        # What a verdict takes at most: half the rows to calibrate on, half to compare on.
-        scoring = (len(self._seen) + unlabelled) * data.row_tokens() / self.rate
-        self.reserve = 3 + 0.02 * self.budget + scoring
+    data: TeacherData
+    settings: Settings
+    goal: Goal
+    state: ResumeState
+    cluster: Cluster
+    teacher_rate: float  # its tokens a second in fp32
+    show: Callable[[str], None]  # names the present stage
+
+    def run(self, students: Sequence[Student]) -> Checkpoint:
+        """The chosen model, with its report in its history."""
+        self.show("Quantizing the teacher")
+        plain, teacher = self._quantize_teacher()
+        ladders = [[judge_rounded(plain, self._evaluator, teacher.score, self.goal.allowed)]]
+        cache = TeacherCache(self.data, plain.model, self.state.folder)
+        student, drop = self._try_student(students, teacher.score)
+        # Cut short without training, a teacher is of use only if it can keep the hard texts.
+        if student is None or bag_of_words.suits(self.data.task):
+            ladders.append(self._teacher_ladder(plain.model, cache, teacher.score))
+        if student:
+            ladders.append(self._student_ladder(student, drop, cache, teacher.score))
+        chosen = choose([each for ladder in ladders for each in ladder], teacher.score, self.goal)
+        if chosen is None:
+            shutil.rmtree(self.state.folder)
+            raise self._nothing_passed(ladders, teacher.score)
+        self.show("Timing")
+        found = self._report(chosen, ladders, teacher)
+        if student and chosen.candidate.source == student.name:
+            found["student"] = student.credit()
+        if self.goal.strict and not found["confirmed"]:
+            raise CheckFailed(
+                f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
+                "save it anyway, repeat the command with --resume and without --strict."
+            )
+        return self._finished(chosen.candidate, found)
+
+    # The teacher
+
+    def _quantize_teacher(self) -> tuple[Candidate, report.Reference]:
+        data, count = self.data, len(self.data.held)
+
+        def quantize() -> Weights:
+            trial = self._in_int8(data.teacher)
+            outputs = {"float": trial.float_outputs, "int8": trial.outputs}
+            return trial.model.weights | {k: np.concatenate(v[:count]) for k, v in outputs.items()}
+
+        weights = self.state.recall_tensors("teacher", quantize)
+        items = data.task.encode(data.held, data.teacher.tokenizer)
+        exact, rounded = (candidates.by_item(weights.pop(k), items) for k in ("float", "int8"))
+        model = replace(data.teacher, int8=True, weights=weights)
+        answers = self._evaluator.answers(items, exact)
+        reference = report.Reference(
+            answers, self._evaluator.score(answers), megabytes(data.teacher)
+        )
+        return candidates.at_full_depth(TEACHER, model, items, rounded), reference
+
+    def _teacher_ladder(
+        self, model: Checkpoint, cache: TeacherCache, teacher: Score
+    ) -> list[Judged]:
+        self.show("Fitting exits to the teacher")
+        texts = self._trainer.transfer_texts(2)
+        exits = self.state.recall_tensors(
+            "teacher-exits", lambda: fit_exits(self.data, cache, texts, self._budget)
+        )
+        model = self._with_exit_zero(with_exits(model, exits), [])
+        return self._climb(TEACHER, model, teacher) if model.config.exits else []
+
+    # The student
+
+    def _try_student(
+        self, students: Sequence[Student], teacher: Score
+    ) -> tuple[Student | None, tuple[float, float]]:
+        """The student after its trial, unless it is hopeless; and the range of its drop."""
+        unknown = -math.inf, math.inf
+        if not students:
+            return None, unknown
+        self.show("Choosing a student")
+        tokens = self._tokens(PROBING)
+        index, layers = self.state.recall(
+            "student", lambda: choose_student(students, self.data, tokens)
+        )
+        self.show(f"Trying {layers} layers of {students[index].name}")
+        seconds = min(TRIAL * self._budget, self._seconds_left)
+        student = self._trainer.trial(students[index].cut(layers), seconds)
+        if student is None:
+            log.warning("The search goes on without a student. It may need a larger --time-budget.")
+            return None, unknown
+        found = candidates.whole(student.name, student.model, self.data, self._threads)
+        score = self._evaluator.score(self._evaluator.answers(found.items, found.outputs))
+        drop, doubt = teacher.value - score.value, teacher.standard_error(score)
+        result = f"{100 * score.value:.1f} against the teacher's {100 * teacher.value:.1f}"
+        if self._trainer.saw_every_row(student) and drop - doubt > self.goal.allowed + HOPELESS:
+            log.info(f"After its trial the student scores {result}, so it gets no more time.")
+            return None, unknown
+        log.info(f"After its trial the student scores {result}.")
+        return student, (drop - 2 * doubt, drop + 2 * doubt)
+
+    def _student_ladder(
+        self, student: Student, drop: tuple[float, float], cache: TeacherCache, teacher: Score
+    ) -> list[Judged]:
+        trainer, seconds = self._trainer, self.state.keep("after the trial", self._seconds_left)
+        self.show("The teacher is labelling texts")
+        # A teacher that is clearly the weaker of the two would only pass on its mistakes.
+        rows = trainer.transfer_set(student, cache, seconds, altered=drop[1] > 0)
+        self.show(f"Training the student on {len(rows):,} texts")
+        student = trainer.distil(student, rows, self._seconds_left) or student
+        self.show("Quantizing and judging the student")
+        model = self._in_int8(student.model).model
+        model = self._with_exit_zero(model, rows[len(self.data.train) :])
+        return self._climb(student.name, model, teacher)
+
+    # For both
+
+    def _in_int8(self, model: Checkpoint) -> Trial:
+        """It is checked on the held-out rows first. That needs no labels, and so spends none."""
+        data, task = self.data, self.data.task_for(model.config)
+        others = [task.probe(row) for row in data.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
+        tokens = min(CALIBRATION_TOKENS, self._tokens(CALIBRATING, model))
+        calibration = first_rows(others[:CALIBRATION_ROWS], model, task, tokens)
+        rows = [*data.held, *others[len(calibration.items) :]][: max(len(data.held), CHECKED_ROWS)]
+        check = first_rows(rows, model, task, self._tokens(CHECKING, model), least=len(data.held))
+        return quantize_verified(model, task, calibration, check, threads=self._threads)
+
+    def _with_exit_zero(self, model: Checkpoint, others: Sequence[TeacherOutput]) -> Checkpoint:
+        """It learns from the labelled rows, and from the teacher's answers to `others`."""
+        data = self.data
+        if not bag_of_words.suits(data.task):
+            return model
+        examples = [*data.train, *with_teachers_labels(data, others)]
+        room = (self.goal.max_megabytes or math.inf) - megabytes(model)
+        return with_exit_zero(model, data.task_for(model.config), examples, room)
+
+    def _climb(self, source: str, model: Checkpoint, teacher: Score) -> list[Judged]:
+        ladder = candidates.ladder(source, model, self.data, self._threads)
+        return judge_ladder(ladder, self._evaluator, teacher, self.goal.allowed)
+
+    # The result
+
+    def _report(
+        self, chosen: Judged, ladders: Sequence[Sequence[Judged]], teacher: report.Reference
+    ) -> dict[str, Any]:
+        data = self.data
+        shown = [each for ladder in ladders for each in report.worth_timing(ladder, chosen)]
+        models = [data.teacher, *(each.candidate.model for each in shown)]
+        tokens = max(FEWEST_TIMED_TOKENS, self._tokens(TIMING))
+        rows = first_rows(data.held, data.teacher, data.task, tokens, least=3).examples
+        teacher_speed, *speeds = texts_per_second(models, rows, self._threads)
+        timed = dict(zip(shown, speeds, strict=True))
+        return report.summarise(chosen, timed, teacher_speed, teacher, self._evaluator, self.goal)
+
+    def _finished(self, chosen: Candidate, found: dict[str, Any]) -> Checkpoint:
+        data, model = self.data, chosen.model
+        task = data.task_for(model.config).calibrated(data.held, chosen.items, chosen.outputs)
+        warnings = list(data.warnings)
+        if slower := slower_warning(found["speedup"]):
+            log.warning(slower)
+            warnings.append(slower)
+        return replace(
+            model,
+            task=task.settings(),
+            weights=compacted(model.weights),
+            history={"data": data.facts, "warnings": warnings, "compression": found},
+            split={"valid": sorted(set(map(fingerprint, data.held)))},
+        )
+
+    def _nothing_passed(self, ladders: Sequence[Sequence[Judged]], teacher: Score) -> CheckFailed:
+        goal, judged = self.goal, [each for ladder in ladders for each in ladder]
+        if sizes := [megabytes(each.candidate.model) for each in judged if each.passed]:
+            remedy = f"The smallest that does takes {min(sizes):.1f} MB: allow that, or a larger"
+        else:
+            least = teacher.value - max(each.score.value for each in judged)
+            remedy = f"The least drop was {100 * least:.1f} points. Allow a larger"
+        size = f" in {goal.max_megabytes:g} MB" if goal.max_megabytes else ""
+        return CheckFailed(
+            f"No faster model keeps {self.data.task.metric} within {goal.max_drop:g}{size}, so "
+            f"nothing was written. {remedy} --max-drop."
+        )
+
+    # Time and helpers
 
     @property
-    def left(self) -> float:
-        return self.budget - self.notes.seconds - self.reserve
+    def _budget(self) -> float:
+        return self.settings.seconds("time_budget") or 0
 
-    def run(self, start: Checkpoint) -> Checkpoint:
-        """`start` is the model that the first student is cut from."""
-        teacher = self.data.teacher
-        speed = self.notes.recall("teacher's speed", lambda: self.judge.speed(teacher))
-        clock = time.monotonic()
-        teacher = self._ranked(TEACHER, teacher)
-        small = self._int8(TEACHER, teacher)
-        cost = self.notes.keep("preparing", time.monotonic() - clock)
-        exits = fitted_exits(self.data, small, self.notes, self.budget)
-        self._quantized[TEACHER] = with_exits(small, exits.as_they_are)
-        cost += self._sweep(TEACHER, teacher)
-        self._rounds(start if self.goal.student else with_exits(teacher, exits.to_train), cost)
-        return self._choose(speed)
+    @property
+    def _seconds_left(self) -> float:
+        """For training, once enough is set aside to judge and time a student."""
+        judging = len(self.data.held) * self.data.row_tokens() / self.teacher_rate
+        reserve = FINISHING_SECONDS + FINISHING * self._budget + 0.8 * judging
+        return self._budget - self.state.seconds - reserve
 
-    def _sides(self, data: TeacherData) -> Sides:
-        """Rows for tuning and rows for the verdict: as many as there is time to score."""
-        texts = data.texts[: min(2000, len(data.texts) // 3)]
-        items = data.task.encode(data.held, data.teacher.tokenizer)
-        width = data.task.head(data.teacher.config).outputs * len(data.teacher.config.passes)
-        held = max(4, 2 * next(batches_by_output(items, width // 4 + 1)).stop)
-        count = self.notes.recall("judged", lambda: data.rows_to_score(self.budget, self.rate))
-        rows = data.held[: min(count, held)]
-        room = count - len(rows) if held >= len(data.held) else 0
-        texts = [*map(data.task.probe, texts[:room])]
-        # Questions about one passage, and copies of a text, stay on one side.
-        keys = [key.group or fingerprint(key) for key in map(data.task.leak_key, rows)]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        sides: Sides = ([], texts[::2]), ([], texts[1::2])
-        for index, (row, key) in enumerate(zip(rows, keys, strict=True)):
-            sides[(numbers[key] if len(numbers) > 1 else index) % 2][0].append(row)
-        return sides
-
-    def _ranked(self, name: str, model: Checkpoint) -> Checkpoint:
-        items = self.judge.encode(model, self.data.train[:2000]) if len(self.keeps) > 1 else []
-        return ranked(model, items, self.notes.folder / f"{name}-ranking.safetensors", self.budget)
-
-    def _sweep(self, name: str, model: Checkpoint) -> float:
-        """Try a model with ever fewer tokens, until they are too few.
-
-        Returns the seconds of the first two tries. The next model gets that long, and is quicker.
-        """
-        keep = model.config.keep
-        seconds = [self._try(name, model, keep)]
-        for lower in (k for k in self.keeps if k < model.config.keep):
-            good = {(c.model, c.keep_tokens) for c in within(self.candidates, self.allowed)}
-            if (name, keep) not in good or (
-                self.left < 0 and not self.notes.get(f"{name} {lower}")
-            ):
-                break
-            seconds.append(self._try(name, model, keep := lower))
-        return sum(seconds[:2])
-
-    def _try(self, name: str, model: Checkpoint, keep: float) -> float:
-        """Quantize a model and add its best settings. Returns the seconds that this took."""
-
-        def measure() -> dict[str, Any]:
-            clock = time.monotonic()
-            small = dialled(self._int8(name, model), keep_tokens=keep)
-            found = self.judge.shortlist(name, small, self.allowed)
-            return {"found": [*map(asdict, found)], "seconds": time.monotonic() - clock}
-
-        note = self.notes.recall(f"{name} {keep}", measure)
-        for candidate in (Candidate(**fields) for fields in note["found"]):
-            self.candidates.append(candidate)
-            log.info(
-                f"{report.describe(candidate)}: {candidate.texts_per_second:,.0f} texts/s, "
-                f"estimated drop {100 * candidate.drop:.1f}."
-            )
-        return note["seconds"]
-
-    def _int8(self, name: str, model: Checkpoint | None = None) -> Checkpoint:
-        if name not in self._quantized:
-            self._quantized[name] = checkpoint.read(self._quantize_once(name, model))
-        return self._quantized[name]
-
-    def _quantize_once(self, name: str, model: Checkpoint | None) -> Path:
-        folder = self.notes.folder / f"{name}-int8"
-        if not folder.exists():
-            assert model and model.head
-            items = self.judge.encode(model, self.data.train[:200])
-            tokens = min(CALIBRATION_TOKENS, 0.04 * self.budget * self.rate)
-            statistics = int8.calibrate(
-                model, model.head, first_sequences(items, tokens), self.threads
-            )
-            quantized = int8.quantize_weights(model, statistics)
-            weights = int8.apply_scheme(model.weights, quantized, int8.Scheme())
-            checkpoint.write(replace(model, int8=True, weights=weights, history={}), folder)
-        return folder
-
-    def _rounds(self, start: Checkpoint, cost: float) -> None:
-        """`cost` is the seconds that trying a model takes."""
+    def _tokens(self, share: float, model: Checkpoint | None = None) -> float:
+        """How many the teacher, or another model, reads in fp32 in this share of the budget."""
         data = self.data
-        step = 3 * self.settings.batch_size * data.row_tokens() / self.rate  # in seconds
-        step /= 4 if self.goal.student else 2  # a student is quicker than its teacher
+        saving = data.row_flops(data.teacher) / data.row_flops(model or data.teacher)
+        return share * self._budget * self.teacher_rate * saving
 
-        def count_rounds() -> int:
-            return sum(
-                self.left * (1 - self._labelling) - (n + 1) * cost > steps * step
-                for n, steps in enumerate(ROUND_STEPS)
-            )
+    @property
+    def _threads(self) -> int:
+        return torch.get_num_threads()
 
-        rounds = self.notes.recall("rounds", count_rounds)
-        if not rounds:
-            log.info("There is no time to train a student. A larger --time-budget would allow it.")
-            return
-        teacher_outputs = self._teacher_outputs(step)
-        if self.goal.student:
-            trainer = StudentTrainer(
-                data, teacher_outputs, DistillSettings(student=self.goal.student), self.cluster
-            )
-        else:  # it starts as the teacher; labels and haste would pull it away
-            trainer = StudentTrainer(
-                data, teacher_outputs, DistillSettings(alpha=1.0), self.cluster, rate_factor=1
-            )
-        models, planner = {TEACHER: start}, Planner(start.config, self.allowed, self.keeps)
-        if self.goal.student:  # what the teacher bears says nothing of it
-            shape = planner.first([], whole=True)
-        else:
-            shape = planner.first(self.candidates, whole=data.task.loss_kind == "softmax")
-        for number in range(1, rounds + 1):
-            name = f"round-{number}"
-            seconds = self.notes.keep(f"{name} seconds", self.left / (rounds + 1 - number) - cost)
-            log.info(f"Round {number} of {rounds}: {shape.layers} passes, for {duration(seconds)}.")
-            trained = self._train(trainer, name, models[shape.start], shape, seconds)
-            if trained is None:
-                return
-            models[name] = self._ranked(name, trained)
-            cost = RANKING_SHARE * self.budget + self._sweep(name, models[name])
-            shape = planner.after(shape, name, self.candidates)
+    @property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.data.task, self.data.held)
 
-    def _teacher_outputs(self, step_seconds: float) -> list[TeacherOutput]:
-        data, settings = self.data, self.settings
-        most = settings.batch_size * max(1, int(self.left / step_seconds))
-        if self.goal.student:  # it knows nothing of the task yet, so it needs every label
-            most = max(most, len(data.train))
-        texts, seconds = (
-            transfer_texts(data, MOST_COPIES, settings.seed),
-            self._labelling * self.left,
-        )
-        return label_texts(data, self._int8(TEACHER), texts, self.notes, most=most, seconds=seconds)
-
-    def _train(
-        self, trainer: StudentTrainer, name: str, start: Checkpoint, shape: Shape, seconds: float
-    ) -> Checkpoint | None:
-        if seconds < 1 or self.notes.get(f"{name} failed"):
-            return None
-        settings = replace(
-            self.settings,
-            time_budget=f"{seconds:.1f}s",
-            epochs=MOST_EPOCHS,
-            patience=0,
-            warmup=0.06,
-            seed=(self.settings.seed + len(self.candidates)) % 2**32,
-        )
-        headed = replace(start, head=self.data.task.head(start.config))
-        student = make_student(
-            headed, DistillSettings(layers=shape.layers, keep_tokens=shape.keep), 0
-        )
-        if shape.ffn_size < student.config.ffn_size:
-            student = trainer.prune(student, (shape.ffn_size, student.config.heads), settings)
-        try:
-            return trainer.stage(student, self.notes.folder / name, settings)
-        except (CheckFailed, UsageError) as error:  # it collapsed, or had too little time
-            if isinstance(error.__cause__, OSError):
-                raise
-            log.warning(f"This round gave no model. {error}")
-            self.notes.keep(f"{name} failed", True)
-            return None
-
-    def _choose(self, teacher_speed: float) -> Checkpoint:
-        data = self.data
-        reference = report.Reference(teacher_speed, megabytes(data.teacher), self.judge)
-        if chosen := choose(self.candidates, self._int8, reference, self.goal):
-            model, found = chosen
-            history = {"data": data.facts, "warnings": data.warnings, "compression": found}
-            split = {"valid": sorted(set(map(fingerprint, self._seen)))}
-            weights = int8.compacted(model.weights)
-            return replace(model, history=history, split=split, weights=weights)
-        shutil.rmtree(self.notes.folder)
-        least = min(candidate.drop for candidate in self.candidates)
-        raise CheckFailed(
-            f"No faster model keeps {data.task.metric} within {self.goal.max_drop:g}; "
-            f"the least drop on the tuning rows was {100 * least:.1f} points. Nothing was written. "
-            "Allow a larger --max-drop or --time-budget, or give more rows with --valid."
-        )
+    @property
+    def _trainer(self) -> StudentTrainer:
+        return StudentTrainer(self.data, self.settings, self.state, self.cluster)

@@ -10,8 +10,11 @@ from typing import Any
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
+from alberti.config import Config
 from alberti.data import Example, ReadOptions, Source
+from alberti.data.columns import NoLabels
 from alberti.data.split import fingerprint
+from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
 from alberti.engine.network import Network
 from alberti.errors import DataError, ModelError
 from alberti.tasks import Item, Task, is_assumed, no_head, task_of
@@ -43,13 +46,21 @@ class TeacherData:
         items = self.task.encode(self.train[:100], self.teacher.tokenizer)
         return sum(item.size for item in items) / len(items)
 
+    def row_flops(self, model: Checkpoint) -> float:
+        """What an average row costs this model, in its own tokens."""
+        items = self.task_for(model.config).encode(self.train[:100], model.tokenizer)
+        lengths = [len(tokens.ids) for item in items for tokens in item.sequences]
+        return sum(n * model.config.flops_per_token(n) for n in lengths) / len(items)
+
+    def task_for(self, config: Config) -> Task:
+        """The task, for a model that may have fewer positions than the teacher."""
+        return replace(self.task, max_length=min(self.task.max_length, config.max_positions))
+
     def tokens_a_second(self, threads: int) -> float:
         """The teacher's speed on the engine."""
         teacher, task = self.teacher, self.task
         items = first_sequences(task.encode(self.train[:32], teacher.tokenizer), 512)
-        network = Network(
-            teacher.config, task.head(teacher.config), teacher.weights, threads=threads
-        )
+        network = Network.of(teacher, threads=threads)
         clock = time.perf_counter()
         network.outputs(items)
         return sum(item.size for item in items) / (time.perf_counter() - clock)
@@ -81,6 +92,45 @@ def load_teacher_data(
 ) -> TeacherData:
     """`sources` are the data, the validation data and unlabelled text. The base is the teacher."""
     source, valid, unlabelled = sources
+    teacher, task = _load_teacher(settings)
+    rows = _read_rows(source, teacher, task, reading, settings.seed)
+    trained, warnings = checkpoint.read_split(teacher.folder)["train"], []
+    unseen = [e for e in rows.labelled if fingerprint(e) not in trained] if trained else []
+    size = min(MOST_HELD, max(len(rows.labelled) // 6, 2))
+    if valid is not None:
+        given = _read_rows(valid, teacher, task, replace(reading, group_column=None), settings.seed)
+        held = given.labelled
+        if seen := sum(fingerprint(example) in trained for example in held):
+            warnings.append(f"The teacher was trained on {seen:,} rows of {given.name}.")
+    elif rows.by_teacher:
+        held = hold_out(task, rows.labelled, settings.seed, max(2, len(rows.labelled) // 2))[1]
+    elif len(unseen) >= FEWEST_HELD:
+        few = len(unseen) <= min(MOST_HELD, len(rows.labelled) // 4)
+        held = unseen if few else hold_out(task, unseen, settings.seed, size)[1]
+    else:
+        held = hold_out(task, rows.labelled, settings.seed, size)[1]
+        warnings.append(
+            "The teacher may have been trained on the rows held out to judge by, so the "
+            "estimated drop may be too high or too low. Give rows that it never saw, with --valid."
+        )
+    for warning in warnings:
+        log.warning(warning)
+    texts = rows.unlabelled
+    if unlabelled is not None:  # another file, with its own columns
+        texts = texts + _read_texts(unlabelled, task, ReadOptions(encoding=reading.encoding))[1]
+    apart = {_key(example) for example in held}
+    train, texts = ([e for e in side if _key(e) not in apart] for side in (rows.labelled, texts))
+    if not train:
+        raise DataError(f"Every row of {rows.name} is a validation row. Give others to train on.")
+    chance = random.Random(settings.seed)
+    for side in (train, held, texts):
+        chance.shuffle(side)
+    facts = {"file": rows.name, "training_rows": len(train), "validation_rows": len(held)}
+    facts["unlabelled"] = len(texts)
+    return TeacherData(teacher, task, train, held, texts, facts, warnings)
+
+
+def _load_teacher(settings: Settings) -> tuple[Checkpoint, Task]:
     teacher = checkpoint.read(settings.base)
     if teacher.int8:
         raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
@@ -88,46 +138,35 @@ def load_teacher_data(
     if is_assumed(task, teacher, settings.task):
         raise no_head(settings.base)
     task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
-    teacher = replace(teacher, head=task.head(teacher.config), task=task.settings())
-    dataset = task.read(source, reading)
+    return replace(teacher, head=task.head(teacher.config), task=task.settings()), task
+
+
+@dataclass(frozen=True)
+class _Rows:
+    name: str
+    labelled: list[Example]
+    unlabelled: list[Example]
+    by_teacher: bool = False  # whether the labels are the teacher's own scores
+
+
+def _read_rows(
+    source: Source, teacher: Checkpoint, task: Task, reading: ReadOptions, seed: int
+) -> _Rows:
+    try:
+        dataset = task.read(source, reading)
+    except NoLabels:
+        if not needs_no_labels(task):
+            raise
+        name, texts = _read_texts(source, task, reading)
+        log.info(f"{name} has no labels, so the {task.metric} is against the teacher's scores.")
+        return _Rows(name, *labelled_by_teacher(teacher, task, texts, seed), by_teacher=True)
     task.check(dataset)
-    trained, chance = checkpoint.read_split(teacher.folder)["train"], random.Random(settings.seed)
-    size, warnings = min(MOST_HELD, max(len(dataset.examples) // 6, 2)), []
-    unseen = [e for e in dataset.examples if fingerprint(e) not in trained] if trained else []
-    if valid is not None:
-        given = task.read(valid, replace(reading, group_column=None))
-        task.check(given)
-        held = list(given.examples)
-        if seen := sum(fingerprint(example) in trained for example in held):
-            warnings.append(f"The teacher was trained on {seen:,} rows of {given.name}.")
-    elif len(unseen) >= FEWEST_HELD:
-        few = len(unseen) <= min(MOST_HELD, len(dataset.examples) // 4)
-        held = unseen if few else hold_out(task, unseen, settings.seed, size)[1]
-    else:
-        held = hold_out(task, dataset.examples, settings.seed, size)[1]
-        warnings.append(
-            "The teacher may have been trained on the rows held out to judge by, so the "
-            "estimated drop may be too high or too low. Give rows that it never saw, with --valid."
-        )
-    for warning in warnings:
-        log.warning(warning)
-    texts = []
-    if unlabelled is not None:
-        own = ReadOptions(encoding=reading.encoding)  # another file, with its own columns
-        with task.open(unlabelled, own) as inputs:
-            texts = [without_label(example) for example, _ in inputs if example.text]
-    apart = {_key(example) for example in held}
-    train, texts = ([e for e in side if _key(e) not in apart] for side in (dataset.examples, texts))
-    if not train:
-        raise DataError(
-            f"Every row of {dataset.name} is a validation row. Give others to train on."
-        )
-    for side in (train, held, texts):
-        chance.shuffle(side)
-    facts = {"file": dataset.name, "training_rows": len(train), "validation_rows": len(held)}
-    return TeacherData(
-        teacher, task, train, held, texts, facts | {"unlabelled": len(texts)}, warnings
-    )
+    return _Rows(dataset.name, list(dataset.examples), [])
+
+
+def _read_texts(source: Source, task: Task, reading: ReadOptions) -> tuple[str, list[Example]]:
+    with task.open(source, reading) as inputs:
+        return inputs.name, [without_label(example) for example, _ in inputs if example.text]
 
 
 def without_label(example: Example) -> Example:

@@ -3,31 +3,35 @@
 import logging
 import shutil
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import torch
 
 from alberti import checkpoint
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.data import ReadOptions, Source
 from alberti.data.split import fingerprint
 from alberti.distillation.data import TeacherData, load_teacher_data
-from alberti.distillation.objective import RATE_FACTOR, Distillation
+from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import Widths, pruned, pruning_steps
 from alberti.distillation.resume import ResumeState
 from alberti.distillation.settings import FOR_DISTILL, DistillSettings
+from alberti.distillation.stage import train_stage
 from alberti.distillation.students import make_student
-from alberti.distillation.teacher_exits import fitted_exits, with_exits
-from alberti.distillation.teacher_outputs import TeacherOutput, label_texts, transfer_texts
-from alberti.distillation.token_scores import ranked
+from alberti.distillation.teacher_exits import fit_exits, with_exits
+from alberti.distillation.teacher_outputs import (
+    TeacherCache,
+    TeacherOutput,
+    label_texts,
+    transfer_texts,
+)
+from alberti.distillation.token_scores import fit_token_scores, with_token_scores
 from alberti.engine.network import Network
 from alberti.training import defaults
-from alberti.training.cluster import Cluster
 from alberti.training.fit import tuned_model
 from alberti.training.preparation import lengthened
 from alberti.training.run import Run
@@ -38,38 +42,6 @@ from alberti.training.settings import INCIDENTAL, Settings, to_toml
 log = logging.getLogger("alberti")
 
 LABELLING_SHARE = 0.25  # of a time budget
-
-
-@dataclass(frozen=True)
-class StudentTrainer:
-    """All that training a student takes, whichever student it is."""
-
-    data: TeacherData
-    teacher_outputs: Sequence[TeacherOutput]
-    options: DistillSettings
-    cluster: Cluster
-    rate_factor: float = RATE_FACTOR  # times the rate of `fit`
-
-    def objective(self, student: Checkpoint, settings: Settings) -> Distillation:
-        material = student, self.data, self.teacher_outputs, settings, self.options
-        return Distillation(*material, self.cluster.device, self.rate_factor)
-
-    def prune(self, student: Checkpoint, widths: Widths, settings: Settings) -> Checkpoint:
-        log.info("Pruning to {:,} FFN neurons and {} heads.".format(*widths))
-        return self.cluster.from_main(lambda: pruned(self.objective(student, settings), widths))
-
-    def stage(self, student: Checkpoint, folder: Path, settings: Settings) -> Checkpoint:
-        """Train in a folder of its own, or go on there, or recall what was finished there."""
-        with closing(Run(folder, resume=True, overwrite=False)) as run:
-            self.cluster.from_main(lambda: run.open({}))
-            if not self.cluster.from_main(run.finished):
-                objective = self.objective(student, settings)
-                loop = train(
-                    objective, self.cluster, run, settings, "", time.monotonic(), once=True
-                )
-                model = tuned_model(objective, loop, {}, run)
-                self.cluster.from_main(lambda: run.publish(model))
-        return self.cluster.from_main(lambda: checkpoint.read(folder))
 
 
 def distill(
@@ -90,7 +62,7 @@ def distill(
         cluster.from_main(lambda: run.open(identity))
         if finished := cluster.from_main(run.finished):
             return finished.history
-        state = cluster.from_main(lambda: ResumeState(run, started))
+        state = cluster.from_main(lambda: ResumeState.open(run, started))
         budget = settings.seconds("time_budget")
         if budget:
             data = replace(
@@ -103,7 +75,14 @@ def distill(
         teacher_outputs = cluster.from_main(
             lambda: _teacher_outputs(data, settings, options, state, budget)
         )
-        trainer = StudentTrainer(data, teacher_outputs, options, cluster)
+
+        def objective_for(student: Checkpoint, settings: Settings) -> Distillation:
+            return Distillation(student, data, teacher_outputs, settings, options, cluster.device)
+
+        def prune(student: Checkpoint, widths: Widths) -> Checkpoint:
+            log.info(f"Pruning to {widths[0]:,} FFN neurons and {widths[1]} heads.")
+            return cluster.from_main(lambda: pruned(objective_for(student, settings), widths))
+
         rival = cluster.from_main(lambda: _teachers_answers(data))
         steps: list[Widths | None] = [
             *pruning_steps(student.config, options.ffn_size, options.heads)
@@ -117,10 +96,11 @@ def distill(
                 left = (budget - state.seconds) / (len(steps) - number)
                 seconds = cluster.from_main(partial(state.keep, f"seconds {number}", left))
                 share = replace(share, time_budget=f"{max(1, seconds):.1f}s")
-            student = trainer.prune(student, widths, settings) if widths else student
+            student = prune(student, widths) if widths else student
             if number < len(steps) - 1:
-                student = trainer.stage(student, state.folder / f"stage-{number}", share)
-        objective = trainer.objective(student, share)
+                stage = partial(objective_for, student, share)
+                student = train_stage(stage, state.folder / f"stage-{number}", share, cluster)
+        objective = objective_for(student, share)
         toml = to_toml(settings, options, reading, only=FOR_DISTILL)
         loop = train(objective, cluster, run, share, toml, time.monotonic())
         model = tuned_model(objective, loop, {"teacher": rival}, run)
@@ -150,11 +130,18 @@ def _start(
 ) -> Checkpoint:
     """The teacher, with the exits and the score for tokens that its student begins with."""
     teacher = data.teacher
-    exits = fitted_exits(data, teacher, state, budget).to_train
-    if options.keep_tokens < 1:
+
+    def exits_to_train() -> Weights:
+        cache, texts = TeacherCache(data, teacher, state.folder), transfer_texts(data, 2, 0)
+        return fit_exits(data, cache, texts, budget, for_training=True)
+
+    def token_scores() -> Weights:
         items = data.task.encode(data.train[:2000], teacher.tokenizer)
-        teacher = ranked(teacher, items, state.folder / "ranking.safetensors", budget)
-    return with_exits(teacher, exits)
+        return fit_token_scores(teacher, items, budget)
+
+    exits = state.recall_tensors("exits-to_train", exits_to_train)
+    scores = state.recall_tensors("ranking", token_scores) if options.keep_tokens < 1 else {}
+    return with_exits(with_token_scores(teacher, scores), exits)
 
 
 def _teacher_outputs(
@@ -168,7 +155,8 @@ def _teacher_outputs(
     texts = transfer_texts(data, options.augment, settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
     seconds = LABELLING_SHARE * budget if budget else None
-    teacher_outputs = label_texts(data, data.teacher, texts, state, most=most, seconds=seconds)
+    cache = TeacherCache(data, data.teacher, state.folder)
+    teacher_outputs = label_texts(data, cache, islice(texts, most), state, seconds)
     if (used := max(0, len(teacher_outputs) - len(data.train))) < len(data.texts):
         log.warning(
             f"The run is too short for {len(data.texts) - used:,} of the unlabelled texts, "
@@ -184,7 +172,6 @@ def _judged(data: TeacherData, state: ResumeState, budget: float) -> int:
 
 def _teachers_answers(data: TeacherData) -> list[Any]:
     teacher, task = data.teacher, data.task
-    head, threads = task.head(teacher.config), torch.get_num_threads()
     items = task.encode(data.held, teacher.tokenizer)
-    outputs = Network(teacher.config, head, teacher.weights, threads=threads).outputs(items)
+    outputs = Network.of(teacher, threads=torch.get_num_threads()).outputs(items)
     return task.answers(data.held, items, outputs)

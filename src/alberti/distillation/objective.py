@@ -16,11 +16,11 @@ from alberti.distillation.data import TeacherData
 from alberti.distillation.settings import DistillSettings
 from alberti.distillation.soft_losses import SOFT_LOSSES
 from alberti.distillation.students import is_preset
-from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes
+from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes, with_teachers_labels
 from alberti.errors import UsageError
 from alberti.nn import Model
 from alberti.nn.heads import LinearHead
-from alberti.tasks import AnswerOptions, Item, Target, Task
+from alberti.tasks import Item, Target, Task
 from alberti.training.finetuning import FineTuning
 from alberti.training.losses import LOSSES
 from alberti.training.objective import Verdict
@@ -46,17 +46,18 @@ class Distillation(FineTuning):
         device: torch.device,
         rate_factor: float = RATE_FACTOR,
     ) -> None:
-        length = settings.max_length or min(data.task.max_length, student.config.max_positions)
-        task = replace(data.task, max_length=length)
+        task = data.task_for(student.config)
+        task = replace(task, max_length=settings.max_length or task.max_length)
         self.teacher_outputs, self.options = teacher_outputs, options
         self._teacher_width = data.teacher.config.hidden_size
         self._labelled = min(len(data.train), len(teacher_outputs))  # these come first
         examples = [output.example for output in teacher_outputs]
-        self._soft = _has_logits(examples, student, task, data)
-        if not all(self._soft):
-            examples[self._labelled :] = _labelled_by_teacher(
-                data, teacher_outputs[self._labelled :]
-            )
+        aligned = _has_logits(examples, student, task, data)
+        self._soft = np.logical_and(aligned, [row.outputs.size for row in teacher_outputs]).tolist()
+        if not all(aligned):
+            _note_other_tokens(task)
+            others = teacher_outputs[self._labelled :]
+            examples[self._labelled :] = with_teachers_labels(data, others)
             self._labelled = len(examples)
         parts = (Part(rows, task.encode(rows, student.tokenizer)) for rows in (examples, data.held))
         super().__init__(
@@ -73,7 +74,7 @@ class Distillation(FineTuning):
         model = super()._build(config)
         if isinstance(model.head, LinearHead):
             model.head.dropout = 0.0  # a fitted exit reads small differences, which it would drown
-        same = config.hidden_size == self._teacher_width
+        same = config.hidden_size == self._teacher_width or not self.options.hidden_weight
         model.projection = (
             nn.Identity() if same else nn.Linear(config.hidden_size, self._teacher_width)
         )
@@ -104,17 +105,23 @@ class Distillation(FineTuning):
         outputs, states = self.model.every_pass(*self._inputs(items), self._noise(rows, step))
         counts = [item.reads for item in items]
         with torch.autocast(self.device.type, enabled=False):
-            states = states[matched_passes(len(states))].float()  # [MATCHED, R, H]
-            means = torch.stack([part.mean(1) for part in states.split(counts, 1)])
-            wanted = self._tensor(
-                np.stack([self.teacher_outputs[row].states for row in rows])
-            ).float()
-            projected = self.model.get_submodule("projection")(means)
-            hidden = F.mse_loss(projected, wanted, reduction="none").mean((1, 2))
             parts = zip(rows, items, self._framed(outputs).split(counts, 1), strict=True)
-            answers = torch.stack([self._answer_loss(*part) for part in parts]) / self._scale**2
+            losses = torch.stack([self._answer_loss(*part) for part in parts]) / self._scale**2
+            if share := self.options.hidden_weight:
+                losses = losses + share * self._state_loss(rows, states, counts)
             weights = torch.tensor([float(self.weights[row]) for row in rows], device=self.device)
-            return (weights * (answers + self.options.hidden_weight * hidden)).sum()
+            return (weights * losses).sum()
+
+    def _state_loss(self, rows: Sequence[int], states: Tensor, counts: list[int]) -> Tensor:
+        """For each row, from the hidden states `[passes, R, H]`, of which it has `counts`."""
+        matched = states[matched_passes(len(states))].float()  # [MATCHED, R, H]
+        means = torch.stack([part.mean(1) for part in matched.split(counts, 1)])
+        wanted = self._tensor(np.stack([self.teacher_outputs[row].states for row in rows])).float()
+        projected = self.model.get_submodule("projection")(means)
+        return F.mse_loss(projected, wanted, reduction="none").mean((1, 2))
+
+    def _soft_loss(self, ours: Tensor, theirs: Tensor, item: Item) -> Tensor:
+        return SOFT_LOSSES[self.task.loss_kind](ours, theirs, item, self.options.temperature)
 
     def _answer_loss(self, row: int, item: Item, outputs: Tensor) -> Tensor:
         """`outputs` is `[exits, reads, C]`."""
@@ -123,7 +130,7 @@ class Distillation(FineTuning):
         loss = outputs.new_zeros(len(outputs))
         if alpha > 0:
             theirs = self._tensor(self.teacher_outputs[row].outputs.copy())
-            loss = alpha * SOFT_LOSSES[kind](outputs, theirs, item, options.temperature)
+            loss = alpha * self._soft_loss(outputs, theirs, item)
         if alpha < 1:
             target = self._tensor(self.targets[row].values)
             own = torch.stack([LOSSES[kind](part, target, item) for part in outputs])
@@ -145,25 +152,25 @@ def _has_logits(
     words = data.teacher.tokenizer
     if task.head_kind in ("sequence", "choice", "pool"):
         return [True] * len(examples)
-    if student.tokenizer != words or task == data.task:
-        return [student.tokenizer == words] * len(examples)
-    pairs = zip(task.encode(examples, words), data.task.encode(examples, words), strict=True)
+    same_words = student.tokenizer == words
+    if (same_words and task == data.task) or (not same_words and task.head_kind != "token"):
+        return [same_words] * len(examples)
+    encoded = task.encode(examples, student.tokenizer), data.task.encode(examples, words)
+    pairs = zip(*encoded, strict=True)
+    if not same_words:  # a tagger has an output for each unit of the text, whatever its tokens
+        return [_units(ours) == _units(theirs) for ours, theirs in pairs]
     return [ours.sequences == theirs.sequences for ours, theirs in pairs]
 
 
-def _labelled_by_teacher(
-    data: TeacherData, teacher_outputs: Sequence[TeacherOutput]
-) -> list[Example]:
-    """Outputs at other tokens mean nothing to this student, but the teacher's answers do."""
-    task, examples = data.task, [output.example for output in teacher_outputs]
+def _units(item: Item) -> list[tuple[int, int]]:
+    return [(unit.start, unit.end) for unit in item.layout]
+
+
+def _note_other_tokens(task: Task) -> None:
+    """Outputs at other tokens mean nothing to a student, but the teacher's answers do."""
     if task.head_kind == "mask":
         raise UsageError(
             "A student that fills masks needs its teacher's tokenizer and windows. "
             "Leave out --student and --max-length."
         )
     log.info("Where the student has other tokens or windows, it learns from the teacher's answers.")
-    items = task.encode(examples, data.teacher.tokenizer)
-    return [
-        task.labelled(example, task.answer(example, item, output.outputs, AnswerOptions()))
-        for example, item, output in zip(examples, items, teacher_outputs, strict=True)
-    ]

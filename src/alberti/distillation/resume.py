@@ -1,39 +1,55 @@
 """What a run of several stages has decided and measured, so that it resumes with the same."""
 
 import json
+import logging
 import shutil
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
+import safetensors.numpy
+
+from alberti.checkpoint import Weights
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.training.run import Run
 
-FORMAT = 1
+log = logging.getLogger("alberti")
+
+FORMAT = 2  # in version 1, `compress` searched in rounds; what `distill` stores is the same
+FILE = "notes.json"
 
 T = TypeVar("T")
 
 
 class ResumeState:
-    """Kept in a scratch `folder` with the stages' own files, until the run ends."""
+    """It lies in a scratch `folder`, with the stages' own files, until the run ends."""
 
-    def __init__(self, run: Run, started: float) -> None:
-        self.folder, self._started = run.work / "stages", started
-        self._path = self.folder / "notes.json"
-        self._all: dict[str, Any] = {"format": FORMAT, "identity": run.identity, "seconds": 0}
-        if self._path.is_file() and run.resume:
-            self._all = self._load()
-            run.compare(self._all["identity"])
-            self._started -= self._all["seconds"]
-        elif self._path.is_file() and not run.overwrite:
+    def __init__(self, folder: Path, record: dict[str, Any], started: float) -> None:
+        self.folder, self._record, self._started = folder, record, started
+
+    @classmethod
+    def open(cls, run: Run, started: float, *, oldest_format: int = 1) -> Self:
+        """Go on from what the run's folder holds, or begin."""
+        folder, record = run.work / "stages", None
+        if (folder / FILE).is_file() and run.resume:
+            record = _load(folder / FILE)
+            run.compare(record["identity"])
+        elif (folder / FILE).is_file() and not run.overwrite:
             raise UsageError(
                 f"{run.folder} is not empty: it holds an unfinished run. Add --resume to continue "
                 "it, or --overwrite to start again."
             )
-        else:
-            shutil.rmtree(self.folder, ignore_errors=True)
-        self.save()
+        if record and record["format"] < oldest_format:
+            log.warning(f"An earlier Alberti began the search in {run.folder}, so it starts again.")
+            record = None
+        if record is None:
+            shutil.rmtree(folder, ignore_errors=True)
+            record = {"format": FORMAT, "identity": run.identity, "seconds": 0}
+        state = cls(folder, record, started - record["seconds"])
+        state.save()
+        return state
 
     @property
     def seconds(self) -> float:
@@ -41,12 +57,12 @@ class ResumeState:
         return time.monotonic() - self._started
 
     def get(self, key: str) -> Any:
-        return self._all.get(f"note {key}")
+        return self._record.get(f"note {key}")
 
     def recall(self, key: str, compute: Callable[[], T]) -> T:
         """A JSON value, computed only the first time."""
-        if f"note {key}" not in self._all:
-            self._all[f"note {key}"] = compute()
+        if f"note {key}" not in self._record:
+            self._record[f"note {key}"] = compute()
             self.save()
         return self.get(key)
 
@@ -54,18 +70,27 @@ class ResumeState:
         """This value, unless the run already has one."""
         return self.recall(key, lambda: value)
 
-    def save(self) -> None:
-        with atomic_file(self._path) as partial:
-            partial.write_text(json.dumps(self._all | {"seconds": self.seconds}))
+    def recall_tensors(self, name: str, compute: Callable[[], Weights]) -> Weights:
+        """Arrays by name, computed only the first time."""
+        if not (path := self.folder / f"{name}.safetensors").is_file():
+            tensors = {key: array.copy(order="C") for key, array in compute().items()}
+            with atomic_file(path) as partial:
+                partial.write_bytes(safetensors.numpy.save(tensors))
+        return safetensors.numpy.load(path.read_bytes())
 
-    def _load(self) -> dict[str, Any]:
-        try:
-            found = json.loads(self._path.read_bytes())
-            if found["format"] > FORMAT:
-                raise ModelError(
-                    f"{self._path} has format version {found['format']}, and this Alberti reads "
-                    f"up to version {FORMAT}. Upgrade Alberti."
-                )
-            return {"identity": {}, "seconds": 0} | found
-        except (ValueError, LookupError, TypeError) as error:
-            raise ModelError(f"{self._path} is damaged. Start again with --overwrite.") from error
+    def save(self) -> None:
+        with atomic_file(self.folder / FILE) as partial:
+            partial.write_text(json.dumps(self._record | {"seconds": self.seconds}))
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] > FORMAT:
+            raise ModelError(
+                f"{path} has format version {record['format']}, and this Alberti reads up to "
+                f"version {FORMAT}. Upgrade Alberti."
+            )
+        return {"identity": {}, "seconds": 0} | record
+    except (ValueError, LookupError, TypeError) as error:
+        raise ModelError(f"{path} is damaged. Start again with --overwrite.") from error

@@ -4,58 +4,48 @@ The last pass's head is near chance on earlier passes, though they already hold 
 """
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.regression import Regression
-from alberti.distillation.resume import ResumeState
-from alberti.distillation.teacher_outputs import TeacherCache, shards, transfer_texts
-from alberti.files import atomic_file
+from alberti.distillation.teacher_outputs import TeacherCache, shards
 
 TIME_SHARE = 0.1  # of a time budget
-READS_A_FEATURE = 6  # more hardly improve the fit
+ROWS_PER_FEATURE = 6  # more hardly improve the fit
 FEWEST_TEXTS = 256  # the tokens of one text are too alike to count as many
 # The closest fit has weights so large that the first steps of training would throw it far off.
 TRAINING_PENALTIES = np.array([3.0])
 
 
-class Exits(NamedTuple):
-    as_they_are: Weights
-    to_train: Weights
-
-
-def fitted_exits(
-    data: TeacherData, runner: Checkpoint, state: ResumeState, budget: float | None
-) -> Exits:
-    """Those that the teacher lacks. `runner` is the teacher, or its int8 copy."""
-    config, head = runner.config, runner.head
-    assert head
-    if config.exits or len(config.passes) == 1 or head.kind in ("mask", "pool"):
-        return Exits({}, {})
-    paths = [state.folder / f"exits-{use}.safetensors" for use in Exits._fields]
-    if not all(path.is_file() for path in paths):
-        cache = TeacherCache(data, runner, state.folder)
-        seconds = TIME_SHARE * (budget or np.inf)
-        states, outputs = _observe(data, cache, seconds)
-        deadline, both = time.monotonic() + seconds / 3, Exits({}, {})
-        many_classes = data.task.loss_kind in ("softmax", "token") and head.outputs > 2
-        for depth in range(len(config.passes) - 1):
-            features = _features(data.teacher, states[:, depth].astype(np.float32))
-            fit = Regression(features, outputs)
-            close, gentle = fit.ridge(), fit.ridge(TRAINING_PENALTIES)
-            if many_classes and time.monotonic() < deadline:
-                close = fit.refined(*close)
-            for exits, (matrix, bias) in zip(both, (close, gentle), strict=True):
-                exits |= {f"head.exit.{depth}.weight": matrix, f"head.exit.{depth}.bias": bias}
-        for path, exits in zip(paths, both, strict=True):
-            with atomic_file(path) as partial:
-                partial.write_bytes(safetensors.numpy.save(exits))
-    return Exits(*(safetensors.numpy.load(path.read_bytes()) for path in paths))
+def fit_exits(
+    data: TeacherData,
+    cache: TeacherCache,
+    texts: Iterator[Example],
+    budget: float | None,
+    *,
+    for_training: bool = False,
+) -> Weights:
+    """The exits that the teacher lacks. What it makes of `texts` stays in the cache."""
+    teacher, head = data.teacher, data.task.head(data.teacher.config)
+    if teacher.config.exits or len(teacher.config.passes) == 1 or not head.can_exit:
+        return {}
+    seconds = TIME_SHARE * (budget or np.inf)
+    states, outputs = _observe(data, cache, texts, seconds)
+    deadline = time.monotonic() + seconds / 3
+    exits: Weights = {}
+    many_classes = data.task.loss_kind in ("softmax", "token") and head.outputs > 2
+    for depth in range(len(teacher.config.passes) - 1):
+        regression = Regression(_features(teacher, states[:, depth].astype(np.float32)), outputs)
+        matrix, bias = regression.ridge(TRAINING_PENALTIES) if for_training else regression.ridge()
+        if many_classes and not for_training and time.monotonic() < deadline:
+            matrix, bias = regression.refined(matrix, bias)
+        exits |= {f"head.exit.{depth}.weight": matrix, f"head.exit.{depth}.bias": bias}
+    return exits
 
 
 def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
@@ -64,17 +54,17 @@ def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
 
 
 def _observe(
-    data: TeacherData, cache: TeacherCache, seconds: float
+    data: TeacherData, cache: TeacherCache, texts: Iterator[Example], seconds: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Hidden states `[R, passes, H]` and outputs `[R, C]` for real texts, then altered ones."""
+    """Hidden states `[R, passes, H]` and outputs `[R, C]`, until there are enough or time is up."""
     deadline = time.monotonic() + seconds
-    wanted = READS_A_FEATURE * data.teacher.config.hidden_size
-    a_text, chance = max(1, 2 * wanted // FEWEST_TEXTS), np.random.default_rng(0)
+    wanted = ROWS_PER_FEATURE * data.teacher.config.hidden_size
+    per_text, generator = max(1, 2 * wanted // FEWEST_TEXTS), np.random.default_rng(0)
     states: list[np.ndarray] = []
     outputs: list[np.ndarray] = []
-    for shard in shards(data, transfer_texts(data, 2, 0)):
+    for shard in shards(data, texts):
         for rows, found in cache.trace(*shard):
-            taken = _telling(found, a_text, chance)
+            taken = _unusual_rows(found, per_text, generator)
             states.append(rows[taken].astype(np.float16))
             outputs.append(found[taken])
         enough = len(states) >= FEWEST_TEXTS and sum(map(len, states)) >= wanted
@@ -83,14 +73,16 @@ def _observe(
     return np.concatenate(states), np.concatenate(outputs)
 
 
-def _telling(outputs: np.ndarray, count: int, chance: np.random.Generator) -> np.ndarray:
-    """Some of a text's reads, the unusual ones above all: few tokens are in an entity or answer."""
-    oddness = np.square(outputs - np.median(outputs, 0)).sum(1).astype(float) + 1e-9
-    return chance.choice(len(outputs), min(count, len(outputs)), False, oddness / oddness.sum())
+def _unusual_rows(outputs: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """Some of a text's rows, unusual ones above all: few tokens are in an entity or answer."""
+    distance = np.square(outputs - np.median(outputs, 0)).sum(1).astype(float) + 1e-9
+    return generator.choice(
+        len(outputs), min(count, len(outputs)), False, distance / distance.sum()
+    )
 
 
 def _features(teacher: Checkpoint, states: np.ndarray) -> np.ndarray:
-    if not (teacher.head and teacher.head.pooled):
+    if not (teacher.head and teacher.head.has_pooler(teacher.config)):
         return states
     matrix, bias = (teacher.weights[f"head.pooler.{leaf}"] for leaf in ("weight", "bias"))
     return np.tanh(states @ matrix.T + bias)

@@ -36,8 +36,9 @@ Shard = tuple[list[Example], list[Item]]
 
 class TeacherOutput(NamedTuple):
     example: Example
-    outputs: np.ndarray  # [the teacher's reads, C]; for embeddings, [texts, H]
-    states: np.ndarray  # [MATCHED, H]: the mean of the rows that it reads
+    # Both are empty for a labelled row that the teacher was not asked about.
+    outputs: np.ndarray = np.empty(0)  # [the teacher's reads, C]; for embeddings, [texts, H]
+    states: np.ndarray = np.empty(0)  # [MATCHED, H]: the mean of the rows that it reads
 
 
 def matched_passes(count: int) -> list[int]:
@@ -45,21 +46,30 @@ def matched_passes(count: int) -> list[int]:
     return [-(-count * part // MATCHED) - 1 for part in range(1, MATCHED + 1)]
 
 
-def transfer_texts(data: TeacherData, copies: int, seed: int) -> Iterator[Example]:
-    """Labelled rows first, then other real text, then altered copies of both."""
-    real = [*data.train, *data.texts]
+def transfer_texts(
+    data: TeacherData, copies: int, seed: int, *, unlabelled_first: bool = False
+) -> Iterator[Example]:
+    """The labelled rows and the other real text, then altered copies of both."""
+    real = [*data.texts, *data.train] if unlabelled_first else [*data.train, *data.texts]
     made = augmented(real, seed, pairs=data.task.head_kind in ("sequence", "pool"))
     return map(data.task.probe, chain(real, islice(made, copies * len(real))))
+
+
+def with_teachers_labels(data: TeacherData, rows: Sequence[TeacherOutput]) -> list[Example]:
+    """The texts, each with the teacher's answer as its label."""
+    task, examples = data.task, [row.example for row in rows]
+    items = task.encode(examples, data.teacher.tokenizer)
+    answers = task.answers(examples, items, [row.outputs for row in rows])
+    return [*map(task.labelled, examples, answers)]
 
 
 class TeacherCache:
     """The teacher on the engine. A shard of texts is labelled once, whoever asks for it first."""
 
     def __init__(self, data: TeacherData, runner: Checkpoint, cache: Path) -> None:
-        """`runner` is the data's teacher, or its int8 copy."""
+        """`runner` is the teacher, or its int8 copy."""
         assert runner.head
-        threads = torch.get_num_threads()
-        self._network = Network(runner.config, runner.head, runner.weights, threads=threads)
+        self._network = Network.of(runner, threads=torch.get_num_threads())
         self._pools, self._passes = runner.head.kind == "pool", len(runner.config.passes)
         self._cache, self._name = cache, f"{data.teacher.digest()} {runner.int8}"
 
@@ -86,35 +96,23 @@ class TeacherCache:
 
 def label_texts(
     data: TeacherData,
-    teacher: Checkpoint,
+    cache: TeacherCache,
     texts: Iterator[Example],
     state: ResumeState,
-    *,
-    most: int | None,
     seconds: float | None,
 ) -> list[TeacherOutput]:
-    """Label `texts`, as far as the limits and memory allow. A resumed run gets as many as it had.
-
-    `teacher` may be the data's int8 copy.
-    """
-    known, cache = state.get("lessons"), TeacherCache(data, teacher, state.folder)
+    """Label `texts`, as far as time and memory allow. A resumed run gets as many as it had."""
+    known = state.get("lessons")  # the key that unfinished runs have stored
     deadline = math.inf if known or seconds is None else time.monotonic() + seconds
-    teacher_outputs = _labelled(cache, shards(data, islice(texts, known or most)), deadline)
-    state.keep("lessons", len(teacher_outputs))
-    log.info(f"The teacher labelled {len(teacher_outputs):,} texts.")
-    return teacher_outputs
-
-
-def _labelled(cache: TeacherCache, parts: Iterator[Shard], deadline: float) -> list[TeacherOutput]:
-    teacher_outputs: list[TeacherOutput] = []
+    found: list[TeacherOutput] = []
     size, logged = 0, time.monotonic()
-    for examples, items in parts:
+    for examples, items in shards(data, islice(texts, known)):
         if not (path := cache.file(examples)).is_file():
-            if teacher_outputs and time.monotonic() > deadline:
+            if found and time.monotonic() > deadline:
                 break
             deque(cache.trace(examples, items), maxlen=0)
         tensors = safetensors.numpy.load(path.read_bytes())
-        teacher_outputs += [
+        found += [
             TeacherOutput(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
             for index, example in enumerate(examples)
         ]
@@ -122,9 +120,11 @@ def _labelled(cache: TeacherCache, parts: Iterator[Shard], deadline: float) -> l
             log.info(f"The teacher's outputs fill {MAX_BYTES >> 30} GB, so it labels no more.")
             break
         if time.monotonic() - logged > LOG_SECONDS:
-            log.info(f"The teacher has labelled {len(teacher_outputs):,} texts.")
+            log.info(f"The teacher has labelled {len(found):,} texts.")
             logged = time.monotonic()
-    return teacher_outputs
+    state.keep("lessons", len(found))
+    log.info(f"The teacher labelled {len(found):,} texts.")
+    return found
 
 
 def shards(data: TeacherData, texts: Iterator[Example]) -> Iterator[Shard]:

@@ -6,46 +6,36 @@ Attention is a poor guide in the first passes, where it has yet to find the tell
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 import torch
 from torch import Tensor
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import RANKING
 from alberti.distillation.regression import Regression
-from alberti.files import atomic_file
 from alberti.nn import Model
 from alberti.nn.layout import Layout
 from alberti.tasks import Item
 from alberti.text import Packed, batch_by_tokens, pack
 
-RANKING_SHARE = 0.02  # of a time budget, for each model
+TIME_SHARE = 0.02  # of a time budget
 FEWEST_TOKENS, MOST_TOKENS = 2, 8  # for each feature
 BATCH_TOKENS = 512
 
 
-def ranked(
-    model: Checkpoint, items: Sequence[Item], cache: Path, budget: float | None
-) -> Checkpoint:
-    """With a score for each pass; as it was, if there is too little time or text to fit one."""
-    config = model.config
-    if not (items and config.pattern == "full" and len(config.passes) > 1):
-        return model
-    if not cache.is_file():
-        with atomic_file(cache) as partial:
-            scores = _fit(model, items, time.monotonic() + RANKING_SHARE * (budget or np.inf))
-            partial.write_bytes(safetensors.numpy.save(scores))
-    scores = safetensors.numpy.load(cache.read_bytes())
-    config = replace(config, ranked=config.ranked or bool(scores))
+def with_token_scores(model: Checkpoint, scores: Weights) -> Checkpoint:
+    config = replace(model.config, ranked=model.config.ranked or bool(scores))
     return replace(model, config=config, weights=model.weights | scores)
 
 
-def _fit(model: Checkpoint, items: Sequence[Item], deadline: float) -> Weights:
+def fit_token_scores(model: Checkpoint, items: Sequence[Item], budget: float | None) -> Weights:
+    """A score for each pass but the last; or none, if there is too little time or text."""
     config, head = model.config, model.head
     assert head
+    if config.pattern != "full" or len(config.passes) == 1:
+        return {}
+    deadline = time.monotonic() + TIME_SHARE * (budget or np.inf)
     network = Model(replace(config, keep=1.0, ranked=False), head).eval()
     network.set_weights(model.weights)
     sequences = [tokens for item in items for tokens in item.sequences]

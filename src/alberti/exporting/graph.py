@@ -17,6 +17,7 @@ from alberti.engine.exits import ExitRule
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import IR_VERSION, OPSET, Value
 from alberti.engine.onnx.graphs import scalar
+from alberti.exporting.ngrams import ngram_exit
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 
@@ -32,16 +33,24 @@ class PortableGraph(graphs.Layers):
     def __init__(
         self, config: Config, head: Head, weights: Weights, task: Mapping[str, Any]
     ) -> None:
+        config = head.usable(config)
         super().__init__(config, weights)
+        self._exit_rule = ExitRule(
+            config.thresholds, config.exit_easing, task["name"] == "multilabel"
+        )
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
         self._lay_out(self.op("Greater", mask, np.array(0)))
         counted = self.op("CumSum", mask, np.array(1), exclusive=1)
         self._pattern = None if config.pattern == "full" else self._allowed(mask, segments, head)
-        x = self.embed(*(self._packed(padded) for padded in (ids, counted, segments)))
+        ids, positions, segments = map(self._packed, (ids, counted, segments))
+        x = self.embed(ids, positions, segments)
         if head.pooled:
-            self._answer_by_text(x, head, self.op("ReduceSum", mask, _ints(1), keepdims=0))
+            first = None
+            if config.ngrams and self._exit_rule.is_open(0):
+                first = ngram_exit(self, ids, positions, self._sums)
+            self._answer_by_text(x, head, self.op("ReduceSum", mask, _ints(1), keepdims=0), first)
         else:
             for depth in range(1, len(config.passes) + 1):
                 x, _ = self._pass(x, depth)
@@ -114,6 +123,30 @@ class PortableGraph(graphs.Layers):
     def _firsts(self, x: str) -> str:
         return self.op("Gather", x, self.op("Gather", self._slots, np.array(0), axis=1))
 
+    def _sums(self, rows: str) -> str:
+        """`[T, N]` to each text's sum, `[B, N]`."""
+        real = self.op("Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(2))
+        padded = self.op("Mul", self.op("Gather", rows, self._slots), real)
+        return self.op("ReduceSum", padded, _ints(1), keepdims=0)
+
+    def _means(self, rows: str) -> str:
+        counts = self.op("ReduceSum", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(1))
+        return self.op("Div", self._sums(rows), counts)
+
+    def _keep_tokens(self, x: str, slots: str, real: str) -> str:
+        """Go on with the rows of `x` that `slots` `[B, L]` names where it is `real`."""
+        self._lay_out(real)
+        return self.op("Gather", x, self._packed(slots))
+
+    def _keep_texts(self, going_on: str, x: str, *by_text: str) -> list[str]:
+        """The tokens `x`, and each array `[B]`, for the texts that go on."""
+        stay = self.op("Gather", self.op("NonZero", going_on), np.array(0))
+        slots, real, *kept = (
+            self.op("Gather", v, stay) for v in (self._slots, self._real, *by_text)
+        )
+        self._pattern = self._pattern and self.op("Gather", self._pattern, stay)
+        return [self._keep_tokens(x, slots, real), *kept]
+
     def _pass(self, x: str, depth: int, *, first_only: bool = False) -> tuple[str, str]:
         """The new rows, and the first block's attention weights `[B, heads, L, L]`."""
         blocks, shares = self.config.passes[depth - 1], []
@@ -182,38 +215,45 @@ class PortableGraph(graphs.Layers):
         self.output(name, value)
         self._shapes[name] = ("batch", *shape)
 
-    def _answer_by_text(self, x: str, head: Head, lengths: str) -> None:
-        config, last = self.config, len(self.config.passes)
-        threshold = config.exit_threshold if head.kind == "sequence" else None
+    def _answer_by_text(
+        self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None
+    ) -> None:
+        """`exit_zero` is its logits, and whether it knows enough of each text."""
+        config, last, logits = self.config, len(self.config.passes), None
         alive = self.op("CumSum", self.op("Min", lengths, np.array(1)), np.array(0), exclusive=1)
-        logits = None
+        read = self._means if config.pooling == "mean" else self._firsts
+        if exit_zero:
+            logits, familiar = exit_zero
+            going_on = self.op("Or", self.op("Not", familiar), self._is_unsure(logits, 0))
+            x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
         for depth in range(1, last + 1):
-            entering = x
-            x, shares = self._pass(x, depth, first_only=depth == last)
-            if threshold or depth == last:
-                found = self.head(x if depth == last else self._firsts(x), head, depth)
-                places = self.op("Unsqueeze", alive, _ints(1))
-                logits = found if logits is None else self.op("ScatterND", logits, places, found)
-            if depth == last or not (threshold or config.keep < 1):
+            entering, first_only = x, depth == last and config.pooling == "first"
+            x, shares = self._pass(x, depth, first_only=first_only)
+            if config.keep < 1 and depth < last:
+                ranks = self._ranks(entering, shares, depth)
+                x = self._keep_tokens(x, *self._strongest(ranks, lengths, depth))
+            if depth < last and not self._exit_rule.is_open(depth):
                 continue
-            slots, real = self._slots, self._real
-            if config.keep < 1:
-                slots, real = self._strongest(self._ranks(entering, shares, depth), lengths, depth)
-            if threshold:
-                eased = self.op(
-                    "Mul", found, scalar(ExitRule((), config.exit_easing).sharpness(depth))
+            found = self.head(x if first_only else read(x), head, depth)
+            places = self.op("Unsqueeze", alive, _ints(1))
+            logits = found if logits is None else self.op("ScatterND", logits, places, found)
+            if depth < last:
+                x, alive, lengths = self._keep_texts(
+                    self._is_unsure(found, depth), x, alive, lengths
                 )
-                best = self.op("ReduceMax", self.op("Softmax", eased), _ints(1), keepdims=0)
-                unsure = self.op("Less", best, scalar(threshold))
-                stay = self.op("Gather", self.op("NonZero", unsure), np.array(0))
-                slots, real, alive, lengths = (
-                    self.op("Gather", v, stay) for v in (slots, real, alive, lengths)
-                )
-                self._pattern = self._pattern and self.op("Gather", self._pattern, stay)
-            self._lay_out(real)
-            x = self.op("Gather", x, self._packed(slots))
         assert logits
         self._give("logits", logits, head.outputs)
+
+    def _is_unsure(self, logits: str, depth: int) -> str:
+        """`[B]`, by the rule of `engine.exits`."""
+        rule = self._exit_rule
+        eased = self.op("Mul", logits, scalar(rule.sharpness(depth)))
+        if rule.multilabel:
+            each = self.op("Sigmoid", self.op("Abs", eased))
+            confidence = self.op("ReduceProd", each, _ints(1), keepdims=0)
+        else:
+            confidence = self.op("ReduceMax", self.op("Softmax", eased), _ints(1), keepdims=0)
+        return self.op("Less", confidence, scalar(rule.thresholds[depth]))
 
     def _ranks(self, entering: str, shares: str, depth: int) -> str:
         """`[B, L]`: each token's learned score, or the attention that it receives."""
@@ -258,15 +298,6 @@ class PortableGraph(graphs.Layers):
         elif head.kind != "pool":
             self._give("logits", padded, "length", head.outputs)
         else:
-            weights = self.op(
-                "Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(2)
-            )
-            total, count = (
-                self.op("ReduceSum", part, _ints(1), keepdims=0)
-                for part in (self.op("Mul", padded, weights), weights)
-            )
-            vector = (
-                self._firsts(rows) if task["pooling"] == "first" else self.op("Div", total, count)
-            )
+            vector = self._firsts(rows) if task["pooling"] == "first" else self._means(rows)
             vector = self.op("LpNormalization", vector) if task["normalize"] else vector
             self._give("embedding", vector, head.outputs)

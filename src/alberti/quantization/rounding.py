@@ -9,8 +9,8 @@ DAMPING = 0.01
 BLOCK = 64
 
 
-def round_nearest(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scales = _scales(np.abs(matrix).max(1))
+def round_nearest(matrix: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    scales = _scales(np.abs(matrix).max(1), 2 ** (bits - 1) - 1)
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales
 
 
@@ -45,5 +45,5 @@ def round_for_inputs(matrix: np.ndarray, moments: np.ndarray) -> tuple[np.ndarra
     return levels.T.astype(np.int8), scales
 
 
-def _scales(peaks: np.ndarray) -> np.ndarray:
-    return np.where(peaks > 0, peaks / 127, 1).astype(np.float32)
+def _scales(peaks: np.ndarray, top: int = 127) -> np.ndarray:
+    return np.where(peaks > 0, peaks / top, 1).astype(np.float32)

@@ -13,7 +13,8 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    return np.exp(log_softmax(logits))
+    odds = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from alberti.data import Dataset, Example
 from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target
-from alberti.tasks.baseline import bag_of_words
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
@@ -21,7 +20,7 @@ from alberti.tasks.labels import (
     sorted_labels,
     unknown_label,
 )
-from alberti.tasks.sequence import SequenceTask, joined
+from alberti.tasks.sequence import SequenceTask
 
 CONFUSIONS = 10
 
@@ -84,13 +83,7 @@ class Classify(SequenceTask):
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
         majority = Counter(example.label for example in train).most_common(1)[0][0]
-        guesses = bag_of_words(
-            [*map(joined, train)], self._classes(train), [*map(joined, valid)], len(self.labels)
-        )
-        return {
-            "majority class": [Classification(majority, 1.0)] * len(valid),
-            "bag of words": [Classification(self.labels[guess], 1.0) for guess in guesses],
-        }
+        return {"majority class": [Classification(majority, 1.0)] * len(valid)}
 
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
@@ -105,17 +98,25 @@ class Classify(SequenceTask):
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Classification:
         scores = self.scores(self.logits(outputs))
-        order = np.argsort(-scores, kind="stable")[: options.top_k or 1]
-        top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
-        label = top[0].label if top[0].score >= (options.min_score or 0) else None
-        return Classification(label, top[0].score, top if options.top_k else None)
+        best, top = int(scores.argmax()), None
+        if options.top_k:
+            order = np.argsort(-scores, kind="stable")[: options.top_k]
+            top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
+        score = float(scores[best])
+        label = self.labels[best] if score >= (options.min_score or 0) else None
+        return Classification(label, score, top)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Classification]) -> Scores:
         predicted = np.array([self._numbers[answer.label] for answer in answers])
-        matrix = metrics.confusion(self._classes(examples), predicted, len(self.labels))
-        table = label_table(self.labels, matrix.diagonal(), matrix.sum(0), matrix.sum(1))
-        errors = matrix - np.diag(matrix.diagonal())
-        worst = np.argsort(-errors, axis=None, kind="stable")[:CONFUSIONS]
+        # Among thousands of labels, only those that occur are worth a row and a column.
+        occurring, both = np.unique([self._classes(examples), predicted], return_inverse=True)
+        truth, predicted = both.reshape(2, -1)
+        matrix = metrics.confusion(truth, predicted, len(occurring))
+        counts = np.zeros((3, len(self.labels)), np.int64)
+        counts[:, occurring] = matrix.diagonal(), matrix.sum(0), matrix.sum(1)
+        table = label_table(self.labels, *counts)
+        rows, columns = np.nonzero(matrix - np.diag(matrix.diagonal()))
+        worst = np.argsort(-matrix[rows, columns], kind="stable")[:CONFUSIONS]
         scores: Scores = {
             "accuracy": metrics.accuracy(matrix),
             "macro_f1": metrics.macro_f1(matrix),
@@ -126,9 +127,12 @@ class Classify(SequenceTask):
         return scores | {
             "labels": table,
             "confusions": [
-                {"label": self.labels[i], "predicted": self.labels[j], "count": int(errors[i, j])}
-                for i, j in zip(*np.unravel_index(worst, errors.shape), strict=True)
-                if errors[i, j]
+                {
+                    "label": self.labels[occurring[i]],
+                    "predicted": self.labels[occurring[j]],
+                    "count": int(matrix[i, j]),
+                }
+                for i, j in zip(rows[worst], columns[worst], strict=True)
             ],
         }
 

@@ -1,5 +1,6 @@
 """Multi-label classification: any number of labels for a text or a pair."""
 
+import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -11,7 +12,6 @@ from alberti.data import Dataset, Example, split_labels
 from alberti.errors import DataError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
-from alberti.tasks.baseline import bag_of_words_sets
 from alberti.tasks.calibration import best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
@@ -20,7 +20,7 @@ from alberti.tasks.labels import (
     sorted_labels,
     unknown_label,
 )
-from alberti.tasks.sequence import SequenceTask, joined
+from alberti.tasks.sequence import SequenceTask
 
 THRESHOLDS = np.linspace(0.02, 0.9, 45)
 OWN_THRESHOLD = 20  # validation rows that a label needs to get one; fewer would fit noise
@@ -100,16 +100,8 @@ class MultiLabel(SequenceTask):
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
-        present = self._present(train)
-        guesses = bag_of_words_sets([*map(joined, train)], present, [*map(joined, valid)])
-
-        def answer(chosen: Sequence[int]) -> Labels:
-            return Labels([LabelScore(self.labels[index], 1.0) for index in chosen])
-
-        return {
-            "commonest label": [answer([present.sum(0).argmax()])] * len(valid),
-            "bag of words": [answer(np.flatnonzero(row).tolist()) for row in guesses],
-        }
+        commonest = self.labels[self._present(train).sum(0).argmax()]
+        return {"commonest label": [Labels([LabelScore(commonest, 1.0)])] * len(valid)}
 
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
@@ -156,6 +148,9 @@ class MultiLabel(SequenceTask):
             "exact_match": float((actual == predicted).all(1).mean()),
             "labels": label_table(self.labels, *counts),
         }
+
+    def labelled(self, example: Example, answer: Labels) -> Example:
+        return replace(example, label=json.dumps([entry.label for entry in answer.labels]))
 
     def label_names(self, example: Example) -> Sequence[str]:
         return split_labels(example.label or "")

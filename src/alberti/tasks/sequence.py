@@ -41,7 +41,3 @@ class SequenceTask(Task):
             part = None if second is None else second[b : b + kept[1]]
             windows.append(tokenizer.join(first[a : a + kept[0]], part))
         return Item(windows, truncated=self.truncate, windowed=not self.truncate)
-
-
-def joined(example: Example) -> str:
-    return example.text if example.pair is None else f"{example.text}\n{example.pair}"

@@ -2,13 +2,15 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
 from alberti.data import ReadOptions, Source
-from alberti.tasks import Scores
+from alberti.tasks import Answer, Scores
+from alberti.training import bag_of_words
 from alberti.training.finetuning import FineTuning
 from alberti.training.loop import Loop
 from alberti.training.preparation import Prepared, digest, prepare, split_record
@@ -37,11 +39,24 @@ def fit(
         if run.resume and not cluster.from_main(run.checkpoint.is_file):
             log.info(f"{run.folder} has no checkpoint, so the run starts from the beginning.")
         _describe(prepared, objective)
-        rivals = prepared.task.baselines(prepared.train.examples, prepared.valid.examples)
+        rivals = rival_answers(prepared)
         loop = train(objective, cluster, run, settings, to_toml(settings, reading), started)
         result = tuned_model(objective, loop, rivals, run)
         cluster.from_main(lambda: run.publish(result))
         return result.history
+
+
+def rival_answers(prepared: Prepared) -> dict[str, Sequence[Answer]]:
+    """What simple models answer to the validation rows, by name."""
+    task, train, valid, base = prepared.task, prepared.train, prepared.valid, prepared.base
+    rivals = task.baselines(train.examples, valid.examples)
+    if bag_of_words.suits(task):
+        model = bag_of_words.fit_bag_of_words(
+            task, train.examples, train.items, base.tokenizer, vocab_size=base.config.vocab_size
+        )
+        outputs = list(model.logits(valid.items)[:, None])
+        rivals["bag of words"] = task.fair_answers(valid.examples, valid.items, outputs)
+    return rivals
 
 
 def _identity(prepared: Prepared, settings: Settings) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import support
+from alberti.tasks.baseline import bag_of_words
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from alberti.tasks import baseline
-from alberti.tasks.baseline import bag_of_words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

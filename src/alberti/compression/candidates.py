@@ -1,0 +1,122 @@
+"""The settings of one int8 model, from safe to bold, each with its outputs on the held-out rows.
+
+One run through all the passes gives every exit's outputs, and each setting's follow from those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.dials import first_passes
+from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
+from alberti.config import NGRAMS
+from alberti.distillation.data import TeacherData
+from alberti.engine.network import Network
+from alberti.engine.ngrams import NgramExit
+from alberti.tasks import Item, Task
+from alberti.text import pack
+from alberti.training import bag_of_words
+
+TOKENISING = 0.1  # with exit 0 and making the answer, it costs about this much of a pass
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    source: str  # whose weights it has
+    model: Checkpoint
+    items: Sequence[Item]  # the held-out rows, in its own tokens
+    outputs: Sequence[np.ndarray]  # `[reads, C]` for each
+    depths: np.ndarray  # the passes that each of their sequences took
+
+    @property
+    def work(self) -> float:
+        """Operations for all those rows. Unlike a time, it is the same in every run."""
+        config = self.model.config
+        lengths = np.array([len(tokens.ids) for item in self.items for tokens in item.sequences])
+        per_pass = config.flops_per_token(int(lengths.mean())) / len(config.passes)
+        return float(per_pass * lengths @ (self.depths + TOKENISING))
+
+
+def whole(source: str, model: Checkpoint, data: TeacherData, threads: int) -> Candidate:
+    """The model as it is."""
+    items = data.task_for(model.config).encode(data.held, model.tokenizer)
+    outputs = Network.of(model, threads=threads).outputs(items)
+    return at_full_depth(source, model, items, outputs)
+
+
+def at_full_depth(
+    source: str, model: Checkpoint, items: Sequence[Item], outputs: Sequence[np.ndarray]
+) -> Candidate:
+    depths = np.full(sum(len(item.sequences) for item in items), len(model.config.passes))
+    return Candidate(source, model, items, outputs, depths)
+
+
+def ladder(source: str, model: Checkpoint, data: TeacherData, threads: int) -> list[Candidate]:
+    """Classes and sets of labels get ever lower thresholds, and other tasks ever fewer passes."""
+    if not (model.config.exits and model.head and model.head.can_exit):
+        return [whole(source, model, data, threads)]
+    task = data.task_for(model.config)
+    items, network = task.encode(data.held, model.tokenizer), Network.of(model, threads=threads)
+    depths = range(1, len(model.config.passes) + 1)
+    logits = np.concatenate(
+        [
+            np.stack([network.engine.head(np.ascontiguousarray(rows[:, d - 1]), d) for d in depths])
+            for rows in network.trace(items)
+        ],
+        axis=1,
+    )  # [passes, R, C]
+    if bag_of_words.suits(task):
+        model, outputs = _calibrated(model, logits, task, data, items)
+        return _by_threshold(source, model, items, outputs)
+    return [
+        at_full_depth(source, first_passes(model, d), items, by_item(logits[d - 1], items))
+        for d in reversed(depths)
+    ]
+
+
+def _calibrated(
+    model: Checkpoint, logits: np.ndarray, task: Task, data: TeacherData, items: Sequence[Item]
+) -> tuple[Checkpoint, ExitOutputs]:
+    """Each exit gets a temperature of its own, which is folded into its weights."""
+    first, familiar = np.zeros_like(logits[0]), np.zeros(logits.shape[1], bool)
+    if model.config.ngrams:
+        batch = pack([tokens for item in items for tokens in item.sequences])
+        first, familiar = NgramExit(model.weights, model.config.vocab_size)(batch)
+    logits, weights = np.concatenate([first[None], logits]), dict(model.weights)
+    layers = [*(f"head.exit.{n}" for n in range(len(logits) - 2)), "head.output"]
+    tensors = [(f"{NGRAMS}.scale", f"{NGRAMS}.bias")]
+    tensors += [(f"{layer}.weight", f"{layer}.bias") for layer in layers]
+    for own, names in zip(logits, tensors, strict=True):
+        fitted: Any = task.calibrated(data.held, items, by_item(own, items))
+        own /= fitted.temperature
+        weights |= {name: weights[name] / fitted.temperature for name in names if name in weights}
+    outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
+    return replace(model, weights=weights), outputs
+
+
+def _by_threshold(
+    source: str, model: Checkpoint, items: Sequence[Item], outputs: ExitOutputs
+) -> list[Candidate]:
+    confidences = outputs.confidences()
+    candidates: list[Candidate] = []
+    for thresholds in threshold_ladder(outputs):
+        depths = exits_taken(confidences, thresholds)
+        if candidates and np.array_equal(depths, candidates[-1].depths):
+            continue  # it is bolder, and these rows show no gain
+        cut = first_passes(model, len(thresholds))
+        config = replace(cut.config, exit_thresholds=tuple(thresholds.tolist()))
+        weights = cut.weights
+        if not (depths == 0).any():
+            config = replace(config, ngrams=0, exit_thresholds=(1.0, *config.exit_thresholds[1:]))
+            weights = {name: array for name, array in weights.items() if NGRAMS not in name}
+        taken = by_item(outputs.logits[depths, np.arange(len(depths))], items)
+        chosen = replace(cut, config=config, weights=weights)
+        candidates.append(Candidate(source, chosen, items, taken, depths))
+    return candidates
+
+
+def by_item(rows: np.ndarray, items: Sequence[Item]) -> list[np.ndarray]:
+    return np.split(rows, np.cumsum([item.reads for item in items])[:-1])

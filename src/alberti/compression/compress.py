@@ -1,0 +1,91 @@
+"""`compress`: the run around a search. It reads the data, takes the folder and saves the model."""
+
+import shutil
+import signal
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from alberti.checkpoint.dials import first_passes
+from alberti.compression.plot import PLOT, plot_frontier
+from alberti.compression.search import Search
+from alberti.compression.settings import AUTO, Goal
+from alberti.compression.sizes import megabytes_in_int8
+from alberti.compression.status import status_line
+from alberti.compression.students import Student, available_students
+from alberti.data import ReadOptions, Source
+from alberti.distillation.data import TeacherData, load_teacher_data
+from alberti.distillation.resume import ResumeState
+from alberti.errors import CheckFailed, DataError, UsageError
+from alberti.machine import on_sigterm
+from alberti.training.run import Run
+from alberti.training.session import session
+from alberti.training.settings import Settings
+
+FEWEST_ROWS = 4
+
+
+def compress(
+    sources: tuple[Source, Source | None, Source | None],
+    run: Run,
+    chosen: tuple[Settings, Goal, ReadOptions],
+    started: float,
+) -> dict[str, Any]:
+    """Carry out a search, and return the model's history."""
+    settings, goal, reading = chosen
+    with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
+        if cluster.size > 1:
+            raise UsageError("compress times models on one machine. Run it without torchrun.")
+        data = load_teacher_data(sources, settings, reading)
+        if len(data.held) < FEWEST_ROWS:
+            raise DataError(
+                f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
+            )
+        students = available_students(data, goal, settings.seed)
+        _check_size(data, students, goal)
+        run.open(_identity(data, settings, goal))
+        if finished := run.finished():
+            found = finished.history["compression"]
+            if goal.strict and not found["confirmed"]:
+                raise CheckFailed(f"The drop of the model in {run.folder} is unconfirmed.")
+            return finished.history
+        state = ResumeState.open(run, started, oldest_format=2)
+        budget, threads = settings.seconds("time_budget") or 0, torch.get_num_threads()
+        try:
+            rate = state.recall("teacher's tokens a second", lambda: data.tokens_a_second(threads))
+            judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
+            data = replace(data, held=data.held[:judged])
+            with status_line(budget, lambda: state.seconds) as show:
+                model = Search(data, settings, goal, state, cluster, rate, show).run(students)
+        except KeyboardInterrupt as interrupt:
+            state.save()
+            raise KeyboardInterrupt(
+                "Stopped and saved. Repeat the command with --resume."
+            ) from interrupt
+        run.publish(replace(model, history=model.history | {"identity": run.identity}))
+        plot_frontier(model.history["compression"], run.folder / PLOT)
+        shutil.rmtree(state.folder)
+        return model.history
+
+
+def _identity(data: TeacherData, settings: Settings, goal: Goal) -> dict[str, Any]:
+    """What must be the same for a search to be resumed."""
+    return {
+        "seed": settings.seed,
+        "metric": data.task.metric,
+        "student": None if goal.student == AUTO else goal.student,
+        "max_drop": goal.max_drop,
+        "max_megabytes": goal.max_megabytes,
+    } | data.identity()
+
+
+def _check_size(data: TeacherData, students: list[Student], goal: Goal) -> None:
+    """Refuse at once a size that nothing could meet."""
+    if goal.max_megabytes is None or students:
+        return
+    if (least := megabytes_in_int8(first_passes(data.teacher, 1))) > goal.max_megabytes:
+        raise UsageError(
+            f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
+            f"{least:.1f} MB in int8. Allow a larger --max-megabytes, or name a smaller --student."
+        )

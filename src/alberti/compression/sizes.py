@@ -1,0 +1,38 @@
+"""How large a model's folder is, or will be once it is int8, in megabytes."""
+
+import math
+
+from alberti.checkpoint import Checkpoint
+from alberti.quantization.scheme import EXACT_NEURONS, compacted
+
+WORDS = "embeddings.word.weight"
+OTHER_FILES = 200_000  # at most, for the config, the card, the plot and the hashes of the rows
+
+
+def megabytes(model: Checkpoint) -> float:
+    weights = compacted(model.weights) if model.int8 else model.weights
+    total = sum(array.nbytes for array in weights.values())
+    if model.int8:
+        total -= weights[WORDS].nbytes * (8 - model.config.word_bits) // 8
+    return (total + _other_bytes(model)) / 1e6
+
+
+def megabytes_in_int8(model: Checkpoint) -> float:
+    """A little over what this float model will take, unless a product has to stay in float."""
+    config = model.config
+    total = config.ffn_count * 2 * 2 * EXACT_NEURONS * config.hidden_size
+    for name, shape in (
+        config.shapes() | (model.head.shapes(config) if model.head else {})
+    ).items():
+        size = math.prod(shape)
+        if name == WORDS:
+            total += size * config.word_bits // 8 + 4 * shape[0]
+        elif len(shape) == 2 and name.startswith(("attention", "ffn", "head.pooler")):
+            total += size + 4 * sum(shape)  # with a scale for each row and each column
+        else:
+            total += size * (2 if len(shape) == 2 and name != "head.output.weight" else 4)
+    return (total + _other_bytes(model)) / 1e6
+
+
+def _other_bytes(model: Checkpoint) -> int:
+    return len(model.tokenizer.serialised().encode()) + OTHER_FILES

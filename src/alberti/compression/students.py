@@ -1,0 +1,158 @@
+"""Which encoder the teacher teaches, and how many of its layers."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.dials import first_passes
+from alberti.compression.probes import probe_errors
+from alberti.compression.settings import AUTO, NONE, Goal
+from alberti.compression.sizes import megabytes_in_int8
+from alberti.distillation.data import TeacherData
+from alberti.distillation.mean_exits import with_new_exits
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.students import is_preset, make_student
+from alberti.errors import ModelError, UsageError
+from alberti.quantization.words import with_coarse_words
+from alberti.tasks.coverage import unknown_share
+from alberti.training import bag_of_words
+
+log = logging.getLogger("alberti")
+
+# Hub ids with their licences, the most capable first.
+STUDENTS = {
+    "intfloat/e5-small-v2": "MIT",
+    "sentence-transformers/all-MiniLM-L6-v2": "Apache-2.0",
+}
+STUDENT_WIDTH = 384  # of them all, so that none is fetched for a teacher that is hardly wider
+LEAST_SAVING = 3  # the teacher's work over a student's, before any exit
+MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
+WORD_BITS = 5  # words are half of a small encoder, and it trains with them as they will be stored
+NGRAM_MEGABYTES = 0.3  # the least that is kept free for exit 0
+# A probe's error is the share of the labels' variance that it leaves unexplained.
+NEARLY_BEST, UNINFORMATIVE = 1.04, 0.7
+UNKNOWN = "not known"
+TEACHER, CUT_TEACHER = "teacher", "teacher, cut and trained"
+
+
+@dataclass(frozen=True)
+class Student:
+    name: str
+    model: Checkpoint  # with new exits
+    revision: str = UNKNOWN
+    licence: str = UNKNOWN
+
+    @property
+    def layers(self) -> int:
+        return len(self.model.config.passes)
+
+    def credit(self) -> dict[str, str]:
+        return {"name": self.name, "revision": self.revision, "licence": self.licence}
+
+    def cut(self, layers: int) -> "Student":
+        return replace(self, model=first_passes(self.model, layers))
+
+
+def available_students(data: TeacherData, goal: Goal, seed: int) -> list[Student]:
+    """Those that suit the teacher, the text and the size, each as deep as it may be."""
+    if goal.student == NONE:
+        return []
+    if goal.student != AUTO:
+        return [_named_student(data, goal, seed)]
+    students, teacher = [], data.teacher
+    if teacher.config.hidden_size >= 1.5 * STUDENT_WIDTH and data.task.head_kind != "mask":
+        students = [student for name in STUDENTS if (student := _listed_student(name, data, seed))]
+    # Exits make better use of a classifier's first passes than training them again would.
+    if not students and not bag_of_words.suits(data.task) and len(teacher.config.passes) > 1:
+        own = Student(CUT_TEACHER, with_new_exits(teacher, data))
+        students = [own.cut(own.layers // 2)]
+    return [fitting for student in students if (fitting := _within_size(student, goal))]
+
+
+def choose_student(
+    students: Sequence[Student], data: TeacherData, tokens: float
+) -> tuple[int, int]:
+    """The index of a student, and its layers: the fewest whose probe is nearly the best of all.
+
+    Frozen states say little about pairs, tokens or grammar. Then the first student is taken whole.
+    Each probe reads about `tokens` tokens.
+    """
+    if data.task.head_kind == "sequence" and data.train[0].pair is None:
+        errors = [probe_errors(student.model, data, tokens) for student in students]
+        best = min(error.min() for error in errors)
+        if best < UNINFORMATIVE:
+            good = [
+                (layers, error, index)
+                for index, own in enumerate(errors)
+                for layers, error in enumerate(own.tolist(), 1)
+                if error <= NEARLY_BEST * best
+            ]
+            layers, _, index = min(good)
+            return index, layers
+    return 0, students[0].layers
+
+
+def _listed_student(name: str, data: TeacherData, seed: int) -> Student | None:
+    try:
+        student = _load(name, data, seed)
+    except ModelError:
+        log.warning(
+            f"The student {name} is not cached, and could not be fetched from the hub. "
+            "Going on without it."
+        )
+        return None
+    if lacking := _lacking(student, data):
+        log.warning(f"{lacking} Name a small encoder for this language with --student.")
+        return None
+    per_layer = data.row_flops(student.model) / student.layers
+    layers = min(student.layers, int(data.row_flops(data.teacher) / LEAST_SAVING / per_layer))
+    return student.cut(layers) if layers else None
+
+
+def _named_student(data: TeacherData, goal: Goal, seed: int) -> Student:
+    student = _load(goal.student, data, seed)
+    if data.task.head_kind == "mask" and student.model.tokenizer != data.teacher.tokenizer:
+        raise UsageError(
+            "A student that fills masks needs its teacher's words. Leave out --student."
+        )
+    if lacking := _lacking(student, data):
+        raise UsageError(f"{lacking} Name another --student, or none.")
+    if (fitting := _within_size(student, goal)) is None:
+        least = megabytes_in_int8(student.cut(1).model) + NGRAM_MEGABYTES
+        raise UsageError(
+            f"Even one layer of {goal.student} takes {least:.1f} MB. Allow that with "
+            "--max-megabytes, or name a smaller --student."
+        )
+    return fitting
+
+
+def _lacking(student: Student, data: TeacherData) -> str | None:
+    """A sentence, if the student's vocabulary covers much less of the text than the teacher's."""
+    ours, theirs = (unknown_share(data.train, m.tokenizer) for m in (student.model, data.teacher))
+    if ours <= theirs + MORE_UNKNOWN:
+        return None
+    return f"{student.name} cannot be the student: its vocabulary lacks {ours:.0%} of the text."
+
+
+def _load(name: str, data: TeacherData, seed: int) -> Student:
+    encoder = make_student(data.teacher, DistillSettings(student=name), seed)
+    if is_preset(name):  # its words have yet to be learned
+        return Student(name, with_new_exits(encoder, data))
+    model = with_coarse_words(with_new_exits(encoder, data), WORD_BITS)
+    if Path(name).expanduser().is_dir():  # where it lies is no business of the card's
+        return Student(Path(name).expanduser().resolve().name, model)
+    assert encoder.folder
+    return Student(
+        name, model, encoder.folder.name, STUDENTS.get(name, UNKNOWN)
+    )  # named by its commit
+
+
+def _within_size(student: Student, goal: Goal) -> Student | None:
+    """With as many layers as fit."""
+    if goal.max_megabytes is None:
+        return student
+    cuts = map(student.cut, range(student.layers, 0, -1))
+    room = goal.max_megabytes - NGRAM_MEGABYTES
+    return next((cut for cut in cuts if megabytes_in_int8(cut.model) <= room), None)

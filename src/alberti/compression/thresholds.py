@@ -1,0 +1,91 @@
+"""Settings of a model's exits, in a fixed order from safe to bold. No label is used.
+
+An exit's regret for a text is how much less likely the last exit finds its answer than its own.
+It is taken to grow with the square of the exit's doubt, which is 1 less its confidence:
+
+    regret = slope x doubt^2
+
+A text should leave if that is under the price of the passes that it would save. So one price gives
+every exit's threshold. With a slope of 1.6, 8 passes to save and a price of 0.008, a text may have
+a doubt of sqrt(0.008 x 8 / 1.6) = 0.2, and the threshold is 0.8.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alberti.engine.exits import confidence
+from alberti.tasks.calibration import log_softmax
+
+# The mean regret that each setting aims at, in points.
+REGRETS = (0.2, 0.4, 0.7, 1.1, 1.6, 2.2, 3.0, 4.0, 5.5, 7.5, 10.0, 15.0, 25.0)
+PRICES = np.geomspace(1e-5, 1, 121)
+PRIOR_REGRET = 0.25  # as of one more row, with a doubt of 0.5 and a slope of 1
+# Passes that fewer texts than this reach are not saved, and an exit that fewer take is closed.
+FEW_TEXTS = 0.015
+
+
+@dataclass(frozen=True)
+class ExitOutputs:
+    """Calibrated logits at exit 0 and after each pass, for R sequences."""
+
+    logits: np.ndarray  # [1 + passes, R, C]
+    familiar: np.ndarray  # [R]: whether exit 0 knows enough of each to answer at all
+    multilabel: bool
+
+    def confidences(self) -> np.ndarray:
+        """`[1 + passes, R]`. It is under any threshold where exit 0 cannot answer."""
+        found = confidence(self.logits, multilabel=self.multilabel)
+        found[0, ~self.familiar] = -1
+        return found
+
+    def regrets(self) -> np.ndarray:
+        """`[1 + passes, R]`."""
+        last = self.logits[-1].astype(np.float64)
+        if self.multilabel:
+            log_chances = -np.logaddexp(0, np.where(self.logits > 0, -last, last)).sum(-1)
+        else:
+            log_chances = log_softmax(last)[np.arange(len(last)), self.logits.argmax(-1)]
+        return np.exp(log_chances[-1]) - np.exp(log_chances)
+
+
+def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """`[R]`: each sequence's depth, in a model with as many passes as there are thresholds."""
+    leaves = (confidences[: len(thresholds)] >= thresholds[:, None]) & (thresholds[:, None] < 1)
+    return np.where(leaves.any(0), leaves.argmax(0), len(thresholds))
+
+
+def threshold_ladder(outputs: ExitOutputs) -> list[np.ndarray]:
+    """Each setting has a threshold for exit 0 and for every pass that it keeps but the last."""
+    confidences = outputs.confidences()
+    passes, rows = len(confidences) - 1, np.arange(confidences.shape[1])
+    can_answer = confidences >= 0
+    squared_doubts = np.square(1 - confidences) * can_answer
+    slopes = ((outputs.regrets() * can_answer).sum(1) + PRIOR_REGRET) / (
+        squared_doubts.sum(1) + PRIOR_REGRET
+    )
+    # The fitted regret is smooth. The observed one would let a threshold settle just above a row
+    # that an exit gets wrong, and so hide that row from the verdict.
+    fitted = slopes[:, None] * squared_doubts
+    fitted[-1] = 0
+    saved = np.arange(passes, 0, -1)
+    settings = [(1 - np.sqrt(price * saved / slopes[:-1])).clip(0).round(4) for price in PRICES]
+    means = [100 * fitted[exits_taken(confidences, each), rows].mean() for each in settings]
+    ends = np.searchsorted(np.maximum.accumulate(means), REGRETS, "right")
+    return [
+        _trimmed(settings[max(0, end - 1)], confidences) for end in dict.fromkeys(ends.tolist())
+    ]
+
+
+def _trimmed(thresholds: np.ndarray, confidences: np.ndarray) -> np.ndarray:
+    """Without the passes and exits that hardly any text uses.
+
+    Each count has one row added, so that a few rows cannot show a pass to be needless.
+    """
+    depths = exits_taken(confidences, thresholds)
+    shares = np.bincount(depths, minlength=len(thresholds) + 1) / (len(depths) + 1)
+    one_row = 1 / (len(depths) + 1)
+    going_on = shares[::-1].cumsum()[::-1] - shares + one_row
+    ending = np.append(thresholds == 0, True) | (going_on <= FEW_TEXTS)
+    kept = 1 + int(ending[1:].argmax())
+    return np.where(shares[:kept] + one_row < FEW_TEXTS / 3, 1.0, thresholds[:kept])

@@ -1,0 +1,133 @@
+"""Training the student: a short trial on the labels, then the rest of the time with the teacher.
+
+The trial bounds what a hopeless student costs, and tells how much the teacher has to give.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression.students import Student
+from alberti.data import Example
+from alberti.distillation.data import TeacherData
+from alberti.distillation.mean_exits import MeanExitDistillation, measure_inputs
+from alberti.distillation.resume import ResumeState
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.stage import train_stage
+from alberti.distillation.students import is_preset
+from alberti.distillation.teacher_outputs import (
+    TeacherCache,
+    TeacherOutput,
+    label_texts,
+    transfer_texts,
+)
+from alberti.errors import CheckFailed, UsageError
+from alberti.training.cluster import Cluster
+from alberti.training.schedule import steps_per_epoch
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+TRIAL_STEPS = 100  # or one epoch, if that is more
+MOST_EPOCHS, MOST_COPIES = 3, 8
+LABELLING_SHARE = 0.3  # of the time that is left after the trial
+SMALL_FILE = 2000  # rows, under which batches are half as large
+TEACHERS_SHARE = 0.5  # of the loss on a row that has a label too
+
+
+@dataclass(frozen=True)
+class StudentTrainer:
+    data: TeacherData
+    settings: Settings
+    state: ResumeState
+    cluster: Cluster
+
+    @property
+    def batch_size(self) -> int:
+        return 16 if len(self.data.train) < SMALL_FILE else 32
+
+    def trial(self, student: Student, seconds: float) -> Student | None:
+        rows = [TeacherOutput(example) for example in self.data.train]
+        steps = max(TRIAL_STEPS, steps_per_epoch(len(rows), self.batch_size))
+        return self._train("trial", student, rows, steps, seconds)
+
+    def saw_every_row(self, trial: Student) -> bool:
+        return trial.model.history["training"]["steps"] * self.batch_size >= len(self.data.train)
+
+    def transfer_texts(self, copies: int) -> Iterator[Example]:
+        """Unlabelled text comes first, since only the teacher can make it of any use."""
+        return transfer_texts(self.data, copies, self.settings.seed, unlabelled_first=True)
+
+    def transfer_set(
+        self, trial: Student, cache: TeacherCache, seconds: float, *, altered: bool
+    ) -> list[TeacherOutput]:
+        """Every labelled row, then other texts. The teacher labels what there is time to learn."""
+        data, facts = self.data, trial.model.history["training"]
+        rows_per_second = facts["steps"] * self.batch_size / max(1, facts["seconds"])
+        visits = int((1 - LABELLING_SHARE) * seconds * rows_per_second)
+        # While labelled rows alone would fill the time, the teacher's view of them is not worth it.
+        most = (
+            max(1, visits // 2) if visits > len(data.train) else min(len(data.texts), visits // 2)
+        )
+        texts = self.transfer_texts(MOST_COPIES if altered else 0)
+        found = label_texts(data, cache, islice(texts, most), self.state, LABELLING_SHARE * seconds)
+        first, stop = len(data.texts), len(data.texts) + len(data.train)
+        if len(found) < first:
+            log.warning(
+                f"There was no time for {first - len(found):,} of the {first:,} unlabelled texts. "
+                "A larger --time-budget would use more."
+            )
+        labelled = found[first:stop]
+        labelled += map(TeacherOutput, data.train[len(labelled) :])
+        return [*labelled, *found[:first], *found[stop:]]
+
+    def distil(
+        self, student: Student, rows: Sequence[TeacherOutput], seconds: float
+    ) -> Student | None:
+        steps = max(TRIAL_STEPS, MOST_EPOCHS * math.ceil(len(rows) / self.batch_size))
+        return self._train("student", student, rows, steps, seconds)
+
+    def _train(
+        self,
+        stage: str,
+        student: Student,
+        rows: Sequence[TeacherOutput],
+        steps: int,
+        seconds: float,
+    ) -> Student | None:
+        """None if training collapsed, or if there was too little time to start."""
+        seconds = self.state.keep(f"{stage} seconds", seconds)
+        if seconds < 1 or self.state.get(f"{stage} failed"):
+            return None
+        preset = student.name if is_preset(student.name) else None
+        settings = replace(
+            self.settings,
+            time_budget=f"{seconds:.1f}s",
+            max_steps=steps,
+            batch_size=self.batch_size,
+            dropout=0.0,
+            freeze=() if preset else ("embeddings",),
+            seed=(self.settings.seed + (stage != "trial")) % 2**32,
+        )
+        options = DistillSettings(student=preset, alpha=TEACHERS_SHARE, hidden_weight=0)
+
+        def objective() -> MeanExitDistillation:
+            model, device = student.model, self.cluster.device
+            scales = measure_inputs(model, self.data)
+            return MeanExitDistillation(model, scales, self.data, rows, settings, options, device)
+
+        try:
+            trained: Checkpoint = train_stage(
+                objective, self.state.folder / stage, settings, self.cluster
+            )
+        except (CheckFailed, UsageError) as error:
+            if isinstance(error.__cause__, OSError):
+                raise
+            self.state.keep(f"{stage} failed", True)
+            reason = str(error).split(". ")[0].rstrip(".")
+            log.warning(f"A stage of the student's training gave nothing. {reason}.")
+            return None
+        return replace(student, model=trained)

@@ -1,0 +1,112 @@
+"""Whether a faster model keeps the teacher's score, judged by labels on the same rows.
+
+A model's settings are tried in a fixed order from safe to bold, until one fails. So luck cannot
+pick a winner from among many, and every held-out row can serve the verdict.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from alberti.data import Example
+from alberti.tasks import Item, Task
+
+RESAMPLES = 200
+# Margins, in standard errors. See `margin`.
+FIRST_MARGIN, STEP_MARGIN, GUARD_MARGIN, CONFIRMING_MARGIN = 0.4, 1.28, 1.645, 1.96
+GUARDED_EXCESS = 0.02
+
+
+@dataclass(frozen=True)
+class Score:
+    """One model's score on some rows, and on resamples of them that every model shares."""
+
+    value: float
+    resampled: np.ndarray  # [RESAMPLES]
+    rows: int
+
+    def standard_error(self, other: "Score") -> float:
+        """Of the difference. Rows that all agree prove little, so half a disagreement is added."""
+        return math.sqrt(np.var(self.resampled - other.resampled) + 0.5 / self.rows**2)
+
+
+def margin(teacher: Score, safest: Score, setting: Score) -> float:
+    """What is added to a setting's measured drop before it is held against the budget.
+
+    A model's safest setting is tested once, and seldom lies just at the limit, so it gets a small
+    margin. With few rows that grows, until a model that is 2 points past the limit would pass one
+    time in twenty. Bolder settings are tried until one reaches the limit, so what they lose against
+    the safest is bounded at 90%.
+
+    With 700 rows and 7% of disagreements, the standard error is 1 point and the first margin 0.4.
+    A setting that changes 2% of the safest one's answers adds 1.28 x 0.53 = 0.7 to that.
+    """
+    error = teacher.standard_error(safest)
+    first = max(FIRST_MARGIN * error, GUARD_MARGIN * error - GUARDED_EXCESS)
+    return first if setting is safest else first + STEP_MARGIN * safest.standard_error(setting)
+
+
+class Step(NamedTuple):
+    score: Score
+    margin: float
+    passed: bool
+
+
+def climb(teacher: Score, settings: Iterable[Score], allowed: float) -> Iterator[Step]:
+    """Each setting in turn, up to the first that fails."""
+    safest = None
+    for setting in settings:
+        safest = safest or setting
+        own = margin(teacher, safest, setting)
+        step = Step(setting, own, teacher.value - setting.value + own <= allowed)
+        yield step
+        if not step.passed:
+            return
+
+
+def rounding_passes(teacher: Score, rounded: Score, allowed: float) -> bool:
+    """The teacher in plain int8 has the benefit of the doubt: rounding tips ties either way."""
+    return teacher.value - rounded.value - teacher.standard_error(rounded) <= allowed
+
+
+def interval(teacher: Score, other: Score) -> tuple[float, float]:
+    """95% of the drop. If no row of n differs, one in n / 3 still may."""
+    drop = teacher.value - other.value
+    spread = max(CONFIRMING_MARGIN * teacher.standard_error(other), 3 / teacher.rows)
+    return drop - spread, drop + spread
+
+
+def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
+    """How many rows would narrow the interval enough, if the measured drop stayed as it is."""
+    drop, spread = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
+    if (room := allowed - drop) <= allowed / 20:  # so near the limit, it would take millions
+        return None
+    if spread <= 3.001 / rows:
+        return math.ceil(3 / room)
+    return math.ceil(max(3 / room, rows * (spread / room) ** 2))
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Scores models on the same labelled rows."""
+
+    task: Task
+    examples: Sequence[Example]
+
+    def answers(self, items: Sequence[Item], outputs: Sequence[np.ndarray]) -> list[Any]:
+        """Where a task fits thresholds to rows, each half of these gets the other half's."""
+        return self.task.fair_answers(self.examples, items, outputs)
+
+    def value(self, answers: Sequence[Any], rows: Sequence[int] | None = None) -> float:
+        rows = range(len(self.examples)) if rows is None else rows
+        scores = self.task.score([self.examples[i] for i in rows], [answers[i] for i in rows])
+        return scores[str(self.task.metric)]
+
+    def score(self, answers: Sequence[Any]) -> Score:
+        count = len(self.examples)
+        draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+        resampled = np.array([self.value(answers, rows) for rows in draws.tolist()])
+        return Score(self.value(answers), resampled, count)

@@ -1,0 +1,39 @@
+"""Labels for an embedder or a reranker that comes with none: the teacher's own scores.
+
+Against those, a task's metric measures how well another model agrees with the teacher.
+"""
+
+import random
+from dataclasses import replace
+
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.data import Example
+from alberti.engine.network import Network
+from alberti.tasks import Task
+
+MOST_LABELLED = 600  # the other rows serve as unlabelled text, as far as time allows
+
+
+def needs_no_labels(task: Task) -> bool:
+    return task.loss_kind in ("cosine", "squared")
+
+
+def labelled_by_teacher(
+    teacher: Checkpoint, task: Task, rows: list[Example], seed: int
+) -> tuple[list[Example], list[Example]]:
+    """Some rows with the teacher's score as their label, and the rest.
+
+    An embedder's score is the similarity of two texts, so single texts are paired at random.
+    """
+    rows = random.Random(seed).sample(rows, len(rows))
+    if task.loss_kind == "cosine" and all(row.pair is None for row in rows):
+        firsts, seconds = rows[: 2 * MOST_LABELLED : 2], rows[1 : 2 * MOST_LABELLED : 2]
+        chosen = [replace(a, pair=b.text) for a, b in zip(firsts, seconds, strict=False)]
+        rest = rows[2 * len(chosen) :]
+    else:
+        chosen, rest = rows[:MOST_LABELLED], rows[MOST_LABELLED:]
+    items = task.encode(chosen, teacher.tokenizer)
+    outputs = Network.of(teacher, threads=torch.get_num_threads()).outputs(items)
+    return [*map(task.labelled, chosen, task.answers(chosen, items, outputs))], rest

@@ -1,0 +1,30 @@
+"""One stage of a longer run: training in a folder of its own, which can resume by itself."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint
+from alberti.training.cluster import Cluster
+from alberti.training.finetuning import FineTuning
+from alberti.training.fit import tuned_model
+from alberti.training.run import Run
+from alberti.training.session import train
+from alberti.training.settings import Settings
+
+
+def train_stage(
+    make_objective: Callable[[], FineTuning], folder: Path, settings: Settings, cluster: Cluster
+) -> Checkpoint:
+    """Begin there, or go on there, or recall what was finished there."""
+    started = time.monotonic()
+    with closing(Run(folder, resume=True, overwrite=False)) as run:
+        cluster.from_main(lambda: run.open({}))
+        if not cluster.from_main(run.finished):
+            objective = make_objective()
+            loop = train(objective, cluster, run, settings, "", started, once=True)
+            model = tuned_model(objective, loop, {}, run)
+            cluster.from_main(lambda: run.publish(model))
+    return cluster.from_main(lambda: checkpoint.read(folder))

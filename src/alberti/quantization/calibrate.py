@@ -1,0 +1,46 @@
+"""Watching what each matrix product is given, as the float model reads some texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.config import Head
+from alberti.engine.network import Network
+from alberti.tasks import Item
+
+
+@dataclass
+class Statistics:
+    """Of one product's input, over all calibration tokens and all passes."""
+
+    moments: np.ndarray  # [in, in]
+    peaks: np.ndarray  # [in]
+    swamping: np.ndarray  # [in]: the rounding noise that a channel causes by setting tokens' scales
+
+    def add(self, x: np.ndarray) -> None:
+        self.moments += x.T @ x
+        sizes = np.abs(x)
+        self.peaks = np.maximum(self.peaks, sizes.max(0))
+        self.swamping += np.bincount(sizes.argmax(1), sizes.max(1) ** 2, len(self.peaks))
+
+
+def calibrate(
+    model: Checkpoint, head: Head, items: Sequence[Item], threads: int
+) -> dict[str, Statistics]:
+    found: dict[str, Statistics] = {}
+
+    def observe(name: str, x: np.ndarray) -> None:
+        if name not in found:
+            width = x.shape[1]
+            found[name] = Statistics(np.zeros((width, width), np.float32), *np.zeros((2, width)))
+        found[name].add(x)
+
+    config = model.config.without_early_exits()  # any pass may be asked for later
+    network = Network(config, head, model.weights, threads=threads, observer=observe)
+    network.engine.batch_tokens *= (
+        4  # adding to the moments costs the same for few rows as for many
+    )
+    network.outputs(items)
+    return found

@@ -1,0 +1,74 @@
+"""The rows on which int8 is calibrated, and the others on which it is checked."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint, read_split
+from alberti.data import Example
+from alberti.data.split import fingerprint
+from alberti.errors import DataError
+from alberti.tasks import Item, Task
+from alberti.tasks.base import batches_by_output
+
+CALIBRATION_ROWS, CALIBRATION_TOKENS = 160, 6_000
+CHECK_ROWS, CHECK_TOKENS = 600, 40_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    examples: list[Example]
+    items: list[Item]
+
+
+class Samples(NamedTuple):
+    calibration: Sample
+    check: Sample
+    unseen: list[Example]  # with labels, and not trained on
+
+
+def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task: Task) -> Samples:
+    """Rows to calibrate on and rows to check on, with no text in both, in flat memory.
+
+    The check takes rows that the model was not trained on first: it is less sure of them,
+    so they agree less often, as new texts will.
+    """
+    trained, chance = read_split(model.folder)["train"], random.Random(0)
+    room = CALIBRATION_ROWS + CHECK_ROWS
+    pools: tuple[list[Example], list[Example]] = [], []
+    counts = [0, 0]
+    for example in map(task.probe, examples):
+        if example.text or example.pair:
+            side = bool(trained) and fingerprint(example) not in trained
+            counts[side] += 1
+            if counts[side] <= room:
+                pools[side].append(example)
+            elif (place := chance.randrange(counts[side])) < room:
+                pools[side][place] = example
+    for pool in pools:
+        chance.shuffle(pool)
+    rows = list({(fingerprint(e), e.options): e for e in [*pools[True], *pools[False]]}.values())
+    if len(rows) < 2:
+        raise DataError(
+            f"{name} has too few different texts ({len(rows)}) to calibrate on some and check on "
+            "others. Give a few hundred; they need no labels."
+        )
+    cut = len(rows) - min(CALIBRATION_ROWS, max(1, len(rows) // 3))
+
+    calibration = first_rows(rows[cut:][::-1], model, task, CALIBRATION_TOKENS)
+    check = first_rows(rows[: min(cut, CHECK_ROWS)], model, task, CHECK_TOKENS, least=50)
+    return Samples(calibration, check, [row for row in pools[True] if row.label is not None])
+
+
+def first_rows(
+    examples: list[Example], model: Checkpoint, task: Task, tokens: float, *, least: int = 8
+) -> Sample:
+    """As many as hold about this many tokens, and whose outputs fit in memory."""
+    items = task.encode(examples, model.tokenizer)
+    fitting = int(np.searchsorted(np.cumsum([item.size for item in items]), tokens))
+    held = next(batches_by_output(items, task.head(model.config).outputs)).stop
+    count = min(held, max(least, fitting))
+    return Sample(examples[:count], items[:count])

@@ -1,0 +1,42 @@
+from functools import cache
+
+import pytest
+import tiny
+
+from alberti.compression import students, training
+from alberti.text import Tokenizer
+from alberti.training import defaults
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    """Narrower BERTs with other tokens, which stand in for the hub's students."""
+
+    @cache
+    def save(layers, words=tuple(w for w in tiny.VOCABULARY[::-1] if w != "plot")):
+        folder = tmp_path_factory.mktemp("encoder")
+        (folder / "vocab.txt").write_text("\n".join(words))
+        shape = {"hidden_size": 16, "embedding_size": 16, "ffn_size": 24, "projection": False}
+        passes = tiny.plan_passes(layers, share="none")
+        tokenizer = Tokenizer.from_folder(folder)
+        return str(
+            tiny.save(folder / "small", words=tokenizer, passes=passes, family="bert", **shape)
+        )
+
+    return save
+
+
+@pytest.fixture
+def listed(monkeypatch, encoders):
+    """Make them the table that `--student auto` chooses from."""
+    monkeypatch.setattr(students, "STUDENTS", {encoders(3): "MIT", encoders(1): "MIT"})
+    monkeypatch.setattr(students, "STUDENT_WIDTH", 16)
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    """Stages end by their steps, not by the clock. Random students need a high rate."""
+    monkeypatch.setattr(training, "TRIAL_STEPS", 60)
+    monkeypatch.setattr(training, "MOST_EPOCHS", 1)
+    monkeypatch.setattr(training, "MOST_COPIES", 1)
+    monkeypatch.setattr(defaults, "learning_rate", lambda config: 5e-3)
