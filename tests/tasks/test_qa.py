@@ -49,6 +49,20 @@ def test_chinese_is_scored_by_character():
 
 
 @pytest.mark.parametrize(
+    ("answer", "truth", "f1"),
+    [
+        ("北京大学生", "大学北京生", 0.4),
+        ("北京的大学", "北京大学", 4 / 9),  # A subsequence would share four characters.
+        ("1998 年 5 月", "5月1998年", 0.5),
+        ("年" * 300, "年" * 300, 1),
+        ("york new", "new york", 1),
+    ],
+)
+def test_chinese_f1_counts_the_longest_common_substring(answer, truth, f1):
+    assert match_and_f1(answer, [truth])[1] == pytest.approx(f1)
+
+
+@pytest.mark.parametrize(
     ("name", "count", "abstains"),
     [
         ("squad/eval-v1.1.json", 990, False),

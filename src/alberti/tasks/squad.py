@@ -1,10 +1,11 @@
-"""SQuAD's measures of an answer, with each Chinese character counted as a word."""
+"""SQuAD's measures of an answer and, for Chinese, those of CMRC 2018."""
 
 import re
 import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 _PUNCTUATION = dict.fromkeys(map(ord, string.punctuation))
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
@@ -12,7 +13,7 @@ _CHINESE = re.compile(r"[\u3400-\u9fff\U00020000-\U0003ffff]")
 
 
 def words(answer: str) -> list[str]:
-    """Without case, punctuation and articles."""
+    """Without case, punctuation and articles. Each Chinese character is a word."""
     answer = _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION))
     if _CHINESE.search(answer):
         kept = (c for c in answer if not unicodedata.category(c).startswith("P"))
@@ -28,5 +29,9 @@ def match_and_f1(answer: str | None, truths: Sequence[str]) -> tuple[float, floa
 
 
 def _f1(given: list[str], truth: list[str]) -> float:
-    shared = (Counter(given) & Counter(truth)).total()
+    """SQuAD counts the shared words in any order. CMRC counts the longest shared run of them."""
+    if any(map(_CHINESE.match, given + truth)):
+        shared = SequenceMatcher(None, given, truth, autojunk=False).find_longest_match().size
+    else:
+        shared = (Counter(given) & Counter(truth)).total()
     return 2 * shared / (len(given) + len(truth)) if given or truth else 1.0
