@@ -14,15 +14,28 @@ from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
 _EXAMPLE_FIELDS = ("text", "pair", "label", "group")
+_TO_PYTHON = ("as_py", "to_pylist", "to_list", "tolist")
+
+
+def column_values(source: Any) -> Any:
+    """A column of pandas, polars, Arrow or NumPy as Python values. Anything else is unchanged."""
+    # The type is asked, because a pandas column has an attribute for each label of its index.
+    kind = type(source)
+    if hasattr(kind, "columns") or not any(hasattr(kind, name) for name in _TO_PYTHON):
+        return source
+    return map(_python_value, source) if isinstance(source, Iterable) else source
 
 
 def object_table(source: Any) -> Table:
+    source = column_values(source)
     if hasattr(source, "itertuples"):  # pandas
         return _table("a data frame", source.columns, source.itertuples(index=False, name=None))
     if hasattr(source, "iter_rows"):  # polars
         return _table("a data frame", source.columns, source.iter_rows())
     if hasattr(source, "to_batches"):  # Arrow
         return _table("a data frame", source.column_names, arrow_rows(source.to_batches(1024)))
+    if hasattr(source, "num_columns") and hasattr(source, "columns"):  # one batch of Arrow
+        return _table("a data frame", source.column_names, arrow_rows([source]))
     if hasattr(source, "features") and isinstance(source, Iterable):
         return record_table("a data set", enumerate(_with_class_names(source), 1))
     if isinstance(source, Mapping):
@@ -42,7 +55,7 @@ def arrow_rows(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
 
 def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
     for key, column in columns.items():
-        if hasattr(column, "features"):
+        if hasattr(type(column), "features"):
             raise DataError(f"This is a set of splits. Choose one of them, as in data[{key!r}].")
         if isinstance(column, str | bytes | Mapping) or not hasattr(column, "__len__"):
             raise DataError(
@@ -52,7 +65,7 @@ def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{key!r} has {len(column):,}" for key, column in columns.items())
         raise DataError(f"The columns of {name} must be of one length, but {lengths}.")
-    return _table(name, columns, zip(*columns.values(), strict=True))
+    return _table(name, columns, zip(*map(column_values, columns.values()), strict=True))
 
 
 def record_table(name: str, records: Iterator[tuple[int, Any]], sample_size: int = SAMPLE) -> Table:
@@ -74,6 +87,11 @@ def record_table(name: str, records: Iterator[tuple[int, Any]], sample_size: int
     if hasattr(first, "_fields"):  # a named tuple
         return replace(table, header=tuple(first._fields), rows=rows)
     return replace(table, header=("",) * width, rows=rows, roles=("text",) if width == 1 else ())
+
+
+def _python_value(value: Any) -> Any:
+    method = next((name for name in _TO_PYTHON if hasattr(value, name)), None)
+    return getattr(value, method)() if method else value
 
 
 def _table(name: str, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:

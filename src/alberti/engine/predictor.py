@@ -14,6 +14,7 @@ from alberti.checkpoint import Checkpoint, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
+from alberti.data.objects import column_values
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.engine.onnx.builder import choose_device
@@ -95,6 +96,7 @@ class Predictor:
     ) -> list[Any]:
         """One answer for each input, in order: a text, a pair of texts, or a dict like a row.
 
+        `inputs` is a list, any other iterable, or a column of pandas, polars or Arrow.
         `top_k` adds the best few alternatives. Under `min_score`, the model abstains.
         """
         return list(self.stream(inputs, top_k=top_k, min_score=min_score))
@@ -124,8 +126,7 @@ class Predictor:
         self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
     ) -> Iterator[Row]:
         """If `live`, it does not wait for a chunk to fill."""
-        if isinstance(inputs, str):
-            inputs = [inputs]
+        inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
         if (
             hasattr(inputs, "columns")
             or hasattr(inputs, "keys")
