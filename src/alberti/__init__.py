@@ -5,6 +5,7 @@ so that prediction never loads torch.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, UsageError
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
     from alberti.api.quantize import quantize
     from alberti.api.serve import serve
     from alberti.engine import Predictor
+
+# ONNX Runtime and the hub's client read these once, as they are imported. Every module of ours that
+# imports either runs after this one. A value that the user has set is left alone.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,12 +1,23 @@
 """Writing an ONNX graph node by node, and starting ONNX Runtime on it."""
 
+import logging
+import os
+from functools import cache
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
+from alberti.engine.onnx import forks
 from alberti.errors import UsageError
+
+log = logging.getLogger("alberti")
+
+# The variable comes too late for a program that imported ONNX Runtime before Alberti, and ONNX
+# Runtime's older builds for Windows do not read it.
+if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+    ort.disable_telemetry_events()
 
 OPSET, IR_VERSION = 20, 9
 FUSED = {"FastGelu", "MatMulIntegerToFloat", "FusedMatMul"}
@@ -65,10 +76,12 @@ class Graph:
             opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)],
             ir_version=IR_VERSION,
         )
-        session = ort.InferenceSession(model.SerializeToString(), options, [PROVIDERS[device]])
+        with forks.postponed():
+            session = ort.InferenceSession(model.SerializeToString(), options, [PROVIDERS[device]])
+        forks.register(session)
         if PROVIDERS[device] not in session.get_providers():
             raise UsageError(f"ONNX Runtime could not start on {device}. Use --device cpu.")
-        return Session(session, self)
+        return Session(session, self, threads, device)
 
     def _constant(self, array: np.ndarray) -> str:
         name = f"constant_{len(self.constants)}"
@@ -77,15 +90,27 @@ class Graph:
 
 
 class Session:
-    """A running graph. Any number of threads may call it at once."""
+    """A running graph. Any number of threads may call it at once, and so may a forked child."""
 
-    def __init__(self, session: ort.InferenceSession, graph: Graph) -> None:
+    def __init__(
+        self, session: ort.InferenceSession, graph: Graph, threads: int, device: str
+    ) -> None:
         self._session, self._inputs = session, [entry.name for entry in graph.inputs]
         self.outputs, self.empty = graph.outputs, graph.empty
+        self._threads, self._device, self._process = threads, device, os.getpid()
 
     def __call__(self, **values: np.ndarray) -> list[np.ndarray]:
         """Run it on those of `values` that it takes."""
-        return self._session.run(self.outputs, {name: values[name] for name in self._inputs})
+        if os.getpid() != self._process:
+            self._check_inherited()
+        with forks.postponed():
+            return self._session.run(self.outputs, {name: values[name] for name in self._inputs})
+
+    def _check_inherited(self) -> None:
+        if self._device != "cpu":
+            raise UsageError("CUDA does not survive a fork. Load the model in each worker process.")
+        if self._threads > 1:
+            _warn_of_lost_threads(os.getpid())
 
 
 def choose_device(name: str) -> str:
@@ -100,6 +125,14 @@ def choose_device(name: str) -> str:
             "onnxruntime, or use --device cpu."
         )
     return name
+
+
+@cache
+def _warn_of_lost_threads(process: int) -> None:
+    log.warning(
+        f"The model was loaded before process {process} was forked, so it runs there on one "
+        "thread. Load it with threads=1, or load it after the fork to use more."
+    )
 
 
 def _placeholder(name: str, array: np.ndarray) -> TensorProto:
