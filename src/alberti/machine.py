@@ -35,6 +35,16 @@ def memory_limit() -> int | None:
     return min((limit for file in files for limit in _numbers(file)), default=None)
 
 
+def descriptor_limit() -> int | None:
+    """How many files and sockets the process may have open, if there is a limit."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
 def peak_memory() -> int | None:
     """The most resident memory that this process has held, in bytes."""
     if sys.platform == "win32":

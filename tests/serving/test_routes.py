@@ -142,3 +142,52 @@ def test_a_port_that_is_taken_is_a_clear_error(cli, serve, classifier):
     outcome = cli("serve", classifier, "--port", port)
     assert outcome.code == 2
     assert "--port" in outcome.stderr
+
+
+def test_a_reranker_reranks_at_the_root_and_still_scores_a_pair_there(serve, tmp_path):
+    folder = tiny.save(tmp_path / "m", ["relevance"])
+    client, body = serve(folder), {"query": "good", "texts": ["bad", "lovely"]}
+    assert "reranker" in client.get("/info").json()["model_type"]
+    for path, given in (("/rerank", body), ("/predict", {"inputs": ["good", "bad"]})):
+        reply = client.post("/", json=given)
+        assert (reply.status_code, reply.json()) == (200, client.post(path, json=given).json())
+    assert "`texts`" in client.post("/", json={"query": "good"}).json()["error"]
+
+
+def test_similarity_and_the_short_path_of_embeddings(serve, base):
+    client, texts = serve(base, {"task": "embed"}), ["a fine film", "dull", "good " * 99]
+    raw = alberti.load(base, task="embed", truncate=True).logits(texts)
+    unit = raw / np.linalg.norm(raw, axis=1, keepdims=True)
+    inputs = {"source_sentence": texts[0], "sentences": texts[1:]}
+    for path in ("/similarity", "/"):
+        reply = client.post(path, json={"inputs": inputs, "parameters": {"truncate": True}})
+        np.testing.assert_allclose(reply.json(), unit[1:] @ unit[0], atol=1e-5)
+        assert reply.headers["x-truncated-inputs"] == "1"
+    assert (
+        client.post("/similarity", json={"inputs": inputs | {"sentences": []}}).status_code == 400
+    )
+    lacking = client.post("/similarity", json={"inputs": {"source_sentence": "a"}})
+    assert "`sentences`" in lacking.json()["error"]
+    short, long = (client.post(f"{v}/embeddings", json={"input": texts}) for v in ("", "/v1"))
+    assert (short.status_code, short.json()) == (200, long.json())
+    described = client.get("/openapi.json")
+    assert "source_sentence" in described.text
+    assert "$defs" not in described.text
+
+
+def test_a_setting_that_would_be_ignored_is_refused(serve, base, tmp_path):
+    vectors, scores = serve(base, {"task": "embed"}), serve(tiny.save(tmp_path / "m", ["0", "1"]))
+    similar = {"source_sentence": "a", "sentences": ["b"]}
+    for setting, status in [
+        ({"truncation_direction": "Right", "prompt_name": None}, 200),
+        ({"truncation_direction": "left"}, 422),
+        ({"prompt_name": "query"}, 422),
+    ]:
+        for reply in (
+            vectors.post("/embed", json={"inputs": "a"} | setting),
+            vectors.post("/similarity", json={"inputs": similar, "parameters": setting}),
+            scores.post("/predict", json={"inputs": "a"} | setting),
+            scores.post("/rerank", json={"query": "a", "texts": ["b"]} | setting),
+        ):
+            assert reply.status_code == status
+            assert status == 200 or next(iter(setting)) in reply.json()["error"]

@@ -7,7 +7,7 @@ import hmac
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from importlib.resources import files
@@ -26,7 +26,7 @@ from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher, Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
 from alberti.serving.refusals import Refusal, overloaded
-from alberti.serving.routes import ROUTES, Answers, Route
+from alberti.serving.routes import ROUTES, Answers, Route, is_reranker, root_routes
 from alberti.tasks import Item
 
 CLIENT_LEFT = 499
@@ -65,11 +65,14 @@ class Service:
         ):
             raise Refusal(401, "Give the server's key, in the header `Authorization: Bearer KEY`.")
 
-    def endpoint(self, kind: type[Route]) -> Callable[[Request], Awaitable[Response]]:
+    def endpoint(self, *kinds: type[Route]) -> Callable[[Request], Awaitable[Response]]:
+        """It answers as the first of these routes whose body it is given."""
+        kind = kinds[0]
+
         async def answer(request: Request) -> Response:
             clock = time.perf_counter()
             try:
-                response = await self._answer(kind, request)
+                response = await self._answer(kinds, request)
                 self.metrics.seconds.labels(kind.path).observe(time.perf_counter() - clock)
             except Refusal as refusal:
                 response = refused(refusal)
@@ -83,19 +86,21 @@ class Service:
 
         return answer
 
-    async def _answer(self, kind: type[Route], request: Request) -> Response:
+    async def _answer(self, kinds: Sequence[type[Route]], request: Request) -> Response:
         self.check_key(request)
-        if not kind.suits(self.predictor):
+        if not kinds[0].suits(self.predictor):
             raise Refusal(
                 424,
-                f"{kind.path} does not suit a {self.predictor.task.name} model. Use /v1/predict.",
+                f"{request.url.path} does not suit a {self.predictor.task.name} model. "
+                "Use /v1/predict.",
             )
         body = await self._body(request)
-        route = _parsed(kind, body)
+        route = _parsed(kinds, body)
+        route.check()
         job = Job(
             self._checked(route),
             lambda row: route.convert(self.predictor, row),
-            truncate=bool(route.truncate),
+            truncate=route.truncates,
             size=len(body),
         )
         self.batcher.submit(job)
@@ -167,9 +172,7 @@ class Service:
             pooling = task.settings()["pooling"].replace("first", "cls")
             kind: dict[str, Any] = {"embedding": {"pooling": pooling}}
         else:
-            kind = {
-                "reranker" if len(task.labels) == 1 and task.texts != 1 else "classifier": labels
-            }
+            kind = {"reranker" if is_reranker(predictor) else "classifier": labels}
         return {
             "model_id": self.name,
             "model_dtype": "int8" if predictor.int8 else "float32",
@@ -206,19 +209,20 @@ def create_app(service: Service) -> FastAPI:
     answer = get_type_hints(service.predictor.task.answer)["return"]
     results = create_model("Results", results=(list[answer], ...))  # type: ignore[valid-type]
     for kind in ROUTES:
-        schema = {"application/json": {"schema": kind.model_json_schema()}}
-        app.post(
-            kind.path,
-            name=kind.__name__,
-            description=kind.__doc__,
-            openapi_extra={"requestBody": {"required": True, "content": schema}},
-            responses={
-                "4XX": {"model": Error},
-                **({200: {"model": results}} if kind is Answers else {}),
-            },
-        )(service.endpoint(kind))
-    own = next(kind for kind in ROUTES if kind.suits(service.predictor))
-    app.post("/", include_in_schema=False)(service.endpoint(own))  # where the hub's client posts
+        schema = {"application/json": {"schema": _without_references(kind.model_json_schema())}}
+        for path in (kind.path, *kind.aliases):
+            app.post(
+                path,
+                name=kind.__name__,
+                description=kind.__doc__,
+                openapi_extra={"requestBody": {"required": True, "content": schema}},
+                responses={
+                    "4XX": {"model": Error},
+                    **({200: {"model": results}} if kind is Answers else {}),
+                },
+            )(service.endpoint(kind))
+    # The hub's client posts here.
+    app.post("/", include_in_schema=False)(service.endpoint(*root_routes(service.predictor)))
     page = (files("alberti.serving") / "page.html").read_text(encoding="utf-8")
     policy = {"content-security-policy": _policy(page)}
 
@@ -251,18 +255,32 @@ def refused(refusal: Any) -> Response:
     return Response(json.dumps(refusal.body()), refusal.status, headers, "application/json")
 
 
-def _parsed(kind: type[Route], body: bytes) -> Route:
+def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:
     """The parser itself refuses deep nesting and halves of characters."""
-    try:
-        return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError as error:
-        first = error.errors(include_url=False, include_input=False)[0]
-        field = first["loc"] and kind.model_fields.get(str(first["loc"][0]))
-        about = (
-            (field and field.description) if first["loc"] == () or error.error_count() > 1 else None
-        )
-        place = f"`{first['loc'][0]}`" if first["loc"] else "The body"
-        raise Refusal(422, f"{place} is not valid. {about or first['msg']}") from None
+    errors = []
+    for kind in kinds:
+        try:
+            return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            errors.append(error)
+    first = errors[0].errors(include_url=False, include_input=False)[0]
+    field = first["loc"] and kinds[0].model_fields.get(str(first["loc"][0]))
+    about = (field and field.description) if errors[0].error_count() > 1 else None
+    if len(first["loc"]) > 1 and first["type"] == "missing":
+        about = f"It lacks `{first['loc'][-1]}`."
+    place = f"`{first['loc'][0]}`" if first["loc"] else "The body"
+    raise Refusal(422, f"{place} is not valid. {about or first['msg']}")
+
+
+def _without_references(schema: dict[str, Any]) -> dict[str, Any]:
+    """Inline a schema's definitions, to which references would break inside an OpenAPI document."""
+    definitions = schema.pop("$defs", {})
+
+    def inline(node: dict[str, Any]) -> dict[str, Any]:
+        name = node.pop("$ref", "").removeprefix("#/$defs/")
+        return definitions.get(name, {}) | node
+
+    return json.loads(json.dumps(schema), object_hook=inline)
 
 
 def _characters(value: Any) -> int:

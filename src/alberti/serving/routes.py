@@ -20,14 +20,38 @@ MOST_FIELDS = 32
 POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
 
 
-class Route(BaseModel):
+class Encoding(BaseModel):
+    """How texts become tokens, in the terms of text-embeddings-inference."""
+
     model_config = ConfigDict(strict=True)
 
+    truncate: bool | None = Field(None, description="Cut long texts, instead of reading windows.")
+    truncation_direction: str | None = Field(None, description='Only "right" is supported.')
+    prompt_name: str | None = Field(None, description="Only null is supported.")
+
+    def check(self) -> None:
+        """Refuse a setting that would not be honoured."""
+        if self.truncation_direction not in (None, "right", "Right"):
+            raise Refusal(
+                422,
+                '`truncation_direction` can only be "right". Leave it out, or send only the end '
+                "of the text.",
+            )
+        if self.prompt_name is not None:
+            raise Refusal(
+                422, "`prompt_name` is not supported. Put the prompt at the start of each text."
+            )
+
+
+class Route(Encoding):
     path: ClassVar[str]
     head_kind: ClassVar[str | None] = None  # that the model must have
+    aliases: ClassVar[tuple[str, ...]] = ()  # other paths with the same meaning
     takes_empty_text: ClassVar[bool] = False
 
-    truncate: bool | None = Field(None, description="Cut long texts, instead of reading windows.")
+    @property
+    def truncates(self) -> bool:
+        return bool(self.truncate)
 
     @classmethod
     def suits(cls, predictor: Predictor) -> bool:
@@ -141,7 +165,7 @@ class _Vectors(Route):
         if (self.dimensions or 0) > predictor.width:
             raise Refusal(422, f"`dimensions` is at most {predictor.width} for this model.")
         vector = row.outputs.mean(0)[: self.dimensions]
-        return vector / max(np.linalg.norm(vector), np.float32(1e-12)) if normalize else vector
+        return _unit(vector) if normalize else vector
 
 
 class Embed(_Vectors):
@@ -163,6 +187,7 @@ class OpenAIEmbeddings(_Vectors):
     """Vectors of length 1, in the form of OpenAI's API."""
 
     path = "/v1/embeddings"
+    aliases = ("/embeddings",)
 
     input: str | Texts
     model: str | None = Field(None, description="Ignored: a server has one model.")
@@ -183,7 +208,59 @@ class OpenAIEmbeddings(_Vectors):
         return {"object": "list", "data": data, "model": model, "usage": usage}
 
 
-ROUTES: tuple[type[Route], ...] = (Predict, Embed, Answers, Rerank, OpenAIEmbeddings)
+class Sentences(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    source_sentence: str
+    sentences: Texts
+
+
+class Similarity(Route):
+    """The cosine between one text's vector and that of each of the others."""
+
+    path = "/similarity"
+    head_kind = "pool"
+
+    inputs: Sentences = Field(description="An object with `source_sentence` and `sentences`.")
+    parameters: Encoding | None = None
+
+    @property
+    def truncates(self) -> bool:
+        return bool(self.truncate or (self.parameters and self.parameters.truncate))
+
+    def check(self) -> None:
+        super().check()
+        if self.parameters:
+            self.parameters.check()
+
+    def given(self) -> list[Any]:
+        others = self.inputs.sentences
+        return [self.inputs.source_sentence, *others] if others else []
+
+    def convert(self, predictor: Predictor, row: Row) -> Any:
+        return _unit(row.outputs.mean(0))
+
+    def reply(self, results: list[Any], model: str, tokens: int) -> Any:
+        return [float(results[0] @ vector) for vector in results[1:]]
+
+
+ROUTES: tuple[type[Route], ...] = (Predict, Embed, Answers, Rerank, OpenAIEmbeddings, Similarity)
+
+
+def is_reranker(predictor: Predictor) -> bool:
+    """Whether text-embeddings-inference would call it one: it gives a pair a single score."""
+    return Rerank.suits(predictor) and len(predictor.labels) == 1
+
+
+def root_routes(predictor: Predictor) -> list[type[Route]]:
+    """The routes whose bodies `POST /` takes, the model's main one first."""
+    if is_reranker(predictor):
+        return [Rerank, Predict]
+    return [kind for kind in (Predict, Embed, Similarity) if kind.suits(predictor)] or [Answers]
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / max(np.linalg.norm(vector), np.float32(1e-12))
 
 
 def _scores(predictor: Predictor, row: Row, raw: bool) -> np.ndarray:

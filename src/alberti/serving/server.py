@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+from functools import partial
 
 import uvicorn
 
@@ -10,11 +11,18 @@ from alberti.engine import Predictor
 from alberti.errors import UsageError
 from alberti.machine import on_sigterm
 from alberti.serving.app import Service, create_app
+from alberti.serving.connections import (
+    ACCEPTED_AT_ONCE,
+    REPLY_SECONDS,
+    Connection,
+    connection_limit,
+)
 from alberti.serving.options import ServeOptions
 
 log = logging.getLogger("alberti")
 
 LAST_CALL = 0.5  # seconds for requests that are already on their way
+BACKLOG = 2048  # connections that the system holds until they are accepted
 
 
 class Server(uvicorn.Server):
@@ -25,11 +33,14 @@ class Server(uvicorn.Server):
         # No access log: a client may put its text in a URL.
         config = uvicorn.Config(
             create_app(self.service),
+            http=partial(Connection, {}, connection_limit()),  # type: ignore[arg-type]
+            ws="none",
+            backlog=ACCEPTED_AT_ONCE,
             log_level="error",
             access_log=False,
             server_header=False,
             timeout_keep_alive=65,
-            timeout_graceful_shutdown=120,  # for a client that never reads its answer
+            timeout_graceful_shutdown=REPLY_SECONDS,
         )
         super().__init__(config)
 
@@ -40,6 +51,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        self.socket.listen(BACKLOG)  # asyncio has set it to the number that it accepts at once.
         log.info(f"Serving {self.service.name} ({self.service.predictor.task.name}) at {self.url}")
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
