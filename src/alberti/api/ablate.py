@@ -13,6 +13,7 @@ from alberti.api.bench import bench
 from alberti.api.fit import fit, require_training
 from alberti.api.info import info
 from alberti.api.messages import shown
+from alberti.api.options import output_file
 from alberti.api.pretrain import File, pretrain
 from alberti.checkpoint import read_description
 from alberti.config import PRESETS
@@ -54,6 +55,9 @@ def ablate(
     for name, count in {"--seeds": seeds, "--tuning-steps": tuning_steps}.items():
         if count < 1:
             raise UsageError(f"{name} must be at least 1, not {count}.")
+    sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
+    for name in (report.TABLE, report.PLOT):
+        output_file(folder / name, data, *sources)
     require_training()
     from alberti.training.cluster import join_cluster
     from alberti.training.defaults import learning_rate
@@ -63,7 +67,7 @@ def ablate(
     options = _with_length(study, grid, options)
     plan = {k: v for k, v in options.items() if k not in (*INCIDENTAL, "cache")}
     plan |= {"study": study, "preset": preset, "tuning_steps": tuning_steps}
-    notes = Notes(folder, plan | _contents(corpus, data, reading))
+    notes = Notes(folder, plan | _contents(sources, data, reading))
     tuning = {"max_steps": tuning_steps, "lr": learning_rate(PRESETS[preset])}  # for every width
     tuning |= {k: v for k, v in options.items() if k in INCIDENTAL}
     tune = partial(_tuned, data, reading, tuning)
@@ -105,12 +109,13 @@ def _with_length(study: str, grid: grids.Study, options: dict[str, Any]) -> dict
     return {"time_budget": TIME, "epochs": 1000} | options
 
 
-def _contents(corpus: Any, data: File | None, reading: dict[str, Any]) -> dict[str, str | None]:
+def _contents(
+    corpus: Sequence[File], data: File | None, reading: dict[str, Any]
+) -> dict[str, str | None]:
     """What the files hold, wherever they lie. Bad ones are refused here, before any training."""
     found: dict[str, str | None] = {"corpus": None, "data": None}
     if corpus:
-        files = corpus_files([corpus] if isinstance(corpus, str | os.PathLike) else corpus)
-        found["corpus"] = content_key(files, ReadOptions())
+        found["corpus"] = content_key(corpus_files(corpus), ReadOptions())
     if data is not None:
         rows = read_labelled(data, resolve(None, reading)[-1]).examples
         found["data"] = hashlib.sha256(repr(rows).encode()).hexdigest()

@@ -30,8 +30,8 @@ def evaluate(
     `errors` names a table to write the wrong answers to, the worst first. `options`
     are those of `load`, and those that say how to read the data.
     """
-    path = output_file(errors, data) if errors else None
     predictor, reading = split_options(model, options)
+    path = output_file(errors, data, model=predictor.folder) if errors else None
     task = predictor.task
     if predictor.assumed:
         raise no_head(predictor.name)

@@ -14,11 +14,12 @@ import onnx
 import onnxruntime
 
 from alberti.api.options import ModelOrPredictor, split_options
+from alberti.checkpoint.contents import EXPORT
+from alberti.checkpoint.output import check_inputs, check_output, output_folder
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
-from alberti.errors import CheckFailed, DataError, ModelError, UsageError
+from alberti.errors import CheckFailed, DataError, ModelError
 from alberti.exporting.graph import INPUTS, PortableGraph
-from alberti.files import atomic_folder, check_output
 from alberti.tasks import Item
 from alberti.text import Tokens
 
@@ -61,10 +62,9 @@ def export(
     those of `load`, and those that say how to read the data.
     """
     folder = Path(output).expanduser()
-    check_output(folder, overwrite=overwrite)
+    check_output(folder, EXPORT, overwrite=overwrite)
     predictor, reading = split_options(model, options)
-    if predictor.folder.resolve().is_relative_to(folder.resolve()):
-        raise UsageError(f"Writing {folder} would destroy the model. Give another folder.")
+    check_inputs(folder, [predictor.folder, data])
     stored, task, config = predictor.stored(), predictor.task, predictor.config
     if sum(array.nbytes for array in stored.weights.values()) > MAX_BYTES:
         raise ModelError("One ONNX file holds at most 2 GB. Quantize the model first.")
@@ -72,7 +72,7 @@ def export(
     onnx.checker.check_model(graph)
     content, sequences = graph.SerializeToString(), _sequences(predictor, data, reading)
     figures = _compare(content, predictor, sequences)
-    with atomic_folder(folder, overwrite=overwrite) as partial:
+    with output_folder(folder, EXPORT, overwrite=overwrite) as partial:
         (partial / "model.onnx").write_bytes(content)
         stored.tokenizer.save(partial, max_length=task.max_length)
         for name, value in (("labels.json", task.labels), ("task.json", task.settings())):

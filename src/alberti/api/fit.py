@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.api.messages import shown
+from alberti.checkpoint.output import check_inputs
 from alberti.data import Source
 from alberti.errors import require
 from alberti.training.settings import resolve
@@ -47,6 +48,7 @@ def fit(
     from alberti.training.run import Run
 
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    check_inputs(run.folder, [data, valid, chosen.base])
     with shown(progress):
         return fit_result(run.folder, training.fit(data, valid, run, chosen, reading, started))
 

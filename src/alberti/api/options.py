@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
+from alberti.checkpoint.contents import MODEL
 from alberti.data import ReadOptions, Source
+from alberti.data.sources import reads_file
 from alberti.engine import Predictor
 from alberti.errors import UsageError
+from alberti.files import check_writable, is_same_file
 from alberti.options import build
 
 ModelOrPredictor = checkpoint.Model | Predictor
@@ -44,8 +47,14 @@ def split_options(
     return model, reading
 
 
-def output_file(output: str | os.PathLike[str], data: Source) -> Path:
+def output_file(
+    output: str | os.PathLike[str], *sources: Source | None, model: Path | None = None
+) -> Path:
+    """Refuse, before any work is done, a file that is read-only or that the command reads."""
     path = Path(output).expanduser()
-    if isinstance(data, str | os.PathLike) and path.resolve() == Path(data).expanduser().resolve():
+    if any(reads_file(source, path) for source in sources):
         raise UsageError(f"{output} is the input file, and would be lost. Give another name.")
+    if model and any(is_same_file(path, own) for own in MODEL.paths(model)):
+        raise UsageError(f"Writing {output} would destroy the model {model}. Give another name.")
+    check_writable(path)
     return path

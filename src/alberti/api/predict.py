@@ -81,8 +81,9 @@ def predict_to_file(
     In CSV and TSV, text that a spreadsheet would run as a formula is escaped, unless `verbatim`.
     Returns the number of rows.
     """
-    path, wanted = output_file(output, data), AnswerOptions(top_k, min_score)
+    wanted = AnswerOptions(top_k, min_score)
     predictor, reading = split_options(model, options)
+    path = output_file(output, data, model=predictor.folder)
     with predictor.task.open(data, reading) as inputs:
         rows = _answered(predictor, inputs, wanted, live=False)
         first = list(islice(rows, 1))

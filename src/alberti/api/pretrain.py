@@ -8,6 +8,7 @@ from typing import Any
 
 from alberti.api.fit import FitResult, fit_result, require_training
 from alberti.api.messages import shown
+from alberti.checkpoint.output import check_inputs
 from alberti.errors import UsageError
 from alberti.pretraining.settings import DEFAULTS, PAPER, SHARED, Pretraining
 from alberti.training.settings import resolve
@@ -42,5 +43,6 @@ def pretrain(
 
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    check_inputs(run.folder, [*sources, chosen[0].base, chosen[1].tokenizer])
     with shown(progress):
         return fit_result(run.folder, pretrain(sources, run, chosen, started))

@@ -10,11 +10,11 @@ from alberti import checkpoint
 from alberti.api.messages import shown
 from alberti.api.options import read_options
 from alberti.checkpoint.order import read_for
+from alberti.checkpoint.output import check_inputs, check_output
 from alberti.data import Source
 from alberti.data.split import fingerprint
 from alberti.engine.predictor import choose_threads
 from alberti.errors import CheckFailed, ModelError, UsageError
-from alberti.files import check_output
 from alberti.quantization.verify import Verifier, draw_samples, refitted, search
 from alberti.tasks import is_assumed, no_head, task_of
 from alberti.tasks.coverage import mismatch
@@ -72,8 +72,7 @@ def quantize(
     assert original.folder
     if original.int8:
         raise ModelError(f"{model} is int8 already. Give its fp32 original.")
-    if original.folder.resolve().is_relative_to(folder.resolve()):
-        raise UsageError(f"Writing {folder} would destroy the fp32 model. Give another folder.")
+    check_inputs(folder, [original.folder, data])
     job = task_of(original, str(model), task, pooling=pooling)
     if is_assumed(job, original, task):
         raise no_head(str(model))

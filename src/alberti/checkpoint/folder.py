@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from alberti.checkpoint import description
 from alberti.checkpoint.card import render_card
+from alberti.checkpoint.contents import MODEL
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import modernise, transformers_name
+from alberti.checkpoint.output import output_folder
 from alberti.checkpoint.pooling import embedding_settings
-from alberti.checkpoint.weights import Weights, read_weights
+from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Head, Shapes
 from alberti.errors import ModelError
-from alberti.files import atomic_folder
 from alberti.text import Tokenizer
 
 
@@ -90,16 +90,17 @@ def read(model: Model) -> Checkpoint:
 
 
 def write(checkpoint: Checkpoint, folder: Path, *, overwrite: bool = False) -> None:
-    with atomic_folder(folder, overwrite=overwrite) as partial:
-        _fill(checkpoint, partial)
+    with output_folder(folder, overwrite=overwrite) as partial:
+        fill(checkpoint, partial)
 
 
 def megabytes(folder: Path) -> float:
-    """The size of a model's own files, without a run's logs."""
-    return sum(path.stat().st_size for path in folder.iterdir() if path.is_file()) / 1e6
+    """The size of a model's own files, without a run's logs or the user's files."""
+    return sum(path.stat().st_size for path in MODEL.paths(folder) if path.is_file()) / 1e6
 
 
-def _fill(checkpoint: Checkpoint, folder: Path) -> None:
+def fill(checkpoint: Checkpoint, folder: Path) -> None:
+    """Write a model's files into a staging folder."""
     config, weights = checkpoint.config, checkpoint.weights
     if checkpoint.interchangeable:
         if config.family == "albert" and not config.projection:  # theirs always has one
@@ -108,8 +109,7 @@ def _fill(checkpoint: Checkpoint, folder: Path) -> None:
                 "embeddings.projection.bias": np.zeros(config.hidden_size, np.float32),
             }
         weights = {transformers_name(k, config, checkpoint.head): v for k, v in weights.items()}
-    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    (folder / "model.safetensors").write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
+    write_weights(weights, folder / "model.safetensors")
     length = checkpoint.task.get("max_length", config.max_positions)
     checkpoint.tokenizer.save(folder, max_length=length)
     if checkpoint.split:

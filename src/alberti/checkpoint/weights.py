@@ -1,10 +1,13 @@
-"""Tensor files to NumPy arrays."""
+"""Tensor files to NumPy arrays, and back."""
 
 import json
+import re
+import zlib
 from pathlib import Path
 
 import numpy as np
 import safetensors
+import safetensors.numpy
 
 from alberti.checkpoint.torch_file import read_torch_file
 from alberti.errors import ModelError
@@ -19,6 +22,12 @@ WEIGHT_FILES = (
 )
 NATIVE = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1"}
 EXTENDED = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
+# Our safetensors header begins with a CRC-32 of the rest of the file. The safetensors library
+# writes JSON without these spaces, so a tool that saves other weights and copies the metadata does
+# not leave a checksum that counts.
+HEADER_START = '{{"__metadata__": {{"format": "pt", "crc32": "{:08x}"}}, '
+CHECKSUM = re.compile(rb'{"__metadata__": {"format": "pt", "crc32": "([0-9a-f]{8})"}, ')
+LENGTH_BYTES = 8  # of the number that precedes the header, which is padded to a multiple of it
 
 
 def read_weights(folder: Path) -> Weights:
@@ -42,6 +51,18 @@ def read_weights(folder: Path) -> Weights:
     return weights
 
 
+def write_weights(weights: Weights, path: Path) -> None:
+    """Write a safetensors file with a checksum, which `read_weights` checks."""
+    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    content = memoryview(safetensors.numpy.save(tensors))
+    end = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES], "little")
+    entries, data = bytes(content[LENGTH_BYTES:end]).removeprefix(b"{"), content[end:]
+    entries += b" " * (-(len(HEADER_START.format(0)) + len(entries)) % LENGTH_BYTES)
+    header = HEADER_START.format(zlib.crc32(data, zlib.crc32(entries))).encode() + entries
+    with path.open("wb") as file:
+        file.writelines([len(header).to_bytes(LENGTH_BYTES, "little"), header, data])
+
+
 def shard_names(folder: Path, name: str) -> list[str]:
     """The files that hold the tensors: those that an index lists, or else the file itself."""
     if not name.endswith(".json"):
@@ -60,8 +81,14 @@ def shard_names(folder: Path, name: str) -> list[str]:
 
 
 def _read_safetensors(path: Path) -> Weights:
-    weights = {}
-    for name, tensor in safetensors.deserialize(path.read_bytes()):
+    content, weights = path.read_bytes(), {}
+    recorded = CHECKSUM.match(content, LENGTH_BYTES)
+    if recorded and int(recorded[1], 16) != zlib.crc32(memoryview(content)[recorded.end() :]):
+        raise ModelError(
+            f"{path} is truncated or damaged: it does not match the checksum that was saved with "
+            "it. Copy or download it again."
+        )
+    for name, tensor in safetensors.deserialize(content):
         kind = tensor["dtype"]
         if kind in EXTENDED:
             import ml_dtypes

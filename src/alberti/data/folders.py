@@ -23,13 +23,10 @@ _LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 def folder_table(folder: Path, encoding: str | None) -> Table:
     name = folder.resolve().name
-    files = sorted(
-        path.relative_to(folder) for path in folder.rglob("*") if _is_document(path, folder)
-    )
+    files = _files(folder)
     if passages := _race_files(folder, files):
         return _race_table(name, folder, passages, encoding)
-    # Beside folders of labels, a loose file is a README or a licence.
-    documents = [path for path in files if len(path.parts) > 1] or files
+    documents = _without_loose_files(files)
     if table := next((path for path in documents if path.suffix.lower() in _TABLES), None):
         raise DataError(f"{folder} is a folder of tables. Give one file, such as {folder / table}.")
     if deep := next((path for path in documents if len(path.parts) > 2), None):
@@ -48,6 +45,22 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
         sample_size=1,
         roles=("", "text", "label"),
     )
+
+
+def files_read(folder: Path) -> list[Path]:
+    """The files from which `folder_table` takes its rows."""
+    files = _files(folder)
+    return [folder / path for path in _race_files(folder, files) or _without_loose_files(files)]
+
+
+def _files(folder: Path) -> list[Path]:
+    found = (path for path in folder.rglob("*") if _is_document(path, folder))
+    return sorted(path.relative_to(folder) for path in found)
+
+
+def _without_loose_files(files: list[Path]) -> list[Path]:
+    """Beside folders of labels, a loose file is a README or a licence."""
+    return [path for path in files if len(path.parts) > 1] or files
 
 
 def _race_files(folder: Path, files: list[Path]) -> list[Path]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ from typing import Any
 from alberti.data import binary, delimited, grid, jsons, names, objects
 from alberti.data.conll import conll_table, looks_like_conll
 from alberti.data.decoding import TextStream, decoded
-from alberti.data.folders import folder_table
+from alberti.data.folders import files_read, folder_table
 from alberti.data.nested import flattened
 from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
 from alberti.data.splitting import TAB, Dialect
@@ -48,6 +49,20 @@ def open_table(
     """Open a source. If it is to be `labelled`, it has columns, and all of it will be read."""
     with _open_table(source, options, expected, labelled) as table:
         yield flattened(table)
+
+
+def reads_file(source: Source | None, path: Path) -> bool:
+    """Whether the source is that file, a folder that holds it as a row, or a stream from it."""
+    if isinstance(source, str) and source == "-":
+        source = sys.stdin
+    try:
+        if not isinstance(source, str | os.PathLike):
+            descriptor = getattr(source, "fileno", None)
+            return callable(descriptor) and os.path.samestat(os.fstat(descriptor()), path.stat())
+        named = Path(source).expanduser()
+        return any(map(path.samefile, files_read(named) if named.is_dir() else [named]))
+    except (OSError, ValueError):  # One of the two is not a file that exists.
+        return False
 
 
 @contextmanager

@@ -9,13 +9,13 @@ import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from alberti.data.values import cell_text, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
-from alberti.files import atomic_file
+from alberti.files import staged_file, write_errors
 
 Write = Callable[[Sequence[Any]], None]
 
@@ -40,7 +40,7 @@ def write_table(path: Path, header: Sequence[str], *, verbatim: bool = False) ->
             f"End it in one of {', '.join(_SUFFIXES)}."
         )
     titles = _distinct(header)
-    with atomic_file(path) as partial:
+    with staged_file(path) as partial:
         if suffix == ".xlsx":
             writer = _workbook(partial, titles, path.name)
         elif suffix == ".parquet":
@@ -49,8 +49,17 @@ def write_table(path: Path, header: Sequence[str], *, verbatim: bool = False) ->
             writer = _delimited(partial, titles, "," if suffix == ".csv" else "\t", verbatim)
         else:
             writer = _json(partial, titles, array=suffix == ".json")
-        with writer as write:
-            yield write
+        # The caller's block reads its input too, so only the writer's own errors are failed writes.
+        with write_errors(path):
+            write = writer.__enter__()
+        try:
+            yield write_errors(path)(write)
+        except BaseException as error:
+            with suppress(OSError):  # On a full disk closing fails too, and would hide the cause.
+                writer.__exit__(type(error), error, error.__traceback__)
+            raise
+        with write_errors(path):
+            writer.__exit__(None, None, None)
 
 
 def _distinct(header: Sequence[str]) -> list[str]:
@@ -148,7 +157,7 @@ def _workbook(path: Path, header: list[str], name: str) -> Iterator[Write]:
         try:
             workbook.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # the OSError inside, which atomic_file explains
+            raise error.args[0] from None  # the OSError inside, which write_table explains
 
 
 @contextmanager

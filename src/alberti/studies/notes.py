@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.errors import UsageError
-from alberti.files import atomic_file, check_output
+from alberti.files import atomic_file, check_empty, check_folder
 from alberti.machine import is_main_rank
 
 FORMAT = 1
@@ -21,7 +21,8 @@ class Notes:
         if self._path.is_file():
             self._read(folder)
         elif is_main_rank():
-            check_output(folder)
+            check_folder(folder)
+            check_empty(folder)
         self._save()
 
     def add(self, name: str, figures: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from alberti.studies.grids import Study
 
 # Figures that are shown with their range over seeds.
 SPREAD = ("mlm_loss", "under_unigram", "sop_accuracy", "nsp_accuracy", "tuned_score")
+TABLE, PLOT = "results.csv", "plot.png"
 
 
 def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[dict[str, Any]]:
@@ -33,7 +34,7 @@ def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[di
 def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    with write_table(folder / "results.csv", list(rows[0])) as add:
+    with write_table(folder / TABLE, list(rows[0])) as add:
         for row in rows:
             add(list(row.values()))
     titles = {
@@ -62,5 +63,5 @@ def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> 
         axes.set_title(shown[key], fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
-    with atomic_file(folder / "plot.png") as partial:
+    with atomic_file(folder / PLOT) as partial:
         figure.savefig(partial, format="png", dpi=100)

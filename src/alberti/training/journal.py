@@ -2,11 +2,15 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from alberti.files import atomic_file, write_errors
 
@@ -14,13 +18,16 @@ from alberti.files import atomic_file, write_errors
 class Journal:
     def __init__(self, folder: Path, *, keep_bytes: int, step: int) -> None:
         """Whatever was logged after the checkpoint at `step` is dropped: it will be run again."""
-        from torch.utils.tensorboard import SummaryWriter
-
         self.path = folder / "log.jsonl"
         with write_errors(self.path):
             self.path.touch()
             os.truncate(self.path, min(keep_bytes, self.size))
-            self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1)
+        self._events = folder / f"tensorboard/events.out.tfevents.{time.time():.6f}"
+        with write_errors(self._events):
+            self._events.parent.mkdir(exist_ok=True)
+        self._add_event(file_version="brain.Event:2")
+        # At this event TensorBoard discards what earlier files hold for the step and later ones.
+        self._add_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     @property
     def size(self) -> int:
@@ -29,11 +36,8 @@ class Journal:
     def record(self, event: str, step: int, **values: float) -> None:
         with write_errors(self.path), self.path.open("a") as file:
             file.write(json.dumps({"event": event, "step": step, **values}) + "\n")
-            for name, value in values.items():
-                self._board.add_scalar(f"{event}/{name}", value, step)
-
-    def close(self) -> None:
-        self._board.close()
+        scalars = [Summary.Value(tag=f"{event}/{k}", simple_value=v) for k, v in values.items()]
+        self._add_event(step=step, summary=Summary(value=scalars))
 
     def plot(self, metric: str) -> None:
         from matplotlib.figure import Figure
@@ -60,9 +64,15 @@ class Journal:
         with atomic_file(self.path.with_name("curve.png")) as partial:
             figure.savefig(partial, format="png", dpi=110)
 
+    def _add_event(self, **fields: Any) -> None:
+        """`SummaryWriter` would write on a thread, whose failure prints a traceback."""
+        with write_errors(self._events), self._events.open("ab") as file:
+            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
+
     def _attempts(self) -> Iterator[list[dict[str, Any]]]:
         events: list[dict[str, Any]] = []
-        for line in self.path.read_text().splitlines():
+        # A failed write can leave half a line after the last line break.
+        for line in self.path.read_text().split("\n")[:-1]:
             events.append(json.loads(line))
             if events[-1]["event"] == "collapse":
                 yield events

@@ -3,19 +3,24 @@
 import json
 import logging
 import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.folder import fill
+from alberti.checkpoint.output import OutputFolder
 from alberti.errors import ModelError, UsageError
-from alberti.files import atomic_file, check_output, write_errors
+from alberti.files import atomic_file
 from alberti.options import flag
 from alberti.training.journal import Journal
 
@@ -44,33 +49,41 @@ class Run:
 
     def __init__(self, folder: Path, *, resume: bool, overwrite: bool) -> None:
         self.folder, self.resume, self.overwrite = folder, resume, overwrite
-        self.work = folder / "training"
+        self._output = OutputFolder(folder)
+        self.work = self._output.work
         self.checkpoint = self.work / "checkpoint.safetensors"
         self.identity: dict[str, Any] = {}
         self.journal: Journal | None = None
-        self._lock: filelock.BaseFileLock | None = None
 
     def check(self) -> None:
         """Refuse a folder with anything to lose."""
-        ours = (self.work / "lock").is_file()
-        if ours:
-            self._acquire()
-        if self.checkpoint.is_file():
-            if not (self.resume or self.overwrite):
-                raise UsageError(
-                    f"{self.folder} is not empty: it holds an unfinished run. Add --resume to "
-                    "continue it, or --overwrite to start again."
-                )
-        elif not ours or not (self.resume or self._is_abandoned()):
-            check_output(self.folder, overwrite=self.overwrite)
+        output = self._output
+        if output.has_run:
+            output.lock()
+        if output.has_unfinished_run and not (self.resume or self.overwrite):
+            raise UsageError(
+                f"{self.folder} is not empty: it holds an unfinished run. Add --resume to "
+                "continue it, or --overwrite to start again."
+            )
+        output.check(overwrite=self.overwrite or (self.resume and output.has_run))
 
     def open(self, identity: dict[str, Any]) -> None:
         """Take the folder."""
         self.identity = json.loads(json.dumps(identity))
-        self._acquire()
+        self._output.lock()
         self.check()  # again, now that no other run can change the answer
-        for leftover in self.work.glob(".*"):  # of a write that was killed
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        self._output.remove_partial_files()
+        if self.overwrite and not self.resume:
+            self._output.remove_unfinished_run()
+
+    def earlier_identity(self) -> dict[str, Any]:
+        """The identity of the run that `--resume` would go on with, or none if there is no run."""
+        if self.resume and self.checkpoint.is_file():
+            with self._opened() as (_, notes):
+                return notes["identity"]
+        if self.resume and (self.folder / "config.json").is_file():
+            return checkpoint.read_description(self.folder).history.get("identity", {})
+        return {}
 
     def saved(self) -> Saved | None:
         """The checkpoint to go on from, if there is one."""
@@ -104,6 +117,7 @@ class Run:
     def save(self, saved: Saved) -> None:
         assert self.journal
         notes = {"format": FORMAT, "identity": self.identity, "log_bytes": self.journal.size}
+        notes["crc32"] = _checksum(saved.tensors)
         with atomic_file(self.checkpoint) as partial:
             try:
                 metadata = {"alberti": json.dumps(notes | saved.notes)}
@@ -115,43 +129,25 @@ class Run:
         self.checkpoint.unlink(missing_ok=True)
 
     def publish(self, model: Checkpoint) -> None:
-        """Move the model in. `config.json` makes it a model, so that goes out first and in last."""
-        staged = self.work / ".model"
-        checkpoint.write(model, staged)
-        with write_errors(self.folder):
-            for name in ("config.json", "split.json", "frontier.png"):  # of a model it replaces
-                (self.folder / name).unlink(missing_ok=True)
-            for path in sorted(staged.iterdir(), key=lambda path: path.name == "config.json"):
-                path.replace(self.folder / path.name)
-            staged.rmdir()
+        """Move the model in, in place of any earlier one."""
+        with self._output.replacing() as staged:
+            fill(model, staged)
         self.discard_checkpoint()
 
     def close(self) -> None:
-        if self.journal:
-            self.journal.close()
-        if self._lock:
-            self._lock.release()
-
-    def _is_abandoned(self) -> bool:
-        """Only the logs of a run that ended before it had anything to save."""
-        return [path.name for path in self.folder.iterdir()] == [self.work.name]
-
-    def _acquire(self) -> None:
-        if self._lock:
-            return
-        # The system frees this lock when its process dies, so a killed run leaves none behind.
-        lock = filelock.FileLock(self.work / "lock", timeout=0)
-        with write_errors(self.work):
-            self.work.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise UsageError(
-                    f"Another run is writing to {self.folder}. Wait for it, or use another folder."
-                ) from None
-        self._lock = lock
+        self._output.close()
 
     def _load(self) -> Saved:
+        with self._opened() as (file, notes):
+            self.compare(notes["identity"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if "crc32" in notes and notes["crc32"] != _checksum(tensors):
+                raise ValueError("it does not match the checksum that was saved with it")
+            return Saved(tensors, notes)
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Yield the checkpoint's file and its notes, and report any damage that the block meets."""
         try:
             with safetensors.safe_open(self.checkpoint, "pt") as file:
                 notes = json.loads(file.metadata()["alberti"])
@@ -160,8 +156,7 @@ class Run:
                         f"{self.checkpoint} has format version {notes['format']}, and this Alberti "
                         f"reads up to version {FORMAT}. Upgrade Alberti."
                     )
-                self.compare(notes["identity"])
-                return Saved({name: file.get_tensor(name) for name in file.keys()}, notes)  # noqa: SIM118
+                yield file, notes
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
             raise ModelError(
                 f"{self.checkpoint} is damaged ({error}). Start again with --overwrite."
@@ -182,6 +177,13 @@ class Run:
                 f"settings (--settings {self.work / 'settings.toml'}), or start again with "
                 "--overwrite."
             )
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    total = 0
+    for _, tensor in sorted(tensors.items()):
+        total = zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data, total)
+    return total
 
 
 def _shown(value: Any) -> str:

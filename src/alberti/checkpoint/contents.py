@@ -1,0 +1,56 @@
+"""Which files in a folder belong to a model, to an export or to a run. The rest are the user's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from alberti.checkpoint.locate import SETTINGS
+from alberti.checkpoint.weights import WEIGHT_FILES
+from alberti.text.vocabularies import LOADERS
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The files of one kind of output. A folder that has `weights` and `manifest` holds one."""
+
+    weights: str
+    manifest: str
+    others: tuple[str, ...]
+    # Patterns for the files that other tools save with this kind, and that a loader would read.
+    foreign: tuple[str, ...] = ()
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        return (self.weights, *self.others, self.manifest)
+
+    def paths(self, folder: Path) -> list[Path]:
+        """Every file that this kind has, or could have, in the folder. The manifest is first."""
+        paths = [folder / name for name in reversed(self.written)]
+        for pattern in self.foreign:
+            paths += sorted(folder.glob(pattern)) if "?" in pattern else [folder / pattern]
+        return list(dict.fromkeys(paths))
+
+
+TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
+MODEL = Contents(
+    weights="model.safetensors",
+    manifest="config.json",
+    others=(*TOKENIZER, "split.json", "README.md", "frontier.png"),
+    foreign=(
+        *WEIGHT_FILES,
+        *LOADERS,
+        *SETTINGS,
+        "model-?????-of-?????.safetensors",
+        "pytorch_model-?????-of-?????.bin",
+        "albert_config.json",
+        "bert_config.json",
+        "special_tokens_map.json",
+        "added_tokens.json",
+    ),
+)
+EXPORT = Contents(weights="model.onnx", manifest="task.json", others=(*TOKENIZER, "labels.json"))
+
+# A run keeps its files in this folder, beside the model.
+WORK = "training"
+MARK, LOCK = "alberti-run", "lock"
+RUN_STATE = ("checkpoint.safetensors", "stages")  # These exist only until the run has finished.
+RUN_LOGS = ("log.jsonl", "settings.toml", "curve.png", "tensorboard")

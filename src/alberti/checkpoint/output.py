@@ -1,0 +1,242 @@
+"""A command's output folder: who may write to it, and replacing a model beside a user's files."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from alberti import files
+from alberti.checkpoint.contents import (
+    EXPORT,
+    LOCK,
+    MARK,
+    MODEL,
+    RUN_LOGS,
+    RUN_STATE,
+    WORK,
+    Contents,
+)
+from alberti.errors import UsageError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+class OutputFolder:
+    """The folder `path`, which is to receive these `contents`."""
+
+    def __init__(self, path: Path, contents: Contents = MODEL) -> None:
+        self.path, self.work, self._contents = path, path / WORK, contents
+        self._lock: BaseFileLock | None = None
+
+    @property
+    def has_run(self) -> bool:
+        """Whether `training/` is ours. The first release made no mark, so its files count too."""
+        signs = [(MARK,), (LOCK,), (RUN_STATE[0],), ("log.jsonl", "settings.toml")]
+        return any(all((self.work / name).is_file() for name in names) for names in signs)
+
+    @property
+    def has_unfinished_run(self) -> bool:
+        return self.has_run and any((self.work / name).exists() for name in RUN_STATE)
+
+    def lock(self) -> None:
+        """Keep other commands out until `close`. The system frees the lock of a killed process."""
+        import filelock  # It is slow to import, and prediction does not need it.
+
+        if self._lock:
+            return
+        lock = filelock.FileLock(self.work / LOCK, timeout=0)
+        with files.write_errors(self.work):
+            self.work.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise UsageError(
+                    f"Another run is writing to {self.path}. Wait for it, or use another folder."
+                ) from None
+            self._lock = lock
+            # The lock cannot be the mark, because on Windows filelock deletes it on release.
+            (self.work / MARK).touch()
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+    def check(self, *, overwrite: bool) -> None:
+        """Refuse a folder with anything to lose. If it has a run, take the lock first."""
+        files.check_folder(self.path)
+        if self.has_run:
+            self.lock()
+        if self._is_vacant():
+            return
+        if not overwrite:
+            raise UsageError(
+                f"{self.path} is not empty. Give a new folder, or --overwrite to replace its model."
+            )
+        if not self.has_run and not self._old_files():
+            raise UsageError(
+                f"{self.path} does not hold a model, and --overwrite replaces only a model. "
+                "Give a new folder."
+            )
+        self._check_replaceable()
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Yield a folder to fill, whose files then replace the model's. It needs the lock."""
+        scratch = files.partial_path(self.work / "model")
+        new, old = scratch / "new", scratch / "old"
+        with files.cleanup_on_signals(), files.write_errors(self.path):
+            try:
+                for folder in (new, old):
+                    folder.mkdir(parents=True)
+                yield new
+                self._check_replaceable()
+                self._swap(new, old)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def remove_partial_files(self) -> None:
+        """Remove what a killed write left. The first release staged its model in `.model`."""
+        for path in self.work.iterdir():
+            if files.PARTIAL_NAME.fullmatch(path.name) or path.name == ".model":
+                _remove(path)
+
+    def remove_unfinished_run(self) -> None:
+        with files.write_errors(self.work):
+            for name in RUN_STATE:
+                _remove(self.work / name)
+
+    def remove_run(self) -> None:
+        """Remove a run's files and give up the lock. The user's files in `training/` stay."""
+        self.remove_unfinished_run()
+        with files.write_errors(self.work):
+            self.remove_partial_files()
+            for name in (*RUN_LOGS, MARK):
+                _remove(self.work / name)
+        self.close()
+        with suppress(OSError):
+            (self.work / LOCK).unlink(missing_ok=True)
+            self.work.rmdir()
+
+    def _is_vacant(self) -> bool:
+        """Whether it holds at most the logs of a run that ended before it had anything to save."""
+        entries = list(self.path.iterdir()) if self.path.exists() else []
+        if entries != [self.work] or not self.work.is_dir():
+            return not entries
+        return not self.has_unfinished_run if self.has_run else not any(self.work.iterdir())
+
+    def _old_files(self) -> list[Path]:
+        """The files of the model or the export that is here now."""
+        # A process that was killed while it moved a model in has left weights with no manifest.
+        found = [
+            path
+            for kind in (MODEL, EXPORT)
+            if (self.path / kind.weights).is_file()
+            and ((self.path / kind.manifest).is_file() or (self.has_run and kind is self._contents))
+            for path in kind.paths(self.path)
+        ]
+        return [path for path in dict.fromkeys(found) if path.is_file() or path.is_symlink()]
+
+    def _check_replaceable(self) -> None:
+        old = self._old_files()
+        needed = [self.path / name for name in self._contents.written]
+        if not self.has_run:
+            needed += [self.work / name for name in (*RUN_STATE, *RUN_LOGS)]
+        for path in needed:
+            if os.path.lexists(path) and path not in old:
+                raise UsageError(
+                    f"{path} is not part of a model, and would be lost. Move it away, and repeat "
+                    "the command."
+                )
+        for path in old:
+            if not path.is_symlink():
+                files.check_writable(path)
+
+    def _swap(self, new: Path, old: Path) -> None:
+        """Move the old files out and the new ones in, or undo every move after an error.
+
+        The manifest goes out first and comes in last, so a mixture of two models never loads.
+        A link is replaced and not written through, because its target is another model's file.
+        """
+        order = {self._contents.weights: 0, self._contents.manifest: 2}
+        arriving = sorted(new.iterdir(), key=lambda path: order.get(path.name, 1))
+        for path in arriving:
+            if not (self.path / path.name).is_symlink():
+                files.copy_permissions(self.path / path.name, path)
+            files.sync(path)
+        leaving = sorted(self._old_files(), key=lambda p: p.name in (MODEL.weights, EXPORT.weights))
+        moves = [(path, old / str(number)) for number, path in enumerate(leaving)]
+        moves += [(path, self.path / path.name) for path in arriving]
+        try:
+            for source, target in moves:
+                source.replace(target)
+        except BaseException:
+            for source, target in reversed(moves):
+                if os.path.lexists(target) and not os.path.lexists(source):
+                    target.replace(source)
+            raise
+        files.sync(self.path)
+
+
+def check_output(folder: Path, contents: Contents = MODEL, *, overwrite: bool = False) -> None:
+    """Refuse, before any work is done, a folder that `output_folder` would refuse."""
+    with closing(OutputFolder(folder, contents)) as output:
+        output.check(overwrite=overwrite)
+
+
+def check_inputs(folder: Path, inputs: Iterable[object]) -> None:
+    """Refuse a folder where a new model would replace one of a command's `inputs`.
+
+    These are models, files or folders. Anything else, such as a data frame, is not at risk.
+    """
+    replaced = [*MODEL.paths(folder), *EXPORT.paths(folder)]
+    replaced += [folder / WORK / name for name in (*RUN_STATE, *RUN_LOGS)]
+    # A link in the folder is itself replaced, so only the path that leads to it is resolved.
+    targets = {path.parent.resolve() / path.name for path in replaced}
+    for given in inputs:
+        path = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+        if path is None or not os.path.lexists(path):
+            continue
+        parts = [path, *(MODEL.paths(path) if path.is_dir() else ())]
+        places = {path.parent.resolve() / path.name, *path.resolve().parents}
+        places.update(part.resolve() for part in parts)
+        if files.is_same_file(path, folder) or places & targets:
+            raise UsageError(
+                f"Writing {folder} would destroy {given}, which is an input. Give another folder."
+            )
+
+
+@contextmanager
+def output_folder(
+    folder: Path, contents: Contents = MODEL, *, overwrite: bool = False
+) -> Iterator[Path]:
+    """Yield a folder to fill. Its files become those of `folder` if the block ends without error.
+
+    They replace any model there, with the logs of its run. The user's other files stay.
+    """
+    with files.cleanup_on_signals(), closing(OutputFolder(folder, contents)) as output:
+        output.check(overwrite=overwrite)
+        if not folder.exists():
+            with files.atomic_folder(folder) as partial:
+                yield partial
+            return
+        keeps_run = output.has_run
+        output.lock()
+        try:
+            output.check(overwrite=overwrite)  # Now no other command can change the answer.
+            with output.replacing() as partial:
+                yield partial
+            keeps_run = False
+        finally:
+            if not keeps_run:
+                output.remove_run()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

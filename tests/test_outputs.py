@@ -1,0 +1,224 @@
+"""What the commands may replace, and what they must leave alone."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import filelock
+import pytest
+import tiny
+
+import alberti
+from alberti import checkpoint
+from alberti.checkpoint.output import OutputFolder
+
+MODEL = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "README.md"}
+EXPORT = {"model.onnx", "task.json", "labels.json", "tokenizer.json", "tokenizer_config.json"}
+FIT = "fit data.csv --base base --max-steps 2 --threads 1 --precision fp32"
+QUANTIZE = "quantize model --data data.csv --min-agreement 0 --threads 1"
+COMMANDS = {"fit": FIT, "quantize": QUANTIZE, "export": "export model --data data.csv --threads 1"}
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch, base, classifier):
+    """Run a command beside `data.csv`, `base` and two tuned models, `model` and `out`."""
+    monkeypatch.chdir(tmp_path)
+    tiny.write_csv(tmp_path / "data.csv", tiny.reviews(60))
+    for source, name in ((base, "base"), (classifier, "model"), (classifier, "out")):
+        shutil.copytree(source, name)
+    return lambda command, **more: cli(*command.split(), **more)
+
+
+def contents(folder="."):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def assert_refused(run, command, cause):
+    before = contents()
+    outcome = run(command)
+    assert (outcome.code, cause in outcome.stderr) == (2, True), outcome.stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_overwrite_replaces_the_model_and_nothing_else(run, name):
+    mine = ["notes.txt", ".git/HEAD", "training/.gitignore", "training/mine.csv"]
+    for path in (Path("out", path) for path in [*mine, "frontier.png", "special_tokens_map.json"]):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("text")
+    shutil.copy("data.csv", "out")
+    Path("out/training/stages").mkdir()  # An unfinished `compress` leaves this.
+    Path("out/tokenizer.json").chmod(0o600)
+    assert run(f"{COMMANDS[name].replace('data.csv', 'out/data.csv')} -o out --overwrite").code == 0
+    found = contents("out")
+    assert [found.pop(path) for path in mine] == [b"text"] * len(mine)
+    assert found.pop("data.csv") == Path("data.csv").read_bytes()
+    left = {path for path in found if name != "fit" or not path.startswith("training/")}
+    assert left == (EXPORT if name == "export" else MODEL | {"split.json"})
+    assert not Path("out/training/stages").exists()
+    assert Path("out/tokenizer.json").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["fit", "quantize"])
+def test_a_model_replaces_an_export_but_not_a_file_beside_it(run, name):
+    assert run("export model -o web").code == 0
+    Path("web/README.md").write_text("mine")
+    assert_refused(run, f"{COMMANDS[name]} -o web --overwrite", "README.md is not part of a model")
+    Path("web/README.md").unlink()
+    assert run(f"{COMMANDS[name]} -o web --overwrite").code == 0
+    assert {path for path in contents("web") if "/" not in path} == MODEL | {"split.json"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_locked_or_read_only_model_is_refused(run, name):
+    with closing(OutputFolder(Path("out"))) as other:
+        other.lock()
+        assert_refused(run, f"{COMMANDS[name]} -o out --overwrite", "Another run")
+    Path("out/model.safetensors").chmod(0o444)
+    assert_refused(run, f"{COMMANDS[name]} -o out --overwrite", "read-only")
+
+
+def test_a_failure_while_files_are_moved_restores_the_old_model(run, monkeypatch):
+    before, replace = contents("out"), Path.replace
+
+    def fail_at_the_last(source, target):
+        if source.parts[-2:] == ("new", "config.json"):
+            raise OSError(errno.EIO, "Input/output error")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", fail_at_the_last)
+    with pytest.raises(alberti.CheckFailed, match="Could not write out"):
+        checkpoint.write(checkpoint.read("base"), Path("out"), overwrite=True)
+    assert contents("out") == before
+
+
+def test_a_link_in_a_model_folder_does_not_lead_to_another_models_loss(run):
+    Path("out/model.safetensors").unlink()
+    Path("out/model.safetensors").symlink_to("../model/model.safetensors")
+    Path("latest").symlink_to("out")
+    before = contents("model")
+    assert run(f"{QUANTIZE} -o latest --overwrite").code == 0
+    assert contents("model") == before
+    assert Path("latest").is_symlink()
+    assert alberti.load("out").int8
+
+
+def test_a_failed_run_blocks_nothing_where_the_lock_file_is_deleted(run, monkeypatch):
+    class WindowsLock(filelock.FileLock):
+        def release(self, force=False):
+            if self.is_locked:
+                Path(self.lock_file).unlink()
+            super().release(force)
+
+    def fail(*arguments):
+        raise alberti.CheckFailed("The run failed.")
+
+    monkeypatch.setattr(filelock, "FileLock", WindowsLock)
+    for folder, flag in (("first", ""), ("second", "--overwrite")):
+        with monkeypatch.context() as patch:
+            patch.setattr("alberti.training.loop.Loop.train", fail)
+            assert run(f"{FIT} -o {folder}").code == 1
+        assert not Path(folder, "training/lock").exists()
+        assert run(f"{FIT} -o {folder} {flag}").code == 0
+
+
+def test_an_output_is_never_an_input(run):
+    Path("link.csv").symlink_to("data.csv")
+    Path("hard.csv").hardlink_to("data.csv")
+    Path("link.json").symlink_to("model/split.json")
+    Path("texts/pos").mkdir(parents=True)
+    Path("texts/pos/1.json").write_text("good")
+    shutil.copy("data.csv", "out/vocab.txt")
+    for command, cause in [
+        ("predict model data.csv -o model/config.json", "destroy the model"),
+        ("predict model data.csv -o model/modules.json", "destroy the model"),
+        ("predict model data.csv -o link.json", "destroy the model"),
+        ("evaluate model data.csv --errors model/tokenizer.json", "destroy the model"),
+        ("evaluate model data.csv --errors link.csv", "the input file"),
+        ("predict model data.csv -o hard.csv", "the input file"),
+        ("predict model texts -o texts/pos/1.json", "the input file"),
+        ("quantize model --data out/vocab.txt -o out --overwrite", "is an input"),
+        ("export model -o model --overwrite", "is an input"),
+        ("fit data.csv --base model -o model --overwrite", "is an input"),
+        ("pretrain data.csv --tokenizer model -o model --overwrite", "is an input"),
+    ]:
+        assert_refused(run, command, cause)
+    with Path("data.csv").open() as lines, pytest.raises(alberti.UsageError, match="input file"):
+        alberti.predict_to_file("model", lines, "data.csv")
+    assert run("predict model data.csv -o model/answers.csv").code == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_replaced_file_keeps_its_mode_and_its_link(run, suffix):
+    real, link = Path(f"out/real.{suffix}"), Path(f"link.{suffix}")
+    real.touch(0o600)
+    link.symlink_to(real)
+    assert run(f"predict model data.csv -o {link}").code == 0
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
+    assert real.stat().st_size
+    real.chmod(0o400)
+    assert_refused(run, f"predict model data.csv -o {link}", "read-only")
+
+
+def test_a_pipe_is_not_replaced_by_a_file(run):
+    os.mkfifo("pipe.csv")
+    assert_refused(run, "predict model data.csv -o pipe.csv", "a pipe")
+
+
+@pytest.mark.parametrize(
+    ("name", "number"), [("answers.xlsx", signal.SIGTERM), ("answers.csv", signal.SIGHUP)]
+)
+def test_a_signal_leaves_no_partial_or_scratch_file(classifier, tmp_path, name, number):
+    code = """
+import itertools, signal, sys, alberti
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+alberti.predict_to_file(sys.argv[1], itertools.repeat("a good film"), sys.argv[2], threads=1)
+"""
+    command = [sys.executable, "-c", code, classifier, tmp_path / name]
+    process = subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)})
+    try:
+        while not any(path.is_file() and path.stat().st_size > 99 for path in tmp_path.rglob("*")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(number)
+        assert process.wait(60) == -number
+    finally:
+        process.kill()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
+def test_an_error_of_the_users_generator_stays_theirs(classifier, tmp_path, suffix):
+    def texts():
+        yield from ["good"] * 1100
+        raise ConnectionError("The database has gone.")
+
+    with pytest.raises(ConnectionError, match="database"):
+        alberti.predict_to_file(classifier, texts(), tmp_path / f"answers.{suffix}", threads=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_failed_write_of_a_table_names_it(classifier, tmp_path):
+    code = """
+import resource, sys, alberti
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+model = alberti.load(sys.argv[1], threads=1)
+for name in sys.argv[2:]:
+    try:
+        alberti.predict_to_file(model, [f"film {n}" for n in range(600)], name)
+    except alberti.CheckFailed as error:
+        print(error)
+"""
+    paths = [tmp_path / f"answers.{suffix}" for suffix in ("csv", "xlsx", "parquet", "json")]
+    lines = subprocess.check_output([sys.executable, "-Bc", code, classifier, *paths], text=True)
+    assert [line.split(":")[0] for line in lines.splitlines()] == [
+        f"Could not write {path}" for path in paths
+    ]
+    assert not list(tmp_path.iterdir())
