@@ -4,7 +4,7 @@ import hashlib
 import random
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass
 
 from alberti.data.example import Example
@@ -22,20 +22,30 @@ def fingerprint(example: Example) -> str:
 
 
 def split(
-    examples: Sequence[Example], strata: Sequence[Hashable], *, size: int, seed: int
+    examples: Sequence[Example],
+    strata: Sequence[Hashable],
+    *,
+    size: int,
+    seed: int,
+    train_only: Set[int] = frozenset(),
+    preferred: Set[int] = frozenset(),
 ) -> tuple[list[int], list[int]]:
     """Return the sorted indices of (train, valid), with `size` rows in valid if that can be.
 
     The rules, strongest first:
 
     1. Rows linked by a fingerprint or a group stay together; every stratum keeps a row in train.
+       The rows in `train_only` stay in train.
     2. Every stratum gets a row in valid, even beyond `size`, up to half of the data.
     3. Valid has `size` rows, and each stratum its proportional share of them.
+    4. The rows in `preferred` go to valid before others do.
     """
     clusters = [_Cluster(rows, Counter(strata[row] for row in rows)) for rows in _link(examples)]
+    clusters = [cluster for cluster in clusters if train_only.isdisjoint(cluster.rows)]
     valid = _Holdout(Counter(strata), size)
     random.Random(seed).shuffle(clusters)
-    clusters.sort(key=valid.excess)  # stable, so the clusters that fit stay in random order
+    # The sort is stable, so the clusters that fit stay in random order.
+    clusters.sort(key=lambda cluster: (valid.excess(cluster), preferred.isdisjoint(cluster.rows)))
 
     # One cluster for each stratum. Rows of strata that valid already has come along as
     # passengers; limiting them stops one rare row from taking a huge group out of training.

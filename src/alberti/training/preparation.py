@@ -4,7 +4,7 @@ import hashlib
 import logging
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from alberti import checkpoint, data
@@ -21,6 +21,8 @@ from alberti.tasks.lengths import LengthReport
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
+
+FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Prepared:
     train: Part
     valid: Part  # shuffled, so that any first rows are a fair sample
     facts: dict[str, Any]  # for the model card
+    # The fingerprints of the rows that trained and validated the base, if it is a tuned model.
+    base_split: dict[str, set[str]] = field(default_factory=dict)
 
 
 def load_base(settings: Settings) -> Checkpoint:
@@ -89,8 +93,14 @@ def with_base(task: Task, base: Description, settings: Settings) -> Task:
 
 
 def prepare(
-    source: Source, valid: Source | None, settings: Settings, reading: ReadOptions
+    source: Source,
+    valid: Source | None,
+    settings: Settings,
+    reading: ReadOptions,
+    *,
+    resumed_train: str | None = None,
 ) -> Prepared:
+    """`resumed_train` is the `digest` of the training rows of a run that is being resumed."""
     task, dataset = read_training_set(source, settings, reading)
     facts: dict[str, Any] = {
         "file": dataset.name,
@@ -109,8 +119,13 @@ def prepare(
         task.check(given)
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name
-    random.Random(settings.seed).shuffle(held)
     base = load_base(settings)
+    base_split = checkpoint.read_split(base.folder)
+    # The first release ignored the base's split, and a run that it began keeps its own rows.
+    if given is None and any(base_split.values()) and digest(train) != resumed_train:
+        carried = hold_out_unseen(task, dataset.examples, settings.seed, base_split)
+        train, held = carried or (train, held)
+    random.Random(settings.seed).shuffle(held)
     if not settings.allow_unknown and (problem := mismatch(dataset.examples, base.tokenizer)):
         raise DataError(f"In {dataset.name}, {problem} To train anyway, give --allow-unknown.")
     task = with_base(task, base, settings)
@@ -119,11 +134,17 @@ def prepare(
     if scored < len(held):
         log.info(f"To save memory, {scored:,} of the {len(held):,} validation rows are scored.")
         parts[1], held = parts[1].first(scored), held[:scored]
+    if seen := sum(fingerprint(example) in base_split["train"] for example in held):
+        facts["validation_rows_that_trained_the_base"] = seen
+        log.warning(
+            f"{seen:,} of the {len(held):,} validation rows trained the base, so they flatter the "
+            "scores. Give rows that it never saw, with --valid."
+        )
     lengths = LengthReport(task.max_length)
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
     facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
-    return Prepared(base, task, parts[0], parts[1], facts)
+    return Prepared(base, task, parts[0], parts[1], facts, base_split)
 
 
 def validation_size(rows: int) -> int:
@@ -143,7 +164,42 @@ def hold_out(
     return [examples[i] for i in sides[0]], [examples[i] for i in sides[1]]
 
 
+def hold_out_unseen(
+    task: Task, examples: Sequence[Example], seed: int, base_split: dict[str, set[str]]
+) -> tuple[list[Example], list[Example]] | None:
+    """Hold out rows that did not train the base, and first those that validated it.
+
+    Returns None if they are too few to validate on, or show only one of several labels.
+    """
+    hashes, strata = [*map(fingerprint, examples)], task.strata(examples)
+    rows = {
+        side: {row for row, found in enumerate(hashes) if found in known}
+        for side, known in base_split.items()
+    }
+    size = validation_size(len(examples))
+    try:
+        train, held = split(
+            [task.leak_key(example) for example in examples],
+            strata,
+            size=size,
+            seed=seed,
+            train_only=rows["train"],
+            preferred=rows["valid"],
+        )
+    except DataError:
+        return None
+    one_label = len({strata[row] for row in held}) == 1 < len(set(strata))
+    if len(held) < min(size / 2, FEWEST_UNSEEN) or one_label:
+        return None
+    return [examples[row] for row in train], [examples[row] for row in held]
+
+
 def split_record(prepared: Prepared) -> dict[str, list[str]]:
-    """Which rows went to which side, as hashes: a model folder holds none of the user's text."""
-    sides = {"train": prepared.train, "valid": prepared.valid}
-    return {name: sorted(set(map(fingerprint, part.examples))) for name, part in sides.items()}
+    """Which rows went to which side, as hashes: a model folder holds none of the user's text.
+
+    The base's rows count too, because the new model has inherited what they taught.
+    """
+    train = {*map(fingerprint, prepared.train.examples), *prepared.base_split.get("train", ())}
+    valid = set(map(fingerprint, prepared.valid.examples))
+    valid |= prepared.base_split.get("valid", set()) - train
+    return {"train": sorted(train), "valid": sorted(valid)}

@@ -1,0 +1,56 @@
+"""Tuning a model again must not validate on the rows that trained it."""
+
+from contextlib import closing
+
+import tiny
+
+import alberti
+from alberti import checkpoint
+from alberti.data import Example, ReadOptions
+from alberti.data.split import fingerprint
+from alberti.training.preparation import digest, prepare
+from alberti.training.run import Run
+from alberti.training.settings import Settings
+
+OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.
+
+
+def hashes(examples):
+    return set(map(fingerprint, examples))
+
+
+def prepared(base, rows, valid=None, **more):
+    return prepare(rows, valid, Settings(base=str(base), seed=5), ReadOptions(), **more)
+
+
+def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
+    rows, options = OLD_ROWS[:200] + tiny.reviews(40, seed=7), tiny.QUICK | {"max_steps": 2}
+    result = alberti.fit(rows, tmp_path / "m", base=classifier, **options)
+    before, after = checkpoint.read_split(classifier), checkpoint.read_split(result.output)
+    assert result.scores["examples"] == 36
+    assert before["train"] < after["train"]
+    assert not after["valid"] & after["train"]
+    assert "trained the base" not in caplog.text
+    with closing(Run(result.output, resume=True, overwrite=False)) as run:
+        again = prepare(rows, None, Settings(base=str(classifier)), ReadOptions())
+        assert run.earlier_identity()["train"] == digest(again.train.examples)
+
+
+def test_rows_that_validated_the_base_are_held_out_first(classifier):
+    held = hashes(prepared(classifier, OLD_ROWS + tiny.reviews(100, seed=7)).valid.examples)
+    assert checkpoint.read_split(classifier)["valid"] <= held
+
+
+def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog):
+    trained = checkpoint.read_split(classifier)["train"]
+    seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:100]
+    prepared(classifier, seen)
+    assert "15 of the 15 validation rows trained the base" in caplog.text
+    prepared(classifier, tiny.reviews(50, seed=7), valid=seen[:30])
+    assert "30 of the 30 validation rows trained the base" in caplog.text
+
+
+def test_a_run_that_ignored_the_bases_split_resumes_with_its_own_rows(base, classifier):
+    earlier = digest(prepared(base, OLD_ROWS).train.examples)
+    assert digest(prepared(classifier, OLD_ROWS).train.examples) != earlier
+    assert digest(prepared(classifier, OLD_ROWS, resumed_train=earlier).train.examples) == earlier
