@@ -120,3 +120,10 @@ def test_bad_input_exits_2_with_the_cause(cli, places, command, cause):
     assert (outcome.code, outcome.stdout) == (2, "")
     assert cause in outcome.stderr.splitlines()[-1]
     assert sorted(places.rglob("*")) == before
+
+
+@pytest.mark.parametrize("command", ["predict", "fit data.csv", "quantize model -o out"])
+def test_a_missing_argument_is_a_usage_error(cli, command):
+    outcome = cli(*command.split())
+    assert outcome.code == 2
+    assert "Missing" in outcome.stderr

@@ -1,5 +1,6 @@
 """A column of any library is a list of inputs."""
 
+import datasets
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +19,7 @@ COLUMNS = {
     "polars": pl.Series,
     "Arrow": pa.array,
     "Arrow, chunked": lambda values: pa.chunked_array([values[:1], values[1:]]),
+    "Hugging Face": lambda values: datasets.Dataset.from_dict({"x": values})["x"],
     "NumPy": np.array,
 }
 

@@ -21,7 +21,8 @@ def column_values(source: Any) -> Any:
     """A column of pandas, polars, Arrow or NumPy as Python values. Anything else is unchanged."""
     # The type is asked, because a pandas column has an attribute for each label of its index.
     kind = type(source)
-    if hasattr(kind, "columns") or not any(hasattr(kind, name) for name in _TO_PYTHON):
+    is_table = hasattr(kind, "columns") or hasattr(kind, "column_names")
+    if is_table or not any(hasattr(kind, name) for name in _TO_PYTHON):
         return source
     return map(_python_value, source) if isinstance(source, Iterable) else source
 
@@ -36,7 +37,11 @@ def object_table(source: Any) -> Table:
         return _table("a data frame", source.column_names, arrow_rows(source.to_batches(1024)))
     if hasattr(source, "num_columns") and hasattr(source, "columns"):  # one batch of Arrow
         return _table("a data frame", source.column_names, arrow_rows([source]))
-    if hasattr(source, "features") and isinstance(source, Iterable):
+    if (
+        hasattr(source, "features")
+        and hasattr(source, "column_names")
+        and isinstance(source, Iterable)
+    ):
         return record_table("a data set", enumerate(_with_class_names(source), 1))
     if isinstance(source, Mapping):
         return column_table("a dict", source)
