@@ -4,11 +4,31 @@ T counts the packed tokens of B texts, R the rows that are wanted, and H is the 
 Passes count from 1. Any number of threads may use one engine at once.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from alberti.text import Packed
+
+# GELU is never under -0.17, so nearly all 256 levels can go to its positive side.
+ACTIVATION_ZERO, ACTIVATION_FLOOR = 12, 0.17
+
+Observer = Callable[[str, np.ndarray], None]  # It is shown a product's name and its input.
+
+
+class Unsupported(Exception):
+    """An engine cannot run a model. The message names what it cannot run."""
+
+
+def least_peak(activation: str | None) -> float:
+    """The least peak that a token's own int8 scale allows for, after this activation or none.
+
+    After GELU, it keeps the levels under the zero level wide enough for the negative values.
+    """
+    if activation in (None, "relu"):
+        return 1e-12
+    return ACTIVATION_FLOOR * (255 - ACTIVATION_ZERO) / ACTIVATION_ZERO
 
 
 class PausedPass(Protocol):
@@ -46,6 +66,9 @@ class Engine(Protocol):
 
     def begin_pass(self, depth: int, x: np.ndarray, layout: Any) -> PausedPass:
         """The same pass, for a caller that does not yet know which rows it wants."""
+
+    def mean(self, x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Each text's mean state `[B, H]`, from `[T, H]`."""
 
     def head(self, x: np.ndarray, depth: int) -> np.ndarray:
         """Outputs `[R, C]` from hidden states `[R, H]`, through the exit after `depth` passes."""

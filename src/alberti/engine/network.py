@@ -13,10 +13,10 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import RANKING, Config, Head
+from alberti.engine.choice import start_engine
 from alberti.engine.exits import ExitRule
-from alberti.engine.interface import Engine
+from alberti.engine.interface import Observer
 from alberti.engine.ngrams import NgramExit
-from alberti.engine.onnx.engine import Observer, OnnxEngine
 from alberti.tasks import Item
 from alberti.tasks.base import batches_by_output
 from alberti.text import Packed, Tokens, batch_by_tokens, pack
@@ -37,7 +37,7 @@ class Network:
     """A model that runs. It keeps no state between calls.
 
     With `multilabel`, an exit is sure of a set of labels, and not of one class. An `observer` is
-    shown the input of every matrix product in the blocks.
+    shown the input of every matrix product in the blocks. `engine` is auto, native or onnx.
     """
 
     def __init__(
@@ -48,6 +48,7 @@ class Network:
         *,
         threads: int,
         device: str = "cpu",
+        engine: str = "auto",
         multilabel: bool = False,
         observer: Observer | None = None,
     ) -> None:
@@ -64,7 +65,8 @@ class Network:
         # What follows attention is three quarters of a pass. An exit that reads only [CLS] can
         # answer before the other tokens have paid for that.
         self._asks_mid_pass = bool(self._open_exits) and config.pooling == "first"
-        self.engine: Engine = OnnxEngine(
+        self.engine = start_engine(
+            engine,
             config,
             head,
             weights,
@@ -236,12 +238,7 @@ class Network:
 
     def _read(self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray) -> np.ndarray:
         """What the head reads of the hidden states `[T, H]`: some rows, or each text's mean."""
-        if self._config.pooling == "first":
-            return x[reads]
-        # This is several times faster than np.add.reduceat, which goes column by column.
-        bounds = pairwise([0, *lengths.cumsum().tolist()])
-        sums = np.stack([np.add.reduce(x[start:stop]) for start, stop in bounds])
-        return sums / lengths[:, None].astype(np.float32)
+        return x[reads] if self._config.pooling == "first" else self.engine.mean(x, lengths)
 
 
 def _by_item(items: Sequence[Item], found: dict[int, Result]) -> list[Result]:

@@ -1,12 +1,14 @@
 """The engine on ONNX Runtime: one graph for each distinct block, run once for each pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from alberti.checkpoint import Weights
 from alberti.config import Block, Config, Head
+from alberti.engine.interface import Observer
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Session
 from alberti.engine.onnx.graphs import Part
@@ -16,7 +18,6 @@ from alberti.text import Packed
 # On a CPU, products reach full speed by here, and larger batches only fall out of the cache.
 BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}
 
-Observer = Callable[[str, np.ndarray], None]
 Inputs = dict[str, np.ndarray]
 
 
@@ -85,6 +86,12 @@ class OnnxEngine:
         begun = [self._begin(stages, x[batch.tokens], batch) for batch in layout]
         hidden, context, received = map(_joined, zip(*begun, strict=True))
         return PausedOnnxPass(self, stages[self._last_attention :], hidden, context, received)
+
+    def mean(self, x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        # This is several times faster than np.add.reduceat, which goes column by column.
+        bounds = pairwise([0, *lengths.cumsum().tolist()])
+        sums = np.stack([np.add.reduce(x[start:stop]) for start, stop in bounds])
+        return sums / lengths[:, None].astype(np.float32)
 
     def head(self, x: np.ndarray, depth: int) -> np.ndarray:
         return self._head(x=x, exit=np.array(depth - 1))[0]

@@ -11,12 +11,10 @@ from onnx import TensorProto
 
 from alberti.checkpoint import Weights
 from alberti.config import QKV, Config, Head
+from alberti.engine.interface import ACTIVATION_ZERO, least_peak
 from alberti.engine.onnx.builder import Graph, Value
 
 Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
-
-# GELU is never under -0.17, so nearly all 256 levels can go to its positive side.
-ACTIVATION_ZERO, ACTIVATION_FLOOR = 12, 0.17
 
 
 class Layers(Graph):
@@ -93,8 +91,7 @@ class Layers(Graph):
         if f"{first}.step" in weights:
             return multiply(x, weights[f"{first}.step"].reshape(()), bias)
         top = 255 - int(zero)
-        dips = activated and self.config.activation != "relu"
-        least = ACTIVATION_FLOOR * top / ACTIVATION_ZERO if dips else 1e-12
+        least = least_peak(self.config.activation if activated else None)
         peak = self.op("ReduceMax", x if activated else self.op("Abs", x), np.array([1]))
         peak = self.op("Max", peak, scalar(least))  # [T, 1]
         product = multiply(self.op("Div", x, peak), scalar(1 / top))

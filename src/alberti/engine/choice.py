@@ -1,0 +1,123 @@
+"""Which engine runs a model. Each is imported only once it is chosen, as importing takes time."""
+
+import os
+from importlib import import_module
+
+import numpy as np
+
+from alberti.checkpoint import Weights
+from alberti.config import Config, Head
+from alberti.engine.interface import Engine, Observer, Unsupported
+from alberti.errors import ModelError, UsageError
+
+ENGINES = ("auto", "native", "onnx")
+KERNEL_VARIABLE = "ALBERTI_KERNEL"
+# The kernels that have passed their tests, on a processor or on an emulator.
+TESTED_KERNELS = ("avx2", "arm-dot", "plain")
+# On a processor that can run one of these, ONNX Runtime beats any kernel that comes after it.
+VNNI_KERNELS = ("avx512-vnni", "avx-vnni")
+
+
+def start_engine(
+    name: str,
+    config: Config,
+    head: Head,
+    weights: Weights,
+    *,
+    threads: int,
+    device: str,
+    pauses: bool,
+    observer: Observer | None,
+) -> Engine:
+    """`auto` is the native engine where it can run the model and is the faster, or else ONNX's."""
+    if name not in ENGINES:
+        raise UsageError(f"--engine is auto, native or onnx, not {name!r}.")
+    if name == "native" and (reason := why_not_built()):
+        raise UsageError(f"{reason} Or use --engine onnx.")
+    if name == "native" or (name == "auto" and not why_not_default()):
+        try:
+            _check_supported(config, weights, device, observer)
+            return _start_native(config, head, weights, threads)
+        except Unsupported as error:
+            if name == "native":
+                message = f"The native engine cannot run {error}. Use --engine auto or onnx."
+                raise UsageError(message) from None
+
+    from alberti.engine.onnx.engine import OnnxEngine
+
+    return OnnxEngine(
+        config, head, weights, threads=threads, device=device, pauses=pauses, observer=observer
+    )
+
+
+def why_not_built() -> str | None:
+    """Why this installation has no native engine, with the remedy; or None if it has one."""
+    try:
+        import_module("alberti.engine.native._core")
+    except ImportError:
+        return (
+            "The native engine, which runs int8 faster, was not built when Alberti was installed. "
+            "It needs Linux or macOS, Python's headers, and GCC 11 or Clang 12 or later. "
+            "Install those, and then Alberti again."
+        )
+    return None
+
+
+def why_not_default() -> str | None:
+    """Why `auto` gives even int8 on this CPU to ONNX Runtime; or None if it does not."""
+    if reason := why_not_built():
+        return reason
+    if os.environ.get(KERNEL_VARIABLE):
+        return None
+    fastest, kernel = supported_kernels()[0], choose_kernel()
+    if fastest in VNNI_KERNELS and kernel not in VNNI_KERNELS:
+        return (
+            f"The native engine's {fastest} kernel, which suits this processor, has never been "
+            f"tested. To use it, set {KERNEL_VARIABLE}={fastest}."
+        )
+    if kernel == "plain":
+        return "The native engine has no fast kernel for this processor."
+    return None
+
+
+def supported_kernels() -> list[str]:
+    """The native engine's kernels that this processor can run, fastest first."""
+    from alberti.engine.native import _core
+
+    return _core.kernels()
+
+
+def choose_kernel() -> str:
+    """The one that the environment names, or else the fastest that has been tested."""
+    supported, named = supported_kernels(), os.environ.get(KERNEL_VARIABLE)
+    if named and named not in supported:
+        raise UsageError(
+            f"{KERNEL_VARIABLE} is {named!r}, but this processor runs only {', '.join(supported)}. "
+            "Name one of those, or unset it."
+        )
+    return named or next(kernel for kernel in supported if kernel in TESTED_KERNELS)
+
+
+def _check_supported(
+    config: Config, weights: Weights, device: str, observer: Observer | None
+) -> None:
+    if device != "cpu":
+        raise Unsupported(f"on {device}")
+    if observer:
+        raise Unsupported("a calibration")
+    if config.pattern != "full":
+        raise Unsupported(f"{config.pattern} attention")
+    blocks = (array for name, array in weights.items() if name.startswith(("attention.", "ffn.")))
+    if not any(array.dtype == np.int8 for array in blocks):
+        raise Unsupported("an fp32 model, until `alberti quantize` has made it int8")
+
+
+def _start_native(config: Config, head: Head, weights: Weights, threads: int) -> Engine:
+    from alberti.engine.native.engine import NativeEngine
+
+    try:
+        return NativeEngine(config, head, weights, threads=threads, kernel=choose_kernel())
+    except (KeyError, ValueError) as error:
+        raise ModelError(
+            f"A tensor of this int8 model is missing or misshapen ({error}). Quantize it again."
+        ) from error

@@ -1,0 +1,28 @@
+// One Transformer block over packed texts. Its caller has checked every shape and index.
+
+#pragma once
+
+#include "kernel.h"
+
+// B texts, and the R of their T tokens whose results are wanted.
+typedef struct {
+    size_t count;
+    const size_t *token_starts; // [B + 1]
+    const size_t *row_starts;   // [B + 1]: where each text's wanted rows start in `rows`
+    const size_t *rows;         // [R], rising
+} Texts;
+
+// The block's first half needs all the tokens of a text. Its second half takes each row alone.
+typedef struct {
+    const Attention *attention;
+    const Ffn *ffn;
+    Texts texts;
+    Rows x;          // [T, H]
+    Rows context;    // [R, A]; without data if nobody but the block reads it
+    float *received; // [T]: the attention that each token gets; or NULL
+    Rows out;        // [R, H]
+    bool first_half, second_half;
+} Block;
+
+// Returns false if memory ran out.
+bool run_block(const Block *block, size_t threads);

@@ -1,0 +1,74 @@
+// A kernel is the engine's arithmetic, compiled for one set of a processor's instructions.
+//
+// A row's result never depends on the rows beside it, or on how the work was divided.
+
+#pragma once
+
+#include "layers.h"
+
+// Rows of floats. The next one starts `stride` floats after the last.
+typedef struct {
+    float *data;
+    size_t stride;
+} Rows;
+
+// The quantised inputs of one int8 layer, in tiles of the kernel's `tile_rows`.
+typedef struct {
+    uint8_t *levels; // [tiles, chunks, tile_rows, CHUNK]
+    float *steps;    // [tiles * tile_rows]: what one level is worth in each row
+    int32_t *energy; // [tiles, chunks], for ops/tile_pairs.h
+} Quantized;
+
+// out = activation(layer(in)) + residual. An int8 layer reads `quantized` in place of `in`.
+typedef struct {
+    const Linear *layer;
+    Rows in;
+    Quantized quantized;
+    Activation activation;
+    Rows residual; // it may have no data, or be `out` itself
+    Rows out;
+} Product;
+
+// One attention head of one text.
+typedef struct {
+    size_t size, key_count, query_count;
+    Rows queries, keys, values; // from the text's first token; a panel of slack follows the values
+    const size_t *asking;       // [query_count]: the tokens whose queries are wanted
+    Rows context;               // [query_count, size]
+    float *received;            // [key_count]: each key's shares, summed over queries; or NULL
+    float *scratch;             // [size + key_count, columns]
+} Head;
+
+typedef struct {
+    size_t begin, end;
+} Range;
+
+struct Kernel {
+    const char *name;
+    size_t tile_rows, columns;
+    bool adds_pairs;    // whether it uses ops/tile_pairs.h
+    bool signed_levels; // whether it stores each level less 128
+
+    void (*normalize)(const Norm *norm, Rows x, Range rows);
+    // `rows` are those of one tile.
+    void (*quantize)(const Linear *layer, Rows x, Range rows, Quantized out);
+    // For an int8 layer, `rows` begin with a tile.
+    void (*multiply)(const Product *product, Range rows, Range panels);
+    void (*attend)(const Head *head);
+    // Repeats the instructions of an exact 32-bit sum of int8 products, on registers alone.
+    // Returns the number of products.
+    uint64_t (*run_at_peak)(size_t repeats);
+};
+
+enum { MAX_KERNELS = 5 };
+
+// Lists the kernels that this processor can run, fastest first, and returns their number.
+size_t supported_kernels(const Kernel *found[MAX_KERNELS]);
+
+static inline float *row_at(Rows x, size_t row) {
+    return x.data + row * x.stride;
+}
+
+static inline Rows rows_from(Rows x, size_t row, size_t column) {
+    return (Rows){row_at(x, row) + column, x.stride};
+}

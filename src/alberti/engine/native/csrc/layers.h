@@ -1,0 +1,78 @@
+// A model's layers, as the engine holds them. Nothing changes them once they are made.
+//
+// Throughout, T counts the packed tokens of B texts, R the rows that are wanted, H is the hidden
+// size, A the width of all attention heads together, and F the width of the FFN.
+
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct Kernel Kernel;
+
+enum {
+    QUAD = 4,   // inputs whose products one 32-bit lane adds at once
+    CHUNK = 32, // inputs that are quantised together; int8 rows are padded to a multiple of it
+    MAX_INT8_INPUTS = 65536, // with more, a sum could overflow 32 bits
+    PAIR_LIMIT = 128,        // on the sum of two neighbouring weights; see ops/tile_pairs.h
+};
+
+typedef enum { IDENTITY, GELU, GELU_TANH, RELU } Activation;
+
+// How float inputs become unsigned 8-bit levels: round(x * smooth / step) + zero.
+typedef struct {
+    int zero;
+    float step;       // or 0, if each row has its own: its peak / (255 - zero)
+    float least_peak; // a row's peak counts as no less than this
+    bool one_sided;   // whether only positive inputs count toward the peak
+} Quantizer;
+
+// y = x W' + bias. W is cut into panels of the kernel's `columns` outputs, and padded with zeros.
+typedef struct {
+    const Kernel *kernel;
+    size_t inputs, outputs, panels;
+    float *bias;   // [panels * columns]
+    float *floats; // [panels, inputs, columns], or NULL if the layer is int8
+
+    size_t chunks;
+    int8_t *weights; // [panels, chunks * CHUNK / QUAD, columns, QUAD]
+    float *scales;   // [panels * columns]
+    float *smooth;   // [chunks * CHUNK]
+    Quantizer quantizer;
+    int32_t *offsets;    // [panels * columns]: they take the zero level's share out of the sums
+    int16_t *lane_sums;  // [panels, chunks, columns, 2], for ops/tile_pairs.h
+    int32_t *max_energy; // [panels, chunks], for the same
+} Linear;
+
+typedef struct {
+    size_t width;
+    float epsilon;
+    const float *weight, *bias; // [width]
+} Norm;
+
+typedef struct {
+    const Linear *qkv;    // H to 3 * A
+    const Linear *output; // A to H
+    Norm norm;
+    size_t heads;
+} Attention;
+
+typedef struct {
+    const Linear *up, *down;             // H to F, and back
+    const Linear *exact_up, *exact_down; // the few neurons that stay in float, or NULL
+    Norm norm;
+    Activation activation;
+} Ffn;
+
+static inline size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t ceil_div(size_t a, size_t b) {
+    return (a + b - 1) / b;
+}

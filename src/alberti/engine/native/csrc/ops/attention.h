@@ -1,0 +1,106 @@
+// One attention head of one text, for a panel of queries at a time.
+//
+// Each query has a lane to itself, so softmax needs no sum across lanes, and the keys and values
+// are read where they lie.
+
+typedef Floats Panel[PANEL_VECTORS];
+
+// Writes the queries as the columns of `panel` [size], scaled so that scores are powers of two.
+INLINE void gather_queries(const Head *head, Range queries, Panel *panel) {
+    const size_t size = head->size;
+    const float scale = 1.44269504f / sqrtf((float)size); // log2(e) / sqrt(size)
+    float *columns = (float *)panel;
+    memset(panel, 0, size * sizeof *panel);
+    for (size_t i = queries.begin; i < queries.end; i++) {
+        const float *query = row_at(head->queries, head->asking[i]);
+        UNROLL
+        for (size_t k = 0; k < size; k++)
+            columns[k * COLUMNS + i - queries.begin] = query[k];
+    }
+    for (size_t k = 0; k < size; k++) {
+        UNROLL
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            panel[k][v] *= scale;
+    }
+}
+
+INLINE void score_keys(const Head *head, Panel *queries, Panel *scores) {
+    for (size_t key = 0; key < head->key_count; key += TILE_ROWS) {
+        const FloatOperands in = {
+            .a = row_at(head->keys, key),
+            .row_stride = head->keys.stride,
+            .k_stride = 1,
+            .b = {(float *)queries, COLUMNS},
+            .depth = head->size,
+        };
+        float_tile(smaller(TILE_ROWS, head->key_count - key), &in, scores + key);
+    }
+}
+
+// Softmax down each of the first `count` columns, but for its division: that is by `totals`.
+INLINE void exponentiate(Panel *scores, size_t keys, size_t count, float totals[COLUMNS]) {
+    for (size_t v = 0; v * LANES < count; v++) {
+        Floats best = scores[0][v], total = splat(0);
+        for (size_t key = 1; key < keys; key++)
+            best = maximum(scores[key][v], best);
+        for (size_t key = 0; key < keys; key++) {
+            scores[key][v] = power_of_two(scores[key][v] - best);
+            total += scores[key][v];
+        }
+        store(totals + v * LANES, total);
+    }
+}
+
+INLINE void mix_values(const Head *head, Range queries, const float *shares, const float *totals) {
+    const size_t size = head->size, count = queries.end - queries.begin;
+    for (size_t column = 0; column < size; column += COLUMNS) {
+        for (size_t first = 0; first < count; first += TILE_ROWS) {
+            const size_t rows = smaller(TILE_ROWS, count - first);
+            const FloatOperands in = {
+                .a = shares + first,
+                .row_stride = 1,
+                .k_stride = COLUMNS,
+                .b = rows_from(head->values, 0, column),
+                .depth = head->key_count,
+            };
+            FloatTile tile;
+            float_tile(rows, &in, tile);
+            for (size_t row = 0; row < rows; row++) {
+                float *context = row_at(head->context, queries.begin + first + row);
+                const float scale = 1 / totals[first + row];
+                UNROLL
+                for (int v = 0; v < PANEL_VECTORS; v++)
+                    store_within(context, column + v * LANES, size, tile[row][v] * scale);
+            }
+        }
+    }
+}
+
+INLINE void add_received(const Head *head, size_t count, Panel *shares, const float *totals) {
+    float scales[COLUMNS] = {0};
+    for (size_t i = 0; i < count; i++)
+        scales[i] = 1 / totals[i];
+    for (size_t key = 0; key < head->key_count; key++) {
+        Floats sum = splat(0);
+        for (size_t v = 0; v * LANES < count; v++)
+            sum = mul_add(shares[key][v], load(scales + v * LANES), sum);
+        head->received[key] += sum_of_lanes(sum);
+    }
+}
+
+static void attend(const Head *head) {
+    Panel *panel = (Panel *)head->scratch, *scores = panel + head->size;
+    if (head->received)
+        memset(head->received, 0, head->key_count * sizeof *head->received);
+    for (size_t first = 0; first < head->query_count; first += COLUMNS) {
+        const size_t count = smaller(COLUMNS, head->query_count - first);
+        const Range queries = {first, first + count};
+        float totals[COLUMNS];
+        gather_queries(head, queries, panel);
+        score_keys(head, panel, scores);
+        exponentiate(scores, head->key_count, count, totals);
+        mix_values(head, queries, (const float *)scores, totals);
+        if (head->received)
+            add_received(head, count, scores, totals);
+    }
+}

@@ -1,0 +1,69 @@
+// A tile is the part of a product that fits in registers: up to TILE_ROWS rows by one panel.
+
+typedef Floats FloatTile[TILE_ROWS][PANEL_VECTORS];
+typedef Ints IntTile[TILE_ROWS][PANEL_VECTORS];
+
+enum {
+    LEVELS_PER_CHUNK = TILE_ROWS * CHUNK,
+    WEIGHTS_PER_CHUNK = COLUMNS * CHUNK,
+    CACHE_LINE = 64,
+};
+
+#define FOR_TILE(row, rows, vector)      \
+    UNROLL                               \
+    for (int row = 0; row < rows; row++) \
+        UNROLL                           \
+    for (int vector = 0; vector < PANEL_VECTORS; vector++)
+
+// Calls function(rows, ...) with `rows` as a constant, so that each count gets its own code.
+#define WITH_ROWS(rows, function, ...)      \
+    switch (rows) {                         \
+        ROWS_CASE(1, function, __VA_ARGS__) \
+        ROWS_CASE(2, function, __VA_ARGS__) \
+        ROWS_CASE(3, function, __VA_ARGS__) \
+        ROWS_CASE(4, function, __VA_ARGS__) \
+        ROWS_CASE(5, function, __VA_ARGS__) \
+        ROWS_CASE(6, function, __VA_ARGS__) \
+        ROWS_CASE(7, function, __VA_ARGS__) \
+        ROWS_CASE(8, function, __VA_ARGS__) \
+    }
+#define ROWS_CASE(rows, function, ...)   \
+    case rows:                           \
+        if (rows <= TILE_ROWS)           \
+            function(rows, __VA_ARGS__); \
+        break;
+
+// The operands of an int8 tile.
+typedef struct {
+    const Linear *layer;
+    size_t panel;
+    const uint8_t *levels; // [chunks, TILE_ROWS, CHUNK]
+    const int32_t *energy; // [chunks]
+    const int8_t *weights; // [chunks, CHUNK / QUAD, COLUMNS, QUAD]
+} Int8Operands;
+
+// The operands of a float tile: out[row] = the sum over k of a[row, k] * b[k].
+typedef struct {
+    const float *a;
+    size_t row_stride, k_stride; // of `a`
+    Rows b;                      // [depth, COLUMNS]
+    size_t depth;
+} FloatOperands;
+
+INLINE void float_tile_of(const int rows, const FloatOperands *in, FloatTile out) {
+    FloatTile sums;
+    FOR_TILE(row, rows, v)
+        sums[row][v] = splat(0);
+    for (size_t k = 0; k < in->depth; k++) {
+        const float *a = in->a + k * in->k_stride, *b = row_at(in->b, k);
+        FOR_TILE(row, rows, v)
+            sums[row][v] =
+                mul_add(splat(a[row * in->row_stride]), load(b + v * LANES), sums[row][v]);
+    }
+    FOR_TILE(row, rows, v)
+        out[row][v] = sums[row][v];
+}
+
+static void float_tile(size_t rows, const FloatOperands *in, FloatTile out) {
+    WITH_ROWS(rows, float_tile_of, in, out)
+}
