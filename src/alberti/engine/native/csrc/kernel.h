@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     uint8_t *levels; // [tiles, chunks, tile_rows, CHUNK]
     float *steps;    // [tiles * tile_rows]: what one level is worth in each row
-    int32_t *energy; // [tiles, chunks], for ops/tile_pairs.h
+    int32_t *energy; // [tiles, chunks * SPANS_PER_CHUNK], for ops/tile_pairs.h
 } Quantized;
 
 // out = activation(layer(in)) + residual. An int8 layer reads `quantized` in place of `in`.

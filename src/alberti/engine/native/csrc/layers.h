@@ -15,7 +15,13 @@ enum {
     QUAD = 4,   // inputs whose products one 32-bit lane adds at once
     CHUNK = 32, // inputs that are quantised together; int8 rows are padded to a multiple of it
     MAX_INT8_INPUTS = 65536, // with more, a sum could overflow 32 bits
-    PAIR_LIMIT = 128,        // on the sum of two neighbouring weights; see ops/tile_pairs.h
+};
+
+// These are for kernels that add products in 16 bits, as ops/tile_pairs.h explains.
+enum {
+    PAIR_LIMIT = 128, // Two neighbouring weights that sum within this cannot saturate.
+    SHORT_SPAN = 16,  // A span is this many inputs, or a whole chunk.
+    SPANS_PER_CHUNK = CHUNK / SHORT_SPAN, // at most
 };
 
 typedef enum { IDENTITY, GELU, GELU_TANH, RELU } Activation;
@@ -40,9 +46,12 @@ typedef struct {
     float *scales;   // [panels * columns]
     float *smooth;   // [chunks * CHUNK]
     Quantizer quantizer;
-    int32_t *offsets;    // [panels * columns]: they take the zero level's share out of the sums
-    int16_t *lane_sums;  // [panels, chunks, columns, 2], for ops/tile_pairs.h
-    int32_t *max_energy; // [panels, chunks], for the same
+    int32_t *offsets; // [panels * columns]: they take the zero level's share out of the sums
+
+    // Only for kernels that add products in 16 bits.
+    size_t span;
+    int16_t *lane_offsets; // [panels, spans, columns, 2]: the offsets of one span, modulo 2^16
+    int32_t *max_energy;   // [panels, spans]
 } Linear;
 
 typedef struct {

@@ -70,7 +70,8 @@ bool run_linear(Product product, size_t rows, const Norm *norm, size_t threads) 
         Quantized *quantized = &product.quantized;
         quantized->levels = scratch(LEVELS, tiles * layer->chunks * tile_rows * CHUNK);
         quantized->steps = scratch(STEPS, rows * sizeof(float));
-        quantized->energy = scratch(ENERGY, tiles * layer->chunks * sizeof(int32_t));
+        quantized->energy =
+            scratch(ENERGY, tiles * layer->chunks * SPANS_PER_CHUNK * sizeof(int32_t));
         if (!quantized->levels || !quantized->steps || !quantized->energy)
             return false;
     }

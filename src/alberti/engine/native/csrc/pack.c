@@ -37,10 +37,11 @@ static bool pack_floats(Linear *layer, const float *matrix) {
     return layer->floats;
 }
 
-// Notes what ops/tile_pairs.h needs to know of one output's weights in the chunk at `index`.
+// Notes what ops/tile_pairs.h needs to know of one output's weights in the span at `index`.
 static void describe_lanes(Linear *layer, size_t index, size_t column, const int8_t *weights) {
+    int16_t *offsets = layer->lane_offsets + (index * layer->kernel->columns + column) * 2;
     int32_t sums[2] = {0}, energies[2] = {0};
-    for (int k = 0; k < CHUNK; k += QUAD) {
+    for (size_t k = 0; k < layer->span; k += QUAD) {
         for (int lane = 0; lane < 2; lane++) {
             const int8_t *pair = weights + k + 2 * lane;
             sums[lane] += pair[0] + pair[1];
@@ -48,8 +49,7 @@ static void describe_lanes(Linear *layer, size_t index, size_t column, const int
         }
     }
     for (int lane = 0; lane < 2; lane++)
-        layer->lane_sums[(index * layer->kernel->columns + column) * 2 + lane] =
-            (int16_t)sums[lane];
+        offsets[lane] = (int16_t)(-layer->quantizer.zero * sums[lane]);
     const int32_t energy = energies[0] > energies[1] ? energies[0] : energies[1];
     const int32_t allowed = energy ? INT16_MAX * INT16_MAX / energy : INT32_MAX;
     if (column == 0 || allowed < layer->max_energy[index])
@@ -59,6 +59,7 @@ static void describe_lanes(Linear *layer, size_t index, size_t column, const int
 static void pack_output(Linear *layer, size_t output, const int8_t *row) {
     const Kernel *kernel = layer->kernel;
     const size_t columns = kernel->columns, column = output % columns;
+    size_t span = output / columns * layer->chunks * CHUNK / layer->span;
     int32_t sum = 0;
     for (size_t chunk = 0; chunk < layer->chunks; chunk++) {
         const size_t index = output / columns * layer->chunks + chunk;
@@ -72,8 +73,8 @@ static void pack_output(Linear *layer, size_t output, const int8_t *row) {
                    QUAD);
         for (size_t k = 0; k < CHUNK; k++)
             sum += weights[k];
-        if (kernel->adds_pairs)
-            describe_lanes(layer, index, column, weights);
+        for (size_t k = 0; kernel->adds_pairs && k < CHUNK; k += layer->span)
+            describe_lanes(layer, span++, column, weights + k);
     }
     layer->offsets[output] = ((kernel->signed_levels ? 128 : 0) - layer->quantizer.zero) * sum;
 }
@@ -81,6 +82,8 @@ static void pack_output(Linear *layer, size_t output, const int8_t *row) {
 static bool pack_int8(Linear *layer, const StoredLinear *stored) {
     const size_t columns = layer->kernel->columns;
     layer->quantizer = stored->quantizer;
+    // A row with its own step fills the whole range of levels, unless an activation made it sparse.
+    layer->span = stored->quantizer.step || stored->quantizer.one_sided ? CHUNK : SHORT_SPAN;
     layer->chunks = ceil_div(layer->inputs, CHUNK);
     const size_t all_chunks = layer->panels * layer->chunks;
     layer->weights = allocate(all_chunks * columns * CHUNK);
@@ -90,9 +93,10 @@ static bool pack_int8(Linear *layer, const StoredLinear *stored) {
     if (!layer->weights || !layer->offsets || !layer->scales || !layer->smooth)
         return false;
     if (layer->kernel->adds_pairs) {
-        layer->lane_sums = allocate(all_chunks * columns * 2 * sizeof(int16_t));
-        layer->max_energy = allocate(all_chunks * sizeof(int32_t));
-        if (!layer->lane_sums || !layer->max_energy)
+        const size_t all_spans = all_chunks * CHUNK / layer->span;
+        layer->lane_offsets = allocate(all_spans * columns * 2 * sizeof(int16_t));
+        layer->max_energy = allocate(all_spans * sizeof(int32_t));
+        if (!layer->lane_offsets || !layer->max_energy)
             return false;
     }
     for (size_t output = 0; output < layer->outputs; output++)
@@ -123,7 +127,7 @@ void free_linear(Linear *layer) {
     free(layer->scales);
     free(layer->smooth);
     free(layer->offsets);
-    free(layer->lane_sums);
+    free(layer->lane_offsets);
     free(layer->max_energy);
     free(layer);
 }

@@ -1,46 +1,64 @@
 // Matrix products. The scales, the bias, the activation and the residual are applied to each tile
 // while it is still at hand.
 
-static __attribute__((noinline)) void int8_tile(size_t rows, const Int8Operands *in, IntTile out) {
-    WITH_ROWS(rows, int8_tile_of, in, out)
-}
-
-// Adds the bias to the tile's linear part, and writes the results.
-INLINE void finish_tile(const Product *product, Range rows, size_t panel, FloatTile tile) {
-    const size_t width = product->layer->outputs, first = panel * COLUMNS;
-    const float *bias = product->layer->bias + first;
-    const Activation activation = product->activation;
+// Writes the first `width` columns of a tile's results, from its linear part.
+INLINE void write_tile(const Activation activation, const size_t width, const Product *product,
+                       Range rows, size_t panel, FloatTile tile) {
+    const size_t first = panel * COLUMNS;
     const Rows residual = product->residual, out = product->out;
+    Floats bias[PANEL_VECTORS];
+    memcpy(bias, product->layer->bias + first, sizeof bias);
     for (size_t row = rows.begin; row < rows.end; row++) {
         UNROLL
         for (int v = 0; v < PANEL_VECTORS; v++) {
-            Floats y = activate(activation, tile[row - rows.begin][v] + load(bias + v * LANES));
+            Floats y = activate(activation, tile[row - rows.begin][v] + bias[v]);
             if (residual.data)
-                y += load_within(row_at(residual, row), first + v * LANES, width);
-            store_within(row_at(out, row), first + v * LANES, width, y);
+                y += load_within(row_at(residual, row) + first, v * LANES, width);
+            store_within(row_at(out, row) + first, v * LANES, width, y);
         }
     }
+}
+
+// The usual cases get code of their own, with no tests in it.
+INLINE void finish_tile(const Product *product, Range rows, size_t panel, FloatTile tile) {
+    const size_t width = smaller(COLUMNS, product->layer->outputs - panel * COLUMNS);
+    if (width == COLUMNS && product->activation == IDENTITY)
+        write_tile(IDENTITY, COLUMNS, product, rows, panel, tile);
+    else if (width == COLUMNS && product->activation == GELU)
+        write_tile(GELU, COLUMNS, product, rows, panel, tile);
+    else if (width == COLUMNS && product->activation == GELU_TANH)
+        write_tile(GELU_TANH, COLUMNS, product, rows, panel, tile);
+    else
+        write_tile(product->activation, width, product, rows, panel, tile);
+}
+
+static __attribute__((noinline)) void int8_tile(size_t rows, const Int8Operands *in, IntTile out) {
+    WITH_ROWS(rows, int8_tile_of, in, out)
 }
 
 INLINE void multiply_int8(const Product *product, Range rows, size_t panel, FloatTile out) {
     const Linear *layer = product->layer;
     const size_t first_chunk = rows.begin / TILE_ROWS * layer->chunks;
+    const size_t panel_bytes = layer->chunks * WEIGHTS_PER_CHUNK;
+    const int8_t *weights = layer->weights + panel * panel_bytes;
+    const size_t turn = rows.begin / TILE_ROWS % PREFETCHING_TILES;
     const Int8Operands in = {
         .layer = layer,
         .panel = panel,
         .levels = product->quantized.levels + first_chunk * LEVELS_PER_CHUNK,
-        .energy = product->quantized.energy + first_chunk,
-        .weights = layer->weights + panel * layer->chunks * WEIGHTS_PER_CHUNK,
+        .energy = product->quantized.energy + first_chunk * SPANS_PER_CHUNK,
+        .weights = weights,
+        .upcoming = (uintptr_t)weights + panel_bytes + turn * panel_bytes / PREFETCHING_TILES,
     };
     IntTile sums;
     int8_tile(rows.end - rows.begin, &in, sums);
     const float *steps = product->quantized.steps + rows.begin;
-    const float *scales = layer->scales + panel * COLUMNS;
+    Floats scales[PANEL_VECTORS];
+    memcpy(scales, layer->scales + panel * COLUMNS, sizeof scales);
     for (size_t row = 0; row < rows.end - rows.begin; row++) {
         UNROLL
         for (int v = 0; v < PANEL_VECTORS; v++)
-            out[row][v] = __builtin_convertvector(sums[row][v], Floats) *
-                          (steps[row] * load(scales + v * LANES));
+            out[row][v] = __builtin_convertvector(sums[row][v], Floats) * (steps[row] * scales[v]);
     }
 }
 
@@ -56,12 +74,20 @@ INLINE void multiply_floats(const Product *product, Range rows, size_t panel, Fl
     float_tile(rows.end - rows.begin, &in, out);
 }
 
+// A tile's rows lie far apart, so the processor would not fetch them ahead by itself.
+INLINE void prefetch_tile(Rows x, Range rows, size_t panel) {
+    for (size_t row = rows.begin; x.data && row < rows.end; row++)
+        __builtin_prefetch(row_at(x, row) + panel * COLUMNS);
+}
+
 // A panel stays in the nearest cache while all the rows pass it.
 static void multiply(const Product *product, Range rows, Range panels) {
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
         for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
             const Range tile_rows = {row, smaller(row + TILE_ROWS, rows.end)};
             FloatTile tile;
+            prefetch_tile(product->residual, tile_rows, panel);
+            prefetch_tile(product->out, tile_rows, panel);
             if (product->layer->floats)
                 multiply_floats(product, tile_rows, panel, tile);
             else

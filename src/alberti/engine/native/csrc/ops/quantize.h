@@ -45,8 +45,6 @@ static void quantize(const Linear *shared, Rows x, Range rows, Quantized out) {
         }
     }
 #if ADDS_PAIRS
-    for (size_t chunk = 0; chunk < layer.chunks; chunk++)
-        out.energy[first_chunk + chunk] = chunk_energy(tile + chunk * LEVELS_PER_CHUNK,
-                                                       rows.end - rows.begin, layer.quantizer.zero);
+    measure_energy(&layer, tile, rows.end - rows.begin, out.energy + first_chunk * SPANS_PER_CHUNK);
 #endif
 }

@@ -7,6 +7,9 @@ enum {
     LEVELS_PER_CHUNK = TILE_ROWS * CHUNK,
     WEIGHTS_PER_CHUNK = COLUMNS * CHUNK,
     CACHE_LINE = 64,
+    PREFETCHING_TILES = 4,
+    PREFETCHED_PER_CHUNK = WEIGHTS_PER_CHUNK / PREFETCHING_TILES,
+
 };
 
 #define FOR_TILE(row, rows, vector)      \
@@ -38,9 +41,18 @@ typedef struct {
     const Linear *layer;
     size_t panel;
     const uint8_t *levels; // [chunks, TILE_ROWS, CHUNK]
-    const int32_t *energy; // [chunks]
+    const int32_t *energy; // [spans]
     const int8_t *weights; // [chunks, CHUNK / QUAD, COLUMNS, QUAD]
+    uintptr_t upcoming;    // the address of weights that a later tile will need
 } Int8Operands;
+
+// A tile calls this once a chunk, so that a few tiles fetch the whole of the next panel.
+INLINE uintptr_t prefetch_weights(uintptr_t address) {
+    UNROLL
+    for (int line = 0; line < PREFETCHED_PER_CHUNK; line += CACHE_LINE)
+        __builtin_prefetch((const void *)(address + line), 0, 2);
+    return address + PREFETCHED_PER_CHUNK;
+}
 
 // The operands of a float tile: out[row] = the sum over k of a[row, k] * b[k].
 typedef struct {
