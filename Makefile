@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OUT := demo-output
+CORE := src/alberti/engine/native/_core.abi3.so
+C_SOURCES := $(shell find src -name '*.[ch]')
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-sanitized test-emulated lint
 
 install: .venv/installed
+	@$(MAKE) --silent $(CORE)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	ALBERTI_BUILD=strict $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(CORE): $(C_SOURCES) setup.py
+	ALBERTI_BUILD=strict $(BIN)/python setup.py --quiet build_ext --inplace --force
 	touch $@
 
 # The main job on the example tickets or, with DATA=file.csv, on your own file.
@@ -18,6 +25,19 @@ demo: install
 test: install $(if $(shell command -v npm),examples/web/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
+# The native engine's tests on a copy of the package, under AddressSanitizer and UBSan.
+# Python itself is not built with them, so their library must load first, and it would report leaks.
+test-sanitized: install
+	ALBERTI_BUILD=sanitized $(BIN)/python setup.py --quiet build --build-base build/sanitized \
+		--build-lib build/sanitized/lib
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized/lib OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest --noconftest --capture sys tests/native
+
+# The kernels for other processors. The script names the emulators that it needs.
+test-emulated:
+	sh tests/native/emulated/run.sh
+
 examples/web/node_modules: examples/web/package.json
 	cd examples/web && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
@@ -25,5 +45,6 @@ examples/web/node_modules: examples/web/package.json
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) tests/native/emulated/*.c
 	$(BIN)/mypy
 	$(BIN)/lint-imports

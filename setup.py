@@ -17,8 +17,11 @@ FLAGS = [
     "-Wall",
     "-Wextra",
 ]
-# For a user, a missing compiler or a new warning must not fail the install. For us, it must.
-STRICT = bool(os.environ.get("ALBERTI_STRICT_BUILD"))
+# For a user, a missing compiler or a new warning must not fail the install. The Makefile asks for
+# one of these builds, which do fail.
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+BUILDS = {"strict": ["-Werror"], "sanitized": ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]}
+EXTRA_FLAGS = BUILDS.get(os.environ.get("ALBERTI_BUILD", ""), [])
 
 core = Extension(
     "alberti.engine.native._core",
@@ -26,10 +29,10 @@ core = Extension(
     depends=sorted(path.as_posix() for path in SOURCES.rglob("*.h")),
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     py_limited_api=True,
-    extra_compile_args=[*FLAGS, "-Werror"] if STRICT else FLAGS,
-    extra_link_args=["-pthread"],
+    extra_compile_args=[*FLAGS, *EXTRA_FLAGS],
+    extra_link_args=["-pthread", *EXTRA_FLAGS],
     libraries=["m"],
-    optional=not STRICT,
+    optional=not EXTRA_FLAGS,
 )
 
 setup(ext_modules=[core], options={"bdist_wheel": {"py_limited_api": "cp311"}})

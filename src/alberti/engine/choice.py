@@ -12,10 +12,6 @@ from alberti.errors import ModelError, UsageError
 
 ENGINES = ("auto", "native", "onnx")
 KERNEL_VARIABLE = "ALBERTI_KERNEL"
-# The kernels that have passed their tests, on a processor or on an emulator.
-TESTED_KERNELS = ("avx2", "arm-dot", "plain")
-# On a processor that can run one of these, ONNX Runtime beats any kernel that comes after it.
-VNNI_KERNELS = ("avx512-vnni", "avx-vnni")
 
 
 def start_engine(
@@ -34,10 +30,11 @@ def start_engine(
         raise UsageError(f"--engine is auto, native or onnx, not {name!r}.")
     if name == "native" and (reason := why_not_built()):
         raise UsageError(f"{reason} Or use --engine onnx.")
-    if name == "native" or (name == "auto" and not why_not_default()):
+    if name != "onnx":
         try:
             _check_supported(config, weights, device, observer)
-            return _start_native(config, head, weights, threads)
+            if name == "native" or not why_not_default():
+                return _start_native(config, head, weights, threads)
         except Unsupported as error:
             if name == "native":
                 message = f"The native engine cannot run {error}. Use --engine auto or onnx."
@@ -67,15 +64,7 @@ def why_not_default() -> str | None:
     """Why `auto` gives even int8 on this CPU to ONNX Runtime; or None if it does not."""
     if reason := why_not_built():
         return reason
-    if os.environ.get(KERNEL_VARIABLE):
-        return None
-    fastest, kernel = supported_kernels()[0], choose_kernel()
-    if fastest in VNNI_KERNELS and kernel not in VNNI_KERNELS:
-        return (
-            f"The native engine's {fastest} kernel, which suits this processor, has never been "
-            f"tested. To use it, set {KERNEL_VARIABLE}={fastest}."
-        )
-    if kernel == "plain":
+    if choose_kernel() == "plain" and not os.environ.get(KERNEL_VARIABLE):
         return "The native engine has no fast kernel for this processor."
     return None
 
@@ -88,14 +77,14 @@ def supported_kernels() -> list[str]:
 
 
 def choose_kernel() -> str:
-    """The one that the environment names, or else the fastest that has been tested."""
+    """The one that the environment names, or else the fastest."""
     supported, named = supported_kernels(), os.environ.get(KERNEL_VARIABLE)
     if named and named not in supported:
         raise UsageError(
             f"{KERNEL_VARIABLE} is {named!r}, but this processor runs only {', '.join(supported)}. "
             "Name one of those, or unset it."
         )
-    return named or next(kernel for kernel in supported if kernel in TESTED_KERNELS)
+    return named or supported[0]
 
 
 def _check_supported(

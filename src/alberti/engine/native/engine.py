@@ -7,7 +7,15 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine.native import _core
-from alberti.engine.native.layers import ACTIVATIONS, IDENTITY, Attention, Ffn, Packer, floats
+from alberti.engine.native.layers import (
+    ACTIVATIONS,
+    IDENTITY,
+    Attention,
+    Ffn,
+    Packer,
+    check_shapes,
+    floats,
+)
 from alberti.text import Packed
 
 TOKENS_PER_THREAD, MAX_BATCH_TOKENS = 512, 8192
@@ -24,6 +32,7 @@ class NativeEngine:
         self.kernel: str | None = kernel
         self.batch_tokens = min(TOKENS_PER_THREAD * threads, MAX_BATCH_TOKENS)
         self._config, self._head, self._kernel, self._threads = config, head, kernel, threads
+        check_shapes(config, head, weights)
         packer = Packer(config, weights, kernel)
 
         words, scales = weights["embeddings.word.weight"], weights.get("embeddings.word.scale")

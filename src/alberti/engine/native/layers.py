@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alberti.checkpoint import Weights
-from alberti.config import QKV, Config
+from alberti.config import QKV, Config, Head
 from alberti.engine.interface import ACTIVATION_ZERO, Unsupported, least_peak
 from alberti.engine.native import _core
 from alberti.errors import ModelError
@@ -103,6 +103,24 @@ class Packer:
         if step.size != 1 or not step.item() > 0:
             raise ModelError(f"The tensor {layer}.step is damaged. Quantize the model again.")
         return step.item()
+
+
+def check_shapes(config: Config, head: Head, weights: Weights) -> None:
+    """Raise a ValueError that names a misshapen tensor.
+
+    The C code is safe without this, but some shapes it sees only as it runs, and it knows no names.
+    """
+    shapes, hidden = config.shapes() | head.shapes(config), config.hidden_size
+    for name, array in weights.items():
+        layer, _, leaf = name.rpartition(".")
+        if leaf == "scale" and f"{layer}.weight" in shapes:
+            shapes[name] = shapes[f"{layer}.weight"][:1]
+        elif name.endswith(".exact_up.bias"):
+            shapes[f"{layer}.weight"] = len(array), hidden
+            shapes[f"{layer.removesuffix('up')}down.weight"] = hidden, len(array)
+    for name, shape in shapes.items():
+        if name in weights and weights[name].shape != shape:
+            raise ValueError(name)
 
 
 def floats(array: np.ndarray) -> np.ndarray:

@@ -4,9 +4,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 64 };
 
 // A sanitizer sees an overrun only if a buffer is no larger than was asked for.
 #if defined(__SANITIZE_ADDRESS__)

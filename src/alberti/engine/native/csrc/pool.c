@@ -1,6 +1,8 @@
 // The caller works too, and waits only for tasks that a worker has begun. So a worker that is
 // asleep, or that could not be started, costs speed and nothing else.
 
+#define _GNU_SOURCE // for pthread_setname_np
+
 #include "pool.h"
 
 #include <pthread.h>
@@ -113,6 +115,10 @@ static void start_workers(size_t wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     while (pool.workers < wanted && !pthread_create(&thread, NULL, work, (void *)pool.workers)) {
+
+#if defined(__linux__)
+        pthread_setname_np(thread, "alberti-worker");
+#endif
         pthread_detach(thread);
         pool.workers++;
     }

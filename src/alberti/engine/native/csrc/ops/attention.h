@@ -37,18 +37,22 @@ INLINE void score_keys(const Head *head, Panel *queries, Panel *scores) {
     }
 }
 
-// Softmax down each of the first `count` columns, but for its division: that is by `totals`.
-INLINE void exponentiate(Panel *scores, size_t keys, size_t count, float totals[COLUMNS]) {
-    for (size_t v = 0; v * LANES < count; v++) {
-        Floats best = scores[0][v], total = splat(0);
-        for (size_t key = 1; key < keys; key++)
-            best = maximum(scores[key][v], best);
-        for (size_t key = 0; key < keys; key++) {
-            scores[key][v] = power_of_two(scores[key][v] - best);
-            total += scores[key][v];
-        }
-        store(totals + v * LANES, total);
+// Softmax down the columns of the first `vectors`, but for its division: that is by `totals`.
+INLINE void exponentiate(const int vectors, Panel *scores, size_t keys, float totals[COLUMNS]) {
+    Panel best = {scores[0][0], scores[0][1]}, sums = {0};
+    for (size_t key = 1; key < keys; key++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            best[v] = maximum(scores[key][v], best[v]);
     }
+    for (size_t key = 0; key < keys; key++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            scores[key][v] = power_of_two(scores[key][v] - best[v]);
+            sums[v] += scores[key][v];
+        }
+    }
+    memcpy(totals, sums, sizeof sums);
 }
 
 INLINE void mix_values(const Head *head, Range queries, const float *shares, const float *totals) {
@@ -98,7 +102,10 @@ static void attend(const Head *head) {
         float totals[COLUMNS];
         gather_queries(head, queries, panel);
         score_keys(head, panel, scores);
-        exponentiate(scores, head->key_count, count, totals);
+        if (count <= LANES)
+            exponentiate(1, scores, head->key_count, totals);
+        else
+            exponentiate(PANEL_VECTORS, scores, head->key_count, totals);
         mix_values(head, queries, (const float *)scores, totals);
         if (head->received)
             add_received(head, count, scores, totals);

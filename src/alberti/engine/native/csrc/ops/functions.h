@@ -20,7 +20,7 @@ INLINE Floats power_of_two(Floats x) {
     const float rounder = 0x1.8p23f + 127;
     x = maximum(x, splat(-64));
     Floats rounded = x + rounder;
-    Floats whole_power = (Floats)(((Ints)rounded & 0xff) << 23);
+    Floats whole_power = (Floats)((Bits)rounded << 23);
     return polynomial(terms, x - (rounded - rounder)) * whole_power;
 }
 

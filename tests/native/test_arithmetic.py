@@ -1,0 +1,69 @@
+"""Each kernel's products and activations, against exact ones."""
+
+import math
+
+import numpy as np
+import pytest
+
+from alberti.engine.native import _core
+from alberti.engine.native.layers import ACTIVATIONS, IDENTITY, Quantizer
+from alberti.quantization.rounding import PAIR_LIMIT
+
+pytestmark = pytest.mark.parametrize("kernel", _core.kernels())
+
+
+def assert_exact(kernel, x, weight, quantizer):
+    """For inputs that are whole levels, less the zero level."""
+    outputs, inputs = weight.shape
+    bias, scale = np.zeros(outputs, np.float32), np.ones(outputs, np.float32)
+    smooth = np.ones(inputs, np.float32)
+    layer = _core.pack_int8(kernel, weight.astype(np.int8), bias, scale, smooth, quantizer)
+    found = np.empty((len(x), outputs), np.float32)
+    _core.linear(layer, IDENTITY, x.astype(np.float32), found, 1)
+    levels = x.clip(-quantizer.zero, 255 - quantizer.zero)
+    np.testing.assert_array_equal(found, levels @ weight.T)
+
+
+@pytest.mark.parametrize("zero", [12, 128])
+def test_int8_products_are_exact_at_any_size_and_loudness(kernel, zero):
+    generator = np.random.default_rng(zero)
+    for rows in range(1, 20):
+        inputs, outputs = generator.integers(1, 200, 2)
+        x = generator.normal(0, generator.choice([5, 40, 300]), (rows, inputs)).round()
+        weight = generator.integers(-PAIR_LIMIT // 2, PAIR_LIMIT // 2 + 1, (outputs, inputs))
+        assert_exact(kernel, x, weight, Quantizer(zero, 1.0, 0.0, False))
+
+
+@pytest.mark.parametrize("step", [1.0, 0.0], ids=["fixed step", "a step for each token"])
+def test_sums_are_exact_on_both_sides_of_16_bits(kernel, step):
+    """Inputs that are in line with their weights come nearest to overflowing a short sum."""
+    for pattern in ([64, 64, 64, 64], [127, -127, 0, 0], [0, 0, -1, -127]):
+        weight = np.tile(pattern, (3, 24)) * [[1], [-1], [0]]
+        for level in range(-127, 128):
+            x = np.sign(weight[:1]) * level
+            x[0, -1] = 127  # so that the token's own step is 1
+            assert_exact(kernel, x, weight, Quantizer(128, step, 0.0, False))
+
+
+@pytest.mark.parametrize(
+    ("name", "exact", "tolerance"),
+    [
+        ("gelu", lambda x: x * (1 + math.erf(x / 2**0.5)) / 2, 2e-6),
+        (
+            "gelu_tanh",
+            lambda x: x * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+            2e-5,
+        ),
+        ("relu", lambda x: max(x, 0), 0),
+    ],
+)
+def test_activations(kernel, name, exact, tolerance):
+    x = np.array([*np.linspace(-8, 8, 4001), -1e6, 1e6], np.float32)[:, None]
+    layer = _core.pack_floats(kernel, np.ones((1, 1), np.float32), np.zeros(1, np.float32))
+    found = np.empty_like(x)
+    _core.linear(layer, ACTIVATIONS[name], x, found, 1)
+    assert np.abs(found[:, 0] - [*map(exact, x[:, 0].tolist())]).max() <= tolerance
+
+
+def test_the_peak_loop_counts_its_products(kernel):
+    assert _core.run_at_peak(kernel, 1000) == 1000 * _core.run_at_peak(kernel, 1) > 0
