@@ -1,0 +1,38 @@
+"""The native engine's C extension. pyproject.toml has the rest of the build."""
+
+import os
+from pathlib import Path
+
+from setuptools import Extension, setup
+
+SOURCES = Path("src/alberti/engine/native/csrc")
+FLAGS = [
+    "-std=gnu11",
+    "-O3",
+    "-g0",
+    "-fvisibility=hidden",
+    "-fno-math-errno",
+    "-ffp-contract=off",  # A row must round alike in tiles of every height.
+    "-pthread",
+    "-Wall",
+    "-Wextra",
+]
+# For a user, a missing compiler or a new warning must not fail the install. The Makefile asks for
+# one of these builds, which do fail.
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+BUILDS = {"strict": ["-Werror"], "sanitized": ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]}
+EXTRA_FLAGS = BUILDS.get(os.environ.get("ALBERTI_BUILD", ""), [])
+
+core = Extension(
+    "alberti.engine.native._core",
+    sources=sorted(path.as_posix() for path in SOURCES.rglob("*.c")),
+    depends=sorted(path.as_posix() for path in SOURCES.rglob("*.h")),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    py_limited_api=True,
+    extra_compile_args=[*FLAGS, *EXTRA_FLAGS],
+    extra_link_args=["-pthread", *EXTRA_FLAGS],
+    libraries=["m"],
+    optional=not EXTRA_FLAGS,
+)
+
+setup(ext_modules=[core], options={"bdist_wheel": {"py_limited_api": "cp311"}})
