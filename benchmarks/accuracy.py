@@ -17,6 +17,8 @@ from common import BERT, CACHE, DATA, TEACHER, THREADS, save, saved, sst2, tuned
 import alberti
 from alberti.checkpoint import megabytes, read_description
 from alberti.data import ReadOptions
+from alberti.training.fit import rival_answers
+from alberti.training.preparation import Part, Prepared
 
 RESAMPLES = 300
 SAMPLED = {"goemotions": 1500, "squad2": 300, "race": 120}  # of the scored file's rows
@@ -81,7 +83,8 @@ def scored(model: alberti.Predictor, name: str) -> dict[str, Any]:
         task.score([examples[i] for i in rows], [answers[i] for i in rows])[run.metric]
         for rows in draws
     ]
-    rivals = {} if model.int8 else task.baselines(train, examples)
+    parts = (Part(list(rows), model.encode(rows)) for rows in (train, examples))
+    rivals = {} if model.int8 else rival_answers(Prepared(model.stored(), task, *parts, {}))
     scores = task.score(examples, answers)
     return {
         "score": scores[run.metric],

@@ -22,6 +22,7 @@ CACHE = Path(os.environ.get("ALBERTI_BENCH_CACHE", "~/.cache/alberti-bench")).ex
 BASE = "albert/albert-base-v2"
 BERT = "google-bert/bert-base-uncased"
 TEACHER = SHARED / "models/sst2"
+RIVALS = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "e5": "intfloat/e5-small-v2"}
 THREADS = 2
 
 
@@ -41,6 +42,12 @@ def tuned(name: str, data: Any, **settings: Any) -> dict[str, Any]:
             CACHE.mkdir(parents=True, exist_ok=True)
             note.write_text(json.dumps(record))
     return record
+
+
+def tuned_rival(name: str) -> Path:
+    """A small encoder that a user might tune on SST-2 instead."""
+    tuned(f"sst2-{name}", DATA / "sst2/train.tsv", base=RIVALS[name], epochs=1, batch_size=32)
+    return CACHE / f"sst2-{name}"
 
 
 def teacher_int8() -> Path:

@@ -117,7 +117,7 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def race(
-    runtimes: Mapping[str, Runtime], texts: Sequence[Any], singles: int = 16
+    runtimes: Mapping[str, Runtime], texts: Sequence[Any], singles: int = 16, parts: int = PARTS
 ) -> tuple[dict[str, dict[str, float]], dict[str, list[Any]]]:
     """Each runtime's texts a second, in bulk and one at a time; and its answers.
 
@@ -127,8 +127,10 @@ def race(
     """
     spent = {name: np.zeros(2) for name in runtimes}
     answers: dict[str, list[Any]] = {name: [] for name in runtimes}
-    for number in range(PARTS):
-        part = texts[number * len(texts) // PARTS : (number + 1) * len(texts) // PARTS]
+    for run in runtimes.values():
+        run(texts[:2])  # warm up
+    for number in range(parts):
+        part = texts[number * len(texts) // parts : (number + 1) * len(texts) // parts]
         some = part[:: len(part) // singles][:singles]
         for name, run in runtimes.items():
             seconds, found = timed(partial(run, part))
@@ -136,7 +138,7 @@ def race(
             spent[name] += seconds, alone
             answers[name].extend(found)
     speeds = {
-        name: {"bulk": len(texts) / bulk, "single": PARTS * singles / single}
+        name: {"bulk": len(texts) / bulk, "single": parts * singles / single}
         for name, (bulk, single) in spent.items()
     }
     return speeds, answers
@@ -159,11 +161,14 @@ def tuned(folder: Path, forwards: list[Forward], texts: list[Any]) -> Peer:
 
 def stock(folder: Path, texts: list[Any]) -> dict[str, Peer]:
     """transformers and its ONNX export, each tuned on these texts."""
-    exports = [onnx_forward(export(folder, attention)) for attention in ("eager", "sdpa")]
     return {
         "transformers": tuned(folder, [transformers_forward(folder)], texts),
-        "onnx export": tuned(folder, exports, texts),
+        "onnx export": stock_export(folder, texts),
     }
+
+
+def stock_export(folder: Path, texts: list[Any]) -> Peer:
+    return tuned(folder, [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")], texts)
 
 
 def in_stock_int8(folder: Path, texts: list[Any]) -> Peer:

@@ -33,10 +33,9 @@ def objective(classifier, reviews, tmp_path):
         settings, options = Settings(base=str(classifier)), DistillSettings(**given)
         data = load_teacher_data((reviews, None, None), settings, ReadOptions())
         texts = teacher_outputs.transfer_texts(data, 1, 0)
-        notes = ResumeState(Run(tmp_path, resume=True, overwrite=False), 0)
-        taught = teacher_outputs.label_texts(
-            data, data.teacher, texts, notes, most=None, seconds=None
-        )
+        notes = ResumeState.open(Run(tmp_path, resume=True, overwrite=False), 0)
+        cache = teacher_outputs.TeacherCache(data, data.teacher, notes.folder)
+        taught = teacher_outputs.label_texts(data, cache, texts, notes, None)
         student = make_student(data.teacher, options, 0)
         change(student.weights)
         found = Distillation(student, data, taught, settings, options, torch.device("cpu"))

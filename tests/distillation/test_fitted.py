@@ -14,9 +14,8 @@ from alberti.data import ReadOptions
 from alberti.distillation import teacher_exits as exits
 from alberti.distillation.data import load_teacher_data
 from alberti.distillation.regression import Regression
-from alberti.distillation.resume import ResumeState
-from alberti.distillation.token_scores import ranked
-from alberti.training.run import Run
+from alberti.distillation.teacher_outputs import TeacherCache, transfer_texts
+from alberti.distillation.token_scores import fit_token_scores, with_token_scores
 from alberti.training.settings import Settings
 
 
@@ -53,9 +52,9 @@ def test_refining_an_exit_finds_the_teachers_answers_where_least_squares_is_dist
 
 def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, reviews, tmp_path):
     data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
-    notes = ResumeState(Run(tmp_path, resume=True, overwrite=False), 0)
+    cache = TeacherCache(data, data.teacher, tmp_path)
     teacher, texts = data.teacher, [text for text, _ in tiny.reviews(100, seed=7)]
-    fitted = exits.fitted_exits(data, teacher, notes, None).as_they_are
+    fitted = exits.fit_exits(data, cache, transfer_texts(data, 2, 0), None)
     copied = {name: teacher.weights[f"head.output.{name.split('.')[-1]}"] for name in fitted}
     wanted, errors = alberti.load(classifier).logits(texts), {}
     for name, own in {"fitted": fitted, "copied": copied}.items():
@@ -69,10 +68,10 @@ def test_the_learned_score_keeps_the_word_that_tells(classifier, reviews, tmp_pa
     data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
     teacher, unseen = data.teacher, tiny.reviews(200, seed=7)
     items = data.task.encode(data.train, teacher.tokenizer)
-    model = ranked(teacher, items, tmp_path / "cache", None)
+    model = with_token_scores(teacher, fit_token_scores(teacher, items, None))
     checkpoint.write(replace(model, history={}), tmp_path / "m")
     assert alberti.info(tmp_path / "m")["opens_in_transformers"]
     assert alberti.evaluate(tmp_path / "m", unseen, keep_tokens=0.1)["accuracy"] > 0.95
-    assert not ranked(teacher, items[:2], tmp_path / "too little", None).config.ranked
+    assert not fit_token_scores(teacher, items[:2], None)
     assert [first_passes(model, n).config.ranked for n in (1, 2)] == [False, True]
     assert first_passes(model, 2).weights["ranking.weight"].shape == (1, 32)

@@ -10,8 +10,10 @@ from alberti import checkpoint
 from alberti.config import plan_passes
 from alberti.data import Example
 from alberti.quantization import scheme as int8
+from alberti.quantization.calibrate import calibrate
 from alberti.quantization.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
-from alberti.quantization.verify import Verifier, draw_samples
+from alberti.quantization.samples import draw_samples
+from alberti.quantization.verify import Verifier
 from alberti.tasks import task_of
 
 TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]
@@ -20,8 +22,8 @@ TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]
 def prepared(model):
     task = task_of(model, "model")
     calibration, check, _ = draw_samples(map(Example, TEXTS), "texts", model, task)
-    statistics = int8.calibrate(model, model.head, calibration.items, threads=1)
-    return Verifier(model, task, check, 1), int8.quantize_weights(model, statistics)
+    statistics = calibrate(model, calibration.items, threads=1)
+    return Verifier.of(model, task, check, 1), int8.quantize_weights(model, statistics)
 
 
 def test_rounding_for_the_inputs_beats_nearest_and_cannot_saturate():
@@ -37,7 +39,7 @@ def test_rounding_for_the_inputs_beats_nearest_and_cannot_saturate():
     assert np.abs(levels[:, ::2].astype(int) + levels[:, 1::2]).max() <= PAIR_LIMIT
 
 
-def test_calibration_finds_a_loud_neuron_wherever_it_is(tmp_path):
+def test_calibration_finds_an_outlier_neuron_wherever_it_is(tmp_path):
     model = checkpoint.read(tiny.save(tmp_path / "m", ["a", "b"], activation="relu"))
     weights = {name: array.copy() for name, array in model.weights.items()}
     # With relu this is the same function, with one activation 500 times the rest.

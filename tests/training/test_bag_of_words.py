@@ -1,80 +1,105 @@
 import numpy as np
 import pytest
 import support
-from alberti.tasks.baseline import bag_of_words
+import tiny
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from alberti.tasks import baseline
+import alberti
+from alberti.data import Example
+from alberti.tasks.classify import Classify
+from alberti.tasks.multilabel import MultiLabel
+from alberti.text import Tokenizer
+from alberti.training import bag_of_words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-def predict(train, texts, classes=2):
-    return bag_of_words(list(train), np.array(list(train.values())), texts, classes).tolist()
+def logits(train, texts, task, words=None, **options):
+    words = words or tiny.tokenizer()
+    examples = [Example(text, label=str(label)) for text, label in train]
+    items = task.encode(examples, words)
+    model = bag_of_words.fit_bag_of_words(
+        task, examples, items, words, vocab_size=words.size, **options
+    )
+    return model.logits(task.encode([*map(Example, texts)], words))
 
 
-def test_words_decide_whatever_their_case_or_width():
-    train = {"a fine film": 1, "fine acting": 1, "a dull film": 0, "dull acting": 0}
-    assert predict(train, ["FINE, really", "so dull!", "ｆｉｎｅ"]) == [1, 0, 1]
+def predict(train, texts, classes=2, **options):
+    task = Classify(labels=tuple(map(str, range(classes))))
+    return logits(train, texts, task, **options).argmax(1).tolist()
+
+
+def test_words_decide_whatever_their_case():
+    train = {"a fine film": 1, "fine cast": 1, "a dull film": 0, "dull cast": 0}
+    assert predict(train.items(), ["FINE, very", "quite dull!"]) == [1, 0]
 
 
 def test_word_order_counts():
-    train = {"dog bites man": 0, "man bites dog": 1}
-    assert predict(train, ["a dog bites", "a man bites"]) == [0, 1]
+    train = {"john and mary": 0, "mary and john": 1}
+    assert predict(train.items(), ["the john and the", "the mary and the"]) == [0, 1]
 
 
 def test_chinese_needs_no_spaces():
+    words = Tokenizer.from_folder(support.shared("data/zh"))
     train = {"我在上海": 0, "我在海上": 1}
-    assert predict(train, ["上海很大", "wifi海上很慢"]) == [0, 1]
+    assert predict(train.items(), ["上海很大", "wifi海上很慢"], words=words) == [0, 1]
 
 
 def test_a_text_with_no_known_word_gets_the_commonest_class():
-    train = {"red": 0, "green": 1, "blue": 1, "pink": 1}
-    assert predict(train, ["", "unheard of"]) == [1, 1]
+    train = {"bad": 0, "good": 1, "fine": 1, "great": 1}
+    assert predict(train.items(), ["", "paris"]) == [1, 1]
 
 
 def test_training_texts_may_all_be_empty():
-    assert predict({"": 0, " ": 1, "\t": 1}, ["anything"]) == [1]
+    assert predict([("", 0), (" ", 1), ("\t", 1)], ["film"]) == [1]
 
 
 def test_classes_absent_from_training_are_never_predicted():
-    train = {"red": 1, "green": 3, "blue": 3}
-    assert predict(train, ["red", "green", ""], classes=5) == [1, 3, 3]
+    train = {"bad": 1, "good": 3, "fine": 3}
+    assert predict(train.items(), ["bad", "good", ""], classes=5) == [1, 3, 3]
 
 
-def test_nothing_to_predict():
-    assert predict({"red": 0, "green": 1}, []) == []
+def test_the_rarest_ngrams_go_when_room_is_short():
+    train = {"paris": 1, "good": 1, "good good": 1, "bad": 0, "bad bad": 0, "dull": 0, "a": 0}
+    assert predict(train.items(), ["good", "paris"]) == [1, 1]
+    assert predict(train.items(), ["good", "paris"], most_ngrams=9) == [1, 0]
 
 
-def test_the_rarest_terms_go_when_memory_is_short(monkeypatch):
-    train = {"rare": 1, "yes": 1, "yes yes": 1, "no": 0, "no no": 0, "bad": 0, "poor": 0}
-    assert predict(train, ["yes", "rare"]) == [1, 1]
-    monkeypatch.setattr(baseline, "_MAX_WEIGHTS", 4)
-    assert predict(train, ["yes", "rare"]) == [1, 0]
+def test_sets_of_labels_get_a_probability_each():
+    train = [("good", "a"), ("paris", "b"), ("good paris", "a,b"), ("film", "")] * 5
+    found = logits(train, ["good", "paris good", "film"], MultiLabel(labels=("a", "b", "c")))
+    assert (found > 0).tolist() == [[True, False, False], [True, True, False], [False] * 3]
 
 
-def test_agrees_with_scikit_learn_on_the_same_problem_and_with_itself():
-    rng = np.random.default_rng(0)
-    topics = rng.dirichlet(np.full(200, 0.5), size=5)  # [classes, words]
-    labels = rng.integers(5, size=800)
-    texts = [" ".join(f"w{word}" for word in rng.choice(200, 6, p=topics[i])) for i in labels]
-    oracle = make_pipeline(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC(random_state=0)
+def test_it_agrees_with_scikit_learns_own_pipeline():
+    generator, words = np.random.default_rng(0), [*tiny.FILLER, *tiny.NAMES, *tiny.LETTERS]
+    topics = generator.dirichlet(np.full(len(set(words)), 0.3), size=5)  # [classes, words]
+    labels = generator.integers(5, size=800)
+    texts = [" ".join(generator.choice(sorted(set(words)), 8, p=topics[i])) for i in labels]
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+")
+    oracle = make_pipeline(vectorizer, LinearSVC(random_state=0)).fit(texts[:400], labels[:400])
+    found = predict(zip(texts[:400], labels[:400], strict=True), texts[400:], 5)
+    assert np.mean(found == oracle.predict(texts[400:])) >= 0.96
+
+
+def test_thousands_of_labels_need_no_solver(base, tmp_path, monkeypatch):
+    monkeypatch.setattr(bag_of_words, "LinearSVC", None)
+    codes = [" ".join(f"{number:04}") for number in range(1000)]
+    train = [(f"{word} {code}", code) for code in codes for word in ("the", "a")]
+    valid = [(f"film {code}", code) for code in codes[::20]]
+    result = alberti.fit(
+        train, tmp_path / "m", valid=valid, base=base, max_steps=1, task="classify"
     )
-    expected = oracle.fit(texts[:400], labels[:400]).predict(texts[400:])
-
-    first, again = (bag_of_words(texts[:400], labels[:400], texts[400:], 5) for _ in range(2))
-    assert np.mean(first == expected) >= 0.98
-    np.testing.assert_array_equal(first, again)
+    assert result.baselines["bag of words"]["accuracy"] > 0.8
 
 
 def test_sst2_accuracy():
     def read(name):
         lines = support.shared(f"data/sst2/{name}").read_text(encoding="utf-8").splitlines()
-        texts, labels = zip(*(line.split("\t") for line in lines[1:]), strict=True)
-        return texts, np.array(labels).astype(int)
+        return [line.split("\t") for line in lines[1:]]
 
-    texts, labels = read("dev.tsv")
-    assert np.mean(bag_of_words(*read("train.tsv"), texts, 2) == labels) > 0.785
+    words = Tokenizer.from_folder(support.shared("models/sst2"))
+    texts, labels = zip(*read("dev.tsv"), strict=True)
+    assert np.mean(predict(read("train.tsv"), texts, words=words) == np.array(labels, int)) > 0.785

@@ -10,6 +10,7 @@ import numpy as np
 from alberti import checkpoint, machine
 from alberti.api.options import split_options
 from alberti.data import Source
+from alberti.engine.choice import why_not_default
 from alberti.errors import DataError, UsageError
 
 LATENCY_ROWS = 100
@@ -22,6 +23,8 @@ class BenchResult:
     examples: int
     threads: int
     int8: bool
+    engine: str
+    kernel: str | None  # the native engine's
     texts_per_second: float
     tokens_per_second: float
     median_latency_ms: float  # one text at a time
@@ -29,6 +32,7 @@ class BenchResult:
     load_seconds: float
     peak_memory_megabytes: float | None  # of the whole process
     megabytes: float
+    warnings: list[str]
 
 
 def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: Any) -> BenchResult:
@@ -54,11 +58,14 @@ def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: 
         clock = time.perf_counter()
         predictor.predict([example])
         latencies.append(1000 * (time.perf_counter() - clock))
+    missed = why_not_default() if predictor.int8 and predictor.engine != "native" else None
     peak = machine.peak_memory()
     return BenchResult(
         examples=len(examples),
         threads=predictor.threads,
         int8=predictor.int8,
+        engine=predictor.engine,
+        kernel=predictor.kernel,
         texts_per_second=len(examples) / seconds,
         tokens_per_second=tokens / seconds,
         median_latency_ms=float(np.median(latencies)),
@@ -66,4 +73,5 @@ def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: 
         load_seconds=load_seconds,
         peak_memory_megabytes=peak and peak / 1e6,
         megabytes=checkpoint.megabytes(predictor.folder),
+        warnings=[missed] if missed else [],
     )

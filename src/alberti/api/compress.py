@@ -8,10 +8,10 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.fit import FitResult, fit_result, require_training
 from alberti.api.messages import shown
+from alberti.checkpoint.output import check_inputs
 from alberti.compression.settings import FOR_COMPRESS, Goal
 from alberti.data import Source
 from alberti.distillation.settings import FOR_DISTILL, DistillSettings
-from alberti.errors import UsageError
 from alberti.training.settings import resolve
 
 DEFAULT_BUDGET = "45m"
@@ -41,7 +41,7 @@ def distill(
     require_training()
     from alberti.distillation.distill import distill
 
-    run = _run(teacher, output, resume, overwrite)
+    run = _run(output, [teacher, data, valid, unlabelled, chosen[1].student], resume, overwrite)
     with shown(progress):
         return fit_result(run.folder, distill((data, valid, unlabelled), run, chosen, started))
 
@@ -69,18 +69,15 @@ def compress(
     require_training()
     from alberti.compression.compress import compress
 
-    run = _run(model, output, resume, overwrite)
+    run = _run(output, [model, data, valid, unlabelled, chosen[1].student], resume, overwrite)
     with shown(progress):
         history = compress((data, valid, unlabelled), run, chosen, started)
     return {"output": run.folder, **history["compression"], "warnings": history["warnings"]}
 
 
-def _run(
-    model: checkpoint.Model, output: str | os.PathLike[str], resume: bool, overwrite: bool
-) -> Any:
+def _run(output: str | os.PathLike[str], inputs: list[Any], resume: bool, overwrite: bool) -> Any:
     from alberti.training.run import Run
 
     folder = Path(output).expanduser()
-    if Path(model).expanduser().resolve().is_relative_to(folder.resolve()):
-        raise UsageError(f"Writing {folder} would destroy the teacher. Give another folder.")
+    check_inputs(folder, inputs)
     return Run(folder, resume=resume, overwrite=overwrite)

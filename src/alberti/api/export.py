@@ -2,36 +2,21 @@
 
 import json
 import os
-import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-import onnxruntime
 
 from alberti.api.options import ModelOrPredictor, split_options
 from alberti.checkpoint.contents import EXPORT
 from alberti.checkpoint.output import check_inputs, check_output, output_folder
-from alberti.data import ReadOptions, Source
-from alberti.engine import Predictor
-from alberti.errors import CheckFailed, DataError, ModelError
-from alberti.exporting.graph import INPUTS, PortableGraph
-from alberti.tasks import Item
-from alberti.text import Tokens
+from alberti.data import Source
+from alberti.errors import ModelError
+from alberti.exporting.check import compare, sample_sequences
+from alberti.exporting.graph import PortableGraph
 
-CHECK_ROWS, CHECK_TOKENS, BATCH = 64, 2048, 8
 MAX_BYTES = 2**31 - 2**24  # of one protobuf
-# Of the mean difference, against the outputs' size. In int8 a change in the last bit can move a
-# value to the next level, so two right graphs differ by about as much as int8 does from fp32.
-TOLERANCE = {False: 1e-3, True: 0.1}
-SAMPLE = (
-    "The parcel came two days late, but the people who answered my call were kind and quick. "
-    "我觉得还不错。 Nobody in Paris could say why the film, which cost 40 million, was so dull!"
-)
 
 
 @dataclass(frozen=True)
@@ -70,18 +55,20 @@ def export(
         raise ModelError("One ONNX file holds at most 2 GB. Quantize the model first.")
     graph = PortableGraph(config, task.head(config), stored.weights, task.settings()).model()
     onnx.checker.check_model(graph)
-    content, sequences = graph.SerializeToString(), _sequences(predictor, data, reading)
-    figures = _compare(content, predictor, sequences)
+    content, sequences = graph.SerializeToString(), sample_sequences(predictor, data, reading)
+    figures = compare(content, predictor, sequences)
     with output_folder(folder, EXPORT, overwrite=overwrite) as partial:
         (partial / "model.onnx").write_bytes(content)
         stored.tokenizer.save(partial, max_length=task.max_length)
         for name, value in (("labels.json", task.labels), ("task.json", task.settings())):
             (partial / name).write_text(json.dumps(value, ensure_ascii=False) + "\n", "utf-8")
+    usable = task.head(config).usable(config)
     levers = {
         "packed tokens": True,
         "int8": predictor.int8,
-        "early exits": task.head_kind == "sequence" and config.exit_threshold,
-        "token dropping": task.head(config).pooled and config.keep < 1,
+        "early exits": usable.thresholds,
+        "n-gram exit": usable.ngrams and usable.thresholds,
+        "token dropping": usable.keep < 1,
     }
     lost = ["filling batches again after rows leave"] * bool(levers["early exits"])
     lost += [f"the work that {config.pattern} attention skips"] * (config.pattern != "full")
@@ -94,77 +81,3 @@ def export(
         examples=len(sequences),
         **figures,
     )
-
-
-def _sequences(predictor: Predictor, data: Source | None, reading: ReadOptions) -> list[Tokens]:
-    words, task = predictor.tokenizer, predictor.task
-    if data is None:
-        ids = words.encode([SAMPLE])[0][: task.max_length - 3]
-        parts = [ids[start : start + size] for size in (3, 9, 17, 30) for start in range(6)]
-        if predictor.config.pattern != "full":  # long enough for it to show
-            parts = [
-                parts[0],
-                (ids * task.max_length)[: min(task.max_length - 3, 3 * predictor.config.span)],
-            ]
-        found = [
-            words.join(p) if task.texts == 1 or n % 2 else words.join(p[:2], p[2:])
-            for n, p in enumerate(parts)
-        ]
-    else:
-        with task.open(data, reading) as inputs:
-            examples = [example for example, _ in islice(inputs, CHECK_ROWS)]
-        if not examples:
-            raise DataError(f"{inputs.name} has no rows to check on. Give a file with some texts.")
-        found = [tokens for item in predictor.encode(examples) for tokens in item.sequences]
-    limit = CHECK_TOKENS // (8 if task.head_kind == "mask" else 1)  # it scores every word at each
-    found = found[: max(2, int(np.searchsorted(np.cumsum([len(t.ids) for t in found]), limit)))]
-    whole = (
-        task.head_kind not in ("sequence", "choice") and task.settings().get("pooling") != "first"
-    )
-    found = [t._replace(reads=range(len(t.ids) if whole else 1)) for t in found]
-    return sorted(found, key=lambda tokens: len(tokens.ids))
-
-
-def _compare(content: bytes, predictor: Predictor, sequences: list[Tokens]) -> dict[str, float]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = predictor.threads, 3
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-
-    def through_file(part: Sequence[Tokens]) -> list[np.ndarray]:
-        found = []
-        for start in range(0, len(part), BATCH):
-            batch = part[start : start + BATCH]
-            arrays = np.zeros((3, len(batch), max(len(t.ids) for t in batch)), np.int64)
-            for row, (ids, second, _) in enumerate(batch):
-                arrays[:, row, : len(ids)] = ids, np.ones(len(ids)), np.arange(len(ids)) >= second
-            outputs = session.run(None, dict(zip(INPUTS, arrays, strict=True)))
-            values = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
-            found += [
-                v if v.ndim == 1 else v[: len(t.ids)] for v, t in zip(values, batch, strict=True)
-            ]
-        return found
-
-    def through_engine(part: Sequence[Tokens]) -> list[np.ndarray]:
-        return [predictor.task.logits(rows) for rows, _ in predictor.run([Item([t]) for t in part])]
-
-    def timed(run: Callable[[Sequence[Tokens]], list[np.ndarray]]) -> tuple[np.ndarray, float]:
-        time.sleep(0.1)  # the other one's threads stop spinning
-        run(sequences[:2])
-        clock = time.perf_counter()
-        found = run(sequences)
-        speed = len(sequences) / (time.perf_counter() - clock)
-        return np.concatenate([values.ravel() for values in found]), speed
-
-    (theirs, onnx_speed), (ours, engine_speed) = timed(through_file), timed(through_engine)
-    errors = np.abs(theirs - ours)
-    if not errors.mean() <= TOLERANCE[predictor.int8] * np.abs(ours).mean():
-        raise CheckFailed(
-            f"The exported model's outputs differ from the engine's by {errors.mean():.3g} on "
-            "average, so nothing was written. Try the fp32 model, or another onnxruntime."
-        )
-    return {
-        "max_difference": float(errors.max()),
-        "mean_difference": float(errors.mean()),
-        "onnx_texts_per_second": onnx_speed,
-        "engine_texts_per_second": engine_speed,
-    }

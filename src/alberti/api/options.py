@@ -19,6 +19,7 @@ ModelOrPredictor = checkpoint.Model | Predictor
 LOADING = (
     "threads",
     "device",
+    "engine",
     "task",
     "truncate",
     "pooling",

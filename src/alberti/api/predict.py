@@ -25,11 +25,13 @@ def load(
     depth: int | None = None,
     exit_threshold: float | None = None,
     keep_tokens: float | None = None,
+    engine: str = "auto",
 ) -> Predictor:
     """Load a folder or a hub id for prediction. `threads` follows the CPU quota by default.
 
-    Any model can be loaded with `task="embed"`, where `pooling` is "mean" or "first". The last
-    three options trade accuracy for speed, in a model from `distill` or `compress`.
+    Any model can be loaded with `task="embed"`, where `pooling` is "mean" or "first". `depth`,
+    `exit_threshold` and `keep_tokens` trade accuracy for speed, in a model from `distill` or
+    `compress`. `engine` is "auto", "native" or "onnx".
     """
     return Predictor(
         model,
@@ -42,6 +44,7 @@ def load(
         depth=depth,
         exit_threshold=exit_threshold,
         keep_tokens=keep_tokens,
+        engine=engine,
     )
 
 

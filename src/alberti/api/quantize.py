@@ -15,7 +15,10 @@ from alberti.data import Source
 from alberti.data.split import fingerprint
 from alberti.engine.predictor import choose_threads
 from alberti.errors import CheckFailed, ModelError, UsageError
-from alberti.quantization.verify import Verifier, draw_samples, refitted, search
+from alberti.quantization.samples import draw_samples, first_rows
+from alberti.quantization.scheme import compacted
+from alberti.quantization.timing import slower_warning, texts_per_second
+from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified, refitted
 from alberti.tasks import is_assumed, no_head, task_of
 from alberti.tasks.coverage import mismatch
 
@@ -23,6 +26,7 @@ log = logging.getLogger("alberti")
 
 FEW_ROWS = 100
 REFIT_ROWS = 50
+TIMED_TOKENS = 2500
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def quantize(
     data: Source,
     output: str | os.PathLike[str],
     *,
-    min_agreement: float = 0.98,
+    min_agreement: float = MIN_AGREEMENT,
     overwrite: bool = False,
     task: str | None = None,
     pooling: str | None = None,
@@ -69,13 +73,15 @@ def quantize(
         raise UsageError(f"--min-agreement is a fraction such as 0.98, not {min_agreement}.")
     check_output(folder, overwrite=overwrite)
     original, task = read_for(model, task)
-    assert original.folder
+    source = original.folder
+    assert source
     if original.int8:
         raise ModelError(f"{model} is int8 already. Give its fp32 original.")
-    check_inputs(folder, [original.folder, data])
+    check_inputs(folder, [source, data])
     job = task_of(original, str(model), task, pooling=pooling)
     if is_assumed(job, original, task):
         raise no_head(str(model))
+    original = replace(original, head=job.head(original.config), task=job.settings())
     with shown(progress):
         with job.open(data, options) as inputs:
             examples = (example for example, _ in inputs)
@@ -86,21 +92,26 @@ def quantize(
         log.info(f"Calibrating on {len(calibration.items)} rows, and checking on {rows} others.")
         if rows < FEW_ROWS:
             log.warning(f"{rows} rows are a weak check. Give more text; it needs no labels.")
-        verifier = Verifier(original, job, check, cores)
-        trial = search(verifier, calibration, min_agreement)
+        trial = quantize_verified(
+            original, job, calibration, check, threads=cores, min_agreement=min_agreement
+        )
+        if trial.agreement < min_agreement:
+            raise CheckFailed(
+                f"int8 agrees with fp32 on {trial.agreement:.1%} of {rows} rows (mean logit error "
+                f"{trial.logit_error:.3f}), under the {min_agreement:.1%} of --min-agreement. "
+                "Nothing was written. An undertrained model has many near ties: train it longer, "
+                "keep fp32, or lower --min-agreement."
+            )
         unseen = unseen if job.refits and len(unseen) >= REFIT_ROWS else []
-        if unseen and trial.agreement >= min_agreement:
+        if unseen:
             log.info(f"Refitting the threshold on {len(unseen)} labelled rows unseen in training.")
-            job = refitted(verifier, trial, unseen)
+            job = refitted(job, trial, check, unseen, cores)
         elif job.refits:
             log.info(f"The threshold is kept: refitting needs {REFIT_ROWS} unseen labelled rows.")
-    if trial.agreement < min_agreement:
-        raise CheckFailed(
-            f"int8 agrees with fp32 on {trial.agreement:.1%} of {rows} rows (mean logit error "
-            f"{trial.logit_error:.3f}), under the {min_agreement:.1%} of --min-agreement. Nothing "
-            "was written. An undertrained model has many near ties: train it longer, keep fp32, "
-            "or lower --min-agreement."
-        )
+        timed = first_rows(check.examples, original, job, TIMED_TOKENS).examples
+        fp32_speed, int8_speed = texts_per_second([original, trial.model], timed, cores)
+        if slower := slower_warning(int8_speed / fp32_speed):
+            log.warning(slower)
     report: dict[str, Any] = {
         "agreement": trial.agreement,
         "logit_error": trial.logit_error,
@@ -108,22 +119,20 @@ def quantize(
         "calibration_examples": len(calibration.items),
         "per_token_scales": trial.scheme.per_token,
         "float_products": trial.scheme.keep_float,
-        "fp32_texts_per_second": rows / verifier.seconds,
-        "int8_texts_per_second": rows / trial.seconds,
-        "speedup": verifier.seconds / trial.seconds,
+        "fp32_texts_per_second": fp32_speed,
+        "int8_texts_per_second": int8_speed,
+        "speedup": int8_speed / fp32_speed,
     }
     # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
-    fitted = checkpoint.read_split(original.folder)["valid"].union(map(fingerprint, unseen))
+    fitted = checkpoint.read_split(source)["valid"].union(map(fingerprint, unseen))
     history = {k: v for k, v in original.history.items() if k != "identity"}
     result = replace(
-        original,
-        int8=True,
-        weights=trial.weights,
-        head=job.head(original.config),
+        trial.model,
+        weights=compacted(trial.model.weights),
         task=job.settings(),
         split={"valid": sorted(fitted)} if fitted else {},
         history=history | {"quantization": report},
     )
     checkpoint.write(result, folder, overwrite=overwrite)
-    before, after = checkpoint.megabytes(original.folder), checkpoint.megabytes(folder)
+    before, after = checkpoint.megabytes(source), checkpoint.megabytes(folder)
     return QuantizeResult(output=folder, **report, original_megabytes=before, int8_megabytes=after)

@@ -14,6 +14,7 @@ from alberti.checkpoint.description import Description
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import modernise, transformers_name
 from alberti.checkpoint.output import output_folder
+from alberti.checkpoint.packed_words import pack_words, unpack_words
 from alberti.checkpoint.pooling import embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Head, Shapes
@@ -58,7 +59,7 @@ def read(model: Model) -> Checkpoint:
     folder = locate(model)
     found = _describe(folder)
     config, head = found.config, found.head
-    stored = read_weights(folder)
+    stored = unpack_words(read_weights(folder), config)
     if found.interchangeable:
         stored = {modernise(name, config): array for name, array in stored.items()}
 
@@ -109,7 +110,7 @@ def fill(checkpoint: Checkpoint, folder: Path) -> None:
                 "embeddings.projection.bias": np.zeros(config.hidden_size, np.float32),
             }
         weights = {transformers_name(k, config, checkpoint.head): v for k, v in weights.items()}
-    write_weights(weights, folder / "model.safetensors")
+    write_weights(pack_words(weights, config), folder / "model.safetensors")
     length = checkpoint.task.get("max_length", config.max_positions)
     checkpoint.tokenizer.save(folder, max_length=length)
     if checkpoint.split:

@@ -65,6 +65,7 @@ ENGINE = [
 LOADING = [
     *ENGINE,
     _option("device", str, "Engine", "cpu (the default), cuda or auto."),
+    _option("engine", str, "Engine", "auto (the default), native or onnx."),
     _option("truncate", bool, "Engine", "Cut long texts instead of reading them in windows."),
     _option("no_answer_threshold", float, "Engine", "For the task qa: lower abstains more often."),
     _option("depth", int, "Speed", "Answer after this many passes."),

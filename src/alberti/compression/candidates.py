@@ -5,7 +5,6 @@ One run through all the passes gives every exit's outputs, and each setting's fo
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import first_passes
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
 from alberti.config import NGRAMS
+from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
@@ -59,42 +59,53 @@ def ladder(source: str, model: Checkpoint, data: TeacherData, threads: int) -> l
     if not (model.config.exits and model.head and model.head.can_exit):
         return [whole(source, model, data, threads)]
     task = data.task_for(model.config)
-    items, network = task.encode(data.held, model.tokenizer), Network.of(model, threads=threads)
-    depths = range(1, len(model.config.passes) + 1)
-    logits = np.concatenate(
-        [
-            np.stack([network.engine.head(np.ascontiguousarray(rows[:, d - 1]), d) for d in depths])
-            for rows in network.trace(items)
-        ],
-        axis=1,
-    )  # [passes, R, C]
+    items = task.encode(data.held, model.tokenizer)
+    logits, familiar = exit_logits(model, items, threads)
     if bag_of_words.suits(task):
-        model, outputs = _calibrated(model, logits, task, data, items)
+        model, logits = _calibrated(model, logits, task, data.held, items)
+        outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
         return _by_threshold(source, model, items, outputs)
     return [
-        at_full_depth(source, first_passes(model, d), items, by_item(logits[d - 1], items))
-        for d in reversed(depths)
+        at_full_depth(source, first_passes(model, depth), items, by_item(logits[depth], items))
+        for depth in range(len(model.config.passes), 0, -1)
     ]
 
 
-def _calibrated(
-    model: Checkpoint, logits: np.ndarray, task: Task, data: TeacherData, items: Sequence[Item]
-) -> tuple[Checkpoint, ExitOutputs]:
-    """Each exit gets a temperature of its own, which is folded into its weights."""
+def exit_logits(
+    model: Checkpoint, items: Sequence[Item], threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Logits `[1 + passes, R, C]`; and `[R]`, where exit 0 exists and knows enough to answer."""
+    network = Network.of(model, threads=threads)
+
+    def through_exits(states: np.ndarray) -> np.ndarray:
+        by_pass = np.ascontiguousarray(states.swapaxes(0, 1))
+        return np.stack([network.engine.head(x, depth) for depth, x in enumerate(by_pass, 1)])
+
+    logits = np.concatenate([*map(through_exits, network.trace(items))], axis=1)
     first, familiar = np.zeros_like(logits[0]), np.zeros(logits.shape[1], bool)
     if model.config.ngrams:
         batch = pack([tokens for item in items for tokens in item.sequences])
         first, familiar = NgramExit(model.weights, model.config.vocab_size)(batch)
-    logits, weights = np.concatenate([first[None], logits]), dict(model.weights)
+    return np.concatenate([first[None], logits]), familiar
+
+
+def _calibrated(
+    model: Checkpoint,
+    logits: np.ndarray,
+    task: Task,
+    rows: Sequence[Example],
+    items: Sequence[Item],
+) -> tuple[Checkpoint, np.ndarray]:
+    """Each exit gets a temperature of its own, which is folded into its weights."""
     layers = [*(f"head.exit.{n}" for n in range(len(logits) - 2)), "head.output"]
     tensors = [(f"{NGRAMS}.scale", f"{NGRAMS}.bias")]
     tensors += [(f"{layer}.weight", f"{layer}.bias") for layer in layers]
+    weights, calibrated = dict(model.weights), []
     for own, names in zip(logits, tensors, strict=True):
-        fitted: Any = task.calibrated(data.held, items, by_item(own, items))
-        own /= fitted.temperature
-        weights |= {name: weights[name] / fitted.temperature for name in names if name in weights}
-    outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
-    return replace(model, weights=weights), outputs
+        temperature = task.calibrated(rows, items, by_item(own, items)).settings()["temperature"]
+        calibrated.append(own / temperature)
+        weights |= {name: weights[name] / temperature for name in names if name in weights}
+    return replace(model, weights=weights), np.stack(calibrated)
 
 
 def _by_threshold(

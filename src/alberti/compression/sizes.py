@@ -3,9 +3,9 @@
 import math
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.packed_words import WORDS
 from alberti.quantization.scheme import EXACT_NEURONS, compacted
 
-WORDS = "embeddings.word.weight"
 OTHER_FILES = 200_000  # at most, for the config, the card, the plot and the hashes of the rows
 
 

@@ -32,7 +32,7 @@ MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond t
 WORD_BITS = 5  # words are half of a small encoder, and it trains with them as they will be stored
 NGRAM_MEGABYTES = 0.3  # the least that is kept free for exit 0
 # A probe's error is the share of the labels' variance that it leaves unexplained.
-NEARLY_BEST, UNINFORMATIVE = 1.04, 0.7
+NEARLY_BEST, UNINFORMATIVE = 1.06, 0.7
 UNKNOWN = "not known"
 TEACHER, CUT_TEACHER = "teacher", "teacher, cut and trained"
 

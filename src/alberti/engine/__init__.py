@@ -1,4 +1,4 @@
-"""Prediction on ONNX Runtime, with graphs built straight from the weights. No torch."""
+"""Prediction: the scheduler, and the two engines that do its arithmetic. No torch."""
 
 from alberti.engine.predictor import Predictor
 

@@ -17,7 +17,6 @@ from alberti.data import Example
 from alberti.data.objects import column_values
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
-from alberti.engine.onnx.builder import choose_device
 from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.base import batches_by_output
@@ -52,8 +51,9 @@ class Predictor:
         depth: int | None = None,
         exit_threshold: float | None = None,
         keep_tokens: float | None = None,
+        engine: str = "auto",
     ) -> None:
-        device, cores = choose_device(device), choose_threads(threads)
+        device, cores = _choose_device(device), choose_threads(threads)
         stored, wanted = read_for(model, task)
         own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
         self.name, self.task = str(model), task_of(stored, str(model), wanted, **own)
@@ -73,18 +73,29 @@ class Predictor:
         self._options: dict[str, Any] = {
             "threads": threads,
             "device": device,
+            "engine": engine,
             "task": task,
             **own,
             **dials,
         }
         self.config, self.tokenizer = stored.config, stored.tokenizer
-        self._network = Network.of(stored, threads=cores, device=device)
+        self._network = Network.of(stored, threads=cores, device=device, engine=engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, self.folder, **self._options), ()
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
+
+    @property
+    def engine(self) -> str:
+        """What runs the model: native or onnx."""
+        return self._network.engine.name
+
+    @property
+    def kernel(self) -> str | None:
+        """The native engine's instructions, such as avx2."""
+        return self._network.engine.kernel
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -171,6 +182,15 @@ class Predictor:
             return
         if problem := mismatch(examples, self.tokenizer):
             log.warning(problem)
+
+
+def _choose_device(name: str) -> str:
+    """ONNX Runtime is slow to import, and is asked only about devices that it alone can use."""
+    if name == "cpu":
+        return name
+    from alberti.engine.onnx.builder import choose_device
+
+    return choose_device(name)
 
 
 def choose_threads(threads: int | None) -> int:

@@ -1,12 +1,11 @@
 """Watching what each matrix product is given, as the float model reads some texts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.config import Head
 from alberti.engine.network import Network
 from alberti.tasks import Item
 
@@ -26,9 +25,7 @@ class Statistics:
         self.swamping += np.bincount(sizes.argmax(1), sizes.max(1) ** 2, len(self.peaks))
 
 
-def calibrate(
-    model: Checkpoint, head: Head, items: Sequence[Item], threads: int
-) -> dict[str, Statistics]:
+def calibrate(model: Checkpoint, items: Sequence[Item], threads: int) -> dict[str, Statistics]:
     found: dict[str, Statistics] = {}
 
     def observe(name: str, x: np.ndarray) -> None:
@@ -38,7 +35,7 @@ def calibrate(
         found[name].add(x)
 
     config = model.config.without_early_exits()  # any pass may be asked for later
-    network = Network(config, head, model.weights, threads=threads, observer=observe)
+    network = Network.of(replace(model, config=config), threads=threads, observer=observe)
     network.engine.batch_tokens *= (
         4  # adding to the moments costs the same for few rows as for many
     )

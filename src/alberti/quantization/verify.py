@@ -46,7 +46,6 @@ class Verifier:
     @classmethod
     def of(cls, model: Checkpoint, task: Task, sample: Sample, threads: int) -> "Verifier":
         """Run the float model, once for all the trials."""
-        model = replace(model, head=task.head(model.config), task=task.settings())
         outputs = Network.of(model, threads=threads).outputs(sample.items)
         return cls(model, task, sample, threads, outputs)
 
@@ -70,8 +69,7 @@ def quantize_verified(
 ) -> Trial:
     """Step towards exactness until agreement is good. The result may still fall short."""
     verifier = Verifier.of(model, task, check, threads)
-    head = task.head(model.config)
-    quantized = quantize_weights(model, calibrate(model, head, calibration.items, threads))
+    quantized = quantize_weights(model, calibrate(model, calibration.items, threads))
     trial = verifier.trial(quantized, Scheme())
     if trial.agreement < max(GOOD_AGREEMENT, min_agreement):
         log.info(f"Agreement is {trial.agreement:.1%}; trying a scale for each token.")

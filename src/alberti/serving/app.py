@@ -187,6 +187,8 @@ class Service:
             "task": task.name,
             "texts": task.texts,
             "labels": task.labels,
+            "engine": predictor.engine,
+            "kernel": predictor.kernel,
             "passes": len(predictor.config.passes),
             "max_body_bytes": self.options.max_body_bytes,
             "max_characters": self.options.max_characters,

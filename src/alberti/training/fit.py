@@ -31,7 +31,8 @@ def fit(
 ) -> dict[str, Any]:
     """Carry out a run, and return the model's history."""
     with session(settings, run) as cluster:
-        prepared = prepare(data, valid, settings, reading)
+        earlier = cluster.from_main(run.earlier_identity)
+        prepared = prepare(data, valid, settings, reading, resumed_train=earlier.get("train"))
         objective = FineTuning(prepared, settings, cluster.device)
         cluster.from_main(lambda: run.open(_identity(prepared, settings)))
         if model := cluster.from_main(run.finished):

@@ -1,0 +1,131 @@
+"""Exit 0 and exits on the mean state: the engine against scikit-learn, PyTorch and the export."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import oracle
+import pytest
+import tiny
+import toy
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+import alberti
+from alberti import checkpoint
+from alberti.compression.exit_zero import with_exit_zero
+from alberti.data import Example
+from alberti.quantization.words import with_coarse_words
+from alberti.tasks import task_of
+from alberti.training.bag_of_words import fit_bag_of_words
+
+ROWS = {
+    "classify": [Example(text, label=label) for text, label in tiny.reviews(200)],
+    "multilabel": [
+        Example(row["text"], label=",".join(row["labels"])) for row in toy.rows("multilabel", 200)
+    ],
+}
+STRANGE = ["", "这家 酒店 很好 good", "good zq xj 77 qq kv"]
+TEXTS = [text for text, _ in tiny.reviews(60, seed=5)] + STRANGE
+
+
+@pytest.fixture(scope="module", params=ROWS)
+def fast(request, tmp_path_factory):
+    """A random int8 model with mean exits, 5-bit words, and thresholds that spread the texts."""
+    name, folder = request.param, tmp_path_factory.mktemp("fast")
+    labels = ["neg", "pos"] if name == "classify" else ["both", "good", "paris"]
+    model = checkpoint.read(tiny.save(folder / "random", labels, exits=True, pooling="mean"))
+    model = replace(with_coarse_words(model, 5), task=model.task | {"name": name})
+    checkpoint.write(model, folder / "fp32")
+    model = checkpoint.read(
+        alberti.quantize(folder / "fp32", TEXTS, folder / "int8", min_agreement=0).output
+    )
+    model = with_exit_zero(model, task_of(model, "m"), ROWS[name], 1)
+    weights = {k: v * 9 if k.startswith("head.exit") else v for k, v in model.weights.items()}
+    config = replace(model.config, exit_thresholds=(0.6 + 0.25 * (name == "classify"), 0.8, 0.8))
+    checkpoint.write(replace(model, config=config, weights=weights), folder / "fast")
+    return folder / "fast"
+
+
+def depths(model, texts=TEXTS):
+    return np.array([answer.depth for answer in model.predict(texts)])
+
+
+@pytest.mark.parametrize("shape", [{}, {"keep": 0.6}, {"keep": 0.6, "ranked": True}])
+def test_the_engine_takes_the_means_that_training_does(tmp_path, shape):
+    folder = tiny.save(tmp_path / "m", ["a", "b"], pooling="mean", **shape)
+    sequences = oracle.ragged(len(tiny.VOCABULARY), (30, 3, 17, 1, 60))
+    found = oracle.through_engine(folder, sequences)
+    np.testing.assert_allclose(found, oracle.through_torch(folder, sequences), atol=1e-5)
+    assert alberti.export(folder, tmp_path / "onnx").max_difference < 1e-4
+    assert not alberti.info(folder)["opens_in_transformers"]
+
+
+def test_exit_zero_gives_the_fitted_models_logits(fast):
+    model = alberti.load(fast)
+    task, words, rows = model.task, model.tokenizer, ROWS[model.task.name]
+    fitted = fit_bag_of_words(task, rows, task.encode(rows, words), words, vocab_size=words.size)
+    wanted, left = fitted.logits(model.encode([*map(Example, TEXTS)])), depths(model) == 0
+    assert 5 < left.sum() < len(TEXTS) - 5
+    np.testing.assert_allclose(model.logits(TEXTS)[left], wanted[left], atol=0.05)
+
+
+def test_a_text_with_few_known_ngrams_always_goes_on(fast):
+    found = depths(alberti.load(fast, exit_threshold=0.001))
+    assert found[-len(STRANGE) :].tolist() == [1] * len(STRANGE)
+    assert not found[: -len(STRANGE)].any()
+
+
+def test_a_threshold_of_1_turns_every_exit_off(fast):
+    whole = alberti.load(fast, exit_threshold=1)
+    assert set(depths(whole)) == {None}
+    np.testing.assert_array_equal(whole.logits(TEXTS), alberti.load(fast, depth=3).logits(TEXTS))
+
+
+@pytest.mark.parametrize("engine", ["onnx", "native"])
+def test_a_text_is_answered_alike_alone_and_in_a_batch(fast, engine):
+    model = alberti.load(fast, engine=engine)
+    assert model.engine == engine
+    assert depths(model).tolist() == [depths(model, [text])[0] for text in TEXTS]
+    alone = np.concatenate([model.logits([text]) for text in TEXTS])
+    np.testing.assert_allclose(alone, model.logits(TEXTS), atol=1e-4)
+
+
+def test_the_export_takes_the_same_exits_from_the_usual_inputs(fast, tmp_path):
+    assert "n-gram exit" in alberti.export(fast, tmp_path / "onnx").kept
+    words = Tokenizer.from_file(str(tmp_path / "onnx/tokenizer.json"))
+    words.enable_padding()
+    session, model = onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx"), alberti.load(fast)
+    for texts in (TEXTS, STRANGE, np.array(TEXTS)[depths(model) == 0].tolist()):
+        encoded = words.encode_batch(texts)
+        names = {
+            "input_ids": "ids",
+            "attention_mask": "attention_mask",
+            "token_type_ids": "type_ids",
+        }
+        inputs = {k: np.array([getattr(e, v) for e in encoded]) for k, v in names.items()}
+        np.testing.assert_allclose(session.run(None, inputs)[0], model.logits(texts), atol=0.1)
+
+
+def test_five_bit_words_are_stored_in_five_bits(fast):
+    stored, read = load_file(fast / "model.safetensors"), checkpoint.read(fast).weights
+    levels = read["embeddings.word.weight"]
+    assert stored["embeddings.word.planes"].nbytes == levels.size * 5 // 8
+    exact = checkpoint.read(fast.parent / "fp32").weights["embeddings.word.weight"]
+    np.testing.assert_allclose(levels * read["embeddings.word.scale"][:, None], exact, atol=1e-6)
+
+
+def test_evaluate_counts_exit_zero_as_no_pass(fast):
+    model = alberti.load(fast, exit_threshold=0.001)
+    rows = [(row.text, row.label) for row in ROWS[model.task.name] if row.label]
+    assert alberti.evaluate(model, rows)["mean_depth"] == 0
+
+
+def test_predicting_imports_no_heavy_library(fast):
+    code = (
+        "import sys, alberti; alberti.load(sys.argv[1]).predict(['a fine film', 'zq'])\n"
+        "print(*{'torch', 'sklearn', 'scipy', 'onnx', 'onnxruntime'} & set(sys.modules))"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", code, fast]).strip()
