@@ -44,7 +44,7 @@ def fast(request, tmp_path_factory):
     )
     model = with_exit_zero(model, task_of(model, "m"), ROWS[name], 1)
     weights = {k: v * 9 if k.startswith("head.exit") else v for k, v in model.weights.items()}
-    config = replace(model.config, exit_thresholds=(0.6 + 0.25 * (name == "classify"), 0.8, 0.8))
+    config = replace(model.config, exit_thresholds=(0.85, 0.8, 0.8))
     checkpoint.write(replace(model, config=config, weights=weights), folder / "fast")
     return folder / "fast"
 

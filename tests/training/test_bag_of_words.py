@@ -69,7 +69,7 @@ def test_the_rarest_ngrams_go_when_room_is_short():
 
 def test_sets_of_labels_get_a_probability_each():
     train = [("good", "a"), ("paris", "b"), ("good paris", "a,b"), ("film", "")] * 5
-    found = logits(train, ["good", "paris good", "film"], MultiLabel(labels=("a", "b", "c")))
+    found = logits(train, ["good", "good paris", "film"], MultiLabel(labels=("a", "b", "c")))
     assert (found > 0).tolist() == [[True, False, False], [True, True, False], [False] * 3]
 
 

@@ -1,13 +1,13 @@
 """Settings of a model's exits, in a fixed order from safe to bold. No label is used.
 
 An exit's regret for a text is how much less likely the last exit finds its answer than its own.
-It is taken to grow with the square of the exit's doubt, which is 1 less its confidence:
+It grows with the exit's doubt, which is 1 less its confidence. Each exit's slope is fitted:
 
-    regret = slope x doubt^2
+    regret = slope x doubt^1.5
 
 A text should leave if that is under the price of the passes that it would save. So one price gives
-every exit's threshold. With a slope of 1.6, 8 passes to save and a price of 0.008, a text may have
-a doubt of sqrt(0.008 x 8 / 1.6) = 0.2, and the threshold is 0.8.
+every exit's threshold. With a slope of 1, 8 passes to save and a price of 0.001, a text may have
+a doubt of (0.001 x 8 / 1)^(1 / 1.5) = 0.04, and the threshold is 0.96.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ from alberti.tasks.calibration import log_softmax
 # The mean regret that each setting aims at, in points.
 REGRETS = (0.2, 0.4, 0.7, 1.1, 1.6, 2.2, 3.0, 4.0, 5.5, 7.5, 10.0, 15.0, 25.0)
 PRICES = np.geomspace(1e-5, 1, 121)
-PRIOR_REGRET = 0.25  # as of one more row, with a doubt of 0.5 and a slope of 1
+POWER = 1.5
+PRIOR_REGRET = 0.25  # about one more doubtful row, with a slope of 1
 # Passes that fewer texts than this reach are not saved, and an exit that fewer take is closed.
 FEW_TEXTS = 0.015
 
@@ -60,16 +61,16 @@ def threshold_ladder(outputs: ExitOutputs) -> list[np.ndarray]:
     confidences = outputs.confidences()
     passes, rows = len(confidences) - 1, np.arange(confidences.shape[1])
     can_answer = confidences >= 0
-    squared_doubts = np.square(1 - confidences) * can_answer
+    doubts = (1 - confidences).clip(0) ** POWER * can_answer
     slopes = ((outputs.regrets() * can_answer).sum(1) + PRIOR_REGRET) / (
-        squared_doubts.sum(1) + PRIOR_REGRET
+        doubts.sum(1) + PRIOR_REGRET
     )
     # The fitted regret is smooth. The observed one would let a threshold settle just above a row
     # that an exit gets wrong, and so hide that row from the verdict.
-    fitted = slopes[:, None] * squared_doubts
+    fitted = slopes[:, None] * doubts
     fitted[-1] = 0
     saved = np.arange(passes, 0, -1)
-    settings = [(1 - np.sqrt(price * saved / slopes[:-1])).clip(0).round(4) for price in PRICES]
+    settings = [(1 - (price * saved / slopes[:-1]) ** (1 / POWER)).clip(0).round(4) for price in PRICES]
     means = [100 * fitted[exits_taken(confidences, each), rows].mean() for each in settings]
     ends = np.searchsorted(np.maximum.accumulate(means), REGRETS, "right")
     return [
