@@ -65,5 +65,6 @@ def test_activations(kernel, name, exact, tolerance):
     assert np.abs(found[:, 0] - [*map(exact, x[:, 0].tolist())]).max() <= tolerance
 
 
-def test_the_peak_loop_counts_its_products(kernel):
-    assert _core.run_at_peak(kernel, 1000) == 1000 * _core.run_at_peak(kernel, 1) > 0
+@pytest.mark.parametrize("widened", [False, True])
+def test_the_peak_loop_counts_its_products(kernel, widened):
+    assert _core.run_at_peak(kernel, 5, widened) == 5 * _core.run_at_peak(kernel, 1, True) > 0

@@ -147,6 +147,8 @@ class Network:
             if depth == self._last:
                 return False
             leaving = self.exit_rule.leaves(logits, depth)
+            if not np.count_nonzero(leaving):
+                return True
             depths[alive[leaving]] = depth
             return ~leaving
 
@@ -223,9 +225,10 @@ class Network:
             x, kept = engine.run_pass(depth, x, layout), np.arange(len(x))
         if ask is None:
             return x, kept, wanted
-        left = wanted * ask(self._read(x, wanted, wanted.cumsum() - wanted))
-        if left.all():
-            return x, kept, left
+        going_on = ask(self._read(x, wanted))
+        if going_on is True:
+            return x, kept, wanted
+        left = wanted * going_on
         staying = (left > 0).repeat(wanted)
         return x[staying], kept[staying], left
 
@@ -236,9 +239,13 @@ class Network:
         # Not by BLAS, whose threads would spin against the engine's.
         return np.einsum("th,h->t", x, self._ranking[depth - 1])
 
-    def _read(self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray) -> np.ndarray:
-        """What the head reads of the hidden states `[T, H]`: some rows, or each text's mean."""
-        return x[reads] if self._config.pooling == "first" else self.engine.mean(x, lengths)
+    def _read(
+        self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray | None = None
+    ) -> np.ndarray:
+        """What the head reads of `[T, H]`: each text's mean, or `reads`, or each first token."""
+        if self._config.pooling == "mean":
+            return self.engine.mean(x, lengths)
+        return x[lengths.cumsum() - lengths if reads is None else reads]
 
 
 def _by_item(items: Sequence[Item], found: dict[int, Result]) -> list[Result]:

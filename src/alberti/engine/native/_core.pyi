@@ -69,5 +69,8 @@ def normalize(kernel: str, norm: Norm, x: np.ndarray, /) -> None:
 def average(x: np.ndarray, lengths: np.ndarray, out: np.ndarray, /) -> None:
     """From `[T, H]` to each text's mean, `[B, H]`."""
 
-def run_at_peak(kernel: str, repeats: int, /) -> int:
-    """Sum int8 products in 32 bits on one core, with no memory to wait for. Returns how many."""
+def run_at_peak(kernel: str, rounds: int, widened: bool, /) -> int:
+    """Sum int8 products on one core, with no memory to wait for, and return how many.
+
+    If `widened`, the sums are in 32 bits at every step. If not, they are the kernel's narrowest.
+    """

@@ -55,9 +55,9 @@ struct Kernel {
     // For an int8 layer, `rows` begin with a tile.
     void (*multiply)(const Product *product, Range rows, Range panels);
     void (*attend)(const Head *head);
-    // Repeats the instructions of an exact 32-bit sum of int8 products, on registers alone.
-    // Returns the number of products.
-    uint64_t (*run_at_peak)(size_t repeats);
+    // Sums int8 products on registers alone, and returns their number. Unless `widened`, a kernel
+    // that adds pairs keeps its sums in 16 bits throughout, which no real product could.
+    uint64_t (*run_at_peak)(size_t rounds, bool widened);
 };
 
 enum { MAX_KERNELS = 5 };

@@ -19,6 +19,12 @@
 #define END_TARGET PRAGMA(GCC pop_options)
 #endif
 
-// Together, these let a tile's loops vanish and its sums live in registers.
+// Together, these let a tile's loops vanish and its sums live in registers. With a sanitizer's
+// checks in every copy of a loop, they would only make the build slow.
+#if defined(__SANITIZE_ADDRESS__)
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 8)
+#endif

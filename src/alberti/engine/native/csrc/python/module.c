@@ -1,6 +1,6 @@
 // The functions that Python calls; _core.pyi describes them. Each computes without the GIL.
 
-#include "layers.h"
+#include "layer_arguments.h"
 
 #include "../embed.h"
 #include "../linear.h"
@@ -142,15 +142,15 @@ static PyObject *py_average(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *py_run_at_peak(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *kernel_name;
-    int repeats;
-    if (!PyArg_ParseTuple(args, "si", &kernel_name, &repeats))
+    int rounds, widened;
+    if (!PyArg_ParseTuple(args, "sip", &kernel_name, &rounds, &widened))
         return NULL;
     Call call = {0};
     const Kernel *kernel = kernel_argument(&call, kernel_name);
-    if (!require(&call, repeats >= 0, "repeats is negative"))
+    if (!require(&call, rounds >= 0, "rounds is negative"))
         return NULL;
     uint64_t products;
-    WITHOUT_GIL(products = kernel->run_at_peak((size_t)repeats));
+    WITHOUT_GIL(products = kernel->run_at_peak((size_t)rounds, widened));
     return PyLong_FromUnsignedLongLong(products);
 }
 

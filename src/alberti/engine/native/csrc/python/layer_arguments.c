@@ -1,4 +1,4 @@
-#include "layers.h"
+#include "layer_arguments.h"
 
 #include "../pack.h"
 
