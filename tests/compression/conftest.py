@@ -36,7 +36,7 @@ def listed(monkeypatch, encoders):
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
     """Stages end by their steps, not by the clock. Random students need a high rate."""
-    monkeypatch.setattr(training, "TRIAL_STEPS", 60)
+    monkeypatch.setattr(training, "FEWEST_STEPS", 80)
     monkeypatch.setattr(training, "MOST_EPOCHS", 1)
     monkeypatch.setattr(training, "MOST_COPIES", 1)
-    monkeypatch.setattr(defaults, "learning_rate", lambda config: 5e-3)
+    monkeypatch.setattr(defaults, "learning_rate", lambda config: 1e-2)

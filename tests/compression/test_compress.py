@@ -158,8 +158,8 @@ def test_an_interrupted_search_resumes(cli, classifier, reviews, listed, tmp_pat
     assert stopped.code == 130
     assert "may have been trained on" in stopped.stderr
     assert "unfinished run" in cli(*command).stderr
-    trial = Path(tmp_path, "m/training/stages/trial/config.json")
-    assert json.loads(trial.read_text())["alberti"]["history"]["training"]["steps"] == 60
+    trial = Path(tmp_path, "m/training/stages/trial-1/config.json")
+    assert json.loads(trial.read_text())["alberti"]["history"]["training"]["steps"] == 80
     with (
         mock.patch.object(search, "fit_exits", side_effect=AssertionError),
         mock.patch.object(search, "choose_student", side_effect=AssertionError),

@@ -42,12 +42,18 @@ from alberti.training.settings import Settings
 
 # Shares of the time budget. The first four are counted at the fp32 teacher's speed.
 CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008
-TRIAL, FINISHING = 0.25, 0.04
+TRIALS, FINISHING = (0.25, 0.15), 0.04
 FINISHING_SECONDS = 6
 CHECKED_ROWS = 200  # on fewer, one near tie would push int8 to a slower scheme
 FEWEST_TIMED_TOKENS = 400
-# A trial that has seen every row has failed if, beyond doubt, it is this much past the limit.
+# A trial that has seen every row has failed if it is clearly this much past the limit.
 HOPELESS = 0.04
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    student: Student
+    beats_teacher: bool  # clearly, and already
 
 
 @dataclass(frozen=True)
@@ -66,20 +72,20 @@ class Search:
         plain, teacher = self._quantize_teacher()
         ladders = [[judge_rounded(plain, self._evaluator, teacher.score, self.goal.allowed)]]
         cache = TeacherCache(self.data, plain.model, self.state.folder)
-        student, drop = self._try_student(students, teacher.score)
+        tried = self._try_student(students, teacher.score)
         # Cut short without training, a teacher is of use only if it can keep the hard texts.
-        if student is None or bag_of_words.suits(self.data.task):
+        if tried is None or bag_of_words.suits(self.data.task):
             ladders.append(self._teacher_ladder(plain.model, cache, teacher.score))
-        if student:
-            ladders.append(self._student_ladder(student, drop, cache, teacher.score))
+        if tried:
+            ladders.append(self._student_ladder(tried, cache, teacher.score))
         chosen = choose([each for ladder in ladders for each in ladder], teacher.score, self.goal)
         if chosen is None:
             shutil.rmtree(self.state.folder)
             raise self._nothing_passed(ladders, teacher.score)
         self.show("Timing")
         found = self._report(chosen, ladders, teacher)
-        if student and chosen.candidate.source == student.name:
-            found["student"] = student.credit()
+        if tried and chosen.candidate.source == tried.student.name:
+            found["student"] = tried.student.credit()
         if self.goal.strict and not found["confirmed"]:
             raise CheckFailed(
                 f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
@@ -120,41 +126,41 @@ class Search:
 
     # The student
 
-    def _try_student(
-        self, students: Sequence[Student], teacher: Score
-    ) -> tuple[Student | None, tuple[float, float]]:
-        """The student after its trial, unless it is hopeless; and the range of its drop."""
-        unknown = -math.inf, math.inf
+    def _try_student(self, students: Sequence[Student], teacher: Score) -> TrialResult | None:
+        """The best student after its trial. One that fails gets a second, and then no more."""
         if not students:
-            return None, unknown
+            return None
         self.show("Choosing a student")
-        tokens = self._tokens(PROBING)
         index, layers = self.state.recall(
-            "student", lambda: choose_student(students, self.data, tokens)
+            "student", lambda: choose_student(students, self.data, self._tokens(PROBING))
         )
-        self.show(f"Trying {layers} layers of {students[index].name}")
-        seconds = min(TRIAL * self._budget, self._seconds_left)
-        student = self._trainer.trial(students[index].cut(layers), seconds)
-        if student is None:
-            log.warning("The search goes on without a student. It may need a larger --time-budget.")
-            return None, unknown
-        found = candidates.whole(student.name, student.model, self.data, self._threads)
-        score = self._evaluator.score(self._evaluator.answers(found.items, found.outputs))
-        drop, doubt = teacher.value - score.value, teacher.standard_error(score)
-        result = f"{100 * score.value:.1f} against the teacher's {100 * teacher.value:.1f}"
-        if self._trainer.saw_every_row(student) and drop - doubt > self.goal.allowed + HOPELESS:
-            log.info(f"After its trial the student scores {result}, so it gets no more time.")
-            return None, unknown
-        log.info(f"After its trial the student scores {result}.")
-        return student, (drop - 2 * doubt, drop + 2 * doubt)
+        student = students[index].cut(layers)
+        for number, share in enumerate(TRIALS, 1):
+            self.show(f"Trying {student.name}, cut to {layers} of {students[index].layers} layers")
+            seconds = min(share * self._budget, self._seconds_left)
+            if (trained := self._trainer.trial(student, number, seconds)) is None:
+                break
+            student = trained
+            found = candidates.whole(student.name, student.model, self.data, self._threads)
+            score = self._evaluator.score(self._evaluator.answers(found.items, found.outputs))
+            log.info(
+                f"It scores {100 * score.value:.1f}, and the teacher {100 * teacher.value:.1f}."
+            )
+            drop, error = teacher.value - score.value, teacher.standard_error(score)
+            failed = drop - error > self.goal.allowed + HOPELESS
+            if not failed or (number == 1 and not self._trainer.saw_every_row(student)):
+                return TrialResult(student, beats_teacher=drop + 2 * error < 0)
+        log.info("The search goes on without a student.")
+        return None
 
     def _student_ladder(
-        self, student: Student, drop: tuple[float, float], cache: TeacherCache, teacher: Score
+        self, tried: TrialResult, cache: TeacherCache, teacher: Score
     ) -> list[Judged]:
+        student = tried.student
         trainer, seconds = self._trainer, self.state.keep("after the trial", self._seconds_left)
         self.show("The teacher is labelling texts")
         # A teacher that is clearly the weaker of the two would only pass on its mistakes.
-        rows = trainer.transfer_set(student, cache, seconds, altered=drop[1] > 0)
+        rows = trainer.transfer_set(student, cache, seconds, altered=not tried.beats_teacher)
         self.show(f"Training the student on {len(rows):,} texts")
         student = trainer.distil(student, rows, self._seconds_left) or student
         self.show("Quantizing and judging the student")

@@ -70,7 +70,9 @@ def threshold_ladder(outputs: ExitOutputs) -> list[np.ndarray]:
     fitted = slopes[:, None] * doubts
     fitted[-1] = 0
     saved = np.arange(passes, 0, -1)
-    settings = [(1 - (price * saved / slopes[:-1]) ** (1 / POWER)).clip(0).round(4) for price in PRICES]
+    settings = [
+        (1 - (price * saved / slopes[:-1]) ** (1 / POWER)).clip(0).round(4) for price in PRICES
+    ]
     means = [100 * fitted[exits_taken(confidences, each), rows].mean() for each in settings]
     ends = np.searchsorted(np.maximum.accumulate(means), REGRETS, "right")
     return [

@@ -4,7 +4,7 @@ The trial bounds what a hopeless student costs, and tells how much the teacher h
 """
 
 import logging
-import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -31,7 +31,7 @@ from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
-TRIAL_STEPS = 100  # or one epoch, if that is more
+FEWEST_STEPS = 100  # in a stage, if there is time
 MOST_EPOCHS, MOST_COPIES = 3, 8
 LABELLING_SHARE = 0.3  # of the time that is left after the trial
 SMALL_FILE = 2000  # rows, under which batches are half as large
@@ -49,10 +49,10 @@ class StudentTrainer:
     def batch_size(self) -> int:
         return 16 if len(self.data.train) < SMALL_FILE else 32
 
-    def trial(self, student: Student, seconds: float) -> Student | None:
+    def trial(self, student: Student, number: int, seconds: float) -> Student | None:
+        """The first takes one epoch, and the second two."""
         rows = [TeacherOutput(example) for example in self.data.train]
-        steps = max(TRIAL_STEPS, steps_per_epoch(len(rows), self.batch_size))
-        return self._train("trial", student, rows, steps, seconds)
+        return self._train(f"trial-{number}", student, rows, number, seconds)
 
     def saw_every_row(self, trial: Student) -> bool:
         return trial.model.history["training"]["steps"] * self.batch_size >= len(self.data.train)
@@ -87,15 +87,14 @@ class StudentTrainer:
     def distil(
         self, student: Student, rows: Sequence[TeacherOutput], seconds: float
     ) -> Student | None:
-        steps = max(TRIAL_STEPS, MOST_EPOCHS * math.ceil(len(rows) / self.batch_size))
-        return self._train("student", student, rows, steps, seconds)
+        return self._train("student", student, rows, MOST_EPOCHS, seconds)
 
     def _train(
         self,
         stage: str,
         student: Student,
         rows: Sequence[TeacherOutput],
-        steps: int,
+        epochs: int,
         seconds: float,
     ) -> Student | None:
         """None if training collapsed, or if there was too little time to start."""
@@ -106,11 +105,11 @@ class StudentTrainer:
         settings = replace(
             self.settings,
             time_budget=f"{seconds:.1f}s",
-            max_steps=steps,
+            max_steps=max(FEWEST_STEPS, epochs * steps_per_epoch(len(rows), self.batch_size)),
             batch_size=self.batch_size,
             dropout=0.0,
             freeze=() if preset else ("embeddings",),
-            seed=(self.settings.seed + (stage != "trial")) % 2**32,
+            seed=zlib.crc32(stage.encode(), self.settings.seed),
         )
         options = DistillSettings(student=preset, alpha=TEACHERS_SHARE, hidden_weight=0)
 
