@@ -1,8 +1,10 @@
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import tiny
 
+from alberti import checkpoint
 from alberti.compression import students, training
 from alberti.text import Tokenizer
 from alberti.training import defaults
@@ -19,9 +21,12 @@ def encoders(tmp_path_factory):
         shape = {"hidden_size": 16, "embedding_size": 16, "ffn_size": 24, "projection": False}
         passes = tiny.plan_passes(layers, share="none")
         tokenizer = Tokenizer.from_folder(folder)
-        return str(
-            tiny.save(folder / "small", words=tokenizer, passes=passes, family="bert", **shape)
-        )
+        tiny.save(folder / "random", words=tokenizer, passes=passes, family="bert", **shape)
+        model = checkpoint.read(folder / "random")
+        # Its embeddings will be frozen, so its words must stand out, as pretrained ones do.
+        words = {"embeddings.word.weight": 5 * model.weights["embeddings.word.weight"]}
+        checkpoint.write(replace(model, weights=model.weights | words), folder / "small")
+        return str(folder / "small")
 
     return save
 

@@ -7,7 +7,6 @@ import json
 import shutil
 import tempfile
 from contextlib import chdir, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -15,14 +14,15 @@ import tiny
 import toy
 
 import alberti
-from alberti import checkpoint
 from alberti.checkpoint import description
+from alberti.compression import choice, search
 from alberti.corpus import store
 from alberti.distillation import resume
 from alberti.training import run
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")
+UNRECORDED = ("training", "*.md", "*.png")
 OPTIONS = {**tiny.QUICK, "base": "base", "max_steps": 8, "lr": 1e-3, "progress": False}
 
 
@@ -37,7 +37,7 @@ def record_models(folder):
         inputs[task] = "a [MASK] film" if task == "mask" else toy.rows(task, 1)[0]
     answers = {}
     for name, given in inputs.items():
-        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns("training", "*.md"))
+        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns(*UNRECORDED))
         answers[name] = [given, alberti.load(name).predict([given])[0].to_dict()]
     (folder / "answers.json").write_text(json.dumps(answers) + "\n")
 
@@ -46,22 +46,19 @@ def record_shortcuts(folder):
     """Models that skip work, each with its logits and depths for several texts."""
     folder.mkdir()
     tiny.write_csv(Path("many.csv"), tiny.reviews(200))
-    trained = OPTIONS | {"max_steps": 150, "lr": 1e-2}
-    alberti.fit("many.csv", "teacher", **trained)
-    for pattern in ("block", "sparse"):
-        alberti.fit("many.csv", pattern, attention=pattern, attention_span=4, **trained)
-    quick = {"max_steps": 8, "threads": 1, "progress": False}
-    alberti.distill("teacher", "many.csv", "ranked", keep_tokens=0.7, **quick)
-    alberti.distill("teacher", "many.csv", "pruned", ffn_size=12, heads=1, **quick)
-    alberti.quantize("ranked", "many.csv", "ranked-int8", min_agreement=0, progress=False)
-    model = checkpoint.read("ranked-int8")
-    config = replace(model.config, exit_threshold=0.99, exit_easing=1.25, keep=1.0)
-    checkpoint.write(replace(model, config=config), Path("eased"))
-    texts, answers = [text for text, _ in tiny.reviews(12, seed=7)] + ["the plot is " * 9], {}
-    for name in ("block", "sparse", "ranked", "ranked-int8", "pruned", "eased"):
-        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns("training", "*.md"))
+    alberti.fit("many.csv", "teacher", **OPTIONS | {"max_steps": 150, "lr": 1e-2})
+    goal = {"max_drop": 200, "threads": 1, "progress": False}
+    tiny.save(Path("small"), hidden_size=4, ffn_size=8, embedding_size=4, projection=False)
+    with mock.patch.object(choice, "NEGLIGIBLE_WORK", 1):
+        alberti.compress("teacher", "many.csv", "taught", student="small", **goal)
+        alberti.compress("teacher", "many.csv", "exits", student="none", **goal)
+        texts = [text for text, _ in tiny.reviews(200)]
+        alberti.compress("teacher", texts, "projected", task="embed", student="small", **goal)
+    texts, answers = [text for text, _ in tiny.reviews(6, seed=7)] + ["zq", "77 xj kv"], {}
+    for name in ("taught", "exits", "projected"):
+        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns(*UNRECORDED))
         model = alberti.load(name)
-        depths = [answer.depth for answer in model.predict(texts)]
+        depths = [getattr(answer, "depth", None) for answer in model.predict(texts)]
         answers[name] = {"logits": model.logits(texts).tolist(), "depths": depths}
     (folder / "answers.json").write_text(json.dumps({"texts": texts, "models": answers}) + "\n")
 
@@ -85,14 +82,13 @@ def record_stages(folder):
     options = {"max_steps": 8, "layers": 2, "augment": 0, "threads": 1, "precision": "fp32"}
     with stopped_at_step(4):
         alberti.distill("tuned", "reviews.csv", "distill", save_every="0s", **options)
-    stopped = mock.patch.object(run.Run, "begin", side_effect=KeyboardInterrupt)
+    stopped = mock.patch.object(search, "choose", side_effect=KeyboardInterrupt)
     with stopped, suppress(KeyboardInterrupt):
         alberti.compress("tuned", "reviews.csv", "compress", max_drop=60, threads=1)
     ignored = shutil.ignore_patterns("tensorboard", "*.png", "*.md")
     for name in ("distill", "compress"):
         shutil.copytree(name, folder / name, ignore=ignored)
-        (folder / name / "training/lock").touch()
-    shutil.copytree("tuned", folder / "tuned", ignore=shutil.ignore_patterns("training", "*.md"))
+    shutil.copytree("tuned", folder / "tuned", ignore=shutil.ignore_patterns(*UNRECORDED))
     shutil.copy("reviews.csv", folder)
     alberti.distill("tuned", "reviews.csv", "student", **options)
     shutil.copy("student/model.safetensors", folder / "finished.safetensors")
@@ -122,7 +118,7 @@ if __name__ == "__main__":
         tiny.save(Path("base"), hidden_size=8, ffn_size=16, embedding_size=4)
         tiny.write_csv(Path("reviews.csv"), tiny.reviews(40))
         for name, record in (
-            (f"model-{description.FORMAT}", record_models),
+            ("model-1", record_models),  # models without shortcuts are still written so
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
             (f"stages-{resume.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),

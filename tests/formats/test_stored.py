@@ -10,7 +10,9 @@ import tiny
 from safetensors.numpy import load_file
 
 import alberti
+from alberti.checkpoint import description
 from alberti.corpus import store
+from alberti.distillation import resume
 from alberti.training import run
 
 HERE = Path(__file__).parent
@@ -24,16 +26,15 @@ def leaves(value):
     return [value]
 
 
-@pytest.mark.parametrize("version", [1])
-def test_model_folders_give_their_recorded_answers(version):
-    folder = HERE / f"model-{version}"
+def test_model_folders_give_their_recorded_answers():
+    folder = HERE / "model-1"
     for name, (given, wanted) in json.loads((folder / "answers.json").read_text()).items():
         [answer] = alberti.load(folder / name).predict([given])
         close = [pytest.approx(v, 1e-4, 1e-4) if type(v) is float else v for v in leaves(wanted)]
         assert leaves(answer.to_dict()) == close, name
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, description.FORMAT + 1))
 def test_models_that_skip_work_give_their_recorded_logits_and_depths(version):
     folder = HERE / f"shortcuts-{version}"
     recorded = json.loads((folder / "answers.json").read_text())
@@ -41,7 +42,18 @@ def test_models_that_skip_work_give_their_recorded_logits_and_depths(version):
         model = alberti.load(folder / name)
         limit = 0.05 if model.int8 else 1e-4  # in int8, a last bit can tip a rounding
         np.testing.assert_allclose(model.logits(recorded["texts"]), wanted["logits"], atol=limit)
-        assert [answer.depth for answer in model.predict(recorded["texts"])] == wanted["depths"]
+        answers = model.predict(recorded["texts"])
+        assert [getattr(answer, "depth", None) for answer in answers] == wanted["depths"]
+
+
+def test_a_model_is_written_in_the_oldest_format_that_holds_it(classifier, tmp_path):
+    newer = tiny.save(tmp_path / "m", ["a", "b"], pooling="mean")
+    plain, mean = (
+        json.loads((m / "config.json").read_text())["alberti"] for m in (classifier, newer)
+    )
+    released = json.loads((HERE / "shortcuts-1/eased/config.json").read_text())["alberti"]
+    assert (plain["format"], mean["format"]) == (1, 2)
+    assert plain["config"].keys() <= released["config"].keys()
 
 
 def assert_resumes_at_step_4(cli, folder, *command):
@@ -60,15 +72,18 @@ def test_training_checkpoints_resume(cli, tmp_path, monkeypatch, version):
     assert_resumes_at_step_4(cli, "run", "fit", "reviews.csv")
 
 
-def test_an_unfinished_distillation_resumes(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(HERE / "stages-1", tmp_path / "copy"))
+@pytest.mark.parametrize("version", range(1, resume.FORMAT + 1))
+def test_an_unfinished_distillation_resumes(cli, tmp_path, monkeypatch, version):
+    monkeypatch.chdir(shutil.copytree(HERE / f"stages-{version}", tmp_path / "copy"))
     assert_resumes_at_step_4(cli, "distill", "distill", "tuned", "--data", "reviews.csv")
 
 
-def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(HERE / "stages-1", tmp_path / "copy"))
+@pytest.mark.parametrize("version", range(1, resume.FORMAT + 1))
+def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch, version):
+    monkeypatch.chdir(shutil.copytree(HERE / f"stages-{version}", tmp_path / "copy"))
     command = ["compress", "tuned", "--data", "reviews.csv", "-o", "compress", "--max-drop", 60]
-    assert cli(*command, "--resume").code == 0
+    outcome = cli(*command, "--resume")
+    assert (outcome.code, "starts again" in outcome.stderr) == (0, version == 1)
     assert alberti.load("compress").int8
 
 

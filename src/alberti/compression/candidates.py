@@ -20,7 +20,7 @@ from alberti.tasks import Item, Task
 from alberti.text import pack
 from alberti.training import bag_of_words
 
-TOKENISING = 0.1  # with exit 0 and making the answer, it costs about this much of a pass
+TOKENISING = 0.15  # with exit 0 and making the answer, it costs about this much of a pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +111,10 @@ def _calibrated(
 def _by_threshold(
     source: str, model: Checkpoint, items: Sequence[Item], outputs: ExitOutputs
 ) -> list[Candidate]:
-    confidences = outputs.confidences()
-    candidates: list[Candidate] = []
-    for thresholds in threshold_ladder(outputs):
+    confidences, candidates = outputs.confidences(), []
+    shared = model.config.ffn_count < len(model.config.passes)
+    for thresholds in threshold_ladder(outputs, shared=shared):
         depths = exits_taken(confidences, thresholds)
-        if candidates and np.array_equal(depths, candidates[-1].depths):
-            continue  # it is bolder, and these rows show no gain
         cut = first_passes(model, len(thresholds))
         config = replace(cut.config, exit_thresholds=tuple(thresholds.tolist()))
         weights = cut.weights

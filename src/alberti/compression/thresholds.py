@@ -22,8 +22,8 @@ REGRETS = (0.2, 0.4, 0.7, 1.1, 1.6, 2.2, 3.0, 4.0, 5.5, 7.5, 10.0, 15.0, 25.0)
 PRICES = np.geomspace(1e-5, 1, 121)
 POWER = 1.5
 PRIOR_REGRET = 0.25  # about one more doubtful row, with a slope of 1
-# Passes that fewer texts than this reach are not saved, and an exit that fewer take is closed.
-FEW_TEXTS = 0.015
+FEW_TEXTS = 0.015  # passes that at most this share of the texts reach are not saved
+IDLE_EXIT = 0.003  # an exit that fewer take is closed, since asking it has a cost too
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,11 @@ def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return np.where(leaves.any(0), leaves.argmax(0), len(thresholds))
 
 
-def threshold_ladder(outputs: ExitOutputs) -> list[np.ndarray]:
-    """Each setting has a threshold for exit 0 and for every pass that it keeps but the last."""
+def threshold_ladder(outputs: ExitOutputs, *, shared: bool = False) -> list[np.ndarray]:
+    """Each setting has a threshold for exit 0 and for every pass that it keeps but the last.
+
+    Passes that are `shared` take no room, and so are kept for the rare text that needs them.
+    """
     confidences = outputs.confidences()
     passes, rows = len(confidences) - 1, np.arange(confidences.shape[1])
     can_answer = confidences >= 0
@@ -73,22 +76,24 @@ def threshold_ladder(outputs: ExitOutputs) -> list[np.ndarray]:
     settings = [
         (1 - (price * saved / slopes[:-1]) ** (1 / POWER)).clip(0).round(4) for price in PRICES
     ]
-    means = [100 * fitted[exits_taken(confidences, each), rows].mean() for each in settings]
-    ends = np.searchsorted(np.maximum.accumulate(means), REGRETS, "right")
-    return [
-        _trimmed(settings[max(0, end - 1)], confidences) for end in dict.fromkeys(ends.tolist())
-    ]
+    depths = [exits_taken(confidences, thresholds) for thresholds in settings]
+    regrets = np.maximum.accumulate([100 * fitted[each, rows].mean() for each in depths])
+    places = (np.searchsorted(regrets, REGRETS, "right") - 1).clip(0)
+    # Of the prices at which these rows take the same passes, the lowest is the safest for others.
+    totals = [int(each.sum()) for each in depths]
+    distinct = dict.fromkeys(totals.index(totals[place]) for place in places)
+    return [_trimmed(settings[place], depths[place], shared=shared) for place in distinct]
 
 
-def _trimmed(thresholds: np.ndarray, confidences: np.ndarray) -> np.ndarray:
+def _trimmed(thresholds: np.ndarray, depths: np.ndarray, *, shared: bool) -> np.ndarray:
     """Without the passes and exits that hardly any text uses.
 
     Each count has one row added, so that a few rows cannot show a pass to be needless.
     """
-    depths = exits_taken(confidences, thresholds)
-    shares = np.bincount(depths, minlength=len(thresholds) + 1) / (len(depths) + 1)
-    one_row = 1 / (len(depths) + 1)
-    going_on = shares[::-1].cumsum()[::-1] - shares + one_row
-    ending = np.append(thresholds == 0, True) | (going_on <= FEW_TEXTS)
+    counts, total = np.bincount(depths, minlength=len(thresholds) + 1), len(depths) + 1
+    going_on = (len(depths) - counts.cumsum() + 1) / total
+    ending = np.append(thresholds == 0, True)
+    if not shared:
+        ending |= going_on <= FEW_TEXTS
     kept = 1 + int(ending[1:].argmax())
-    return np.where(shares[:kept] + one_row < FEW_TEXTS / 3, 1.0, thresholds[:kept])
+    return np.where((counts[:kept] + 1) / total < IDLE_EXIT, 1.0, thresholds[:kept])

@@ -34,6 +34,9 @@ log = logging.getLogger("alberti")
 FEWEST_STEPS = 100  # in a stage, if there is time
 MOST_EPOCHS, MOST_COPIES = 3, 8
 LABELLING_SHARE = 0.3  # of the time that is left after the trial
+FRESH_SHARE = (
+    0.8  # of the rows that the student has time for: a new text teaches more than a repeat
+)
 SMALL_FILE = 2000  # rows, under which batches are half as large
 TEACHERS_SHARE = 0.5  # of the loss on a row that has a label too
 
@@ -69,9 +72,9 @@ class StudentTrainer:
         rows_per_second = facts["steps"] * self.batch_size / max(1, facts["seconds"])
         visits = int((1 - LABELLING_SHARE) * seconds * rows_per_second)
         # While labelled rows alone would fill the time, the teacher's view of them is not worth it.
-        most = (
-            max(1, visits // 2) if visits > len(data.train) else min(len(data.texts), visits // 2)
-        )
+        most = int(FRESH_SHARE * visits)
+        if visits < len(data.train):
+            most = min(len(data.texts), most // 2)
         texts = self.transfer_texts(MOST_COPIES if altered else 0)
         found = label_texts(data, cache, islice(texts, most), self.state, LABELLING_SHARE * seconds)
         first, stop = len(data.texts), len(data.texts) + len(data.train)
