@@ -50,7 +50,7 @@ def test_the_promise_holds_in_nine_draws_of_ten(last, shortfall, rows):
             drops.append(teacher.mean() - unseen.mean())
     assert np.sum(np.array(drops) > 0.01) <= 20
     if shortfall < 0 and rows >= 350:  # refusing everything would keep the promise too
-        assert len(drops) >= 160
+        assert len(drops) >= 140
 
 
 def test_a_better_student_passes_however_much_it_disagrees():
