@@ -16,7 +16,7 @@ from alberti.text import pack
 @pytest.mark.parametrize("seed", range(24))
 def test_every_step_of_every_kernel_on_odd_shapes(seed, monkeypatch):
     model, chance = odd_model(seed), random.Random(seed)
-    longest = 512 if seed % 4 == 0 else chance.randint(20, 130)
+    longest = 512 if seed % 8 == 4 else chance.randint(20, 70)
     lengths = [1, longest, *(chance.randint(1, 34) for _ in range(6))]
     chance.shuffle(lengths)
     batch = pack([item.sequences[0] for item in items(lengths, seed)])

@@ -52,7 +52,7 @@ def test_sums_are_exact_on_both_sides_of_16_bits(kernel, step):
         (
             "gelu_tanh",
             lambda x: x * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
-            2e-5,
+            2e-6,
         ),
         ("relu", lambda x: max(x, 0), 0),
     ],

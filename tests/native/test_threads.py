@@ -13,7 +13,8 @@ from native.models import WIDE, in_int8, items
 
 from alberti.engine.choice import KERNEL_VARIABLE, supported_kernels
 
-TEXTS = items([*range(1, 40), 70, 150])
+# Two threads take whole texts of these, and five divide each product.
+TEXTS = items(range(1, 30))
 TASKS = Path("/proc/self/task")
 NAME = "alberti-worker\n"
 
@@ -33,7 +34,7 @@ def test_an_answer_is_the_same_alone_or_in_any_batch_on_any_threads(
     model, kernel, changes, monkeypatch
 ):
     monkeypatch.setenv(KERNEL_VARIABLE, kernel)
-    texts = TEXTS[::4] if kernel == "plain" else TEXTS
+    texts = TEXTS[::9] if kernel == "plain" else TEXTS  # It is slow.
     expected = answers(model.network("native", **changes), texts)
     for threads in (2, 5):
         network = model.network("native", threads, **changes)

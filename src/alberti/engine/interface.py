@@ -47,8 +47,11 @@ class PausedPass(Protocol):
 
 class Engine(Protocol):
     name: str
-    kernel: str | None  # the processor's instructions that it uses, if it chooses them itself
     batch_tokens: int  # about how many tokens it should be given at once
+
+    @property
+    def kernel(self) -> str | None:
+        """The processor's instructions that it uses, if it chooses them itself."""
 
     def embed(self, batch: Packed) -> np.ndarray:
         """The hidden states `[T, H]` that enter the first pass."""

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs check_kernels.c on emulators, for the kernels that this machine may lack. On x86-64 Debian:
-#   apt-get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross bochs bochs-term bochsbios vgabios
+#   apt-get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+#       bochs bochs-term bochsbios vgabios
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 sources=$here/../../../src/alberti/engine/native/csrc

@@ -29,9 +29,8 @@ class NativeEngine:
     def __init__(
         self, config: Config, head: Head, weights: Weights, *, threads: int, kernel: str
     ) -> None:
-        self.kernel: str | None = kernel
         self.batch_tokens = min(TOKENS_PER_THREAD * threads, MAX_BATCH_TOKENS)
-        self._config, self._head, self._kernel, self._threads = config, head, kernel, threads
+        self._config, self._head, self.kernel, self._threads = config, head, kernel, threads
         check_shapes(config, head, weights)
         packer = Packer(config, weights, kernel)
 
@@ -68,7 +67,7 @@ class NativeEngine:
         tables = self._words, self._word_scales, self._positions, self._segments
         x = _empty(len(batch.ids), config.embedding_size)
         _core.embed(
-            self._kernel, *tables, self._embedding_norm, batch.ids, batch.positions, segments, x
+            self.kernel, *tables, self._embedding_norm, batch.ids, batch.positions, segments, x
         )
         return self._linear(self._projection, x, config.hidden_size) if self._projection else x
 
@@ -106,7 +105,7 @@ class NativeEngine:
         if self._head.kind == "mask":
             activation = ACTIVATIONS[config.activation]
             x = self._linear(self._transform, x, config.embedding_size, activation)
-            _core.normalize(self._kernel, self._head_norm, x)
+            _core.normalize(self.kernel, self._head_norm, x)
         output = self._outputs.get(depth) or self._outputs.get(len(self._passes))
         return self._linear(output, x, self._output_width) if output else x
 

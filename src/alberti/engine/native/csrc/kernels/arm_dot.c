@@ -41,8 +41,10 @@ INLINE void store_levels(uint8_t *levels, const Floats x[CHUNK / LANES]) {
     }
 }
 
+// Before version 16, Clang hides vdotq_s32 unless the whole file is built for it.
 INLINE Ints dot(Ints sums, Ints levels, Ints weights) {
-    return vdotq_s32(sums, (int8x16_t)levels, (int8x16_t)weights);
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(levels), "w"(weights));
+    return sums;
 }
 
 #include "../ops/all.h"
