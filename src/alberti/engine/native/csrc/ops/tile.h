@@ -9,14 +9,12 @@ enum {
     CACHE_LINE = 64,
     PREFETCHING_TILES = 4,
     PREFETCHED_PER_CHUNK = WEIGHTS_PER_CHUNK / PREFETCHING_TILES,
-
 };
 
-#define FOR_TILE(row, rows, vector)      \
-    UNROLL                               \
-    for (int row = 0; row < rows; row++) \
-        UNROLL                           \
-    for (int vector = 0; vector < PANEL_VECTORS; vector++)
+#define FOR_EACH(index, count) \
+    UNROLL                     \
+    for (int index = 0; index < count; index++)
+#define FOR_TILE(row, rows, vector) FOR_EACH(row, rows) FOR_EACH(vector, PANEL_VECTORS)
 
 // Calls function(rows, ...) with `rows` as a constant, so that each count gets its own code.
 #define WITH_ROWS(rows, function, ...)      \
