@@ -4,7 +4,7 @@ OUT := demo-output
 CORE := src/alberti/engine/native/_core.abi3.so
 C_SOURCES := $(shell find src -name '*.[ch]')
 
-.PHONY: install demo test test-sanitized test-emulated lint
+.PHONY: install demo test test-sanitized test-emulated floors lint
 
 install: .venv/installed
 	@$(MAKE) --silent $(CORE)
@@ -37,6 +37,10 @@ test-sanitized: install
 # The kernels for other processors. The script names the emulators that it needs.
 test-emulated:
 	sh tests/native/emulated/run.sh
+
+# The tests that touch a dependency, on the oldest versions that pyproject.toml allows.
+floors:
+	OMP_NUM_THREADS=1 $(PYTHON) scripts/check_floors.py .venv-floors
 
 examples/web/node_modules: examples/web/package.json
 	cd examples/web && npm install --no-package-lock --no-audit --no-fund --ignore-scripts

@@ -14,8 +14,7 @@ from typing import Any
 import fused_peers
 import numpy as np
 import peers
-from common import CACHE, DATA, THREADS, run_parts, sst2, teacher_int8
-from compression import tuned_rival
+from common import CACHE, DATA, THREADS, run_parts, sst2, teacher_int8, tuned_rival
 from inference import cold_start
 
 import alberti
@@ -30,8 +29,8 @@ PEAK_ROUNDS, PEAK_TRIES = 20_000, 10
 
 
 def minilm_int8() -> Path:
-    if not (folder := CACHE / "sst2-rival-int8").exists():
-        alberti.quantize(tuned_rival(), DATA / "sst2/train.tsv", folder)
+    if not (folder := CACHE / "sst2-minilm-int8").exists():
+        alberti.quantize(tuned_rival("minilm"), DATA / "sst2/train.tsv", folder)
     return folder
 
 
@@ -99,8 +98,8 @@ def base() -> dict[str, Any]:
 def minilm() -> dict[str, Any]:
     practice = peers.practice([text for text, _ in sst2("train.tsv")], len(sst2("dev.tsv")))
     others = {
-        "onnx runtime, fused": fused_peers.onnx_runtime(tuned_rival(), practice),
-        "openvino": fused_peers.openvino(tuned_rival(), practice),
+        "onnx runtime, fused": fused_peers.onnx_runtime(tuned_rival("minilm"), practice),
+        "openvino": fused_peers.openvino(tuned_rival("minilm"), practice),
     }
     results = race(engines(minilm_int8()), others)
     return results | {"over_fastest_peer": gain(results["texts_per_second"], *others)}

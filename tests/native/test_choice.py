@@ -92,9 +92,8 @@ def test_unknown_names_are_refused(model, monkeypatch):
 
 def test_a_native_run_imports_neither_onnx_nor_its_runtime(model):
     code = """
-import pickle, sys, types
+import pickle, sys
 sys.modules["onnx"] = sys.modules["onnxruntime"] = None
-sys.modules["alberti.engine.predictor"] = types.SimpleNamespace(Predictor=None)  # Network alone
 from alberti.engine.network import Network
 *parts, items = pickle.load(sys.stdin.buffer)
 print(Network(*parts, threads=1).outputs(items)[0].shape)
