@@ -46,7 +46,8 @@ def tuned(name: str, data: Any, **settings: Any) -> dict[str, Any]:
 
 def tuned_rival(name: str) -> Path:
     """A small encoder that a user might tune on SST-2 instead."""
-    tuned(f"sst2-{name}", DATA / "sst2/train.tsv", base=RIVALS[name], epochs=1, batch_size=32)
+    settings = {"epochs": 1, "batch_size": 32, "dropout": 0.0, "freeze": ("embeddings",)}
+    tuned(f"sst2-{name}", DATA / "sst2/train.tsv", base=RIVALS[name], **settings)
     return CACHE / f"sst2-{name}"
 
 

@@ -45,7 +45,7 @@ SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
     "sst2-none": Search("sst2", {"time_budget": "10m", "student": "none"}),
     "sst2-none-no-ngrams": Search("sst2", {"time_budget": "10m", "student": "none"}, False),
-    "banking77": Search("banking77", {"time_budget": "6m"}),
+    "banking77": Search("banking77", {"time_budget": "8m"}),
     "wnut17": Search("wnut17", {"time_budget": "7m"}),
     "cola": Search("cola", {"time_budget": "5m"}),
     "mrpc": Search("mrpc", {"time_budget": "10m"}),

@@ -1,6 +1,7 @@
 """`alberti serve` on loopback, against the engine itself and a plain FastAPI wrapper.
 
 The clients share the two cores with the server. Run it on a quiet machine; it takes five minutes.
+Name parts to run only those: base, compressed, overloaded, wrapper.
 """
 
 import asyncio
@@ -12,14 +13,15 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
 from typing import Any
 
 import peers
 import psutil
-from common import TEACHER, THREADS, save, sst2, teacher_int8
+from common import CACHE, TEACHER, THREADS, run_parts, sst2, teacher_int8
 
 import alberti
 
@@ -79,11 +81,13 @@ async def throughput(
     """With an `engine`, that takes turns with the server, so that both meet the same noise."""
     clients = [await Client().connect(port) for _ in range(CLIENTS)]
     await clients[0].post(rows[0][0])
-    right, served, own = [], 0.0, 0.0
+    right, waits, served, own = [], [], 0.0, 0.0
 
     async def drain(client: Client, work: Iterator[tuple[str, str]]) -> None:
         for text, label in work:
+            clock = time.perf_counter()
             right.append((await client.post(text))[1]["results"][0]["label"].endswith(label))
+            waits.append(1000 * (time.perf_counter() - clock))
 
     for part in [rows[start::TURNS] for start in range(TURNS)] * (2 if engine else 1):
         if engine:
@@ -93,6 +97,7 @@ async def throughput(
         await asyncio.gather(*(drain(client, work) for client in clients))
         served += time.perf_counter() - clock
     found = {"texts_per_second": len(right) / served, "accuracy": statistics.mean(right)}
+    found["p99_ms"] = statistics.quantiles(waits, n=100)[-1]
     return found | ({"engine": len(right) / own, "share": own / served} if engine else {})
 
 
@@ -157,27 +162,45 @@ async def terminate(port: int, process: subprocess.Popen, texts: list[str]) -> d
     return {**counts, "exit_code": process.wait(30)}
 
 
-def main() -> None:
-    small = teacher_int8()
-    rows = sst2("dev.tsv")
-    texts = [text for text, _ in rows]
-    model = alberti.load(small, threads=THREADS)
+def serving(folder: Path) -> AbstractContextManager[tuple[subprocess.Popen, int]]:
+    return started("-m", "alberti", "serve", str(folder), f"--threads={THREADS}", "--port")
+
+
+def loaded(folder: Path) -> tuple[alberti.Predictor, list[str]]:
+    model, texts = alberti.load(folder, threads=THREADS), [text for text, _ in sst2("dev.tsv")]
     model.predict(texts[:16])
-    found: dict[str, Any] = {}
-    with started("-m", "alberti", "serve", str(small), f"--threads={THREADS}", "--port") as (
-        process,
-        port,
-    ):
-        offline = {t: a.to_dict() for t, a in zip(texts, model.predict(texts), strict=True)}
-        found["alberti serve"] = asyncio.run(throughput(port, rows, model))
-        speed = found["alberti serve"]["engine"]
-        found["latency"] = asyncio.run(latency(port, model, texts[:SINGLES]))
-        found["overload"] = asyncio.run(overload(port, process.pid, offline, OVERLOAD * speed))
-        found["sigterm"] = asyncio.run(terminate(port, process, texts))
+    return model, texts
+
+
+def under_clients(folder: Path) -> dict[str, Any]:
+    model, texts = loaded(folder)
+    with serving(folder) as (_, port):
+        found = asyncio.run(throughput(port, sst2("dev.tsv"), model))
+        return found | {"one client": asyncio.run(latency(port, model, texts[:SINGLES]))}
+
+
+def base() -> dict[str, Any]:
+    return under_clients(teacher_int8())
+
+
+def compressed() -> dict[str, Any]:
+    """It needs the model that `compression.py sst2` makes."""
+    return under_clients(CACHE / "sst2-fast")
+
+
+def overloaded() -> dict[str, Any]:
+    model, texts = loaded(teacher_int8())
+    seconds, answers = peers.timed(partial(model.predict, texts))
+    offline = {text: answer.to_dict() for text, answer in zip(texts, answers, strict=True)}
+    with serving(teacher_int8()) as (process, port):
+        found = asyncio.run(overload(port, process.pid, offline, OVERLOAD * len(texts) / seconds))
+        return found | {"sigterm": asyncio.run(terminate(port, process, texts))}
+
+
+def wrapper() -> dict[str, float]:
     with started("-c", WRAPPER) as (_, port):
-        found["FastAPI and pipeline"] = asyncio.run(throughput(port, rows))
-    save("serving", found)
+        return asyncio.run(throughput(port, sst2("dev.tsv")))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts("serving", base, compressed, overloaded, wrapper)

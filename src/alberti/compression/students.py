@@ -7,7 +7,7 @@ from pathlib import Path
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import first_passes
-from alberti.compression.probes import probe_errors
+from alberti.compression.probes import probe_scores
 from alberti.compression.settings import AUTO, NONE, Goal
 from alberti.compression.sizes import megabytes_in_int8
 from alberti.distillation.data import TeacherData
@@ -31,8 +31,8 @@ LEAST_SAVING = 3  # the teacher's work over a student's, before any exit
 MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
 WORD_BITS = 5  # words are half of a small encoder, and it trains with them as they will be stored
 NGRAM_MEGABYTES = 0.3  # the least that is kept free for exit 0
-# A probe's error is the share of the labels' variance that it leaves unexplained.
-NEARLY_BEST, UNINFORMATIVE = 1.06, 0.7
+# A probe's score is the share of the labels' variance that it explains.
+NEARLY_BEST, INFORMATIVE = 0.96, 0.15
 UNKNOWN = "not known"
 TEACHER, CUT_TEACHER = "teacher", "teacher, cut and trained"
 
@@ -80,14 +80,13 @@ def choose_student(
     Each probe reads about `tokens` tokens.
     """
     if data.task.head_kind == "sequence" and data.train[0].pair is None:
-        errors = [probe_errors(student.model, data, tokens) for student in students]
-        best = min(error.min() for error in errors)
-        if best < UNINFORMATIVE:
+        scores = [probe_scores(student.model, data, tokens) for student in students]
+        if (best := max(own.max() for own in scores)) >= INFORMATIVE:
             good = [
-                (layers, error, index)
-                for index, own in enumerate(errors)
-                for layers, error in enumerate(own.tolist(), 1)
-                if error <= NEARLY_BEST * best
+                (layers, -score, index)
+                for index, own in enumerate(scores)
+                for layers, score in enumerate(own.tolist(), 1)
+                if score >= NEARLY_BEST * best
             ]
             layers, _, index = min(good)
             return index, layers

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import random
-import time
+import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,9 +61,8 @@ class TeacherData:
         teacher, task = self.teacher, self.task
         items = first_sequences(task.encode(self.train[:32], teacher.tokenizer), 512)
         network = Network.of(teacher, threads=threads)
-        clock = time.perf_counter()
-        network.outputs(items)
-        return sum(item.size for item in items) / (time.perf_counter() - clock)
+        seconds = min(timeit.repeat(lambda: network.outputs(items), number=1, repeat=2))
+        return sum(item.size for item in items) / seconds
 
     def rows_to_score(self, budget: float, rate: float) -> int:
         """What the teacher scores in a twentieth of the time; in a tenth, if that is few."""
