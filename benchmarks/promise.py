@@ -20,7 +20,7 @@ from alberti.compression import verdict
 from alberti.compression.candidates import exit_logits
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
 from alberti.data import ReadOptions
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 
 DRAWS, ALLOWED, SHORT = 400, 0.01, 0.03
 

@@ -1,7 +1,7 @@
 import pytest
 
 from alberti.data import read_labelled
-from alberti.data.streams import HEAD
+from alberti.data.formats.streams import HEAD
 from alberti.errors import DataError
 
 WESTERN = [("„Groß“ – café à 5 €", "très bien"), ("¿Qué? ¡Ótimo, não!".replace(",", ""), "mal")]

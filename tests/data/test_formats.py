@@ -9,7 +9,8 @@ import sys
 import pytest
 import xlsxwriter
 
-from alberti.data import Example, Expected, ReadOptions, open_inputs, read_labelled, streams
+from alberti.data import Example, Expected, ReadOptions, open_inputs, read_labelled
+from alberti.data.formats import streams
 from alberti.errors import DataError
 
 ROWS = [("a fine film", "1"), ("NA", "0"), ("far too long", "0")]

@@ -9,7 +9,8 @@ from collections import deque
 import pytest
 import xlsxwriter
 
-from alberti.data import limits, open_inputs, streams
+from alberti.data import limits, open_inputs
+from alberti.data.formats import streams
 from alberti.errors import DataError
 
 

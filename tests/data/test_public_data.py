@@ -6,7 +6,7 @@ import pytest
 from support import shared
 
 from alberti.data import ReadOptions, open_inputs, read_labelled
-from alberti.data.sources import open_table
+from alberti.data.formats.sources import open_table
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from alberti.data.example import Example
-from alberti.data.split import fingerprint, split
+from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError
 
 

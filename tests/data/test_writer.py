@@ -6,7 +6,8 @@ import pyarrow.parquet
 import pytest
 from python_calamine import CalamineWorkbook
 
-from alberti.data import open_inputs, write_table, writer
+from alberti.data import open_inputs, write_table
+from alberti.data import write as writer
 from alberti.errors import DataError, UsageError
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".json"]

@@ -8,7 +8,7 @@ from seqeval import metrics as seqeval
 
 import alberti
 from alberti.data import Example, ReadOptions, Span, read_labelled
-from alberti.data.tags import join_words, tagged_runs
+from alberti.data.examples.tags import join_words, tagged_runs
 from alberti.tasks.tag import Tag
 from alberti.text import Tokenizer
 

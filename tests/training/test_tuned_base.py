@@ -7,7 +7,7 @@ import tiny
 import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.training.preparation import digest, prepare
 from alberti.training.run import Run
 from alberti.training.settings import Settings

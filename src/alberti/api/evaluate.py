@@ -10,7 +10,7 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Dataset, Example, Source, write_table
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.engine import Predictor
 from alberti.tasks import Answer, Task, no_head
 from alberti.tasks.lengths import LengthReport

@@ -13,7 +13,7 @@ from alberti import checkpoint
 from alberti.checkpoint.lengths import config_for_length
 from alberti.config import Config
 from alberti.data import Dataset, ReadOptions, Source, open_inputs, read_labelled
-from alberti.data.columns import NoLabels
+from alberti.data.columns.finder import NoLabels
 from alberti.errors import DataError
 from alberti.tasks import Item, Task, task_named
 from alberti.tasks.coverage import mismatch, unknown_share

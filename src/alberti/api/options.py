@@ -8,7 +8,7 @@ from typing import Any
 from alberti import checkpoint
 from alberti.checkpoint.contents import MODEL
 from alberti.data import ReadOptions, Source
-from alberti.data.sources import reads_file
+from alberti.data.formats.sources import reads_file
 from alberti.engine import Predictor
 from alberti.errors import UsageError
 from alberti.files import check_writable, is_same_file

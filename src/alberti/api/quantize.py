@@ -12,7 +12,7 @@ from alberti.api.options import read_options
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs, check_output
 from alberti.data import Source
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.engine.predictor import choose_threads
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.quantization.samples import draw_samples, first_rows

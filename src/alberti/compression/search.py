@@ -26,7 +26,7 @@ from alberti.compression.status import log
 from alberti.compression.students import TEACHER, Student, choose_student
 from alberti.compression.training import StudentTrainer
 from alberti.compression.verdict import Evaluator, Score
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.distillation.data import TeacherData
 from alberti.distillation.resume import ResumeState
 from alberti.distillation.teacher_exits import fit_exits, with_exits

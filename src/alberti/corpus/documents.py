@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path
 
 from alberti.data import Expected, ReadOptions, open_inputs
-from alberti.data.decoding import decoded
-from alberti.data.streams import open_bytes
+from alberti.data.formats.decoding import decoded
+from alberti.data.formats.streams import open_bytes
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")

@@ -13,7 +13,7 @@ from pathlib import Path
 import tokenizers
 from tokenizers import normalizers
 
-from alberti.data.tags import UNSPACED
+from alberti.data.examples.tags import UNSPACED
 from alberti.errors import DataError
 from alberti.text import Tokenizer
 

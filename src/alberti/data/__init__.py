@@ -2,9 +2,9 @@
 
 from alberti.data.example import Example, Span
 from alberti.data.options import FORMATS, Columns, Expected, ReadOptions, Source
-from alberti.data.reader import Dataset, Inputs, open_inputs, read_labelled, read_record
+from alberti.data.read import Dataset, Inputs, open_inputs, read_labelled, read_record
 from alberti.data.values import parse_number, split_labels
-from alberti.data.writer import write_table
+from alberti.data.write import write_table
 
 __all__ = [
     "FORMATS",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from alberti.data.decoding import TextStream
+from alberti.data.formats.decoding import TextStream
 from alberti.data.limits import MAX_COLUMNS, MAX_TEXT
 from alberti.data.values import cell_text
 from alberti.errors import DataError

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from alberti.data import Example
-from alberti.data.tags import UNSPACED
+from alberti.data.examples.tags import UNSPACED
 
 _WORD = re.compile(rf"[{UNSPACED}]\s*|[^\s{UNSPACED}]+\s*")  # with the space after it
 CHANGED = 0.15  # the share of words that are dropped or replaced

@@ -12,8 +12,8 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.config import Config
 from alberti.data import Example, ReadOptions, Source
-from alberti.data.columns import NoLabels
-from alberti.data.split import fingerprint
+from alberti.data.columns.finder import NoLabels
+from alberti.data.holdout import fingerprint
 from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
 from alberti.engine.network import Network
 from alberti.errors import DataError, ModelError

@@ -14,7 +14,7 @@ import torch
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.data import ReadOptions, Source
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.distillation.data import TeacherData, load_teacher_data
 from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import Widths, pruned, pruning_steps

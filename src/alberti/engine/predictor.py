@@ -14,7 +14,7 @@ from alberti.checkpoint import Checkpoint, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
-from alberti.data.objects import column_values
+from alberti.data.formats.objects import column_values
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from alberti.data import Example
-from alberti.data.tags import UNSPACED
+from alberti.data.examples.tags import UNSPACED
 from alberti.text import Tokenizer
 
 MAX_UNKNOWN = 0.3

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from alberti.data import Dataset, Example
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.tasks.base import Task
 
 SHOWN = 5

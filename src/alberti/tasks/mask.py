@@ -14,7 +14,7 @@ import numpy as np
 
 from alberti.config import Config, Head
 from alberti.data import Dataset, Example
-from alberti.data.split import fingerprint
+from alberti.data.holdout import fingerprint
 from alberti.errors import DataError, ModelError
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
 from alberti.tasks.calibration import softmax

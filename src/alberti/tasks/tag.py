@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from alberti.data import Dataset, Example, Span
-from alberti.data.tags import UNSPACED, join_words, tagged_runs
+from alberti.data.examples.tags import UNSPACED, join_words, tagged_runs
 from alberti.errors import DataError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, Task

@@ -11,7 +11,7 @@ from alberti import checkpoint, data
 from alberti.checkpoint import Checkpoint, Description
 from alberti.checkpoint.lengths import for_length
 from alberti.data import Dataset, Example, ReadOptions, Source
-from alberti.data.split import fingerprint, split
+from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError, ModelError
 from alberti.tasks import Item, Task, stretched, task_named
 from alberti.tasks.base import batches_by_output

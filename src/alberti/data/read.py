@@ -8,16 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alberti.data.columns import Column, Finder, Layout, find_layout
+from alberti.data.columns.finder import Column, Finder, Layout, find_layout
 from alberti.data.example import Example
-from alberti.data.labels import guess_task, unify, without_thousands
-from alberti.data.objects import record_table
+from alberti.data.examples.kinds import find_schema
+from alberti.data.examples.labels import guess_task, unify, without_thousands
+from alberti.data.examples.schema import Schema
+from alberti.data.examples.tags import tagged_runs
+from alberti.data.formats.objects import record_table
+from alberti.data.formats.sources import open_table
 from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
-from alberti.data.schema import Schema
-from alberti.data.sources import open_table
-from alberti.data.structured import find_schema
 from alberti.data.table import SAMPLE, Row, Table, peek, row_text
-from alberti.data.tags import tagged_runs
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 

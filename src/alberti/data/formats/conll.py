@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from alberti.data import names
-from alberti.data.decoding import TextStream
+from alberti.data.columns import names
+from alberti.data.columns.profile import is_most
+from alberti.data.examples.tags import TAG, split_words
+from alberti.data.formats.decoding import TextStream
 from alberti.data.options import ReadOptions
-from alberti.data.profile import is_most
 from alberti.data.table import Row, Table
-from alberti.data.tags import TAG, split_words
 from alberti.errors import DataError
 
 _SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".bmes")

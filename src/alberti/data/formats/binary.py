@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from alberti.data import grid
+from alberti.data.formats import grid
+from alberti.data.formats.objects import arrow_rows
+from alberti.data.formats.streams import CHUNK, ByteStream
 from alberti.data.limits import FREE_REPETITION, MAX_CELLS, expands_too_far, expansion_refusal
-from alberti.data.objects import arrow_rows
-from alberti.data.streams import CHUNK, ByteStream
 from alberti.data.table import Row, Table
 from alberti.errors import AlbertiError, DataError, require
 

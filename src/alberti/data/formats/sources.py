@@ -11,14 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data import binary, delimited, grid, jsons, names, objects
-from alberti.data.conll import conll_table, looks_like_conll
-from alberti.data.decoding import TextStream, decoded
-from alberti.data.folders import files_read, folder_table
-from alberti.data.nested import flattened
+from alberti.data.columns import names
+from alberti.data.examples.passages import flattened
+from alberti.data.formats import binary, delimited, grid, jsons, objects
+from alberti.data.formats.conll import conll_table, looks_like_conll
+from alberti.data.formats.decoding import TextStream, decoded
+from alberti.data.formats.folders import files_read, folder_table
+from alberti.data.formats.quoting import TAB, Dialect
+from alberti.data.formats.streams import HEAD, ByteStream, open_bytes
 from alberti.data.options import ANYTHING, FORMATS, NO_OPTIONS, Expected, ReadOptions, Source
-from alberti.data.splitting import TAB, Dialect
-from alberti.data.streams import HEAD, ByteStream, open_bytes
 from alberti.data.table import SAMPLE, Row, Table, peek
 from alberti.errors import DataError
 

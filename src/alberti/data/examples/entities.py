@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
 
-from alberti.data import names
-from alberti.data.columns import Column, Finder
+from alberti.data.columns import names
+from alberti.data.columns.finder import Column, Finder
 from alberti.data.example import Example, Span
+from alberti.data.examples.schema import REPAIRED, Schema, nearest, whole_number
+from alberti.data.examples.tags import TAG, join_words, split_words, tagged_runs
 from alberti.data.options import ReadOptions
-from alberti.data.schema import REPAIRED, Schema, nearest, whole_number
 from alberti.data.table import Row
-from alberti.data.tags import TAG, join_words, split_words, tagged_runs
 from alberti.data.values import cell_text, plain, structure
 
 _WORDS = ("tokens", "words")

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from alberti.data import grid, names
-from alberti.data.decoding import TextStream
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile, is_most
+from alberti.data.formats import grid
+from alberti.data.formats.decoding import TextStream
+from alberti.data.formats.quoting import TAB, Dialect, Splitter, quoting_of_tsv
 from alberti.data.limits import MAX_ROW
-from alberti.data.profile import Profile, is_most
-from alberti.data.splitting import TAB, Dialect, Splitter, quoting_of_tsv
 from alberti.data.table import SAMPLE, Table
 from alberti.errors import DataError
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data.decoding import TextStream
-from alberti.data.jsons import parse_json
+from alberti.data.examples.passages import is_race
+from alberti.data.formats.decoding import TextStream
+from alberti.data.formats.jsons import parse_json
+from alberti.data.formats.objects import record_table
+from alberti.data.formats.streams import open_bytes
 from alberti.data.limits import MAX_TEXT
-from alberti.data.nested import is_race
-from alberti.data.objects import record_table
-from alberti.data.streams import open_bytes
 from alberti.data.table import Row, Table
 from alberti.errors import DataError
 

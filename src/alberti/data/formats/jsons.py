@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from alberti.data.decoding import TextStream
+from alberti.data.formats.decoding import TextStream
 from alberti.data.limits import MAX_DOCUMENT, MAX_NESTING, MAX_ROW
 from alberti.errors import DataError
 

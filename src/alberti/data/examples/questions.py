@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from alberti.data import names
-from alberti.data.columns import Column, Finder
+from alberti.data.columns import names
+from alberti.data.columns.finder import Column, Finder
 from alberti.data.example import Example, Span
+from alberti.data.examples.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest, whole_number
 from alberti.data.options import ReadOptions
-from alberti.data.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest, whole_number
 from alberti.data.table import Row
 from alberti.data.values import cell_text, structure
 

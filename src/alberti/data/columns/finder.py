@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alberti.data import names
-from alberti.data.labels import label_key
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile
+from alberti.data.examples.labels import label_key
 from alberti.data.options import Expected, ReadOptions
-from alberti.data.profile import Profile
 from alberti.data.table import Row, Table
 from alberti.data.values import cell_text, split_labels
 from alberti.errors import DataError

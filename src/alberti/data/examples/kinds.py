@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from alberti.data.choices import Choices
-from alberti.data.columns import Finder
-from alberti.data.entities import Entities
+from alberti.data.columns.finder import Finder
+from alberti.data.examples.choices import Choices
+from alberti.data.examples.entities import Entities
+from alberti.data.examples.questions import Questions
+from alberti.data.examples.schema import Schema
 from alberti.data.options import Expected, ReadOptions
-from alberti.data.questions import Questions
-from alberti.data.schema import Schema
 from alberti.data.table import Row, Table
 from alberti.errors import DataError
 

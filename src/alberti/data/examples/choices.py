@@ -5,11 +5,11 @@ import string
 from collections.abc import Mapping
 from dataclasses import replace
 
-from alberti.data import names
-from alberti.data.columns import Column, Finder
+from alberti.data.columns import names
+from alberti.data.columns.finder import Column, Finder
 from alberti.data.example import Example
+from alberti.data.examples.schema import PASSAGE, QUESTION, Schema, whole_number
 from alberti.data.options import ReadOptions
-from alberti.data.schema import PASSAGE, QUESTION, Schema, whole_number
 from alberti.data.table import Row
 from alberti.data.values import cell_text, structure
 

@@ -7,8 +7,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from alberti.data import names
-from alberti.data.profile import is_most
+from alberti.data.columns import names
+from alberti.data.columns.profile import is_most
 from alberti.data.values import listed_labels, parse_number, split_labels
 
 log = logging.getLogger("alberti")

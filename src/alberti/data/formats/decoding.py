@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from alberti.data import charsets
-from alberti.data.charsets import UTF8, WESTERN
+from alberti.data.formats import charsets
+from alberti.data.formats.charsets import UTF8, WESTERN
+from alberti.data.formats.streams import ByteStream
 from alberti.data.limits import MAX_DOCUMENT, MAX_ROW
-from alberti.data.streams import ByteStream
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from typing import Any, ClassVar
 
-from alberti.data.columns import Column, Finder
+from alberti.data.columns.finder import Column, Finder
 from alberti.data.example import Example
-from alberti.data.labels import label_key
+from alberti.data.examples.labels import label_key
 from alberti.data.options import NO_OPTIONS, ReadOptions
 from alberti.data.table import Row, row_text
 from alberti.data.values import cell_text, plain

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from alberti.data import names
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile, count_words
 from alberti.data.options import Expected, ReadOptions
-from alberti.data.profile import Profile, count_words
 from alberti.data.table import Row, Table, check_width, peek
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError

@@ -1,0 +1,1 @@
+"""Rows to examples, and the layouts that labelling tools export."""

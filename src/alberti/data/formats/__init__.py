@@ -1,0 +1,1 @@
+"""Bytes and Python objects to rows."""
