@@ -43,14 +43,20 @@ def test_another_alphabet_is_a_question(read):
 
 def test_a_stray_byte_spoils_nothing_else(read, caplog):
     content = table(SIMPLIFIED).encode() + b"caf\xe9 " + "很好,pos\n".encode()
-    assert read(content) == [*SIMPLIFIED, ("café 很好", "pos")]
+    assert read(content) == [*SIMPLIFIED, ("caf\ufffd 很好", "pos")]
     assert "row 4: replaced bytes" in caplog.text
 
 
-def test_a_stray_byte_before_any_utf8_does_not_garble_it(read):
-    filler = FILLER * (HEAD // len(FILLER) + 1)
-    rows = read(b"text,label\ncaf\xe9,neg\n" + filler + "很好 naïve,neg\n".encode())
-    assert (rows[0], rows[-1]) == (("café", "neg"), ("很好 naïve", "neg"))
+def test_a_stray_byte_does_not_turn_utf8_into_another_encoding(read):
+    rows = read("text,label\nit’s a café,pos\n".encode() + b"caf\xe9,neg\n")
+    assert rows == [("it’s a café", "pos"), ("caf\ufffd", "neg")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
+@pytest.mark.parametrize("shift", ["", "a"])
+def test_a_sample_may_end_inside_a_character(texts, encoding, shift):
+    lines = [shift + "很好", *["这家酒店很好，服务周到。" * 500] * 100]
+    assert texts("\n".join(lines).encode(encoding), format="lines") == lines
 
 
 def test_an_encoding_that_shows_only_late(save):

@@ -1,6 +1,5 @@
 """Every setting of `fit`, stated once for Python, the command line and TOML files."""
 
-import json
 import os
 import re
 import tomllib
@@ -8,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from alberti import checkpoint
 from alberti.data import ReadOptions
@@ -143,12 +144,15 @@ def _left_out(only: Sequence[str]) -> set[str]:
 
 
 def to_toml(*groups: Any, only: Sequence[str] = ()) -> str:
-    """A file for `--settings` that repeats the run. JSON's plain values are also TOML's."""
+    """A file for `--settings` that repeats the run."""
     values = {name: value for group in groups for name, value in asdict(group).items()}
-    return "".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
-        for name, value in values.items()
-        if value is not None and name not in _left_out(only)
+    left_out = _left_out(only)
+    return tomli_w.dumps(
+        {
+            name: value
+            for name, value in values.items()
+            if value is not None and name not in left_out
+        }
     )
 
 

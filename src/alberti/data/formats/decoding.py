@@ -8,19 +8,17 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from alberti.data.formats import charsets
-from alberti.data.formats.charsets import UTF8, WESTERN
-from alberti.data.formats.streams import ByteStream
+from alberti.data.formats.streams import CHUNK, ByteStream
 from alberti.data.limits import MAX_DOCUMENT, MAX_ROW
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
 
-_MARK, _REPLACEMENT = "\ufeff", "\ufffd"
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# No encoding that is guessed has these bytes inside a character, so a block may end after one.
-_BOUNDARIES = (b"\n\r", b' ,"')
-_STRAY = {0xDC00 + byte: bytes([byte]).decode(WESTERN, "replace") for byte in range(0x80, 0x100)}
+# Left to choose among all encodings, the library gets half of the ordinary files wrong.
+_CANDIDATES = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp950", "cp1252"]
+_USUAL_NAMES = {"cp950": "big5", "cp1252": "windows-1252"}
+_REPLACEMENT = "\ufffd"
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 class TextStream:
@@ -28,16 +26,14 @@ class TextStream:
 
     def __init__(self, stream: ByteStream, encoding: str | None = None) -> None:
         self.name, self.suffix = stream.name, stream.suffix
-        known = encoding or charsets.marked_encoding(stream.head)
-        found = known or charsets.unmarked_utf16(stream.head)
-        self.encoding = found or UTF8
-        self._assumed = not known
-        self._bad_lines = self._first_bad_line = self._line = 0
-        blocks = self._decode(stream.chunks) if found else self._guess_and_decode(stream.chunks)
-        self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix(_MARK)
+        self.encoding = encoding or "utf-8"
+        self._given, self._assumed = bool(encoding), False
+        self._bad_lines = self._first_bad_line = 0
+        blocks = self._decode(stream.chunks)
+        self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix("\ufeff")
         self.blocks: Iterator[str] = itertools.chain([self.head], blocks)
         start = self.head[:4096]
-        if len(_CONTROL.findall(start)) > max(4, len(start) // 20):
+        if len(_NOT_TEXT.findall(start)) > max(4, len(start) // 20):
             raise DataError(
                 f"{self.name} is not text, an xlsx workbook or Parquet. If it is an archive, "
                 "unpack it; if it is text, name its encoding with --encoding."
@@ -76,9 +72,9 @@ class TextStream:
         return "".join(blocks)
 
     def warnings(self) -> list[str]:
-        """What was assumed or mended in the text that has been read so far."""
+        """What was assumed or replaced in the text that has been read so far."""
         found = []
-        if self._assumed and self.encoding != UTF8:
+        if self._assumed:
             found.append(
                 f"{self.name} is not UTF-8, so {self.encoding} was assumed. "
                 "If the texts look wrong, name the encoding with --encoding."
@@ -92,81 +88,68 @@ class TextStream:
         return found
 
     def _decode(self, chunks: Iterable[bytes]) -> Iterator[str]:
-        codec = charsets.codec_for(self.encoding)
+        line, rest = 1, iter(chunks)
+        # ASCII says nothing of the encoding, so the first other chunk is the sample.
+        for chunk in () if self._given else rest:
+            if not chunk.isascii() or b"\0" in chunk:
+                self._choose_encoding(chunk)
+                rest = itertools.chain([chunk], rest)
+                break
+            line += chunk.count(b"\n")
+            yield chunk.decode()
+        # What Windows calls Big5 has a few more characters than Python's codec of that name.
+        codec = "cp950" if self.encoding.lower() == "big5" else self.encoding
         try:
-            b"\0\0\0\0".decode(codec, "replace")  # also refuses codecs that do not give text
-            for block in codecs.iterdecode(chunks, codec, "replace"):
-                if _REPLACEMENT in block:
-                    for number, line in enumerate(block.split("\n"), self._line + 1):
-                        if _REPLACEMENT in line:
-                            self._note_bad_line(number)
-                self._line += block.count("\n")
+            b"\0\0\0\0".decode(codec, "replace")  # This refuses codecs that do not give text.
+            for block in codecs.iterdecode(rest, codec, "replace"):
+                lines = enumerate(block.split("\n"), line) if _REPLACEMENT in block else ()
+                if bad := [number for number, text in lines if _REPLACEMENT in text]:
+                    self._bad_lines += len(bad)
+                    self._first_bad_line = self._first_bad_line or bad[0]
+                line += block.count("\n")
                 yield block
-        except LookupError:
+        except (LookupError, UnicodeError) as error:
             raise DataError(
-                f"--encoding {self.encoding} is not a known encoding. "
-                "Try utf-8, utf-16, windows-1252, gb18030 or big5."
-            ) from None
-        except UnicodeError as error:
-            raise DataError(
-                f"{self.name} cannot be read as {self.encoding}: {error}. Try another --encoding."
+                f"{self.name} cannot be read as {self.encoding}: {error}. "
+                "Try --encoding utf-8, utf-16, windows-1252, gb18030 or big5."
             ) from error
 
-    def _guess_and_decode(self, chunks: Iterable[bytes]) -> Iterator[str]:
-        decided = False
-        for block in _whole_characters(chunks):
-            # The first byte outside ASCII may come late, and nothing before it tells anything.
-            if not decided and not block.isascii():
-                self.encoding, decided = charsets.guess_encoding(block, self.name), True
-            try:
-                yield block.decode(UTF8 if self.encoding == WESTERN else self._codec)
-            except UnicodeDecodeError:
-                lines = enumerate(block.splitlines(keepends=True), self._line + 1)
-                yield "".join(self._mend(line, number) for number, line in lines)
-            self._line += block.count(b"\n")
+    def _choose_encoding(self, chunk: bytes) -> None:
+        """UTF-8 is the default, even with a stray byte. The library names any other encoding."""
+        text = chunk.decode(errors="replace")
+        invalid = text.count(_REPLACEMENT) - chunk.count(_REPLACEMENT.encode())
+        if invalid * 2 <= len(text) - len(text.encode("ascii", "ignore")) and "\0" not in text:
+            return
+        from charset_normalizer import from_bytes  # It is slow to import, and seldom needed.
 
-    @property
-    def _codec(self) -> str:
-        return charsets.codec_for(self.encoding)
+        match = from_bytes(_sample(chunk), cp_isolation=_CANDIDATES).best()
+        if match is None and invalid > max(4, len(text) // 20):
+            raise DataError(
+                f"{self.name} is not text in UTF-8, UTF-16, Windows-1252, GB18030 or Big5. "
+                "Save it as UTF-8, or name its encoding with --encoding."
+            )
+        if match is not None:
+            codec = codecs.lookup(match.encoding).name
+            self.encoding = _USUAL_NAMES.get(codec, codec)
+            self._assumed = not match.bom and codec != "utf-8"
 
-    def _mend(self, line: bytes, number: int) -> str:
-        # UTF-8 goes before Windows-1252, which accepts anything: a guess that rests on one stray
-        # byte must not garble the lines after it.
-        for codec in (UTF8, WESTERN) if self.encoding == WESTERN else (self._codec,):
-            try:
-                return line.decode(codec)
-            except UnicodeDecodeError:
-                continue
-        self._note_bad_line(number)
-        if self.encoding == UTF8:  # a stray byte in UTF-8 was most likely pasted from Windows
-            return line.decode(UTF8, "surrogateescape").translate(_STRAY)
-        return line.decode(self._codec, "replace")
 
-    def _note_bad_line(self, number: int) -> None:
-        self._bad_lines += 1
-        self._first_bad_line = self._first_bad_line or number
+def _sample(chunk: bytes) -> bytes:
+    """The part of a chunk that shows its encoding, with no character cut in half."""
+    if b"\0" in chunk:  # UTF-16 and UTF-32 have characters of two and four bytes.
+        return chunk[: len(chunk) // 4 * 4]
+    lines = [line for line in chunk.splitlines(keepends=True) if not line.isascii()]
+    if len(chunk) >= CHUNK:
+        lines[-1] = lines[-1].rstrip(bytes(range(0x80, 0x100)))
+    return b"".join(lines)
 
 
 @contextmanager
 def decoded(stream: ByteStream, encoding: str | None = None) -> Iterator[TextStream]:
-    """Decode a stream, and afterwards warn of whatever had to be assumed or mended."""
+    """Decode a stream, and afterwards warn of whatever had to be assumed or replaced."""
     text = TextStream(stream, encoding)
     try:
         yield text
     finally:
         for warning in text.warnings():
             log.warning(warning)
-
-
-def _whole_characters(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    pending = b""
-    for chunk in chunks:
-        pending += chunk
-        end = next(filter(None, (max(map(pending.rfind, ends)) + 1 for ends in _BOUNDARIES)), 0)
-        if not end and len(pending) > MAX_ROW:
-            end = len(pending)  # let it through to be refused, rather than hold ever more
-        if end:
-            yield pending[:end]
-            pending = pending[end:]
-    if pending:
-        yield pending

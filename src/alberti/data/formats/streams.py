@@ -1,5 +1,7 @@
 """Bytes from a file, a pipe or stdin: unpacked if they are gzip, with their start open to view."""
 
+import gzip
+import io
 import itertools
 import os
 import select
@@ -9,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from alberti.data.limits import MAX_EXPANSION, expands_too_far, expansion_refusal
 from alberti.errors import DataError
@@ -95,38 +97,39 @@ def _is_silent(file: BinaryIO) -> bool:
         return False
 
 
+class _ChunkFile(io.RawIOBase):
+    """Chunks as a file, since a pipe cannot be rewound to the bytes that were looked at."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._current, self.count = chunks, io.BytesIO(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not (size := self._current.readinto(buffer)):
+            self._current = io.BytesIO(next(self._chunks, b""))
+            size = self._current.readinto(buffer)
+        self.count += size
+        return size
+
+
 def _gunzip(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
     # Output is held back while it runs ahead of the allowed ratio, so that a bomb is refused
-    # at the speed of zlib and not at the speed of whatever consumes the rows.
+    # at the speed of gzip and not at the speed of whatever consumes the rows.
     held: list[bytes] = []
-    packed = unpacked = 0
-    for used, piece in _inflate(chunks, name):
-        packed, unpacked = packed + used, unpacked + len(piece)
-        if expands_too_far(packed, unpacked):
-            raise DataError(expansion_refusal(name))
-        held.append(piece)
-        if unpacked <= MAX_EXPANSION * packed:
-            yield from held
-            held.clear()
-    yield from held
-
-
-def _inflate(chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes]]:
-    """Yield pieces of bounded size, each with the count of packed bytes that it took."""
-    damaged = f"{name} is a damaged or unfinished gzip file. Copy or download it again."
-    member = zlib.decompressobj(wbits=31)
+    packed, unpacked = _ChunkFile(chunks), 0
     try:
-        for chunk in chunks:
-            while chunk:
-                if member.eof:  # gzip files may be joined end to end, and padded with zeros
-                    if not (chunk := chunk.lstrip(b"\0")):
-                        break
-                    member = zlib.decompressobj(wbits=31)
-                piece = member.decompress(chunk, CHUNK)
-                rest = member.unused_data if member.eof else member.unconsumed_tail
-                yield len(chunk) - len(rest), piece
-                chunk = rest
-    except zlib.error as error:
-        raise DataError(damaged) from error
-    if not member.eof:
-        raise DataError(damaged)
+        with gzip.open(io.BufferedReader(packed)) as file:
+            while piece := file.read(CHUNK):
+                held.append(piece)
+                if expands_too_far(packed.count, unpacked := unpacked + len(piece)):
+                    raise DataError(expansion_refusal(name))
+                if unpacked <= MAX_EXPANSION * (packed.count - CHUNK):  # gzip reads ahead.
+                    yield from held
+                    held.clear()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(
+            f"{name} is a damaged or unfinished gzip file. Copy or download it again."
+        ) from error
+    yield from held
