@@ -56,3 +56,18 @@ def test_inspect_loads_no_torch(base, reviews):
     loaded = subprocess.check_output([sys.executable, "-c", code, reviews, base], text=True).split()
     assert "alberti.tasks" in loaded
     assert "torch" not in loaded
+
+
+def test_a_question_comes_with_the_first_rows_of_each_column(cli, tmp_path):
+    path = tmp_path / "data.csv"
+    lines = (
+        f"the film number {n} was fine,{n % 2},{n % 3 // 2},{'abc'[n % 3]}\n" for n in range(9)
+    )
+    path.write_text("text,late,broken,shop\n" + "".join(lines))
+    for more in ([], ["--rows"]):
+        asked = cli("inspect", path, *more).stderr
+        assert "Say so with --label-column, once for each 0/1 column." in asked
+        assert "'shop'    'a' | 'b' | 'c'" in asked
+    given = ("--label-column", "late", "--label-column", "broken")
+    labels = [row["label"] for row in cli("inspect", path, "--rows", *given).rows]
+    assert labels[:3] == ["[]", '["late"]', '["broken"]']

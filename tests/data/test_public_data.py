@@ -5,8 +5,9 @@ import json
 import pytest
 from support import shared
 
-from alberti.data import ReadOptions, open_inputs, read_labelled
+from alberti.data import Expected, ReadOptions, open_inputs, read_labelled
 from alberti.data.formats.sources import open_table
+from alberti.data.options import Request
 
 
 @pytest.mark.parametrize(
@@ -48,6 +49,6 @@ def test_csv_spectrum():
     assert len(paths) == 11
     for path in paths:
         expected = json.loads((folder / "json" / f"{path.stem}.json").read_bytes())
-        with open_table(path, ReadOptions()) as table:
+        with open_table(path, Request(ReadOptions(), Expected(), labelled=False)) as table:
             rows = [dict(zip(table.header, row.cells, strict=True)) for row in table.rows]
         assert rows == expected, path.name

@@ -100,3 +100,19 @@ def test_a_list_of_words_is_an_input(tuned):
         ("New York", 4, "place"),
         ("John", 18, "person"),
     ]
+
+
+@pytest.mark.parametrize("tags", [["ADJ", "ADJ", "NOUN"], ["B-home town", "B-home town", "B-x"]])
+def test_neighbours_with_one_tag_stay_apart(tags):
+    dataset = Tag().read([{"tokens": ["good", "fine", "film"], "tags": tags}], ReadOptions())
+    task = Tag().for_data(dataset)
+    task.check(dataset)
+    [answer] = perfect_answers(task, dataset.examples, tiny.tokenizer())
+    assert [entity.label for entity in answer.entities] == [t.removeprefix("B-") for t in tags]
+
+
+def test_a_tagger_of_parts_of_speech_from_elsewhere_tags_each_word():
+    task, examples = Tag(labels=("ADJ", "NOUN")), [Example("good fine film")]
+    items = task.encode(examples, tiny.tokenizer())
+    [answer] = task.answers(examples, items, [np.eye(2)[[0, 0, 1]]])
+    assert [entity.text for entity in answer.entities] == ["good", "fine", "film"]

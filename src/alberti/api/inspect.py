@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,6 +15,7 @@ from alberti.checkpoint.lengths import config_for_length
 from alberti.config import Config
 from alberti.data import Dataset, ReadOptions, Source, open_inputs, read_labelled
 from alberti.data.columns.finder import NoLabels
+from alberti.data.table import Question
 from alberti.errors import DataError
 from alberti.tasks import Item, Task, task_named
 from alberti.tasks.coverage import mismatch, unknown_share
@@ -26,6 +28,7 @@ from alberti.training.schedule import planned_steps, steps_per_epoch
 from alberti.training.settings import Settings, resolve
 
 CHUNK = 2000
+SHOWN = 40  # characters of a cell
 BINS = (0, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 EFFICIENCY = 0.7  # the share of a bare matrix product's speed that a whole training step reaches
 
@@ -42,8 +45,9 @@ def inspect(
     It takes the options of `fit`. The time is a rough figure for this machine's CPU.
     """
     chosen, reading = resolve(settings, options)
-    task, dataset = read_training_set(data, chosen, reading)
-    held = None if valid is None else task.read(valid, replace(reading, group_column=None))
+    with _showing_first_rows():
+        task, dataset = read_training_set(data, chosen, reading)
+        held = None if valid is None else task.read(valid, replace(reading, group_column=None))
     facts, warnings = examine(task, dataset, held)
     try:
         task.check(held or dataset)
@@ -87,10 +91,33 @@ def inspect_rows(
 ) -> Iterator[dict[str, Any]]:
     """Each example as it was read: `text`, `label`, and whatever else it has."""
     chosen, reading = resolve(settings, options)
-    for example in _examples(data, chosen, reading):
+    with _showing_first_rows():
+        examples = _examples(data, chosen, reading)
+    for example in examples:
         found = {"text": example.text, "label": None} | example.content()
         found.pop("words", None)
         yield found | ({"spans": [s._asdict() for s in example.spans]} if example.spans else {})
+
+
+@contextmanager
+def _showing_first_rows() -> Iterator[None]:
+    """Add to the reader's question what is needed to answer it."""
+    try:
+        yield
+    except Question as question:
+        if not question.first_rows:
+            raise
+        width = max(map(len, question.first_rows))
+        lines = [
+            f"  {name:<{width}}  {' | '.join(map(_shortened, values))}"
+            for name, values in question.first_rows.items()
+        ]
+        raise type(question)("\n".join([str(question), "", "The first rows:", *lines])) from None
+
+
+def _shortened(value: Any) -> str:
+    shown = repr(value)  # It escapes control characters, which could drive the terminal.
+    return shown if len(shown) <= SHOWN else f"{shown[: SHOWN - 1]}…"
 
 
 def _examples(data: Source, settings: Settings, reading: ReadOptions) -> Sequence[Any]:

@@ -46,16 +46,18 @@ def _reading(name: str, kind: Any, text: str, spelling: str = "") -> inspect.Par
 
 
 READING = [
-    _reading("text_column", list[str], "A name, or a number from 1. Twice for a pair."),
-    _reading("label_column", str, "A name, or a number from 1."),
+    _reading("text_column", list[str], "A name, a dotted path or a number. Twice for a pair."),
+    _reading("label_column", list[str], "Likewise. Repeat it for a 0/1 column for each label."),
+    _reading("label_names", str, "Names for labels given as numbers from 0: O,B-PER,I-PER."),
     _reading("format", str, f"One of {', '.join(FORMATS)}."),
     _reading("encoding", str, "Such as utf-8, cp1252, gb18030 or big5."),
     _reading("delimiter", str, "The character between cells."),
     _reading("header", bool, "Whether the first row names the columns.", "--header/--no-header"),
     _reading("sheet", str, "The sheet of an xlsx file."),
+    _reading("key", str, "The key of a JSON object that holds the rows."),
     _reading("exact_labels", bool, "Keep labels such as Yes and yes apart."),
 ]
-RAW_READING = [o for o in READING if o.name not in ("label_column", "exact_labels")]
+RAW_READING = [o for o in READING if o.name not in ("label_column", "label_names", "exact_labels")]
 GROUPING = [_reading("group_column", str, "Rows that share a value stay on one side of the split.")]
 ENGINE = [
     _option("threads", int, "Engine", "CPU threads; the container's quota by default."),

@@ -7,6 +7,9 @@ MAX_DOCUMENT = 500_000_000  # characters in a file that has to be parsed in one 
 MAX_NESTING = 100  # levels of JSON
 MAX_CELLS = 50_000_000  # in the used range of a worksheet, which is held whole
 
+SAMPLE = 500  # rows that guesses rest on
+TOP = 20  # rows in which a header is looked for
+
 # Real text compresses 3 to 10 times. Repetitive files may do better while they are small.
 MAX_EXPANSION = 200
 FREE_EXPANSION = 64 << 20  # bytes

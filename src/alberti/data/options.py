@@ -1,13 +1,18 @@
 """What the user says about a table, and what a model wants of it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
+
+from alberti.data.values import split_labels
 
 # A path; "-" for stdin; an iterable of texts, tuples, dicts or Examples; a dict of columns;
 # a pandas or polars frame; an Arrow table; a Hugging Face data set.
 Source = Any
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "fasttext", "conll", "lines")
+FORMATS = (
+    *("csv", "tsv", "jsonl", "json", "xlsx", "parquet"),
+    *("fasttext", "label-first", "conll", "lines"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +20,7 @@ class ReadOptions:
     """Each field is a command-line option. What is left out is found from the data."""
 
     text_columns: tuple[str | int, ...] = ()  # names, or numbers from 1; two for a pair
-    label_column: str | int | None = None
+    label_column: tuple[str | int, ...] = ()  # several for a column for each label
     group_column: str | int | None = None
     encoding: str | None = None
     delimiter: str | None = None
@@ -23,6 +28,21 @@ class ReadOptions:
     format: str | None = None
     sheet: str | None = None
     exact_labels: bool = False
+    key: str | None = None  # under which a JSON object keeps its rows
+    label_names: tuple[str, ...] = ()  # for labels given as numbers from 0; commas may part them
+
+    def __post_init__(self) -> None:
+        if isinstance(self.label_column, str | int):
+            object.__setattr__(self, "label_column", (self.label_column,))
+        if len(self.label_names) == 1:
+            object.__setattr__(self, "label_names", tuple(split_labels(self.label_names[0])))
+
+    def __repr__(self) -> str:
+        """Stored pretraining runs hash this, so the newer options show only when they are set."""
+        values = {k: v for k, v in asdict(self).items() if v or k not in ("key", "label_names")}
+        if len(self.label_column) < 2:
+            values["label_column"] = next(iter(self.label_column), None)
+        return f"ReadOptions({', '.join(f'{name}={value!r}' for name, value in values.items())})"
 
 
 @dataclass(frozen=True)
@@ -30,7 +50,7 @@ class Columns:
     """The names of the columns that were taken; empty where the source has no header."""
 
     text: tuple[str, ...]
-    label: str | None
+    label: str | None  # several are joined by a comma and a space
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +61,23 @@ class Expected:
     columns: Columns | None = None  # preferred, if the table has them
     texts: int | None = None  # 1, or 2 for a model of pairs
     labels: tuple[str, ...] = ()  # other spellings of these are mapped to them
+
+
+@dataclass(frozen=True)
+class Request:
+    """One reading of a source."""
+
+    options: ReadOptions
+    expected: Expected
+    labelled: bool  # whether labels are needed, in which case all rows are held in memory
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names that the user or the model has given."""
+        given = [*self.options.text_columns, *self.options.label_column, self.options.group_column]
+        if self.expected.columns:
+            given += [*self.expected.columns.text, self.expected.columns.label]
+        return [name for name in given if isinstance(name, str)]
 
 
 NO_OPTIONS, ANYTHING = ReadOptions(), Expected()

@@ -1,32 +1,38 @@
 """The two ways to read: all labelled examples at once, or inputs as a stream."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alberti.data.columns.finder import Column, Finder, Layout, find_layout
+from alberti.data.columns.finder import Finder, Roles
+from alberti.data.columns.left_out import warn_of_left_out
 from alberti.data.example import Example
 from alberti.data.examples.kinds import find_schema
-from alberti.data.examples.labels import guess_task, unify, without_thousands
+from alberti.data.examples.labels import unify
+from alberti.data.examples.layouts import in_plain_columns, with_paths
+from alberti.data.examples.plain import Skipped, group_of, plain_example, plain_examples
 from alberti.data.examples.schema import Schema
 from alberti.data.examples.tags import tagged_runs
 from alberti.data.formats.objects import record_table
 from alberti.data.formats.sources import open_table
-from alberti.data.options import ANYTHING, NO_OPTIONS, Columns, Expected, ReadOptions, Source
-from alberti.data.table import SAMPLE, Row, Table, peek, row_text
-from alberti.data.values import cell_text, parse_number
+from alberti.data.limits import SAMPLE
+from alberti.data.options import (
+    ANYTHING,
+    NO_OPTIONS,
+    Columns,
+    Expected,
+    ReadOptions,
+    Request,
+    Source,
+)
+from alberti.data.table import SHOWN_ROWS, Row, Table, count_rows, list_rows, peek
+from alberti.data.values import cell_text
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
-
-Skipped = dict[str, list[int]]  # the reason, and the rows
-
-_SHOWN_ROWS = 10
-_TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計")
 
 
 @dataclass(frozen=True)
@@ -48,47 +54,49 @@ def read_labelled(
 
     For the task `mask`, a text without a `[MASK]` is its own label.
     """
-    labelled = expected.task != "mask"
-    with open_table(source, options, expected, labelled=labelled) as table:
+    request = Request(options, expected, labelled=expected.task != "mask")
+    with open_table(source, request) as raw:
+        table = in_plain_columns(raw, request)
         rows = [row for row in table.rows if any(cell_text(cell).strip() for cell in row.cells)]
+    name, skipped = table.name, defaultdict[str, list[int]](list, table.skipped)
     if not rows:
-        raise DataError(f"{table.name} has no rows of data. Check that it is the right file.")
-    sample, skipped = _spread(rows), defaultdict[str, list[int]](list)
-    labelled = labelled or any("[MASK]" in cell_text(cell) for row in sample for cell in row.cells)
-    if schema := find_schema(table, sample, options, expected, labelled=labelled):
-        finder, column = Finder(table, sample, expected), options.group_column
-        group = None if column is None else finder.lookup(column, "--group-column")
-        layout, task = Layout(schema.texts, schema.label, group), schema.task
-        examples = list(_structured(rows, schema, group, skipped))
+        but = f" but those with {' or '.join(skipped)}" if skipped else ""
+        raise DataError(f"{name} has no rows of data{but}. Check that it is the right file.")
+    finder = Finder(table, _spread(rows), request)
+    labelled = request.labelled or any("[MASK]" in v for c in finder.columns for v in c.values)
+    if schema := find_schema(finder, labelled=labelled):
+        labels = (schema.label,) if schema.label else ()
+        roles, task = Roles(schema.texts, labels, finder.group(), schema.others), schema.task
+        examples = list(_structured(rows, schema, roles, skipped))
         if task == "tag" and not options.exact_labels:
-            examples = _with_types_unified(examples, expected, table.name)
+            examples = _with_types_unified(examples, expected, name)
+        if options.label_names and not any(example.words for example in examples):
+            raise DataError(f"--label-names does not apply to the labels of {name}. Leave it out.")
     else:
-        layout = find_layout(table, sample, options, expected, labelled=labelled)
-        examples = list(_plain(rows, layout, table.name, skipped))
-        labels = [example.label or "" for example in examples]
-        if expected.task in (None, "regress"):
-            labels = without_thousands(labels, table.name)
-        task = expected.task or guess_task(labels, layout.label.name if layout.label else "")
-        spelling = {} if options.exact_labels else unify(labels, task, expected.labels, table.name)
-        labels = [spelling.get(label, label) for label in labels]
-        examples = [replace(e, label=label) for e, label in zip(examples, labels, strict=True)]
+        roles = finder.roles(labelled=labelled)
+        examples, task = plain_examples(rows, roles, request, skipped)
 
+    warn_of_left_out(finder, roles, rows, task)
     for reason, numbers in skipped.items():
-        log.warning(f"{table.name}: skipped {_rows(len(numbers))} with {reason}: {_some(numbers)}.")
-    for doubt, doubted in schema.doubts.items() if schema else ():
-        log.warning(f"{table.name}: {_rows(len(doubted))} had {doubt}: {_some(sorted(doubted))}.")
-    roles = _roles(layout, schema)
+        numbers.sort()
+        log.warning(
+            f"{name}: skipped {count_rows(len(numbers))} with {reason}: {list_rows(numbers)}."
+        )
+    for doubt, found in schema.doubts.items() if schema else ():
+        log.warning(f"{name}: {count_rows(len(found))} had {doubt}: {list_rows(sorted(found))}.")
+    taken = _taken(roles, schema)
     if not examples:
-        raise DataError(
-            f"No row of {table.name} has both a text and a label ({roles}). "
+        raise finder.question(
+            f"No row of {name} has both a text and a label ({taken}). "
             "Fill them in, or choose other columns with --text-column and --label-column."
         )
-    summary = f"{table.name}: {_rows(len(examples))} of {_form(table)}; {roles}"
+    summary = f"{name}: {count_rows(len(examples))} of {_form(table)}; {taken}"
     log.info(summary)
+    texts, label = tuple(c.name for c in roles.texts), ", ".join(c.name for c in roles.labels)
     return Dataset(
         examples=examples,
-        name=table.name,
-        columns=_columns(layout),
+        name=name,
+        columns=Columns(texts if all(texts) else (), label.strip(", ") or None),
         format=table.format,
         encoding=table.encoding,
         task=task,
@@ -97,20 +105,8 @@ def read_labelled(
     )
 
 
-def _plain(rows: list[Row], layout: Layout, name: str, skipped: Skipped) -> Iterator[Example]:
-    if layout.label and _ends_in_total(rows, layout.label):
-        skipped["a total"].append(rows.pop().number)
-    for row in rows:
-        label = cell_text(row.cells[layout.label.position]) if layout.label else ""
-        texts = [row_text(row, column.position, name).strip() for column in layout.texts]
-        if reason := _fault(texts, label, layout):
-            skipped[reason].append(row.number)
-        else:
-            yield _example(row, texts, label, layout.group)
-
-
 def _structured(
-    rows: list[Row], schema: Schema, group: Column | None, skipped: Skipped
+    rows: list[Row], schema: Schema, roles: Roles, skipped: Skipped
 ) -> Iterator[Example]:
     for row in rows:
         example = schema.example(row)
@@ -118,7 +114,7 @@ def _structured(
         if not (body.strip() or example.options):
             skipped["no text"].append(row.number)
         elif labelled := schema.with_label(row, example):
-            yield replace(labelled, group=_group(row, group))
+            yield replace(labelled, group=group_of(row, roles.group))
         else:
             skipped["no label"].append(row.number)
 
@@ -135,38 +131,40 @@ def _with_types_unified(examples: list[Example], expected: Expected, name: str) 
 class Inputs:
     """Texts to answer. Iterate once, for an example and the original cells of each row."""
 
-    def __init__(self, table: Table, options: ReadOptions, expected: Expected) -> None:
+    def __init__(self, table: Table, request: Request) -> None:
         sample, self._rows = peek(table.rows, table.sample_size)
-        self.name = table.name
-        self._schema, self._layout = None, Layout((), None, None)  # nothing to answer is no error
+        finder, self.name = Finder(table, sample, request), table.name
+        self._schema, self._roles = None, Roles()  # Having nothing to answer is no error.
         if sample:
-            self._schema = find_schema(table, sample, options, expected, labelled=False)
+            self._schema = find_schema(finder, labelled=False)
         if sample and not self._schema:
-            self._layout = find_layout(table, sample, options, expected, labelled=False)
-        roles = {c.position: r for c, r in zip(self._layout.texts, ("text", "pair"), strict=False)}
+            self._roles = finder.roles(labelled=False)
+        roles = {c.position: r for c, r in zip(self._roles.texts, ("text", "pair"), strict=False)}
         self.header = tuple(
             name or roles.get(position, f"column {position + 1}")
             for position, name in enumerate(table.header)
         )
         self.summary = f"{table.name}: {_form(table)}; "
-        self.summary += _roles(self._layout, self._schema) or "no rows"
+        self.summary += _taken(self._roles, self._schema) or "no rows"
 
     def __iter__(self) -> Iterator[tuple[Example, Sequence[Any]]]:
         empty, first_empty = 0, []
         for row in self._rows:
             example = self.example(row)
-            if "" in (example.text, example.pair) and (empty := empty + 1) <= _SHOWN_ROWS + 1:
+            if "" in (example.text, example.pair) and (empty := empty + 1) <= SHOWN_ROWS + 1:
                 first_empty.append(row.number)
             yield example, row.cells
         if empty:
-            log.warning(f"{self.name}: {_rows(empty)} with an empty text: {_some(first_empty)}.")
+            log.warning(
+                f"{self.name}: {count_rows(empty)} with an empty text: {list_rows(first_empty)}."
+            )
 
     def example(self, row: Row) -> Example:
         if self._schema is None:
             # Texts keep their outer spaces here, so that offsets in answers fit the cells.
-            texts = [row_text(row, column.position, self.name) for column in self._layout.texts]
+            texts = [column.text(row) for column in self._roles.texts]
             texts = ["" if text.isspace() else text for text in texts]
-            return _example(row, texts, None, self._layout.group)
+            return plain_example(row, texts, None, self._roles.group)
         example = self._schema.example(row)
         if self._schema.label:  # `quantize` has a use for labels, and a bad one stops no answer
             with suppress(DataError):
@@ -177,9 +175,10 @@ class Inputs:
 
 def read_record(record: Mapping[str, Any], number: int, expected: Expected) -> Example:
     """One input that a program gave as a dict."""
-    table = record_table("The input", iter([(number, record)]))
+    request = Request(NO_OPTIONS, expected, labelled=False)
+    table = with_paths(record_table("The input", iter([(number, record)])), request)
     [row] = table.rows
-    return Inputs(replace(table, rows=iter([row])), NO_OPTIONS, expected).example(row)
+    return Inputs(replace(table, rows=iter([row])), request).example(row)
 
 
 @contextmanager
@@ -187,8 +186,9 @@ def open_inputs(
     source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
 ) -> Iterator[Inputs]:
     """Stream the rows of a source in flat memory. It needs no labels, and no row is skipped."""
-    with open_table(source, options, expected) as table:
-        inputs = Inputs(table, options, expected)
+    request = Request(options, expected, labelled=False)
+    with open_table(source, request) as table:
+        inputs = Inputs(in_plain_columns(table, request), request)
         if table.format != "python" or not table.roles:  # else there was nothing to guess
             log.info(inputs.summary)
         yield inputs
@@ -202,70 +202,18 @@ def _spread(rows: list[Row]) -> list[Row]:
     return [row for start in range(0, len(rows), step) for row in rows[start : start + run]]
 
 
-def _fault(texts: list[str], label: str, layout: Layout) -> str | None:
-    if not all(texts):
-        return "no text"
-    if layout.label and not label.strip():
-        return "no label"
-    if layout.label and (label.strip(), texts[0]) == (layout.label.name, layout.texts[0].name):
-        return "the header again"  # files that were joined
-    return None
-
-
-def _ends_in_total(rows: list[Row], label: Column) -> bool:
-    """Whether the last row is a spreadsheet's sum of the labels above it."""
-    if not any(cell_text(cell).strip(" :").casefold() in _TOTALS for cell in rows[-1].cells):
-        return False
-    *above, last = (parse_number(cell_text(row.cells[label.position])) for row in rows)
-    return (
-        len(above) > 2
-        and bool(last)
-        and math.isclose(sum(filter(None, above)), last or 0, rel_tol=1e-3)
-    )
-
-
-def _example(row: Row, texts: list[str], label: str | None, group: Column | None) -> Example:
-    return Example(
-        text=texts[0],
-        pair=texts[1] if len(texts) > 1 else None,
-        label=label,
-        row=row.number,
-        group=_group(row, group),
-    )
-
-
-def _group(row: Row, column: Column | None) -> str | None:
-    return (cell_text(row.cells[column.position]).strip() or None) if column else None
-
-
-def _columns(layout: Layout) -> Columns:
-    texts = tuple(column.name for column in layout.texts)
-    label = layout.label.name if layout.label else None
-    return Columns(texts if all(texts) else (), label or None)
-
-
 def _form(table: Table) -> str:
-    details = ", ".join(filter(None, (table.encoding, *table.details)))
+    layout = f"{table.layout} layout" if table.layout and table.format != "conll" else ""
+    details = ", ".join(filter(None, (table.encoding, *table.details, layout)))
     titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
     return titles.get(table.format, table.format) + (f" ({details})" if details else "")
 
 
-def _roles(layout: Layout, schema: Schema | None) -> str:
-    if schema:
-        parts = schema.roles | {"group": layout.group}
-        return ", ".join(f"{role} from {column}" for role, column in parts.items() if column)
-    roles = [f"text from {' and '.join(map(str, layout.texts))}"] if layout.texts else []
-    if layout.label:
-        roles.append(f"label from {layout.label}")
-    if layout.group and layout.group.profile.count:
-        roles.append(f"group from {layout.group}")
-    return ", ".join(roles)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
-
-
-def _some(numbers: Sequence[int]) -> str:
-    shown = ", ".join(map(str, numbers[:_SHOWN_ROWS])) + ", …" * (len(numbers) > _SHOWN_ROWS)
-    return f"row{'s' * (len(numbers) > 1)} {shown}"
+def _taken(roles: Roles, schema: Schema | None) -> str:
+    group = roles.group if roles.group and roles.group.profile.count else None
+    found = {
+        "text": " and ".join(map(str, roles.texts)),
+        "label": ", ".join(map(str, roles.labels)),
+    }
+    parts = {**(schema.roles if schema else found), "group": group}
+    return ", ".join(f"{role} from {column}" for role, column in parts.items() if column)

@@ -2,20 +2,29 @@
 
 import itertools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from alberti.data.formats.decoding import TextStream
-from alberti.data.limits import MAX_COLUMNS, MAX_TEXT
-from alberti.data.values import cell_text
+from alberti.data.limits import MAX_COLUMNS, SAMPLE
+from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
 
-SAMPLE = 500  # rows that guesses rest on
+SHOWN_ROWS = 10  # row numbers in one message
 
 T = TypeVar("T")
+Record = Mapping[str, Any]
+
+
+class Question(DataError):
+    """The reader needs an option. `first_rows` has the start of each thing to choose among."""
+
+    def __init__(self, message: str, first_rows: Mapping[str, Sequence[Any]] | None = None) -> None:
+        super().__init__(message)
+        self.first_rows = first_rows or {}
 
 
 class Row(NamedTuple):
@@ -33,11 +42,45 @@ class Table:
     details: tuple[str, ...] = ()  # guesses to tell the user of, such as "no header"
     sample_size: int = SAMPLE  # rows that can be looked at without waiting on a pipe
     roles: tuple[str, ...] = ()  # "text", "pair", "label" or "", where the format fixes them
+    layout: str = ""  # the known layout that the rows were converted from
+    label_columns: tuple[str, ...] = ()  # the candidates, where the layout fixes them
+    reviewed: bool = False  # every row was annotated, so one without spans has no entities
+    skipped: Mapping[str, list[int]] = field(default_factory=dict)  # by the layout, by reason
 
     @property
     def encoding(self) -> str | None:
         """Final only once the rows are read: the first byte outside ASCII may come late."""
         return self.text.encoding if self.text else None
+
+    def record(self, row: Row) -> Record:
+        """The cells by name. A column that has none goes by its number."""
+        cells = enumerate(zip(self.header, row.cells, strict=True), 1)
+        return {name or str(number): plain(cell) for number, (name, cell) in cells}
+
+    def with_columns(
+        self, made: Mapping[str, Callable[[Record], Any]], without: Iterable[str] = ()
+    ) -> "Table":
+        """Compute columns from each row. A name that is not new keeps its place."""
+        dropped = set(without)
+        names = [*self.header, *(name for name in made if name not in self.header)]
+        kept = [(at, name) for at, name in enumerate(names) if name not in dropped]
+
+        def converted(row: Row) -> Row:
+            record = self.record(row)
+            cells = [made[name](record) if name in made else row.cells[at] for at, name in kept]
+            return Row(row.number, cells)
+
+        return replace(self, header=tuple(name for _, name in kept), rows=map(converted, self.rows))
+
+    def skipping(self, reason: Callable[[Record], str | None]) -> "Table":
+        """Leave out the rows for which there is a reason, to be reported. This reads all rows."""
+        rows, skipped = [], dict[str, list[int]]()
+        for row in self.rows:
+            if found := reason(self.record(row)):
+                skipped.setdefault(found, []).append(row.number)
+            else:
+                rows.append(row)
+        return replace(self, rows=iter(rows), skipped=skipped)
 
 
 def peek(items: Iterator[T], count: int) -> tuple[list[T], Iterator[T]]:
@@ -46,14 +89,20 @@ def peek(items: Iterator[T], count: int) -> tuple[list[T], Iterator[T]]:
     return first, itertools.chain(first, items)
 
 
-def row_text(row: Row, position: int, name: str) -> str:
-    text = cell_text(row.cells[position])
-    if len(text) > MAX_TEXT:
-        raise DataError(
-            f"{name}, row {row.number} has a text of {len(text):,} characters, and the limit is "
-            f"{MAX_TEXT:,}. Shorten or split it."
-        )
-    return text
+def count_rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def list_rows(numbers: Sequence[int]) -> str:
+    shown = ", ".join(map(str, numbers[:SHOWN_ROWS])) + ", …" * (len(numbers) > SHOWN_ROWS)
+    return f"row{'s' * (len(numbers) > 1)} {shown}"
+
+
+def warn_of_spill(name: str, numbers: Sequence[int]) -> None:
+    log.warning(
+        f"{name}, {list_rows(numbers)}: left out cells past the last named column. If a text "
+        'spilled into them, put "quotes" around it.'
+    )
 
 
 def check_width(name: str, width: int) -> None:

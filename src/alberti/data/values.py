@@ -1,15 +1,21 @@
-"""Single cells: as text, as a number, as a list of labels."""
+"""Single cells: as text, as a number, as a list or an object."""
 
 import ast
 import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_PRINTED_ARRAY = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern}|\d[\d.]*+)\s*+)++\]")  # has no commas
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _LONGEST_NUMBER = 64
 _LONGEST_LITERAL = 100_000
 
@@ -44,13 +50,47 @@ def plain(value: Any) -> Any:
 
 
 def structure(value: Any) -> Any:
-    """A cell as a list or a dict, if it is one, or spells one as JSON or as Python prints it."""
+    """A cell as a list or a dict, if it is one, or spells one as JSON, Python or NumPy do."""
     value = plain(value)
-    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
-        for parse in (json.loads, ast.literal_eval)[: 1 + (len(value) < _LONGEST_LITERAL)]:
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}", "()"):
+        parsers = [json.loads, _python_literal] if len(value) < _LONGEST_LITERAL else [json.loads]
+        for parse in parsers:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return plain(parse(value))
+                if isinstance(parsed := plain(parse(value)), list | tuple | dict):
+                    value = parsed
+                    break
     return list(value) if isinstance(value, tuple) else value
+
+
+def _python_literal(text: str) -> Any:
+    if _PRINTED_ARRAY.fullmatch(text):
+        return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
+    # "(1,5)" is likelier to be a number or a range than a tuple.
+    return ast.literal_eval(text) if text[0] != "(" or text[1] in "'\"" else None
+
+
+def at_path(value: Any, path: str) -> Any:
+    """The part at a path such as `meta.tags.0`. A name after a list is taken from each item."""
+    value = structure(value)
+    if not path:
+        return value
+    step, _, rest = path.partition(".")
+    if isinstance(value, Mapping):
+        return at_path(value.get(step), rest)
+    if not isinstance(value, list):
+        return None
+    if step.isdecimal():
+        return at_path(value[int(step)], rest) if int(step) < len(value) else None
+    parts = [part for item in value if (part := at_path(item, path)) is not None]
+    return [item for part in parts for item in (part if isinstance(part, list) else [part])]
+
+
+def inner_paths(value: Any, path: str) -> Iterator[str]:
+    """The dotted paths to the plain values inside the objects of a cell."""
+    value = structure(value)
+    for item in value[:3] if isinstance(value, list) else [value]:
+        for key, part in item.items() if isinstance(item, Mapping) else ():
+            yield from list(inner_paths(part, f"{path}.{key}")) or [f"{path}.{key}"]
 
 
 def without_surrogates(text: str) -> str:
@@ -85,15 +125,25 @@ def split_labels(value: str) -> list[str]:
 
 def listed_labels(value: str) -> list[str] | None:
     """The items of a list in brackets, or None if the cell is not one."""
-    value = value.strip()
-    if not (value.startswith("[") and value.endswith("]")):
-        return None
-    try:
-        return [cell_text(item) for item in json.loads(value)]
-    except (ValueError, RecursionError):
-        # pandas writes lists as Python prints them, and arrays without the commas.
-        quoted = re.findall(r"'([^']*)'|\"([^\"]*)\"", value)
-        if quoted:
-            return [single or double for single, double in quoted]
-        numbers = value[1:-1].split()
-        return numbers if all(map(str.isdigit, numbers)) else None
+    items = structure(value.strip())
+    return [*map(cell_text, items)] if isinstance(items, list) else None
+
+
+def label_key(label: str) -> str:
+    """What two spellings of one label have in common."""
+    label = unicodedata.normalize("NFKC", label).translate(_INVISIBLE).replace("−", "-")
+    label = _FULL_STOP.sub("", " ".join(label.casefold().split()))
+    return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
+
+
+def whole_number(value: Any) -> int | None:
+    text = label_key(cell_text(value)[:30])
+    return int(text) if len(text) < 12 and text.removeprefix("-").isdecimal() else None
+
+
+def as_flag(value: str) -> bool | None:
+    """What a cell of a 0/1 column says, or None if it is not such a cell."""
+    key = label_key(value[:10])
+    if key in ("1", "true", "yes", "y", "x", "✓", "是", "√"):
+        return True
+    return False if key in ("0", "false", "no", "n", "否", "") else None

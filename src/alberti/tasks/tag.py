@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from alberti.data import Dataset, Example, Span
-from alberti.data.examples.tags import UNSPACED, join_words, tagged_runs
+from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagged_runs
 from alberti.errors import DataError
 from alberti.tasks import metrics
 from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, Task
@@ -164,7 +164,9 @@ class Tag(Task):
         words = _grouped(places, example.words or places)  # a given word takes its first unit's tag
         scores = softmax(outputs[[word.first for word in words]] / self.temperature)
         entities = []
-        for first, stop, kind in tagged_runs([self.labels[i] for i in scores.argmax(1)]):
+        tags = [self.labels[number] for number in scores.argmax(1)]
+        prefix = "" if "O" in self.labels else plain_prefix(self.labels)  # for parts of speech
+        for first, stop, kind in tagged_runs([prefix + tag for tag in tags]):
             start, end = words[first].start, words[stop - 1].end
             score = float(scores[first:stop].max(1).mean())
             if score >= (options.min_score or 0):

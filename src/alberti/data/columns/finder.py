@@ -3,110 +3,84 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from alberti.data.columns import names
+from alberti.data.columns.column import Column, describe
 from alberti.data.columns.profile import Profile
-from alberti.data.examples.labels import label_key
-from alberti.data.options import Expected, ReadOptions
-from alberti.data.table import Row, Table
-from alberti.data.values import cell_text, split_labels
-from alberti.errors import DataError
+from alberti.data.options import Request
+from alberti.data.table import Question, Row, Table
+from alberti.data.values import label_key, split_labels
 
 log = logging.getLogger("alberti")
 
-_LISTED = 30  # columns named in one message
+_SHOWN = 30  # columns, or paths inside them
 
 
-class NoLabels(DataError):
+class NoLabels(Question):
     """The table has texts, but nothing like a label."""
 
 
-@dataclass(eq=False)
-class Column:
-    position: int
-    name: str
-    sample: Sequence[Row]
-
-    def __str__(self) -> str:
-        return repr(self.name[:60]) if self.name else f"column {self.position + 1}"
-
-    @cached_property
-    def values(self) -> list[str]:
-        return [cell_text(row.cells[self.position]).strip() for row in self.sample]
-
-    @cached_property
-    def profile(self) -> Profile:
-        return Profile.of(self.values)
-
-    @property
-    def is_about_labels(self) -> bool:
-        """Whether it has a name like `category_id` or `Class Index`."""
-        return not names.LABEL.isdisjoint(names.words(self.name))
-
-    @property
-    def is_identifier(self) -> bool:
-        unique_codes = self.profile.codes and not self.profile.repeats and self.profile.count > 5
-        named = names.ends_in(self.name, names.IDENTIFIER) and not self.is_about_labels
-        return named or unique_codes or self.profile.serial or self.profile.dates
-
-    def mirrors(self, other: "Column | None") -> bool:
-        """Whether the two say the same thing in other words, as `label` and `label_text` do."""
-        if other is None or not (self.profile.repeats or self.values == other.values):
-            return False
-        pairs = set(zip(self.values, other.values, strict=True))
-        return len(pairs) == len(set(self.values)) == len(set(other.values))
-
-
 @dataclass(frozen=True)
-class Layout:
-    texts: tuple[Column, ...]
-    label: Column | None
-    group: Column | None
+class Roles:
+    texts: tuple[Column, ...] = ()
+    labels: tuple[Column, ...] = ()  # several if each label has a column
+    group: Column | None = None
+    others: tuple[Column, ...] = ()  # such as the options of a question
 
-
-def find_layout(
-    table: Table, sample: Sequence[Row], options: ReadOptions, expected: Expected, *, labelled: bool
-) -> Layout:
-    """Options come first, then the format, the model's columns, names, and last the values."""
-    finder = Finder(table, sample, expected)
-    texts = tuple(finder.lookup(column, "--text-column") for column in options.text_columns)
-    label, group = finder.with_role("label"), finder.with_role("group")
-    if options.label_column is not None:
-        label = finder.lookup(options.label_column, "--label-column")
-    if options.group_column is not None:
-        group = finder.lookup(options.group_column, "--group-column")
-
-    if not texts:
-        texts = finder.find_texts(label, group, labelled)
-    if labelled and label is None:
-        label = finder.find_label(texts, group)
-    if len(texts) > 2:
-        raise DataError("Give --text-column once for a text, or twice for a pair of texts.")
-    if label in texts or len(set(texts)) < len(texts):
-        raise DataError(
-            f"In {table.name}, {label if label in texts else texts[0]} was chosen twice. "
-            f"Give --text-column and --label-column different columns. {finder.listing}"
-        )
-    if expected.texts not in (None, len(texts)):
-        takes, remedy = ("pairs of texts", "twice") if expected.texts == 2 else ("one text", "once")
-        raise DataError(
-            f"The model takes {takes}, but {table.name} gives {' and '.join(map(str, texts))}. "
-            f"Give --text-column {remedy}. {finder.listing}"
-        )
-    return Layout(texts, label, group)
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.texts, *self.labels, *self.others, *filter(None, [self.group])]
 
 
 class Finder:
-    def __init__(self, table: Table, sample: Sequence[Row], expected: Expected) -> None:
-        self.table, self.expected = table, expected
-        self.columns = [Column(at, name, sample) for at, name in enumerate(table.header)]
-        self.rows = len(sample)
+    def __init__(self, table: Table, sample: Sequence[Row], request: Request) -> None:
+        self.table, self.sample = table, sample
+        self.options, self.expected = request.options, request.expected
+        self.columns = [Column(table, position, sample) for position in range(len(table.header))]
         self.tuples = table.format == "python" and not any(table.header)
 
     @property
     def listing(self) -> str:
-        return f"Its columns: {_describe(self.columns)}."
+        paths = [path for column in self.columns[:_SHOWN] for path in column.paths][:_SHOWN]
+        inside = f" Inside them: {', '.join(paths)}." if paths else ""
+        return f"Its columns: {describe(self.columns)}.{inside}"
+
+    def question(self, message: str, kind: type[Question] = Question) -> Question:
+        return kind(message, {str(column): column.values[:3] for column in self.columns[:_SHOWN]})
+
+    def given_texts(self) -> tuple[Column, ...]:
+        return tuple(self.lookup(name, "--text-column") for name in self.options.text_columns)
+
+    def given_labels(self) -> tuple[Column, ...]:
+        found = (self.lookup(name, "--label-column") for name in self.options.label_column)
+        return tuple(dict.fromkeys(found))
+
+    def group(self) -> Column | None:
+        given = self.options.group_column
+        return self._with_role("group") if given is None else self.lookup(given, "--group-column")
+
+    def roles(self, *, labelled: bool) -> Roles:
+        """Options come first, then the format, the model's columns, names, and last the values."""
+        name, texts, group = self.table.name, self.given_texts(), self.group()
+        labels = self.given_labels() or tuple(filter(None, [self._with_role("label")]))
+        texts = texts or self._find_texts(labels, group, labelled)
+        if labelled and not labels:
+            labels = self._find_labels(texts, group)
+        if len(texts) > 2:
+            raise Question("Give --text-column once for a text, or twice for a pair of texts.")
+        if twice := [column for column in texts if (*texts, *labels).count(column) > 1]:
+            raise self.question(
+                f"In {name}, {twice[0]} was chosen twice. "
+                f"Give --text-column and --label-column different columns. {self.listing}"
+            )
+        if self.expected.texts not in (None, len(texts)):
+            pairs = self.expected.texts == 2
+            takes, remedy = ("pairs of texts", "twice") if pairs else ("one text", "once")
+            raise self.question(
+                f"The model takes {takes}, but {name} gives {' and '.join(map(str, texts))}. "
+                f"Give --text-column {remedy}. {self.listing}"
+            )
+        return Roles(texts, labels, group)
 
     def lookup(self, wanted: str | int, option: str) -> Column:
         text = str(wanted).strip()
@@ -116,11 +90,11 @@ class Finder:
             found = [self.columns[int(text) - 1]]
         if len(found) > 1:
             numbers = " or ".join(str(column.position + 1) for column in found)
-            raise DataError(
+            raise self.question(
                 f"{self.table.name} has several columns called {text!r}. Give {option} {numbers}."
             )
         if not found:
-            raise DataError(
+            raise self.question(
                 f"{self.table.name} has no column {text!r}. {self.listing} "
                 f"Give {option} a name, or a number from 1."
             )
@@ -131,68 +105,86 @@ class Finder:
         columns = {names.key(column.name): column for column in reversed(self.columns)}
         return next((columns[key] for key in keys if key in columns), None)
 
-    def with_role(self, role: str) -> Column | None:
+    def _with_role(self, role: str) -> Column | None:
         roles = self.table.roles
         return self.columns[roles.index(role)] if role in roles else None
 
-    def find_texts(
-        self, label: Column | None, group: Column | None, labelled: bool
+    def _find_texts(
+        self, labels: tuple[Column, ...], group: Column | None, labelled: bool
     ) -> tuple[Column, ...]:
         if self.table.roles:
-            return tuple(filter(None, map(self.with_role, ("text", "pair"))))
-        free = [column for column in self.columns if column not in (label, group)]
-        if self.tuples and (texts := self._by_position(free, labelled and label is None)):
+            return tuple(filter(None, map(self._with_role, ("text", "pair"))))
+        free = [c for c in self.columns if c not in (*labels, group) and not c.is_overflow]
+        if self.tuples and (texts := self._by_position(free, labelled and not labels)):
             return texts
-        if self.expected.columns and self.expected.columns.text:
-            hinted = [self._called(name) for name in self.expected.columns.text]
-            if all(len(found) == 1 and found[0] in free for found in hinted):
-                return tuple(found[0] for found in hinted)
+        if self.expected.columns and (texts := self._hinted(self.expected.columns.text, free)):
+            return texts
 
         pairs = [(self.columns[a], self.columns[b]) for a, b in names.pairs(self.table.header)]
         pairs = [pair for pair in pairs if not any(column.profile.numeric for column in pair)]
         if len(pairs) == 1 and all(column in free for column in pairs[0]):
             return pairs[0]
-        likely = self._likely_texts(free, label or next(iter(self._named_labels(free)), None))
+        likely = self._likely_texts(free, next(iter(labels or self._named_labels(free)), None))
         if len(likely) == 1:
             return (likely[0],)
         if len(likely) == 2 and (self.expected.texts == 2 or self._is_unnamed_pair(*likely)):
             return tuple(likely)
         if likely:
-            raise DataError(
-                f"Which column of {self.table.name} is the text: {_describe(likely, 'or')}? "
+            raise self.question(
+                f"Which column of {self.table.name} is the text: {describe(likely, 'or')}? "
                 "Say so with --text-column, or give it twice for a pair of texts."
             )
-        raise DataError(
+        raise self.question(
             f"No column of {self.table.name} looks like text. {self.listing} "
             "Choose one with --text-column."
         )
 
-    def find_label(self, texts: Sequence[Column], group: Column | None) -> Column:
+    def _find_labels(self, texts: Sequence[Column], group: Column | None) -> tuple[Column, ...]:
         free = [column for column in self.columns if column not in (*texts, group)]
-        if self.tuples and len(free) == 1:
-            return free[0]
-        if self.expected.columns and self.expected.columns.label:
-            hinted = self._called(self.expected.columns.label)
-            if len(hinted) == 1 and hinted[0] in free:
-                return hinted[0]
+        if self.table.label_columns:
+            free = [column for column in free if column.name in self.table.label_columns]
+        if len(free) == 1 and (self.tuples or self.table.label_columns):
+            return (free[0],)
+        if hint := self.expected.columns and self.expected.columns.label:
+            hinted = self._hinted([hint], free) or self._hinted(hint.split(", "), free)
+            if hinted:
+                return hinted
 
         named = self._named_labels(free)
         unnamed = self._likely_labels(free)
         known = [column for column in dict.fromkeys(named + unnamed) if self._has_known(column)]
         likely = [column for column in named if column in known] or known or named or unnamed
-        if likely and all(column.mirrors(likely[0]) for column in likely[1:]):
-            return likely[0]
+        agree = all(column.mirrors(likely[0]) for column in likely[1:])
+        flags = [column for column in named or free if column.is_flag]
+        # Where blanks stand for 0, one column alone would give every row the same label.
+        several = not agree or all(column.profile.distinct == 1 for column in likely)
+        if several and len(flags) > 1 and set(likely) <= set(flags):
+            log.warning(
+                f"{self.table.name}: took each of {describe(flags)} for a label. "
+                "To learn only some, give --label-column for each."
+            )
+            return tuple(flags)
+        if likely and agree:
+            return (likely[0],)
         if likely:
-            raise DataError(
-                f"Which column of {self.table.name} is the label: {_describe(likely, 'or')}? "
-                "Say so with --label-column."
+            raise self.question(
+                f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
+                f"Say so with --label-column{', once for each 0/1 column' * (len(flags) > 1)}."
             )
         remedy = (
             "Choose one with --label-column."
             if len(self.columns) > 1
-            else "Add a column of labels or, if there is one, name the separator with --delimiter."
+            else "Add a column of labels. If each line has one already, name the separator with "
+            "--delimiter, or give --format label-first if it is the first word."
         )
-        raise NoLabels(f"No column of {self.table.name} holds labels. {self.listing} {remedy}")
+        message = f"No column of {self.table.name} holds labels. {self.listing} {remedy}"
+        raise self.question(message, NoLabels)
+
+    def _hinted(self, wanted: Sequence[str], free: list[Column]) -> tuple[Column, ...]:
+        """The columns that a model was fitted on, if the table has them all."""
+        found = [self._called(name) for name in wanted]
+        usable = all(len(columns) == 1 and columns[0] in free for columns in found)
+        return tuple(columns[0] for columns in found) if usable else ()
 
     def _called(self, name: str) -> list[Column]:
         for form in (str, str.casefold, names.key):
@@ -234,7 +226,8 @@ class Finder:
         # A long text that is repeated is still likelier than the name of its author.
         if repeated := [column for column in wordy if column.profile.words >= 5]:
             return repeated + varied
-        return varied or [column for column in wordy if column.profile.prose] or wordy
+        words = [c for c in others if c.profile.lists and names.key(c.name) in names.WORD]
+        return words or varied or [column for column in wordy if column.profile.prose] or wordy
 
     def _is_unnamed_pair(self, first: Column, second: Column) -> bool:
         """Without a header, two texts of like length side by side are a pair, as in LCQMC."""
@@ -267,7 +260,7 @@ class Finder:
         # Each test may narrow the choice but not empty it. CoLA's sources are codes, and its
         # marks are mostly blank.
         for test in (
-            lambda profile: profile.count * 2 > self.rows,
+            lambda profile: profile.count * 2 > len(self.sample),
             lambda profile: not profile.codes,
             lambda profile: profile.distinct > 1,
         ):
@@ -291,15 +284,3 @@ def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column
 def _repeats_in_parts(column: Column) -> bool:
     parts = [part for value in column.values for part in split_labels(value[:1000])]
     return Profile.of(parts).repeats
-
-
-def _describe(columns: Sequence[Column], conjunction: str = "and") -> str:
-    """Columns by name or, if they have none, by number with a value to know them by."""
-    items = []
-    for column in columns[:_LISTED]:
-        value = "" if column.name else next(filter(None, column.values), "")
-        shown = value[:30] + "…" * (len(value) > 30)
-        items.append(f"{column} ({shown!r})" if shown else str(column))
-    if len(columns) > _LISTED:
-        items.append(f"{len(columns) - _LISTED:,} more")
-    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]])) or "none"

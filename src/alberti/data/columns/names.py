@@ -18,11 +18,17 @@ TEXT = PLAIN_TEXT | _words(
 )
 PLAIN_LABEL = _words("label labels goldlabel 标签 標籤 標簽")
 SCORE = _words("score similarity relatedness 分数 分數 得分")
-LABEL = (PLAIN_LABEL | SCORE) | _words(
-    "class category categories target sentiment polarity rating stars star intent topic emotion "
-    "emotions tag tags y gold quality isduplicate 类别 類別 分类 分類 情感 评分 評分 星级 意图 "
-    "kategorie klasse catégorie classe categoría etiqueta"
+CLASS = _words(
+    "class category categories cats intent topic tag tags 类别 類別 分类 分類 意图 "
+    "kategorie klasse catégorie classe categoría"
 )
+LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
+    "target sentiment polarity rating stars star emotion emotions y gold quality isduplicate "
+    "情感 评分 評分 星级 etiqueta"
+)
+WORD = ("tokens", "words", "word", "token", "form")
+WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
+PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")
 IDENTIFIER = _words("id idx index uuid guid key no nr row url 编号 編號 序号 序號")
 _OTHER = _words("title subject headline summary answer date time author name source 标题 標題 日期")
 
@@ -39,7 +45,7 @@ _PAIRS = [
     ("query", "document"),
     ("前提", "假设"),
 ]
-_TELLING = TEXT | LABEL | {name for pair in _PAIRS for name in pair if len(name) > 3}
+_TELLING = TEXT | (LABEL - {"cats"}) | {name for pair in _PAIRS for name in pair if len(name) > 3}
 _TELLING |= _words("context options choices entities spans tokens")
 _MINOR = IDENTIFIER | _OTHER
 _WORD = re.compile(r"[^\W\d_]+|\d+")
@@ -49,7 +55,9 @@ SENTENCE_ENDS = tuple(".!?。！？")
 
 
 def words(name: str) -> list[str]:
-    name = unicodedata.normalize("NFKC", name[:LONGEST_NAME])
+    name = unicodedata.normalize(
+        "NFKC", name[:LONGEST_NAME].removeprefix("data.")
+    )  # Label Studio's
     return _WORD.findall(_CAMEL_HUMP.sub(" ", name).casefold())
 
 

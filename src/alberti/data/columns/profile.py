@@ -18,7 +18,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"(?=.*\d)[A-Za-z0-9_\-#:/.]+|\S+@\S+|https?://\S+|[A-Za-z]+ #?\d+")
-_NUMBERS = re.compile(r"\d+([,;| ] ?\d+)+")
+_NUMBERS = re.compile(r"\d+([,;| ] ?\d+)*")
 
 
 def count_words(text: str) -> float:
@@ -63,7 +63,7 @@ class Profile:
             dates=mostly(_DATE.fullmatch),
             codes=not numeric and mostly(_CODE.fullmatch),
             lists=mostly(_is_list),
-            trees=mostly(lambda value: value.startswith(("( ", "(ROOT", '{"'))),
+            trees=mostly(lambda value: value.startswith(("( ", "(ROOT", '{"', "{'", "[{"))),
             serial=len(counts) == len(values) >= 4 and _is_serial(some, numeric),
         )
 
@@ -84,7 +84,8 @@ class Profile:
 
 
 def _is_list(value: str) -> bool:
-    return value.isdigit() or bool(_NUMBERS.fullmatch(value)) or listed_labels(value) is not None
+    cut = len(value) == _START and value.startswith(('["', "['", "[["))
+    return cut or bool(_NUMBERS.fullmatch(value)) or listed_labels(value) is not None
 
 
 def _is_serial(values: Sequence[str], numeric: bool) -> bool:

@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from alberti.data.columns import names
-from alberti.data.columns.finder import Column, Finder
+from alberti.data.columns.column import Column
+from alberti.data.columns.finder import Finder
+from alberti.data.columns.profile import is_most
 from alberti.data.example import Example
-from alberti.data.examples.schema import PASSAGE, QUESTION, Schema, whole_number
-from alberti.data.options import ReadOptions
+from alberti.data.examples.schema import PASSAGE, QUESTION, Schema
 from alberti.data.table import Row
-from alberti.data.values import cell_text, structure
+from alberti.data.values import at_path, cell_text, structure, whole_number
 
 _OPTIONS = ("options", "choices", "endings", "选项")
-_ANSWER = ("answer", "label", "answerkey", "answerindex", "correct", "答案")
-_ONE_OPTION = re.compile(r"(option|choice|ending|选项)([a-z]|\d+)|[a-h]")
+_ANSWER = ("answer", "label", "answerkey", "answerindex", "correct", "cop", "答案")
+_ONE_OPTION = re.compile(r"(option|choice|ending|answer|sol|选项)([a-z]|\d+)|(op)?[a-h]")
+_STEMS = ("text", "prompt", "questionstem", "startphrase", "ctx", "goal", "sentence", "premise")
 _ROWS_TO_TELL = 10  # before numbers that never include 0 are taken to count from 1
 
 
@@ -24,17 +26,20 @@ class Choices(Schema):
     holds = "multiple-choice questions"
     needs = "a RACE folder, or rows with 'question', 'options', 'answer' and perhaps 'context'"
 
-    def __init__(self, finder: Finder, options: ReadOptions) -> None:
-        super().__init__(finder, options)
+    def __init__(self, finder: Finder) -> None:
+        super().__init__(finder)
         self._listed = finder.named(_OPTIONS)
-        self._apart = [c for c in finder.columns if _ONE_OPTION.fullmatch(names.key(c.name))]
+        keys = {column: names.key(column.name) for column in finder.columns}
+        self._apart = [c for c in keys if _ONE_OPTION.fullmatch(keys[c]) and keys[c] != "answers"]
+        self._apart = [c for c in self._apart if c not in (*self.given_texts, self.given_label)]
         if all(len(column.name) == 1 for column in self._apart) and not finder.named(QUESTION):
             self._apart = []
         self._apart.sort(key=lambda column: (len(column.name), column.name.casefold()))
+        self.others = (self._listed,) if self._listed else tuple(self._apart)
         self._asks = bool(self._listed or finder.named(QUESTION))
-        question = finder.named((*QUESTION, "text", "prompt"))
-        passage = finder.named((*PASSAGE, "pair"))
-        found = tuple(filter(None, (question, passage)))
+        question = finder.named((*QUESTION, *_STEMS))
+        passage = finder.named((*PASSAGE, "pair", "premise"))
+        found = tuple(dict.fromkeys(filter(None, (question, passage))))
         self.texts = (self.given_texts or found) if self._listed or len(self._apart) > 1 else ()
         self.label = self.given_label or finder.named(_ANSWER)
         self._sample = finder.columns[0].sample if finder.columns else ()
@@ -52,11 +57,18 @@ class Choices(Schema):
     @property
     def is_evident(self) -> bool:
         several = any(len(self._options(row)) > 1 for row in self._sample)
-        return super().is_evident and self._asks and several
+        if not (super().is_evident and self.label and several):
+            return False
+        if self._asks and not names.key(self.others[0].name).startswith("answer"):
+            return True
+        # Without a question, `option1` and `option2` may be the colour and size of a product.
+        likely = names.key(self.label.name) != "label" or any(c.profile.prose for c in self.others)
+        fitting = [self._answer(row, self._spelling) is not None for row in self._sample]
+        return likely and is_most(sum(fitting), len(fitting))
 
     def example(self, row: Row) -> Example:
         options = self._options(row)
-        question, *passage = (self.text(row, column) for column in self.texts)
+        question, *passage = (column.text(row) for column in self.texts)
         return Example(question, next(iter(passage), None) or None, row=row.number, options=options)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
@@ -64,7 +76,7 @@ class Choices(Schema):
             return None
         if (count := len(example.options)) < 2:
             raise self.error(row, f"it has {count} option(s). Give a list of two or more.")
-        index = _index(label, example.options, self._spelling)
+        index = self._answer(row, self._spelling)
         if index is None:
             raise self.error(
                 row,
@@ -73,9 +85,16 @@ class Choices(Schema):
             )
         return replace(example, label=str(index))
 
+    def _answer(self, row: Row, spelling: str) -> int | None:
+        label = cell_text(self.cell(row, self.label)).strip()
+        own = at_path(self.cell(row, self._listed), "label")  # ARC has both A to D and 1 to 4.
+        if isinstance(own, list) and label in own and len(own) == len(self._options(row)):
+            return own.index(label)
+        return _index(label, self._options(row), spelling) if label else None
+
     def _options(self, row: Row) -> tuple[str, ...]:
         if self._listed is None:
-            texts = [self.text(row, column).strip() for column in self._apart]
+            texts = [column.text(row).strip() for column in self._apart]
             while texts and not texts[-1]:
                 texts.pop()
             return tuple(texts)
@@ -91,10 +110,8 @@ class Choices(Schema):
 
     def _find_spelling(self) -> str:
         """One for the whole file, since the answer "2" could be a text or either number."""
-        rows = [
-            (cell_text(self.cell(r, self.label)).strip(), self._options(r)) for r in self._sample
-        ]
-        rows = [row for row in rows if row[0]]
+        labels = (cell_text(self.cell(row, self.label)).strip() for row in self._sample)
+        rows = [row for row in zip(labels, map(self._options, self._sample), strict=True) if row[0]]
         spellings = ["numbers from 0", "letters", "texts"]
         if len(rows) >= _ROWS_TO_TELL:
             spellings.insert(1, "numbers from 1")

@@ -3,20 +3,31 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.columns.finder import Column, Finder
+from alberti.data.columns.column import Column
+from alberti.data.columns.finder import Finder
+from alberti.data.columns.profile import is_most
 from alberti.data.example import Example, Span
-from alberti.data.examples.schema import REPAIRED, Schema, nearest, whole_number
-from alberti.data.examples.tags import TAG, join_words, split_words, tagged_runs
-from alberti.data.options import ReadOptions
+from alberti.data.examples.label_forms import unnamed
+from alberti.data.examples.schema import REPAIRED, Schema, nearest
+from alberti.data.examples.tags import (
+    BARE,
+    TAG,
+    is_tag,
+    join_words,
+    plain_prefix,
+    split_words,
+    tagged_runs,
+)
+from alberti.data.examples.words import LAYOUT
+from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row
-from alberti.data.values import cell_text, plain, structure
+from alberti.data.values import cell_text, plain, structure, whole_number
 
-_WORDS = ("tokens", "words")
-_TAGS = ("nertags", "ner", "tags", "labels", "label", "标签")
 _SPANS = ("entities", "spans", "实体")
 _FIELDS = (
     ("start", "start_offset", "begin", "start_idx"),
@@ -39,22 +50,25 @@ class Entities(Schema):
         "or rows with 'tokens' and 'tags'"
     )
 
-    def __init__(self, finder: Finder, options: ReadOptions) -> None:
-        super().__init__(finder, options)
-        columns = [self.given_label] if self.given_label else finder.columns
+    def __init__(self, finder: Finder) -> None:
+        super().__init__(finder)
+        self._table, self._tag_names = finder.table, finder.options.label_names
+        candidates = [c for c in finder.columns if c.name in finder.table.label_columns]
+        columns = [self.given_label] if self.given_label else candidates or finder.columns
         spans = next((c for c in columns if any(map(_is_spans, _values(c)))), None)
         if self.given_label is None and (named := finder.named(_SPANS)):
             spans = spans or (None if _values(named) else named)
-        words = next(iter(self.given_texts), None) or finder.named(_WORDS)
-        text = next(iter(self.given_texts), None) or finder.named(
-            (*sorted(names.PLAIN_TEXT), *sorted(names.TEXT))
-        )
-        listed = words is not None and any(isinstance(structure(v), list) for v in _values(words))
+        given = next(iter(self.given_texts), None)
+        text = given or finder.named((*sorted(names.PLAIN_TEXT), *sorted(names.TEXT)))
+        words = given or finder.named(("tokens", "words"))
         by_value = next((c for c in columns if any(map(_is_tags, _values(c)))), None)
-        tags = self.given_label or by_value or finder.named(_TAGS)
-        if by_value and not (words or text):
-            words = next((column for column in finder.columns if column is not by_value), None)
-        if not (listed or by_value):
+        tags = self.given_label or by_value or finder.named(names.WORD_TAG + names.PART_OF_SPEECH)
+        if not (words or text) and (by_value or (len(columns) == 2 and columns[0].profile.lists)):
+            tags = tags or columns[1]
+            words = next((column for column in finder.columns if column is not tags), None)
+        listed = words is not None and any(isinstance(structure(v), list) for v in _values(words))
+        self._aligned = _has_a_tag_a_word(words or text, tags, listed)
+        if not (listed or by_value or self._aligned):
             tags = None
         if spans and text is None:
             text = next((c for c in finder.columns if c is not spans and c.profile.wordy), None)
@@ -63,31 +77,51 @@ class Entities(Schema):
         self.label = tags if self._in_words else spans
         source = words or text if self._in_words else text if spans else None
         self.texts = (source,) if source else ()
-        other = finder.named(sorted(names.LABEL - set(_TAGS)) + sorted(names.PLAIN_LABEL))
-        self.rival = None if other is self.label or self._in_words else other
+        other = finder.named(sorted(names.LABEL - set(names.WORD_TAG)) + sorted(names.PLAIN_LABEL))
+        if candidates:
+            other = next((c for c in candidates if c is not spans and not c.profile.prose), None)
+        self._classes = None if other is self.label else other
+        self.rival = None if self._in_words else self._classes
         self.has_raw_text = text is not None and words not in (None, text)
 
     @property
     def is_evident(self) -> bool:
         if not (self.texts and self.label):
             return False
-        values = _values(self.label)
-        listed = self.label.name in _TAGS[:3] and any(isinstance(v, list) for v in values)
-        return not self._in_words or listed or any(map(_is_tags, values))
+        if not self._in_words or self._table.layout == LAYOUT:
+            return True
+        values, key = _values(self.label), names.key(self.label.name)
+        listed = key in ("nertags", "ner", "tags") and any(isinstance(v, list) for v in values)
+        plain_tags = self._aligned and bool(self.given_label or not self._classes)
+        return listed or plain_tags or any(map(_is_tags, values))
 
     def example(self, row: Row) -> Example:
-        text = self.text(row, self.texts[0])
         if not self._in_words:
-            return Example(text, row=row.number)
+            return Example(self.texts[0].text(row), row=row.number)
         text, words = join_words(_items(self.cell(row, self.texts[0])))
+        if len(text) > MAX_TEXT:
+            raise self.error(
+                row, f"its text is over the limit of {MAX_TEXT:,} characters. Split it."
+            )
         return Example(text, row=row.number, words=words)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
         value = self.cell(row, self.label)
         if value is None or value == "":
-            return None
+            return example if self._table.reviewed and not self._in_words else None
         read = self._from_tags if self._in_words else self._from_spans
         return replace(example, spans=tuple(read(row, example, value)))
+
+    @cached_property
+    def _prefix(self) -> str | None:
+        """What the file's tags lack, or None if they are numbers without names."""
+        values = _values(self.label) if self.label else []
+        tags = [self._named(tag) or tag for value in values for tag in _items(value)]
+        return None if tags and None not in map(whole_number, tags) else plain_prefix(tags)
+
+    def _named(self, tag: str) -> str | None:
+        number = whole_number(tag) if self._tag_names else None
+        return dict(enumerate(self._tag_names)).get(-1 if number is None else number)
 
     def _from_tags(self, row: Row, example: Example, value: Any) -> list[Span]:
         tags, words = _items(value), example.words
@@ -95,14 +129,32 @@ class Entities(Schema):
             raise self.error(
                 row, f"it has {len(words)} words but {len(tags)} tags. Give one tag for each word."
             )
-        for tag, (start, end) in zip(tags, words, strict=True):
-            if not TAG.fullmatch(tag):
-                raise self.error(
-                    row,
-                    f"the word {example.text[start:end]!r} has the tag {tag!r}. A tag is O, or a "
-                    "type after B-, I-, E- or S-, as in B-person.",
-                )
-        return [Span(words[a][0], words[b - 1][1], kind) for a, b, kind in tagged_runs(tags)]
+        full = [
+            self._full_tag(row, example.text[a:b], t) for t, (a, b) in zip(tags, words, strict=True)
+        ]
+        return [Span(words[a][0], words[b - 1][1], kind) for a, b, kind in tagged_runs(full)]
+
+    def _full_tag(self, row: Row, word: str, tag: str) -> str:
+        """The tag as it is spelled in a scheme such as BIO."""
+        if self._tag_names:
+            if (name := self._named(tag)) is None:
+                raise self.error(row, f"the tag {tag!r} {unnamed(len(self._tag_names))}")
+            tag = name
+        if self._prefix is None:
+            raise self.error(
+                row,
+                "the tags are numbers, and the file does not say what they mean. Give their names "
+                "in order from 0, as in --label-names O,B-PER,I-PER.",
+            )
+        if self._prefix and tag.strip() and (tag != "O" or self._prefix == "S-"):
+            return self._prefix + tag.strip()
+        if not (is_tag(tag) or TAG.fullmatch(tag)):
+            raise self.error(
+                row,
+                f"the word {word!r} has the tag {tag!r}. A tag in this file is O, or a type"
+                f"{'' if self._prefix else ' after B-, I-, E- or S-, as in B-person'}.",
+            )
+        return f"{tag}-entity" if tag in BARE else tag
 
     def _from_spans(self, row: Row, example: Example, value: Any) -> list[Span]:
         entries = _entries(value)
@@ -154,9 +206,20 @@ def _items(value: Any) -> list[str]:
     return [cell_text(item.get("text") if isinstance(item, Mapping) else item) for item in items]
 
 
+def _has_a_tag_a_word(words: Column | None, tags: Column | None, listed: bool) -> bool:
+    if words is None or tags is None or words is tags:
+        return False
+    pairs = [(a, b) for a, b in zip(words.values, tags.values, strict=True) if a and b]
+    counts = [(len(_items(a)), len(_items(b))) for a, b in pairs[:_LOOKED_AT]]
+    lengths = {count for _, count in counts}
+    # Short texts and labels of a few words can match by chance, but not at several lengths.
+    telling = max(lengths, default=0) > 1 if listed else len(lengths - {1, 2}) > 1
+    return telling and is_most(sum(a == b for a, b in counts), len(counts))
+
+
 def _is_tags(value: Any) -> bool:
     tags = _items(value)
-    return len(tags) > 1 and "O" in tags and all(map(TAG.fullmatch, tags))
+    return len(tags) > 1 and "O" in tags and all(is_tag(tag) and tag not in BARE for tag in tags)
 
 
 def _entries(value: Any) -> Any:

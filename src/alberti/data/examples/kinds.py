@@ -1,26 +1,23 @@
 """Telling tagged text, questions and choices from tables of texts and labels."""
 
-from collections.abc import Sequence
-
 from alberti.data.columns.finder import Finder
+from alberti.data.examples import words
 from alberti.data.examples.choices import Choices
 from alberti.data.examples.entities import Entities
 from alberti.data.examples.questions import Questions
 from alberti.data.examples.schema import Schema
-from alberti.data.options import Expected, ReadOptions
-from alberti.data.table import Row, Table
-from alberti.errors import DataError
 
 _SCHEMAS: dict[str, type[Schema]] = {kind.task: kind for kind in (Choices, Questions, Entities)}
 
 
-def find_schema(
-    table: Table, sample: Sequence[Row], options: ReadOptions, expected: Expected, *, labelled: bool
-) -> Schema | None:
+def find_schema(finder: Finder, *, labelled: bool) -> Schema | None:
     """None if the table is to be read as plain texts and labels."""
-    finder, place = Finder(table, sample, expected), f"{table.name}, row {sample[0].number}"
+    table, options, expected = finder.table, finder.options, finder.expected
+    place = f"{table.name}, row {finder.sample[0].number}"
+    if expected.task in _SCHEMAS and len(options.label_column) > 1:
+        raise finder.question(f"The task {expected.task} takes --label-column only once.")
     if expected.task in _SCHEMAS:
-        schema = _SCHEMAS[expected.task](finder, options)
+        schema = _SCHEMAS[expected.task](finder)
         if (
             isinstance(schema, Entities)
             and not labelled
@@ -29,27 +26,27 @@ def find_schema(
             return None  # offsets are then those of the text as it was written
         if schema.texts and (schema.label or not labelled):
             return schema
-        raise DataError(
+        raise finder.question(
             f"{place} does not hold {schema.holds}{' with labels' * bool(schema.texts)}, which "
             f"the task {schema.task} needs. Give {schema.needs}. {finder.listing}"
         )
-    if not labelled and table.format != "conll":
+    if len(options.label_column) > 1 or not (labelled or table.layout == words.LAYOUT):
         return None
-    schemas = (kind(finder, options) for kind in _SCHEMAS.values())
+    schemas = (kind(finder) for kind in _SCHEMAS.values())
     found = next((schema for schema in schemas if schema.is_evident), None)
     if found is None or not labelled or expected.task == "mask":
         return found
-    if expected.task is None and found.rival and options.label_column is None:
-        raise DataError(
+    if expected.task is None and found.rival and not options.label_column:
+        raise finder.question(
             f"{table.name} holds {found.holds}, and also the column {found.rival}. Which is to be "
             f"learned? Give --task {found.task}, or --label-column {found.rival}."
         )
     if expected.task is None:
         return found
     fitted_on = expected.columns and expected.columns.label in table.header
-    if options.label_column is not None or found.rival or fitted_on:
+    if options.label_column or found.rival or fitted_on:
         return None
-    raise DataError(
+    raise finder.question(
         f"{place} holds {found.holds}, which is data for the task {found.task}, not for "
         f"{expected.task}. Give another file, or name a column of labels with --label-column."
     )

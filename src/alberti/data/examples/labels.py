@@ -3,29 +3,18 @@
 import json
 import logging
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.profile import is_most
-from alberti.data.values import listed_labels, parse_number, split_labels
+from alberti.data.values import label_key, parse_number, split_labels
 
 log = logging.getLogger("alberti")
 
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
 _SHOWN = 5
-
-
-def label_key(label: str) -> str:
-    """What two spellings of one label have in common."""
-    label = unicodedata.normalize("NFKC", label).translate(_INVISIBLE).replace("−", "-")
-    label = _FULL_STOP.sub("", " ".join(label.casefold().split()))
-    return whole[1] if (whole := _WHOLE.fullmatch(label)) else label
 
 
 def without_thousands(labels: list[str], name: str) -> list[str]:
@@ -46,19 +35,19 @@ def without_thousands(labels: list[str], name: str) -> list[str]:
     return [label.replace(",", "") for label in labels]
 
 
-def guess_task(labels: Iterable[str], column: str = "") -> str:
+def guess_task(labels: Iterable[str], column: str, are_sets: bool | None) -> str:
     """One of "classify", "regress" and "multilabel"."""
     counts = Counter(map(str.strip, labels))
     numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
     # A few words among scores are mistakes to be reported, not a reason to make classes of all.
     numeric = is_most(sum(counts[label] for label in numbers), counts.total())
-    if _holds_sets(counts, numeric):
+    if _holds_sets(counts, numeric) if are_sets is None else are_sets:
         return "multilabel"
     if not numeric:
         return "classify"
     values = set(numbers.values())
     if not all(value.is_integer() for value in values):
-        return "regress"
+        return "classify" if _are_codes(counts, column) else "regress"
     if len(values) <= _MOST_GRADES or any(re.match(r"0\d", label) for label in numbers):
         return "classify"
     scattered = max(values) - min(values) > 3 * len(values) and len(values) * 3 > counts.total()
@@ -66,9 +55,16 @@ def guess_task(labels: Iterable[str], column: str = "") -> str:
     return "regress" if measured else "classify"
 
 
-def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
-    if any(listed_labels(label) is not None for label in counts):
+def _are_codes(counts: Counter[str], column: str) -> bool:
+    """Whether numbers such as 1.1 and 1.10 name sections, rather than measure something."""
+    if names.ends_in(column, names.CLASS | {"code"}):
         return True
+    fractions = [label for label in counts if re.fullmatch(r"[1-9]\d*\.\d+", label)]
+    twins = len(set(map(float, fractions))) < len(fractions) == len(counts)
+    return twins and len(counts) * 3 <= counts.total() and not names.ends_in(column, names.SCORE)
+
+
+def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
     parts = {label: split_labels(label) for label in counts}
     several = {label: found for label, found in parts.items() if len(found) > 1}
     if not several:

@@ -1,38 +1,39 @@
 """SQuAD and RACE keep several questions under one passage. Here each gets a row of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from alberti.data.table import Row, Table
-from alberti.data.values import plain
+from alberti.data.options import Request
+from alberti.data.table import Record, Row, Table
 from alberti.errors import DataError
 
-Record = Mapping[str, Any]
-
-_SQUAD = ("id", "title", "question", "context", "answers")
-_RACE = ("id", "article", "question", "options", "answer")
+RACE_KEYS = ("article", "questions", "options")
 
 
-def is_race(keys: Any) -> bool:
-    return {"article", "questions", "options"} <= set(keys)
+def from_race(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
+    header = ("id", "article", "question", "options", "answer")
+    return _by_question(table, "RACE", header, _race_questions)
 
 
-def flattened(table: Table) -> Table:
-    """Rows are then numbered by question. Any other table is left as it is."""
-    if table.format not in ("json", "jsonl", "parquet", "python", "folder"):
-        return table
-    if is_race(table.header):
-        header, layout, questions = _RACE, "RACE", _race_questions
-    elif "qas" in table.header or {"paragraphs"} == set(table.header) - {"title", "id"}:
-        header, layout, questions = _SQUAD, "SQuAD", _squad_questions
-    else:
-        return table
+def from_squad(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
+    if "qas" not in table.header and set(table.header) - {"title", "id", "paragraphs"}:
+        return None
+    header = ("id", "title", "question", "context", "answers")
+    return _by_question(table, "SQuAD", header, _squad_questions)
+
+
+def _by_question(
+    table: Table, layout: str, header: tuple[str, ...], questions: Callable[[Record], Iterable[Any]]
+) -> Table | None:
+    """Rows are then numbered by question."""
+    if table.format in ("csv", "tsv", "xlsx"):
+        return None
 
     def rows() -> Iterator[Row]:
         count = 0
         for row in table.rows:
-            record = dict(zip(table.header, map(plain, row.cells), strict=True))
+            record = table.record(row)
             try:
                 for cells in questions(record):
                     yield Row(count := count + 1, cells)
@@ -44,8 +45,7 @@ def flattened(table: Table) -> Table:
                     f"Lay it out as {layout} is, with all the parts of every question."
                 ) from error
 
-    details = (*table.details, f"{layout} layout")
-    return replace(table, header=header, rows=rows(), details=details)
+    return replace(table, header=header, rows=rows())
 
 
 def _squad_questions(record: Record) -> Iterator[tuple[Any, ...]]:

@@ -7,12 +7,12 @@ from itertools import zip_longest
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.columns.finder import Column, Finder
+from alberti.data.columns.column import Column
+from alberti.data.columns.finder import Finder
 from alberti.data.example import Example, Span
-from alberti.data.examples.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest, whole_number
-from alberti.data.options import ReadOptions
+from alberti.data.examples.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest
 from alberti.data.table import Row
-from alberti.data.values import cell_text, structure
+from alberti.data.values import cell_text, structure, whole_number
 
 _ANSWERS = ("answers", "answer", "answertext", "答案")
 _VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "否", ""}
@@ -23,8 +23,8 @@ class Questions(Schema):
     holds = "questions about passages"
     needs = "a SQuAD file, or rows with 'question', 'context' and 'answer'"
 
-    def __init__(self, finder: Finder, options: ReadOptions) -> None:
-        super().__init__(finder, options)
+    def __init__(self, finder: Finder) -> None:
+        super().__init__(finder)
         question, passage = finder.named(QUESTION), finder.named(PASSAGE)
         self.label = self.given_label or finder.named(_ANSWERS)
         self._named = bool(question and passage)
@@ -42,7 +42,7 @@ class Questions(Schema):
         self.rival = finder.named(sorted(names.PLAIN_LABEL))
         self._start = finder.named(("answerstart", "start"))
         self._impossible = finder.named(("isimpossible",))
-        self._squad = "SQuAD layout" in finder.table.details
+        self._squad = finder.table.layout == "SQuAD"
 
     @property
     def roles(self) -> dict[str, Column | None]:
@@ -56,7 +56,7 @@ class Questions(Schema):
         return self._squad or not _VERDICTS.issuperset(map(str.casefold, self.label.values))
 
     def example(self, row: Row) -> Example:
-        return Example(self.text(row, self.texts[0]), self.text(row, self.texts[1]), row=row.number)
+        return Example(self.texts[0].text(row), self.texts[1].text(row), row=row.number)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
         value = self.cell(row, self.label)

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from typing import Any, ClassVar
 
-from alberti.data.columns.finder import Column, Finder
+from alberti.data.columns.column import Column
+from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
-from alberti.data.examples.labels import label_key
-from alberti.data.options import NO_OPTIONS, ReadOptions
-from alberti.data.table import Row, row_text
+from alberti.data.examples import words
+from alberti.data.table import Row
 from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
@@ -27,15 +27,13 @@ class Schema(ABC):
     texts: tuple[Column, ...]  # empty if the table has no such columns
     label: Column | None
     rival: Column | None = None  # a column that may be the label of a plain task instead
+    others: tuple[Column, ...] = ()  # further columns that are read
 
-    def __init__(self, finder: Finder, options: ReadOptions) -> None:
+    def __init__(self, finder: Finder) -> None:
         self.name = finder.table.name
-        if finder.table.format == "conll":  # it has taken its columns already
-            options = NO_OPTIONS
-        self.given_texts = tuple(finder.lookup(c, "--text-column") for c in options.text_columns)
-        self.given_label = None
-        if options.label_column is not None:
-            self.given_label = finder.lookup(options.label_column, "--label-column")
+        taken = finder.table.layout == words.LAYOUT  # It has used the options already.
+        self.given_texts = () if taken else finder.given_texts()
+        self.given_label = None if taken else next(iter(finder.given_labels()), None)
         self.doubts: dict[str, set[int]] = defaultdict(set)  # what to tell of which rows
         self._identifier = finder.named(("id",))
 
@@ -56,20 +54,12 @@ class Schema(ABC):
     def with_label(self, row: Row, example: Example) -> Example | None:
         """None if the row has no label."""
 
-    def text(self, row: Row, column: Column) -> str:
-        return row_text(row, column.position, self.name)
-
     def cell(self, row: Row, column: Column | None) -> Any:
         return plain(row.cells[column.position]) if column else None
 
     def error(self, row: Row, problem: str) -> DataError:
         name = cell_text(self.cell(row, self._identifier))[:60]
         return DataError(f"{self.name}, row {row.number}{f' (id {name})' * bool(name)}: {problem}")
-
-
-def whole_number(value: Any) -> int | None:
-    text = label_key(cell_text(value)[:30])
-    return int(text) if len(text) < 12 and text.removeprefix("-").isdecimal() else None
 
 
 def nearest(text: str, part: str, place: int) -> int | None:

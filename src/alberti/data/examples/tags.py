@@ -6,11 +6,29 @@ from itertools import pairwise
 
 from alberti.data.example import Span
 
-TAG = re.compile(r"O|[BIESLUM][-_]\S+")
+TAG = re.compile(r"O|[BIESLUM][-_]\S.*")
+BARE = frozenset("BIES")  # the tags of a file with one type of entity
 UNSPACED = r"\u3001-\u30ff\u3400-\u9fff\uff01-\uff65\U00020000-\U0003ffff"  # with their punctuation
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _BLANKS = re.compile(r"[ \t\r\n]+")
+
+
+def is_tag(value: str) -> bool:
+    """Whether a value says by its form that it is a tag."""
+    return value in BARE or (" " not in value and bool(TAG.fullmatch(value)))
+
+
+def plain_prefix(tags: Sequence[str]) -> str:
+    """The prefix that a file's tags lack, or "" if they have their own.
+
+    Among many `O`, neighbours such as `LOCATION LOCATION` are one entity. Parts of speech have
+    no `O`, and each word is a span.
+    """
+    typed = [tag for tag in tags if tag != "O"]
+    if sum(tag in BARE or bool(TAG.fullmatch(tag)) for tag in typed) * 2 >= len(typed):
+        return ""
+    return "I-" if (len(tags) - len(typed)) * 5 >= len(tags) else "S-"
 
 
 def tagged_runs(tags: Sequence[str]) -> list[Span]:

@@ -1,10 +1,12 @@
 """Excel workbooks and Parquet files."""
 
 import itertools
+import logging
 import os
 import re
 import tempfile
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -12,16 +14,19 @@ from typing import IO, Any
 from alberti.data.formats import grid
 from alberti.data.formats.objects import arrow_rows
 from alberti.data.formats.streams import CHUNK, ByteStream
-from alberti.data.limits import FREE_REPETITION, MAX_CELLS, expands_too_far, expansion_refusal
-from alberti.data.table import Row, Table
+from alberti.data.limits import FREE_REPETITION, MAX_CELLS, TOP, expands_too_far, expansion_refusal
+from alberti.data.options import Request
+from alberti.data.table import Question, Row, Table
 from alberti.errors import AlbertiError, DataError, require
+
+log = logging.getLogger("alberti")
 
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 
 @contextmanager
-def open_workbook(stream: ByteStream, sheet: str | None, wanted: frozenset[str]) -> Iterator[Table]:
-    """The rows of one sheet as they stand, with any title and header still among them."""
+def open_workbook(stream: ByteStream, request: Request) -> Iterator[Table]:
+    sheet, wanted = request.options.sheet, grid.wanted_names(request)
     calamine = require("python_calamine", "tables")
     with _seekable(stream) as file, _reading(stream.name, "an xlsx workbook"):
         _check_workbook(file, stream.name)
@@ -39,11 +44,12 @@ def open_workbook(stream: ByteStream, sheet: str | None, wanted: frozenset[str])
             title = _named_sheet(workbook.sheet_names, sheet, stream.name)
         rows = _sheet_rows(workbook.get_sheet_by_name(title))
     details = (f"sheet {title!r}",) if len(workbook.sheet_names) > 1 else ()
-    yield Table(name=stream.name, format="xlsx", header=(), rows=rows, details=details)
+    raw = Table(name=stream.name, format="xlsx", header=(), rows=rows, details=details)
+    yield grid.with_header(raw, request.options.header, wanted)
 
 
 @contextmanager
-def open_parquet(stream: ByteStream) -> Iterator[Table]:
+def open_parquet(stream: ByteStream, request: Request) -> Iterator[Table]:
     parquet = require("pyarrow.parquet", "tables")
 
     def batches() -> Iterator[Any]:
@@ -123,13 +129,21 @@ def _used_cells(sheet: IO[bytes]) -> int:
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    """A cell that is merged downwards gives its value to each row that has cells of its own."""
     if sheet.start is None:
-        return iter(())
+        return
     margin = [""] * sheet.start[1]  # so that column 2 is always B
-    return (
-        Row(number, margin + [_whole(cell) for cell in cells[-sheet.width :]])
-        for number, cells in enumerate(sheet.iter_rows(), 1)
-    )
+    merges = defaultdict(list)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        merges[top].append((column, bottom))
+    carried: list[tuple[int, int, Any]] = []  # the column, the last row and the value
+    for index, found in enumerate(sheet.iter_rows()):
+        cells = margin + [_whole(cell) for cell in found[-sheet.width :]]
+        carried = [merge for merge in carried if merge[1] >= index]
+        for column, _, value in carried if any(cell != "" for cell in cells) else ():
+            cells[column] = value
+        carried += [(c, last, cells[c]) for c, last in merges.pop(index, ()) if c < len(cells)]
+        yield Row(index + 1, cells)
 
 
 def _whole(cell: Any) -> Any:
@@ -148,19 +162,26 @@ def _named_sheet(titles: list[str], sheet: str, name: str) -> str:
 def _likely_sheet(workbook: Any, titles: list[str], wanted: frozenset[str], name: str) -> str:
     if len(titles) == 1:
         return titles[0]
-    tops = {}
+    tops, heights = {}, {}
     for title in titles:
-        rows = itertools.islice(_sheet_rows(workbook.get_sheet_by_name(title)), 2 * grid.TOP)
-        tops[title] = [grid.trimmed(row.cells) for row in rows]
+        sheet = workbook.get_sheet_by_name(title)
+        rows = itertools.islice(_sheet_rows(sheet), 2 * TOP)
+        tops[title], heights[title] = [grid.trimmed(row.cells) for row in rows], sheet.height
     filled = [title for title, top in tops.items() if any(top)]
     if not filled:
         raise DataError(f"{name} is empty. Check that it is the right file.")
     named = [title for title in filled if grid.named_header(tops[title], wanted) is not None]
     wide = [title for title in filled if sum(len(cells) > 1 for cells in tops[title]) > 1]
     likely = named or wide or filled
+    larger = [title for title in filled if heights[title] > heights[likely[0]]]
+    if heights[likely[0]] <= TOP:  # A short sheet with usual names may be the legend of a long one.
+        likely += [t for t in larger if t not in likely and heights[t] > 2 * heights[likely[0]]]
     if len(likely) > 1:
-        raise DataError(
+        raise Question(
             f"{name} has tables on several sheets: {', '.join(map(repr, likely))}. "
-            "Choose one with --sheet."
+            "Choose one with --sheet.",
+            {f"sheet {title!r}": tops[title][:3] for title in likely},
         )
+    if larger:
+        log.warning(f"{name}: left out the larger sheet {larger[0]!r}. To read it, give --sheet.")
     return likely[0]

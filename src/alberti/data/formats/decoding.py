@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from alberti.data.formats.streams import CHUNK, ByteStream
-from alberti.data.limits import MAX_DOCUMENT, MAX_ROW
+from alberti.data.formats.streams import CHUNK, HEAD, ByteStream
+from alberti.data.limits import MAX_DOCUMENT, MAX_ROW, SAMPLE, TOP
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
@@ -32,6 +32,11 @@ class TextStream:
         blocks = self._decode(stream.chunks)
         self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix("\ufeff")
         self.blocks: Iterator[str] = itertools.chain([self.head], blocks)
+        # Asking for more rows than a pipe has sent so far would keep their answers waiting, and
+        # asking for many rows that are each huge would fill the memory.
+        arrived = max(self.head.count("\n"), self.head.count("\r"))
+        fewest = SAMPLE if stream.whole else 1 if len(stream.head) < HEAD else TOP
+        self.sample_size = min(SAMPLE, max(arrived, fewest))
         start = self.head[:4096]
         if len(_NOT_TEXT.findall(start)) > max(4, len(start) // 20):
             raise DataError(

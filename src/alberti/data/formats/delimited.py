@@ -14,20 +14,55 @@ from alberti.data.columns import names
 from alberti.data.columns.profile import Profile, is_most
 from alberti.data.formats import grid
 from alberti.data.formats.decoding import TextStream
+from alberti.data.formats.lines import lines_table
 from alberti.data.formats.quoting import TAB, Dialect, Splitter, quoting_of_tsv
-from alberti.data.limits import MAX_ROW
-from alberti.data.table import SAMPLE, Table
+from alberti.data.limits import MAX_ROW, SAMPLE
+from alberti.data.options import Request
+from alberti.data.table import Question, Table
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
 
 # In order of preference: the earlier a mark comes, the less likely it is to be part of a text.
 SEPARATORS = {TAB: "tab", "|": "pipe", ";": "semicolon", ",": "comma"}
+SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
 _SNIFFED_LINES, _SNIFFED_COLUMNS = 200, 200
 
 
-def parse_delimiter(option: str) -> str:
+def delimited_table(text: TextStream, request: Request) -> Table:
+    """A text that nothing declares to be a table, and that is not like one, is plain lines."""
+    options, expected, wanted = request.options, request.expected, grid.wanted_names(request)
+    separator = TAB if options.format == "tsv" else None
+    if options.delimiter:
+        separator = _parse_delimiter(options.delimiter)
+    declared = any((options.format, options.header, options.text_columns, text.suffix in SUFFIXES))
+    several = request.labelled or expected.texts == 2 or expected.task == "choice"
+    dialect = _find_dialect(text, separator, wanted, eager=declared or several)
+    if dialect is None and not declared:
+        return lines_table(text, request)
+    if dialect is None:
+        dialect = Dialect(TAB if text.suffix in (".tsv", ".tab") else ",", single=True)
+    elif options.format == "csv":
+        dialect = replace(dialect, quoting=True)
+
+    lines, first = text.lines(), 1
+    if _DECLARATION.match(text.head):
+        lines, first = itertools.islice(lines, 1, None), 2
+    usual = dialect.single or dialect.separator in (TAB, ",")
+    word = SEPARATORS.get(dialect.separator, repr(dialect.separator))
+    raw = Table(
+        name=text.name,
+        format="tsv" if dialect.separator == TAB else "csv",
+        header=(),
+        rows=Splitter(dialect, text.name).rows(lines, first),
+        details=() if usual else (f"{word}-separated",),
+        sample_size=text.sample_size,
+    )
+    return grid.with_header(raw, options.header, wanted)
+
+
+def _parse_delimiter(option: str) -> str:
     spelled = {word: mark for mark, word in SEPARATORS.items()} | {"\\t": TAB, "space": " "}
     mark = spelled.get(option.lower(), option)
     if len(mark) != 1 or mark in '"\r\n':
@@ -35,7 +70,7 @@ def parse_delimiter(option: str) -> str:
     return mark
 
 
-def find_dialect(
+def _find_dialect(
     text: TextStream, separator: str | None, wanted: frozenset[str], *, eager: bool
 ) -> Dialect | None:
     """The dialect of a table of several columns, or None if the text does not look like one.
@@ -58,9 +93,10 @@ def find_dialect(
         return best
     word = SEPARATORS[best.separator]
     if rivals:
-        raise DataError(
+        raise Question(
             f"Is the separator of {text.name} the {word} or the {SEPARATORS[rivals[0].separator]}? "
-            "Both fit. Say which with --delimiter, or add a header."
+            "Both fit. Say which with --delimiter, or add a header.",
+            {"lines": [line.rstrip() for line in lines[:3]]},
         )
     if not eager:
         log.warning(
@@ -68,22 +104,6 @@ def find_dialect(
             "If each line is one text, give --format lines."
         )
     return best
-
-
-def delimited_table(text: TextStream, dialect: Dialect) -> Table:
-    """The rows as they stand, with any title and header still among them."""
-    lines, first = text.lines(), 1
-    if _DECLARATION.match(text.head):
-        lines, first = itertools.islice(lines, 1, None), 2
-    usual = dialect.single or dialect.separator in (TAB, ",")
-    word = SEPARATORS.get(dialect.separator, repr(dialect.separator))
-    return Table(
-        name=text.name,
-        format="tsv" if dialect.separator == TAB else "csv",
-        header=(),
-        rows=Splitter(dialect, text.name).rows(lines, first),
-        details=() if usual else (f"{word}-separated",),
-    )
 
 
 def _dialect(lines: Sequence[str], separator: str) -> Dialect:

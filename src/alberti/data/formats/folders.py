@@ -1,4 +1,4 @@
-"""A folder as a table: a file for each text, in a folder for each label; or RACE's files."""
+"""A folder as a table: a file for each text, in a folder for each label; RACE; or ATIS."""
 
 import logging
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data.examples.passages import is_race
-from alberti.data.formats.decoding import TextStream
+from alberti.data.examples.passages import RACE_KEYS
+from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.jsons import parse_json
-from alberti.data.formats.objects import record_table
+from alberti.data.formats.objects import column_table, record_table
 from alberti.data.formats.streams import open_bytes
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row, Table
@@ -18,6 +18,7 @@ from alberti.errors import DataError
 log = logging.getLogger("alberti")
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet", ".gz")
+_SEQUENCES = {"seq.in": "text", "seq.out": "tags", "label": "label"}
 _LITTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
@@ -26,6 +27,10 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
     files = _files(folder)
     if passages := _race_files(folder, files):
         return _race_table(name, folder, passages, encoding)
+    if found := next((path for path in files if path.name == "seq.in"), None):
+        if len(found.parts) > 1:
+            raise DataError(f"{folder} holds splits. Give one, such as {folder / found.parent}.")
+        return _sequence_table(name, folder, encoding)
     documents = _without_loose_files(files)
     if table := next((path for path in documents if path.suffix.lower() in _TABLES), None):
         raise DataError(f"{folder} is a folder of tables. Give one file, such as {folder / table}.")
@@ -66,7 +71,7 @@ def _without_loose_files(files: list[Path]) -> list[Path]:
 def _race_files(folder: Path, files: list[Path]) -> list[Path]:
     passages = [path for path in files if not path.name.upper().startswith(("README", "LICEN"))]
     try:
-        if not passages or not is_race(_json_file(folder / passages[0], None)):
+        if not passages or not set(RACE_KEYS) <= _json_file(folder / passages[0], None).keys():
             return []
     except DataError:
         return []
@@ -78,6 +83,15 @@ def _race_files(folder: Path, files: list[Path]) -> list[Path]:
 def _race_table(name: str, folder: Path, passages: list[Path], encoding: str | None) -> Table:
     records = ({**_json_file(folder / p, encoding), "id": p.as_posix()} for p in passages)
     return replace(record_table(name, enumerate(records, 1), 1), format="folder")
+
+
+def _sequence_table(name: str, folder: Path, encoding: str | None) -> Table:
+    """ATIS and SNIPS keep the texts, their tags and their intents in three files, line by line."""
+    columns = {}
+    for file in filter(lambda file: (folder / file).is_file(), _SEQUENCES):
+        with open_bytes(folder / file) as stream, decoded(stream, encoding) as text:
+            columns[_SEQUENCES[file]] = [line.rstrip("\r\n") for line in text.lines()]
+    return replace(column_table(name, columns), format="folder")
 
 
 def _json_file(path: Path, encoding: str | None) -> dict[str, Any]:

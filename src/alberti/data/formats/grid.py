@@ -10,14 +10,13 @@ from dataclasses import replace
 
 from alberti.data.columns import names
 from alberti.data.columns.profile import Profile, count_words
-from alberti.data.options import Expected, ReadOptions
-from alberti.data.table import Row, Table, check_width, peek
+from alberti.data.limits import TOP
+from alberti.data.options import Request
+from alberti.data.table import SHOWN_ROWS, Row, Table, check_width, peek, warn_of_spill
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
-
-TOP = 20  # rows in which a header is looked for
 
 # What stands in a column of numbers where one is missing or mistyped.
 _NO_NUMBER = re.compile(r"[\W\d]*|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#.*[!?]", re.IGNORECASE)
@@ -25,13 +24,11 @@ _NO_NUMBER = re.compile(r"[\W\d]*|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#.*[!
 Grid = Sequence[Sequence[str]]
 
 
-def wanted_names(options: ReadOptions, expected: Expected) -> frozenset[str]:
+def wanted_names(request: Request) -> frozenset[str]:
     """Names that the user or the model has given, which mark their row as the header."""
-    given = [*options.text_columns, options.label_column, options.group_column]
-    if expected.columns:
-        given += [*expected.columns.text, expected.columns.label]
-    keys = (names.key(name) for name in given if isinstance(name, str))
-    return frozenset(key for key in keys if key and not key.isdigit())
+    return frozenset(
+        key for key in map(names.key, request.column_names) if key and not key.isdigit()
+    )
 
 
 def trimmed(cells: Sequence[object]) -> list[str]:
@@ -53,6 +50,7 @@ def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> 
 
     if position is None:
         start, header, details = 0, [""] * _usual_width(sample), ["no header"]
+        room = len(header)
         if len(header) > 1 and sample and len(sample[0].cells) == 1:
             log.warning(
                 f"{raw.name}, row {sample[0].number} has one cell, and no header follows it, "
@@ -66,10 +64,11 @@ def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> 
         # A column that has values and no name is kept, if the header has a cell for it.
         used = min(len(sample[position].cells), max(map(len, grid[position:])))
         header = header + [""] * (used - len(header))
+        room = len(sample[position].cells)
     return replace(
         raw,
         header=tuple(header),
-        rows=_regular(itertools.islice(rows, start, None), len(header), raw.name),
+        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw.name),
         details=(*raw.details, *details),
         sample_size=max(1, len(sample) - start),
     )
@@ -173,8 +172,10 @@ def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
             for cell, column in pairs
         )
     else:  # a survey's columns are named by whole questions
+        asking = [cell for cell, column in pairs if column.prose]
+        asking = asking or [cell for cell, column in pairs if column.wordy]
         likely = _heads_numbers(cells, below) or (
-            all(cell.endswith(("?", "？")) for cell, column in pairs if column.wordy)
+            all(cell.endswith(("?", "？")) for cell in asking)
             and any(column.repeats and not column.singletons for _, column in pairs)
         )
     if likely:
@@ -192,16 +193,23 @@ def _lacks_index_name(width: int, below: Grid) -> bool:
     return bool(rows) and all(len(cells) == width + 1 and cells[0].isdigit() for cells in rows)
 
 
-def _regular(rows: Iterator[Row], width: int, name: str) -> Iterator[Row]:
+def _regular(rows: Iterator[Row], width: int, room: int, name: str) -> Iterator[Row]:
+    """`room` counts the header's cells, with the empty ones at its end."""
+    spilled: list[int] = []
     for row in rows:
         number, cells = row
         if len(cells) == width:
             yield row
-        elif any(cell_text(cell).strip() for cell in filter(None, cells[width:])):
+            continue
+        if (used := len(trimmed(cells))) > max(width, room):
             raise DataError(
                 f"{name}, row {number} has {len(cells)} cells, but the table has {width} "
                 'columns. Put "quotes" around a text that holds the separator, name the separator '
                 "with --delimiter, or give --format lines if each line is one text."
             )
-        elif cells or width == 1:  # a blank line is a row only where it can be an empty cell
+        if used > width and len(spilled) <= SHOWN_ROWS:
+            spilled.append(number)
+        if cells or width == 1:  # a blank line is a row only where it can be an empty cell
             yield Row(number, [*cells[:width], *[""] * (width - len(cells))])
+    if spilled:
+        warn_of_spill(name, spilled)

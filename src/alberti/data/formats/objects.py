@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from alberti.data.example import Example
-from alberti.data.table import SAMPLE, Row, Table, check_width, keyed_rows, peek
+from alberti.data.limits import SAMPLE
+from alberti.data.table import Row, Table, check_width, keyed_rows, peek
 from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
@@ -27,7 +28,7 @@ def column_values(source: Any) -> Any:
     return map(_python_value, source) if isinstance(source, Iterable) else source
 
 
-def object_table(source: Any) -> Table:
+def object_table(source: Any, list_name: str = "a list") -> Table:
     source = column_values(source)
     if hasattr(source, "itertuples"):  # pandas
         return _table("a data frame", source.columns, source.itertuples(index=False, name=None))
@@ -43,10 +44,8 @@ def object_table(source: Any) -> Table:
         and isinstance(source, Iterable)
     ):
         return record_table("a data set", enumerate(_with_class_names(source), 1))
-    if isinstance(source, Mapping):
-        return column_table("a dict", source)
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
-        return record_table("a list", enumerate(source, 1))
+        return record_table(list_name, enumerate(source, 1))
     raise DataError(
         f"Cannot read examples from a value of type {type(source).__name__}. "
         "Give the path of a file, a list or a data frame."
@@ -135,7 +134,7 @@ def _as_cells(item: Any) -> Sequence[Any]:
 
 def _sequence_rows(name: str, records: Iterable[tuple[int, Any]], width: int) -> Iterator[Row]:
     for number, item in records:
-        cells = _as_cells(item)
+        cells = (None,) * width if item is None else _as_cells(item)
         if len(cells) != width or isinstance(item, Mapping | Example):
             raise DataError(
                 f"{name}, row {number} does not have the form of the first row. "

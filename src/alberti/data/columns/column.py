@@ -1,0 +1,114 @@
+"""One column of a table, judged by a sample of its rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile, is_most
+from alberti.data.examples.tags import join_words
+from alberti.data.limits import MAX_TEXT
+from alberti.data.table import Row, Table
+from alberti.data.values import as_flag, cell_text, inner_paths, structure
+from alberti.errors import DataError
+
+_LISTED = 30  # columns named in one message
+_UNNAMED = re.compile(r"(Unnamed: \d+|_duplicated_\d+)?")  # in a file, in pandas and in polars
+
+
+@dataclass(eq=False)
+class Column:
+    table: Table
+    position: int
+    sample: Sequence[Row]
+
+    def __str__(self) -> str:
+        return repr(self.name[:60]) if self.name else f"column {self.position + 1}"
+
+    @property
+    def name(self) -> str:
+        return self.table.header[self.position]
+
+    @cached_property
+    def values(self) -> list[str]:
+        return [cell_text(row.cells[self.position]).strip() for row in self.sample]
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile.of(self.values)
+
+    @cached_property
+    def is_structured(self) -> bool:
+        """Whether it holds lists or objects. One text alone may well read `[1]`."""
+        parsed = [structure(value) for value in self.values[:100] if value]
+        count = sum(isinstance(value, list | dict) for value in parsed)
+        return not self.table.roles and count > 1 and is_most(count, len(parsed))
+
+    @property
+    def paths(self) -> list[str]:
+        """What can be named inside it."""
+        name = self.name or str(self.position + 1)
+        filled = [value for value in self.values if len(value) > 2][:20]
+        return list(dict.fromkeys(path for value in filled for path in inner_paths(value, name)))
+
+    @property
+    def is_identifier(self) -> bool:
+        unique_codes = self.profile.codes and not self.profile.repeats and self.profile.count > 5
+        about_labels = not names.LABEL.isdisjoint(names.words(self.name))  # as `category_id` is
+        named = names.ends_in(self.name, names.IDENTIFIER) and not about_labels
+        return named or unique_codes or self.profile.serial or self.profile.dates
+
+    @cached_property
+    def is_flag(self) -> bool:
+        """Whether it says yes or no of one label, as a 0/1 column does."""
+        flags = map(as_flag, set(self.values))
+        return any(self.values) and None not in flags and not self.is_identifier
+
+    @cached_property
+    def is_overflow(self) -> bool:
+        """Whether it lies past the last named column, and only a few rows reach it."""
+        unnamed = [bool(_UNNAMED.fullmatch(name)) for name in self.table.header]
+        outside = all(unnamed[self.position :]) and not all(unnamed)
+        return outside and self.profile.count * 3 <= len(self.sample)
+
+    def mirrors(self, other: "Column | None") -> bool:
+        """Whether the two say the same thing in other words, as `label` and `label_text` do."""
+        if other is None or not (self.profile.repeats or self.values == other.values):
+            return False
+        pairs = set(zip(self.values, other.values, strict=True))
+        return len(pairs) == len(set(self.values)) == len(set(other.values))
+
+    def text(self, row: Row) -> str:
+        """A cell as a text for the model. A list of words is joined; other structures are not."""
+        value: Any = row.cells[self.position]
+        if self.is_structured or not isinstance(value, str):
+            value = structure(value)
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = join_words(value)[0]
+        if isinstance(value, list | dict):
+            paths = [*inner_paths(value, self.name or str(self.position + 1))][:_LISTED]
+            choice = f"one of {', '.join(paths)}" if paths else "another column"
+            raise DataError(
+                f"{self.table.name}, row {row.number}: {self} holds {cell_text(value):.60}, which "
+                f"is not a text. Give --text-column {choice}."
+            )
+        if len(text := cell_text(value)) > MAX_TEXT:
+            raise DataError(
+                f"{self.table.name}, row {row.number} has a text of {len(text):,} characters, and "
+                f"the limit is {MAX_TEXT:,}. Shorten or split it."
+            )
+        return text
+
+
+def describe(columns: Sequence[Column], conjunction: str = "and") -> str:
+    """Columns by name or, if they have none, by number with a value to know them by."""
+    items = []
+    for column in columns[:_LISTED]:
+        value = "" if column.name else next(filter(None, column.values), "")
+        shown = value[:30] + "…" * (len(value) > 30)
+        items.append(f"{column} ({shown!r})" if shown else str(column))
+    if len(columns) > _LISTED:
+        items.append(f"{len(columns) - _LISTED:,} more")
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]])) or "none"

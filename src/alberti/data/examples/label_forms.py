@@ -1,0 +1,215 @@
+"""The forms in which a cell holds labels. A structure is understood here, or it is refused."""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from alberti.data.options import Request
+from alberti.data.values import (
+    as_flag,
+    cell_text,
+    inner_paths,
+    listed_labels,
+    parse_number,
+    split_labels,
+    structure,
+    whole_number,
+)
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+Sets = dict[str, list[str]]  # the labels in each distinct cell
+
+_HASH = re.compile(r"(?<=.)#(?=[^#])")  # The hash that ends `C#` is a part of the label.
+_NUMBERS = re.compile(r"[01]([,;| ] ?[01]){2,}")
+_BARE_LIST = re.compile(r"\[[^\[\]'\"{}]*\]")
+_CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds of answer
+
+
+@dataclass(frozen=True)
+class LabelCells:
+    """The cells of a column of labels, as text. Each distinct one is looked at once."""
+
+    file: str
+    column: str  # as --label-column would name it
+    rows: Mapping[str, int]  # the first row of each distinct cell
+    request: Request
+
+    def refusal(self, cell: str, problem: str) -> DataError:
+        return DataError(f"{self.file}, row {self.rows[cell]}: the label {cell:.80} {problem}")
+
+    def name(self, cell: str, number: int | None) -> str:
+        """The label that a number or a position stands for."""
+        given = self.request.options.label_names
+        if not given:
+            return str(number)
+        if number is None or not 0 <= number < len(given):
+            raise self.refusal(cell, unnamed(len(given)))
+        return given[number]
+
+
+def unnamed(count: int) -> str:
+    return (
+        f"does not fit --label-names, which names the numbers from 0 to {count - 1}. "
+        "Give a name for each number, or leave the option out if the labels are names already."
+    )
+
+
+def _chosen(cells: LabelCells) -> Sets | None:
+    """Label Studio's `{"choices": [...]}`, among which a lone choice is written bare."""
+    found = {cell: _choices(structure(cell)) for cell in cells.rows}
+    if all(choices is None for choices in found.values()):
+        return None
+    sets = {cell: _items(cells, cell) if got is None else got for cell, got in found.items()}
+    # Where only one can be chosen, a row with none was left open.
+    return sets if max(map(len, sets.values())) > 1 else {c: s or [""] for c, s in sets.items()}
+
+
+def _choices(value: Any) -> list[str] | None:
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if not isinstance(value, dict) or len(value) != 1 or next(iter(value)) not in _CONTROLS:
+        return None
+    [chosen] = map(structure, value.values())
+    paths = map(structure, chosen if isinstance(chosen, list) else [chosen])
+    return [" > ".join(map(cell_text, p if isinstance(p, list) else [p])) for p in paths]
+
+
+def _categories(cells: LabelCells) -> Sets | None:
+    """spaCy's `cats`: an object with 0 or 1 for each label."""
+    sets = {}
+    for cell in cells.rows:
+        value = structure(cell)
+        value = structure(value.get("cats", value)) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        flags = {str(label): as_flag(cell_text(flag)) for label, flag in value.items()}
+        if None in flags.values():
+            return None
+        sets[cell] = [label for label, flag in flags.items() if flag]
+    return sets
+
+
+def _vectors(cells: LabelCells) -> Sets | None:
+    """Multi-hot vectors, whose labels are positions."""
+    vectors = {}
+    for cell in cells.rows:
+        items = re.findall("[01]", cell) if _NUMBERS.fullmatch(cell) else listed_labels(cell)
+        numbers = [{"true": 1, "false": 0}.get(item, parse_number(item)) for item in items or ()]
+        if not numbers or not all(number is not None and 0 <= number <= 1 for number in numbers):
+            return None
+        vectors[cell] = numbers
+    if len(set(map(len, vectors.values()))) > 1 or max(map(len, vectors.values())) < 2:
+        return None
+    known, given = cells.request.expected.labels, cells.request.options.label_names
+    for cell, numbers in vectors.items():
+        if not {0, 1}.issuperset(numbers):
+            raise cells.refusal(
+                cell, "holds scores. Round them to 0 and 1, or give the best label."
+            )
+        if len(given) != len(numbers) and (given or not all(map(str.isdecimal, known))):
+            raise cells.refusal(cell, f"has {len(numbers)} positions. Name each in --label-names.")
+    if not given and not known:
+        log.warning(
+            f"{cells.file}: took lists of 0 and 1 for labels by position, called 0, 1 and so on. "
+            "To name them, give --label-names."
+        )
+    return {c: [cells.name(c, at) for at, on in enumerate(v) if on] for c, v in vectors.items()}
+
+
+def _joined(cells: LabelCells) -> Sets | None:
+    """doccano's `a#b`. Its parts also come alone, unlike those of a class such as `FOOD#PRICE`."""
+    sets = {cell: _HASH.split(cell) for cell in cells.rows}
+    parts = {part for found in sets.values() if len(found) > 1 for part in found}
+    expected = cells.request.expected
+    if not parts or expected.task not in (None, "multilabel"):
+        return None
+    if any(listed_labels(cell) is not None or cell[0] == "{" for cell in cells.rows):
+        return None
+    alone = parts & {*cells.rows, *expected.labels}
+    if len(alone) * 2 > len(parts) or (
+        expected.task and not any(map(_HASH.search, expected.labels))
+    ):
+        return sets
+    if alone and not expected.task:
+        log.warning(
+            f"{cells.file}: kept # inside labels. If it joins them, give --task multilabel."
+        )
+    return None
+
+
+def _listed(cells: LabelCells) -> Sets | None:
+    """Lists in brackets. This form comes last, and refuses any structure that is left."""
+    if all(map(_BARE_LIST.fullmatch, cells.rows)) and any("," in cell for cell in cells.rows):
+        sets = {c: listed_labels(c) or split_labels(c[1:-1]) for c in cells.rows}
+    elif any(isinstance(structure(cell), list | dict) for cell in cells.rows):
+        sets = {cell: _items(cells, cell, split_labels) for cell in cells.rows}
+    else:
+        return None
+    repeated = [cell for cell, labels in sets.items() if len(set(labels)) < len(labels)]
+    if len(repeated) * 3 > len(sets) and len(repeated) > 1:
+        raise cells.refusal(
+            repeated[0],
+            "repeats an item, as votes or a vector do. List each label once, give 0/1 vectors "
+            f"one length, or take one item, as with --label-column {cells.column}.0.",
+        )
+    return sets
+
+
+def _items(
+    cells: LabelCells, cell: str, split: Callable[[str], list[str]] = lambda cell: [cell]
+) -> list[str]:
+    value = structure(cell)
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, dict | list | tuple) for item in items):
+        paths = ", ".join([*dict.fromkeys(inner_paths(value, cells.column))][:20])
+        remedy = f"Give --label-column one of {paths}." if paths else "Give a name, or a flat list."
+        raise cells.refusal(cell, f"is not a name or a list of names. {remedy}")
+    return [*map(cell_text, value)] if isinstance(value, list) else split(cell)
+
+
+_FORMS = (_chosen, _categories, _vectors, _joined, _listed)
+
+
+def read_labels(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
+    """What to read in place of some cells, and whether they are sets, if their form says."""
+    expected, names = cells.request.expected, cells.request.options.label_names
+    if not cells.rows or (set(cells.rows) <= set(expected.labels) and not names):
+        return {}, None
+    form, sets = next(((form, sets) for form in _FORMS if (sets := form(cells))), (None, {}))
+    if names and form is not _vectors:
+        sets = sets or {cell: split_labels(cell) for cell in cells.rows}
+        sets = {c: [cells.name(c, whole_number(part)) for part in sets[c]] for c in sets}
+    if not sets:
+        prefixed = all(cell.startswith("__label__") for cell in cells.rows)
+        return {cell: cell.replace("__label__", "") for cell in cells.rows if prefixed}, None
+
+    single = all(len(labels) == 1 for labels in sets.values())
+    if single and form is _listed and not expected.task:
+        log.warning(f"{cells.file}: each list holds one label, so --task classify suits it.")
+    if expected.task == "multilabel" or (not expected.task and (form is _listed or not single)):
+        if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
+            sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}
+        return {c: json.dumps([*filter(None, sets[c])], ensure_ascii=False) for c in sets}, True
+    if several := [cell for cell, labels in sets.items() if len(labels) > 1]:
+        problem = f"is a set, which {expected.task} cannot learn. Give --task multilabel."
+        raise cells.refusal(several[0], problem)
+    return {cell: "".join(labels) for cell, labels in sets.items()}, False
+
+
+def is_dash_missing(counts: Counter[str], known: tuple[str, ...]) -> bool:
+    """SNLI writes `-` for no label. Beside `+`, or as the usual value, it is a class."""
+    signs = any(set(label) == {"+"} for label in counts)
+    return len(counts) > 2 and not signs and "-" not in known and counts["-"] * 3 < counts.total()
+
+
+def is_minus_one_doubtful(counts: Counter[str]) -> bool:
+    """Hugging Face writes -1 for no label, but -1, 0 and 1 are also a usual scale."""
+    others = [whole_number(label) for label in counts if label != "-1"]
+    if not counts["-1"] or len(others) < 2 or not all(n is not None and n >= 0 for n in others):
+        return False
+    return len(others) > 2 or counts["-1"] * 10 < counts.total()
