@@ -202,6 +202,7 @@ def test_label_studio_spans(save):
         ([[{"taxonomy": [["a", "b"]]}], [{"taxonomy": [["c"]]}]], "classify", ["a > b", "c"]),
         (["+", "-", "0", "+"], "classify", None),
         (["__label__a", "__label__b"], "classify", ["a", "b"]),
+        (["__label__a __label__b", "__label__b"], "multilabel", ['["a", "b"]', '["b"]']),
     ],
 )
 def test_forms_of_labels(cells, task, labels):
@@ -277,3 +278,43 @@ def test_options_are_spelled_as_stored_runs_hashed_them():
         "delimiter=None, header=None, format=None, sheet=None, exact_labels=False)"
     )
     assert repr(ReadOptions(key="train")) != repr(ReadOptions(key="test"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda a, b: {"goal": KETTLE, "sol1": a, "sol2": b, "label": 1},
+        lambda a, b: {"sent1": KETTLE, "sent2": "So we", "ending0": a, "ending1": b, "label": 1},
+        lambda a, b: {"obs1": KETTLE, "obs2": TEXT, "hyp1": a, "hyp2": b, "label": 1},
+        lambda a, b: {"context": KETTLE, "question": "So?", "answerA": a, "answerB": b, "label": 1},
+        lambda a, b: {
+            "text": KETTLE,
+            "options": [{"id": "A", "text": a}, {"id": "B", "text": b}],
+            "accept": ["B"],
+            "answer": "accept",
+        },
+    ],
+)
+def test_options_in_numbered_or_nested_fields(row):
+    options = [(f"keep all {n} of them", f"send {n} of them back") for n in range(3)]
+    dataset = read_labelled([row(*pair) for pair in options])
+    assert [(e.options, e.label) for e in dataset.examples] == [(pair, "1") for pair in options]
+    assert all(KETTLE in (example.text, example.pair) for example in dataset.examples)
+
+
+def test_an_entity_that_quotes_its_text_may_end_on_its_last_character():
+    entity = {"start_idx": 1, "end_idx": 3, "type": "loc", "entity": "青石镇"}
+    [example] = read_labelled([{"text": "去青石镇看展览", "entities": [entity]}]).examples
+    assert marked(example) == [("青石镇", "loc")]
+
+
+def test_an_odd_answer_does_not_bring_back_rejected_rows():
+    answers = ["Accept", "reject", "maybe", "accept"]
+    rows = [{"text": KETTLE, "topic": f"t{n}", "answer": a} for n, a in enumerate(answers)]
+    assert labels_of(rows) == ("classify", ["t0", "t3"])
+
+
+def test_a_blank_among_zeros_is_not_a_zero(save):
+    content = f"text,late,broken\n{TEXT},1,0\n{KETTLE},0,1\n{TEXT} too,,1\n"
+    dataset = read_labelled(save(content), ReadOptions(label_column=("late", "broken")))
+    assert dataset.skipped == {"no label": [4]}

@@ -53,8 +53,7 @@ def structure(value: Any) -> Any:
     """A cell as a list or a dict, if it is one, or spells one as JSON, Python or NumPy do."""
     value = plain(value)
     if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}", "()"):
-        parsers = [json.loads, _python_literal] if len(value) < _LONGEST_LITERAL else [json.loads]
-        for parse in parsers:
+        for parse in (json.loads, _python_literal):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 if isinstance(parsed := plain(parse(value)), list | tuple | dict):
                     value = parsed
@@ -63,6 +62,8 @@ def structure(value: Any) -> Any:
 
 
 def _python_literal(text: str) -> Any:
+    if len(text) >= _LONGEST_LITERAL:
+        return None
     if _PRINTED_ARRAY.fullmatch(text):
         return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
     # "(1,5)" is likelier to be a number or a range than a tuple.

@@ -206,7 +206,7 @@ class Finder:
         return () if count > 2 or len(rest) > 1 or doubtful else tuple(texts)
 
     def _likely_texts(self, free: list[Column], label: Column | None) -> list[Column]:
-        if len(self.columns) == 1:
+        if len(self.columns) == 1 and not (free and free[0].is_structured and free[0].paths):
             return [column for column in free if names.key(column.name) not in names.PLAIN_LABEL]
         others = [column for column in free if column is not label]
         wordy = [
@@ -217,6 +217,8 @@ class Finder:
         varied = [column for column in wordy if not column.profile.repeats]
         prose = [column for column in varied if column.profile.prose]
         named = _named(others, names.TEXT)
+        # `Sentence #` only numbers the sentences.
+        named = [c for c in named if not c.profile.numeric or names.key(c.name) == "text"]
         if prose:  # only then can a column's values outweigh its name
             named = [column for column in named if column in wordy]
         if len(named) == 1 and names.key(named[0].name) in names.PLAIN_TEXT:

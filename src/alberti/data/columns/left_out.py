@@ -28,9 +28,9 @@ def warn_of_left_out(finder: Finder, roles: Roles, rows: Sequence[Row], task: st
         if columns:
             log.warning(f"{name}: left out {kind} in {describe(columns)}. {remedy}")
 
-    if not options.text_columns and len(roles.texts) == 1:
+    if not options.text_columns:
         prose = [c for c in rest if c.profile.prose and c.profile.words >= 4]
-        remedy = "To read a pair of texts, give --text-column twice."
+        remedy = "To read it, give --text-column, twice for a pair of texts."
         texts = roles.texts[0].values
         new = [c for c in prose if not all(map(str.__contains__, texts, c.values))]
         warn([c for c in new if not c.profile.repeats], "the prose", remedy)

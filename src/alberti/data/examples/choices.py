@@ -16,8 +16,8 @@ from alberti.data.values import at_path, cell_text, structure, whole_number
 
 _OPTIONS = ("options", "choices", "endings", "选项")
 _ANSWER = ("answer", "label", "answerkey", "answerindex", "correct", "cop", "答案")
-_ONE_OPTION = re.compile(r"(option|choice|ending|answer|sol|选项)([a-z]|\d+)|(op)?[a-h]")
-_STEMS = ("text", "prompt", "questionstem", "startphrase", "ctx", "goal", "sentence", "premise")
+_ONE_OPTION = re.compile(r"(option|choice|ending|answer|sol|hyp|选项)([a-z]|\d+)|(op)?[a-h]")
+_STEMS = ("text", "prompt", "questionstem", "startphrase", "ctx", "goal", "sentence", "sent2")
 _ROWS_TO_TELL = 10  # before numbers that never include 0 are taken to count from 1
 
 
@@ -39,7 +39,12 @@ class Choices(Schema):
         self._asks = bool(self._listed or finder.named(QUESTION))
         question = finder.named((*QUESTION, *_STEMS))
         passage = finder.named((*PASSAGE, "pair", "premise"))
-        found = tuple(dict.fromkeys(filter(None, (question, passage))))
+        if question and names.key(question.name) == "sent2":
+            passage = passage or finder.named(("sent1",))
+        found = tuple(filter(None, (question, passage)))
+        if not found and not self._listed:  # One or two texts lead up to the options.
+            prose = [c for c in finder.columns if c not in self._apart and c.profile.prose]
+            found = tuple(reversed(prose)) if len(prose) < 3 else ()
         self.texts = (self.given_texts or found) if self._listed or len(self._apart) > 1 else ()
         self.label = self.given_label or finder.named(_ANSWER)
         self._sample = finder.columns[0].sample if finder.columns else ()
@@ -62,7 +67,8 @@ class Choices(Schema):
         if self._asks and not names.key(self.others[0].name).startswith("answer"):
             return True
         # Without a question, `option1` and `option2` may be the colour and size of a product.
-        likely = names.key(self.label.name) != "label" or any(c.profile.prose for c in self.others)
+        likely = self._asks or names.key(self.label.name) != "label"
+        likely = likely or any(column.profile.prose for column in self.others)
         fitting = [self._answer(row, self._spelling) is not None for row in self._sample]
         return likely and is_most(sum(fitting), len(fitting))
 

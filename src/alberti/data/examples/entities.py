@@ -176,7 +176,9 @@ class Entities(Schema):
                 row, f"the entity {cell_text(entry):.80} needs a 'start', an 'end' and a 'label'."
             )
         start, end, label = span
-        quoted = cell_text(entry.get("text")) if isinstance(entry, Mapping) else ""
+        fields = entry if isinstance(entry, Mapping) else {}
+        # Beside a `type`, as in CMeEE, `entity` is the text and not the label.
+        quoted = cell_text(fields.get("text", fields.get("entity") if "type" in fields else ""))
         if quoted and (start < 0 or text[start:end] != quoted):
             if (found := nearest(text, quoted, start)) is None:
                 raise self.error(row, f"the entity {quoted!r} is not in the text. Correct it.")

@@ -142,6 +142,13 @@ def _joined(cells: LabelCells) -> Sets | None:
     return None
 
 
+def _prefixed(cells: LabelCells) -> Sets | None:
+    """fastText's `__label__a __label__b`, in a column of a table."""
+    if not all(cell.startswith("__label__") for cell in cells.rows):
+        return None
+    return {cell: [part.strip(" ,") for part in cell.split("__label__")[1:]] for cell in cells.rows}
+
+
 def _listed(cells: LabelCells) -> Sets | None:
     """Lists in brackets. This form comes last, and refuses any structure that is left."""
     if all(map(_BARE_LIST.fullmatch, cells.rows)) and any("," in cell for cell in cells.rows):
@@ -172,7 +179,7 @@ def _items(
     return [*map(cell_text, value)] if isinstance(value, list) else split(cell)
 
 
-_FORMS = (_chosen, _categories, _vectors, _joined, _listed)
+_FORMS = (_chosen, _categories, _vectors, _prefixed, _joined, _listed)
 
 
 def read_labels(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
@@ -185,8 +192,7 @@ def read_labels(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
         sets = sets or {cell: split_labels(cell) for cell in cells.rows}
         sets = {c: [cells.name(c, whole_number(part)) for part in sets[c]] for c in sets}
     if not sets:
-        prefixed = all(cell.startswith("__label__") for cell in cells.rows)
-        return {cell: cell.replace("__label__", "") for cell in cells.rows if prefixed}, None
+        return {}, None
 
     single = all(len(labels) == 1 for labels in sets.values())
     if single and form is _listed and not expected.task:

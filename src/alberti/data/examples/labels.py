@@ -58,7 +58,7 @@ def guess_task(labels: Iterable[str], column: str, are_sets: bool | None) -> str
 def _are_codes(counts: Counter[str], column: str) -> bool:
     """Whether numbers such as 1.1 and 1.10 name sections, rather than measure something."""
     if names.ends_in(column, names.CLASS | {"code"}):
-        return True
+        return len(counts) * 3 <= counts.total() * 2
     fractions = [label for label in counts if re.fullmatch(r"[1-9]\d*\.\d+", label)]
     twins = len(set(map(float, fractions))) < len(fractions) == len(counts)
     return twins and len(counts) * 3 <= counts.total() and not names.ends_in(column, names.SCORE)

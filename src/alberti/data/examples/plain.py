@@ -69,7 +69,7 @@ def _label(row: Row, columns: tuple[Column, ...]) -> str:
     """Several columns give one object of 0 and 1, which is a form that a single cell may have."""
     if len(columns) < 2:
         return cell_text(row.cells[columns[0].position]) if columns else ""
-    flags = {}
+    flags: dict[str, bool] = {}
     for column in columns:
         cell = _cell(row, column)
         if column.profile.wordy and not column.is_flag:  # It names a label, as `topic2` does.
@@ -83,7 +83,7 @@ def _label(row: Row, columns: tuple[Column, ...]) -> str:
             )
     # Blanks mean "no" only in columns that never write 0.
     writes_zero = all(column.is_flag and column.profile.distinct > 1 for column in columns)
-    if writes_zero and not any(_cell(row, column) for column in columns):
+    if writes_zero and not all(_cell(row, column) for column in columns):
         return ""
     return json.dumps(flags, ensure_ascii=False)
 

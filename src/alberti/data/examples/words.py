@@ -12,7 +12,7 @@ from alberti.data.columns.profile import is_most
 from alberti.data.examples.tags import is_tag
 from alberti.data.options import Request
 from alberti.data.table import Row, Table
-from alberti.data.values import cell_text
+from alberti.data.values import cell_text, label_key
 
 LAYOUT = "word-a-row"
 
@@ -73,10 +73,10 @@ def _holds_words(
     word: Column, tag: Column | None, sentence: Column | None, request: Request
 ) -> bool:
     """A list of words with a class each has neither sentences nor the tags of entities."""
-    options, single = request.options, sum(" " not in value for value in word.values)
+    options = request.options
     if len(options.text_columns) > 1 or len(options.label_column) > 1:
         return False
-    if word.is_structured or not is_most(single, len(word.values)):
+    if word.is_structured or word.profile.prose:
         return False
     if sentence:
         return tag is not None or not request.labelled
@@ -91,7 +91,7 @@ def _sentences(
     first, current = 0, ""
     for row in table.rows:
         cells = [cell_text(cell) for cell in row.cells]
-        number = cells[sentence.position].strip() if sentence else ""
+        number = label_key(cells[sentence.position]) if sentence else ""
         ends = not any(cells) or cells[word.position] == "-DOCSTART-"
         if words and (ends or number not in ("", current)):
             yield Row(first, (words, tags or None))

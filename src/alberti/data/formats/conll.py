@@ -66,7 +66,10 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
     if shape.is_conllu or not in_sentences:
         return in_sentences
     usual = (
-        last.repeats and last.distinct > 2 and not last.numeric and len(words) < shape.breaks * 100
+        last.repeats
+        and (last.distinct > 2 or "O" in shape.columns[-1])
+        and not last.numeric
+        and len(words) < shape.breaks * 100
     )
     return wanted or (usual and shape.breaks > 1 and not told and request.expected.task is None)
 

@@ -92,6 +92,8 @@ def _document_table(name: str, document: dict[str, Any], key: str | None) -> Tab
     elif values and all(isinstance(value, list) for value in values):
         return dict_table(name, document, None)
     elif values and all(isinstance(value, dict) for value in values):
+        if len(values) == 1 and _lists_of_rows(values[0]):  # a wrapper around a wrapper
+            return _document_table(name, values[0], None)
         index = dict.fromkeys(itertools.chain.from_iterable(values))
         if all(map(str.isdigit, index)):  # columns of numbered rows, rather than rows by their ids
             records = [{key: column.get(row) for key, column in document.items()} for row in index]

@@ -8,7 +8,9 @@ from alberti.data.formats.decoding import TextStream
 from alberti.data.options import Request
 from alberti.data.table import Row, Table
 
-FASTTEXT_LINE = re.compile(r"\s*__label__[^\s,;]+,?[ \t]|[^\n\t]*[ \t]__label__\S+ *(\r|\n|$)")
+FASTTEXT_LINE = re.compile(
+    r"\s*__label__[^\s,;]+,?[ \t]|[^\n\t]*([ \t]__label__\S+){1,99} *(\r|\n|$)"
+)
 TREC_LINES = re.compile(r"([A-Z]{3,4}:[a-z]+ [^\t\r\n]+(\s+|$)){3}")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 

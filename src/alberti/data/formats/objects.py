@@ -68,7 +68,10 @@ def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
             )
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{key!r} has {len(column):,}" for key, column in columns.items())
-        raise DataError(f"The columns of {name} must be of one length, but {lengths}.")
+        raise DataError(
+            f"The columns of {name} must be of one length, but {lengths}. "
+            "If each key is a label, give a list of [text, label] rows instead."
+        )
     return _table(name, columns, zip(*map(column_values, columns.values()), strict=True))
 
 
