@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from alberti.data.formats import binary, conll, delimited, documents, lines, objects
+from alberti.data.formats import conll, delimited, documents, lines, objects, parquet, workbook
 from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.folders import files_read, folder_table
 from alberti.data.formats.streams import ByteStream, open_bytes
@@ -30,7 +30,7 @@ _TEXT_FORMATS = {
     "conll": conll.conll_table,
     "lines": lines.lines_table,
 }
-_BINARY_FORMATS = {"xlsx": binary.open_workbook, "parquet": binary.open_parquet}
+_BINARY_FORMATS = {"xlsx": workbook.open_workbook, "parquet": parquet.open_parquet}
 _ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
 _MARKUP = {
     "YAML": re.compile(r"(.*\n){0,5}?nlu:\s*\n"),
@@ -102,8 +102,8 @@ def _binary_format(stream: ByteStream) -> str | None:
             raise DataError(f"{stream.name} is {kind}.")
     if stream.head.startswith(b"PK\x03\x04"):
         return "xlsx"
-    parquet = stream.suffix == ".parquet" or b"\0" in stream.head
-    return "parquet" if parquet and stream.head.startswith(b"PAR1") else None
+    plausible = stream.suffix == ".parquet" or b"\0" in stream.head
+    return "parquet" if plausible and stream.head.startswith(b"PAR1") else None
 
 
 def _text_format(text: TextStream, request: Request) -> str | None:
