@@ -160,3 +160,11 @@ def test_a_live_pipe_is_answered_before_it_ends(monkeypatch, start):
             assert next(rows)[0].text == "first"
             pipe.write(start.splitlines(keepends=True)[-1].replace("first", "second").encode())
             assert next(rows)[0].text == "second"
+
+
+def test_a_larger_sheet_that_is_left_out_is_named(save, caplog):
+    raw = [(f"the remark number {n}", n % 2) for n in range(60)]
+    path = save(workbook(coded=(0, 0, SHEET + SHEET[1:] * 9), raw=(0, 0, raw)), "a.xlsx")
+    assert rows_of(path) == ROWS * 10
+    assert "left out the larger sheet 'raw'. To read it, give --sheet" in caplog.text
+    assert len(rows_of(path, sheet="raw")) == 60
