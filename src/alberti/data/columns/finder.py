@@ -1,0 +1,288 @@
+"""Which columns hold the text and the label. Where two are likely, the user is asked."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from alberti.data.columns import names
+from alberti.data.columns.column import Column, describe
+from alberti.data.columns.profile import Profile
+from alberti.data.options import Request
+from alberti.data.table import Question, Row, Table
+from alberti.data.values import label_key, split_labels
+
+log = logging.getLogger("alberti")
+
+_SHOWN = 30  # columns, or paths inside them
+
+
+class NoLabels(Question):
+    """The table has texts, but nothing like a label."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    texts: tuple[Column, ...] = ()
+    labels: tuple[Column, ...] = ()  # several if each label has a column
+    group: Column | None = None
+    others: tuple[Column, ...] = ()  # such as the options of a question
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.texts, *self.labels, *self.others, *filter(None, [self.group])]
+
+
+class Finder:
+    def __init__(self, table: Table, sample: Sequence[Row], request: Request) -> None:
+        self.table, self.sample = table, sample
+        self.options, self.expected = request.options, request.expected
+        self.columns = [Column(table, position, sample) for position in range(len(table.header))]
+        self.tuples = table.format == "python" and not any(table.header)
+
+    @property
+    def listing(self) -> str:
+        paths = [path for column in self.columns[:_SHOWN] for path in column.paths][:_SHOWN]
+        inside = f" Inside them: {', '.join(paths)}." if paths else ""
+        return f"Its columns: {describe(self.columns)}.{inside}"
+
+    def question(self, message: str, kind: type[Question] = Question) -> Question:
+        return kind(message, {str(column): column.values[:3] for column in self.columns[:_SHOWN]})
+
+    def given_texts(self) -> tuple[Column, ...]:
+        return tuple(self.lookup(name, "--text-column") for name in self.options.text_columns)
+
+    def given_labels(self) -> tuple[Column, ...]:
+        found = (self.lookup(name, "--label-column") for name in self.options.label_column)
+        return tuple(dict.fromkeys(found))
+
+    def group(self) -> Column | None:
+        given = self.options.group_column
+        return self._with_role("group") if given is None else self.lookup(given, "--group-column")
+
+    def roles(self, *, labelled: bool) -> Roles:
+        """Options come first, then the format, the model's columns, names, and last the values."""
+        name, texts, group = self.table.name, self.given_texts(), self.group()
+        labels = self.given_labels() or tuple(filter(None, [self._with_role("label")]))
+        texts = texts or self._find_texts(labels, group, labelled)
+        if labelled and not labels:
+            labels = self._find_labels(texts, group)
+        if len(texts) > 2:
+            raise Question("Give --text-column once for a text, or twice for a pair of texts.")
+        if twice := [column for column in texts if (*texts, *labels).count(column) > 1]:
+            raise self.question(
+                f"In {name}, {twice[0]} was chosen twice. "
+                f"Give --text-column and --label-column different columns. {self.listing}"
+            )
+        if self.expected.texts not in (None, len(texts)):
+            pairs = self.expected.texts == 2
+            takes, remedy = ("pairs of texts", "twice") if pairs else ("one text", "once")
+            raise self.question(
+                f"The model takes {takes}, but {name} gives {' and '.join(map(str, texts))}. "
+                f"Give --text-column {remedy}. {self.listing}"
+            )
+        return Roles(texts, labels, group)
+
+    def lookup(self, wanted: str | int, option: str) -> Column:
+        text = str(wanted).strip()
+        found = [] if isinstance(wanted, int) else self._called(text)
+        # pandas calls unnamed columns 0, 1, 2, which must not shift the user's numbers.
+        if text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(self.columns):
+            found = [self.columns[int(text) - 1]]
+        if len(found) > 1:
+            numbers = " or ".join(str(column.position + 1) for column in found)
+            raise self.question(
+                f"{self.table.name} has several columns called {text!r}. Give {option} {numbers}."
+            )
+        if not found:
+            raise self.question(
+                f"{self.table.name} has no column {text!r}. {self.listing} "
+                f"Give {option} a name, or a number from 1."
+            )
+        return found[0]
+
+    def named(self, keys: Iterable[str]) -> Column | None:
+        """The column with the earliest of these names."""
+        columns = {names.key(column.name): column for column in reversed(self.columns)}
+        return next((columns[key] for key in keys if key in columns), None)
+
+    def _with_role(self, role: str) -> Column | None:
+        roles = self.table.roles
+        return self.columns[roles.index(role)] if role in roles else None
+
+    def _find_texts(
+        self, labels: tuple[Column, ...], group: Column | None, labelled: bool
+    ) -> tuple[Column, ...]:
+        if self.table.roles:
+            return tuple(filter(None, map(self._with_role, ("text", "pair"))))
+        free = [c for c in self.columns if c not in (*labels, group) and not c.is_overflow]
+        if self.tuples and (texts := self._by_position(free, labelled and not labels)):
+            return texts
+        if self.expected.columns and (texts := self._hinted(self.expected.columns.text, free)):
+            return texts
+
+        pairs = [(self.columns[a], self.columns[b]) for a, b in names.pairs(self.table.header)]
+        pairs = [pair for pair in pairs if not any(column.profile.numeric for column in pair)]
+        if len(pairs) == 1 and all(column in free for column in pairs[0]):
+            return pairs[0]
+        likely = self._likely_texts(free, next(iter(labels or self._named_labels(free)), None))
+        if len(likely) == 1:
+            return (likely[0],)
+        if len(likely) == 2 and (self.expected.texts == 2 or self._is_unnamed_pair(*likely)):
+            return tuple(likely)
+        if likely:
+            raise self.question(
+                f"Which column of {self.table.name} is the text: {describe(likely, 'or')}? "
+                "Say so with --text-column, or give it twice for a pair of texts."
+            )
+        raise self.question(
+            f"No column of {self.table.name} looks like text. {self.listing} "
+            "Choose one with --text-column."
+        )
+
+    def _find_labels(self, texts: Sequence[Column], group: Column | None) -> tuple[Column, ...]:
+        free = [column for column in self.columns if column not in (*texts, group)]
+        if self.table.label_columns:
+            free = [column for column in free if column.name in self.table.label_columns]
+        if len(free) == 1 and (self.tuples or self.table.label_columns):
+            return (free[0],)
+        if hint := self.expected.columns and self.expected.columns.label:
+            hinted = self._hinted([hint], free) or self._hinted(hint.split(", "), free)
+            if hinted:
+                return hinted
+
+        named = self._named_labels(free)
+        unnamed = self._likely_labels(free)
+        known = [column for column in dict.fromkeys(named + unnamed) if self._has_known(column)]
+        likely = [column for column in named if column in known] or known or named or unnamed
+        agree = all(column.mirrors(likely[0]) for column in likely[1:])
+        flags = [column for column in named or free if column.is_flag]
+        # Where blanks stand for 0, one column alone would give every row the same label.
+        several = not agree or all(column.profile.distinct == 1 for column in likely)
+        if several and len(flags) > 1 and set(likely) <= set(flags):
+            log.warning(
+                f"{self.table.name}: took each of {describe(flags)} for a label. "
+                "To learn only some, give --label-column for each."
+            )
+            return tuple(flags)
+        if likely and agree:
+            return (likely[0],)
+        if likely:
+            raise self.question(
+                f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
+                f"Say so with --label-column{', once for each 0/1 column' * (len(flags) > 1)}."
+            )
+        remedy = (
+            "Choose one with --label-column."
+            if len(self.columns) > 1
+            else "Add a column of labels. If each line has one already, name the separator with "
+            "--delimiter, or give --format label-first if it is the first word."
+        )
+        message = f"No column of {self.table.name} holds labels. {self.listing} {remedy}"
+        raise self.question(message, NoLabels)
+
+    def _hinted(self, wanted: Sequence[str], free: list[Column]) -> tuple[Column, ...]:
+        """The columns that a model was fitted on, if the table has them all."""
+        found = [self._called(name) for name in wanted]
+        usable = all(len(columns) == 1 and columns[0] in free for columns in found)
+        return tuple(columns[0] for columns in found) if usable else ()
+
+    def _called(self, name: str) -> list[Column]:
+        for form in (str, str.casefold, names.key):
+            found = [column for column in self.columns if form(column.name) == form(name) != ""]
+            if found:
+                return found
+        return []
+
+    def _by_position(self, free: list[Column], needs_label: bool) -> tuple[Column, ...]:
+        """Tuples are (text, label) or (text, pair, label), unless their values deny it."""
+        count = len(free) - needs_label
+        if not needs_label and self.expected.texts:
+            count = self.expected.texts
+        elif not needs_label and count > 1 and not free[-1].profile.prose:
+            count -= 1
+        texts, rest = free[:count], free[count:]
+        swapped = any(column.profile.prose and not column.profile.repeats for column in rest)
+        doubtful = swapped or any(column.profile.numeric for column in texts)
+        return () if count > 2 or len(rest) > 1 or doubtful else tuple(texts)
+
+    def _likely_texts(self, free: list[Column], label: Column | None) -> list[Column]:
+        if len(self.columns) == 1 and not (free and free[0].is_structured and free[0].paths):
+            return [column for column in free if names.key(column.name) not in names.PLAIN_LABEL]
+        others = [column for column in free if column is not label]
+        wordy = [
+            column
+            for column in others
+            if column.profile.wordy and not column.is_identifier and not column.mirrors(label)
+        ]
+        varied = [column for column in wordy if not column.profile.repeats]
+        prose = [column for column in varied if column.profile.prose]
+        named = _named(others, names.TEXT)
+        # `Sentence #` only numbers the sentences.
+        named = [c for c in named if not c.profile.numeric or names.key(c.name) == "text"]
+        if prose:  # only then can a column's values outweigh its name
+            named = [column for column in named if column in wordy]
+        if len(named) == 1 and names.key(named[0].name) in names.PLAIN_TEXT:
+            return named
+        if likely := [column for column in others if column in named or column in prose]:
+            return likely
+        # A long text that is repeated is still likelier than the name of its author.
+        if repeated := [column for column in wordy if column.profile.words >= 5]:
+            return repeated + varied
+        words = [c for c in others if c.profile.lists and names.key(c.name) in names.WORD]
+        return words or varied or [column for column in wordy if column.profile.prose] or wordy
+
+    def _is_unnamed_pair(self, first: Column, second: Column) -> bool:
+        """Without a header, two texts of like length side by side are a pair, as in LCQMC."""
+        shorter, longer = sorted((first.profile.words, second.profile.words))
+        alike = longer < 2 * shorter and second.position == first.position + 1
+        if any(self.table.header) or self.expected.texts or not (alike and first.profile.prose):
+            return False
+        log.warning(
+            f"{self.table.name}: took {first} and {second} for a pair of texts. "
+            "To use only one, give --text-column."
+        )
+        return True
+
+    def _named_labels(self, free: list[Column]) -> list[Column]:
+        named = _named(free, names.LABEL)
+        named = [column for column in named if column.profile.count] or named
+        return [column for column in named if names.key(column.name) in names.PLAIN_LABEL] or named
+
+    def _likely_labels(self, free: list[Column]) -> list[Column]:
+        filled = [column for column in free if column.profile.count and not column.is_identifier]
+        likely = [
+            column
+            for column in filled
+            if column.profile.repeats
+            or column.profile.numeric
+            or column.profile.lists
+            or (column.profile.count < 20 and not column.profile.prose)
+            or _repeats_in_parts(column)
+        ]
+        # Each test may narrow the choice but not empty it. CoLA's sources are codes, and its
+        # marks are mostly blank.
+        for test in (
+            lambda profile: profile.count * 2 > len(self.sample),
+            lambda profile: not profile.codes,
+            lambda profile: profile.distinct > 1,
+        ):
+            likely = [column for column in likely if test(column.profile)] or likely
+        return likely
+
+    def _has_known(self, column: Column) -> bool:
+        known = set(map(label_key, self.expected.labels))
+        values = [value for value in column.values if value] if known else []
+        return sum(label_key(value) in known for value in values) * 2 > len(values)
+
+
+def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column]:
+    return [
+        column
+        for column in columns
+        if names.key(column.name) in vocabulary or names.ends_in(column.name, vocabulary)
+    ]
+
+
+def _repeats_in_parts(column: Column) -> bool:
+    parts = [part for value in column.values for part in split_labels(value[:1000])]
+    return Profile.of(parts).repeats

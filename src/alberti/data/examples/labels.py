@@ -1,0 +1,131 @@
+"""Labels as a whole: which task they ask for, and which spellings are one label."""
+
+import json
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from alberti.data.columns import names
+from alberti.data.columns.profile import is_most
+from alberti.data.values import label_key, parse_number, split_labels
+
+log = logging.getLogger("alberti")
+
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
+_SHOWN = 5
+
+
+def without_thousands(labels: list[str], name: str) -> list[str]:
+    """`1,011` is a thousand beside `937` or `1,011.50`, and a decimal beside `0,5`."""
+    distinct = set(map(str.strip, labels))
+    grouped = {label for label in distinct if "," in label}
+    if not grouped or not all(map(_GROUPED.fullmatch, grouped)):
+        return labels
+    sample = min(grouped)
+    large = any(abs(parse_number(label) or 0) >= 100 for label in distinct - grouped)
+    if not large and all(parse_number(label) is not None for label in grouped):
+        log.warning(
+            f"{name}: took the comma in labels such as {sample!r} for a decimal point. If it marks "
+            "thousands, save the numbers without it."
+        )
+        return labels
+    log.warning(f"{name}: took the comma in labels such as {sample!r} to mark thousands.")
+    return [label.replace(",", "") for label in labels]
+
+
+def guess_task(labels: Iterable[str], column: str, are_sets: bool | None) -> str:
+    """One of "classify", "regress" and "multilabel"."""
+    counts = Counter(map(str.strip, labels))
+    numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
+    # A few words among scores are mistakes to be reported, not a reason to make classes of all.
+    numeric = is_most(sum(counts[label] for label in numbers), counts.total())
+    if _holds_sets(counts, numeric) if are_sets is None else are_sets:
+        return "multilabel"
+    if not numeric:
+        return "classify"
+    values = set(numbers.values())
+    if not all(value.is_integer() for value in values):
+        return "classify" if _are_codes(counts, column) else "regress"
+    if len(values) <= _MOST_GRADES or any(re.match(r"0\d", label) for label in numbers):
+        return "classify"
+    scattered = max(values) - min(values) > 3 * len(values) and len(values) * 3 > counts.total()
+    measured = names.ends_in(column, names.SCORE) or (scattered and len(values) > 30)
+    return "regress" if measured else "classify"
+
+
+def _are_codes(counts: Counter[str], column: str) -> bool:
+    """Whether numbers such as 1.1 and 1.10 name sections, rather than measure something."""
+    if names.ends_in(column, names.CLASS | {"code"}):
+        return len(counts) * 3 <= counts.total() * 2
+    fractions = [label for label in counts if re.fullmatch(r"[1-9]\d*\.\d+", label)]
+    twins = len(set(map(float, fractions))) < len(fractions) == len(counts)
+    return twins and len(counts) * 3 <= counts.total() and not names.ends_in(column, names.SCORE)
+
+
+def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
+    parts = {label: split_labels(label) for label in counts}
+    several = {label: found for label, found in parts.items() if len(found) > 1}
+    if not several:
+        return False
+    if numeric and all(len(found) == 2 and "," in label for label, found in several.items()):
+        # "4,27" is two labels or a decimal. Scores seldom are mostly whole, and labels are
+        # not all halves, nor negative, nor written "05".
+        decimal = any(re.search(r"^-|,0\d|^(\d+),\1$", label) for label in counts)
+        halves = all(found[1] in ("0", "5") for found in several.values())
+        mostly_whole = sum(counts[label] for label in several) * 2 < counts.total()
+        alone = all(part in counts for found in several.values() for part in found)
+        return not decimal and not halves and (mostly_whole or alone)
+    if all(part.isdecimal() for found in several.values() for part in found):
+        return True
+    # The parts of a set turn up in other cells; those of "Arts, Culture" do not.
+    uses = Counter(label_key(part) for found in parts.values() for part in found)
+    shared = sum(
+        (any if "|" in label else all)(uses[label_key(part)] > 1 for part in found)
+        for label, found in several.items()
+    )
+    return shared * 2 >= len(several)
+
+
+def unify(labels: Sequence[str], task: str, known: Sequence[str], name: str) -> dict[str, str]:
+    """Map each label to the model's spelling of it, or else to its commonest, and say so."""
+    counts = Counter(labels)
+    if task in ("regress", "mask"):
+        return {label: label.strip() for label in counts}
+    if task != "multilabel":
+        return _spellings(counts, known, name)
+    parts = {label: split_labels(label) for label in counts}
+    spelling = _spellings(Counter(part for label in labels for part in parts[label]), known, name)
+    unified = {}
+    for label, found in parts.items():
+        mended = [spelling[part] for part in found]
+        unified[label] = (
+            label.strip() if mended == found else json.dumps(mended, ensure_ascii=False)
+        )
+    return unified
+
+
+def _spellings(counts: Counter[str], known: Sequence[str], name: str) -> dict[str, str]:
+    variants = defaultdict(list)
+    for label, _ in counts.most_common():
+        variants[label_key(label)].append(label)
+    exact = set(known)  # a model that was fitted with --exact-labels may know several spellings
+    preferred = {label_key(label): label for label in reversed(known)}
+    spelling: dict[str, str] = {}
+    notes = []
+    for key, labels in variants.items():
+        stripped = [label.strip() for label in labels]
+        # "1" goes before "1.0", however rare it is.
+        chosen = preferred.get(key, key if key in stripped and key[-1:].isdigit() else stripped[0])
+        spelling |= {label: label if label in exact else chosen for label in labels}
+        changed = [label for label in labels if spelling[label] != label]
+        if changed and (len(labels) > 1 or labels[0].strip() != chosen):
+            notes.append(f"{', '.join(map(repr, changed[:_SHOWN]))} as {chosen!r}")
+    if notes:
+        more = f"; and {len(notes) - _SHOWN} more" if len(notes) > _SHOWN else ""
+        log.warning(
+            f"{name}: merged spellings of a label, reading {'; '.join(notes[:_SHOWN])}{more}. "
+            "To keep them apart, give --exact-labels."
+        )
+    return spelling

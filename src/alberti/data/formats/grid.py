@@ -1,0 +1,215 @@
+"""Find the table in a grid of cells: under any title, with or without a header."""
+
+import itertools
+import logging
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile, count_words
+from alberti.data.limits import TOP
+from alberti.data.options import Request
+from alberti.data.table import SHOWN_ROWS, Row, Table, check_width, peek, warn_of_spill
+from alberti.data.values import cell_text, parse_number
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+# What stands in a column of numbers where one is missing or mistyped.
+_NO_NUMBER = re.compile(r"[\W\d]*|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#.*[!?]", re.IGNORECASE)
+
+Grid = Sequence[Sequence[str]]
+
+
+def wanted_names(request: Request) -> frozenset[str]:
+    """Names that the user or the model has given, which mark their row as the header."""
+    return frozenset(
+        key for key in map(names.key, request.column_names) if key and not key.isdigit()
+    )
+
+
+def trimmed(cells: Sequence[object]) -> list[str]:
+    """Cells as text, without the empty ones at the end."""
+    texts = [cell_text(cell).strip() for cell in cells]
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> Table:
+    """Turn rows of any width, the header still among them, into a regular table."""
+    sample, rows = peek(raw.rows, raw.sample_size)
+    check_width(raw.name, max((len(row.cells) for row in sample), default=0))
+    grid = [trimmed(row.cells) for row in sample]
+    position = None if has_header is False else named_header(grid, wanted)
+    if position is None and has_header is not False and any(grid):
+        position = _first_full_row(grid) if has_header else _unnamed_header(grid, raw.name)
+
+    if position is None:
+        start, header, details = 0, [""] * _usual_width(sample), ["no header"]
+        room = len(header)
+        if len(header) > 1 and sample and len(sample[0].cells) == 1:
+            log.warning(
+                f"{raw.name}, row {sample[0].number} has one cell, and no header follows it, "
+                "so it was read as data. If it is a title, delete it."
+            )
+    else:
+        start, header = position + 1, grid[position]
+        details = [f"header in row {sample[position].number}"] if any(grid[:position]) else []
+        if _lacks_index_name(len(sample[position].cells), grid[start:]):
+            header = ["", *header]
+        # A column that has values and no name is kept, if the header has a cell for it.
+        used = min(len(sample[position].cells), max(map(len, grid[position:])))
+        header = header + [""] * (used - len(header))
+        room = len(sample[position].cells)
+    return replace(
+        raw,
+        header=tuple(header),
+        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw.name),
+        details=(*raw.details, *details),
+        sample_size=max(1, len(sample) - start),
+    )
+
+
+def named_header(grid: Grid, wanted: frozenset[str]) -> int | None:
+    """The position of the row that holds usual names of columns, if one does."""
+    found, most = None, 0
+    widths = Counter(len(cells) for cells in grid if cells)
+    narrowest = min(2, max(widths, key=widths.__getitem__, default=0))
+    for position, cells in enumerate(grid[:TOP]):
+        count = names.count_known(cells, wanted)
+        if count <= most or len(cells) < narrowest:
+            continue
+        above, below = grid[:position], [row for row in grid[position + 1 :] if row != cells]
+        # "question" and "comment" are labels too, and a text can be the one word "review".
+        if count == 1 and (
+            _looks_like_data(cells, below)
+            or (above and above[-1] and _filled(above[-1]) >= _filled(cells))
+            or (found is not None and _filled(grid[found]) >= _filled(cells))
+        ):
+            continue
+        if any(_looks_like_data(row, below) and _filled(row) > 1 for row in above[-1:]):
+            continue
+        found, most = position, count
+    return found
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _column(grid: Grid, position: int) -> list[str]:
+    return [cells[position] for cells in grid if position < len(cells) and cells[position]]
+
+
+def _usual_width(sample: Sequence[Row]) -> int:
+    # The commonest width, not the greatest: a row with an unquoted comma must be noticed.
+    widths = [len(row.cells) for row in sample if row.cells]
+    used = max((len(trimmed(row.cells)) for row in sample), default=0)
+    return max(1, min(used, statistics.mode(widths or [0])))
+
+
+def _first_full_row(grid: Grid) -> int:
+    needed = min(2, statistics.mode(_filled(cells) for cells in grid if cells))
+    width = min(3, statistics.mode(len(cells) for cells in grid if cells))
+    rows = (at for at, cells in enumerate(grid) if _filled(cells) >= needed and len(cells) >= width)
+    return next(rows, 0)
+
+
+def _looks_like_data(cells: Sequence[str], below: Grid) -> bool:
+    """Whether a cell is a number above numbers, or a value that its column holds again."""
+    for position, cell in enumerate(cells):
+        column = _column(below, position)
+        if cell and cell.casefold() in map(str.casefold, column):
+            return True
+        number = parse_number(cell) is not None or _NO_NUMBER.fullmatch(cell)
+        if cell and number and Profile.of(column).numeric:
+            return True
+    return False
+
+
+def _unnamed_header(grid: Grid, name: str) -> int | None:
+    first = _first_full_row(grid)
+    cells, below = grid[first], grid[first + 1 :]
+    if not _names_above_numbers(cells, below):
+        return first if _stands_out(cells, below, name) else None
+    # Of a header in two rows, the lower one names the columns.
+    return first + _names_above_numbers(below[0], below[1:])
+
+
+def _names_above_numbers(cells: Sequence[str], below: Grid) -> bool:
+    if not all(map(_could_be_name, cells)) or _looks_like_data(cells, below):
+        return False
+    return _filled(cells) > 1 and _heads_numbers(cells, below)
+
+
+def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
+    named = all(map(_could_be_name, cells))  # otherwise "about 4" is just a mistyped number
+    return any(
+        Profile.of(_column(below, position)).numeric
+        for position, cell in enumerate(cells)
+        if cell and (named or not cell[-1].isdigit())
+    )
+
+
+def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
+    """Whether a row without any usual name is a header, by how it differs from the rest."""
+    columns = [Profile.of(_column(below, position)) for position in range(len(cells))]
+    pairs = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
+    if [cell for cell, _ in pairs] == [str(number) for number in range(len(pairs))]:
+        # pandas numbers the columns that have no names.
+        return any(column.prose for _, column in pairs)
+    if _looks_like_data(cells, below) or any(len(cell) > names.LONGEST_NAME for cell in cells):
+        return False
+    if all(map(_could_be_name, cells)):
+        if any(names.ends_in(cell, names.TEXT | names.LABEL) and "_" in cell for cell in cells):
+            return True
+        likely = any(
+            (column.repeats and not column.singletons) or column.words >= 3 * count_words(cell)
+            for cell, column in pairs
+        )
+    else:  # a survey's columns are named by whole questions
+        asking = [cell for cell, column in pairs if column.prose]
+        asking = asking or [cell for cell, column in pairs if column.wordy]
+        likely = _heads_numbers(cells, below) or (
+            all(cell.endswith(("?", "？")) for cell in asking)
+            and any(column.repeats and not column.singletons for _, column in pairs)
+        )
+    if likely:
+        log.warning(f"{name}: took {', '.join(cells)!r} for a header. If not, give --no-header.")
+    return likely
+
+
+def _could_be_name(cell: str) -> bool:
+    return count_words(cell) <= 3 and not cell.endswith(names.SENTENCE_ENDS)
+
+
+def _lacks_index_name(width: int, below: Grid) -> bool:
+    """R writes the number of each row, and leaves that column out of the header."""
+    rows = [cells for cells in below if cells]
+    return bool(rows) and all(len(cells) == width + 1 and cells[0].isdigit() for cells in rows)
+
+
+def _regular(rows: Iterator[Row], width: int, room: int, name: str) -> Iterator[Row]:
+    """`room` counts the header's cells, with the empty ones at its end."""
+    spilled: list[int] = []
+    for row in rows:
+        number, cells = row
+        if len(cells) == width:
+            yield row
+            continue
+        if (used := len(trimmed(cells))) > max(width, room):
+            raise DataError(
+                f"{name}, row {number} has {len(cells)} cells, but the table has {width} "
+                'columns. Put "quotes" around a text that holds the separator, name the separator '
+                "with --delimiter, or give --format lines if each line is one text."
+            )
+        if used > width and len(spilled) <= SHOWN_ROWS:
+            spilled.append(number)
+        if cells or width == 1:  # a blank line is a row only where it can be an empty cell
+            yield Row(number, [*cells[:width], *[""] * (width - len(cells))])
+    if spilled:
+        warn_of_spill(name, spilled)

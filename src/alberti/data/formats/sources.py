@@ -1,0 +1,123 @@
+"""Open any source as a table, finding its format from its content and its name."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from alberti.data.formats import conll, delimited, documents, lines, objects, parquet, workbook
+from alberti.data.formats.decoding import TextStream, decoded
+from alberti.data.formats.folders import files_read, folder_table
+from alberti.data.formats.streams import ByteStream, open_bytes
+from alberti.data.options import FORMATS, ReadOptions, Request, Source
+from alberti.data.table import Table
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+_TEXT_FORMATS = {
+    None: delimited.delimited_table,  # It finds the separator, or reads plain lines.
+    "csv": delimited.delimited_table,
+    "tsv": delimited.delimited_table,
+    "jsonl": documents.json_lines_table,
+    "json": documents.json_table,
+    "fasttext": lines.fasttext_table,
+    "label-first": lines.label_first_table,
+    "conll": conll.conll_table,
+    "lines": lines.lines_table,
+}
+_BINARY_FORMATS = {"xlsx": workbook.open_workbook, "parquet": parquet.open_parquet}
+_ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
+_MARKUP = {
+    "YAML": re.compile(r"(.*\n){0,5}?nlu:\s*\n"),
+    "XML": re.compile(r"\s*<\?xml "),
+    "ARFF": re.compile(r"(%.*\n|\s)*+@relation ", re.IGNORECASE),
+}
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
+    b"%PDF-": "a PDF file. Copy its texts into a CSV or text file",
+    b"\xfd7zXZ\0": "packed with xz. Unpack it",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it",
+    b"BZh91AY": "packed with bzip2. Unpack it",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
+}
+
+
+@contextmanager
+def open_table(source: Source, request: Request) -> Iterator[Table]:
+    options = request.options
+    request = replace(request, options=replace(options, format=_chosen_format(options)))
+    with ExitStack() as stack:
+        if isinstance(source, Mapping):
+            table = documents.dict_table("a dict", source, options.key)
+        elif not isinstance(source, str | os.PathLike):
+            table = objects.object_table(source)
+        elif source != "-" and source and os.path.isdir(source):  # noqa: PTH112 (is_dir can raise)
+            table = folder_table(Path(source), options.encoding)
+        else:
+            stream = stack.enter_context(open_bytes(source, live=not request.labelled))
+            form = request.options.format or _binary_format(stream)
+            if form in _BINARY_FORMATS:
+                table = stack.enter_context(_BINARY_FORMATS[form](stream, request))
+            else:
+                text = stack.enter_context(decoded(stream, options.encoding))
+                read = _TEXT_FORMATS[form or _text_format(text, request)]
+                table = replace(read(text, request), text=text)
+        if options.key is not None and f"key {options.key!r}" not in table.details:
+            log.warning(f"{table.name} is not one JSON object, so --key does not apply to it.")
+        yield table
+
+
+def reads_file(source: Source | None, path: Path) -> bool:
+    """Whether the source is that file, a folder that holds it as a row, or a stream from it."""
+    if isinstance(source, str) and source == "-":
+        source = sys.stdin
+    try:
+        if not isinstance(source, str | os.PathLike):
+            descriptor = getattr(source, "fileno", None)
+            return callable(descriptor) and os.path.samestat(os.fstat(descriptor()), path.stat())
+        named = Path(source).expanduser()
+        return any(map(path.samefile, files_read(named) if named.is_dir() else [named]))
+    except (OSError, ValueError):  # One of the two is not a file that exists.
+        return False
+
+
+def _chosen_format(options: ReadOptions) -> str | None:
+    if options.format is None:
+        return None
+    form = options.format.lower().lstrip(".")
+    if (form := _ALIASES.get(form, form)) not in FORMATS:
+        raise DataError(f"--format {options.format} is unknown. Give one of {', '.join(FORMATS)}.")
+    return form
+
+
+def _binary_format(stream: ByteStream) -> str | None:
+    # By content alone, because exports named .xlsx are often CSV, and the other way round.
+    for start, kind in _UNREADABLE.items():
+        if stream.head.startswith(start):
+            raise DataError(f"{stream.name} is {kind}.")
+    if stream.head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    plausible = stream.suffix == ".parquet" or b"\0" in stream.head
+    return "parquet" if plausible and stream.head.startswith(b"PAR1") else None
+
+
+def _text_format(text: TextStream, request: Request) -> str | None:
+    """The format that the text shows, or None for a table with separators or plain lines."""
+    start = text.head.lstrip()[:10_000]
+    for kind, pattern in _MARKUP.items():
+        if pattern.match(start) or (kind == "YAML" and text.suffix in (".yml", ".yaml")):
+            raise DataError(
+                f"{text.name} is {kind}, which is not read. Save the examples as CSV, with the "
+                "header text,label and one example a row."
+            )
+    if lines.FASTTEXT_LINE.match(start):
+        return "fasttext"
+    if lines.TREC_LINES.match(start):
+        return "label-first"
+    found = documents.json_format(text, request.options.key, text.suffix in delimited.SUFFIXES)
+    return found or ("conll" if conll.looks_like_conll(text, request) else None)
