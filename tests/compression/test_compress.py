@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -10,7 +11,7 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import search, students
+from alberti.compression import search, student_choice
 from alberti.compression.training import StudentTrainer
 
 UNSEEN = tiny.reviews(300, seed=9)
@@ -49,7 +50,7 @@ def test_an_easy_task_takes_far_less_work_than_plain_int8(
 def test_the_report_tells_one_story(cli, command):
     found, folder = cli(*command, "--max-drop", 2).json, command[-1]
     assert found["verdict"] == "unconfirmed"
-    assert f"These {found['examples']} rows cannot confirm a drop of under 2" in found["summary"]
+    assert f"These {found['examples']} rows cannot confirm a drop of at most 2" in found["summary"]
     teacher, *others = found["frontier"]
     assert (teacher["model"], teacher["score"]) == ("teacher, fp32", found["teacher_score"])
     [saved] = (point for point in others if point["outcome"] == "saved")
@@ -59,9 +60,10 @@ def test_the_report_tells_one_story(cli, command):
     assert (folder / "frontier.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_named_student_is_credited_and_kept_small(cli, command, encoders):
+def test_a_named_student_is_credited_and_kept_small(cli, command, encoders, monkeypatch):
+    monkeypatch.setattr("alberti.compression.exit_zero.MOST_MEGABYTES", 0)  # it would answer all
     found, folder = (
-        cli(*command, "--student", encoders(3), "--max-megabytes", 0.6).json,
+        cli(*command, "--max-drop", 5, "--student", encoders(3), "--max-megabytes", 0.6).json,
         command[-1],
     )
     assert found["student"] == {"name": "small", "revision": "not known", "licence": "not known"}
@@ -81,7 +83,7 @@ def test_a_hopeless_student_gets_no_more_than_its_trial(cli, command, encoders, 
 
 
 def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatch):
-    monkeypatch.setattr(students, "STUDENTS", {"nobody/absent": "MIT"})
+    monkeypatch.setattr(student_choice, "STUDENTS", {"nobody/absent": "MIT"})
     monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
     outcome = cli(*command)
     assert "nobody/absent is not cached" in outcome.stderr
@@ -92,7 +94,7 @@ def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypat
     illiterate = encoders(1, (*tiny.VOCABULARY[:5], "the"))
     refused = cli(*command, "--student", illiterate)
     assert (refused.code, "vocabulary lacks" in refused.stderr) == (2, True)
-    monkeypatch.setattr(students, "STUDENTS", {illiterate: "MIT"})
+    monkeypatch.setattr(student_choice, "STUDENTS", {illiterate: "MIT"})
     outcome = cli(*command)
     assert "vocabulary lacks" in outcome.stderr
     assert "student" not in outcome.json
@@ -117,6 +119,21 @@ def test_an_embedder_or_a_scorer_needs_no_labels(tuned, listed, tmp_path, task):
     assert (found["teacher_score"], "student" in found) == (pytest.approx(1), True)
     theirs, ours = (alberti.load(folder).logits(unseen) for folder in (teacher, found["output"]))
     assert np.square(ours - theirs).mean() < 0.3 * theirs.var(0).mean()
+
+
+def test_a_reranker_takes_a_list_of_pairs_with_no_labels(tmp_path):
+    teacher = tiny.save(tmp_path / "teacher", ["LABEL_0"])
+    model = checkpoint.read(teacher)
+    checkpoint.write(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
+    pairs = list(zip(TEXTS[:150], TEXTS[150:], strict=True))
+    found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
+    assert (found["examples"], found["teacher_score"]) == (75, pytest.approx(1))
+
+
+def test_the_rows_judged_are_those_whose_outputs_fit_in_memory(cli, command, monkeypatch):
+    monkeypatch.setattr("alberti.tasks.base.HELD_OUTPUTS", 400)
+    assert cli(*command).json["examples"] == 50
+    assert "| validation rows | 50 |" in (command[-1] / "README.md").read_text()
 
 
 def test_strict_writes_nothing_unless_confirmed(cli, command, tmp_path):

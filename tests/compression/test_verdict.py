@@ -2,11 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tiny
 
+from alberti import checkpoint
 from alberti.compression import verdict
+from alberti.compression.exit_temperatures import ExitCalibrator
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
 from alberti.data import Example
+from alberti.tasks import Item
 from alberti.tasks.classify import Classification, Classify
+from alberti.text import Tokens
 
 POPULATION = 40_000
 
@@ -99,6 +104,27 @@ def test_the_ladder_goes_from_safe_to_bold_and_sheds_idle_passes():
     assert passes == sorted(passes, reverse=True)
     assert passes[0] > 1 > passes[-1]
     assert max(map(len, ladder)) == 3
+
+
+def test_each_exit_is_calibrated_for_the_rows_that_reach_it(tmp_path):
+    """Exit 1 sees the same weak evidence as exit 0, with noise that it takes for more."""
+    generator, count = np.random.default_rng(0), 6000
+    first = generator.normal(2, 2, count)
+    odds = np.stack([first, first + generator.normal(0, 2, count)])
+    outputs = ExitOutputs(np.stack([-odds / 2, odds / 2], -1), np.ones(count, bool), False)
+    model = checkpoint.read(tiny.save(tmp_path / "m", ["0", "1"], passes=tiny.plan_passes(1)))
+    rows, items = [Example("", label="1")] * count, [Item([Tokens([2, 3], 2)])] * count
+    calibrator = ExitCalibrator(Classify(labels=("0", "1")), rows, items)
+    errors = []
+    for thresholds in ((), (0.9,)):
+        scaled, own = calibrator.calibrate(model, outputs, thresholds)
+        reaching = own.confidence(0) < 0.9
+        errors.append(abs(own.confidence(1)[reaching].mean() - (odds[1] > 0)[reaching].mean()))
+    assert errors[1] < 0.02 < errors[0]
+    factor = own.logits[1, 0, 1] / outputs.logits[1, 0, 1]
+    assert scaled.weights["head.output.bias"] == pytest.approx(
+        factor * model.weights["head.output.bias"]
+    )
 
 
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():

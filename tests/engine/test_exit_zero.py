@@ -22,12 +22,14 @@ from alberti.tasks import task_of
 from alberti.training.bag_of_words import fit_bag_of_words
 
 ROWS = {
-    "classify": [Example(text, label=label) for text, label in tiny.reviews(200)],
+    "classify": [
+        Example(text, label=label) for text, label in [*tiny.reviews(200), ("☺ ☺", "pos")]
+    ],
     "multilabel": [
         Example(row["text"], label=",".join(row["labels"])) for row in toy.rows("multilabel", 200)
     ],
 }
-STRANGE = ["", "这家 酒店 很好 good", "good zq xj 77 qq kv"]
+STRANGE = ["", "好", "这家酒店很好", "这家 酒店 很好 good", "good zq xj 77 qq kv"]
 TEXTS = [text for text, _ in tiny.reviews(60, seed=5)] + STRANGE
 
 

@@ -10,17 +10,15 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import first_passes
+from alberti.compression.exit_temperatures import ExitCalibrator, by_item
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
 from alberti.config import NGRAMS
-from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
-from alberti.tasks import Item, Task
+from alberti.tasks import Item
 from alberti.text import pack
 from alberti.training import bag_of_words
-
-TOKENISING = 0.15  # with exit 0 and making the answer, it costs about this much of a pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +31,11 @@ class Candidate:
 
     @property
     def work(self) -> float:
-        """Operations for all those rows. Unlike a time, it is the same in every run."""
+        """The encoder's operations for all those rows. Unlike a time, it never varies."""
         config = self.model.config
         lengths = np.array([len(tokens.ids) for item in self.items for tokens in item.sequences])
         per_pass = config.flops_per_token(int(lengths.mean())) / len(config.passes)
-        return float(per_pass * lengths @ (self.depths + TOKENISING))
+        return float(per_pass * lengths @ self.depths)
 
 
 def whole(source: str, model: Checkpoint, data: TeacherData, threads: int) -> Candidate:
@@ -62,9 +60,8 @@ def ladder(source: str, model: Checkpoint, data: TeacherData, threads: int) -> l
     items = task.encode(data.held, model.tokenizer)
     logits, familiar = exit_logits(model, items, threads)
     if bag_of_words.suits(task):
-        model, logits = _calibrated(model, logits, task, data.held, items)
         outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
-        return _by_threshold(source, model, items, outputs)
+        return _by_threshold(source, model, outputs, ExitCalibrator(task, data.held, items))
     return [
         at_full_depth(source, first_passes(model, depth), items, by_item(logits[depth], items))
         for depth in range(len(model.config.passes), 0, -1)
@@ -89,43 +86,22 @@ def exit_logits(
     return np.concatenate([first[None], logits]), familiar
 
 
-def _calibrated(
-    model: Checkpoint,
-    logits: np.ndarray,
-    task: Task,
-    rows: Sequence[Example],
-    items: Sequence[Item],
-) -> tuple[Checkpoint, np.ndarray]:
-    """Each exit gets a temperature of its own, which is folded into its weights."""
-    layers = [*(f"head.exit.{n}" for n in range(len(logits) - 2)), "head.output"]
-    tensors = [(f"{NGRAMS}.scale", f"{NGRAMS}.bias")]
-    tensors += [(f"{layer}.weight", f"{layer}.bias") for layer in layers]
-    weights, calibrated = dict(model.weights), []
-    for own, names in zip(logits, tensors, strict=True):
-        temperature = task.calibrated(rows, items, by_item(own, items)).settings()["temperature"]
-        calibrated.append(own / temperature)
-        weights |= {name: weights[name] / temperature for name in names if name in weights}
-    return replace(model, weights=weights), np.stack(calibrated)
-
-
 def _by_threshold(
-    source: str, model: Checkpoint, items: Sequence[Item], outputs: ExitOutputs
+    source: str, model: Checkpoint, outputs: ExitOutputs, calibrator: ExitCalibrator
 ) -> list[Candidate]:
-    confidences, candidates = outputs.confidences(), []
+    model, outputs = calibrator.calibrate(model, outputs)
+    items, candidates = calibrator.items, []
     shared = model.config.ffn_count < len(model.config.passes)
     for thresholds in threshold_ladder(outputs, shared=shared):
-        depths = exits_taken(confidences, thresholds)
         cut = first_passes(model, len(thresholds))
+        cut, own = calibrator.calibrate(cut, outputs, thresholds.tolist())
+        depths = exits_taken(own.confidences(), thresholds)
         config = replace(cut.config, exit_thresholds=tuple(thresholds.tolist()))
         weights = cut.weights
         if not (depths == 0).any():
             config = replace(config, ngrams=0, exit_thresholds=(1.0, *config.exit_thresholds[1:]))
             weights = {name: array for name, array in weights.items() if NGRAMS not in name}
-        taken = by_item(outputs.logits[depths, np.arange(len(depths))], items)
+        taken = by_item(own.logits[depths, np.arange(len(depths))], items)
         chosen = replace(cut, config=config, weights=weights)
         candidates.append(Candidate(source, chosen, items, taken, depths))
     return candidates
-
-
-def by_item(rows: np.ndarray, items: Sequence[Item]) -> list[np.ndarray]:
-    return np.split(rows, np.cumsum([item.reads for item in items])[:-1])

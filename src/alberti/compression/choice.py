@@ -11,6 +11,7 @@ from alberti.compression.sizes import megabytes
 from alberti.compression.verdict import Evaluator, Score
 
 NEGLIGIBLE_WORK = 1.1  # a safer candidate is preferred if it does at most this much of the work
+TOKENISING = 0.003  # with exit 0 and the answer, as a share of the whole teacher's work
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,5 +61,6 @@ def choose(judged: Sequence[Judged], teacher: Score, goal: Goal) -> Judged | Non
         good = [e for e in good if verdict.interval(teacher, e.score)[1] <= goal.allowed] or good
     if not good:
         return None
-    least = min(each.candidate.work for each in good)
-    return next(each for each in good if each.candidate.work <= NEGLIGIBLE_WORK * least)
+    overhead = TOKENISING * max(each.candidate.work for each in judged)
+    least = overhead + min(each.candidate.work for each in good)
+    return next(e for e in good if overhead + e.candidate.work <= NEGLIGIBLE_WORK * least)

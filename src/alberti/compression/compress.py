@@ -13,12 +13,13 @@ from alberti.compression.search import Search
 from alberti.compression.settings import AUTO, Goal
 from alberti.compression.sizes import megabytes_in_int8
 from alberti.compression.status import status_line
-from alberti.compression.students import Student, available_students
+from alberti.compression.student_choice import Student, available_students
 from alberti.data import ReadOptions, Source
 from alberti.distillation.data import TeacherData, load_teacher_data
 from alberti.distillation.resume import ResumeState
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
+from alberti.tasks.base import batches_by_output
 from alberti.training.run import Run
 from alberti.training.session import session
 from alberti.training.settings import Settings
@@ -55,7 +56,7 @@ def compress(
         try:
             rate = state.recall("teacher's tokens a second", lambda: data.tokens_a_second(threads))
             judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
-            data = replace(data, held=data.held[:judged])
+            data = replace(data, held=data.held[: min(judged, _rows_in_memory(data))])
             with status_line(budget, lambda: state.seconds) as show:
                 model = Search(data, settings, goal, state, cluster, rate, show).run(students)
         except KeyboardInterrupt as interrupt:
@@ -78,6 +79,15 @@ def _identity(data: TeacherData, settings: Settings, goal: Goal) -> dict[str, An
         "max_drop": goal.max_drop,
         "max_megabytes": goal.max_megabytes,
     } | data.identity()
+
+
+def _rows_in_memory(data: TeacherData) -> int:
+    """How many held-out rows' outputs can be kept. One mask has a score for every word."""
+    head, items = (
+        data.task.head(data.teacher.config),
+        data.task.encode(data.held, data.teacher.tokenizer),
+    )
+    return next(batches_by_output(items, head.outputs * (4 if head.can_exit else 1))).stop
 
 
 def _check_size(data: TeacherData, students: list[Student], goal: Goal) -> None:

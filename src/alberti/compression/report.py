@@ -14,6 +14,7 @@ from alberti.compression.sizes import megabytes
 from alberti.compression.verdict import Evaluator, Score
 
 SHOWN_LABELS = 5
+MUCH_FASTER = 1.5
 
 
 @dataclass(frozen=True)
@@ -49,47 +50,39 @@ def summarise(
 ) -> dict[str, Any]:
     """What `compress` returns, and what the card shows. `speeds` are in texts a second."""
 
-    def point(name: str, score: Score, speed: float, size: float, outcome: str) -> dict[str, Any]:
+    def point(name: str, score: Score, speed: float, size: float, margin: float) -> dict[str, Any]:
         return {
             "model": name,
             "score": score.value,
             "drop": 100 * (teacher.score.value - score.value),
+            "margin": 100 * margin,
             "texts_per_second": speed,
             "speedup": speed / teacher_speed,
             "megabytes": size,
-            "outcome": outcome,
         }
 
     def outcome(each: Judged) -> str:
-        if not each.passed:
-            return "failed"
-        return (
-            "saved" if each is chosen else "passed" if fits(each.candidate, goal) else "too large"
-        )
+        if each is chosen or not each.passed:
+            return "saved" if each.passed else "failed"
+        return "passed" if fits(each.candidate, goal) else "too large"
 
     points = {
-        each: point(
-            describe(each.candidate),
-            each.score,
-            speed,
-            megabytes(each.candidate.model),
-            outcome(each),
-        )
-        for each, speed in speeds.items()
+        e: point(describe(e.candidate), e.score, speed, megabytes(e.candidate.model), e.margin)
+        for e, speed in speeds.items()
     }
-    frontier = [point("teacher, fp32", teacher.score, teacher_speed, teacher.megabytes, "")]
-    frontier += points.values()
+    first = point("teacher, fp32", teacher.score, teacher_speed, teacher.megabytes, 0)
+    frontier = [first | {"outcome": ""}]
+    frontier += [own | {"outcome": outcome(each)} for each, own in points.items()]
     rows, interval = teacher.score.rows, verdict.interval(teacher.score, chosen.score)
     confirmed = interval[1] <= goal.allowed
     needed = None if confirmed else verdict.rows_to_confirm(rows, interval, goal.allowed)
-    found = {name: value for name, value in points[chosen].items() if name != "outcome"} | {
+    found = points[chosen] | {
         "metric": evaluator.task.metric,
         "examples": rows,
         "teacher_score": teacher.score.value,
         "agreement": evaluator.task.agreement(teacher.answers, chosen.answers),
         "max_drop": goal.max_drop,
         "measured_drop": points[chosen]["drop"],
-        "margin": 100 * chosen.margin,
         "interval": [100 * end for end in interval],
         "confirmed": confirmed,
         "verdict": "confirmed" if confirmed else "unconfirmed",
@@ -105,7 +98,7 @@ def summarise(
 def _sentences(found: dict[str, Any]) -> str:
     rows, (low, high) = f"{found['examples']:,}", found["interval"]
     limit = (
-        f"a drop of under {found['max_drop']:g} {'point' if found['max_drop'] == 1 else 'points'}"
+        f"a drop of at most {found['max_drop']:g} {'point' if found['max_drop'] == 1 else 'points'}"
     )
     if found["confirmed"]:
         known = f"That confirms {limit}."
@@ -113,6 +106,16 @@ def _sentences(found: dict[str, Any]) -> str:
         known = f"These {rows} rows cannot confirm {limit}; about {needed:,} could."
     else:
         known = f"These {rows} rows cannot confirm {limit}, and more are unlikely to."
+    doubted = [
+        point["speedup"]
+        for point in found["frontier"]
+        if point["outcome"] == "failed" and point["drop"] <= found["max_drop"]
+    ]
+    if max(doubted, default=0) > MUCH_FASTER * found["speedup"]:
+        known += (
+            f" A model with {max(doubted):.1f} times the speed failed only by its margin, which "
+            "more rows in --valid would narrow."
+        )
     return (
         f"The result ({found['model']}) runs at {found['speedup']:.1f} times the teacher's speed, "
         f"in {found['megabytes']:.1f} MB. On {rows} held-out rows its {found['metric']} is "

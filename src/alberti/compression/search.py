@@ -16,14 +16,16 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.dials import first_passes
 from alberti.compression import candidates, report
 from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, choose, judge_ladder, judge_rounded
+from alberti.compression.exit_temperatures import by_item
 from alberti.compression.exit_zero import with_exit_zero
 from alberti.compression.settings import Goal
 from alberti.compression.sizes import megabytes
 from alberti.compression.status import log
-from alberti.compression.students import TEACHER, Student, choose_student
+from alberti.compression.student_choice import TEACHER, Student, choose_student
 from alberti.compression.training import StudentTrainer
 from alberti.compression.verdict import Evaluator, Score
 from alberti.data.holdout import fingerprint
@@ -31,7 +33,7 @@ from alberti.distillation.data import TeacherData
 from alberti.distillation.resume import ResumeState
 from alberti.distillation.teacher_exits import fit_exits, with_exits
 from alberti.distillation.teacher_outputs import TeacherCache, TeacherOutput, with_teachers_labels
-from alberti.errors import CheckFailed
+from alberti.errors import CheckFailed, UsageError
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
 from alberti.quantization.scheme import compacted
 from alberti.quantization.timing import slower_warning, texts_per_second
@@ -46,8 +48,9 @@ TRIALS, FINISHING = (0.25, 0.15), 0.04
 FINISHING_SECONDS = 6
 CHECKED_ROWS = 200  # on fewer, one near tie would push int8 to a slower scheme
 FEWEST_TIMED_TOKENS = 400
-# A trial that has seen every row has failed if it is clearly this much past the limit.
-HOPELESS = 0.04
+# A trial has failed if it is clearly this much past the limit. A student that has not yet seen
+# every row once is allowed more.
+HOPELESS, HOPELESS_EARLY = 0.04, 0.15
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class Search:
 
         weights = self.state.recall_tensors("teacher", quantize)
         items = data.task.encode(data.held, data.teacher.tokenizer)
-        exact, rounded = (candidates.by_item(weights.pop(k), items) for k in ("float", "int8"))
+        exact, rounded = (by_item(weights.pop(k), items) for k in ("float", "int8"))
         model = replace(data.teacher, int8=True, weights=weights)
         answers = self._evaluator.answers(items, exact)
         reference = report.Reference(
@@ -131,12 +134,16 @@ class Search:
         if not students:
             return None
         self.show("Choosing a student")
-        index, layers = self.state.recall(
+        name, layers = self.state.recall(
             "student", lambda: choose_student(students, self.data, self._tokens(PROBING))
         )
-        student = students[index].cut(layers)
+        if (whole := next((each for each in students if each.name == name), None)) is None:
+            raise UsageError(
+                f"This search began with {name}. Fetch that again, or use --overwrite."
+            )
+        student, rows_seen = whole.cut(layers), 0
         for number, share in enumerate(TRIALS, 1):
-            self.show(f"Trying {student.name}, cut to {layers} of {students[index].layers} layers")
+            self.show(f"Trying {name}, with {layers} of its {whole.layers} layers")
             seconds = min(share * self._budget, self._seconds_left)
             if (trained := self._trainer.trial(student, number, seconds)) is None:
                 break
@@ -147,8 +154,11 @@ class Search:
                 f"It scores {100 * score.value:.1f}, and the teacher {100 * teacher.value:.1f}."
             )
             drop, error = teacher.value - score.value, teacher.standard_error(score)
-            failed = drop - error > self.goal.allowed + HOPELESS
-            if not failed or (number == 1 and not self._trainer.saw_every_row(student)):
+            rows_seen += self._trainer.rows_seen(student)
+            early = number == len(TRIALS) and rows_seen < len(self.data.train)
+            limit = self.goal.allowed + (HOPELESS_EARLY if early else HOPELESS)
+            # A few rows that the teacher labelled cannot show what it has to teach.
+            if drop - error <= limit or self.data.by_teacher:
                 return TrialResult(student, beats_teacher=drop + 2 * error < 0)
         log.info("The search goes on without a student.")
         return None
@@ -171,7 +181,7 @@ class Search:
     # For both
 
     def _in_int8(self, model: Checkpoint) -> Trial:
-        """It is checked on the held-out rows first. That needs no labels, and so spends none."""
+        """The check reads the held-out texts but not their labels, so the verdict can use them."""
         data, task = self.data, self.data.task_for(model.config)
         others = [task.probe(row) for row in data.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
         tokens = min(CALIBRATION_TOKENS, self._tokens(CALIBRATING, model))
@@ -185,8 +195,11 @@ class Search:
         data = self.data
         if not bag_of_words.suits(data.task):
             return model
-        examples = [*data.train, *with_teachers_labels(data, others)]
-        room = (self.goal.max_megabytes or math.inf) - megabytes(model)
+        spare = max(0, bag_of_words.solvable_rows(data.task) - len(data.train))
+        examples = [*data.train, *with_teachers_labels(data, others[:spare])]
+        limit = self.goal.max_megabytes or math.inf
+        # A model that is too large as a whole may still fit without its later layers.
+        room = limit - megabytes(model if megabytes(model) < limit else first_passes(model, 1))
         return with_exit_zero(model, data.task_for(model.config), examples, room)
 
     def _climb(self, source: str, model: Checkpoint, teacher: Score) -> list[Judged]:
@@ -210,7 +223,7 @@ class Search:
     def _finished(self, chosen: Candidate, found: dict[str, Any]) -> Checkpoint:
         data, model = self.data, chosen.model
         task = data.task_for(model.config).calibrated(data.held, chosen.items, chosen.outputs)
-        warnings = list(data.warnings)
+        facts, warnings = data.facts | {"validation_rows": len(data.held)}, list(data.warnings)
         if slower := slower_warning(found["speedup"]):
             log.warning(slower)
             warnings.append(slower)
@@ -218,7 +231,7 @@ class Search:
             model,
             task=task.settings(),
             weights=compacted(model.weights),
-            history={"data": data.facts, "warnings": warnings, "compression": found},
+            history={"data": facts, "warnings": warnings, "compression": found},
             split={"valid": sorted(set(map(fingerprint, data.held)))},
         )
 

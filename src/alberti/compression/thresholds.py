@@ -1,4 +1,4 @@
-"""Settings of a model's exits, in a fixed order from safe to bold. No label is used.
+"""Settings of a model's exits, in a fixed order from safe to bold.
 
 An exit's regret for a text is how much less likely the last exit finds its answer than its own.
 It grows with the exit's doubt, which is 1 less its confidence. Each exit's slope is fitted:
@@ -6,8 +6,8 @@ It grows with the exit's doubt, which is 1 less its confidence. Each exit's slop
     regret = slope x doubt^1.5
 
 A text should leave if that is under the price of the passes that it would save. So one price gives
-every exit's threshold. With a slope of 1, 8 passes to save and a price of 0.001, a text may have
-a doubt of (0.001 x 8 / 1)^(1 / 1.5) = 0.04, and the threshold is 0.96.
+every exit's threshold, and none is fitted to the labels. With a slope of 1, 8 passes to save and a
+price of 0.001, a text may have a doubt of (0.001 x 8 / 1)^(1 / 1.5) = 0.04: the threshold is 0.96.
 """
 
 from dataclasses import dataclass
@@ -34,11 +34,13 @@ class ExitOutputs:
     familiar: np.ndarray  # [R]: whether exit 0 knows enough of each to answer at all
     multilabel: bool
 
+    def confidence(self, depth: int) -> np.ndarray:
+        """`[R]`. It is under any threshold where exit 0 cannot answer."""
+        found = confidence(self.logits[depth], multilabel=self.multilabel)
+        return found if depth else np.where(self.familiar, found, -1)
+
     def confidences(self) -> np.ndarray:
-        """`[1 + passes, R]`. It is under any threshold where exit 0 cannot answer."""
-        found = confidence(self.logits, multilabel=self.multilabel)
-        found[0, ~self.familiar] = -1
-        return found
+        return np.stack([*map(self.confidence, range(len(self.logits)))])
 
     def regrets(self) -> np.ndarray:
         """`[1 + passes, R]`."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.students import Student
+from alberti.compression.student_choice import Student
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import MeanExitDistillation, measure_inputs
@@ -34,9 +34,8 @@ log = logging.getLogger("alberti")
 FEWEST_STEPS = 100  # in a stage, if there is time
 MOST_EPOCHS, MOST_COPIES = 3, 8
 LABELLING_SHARE = 0.3  # of the time that is left after the trial
-FRESH_SHARE = (
-    0.8  # of the rows that the student has time for: a new text teaches more than a repeat
-)
+# Of the rows that the student has time for, this share are distinct: a repeat teaches less.
+FRESH_SHARE = 0.8
 SMALL_FILE = 2000  # rows, under which batches are half as large
 TEACHERS_SHARE = 0.5  # of the loss on a row that has a label too
 
@@ -57,8 +56,9 @@ class StudentTrainer:
         rows = [TeacherOutput(example) for example in self.data.train]
         return self._train(f"trial-{number}", student, rows, number, seconds)
 
-    def saw_every_row(self, trial: Student) -> bool:
-        return trial.model.history["training"]["steps"] * self.batch_size >= len(self.data.train)
+    def rows_seen(self, trained: Student) -> int:
+        """In its last stage, repeats included."""
+        return trained.model.history["training"]["steps"] * self.batch_size
 
     def transfer_texts(self, copies: int) -> Iterator[Example]:
         """Unlabelled text comes first, since only the teacher can make it of any use."""
@@ -68,8 +68,8 @@ class StudentTrainer:
         self, trial: Student, cache: TeacherCache, seconds: float, *, altered: bool
     ) -> list[TeacherOutput]:
         """Every labelled row, then other texts. The teacher labels what there is time to learn."""
-        data, facts = self.data, trial.model.history["training"]
-        rows_per_second = facts["steps"] * self.batch_size / max(1, facts["seconds"])
+        data, spent = self.data, trial.model.history["training"]["seconds"]
+        rows_per_second = self.rows_seen(trial) / max(1, spent)
         visits = int((1 - LABELLING_SHARE) * seconds * rows_per_second)
         # While labelled rows alone would fill the time, the teacher's view of them is not worth it.
         most = int(FRESH_SHARE * visits)

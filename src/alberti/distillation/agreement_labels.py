@@ -6,6 +6,7 @@ Against those, a task's metric measures how well another model agrees with the t
 import random
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint
@@ -36,4 +37,7 @@ def labelled_by_teacher(
         chosen, rest = rows[:MOST_LABELLED], rows[MOST_LABELLED:]
     items = task.encode(chosen, teacher.tokenizer)
     outputs = Network.of(teacher, threads=torch.get_num_threads()).outputs(items)
-    return [*map(task.labelled, chosen, task.answers(chosen, items, outputs))], rest
+    scores = np.array([*map(task.decision, task.answers(chosen, items, outputs))])
+    low, high = task.settings().get("score_range", (0, 1))  # training maps this range to cosines
+    labels = (low + scores * (high - low)).tolist()
+    return [replace(row, label=str(y)) for row, y in zip(chosen, labels, strict=True)], rest

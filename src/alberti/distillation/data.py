@@ -11,7 +11,7 @@ from typing import Any
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.config import Config
-from alberti.data import Example, ReadOptions, Source
+from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
 from alberti.data.holdout import fingerprint
 from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
@@ -35,6 +35,7 @@ class TeacherData:
     texts: list[Example]  # without labels, shuffled
     facts: dict[str, Any]
     warnings: list[str]
+    by_teacher: bool  # whether the labels are the teacher's own scores
 
     def identity(self) -> dict[str, str]:
         texts = hashlib.sha256(digest(self.train).encode() + digest(self.texts).encode())
@@ -126,7 +127,7 @@ def load_teacher_data(
         chance.shuffle(side)
     facts = {"file": rows.name, "training_rows": len(train), "validation_rows": len(held)}
     facts["unlabelled"] = len(texts)
-    return TeacherData(teacher, task, train, held, texts, facts, warnings)
+    return TeacherData(teacher, task, train, held, texts, facts, warnings, rows.by_teacher)
 
 
 def _load_teacher(settings: Settings) -> tuple[Checkpoint, Task]:
@@ -145,22 +146,31 @@ class _Rows:
     name: str
     labelled: list[Example]
     unlabelled: list[Example]
-    by_teacher: bool = False  # whether the labels are the teacher's own scores
+    by_teacher: bool = False
 
 
 def _read_rows(
     source: Source, teacher: Checkpoint, task: Task, reading: ReadOptions, seed: int
 ) -> _Rows:
-    try:
-        dataset = task.read(source, reading)
-    except NoLabels:
-        if not needs_no_labels(task):
-            raise
-        name, texts = _read_texts(source, task, reading)
-        log.info(f"{name} has no labels, so the {task.metric} is against the teacher's scores.")
-        return _Rows(name, *labelled_by_teacher(teacher, task, texts, seed), by_teacher=True)
-    task.check(dataset)
-    return _Rows(dataset.name, list(dataset.examples), [])
+    if not (needs_no_labels(task) and _is_pairs_of_texts(source)):
+        try:
+            dataset = task.read(source, reading)
+            task.check(dataset)
+            return _Rows(dataset.name, list(dataset.examples), [])
+        except NoLabels:
+            if not needs_no_labels(task):
+                raise
+    name, texts = _read_texts(source, task, reading)
+    log.info(f"{name} has no labels, so the {task.metric} is against the teacher's scores.")
+    return _Rows(name, *labelled_by_teacher(teacher, task, texts, seed), by_teacher=True)
+
+
+def _is_pairs_of_texts(source: Source) -> bool:
+    """A list of such pairs would be read as texts with labels, which here must be numbers."""
+    return isinstance(source, list) and all(
+        isinstance(row, tuple) and len(row) == 2 and parse_number(str(row[1])) is None
+        for row in source
+    )
 
 
 def _read_texts(source: Source, task: Task, reading: ReadOptions) -> tuple[str, list[Example]]:

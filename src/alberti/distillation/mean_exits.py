@@ -56,6 +56,11 @@ def with_new_exits(encoder: Checkpoint, data: TeacherData) -> Checkpoint:
     return replace(encoder, config=config, head=head, task=task.settings(), weights=weights)
 
 
+def exit_layers(config: Config) -> list[str]:
+    """The name of the linear layer that answers after each pass."""
+    return [*(f"head.exit.{n}" for n in range(len(config.passes) - 1)), "head.output"]
+
+
 @dataclass(frozen=True)
 class InputScale:
     """The mean and the standard deviation `[H]` of one exit's input."""
@@ -85,8 +90,7 @@ def measure_inputs(student: Checkpoint, data: TeacherData) -> list[InputScale]:
     states = np.concatenate([*network.trace(first_sequences(items, MEASURED_TOKENS))])
     means, variances = states.mean(0), states.var(0)  # [passes, H]
     deviations = np.sqrt(variances + 0.1 * variances.mean(1, keepdims=True) + 1e-6)
-    layers = [*(f"head.exit.{n}" for n in range(len(means) - 1)), "head.output"]
-    scales = map(InputScale, layers, means, deviations)
+    scales = map(InputScale, exit_layers(student.config), means, deviations)
     return [scale for scale in scales if f"{scale.layer}.weight" in student.weights]
 
 

@@ -51,6 +51,10 @@ def suits(task: Task) -> bool:
     return task.loss_kind in ("softmax", "sigmoid")
 
 
+def solvable_rows(task: Task) -> int:
+    return MOST_SOLVED_PAIRS // len(task.labels)
+
+
 def fit_bag_of_words(
     task: Task,
     examples: Sequence[Example],
@@ -63,13 +67,13 @@ def fit_bag_of_words(
     """It keeps the n-grams that are in most texts."""
     counts = _counts(items, vocab_size)
     frequency = np.bincount(counts.indices, minlength=counts.shape[1])
-    frequency[tokenizer.unknown] = 0  # it must not make a text in another script look familiar
+    frequency[_with_unknown(items, tokenizer.unknown, vocab_size)] = 0
     commonest = np.argsort(-frequency, kind="stable")[: min(most_ngrams, MAX_NGRAMS)]
     buckets = np.sort(commonest[frequency[commonest] > 0])
     idf = (1 + np.log((1 + len(items)) / (1 + frequency[buckets]))).astype(np.float32)
     features, present = _tf_idf(counts, buckets, idf), _label_matrix(task, examples)
     multilabel, labels = task.loss_kind == "sigmoid", len(task.labels)
-    if labels > MOST_SOLVED_LABELS or labels * len(items) > MOST_SOLVED_PAIRS:
+    if labels > MOST_SOLVED_LABELS or len(items) > solvable_rows(task):
         matrix = CENTROID_SCALE * normalize(present.T @ features).T.tocsr()
         bias = np.full(labels, -CENTROID_SCALE / 2 if multilabel else 0.0)
     else:
@@ -98,6 +102,14 @@ def _one_against_the_rest(
             solver.fit(features, column)
             matrix[:, label], bias[label] = scale * solver.coef_[0], scale * solver.intercept_[0]
     return matrix, bias
+
+
+def _with_unknown(items: Sequence[Item], unknown: int, vocab_size: int) -> np.ndarray:
+    """The n-grams that hold the unknown token. They would make another script look familiar."""
+    batch = pack([tokens for item in items for tokens in item.sequences])
+    buckets = ngram_buckets(batch.ids, batch.positions, vocab_size)
+    places = np.flatnonzero(batch.ids == unknown)  # none is last, since [SEP] ends every text
+    return np.concatenate([buckets[places].ravel(), buckets[places + 1, 1]])
 
 
 def _counts(items: Sequence[Item], vocab_size: int) -> sparse.csr_array:

@@ -27,7 +27,8 @@ class OnnxEngine:
     `begin_pass` needs `pauses`. An `observer` is shown the input of every product in the blocks.
     """
 
-    name, kernel = "onnx", None
+    name = "onnx"
+    kernel: str | None = None
 
     def __init__(
         self,

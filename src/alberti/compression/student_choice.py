@@ -63,18 +63,23 @@ def available_students(data: TeacherData, goal: Goal, seed: int) -> list[Student
         return [_named_student(data, goal, seed)]
     students, teacher = [], data.teacher
     if teacher.config.hidden_size >= 1.5 * STUDENT_WIDTH and data.task.head_kind != "mask":
-        students = [student for name in STUDENTS if (student := _listed_student(name, data, seed))]
+        listed = (_listed_student(name, data, seed) for name in STUDENTS)
+        students = [fit for each in listed if each and (fit := _within_size(each, goal))]
+    if students:
+        return students
+    log.info("No listed student suits this teacher, text and size, so its own weights are used.")
     # Exits make better use of a classifier's first passes than training them again would.
-    if not students and not bag_of_words.suits(data.task) and len(teacher.config.passes) > 1:
-        own = Student(CUT_TEACHER, with_new_exits(teacher, data))
-        students = [own.cut(own.layers // 2)]
-    return [fitting for student in students if (fitting := _within_size(student, goal))]
+    if bag_of_words.suits(data.task) or len(teacher.config.passes) == 1:
+        return []
+    own = Student(CUT_TEACHER, with_new_exits(teacher, data))
+    fitting = _within_size(own.cut(own.layers // 2), goal)
+    return [fitting] if fitting else []
 
 
 def choose_student(
     students: Sequence[Student], data: TeacherData, tokens: float
-) -> tuple[int, int]:
-    """The index of a student, and its layers: the fewest whose probe is nearly the best of all.
+) -> tuple[str, int]:
+    """The name of a student, and its layers: the fewest whose probe is nearly the best of all.
 
     Frozen states say little about pairs, tokens or grammar. Then the first student is taken whole.
     Each probe reads about `tokens` tokens.
@@ -89,8 +94,8 @@ def choose_student(
                 if score >= NEARLY_BEST * best
             ]
             layers, _, index = min(good)
-            return index, layers
-    return 0, students[0].layers
+            return students[index].name, layers
+    return students[0].name, students[0].layers
 
 
 def _listed_student(name: str, data: TeacherData, seed: int) -> Student | None:
@@ -137,15 +142,14 @@ def _lacking(student: Student, data: TeacherData) -> str | None:
 
 def _load(name: str, data: TeacherData, seed: int) -> Student:
     encoder = make_student(data.teacher, DistillSettings(student=name), seed)
-    if is_preset(name):  # its words have yet to be learned
+    if is_preset(name):  # a preset is random, so its words must train, and cannot be rounded first
         return Student(name, with_new_exits(encoder, data))
     model = with_coarse_words(with_new_exits(encoder, data), WORD_BITS)
     if Path(name).expanduser().is_dir():  # where it lies is no business of the card's
         return Student(Path(name).expanduser().resolve().name, model)
     assert encoder.folder
-    return Student(
-        name, model, encoder.folder.name, STUDENTS.get(name, UNKNOWN)
-    )  # named by its commit
+    revision = encoder.folder.name  # the hub's cache names each snapshot by its commit
+    return Student(name, model, revision, STUDENTS.get(name, UNKNOWN))
 
 
 def _within_size(student: Student, goal: Goal) -> Student | None:
