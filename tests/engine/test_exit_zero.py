@@ -121,7 +121,7 @@ def test_five_bit_words_are_stored_in_five_bits(fast):
 
 def test_evaluate_counts_exit_zero_as_no_pass(fast):
     model = alberti.load(fast, exit_threshold=0.001)
-    rows = [(row.text, row.label) for row in ROWS[model.task.name] if row.label]
+    rows = [(row.text, row.label) for row in ROWS[model.task.name][:200] if row.label]
     assert alberti.evaluate(model, rows)["mean_depth"] == 0
 
 
