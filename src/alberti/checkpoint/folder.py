@@ -15,7 +15,7 @@ from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import modernise, transformers_name
 from alberti.checkpoint.output import output_folder
 from alberti.checkpoint.packed_words import pack_words, unpack_words
-from alberti.checkpoint.pooling import embedding_settings
+from alberti.checkpoint.sentence_transformers import embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Head, Shapes
 from alberti.errors import ModelError
