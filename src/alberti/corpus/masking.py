@@ -7,7 +7,7 @@ import numpy as np
 
 from alberti.errors import ModelError
 from alberti.text import Tokenizer
-from alberti.text.vocabularies import SPACE, SPECIAL
+from alberti.text.vocabularies import BYTE_SPACE, SPACE, SPECIAL
 
 SHARE = 0.15
 SPAN_WEIGHTS = (6, 3, 2)  # of 1, 2 and 3 words: in proportion to 1/n
@@ -26,8 +26,10 @@ class Masker:
         pieces = [tokenizer.token(index) for index in range(tokenizer.size)]
         spaced = any(piece.startswith(SPACE) and len(piece) > 1 for piece in pieces[:2000])
         self._mask = tokenizer.mask
-        self._special = np.array([p in SPECIAL or p.startswith("[unused") for p in pieces])
-        self._starts = np.array([p[:1] == SPACE if spaced else p[:2] != "##" for p in pieces])
+        special = {*SPECIAL, *tokenizer.special_tokens.values()}
+        self._special = np.array([p in special or p.startswith("[unused") for p in pieces])
+        mark = BYTE_SPACE if tokenizer.is_byte_level else SPACE if spaced else None
+        self._starts = np.array([p[:1] == mark if mark else p[:2] != "##" for p in pieces])
         self._ordinary = np.flatnonzero(~self._special).tolist()
 
     def __call__(self, ids: list[int], chance: random.Random) -> Masked:

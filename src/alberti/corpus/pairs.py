@@ -17,11 +17,14 @@ class Pair(NamedTuple):
 class Pairs:
     """Example n comes from the nth stretch of the side's tokens, so an epoch covers all of it."""
 
-    def __init__(self, side: Side, length: int) -> None:
-        self._side, self._room = side, length - 3
+    def __init__(self, side: Side, length: int, specials: int = 3) -> None:
+        """Examples of up to `length` tokens, of which `specials` are added to the text."""
+        self._side, self._room = side, length - specials
         tokens, documents = len(side.tokens), len(side.documents) - 1
         self.count = max(tokens // self._room, documents)
-        self.size = min(length, 3 + 2 * tokens // self.count)  # what an example takes, at most
+        self.size = min(
+            length, specials + 2 * tokens // self.count
+        )  # what an example takes, at most
 
     def draw(self, number: int, kind: str, chance: random.Random) -> Pair:
         """`kind` is `sop`, `nsp` or `none`."""

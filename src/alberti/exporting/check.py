@@ -29,12 +29,13 @@ def sample_sequences(
 ) -> list[Tokens]:
     words, task = predictor.tokenizer, predictor.task
     if data is None:
-        ids = words.encode([SAMPLE])[0][: task.max_length - 3]
+        room = task.max_length - words.special_count(pair=True)
+        ids = words.encode([SAMPLE])[0][:room]
         parts = [ids[start : start + size] for size in (3, 9, 17, 30) for start in range(6)]
         if predictor.config.pattern != "full":  # long enough for it to show
             parts = [
                 parts[0],
-                (ids * task.max_length)[: min(task.max_length - 3, 3 * predictor.config.span)],
+                (ids * task.max_length)[: min(room, 3 * predictor.config.span)],
             ]
         found = [
             words.join(p) if task.texts == 1 or n % 2 else words.join(p[:2], p[2:])

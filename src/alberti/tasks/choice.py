@@ -87,7 +87,7 @@ class MultipleChoice(Task):
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         """The passage, then the question with an option. Without one: the question, an option."""
-        items, room = [], self.max_length - 3
+        items, room = [], self.max_length - tokenizer.special_count(pair=True)
         firsts = tokenizer.encode([example.pair or example.text for example in examples])
         for example, first in zip(examples, firsts, strict=True):
             question = example.text if example.pair else ""

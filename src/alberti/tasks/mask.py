@@ -24,7 +24,7 @@ MASK = "[MASK]"
 HIDDEN_SHARE = 0.15
 SHOWN = 5
 
-_PIECE_MARK = re.compile("^(▁|##)(?=.)")
+_ANY_MASK = re.compile(r"\[MASK\]|<mask>")  # either spelling serves for any model
 
 
 class Layout(NamedTuple):
@@ -63,10 +63,10 @@ class FillMask(Task):
         return self
 
     def accepts(self, examples: Sequence[Example]) -> bool:
-        return any(MASK in example.text for example in examples)
+        return any(_ANY_MASK.search(example.text) for example in examples)
 
     def probe(self, example: Example) -> Example:
-        return example if MASK in example.text else replace(example, label="")
+        return example if _ANY_MASK.search(example.text) else replace(example, label="")
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         return [Target(np.array(i.layout.hidden or [0]), len(i.layout.hidden)) for i in items]
@@ -74,15 +74,17 @@ class FillMask(Task):
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         if tokenizer.mask is None:
             raise ModelError(f"The model's vocabulary has no {MASK}, so it cannot fill one.")
-        encoded = zip(examples, tokenizer.encode([e.text for e in examples]), strict=True)
+        own = tokenizer.token(tokenizer.mask)
+        texts = [own.join(_ANY_MASK.split(example.text)) for example in examples]
+        encoded = zip(examples, tokenizer.encode(texts), strict=True)
         return [self._item(example, ids, tokenizer) for example, ids in encoded]
 
     def _item(self, example: Example, ids: list[int], tokenizer: Tokenizer) -> Item:
-        room = self.max_length - 3
+        room = self.max_length - tokenizer.special_count(pair=True)
         long = len(ids) > room
         ids = ids[:room] if self.truncate else ids
         places = [place for place, token in enumerate(ids) if token == tokenizer.mask]
-        hidden = tokenizer.encode([example.label])[0] if example.label else []
+        hidden = _label_tokens(example, tokenizer)
         if example.label == "":  # the same text always hides the same tokens
             count = min(len(ids), max(1, round(HIDDEN_SHARE * len(ids))))
             places = sorted(random.Random(fingerprint(example)).sample(range(len(ids)), count))
@@ -102,7 +104,8 @@ class FillMask(Task):
             reads, rest = np.split(rest, [np.searchsorted(rest, stop)])
             # Pretraining always showed two segments. Given one with several masks, ALBERT v2
             # answers nonsense; an empty second segment cures that.
-            tokens = tokenizer.join(ids[start : start + room], [] if len(places) > 1 else None)
+            as_pair = len(places) > 1 and tokenizer.template.has_segments
+            tokens = tokenizer.join(ids[start : start + room], [] if as_pair else None)
             windows.append(tokens._replace(reads=(1 + reads - start).tolist()))
         return Item(
             windows or [tokenizer.join([])],
@@ -116,16 +119,12 @@ class FillMask(Task):
     ) -> Masks:
         tokenizer, count, hidden = item.layout
         shown = min(options.top_k or SHOWN, outputs.shape[1])
-
-        def spelled(token: int) -> str:
-            return _PIECE_MARK.sub("", tokenizer.token(token))
-
         masks = []
         for scores in map(softmax, outputs[:count]):
             best = sorted(np.argpartition(-scores, shown - 1)[:shown], key=lambda i: -scores[i])
-            fillers = [Filler(spelled(int(i)), float(scores[i])) for i in best]
+            fillers = [Filler(tokenizer.spelling(int(i)), float(scores[i])) for i in best]
             masks.append([filler for filler in fillers if filler.score >= (options.min_score or 0)])
-        return Masks(masks, [*map(spelled, hidden)] or None)
+        return Masks(masks, [*map(tokenizer.spelling, hidden)] or None)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Masks]) -> Scores:
         hits = [
@@ -153,3 +152,11 @@ class FillMask(Task):
             for ours, theirs in zip(a.masks, b.masks, strict=True)
         ]
         return fmean(shares or [1])
+
+
+def _label_tokens(example: Example, tokenizer: Tokenizer) -> list[int]:
+    if not example.label:
+        return []
+    # A byte-level token holds the space before its word.
+    spaced = tokenizer.is_byte_level and _ANY_MASK.split(example.text)[0].endswith(" ")
+    return tokenizer.encode([f" {example.label}" if spaced else example.label])[0]

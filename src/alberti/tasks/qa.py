@@ -150,16 +150,17 @@ class QuestionAnswering(Task):
         for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True):
             offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
             passages[text] = pieces.ids, offsets, _edges(text, offsets)
-        items = []
+        items, specials = [], tokenizer.special_count(pair=True)
         questions = tokenizer.encode([example.text for example in examples])
         for example, whole in zip(examples, questions, strict=True):
             question = whole[: min(QUESTION_TOKENS, self.max_length // 3)]
             ids, offsets, edges = passages[example.pair or ""]
-            width = min(len(ids), self.max_length - len(question) - 3)
+            width = min(len(ids), self.max_length - len(question) - specials)
             stride = max(min(STRIDE, width // 2), width - MOST_OVERLAP)
             starts = window_starts(len(ids), width, stride)
             starts, long = starts[: 1 if self.truncate else None], len(starts) > 1
-            reads = [0, *range(len(question) + 2, len(question) + 2 + width)]
+            first = len(question) + specials - 1  # only one special token follows the passage
+            reads = [0, *range(first, first + width)]
             windows = [
                 tokenizer.join(question, ids[start : start + width])._replace(reads=reads)
                 for start in starts

@@ -28,7 +28,7 @@ class SequenceTask(Task):
         return outputs[0] if len(outputs) == 1 else outputs.mean(0)
 
     def _item(self, first: list[int], second: list[int] | None, tokenizer: Tokenizer) -> Item:
-        room = self.max_length - (2 if second is None else 3)
+        room = self.max_length - tokenizer.special_count(pair=second is not None)
         lengths = len(first), len(second or ())
         if sum(lengths) <= room:
             return Item([tokenizer.join(first, second)])

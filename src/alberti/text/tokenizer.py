@@ -1,18 +1,28 @@
-"""One tokenizer interface for SentencePiece and WordPiece vocabularies."""
+"""One tokenizer interface for SentencePiece, WordPiece and byte-level vocabularies."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tokenizers
 
 from alberti.errors import ModelError
 from alberti.text import vocabularies
 from alberti.text.packing import Tokens
+from alberti.text.settings import apply_settings, check_settings, read_settings
+from alberti.text.specials import (
+    Template,
+    UnsupportedSetting,
+    find_roles,
+    find_template,
+    required_role,
+)
 
 SURROGATES = re.compile("[\ud800-\udfff]")
+PIECE_MARK = re.compile("^(▁|##)(?=.)")
 
 
 class Pieces(NamedTuple):
@@ -25,19 +35,23 @@ class Pieces(NamedTuple):
 class Tokenizer:
     """Special ids come from the vocabulary, since Chinese ALBERT's configs give wrong ones."""
 
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        settings: Mapping[str, Any] | None = None,
+        template: Template | None = None,
+    ) -> None:
+        """`settings` may name the special tokens, and `template` replaces the backend's own."""
         backend.no_padding()
         backend.no_truncation()  # tasks cut text themselves, and count what they cut
+        roles = find_roles(backend, settings or {})
         self._backend = backend
-        self.cls = self._special("[CLS]")
-        self.sep = self._special("[SEP]")
-        self.unknown = self._special("<unk>", "[UNK]")
-        self.mask: int | None = backend.token_to_id("[MASK]")
-        backend.post_processor = tokenizers.processors.TemplateProcessing(
-            single="[CLS] $A [SEP]",
-            pair="[CLS] $A [SEP] $B:1 [SEP]:1",
-            special_tokens=[("[CLS]", self.cls), ("[SEP]", self.sep)],
-        )
+        self.template = template or find_template(backend, roles)
+        self.cls, self.sep = self.template.cls, self.template.sep
+        self.unknown = required_role(roles, "unk")
+        self.mask, self.pad = roles.get("mask"), roles.get("pad", 0)
+        self.is_byte_level = isinstance(backend.decoder, tokenizers.decoders.ByteLevel)
+        backend.post_processor = self.template.processor(backend)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and (
@@ -49,43 +63,82 @@ class Tokenizer:
 
     @classmethod
     def from_folder(cls, folder: Path) -> "Tokenizer":
-        """Load `tokenizer.json`, or else `spiece.model`, or else `vocab.txt`."""
+        """Load the first vocabulary that the folder has, with the settings beside it."""
         for name, load in vocabularies.LOADERS.items():
-            if not (folder / name).is_file():
+            if not (path := folder / name).is_file():
                 continue
             try:
-                settings = folder / "tokenizer_config.json"
-                options = json.loads(settings.read_bytes()) if settings.is_file() else {}
-                return cls(load(folder / name, options))
+                settings = read_settings(folder)
+                check_settings(settings, path)
+                backend = load(path, settings)
+                apply_settings(backend, settings, path)
+                if vocabularies.is_stock_albert(backend):
+                    vocabularies.split_on_spaces(backend)
+                return cls(backend, settings)
+            except UnsupportedSetting as error:
+                raise ModelError(f"Cannot use the tokenizer in {folder}: {error}.") from error
             except Exception as error:  # the tokenizers library raises nothing narrower
                 raise ModelError(
-                    f"Cannot read the tokenizer in {folder / name}: {error}. "
+                    f"Cannot read the tokenizer in {path}: {error}. "
                     "Copy or download the model's tokenizer files again."
                 ) from error
         raise ModelError(
             f"{folder} has no tokenizer. Add the model's {' or '.join(vocabularies.LOADERS)}."
         )
 
-    def save(self, folder: Path, *, max_length: int) -> None:
-        names = {"cls": self.cls, "sep": self.sep, "unk": self.unknown, "mask": self.mask}
-        names["pad"] = self._backend.token_to_id("<pad>") or self._backend.token_to_id("[PAD]") or 0
+    def save(self, folder: Path, *, max_length: int, segments: bool = True) -> None:
+        """Without `segments`, transformers gives the model no `token_type_ids`."""
+        inputs = ["input_ids", *(["token_type_ids"] if segments else []), "attention_mask"]
         settings = {
             # transformers' AlbertTokenizer would rebuild the pipeline; this class keeps ours.
             "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+            "model_input_names": inputs,
             "model_max_length": max_length,
-            **{f"{role}_token": self.token(i) for role, i in names.items() if i is not None},
+            **self.special_tokens,
         }
         (folder / "tokenizer.json").write_text(self.serialised(), encoding="utf-8")
         (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2) + "\n")
+
+    @property
+    def special_tokens(self) -> dict[str, str]:
+        """Each one's text, under transformers' name for its role."""
+        ids = {"cls": self.cls, "sep": self.sep, "unk": self.unknown}
+        roles = ids | {"mask": self.mask, "pad": self.pad}
+        return {f"{role}_token": self.token(i) for role, i in roles.items() if i is not None}
+
+    @property
+    def has_bert_template(self) -> bool:
+        """Whether a pair is `[CLS] A [SEP] B [SEP]`, and the other special tokens are the usual."""
+        names = self.special_tokens
+        usual = all(
+            names.get(f"{r}_token", "[MASK]") in vocabularies.SPECIAL for r in ("unk", "mask")
+        )
+        framed = (names["cls_token"], names["sep_token"]) == ("[CLS]", "[SEP]")
+        return usual and framed and self.template == Template(self.cls, self.sep)
+
+    def special_count(self, *, pair: bool) -> int:
+        """How many tokens `join` adds to one text, or to a pair."""
+        return 2 + self.template.separators if pair else 2
 
     @property
     def size(self) -> int:
         """Rows that the word embedding needs."""
         return max(self._backend.get_vocab().values()) + 1
 
+    @property
+    def added_ids(self) -> set[int]:
+        """The tokens that are matched whole before a text is split, such as the special ones."""
+        return {self.cls, self.sep, *self._backend.get_added_tokens_decoder()}
+
     def token(self, index: int) -> str:
         return self._backend.id_to_token(index) or ""
+
+    def spelling(self, index: int) -> str:
+        """A token as a reader would write it, with no mark for the start of a word."""
+        if self.is_byte_level:
+            text = str(self._backend.decode([index], skip_special_tokens=False))
+            return text.strip() or text
+        return PIECE_MARK.sub("", self.token(index))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, without special tokens."""
@@ -93,26 +146,32 @@ class Tokenizer:
         return [encoding.ids for encoding in encodings]
 
     def pieces(self, texts: Sequence[str]) -> list[Pieces]:
-        """Token ids with offsets, which never include the space before a word."""
+        """Token ids with offsets, which never include the space before a word.
+
+        Byte-level tokens that share a character each cover all of it.
+        """
         encodings = self._backend.encode_batch(_whole(texts), add_special_tokens=False)
+        mark = vocabularies.BYTE_SPACE if self.is_byte_level else vocabularies.SPACE
         return [
-            Pieces(encoding.ids, _trim(text, encoding))
+            Pieces(encoding.ids, _trim(text, encoding, mark))
             for text, encoding in zip(texts, encodings, strict=True)
         ]
 
     def join(self, first: list[int], second: list[int] | None = None) -> Tokens:
-        """`[CLS] first [SEP]`, then `second [SEP]` if there is one."""
-        ids = [self.cls, *first, self.sep]
-        return Tokens(ids if second is None else [*ids, *second, self.sep], len(ids))
+        """One text or two in the template, such as `[CLS] first [SEP] second [SEP]`."""
+        if second is None:
+            return Tokens([self.cls, *first, self.sep], len(first) + 2)
+        head = [self.cls, *first, *[self.sep] * self.template.separators]
+        ids = [*head, *second, self.sep]
+        return Tokens(ids, len(head if self.template.has_segments else ids))
 
     def with_plain_typography(self) -> "Tokenizer":
-        return Tokenizer(vocabularies.fold_typography(self._backend))
+        return Tokenizer(vocabularies.fold_typography(self._backend), self.special_tokens)
 
-    def _special(self, *names: str) -> int:
-        for name in names:
-            if (index := self._backend.token_to_id(name)) is not None:
-                return int(index)
-        raise ValueError(f"it has no {' or '.join(names)} token")
+    def without_segments(self) -> "Tokenizer":
+        """For a model that tells the two texts of a pair apart only by the separator."""
+        backend = tokenizers.Tokenizer.from_str(self.serialised())
+        return Tokenizer(backend, self.special_tokens, replace(self.template, has_segments=False))
 
 
 def _whole(texts: Sequence[str]) -> list[str]:
@@ -120,10 +179,10 @@ def _whole(texts: Sequence[str]) -> list[str]:
     return [text if text.isascii() else SURROGATES.sub("\ufffd", text) for text in texts]
 
 
-def _trim(text: str, encoding: tokenizers.Encoding) -> list[tuple[int, int]]:
+def _trim(text: str, encoding: tokenizers.Encoding, mark: str) -> list[tuple[int, int]]:
     offsets = []
     for token, (start, end) in zip(encoding.tokens, encoding.offsets, strict=True):
-        if token == vocabularies.SPACE:  # a bare word-start mark covers no character
+        if token == mark:  # a bare word-start mark covers no character
             start = end = end if text[start:end].isspace() else start
         while start < end and (text[start].isspace() or not text[start].isprintable()):
             start += 1

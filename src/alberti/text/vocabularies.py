@@ -8,8 +8,12 @@ from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from alberti.text.specials import token_text
+
 SPECIAL = ("<pad>", "<unk>", "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+ROBERTA_SPECIAL = ("<s>", "<pad>", "</s>", "<unk>")  # in the order of their ids
 SPACE = "▁"
+BYTE_SPACE = "Ġ"  # how a byte-level vocabulary spells a space
 
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
@@ -17,17 +21,11 @@ EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 
 
 def from_json(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
-    tokenizer = Tokenizer.from_file(str(path))
-    if _is_stock_albert(tokenizer):
-        _split_on_spaces(tokenizer)
-    return tokenizer
+    return Tokenizer.from_file(str(path))
 
 
 def from_sentencepiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
-    schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
-    proto = schema.ModelProto.FromString(path.read_bytes())
-    if not proto.pieces or proto.trainer_spec.model_type != proto.trainer_spec.UNIGRAM:
-        raise ValueError("it is not a unigram SentencePiece model")
+    proto = _read_unigram(path)
     # ALBERT was trained with "1999," as two tokens, so such pieces must never win.
     pieces = [
         (entry.piece, entry.score - 100 * (entry.piece[-1] == "," and entry.piece[-2:-1].isdigit()))
@@ -45,14 +43,18 @@ def from_sentencepiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     tokenizer.normalizer = normalizers.Sequence(steps)
     tokenizer.decoder = decoders.Metaspace()
     _add_special_tokens(tokenizer)
-    _split_on_spaces(tokenizer)
+    split_on_spaces(tokenizer)
     return tokenizer
 
 
 def from_wordpiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     # Not splitlines(): the Chinese vocabulary has U+2028 as a token.
     lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
-    tokenizer = Tokenizer(models.WordPiece({token: i for i, token in enumerate(lines)}))
+    unknown = token_text(settings.get("unk_token"))
+    numbers = {token: i for i, token in enumerate(lines)}
+    tokenizer = Tokenizer(
+        models.WordPiece(numbers, unk_token=unknown if unknown in numbers else "[UNK]")
+    )
     tokenizer.normalizer = normalizers.BertNormalizer(
         lowercase=settings.get("do_lower_case", True),
         strip_accents=settings.get("strip_accents"),
@@ -64,10 +66,38 @@ def from_wordpiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     return tokenizer
 
 
+def from_byte_pairs(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
+    """RoBERTa's `vocab.json`, with `merges.txt` beside it."""
+    tokenizer = Tokenizer(models.BPE.from_file(str(path), str(path.with_name(MERGES))))
+    prefixed = bool(settings.get("add_prefix_space"))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefixed)
+    tokenizer.decoder = decoders.ByteLevel()
+    _add_roberta_tokens(tokenizer)
+    return tokenizer
+
+
+def from_fairseq_pieces(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
+    """XLM-R's pieces. fairseq put its four special tokens in place of the file's three."""
+    proto = _read_unigram(path)
+    pieces = [(token, 0.0) for token in ROBERTA_SPECIAL]
+    pieces += [*((entry.piece, entry.score) for entry in proto.pieces[3:]), ("<mask>", 0.0)]
+    tokenizer = Tokenizer(models.Unigram(pieces, ROBERTA_SPECIAL.index("<unk>"), False))
+    if proto.normalizer_spec.precompiled_charsmap:
+        tokenizer.normalizer = normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap)
+    steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(SPACE)]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.decoder = decoders.Metaspace()
+    _add_roberta_tokens(tokenizer)
+    return tokenizer
+
+
+MERGES = "merges.txt"
 LOADERS = {
     "tokenizer.json": from_json,
     "spiece.model": from_sentencepiece,
     "vocab.txt": from_wordpiece,
+    "vocab.json": from_byte_pairs,
+    "sentencepiece.bpe.model": from_fairseq_pieces,
 }
 
 
@@ -85,7 +115,7 @@ def fold_typography(tokenizer: Tokenizer) -> Tokenizer:
         if missing and is_known(plain):
             steps.append(normalizers.Replace(Regex(f"[{missing}]"), plain))
     if steps:
-        folded.normalizer = normalizers.Sequence([*steps, *_steps(folded)])
+        folded.normalizer = normalizers.Sequence([*steps, *normalizer_steps(folded)])
     # To WordPiece, a word with an emoji attached is one unknown token.
     if folded.pre_tokenizer and len(folded.encode("a🫠", add_special_tokens=False)) == 1:
         apart = pre_tokenizers.Split(Regex(EMOJI), "isolated")
@@ -93,14 +123,14 @@ def fold_typography(tokenizer: Tokenizer) -> Tokenizer:
     return folded
 
 
-def _is_stock_albert(tokenizer: Tokenizer) -> bool:
-    if tokenizer.pre_tokenizer is None:
+def is_stock_albert(tokenizer: Tokenizer) -> bool:
+    if tokenizer.pre_tokenizer is None or tokenizer.token_to_id("[CLS]") is None:
         return False
     steps = json.loads(tokenizer.pre_tokenizer.__getstate__()).get("pretokenizers", [])
     return [step["type"] for step in steps] == ["WhitespaceSplit", "Metaspace"]
 
 
-def _split_on_spaces(tokenizer: Tokenizer) -> None:
+def split_on_spaces(tokenizer: Tokenizer) -> None:
     """Mark a word's start only where the text has one.
 
     The stock pipeline also marks whatever follows a special token, so that `[MASK].` gains
@@ -111,16 +141,33 @@ def _split_on_spaces(tokenizer: Tokenizer) -> None:
     one_space = normalizers.Replace(Regex(r"\s+"), " ")
     strip_end = normalizers.Strip(left=False, right=True)
     tokenizer.normalizer = normalizers.Sequence(
-        [keep_start, *_steps(tokenizer), one_space, strip_end]
+        [keep_start, *normalizer_steps(tokenizer), one_space, strip_end]
     )
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(SPACE, prepend_scheme="first")
 
 
-def _steps(tokenizer: Tokenizer) -> list[Any]:
+def normalizer_steps(tokenizer: Tokenizer) -> list[Any]:
     normalizer = tokenizer.normalizer
     if isinstance(normalizer, normalizers.Sequence):
         return [normalizer[i] for i in range(len(normalizer))]
     return [] if normalizer is None else [normalizer]
+
+
+def _read_unigram(path: Path) -> Any:
+    schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
+    proto = schema.ModelProto.FromString(path.read_bytes())
+    if not proto.pieces or proto.trainer_spec.model_type != proto.trainer_spec.UNIGRAM:
+        raise ValueError("it is not a unigram SentencePiece model")
+    return proto
+
+
+def _add_roberta_tokens(tokenizer: Tokenizer) -> None:
+    # The mask stands for a word together with the space before it.
+    tokens = [AddedToken(name, normalized=False) for name in ROBERTA_SPECIAL]
+    tokens.append(AddedToken("<mask>", lstrip=True, normalized=False))
+    tokenizer.add_special_tokens(
+        [t for t in tokens if tokenizer.token_to_id(t.content) is not None]
+    )
 
 
 def _add_special_tokens(tokenizer: Tokenizer) -> None:
