@@ -10,8 +10,10 @@ Sharing = Literal["all", "attention", "ffn", "none"]
 Shapes = dict[str, tuple[int, ...]]
 
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
+POOLER_ACTIVATIONS = ("tanh", "relu", "gelu")
 QKV = ("query", "key", "value")
 NGRAMS = "head.ngrams"  # the tensors of exit 0
+DECODER = "head.decoder"  # the mask head's own output matrix, if it has one
 MAX_NGRAMS = 65_535
 RANKING = "ranking.weight"  # a row for each pass but the last, to score the tokens that enter it
 
@@ -76,7 +78,7 @@ class Config:
     dropout: float = 0.0
     attention_dropout: float = 0.0
     head_dropout: float = 0.1
-    family: Literal["albert", "bert"] = "albert"
+    family: str = "albert"  # which of `checkpoint.families` it is saved as
     pattern: str = "full"  # of attention: full, block or sparse
     span: int = 128  # a block's tokens, or how far a window reaches each way
     attention_size: int | None = None  # of all heads together, once some are pruned
@@ -90,6 +92,8 @@ class Config:
     exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
     vector_size: int | None = None  # of an embedding, if it is projected to a teacher's space
     word_bits: int = 8  # of each number in the word embedding, once the model is int8
+    pooler_activation: str = "tanh"
+    tied_words: bool = True  # whether the mask head's output matrix is the word embedding
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
@@ -128,6 +132,8 @@ class Config:
             raise UsageError("Embeddings narrower or wider than the blocks need a projection.")
         if self.activation not in ACTIVATIONS:
             raise UsageError(f"The activation {self.activation!r} is not one of {ACTIVATIONS}.")
+        if self.pooler_activation not in POOLER_ACTIVATIONS:
+            raise UsageError(f"The pooler's activation must be one of {POOLER_ACTIVATIONS}.")
         for name in ("norm_eps", "dropout", "attention_dropout", "head_dropout"):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < 1:
@@ -157,6 +163,11 @@ class Config:
     @property
     def head_size(self) -> int:
         return self.attention_width // self.heads
+
+    @property
+    def mask_matrix(self) -> str:
+        """The layer whose weight turns a masked token's state into a score for each word."""
+        return "embeddings.word" if self.tied_words else DECODER
 
     @property
     def thresholds(self) -> tuple[float, ...]:
@@ -241,8 +252,9 @@ class Head:
         narrow, wide = config.embedding_size, config.hidden_size
         if self.kind == "pool":
             return _layer("head.output", config.vector_size, wide) if config.vector_size else {}
-        if self.kind == "mask":  # the output matrix is the word embedding
+        if self.kind == "mask":
             return {
+                **({} if config.tied_words else {f"{DECODER}.weight": (config.vocab_size, narrow)}),
                 **_layer("head.transform", narrow, wide),
                 **_layer("head.norm", narrow),
                 "head.bias": (config.vocab_size,),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from alberti.checkpoint.description import Description
+from alberti.checkpoint.families import family_named
 
 SECTIONS = {
     "data": "Data",
@@ -30,8 +31,9 @@ def render_card(model: Description) -> str:
     summary = {
         "task": task.get("name"),
         "labels": task.get("labels"),
-        "architecture": f"{config.family.upper()}, {len(config.passes)} passes, "
+        "architecture": f"{family_named(config.family).title}, {len(config.passes)} passes, "
         f"width {config.hidden_size}",
+        "made from": ", by way of ".join(model.sources) or None,
         "parameters": config.parameters,
         "weights": "int8" if model.int8 else "float32",
     }

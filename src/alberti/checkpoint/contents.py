@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from alberti.checkpoint.locate import SETTINGS
-from alberti.checkpoint.weights import WEIGHT_FILES
-from alberti.text.vocabularies import LOADERS
+from alberti.checkpoint import sentence_transformers
+from alberti.checkpoint.hub import KNOWN_FILES
 
 
 @dataclass(frozen=True)
@@ -34,17 +33,14 @@ TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 MODEL = Contents(
     weights="model.safetensors",
     manifest="config.json",
-    others=(*TOKENIZER, "split.json", "README.md", "frontier.png"),
+    others=(*TOKENIZER, *sentence_transformers.FILES, "split.json", "README.md", "frontier.png"),
     foreign=(
-        *WEIGHT_FILES,
-        *LOADERS,
-        *SETTINGS,
+        *KNOWN_FILES,
         "model-?????-of-?????.safetensors",
         "pytorch_model-?????-of-?????.bin",
         "albert_config.json",
         "bert_config.json",
-        "special_tokens_map.json",
-        "added_tokens.json",
+        "2_Normalize/config.json",
     ),
 )
 EXPORT = Contents(weights="model.onnx", manifest="task.json", others=(*TOKENIZER, "labels.json"))

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from alberti.checkpoint import description
+from alberti.checkpoint import description, hub
 from alberti.checkpoint.card import render_card
-from alberti.checkpoint.contents import MODEL
+from alberti.checkpoint.contents import MODEL, RUN_STATE, WORK
 from alberti.checkpoint.description import Description
+from alberti.checkpoint.families import family_named
 from alberti.checkpoint.locate import Model, locate
-from alberti.checkpoint.names import modernise, transformers_name
+from alberti.checkpoint.names import from_transformers, to_transformers, transformers_name
 from alberti.checkpoint.output import output_folder
 from alberti.checkpoint.packed_words import pack_words, unpack_words
-from alberti.checkpoint.sentence_transformers import embedding_settings
+from alberti.checkpoint.sentence_transformers import with_their_settings, write_embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Head, Shapes
 from alberti.errors import ModelError
@@ -30,6 +31,13 @@ class Checkpoint(Description):
     tokenizer: Tokenizer
     folder: Path | None = None  # where it was read from
     split: dict[str, list[str]] = field(default_factory=dict)  # to write: hashes of each side
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """The `sources` of a model that is made from this one. A folder gives only its name."""
+        if self.folder is None or f"/{WORK}/{RUN_STATE[1]}/" in self.folder.as_posix():
+            return self.sources  # a stage of a run is no model of the user's
+        return (*self.sources, hub.pinned_name(self.folder) or self.folder.resolve().name)
 
     def digest(self) -> str:
         """A hash of the weights."""
@@ -61,7 +69,7 @@ def read(model: Model) -> Checkpoint:
     config, head = found.config, found.head
     stored = unpack_words(read_weights(folder), config)
     if found.interchangeable:
-        stored = {modernise(name, config): array for name, array in stored.items()}
+        stored = from_transformers(stored, config, found.skipped_positions)
 
     def stored_name(name: str) -> str:
         return transformers_name(name, config, head) if found.interchangeable else name
@@ -87,6 +95,8 @@ def read(model: Model) -> Checkpoint:
         weights = stored  # with scales and the like, which the engine checks
     tokenizer = Tokenizer.from_folder(folder)
     _check_vocabulary(tokenizer, config.vocab_size, folder)
+    if tokenizer.template.has_segments and not family_named(config.family).has_segments:
+        tokenizer = tokenizer.without_segments()
     return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
 
 
@@ -102,37 +112,29 @@ def megabytes(folder: Path) -> float:
 
 def fill(checkpoint: Checkpoint, folder: Path) -> None:
     """Write a model's files into a staging folder."""
-    config, weights = checkpoint.config, checkpoint.weights
+    checkpoint = replace(checkpoint, sources=checkpoint.lineage)
+    config, weights, tokenizer = checkpoint.config, checkpoint.weights, checkpoint.tokenizer
     if checkpoint.interchangeable:
-        if config.family == "albert" and not config.projection:  # theirs always has one
-            weights = weights | {
-                "embeddings.projection.weight": np.eye(config.hidden_size, dtype=np.float32),
-                "embeddings.projection.bias": np.zeros(config.hidden_size, np.float32),
-            }
-        weights = {transformers_name(k, config, checkpoint.head): v for k, v in weights.items()}
+        skipped = tokenizer.pad + 1 if family_named(config.family).skips_positions else 0
+        weights = to_transformers(weights, config, checkpoint.head, skipped)
+        if checkpoint.task.get("name") == "embed":
+            write_embedding_settings(checkpoint, folder)
     write_weights(pack_words(weights, config), folder / "model.safetensors")
     length = checkpoint.task.get("max_length", config.max_positions)
-    checkpoint.tokenizer.save(folder, max_length=length)
+    tokenizer.save(folder, max_length=length, segments=config.segments > 1)
     if checkpoint.split:
         (folder / "split.json").write_text(json.dumps(checkpoint.split))
     (folder / "README.md").write_text(render_card(checkpoint), encoding="utf-8")
-    (folder / "config.json").write_text(description.render(checkpoint), encoding="utf-8")
+    (folder / "config.json").write_text(description.render(checkpoint, tokenizer), encoding="utf-8")
 
 
 def _describe(folder: Path) -> Description:
     for name in ("config.json", "albert_config.json", "bert_config.json"):
         if (folder / name).is_file():
-            return _with_pooling(description.parse(folder / name), folder)
+            return with_their_settings(description.parse(folder / name), folder)
     if (folder / "training").is_dir():
         raise ModelError(f"{folder} holds a run that has not finished. Run `fit` with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
-
-
-def _with_pooling(found: Description, folder: Path) -> Description:
-    if found.history or not (folder / "modules.json").is_file():
-        return found
-    head = Head("pool", found.config.hidden_size)
-    return replace(found, head=head, task=embedding_settings(folder))
 
 
 def _checked(stored: Weights, name: str, shape: tuple[int, ...], folder: Path) -> np.ndarray:

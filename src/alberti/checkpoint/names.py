@@ -1,58 +1,73 @@
-"""The one table between our tensor names and those of transformers, used in both directions."""
+"""Between our tensors and those of transformers, in both directions.
+
+Where a family's embeddings differ from ours, the difference is folded into the tensors here, so
+that training and the engines see one network.
+"""
 
 import re
 
-from alberti.config import RANKING, Config, Head
+import numpy as np
 
-_GROUP = "albert.encoder.albert_layer_groups.{group}.albert_layers.{inner}."
-_LAYER = "bert.encoder.layer.{number}."
+from alberti.checkpoint.families import family_named
+from alberti.checkpoint.weights import Weights
+from alberti.config import DECODER, Config, Head
 
-# ours: (ALBERT's, BERT's)
-TABLE = {
-    "embeddings.word": ("albert.embeddings.word_embeddings", "bert.embeddings.word_embeddings"),
-    "embeddings.position": (
-        "albert.embeddings.position_embeddings",
-        "bert.embeddings.position_embeddings",
-    ),
-    "embeddings.segment": (
-        "albert.embeddings.token_type_embeddings",
-        "bert.embeddings.token_type_embeddings",
-    ),
-    "embeddings.norm": ("albert.embeddings.LayerNorm", "bert.embeddings.LayerNorm"),
-    "embeddings.projection": ("albert.encoder.embedding_hidden_mapping_in", ""),
-    "attention.query": (_GROUP + "attention.query", _LAYER + "attention.self.query"),
-    "attention.key": (_GROUP + "attention.key", _LAYER + "attention.self.key"),
-    "attention.value": (_GROUP + "attention.value", _LAYER + "attention.self.value"),
-    "attention.output": (_GROUP + "attention.dense", _LAYER + "attention.output.dense"),
-    "attention.norm": (_GROUP + "attention.LayerNorm", _LAYER + "attention.output.LayerNorm"),
-    "ffn.up": (_GROUP + "ffn", _LAYER + "intermediate.dense"),
-    "ffn.down": (_GROUP + "ffn_output", _LAYER + "output.dense"),
-    "ffn.norm": (_GROUP + "full_layer_layer_norm", _LAYER + "output.LayerNorm"),
-    "head.pooler": ("albert.pooler", "bert.pooler.dense"),
-    "head.output": ("{output}", "{output}"),
-    "head.order": ("sop_classifier.classifier", "cls.seq_relationship"),
-    "head.transform": ("predictions.dense", "cls.predictions.transform.dense"),
-    "head.norm": ("predictions.LayerNorm", "cls.predictions.transform.LayerNorm"),
-    # The hub's ALBERTs also hold `predictions.decoder.bias`, but it is all zeros: this was trained.
-    "head": ("predictions", "cls.predictions"),
-}
+POSITIONS, SEGMENTS = "embeddings.position.weight", "embeddings.segment.weight"
+ENCODER_PARTS = ("embeddings.", "embeddings_project.", "encoder.", "transformer.", "pooler.")
 
 
 def transformers_name(name: str, config: Config, head: Head | None) -> str:
-    """What transformers calls our tensor `name`, such as `ffn.0.up.weight`."""
-    if name.startswith(("head.exit.", RANKING)):  # it has no use for these, and passes over them
-        return name
+    """What transformers calls our tensor `name`, such as `ffn.0.up.weight`.
+
+    One that it has no use for, such as an exit's, keeps its name and is passed over there.
+    """
+    family, kind = family_named(config.family), head.kind if head else "pool"
     *path, leaf = name.split(".")
     number = int(path.pop(1)) if path[0] in ("attention", "ffn") else 0
     group, inner = divmod(number, len(config.passes[0]))
-    output = "qa_outputs" if head and head.kind == "span" else "classifier"
-    pattern = TABLE[".".join(path)][config.family == "bert"]
-    return f"{pattern.format(number=number, group=group, inner=inner, output=output)}.{leaf}"
+    output = {"head.output": "qa_outputs" if kind == "span" else "classifier"}
+    pattern = {**output, **family.layers, **family.heads.get(kind, {})}.get(".".join(path))
+    if pattern is None:
+        return name
+    layer = pattern.format(prefix=family.prefix, number=number, group=group, inner=inner)
+    return f"{layer}.{leaf}"
 
 
-def modernise(name: str, config: Config) -> str:
+def from_transformers(stored: Weights, config: Config, skipped_positions: int) -> Weights:
+    """Their tensors with our shapes, still under their names."""
+    family = family_named(config.family)
+    stored = {_modernise(name, family.prefix): array for name, array in stored.items()}
+    positions, bias, own_bias = (
+        transformers_name(name, config, None)
+        for name in (POSITIONS, "head.bias", f"{DECODER}.bias")
+    )
+    if skipped_positions and positions in stored and stored[positions].ndim == 2:
+        stored[positions] = stored[positions][skipped_positions:]
+    if not family.has_segments:
+        stored[SEGMENTS] = np.zeros((1, config.embedding_size), np.float32)
+    if not config.tied_words and own_bias in stored:  # untying gives the decoder its own bias too
+        stored[bias] = stored[own_bias]
+    return stored
+
+
+def to_transformers(
+    weights: Weights, config: Config, head: Head | None, skipped_positions: int
+) -> Weights:
+    family, weights = family_named(config.family), dict(weights)
+    if family.projection == "always" and not config.projection:
+        weights["embeddings.projection.weight"] = np.eye(config.hidden_size, dtype=np.float32)
+        weights["embeddings.projection.bias"] = np.zeros(config.hidden_size, np.float32)
+    if not family.has_segments:  # every token adds the one segment, so the positions can hold it
+        weights[POSITIONS] = weights[POSITIONS] + weights.pop(SEGMENTS)
+    if skipped_positions:
+        weights[POSITIONS] = np.pad(weights[POSITIONS], ((skipped_positions, 0), (0, 0)))
+    if f"{DECODER}.weight" in weights:
+        weights[f"{DECODER}.bias"] = weights["head.bias"]
+    return {transformers_name(name, config, head): array for name, array in weights.items()}
+
+
+def _modernise(name: str, prefix: str) -> str:
     """Give a stored name today's spelling: older files and bare encoders spell it otherwise."""
     name = re.sub(r"LayerNorm\.gamma$", "LayerNorm.weight", name)
     name = re.sub(r"LayerNorm\.beta$", "LayerNorm.bias", name)
-    bare = name.startswith(("embeddings.", "encoder.", "pooler."))
-    return f"{config.family}.{name}" if bare else name
+    return f"{prefix}.{name}" if name.startswith(ENCODER_PARTS) else name

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from alberti.checkpoint.folder import Checkpoint, read
 from alberti.checkpoint.locate import Model
-from alberti.config import Head
+from alberti.config import DECODER, Head
 from alberti.errors import ModelError
 
 LABELS = {"sop": ["in order", "swapped"], "nsp": ["follows", "unrelated"]}
@@ -25,7 +25,7 @@ def read_for(model: Model, task: str | None) -> tuple[Checkpoint, str | None]:
     weights = {
         name.replace("head.order", "head.output"): array
         for name, array in stored.weights.items()
-        if not name.startswith(("head.transform", "head.norm", "head.bias"))
+        if not name.startswith(("head.transform", "head.norm", "head.bias", DECODER))
     }
     length = stored.task.get("max_length", stored.config.max_positions)
     own = {"name": "classify", "labels": labels, "texts": 2, "truncate": True, "max_length": length}

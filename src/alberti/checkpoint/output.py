@@ -162,14 +162,16 @@ class OutputFolder:
         A link is replaced and not written through, because its target is another model's file.
         """
         order = {self._contents.weights: 0, self._contents.manifest: 2}
-        arriving = sorted(new.iterdir(), key=lambda path: order.get(path.name, 1))
-        for path in arriving:
-            if not (self.path / path.name).is_symlink():
-                files.copy_permissions(self.path / path.name, path)
-            files.sync(path)
+        names = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
+        arriving = sorted(names, key=lambda name: order.get(name, 1))
+        for name in arriving:
+            (self.path / name).parent.mkdir(exist_ok=True)
+            if not (self.path / name).is_symlink():
+                files.copy_permissions(self.path / name, new / name)
+            files.sync(new / name)
         leaving = sorted(self._old_files(), key=lambda p: p.name in (MODEL.weights, EXPORT.weights))
         moves = [(path, old / str(number)) for number, path in enumerate(leaving)]
-        moves += [(path, self.path / path.name) for path in arriving]
+        moves += [(new / name, self.path / name) for name in arriving]
         try:
             for source, target in moves:
                 source.replace(target)
@@ -178,6 +180,9 @@ class OutputFolder:
                 if os.path.lexists(target) and not os.path.lexists(source):
                     target.replace(source)
             raise
+        for subfolder in {path.parent for path in leaving} - {self.path}:
+            with suppress(OSError):  # it stays if it holds a new file, or one of the user's
+                subfolder.rmdir()
         files.sync(self.path)
 
 

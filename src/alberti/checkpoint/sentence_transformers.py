@@ -1,36 +1,141 @@
-"""A sentence-transformers folder's own way of making an embedding."""
+"""The files by which sentence-transformers says how a model embeds or ranks, in both directions."""
 
+import json
+import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.checkpoint.description import read_json
+from alberti.checkpoint.description import Description, read_json
+from alberti.config import Head
 from alberti.errors import ModelError
 
+log = logging.getLogger("alberti")
+
+MODULES, POOLING = "modules.json", "1_Pooling/config.json"
+ENCODER, GENERAL = "sentence_bert_config.json", "config_sentence_transformers.json"
+FILES = (MODULES, POOLING, ENCODER, GENERAL)
 MODES = {"mean_tokens": "mean", "cls_token": "first", "cls": "first"}
+# Options of the encoder's module that would change its tokens or its outputs.
+ENCODER_OPTIONS = ("processing_kwargs", "model_args", "tokenizer_args", "config_args")
 
 
-def embedding_settings(folder: Path) -> dict[str, Any]:
-    """The settings of the task `embed`. A way that we lack keeps its name, to be refused by it."""
+def with_their_settings(found: Description, folder: Path) -> Description:
+    """The model as sentence-transformers would run it, if the folder has that library's files."""
+    if not found.interchangeable or not (folder / MODULES).is_file():
+        return found
     try:
         modules = {
             entry["type"].rsplit(".", 1)[-1]: Path(entry["path"]).name
-            for entry in read_json(folder / "modules.json")
+            for entry in read_json(folder / MODULES)
         }
-        pooling = read_json(folder / modules["Pooling"] / "config.json")
-        modes = [key.removeprefix("pooling_mode_") for key, on in pooling.items() if on is True]
-        modes = [mode for mode in modes if mode != "include_prompt"] or [pooling["pooling_mode"]]
-        others = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
-        settings = {
-            "name": "embed",
-            "pooling": " + ".join([*(MODES.get(mode, mode) for mode in modes), *others]),
-            "normalize": "Normalize" in modules,
-            "truncate": True,  # as it does itself, so that stored vectors stay comparable
-        }
-        own = folder / "sentence_bert_config.json"
-        length = read_json(own).get("max_seq_length") if own.is_file() else None
+        general, encoder = (_read_optional(folder / name) for name in (GENERAL, ENCODER))
+        unsupported = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
+        unsupported += [name for name in ENCODER_OPTIONS if encoder.get(name)]
+        if general.get("model_type") == "CrossEncoder":
+            head, settings = found.head, _ranking(found, general, unsupported, folder)
+        else:
+            head = Head("pool", found.config.hidden_size)
+            settings = _embedding(folder, modules, general, unsupported)
+        length = encoder.get("max_seq_length")
+        length = length or _read_optional(folder / "tokenizer_config.json").get("model_max_length")
+        most = found.config.max_positions
+        settings["max_length"] = int(min(length or most, most))
     except (OSError, LookupError, TypeError, AttributeError) as error:
         raise ModelError(
             f"The sentence-transformers settings in {folder} are damaged or incomplete "
             f"({error!r}). Copy the whole folder again."
         ) from error
-    return settings | ({"max_length": length} if length else {})
+    own = found.task if head == found.head else {}
+    # It cuts long texts, so we do too, and stored vectors stay comparable. Files that we wrote
+    # have no version, and there the model's own setting holds.
+    if "truncate" not in own or "__version__" in general:
+        settings["truncate"] = True
+    task = {name: value for name, value in own.items() if name != "prompt"} | settings
+    return replace(found, head=head, task=task, history=found.history if own else {})
+
+
+def write_embedding_settings(model: Description, folder: Path) -> None:
+    """In the oldest spelling, which every version of the library reads."""
+    task = model.task
+    pooling = task.get("pooling", "mean")
+    if pooling not in MODES.values():  # config.json keeps its name, to be refused by it
+        return
+    modules = {"Transformer": "", "Pooling": "1_Pooling"}
+    modules |= {"Normalize": "2_Normalize"} if task.get("normalize") else {}
+    prompt = task.get("prompt")
+    files = {
+        MODULES: [
+            {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for i, (kind, path) in enumerate(modules.items())
+        ],
+        POOLING: {
+            "word_embedding_dimension": model.config.hidden_size,
+            "pooling_mode_cls_token": pooling == "first",
+            "pooling_mode_mean_tokens": pooling == "mean",
+        },
+        ENCODER: {"max_seq_length": task.get("max_length", model.config.max_positions)},
+        GENERAL: {
+            "prompts": {"default": prompt} if prompt else {},
+            "default_prompt_name": "default" if prompt else None,
+        },
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def _read_optional(path: Path) -> dict[str, Any]:
+    return {**read_json(path)} if path.is_file() else {}
+
+
+def _default_prompt(general: dict[str, Any]) -> str:
+    name = general.get("default_prompt_name")
+    return (general["prompts"][name] or "") if name else ""
+
+
+def _embedding(
+    folder: Path, modules: dict[str, str], general: dict[str, Any], unsupported: list[str]
+) -> dict[str, Any]:
+    """What we cannot do joins the name of the pooling, so that the task refuses it by name.
+
+    The encoder can then still be tuned, or run with a pooling that the user chooses.
+    """
+    pooling = read_json(folder / modules["Pooling"] / "config.json") if "Pooling" in modules else {}
+    prefix, prompt = "pooling_mode_", _default_prompt(general)
+    modes = [key.removeprefix(prefix) for key in pooling if key.startswith(prefix) and pooling[key]]
+    if named := pooling.get("pooling_mode"):
+        modes = [named] if isinstance(named, str) else named
+    steps = [*(MODES.get(mode, mode) for mode in modes or ["nothing"]), *unsupported]
+    if prompt and not pooling.get("include_prompt", True):
+        steps.append("include_prompt: false")
+    if general.get("truncate_dim"):
+        steps.append("truncate_dim")
+    normalize, similarity = "Normalize" in modules, general.get("similarity_fn_name") or "cosine"
+    if similarity != "cosine" and not (similarity == "dot" and normalize):
+        log.warning(
+            f"{folder} sets similarity_fn_name to {similarity}, but a pair's `similarity` is "
+            "always the cosine. Compute the other measure from the two vectors."
+        )
+    settings = {"name": "embed", "pooling": " + ".join(steps), "normalize": normalize}
+    return settings | ({"prompt": prompt} if prompt else {})
+
+
+def _ranking(
+    found: Description, general: dict[str, Any], unsupported: list[str], folder: Path
+) -> dict[str, Any]:
+    """A CrossEncoder is transformers' classifier of pairs, with a function on its outputs."""
+    is_single = found.task.get("name") == "regress"
+    function = general.get("activation_fn") or ("Sigmoid" if is_single else "Identity")
+    function = function.rsplit(".", 1)[-1]
+    own = {"regress": "Sigmoid", "multilabel": "Sigmoid", "classify": "Softmax"}
+    if function not in ("Identity", own.get(found.task.get("name", ""))):
+        unsupported = [*unsupported, f"the activation_fn {function}"]
+    if _default_prompt(general):
+        unsupported = [*unsupported, "default_prompt_name"]
+    if unsupported:
+        raise ModelError(
+            f"The CrossEncoder in {folder} uses {' and '.join(unsupported)}, which Alberti "
+            f"cannot do. To run it as transformers would, use a copy without {MODULES}."
+        )
+    return {"sigmoid": True} if is_single and function == "Sigmoid" else {}

@@ -66,7 +66,10 @@ class MaskedOrder:
         if start.weights and self.optimizer == "adamw":
             self.rates |= dict.fromkeys(self.new, defaults.NEW_LAYER_RATE)
         self._masker = Masker(start.tokenizer)
-        self._train, self._valid = (Pairs(s, self.max_length) for s in (store.train, store.valid))
+        specials = start.tokenizer.special_count(pair=True)
+        self._train, self._valid = (
+            Pairs(side, self.max_length, specials) for side in (store.train, store.valid)
+        )
         counts = np.ones(config.vocab_size)
         counts[: len(store.counts)] += store.counts
         self._unigram = np.log(counts / counts.sum())
@@ -108,7 +111,14 @@ class MaskedOrder:
             targets = [Target(np.array([pair.label])) for pair in pairs[: len(features)]]
             with torch.autocast(self.device.type, enabled=False):
                 layers = self.model.head.pooler, self.model.head.order
-                probe.fit_head(layers, features, targets, F.cross_entropy, Frame())
+                probe.fit_head(
+                    layers,
+                    features,
+                    targets,
+                    F.cross_entropy,
+                    Frame(),
+                    self.model.head.pooler_activation,
+                )
 
     def draw(self, row: int, step: int) -> Drawn:
         chance = random.Random(f"{self.seed} {step} {row}")

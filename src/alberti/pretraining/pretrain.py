@@ -177,6 +177,7 @@ def _result(
         },
         weights=weights,
         tokenizer=objective.start.tokenizer,
+        sources=objective.start.lineage,
         history=history
         | {"scores": {"model": after, **rivals}, "warnings": loop.state.collapses + warnings},
     )

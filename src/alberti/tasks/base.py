@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from alberti import data
+from alberti.checkpoint.description import TASK_SETTINGS_SINCE_FORMAT_2
 from alberti.config import Config, Head, HeadKind
 from alberti.data import Columns, Dataset, Example, Expected, ReadOptions, Source
 from alberti.errors import DataError, UsageError
@@ -122,7 +123,9 @@ class Task(ABC):
         return given
 
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+        """Those that came with format 2 are left out unless they are set."""
+        own = {k: v for k, v in asdict(self).items() if v or k not in TASK_SETTINGS_SINCE_FORMAT_2}
+        return {"name": self.name, **own}
 
     def head(self, config: Config) -> Head:
         return Head(self.head_kind, len(self.labels))

@@ -7,7 +7,9 @@ from alberti.data import Example
 from alberti.data.tags import UNSPACED
 from alberti.text import Tokenizer
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNKNOWN = 0.3
+MAX_FOREIGN_LETTERS = 0.02  # English has a few, in names and borrowed words
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 300, 1000
 
 
@@ -23,6 +25,12 @@ def unknown_share(examples: Sequence[Example], tokenizer: Tokenizer) -> float:
     return min(1.0, unknown / max(1, sum(len("".join(text.split())) for text in texts)))
 
 
+def is_beyond_english(examples: Sequence[Example]) -> bool:
+    """Whether many letters are outside A to Z. An English vocabulary loses or flattens those."""
+    letters = [letter for text in _sample(examples) for letter in text if letter.isalpha()]
+    return sum(not letter.isascii() for letter in letters) > MAX_FOREIGN_LETTERS * len(letters)
+
+
 def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
     """A sentence for the user, if much of the text is unknown."""
     if (share := unknown_share(examples, tokenizer)) <= MAX_UNKNOWN:
@@ -30,9 +38,9 @@ def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
     text = "".join(_sample(examples))
     chinese = len(re.findall(f"[{UNSPACED}]", text)) > MAX_UNKNOWN * len(text) / 2
     remedy = (
-        "For Chinese, fit with --base voidful/albert_chinese_base."
+        "Fit with --base auto, or with a Chinese model such as voidful/albert_chinese_base."
         if chinese
-        else "Fit with a --base for this language; for English, albert/albert-base-v2."
+        else "Fit with --base auto, or with a --base for this language."
     )
     return f"{share:.0%} of the characters are unknown to the model's vocabulary. {remedy}"
 

@@ -31,6 +31,7 @@ class Embed(Task):
 
     pooling: str = "mean"
     normalize: bool = False
+    prompt: str = ""  # goes before every text
     score_range: tuple[float, ...] = (0.0, 1.0)  # training maps it to cosines from 0 to 1
 
     def __post_init__(self) -> None:
@@ -50,7 +51,9 @@ class Embed(Task):
         return replace(self, score_range=value_range(dataset))
 
     def for_base(self, settings: Mapping[str, Any]) -> Self:
-        kept = {name: settings[name] for name in ("pooling", "normalize") if name in settings}
+        kept = {
+            name: settings[name] for name in ("pooling", "normalize", "prompt") if name in settings
+        }
         return replace(self, **kept)
 
     def check(self, dataset: Dataset) -> None:
@@ -63,19 +66,19 @@ class Embed(Task):
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         """The layout is how many of the rows of output belong to the first text."""
-        firsts = tokenizer.encode([example.text for example in examples])
-        seconds = tokenizer.encode([example.pair or "" for example in examples])
-        items = []
+        firsts = tokenizer.encode([self.prompt + example.text for example in examples])
+        seconds = tokenizer.encode([self.prompt + (example.pair or "") for example in examples])
+        items, room = [], self.max_length - tokenizer.special_count(pair=False)
         for example, first, second in zip(examples, firsts, seconds, strict=True):
             windows = self._windows(first, tokenizer)
             rows = Item(windows).reads
             windows += [] if example.pair is None else self._windows(second, tokenizer)
-            long = max(len(first), len(second)) > self.max_length - 2
+            long = max(len(first), len(second)) > room
             items.append(Item(windows, long and self.truncate, long and not self.truncate, rows))
         return items
 
     def _windows(self, ids: list[int], tokenizer: Tokenizer) -> list[Tokens]:
-        room = self.max_length - 2
+        room = self.max_length - tokenizer.special_count(pair=False)
         starts = window_starts(len(ids), room, room)[: 1 if self.truncate else None]
         windows = [tokenizer.join(ids[start : start + room]) for start in starts]
         if self.pooling == "first":

@@ -18,6 +18,7 @@ from alberti.tasks.sequence import SequenceTask
 @dataclass(frozen=True)
 class Regression(Answer):
     value: float
+    score: float | None = None  # the value's sigmoid, if the model's settings ask for it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,7 @@ class Regress(SequenceTask):
     keeps_head = False  # an earlier one is in other units
 
     labels: tuple[str, ...] = ("value",)
+    sigmoid: bool = False  # whether an answer has a `score`
 
     def for_data(self, dataset: Dataset) -> Self:
         value_range(dataset)
@@ -51,12 +53,13 @@ class Regress(SequenceTask):
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
-        return logits if self.labels == Regress.labels else sigmoid(logits)
+        return logits if self.labels == Regress.labels and not self.sigmoid else sigmoid(logits)
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Regression:
-        return Regression(float(self.logits(outputs)[0]))
+        logits = self.logits(outputs)
+        return Regression(float(logits[0]), float(sigmoid(logits)[0]) if self.sigmoid else None)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Regression]) -> Scores:
         truth, values = numbers(examples), np.array([answer.value for answer in answers])

@@ -16,6 +16,7 @@ from alberti.nn.heads import LinearHead
 from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output, without_pooler
 from alberti.tasks import Item, Target
 from alberti.tasks.base import Frame
+from alberti.tasks.coverage import MULTILINGUAL
 from alberti.text import pack
 from alberti.training import defaults, layers, probe
 from alberti.training.defaults import NEW_LAYER_RATE
@@ -43,6 +44,10 @@ class FineTuning:
         self.model = self._build(config).to(device)
         self.model.encoder.layer_decay = settings.layer_decay
         layers.freeze(self.model, settings.freeze_layers, settings.freeze)
+        if prepared.chosen_base == MULTILINGUAL:
+            # Its 250,000 word vectors are four fifths of it, and the optimiser would visit all of
+            # them in every step. Left as they are, they also stay aligned across languages.
+            self.model.encoder.embeddings.word.requires_grad_(False)
         self.rates = layers.decayed_rates(self.model)
         self.new = [name for name in self.rates if name not in weights]
         self.rates |= {name: NEW_LAYER_RATE for name in self.new if name.startswith(OUTPUTS)}
@@ -106,7 +111,14 @@ class FineTuning:
             with torch.autocast(self.device.type, enabled=False):
                 head, frame = cast(LinearHead, self.model.head), Frame(self._shift, self._scale)
                 both = cast(nn.Linear, head.pooler), head.output
-                probe.fit_head(both, features, targets, lambda y, t: loss(y, t, item), frame)
+                probe.fit_head(
+                    both,
+                    features,
+                    targets,
+                    lambda y, t: loss(y, t, item),
+                    frame,
+                    head.pooler_activation,
+                )
 
     def _features(self, rows: list[int]) -> Sequence[Tensor]:
         items = [self.train.items[row] for row in rows]

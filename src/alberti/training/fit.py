@@ -109,7 +109,8 @@ def tuned_model(objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: 
     warnings = _warnings(loop, scores, str(task.metric))
     for warning in warnings:
         log.warning(warning)
-    base = settings.base if not Path(settings.base).exists() else Path(settings.base).resolve().name
+    base = prepared.chosen_base or settings.base
+    base = Path(base).resolve().name if Path(base).exists() else base
     history = {
         "scores": scores,
         "warnings": state.collapses + warnings,
@@ -130,6 +131,7 @@ def tuned_model(objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: 
         weights=objective.final_weights(),
         tokenizer=prepared.base.tokenizer,
         split=split_record(prepared),
+        sources=prepared.base.lineage,
     )
 
 

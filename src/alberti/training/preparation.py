@@ -12,12 +12,13 @@ from alberti.checkpoint import Checkpoint, Description
 from alberti.checkpoint.lengths import for_length
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.split import fingerprint, split
-from alberti.errors import DataError, ModelError
+from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Item, Task, stretched, task_named
 from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
+from alberti.training.bases import choose_base, is_auto
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
@@ -53,9 +54,12 @@ class Prepared:
     facts: dict[str, Any]  # for the model card
     # The fingerprints of the rows that trained and validated the base, if it is a tuned model.
     base_split: dict[str, set[str]] = field(default_factory=dict)
+    chosen_base: str | None = None  # what --base auto stood for
 
 
 def load_base(settings: Settings) -> Checkpoint:
+    if is_auto(settings.base):
+        raise UsageError("Only fit can choose a base. Give --base a folder or a hub id.")
     base = checkpoint.read(settings.base)
     if base.int8:
         raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
@@ -119,7 +123,10 @@ def prepare(
         task.check(given)
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name
-    base = load_base(settings)
+    chosen = choose_base(settings.base, dataset.examples)
+    base = load_base(replace(settings, base=chosen))
+    if task.head_kind == "span" and base.config.pattern != "full":
+        _check_question_is_marked(base, chosen)
     base_split = checkpoint.read_split(base.folder)
     # The first release ignored the base's split, and a run that it began keeps its own rows.
     if given is None and any(base_split.values()) and digest(train) != resumed_train:
@@ -144,7 +151,16 @@ def prepare(
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
     facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
-    return Prepared(base, task, parts[0], parts[1], facts, base_split)
+    automatic = chosen if is_auto(settings.base) else None
+    return Prepared(base, task, parts[0], parts[1], facts, base_split, automatic)
+
+
+def _check_question_is_marked(base: Checkpoint, name: str) -> None:
+    if not base.tokenizer.template.has_segments:
+        raise UsageError(
+            f"--attention {base.config.pattern} finds the question by its segment, and {name} has "
+            "no segments. Give --attention full, or an ALBERT, BERT or ELECTRA as the base."
+        )
 
 
 def validation_size(rows: int) -> int:

@@ -51,6 +51,7 @@ def fit_head(
     targets: Sequence[Target],
     loss: Callable[[Tensor, Tensor], Tensor],
     frame: Frame,
+    activation: Callable[[Tensor], Tensor] = torch.tanh,
 ) -> None:
     """Centre the pooler and fit the output layer. `features` has `[windows, H]` for each row.
 
@@ -60,7 +61,7 @@ def fit_head(
     with torch.no_grad():
         # What all texts have in common is larger than what tells them apart.
         centring = -pooler.weight @ torch.cat(features).mean(0)
-        windows = (F.linear(rows, pooler.weight, centring).tanh() for rows in features)
+        windows = (activation(F.linear(rows, pooler.weight, centring)) for rows in features)
         pooled = torch.stack([rows.mean(0) for rows in windows]).cpu().double()
     if not pooled.isfinite().all():
         return  # the loop will report it

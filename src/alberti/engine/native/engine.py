@@ -56,7 +56,7 @@ class NativeEngine:
         if head.kind == "mask":
             self._transform = packer.linear("head.transform")
             self._head_norm = packer.norm("head.norm")
-            self._outputs[last] = packer.linear("embeddings.word", weights["head.bias"])
+            self._outputs[last] = packer.linear(config.mask_matrix, weights["head.bias"])
         elif head.kind != "pool" or config.vector_size:
             self._outputs[last] = packer.linear("head.output")
         if config.exits and head.kind not in ("mask", "pool"):
@@ -101,8 +101,11 @@ class NativeEngine:
 
     def head(self, x: np.ndarray, depth: int) -> np.ndarray:
         config, x = self._config, np.ascontiguousarray(x)
-        if self._pooler:
+        if self._pooler and config.pooler_activation == "tanh":  # which the C code lacks
             x = np.tanh(self._linear(self._pooler, x, config.hidden_size))
+        elif self._pooler:
+            activation = ACTIVATIONS[config.pooler_activation]
+            x = self._linear(self._pooler, x, config.hidden_size, activation)
         if self._head.kind == "mask":
             activation = ACTIVATIONS[config.activation]
             x = self._linear(self._transform, x, config.embedding_size, activation)

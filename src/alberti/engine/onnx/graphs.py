@@ -15,6 +15,7 @@ from alberti.engine.interface import ACTIVATION_ZERO, least_peak
 from alberti.engine.onnx.builder import Graph, Value
 
 Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
+ACTIVATIONS = {"gelu_tanh": "FastGelu", "gelu": "Gelu", "relu": "Relu", "tanh": "Tanh"}
 
 
 class Layers(Graph):
@@ -44,8 +45,11 @@ class Layers(Graph):
             return self.linear(x, "head.output") if self.config.vector_size else x
         if head.kind == "mask":
             x = self.norm(self.activate(self.linear(x, "head.transform")), "head.norm")
-            return self.op("Gemm", x, self.matrix("embeddings.word"), self.weights["head.bias"])
-        x = self.op("Tanh", self.linear(x, "head.pooler")) if head.has_pooler(self.config) else x
+            return self.op(
+                "Gemm", x, self.matrix(self.config.mask_matrix), self.weights["head.bias"]
+            )
+        if head.has_pooler(self.config):
+            x = self.op(ACTIVATIONS[self.config.pooler_activation], self.linear(x, "head.pooler"))
         names = [*(f"head.exit.{n}" for n in range(len(self.config.passes) - 1)), "head.output"]
         if not isinstance(depth, str):
             return self.linear(x, names[(depth or 0) - 1])
@@ -98,8 +102,7 @@ class Layers(Graph):
         return self.op("Add", self.op("Mul", product, peak), bias)
 
     def activate(self, x: str) -> str:
-        kinds = {"gelu_tanh": "FastGelu", "gelu": "Gelu", "relu": "Relu"}
-        return self.op(kinds[self.config.activation], x)
+        return self.op(ACTIVATIONS[self.config.activation], x)
 
     def norm(self, x: str, name: str) -> str:
         scale, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]

@@ -1,0 +1,165 @@
+"""Fetching from a mock of the hub on loopback, into an empty cache."""
+
+import errno
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import huggingface_hub
+import numpy as np
+import pytest
+import tiny
+from huggingface_hub import constants, file_download, hf_api
+
+import alberti
+from alberti import ModelError, checkpoint
+
+REPO, OLD, NEW = "someone/model", "a" * 40, "b" * 40
+MODULES = [{"type": f"models.{kind}", "path": f"1_{kind}"} for kind in ("Pooling", "Normalize")]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        hub.requests.append(path)
+        is_listing = path.startswith("/api/")
+        if hub.failure and (not is_listing or "X-Error-Code" not in hub.failure[1]):
+            return self.reply(*hub.failure)
+        if f"/{REPO}" not in path:
+            return self.reply(404, {"X-Error-Code": "RepoNotFound"})
+        _, revision, name = [*path.split(REPO)[1].split("/", 3)[1:], "", "", ""][:3]
+        commit = hub.branches.get(revision or "main", revision)
+        if commit not in hub.commits:
+            return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        files = hub.commits[commit]
+        if is_listing:
+            listing = {"id": REPO, "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+            return self.reply(200, {}, json.dumps(listing).encode())
+        if name == "config.json" and self.command == "GET":
+            hub.branches |= hub.pushed_meanwhile
+        headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha256(files[name]).hexdigest()}
+        return self.reply(200, headers, files[name])
+
+    do_HEAD = do_GET
+
+    def reply(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.commits = {
+        OLD: files_of(tiny.save(tmp_path / "old", ["old", "older"])),
+        NEW: files_of(tiny.save(tmp_path / "new", ["new", "newer", "newest"])),
+    }
+    server.branches, server.pushed_meanwhile = {"main": NEW, "v1": OLD}, {}
+    server.requests, server.failure = [], None
+    address = f"http://127.0.0.1:{server.server_port}"
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(hf_api.api, "endpoint", address)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_revision_pins_a_model_and_the_cache_then_serves_it(hub):
+    names = {REPO: "new", f"{REPO}@v1": "old", f"{REPO}@{OLD}": "old"}
+    for _ in ("fetched", "cached"):
+        hub.requests.clear()
+        assert {name: alberti.load(name).labels[0] for name in names} == names
+    assert not hub.requests
+
+
+def test_all_files_come_from_one_commit_which_the_card_names(hub, reviews, tmp_path):
+    hub.branches["main"], hub.pushed_meanwhile = OLD, {"main": NEW}
+    folder = alberti.quantize(REPO, reviews, tmp_path / "int8", min_agreement=0).output
+    assert alberti.load(folder).labels == ("old", "older")
+    assert f"| made from | {REPO}@{OLD} |" in (folder / "README.md").read_text()
+
+
+def test_another_family_is_refused_before_its_weights_are_fetched(hub):
+    hub.commits[NEW]["config.json"] = b'{"model_type": "gpt2"}'
+    for _ in ("fetched", "cached"):
+        with pytest.raises(ModelError, match=f"{REPO}.*'gpt2'.*DistilBERT"):
+            alberti.load(REPO)
+    assert not any("safetensors" in path for path in hub.requests)
+
+
+@pytest.fixture
+def half_cached(hub):
+    """An embedder, of which transformers has fetched what it needs."""
+    for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        huggingface_hub.hf_hub_download(REPO, name)
+    hub.commits[NEW]["modules.json"] = json.dumps(MODULES).encode()
+    hub.commits[NEW]["1_Pooling/config.json"] = b'{"pooling_mode_mean_tokens": true}'
+    hub.branches["main"] = OLD
+
+
+def test_what_another_tool_left_out_of_the_cache_is_fetched(half_cached):
+    vectors = alberti.load(REPO).logits(["a fine film"])
+    assert (vectors.shape, np.linalg.norm(vectors)) == ((1, 32), pytest.approx(1))
+
+
+def test_offline_a_cache_that_may_be_incomplete_gets_a_warning(half_cached, monkeypatch, caplog):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert checkpoint.locate(REPO).name == NEW
+    assert "may lack files of settings" in caplog.text
+    with pytest.raises(ModelError, match="HF_HUB_OFFLINE"):
+        checkpoint.locate(f"{REPO}@v1")
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        ((403, {"X-Error-Code": "GatedRepo"}), "is gated. Accept its terms"),
+        ((429, {"Retry-After": "42"}), "rate limit.*in 42 seconds"),
+        ((503, {}), r"out of service \(HTTP 503\)"),
+    ],
+)
+def test_each_refusal_has_its_own_message(hub, failure, message):
+    hub.failure = failure
+    with pytest.raises(ModelError, match=message) as caught:
+        alberti.load(REPO)
+    assert "spelling" not in str(caught.value)
+
+
+def test_a_wrong_name_a_wrong_revision_and_no_connection(hub):
+    with pytest.raises(ModelError, match="Check the spelling"):
+        alberti.load("someone/else")
+    with pytest.raises(ModelError, match="no revision 'v9'"):
+        alberti.load(f"{REPO}@v9")
+    hub.shutdown()
+    hub.server_close()
+    huggingface_hub.close_session()
+    with pytest.raises(ModelError, match="could not be reached"):
+        alberti.load(REPO)
+
+
+def test_a_full_disk(hub, monkeypatch):
+    def write_to_a_full_disk(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(file_download, "http_get", write_to_a_full_disk)
+    with pytest.raises(ModelError, match=r"is full.*HF_HUB_CACHE"):
+        alberti.load(REPO)
