@@ -1,0 +1,38 @@
+"""A multilingual model without the word vectors of scripts that its data does not use."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from alberti.checkpoint.folder import Checkpoint
+from alberti.checkpoint.packed_words import WORDS
+from alberti.text.scripts import tokens_for_scripts, with_only_tokens
+
+log = logging.getLogger("alberti")
+
+LEAST_SAVING = 0.25  # of the vocabulary; one for a single language has less than this to lose
+
+
+def with_used_scripts(model: Checkpoint, texts: Sequence[str]) -> Checkpoint:
+    """It gives these `texts` the same outputs. Text in a dropped script becomes unknown tokens.
+
+    A model is returned as it is if it has little to lose, or if more than its float word
+    embedding depends on the ids: a mask head, exit 0 or int8 scales.
+    """
+    if model.int8 or model.config.ngrams or (model.head and model.head.kind == "mask"):
+        return model
+    kept, size = tokens_for_scripts(model.tokenizer, texts), model.tokenizer.size
+    if len(kept) > (1 - LEAST_SAVING) * size:
+        return model
+    if (tokenizer := with_only_tokens(model.tokenizer, kept)) is None:
+        return model
+    log.info(
+        f"Keeping {len(kept):,} of {size:,} word vectors: the others are for scripts that the "
+        "data hardly uses."
+    )
+    return replace(
+        model,
+        config=replace(model.config, vocab_size=len(kept)),
+        weights=model.weights | {WORDS: model.weights[WORDS][kept]},
+        tokenizer=tokenizer,
+    )

@@ -1,0 +1,62 @@
+"""Choosing a multilingual base, and dropping the words of scripts that the data does not use."""
+
+import numpy as np
+import pytest
+import tiny
+from families import saved, unigram, wordpiece
+
+import alberti
+from alberti import checkpoint
+from alberti.checkpoint.scripts import with_used_scripts
+from alberti.data import Example
+from alberti.tasks.coverage import MULTILINGUAL
+from alberti.training import bases, finetuning
+from alberti.training.settings import DEFAULT_BASE
+
+CHINESE = [*"房间很好差干净服务"]
+RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]
+TEXTS = ["房间很好"] * 20 + ["服务很差, dull"]
+
+
+@pytest.mark.parametrize(
+    ("text", "base"),
+    [
+        ("The café by the station was closed again, so we walked home in the rain.", DEFAULT_BASE),
+        ("房间很好, wifi 很差", MULTILINGUAL),
+        ("Отличный фильм", MULTILINGUAL),
+        ("Le film était très décevant", MULTILINGUAL),
+    ],
+)
+def test_the_base_suits_the_text(text, base):
+    assert bases.choose_base("auto", [Example(text)]) == base
+
+
+def test_fit_takes_the_chosen_base_and_leaves_its_words_alone(tmp_path, monkeypatch):
+    saved(tmp_path / "many", "Bert", words=unigram(CHINESE))
+    for module in (bases, finetuning):
+        monkeypatch.setattr(module, "MULTILINGUAL", str(tmp_path / "many"))
+    rows = [(f"房间很{word}{n}", word) for word in "好差" for n in range(20)]
+    alberti.fit(rows, tmp_path / "m", base="auto", **tiny.QUICK | {"max_steps": 3})
+    before, after = (checkpoint.read(tmp_path / name) for name in ("many", "m"))
+    assert after.history["settings"]["base"] == "many"
+    for name, is_same in (("embeddings.word.weight", True), ("ffn.0.up.weight", False)):
+        assert np.array_equal(before.weights[name], after.weights[name]) == is_same
+
+
+@pytest.mark.parametrize("family", ["Bert", "XLMRoberta"])
+def test_unused_scripts_go_and_the_answers_stay(tmp_path, family):
+    more = [*RUSSIAN, *CHINESE]
+    words = wordpiece([*tiny.VOCABULARY, *more]) if family == "Bert" else unigram(more)
+    saved(tmp_path / "whole", family, "ForSequenceClassification", words)
+    checkpoint.write(with_used_scripts(checkpoint.read(tmp_path / "whole"), TEXTS), tmp_path / "m")
+    whole, small = (alberti.load(tmp_path / name) for name in ("whole", "m"))
+    assert small.config.vocab_size == small.tokenizer.size < whole.tokenizer.size - len(RUSSIAN)
+    texts = [*TEXTS[-2:], "干净"]  # the last has words of the main script that the data lacks
+    np.testing.assert_allclose(small.logits(texts), whole.logits(texts), atol=1e-6)
+    latin, russian = small.tokenizer.encode(["lovely", RUSSIAN[0]])
+    assert small.tokenizer.unknown in set(russian) - set(latin)
+
+
+def test_a_vocabulary_for_one_language_stays_whole(classifier):
+    model = checkpoint.read(classifier)
+    assert with_used_scripts(model, ["a fine film"]) is model
