@@ -115,7 +115,7 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
             _absence_mark(folder, name).touch()
     if set(_missing(folder, listed, weights)).intersection(WEIGHT_FILES):
         log.info("Downloading %s; later runs use the cached copy.", repo)
-    for _ in ("files", "the shards that an index among them lists"):
+    for _ in range(2):  # the second round fetches the shards that an index lists
         for name in _missing(folder, listed, weights):
             hf_hub_download(repo, name, revision=commit)
     return folder

@@ -33,7 +33,7 @@ class Template:
 
     def processor(self, backend: tokenizers.Tokenizer) -> Any:
         """The step by which the tokenizers library applies this template."""
-        cls, sep = ((backend.id_to_token(index), index) for index in (self.cls, self.sep))
+        cls, sep = ((str(backend.id_to_token(index)), index) for index in (self.cls, self.sep))
         splitter, second = backend.pre_tokenizer, int(self.has_segments)
         if isinstance(splitter, pre_tokenizers.ByteLevel) and (self.separators, second) == (2, 0):
             # This one also keeps a word's leading space out of its offsets.
@@ -81,9 +81,15 @@ def find_template(backend: tokenizers.Tokenizer, roles: Mapping[str, int]) -> Te
     single, pair = backend.encode("a"), backend.encode("a", "a")
     separators = backend.num_special_tokens_to_add(True) - 2
     template = Template(pair.ids[0], pair.ids[-1], separators, any(pair.type_ids))
-    cls, sep, second = (template.cls, 0), (template.sep, 0), int(template.has_segments)
-    wanted_pair = [cls, ("text", 0), *[sep] * separators, ("text", second), (template.sep, second)]
-    if _outline(single) != [cls, ("text", 0), sep] or _outline(pair) != wanted_pair:
+    start, end, second = (template.cls, 0), (template.sep, 0), int(template.has_segments)
+    wanted_pair = [
+        start,
+        ("text", 0),
+        *[end] * separators,
+        ("text", second),
+        (template.sep, second),
+    ]
+    if _outline(single) != [start, ("text", 0), end] or _outline(pair) != wanted_pair:
         raise UnsupportedSetting(
             f"its post_processor frames a pair as `{' '.join(pair.tokens)}`, with the segments "
             f"{pair.type_ids}. Alberti needs one special token before the texts, and a "
