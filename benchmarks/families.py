@@ -1,0 +1,135 @@
+"""Real models of each family: their logits against transformers', int8's agreement, and speed.
+
+python benchmarks/families.py [exactness] [int8] [speed]
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import peers
+from common import CACHE, DATA, THREADS, run_parts, sst2
+
+import alberti
+from alberti import checkpoint
+from alberti.engine.network import Network
+from alberti.text import pack
+
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+MODELS = {
+    SENTIMENT: "classify",
+    "distilbert/distilbert-base-cased-distilled-squad": "qa",
+    "FacebookAI/roberta-base": "mask",
+    "FacebookAI/xlm-roberta-base": "mask",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "embed",
+}
+TEXTS = [
+    ("It was, in 1999, a fine film.",),
+    ("The capital of France is [MASK].",),
+    ("Who met Zoë?", "John met Zoë at the Café Royal, and they “talked” 🙂"),
+    ("这家酒店的房间很干净。",),
+]
+INT8_ROWS = 200  # about half calibrate, and the others check
+
+
+def difference(name: str) -> dict[str, Any]:
+    """The largest distance from transformers in float64: ours, and its own in float32.
+
+    Each side tokenizes for itself.
+    """
+    import torch
+    import transformers
+
+    model = checkpoint.read(name)
+    [architecture] = transformers.AutoConfig.from_pretrained(model.folder).architectures
+    theirs = getattr(transformers, architecture).from_pretrained(model.folder).eval()
+    words = transformers.AutoTokenizer.from_pretrained(model.folder)
+    texts = [[text.replace("[MASK]", words.mask_token) for text in given] for given in TEXTS]
+
+    @torch.no_grad()
+    def through_transformers(dtype: torch.dtype) -> np.ndarray:
+        theirs.to(dtype)
+        found = [theirs(**words(*given, return_tensors="pt")) for given in texts]
+        found = [torch.stack(f[:2], -1) if MODELS[name] == "qa" else f[0] for f in found]
+        return torch.cat([rows.flatten(0, -2) for rows in found]).numpy()
+
+    sequences = [model.tokenizer.join(*model.tokenizer.encode(given)) for given in texts]
+    if not model.head.pooled:
+        sequences = [tokens._replace(reads=range(len(tokens.ids))) for tokens in sequences]
+    ours = Network.of(model, threads=THREADS)(pack(sequences))
+    rounded, exact = through_transformers(torch.float32), through_transformers(torch.float64)
+    return {
+        "same_tokens": [t.ids for t in sequences] == [words(*given).input_ids for given in texts],
+        "difference": float(np.abs(ours - exact).max()),
+        "transformers_in_float32": float(np.abs(rounded - exact).max()),
+        "largest_output": float(np.abs(exact).max()),
+    }
+
+
+def short_rows(task: str) -> list[dict[str, str]]:
+    if task != "qa":
+        return [{"text": text} for text, _ in sst2("dev.tsv")[:INT8_ROWS]]
+    articles = json.loads(next((DATA / "squad").glob("*.json")).read_text())["data"]
+    passages = [passage for article in articles for passage in article["paragraphs"]]
+    rows = [
+        {"question": entry["question"], "context": passage["context"]}
+        for passage in sorted(passages, key=lambda passage: len(passage["context"]))
+        for entry in passage["qas"]
+    ]
+    return rows[:INT8_ROWS]
+
+
+def agreement(name: str, threads: int = THREADS) -> dict[str, Any]:
+    """What `quantize` reports with its default bar, or the reason that it refuses."""
+    task, folder = MODELS[name], CACHE / "family-int8"
+    try:
+        found = alberti.quantize(
+            name, short_rows(task), folder, task=task, threads=threads, overwrite=True
+        )
+    except alberti.CheckFailed as error:
+        return {"refused": str(error)}
+    shown = ("agreement", "examples", "per_token_scales", "float_products", "int8_megabytes")
+    return {field: getattr(found, field) for field in shown}
+
+
+def exactness() -> dict[str, Any]:
+    return {name: difference(name) for name in MODELS}
+
+
+def int8() -> dict[str, Any]:
+    return {name: agreement(name) for name in MODELS}
+
+
+def sentiment_models() -> dict[str, Path]:
+    """The sentiment model as it is, quantized and compressed. An interrupted search resumes."""
+    folders = {kind: CACHE / f"distilbert-{kind}" for kind in ("fp32", "quantize", "compress")}
+    train = DATA / "sst2/train.tsv"
+    if not folders["fp32"].exists():  # the hub has no tokenizer.json, which the peers read
+        checkpoint.write(checkpoint.read(SENTIMENT), folders["fp32"])
+    if not folders["quantize"].exists():
+        alberti.quantize(SENTIMENT, train, folders["quantize"])
+    names = alberti.info(SENTIMENT)["labels"]
+    rows = [{"text": text, "label": names[int(label)]} for text, label in sst2("train.tsv")]
+    alberti.compress(SENTIMENT, rows, folders["compress"], threads=THREADS, resume=True)
+    return folders
+
+
+def speed() -> dict[str, Any]:
+    """Texts a second on SST-2's dev set, by turns with the stock ONNX export."""
+    folders, rows = sentiment_models(), sorted(sst2("dev.tsv"), key=lambda row: len(row[0]))
+    practice = peers.practice([text for text, _ in sst2("train.tsv")], len(rows))
+    runtimes: dict[str, Any] = {"stock export": peers.stock_export(folders.pop("fp32"), practice)}
+    runtimes |= {kind: alberti.load(path, threads=THREADS).logits for kind, path in folders.items()}
+    speeds, logits = peers.race(runtimes, [text for text, _ in rows])
+    truth = [int(label) for _, label in rows]
+    return {
+        name: found
+        | {"speedup": found["bulk"] / speeds["stock export"]["bulk"]}
+        | {"accuracy": float(np.mean(np.argmax(logits[name], 1) == truth))}
+        for name, found in speeds.items()
+    }
+
+
+if __name__ == "__main__":
+    run_parts("families", exactness, int8, speed)
