@@ -72,6 +72,8 @@ def export(
     }
     lost = ["filling batches again after rows leave"] * bool(levers["early exits"])
     lost += [f"the work that {config.pattern} attention skips"] * (config.pattern != "full")
+    if "prompt" in task.settings():
+        lost.append("the prompt, which is in task.json")
     return ExportResult(
         output=folder,
         outputs=[entry.name for entry in graph.graph.output],

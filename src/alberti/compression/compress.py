@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.scripts import with_used_scripts
 from alberti.compression.plot import PLOT, plot_frontier
 from alberti.compression.search import Search
 from alberti.compression.settings import AUTO, Goal
@@ -43,9 +44,11 @@ def compress(
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
             )
+        original, identity = data.teacher, _identity(data, settings, goal)
+        data = replace(data, teacher=with_used_scripts(original, data.training_texts()))
         students = available_students(data, goal, settings.seed)
         _check_size(data, students, goal)
-        run.open(_identity(data, settings, goal))
+        run.open(identity)
         if finished := run.finished():
             found = finished.history["compression"]
             if goal.strict and not found["confirmed"]:
@@ -58,7 +61,8 @@ def compress(
             judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
             data = replace(data, held=data.held[: min(judged, _rows_in_memory(data))])
             with status_line(budget, lambda: state.seconds) as show:
-                model = Search(data, settings, goal, state, cluster, rate, show).run(students)
+                search = Search(original, data, settings, goal, state, cluster, rate, show)
+                model = search.run(students)
         except KeyboardInterrupt as interrupt:
             state.save()
             raise KeyboardInterrupt(

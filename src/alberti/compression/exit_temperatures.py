@@ -49,7 +49,9 @@ class ExitCalibrator:
         chosen = [row for row, own in enumerate(by_item(reaching, self.items)) if own.any()]
         if not chosen:
             return 1.0
-        rows, items, outputs = (
-            [side[i] for i in chosen] for side in (self.rows, self.items, outputs)
+        calibrated = self.task.calibrated(
+            [self.rows[row] for row in chosen],
+            [self.items[row] for row in chosen],
+            [outputs[row] for row in chosen],
         )
-        return self.task.calibrated(rows, items, outputs).settings()["temperature"]
+        return calibrated.settings()["temperature"]

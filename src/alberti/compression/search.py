@@ -61,6 +61,7 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Search:
+    original: Checkpoint  # the teacher as it was given; the data's may have fewer words
     data: TeacherData
     settings: Settings
     goal: Goal
@@ -110,10 +111,12 @@ class Search:
         items = data.task.encode(data.held, data.teacher.tokenizer)
         exact, rounded = (by_item(weights.pop(k), items) for k in ("float", "int8"))
         model = replace(data.teacher, int8=True, weights=weights)
-        answers = self._evaluator.answers(items, exact)
-        reference = report.Reference(
-            answers, self._evaluator.score(answers), megabytes(data.teacher)
-        )
+        given = candidates.at_full_depth(TEACHER, data.teacher, items, exact)
+        if data.teacher is not self.original:
+            given = candidates.whole(TEACHER, self.original, data, self._threads)
+        answers = self._evaluator.answers(given.items, given.outputs)
+        score = self._evaluator.score(answers)
+        reference = report.Reference(answers, score, megabytes(self.original))
         return candidates.at_full_depth(TEACHER, model, items, rounded), reference
 
     def _teacher_ladder(
@@ -213,7 +216,7 @@ class Search:
     ) -> dict[str, Any]:
         data = self.data
         shown = [each for ladder in ladders for each in report.worth_timing(ladder, chosen)]
-        models = [data.teacher, *(each.candidate.model for each in shown)]
+        models = [self.original, *(each.candidate.model for each in shown)]
         tokens = max(FEWEST_TIMED_TOKENS, self._tokens(TIMING))
         rows = first_rows(data.held, data.teacher, data.task, tokens, least=3).examples
         teacher_speed, *speeds = texts_per_second(models, rows, self._threads)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.scripts import with_used_scripts
 from alberti.compression.probes import probe_scores
 from alberti.compression.settings import AUTO, NONE, Goal
 from alberti.compression.sizes import megabytes_in_int8
@@ -16,7 +17,7 @@ from alberti.distillation.settings import DistillSettings
 from alberti.distillation.students import is_preset, make_student
 from alberti.errors import ModelError, UsageError
 from alberti.quantization.words import with_coarse_words
-from alberti.tasks.coverage import unknown_share
+from alberti.tasks.coverage import MULTILINGUAL, is_beyond_english, unknown_share
 from alberti.training import bag_of_words
 
 log = logging.getLogger("alberti")
@@ -26,6 +27,7 @@ STUDENTS = {
     "intfloat/e5-small-v2": "MIT",
     "sentence-transformers/all-MiniLM-L6-v2": "Apache-2.0",
 }
+MULTILINGUAL_STUDENTS = {MULTILINGUAL: "Apache-2.0"}
 STUDENT_WIDTH = 384  # of them all, so that none is fetched for a teacher that is hardly wider
 LEAST_SAVING = 3  # the teacher's work over a student's, before any exit
 MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
@@ -63,7 +65,8 @@ def available_students(data: TeacherData, goal: Goal, seed: int) -> list[Student
         return [_named_student(data, goal, seed)]
     students, teacher = [], data.teacher
     if teacher.config.hidden_size >= 1.5 * STUDENT_WIDTH and data.task.head_kind != "mask":
-        listed = (_listed_student(name, data, seed) for name in STUDENTS)
+        names = MULTILINGUAL_STUDENTS if is_beyond_english(data.train) else STUDENTS
+        listed = (_listed_student(name, data, seed) for name in names)
         students = [fit for each in listed if each and (fit := _within_size(each, goal))]
     if students:
         return students
@@ -144,12 +147,15 @@ def _load(name: str, data: TeacherData, seed: int) -> Student:
     encoder = make_student(data.teacher, DistillSettings(student=name), seed)
     if is_preset(name):  # a preset is random, so its words must train, and cannot be rounded first
         return Student(name, with_new_exits(encoder, data))
-    model = with_coarse_words(with_new_exits(encoder, data), WORD_BITS)
+    model = with_used_scripts(with_new_exits(encoder, data), data.training_texts())
+    model = with_coarse_words(model, WORD_BITS)
     if Path(name).expanduser().is_dir():  # where it lies is no business of the card's
         return Student(Path(name).expanduser().resolve().name, model)
     assert encoder.folder
     revision = encoder.folder.name  # the hub's cache names each snapshot by its commit
-    return Student(name, model, revision, STUDENTS.get(name, UNKNOWN))
+    repository = name.partition("@")[0]
+    licence = (STUDENTS | MULTILINGUAL_STUDENTS).get(repository, UNKNOWN)
+    return Student(repository, model, revision, licence)
 
 
 def _within_size(student: Student, goal: Goal) -> Student | None:

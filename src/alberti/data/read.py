@@ -63,7 +63,11 @@ def read_labelled(
         but = f" but those with {' or '.join(skipped)}" if skipped else ""
         raise DataError(f"{name} has no rows of data{but}. Check that it is the right file.")
     finder = Finder(table, _spread(rows), request)
-    labelled = request.labelled or any("[MASK]" in v for c in finder.columns for v in c.values)
+    labelled = request.labelled or any(
+        "[MASK]" in value or "<mask>" in value
+        for column in finder.columns
+        for value in column.values
+    )
     if schema := find_schema(finder, labelled=labelled):
         labels = (schema.label,) if schema.label else ()
         roles, task = Roles(schema.texts, labels, finder.group(), schema.others), schema.task

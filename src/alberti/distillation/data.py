@@ -47,6 +47,10 @@ class TeacherData:
         items = self.task.encode(self.train[:100], self.teacher.tokenizer)
         return sum(item.size for item in items) / len(items)
 
+    def training_texts(self) -> list[str]:
+        rows = [*self.train, *self.texts]
+        return [text for row in rows for text in (row.text, row.pair, *row.options) if text]
+
     def row_flops(self, model: Checkpoint) -> float:
         """What an average row costs this model, in its own tokens."""
         items = self.task_for(model.config).encode(self.train[:100], model.tokenizer)

@@ -34,7 +34,7 @@ DEFAULT_BASE = "albert/albert-base-v2"
 class Settings(Checked):
     """None means that the setting is chosen from the model, the data and the machine."""
 
-    base: str = setting(DEFAULT_BASE, "Model", "The model to start from: a folder or a hub id.")
+    base: str = setting(DEFAULT_BASE, "Model", "A folder or a hub id; auto goes by the language.")
     task: str | None = setting(None, "Model", "A teacher's own, or found from the data.")
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
@@ -132,6 +132,8 @@ def resolve(
     for name in values.keys() & _left_out(only):
         raise UsageError(f"{flag(name)} is a setting of fit, and has no meaning here.")
     if "recipe" in values:
+        if values.get("base") == "auto":
+            raise UsageError("A --recipe is for one size of model. Name that with --base.")
         values["recipe"] = recipe_name(values["recipe"])
         base = checkpoint.read_description(values.get("base", DEFAULT_BASE))
         defaults = recipe_settings(values["recipe"], base.config)
