@@ -63,3 +63,9 @@ bool parallel_for(size_t threads, size_t count, Task *task, const void *context)
         succeeded &= task(context, index);
     return succeeded;
 }
+
+// Every request is refused, so AMX is never offered.
+long syscall(long number, ...) {
+    (void)number;
+    return -1;
+}

@@ -14,7 +14,7 @@ typedef struct {
 
 // The quantised inputs of one int8 layer, in tiles of the kernel's `tile_rows`.
 typedef struct {
-    uint8_t *levels; // [tiles, chunks, tile_rows, CHUNK]
+    uint8_t *levels; // [tiles, chunks / chunks_at_once, tile_rows, chunks_at_once * CHUNK]
     float *steps;    // [tiles * tile_rows]: what one level is worth in each row
     int32_t *energy; // [tiles, chunks * SPANS_PER_CHUNK], for ops/tile_pairs.h
 } Quantized;
@@ -45,7 +45,7 @@ typedef struct {
 
 struct Kernel {
     const char *name;
-    size_t tile_rows, columns;
+    size_t tile_rows, columns, chunks_at_once;
     bool adds_pairs;    // whether it uses ops/tile_pairs.h
     bool signed_levels; // whether it stores each level less 128
 
@@ -60,7 +60,7 @@ struct Kernel {
     uint64_t (*run_at_peak)(size_t rounds, bool widened);
 };
 
-enum { MAX_KERNELS = 5 };
+enum { MAX_KERNELS = 6 };
 
 // Lists the kernels that this processor can run, fastest first, and returns their number.
 size_t supported_kernels(const Kernel *found[MAX_KERNELS]);

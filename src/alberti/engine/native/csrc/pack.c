@@ -61,7 +61,7 @@ static void pack_output(Linear *layer, size_t output, const int8_t *row) {
     const size_t columns = kernel->columns, column = output % columns;
     size_t span = output / columns * layer->chunks * CHUNK / layer->span;
     int32_t sum = 0;
-    for (size_t chunk = 0; chunk < layer->chunks; chunk++) {
+    for (size_t chunk = 0; chunk * CHUNK < layer->inputs; chunk++) {
         const size_t index = output / columns * layer->chunks + chunk;
         const size_t left = layer->inputs - chunk * CHUNK;
         const int8_t *weights = row + chunk * CHUNK;
@@ -84,7 +84,8 @@ static bool pack_int8(Linear *layer, const StoredLinear *stored) {
     layer->quantizer = stored->quantizer;
     // A row with its own step fills the whole range of levels, unless an activation made it sparse.
     layer->span = stored->quantizer.step || stored->quantizer.one_sided ? CHUNK : SHORT_SPAN;
-    layer->chunks = ceil_div(layer->inputs, CHUNK);
+    const size_t at_once = layer->kernel->chunks_at_once;
+    layer->chunks = ceil_div(layer->inputs, at_once * CHUNK) * at_once;
     const size_t all_chunks = layer->panels * layer->chunks;
     layer->weights = allocate(all_chunks * columns * CHUNK);
     layer->offsets = allocate(layer->panels * columns * sizeof(int32_t));

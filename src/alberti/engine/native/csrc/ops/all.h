@@ -6,25 +6,30 @@
 #ifndef SIGNED_LEVELS
 #define SIGNED_LEVELS 0
 #endif
+#ifndef USES_AMX
+#define USES_AMX 0
+#endif
 
 #include "functions.h"
 #include "tile.h"
 
-#if ADDS_PAIRS
-#include "tile_pairs.h"
+#if USES_AMX
+#include "tile_amx.h"
 #else
-#include "tile_dot.h"
+#include "tile_registers.h"
+
+#include "peak.h"
 #endif
 
 #include "attention.h"
 #include "norm.h"
-#include "peak.h"
 #include "product.h"
 #include "quantize.h"
 
 const Kernel KERNEL = {
     .name = NAME,
-    .tile_rows = TILE_ROWS,
+    .tile_rows = INT8_ROWS,
+    .chunks_at_once = CHUNKS_AT_ONCE,
     .columns = COLUMNS,
     .adds_pairs = ADDS_PAIRS,
     .signed_levels = SIGNED_LEVELS,

@@ -32,16 +32,12 @@ INLINE void finish_tile(const Product *product, Range rows, size_t panel, FloatT
         write_tile(product->activation, width, product, rows, panel, tile);
 }
 
-static __attribute__((noinline)) void int8_tile(size_t rows, const Int8Operands *in, IntTile out) {
-    WITH_ROWS(rows, int8_tile_of, in, out)
-}
-
 INLINE void multiply_int8(const Product *product, Range rows, size_t panel, FloatTile out) {
     const Linear *layer = product->layer;
-    const size_t first_chunk = rows.begin / TILE_ROWS * layer->chunks;
+    const size_t first_chunk = rows.begin / INT8_ROWS * layer->chunks;
     const size_t panel_bytes = layer->chunks * WEIGHTS_PER_CHUNK;
     const int8_t *weights = layer->weights + panel * panel_bytes;
-    const size_t turn = rows.begin / TILE_ROWS % PREFETCHING_TILES;
+    const size_t turn = rows.begin / ROWS_AT_ONCE % PREFETCHING_TILES;
     const Int8Operands in = {
         .layer = layer,
         .panel = panel,
@@ -74,18 +70,22 @@ INLINE void multiply_floats(const Product *product, Range rows, size_t panel, Fl
     float_tile(rows.end - rows.begin, &in, out);
 }
 
-// A tile's rows lie far apart, so the processor would not fetch them ahead by itself.
+// A tile's rows lie far apart, so the processor would not fetch them ahead by itself. With AMX
+// there are so many that fetching them would hold up the loads of the weights.
 INLINE void prefetch_tile(Rows x, Range rows, size_t panel) {
-    for (size_t row = rows.begin; x.data && row < rows.end; row++)
+    for (size_t row = rows.begin; !USES_AMX && x.data && row < rows.end; row++)
         __builtin_prefetch(row_at(x, row) + panel * COLUMNS);
 }
 
 // A panel stays in the nearest cache while all the rows pass it.
 static void multiply(const Product *product, Range rows, Range panels) {
+    const size_t height = product->layer->floats ? TILE_ROWS : ROWS_AT_ONCE;
+    MatrixState saved;
+    begin_int8(&saved);
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
-        for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-            const Range tile_rows = {row, smaller(row + TILE_ROWS, rows.end)};
-            FloatTile tile;
+        for (size_t row = rows.begin; row < rows.end; row += height) {
+            const Range tile_rows = {row, smaller(row + height, rows.end)};
+            Floats tile[ROWS_AT_ONCE][PANEL_VECTORS];
             prefetch_tile(product->residual, tile_rows, panel);
             prefetch_tile(product->out, tile_rows, panel);
             if (product->layer->floats)
@@ -95,4 +95,5 @@ static void multiply(const Product *product, Range rows, Range panels) {
             finish_tile(product, tile_rows, panel, tile);
         }
     }
+    end_int8(&saved);
 }

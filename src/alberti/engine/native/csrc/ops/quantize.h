@@ -26,9 +26,15 @@ INLINE float row_step(const Linear *layer, const float *x) {
     return largest_lane(peak) / (float)(255 - quantizer.zero);
 }
 
+// Where in its tile a chunk of a row lies.
+INLINE size_t level_offset(size_t row, size_t chunk) {
+    const size_t within = chunk % CHUNKS_AT_ONCE;
+    return (chunk - within) * LEVELS_PER_CHUNK + (row * CHUNKS_AT_ONCE + within) * CHUNK;
+}
+
 static void quantize(const Linear *shared, Rows x, Range rows, Quantized out) {
     const Linear layer = *shared; // A store of bytes could alias the original, but not this copy.
-    const size_t first_chunk = rows.begin / TILE_ROWS * layer.chunks;
+    const size_t first_chunk = rows.begin / INT8_ROWS * layer.chunks;
     uint8_t *tile = out.levels + first_chunk * LEVELS_PER_CHUNK;
     const Floats zero = splat((float)layer.quantizer.zero);
     for (size_t row = rows.begin; row < rows.end; row++) {
@@ -41,7 +47,7 @@ static void quantize(const Linear *shared, Rows x, Range rows, Quantized out) {
             for (int v = 0; v < CHUNK_VECTORS; v++)
                 levels[v] =
                     mul_add(smoothed(&layer, values, chunk * CHUNK + v * LANES), per_step, zero);
-            store_levels(tile + chunk * LEVELS_PER_CHUNK + (row - rows.begin) * CHUNK, levels);
+            store_levels(tile + level_offset(row - rows.begin, chunk), levels);
         }
     }
 #if ADDS_PAIRS

@@ -1,10 +1,18 @@
 // A tile is the part of a product that fits in registers: up to TILE_ROWS rows by one panel.
 
+// AMX's int8 tiles are taller than the float ones, and it sums two of them, and two chunks, at
+// once.
+enum {
+    INT8_ROWS = USES_AMX ? 16 : TILE_ROWS,
+    ROWS_AT_ONCE = USES_AMX ? 2 * INT8_ROWS : INT8_ROWS,
+    CHUNKS_AT_ONCE = USES_AMX ? 2 : 1,
+};
+
 typedef Floats FloatTile[TILE_ROWS][PANEL_VECTORS];
-typedef Ints IntTile[TILE_ROWS][PANEL_VECTORS];
+typedef Ints IntTile[ROWS_AT_ONCE][PANEL_VECTORS];
 
 enum {
-    LEVELS_PER_CHUNK = TILE_ROWS * CHUNK,
+    LEVELS_PER_CHUNK = INT8_ROWS * CHUNK,
     WEIGHTS_PER_CHUNK = COLUMNS * CHUNK,
     CACHE_LINE = 64,
     PREFETCHING_TILES = 4,
@@ -38,7 +46,7 @@ enum {
 typedef struct {
     const Linear *layer;
     size_t panel;
-    const uint8_t *levels; // [chunks, TILE_ROWS, CHUNK]
+    const uint8_t *levels; // as in Quantized
     const int32_t *energy; // [spans]
     const int8_t *weights; // [chunks, CHUNK / QUAD, COLUMNS, QUAD]
     uintptr_t upcoming;    // the address of weights that a later tile will need

@@ -1,0 +1,21 @@
+// The int8 tile in vector registers, which need no setting up.
+
+#if ADDS_PAIRS
+#include "tile_pairs.h"
+#else
+#include "tile_dot.h"
+#endif
+
+typedef char MatrixState;
+
+INLINE void begin_int8(MatrixState *saved) {
+    (void)saved;
+}
+
+INLINE void end_int8(const MatrixState *saved) {
+    (void)saved;
+}
+
+static __attribute__((noinline)) void int8_tile(size_t rows, const Int8Operands *in, IntTile out) {
+    WITH_ROWS(rows, int8_tile_of, in, out)
+}
