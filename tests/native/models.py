@@ -10,6 +10,7 @@ from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import ACTIVATIONS, Config, Head, plan_passes
 from alberti.engine.network import Network
 from alberti.quantization import scheme
+from alberti.quantization.calibrate import calibrate
 from alberti.tasks import Item
 from alberti.text import Tokens
 
@@ -47,7 +48,7 @@ def in_float(config=tiny.CONFIG, head=CLASSES, seed=0):
 def in_int8(config=tiny.CONFIG, head=CLASSES, how=DEFAULT, seed=0):
     weights = in_float(config, head, seed).weights
     model = Checkpoint(config=config, head=head, task={}, weights=weights, tokenizer=None)
-    seen = scheme.calibrate(model, head, items([30] * 4, read_all=not head.pooled), threads=1)
+    seen = calibrate(model, items([30] * 4, read_all=not head.pooled), threads=1)
     stored = scheme.apply_scheme(weights, scheme.quantize_weights(model, seen), how)
     return Model(config, head, scheme.as_loaded(stored))
 
