@@ -11,7 +11,7 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import search, student_choice
+from alberti.compression import exit_zero, search, student_choice
 from alberti.compression.training import StudentTrainer
 
 UNSEEN = tiny.reviews(300, seed=9)
@@ -101,7 +101,8 @@ def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypat
 
 
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
-def test_every_task_gets_a_student(tuned, listed, tmp_path, task):
+def test_every_task_gets_a_student(tuned, listed, tmp_path, task, monkeypatch):
+    monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # which alone would solve some of them
     teacher, unseen = tuned(task), toy.rows(task, 200, seed=4)
     rows, valid = toy.rows(task, 400), toy.rows(task, 120, seed=3)
     found = alberti.compress(teacher.output, rows, tmp_path / "m", valid=valid, max_drop=12)

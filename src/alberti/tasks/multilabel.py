@@ -3,6 +3,7 @@
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import fmean
 from typing import Self
 
@@ -153,7 +154,7 @@ class MultiLabel(SequenceTask):
         return replace(example, label=json.dumps([entry.label for entry in answer.labels]))
 
     def label_names(self, example: Example) -> Sequence[str]:
-        return split_labels(example.label or "")
+        return _labels_in(example.label or "")
 
     def decision(self, answer: Labels) -> frozenset[str]:
         return frozenset(entry.label for entry in answer.labels)
@@ -163,6 +164,11 @@ class MultiLabel(SequenceTask):
 
     def agreement(self, first: Sequence[Labels], second: Sequence[Labels]) -> float:
         return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))
+
+
+@lru_cache(maxsize=4096)  # Resampling scores the same cells hundreds of times.
+def _labels_in(cell: str) -> tuple[str, ...]:
+    return tuple(split_labels(cell))
 
 
 def _peak(f1: np.ndarray) -> float:

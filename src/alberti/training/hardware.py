@@ -15,6 +15,8 @@ log = logging.getLogger("alberti")
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Matrix products are at full speed well below these sizes, so more would only take memory.
 MAX_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32_768}
+# A CPU compiles a bf16 kernel for each new shape, which takes longer than a narrow model's step.
+NARROWEST_IN_BF16 = 256
 
 
 def choose_device(name: str) -> torch.device:
@@ -40,13 +42,15 @@ def choose_threads(threads: int | None) -> int:
     return threads or (share if "RANK" in os.environ else min(share, torch.get_num_threads()))
 
 
-def choose_precision(name: str, device: torch.device) -> str:
+def choose_precision(name: str, device: torch.device, config: Config) -> str:
     if device.type == "cuda":
         fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     else:
         fastest = "bf16" if device.type == "cpu" and _cpu_has_bf16() else "fp32"
     if device.type == "cpu" and name not in ("auto", "fp32", fastest):
         log.warning("This CPU may have to emulate %s, which is far slower than fp32.", name)
+    if device.type == "cpu" and config.hidden_size < NARROWEST_IN_BF16:
+        fastest = "fp32"
     return fastest if name == "auto" else name
 
 

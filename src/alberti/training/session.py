@@ -99,12 +99,11 @@ def _set_up(
         plan = Plan(**saved.notes["plan"])
         precision, tokens = plan.precision, tokens or plan.max_batch_tokens
     else:
-        precision = cluster.gather(hardware.choose_precision(settings.precision, cluster.device))[0]
+        config = objective.model.encoder.config
+        precision = hardware.choose_precision(settings.precision, cluster.device, config)
+        precision = cluster.gather(precision)[0]
         room = hardware.max_batch_tokens(
-            objective.model.encoder.config,
-            cluster.device,
-            objective.max_length,
-            settings.checkpointing,
+            config, cluster.device, objective.max_length, settings.checkpointing
         )
         tokens = tokens or min(cluster.gather(room))
     stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
