@@ -105,7 +105,8 @@ def machine() -> dict[str, str]:
     names = [line.split(": ")[1] for line in lines if line.startswith("model name")]
     libraries = {name: version(name) for name in ("torch", "onnxruntime", "transformers")}
     flags = next((line.split() for line in lines if line.startswith("flags")), [])
-    units = " ".join(flag for flag in ("avx2", "avx512_vnni", "avx512_bf16") if flag in flags)
+    notable = ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8")
+    units = " ".join(flag for flag in notable if flag in flags)
     return {"cpu": names[0] if names else platform.processor(), "instructions": units, **libraries}
 
 

@@ -43,13 +43,13 @@ class Search(NamedTuple):
 
 SEARCHES = {
     "sst2": Search("sst2", {"time_budget": "20m"}),
-    "sst2-none": Search("sst2", {"time_budget": "10m", "student": "none"}),
-    "sst2-none-no-ngrams": Search("sst2", {"time_budget": "10m", "student": "none"}, False),
+    "sst2-none": Search("sst2", {"time_budget": "5m", "student": "none"}),
+    "sst2-none-no-ngrams": Search("sst2", {"time_budget": "5m", "student": "none"}, False),
     "banking77": Search("banking77", {"time_budget": "8m"}),
-    "wnut17": Search("wnut17", {"time_budget": "7m"}),
-    "cola": Search("cola", {"time_budget": "5m"}),
-    "mrpc": Search("mrpc", {"time_budget": "10m"}),
-    "squad1": Search("squad1", {"time_budget": "10m"}),
+    "wnut17": Search("wnut17", {"time_budget": "6m"}),
+    "cola": Search("cola", {"time_budget": "4m"}),
+    "mrpc": Search("mrpc", {"time_budget": "8m"}),
+    "squad1": Search("squad1", {"time_budget": "8m"}),
 }
 # Teachers that train for less time than in `accuracy.py`.
 SHORTER = {"wnut17": {"epochs": 1}, "cola": {"epochs": 1}, "squad1": {"max_steps": 100}}
