@@ -9,17 +9,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from common import CACHE, DATA, THREADS, run_parts, tuned
+from common import CACHE, DATA, run_parts, tuned
 
 import alberti
 from alberti import checkpoint
 from alberti.tasks.squad import match_and_f1
 
-SETTINGS = {"base": "auto", "time_budget": "15m", "threads": THREADS}
+BUDGETS = {"chnsenticorp": "15m", "lcqmc": "3m", "cmrc": "5m", "compress": "6m"}
 HELD_OUT = 5  # one pair, or one passage, in this many
 SENTENCE = re.compile("[^。！？；]+")
 
 Rows = list[dict[str, Any]]
+
+
+def fit(name: str, rows: Rows) -> dict[str, Any]:
+    return tuned(name, rows, base="auto", time_budget=BUDGETS[name])
 
 
 def with_interval(scores: Sequence[float]) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def accuracy(labels: Sequence[str], rows: Rows) -> dict[str, Any]:
 
 
 def model_accuracy(name: str, rows: Rows) -> dict[str, Any]:
-    answers = alberti.load(CACHE / name, threads=THREADS).predict(rows)
+    answers = alberti.load(CACHE / name).predict(rows)
     return accuracy([answer.label for answer in answers], rows)
 
 
@@ -58,7 +62,7 @@ def sentiment() -> dict[str, Any]:
     from sklearn.svm import LinearSVC
 
     train, dev = reviews()
-    record = tuned("chnsenticorp", train, **SETTINGS)
+    record = fit("chnsenticorp", train)
     rival = make_pipeline(TfidfVectorizer(analyzer="char", ngram_range=(1, 2)), LinearSVC())
     rival.fit([row["text"] for row in train], [row["label"] for row in train])
     return {
@@ -70,9 +74,10 @@ def sentiment() -> dict[str, Any]:
 
 def compressed() -> dict[str, Any]:
     train, dev = reviews()
-    tuned("chnsenticorp", train, **SETTINGS)
+    fit("chnsenticorp", train)
     folder = CACHE / "chnsenticorp-small"
-    found = alberti.compress(CACHE / "chnsenticorp", train, folder, threads=THREADS, resume=True)
+    budget = BUDGETS["compress"]
+    found = alberti.compress(CACHE / "chnsenticorp", train, folder, time_budget=budget, resume=True)
     return {
         "teacher": model_accuracy("chnsenticorp", dev),
         "model": model_accuracy(folder.name, dev),
@@ -91,7 +96,7 @@ def pairs() -> dict[str, Any]:
     held = rows[::HELD_OUT]
     apart = {row[side] for row in held for side in ("sentence1", "sentence2")}
     train = [row for row in rows if apart.isdisjoint((row["sentence1"], row["sentence2"]))]
-    tuned("lcqmc", train, **SETTINGS)
+    fit("lcqmc", train)
 
     def by_overlap(some: Rows, threshold: float) -> list[str]:
         return [str(int(overlap(r["sentence1"], r["sentence2"]) >= threshold)) for r in some]
@@ -118,9 +123,9 @@ def reading() -> dict[str, Any]:
             }
             for q in passage["qas"]
         ]
-    tuned("cmrc", train, **SETTINGS)
+    fit("cmrc", train)
     answers = {
-        "model": [a.answer for a in alberti.load(CACHE / "cmrc", threads=THREADS).predict(held)],
+        "model": [a.answer for a in alberti.load(CACHE / "cmrc").predict(held)],
         "likest sentence": [
             max(SENTENCE.findall(row["context"]), key=lambda s: overlap(s, row["question"]))
             for row in held

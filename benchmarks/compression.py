@@ -173,12 +173,9 @@ def speeds(source: str) -> dict[str, Any]:
     runtimes |= {name: runtime for name, (runtime, _) in rivals.items()}
     texts = [as_input(dev[row]) for row in timed]
     found, _ = peers.race(runtimes, texts, min(len(texts) // PARTS, count * 2 // 3), PARTS)
-    peer = found["onnx export"]
     return {
-        name: own
-        | {f"{kind}_ratio": speed / peer[kind] for kind, speed in own.items()}
-        | (rivals[name][1] if name in rivals else {})
-        for name, own in found.items()
+        name: own | (rivals[name][1] if name in rivals else {})
+        for name, own in peers.with_ratios(found, "onnx export").items()
     }
 
 

@@ -30,6 +30,7 @@ TEXTS = [
     ("Who met Zoë?", "John met Zoë at the Café Royal, and they “talked” 🙂"),
     ("这家酒店的房间很干净。",),
 ]
+BUDGET = "5m"
 INT8_ROWS = 200  # about half calibrate, and the others check
 
 
@@ -111,7 +112,7 @@ def sentiment_models() -> dict[str, Path]:
         alberti.quantize(SENTIMENT, train, folders["quantize"])
     names = alberti.info(SENTIMENT)["labels"]
     rows = [{"text": text, "label": names[int(label)]} for text, label in sst2("train.tsv")]
-    alberti.compress(SENTIMENT, rows, folders["compress"], threads=THREADS, resume=True)
+    alberti.compress(SENTIMENT, rows, folders["compress"], time_budget=BUDGET, resume=True)
     return folders
 
 
@@ -124,10 +125,8 @@ def speed() -> dict[str, Any]:
     speeds, logits = peers.race(runtimes, [text for text, _ in rows])
     truth = [int(label) for _, label in rows]
     return {
-        name: found
-        | {"speedup": found["bulk"] / speeds["stock export"]["bulk"]}
-        | {"accuracy": float(np.mean(np.argmax(logits[name], 1) == truth))}
-        for name, found in speeds.items()
+        name: found | {"accuracy": float(np.mean(np.argmax(logits[name], 1) == truth))}
+        for name, found in peers.with_ratios(speeds, "stock export").items()
     }
 
 

@@ -80,7 +80,8 @@ def onnx_forward(path: Path) -> Forward:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(path, options)
-    return lambda batch: session.run(None, batch)[0]
+    names = [entry.name for entry in session.get_inputs()]  # DistilBERT has no token types
+    return lambda batch: session.run(None, {name: batch[name] for name in names})[0]
 
 
 class Peer:
@@ -142,6 +143,14 @@ def race(
         for name, (bulk, single) in spent.items()
     }
     return speeds, answers
+
+
+def with_ratios(speeds: dict[str, dict[str, float]], peer: str) -> dict[str, dict[str, float]]:
+    """A race's speeds, each also as a multiple of the peer's."""
+    return {
+        name: own | {f"{mode}_ratio": speed / speeds[peer][mode] for mode, speed in own.items()}
+        for name, own in speeds.items()
+    }
 
 
 def practice(train: list[Any], scored: int, count: int = 96) -> list[Any]:
