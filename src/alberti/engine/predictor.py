@@ -20,7 +20,7 @@ from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.base import batches_by_output
-from alberti.tasks.coverage import mismatch
+from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
 
 log = logging.getLogger("alberti")
@@ -178,9 +178,7 @@ class Predictor:
     def _check_first(self, examples: list[Example]) -> None:
         if self.assumed and not self.task.accepts(examples):
             raise no_head(self.name)
-        if all(example.text.isascii() for example in examples):
-            return
-        if problem := mismatch(examples, self.tokenizer):
+        if may_be_unknown(examples) and (problem := mismatch(examples, self.tokenizer)):
             log.warning(problem)
 
 

@@ -31,6 +31,12 @@ def is_beyond_english(examples: Sequence[Example]) -> bool:
     return sum(not letter.isascii() for letter in letters) > MAX_FOREIGN_LETTERS * len(letters)
 
 
+def may_be_unknown(examples: Sequence[Example]) -> bool:
+    """A quick test that spares mostly ASCII text the cost of `mismatch`."""
+    beyond_ascii = sum(len(e.text) for e in examples if not e.text.isascii())
+    return beyond_ascii > MAX_UNKNOWN * sum(len(example.text) for example in examples)
+
+
 def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
     """A sentence for the user, if much of the text is unknown."""
     if (share := unknown_share(examples, tokenizer)) <= MAX_UNKNOWN:

@@ -11,6 +11,7 @@ import tokenizers
 
 from alberti.errors import ModelError
 from alberti.text import vocabularies
+from alberti.text.ascii_words import ascii_words
 from alberti.text.packing import Tokens
 from alberti.text.settings import apply_settings, check_settings, read_settings
 from alberti.text.specials import (
@@ -52,6 +53,7 @@ class Tokenizer:
         self.mask, self.pad = roles.get("mask"), roles.get("pad", 0)
         self.is_byte_level = isinstance(backend.decoder, tokenizers.decoders.ByteLevel)
         backend.post_processor = self.template.processor(backend)
+        self._ascii = ascii_words(backend)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and (
@@ -142,8 +144,12 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, without special tokens."""
-        encodings = self._backend.encode_batch_fast(_whole(texts), add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+        found = [self._ascii.encode(text) if self._ascii else None for text in texts]
+        others = _whole([text for text, ids in zip(texts, found, strict=True) if ids is None])
+        encodings = iter(
+            others and self._backend.encode_batch_fast(others, add_special_tokens=False)
+        )
+        return [next(encodings).ids if ids is None else ids for ids in found]
 
     def pieces(self, texts: Sequence[str]) -> list[Pieces]:
         """Token ids with offsets, which never include the space before a word.
