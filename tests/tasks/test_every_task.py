@@ -94,7 +94,7 @@ def test_a_tuned_model_is_the_base_of_another_task(tuned, reviews, tmp_path):
         ("tag", "regress", "does not hold tagged text"),
         ("qa", "multilabel", "does not hold questions about passages"),
         ("choice", "qa", "does not hold multiple-choice questions"),
-        ("regress", "multilabel", "is not a number"),
+        ("regress", "multilabel", "is a set, which regress cannot learn"),
     ],
 )
 def test_a_file_of_the_wrong_task_is_refused(cli, tuned, tmp_path, model, data, cause):
