@@ -4,12 +4,18 @@
 
 static const char LINEAR[] = "alberti.Linear";
 
+// Asking the processor takes microseconds in a virtual machine, so it is done once, under the GIL.
+const Kernel *const *kernel_list(void) {
+    static const Kernel *kernels[MAX_KERNELS + 1];
+    if (!kernels[0])
+        supported_kernels(kernels);
+    return kernels;
+}
+
 const Kernel *kernel_argument(Call *call, const char *name) {
-    const Kernel *kernels[MAX_KERNELS];
-    const size_t count = supported_kernels(kernels);
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(kernels[i]->name, name) == 0)
-            return kernels[i];
+    for (const Kernel *const *kernel = kernel_list(); *kernel; kernel++) {
+        if (strcmp((*kernel)->name, name) == 0)
+            return *kernel;
     }
     require(call, false, "this processor cannot run that kernel");
     return NULL;

@@ -5,6 +5,9 @@
 
 #include "arguments.h"
 
+// The kernels that this processor can run, fastest first, and then NULL.
+const Kernel *const *kernel_list(void);
+
 const Kernel *kernel_argument(Call *call, const char *name);
 Activation activation_argument(Call *call, int number);
 

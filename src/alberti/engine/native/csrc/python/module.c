@@ -13,13 +13,12 @@
     } while (false)
 
 static PyObject *py_kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    const Kernel *kernels[MAX_KERNELS];
-    const size_t count = supported_kernels(kernels);
-    PyObject *names = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; names && i < count; i++) {
-        PyObject *name = PyUnicode_FromString(kernels[i]->name);
-        if (!name || PyList_SetItem(names, (Py_ssize_t)i, name) < 0)
+    PyObject *names = PyList_New(0);
+    for (const Kernel *const *kernel = kernel_list(); names && *kernel; kernel++) {
+        PyObject *name = PyUnicode_FromString((*kernel)->name);
+        if (!name || PyList_Append(names, name) < 0)
             Py_CLEAR(names);
+        Py_XDECREF(name);
     }
     return names;
 }
