@@ -12,14 +12,14 @@ from alberti.quantization.rounding import PAIR_LIMIT
 pytestmark = pytest.mark.parametrize("kernel", _core.kernels())
 
 
-def assert_exact(kernel, x, weight, quantizer):
+def assert_exact(kernel, x, weight, quantizer, threads=1):
     """For inputs that are whole levels, less the zero level."""
     outputs, inputs = weight.shape
     bias, scale = np.zeros(outputs, np.float32), np.ones(outputs, np.float32)
     smooth = np.ones(inputs, np.float32)
     layer = _core.pack_int8(kernel, weight.astype(np.int8), bias, scale, smooth, quantizer)
     found = np.empty((len(x), outputs), np.float32)
-    _core.linear(layer, IDENTITY, x.astype(np.float32), found, 1)
+    _core.linear(layer, IDENTITY, x.astype(np.float32), found, threads)
     levels = x.clip(-quantizer.zero, 255 - quantizer.zero)
     np.testing.assert_array_equal(found, levels @ weight.T)
 
@@ -32,6 +32,15 @@ def test_int8_products_are_exact_at_any_size_and_loudness(kernel, zero):
         x = generator.normal(0, generator.choice([5, 40, 300]), (rows, inputs)).round()
         weight = generator.integers(-PAIR_LIMIT // 2, PAIR_LIMIT // 2 + 1, (outputs, inputs))
         assert_exact(kernel, x, weight, Quantizer(zero, 1.0, 0.0, False))
+
+
+def test_int8_products_are_exact_wherever_a_tile_or_a_share_of_the_rows_ends(kernel):
+    """AMX sums tiles of 16 rows in pairs. Of 273 rows, each of two shares has an odd tile."""
+    generator = np.random.default_rng(0)
+    for rows in (31, 32, 33, 48, 49, 273):
+        x = generator.integers(-128, 128, (rows, 130))
+        weight = generator.integers(-PAIR_LIMIT // 2, PAIR_LIMIT // 2 + 1, (33, 130))
+        assert_exact(kernel, x, weight, Quantizer(128, 1.0, 0.0, False), threads=2)
 
 
 @pytest.mark.parametrize("step", [1.0, 0.0], ids=["fixed step", "a step for each token"])

@@ -12,10 +12,11 @@ typedef struct {
     size_t stride;
 } Rows;
 
-// The quantised inputs of one int8 layer, in tiles of the kernel's `tile_rows`.
+// The quantised inputs of one int8 layer, in tiles of the kernel's `tile_rows`. The last tile has
+// room for all its rows, because a kernel may read the unused ones and discard their sums.
 typedef struct {
     uint8_t *levels; // [tiles, chunks / chunks_at_once, tile_rows, chunks_at_once * CHUNK]
-    float *steps;    // [tiles * tile_rows]: what one level is worth in each row
+    float *steps;    // [rows]: what one level is worth in each row
     int32_t *energy; // [tiles, chunks * SPANS_PER_CHUNK], for ops/tile_pairs.h
 } Quantized;
 
@@ -45,9 +46,11 @@ typedef struct {
 
 struct Kernel {
     const char *name;
-    size_t tile_rows, columns, chunks_at_once;
-    bool adds_pairs;    // whether it uses ops/tile_pairs.h
-    bool signed_levels; // whether it stores each level less 128
+    size_t tile_rows;      // of an int8 tile
+    size_t columns;        // of a panel
+    size_t chunks_at_once; // how many chunks of a row one step of its int8 tile reads
+    bool adds_pairs;       // whether it uses ops/tile_pairs.h
+    bool signed_levels;    // whether it stores each level less 128
 
     void (*normalize)(const Norm *norm, Rows x, Range rows);
     // `rows` are those of one tile.

@@ -41,7 +41,7 @@ typedef struct {
     float *bias;   // [panels * columns]
     float *floats; // [panels, inputs, columns], or NULL if the layer is int8
 
-    size_t chunks;
+    size_t chunks;   // of a row, rounded up to a multiple of the kernel's `chunks_at_once`
     int8_t *weights; // [panels, chunks * CHUNK / QUAD, columns, QUAD]
     float *scales;   // [panels * columns]
     float *smooth;   // [chunks * CHUNK]

@@ -61,6 +61,7 @@ static void pack_output(Linear *layer, size_t output, const int8_t *row) {
     const size_t columns = kernel->columns, column = output % columns;
     size_t span = output / columns * layer->chunks * CHUNK / layer->span;
     int32_t sum = 0;
+    // A chunk that is all padding stays zero.
     for (size_t chunk = 0; chunk * CHUNK < layer->inputs; chunk++) {
         const size_t index = output / columns * layer->chunks + chunk;
         const size_t left = layer->inputs - chunk * CHUNK;

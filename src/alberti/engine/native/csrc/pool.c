@@ -115,7 +115,6 @@ static void start_workers(size_t wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     while (pool.workers < wanted && !pthread_create(&thread, NULL, work, (void *)pool.workers)) {
-
 #if defined(__linux__)
         pthread_setname_np(thread, "alberti-worker");
 #endif

@@ -1,10 +1,9 @@
 // A tile is the part of a product that fits in registers: up to TILE_ROWS rows by one panel.
 
-// AMX's int8 tiles are taller than the float ones, and it sums two of them, and two chunks, at
-// once.
+// A matrix register of AMX holds 16 rows of two chunks, and two such tiles are summed together.
 enum {
-    INT8_ROWS = USES_AMX ? 16 : TILE_ROWS,
-    ROWS_AT_ONCE = USES_AMX ? 2 * INT8_ROWS : INT8_ROWS,
+    INT8_ROWS = USES_AMX ? 16 : TILE_ROWS,               // of one tile of levels
+    ROWS_AT_ONCE = USES_AMX ? 2 * INT8_ROWS : INT8_ROWS, // the most that `int8_tile` is given
     CHUNKS_AT_ONCE = USES_AMX ? 2 : 1,
 };
 
@@ -22,7 +21,9 @@ enum {
 #define FOR_EACH(index, count) \
     UNROLL                     \
     for (int index = 0; index < count; index++)
-#define FOR_TILE(row, rows, vector) FOR_EACH(row, rows) FOR_EACH(vector, PANEL_VECTORS)
+#define FOR_TILE(row, rows, vector) \
+    FOR_EACH(row, rows)             \
+        FOR_EACH(vector, PANEL_VECTORS)
 
 // Calls function(rows, ...) with `rows` as a constant, so that each count gets its own code.
 #define WITH_ROWS(rows, function, ...)      \

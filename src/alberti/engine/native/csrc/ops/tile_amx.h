@@ -21,6 +21,20 @@ INLINE void expose(const void *memory) {
     __asm__ volatile("" : : "r"(memory) : "memory");
 }
 
+// A sanitizer cannot see a matrix load either, so it is shown the first and the last byte of one.
+INLINE const void *checked(const void *start, size_t stride) {
+#if defined(__SANITIZE_ADDRESS__)
+    const volatile uint8_t *bytes = start;
+    (void)bytes[0];
+    (void)bytes[(INT8_ROWS - 1) * stride + REGISTER_ROW - 1];
+#endif
+    (void)stride;
+    return start;
+}
+
+#define LOAD(number, start, stride) _tile_loadd(number, checked(start, stride), stride)
+#define STREAM(number, start, stride) _tile_stream_loadd(number, checked(start, stride), stride)
+
 // Other libraries on this thread may count on their own shapes, so those are kept in `saved`.
 INLINE void begin_int8(MatrixState *saved) {
     static const MatrixState shapes = {
@@ -39,32 +53,33 @@ INLINE void end_int8(const MatrixState *saved) {
     _tile_loadconfig(saved);
 }
 
+// The lower tile follows the upper one in memory. It exists only if the caller has rows in it.
 INLINE void sum_tiles(const bool has_lower, const Int8Operands *in, IntTile out) {
     const Linear *layer = in->layer;
     const int32_t *offsets = layer->offsets + in->panel * COLUMNS;
     const uint8_t *lower = in->levels + layer->chunks * LEVELS_PER_CHUNK;
     uintptr_t upcoming = in->upcoming;
     // With a stride of 0, every row starts from the same offsets.
-    _tile_loadd(0, offsets, 0);
-    _tile_loadd(1, offsets + LANES, 0);
+    LOAD(0, offsets, 0);
+    LOAD(1, offsets + LANES, 0);
     if (has_lower) {
-        _tile_loadd(2, offsets, 0);
-        _tile_loadd(3, offsets + LANES, 0);
+        LOAD(2, offsets, 0);
+        LOAD(3, offsets + LANES, 0);
     }
     for (size_t chunk = 0; chunk < layer->chunks; chunk += CHUNKS_AT_ONCE) {
         const int8_t *weights = in->weights + chunk * WEIGHTS_PER_CHUNK;
-        _tile_stream_loadd(4, in->levels + chunk * LEVELS_PER_CHUNK, REGISTER_ROW);
-        _tile_stream_loadd(6, weights, PANEL_ROW);
+        STREAM(4, in->levels + chunk * LEVELS_PER_CHUNK, REGISTER_ROW);
+        STREAM(6, weights, PANEL_ROW);
         _tile_dpbusd(0, 4, 6);
-        _tile_stream_loadd(7, weights + REGISTER_ROW, PANEL_ROW);
+        STREAM(7, weights + REGISTER_ROW, PANEL_ROW);
         _tile_dpbusd(1, 4, 7);
         if (has_lower) {
-            _tile_stream_loadd(5, lower + chunk * LEVELS_PER_CHUNK, REGISTER_ROW);
+            STREAM(5, lower + chunk * LEVELS_PER_CHUNK, REGISTER_ROW);
             _tile_dpbusd(2, 5, 6);
             _tile_dpbusd(3, 5, 7);
         }
         FOR_EACH(i, CHUNKS_AT_ONCE)
-        upcoming = prefetch_weights(upcoming);
+            upcoming = prefetch_weights(upcoming);
     }
     _tile_stored(0, &out[0][0], PANEL_ROW);
     _tile_stored(1, &out[0][1], PANEL_ROW);
