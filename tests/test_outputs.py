@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -165,6 +166,23 @@ def test_a_replaced_file_keeps_its_mode_and_its_link(run, suffix):
     assert real.stat().st_size
     real.chmod(0o400)
     assert_refused(run, f"predict model data.csv -o {link}", "read-only")
+
+
+def test_an_output_may_have_the_longest_name_that_the_system_allows(run):
+    name = "答" * 83 + ".csv"
+    assert run(f"predict model data.csv -o {name}").code == 0
+    assert Path(name).stat().st_size
+
+
+def test_a_file_system_that_cannot_flush_folders_can_be_written_to(run, monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert run("predict model data.csv -o answers.csv").code == 0
+    for folder in ("new", "out"):
+        checkpoint.write(checkpoint.read("model"), Path(folder), overwrite=True)
 
 
 def test_a_pipe_is_not_replaced_by_a_file(run):

@@ -9,13 +9,14 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import FrameType
 
 from alberti.errors import CheckFailed, UsageError
 
 PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+PARTIAL_CHARACTERS = 50  # A partial file repeats this much of a name, and so fits in 255 bytes.
 STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
 
 
@@ -39,11 +40,11 @@ def staged_file(path: Path) -> Iterator[Path]:
         try:
             with write_errors(path):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                partial.touch()
-                copy_permissions(target, partial)  # Private text is never open to other users.
+                # Private text is never open to other users.
+                partial.touch(0o600 if target.exists() else 0o666)
             yield partial
             with write_errors(path):
-                copy_permissions(target, partial)  # Some writers make the file anew.
+                copy_permissions(target, partial)
                 sync(partial)
                 partial.replace(target)
                 sync(target.parent)
@@ -163,14 +164,14 @@ def cleanup_on_signals() -> Iterator[None]:
 
 def partial_path(path: Path) -> Path:
     """A hidden name beside `path`, because a rename is atomic only within one file system."""
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    return path.with_name(f".{path.name[:PARTIAL_CHARACTERS]}.{secrets.token_hex(4)}.partial")
 
 
 def sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    """Flush a file to the disk, or a folder if its system can: Windows and some shares cannot."""
+    with suppress(OSError) if path.is_dir() else nullcontext():
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
