@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import tiny
@@ -16,6 +17,7 @@ from alberti.text import Tokens
 
 CLASSES = Head("sequence", 3)
 DEFAULT = scheme.Scheme()
+STORED = Path(__file__).parents[1] / "formats/model-1/int8"
 # Large enough that the engine divides even one short text among threads.
 WIDE = replace(tiny.CONFIG, hidden_size=192, heads=6, ffn_size=200, max_positions=512)
 

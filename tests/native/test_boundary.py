@@ -1,12 +1,15 @@
 """Damaged models and wrong arguments are refused before the C code trusts them."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import tiny
-from native.models import in_int8, items
+from native.models import STORED, in_int8, items
+from safetensors.numpy import load_file, save_file
 
+import alberti
 from alberti.engine.native import _core
 from alberti.engine.native.layers import Packer
 from alberti.errors import ModelError
@@ -36,6 +39,24 @@ def test_values_that_are_not_finite_spoil_only_the_answer(model):
                 weights = model.weights | {name: np.full_like(array, value)}
                 with np.errstate(all="ignore"):
                     assert replace(model, weights=weights).network("native")(BATCH).shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("embeddings.word.weight", np.float32),
+        ("attention.0.key.weight", np.float32),
+        ("ffn.0.exact_up.bias", lambda array: np.array(array[0])),
+        ("ffn.0.up.scale", lambda array: array * np.nan),
+        ("ffn.0.up.smooth", lambda array: array + np.inf),
+    ],
+)
+def test_a_folder_with_a_damaged_int8_tensor_is_refused_by_its_name(tmp_path, name, damage):
+    path = shutil.copytree(STORED, tmp_path / "model") / "model.safetensors"
+    weights = load_file(path)
+    save_file(weights | {name: damage(weights[name])}, path)
+    with pytest.raises(ModelError, match=name):
+        alberti.load(path.parent)
 
 
 @pytest.mark.parametrize("field", ["ids", "positions", "segments"])
