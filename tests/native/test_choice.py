@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from native.models import in_float, in_int8, items
+from native.models import STORED, in_float, in_int8, items
 
+import alberti
 from alberti.engine import choice
 from alberti.engine.native import _core
 from alberti.engine.network import Network
@@ -36,6 +37,15 @@ def test_int8_runs_on_the_fastest_kernel_by_default(model):
     assert (engine.name, engine.kernel) == ("native", _core.kernels()[0])
     assert choice.why_not_default() is None
     assert model.network("onnx").engine.name == "onnx"
+
+
+def test_bench_names_the_engine_and_the_kernel_and_says_what_is_missed(monkeypatch):
+    found = alberti.bench(STORED, ["a good film"])
+    assert (found.engine, found.kernel, found.warnings) == ("native", _core.kernels()[0], [])
+    monkeypatch.setitem(sys.modules, _core.__name__, None)
+    found = alberti.bench(STORED, ["a good film"])
+    assert (found.engine, found.kernel) == ("onnx", None)
+    assert "was not built" in found.warnings[0]
 
 
 def test_fp32_is_left_to_onnx():
