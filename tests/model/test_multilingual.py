@@ -1,13 +1,16 @@
 """Choosing a multilingual base, and dropping the words of scripts that the data does not use."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
-from families import saved, unigram, wordpiece
+from families import saved, their_outputs, unigram, wordpiece
 
 import alberti
 from alberti import checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
+from alberti.config import Head
 from alberti.data import Example
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases, finetuning
@@ -43,6 +46,15 @@ def test_fit_takes_the_chosen_base_and_leaves_its_words_alone(tmp_path, monkeypa
         assert np.array_equal(before.weights[name], after.weights[name]) == is_same
 
 
+def test_inspect_reads_with_the_chosen_base(tmp_path, monkeypatch):
+    saved(tmp_path, "Bert", words=unigram(CHINESE))
+    monkeypatch.setattr(bases, "MULTILINGUAL", str(tmp_path))
+    rows = [(f"房间很{word}{n}", word) for word in "好差" for n in range(20)]
+    assert alberti.inspect(rows, base="auto")["unknown_character_share"] == 0
+    with pytest.raises(alberti.UsageError, match="Name that with --base"):
+        alberti.inspect(rows, base="auto", recipe="sst2")
+
+
 @pytest.mark.parametrize("family", ["Bert", "XLMRoberta"])
 def test_unused_scripts_go_and_the_answers_stay(tmp_path, family):
     more = [*RUSSIAN, *CHINESE]
@@ -53,10 +65,24 @@ def test_unused_scripts_go_and_the_answers_stay(tmp_path, family):
     assert small.config.vocab_size == small.tokenizer.size < whole.tokenizer.size - len(RUSSIAN)
     texts = [*TEXTS[-2:], "干净"]  # the last has words of the main script that the data lacks
     np.testing.assert_allclose(small.logits(texts), whole.logits(texts), atol=1e-6)
+    theirs = their_outputs(tmp_path / "m", texts[1])
+    np.testing.assert_allclose(theirs, whole.logits(texts[1:2]), atol=1e-4)
     latin, russian = small.tokenizer.encode(["lovely", RUSSIAN[0]])
     assert small.tokenizer.unknown in set(russian) - set(latin)
 
 
-def test_a_vocabulary_for_one_language_stays_whole(classifier):
-    model = checkpoint.read(classifier)
-    assert with_used_scripts(model, ["a fine film"]) is model
+def test_the_words_of_a_prompt_stay(tmp_path):
+    saved(tmp_path / "bare", "XLMRoberta", words=unigram([*RUSSIAN, *CHINESE]))
+    task = {"name": "embed", "prompt": "where "}
+    model = replace(checkpoint.read(tmp_path / "bare"), head=Head("pool", 32), task=task)
+    checkpoint.write(model, tmp_path / "whole")
+    checkpoint.write(with_used_scripts(model, TEXTS[:1]), tmp_path / "m")
+    whole, small = (alberti.load(tmp_path / name) for name in ("whole", "m"))
+    assert small.config.vocab_size < whole.config.vocab_size
+    np.testing.assert_allclose(small.logits(TEXTS[:1]), whole.logits(TEXTS[:1]), atol=1e-6)
+
+
+@pytest.mark.parametrize("text", ["a fine film", "12 + 34"])
+def test_a_vocabulary_for_one_language_stays_whole(base, text):
+    model = checkpoint.read(base)
+    assert with_used_scripts(model, [text]) is model

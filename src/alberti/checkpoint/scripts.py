@@ -6,21 +6,25 @@ from dataclasses import replace
 
 from alberti.checkpoint.folder import Checkpoint
 from alberti.checkpoint.packed_words import WORDS
-from alberti.text.scripts import tokens_for_scripts, with_only_tokens
+from alberti.text.scripts import is_multilingual, tokens_for_scripts, with_only_tokens
 
 log = logging.getLogger("alberti")
 
-LEAST_SAVING = 0.25  # of the vocabulary; one for a single language has less than this to lose
+LEAST_SAVING = 0.25  # of the vocabulary; less is not worth the loss of any script
 
 
 def with_used_scripts(model: Checkpoint, texts: Sequence[str]) -> Checkpoint:
-    """It gives these `texts` the same outputs. Text in a dropped script becomes unknown tokens.
+    """A model with the same outputs for these `texts`. It reads other scripts as unknown tokens.
 
-    A model is returned as it is if it has little to lose, or if more than its float word
+    A model is returned as it is if it has few words to lose, or if more than its float word
     embedding depends on the ids: a mask head, exit 0 or int8 scales.
     """
     if model.int8 or model.config.ngrams or (model.head and model.head.kind == "mask"):
         return model
+    if not is_multilingual(model.tokenizer):
+        return model
+    if prompt := model.task.get("prompt"):  # the model reads it before every text
+        texts = [prompt + text for text in texts]
     kept, size = tokens_for_scripts(model.tokenizer, texts), model.tokenizer.size
     if len(kept) > (1 - LEAST_SAVING) * size:
         return model

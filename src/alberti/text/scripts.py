@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import tokenizers
 
 from alberti.text.tokenizer import Tokenizer
 
 MAIN_SHARE = 0.05  # of the tokens in the texts; a script with this many keeps all of its tokens
+FOREIGN_SHARE = 0.25  # of a multilingual vocabulary, at least, is outside its largest script
+SAMPLED_TOKENS = 5000
+TEXTS_AT_ONCE = 2000
 
 
 @cache
@@ -24,31 +28,44 @@ def script_of(character: str) -> str | None:
     return None if script in ("COMBINING", "MODIFIER", "VARIATION") else script
 
 
+def is_multilingual(tokenizer: Tokenizer) -> bool:
+    """Whether much of the vocabulary is outside its largest script, going by a sample of it."""
+    size = tokenizer.size
+    sample = range(0, size, size // SAMPLED_TOKENS + 1)
+    counts = Counter(s for index in sample for s in _scripts_in(tokenizer.spelling(index)))
+    return counts.total() - max(counts.values(), default=0) >= FOREIGN_SHARE * len(sample)
+
+
 def tokens_for_scripts(tokenizer: Tokenizer, texts: Sequence[str]) -> list[int]:
-    """The ids that are worth keeping for texts like these, which get the same tokens from them.
+    """The ids that are worth keeping for texts like these. They include all that the texts use.
 
     A main script keeps every token. A rare one, such as Latin in Chinese reviews, keeps those
-    that the texts use and its single letters, so that any word in it can still be spelled.
+    that the texts use and its single letters, so that any word in it can still be spelled. The
+    letters A to Z always stay, since names and codes bring them into every language.
     """
-    seen = Counter(index for ids in tokenizer.encode(texts) for index in ids)
+    seen: Counter[int] = Counter()
+    for start in range(0, len(texts), TEXTS_AT_ONCE):
+        seen.update(chain.from_iterable(tokenizer.encode(texts[start : start + TEXTS_AT_ONCE])))
     spellings = [tokenizer.spelling(index) for index in range(tokenizer.size)]
-    scripts = [{*filter(None, map(script_of, spelling))} for spelling in spellings]
+    scripts = [_scripts_in(spelling) for spelling in spellings]
     counts: Counter[str] = Counter()
     for index, count in seen.items():
         if index != tokenizer.unknown:
             counts.update(dict.fromkeys(scripts[index], count))
     main = {script for script, count in counts.items() if count >= MAIN_SHARE * counts.total()}
     needed = {*seen, *tokenizer.added_ids, tokenizer.unknown, tokenizer.pad}
-    return [
+    needed |= {
         index
-        for index, (spelling, own) in enumerate(zip(spellings, scripts, strict=True))
-        if index in needed or own <= main or (len(spelling) == 1 and own <= counts.keys())
-    ]
+        for index, spelling in enumerate(spellings)
+        if len(spelling) == 1 and (spelling.isascii() or scripts[index] <= counts.keys())
+    }
+    return [index for index, own in enumerate(scripts) if index in needed or own <= main]
 
 
 def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | None:
     """Renumbered in the order of `kept`. None for byte pairs, which are built from one another."""
-    state, numbers = json.loads(tokenizer.serialised()), {old: new for new, old in enumerate(kept)}
+    state = json.loads(tokenizer.serialised())
+    numbers = {old: new for new, old in enumerate(kept)}
     model = state["model"]
     if model["type"] == "Unigram" and not model.get("byte_fallback"):
         model["vocab"] = [entry for old, entry in enumerate(model["vocab"]) if old in numbers]
@@ -62,3 +79,7 @@ def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | N
     template = replace(tokenizer.template, cls=numbers[tokenizer.cls], sep=numbers[tokenizer.sep])
     backend = tokenizers.Tokenizer.from_str(json.dumps(state))
     return Tokenizer(backend, tokenizer.special_tokens, template)
+
+
+def _scripts_in(text: str) -> set[str]:
+    return {script for character in text if (script := script_of(character))}
