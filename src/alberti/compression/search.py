@@ -88,14 +88,16 @@ class Search:
             raise self._nothing_passed(ladders, teacher.score)
         self.show("Timing")
         found = self._report(chosen, ladders, teacher)
+        whole_vocabulary = self.original.config.vocab_size
         if tried and chosen.candidate.source == tried.student.name:
-            found["student"] = tried.student.credit()
+            found |= {"teacher": self.original.lineage[-1], "student": tried.student.credit()}
+            whole_vocabulary = tried.student.whole_vocabulary or whole_vocabulary
         if self.goal.strict and not found["confirmed"]:
             raise CheckFailed(
                 f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
                 "save it anyway, repeat the command with --resume and without --strict."
             )
-        return self._finished(chosen.candidate, found)
+        return self._finished(chosen.candidate, found, whole_vocabulary)
 
     # The teacher
 
@@ -111,8 +113,9 @@ class Search:
         items = data.task.encode(data.held, data.teacher.tokenizer)
         exact, rounded = (by_item(weights.pop(k), items) for k in ("float", "int8"))
         model = replace(data.teacher, int8=True, weights=weights)
-        given = candidates.at_full_depth(TEACHER, data.teacher, items, exact)
-        if data.teacher is not self.original:
+        if data.teacher is self.original:
+            given = candidates.at_full_depth(TEACHER, data.teacher, items, exact)
+        else:  # what the dropped words cost must count in the drop
             given = candidates.whole(TEACHER, self.original, data, self._threads)
         answers = self._evaluator.answers(given.items, given.outputs)
         score = self._evaluator.score(answers)
@@ -223,13 +226,21 @@ class Search:
         timed = dict(zip(shown, speeds, strict=True))
         return report.summarise(chosen, timed, teacher_speed, teacher, self._evaluator, self.goal)
 
-    def _finished(self, chosen: Candidate, found: dict[str, Any]) -> Checkpoint:
+    def _finished(
+        self, chosen: Candidate, found: dict[str, Any], whole_vocabulary: int
+    ) -> Checkpoint:
         data, model = self.data, chosen.model
         task = data.task_for(model.config).calibrated(data.held, chosen.items, chosen.outputs)
         facts, warnings = data.facts | {"validation_rows": len(data.held)}, list(data.warnings)
         if slower := slower_warning(found["speedup"]):
             log.warning(slower)
             warnings.append(slower)
+        if model.config.vocab_size < whole_vocabulary:
+            warnings.append(
+                f"This model keeps {model.config.vocab_size:,} of {whole_vocabulary:,} word "
+                "vectors. It cannot read scripts that its data did not use. To keep one, compress "
+                "again with text in it, in the data or in --unlabelled."
+            )
         return replace(
             model,
             task=task.settings(),

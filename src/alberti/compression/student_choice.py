@@ -45,6 +45,7 @@ class Student:
     model: Checkpoint  # with new exits
     revision: str = UNKNOWN
     licence: str = UNKNOWN
+    whole_vocabulary: int | None = None  # before any script was dropped; None for the teacher's
 
     @property
     def layers(self) -> int:
@@ -149,13 +150,14 @@ def _load(name: str, data: TeacherData, seed: int) -> Student:
         return Student(name, with_new_exits(encoder, data))
     model = with_used_scripts(with_new_exits(encoder, data), data.training_texts())
     model = with_coarse_words(model, WORD_BITS)
+    words = encoder.config.vocab_size
     if Path(name).expanduser().is_dir():  # where it lies is no business of the card's
-        return Student(Path(name).expanduser().resolve().name, model)
+        return Student(Path(name).expanduser().resolve().name, model, whole_vocabulary=words)
     assert encoder.folder
     revision = encoder.folder.name  # the hub's cache names each snapshot by its commit
     repository = name.partition("@")[0]
     licence = (STUDENTS | MULTILINGUAL_STUDENTS).get(repository, UNKNOWN)
-    return Student(repository, model, revision, licence)
+    return Student(repository, model, revision, licence, words)
 
 
 def _within_size(student: Student, goal: Goal) -> Student | None:
