@@ -77,6 +77,13 @@ def test_a_bert_with_the_tokenizer_of_xlm_r(tmp_path):
     assert_round_trip(tmp_path)
 
 
+def test_a_tokenizer_that_withholds_the_segments(tmp_path):
+    saved(tmp_path / "theirs", "Bert", "ForSequenceClassification")
+    inputs = ["input_ids", "attention_mask"]
+    edit_json(tmp_path / "theirs/tokenizer_config.json", model_input_names=inputs)
+    assert_round_trip(tmp_path)
+
+
 @pytest.mark.parametrize("family", NEW_FAMILIES)
 def test_a_bare_encoder_embeds(tmp_path, family):
     saved(tmp_path, family)
@@ -137,9 +144,10 @@ def test_masks_are_filled_as_in_transformers(tmp_path, family):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
-def test_a_byte_level_label_is_the_word_with_its_space(tmp_path):
+@pytest.mark.parametrize("mask", ["[MASK]", "<mask>"])
+def test_a_byte_level_label_is_the_word_with_its_space(tmp_path, mask):
     saved(tmp_path, "Roberta", "ForMaskedLM")
-    rows = [{"text": "john lives in [MASK].", "label": "paris"}]
+    rows = [{"text": f"john lives in {mask}.", "label": "paris"}]
     assert alberti.evaluate(tmp_path, rows, task="mask")["masks"] == 1
 
 

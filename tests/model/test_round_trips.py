@@ -122,3 +122,18 @@ def test_a_cross_encoder_ranks_as_it_does_there(library, tmp_path):
     edit_json(other / "config_sentence_transformers.json", activation_fn="torch.nn.Tanh")
     with pytest.raises(alberti.ModelError, match="activation_fn Tanh"):
         alberti.load(other)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"sentence_transformers": {"activation_fn": "torch.nn.modules.activation.Sigmoid"}},
+        {"sbert_ce_default_activation_function": "torch.nn.modules.activation.Sigmoid"},
+    ],
+)
+def test_an_older_cross_encoder_ranks_as_it_does_there(library, tmp_path, setting):
+    saved(tmp_path, "Bert", "ForSequenceClassification", num_labels=1)
+    edit_json(tmp_path / "config.json", **setting)
+    edit_json(tmp_path / "tokenizer_config.json", model_max_length=16)
+    found = [answer.score for answer in alberti.load(tmp_path).predict(PAIRS)]
+    np.testing.assert_allclose(found, library.CrossEncoder(str(tmp_path)).predict(PAIRS), atol=1e-5)

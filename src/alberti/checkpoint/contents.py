@@ -47,6 +47,6 @@ EXPORT = Contents(weights="model.onnx", manifest="task.json", others=(*TOKENIZER
 
 # A run keeps its files in this folder, beside the model.
 WORK = "training"
-MARK, LOCK = "alberti-run", "lock"
-RUN_STATE = ("checkpoint.safetensors", "stages")  # These exist only until the run has finished.
+MARK, LOCK, STAGES = "alberti-run", "lock", "stages"
+RUN_STATE = ("checkpoint.safetensors", STAGES)  # These exist only until the run has finished.
 RUN_LOGS = ("log.jsonl", "settings.toml", "curve.png", "tensorboard")

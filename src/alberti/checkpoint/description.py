@@ -23,8 +23,8 @@ ONLY_IN_ALBERTI = {
     "vector_size": None,
     "word_bits": 8,
 }
-# Only a model that uses one of these, another family or another template needs version 2. Any
-# other is written as version 1.
+# A model needs version 2 if it uses one of these fields or task settings, a newer family, or a
+# template other than BERT's. Any other is written as version 1, which older releases can open.
 SINCE_FORMAT_2 = ONLY_IN_ALBERTI | {"pooler_activation": "tanh", "tied_words": True}
 TASK_SETTINGS_SINCE_FORMAT_2 = ("prompt", "sigmoid")
 FAMILIES_IN_FORMAT_1 = ("albert", "bert")
@@ -41,9 +41,8 @@ class Description:
     int8: bool = False
     history: dict[str, Any] = field(default_factory=dict)  # how it was made, for the card
     sources: tuple[str, ...] = ()  # the models that its weights came from, the earliest first
-    skipped_positions: int = (
-        0  # unused rows before the position embedding, in the file that was read
-    )
+    # The unused rows at the start of the position embedding, in the file that was read.
+    skipped_positions: int = 0
 
     @property
     def interchangeable(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from alberti.checkpoint import description, hub
 from alberti.checkpoint.card import render_card
-from alberti.checkpoint.contents import MODEL, RUN_STATE, WORK
+from alberti.checkpoint.contents import MODEL, STAGES, WORK
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.locate import Model, locate
@@ -18,9 +18,10 @@ from alberti.checkpoint.output import output_folder
 from alberti.checkpoint.packed_words import pack_words, unpack_words
 from alberti.checkpoint.sentence_transformers import with_their_settings, write_embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
-from alberti.config import Head, Shapes
+from alberti.config import Config, Head, Shapes
 from alberti.errors import ModelError
 from alberti.text import Tokenizer
+from alberti.text.settings import withholds_segments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ class Checkpoint(Description):
     @property
     def lineage(self) -> tuple[str, ...]:
         """The `sources` of a model that is made from this one. A folder gives only its name."""
-        if self.folder is None or f"/{WORK}/{RUN_STATE[1]}/" in self.folder.as_posix():
+        if self.folder is None or f"/{WORK}/{STAGES}/" in self.folder.as_posix():
             return self.sources  # a stage of a run is no model of the user's
         return (*self.sources, hub.pinned_name(self.folder) or self.folder.resolve().name)
 
@@ -93,10 +94,7 @@ def read(model: Model) -> Checkpoint:
         found = replace(found, head=None, task={})
     if found.int8:
         weights = stored  # with scales and the like, which the engine checks
-    tokenizer = Tokenizer.from_folder(folder)
-    _check_vocabulary(tokenizer, config.vocab_size, folder)
-    if tokenizer.template.has_segments and not family_named(config.family).has_segments:
-        tokenizer = tokenizer.without_segments()
+    tokenizer = _read_tokenizer(folder, config)
     return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
 
 
@@ -151,10 +149,16 @@ def _checked(stored: Weights, name: str, shape: tuple[int, ...], folder: Path) -
     return array
 
 
-def _check_vocabulary(tokenizer: Tokenizer, rows: int, folder: Path) -> None:
+def _read_tokenizer(folder: Path, config: Config) -> Tokenizer:
+    tokenizer, rows = Tokenizer.from_folder(folder), config.vocab_size
     # Embeddings are often padded to a round size, but not by hundreds of rows.
     if not rows - 256 <= (size := tokenizer.size) <= rows:
         raise ModelError(
             f"The tokenizer in {folder} has {size:,} tokens, but the model's vocabulary has "
             f"{rows:,}. Use the tokenizer files that the model was trained with."
         )
+    withheld = config.segments > 1 and withholds_segments(folder)
+    takes_segments = family_named(config.family).has_segments and not withheld
+    if tokenizer.template.has_segments and not takes_segments:
+        return tokenizer.without_segments()
+    return tokenizer

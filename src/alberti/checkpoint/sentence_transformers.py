@@ -16,20 +16,26 @@ MODULES, POOLING = "modules.json", "1_Pooling/config.json"
 ENCODER, GENERAL = "sentence_bert_config.json", "config_sentence_transformers.json"
 FILES = (MODULES, POOLING, ENCODER, GENERAL)
 MODES = {"mean_tokens": "mean", "cls_token": "first", "cls": "first"}
+SCORE_FUNCTIONS = {"regress": "Sigmoid", "multilabel": "Sigmoid", "classify": "Softmax"}
 # Options of the encoder's module that would change its tokens or its outputs.
 ENCODER_OPTIONS = ("processing_kwargs", "model_args", "tokenizer_args", "config_args")
 
 
 def with_their_settings(found: Description, folder: Path) -> Description:
-    """The model as sentence-transformers would run it, if the folder has that library's files."""
-    if not found.interchangeable or not (folder / MODULES).is_file():
+    """The model as sentence-transformers would run it, if that library saved it."""
+    if not found.interchangeable:
         return found
     try:
-        modules = {
-            entry["type"].rsplit(".", 1)[-1]: Path(entry["path"]).name
-            for entry in read_json(folder / MODULES)
-        }
-        general, encoder = (_read_optional(folder / name) for name in (GENERAL, ENCODER))
+        if (folder / MODULES).is_file():
+            modules = {
+                entry["type"].rsplit(".", 1)[-1]: Path(entry["path"]).name
+                for entry in read_json(folder / MODULES)
+            }
+            general, encoder = (_read_optional(folder / name) for name in (GENERAL, ENCODER))
+        elif general := _older_cross_encoder(found, folder):
+            modules, encoder = {}, {}
+        else:
+            return found
         unsupported = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
         unsupported += [name for name in ENCODER_OPTIONS if encoder.get(name)]
         if general.get("model_type") == "CrossEncoder":
@@ -89,6 +95,16 @@ def _read_optional(path: Path) -> dict[str, Any]:
     return {**read_json(path)} if path.is_file() else {}
 
 
+def _older_cross_encoder(found: Description, folder: Path) -> dict[str, Any]:
+    """Before it wrote modules.json, a CrossEncoder kept its one setting in config.json."""
+    if found.head is None or found.head.kind != "sequence":  # the key outlives a change of head
+        return {}
+    config = _read_optional(folder / "config.json")
+    function = (config.get("sentence_transformers") or {}).get("activation_fn")
+    function = function or config.get("sbert_ce_default_activation_function")
+    return {"model_type": "CrossEncoder", "activation_fn": function} if function else {}
+
+
 def _default_prompt(general: dict[str, Any]) -> str:
     name = general.get("default_prompt_name")
     return (general["prompts"][name] or "") if name else ""
@@ -128,14 +144,14 @@ def _ranking(
     is_single = found.task.get("name") == "regress"
     function = general.get("activation_fn") or ("Sigmoid" if is_single else "Identity")
     function = function.rsplit(".", 1)[-1]
-    own = {"regress": "Sigmoid", "multilabel": "Sigmoid", "classify": "Softmax"}
-    if function not in ("Identity", own.get(found.task.get("name", ""))):
+    if function not in ("Identity", SCORE_FUNCTIONS.get(found.task.get("name", ""))):
         unsupported = [*unsupported, f"the activation_fn {function}"]
     if _default_prompt(general):
         unsupported = [*unsupported, "default_prompt_name"]
     if unsupported:
+        source = MODULES if (folder / MODULES).is_file() else "that setting in config.json"
         raise ModelError(
             f"The CrossEncoder in {folder} uses {' and '.join(unsupported)}, which Alberti "
-            f"cannot do. To run it as transformers would, use a copy without {MODULES}."
+            f"cannot do. To run it as transformers would, use a copy without {source}."
         )
     return {"sigmoid": True} if is_single and function == "Sigmoid" else {}

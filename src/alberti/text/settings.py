@@ -35,6 +35,12 @@ def read_settings(folder: Path) -> dict[str, Any]:
     return special_tokens | settings | {"added_tokens": added, "lowercase_first": lowercases}
 
 
+def withholds_segments(folder: Path) -> bool:
+    """Whether the tokenizer gives the model no segment ids, so that every token has the first."""
+    inputs = read_settings(folder).get("model_input_names")
+    return isinstance(inputs, list) and "token_type_ids" not in inputs
+
+
 def check_settings(settings: Mapping[str, Any], path: Path) -> None:
     """Refuse by name what cannot be honoured. `path` is the vocabulary that is to be read."""
     refused = {"split_special_tokens": settings.get("split_special_tokens")}
