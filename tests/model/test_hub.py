@@ -133,6 +133,7 @@ def test_offline_a_cache_that_may_be_incomplete_gets_a_warning(half_cached, monk
     ("failure", "message"),
     [
         ((403, {"X-Error-Code": "GatedRepo"}), "is gated. Accept its terms"),
+        ((403, {}), "refused access.*a token that may read"),
         ((429, {"Retry-After": "42"}), "rate limit.*in 42 seconds"),
         ((503, {}), r"out of service \(HTTP 503\)"),
     ],

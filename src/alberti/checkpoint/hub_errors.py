@@ -49,7 +49,12 @@ def explain(error: BaseException, repo: str, revision: str | None) -> str:
             f"The hub's rate limit stopped the download of {repo}. Try again {when}. For a higher "
             f"limit, {LOG_IN}."
         )
-    if caused_by(errors.HFValidationError) or status in (401, 403, 404):
+    if status == 403:  # as for a token that may not read gated models, or from a mirror
+        return (
+            f"There is no model folder {repo}, and the hub refused access to a model of that name "
+            f"(HTTP 403). If the name is right, {LOG_IN}, with a token that may read the model."
+        )
+    if caused_by(errors.HFValidationError) or status in (401, 404):
         return (
             f"There is no model folder {repo}, and the hub gave no model of that name. Check the "
             f"spelling and, for a private model, {LOG_IN}."
