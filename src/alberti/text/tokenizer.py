@@ -147,7 +147,7 @@ class Tokenizer:
         found = [self._ascii.encode(text) if self._ascii else None for text in texts]
         others = _whole([text for text, ids in zip(texts, found, strict=True) if ids is None])
         encodings = iter(
-            others and self._backend.encode_batch_fast(others, add_special_tokens=False)
+            self._backend.encode_batch_fast(others, add_special_tokens=False) if others else []
         )
         return [next(encodings).ids if ids is None else ids for ids in found]
 
