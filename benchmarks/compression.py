@@ -52,7 +52,12 @@ SEARCHES = {
     "squad1": Search("squad1", {"time_budget": "8m"}),
 }
 # Teachers that train for less time than in `accuracy.py`.
-SHORTER = {"wnut17": {"epochs": 1}, "cola": {"epochs": 1}, "squad1": {"max_steps": 100}}
+SHORTER = {
+    "wnut17": {"epochs": 1},
+    "cola": {"epochs": 1},
+    "mrpc": {"epochs": None, "max_steps": 100},
+    "squad1": {"max_steps": 100},
+}
 # By hand, from the ready SST-2 teacher and in the same time. The two do the same matrix work.
 STUDENTS: dict[str, dict[str, Any]] = {
     "4-passes": {"layers": 4},
