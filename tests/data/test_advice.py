@@ -64,6 +64,12 @@ def rows(**fields):
             (TEXT, "a"),
         ),
         (
+            rows(text=[TEXT, OTHER]),
+            "--text-column one of text.0",
+            {"text_columns": ("text.0",)},
+            (TEXT, "a"),
+        ),
+        (
             rows(label={"id": 7, "name": "late"}),
             "--label-column one of label.id, label.name",
             {"label_column": ("label.name",)},
@@ -191,3 +197,11 @@ def test_a_text_that_only_looks_like_json_is_a_text():
 
 def test_a_list_of_words_is_a_text():
     assert first([{"tokens": TEXT.split(), "label": "a"}] * 3) == (TEXT, "a")
+
+
+def test_spans_that_answer_a_question_lead_to_qa():
+    answer = [{"start": 4, "end": 10, "text": "kettle", "labels": ["Answer"]}]
+    source = [{"ask": "What came?", "text": TEXT, "answer": answer}]
+    with pytest.raises(DataError, match="--task qa"):
+        first(source, text_columns=("ask", "text"))
+    assert first(source, "qa", text_columns=("ask", "text")) == ("What came?", "kettle")

@@ -2,7 +2,6 @@ import pytest
 
 from alberti.data import read_labelled
 from alberti.data.formats.streams import HEAD
-from alberti.errors import DataError
 
 WESTERN = [("„Groß“ – café à 5 €", "très bien"), ("¿Qué? ¡Ótimo, não!".replace(",", ""), "mal")]
 SIMPLIFIED = [("这家酒店很好，服务周到", "好评"), ("房间太小了", "差评")]
@@ -33,12 +32,24 @@ def test_encodings_are_found_and_guesses_told(read, caplog, encoding, rows, assu
     assert (f"{encoding} was assumed" in caplog.text) == assumed
 
 
-def test_another_alphabet_is_a_question(read):
+def test_another_alphabet_is_never_misread_in_silence(read, caplog):
     rows = [("Очень хороший фильм", "да"), ("Слишком длинный и скучный", "нет")]
     content = table(rows).encode("cp1251")
-    with pytest.raises(DataError, match="--encoding"):
-        read(content)
+    read(content)
+    assert "name the encoding with --encoding" in caplog.text
     assert read(content, encoding="cp1251") == rows
+
+
+@pytest.mark.parametrize("text", ["I got a €1 fee", "an extra £1", "itâ€™s", "cut\0"])
+def test_valid_utf8_is_never_taken_for_another_encoding(read, caplog, text):
+    assert read(table([(text, "pos")])) == [(text, "pos")]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("labels", ["好差", ("正面", "负面"), ("投诉", "咨询")])
+def test_chinese_labels_on_english_texts(read, labels):
+    rows = [(f"the parcel came on day {n}", labels[n % 2]) for n in range(40)]
+    assert read(table(rows).encode("gbk")) == rows
 
 
 def test_a_stray_byte_spoils_nothing_else(read, caplog):
@@ -48,8 +59,15 @@ def test_a_stray_byte_spoils_nothing_else(read, caplog):
 
 
 def test_a_stray_byte_does_not_turn_utf8_into_another_encoding(read):
-    rows = read("text,label\nit’s a café,pos\n".encode() + b"caf\xe9,neg\n")
-    assert rows == [("it’s a café", "pos"), ("caf\ufffd", "neg")]
+    rows = read("text,label\nit’s a café,pos\n".encode() + FILLER * 20 + b"caf\xe9,neg\n")
+    assert (rows[0], rows[-1]) == (("it’s a café", "pos"), ("caf\ufffd", "neg"))
+
+
+def test_a_stray_byte_beside_the_first_accent_is_settled_by_the_option(read, caplog):
+    content = "text,label\nit’s a café,pos\n".encode() + b"caf\xe9,neg\n"
+    read(content)
+    assert "windows-1252 was assumed" in caplog.text
+    assert read(content, encoding="utf-8") == [("it’s a café", "pos"), ("caf\ufffd", "neg")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])

@@ -192,6 +192,7 @@ def test_label_studio_spans(save):
         (["FOOD#PRICE", "FOOD#TASTE", "WINE#PRICE"], "classify", None),
         (["C##Java", "C#", "Java"], "multilabel", ['["C#", "Java"]', '["C#"]', '["Java"]']),
         (["1,0,1", "0,0,0"], "multilabel", ['["0", "2"]', "[]"]),
+        (["(1, 0, 1)", "(0, 1, 0)"], "multilabel", ['["0", "2"]', '["1"]']),
         (["[1. 0. 1.]", "[0. 1. 0.]"], "multilabel", ['["0", "2"]', '["1"]']),
         ([[True, False], [False, True]], "classify", ["0", "1"]),
         ([[0], [0, 1], [1]], "multilabel", ["[0]", "[0, 1]", "[1]"]),
@@ -283,6 +284,7 @@ def test_options_are_spelled_as_stored_runs_hashed_them():
 @pytest.mark.parametrize(
     "row",
     [
+        lambda a, b: {"question": KETTLE, "choice": [a, b], "answer": b},
         lambda a, b: {"goal": KETTLE, "sol1": a, "sol2": b, "label": 1},
         lambda a, b: {"sent1": KETTLE, "sent2": "So we", "ending0": a, "ending1": b, "label": 1},
         lambda a, b: {"obs1": KETTLE, "obs2": TEXT, "hyp1": a, "hyp2": b, "label": 1},
@@ -318,3 +320,38 @@ def test_a_blank_among_zeros_is_not_a_zero(save):
     content = f"text,late,broken\n{TEXT},1,0\n{KETTLE},0,1\n{TEXT} too,,1\n"
     dataset = read_labelled(save(content), ReadOptions(label_column=("late", "broken")))
     assert dataset.skipped == {"no label": [4]}
+
+
+def test_joined_files_with_a_column_for_each_label(save):
+    content = f"text,late,broken\n{TEXT},1,1\n{KETTLE},0,1\n" * 2
+    dataset = read_labelled(save(content), ReadOptions(label_column=("late", "broken")))
+    assert (len(dataset.examples), dataset.skipped) == (4, {"the header again": [4]})
+
+
+@pytest.mark.parametrize("spans", [[], [{"start": 4, "end": 10, "pattern": 3}]])
+def test_prodigy_highlights_are_not_entities(spans):
+    answers = ["accept", "reject"]
+    rows = [{"text": KETTLE, "label": "LATE", "spans": spans, "answer": a} for a in answers]
+    assert labels_of(rows) == ("classify", answers)
+
+
+def test_entities_that_are_always_empty_leave_the_classes():
+    rows = [{"text": KETTLE, "intent": intent, "entities": []} for intent in "ab"]
+    assert labels_of(rows) == ("classify", ["a", "b"])
+
+
+@pytest.mark.parametrize("word", ["token", "text"])
+def test_sentences_inside_documents(save, word):
+    tags = ["B-PER", "O", "O", "B-LOC", "I-LOC"]
+    frame = pd.DataFrame(
+        {"doc_id": n // 2, "sent_id": n % 2, word: part, "label": tag}
+        for n in range(4)
+        for part, tag in zip(TEXT.split(), tags, strict=True)
+    )
+    for source in (frame, save(frame.to_csv(index=False))):
+        assert [example.text for example in read_labelled(source).examples] == [TEXT] * 4
+
+
+def test_classes_called_i_and_o_are_not_tags():
+    rows = [{"text": text, "label": "IO"[n % 2]} for n, text in enumerate(TEXT.split())]
+    assert labels_of(rows)[0] == "classify"

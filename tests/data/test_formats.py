@@ -77,6 +77,12 @@ def test_sheets(save):
     assert read_labelled(path, options).examples == [Example("a fine film", label="1", row=4)]
 
 
+def test_numbers_and_nan_survive_the_end_of_a_block(texts, monkeypatch):
+    monkeypatch.setattr(streams, "CHUNK", 3)
+    monkeypatch.setattr(streams, "HEAD", 9)
+    assert texts('["a fine film", 1234567, NaN]', "a.json") == ["a fine film", "1234567", ""]
+
+
 def test_a_json_array_across_many_blocks(read, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK", 7)
     monkeypatch.setattr(streams, "HEAD", 30)

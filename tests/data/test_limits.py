@@ -78,6 +78,6 @@ def test_memory_does_not_grow_with_the_file(save, monkeypatch, name, start, row,
 
 
 def test_importing_loads_no_heavy_library():
-    heavy = "{'pandas', 'pyarrow', 'xlsxwriter', 'python_calamine', 'charset_normalizer', 'torch'}"
+    heavy = "{'pandas', 'pyarrow', 'xlsxwriter', 'python_calamine', 'chardet', 'torch'}"
     code = f"import sys, alberti.data; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -37,6 +37,8 @@ SHAPES = {
     "case and spaces": " Review Text , LABEL\n" + BODY,
     "Chinese names": "文本,标签\n" + BODY,
     "a survey's questions": "What did you think?,Did you like it?\n" + BODY,
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "a Markdown table": CLEAN.replace(",", " | ").replace("\n", "\n---|---\n", 1),
     "joined files": CLEAN.replace("I loved", "text,label\nI loved"),
 }
 
@@ -161,6 +163,12 @@ def test_a_csv_of_one_column(texts):
     assert texts("文本\n很好,推荐\n太差,别买\n") == ["很好,推荐", "太差,别买"]
     assert texts("Feedback text\nfine\n") == ["fine"]
     assert texts("no\ngood, but long\nfine\n") == ["no", "good, but long", "fine"]
+
+
+def test_a_fence_and_the_padding_under_a_table_are_not_answered(texts, caplog):
+    content = "```\nid,text\n1,fine\n,\n3,dull\n,\n,\n```\n"
+    assert texts(content) == ["fine", "", "dull"]
+    assert "skipped 1 row with a code fence or a rule: row 8" in caplog.text
 
 
 def test_inputs_keep_every_row_and_cell(save, caplog):

@@ -1,5 +1,7 @@
 """Sizes far above real use, past which input is refused instead of filling the memory."""
 
+from alberti.errors import DataError
+
 MAX_TEXT = 10_000_000  # characters in one text
 MAX_ROW = 3 * MAX_TEXT  # characters in one row or line, which may hold a pair and more
 MAX_COLUMNS = 16_384  # as in Excel
@@ -16,12 +18,9 @@ FREE_EXPANSION = 64 << 20  # bytes
 FREE_REPETITION = 1 << 30  # bytes more for Parquet, which stores a repeated value only once
 
 
-def expands_too_far(packed: int, unpacked: int) -> bool:
-    return unpacked > MAX_EXPANSION * packed + FREE_EXPANSION
-
-
-def expansion_refusal(name: str) -> str:
-    return (
-        f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit for "
-        "compressed data. If you trust it, give its content as an uncompressed text file."
-    )
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > MAX_EXPANSION * packed + FREE_EXPANSION:
+        raise DataError(
+            f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit for "
+            "compressed data. If you trust it, give its content as an uncompressed text file."
+        )

@@ -78,6 +78,3 @@ class Request:
         if self.expected.columns:
             given += [*self.expected.columns.text, self.expected.columns.label]
         return [name for name in given if isinstance(name, str)]
-
-
-NO_OPTIONS, ANYTHING = ReadOptions(), Expected()

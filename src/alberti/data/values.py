@@ -66,8 +66,19 @@ def _python_literal(text: str) -> Any:
         return None
     if _PRINTED_ARRAY.fullmatch(text):
         return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
-    # "(1,5)" is likelier to be a number or a range than a tuple.
-    return ast.literal_eval(text) if text[0] != "(" or text[1] in "'\"" else None
+    is_range = text[0] == "(" and text[1] not in "'\"" and text.count(",") < 2  # as "(1,5)" is
+    return None if is_range else ast.literal_eval(text)
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a list. Any other value is one item, and an empty cell is none."""
+    value = structure(value)
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def item_text(item: Any) -> str:
+    """An option or a token, which some tools wrap in an object."""
+    return cell_text(item.get("text") if isinstance(item, Mapping) else item)
 
 
 def at_path(value: Any, path: str) -> Any:
@@ -88,8 +99,7 @@ def at_path(value: Any, path: str) -> Any:
 
 def inner_paths(value: Any, path: str) -> Iterator[str]:
     """The dotted paths to the plain values inside the objects of a cell."""
-    value = structure(value)
-    for item in value[:3] if isinstance(value, list) else [value]:
+    for item in listed(value)[:3]:
         for key, part in item.items() if isinstance(item, Mapping) else ():
             yield from list(inner_paths(part, f"{path}.{key}")) or [f"{path}.{key}"]
 
@@ -112,6 +122,11 @@ def parse_number(value: str) -> float | None:
         return None
     number = float(value.replace(",", "."))
     return number if math.isfinite(number) else None
+
+
+def split_words(line: str) -> list[str]:
+    """Only ASCII blanks separate: a word may well be a no-break or a zero-width space."""
+    return re.findall(r"[^ \t\r\n]+", line)
 
 
 def split_labels(value: str) -> list[str]:

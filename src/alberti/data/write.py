@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from alberti.data.values import cell_text, plain, without_surrogates
+from alberti.data.values import cell_text, parse_number, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
 from alberti.files import staged_file, write_errors
 
@@ -21,7 +21,6 @@ Write = Callable[[Sequence[Any]], None]
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?\s*")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
 _BATCH = 4096
 
@@ -76,17 +75,13 @@ def _distinct(header: Sequence[str]) -> list[str]:
 def _delimited(path: Path, header: list[str], separator: str, verbatim: bool) -> Iterator[Write]:
     def spell(value: Any) -> str:
         text = str(value) if isinstance(value, float) and value == value else cell_text(value)
-        risky = not verbatim and _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text)
+        risky = not verbatim and _FORMULA.match(text) and parse_number(text) is None
         return f"'{text}" if risky else text
 
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-
-        def write(row: Sequence[Any]) -> None:
-            writer.writerow(map(spell, row))
-
-        write(header)
-        yield write
+        writer.writerow(map(spell, header))
+        yield lambda row: writer.writerow(map(spell, row))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,33 +10,35 @@ from alberti.data.columns.profile import Profile, is_most
 from alberti.data.examples.tags import join_words
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row, Table
-from alberti.data.values import as_flag, cell_text, inner_paths, structure
+from alberti.data.values import as_flag, cell_text, inner_paths, plain, structure
 from alberti.errors import DataError
 
 _LISTED = 30  # columns named in one message
 _UNNAMED = re.compile(r"(Unnamed: \d+|_duplicated_\d+)?")  # in a file, in pandas and in polars
 
 
-@dataclass(eq=False)
 class Column:
-    table: Table
-    position: int
-    sample: Sequence[Row]
+    def __init__(self, table: Table, position: int, sample: Sequence[Row]) -> None:
+        self.table, self.position, self.sample = table, position, sample
+        self.name, self.key = table.header[position], names.key(table.header[position])
+        self.option = self.name or str(position + 1)  # what an option would call it
 
     def __str__(self) -> str:
         return repr(self.name[:60]) if self.name else f"column {self.position + 1}"
 
-    @property
-    def name(self) -> str:
-        return self.table.header[self.position]
+    def cell(self, row: Row) -> Any:
+        return plain(row.cells[self.position])
+
+    def string(self, row: Row) -> str:
+        return cell_text(row.cells[self.position]).strip()
 
     @cached_property
     def values(self) -> list[str]:
-        return [cell_text(row.cells[self.position]).strip() for row in self.sample]
+        return [*map(self.string, self.sample)]
 
     @cached_property
     def profile(self) -> Profile:
-        return Profile.of(self.values)
+        return Profile(self.values)
 
     @cached_property
     def is_structured(self) -> bool:
@@ -49,9 +50,8 @@ class Column:
     @property
     def paths(self) -> list[str]:
         """What can be named inside it."""
-        name = self.name or str(self.position + 1)
         filled = [value for value in self.values if len(value) > 2][:20]
-        return list(dict.fromkeys(path for value in filled for path in inner_paths(value, name)))
+        return list({path: None for value in filled for path in inner_paths(value, self.option)})
 
     @property
     def is_identifier(self) -> bool:
@@ -82,24 +82,23 @@ class Column:
 
     def text(self, row: Row) -> str:
         """A cell as a text for the model. A list of words is joined; other structures are not."""
-        value: Any = row.cells[self.position]
+        value = row.cells[self.position]
         if self.is_structured or not isinstance(value, str):
             value = structure(value)
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        if isinstance(value, list) and all(isinstance(v, str) and v.count(" ") < 2 for v in value):
             value = join_words(value)[0]
         if isinstance(value, list | dict):
-            paths = [*inner_paths(value, self.name or str(self.position + 1))][:_LISTED]
-            choice = f"one of {', '.join(paths)}" if paths else "another column"
+            paths = [*inner_paths(value, self.option)][:_LISTED] or [f"{self.option}.0"]
             raise DataError(
                 f"{self.table.name}, row {row.number}: {self} holds {cell_text(value):.60}, which "
-                f"is not a text. Give --text-column {choice}."
+                f"is not a text. Give --text-column one of {', '.join(paths)}, or another column."
             )
         if len(text := cell_text(value)) > MAX_TEXT:
             raise DataError(
                 f"{self.table.name}, row {row.number} has a text of {len(text):,} characters, and "
                 f"the limit is {MAX_TEXT:,}. Shorten or split it."
             )
-        return text
+        return "" if text.isspace() else text
 
 
 def describe(columns: Sequence[Column], conjunction: str = "and") -> str:

@@ -1,17 +1,15 @@
 """Which columns hold the text and the label. Where two are likely, the user is asked."""
 
-import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
 from alberti.data.columns.profile import Profile
 from alberti.data.options import Request
-from alberti.data.table import Question, Row, Table
+from alberti.data.table import Question, Record, Row, Table, warn
 from alberti.data.values import label_key, split_labels
 
-log = logging.getLogger("alberti")
+Chosen = tuple[Column, ...]
 
 _SHOWN = 30  # columns, or paths inside them
 
@@ -20,21 +18,9 @@ class NoLabels(Question):
     """The table has texts, but nothing like a label."""
 
 
-@dataclass(frozen=True)
-class Roles:
-    texts: tuple[Column, ...] = ()
-    labels: tuple[Column, ...] = ()  # several if each label has a column
-    group: Column | None = None
-    others: tuple[Column, ...] = ()  # such as the options of a question
-
-    @property
-    def columns(self) -> list[Column]:
-        return [*self.texts, *self.labels, *self.others, *filter(None, [self.group])]
-
-
 class Finder:
     def __init__(self, table: Table, sample: Sequence[Row], request: Request) -> None:
-        self.table, self.sample = table, sample
+        self.table, self.sample, self.request = table, sample, request
         self.options, self.expected = request.options, request.expected
         self.columns = [Column(table, position, sample) for position in range(len(table.header))]
         self.tuples = table.format == "python" and not any(table.header)
@@ -45,24 +31,26 @@ class Finder:
         inside = f" Inside them: {', '.join(paths)}." if paths else ""
         return f"Its columns: {describe(self.columns)}.{inside}"
 
+    def records(self) -> Iterator[Record]:
+        return map(self.table.record, self.sample)
+
     def question(self, message: str, kind: type[Question] = Question) -> Question:
         return kind(message, {str(column): column.values[:3] for column in self.columns[:_SHOWN]})
 
-    def given_texts(self) -> tuple[Column, ...]:
-        return tuple(self.lookup(name, "--text-column") for name in self.options.text_columns)
-
-    def given_labels(self) -> tuple[Column, ...]:
-        found = (self.lookup(name, "--label-column") for name in self.options.label_column)
-        return tuple(dict.fromkeys(found))
+    def given(self) -> tuple[Chosen, Chosen]:
+        """The texts and the labels that the options name."""
+        texts = (self.lookup(name, "--text-column") for name in self.options.text_columns)
+        labels = (self.lookup(name, "--label-column") for name in self.options.label_column)
+        return tuple(texts), tuple(dict.fromkeys(labels))
 
     def group(self) -> Column | None:
         given = self.options.group_column
         return self._with_role("group") if given is None else self.lookup(given, "--group-column")
 
-    def roles(self, *, labelled: bool) -> Roles:
+    def texts_and_labels(self, *, labelled: bool) -> tuple[Chosen, Chosen]:
         """Options come first, then the format, the model's columns, names, and last the values."""
-        name, texts, group = self.table.name, self.given_texts(), self.group()
-        labels = self.given_labels() or tuple(filter(None, [self._with_role("label")]))
+        name, group, (texts, labels) = self.table.name, self.group(), self.given()
+        labels = labels or tuple(filter(None, [self._with_role("label")]))
         texts = texts or self._find_texts(labels, group, labelled)
         if labelled and not labels:
             labels = self._find_labels(texts, group)
@@ -80,7 +68,7 @@ class Finder:
                 f"The model takes {takes}, but {name} gives {' and '.join(map(str, texts))}. "
                 f"Give --text-column {remedy}. {self.listing}"
             )
-        return Roles(texts, labels, group)
+        return texts, labels
 
     def lookup(self, wanted: str | int, option: str) -> Column:
         text = str(wanted).strip()
@@ -102,16 +90,14 @@ class Finder:
 
     def named(self, keys: Iterable[str]) -> Column | None:
         """The column with the earliest of these names."""
-        columns = {names.key(column.name): column for column in reversed(self.columns)}
+        columns = {column.key: column for column in reversed(self.columns)}
         return next((columns[key] for key in keys if key in columns), None)
 
     def _with_role(self, role: str) -> Column | None:
         roles = self.table.roles
         return self.columns[roles.index(role)] if role in roles else None
 
-    def _find_texts(
-        self, labels: tuple[Column, ...], group: Column | None, labelled: bool
-    ) -> tuple[Column, ...]:
+    def _find_texts(self, labels: Chosen, group: Column | None, labelled: bool) -> Chosen:
         if self.table.roles:
             return tuple(filter(None, map(self._with_role, ("text", "pair"))))
         free = [c for c in self.columns if c not in (*labels, group) and not c.is_overflow]
@@ -139,7 +125,7 @@ class Finder:
             "Choose one with --text-column."
         )
 
-    def _find_labels(self, texts: Sequence[Column], group: Column | None) -> tuple[Column, ...]:
+    def _find_labels(self, texts: Sequence[Column], group: Column | None) -> Chosen:
         free = [column for column in self.columns if column not in (*texts, group)]
         if self.table.label_columns:
             free = [column for column in free if column.name in self.table.label_columns]
@@ -159,10 +145,8 @@ class Finder:
         # Where blanks stand for 0, one column alone would give every row the same label.
         several = not agree or all(column.profile.distinct == 1 for column in likely)
         if several and len(flags) > 1 and set(likely) <= set(flags):
-            log.warning(
-                f"{self.table.name}: took each of {describe(flags)} for a label. "
-                "To learn only some, give --label-column for each."
-            )
+            remedy = "To learn only some, give --label-column for each."
+            warn(self.table.name, f"took each of {describe(flags)} for a label. {remedy}")
             return tuple(flags)
         if likely and agree:
             return (likely[0],)
@@ -180,7 +164,7 @@ class Finder:
         message = f"No column of {self.table.name} holds labels. {self.listing} {remedy}"
         raise self.question(message, NoLabels)
 
-    def _hinted(self, wanted: Sequence[str], free: list[Column]) -> tuple[Column, ...]:
+    def _hinted(self, wanted: Sequence[str], free: list[Column]) -> Chosen:
         """The columns that a model was fitted on, if the table has them all."""
         found = [self._called(name) for name in wanted]
         usable = all(len(columns) == 1 and columns[0] in free for columns in found)
@@ -193,7 +177,7 @@ class Finder:
                 return found
         return []
 
-    def _by_position(self, free: list[Column], needs_label: bool) -> tuple[Column, ...]:
+    def _by_position(self, free: list[Column], needs_label: bool) -> Chosen:
         """Tuples are (text, label) or (text, pair, label), unless their values deny it."""
         count = len(free) - needs_label
         if not needs_label and self.expected.texts:
@@ -207,28 +191,24 @@ class Finder:
 
     def _likely_texts(self, free: list[Column], label: Column | None) -> list[Column]:
         if len(self.columns) == 1 and not (free and free[0].is_structured and free[0].paths):
-            return [column for column in free if names.key(column.name) not in names.PLAIN_LABEL]
+            return [column for column in free if column.key not in names.PLAIN_LABEL]
         others = [column for column in free if column is not label]
-        wordy = [
-            column
-            for column in others
-            if column.profile.wordy and not column.is_identifier and not column.mirrors(label)
-        ]
+        wordy = [c for c in others if c.profile.wordy and not (c.is_identifier or c.mirrors(label))]
         varied = [column for column in wordy if not column.profile.repeats]
         prose = [column for column in varied if column.profile.prose]
         named = _named(others, names.TEXT)
         # `Sentence #` only numbers the sentences.
-        named = [c for c in named if not c.profile.numeric or names.key(c.name) == "text"]
+        named = [c for c in named if not c.profile.numeric or c.key == "text"]
         if prose:  # only then can a column's values outweigh its name
             named = [column for column in named if column in wordy]
-        if len(named) == 1 and names.key(named[0].name) in names.PLAIN_TEXT:
+        if len(named) == 1 and named[0].key in names.PLAIN_TEXT:
             return named
         if likely := [column for column in others if column in named or column in prose]:
             return likely
         # A long text that is repeated is still likelier than the name of its author.
         if repeated := [column for column in wordy if column.profile.words >= 5]:
             return repeated + varied
-        words = [c for c in others if c.profile.lists and names.key(c.name) in names.WORD]
+        words = [c for c in others if c.profile.lists and c.key in names.WORD]
         return words or varied or [column for column in wordy if column.profile.prose] or wordy
 
     def _is_unnamed_pair(self, first: Column, second: Column) -> bool:
@@ -237,28 +217,18 @@ class Finder:
         alike = longer < 2 * shorter and second.position == first.position + 1
         if any(self.table.header) or self.expected.texts or not (alike and first.profile.prose):
             return False
-        log.warning(
-            f"{self.table.name}: took {first} and {second} for a pair of texts. "
-            "To use only one, give --text-column."
-        )
+        remedy = "To use only one, give --text-column."
+        warn(self.table.name, f"took {first} and {second} for a pair of texts. {remedy}")
         return True
 
     def _named_labels(self, free: list[Column]) -> list[Column]:
         named = _named(free, names.LABEL)
         named = [column for column in named if column.profile.count] or named
-        return [column for column in named if names.key(column.name) in names.PLAIN_LABEL] or named
+        return [column for column in named if column.key in names.PLAIN_LABEL] or named
 
     def _likely_labels(self, free: list[Column]) -> list[Column]:
         filled = [column for column in free if column.profile.count and not column.is_identifier]
-        likely = [
-            column
-            for column in filled
-            if column.profile.repeats
-            or column.profile.numeric
-            or column.profile.lists
-            or (column.profile.count < 20 and not column.profile.prose)
-            or _repeats_in_parts(column)
-        ]
+        likely = [*filter(_could_be_label, filled)]
         # Each test may narrow the choice but not empty it. CoLA's sources are codes, and its
         # marks are mostly blank.
         for test in (
@@ -276,13 +246,12 @@ class Finder:
 
 
 def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column]:
-    return [
-        column
-        for column in columns
-        if names.key(column.name) in vocabulary or names.ends_in(column.name, vocabulary)
-    ]
+    return [c for c in columns if c.key in vocabulary or names.ends_in(c.name, vocabulary)]
 
 
-def _repeats_in_parts(column: Column) -> bool:
+def _could_be_label(column: Column) -> bool:
+    profile = column.profile
+    if profile.repeats or profile.numeric or profile.lists:
+        return True
     parts = [part for value in column.values for part in split_labels(value[:1000])]
-    return Profile.of(parts).repeats
+    return (profile.count < 20 and not profile.prose) or Profile(parts).repeats

@@ -29,6 +29,9 @@ LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
 WORD = ("tokens", "words", "word", "token", "form")
 WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
 PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")
+QUESTION = ("question", "query", "问题", "問題")
+PASSAGE = ("context", "article", "passage", "paragraph", "document", "文章", "段落", "上下文")
+RACE_KEYS = ("article", "questions", "options")
 IDENTIFIER = _words("id idx index uuid guid key no nr row url 编号 編號 序号 序號")
 _OTHER = _words("title subject headline summary answer date time author name source 标题 標題 日期")
 
@@ -55,10 +58,8 @@ SENTENCE_ENDS = tuple(".!?。！？")
 
 
 def words(name: str) -> list[str]:
-    name = unicodedata.normalize(
-        "NFKC", name[:LONGEST_NAME].removeprefix("data.")
-    )  # Label Studio's
-    return _WORD.findall(_CAMEL_HUMP.sub(" ", name).casefold())
+    name = name[:LONGEST_NAME].removeprefix("data.")  # Label Studio's
+    return _WORD.findall(_CAMEL_HUMP.sub(" ", unicodedata.normalize("NFKC", name)).casefold())
 
 
 def key(name: str) -> str:
@@ -75,8 +76,9 @@ def ends_in(name: str, vocabulary: frozenset[str]) -> bool:
     return last in vocabulary or (not last.isascii() and len(last) < 7 and last[-2:] in vocabulary)
 
 
-def count_known(cells: Sequence[str], wanted: frozenset[str]) -> int:
-    """How many cells are usual names of columns. "No" or "time" alone may well be a text."""
+def count_known(cells: Sequence[str], given: Sequence[str]) -> int:
+    """How many cells are usual or given names. "No" or "time" alone may well be a text."""
+    wanted = {name for name in map(key, given) if name and not name.isdigit()}
     keys = [key(cell) for cell in cells if not cell.endswith(SENTENCE_ENDS) or key(cell) in wanted]
     telling = sum(name in _TELLING or name in wanted for name in keys)
     telling += sum(_is_compound(cell) and key(cell) not in wanted for cell in cells)

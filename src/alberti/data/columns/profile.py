@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from alberti.data.values import listed_labels, parse_number
 
@@ -31,56 +31,27 @@ def is_most(part: int, total: int) -> bool:
     return total > 0 and total - part <= max(total // 10, total >= 6)
 
 
-@dataclass(frozen=True)
-class Profile:
-    count: int  # of cells that are not empty
-    distinct: int
-    singletons: int  # values that come once
-    words: float  # in a cell, on average
-    numeric: bool
-    dates: bool
-    codes: bool  # like "gj04", "T-1042" or an address on the web
-    lists: bool
-    trees: bool  # parses in brackets, or JSON objects
-    serial: bool  # whole numbers that only rise, or tokens of one length that never repeat
+def mostly(test: Callable[[Any], object], items: Sequence[Any]) -> bool:
+    return is_most(sum(bool(test(item)) for item in items), len(items))
 
-    @classmethod
-    def of(cls, cells: Sequence[str]) -> "Profile":
+
+class Profile:
+    def __init__(self, cells: Sequence[str]) -> None:
         values = [value for cell in cells if (value := cell.strip())]
         counts = Counter(map(str.casefold, values))
         some = [value[:_START] for value in values[:: len(values) // 100 + 1]]
-
-        def mostly(test: Callable[[str], object]) -> bool:
-            return is_most(sum(bool(test(value)) for value in some), len(some))
-
-        numeric = mostly(lambda value: parse_number(value) is not None)
-        return cls(
-            count=len(values),
-            distinct=len(counts),
-            singletons=sum(count == 1 for count in counts.values()),
-            words=sum(map(count_words, some)) / max(1, len(some)),
-            numeric=numeric,
-            dates=mostly(_DATE.fullmatch),
-            codes=not numeric and mostly(_CODE.fullmatch),
-            lists=mostly(_is_list),
-            trees=mostly(lambda value: value.startswith(("( ", "(ROOT", '{"', "{'", "[{"))),
-            serial=len(counts) == len(values) >= 4 and _is_serial(some, numeric),
-        )
-
-    @property
-    def repeats(self) -> bool:
-        """Whether values come again and again, as labels do."""
-        return self.count >= 3 and self.distinct * 3 <= self.count * 2
-
-    @property
-    def wordy(self) -> bool:
-        """Whether these are words at all, rather than numbers, dates, ids or structures."""
-        other = self.numeric, self.dates, self.codes, self.lists, self.trees, self.serial
-        return self.count > 0 and not any(other)
-
-    @property
-    def prose(self) -> bool:
-        return self.wordy and self.words >= 2.5
+        self.count, self.distinct = len(values), len(counts)  # of cells that are not empty
+        self.singletons = sum(count == 1 for count in counts.values())  # values that come once
+        self.repeats = self.count >= 3 and self.distinct * 3 <= self.count * 2  # as labels do
+        self.words = sum(map(count_words, some)) / max(1, len(some))  # in a cell, on average
+        self.numeric = mostly(lambda value: parse_number(value) is not None, some)
+        self.dates, self.lists = mostly(_DATE.fullmatch, some), mostly(_is_list, some)
+        self.codes = not self.numeric and mostly(_CODE.fullmatch, some)  # like "T-1042" or a URL
+        self.serial = self.distinct == self.count >= 4 and _is_serial(some, self.numeric)
+        trees = mostly(lambda value: value.startswith(("( ", "(ROOT", '{"', "{'", "[{")), some)
+        other = self.numeric, self.dates, self.codes, self.lists, self.serial, trees
+        self.wordy = self.count > 0 and not any(other)
+        self.prose = self.wordy and self.words >= 2.5
 
 
 def _is_list(value: str) -> bool:
@@ -89,6 +60,7 @@ def _is_list(value: str) -> bool:
 
 
 def _is_serial(values: Sequence[str], numeric: bool) -> bool:
+    """Whole numbers that only rise, or tokens of one length."""
     if not numeric:
         tokens = all(value.isascii() and value.isalnum() for value in values)
         return tokens and len(set(map(len, values))) == 1 and len(values[0]) > 5

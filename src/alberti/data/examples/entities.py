@@ -10,23 +10,16 @@ from typing import Any
 from alberti.data.columns import names
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
-from alberti.data.columns.profile import is_most
+from alberti.data.columns.profile import mostly
 from alberti.data.example import Example, Span
 from alberti.data.examples.label_forms import unnamed
+from alberti.data.examples.labels import unify
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
-from alberti.data.examples.tags import (
-    BARE,
-    TAG,
-    is_tag,
-    join_words,
-    plain_prefix,
-    split_words,
-    tagged_runs,
-)
+from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
 from alberti.data.examples.words import LAYOUT
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row
-from alberti.data.values import cell_text, plain, structure, whole_number
+from alberti.data.values import cell_text, item_text, split_words, structure, whole_number
 
 _SPANS = ("entities", "spans", "实体")
 _FIELDS = (
@@ -52,71 +45,83 @@ class Entities(Schema):
 
     def __init__(self, finder: Finder) -> None:
         super().__init__(finder)
-        self._table, self._tag_names = finder.table, finder.options.label_names
-        candidates = [c for c in finder.columns if c.name in finder.table.label_columns]
-        columns = [self.given_label] if self.given_label else candidates or finder.columns
-        spans = next((c for c in columns if any(map(_is_spans, _values(c)))), None)
-        if self.given_label is None and (named := finder.named(_SPANS)):
-            spans = spans or (None if _values(named) else named)
-        given = next(iter(self.given_texts), None)
+        self._tag_names = finder.options.label_names
+        # Where sentences were gathered from words, the options have been used already.
+        texts, labels = ((), ()) if self.table.layout == LAYOUT else finder.given()
+        given, self._given_label = next(iter(texts), None), next(iter(labels), None)
+        controls = [c for c in finder.columns if c.name in self.table.label_columns]
+        candidates = labels or controls or finder.columns
         text = given or finder.named((*sorted(names.PLAIN_TEXT), *sorted(names.TEXT)))
+
+        # A text with spans. A column that is named for them may have none yet.
+        spans = next((c for c in candidates if any(map(_is_spans, _values(c)))), None)
+        if not (labels or spans) and (named := finder.named(_SPANS)) and not _values(named):
+            spans = named
+
+        # Words with a tag each, as lists or with spaces between them.
         words = given or finder.named(("tokens", "words"))
-        by_value = next((c for c in columns if any(map(_is_tags, _values(c)))), None)
-        tags = self.given_label or by_value or finder.named(names.WORD_TAG + names.PART_OF_SPEECH)
-        if not (words or text) and (by_value or (len(columns) == 2 and columns[0].profile.lists)):
-            tags = tags or columns[1]
+        by_value = next((c for c in candidates if any(map(_is_tags, _values(c)))), None)
+        tags = self._given_label or by_value or finder.named(names.WORD_TAG + names.PART_OF_SPEECH)
+        two_lists = len(candidates) == 2 and candidates[0].profile.lists
+        if not (words or text) and (by_value or two_lists):
+            tags = tags or candidates[1]
             words = next((column for column in finder.columns if column is not tags), None)
         listed = words is not None and any(isinstance(structure(v), list) for v in _values(words))
         self._aligned = _has_a_tag_a_word(words or text, tags, listed)
-        if not (listed or by_value or self._aligned):
-            tags = None
+        tags = tags if listed or by_value or self._aligned else None
+
         if spans and text is None:
             text = next((c for c in finder.columns if c is not spans and c.profile.wordy), None)
-
-        self._in_words = not (spans and text) and bool(listed or tags)
-        self.label = tags if self._in_words else spans
-        source = words or text if self._in_words else text if spans else None
+        self.in_words = not (spans and text) and bool(listed or tags)
+        source, self.label = (words or text, tags) if self.in_words else (spans and text, spans)
         self.texts = (source,) if source else ()
-        other = finder.named(sorted(names.LABEL - set(names.WORD_TAG)) + sorted(names.PLAIN_LABEL))
-        if candidates:
-            other = next((c for c in candidates if c is not spans and not c.profile.prose), None)
-        self._classes = None if other is self.label else other
-        self.rival = None if self._in_words else self._classes
-        self.has_raw_text = text is not None and words not in (None, text)
+        self.prefers_raw_text = not source or (text is not None and words not in (None, text))
 
-    @property
+        # A class for the whole text, which may be what is wanted instead.
+        other = finder.named(sorted(names.LABEL - set(names.WORD_TAG)) + sorted(names.PLAIN_LABEL))
+        if controls:
+            other = next((c for c in controls if c is not spans and not c.profile.prose), None)
+        self._classes = None if other is self.label else other
+        self.rival = None if self.in_words else self._classes
+
     def is_evident(self) -> bool:
-        if not (self.texts and self.label):
-            return False
-        if not self._in_words or self._table.layout == LAYOUT:
-            return True
-        values, key = _values(self.label), names.key(self.label.name)
+        values, key = _values(self.labels[0]), self.labels[0].key
+        if not self.in_words or self.table.layout == LAYOUT:
+            return bool(values) or not self.rival  # doccano and Rasa write `entities` regardless.
         listed = key in ("nertags", "ner", "tags") and any(isinstance(v, list) for v in values)
-        plain_tags = self._aligned and bool(self.given_label or not self._classes)
+        plain_tags = self._aligned and bool(self._given_label or not self._classes)
         return listed or plain_tags or any(map(_is_tags, values))
 
     def example(self, row: Row) -> Example:
-        if not self._in_words:
+        if not self.in_words:
             return Example(self.texts[0].text(row), row=row.number)
-        text, words = join_words(_items(self.cell(row, self.texts[0])))
+        text, words = join_words(_items(self.texts[0].cell(row)))
         if len(text) > MAX_TEXT:
-            raise self.error(
-                row, f"its text is over the limit of {MAX_TEXT:,} characters. Split it."
-            )
+            raise self.error(row, f"it is over the limit of {MAX_TEXT:,} characters. Split it.")
         return Example(text, row=row.number, words=words)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
-        value = self.cell(row, self.label)
-        if value is None or value == "":
-            return example if self._table.reviewed and not self._in_words else None
-        read = self._from_tags if self._in_words else self._from_spans
+        if (value := self.labels[0].cell(row)) in (None, ""):
+            return example if self.table.reviewed and not self.in_words else None
+        read = self._from_tags if self.in_words else self._from_spans
         return replace(example, spans=tuple(read(row, example, value)))
+
+    def read(self, rows: list[Row]) -> list[Example]:
+        examples = super().read(rows)
+        if self.finder.options.exact_labels:
+            return examples
+        known = [run.label for tag in self.finder.expected.labels for run in tagged_runs([tag])]
+        types = [span.label for example in examples for span in example.spans]
+        spelling = unify(types, "classify", known, self.table.name)
+        return [
+            replace(e, spans=tuple(Span(a, b, spelling[kind]) for a, b, kind in e.spans))
+            for e in examples
+        ]
 
     @cached_property
     def _prefix(self) -> str | None:
         """What the file's tags lack, or None if they are numbers without names."""
-        values = _values(self.label) if self.label else []
-        tags = [self._named(tag) or tag for value in values for tag in _items(value)]
+        tags = [self._named(tag) or tag for tags in _values(self.labels[0]) for tag in _items(tags)]
         return None if tags and None not in map(whole_number, tags) else plain_prefix(tags)
 
     def _named(self, tag: str) -> str | None:
@@ -126,12 +131,9 @@ class Entities(Schema):
     def _from_tags(self, row: Row, example: Example, value: Any) -> list[Span]:
         tags, words = _items(value), example.words
         if len(tags) != len(words):
-            raise self.error(
-                row, f"it has {len(words)} words but {len(tags)} tags. Give one tag for each word."
-            )
-        full = [
-            self._full_tag(row, example.text[a:b], t) for t, (a, b) in zip(tags, words, strict=True)
-        ]
+            raise self.error(row, f"it has {len(words)} words but {len(tags)} tags. Tag each word.")
+        texts = (example.text[start:end] for start, end in words)
+        full = [self._full_tag(row, word, tag) for word, tag in zip(texts, tags, strict=True)]
         return [Span(words[a][0], words[b - 1][1], kind) for a, b, kind in tagged_runs(full)]
 
     def _full_tag(self, row: Row, word: str, tag: str) -> str:
@@ -141,19 +143,13 @@ class Entities(Schema):
                 raise self.error(row, f"the tag {tag!r} {unnamed(len(self._tag_names))}")
             tag = name
         if self._prefix is None:
-            raise self.error(
-                row,
-                "the tags are numbers, and the file does not say what they mean. Give their names "
-                "in order from 0, as in --label-names O,B-PER,I-PER.",
-            )
+            remedy = "Give their names in order from 0, as in --label-names O,B-PER,I-PER."
+            raise self.error(row, f"the tags are numbers whose meaning is not given. {remedy}")
         if self._prefix and tag.strip() and (tag != "O" or self._prefix == "S-"):
             return self._prefix + tag.strip()
         if not (is_tag(tag) or TAG.fullmatch(tag)):
-            raise self.error(
-                row,
-                f"the word {word!r} has the tag {tag!r}. A tag in this file is O, or a type"
-                f"{'' if self._prefix else ' after B-, I-, E- or S-, as in B-person'}.",
-            )
+            wanted = "a type" if self._prefix else "a type after B-, I-, E- or S-, as in B-person"
+            raise self.error(row, f"the word {word!r} has the tag {tag!r}. Give O, or {wanted}.")
         return f"{tag}-entity" if tag in BARE else tag
 
     def _from_spans(self, row: Row, example: Example, value: Any) -> list[Span]:
@@ -164,17 +160,13 @@ class Entities(Schema):
         for first, second in pairwise(spans):
             if second.start < first.end:
                 texts = " and ".join(repr(example.text[a:b]) for a, b, _ in (first, second))
-                raise self.error(
-                    row, f"the entities {texts} overlap, and a word can have one tag. Keep one."
-                )
+                raise self.error(row, f"the entities {texts} overlap. Keep one of them.")
         return spans
 
     def _span(self, row: Row, text: str, entry: Any) -> Span:
-        span = _as_span(entry)
-        if span is None:
-            raise self.error(
-                row, f"the entity {cell_text(entry):.80} needs a 'start', an 'end' and a 'label'."
-            )
+        if (span := _as_span(entry)) is None:
+            needed = "a 'start', an 'end' and a 'label'"
+            raise self.error(row, f"the entity {cell_text(entry):.80} needs {needed}.")
         start, end, label = span
         fields = entry if isinstance(entry, Mapping) else {}
         # Beside a `type`, as in CMeEE, `entity` is the text and not the label.
@@ -186,26 +178,21 @@ class Entities(Schema):
             self.doubts[REPAIRED].add(row.number)
         part = text[start:end]
         if not 0 <= start < end <= len(text) or part.isspace():
-            raise self.error(
-                row,
-                f"the entity from {start} to {end} marks no word of a text of {len(text)} "
-                "characters. Count characters from 0, and end after the last one.",
-            )
+            remedy = f"Count its {len(text)} characters from 0, and end after the last one."
+            raise self.error(row, f"the entity from {start} to {end} marks no word. {remedy}")
         if any(_IN_WORD.match(text, place) for place in (start, end)):
             self.doubts[_CUT].add(row.number)
         return Span(end - len(part.lstrip()), start + len(part.rstrip()), label)
 
 
 def _values(column: Column) -> list[Any]:
-    cells = (plain(row.cells[column.position]) for row in column.sample)
+    cells = map(column.cell, column.sample)
     return list(islice((cell for cell in cells if cell not in (None, "", "[]", [])), _LOOKED_AT))
 
 
 def _items(value: Any) -> list[str]:
     items = structure(value)
-    if not isinstance(items, list):
-        return split_words(cell_text(value))
-    return [cell_text(item.get("text") if isinstance(item, Mapping) else item) for item in items]
+    return [*map(item_text, items)] if isinstance(items, list) else split_words(cell_text(value))
 
 
 def _has_a_tag_a_word(words: Column | None, tags: Column | None, listed: bool) -> bool:
@@ -216,7 +203,7 @@ def _has_a_tag_a_word(words: Column | None, tags: Column | None, listed: bool) -
     lengths = {count for _, count in counts}
     # Short texts and labels of a few words can match by chance, but not at several lengths.
     telling = max(lengths, default=0) > 1 if listed else len(lengths - {1, 2}) > 1
-    return telling and is_most(sum(a == b for a, b in counts), len(counts))
+    return telling and mostly(lambda pair: pair[0] == pair[1], counts)
 
 
 def _is_tags(value: Any) -> bool:

@@ -4,26 +4,33 @@ from alberti.data.columns.finder import Finder
 from alberti.data.examples import words
 from alberti.data.examples.choices import Choices
 from alberti.data.examples.entities import Entities
+from alberti.data.examples.plain import Plain
 from alberti.data.examples.questions import Questions
 from alberti.data.examples.schema import Schema
 
 _SCHEMAS: dict[str, type[Schema]] = {kind.task: kind for kind in (Choices, Questions, Entities)}
 
 
-def find_schema(finder: Finder, *, labelled: bool) -> Schema | None:
-    """None if the table is to be read as plain texts and labels."""
+def find_schema(finder: Finder, *, labelled: bool) -> Schema:
+    if (schema := _structured(finder, labelled)) is None:
+        return Plain(finder, labelled)
+    if isinstance(schema, Entities) and len(finder.options.text_columns) > 1:
+        raise finder.question("Tagging takes one --text-column. For questions, give --task qa.")
+    has_tags = isinstance(schema, Entities) and schema.in_words
+    if labelled and finder.options.label_names and not has_tags:
+        raise finder.question(f"--label-names does not apply to {schema.holds}. Leave it out.")
+    return schema
+
+
+def _structured(finder: Finder, labelled: bool) -> Schema | None:
     table, options, expected = finder.table, finder.options, finder.expected
     place = f"{table.name}, row {finder.sample[0].number}"
-    if expected.task in _SCHEMAS and len(options.label_column) > 1:
-        raise finder.question(f"The task {expected.task} takes --label-column only once.")
     if expected.task in _SCHEMAS:
+        if len(options.label_column) > 1:
+            raise finder.question(f"The task {expected.task} takes --label-column only once.")
         schema = _SCHEMAS[expected.task](finder)
-        if (
-            isinstance(schema, Entities)
-            and not labelled
-            and (schema.has_raw_text or not schema.texts)
-        ):
-            return None  # offsets are then those of the text as it was written
+        if isinstance(schema, Entities) and not labelled and schema.prefers_raw_text:
+            return None  # Offsets are then those of the text as it was written.
         if schema.texts and (schema.label or not labelled):
             return schema
         raise finder.question(
@@ -33,7 +40,7 @@ def find_schema(finder: Finder, *, labelled: bool) -> Schema | None:
     if len(options.label_column) > 1 or not (labelled or table.layout == words.LAYOUT):
         return None
     schemas = (kind(finder) for kind in _SCHEMAS.values())
-    found = next((schema for schema in schemas if schema.is_evident), None)
+    found = next((s for s in schemas if s.texts and s.label and s.is_evident()), None)
     if found is None or not labelled or expected.task == "mask":
         return found
     if expected.task is None and found.rival and not options.label_column:

@@ -1,27 +1,19 @@
 """The forms in which a cell holds labels. A structure is understood here, or it is refused."""
 
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from alberti.data import values
+from alberti.data.columns.column import Column
+from alberti.data.example import Example
 from alberti.data.options import Request
-from alberti.data.values import (
-    as_flag,
-    cell_text,
-    inner_paths,
-    listed_labels,
-    parse_number,
-    split_labels,
-    structure,
-    whole_number,
-)
+from alberti.data.table import warn
+from alberti.data.values import cell_text, listed, listed_labels, split_labels, structure
 from alberti.errors import DataError
-
-log = logging.getLogger("alberti")
 
 Sets = dict[str, list[str]]  # the labels in each distinct cell
 
@@ -74,9 +66,7 @@ def _choices(value: Any) -> list[str] | None:
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
     if not isinstance(value, dict) or len(value) != 1 or next(iter(value)) not in _CONTROLS:
         return None
-    [chosen] = map(structure, value.values())
-    paths = map(structure, chosen if isinstance(chosen, list) else [chosen])
-    return [" > ".join(map(cell_text, p if isinstance(p, list) else [p])) for p in paths]
+    return [" > ".join(map(cell_text, listed(path))) for path in listed(*value.values())]
 
 
 def _categories(cells: LabelCells) -> Sets | None:
@@ -87,7 +77,7 @@ def _categories(cells: LabelCells) -> Sets | None:
         value = structure(value.get("cats", value)) if isinstance(value, dict) else None
         if not isinstance(value, dict):
             return None
-        flags = {str(label): as_flag(cell_text(flag)) for label, flag in value.items()}
+        flags = {str(label): values.as_flag(cell_text(flag)) for label, flag in value.items()}
         if None in flags.values():
             return None
         sets[cell] = [label for label, flag in flags.items() if flag]
@@ -99,7 +89,9 @@ def _vectors(cells: LabelCells) -> Sets | None:
     vectors = {}
     for cell in cells.rows:
         items = re.findall("[01]", cell) if _NUMBERS.fullmatch(cell) else listed_labels(cell)
-        numbers = [{"true": 1, "false": 0}.get(item, parse_number(item)) for item in items or ()]
+        numbers = [
+            {"true": 1, "false": 0}.get(item, values.parse_number(item)) for item in items or ()
+        ]
         if not numbers or not all(number is not None and 0 <= number <= 1 for number in numbers):
             return None
         vectors[cell] = numbers
@@ -108,16 +100,12 @@ def _vectors(cells: LabelCells) -> Sets | None:
     known, given = cells.request.expected.labels, cells.request.options.label_names
     for cell, numbers in vectors.items():
         if not {0, 1}.issuperset(numbers):
-            raise cells.refusal(
-                cell, "holds scores. Round them to 0 and 1, or give the best label."
-            )
+            raise cells.refusal(cell, "holds scores. Round them to 0 and 1, or give one label.")
         if len(given) != len(numbers) and (given or not all(map(str.isdecimal, known))):
             raise cells.refusal(cell, f"has {len(numbers)} positions. Name each in --label-names.")
     if not given and not known:
-        log.warning(
-            f"{cells.file}: took lists of 0 and 1 for labels by position, called 0, 1 and so on. "
-            "To name them, give --label-names."
-        )
+        taken = "took lists of 0 and 1 for labels by position, called 0, 1 and so on"
+        warn(cells.file, f"{taken}. To name them, give --label-names.")
     return {c: [cells.name(c, at) for at, on in enumerate(v) if on] for c, v in vectors.items()}
 
 
@@ -131,14 +119,11 @@ def _joined(cells: LabelCells) -> Sets | None:
     if any(listed_labels(cell) is not None or cell[0] == "{" for cell in cells.rows):
         return None
     alone = parts & {*cells.rows, *expected.labels}
-    if len(alone) * 2 > len(parts) or (
-        expected.task and not any(map(_HASH.search, expected.labels))
-    ):
+    asked = expected.task and not any(map(_HASH.search, expected.labels))
+    if asked or len(alone) * 2 > len(parts):
         return sets
     if alone and not expected.task:
-        log.warning(
-            f"{cells.file}: kept # inside labels. If it joins them, give --task multilabel."
-        )
+        warn(cells.file, "kept # inside labels. If it joins them, give --task multilabel.")
     return None
 
 
@@ -171,9 +156,8 @@ def _items(
     cells: LabelCells, cell: str, split: Callable[[str], list[str]] = lambda cell: [cell]
 ) -> list[str]:
     value = structure(cell)
-    items = value if isinstance(value, list) else [value]
-    if any(isinstance(item, dict | list | tuple) for item in items):
-        paths = ", ".join([*dict.fromkeys(inner_paths(value, cells.column))][:20])
+    if any(isinstance(item, dict | list | tuple) for item in listed(value)):
+        paths = ", ".join([*dict.fromkeys(values.inner_paths(value, cells.column))][:20])
         remedy = f"Give --label-column one of {paths}." if paths else "Give a name, or a flat list."
         raise cells.refusal(cell, f"is not a name or a list of names. {remedy}")
     return [*map(cell_text, value)] if isinstance(value, list) else split(cell)
@@ -182,21 +166,48 @@ def _items(
 _FORMS = (_chosen, _categories, _vectors, _prefixed, _joined, _listed)
 
 
-def read_labels(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
-    """What to read in place of some cells, and whether they are sets, if their form says."""
+def read_labels(
+    examples: list[Example], column: Column, request: Request
+) -> tuple[list[Example], bool | None]:
+    """The examples that have a label, and whether the labels are sets, if their form says."""
+    table, expected = column.table, request.expected
+    cells = [(example.label or "").strip() for example in examples]
+    counts = Counter(filter(None, cells))
+    read: dict[str, str] = {}  # what stands for a cell that is not taken as it is
+    are_sets = None
+    if expected.task != "mask":  # Its labels are texts.
+        if _is_dash_missing(counts, expected.labels):
+            read["-"] = ""
+        if expected.task != "regress" and _is_minus_one_doubtful(counts):
+            remedy = "If it means none, as in data sets from Hugging Face, empty those cells."
+            warn(table.name, f"read -1 as a label in {counts['-1']:,} row(s). {remedy}")
+        rows = {cell: e.row for e, cell in reversed([*zip(examples, cells, strict=True)])}
+        rows = {cell: rows[cell] for cell in counts if cell not in read}
+        found, are_sets = _by_form(LabelCells(table.name, column.option, rows, request))
+        read |= found
+    kept = []
+    for example, cell in zip(examples, cells, strict=True):
+        if read.get(cell, cell):
+            kept.append(replace(example, label=read[cell]) if cell in read else example)
+        else:
+            table.skipped["'-' for a label" if cell == "-" else "no label"].append(example.row)
+    return kept, are_sets
+
+
+def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
     expected, names = cells.request.expected, cells.request.options.label_names
     if not cells.rows or (set(cells.rows) <= set(expected.labels) and not names):
         return {}, None
     form, sets = next(((form, sets) for form in _FORMS if (sets := form(cells))), (None, {}))
     if names and form is not _vectors:
         sets = sets or {cell: split_labels(cell) for cell in cells.rows}
-        sets = {c: [cells.name(c, whole_number(part)) for part in sets[c]] for c in sets}
+        sets = {c: [cells.name(c, values.whole_number(part)) for part in sets[c]] for c in sets}
     if not sets:
         return {}, None
 
     single = all(len(labels) == 1 for labels in sets.values())
     if single and form is _listed and not expected.task:
-        log.warning(f"{cells.file}: each list holds one label, so --task classify suits it.")
+        warn(cells.file, "each list holds one label, so --task classify suits it.")
     if expected.task == "multilabel" or (not expected.task and (form is _listed or not single)):
         if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
             sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}
@@ -207,15 +218,15 @@ def read_labels(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
     return {cell: "".join(labels) for cell, labels in sets.items()}, False
 
 
-def is_dash_missing(counts: Counter[str], known: tuple[str, ...]) -> bool:
+def _is_dash_missing(counts: Counter[str], known: tuple[str, ...]) -> bool:
     """SNLI writes `-` for no label. Beside `+`, or as the usual value, it is a class."""
     signs = any(set(label) == {"+"} for label in counts)
     return len(counts) > 2 and not signs and "-" not in known and counts["-"] * 3 < counts.total()
 
 
-def is_minus_one_doubtful(counts: Counter[str]) -> bool:
+def _is_minus_one_doubtful(counts: Counter[str]) -> bool:
     """Hugging Face writes -1 for no label, but -1, 0 and 1 are also a usual scale."""
-    others = [whole_number(label) for label in counts if label != "-1"]
+    others = [values.whole_number(label) for label in counts if label != "-1"]
     if not counts["-1"] or len(others) < 2 or not all(n is not None and n >= 0 for n in others):
         return False
     return len(others) > 2 or counts["-1"] * 10 < counts.total()

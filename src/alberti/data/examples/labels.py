@@ -1,16 +1,14 @@
 """Labels as a whole: which task they ask for, and which spellings are one label."""
 
 import json
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.profile import is_most
+from alberti.data.table import warn
 from alberti.data.values import label_key, parse_number, split_labels
-
-log = logging.getLogger("alberti")
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _MOST_GRADES = 11  # a scale from 0 to 10 is still a set of classes
@@ -26,12 +24,10 @@ def without_thousands(labels: list[str], name: str) -> list[str]:
     sample = min(grouped)
     large = any(abs(parse_number(label) or 0) >= 100 for label in distinct - grouped)
     if not large and all(parse_number(label) is not None for label in grouped):
-        log.warning(
-            f"{name}: took the comma in labels such as {sample!r} for a decimal point. If it marks "
-            "thousands, save the numbers without it."
-        )
+        remedy = "If it marks thousands, save the numbers without it."
+        warn(name, f"took the comma in labels such as {sample!r} for a decimal point. {remedy}")
         return labels
-    log.warning(f"{name}: took the comma in labels such as {sample!r} to mark thousands.")
+    warn(name, f"took the comma in labels such as {sample!r} to mark thousands.")
     return [label.replace(",", "") for label in labels]
 
 
@@ -97,13 +93,11 @@ def unify(labels: Sequence[str], task: str, known: Sequence[str], name: str) -> 
         return _spellings(counts, known, name)
     parts = {label: split_labels(label) for label in counts}
     spelling = _spellings(Counter(part for label in labels for part in parts[label]), known, name)
-    unified = {}
-    for label, found in parts.items():
-        mended = [spelling[part] for part in found]
-        unified[label] = (
-            label.strip() if mended == found else json.dumps(mended, ensure_ascii=False)
-        )
-    return unified
+    mended = {label: [spelling[part] for part in found] for label, found in parts.items()}
+    return {
+        label: label.strip() if found == parts[label] else json.dumps(found, ensure_ascii=False)
+        for label, found in mended.items()
+    }
 
 
 def _spellings(counts: Counter[str], known: Sequence[str], name: str) -> dict[str, str]:
@@ -124,8 +118,6 @@ def _spellings(counts: Counter[str], known: Sequence[str], name: str) -> dict[st
             notes.append(f"{', '.join(map(repr, changed[:_SHOWN]))} as {chosen!r}")
     if notes:
         more = f"; and {len(notes) - _SHOWN} more" if len(notes) > _SHOWN else ""
-        log.warning(
-            f"{name}: merged spellings of a label, reading {'; '.join(notes[:_SHOWN])}{more}. "
-            "To keep them apart, give --exact-labels."
-        )
+        merged = f"merged spellings of a label, reading {'; '.join(notes[:_SHOWN])}{more}"
+        warn(name, f"{merged}. To keep them apart, give --exact-labels.")
     return spelling

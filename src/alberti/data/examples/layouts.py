@@ -4,68 +4,109 @@ This works on tables, so the same rows read alike from any file and from a data 
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from alberti.data.examples import label_studio, passages, prodigy, words
+from alberti.data.columns.finder import Finder
+from alberti.data.columns.names import RACE_KEYS
+from alberti.data.examples import label_studio, prodigy, words
 from alberti.data.options import Request
 from alberti.data.table import Record, Row, Table, peek
 from alberti.data.values import at_path, structure
+from alberti.errors import DataError
 
 
-class Layout(NamedTuple):
-    name: str
-    keys: Sequence[str]  # columns that it must have
-    # It is given a sample of the rows, and returns None if their values deny the layout.
-    convert: Callable[[Table, Sequence[Row], Request], Table | None]
+def _race(finder: Finder) -> Table | None:
+    def questions(record: Record) -> Iterator[tuple[Any, ...]]:
+        answers = record.get("answers") or [None] * len(record["questions"])
+        for parts in zip(record["questions"], record["options"], answers, strict=True):
+            yield record.get("id"), record["article"], *parts
+
+    return _by_question(finder.table, ("id", "article", "question", "options", "answer"), questions)
 
 
-def _nested_question(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
-    """CommonsenseQA, ARC and OpenBookQA keep the choices inside the question."""
-    if not _part(table.record(sample[0]), "question", "choices"):
+def _squad(finder: Finder) -> Table | None:
+    def questions(record: Record) -> Iterator[tuple[Any, ...]]:
+        for paragraph in [record] if "qas" in record else record["paragraphs"]:
+            for entry in paragraph["qas"]:
+                answers = [] if entry.get("is_impossible") else entry.get("answers")
+                texts = entry["question"], paragraph["context"]
+                yield entry.get("id"), record.get("title"), *texts, answers
+
+    table = finder.table
+    if "qas" not in table.header and set(table.header) - {"title", "id", "paragraphs"}:
         return None
-    parts = {"question": "stem", "choices": "choices"}
-    return table.with_columns(
-        {n: partial(_part, column="question", path=p) for n, p in parts.items()}
-    )
+    return _by_question(table, ("id", "title", "question", "context", "answers"), questions)
 
 
-def _cluener(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
+def _by_question(
+    table: Table, header: tuple[str, ...], questions: Callable[[Record], Iterable[Any]]
+) -> Table | None:
+    """Give each of the questions under a passage a row, and a number, of its own."""
+
+    def rows() -> Iterator[Row]:
+        count = 0
+        for record in map(table.record, table.rows):
+            try:
+                for cells in questions(record):
+                    yield Row(count := count + 1, cells)
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                cause = f"lacks the field {error}" if isinstance(error, KeyError) else "is damaged"
+                name = record.get("id") or record.get("title")
+                raise DataError(
+                    f"{table.name}, row {count + 1} (in entry {name!r}) {cause}. "
+                    "Lay it out as SQuAD or RACE is, with all the parts of every question."
+                ) from error
+
+    is_flat = table.format in ("csv", "tsv", "xlsx")
+    return None if is_flat else replace(table, header=header, rows=rows())
+
+
+def _nested_question(finder: Finder) -> Table | None:
+    """CommonsenseQA, ARC and OpenBookQA keep the choices inside the question."""
+
+    def parts(record: Record) -> Record:
+        stem, choices = (at_path(record, f"question.{part}") for part in ("stem", "choices"))
+        return {"question": stem, "choices": choices}
+
+    first = parts(next(finder.records()))
+    return finder.table.with_columns(first.keys(), parts) if first["choices"] else None
+
+
+def _cluener(finder: Finder) -> Table | None:
     """`{type: {text: [[start, last]]}}`, where the last character is inside the entity."""
 
-    def spans(record: Record) -> Any:
-        types = structure(record["label"])
+    def spans(record: Record) -> list[Record] | None:
         try:  # A data frame gives every row the keys of all rows, with nulls.
             return [
                 {"start": start, "end": last + 1, "label": kind, "text": text}
-                for kind, texts in types.items()
+                for kind, texts in structure(record["label"]).items()
                 for text, places in (texts or {}).items()
                 for start, last in structure(places) or ()
             ]
         except (AttributeError, TypeError, ValueError):
-            return types
+            return None
 
-    filled = (r for r in map(table.record, sample) if r["label"] not in (None, "", "{}", {}))
-    first = next(filled, None)
-    if first is None or not isinstance(structure(first["label"]), dict):
-        return None
-    found = spans(first)
-    return table.with_columns({"label": spans}) if found and isinstance(found, list) else None
+    def converted(record: Record) -> Record:
+        return record if (found := spans(record)) is None else {"label": found}
+
+    first = next((r for r in finder.records() if r["label"] not in (None, "", "{}", {})), None)
+    return finder.table.with_columns(["label"], converted) if first and spans(first) else None
 
 
-LAYOUTS = (
-    Layout("RACE", passages.RACE_KEYS, passages.from_race),
-    Layout("SQuAD", ["paragraphs"], passages.from_squad),
-    Layout("SQuAD", ["qas"], passages.from_squad),
-    Layout("Label Studio", ["data", "annotations"], label_studio.from_tasks),
-    Layout("Label Studio", ["data", "completions"], label_studio.from_tasks),
-    Layout("Label Studio", ["annotation_id", "annotator"], label_studio.from_annotations),
-    Layout("Prodigy", ["answer"], prodigy.from_answers),
-    Layout("CLUENER", ["text", "label"], _cluener),
-    Layout("CommonsenseQA", ["question"], _nested_question),
-    Layout(words.LAYOUT, [], words.as_sentences),
+# The name, the columns that it must have, and a conversion that gives None if the values deny it.
+LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...] = (
+    ("RACE", RACE_KEYS, _race),
+    ("SQuAD", ["paragraphs"], _squad),
+    ("SQuAD", ["qas"], _squad),
+    ("Label Studio", ["data", "annotations"], label_studio.from_tasks),
+    ("Label Studio", ["data", "completions"], label_studio.from_tasks),
+    ("Label Studio", ["annotation_id", "annotator"], label_studio.from_annotations),
+    ("Prodigy", ["answer"], prodigy.from_answers),
+    ("CLUENER", ["text", "label"], _cluener),
+    ("CommonsenseQA", ["question"], _nested_question),
+    (words.LAYOUT, [], words.as_sentences),
 )
 
 
@@ -73,30 +114,23 @@ def in_plain_columns(table: Table, request: Request) -> Table:
     """Convert a known layout. Any other table is left as it is."""
     if table.roles:
         return table
-    sample, table = _sampled(with_paths(table, request), request)
-    for name, keys, convert in LAYOUTS if sample else ():
-        if set(keys) <= set(table.header) and (found := convert(table, sample, request)):
+    finder = _sampled(with_paths(table, request), request)
+    for name, keys, convert in LAYOUTS if finder.sample else ():
+        if set(keys) <= set(finder.table.header) and (found := convert(finder)):
             return replace(found, layout=name)
-    return table
+    return finder.table
 
 
 def with_paths(table: Table, request: Request) -> Table:
     """Add a column for each dotted path that the user or the model names, if it leads anywhere."""
-    sample, table = _sampled(table, request)
-    made = {}
-    for name in request.column_names:
-        column, _, path = name.partition(".")
-        if path and name not in table.header and sample and column in table.record(sample[0]):
-            part = partial(_part, column=column, path=path)
-            if any(part(table.record(row)) not in (None, []) for row in sample):
-                made[name] = part
-    return table.with_columns(made) if made else table
+    finder = _sampled(table, request)
+    dotted = [name for name in request.column_names if "." in name and name not in table.header]
+    paths = [p for p in dotted if any(at_path(r, p) not in (None, []) for r in finder.records())]
+    if not paths:
+        return finder.table
+    return finder.table.with_columns(paths, lambda record: {p: at_path(record, p) for p in paths})
 
 
-def _sampled(table: Table, request: Request) -> tuple[list[Row], Table]:
+def _sampled(table: Table, request: Request) -> Finder:
     sample, rows = peek(table.rows, sys.maxsize if request.labelled else table.sample_size)
-    return sample, replace(table, rows=rows)
-
-
-def _part(record: Record, column: str, path: str) -> Any:
-    return at_path(record[column], path)
+    return Finder(replace(table, rows=rows), sample, request)

@@ -1,51 +1,42 @@
 """Prodigy's exports, in which `answer` says whether the rest of the row is true."""
 
-import logging
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.options import Request
-from alberti.data.table import Record, Row, Table
-from alberti.data.values import at_path, cell_text, label_key, structure
-
-log = logging.getLogger("alberti")
-
-_ANSWERS = {"accept", "reject", "ignore"}
+from alberti.data.columns.finder import Finder
+from alberti.data.table import Record, Table, warn
+from alberti.data.values import at_path, cell_text, label_key, listed
 
 
-def from_answers(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
-    if not request.labelled:
-        return None
-    records = [table.record(row) for row in sample]
+def from_answers(finder: Finder) -> Table | None:
+    table, given = finder.table, finder.options.label_column
+    records = [*finder.records()] if finder.request.labelled else []
     answers = [*filter(None, map(_answer, records))]
-    if sum(answer in _ANSWERS for answer in answers) * 2 <= len(answers):
+    if sum(answer in ("accept", "reject", "ignore") for answer in answers) * 2 <= len(answers):
         return None
     held: list[str] = [name for name in ("accept", "spans", "label") if name in table.header]
+    if len(held) > 1 and "spans" in held and not any(at_path(r, "spans.label") for r in records):
+        held.remove("spans")  # They only highlight what a pattern matched.
+        table = table.without(["spans"])
     held = held or [name for name in table.header if names.key(name) in names.LABEL]
     labels = {cell_text(record.get("label")) for record in records} - {""}
-    known = set(request.expected.labels)
     one_question = held == ["label"] and len(labels) == 1
-    asked = "answer" in map(names.key, map(str, request.options.label_column))
+    asked = "answer" in map(names.key, map(str, given))
     # A label that the user or the model names is learnt from the accepted rows.
-    chosen = not asked and (request.options.label_column or labels & known)
-    if asked or ((one_question or not held) and not chosen):
-        table = table.skipping(lambda r: "the answer 'ignore'" if _answer(r) == "ignore" else None)
+    if asked or ((one_question or not held) and not (given or labels & {*finder.expected.labels})):
         if one_question and not asked:
-            log.warning(
-                f"{table.name}: every row asks about {labels.pop()!r}, so accept and reject are "
-                "the classes."
-            )
-        return replace(table, label_columns=("answer",)).with_columns({}, () if asked else held)
+            outcome = "so accept and reject are the classes"
+            warn(table.name, f"every row asks about {min(labels)!r}, {outcome}.")
+        table = table.skipping(lambda r: _reason_to_skip(r) if _answer(r) == "ignore" else None)
+        return replace(table.without([] if asked else held), label_columns=("answer",))
 
     table = table.skipping(_reason_to_skip)
     offered = {pair for record in records for pair in _options(record).items()}
     if "accept" in held and len(offered) > len(dict(offered)):  # Each row has options of its own.
-        return table.with_columns({"answer": _chosen_text}, ["accept"])
-    made = {"accept": _chosen} if "accept" in held else {}
-    unused = {"answer", "options"} - set(request.column_names)
-    return replace(table.with_columns(made, unused), label_columns=tuple(held), reviewed=True)
+        return table.with_columns(["answer"], _chosen).without(["accept"])
+    unused = {"answer", "options"} - set(finder.request.column_names)
+    table = table.with_columns({"accept"} & set(held), _chosen).without(unused)
+    return replace(table, label_columns=tuple(held), reviewed=True)
 
 
 def _answer(record: Record) -> str:
@@ -59,22 +50,13 @@ def _reason_to_skip(record: Record) -> str | None:
 
 def _options(record: Record) -> dict[str, str]:
     """The text of each option, by its id."""
-    options = structure(record.get("options"))
-    return {
-        cell_text(at_path(option, "id")): cell_text(at_path(option, "text"))
-        for option in (options if isinstance(options, list) else [])
-    }
+    options = listed(record.get("options"))
+    return {cell_text(at_path(o, "id")): cell_text(at_path(o, "text")) for o in options}
 
 
-def _chosen(record: Record) -> Any:
-    """The ids of the accepted options. An id that is a mere number gives way to its text."""
-    accepted, texts = structure(record["accept"]), _options(record)
-    if not isinstance(accepted, list):
-        return accepted
-    return {"choices": [(i.isdecimal() and texts.get(i)) or i for i in map(cell_text, accepted)]}
-
-
-def _chosen_text(record: Record) -> str:
-    accepted, texts = structure(record["accept"]), _options(record)
-    ids = map(cell_text, accepted if isinstance(accepted, list) else [accepted])
-    return " and ".join(texts.get(key, key) for key in ids)
+def _chosen(record: Record) -> Record:
+    """The accepted options: as an answer, and as labels, where a mere number gives way to text."""
+    ids, texts = [*map(cell_text, listed(record.get("accept")))], _options(record)
+    labels = {"choices": [(key.isdecimal() and texts.get(key)) or key for key in ids]}
+    answer = " and ".join(texts.get(key, key) for key in ids)
+    return {"answer": answer, "accept": labels if cell_text(record.get("accept")) else None}

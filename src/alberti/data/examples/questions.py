@@ -7,12 +7,11 @@ from itertools import zip_longest
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example, Span
-from alberti.data.examples.schema import PASSAGE, QUESTION, REPAIRED, Schema, nearest
+from alberti.data.examples.schema import REPAIRED, Schema, nearest
 from alberti.data.table import Row
-from alberti.data.values import cell_text, structure, whole_number
+from alberti.data.values import as_flag, cell_text, structure, whole_number
 
 _ANSWERS = ("answers", "answer", "answertext", "答案")
 _VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "否", ""}
@@ -25,9 +24,10 @@ class Questions(Schema):
 
     def __init__(self, finder: Finder) -> None:
         super().__init__(finder)
-        question, passage = finder.named(QUESTION), finder.named(PASSAGE)
-        self.label = self.given_label or finder.named(_ANSWERS)
-        self._named = bool(question and passage)
+        question, passage = finder.named(names.QUESTION), finder.named(names.PASSAGE)
+        texts, labels = finder.given()
+        self.label = labels[0] if labels else finder.named(_ANSWERS)
+        self._named = bool(question and passage and not texts and not labels)
         if not any(finder.table.header) and len(finder.columns) in (2, 3):
             question, passage, *rest = finder.columns
             self.label = self.label or next(iter(rest), None)
@@ -38,37 +38,37 @@ class Questions(Schema):
         else:
             question, passage = finder.named(("text",)), passage or finder.named(("pair",))
         found = (question, passage) if question and passage else ()
-        self.texts = self.given_texts if len(self.given_texts) == 2 else found
+        self.texts = texts if len(texts) == 2 else found
         self.rival = finder.named(sorted(names.PLAIN_LABEL))
         self._start = finder.named(("answerstart", "start"))
         self._impossible = finder.named(("isimpossible",))
         self._squad = finder.table.layout == "SQuAD"
 
     @property
-    def roles(self) -> dict[str, Column | None]:
+    def roles(self) -> dict[str, object]:
         return {"question": self.texts[0], "passage": self.texts[1], "answers": self.label}
 
-    @property
     def is_evident(self) -> bool:
         """Questions that are all answered by yes or no are a matter of classes."""
-        if not (self._named and self.label) or self.given_label or self.given_texts:
-            return False
-        return self._squad or not _VERDICTS.issuperset(map(str.casefold, self.label.values))
+        answers = map(str.casefold, self.label.values if self.label else ())
+        return self._named and (self._squad or not _VERDICTS.issuperset(answers))
 
     def example(self, row: Row) -> Example:
         return Example(self.texts[0].text(row), self.texts[1].text(row), row=row.number)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
-        value = self.cell(row, self.label)
+        value = self.label and self.label.cell(row)
         if value is None and self._squad:
             return None
-        impossible = cell_text(self.cell(row, self._impossible)).casefold() in ("true", "1")
+        impossible = self._impossible and as_flag(self._impossible.string(row))
         if not (impossible or cell_text(value).strip()):
             self.doubts["an empty answer, taken to mean that the context has none"].add(row.number)
         passage = example.pair or ""
         # A passage may really say "[1]", so only what is not in it is taken for a list.
         literal = isinstance(value, str) and value != "[]" and value in passage
-        given = _answers(value if literal else structure(value), self.cell(row, self._start))
+        given = _answers(
+            value if literal else structure(value), self._start and self._start.cell(row)
+        )
         answers = [] if impossible else [(text, at) for text, at in given if text.strip()]
         spans = [self._locate(row, passage, text, whole_number(at)) for text, at in answers]
         spans.sort(key=lambda span: span.end == 0)  # the first is the one to learn
@@ -102,7 +102,8 @@ def _answers(value: Any, offset: Any) -> list[tuple[str, Any]]:
         return [answer for item in value for answer in _answers(item, None)]
     if not isinstance(value, Mapping):
         return [(cell_text(value), offset)]
-    texts, starts = value.get("text", value), structure(value.get("answer_start"))
+    texts = value.get("text", value)
+    starts = structure(value.get("answer_start", value.get("start")))  # `start` is Label Studio's.
     if isinstance(texts, str) or not isinstance(texts := structure(texts), list):
         return [(cell_text(texts), starts)]
     offsets = starts if isinstance(starts, list) else []

@@ -1,26 +1,24 @@
-"""What the readers of entities, questions and choices have in common."""
+"""What the readers of plain rows, entities, questions and choices have in common."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from typing import Any, ClassVar
+from contextlib import suppress
+from dataclasses import replace
+from typing import ClassVar
 
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
-from alberti.data.examples import words
 from alberti.data.table import Row
-from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
 
-QUESTION = ("question", "query", "问题", "問題")
-PASSAGE = ("context", "article", "passage", "paragraph", "document", "文章", "段落", "上下文")
 REPAIRED = "an offset that did not match its text, and was repaired by the nearest match"
 
 
 class Schema(ABC):
-    """Reads rows that hold more than a text and a label. Texts are never stripped: offsets hold."""
+    """The columns that one kind of example is read from, and how to read them."""
 
-    task: ClassVar[str]
+    task: str
     holds: ClassVar[str]  # what such a file holds, in a message
     needs: ClassVar[str]  # how to lay one out
 
@@ -30,36 +28,66 @@ class Schema(ABC):
     others: tuple[Column, ...] = ()  # further columns that are read
 
     def __init__(self, finder: Finder) -> None:
-        self.name = finder.table.name
-        taken = finder.table.layout == words.LAYOUT  # It has used the options already.
-        self.given_texts = () if taken else finder.given_texts()
-        self.given_label = None if taken else next(iter(finder.given_labels()), None)
+        self.finder, self.table, self.group = finder, finder.table, finder.group()
         self.doubts: dict[str, set[int]] = defaultdict(set)  # what to tell of which rows
-        self._identifier = finder.named(("id",))
+
+    def __str__(self) -> str:
+        roles = self.roles | {"group": self.group and self.group.profile.count and self.group}
+        return ", ".join(f"{role} from {column}" for role, column in roles.items() if column)
 
     @property
-    def roles(self) -> dict[str, Column | None]:
-        return {"text": self.texts[0], "label": self.label}
+    def labels(self) -> tuple[Column, ...]:
+        return (self.label,) if self.label else ()
 
     @property
+    def roles(self) -> dict[str, object]:
+        texts, labels = " and ".join(map(str, self.texts)), ", ".join(map(str, self.labels))
+        return {"text": texts, "label": labels}
+
     def is_evident(self) -> bool:
-        """Whether the table is of this kind even if nobody says so."""
-        return bool(self.texts and self.label)
+        """Whether a table with these columns is of this kind even if nobody says so."""
+        return True
 
     @abstractmethod
     def example(self, row: Row) -> Example:
-        """The row without its label."""
+        """The row without its label. Texts keep their outer spaces, so that offsets hold."""
 
     @abstractmethod
     def with_label(self, row: Row, example: Example) -> Example | None:
         """None if the row has no label."""
 
-    def cell(self, row: Row, column: Column | None) -> Any:
-        return plain(row.cells[column.position]) if column else None
+    def has_text(self, example: Example) -> bool:
+        """A question may be blank, if its passage or its options are not."""
+        body = example.text if example.pair is None else example.pair
+        return bool(body.strip() or example.options)
+
+    def read(self, rows: list[Row]) -> list[Example]:
+        """The labelled examples. Rows that give none are noted in the table."""
+        examples = []
+        for row in rows:
+            if not self.has_text(example := self.example(row)):
+                self.table.skipped["no text"].append(row.number)
+            elif labelled := self.with_label(row, example):
+                examples.append(self.with_group(row, labelled))
+            else:
+                self.table.skipped["no label"].append(row.number)
+        return examples
+
+    def input(self, row: Row) -> Example:
+        """A row to answer. `quantize` has a use for its label, and a bad one stops no answer."""
+        example = self.example(row)
+        with suppress(DataError):
+            example = (self.label and self.with_label(row, example)) or example
+        self.doubts.clear()
+        return example
 
     def error(self, row: Row, problem: str) -> DataError:
-        name = cell_text(self.cell(row, self._identifier))[:60]
-        return DataError(f"{self.name}, row {row.number}{f' (id {name})' * bool(name)}: {problem}")
+        identifier = self.finder.named(["id"])
+        known_as = f" (id {identifier.string(row):.60})" if identifier else ""
+        return DataError(f"{self.table.name}, row {row.number}{known_as}: {problem}")
+
+    def with_group(self, row: Row, example: Example) -> Example:
+        return replace(example, group=self.group.string(row) or None) if self.group else example
 
 
 def nearest(text: str, part: str, place: int) -> int | None:

@@ -11,7 +11,6 @@ BARE = frozenset("BIES")  # the tags of a file with one type of entity
 UNSPACED = r"\u3001-\u30ff\u3400-\u9fff\uff01-\uff65\U00020000-\U0003ffff"  # with their punctuation
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_BLANKS = re.compile(r"[ \t\r\n]+")
 
 
 def is_tag(value: str) -> bool:
@@ -49,11 +48,6 @@ def tagged_runs(tags: Sequence[str]) -> list[Span]:
             runs[-1] = runs[-1]._replace(end=index + 1)
         continues = None if place in "ESLU" else kind
     return runs
-
-
-def split_words(line: str) -> list[str]:
-    """Only ASCII blanks separate: a word may well be a no-break or a zero-width space."""
-    return [word for word in _BLANKS.split(line) if word]
 
 
 def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:

@@ -8,98 +8,92 @@ from itertools import groupby
 from alberti.data.columns import names
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
-from alberti.data.columns.profile import is_most
+from alberti.data.columns.profile import mostly
 from alberti.data.examples.tags import is_tag
-from alberti.data.options import Request
 from alberti.data.table import Row, Table
 from alberti.data.values import cell_text, label_key
 
 LAYOUT = "word-a-row"
 
 _SENTENCE = re.compile(r"(sent|sentence|doc|document|句子)?(id|idx|index|no|nr|num|number|编号)?")
-_LOOKED_AT = 10_000  # rows
+_LOOKED_AT = 2000  # rows
 
 
-def as_sentences(table: Table, sample: Sequence[Row], request: Request) -> Table | None:
+def as_sentences(finder: Finder) -> Table | None:
     """Sentences are numbered by their first row."""
-    conll, task = table.format == "conll", request.expected.task
-    may_be = task == "tag" or (task is None and request.labelled)
-    if not conll and not (may_be and any(names.key(name) in names.WORD for name in table.header)):
+    table, options, task = finder.table, finder.options, finder.expected.task
+    conll, labelled = table.format == "conll", finder.request.labelled
+    if not (conll or task == "tag" or (task is None and labelled)):
         return None
-    filled = [row for row in sample[:_LOOKED_AT] if any(map(cell_text, row.cells))]
-    finder = Finder(table, filled, request)
-    sentence = next(filter(_numbers_sentences, finder.columns), None)
-    others = [column for column in finder.columns if column is not sentence]
-    tagged = [c for c in others if is_most(sum(map(is_tag, c.values)), len(c.values))]
-    word = _given(finder, request.options.text_columns, "--text-column") or finder.named(names.WORD)
-    tag = _given(finder, request.options.label_column, "--label-column")
+    if len(options.text_columns) > 1 or len(options.label_column) > 1:
+        if conll:
+            raise finder.question(f"{table.name} holds tagged text. Name one column of each kind.")
+        return None
+    filled = [row for row in finder.sample[:_LOOKED_AT] if any(map(cell_text, row.cells))]
+    finder = Finder(table, filled, finder.request)
+    word = finder.named(names.WORD)
+    tagged = [c for c in finder.columns if mostly(is_tag, c.values)]
+    if not (conll or word or any(map(_marks_entities, tagged))):
+        return None
+    numbers = [*filter(_numbers_sentences, finder.columns)]
+    others = [column for column in finder.columns if column not in numbers]
+    word = _given(finder, options.text_columns, "--text-column") or word
+    tag = _given(finder, options.label_column, "--label-column")
     tag = tag or next((column for column in reversed(tagged) if column is not word), None)
     tag = tag or finder.named((*names.WORD_TAG, *names.PART_OF_SPEECH))
     if conll:
         tag = None if len(others) < 2 else tag or others[-1]
-        others = [column for column in others if column is not tag]
-        word = word or next((c for c in others if not all(map(str.isdigit, c.values))), others[0])
-    if word is None or not (conll or _holds_words(word, tag, sentence, request)):
+    others = [column for column in others if column is not tag]
+    word = word or next((c for c in others if not all(map(str.isdigit, c.values))), None)
+    word = word or next(iter(others), None)
+    # A list of words with a class each has neither sentences nor the tags of entities.
+    in_sentences = (tag or not labelled) if numbers else tag and _marks_entities(tag, named=True)
+    are_words = word and not word.is_structured and not word.profile.prose
+    if not word or not (conll or (in_sentences and are_words)):
         return None
-    details = [f"words in {word}", *([f"tags in {tag}"] if tag else [])]
-    return replace(
-        table,
-        header=("tokens", "tags"),
-        rows=_sentences(table, word, tag, sentence),
-        details=(*table.details, *(details if len(table.header) > 2 else ())),
-        sample_size=1,
-    )
+    details = [f"words in {word}", *([f"tags in {tag}"] if tag else [])] * (len(table.header) > 2)
+    rows = _sentences(table, word, tag, numbers)
+    table = replace(table, header=("tokens", "tags"), rows=rows, sample_size=1)
+    return replace(table, details=(*table.details, *details))
 
 
 def _given(finder: Finder, wanted: Sequence[str | int], option: str) -> Column | None:
     """`tokens` and `tags` name the columns that result, which a model remembers."""
-    if len(wanted) > 1 and finder.table.format == "conll":
-        raise finder.question(f"{finder.table.name} holds tagged text. Give {option} only once.")
     if not wanted or (wanted[0] in ("tokens", "tags") and wanted[0] not in finder.table.header):
         return None
     return finder.lookup(wanted[0], option)
 
 
+def _marks_entities(column: Column, named: bool = False) -> bool:
+    """Bare B, I and O may be classes, unless another column is `named` for words."""
+    tags = set(column.values) - {""}
+    return "O" in tags and all(map(is_tag, tags)) and (named or any(len(tag) > 1 for tag in tags))
+
+
 def _numbers_sentences(column: Column) -> bool:
     """Whether its values come in runs. Some tables fill only the first row of each run."""
-    key = names.key(column.name)
-    if not key or not _SENTENCE.fullmatch(key) or column.profile.prose or not column.profile.count:
+    if not column.key or not _SENTENCE.fullmatch(column.key) or column.profile.prose:
         return False
-    runs = sum(1 for _ in groupby(filter(None, column.values)))
-    return runs * 3 <= len(column.values) * 2
-
-
-def _holds_words(
-    word: Column, tag: Column | None, sentence: Column | None, request: Request
-) -> bool:
-    """A list of words with a class each has neither sentences nor the tags of entities."""
-    options = request.options
-    if len(options.text_columns) > 1 or len(options.label_column) > 1:
-        return False
-    if word.is_structured or word.profile.prose:
-        return False
-    if sentence:
-        return tag is not None or not request.labelled
-    return tag is not None and "O" in tag.values and all(map(is_tag, filter(None, tag.values)))
+    return 0 < sum(1 for _ in groupby(filter(None, column.values))) * 3 <= len(column.values) * 2
 
 
 def _sentences(
-    table: Table, word: Column, tag: Column | None, sentence: Column | None
+    table: Table, word: Column, tag: Column | None, numbers: list[Column]
 ) -> Iterator[Row]:
+    """A sentence ends at an empty row, or where any of its `numbers` changes."""
     words: list[str] = []
     tags: list[str] = []
-    first, current = 0, ""
+    first, current = 0, [""] * len(numbers)
     for row in table.rows:
-        cells = [cell_text(cell) for cell in row.cells]
-        number = label_key(cells[sentence.position]) if sentence else ""
-        ends = not any(cells) or cells[word.position] == "-DOCSTART-"
-        if words and (ends or number not in ("", current)):
+        text = cell_text(word.cell(row))
+        ends = text == "-DOCSTART-" or not any(map(cell_text, row.cells))
+        place = [label_key(c.string(row)) or last for c, last in zip(numbers, current, strict=True)]
+        if words and (ends or place != current):
             yield Row(first, (words, tags or None))
             words, tags = [], []
         if not ends:
-            first, current = first if words else row.number, number or current
-            words.append(cells[word.position].strip(" ") or " ")  # The word itself was a space.
-            if tag:
-                tags.append(cells[tag.position].strip())
+            first, current = first if words else row.number, place
+            words.append(text.strip(" ") or " ")  # The word itself was a space.
+            tags += [tag.string(row)] if tag else []
     if words:
         yield Row(first, (words, tags or None))

@@ -1,17 +1,18 @@
 """CoNLL and CoNLL-U files: a word a line, and a blank line between sentences."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from alberti.data.columns import names
-from alberti.data.columns.profile import Profile, is_most
-from alberti.data.examples.tags import is_tag, split_words
+from alberti.data.columns.profile import Profile, is_most, mostly
+from alberti.data.examples.tags import is_tag
 from alberti.data.formats.decoding import TextStream
+from alberti.data.formats.quoting import Dialect
 from alberti.data.options import Request
 from alberti.data.table import Row, Table
+from alberti.data.values import split_words
 from alberti.errors import DataError
 
 _SUFFIXES = (".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
@@ -35,8 +36,7 @@ class _Shape(NamedTuple):
     @property
     def tags(self) -> tuple[str, ...]:
         """The last column whose values look like tags."""
-        found = (c for c in reversed(self.columns) if is_most(sum(map(is_tag, c)), len(c)))
-        return next(found, ())
+        return next((column for column in reversed(self.columns) if mostly(is_tag, column)), ())
 
 
 def looks_like_conll(text: TextStream, request: Request) -> bool:
@@ -48,29 +48,22 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
         return False
     tags = shape.tags
     others = [column for column in shape.columns if column is not tags]
-    named = [
-        c
-        for c, title in zip(shape.columns, shape.heading, strict=False)
-        if names.key(title) in names.WORD
-    ]
+    titled = zip(shape.columns, shape.heading, strict=False)
+    named = [column for column, title in titled if names.key(title) in names.WORD]
     words = next(iter(named + [c for c in others if not all(map(str.isdigit, c))]), others[0])
-    if not is_most(sum(" " not in word for word in words), len(words)):
+    if not mostly(lambda word: " " not in word, words):
         return False
     wanted = request.expected.task == "tag"
     told = options.delimiter or options.header or options.text_columns
     if "O" in tags:
         return wanted or (not told and bool(shape.breaks or any(len(tag) > 1 for tag in tags)))
     # Plain tags, such as parts of speech, are known only by the sentences that they come in.
-    last = Profile.of(shape.columns[-1])
-    in_sentences = 0 < shape.breaks * 2 < len(words) and not Profile.of(words).prose
+    last = Profile(shape.columns[-1])
+    in_sentences = 0 < shape.breaks * 2 < len(words) and not Profile(words).prose
     if shape.is_conllu or not in_sentences:
         return in_sentences
-    usual = (
-        last.repeats
-        and (last.distinct > 2 or "O" in shape.columns[-1])
-        and not last.numeric
-        and len(words) < shape.breaks * 100
-    )
+    varied = last.distinct > 2 or "O" in shape.columns[-1]
+    usual = last.repeats and varied and not last.numeric and len(words) < shape.breaks * 100
     return wanted or (usual and shape.breaks > 1 and not told and request.expected.task is None)
 
 
@@ -81,7 +74,7 @@ def conll_table(text: TextStream, request: Request) -> Table:
     header = tuple(shape.heading) if len(shape.heading) == len(unnamed) else unnamed
     arrived = len(shape.columns[0]) if shape.columns else 1
     rows = _rows(text, shape, len(header))
-    return Table(name=text.name, format="conll", header=header, rows=rows, sample_size=arrived)
+    return Table(text.name, "conll", rows, header, sample_size=arrived)
 
 
 def _by_tabs(line: str) -> list[str]:
@@ -89,10 +82,7 @@ def _by_tabs(line: str) -> list[str]:
 
 
 def _by_commas(line: str) -> list[str]:
-    try:
-        return [field.strip(" ") for field in next(csv.reader([line]), [])]
-    except csv.Error:
-        return [line]
+    return [field.strip(" ") for field in Dialect(",").parse([line]) or Dialect(",").split(line)]
 
 
 def _is_comment(line: str) -> bool:

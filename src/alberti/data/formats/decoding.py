@@ -3,21 +3,22 @@
 import codecs
 import io
 import itertools
-import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from alberti.data.formats.streams import CHUNK, HEAD, ByteStream
-from alberti.data.limits import MAX_DOCUMENT, MAX_ROW, SAMPLE, TOP
+from alberti.data.formats.streams import HEAD, ByteStream
+from alberti.data.limits import MAX_ROW, MAX_TEXT, SAMPLE, TOP
+from alberti.data.table import SHOWN_ROWS, warn
 from alberti.errors import DataError
 
-log = logging.getLogger("alberti")
-
-# Left to choose among all encodings, the library gets half of the ordinary files wrong.
-_CANDIDATES = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp950", "cp1252"]
-_USUAL_NAMES = {"cp950": "big5", "cp1252": "windows-1252"}
-_REPLACEMENT = "\ufffd"
+# The encodings that chardet may choose among, and what to call them. It does worse with all.
+_MARKED = {"utf-8": "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16", "utf-32": "utf-32"}
+_NAMES = _MARKED | {"cp1252": "windows-1252", "big5hkscs": "big5", "gb18030": "gb18030"}
+_NAMES |= {"utf-16-le": "utf-16-le", "utf-16-be": "utf-16-be"}
+REMEDY = "If the texts look wrong, name the encoding with --encoding."
+_NOT_ASCII = re.compile(rb"[\x80-\xff]|\0[^\0]\0")  # The second form is UTF-16.
+_WORD = re.compile(rb"[^\s,]*[\x80-\xff][^\s,]*[\s,]?")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -26,10 +27,9 @@ class TextStream:
 
     def __init__(self, stream: ByteStream, encoding: str | None = None) -> None:
         self.name, self.suffix = stream.name, stream.suffix
-        self.encoding = encoding or "utf-8"
-        self._given, self._assumed = bool(encoding), False
-        self._bad_lines = self._first_bad_line = 0
-        blocks = self._decode(stream.chunks)
+        self.encoding, self.assumed = encoding or "utf-8", False
+        self.bad_lines: list[int] = []  # the first few in which a byte was replaced
+        blocks = self._decode(stream.chunks, detect=not encoding)
         self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix("\ufeff")
         self.blocks: Iterator[str] = itertools.chain([self.head], blocks)
         # Asking for more rows than a pipe has sent so far would keep their answers waiting, and
@@ -47,10 +47,8 @@ class TextStream:
     def lines(self) -> Iterator[str]:
         """Yield lines with their ends. Only CR, LF and CRLF end a line."""
         pending, count = "", 0
-        for block in self.blocks:
+        for block in filter(None, self.blocks):
             lines = io.StringIO(block, newline="").readlines()
-            if not lines:
-                continue
             if pending.endswith("\r") and lines[0] != "\n":
                 lines.insert(0, pending)
             else:
@@ -66,39 +64,25 @@ class TextStream:
         if pending:
             yield pending
 
-    def read(self, limit: int = MAX_DOCUMENT) -> str:
-        blocks, size = [], 0
+    def read(self) -> str:
+        """The whole of a file that holds one text."""
+        content = ""
         for block in self.blocks:
-            blocks.append(block)
-            if (size := size + len(block)) > limit:
+            if len(content := content + block) > MAX_TEXT:
                 raise DataError(
-                    f"{self.name} is longer than the limit of {limit:,} characters. Split it."
+                    f"{self.name} is over the limit of {MAX_TEXT:,} characters. Split it."
                 )
-        return "".join(blocks)
+        return content
 
-    def warnings(self) -> list[str]:
-        """What was assumed or replaced in the text that has been read so far."""
-        found = []
-        if self._assumed:
-            found.append(
-                f"{self.name} is not UTF-8, so {self.encoding} was assumed. "
-                "If the texts look wrong, name the encoding with --encoding."
-            )
-        if self._bad_lines:
-            more = f" and {self._bad_lines - 1:,} more" if self._bad_lines > 1 else ""
-            found.append(
-                f"{self.name}, row {self._first_bad_line}{more}: replaced bytes that are not valid "
-                f"{self.encoding}. If the file has another encoding, name it with --encoding."
-            )
-        return found
-
-    def _decode(self, chunks: Iterable[bytes]) -> Iterator[str]:
-        line, rest = 1, iter(chunks)
-        # ASCII says nothing of the encoding, so the first other chunk is the sample.
-        for chunk in () if self._given else rest:
-            if not chunk.isascii() or b"\0" in chunk:
-                self._choose_encoding(chunk)
-                rest = itertools.chain([chunk], rest)
+    def _decode(self, chunks: Iterator[bytes], detect: bool) -> Iterator[str]:
+        line = 1
+        # ASCII says nothing of the encoding, so the sample is taken where it first ends.
+        for chunk in chunks if detect else ():
+            if found := _NOT_ASCII.search(chunk):
+                start = max(0, found.start() - 40) // 4 * 4
+                self.encoding = _encoding_of(chunk[start : start + 1000])
+                self.assumed = self.encoding not in _MARKED
+                chunks = itertools.chain([chunk], chunks)
                 break
             line += chunk.count(b"\n")
             yield chunk.decode()
@@ -106,11 +90,10 @@ class TextStream:
         codec = "cp950" if self.encoding.lower() == "big5" else self.encoding
         try:
             b"\0\0\0\0".decode(codec, "replace")  # This refuses codecs that do not give text.
-            for block in codecs.iterdecode(rest, codec, "replace"):
-                lines = enumerate(block.split("\n"), line) if _REPLACEMENT in block else ()
-                if bad := [number for number, text in lines if _REPLACEMENT in text]:
-                    self._bad_lines += len(bad)
-                    self._first_bad_line = self._first_bad_line or bad[0]
+            for block in codecs.iterdecode(chunks, codec, "replace"):
+                if "\ufffd" in block and len(self.bad_lines) <= SHOWN_ROWS:
+                    lines = enumerate(block.split("\n"), line)
+                    self.bad_lines += [number for number, text in lines if "\ufffd" in text]
                 line += block.count("\n")
                 yield block
         except (LookupError, UnicodeError) as error:
@@ -119,34 +102,16 @@ class TextStream:
                 "Try --encoding utf-8, utf-16, windows-1252, gb18030 or big5."
             ) from error
 
-    def _choose_encoding(self, chunk: bytes) -> None:
-        """UTF-8 is the default, even with a stray byte. The library names any other encoding."""
-        text = chunk.decode(errors="replace")
-        invalid = text.count(_REPLACEMENT) - chunk.count(_REPLACEMENT.encode())
-        if invalid * 2 <= len(text) - len(text.encode("ascii", "ignore")) and "\0" not in text:
-            return
-        from charset_normalizer import from_bytes  # It is slow to import, and seldom needed.
 
-        match = from_bytes(_sample(chunk), cp_isolation=_CANDIDATES).best()
-        if match is None and invalid > max(4, len(text) // 20):
-            raise DataError(
-                f"{self.name} is not text in UTF-8, UTF-16, Windows-1252, GB18030 or Big5. "
-                "Save it as UTF-8, or name its encoding with --encoding."
-            )
-        if match is not None:
-            codec = codecs.lookup(match.encoding).name
-            self.encoding = _USUAL_NAMES.get(codec, codec)
-            self._assumed = not match.bom and codec != "utf-8"
+def _encoding_of(sample: bytes) -> str:
+    import chardet  # It is slow to import, and ASCII does not need it.
 
-
-def _sample(chunk: bytes) -> bytes:
-    """The part of a chunk that shows its encoding, with no character cut in half."""
-    if b"\0" in chunk:  # UTF-16 and UTF-32 have characters of two and four bytes.
-        return chunk[: len(chunk) // 4 * 4]
-    lines = [line for line in chunk.splitlines(keepends=True) if not line.isascii()]
-    if len(chunk) >= CHUNK:
-        lines[-1] = lines[-1].rstrip(bytes(range(0x80, 0x100)))
-    return b"".join(lines)
+    # English around them, or a label that comes in every row, would drown the words that tell.
+    sample = sample if b"\0" in sample else b"".join(dict.fromkeys(_WORD.findall(sample)))
+    found = chardet.detect(
+        sample, include_encodings=_NAMES, no_match_encoding="utf-8", compat_names=False
+    )
+    return _NAMES[found["encoding"] or "utf-8"]
 
 
 @contextmanager
@@ -156,5 +121,7 @@ def decoded(stream: ByteStream, encoding: str | None = None) -> Iterator[TextStr
     try:
         yield text
     finally:
-        for warning in text.warnings():
-            log.warning(warning)
+        if text.assumed:
+            warn(text.name, f"it is not UTF-8, so {text.encoding} was assumed. {REMEDY}")
+        if text.bad_lines:
+            warn(text.name, f"replaced bytes that are not valid text. {REMEDY}", text.bad_lines)

@@ -3,25 +3,21 @@
 import csv
 import io
 import itertools
-import logging
 import re
 import statistics
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from alberti.data.columns import names
-from alberti.data.columns.profile import Profile, is_most
+from alberti.data.columns.profile import Profile, mostly
 from alberti.data.formats import grid
 from alberti.data.formats.decoding import TextStream
 from alberti.data.formats.lines import lines_table
-from alberti.data.formats.quoting import TAB, Dialect, Splitter, quoting_of_tsv
+from alberti.data.formats.quoting import TAB, Dialect, quoting_of_tsv, split_rows
 from alberti.data.limits import MAX_ROW, SAMPLE
 from alberti.data.options import Request
-from alberti.data.table import Question, Table
+from alberti.data.table import Question, Table, warn
 from alberti.errors import DataError
-
-log = logging.getLogger("alberti")
 
 # In order of preference: the earlier a mark comes, the less likely it is to be part of a text.
 SEPARATORS = {TAB: "tab", "|": "pipe", ";": "semicolon", ",": "comma"}
@@ -32,34 +28,31 @@ _SNIFFED_LINES, _SNIFFED_COLUMNS = 200, 200
 
 def delimited_table(text: TextStream, request: Request) -> Table:
     """A text that nothing declares to be a table, and that is not like one, is plain lines."""
-    options, expected, wanted = request.options, request.expected, grid.wanted_names(request)
-    separator = TAB if options.format == "tsv" else None
-    if options.delimiter:
-        separator = _parse_delimiter(options.delimiter)
+    options, expected = request.options, request.expected
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+    hint = _DECLARATION.match(text.head)
+    lines = io.StringIO(text.head, newline="").readlines()[bool(hint) :]
+    separator = _parse_delimiter(options.delimiter) if options.delimiter else None
+    separator = separator or (TAB if options.format == "tsv" else hint and hint[1])
     declared = any((options.format, options.header, options.text_columns, text.suffix in SUFFIXES))
     several = request.labelled or expected.texts == 2 or expected.task == "choice"
-    dialect = _find_dialect(text, separator, wanted, eager=declared or several)
+    if separator:
+        dialect: Dialect | None = _dialect(lines, separator)
+    else:
+        dialect = _find_dialect(lines, text, request, eager=declared or several)
     if dialect is None and not declared:
         return lines_table(text, request)
     if dialect is None:
         dialect = Dialect(TAB if text.suffix in (".tsv", ".tab") else ",", single=True)
     elif options.format == "csv":
-        dialect = replace(dialect, quoting=True)
+        dialect = dialect._replace(quoting=True)
 
-    lines, first = text.lines(), 1
-    if _DECLARATION.match(text.head):
-        lines, first = itertools.islice(lines, 1, None), 2
-    usual = dialect.single or dialect.separator in (TAB, ",")
+    rows = itertools.islice(split_rows(text.lines(), dialect, text.name), bool(hint), None)
     word = SEPARATORS.get(dialect.separator, repr(dialect.separator))
-    raw = Table(
-        name=text.name,
-        format="tsv" if dialect.separator == TAB else "csv",
-        header=(),
-        rows=Splitter(dialect, text.name).rows(lines, first),
-        details=() if usual else (f"{word}-separated",),
-        sample_size=text.sample_size,
-    )
-    return grid.with_header(raw, options.header, wanted)
+    details = () if dialect.separator in (TAB, ",") else (f"{word}-separated",)
+    form = "tsv" if dialect.separator == TAB else "csv"
+    raw = Table(text.name, form, rows, details=details, sample_size=text.sample_size)
+    return grid.with_header(raw, request)
 
 
 def _parse_delimiter(option: str) -> str:
@@ -71,20 +64,14 @@ def _parse_delimiter(option: str) -> str:
 
 
 def _find_dialect(
-    text: TextStream, separator: str | None, wanted: frozenset[str], *, eager: bool
+    lines: list[str], text: TextStream, request: Request, *, eager: bool
 ) -> Dialect | None:
     """The dialect of a table of several columns, or None if the text does not look like one.
 
     Without `eager`, the text may well be plain lines, and commas alone do not make it a table.
     """
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
-    lines = io.StringIO(text.head, newline="").readlines()
-    if declared := _DECLARATION.match(text.head):
-        separator, lines = separator or declared[1], lines[1:]
-    if separator:
-        return _dialect(lines, separator)
     dialects = [_dialect(lines, mark) for mark in SEPARATORS if mark in text.head]
-    fits = {d: fit for d in dialects if (fit := _fit(d, lines[:_SNIFFED_LINES], wanted, eager))}
+    fits = {d: fit for d in dialects if (fit := _fit(d, lines[:_SNIFFED_LINES], request, eager))}
     if not fits:
         return None
     top = max(fits.values())
@@ -99,19 +86,16 @@ def _find_dialect(
             {"lines": [line.rstrip() for line in lines[:3]]},
         )
     if not eager:
-        log.warning(
-            f"{text.name}: took each {word} to separate columns. "
-            "If each line is one text, give --format lines."
-        )
+        remedy = "If each line is one text, give --format lines."
+        warn(text.name, f"took each {word} to separate columns. {remedy}")
     return best
 
 
 def _dialect(lines: Sequence[str], separator: str) -> Dialect:
     split = (line.rstrip("\r\n " + separator).rpartition(separator) for line in lines[:SAMPLE])
     after = [last[0] == " " for _, found, last in split if found]
-    spaced = is_most(sum(after), len(after)) and after[0]
-    dialect = Dialect(separator, spaced=spaced and separator not in (TAB, " "))
-    return replace(dialect, quoting=separator != TAB or quoting_of_tsv(lines))
+    spaced = mostly(bool, after) and after[0] and separator not in (TAB, " ")
+    return Dialect(separator, separator != TAB or quoting_of_tsv(lines), spaced)
 
 
 class _Fit(NamedTuple):
@@ -123,28 +107,26 @@ class _Fit(NamedTuple):
     typed: bool  # some column holds labels, numbers or ids
 
 
-def _fit(
-    dialect: Dialect, lines: Sequence[str], wanted: frozenset[str], eager: bool
-) -> _Fit | None:
-    rows = [row.cells for row in Splitter(dialect).rows(lines) if row.cells]
+def _fit(dialect: Dialect, lines: Sequence[str], request: Request, eager: bool) -> _Fit | None:
+    rows = [row.cells for row in split_rows(lines, dialect) if row.cells]
     if not rows:
         return None
     cells = [grid.trimmed(row[:_SNIFFED_COLUMNS]) for row in rows]
-    header = grid.named_header(cells, wanted)
+    header = grid.named_header(cells, request)
     body = rows[header or 0 :]
     width = statistics.mode(map(len, body)) if header is None else len(body[0])
     if width < 2 or (header is None and names.key(" ".join(cells[0])) in names.TEXT):
         return None
     even = [row[:_SNIFFED_COLUMNS] for row in body if len(row) == width]
-    columns = [Profile.of(column) for column in zip(*even, strict=True)]
+    columns = [Profile(column) for column in zip(*even, strict=True)]
     evenness = len(even) / len(body)
     typed = any(column.repeats or column.numeric or column.codes for column in columns)
-    in_prose = dialect.separator == "," and is_most(sum(map(_commas_are_prose, even)), len(even))
+    in_prose = dialect.separator == "," and mostly(_commas_are_prose, even)
     natural = not dialect.spaced and not in_prose
     regular = evenness > 0.5 if eager or dialect.separator == TAB else evenness >= 0.9
 
     if header is not None:
-        count = names.count_known(cells[header], wanted)
+        count = names.count_known(cells[header], request.column_names)
         # One name proves little: "Question, if I may" is a line of prose.
         sure = count > 1 and (eager or header == 0 or regular)
         if sure or (regular and (typed or (header == 0 and natural))):

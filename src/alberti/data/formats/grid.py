@@ -1,7 +1,6 @@
 """Find the table in a grid of cells: under any title, with or without a header."""
 
 import itertools
-import logging
 import re
 import statistics
 from collections import Counter
@@ -12,23 +11,15 @@ from alberti.data.columns import names
 from alberti.data.columns.profile import Profile, count_words
 from alberti.data.limits import TOP
 from alberti.data.options import Request
-from alberti.data.table import SHOWN_ROWS, Row, Table, check_width, peek, warn_of_spill
+from alberti.data.table import SHOWN_ROWS, SPILLED, Row, Table, check_width, log, peek, warn
 from alberti.data.values import cell_text, parse_number
 from alberti.errors import DataError
 
-log = logging.getLogger("alberti")
-
 # What stands in a column of numbers where one is missing or mistyped.
 _NO_NUMBER = re.compile(r"[\W\d]*|[+-]?(nan|inf|infinity)|#?n/?a|null|none|#.*[!?]", re.IGNORECASE)
+_MARKDOWN = re.compile(r"```\w*|[-=: ]{4,}")
 
 Grid = Sequence[Sequence[str]]
-
-
-def wanted_names(request: Request) -> frozenset[str]:
-    """Names that the user or the model has given, which mark their row as the header."""
-    return frozenset(
-        key for key in map(names.key, request.column_names) if key and not key.isdigit()
-    )
 
 
 def trimmed(cells: Sequence[object]) -> list[str]:
@@ -39,19 +30,20 @@ def trimmed(cells: Sequence[object]) -> list[str]:
     return texts
 
 
-def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> Table:
+def with_header(raw: Table, request: Request) -> Table:
     """Turn rows of any width, the header still among them, into a regular table."""
     sample, rows = peek(raw.rows, raw.sample_size)
     check_width(raw.name, max((len(row.cells) for row in sample), default=0))
     grid = [trimmed(row.cells) for row in sample]
-    position = None if has_header is False else named_header(grid, wanted)
+    has_header = request.options.header
+    position = None if has_header is False else named_header(grid, request)
     if position is None and has_header is not False and any(grid):
         position = _first_full_row(grid) if has_header else _unnamed_header(grid, raw.name)
 
     if position is None:
         start, header, details = 0, [""] * _usual_width(sample), ["no header"]
         room = len(header)
-        if len(header) > 1 and sample and len(sample[0].cells) == 1:
+        if len(header) > 1 and len(sample[0].cells) == 1 and not _MARKDOWN.match("".join(grid[0])):
             log.warning(
                 f"{raw.name}, row {sample[0].number} has one cell, and no header follows it, "
                 "so it was read as data. If it is a title, delete it."
@@ -68,19 +60,19 @@ def with_header(raw: Table, has_header: bool | None, wanted: frozenset[str]) -> 
     return replace(
         raw,
         header=tuple(header),
-        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw.name),
+        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw),
         details=(*raw.details, *details),
         sample_size=max(1, len(sample) - start),
     )
 
 
-def named_header(grid: Grid, wanted: frozenset[str]) -> int | None:
+def named_header(grid: Grid, request: Request) -> int | None:
     """The position of the row that holds usual names of columns, if one does."""
     found, most = None, 0
     widths = Counter(len(cells) for cells in grid if cells)
     narrowest = min(2, max(widths, key=widths.__getitem__, default=0))
     for position, cells in enumerate(grid[:TOP]):
-        count = names.count_known(cells, wanted)
+        count = names.count_known(cells, request.column_names)
         if count <= most or len(cells) < narrowest:
             continue
         above, below = grid[:position], [row for row in grid[position + 1 :] if row != cells]
@@ -126,7 +118,7 @@ def _looks_like_data(cells: Sequence[str], below: Grid) -> bool:
         if cell and cell.casefold() in map(str.casefold, column):
             return True
         number = parse_number(cell) is not None or _NO_NUMBER.fullmatch(cell)
-        if cell and number and Profile.of(column).numeric:
+        if cell and number and Profile(column).numeric:
             return True
     return False
 
@@ -149,7 +141,7 @@ def _names_above_numbers(cells: Sequence[str], below: Grid) -> bool:
 def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
     named = all(map(_could_be_name, cells))  # otherwise "about 4" is just a mistyped number
     return any(
-        Profile.of(_column(below, position)).numeric
+        Profile(_column(below, position)).numeric
         for position, cell in enumerate(cells)
         if cell and (named or not cell[-1].isdigit())
     )
@@ -157,7 +149,7 @@ def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
 
 def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
     """Whether a row without any usual name is a header, by how it differs from the rest."""
-    columns = [Profile.of(_column(below, position)) for position in range(len(cells))]
+    columns = [Profile(_column(below, position)) for position in range(len(cells))]
     pairs = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
     if [cell for cell, _ in pairs] == [str(number) for number in range(len(pairs))]:
         # pandas numbers the columns that have no names.
@@ -179,7 +171,7 @@ def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
             and any(column.repeats and not column.singletons for _, column in pairs)
         )
     if likely:
-        log.warning(f"{name}: took {', '.join(cells)!r} for a header. If not, give --no-header.")
+        warn(name, f"took {', '.join(cells)!r} for a header. If not, give --no-header.")
     return likely
 
 
@@ -193,23 +185,28 @@ def _lacks_index_name(width: int, below: Grid) -> bool:
     return bool(rows) and all(len(cells) == width + 1 and cells[0].isdigit() for cells in rows)
 
 
-def _regular(rows: Iterator[Row], width: int, room: int, name: str) -> Iterator[Row]:
+def _regular(rows: Iterator[Row], width: int, room: int, table: Table) -> Iterator[Row]:
     """`room` counts the header's cells, with the empty ones at its end."""
     spilled: list[int] = []
-    for row in rows:
-        number, cells = row
-        if len(cells) == width:
-            yield row
-            continue
-        if (used := len(trimmed(cells))) > max(width, room):
+    empty: list[int] = []  # Rows of bare separators wait, since those at the end are only padding.
+    for number, cells in rows:
+        content = "".join(map(str, cells)).strip()
+        used = len(trimmed(cells)) if len(cells) > width else 0
+        if not content and width > 1:  # In one column, even a blank line is an empty cell.
+            empty += [number] if cells else []
+        elif _MARKDOWN.fullmatch(content) and (width > 1 or content[0] == "`"):
+            table.skipped["a code fence or a rule"].append(number)
+        elif used > max(width, room):
             raise DataError(
-                f"{name}, row {number} has {len(cells)} cells, but the table has {width} "
+                f"{table.name}, row {number} has {len(cells)} cells, but the table has {width} "
                 'columns. Put "quotes" around a text that holds the separator, name the separator '
                 "with --delimiter, or give --format lines if each line is one text."
             )
-        if used > width and len(spilled) <= SHOWN_ROWS:
-            spilled.append(number)
-        if cells or width == 1:  # a blank line is a row only where it can be an empty cell
+        else:
+            if used > width and len(spilled) <= SHOWN_ROWS:
+                spilled.append(number)
+            yield from (Row(waiting, [""] * width) for waiting in empty)
             yield Row(number, [*cells[:width], *[""] * (width - len(cells))])
+            empty.clear()
     if spilled:
-        warn_of_spill(name, spilled)
+        warn(table.name, SPILLED, spilled)

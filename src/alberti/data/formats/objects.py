@@ -3,16 +3,16 @@
 The libraries are recognised by their methods, so none of them is imported.
 """
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from alberti.data.example import Example
 from alberti.data.limits import SAMPLE
-from alberti.data.table import Row, Table, check_width, keyed_rows, peek
+from alberti.data.table import Row, Table, check_width, numbered, peek, warn
 from alberti.data.values import cell_text, plain
 from alberti.errors import DataError
+
+Records = Iterator[tuple[int, Any]]  # each with its number
 
 _EXAMPLE_FIELDS = ("text", "pair", "label", "group")
 _TO_PYTHON = ("as_py", "to_pylist", "to_list", "tolist")
@@ -23,9 +23,8 @@ def column_values(source: Any) -> Any:
     # The type is asked, because a pandas column has an attribute for each label of its index.
     kind = type(source)
     is_table = hasattr(kind, "columns") or hasattr(kind, "column_names")
-    if is_table or not any(hasattr(kind, name) for name in _TO_PYTHON):
-        return source
-    return map(_python_value, source) if isinstance(source, Iterable) else source
+    is_column = isinstance(source, Iterable) and any(hasattr(kind, name) for name in _TO_PYTHON)
+    return map(_python_value, source) if is_column and not is_table else source
 
 
 def object_table(source: Any, list_name: str = "a list") -> Table:
@@ -38,11 +37,7 @@ def object_table(source: Any, list_name: str = "a list") -> Table:
         return _table("a data frame", source.column_names, arrow_rows(source.to_batches(1024)))
     if hasattr(source, "num_columns") and hasattr(source, "columns"):  # one batch of Arrow
         return _table("a data frame", source.column_names, arrow_rows([source]))
-    if (
-        hasattr(source, "features")
-        and hasattr(source, "column_names")
-        and isinstance(source, Iterable)
-    ):
+    if hasattr(source, "features") and hasattr(source, "column_names"):  # Hugging Face
         return record_table("a data set", enumerate(_with_class_names(source), 1))
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
         return record_table(list_name, enumerate(source, 1))
@@ -75,25 +70,35 @@ def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
     return _table(name, columns, zip(*map(column_values, columns.values()), strict=True))
 
 
-def record_table(name: str, records: Iterator[tuple[int, Any]], sample_size: int = SAMPLE) -> Table:
+def record_table(name: str, records: Records, sample_size: int = SAMPLE) -> Table:
     """A table of numbered records: all dicts, all tuples, all Examples or all texts."""
     sample, records = peek(records, sample_size)
     first = next((item for _, item in sample if plain(item) is not None), "")
-    table = Table(name=name, format="python", header=(), rows=iter(()), sample_size=sample_size)
+    header = getattr(first, "_fields", ("",) * len(_as_cells(first)))  # A named tuple has fields.
+    roles: tuple[str, ...] = ("text",) if header == ("",) else ()
     if isinstance(first, Mapping):
-        header, rows = keyed_rows(name, records, sample_size)
-        return replace(table, header=header, rows=rows)
-    if isinstance(first, Example):
+        keys = dict.fromkeys(key for _, item in sample if isinstance(item, Mapping) for key in item)
+        header, roles = tuple(cell_text(key).strip() for key in keys), ()
+        records = _values_by_key(name, records, keys)
+    elif isinstance(first, Example):
         paired = any(getattr(item, "pair", None) is not None for _, item in sample)
-        roles = ("text", "pair" if paired else "", "label", "group")
-        rows = _sequence_rows(name, map(_example_cells, records), len(roles))
-        return replace(table, header=_EXAMPLE_FIELDS, rows=rows, roles=roles)
-    width = len(_as_cells(first))
-    check_width(name, width)
-    rows = _sequence_rows(name, records, width)
-    if hasattr(first, "_fields"):  # a named tuple
-        return replace(table, header=tuple(first._fields), rows=rows)
-    return replace(table, header=("",) * width, rows=rows, roles=("text",) if width == 1 else ())
+        header, roles = _EXAMPLE_FIELDS, ("text", "pair" if paired else "", "label", "group")
+        records = map(_example_cells, records)
+    check_width(name, len(header))
+    rows = _sequence_rows(name, records, len(header))
+    return Table(name, "python", rows, header, sample_size=sample_size, roles=roles)
+
+
+def _values_by_key(name: str, records: Records, keys: dict[Any, None]) -> Records:
+    warned = False
+    for number, record in records:
+        if not isinstance(record, Mapping):
+            raise DataError(f"{name}, row {number} has no named fields. Give every row one form.")
+        if not warned and (late := record.keys() - keys.keys()):
+            remedy = "To keep them, add them to the first row."
+            warn(name, f"left out the fields {late}, which the first rows lack. {remedy}", [number])
+            warned = True
+        yield number, [record.get(key) for key in keys]
 
 
 def _python_value(value: Any) -> Any:
@@ -104,8 +109,7 @@ def _python_value(value: Any) -> Any:
 def _table(name: str, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
     # pandas numbers the columns that have no names.
     titles = tuple("" if isinstance(title, int) else cell_text(title).strip() for title in header)
-    numbered = itertools.starmap(Row, enumerate(rows, 1))
-    return Table(name=name, format="python", header=titles, rows=numbered)
+    return Table(name, "python", numbered(rows), titles)
 
 
 def _with_class_names(dataset: Any) -> Iterator[dict[str, Any]]:
@@ -135,7 +139,7 @@ def _as_cells(item: Any) -> Sequence[Any]:
     return item if isinstance(item, list | tuple) else (item,)
 
 
-def _sequence_rows(name: str, records: Iterable[tuple[int, Any]], width: int) -> Iterator[Row]:
+def _sequence_rows(name: str, records: Records, width: int) -> Iterator[Row]:
     for number, item in records:
         cells = (None,) * width if item is None else _as_cells(item)
         if len(cells) != width or isinstance(item, Mapping | Example):

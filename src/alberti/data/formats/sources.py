@@ -1,6 +1,5 @@
 """Open any source as a table, finding its format from its content and its name."""
 
-import logging
 import os
 import re
 import sys
@@ -13,11 +12,9 @@ from alberti.data.formats import conll, delimited, documents, lines, objects, pa
 from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.folders import files_read, folder_table
 from alberti.data.formats.streams import ByteStream, open_bytes
-from alberti.data.options import FORMATS, ReadOptions, Request, Source
-from alberti.data.table import Table
+from alberti.data.options import FORMATS, Request, Source
+from alberti.data.table import Table, warn
 from alberti.errors import DataError
-
-log = logging.getLogger("alberti")
 
 _TEXT_FORMATS = {
     None: delimited.delimited_table,  # It finds the separator, or reads plain lines.
@@ -30,7 +27,7 @@ _TEXT_FORMATS = {
     "conll": conll.conll_table,
     "lines": lines.lines_table,
 }
-_BINARY_FORMATS = {"xlsx": workbook.open_workbook, "parquet": parquet.open_parquet}
+_BINARY_FORMATS = {"xlsx": workbook.workbook_table, "parquet": parquet.parquet_table}
 _ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
 _MARKUP = {
     "YAML": re.compile(r"(.*\n){0,5}?nlu:\s*\n"),
@@ -40,9 +37,6 @@ _MARKUP = {
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
     b"%PDF-": "a PDF file. Copy its texts into a CSV or text file",
-    b"\xfd7zXZ\0": "packed with xz. Unpack it",
-    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it",
-    b"BZh91AY": "packed with bzip2. Unpack it",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
 }
 
@@ -50,7 +44,11 @@ _UNREADABLE = {
 @contextmanager
 def open_table(source: Source, request: Request) -> Iterator[Table]:
     options = request.options
-    request = replace(request, options=replace(options, format=_chosen_format(options)))
+    if options.format is not None:
+        form = options.format.lower().lstrip(".")
+        if (form := _ALIASES.get(form, form)) not in FORMATS:
+            raise DataError(f"--format {form} is unknown. Give one of {', '.join(FORMATS)}.")
+        request = replace(request, options=replace(options, format=form))
     with ExitStack() as stack:
         if isinstance(source, Mapping):
             table = documents.dict_table("a dict", source, options.key)
@@ -60,15 +58,15 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
             table = folder_table(Path(source), options.encoding)
         else:
             stream = stack.enter_context(open_bytes(source, live=not request.labelled))
-            form = request.options.format or _binary_format(stream)
-            if form in _BINARY_FORMATS:
-                table = stack.enter_context(_BINARY_FORMATS[form](stream, request))
+            chosen = request.options.format or _binary_format(stream)
+            if chosen in _BINARY_FORMATS:
+                table = _BINARY_FORMATS[chosen](stream, request)
             else:
                 text = stack.enter_context(decoded(stream, options.encoding))
-                read = _TEXT_FORMATS[form or _text_format(text, request)]
-                table = replace(read(text, request), text=text)
+                read = _TEXT_FORMATS[chosen or _text_format(text, request)]
+                table = replace(read(text, request), encoding=lambda: text.encoding)
         if options.key is not None and f"key {options.key!r}" not in table.details:
-            log.warning(f"{table.name} is not one JSON object, so --key does not apply to it.")
+            warn(table.name, "it is not one JSON object, so --key does not apply to it.")
         yield table
 
 
@@ -84,15 +82,6 @@ def reads_file(source: Source | None, path: Path) -> bool:
         return any(map(path.samefile, files_read(named) if named.is_dir() else [named]))
     except (OSError, ValueError):  # One of the two is not a file that exists.
         return False
-
-
-def _chosen_format(options: ReadOptions) -> str | None:
-    if options.format is None:
-        return None
-    form = options.format.lower().lstrip(".")
-    if (form := _ALIASES.get(form, form)) not in FORMATS:
-        raise DataError(f"--format {options.format} is unknown. Give one of {', '.join(FORMATS)}.")
-    return form
 
 
 def _binary_format(stream: ByteStream) -> str | None:

@@ -6,130 +6,98 @@ import itertools
 import os
 import select
 import sys
-import zlib
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
-from alberti.data.limits import MAX_EXPANSION, expands_too_far, expansion_refusal
-from alberti.errors import DataError
+from alberti.data.limits import check_expansion
+from alberti.errors import AlbertiError, DataError
 
 CHUNK = 1 << 18
 HEAD = 1 << 20  # how much is looked at to find the format
 PAUSE = 1.0  # seconds of silence after which a live pipe is judged by what it has sent
 
-_GZIP = b"\x1f\x8b"
 
-
-@dataclass(frozen=True)
 class ByteStream:
-    name: str
-    suffix: str  # in lower case, without ".gz"
-    head: bytes
-    chunks: Iterator[bytes]  # everything, starting with the head
-    whole: bool  # the head is all there is
-    file: Path | None  # set if these bytes can be read again from there
+    """An unbuffered file, to be consumed once: as `chunks`, or through `seekable()`."""
+
+    def __init__(self, name: str, file: Any, stack: ExitStack, live: bool = False) -> None:
+        self.name, self._file, self._stack = name, file, stack
+        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
+        self.whole = True  # The head is all there is.
+        head, rest = bytearray(), self._read()
+        for chunk in rest:
+            head += chunk
+            if len(head) >= HEAD or (live and chunk.endswith(b"\n") and self._is_silent()):
+                self.whole = False
+                break
+        self.head = bytes(head)
+        self.chunks = itertools.chain([self.head], rest)
+
+    def seekable(self) -> tuple[IO[bytes], int]:
+        """The bytes as a file, and their number. What came through a pipe is stored first."""
+        file = self._file
+        if not (isinstance(file, io.FileIO) and file.seekable()):
+            file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            file.writelines(self.chunks)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        return file, size
+
+    def _read(self) -> Iterator[bytes]:
+        try:
+            yield from iter(lambda: self._file.read(CHUNK), b"")
+        except OSError as error:
+            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+
+    def _is_silent(self) -> bool:
+        try:
+            return not select.select([self._file], [], [], PAUSE)[0]
+        except (OSError, ValueError):  # not a real file, or Windows
+            return False
 
 
 @contextmanager
 def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[ByteStream]:
     """Open a path, or stdin for "-". With `live`, do not wait for a pipe to fill the head."""
-    stdin = path == "-"
-    location = Path(path)
-    name = "stdin" if stdin else location.name
     with ExitStack() as stack:
-        file = _stdin() if stdin else stack.enter_context(_open(location))
-        chunks = _chunks(file, name)
-        head, whole = _gather(chunks, file if live else None)
-        packed = head.startswith(_GZIP)
-        if packed:
-            chunks = _gunzip(itertools.chain([head], chunks), name)
-            head, whole = _gather(chunks)
-        yield ByteStream(
-            name=name,
-            suffix=Path(name.lower().removesuffix(".gz")).suffix,
-            head=head,
-            chunks=itertools.chain([head], chunks),
-            whole=whole,
-            file=location if not stdin and not packed and location.is_file() else None,
-        )
+        if path == "-":
+            # Unbuffered: Python aborts at exit if a waiting thread holds the lock of the buffer.
+            name, file = "stdin", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        else:
+            name, file = Path(path).name, stack.enter_context(_open(Path(path)))
+        stream = ByteStream(name, file, stack, live)
+        if stream.head.startswith(b"\x1f\x8b"):
+            packed, size = stream.seekable()
+            file = stack.enter_context(gzip.open(packed))
+            # A first pass finds a bomb or damage at the speed of gzip, before any row is used.
+            with naming_damage(name, "gzip"):
+                while file.read(CHUNK):
+                    check_expansion(name, size, file.tell())
+            file.rewind()
+            stream = ByteStream(name, file, stack)
+        yield stream
 
 
-def _stdin() -> BinaryIO:
-    # Unbuffered: Python aborts at exit if a waiting thread holds the lock of stdin's buffer.
-    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-
-
-def _open(path: Path) -> BinaryIO:
+def _open(path: Path) -> IO[bytes]:
     try:
-        return path.open("rb")
+        return path.open("rb", buffering=0)
     except FileNotFoundError:
         raise DataError(f"No such file: {path}. Check the name and the folder.") from None
     except (OSError, ValueError) as error:
         raise DataError(f"Cannot open {path}: {getattr(error, 'strerror', error)}.") from error
 
 
-def _chunks(file: BinaryIO, name: str) -> Iterator[bytes]:
-    read = getattr(file, "read1", file.read)  # read1 returns what a pipe has, without waiting
+@contextmanager
+def naming_damage(name: str, kind: str) -> Iterator[None]:
     try:
-        while chunk := read(CHUNK):
-            yield chunk
-    except OSError as error:
-        raise DataError(f"Cannot read {name}: {error.strerror or error}.") from error
-
-
-def _gather(chunks: Iterator[bytes], live: BinaryIO | None = None) -> tuple[bytes, bool]:
-    """The first bytes, and whether they are all."""
-    head = bytearray()
-    for chunk in chunks:
-        head += chunk
-        if len(head) >= HEAD or (live and head.endswith(b"\n") and _is_silent(live)):
-            return bytes(head), False
-    return bytes(head), True
-
-
-def _is_silent(file: BinaryIO) -> bool:
-    try:
-        return not select.select([file], [], [], PAUSE)[0]
-    except (OSError, ValueError):  # not a real file, or Windows
-        return False
-
-
-class _ChunkFile(io.RawIOBase):
-    """Chunks as a file, since a pipe cannot be rewound to the bytes that were looked at."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._current, self.count = chunks, io.BytesIO(), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not (size := self._current.readinto(buffer)):
-            self._current = io.BytesIO(next(self._chunks, b""))
-            size = self._current.readinto(buffer)
-        self.count += size
-        return size
-
-
-def _gunzip(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    # Output is held back while it runs ahead of the allowed ratio, so that a bomb is refused
-    # at the speed of gzip and not at the speed of whatever consumes the rows.
-    held: list[bytes] = []
-    packed, unpacked = _ChunkFile(chunks), 0
-    try:
-        with gzip.open(io.BufferedReader(packed)) as file:
-            while piece := file.read(CHUNK):
-                held.append(piece)
-                if expands_too_far(packed.count, unpacked := unpacked + len(piece)):
-                    raise DataError(expansion_refusal(name))
-                if unpacked <= MAX_EXPANSION * (packed.count - CHUNK):  # gzip reads ahead.
-                    yield from held
-                    held.clear()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        yield
+    except (AlbertiError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # Damage shows as errors of any type, and as Rust's panics.
         raise DataError(
-            f"{name} is a damaged or unfinished gzip file. Copy or download it again."
+            f"{name} is a damaged or unfinished {kind} file ({str(error).strip() or repr(error)}). "
+            "Save or copy it again, or name its real format with --format."
         ) from error
-    yield from held

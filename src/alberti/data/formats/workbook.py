@@ -1,68 +1,52 @@
 """Excel workbooks."""
 
 import itertools
-import logging
-import os
 import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Any
 
 from alberti.data.formats import grid
-from alberti.data.formats.binary import naming_damage, seekable
-from alberti.data.formats.streams import CHUNK, ByteStream
-from alberti.data.limits import MAX_CELLS, TOP, expands_too_far, expansion_refusal
+from alberti.data.formats.streams import CHUNK, ByteStream, naming_damage
+from alberti.data.limits import MAX_CELLS, TOP, check_expansion
 from alberti.data.options import Request
-from alberti.data.table import Question, Row, Table
+from alberti.data.table import Question, Row, Table, warn
 from alberti.errors import DataError, require
-
-log = logging.getLogger("alberti")
 
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 
-@contextmanager
-def open_workbook(stream: ByteStream, request: Request) -> Iterator[Table]:
-    sheet, wanted = request.options.sheet, grid.wanted_names(request)
+def workbook_table(stream: ByteStream, request: Request) -> Table:
     calamine = require("python_calamine", "tables")
-    with seekable(stream) as file, naming_damage(stream.name, "an xlsx workbook"):
-        _check_workbook(file, stream.name)
+    shown = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
+    file, size = stream.seekable()
+    with naming_damage(stream.name, "xlsx"):
+        _check_workbook(file, size, stream.name)
         file.seek(0)
         workbook = calamine.CalamineWorkbook.from_filelike(file)
-        visible = [
-            about.name
-            for about in workbook.sheets_metadata
-            if about.visible == calamine.SheetVisibleEnum.Visible
-            and about.typ == calamine.SheetTypeEnum.WorkSheet
-        ]
-        if sheet is None:
-            title = _likely_sheet(workbook, visible, wanted, stream.name)
+        if request.options.sheet is None:
+            titles = [s.name for s in workbook.sheets_metadata if (s.visible, s.typ) == shown]
+            title = _likely_sheet(workbook, titles, request, stream.name)
         else:
-            title = _named_sheet(workbook.sheet_names, sheet, stream.name)
+            title = _named_sheet(workbook.sheet_names, request.options.sheet, stream.name)
         rows = _sheet_rows(workbook.get_sheet_by_name(title))
     details = (f"sheet {title!r}",) if len(workbook.sheet_names) > 1 else ()
-    raw = Table(name=stream.name, format="xlsx", header=(), rows=rows, details=details)
-    yield grid.with_header(raw, request.options.header, wanted)
+    return grid.with_header(Table(stream.name, "xlsx", rows, details=details), request)
 
 
-def _check_workbook(file: IO[bytes], name: str) -> None:
+def _check_workbook(file: IO[bytes], size: int, name: str) -> None:
     """Refuse what would exhaust the memory inside calamine, where nothing can catch it."""
-    size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
         if not any(member.startswith("xl/") for member in archive.namelist()):
             raise DataError(f"{name} is an archive, not a workbook. Unpack it, or save it as xlsx.")
-        if expands_too_far(size, sum(member.file_size for member in archive.infolist())):
-            raise DataError(expansion_refusal(name))
-        for member in archive.infolist():
-            # Reading to the end also proves the size that the member claims.
-            with archive.open(member) as content:
-                if _used_cells(content) > MAX_CELLS:
-                    raise DataError(
-                        f"A sheet of {name} spans more than the limit of {MAX_CELLS:,} cells. "
-                        "Delete any stray cell far from the table, or save the sheet as CSV."
-                    )
+        check_expansion(name, size, sum(member.file_size for member in archive.infolist()))
+        # Reading a member to its end also proves the size that it claims.
+        if max(_used_cells(archive.open(member)) for member in archive.infolist()) > MAX_CELLS:
+            raise DataError(
+                f"A sheet of {name} spans more than the limit of {MAX_CELLS:,} cells. "
+                "Delete any stray cell far from the table, or save the sheet as CSV."
+            )
 
 
 def _used_cells(sheet: IO[bytes]) -> int:
@@ -86,7 +70,7 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
         merges[top].append((column, bottom))
     carried: list[tuple[int, int, Any]] = []  # the column, the last row and the value
     for index, found in enumerate(sheet.iter_rows()):
-        cells = margin + [_whole(cell) for cell in found[-sheet.width :]]
+        cells = [*margin, *map(_whole, found[-sheet.width :])]
         carried = [merge for merge in carried if merge[1] >= index]
         for column, _, value in carried if any(cell != "" for cell in cells) else ():
             cells[column] = value
@@ -99,15 +83,14 @@ def _whole(cell: Any) -> Any:
 
 
 def _named_sheet(titles: list[str], sheet: str, name: str) -> str:
-    for title in titles:
-        if title.strip().casefold() == sheet.strip().casefold():
-            return title
-    if sheet in map(str, range(1, len(titles) + 1)):
-        return titles[int(sheet) - 1]
+    known = {str(number): title for number, title in enumerate(titles, 1)}
+    known |= {title.strip().casefold(): title for title in titles}
+    if title := known.get(sheet.strip().casefold()):
+        return title
     raise DataError(f"{name} has no sheet {sheet!r}. Its sheets: {', '.join(map(repr, titles))}.")
 
 
-def _likely_sheet(workbook: Any, titles: list[str], wanted: frozenset[str], name: str) -> str:
+def _likely_sheet(workbook: Any, titles: list[str], request: Request, name: str) -> str:
     if len(titles) == 1:
         return titles[0]
     tops, heights = {}, {}
@@ -118,7 +101,7 @@ def _likely_sheet(workbook: Any, titles: list[str], wanted: frozenset[str], name
     filled = [title for title, top in tops.items() if any(top)]
     if not filled:
         raise DataError(f"{name} is empty. Check that it is the right file.")
-    named = [title for title in filled if grid.named_header(tops[title], wanted) is not None]
+    named = [title for title in filled if grid.named_header(tops[title], request) is not None]
     wide = [title for title in filled if sum(len(cells) > 1 for cells in tops[title]) > 1]
     likely = named or wide or filled
     larger = [title for title in filled if heights[title] > heights[likely[0]]]
@@ -131,5 +114,5 @@ def _likely_sheet(workbook: Any, titles: list[str], wanted: frozenset[str], name
             {f"sheet {title!r}": tops[title][:3] for title in likely},
         )
     if larger:
-        log.warning(f"{name}: left out the larger sheet {larger[0]!r}. To read it, give --sheet.")
+        warn(name, f"left out the larger sheet {larger[0]!r}. To read it, give --sheet.")
     return likely[0]

@@ -1,0 +1,41 @@
+"""Warnings about columns that were not read, and look as if they mattered."""
+
+from collections.abc import Sequence
+
+from alberti.data.columns import names
+from alberti.data.columns.column import Column, describe
+from alberti.data.columns.finder import Finder
+from alberti.data.examples.schema import Schema
+from alberti.data.table import SPILLED, Row, warn
+
+
+def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> None:
+    """A choice that an option or a fitted model has made is not questioned."""
+    name, options = finder.table.name, finder.options
+    taken = [*schema.texts, *schema.labels, *schema.others, *filter(None, [schema.group])]
+    rest = [column for column in finder.columns if column not in taken]
+    overflow = [column for column in rest if column.is_overflow]
+    if spilled := [row.number for row in rows if any(column.string(row) for column in overflow)]:
+        warn(name, SPILLED, spilled)
+    if finder.expected.columns or finder.table.roles:
+        return
+    rest = [c for c in rest if c.profile.count and not c.is_overflow]
+    rest = [c for c in rest if not any(map(c.mirrors, taken))]
+
+    def tell(columns: list[Column], kind: str, remedy: str) -> None:
+        if columns:
+            warn(name, f"left out {kind} in {describe(columns)}. {remedy}")
+
+    if not options.text_columns:
+        prose = [c for c in rest if c.profile.prose and c.profile.words >= 4]
+        remedy = "To read it, give --text-column, twice for a pair of texts."
+        texts = schema.texts[0].values
+        new = [c for c in prose if not all(map(str.__contains__, texts, c.values))]
+        tell([c for c in new if not c.profile.repeats], "the prose", remedy)
+    if not options.label_column:
+        flags = [c for c in rest if c.is_flag and len(set(c.values)) > 1]
+        if len(flags) > 1 or any(column.is_flag for column in schema.labels):
+            tell(flags, "the 0/1 values", "To learn several labels, give --label-column for each.")
+        wanted = {"answer", "答案"} | (names.PLAIN_LABEL if schema.task == "tag" else frozenset())
+        answers = [c for c in rest if c.key in wanted]
+        tell(answers, "what may be the labels", "To learn them, give --label-column.")
