@@ -3,6 +3,7 @@
 This works on tables, so the same rows read alike from any file and from a data frame.
 """
 
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import Any
 from alberti.data.columns.finder import Finder
 from alberti.data.columns.names import RACE_KEYS
 from alberti.data.examples import label_studio, prodigy, words
+from alberti.data.limits import SAMPLE
 from alberti.data.options import Request
 from alberti.data.table import Record, Row, Table, peek
 from alberti.data.values import at_path, structure
@@ -91,8 +93,9 @@ def _cluener(finder: Finder) -> Table | None:
     def converted(record: Record) -> Record:
         return record if (found := spans(record)) is None else {"label": found}
 
-    first = next((r for r in finder.records() if r["label"] not in (None, "", "{}", {})), None)
-    return finder.table.with_columns(["label"], converted) if first and spans(first) else None
+    filled = (r for r in finder.records() if r["label"] not in (None, "", "{}", {}))
+    found = any(map(spans, itertools.islice(filled, SAMPLE)))
+    return finder.table.with_columns(["label"], converted) if found else None
 
 
 # The name, the columns that it must have, and a conversion that gives None if the values deny it.

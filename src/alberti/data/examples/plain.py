@@ -30,8 +30,8 @@ class Plain(Schema):
         return self.others
 
     def example(self, row: Row) -> Example:
-        text, *pair = (column.text(row) for column in self.texts)
-        return Example(text, next(iter(pair), None), row=row.number)
+        pair = self.texts[1].text(row) if len(self.texts) > 1 else None
+        return Example(self.texts[0].text(row), pair, row=row.number)
 
     def has_text(self, example: Example) -> bool:
         return "" not in (example.text.strip(), example.pair and example.pair.strip())
@@ -41,7 +41,7 @@ class Plain(Schema):
 
     def with_label(self, row: Row, example: Example) -> Example:
         """The label is left as the cell spells it, to be judged with all the others."""
-        cells = [cell_text(column.cell(row)) for column in self.labels]
+        cells = [cell_text(row.cells[column.position]) for column in self.labels]
         label = self._flags(row) if len(cells) > 1 else "".join(cells)
         text, pair = example.text.strip(), example.pair and example.pair.strip()
         return Example(text, pair, label, row.number)
@@ -64,7 +64,8 @@ class Plain(Schema):
         self.task = expected.task or guess_task(labels, column.name, are_sets)
         if not self.finder.options.exact_labels:
             labels = [*map(unify(labels, self.task, expected.labels, name).__getitem__, labels)]
-        return [replace(e, label=label) for e, label in zip(examples, labels, strict=True)]
+        pairs = zip(examples, labels, strict=True)
+        return [e if e.label == label else replace(e, label=label) for e, label in pairs]
 
     def _flags(self, row: Row) -> str:
         """Several columns give one object of 0 and 1, which is a form that one cell may have."""

@@ -85,7 +85,7 @@ def _sentences(
     tags: list[str] = []
     first, current = 0, [""] * len(numbers)
     for row in table.rows:
-        text = cell_text(word.cell(row))
+        text = cell_text(row.cells[word.position])
         ends = text == "-DOCSTART-" or not any(map(cell_text, row.cells))
         place = [label_key(c.string(row)) or last for c, last in zip(numbers, current, strict=True)]
         if words and (ends or place != current):

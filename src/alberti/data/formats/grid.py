@@ -3,7 +3,7 @@
 import itertools
 import re
 import statistics
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -188,7 +188,7 @@ def _lacks_index_name(width: int, below: Grid) -> bool:
 def _regular(rows: Iterator[Row], width: int, room: int, table: Table) -> Iterator[Row]:
     """`room` counts the header's cells, with the empty ones at its end."""
     spilled: list[int] = []
-    empty: list[int] = []  # Rows of bare separators wait, since those at the end are only padding.
+    empty: deque[int] = deque()  # Rows of bare separators wait: those at the end are only padding.
     for number, cells in rows:
         content = "".join(map(str, cells)).strip()
         used = len(trimmed(cells)) if len(cells) > width else 0
@@ -205,8 +205,8 @@ def _regular(rows: Iterator[Row], width: int, room: int, table: Table) -> Iterat
         else:
             if used > width and len(spilled) <= SHOWN_ROWS:
                 spilled.append(number)
-            yield from (Row(waiting, [""] * width) for waiting in empty)
+            while empty:
+                yield Row(empty.popleft(), [""] * width)
             yield Row(number, [*cells[:width], *[""] * (width - len(cells))])
-            empty.clear()
     if spilled:
         warn(table.name, SPILLED, spilled)

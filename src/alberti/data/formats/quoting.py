@@ -10,6 +10,7 @@ from alberti.data.table import Row, log
 from alberti.errors import DataError
 
 TAB = "\t"
+_END = "the end of the sample"
 
 
 class Dialect(NamedTuple):
@@ -86,11 +87,11 @@ def _unwrapped(cell: str, dialect: Dialect) -> str:
 def quoting_of_tsv(lines: Sequence[str]) -> bool | None:
     """Whether quotes more often follow the rules of CSV or break them; None if they do neither."""
     bare = escaped = 0
-    source = iter(lines)
+    source = iter([*lines, _END])
     for line in filter(lambda line: '"' in line, source):
         taken, raw = [line], Dialect(TAB).split(line)
         if not (cells := Dialect(TAB).parse(_reading_on(taken, source))):
-            bare += taken[-1] is not lines[-1]  # The sample may end inside a cell.
+            bare += taken[-1] != _END  # The sample may end inside a cell.
         elif any('"' in cell and cell in raw and cell[0] != '"' for cell in cells):
             bare += 1
         elif any(mark in cell for cell in cells for mark in '"\t\r\n'):
