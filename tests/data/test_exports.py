@@ -352,6 +352,7 @@ def test_sentences_inside_documents(save, word):
         assert [example.text for example in read_labelled(source).examples] == [TEXT] * 4
 
 
-def test_classes_called_i_and_o_are_not_tags():
-    rows = [{"text": text, "label": "IO"[n % 2]} for n, text in enumerate(TEXT.split())]
+@pytest.mark.parametrize(("text", "labels"), [("gate", "IO"), (KETTLE, ["B-claim", "O"])])
+def test_classes_that_look_like_tags_stay_classes(text, labels):
+    rows = [{"ref": f"r{n}", "text": text, "label": labels[n % 2]} for n in range(6)]
     assert labels_of(rows)[0] == "classify"

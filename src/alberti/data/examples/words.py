@@ -33,11 +33,12 @@ def as_sentences(finder: Finder) -> Table | None:
     finder = Finder(table, filled, finder.request)
     word = finder.named(names.WORD)
     tagged = [c for c in finder.columns if mostly(is_tag, c.values)]
-    if not (conll or word or any(map(_marks_entities, tagged))):
+    marked = any(map(_marks_entities, tagged)) and not any(c.profile.prose for c in finder.columns)
+    if not (conll or word or marked):
         return None
     numbers = [*filter(_numbers_sentences, finder.columns)]
     others = [column for column in finder.columns if column not in numbers]
-    word = _given(finder, options.text_columns, "--text-column") or word
+    word = _given(finder, options.text_columns, "--text-column") or word or finder.named(["text"])
     tag = _given(finder, options.label_column, "--label-column")
     tag = tag or next((column for column in reversed(tagged) if column is not word), None)
     tag = tag or finder.named((*names.WORD_TAG, *names.PART_OF_SPEECH))
