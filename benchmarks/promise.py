@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from common import CACHE, DATA, THREADS, save
+from common import CACHE, DATA, save
 from compression import teacher_of, teachers_answers
 
 import alberti
@@ -37,7 +37,7 @@ def population() -> tuple[ExitOutputs, np.ndarray, np.ndarray]:
         "sst2-held", teacher, unseen
     )
     rows, student = [*dev, *unseen], checkpoint.read(CACHE / "sst2-fast")
-    logits, familiar = exit_logits(student, task.encode(rows, student.tokenizer), THREADS)
+    logits, familiar = exit_logits(student, task.encode(rows, student.tokenizer), threads=1)
     classes = np.array([task.labels.index(row.label) for row in rows])
     right = np.array([*map(task.is_right, rows, answers)])
     return ExitOutputs(logits, familiar, multilabel=False), classes, right
