@@ -191,3 +191,17 @@ def test_a_setting_that_would_be_ignored_is_refused(serve, base, tmp_path):
         ):
             assert reply.status_code == status
             assert status == 200 or next(iter(setting)) in reply.json()["error"]
+
+
+def test_explanations_are_as_they_are_offline(serve, classifier):
+    client, texts = serve(classifier), ["a dull film", "", "the plot is good " * 20]
+    wanted = [a.to_dict() for a in alberti.load(classifier).predict(texts, explain=True)]
+    found = client.post("/v1/predict", json={"inputs": texts, "explain": True}).json()
+    assert found == {"results": wanted}
+    assert client.get("/info").json()["explains"] is True
+    many = client.post("/v1/predict", json={"inputs": ["good"] * 17, "explain": True})
+    assert many.status_code == 413
+
+    client = serve(classifier, {"task": "embed"})
+    assert client.get("/info").json()["explains"] is False
+    assert client.post("/v1/predict", json={"inputs": ["a"], "explain": True}).status_code == 422

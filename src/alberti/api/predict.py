@@ -54,18 +54,19 @@ def predict(
     *,
     top_k: int | None = None,
     min_score: float | None = None,
+    explain: bool = False,
     **options: Any,
 ) -> Iterator[Any]:
     """Stream one answer for each row of a file or a table, in order.
 
+    `explain` adds each word's weight in the answer, at the cost of a run for each word.
     `options` are those of `load`, and those that say how to read the data.
     """
     wanted = AnswerOptions(top_k, min_score)
     predictor, reading = split_options(model, options)
     with predictor.task.open(data, reading) as inputs:
-        for _, answer in _answered(
-            predictor, inputs, wanted, live=isinstance(data, str) and data == "-"
-        ):
+        live = isinstance(data, str) and data == "-"
+        for _, answer in _answered(predictor, inputs, wanted, live=live, explain=explain):
             yield answer
 
 
@@ -76,6 +77,7 @@ def predict_to_file(
     *,
     top_k: int | None = None,
     min_score: float | None = None,
+    explain: bool = False,
     verbatim: bool = False,
     **options: Any,
 ) -> int:
@@ -88,7 +90,7 @@ def predict_to_file(
     predictor, reading = split_options(model, options)
     path = output_file(output, data, model=predictor.folder)
     with predictor.task.open(data, reading) as inputs:
-        rows = _answered(predictor, inputs, wanted, live=False)
+        rows = _answered(predictor, inputs, wanted, live=False, explain=explain)
         first = list(islice(rows, 1))
         names = list(first[0][1].to_dict()) if first else []
         taken = {name.strip().casefold() for name in inputs.header}
@@ -103,7 +105,7 @@ def predict_to_file(
 
 
 def _answered(
-    predictor: Predictor, inputs: Inputs, options: AnswerOptions, live: bool
+    predictor: Predictor, inputs: Inputs, options: AnswerOptions, *, live: bool, explain: bool
 ) -> Iterator[tuple[Sequence[Any], Answer]]:
     waiting: deque[Sequence[Any]] = deque()  # the cells of rows that the engine has read ahead
 
@@ -112,5 +114,5 @@ def _answered(
             waiting.append(cells)
             yield example
 
-    for row in predictor.rows(examples(), live=live):
+    for row in predictor.rows(examples(), live=live, explain=explain):
         yield waiting.popleft(), predictor.answer(row, options)

@@ -49,6 +49,9 @@ def predict(
     ] = None,
     top_k: Annotated[int | None, Option(help="Add this many best answers.")] = None,
     min_score: Annotated[float | None, Option(help="Abstain under this score.")] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each word's weight in the answer.")
+    ] = False,
     verbatim: Annotated[
         bool, Option("--verbatim", help="Leave formulas in CSV unescaped.")
     ] = False,
@@ -57,7 +60,7 @@ def predict(
 ) -> None:
     """Answer each input, in order."""
     data = _inputs(file, text or [], pair or [], option or [])
-    options = given({**options, "top_k": top_k, "min_score": min_score})
+    options = given({**options, "top_k": top_k, "min_score": min_score, "explain": explain})
     if output:
         count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
         render.result({"output": output, "examples": count}, as_json)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alberti import checkpoint, machine
+from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
@@ -33,6 +34,7 @@ class Row(NamedTuple):
     item: Item
     outputs: np.ndarray
     depth: int  # passes that it took
+    omitted: Sequence[np.ndarray] | None = None  # to explain it: the outputs without each word
 
 
 class Predictor:
@@ -103,21 +105,32 @@ class Predictor:
         return self.task.labels
 
     def predict(
-        self, inputs: Iterable[Any], *, top_k: int | None = None, min_score: float | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        explain: bool = False,
     ) -> list[Any]:
         """One answer for each input, in order: a text, a pair of texts, or a dict like a row.
 
         `inputs` is a list, any other iterable, or a column of pandas, polars or Arrow.
         `top_k` adds the best few alternatives. Under `min_score`, the model abstains.
+        `explain` adds each word's weight in the answer.
         """
-        return list(self.stream(inputs, top_k=top_k, min_score=min_score))
+        return list(self.stream(inputs, top_k=top_k, min_score=min_score, explain=explain))
 
     def stream(
-        self, inputs: Iterable[Any], *, top_k: int | None = None, min_score: float | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        explain: bool = False,
     ) -> Iterator[Any]:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
         options = AnswerOptions(top_k, min_score)
-        return (self.answer(row, options) for row in self.rows(inputs))
+        return (self.answer(row, options) for row in self.rows(inputs, explain=explain))
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
@@ -131,12 +144,23 @@ class Predictor:
     def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
         """Where texts leave early, an answer says when."""
         answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
+        if row.omitted is not None:
+            answer = explanation.explained(
+                self.task, answer, row.example, row.item, row.outputs, row.omitted
+            )
         return replace(answer, depth=row.depth) if self._network.exit_rule.thresholds else answer
 
     def rows(
-        self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        live: bool = False,
+        lengths: LengthReport | None = None,
+        explain: bool = False,
     ) -> Iterator[Row]:
         """If `live`, it does not wait for a chunk to fill."""
+        if explain:
+            explanation.check_explainable(self.task)
         inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
         if (
             hasattr(inputs, "columns")
@@ -155,7 +179,8 @@ class Predictor:
             lengths.add(items)
             for part in batches_by_output(items, self.width):
                 results = zip(*self.run(items[part]), strict=True)
-                yield from map(Row, examples[part], items[part], *results)
+                rows = map(Row, examples[part], items[part], *results)
+                yield from map(self._with_omissions, rows) if explain else rows
         lengths.warn()
 
     def encode(self, examples: Sequence[Example], *, truncate: bool = False) -> list[Item]:
@@ -174,6 +199,10 @@ class Predictor:
         model = model or read_for(self.folder, self._options["task"])[0]
         head = self.task.head(model.config)
         return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
+
+    def _with_omissions(self, row: Row) -> Row:
+        items = self.encode(explanation.omissions(row.example, row.item))
+        return row._replace(omitted=self._network.outputs(items))
 
     def _check_first(self, examples: list[Example]) -> None:
         if self.assumed and not self.task.accepts(examples):

@@ -97,10 +97,15 @@ class Service:
         body = await self._body(request)
         route = _parsed(kinds, body)
         route.check()
+        if route.explains and not self.predictor.task.explains:
+            raise Refusal(
+                422, f"`explain` does not suit a {self.predictor.task.name} model. Leave it out."
+            )
         job = Job(
             self._checked(route),
             lambda row: route.convert(self.predictor, row),
             truncate=route.truncates,
+            explain=route.explains,
             size=len(body),
         )
         self.batcher.submit(job)
@@ -187,6 +192,7 @@ class Service:
             "task": task.name,
             "texts": task.texts,
             "labels": task.labels,
+            "explains": task.explains,
             "engine": predictor.engine,
             "kernel": predictor.kernel,
             "passes": len(predictor.config.passes),

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.explanation import omissions
+from alberti.data import Example
 from alberti.engine.predictor import Predictor, Row
 from alberti.errors import AlbertiError
 from alberti.serving.metrics import Metrics
@@ -32,14 +34,23 @@ class Job:
     """A request's inputs. `convert` turns each row into a result; cancel `future` to drop it."""
 
     def __init__(
-        self, inputs: Sequence[Any], convert: Callable[[Row], Any], *, truncate: bool, size: int
+        self,
+        inputs: Sequence[Any],
+        convert: Callable[[Row], Any],
+        *,
+        truncate: bool,
+        size: int,
+        explain: bool = False,
     ) -> None:
         self.inputs, self.convert, self.truncate, self.size = inputs, convert, truncate, size
+        self.explain = explain
         self.future: Future[list[Any]] = Future()
         self.tokens = self.truncated = 0
         self._results: list[Any] = []
-        self._open: deque[tuple[Any, Item]] = deque()  # encoded, and not yet answered
-        self._parts: list[tuple[np.ndarray, int]] = []  # computed, of the first of those
+        # Encoded, and not yet answered. An input's own item comes first, and then its omissions.
+        self._open: deque[tuple[Example, list[Item]]] = deque()
+        self._computed: list[tuple[np.ndarray, int]] = []  # whole items of the first of those
+        self._parts: list[tuple[np.ndarray, int]] = []  # sequences of its next item
 
     def sequences(self, predictor: Predictor) -> Iterator[Tokens]:
         """Each input is tokenised only when its turn comes."""
@@ -50,16 +61,25 @@ class Job:
             masks += item.reads * (predictor.task.head_kind == "mask")
             if item.reads * predictor.width > HELD_OUTPUTS or masks > MOST_MASKS:
                 raise Refusal(413, f"At input {number}, too many outputs are asked for. Send less.")
-            self._open.append((example, item))
-            self.tokens, self.truncated = self.tokens + item.size, self.truncated + item.truncated
-            yield from item.sequences
+            items = [item]
+            if self.explain:
+                items += predictor.encode(omissions(example, item), truncate=self.truncate)
+            self._open.append((example, items))
+            self.tokens += sum(each.size for each in items)
+            self.truncated += item.truncated
+            yield from (tokens for each in items for tokens in each.sequences)
 
     def receive(self, part: tuple[np.ndarray, int]) -> None:
+        example, items = self._open[0]
         self._parts.append(part)
-        if len(self._parts) == len(self._open[0][1].sequences):
+        if len(self._parts) == len(items[len(self._computed)].sequences):
             (outputs, depths), self._parts = zip(*self._parts, strict=True), []
-            row = Row(*self._open.popleft(), np.concatenate(outputs), max(depths))
-            self._results.append(self.convert(row))
+            self._computed.append((np.concatenate(outputs), max(depths)))
+        if len(self._computed) == len(items):
+            (own, *others), self._computed = self._computed, []
+            self._open.popleft()
+            omitted = [rows for rows, _ in others] if self.explain else None
+            self._results.append(self.convert(Row(example, items[0], *own, omitted)))
         if len(self._results) == len(self.inputs):
             self.future.set_result(self._results)
 

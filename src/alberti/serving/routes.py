@@ -16,6 +16,7 @@ Texts = Annotated[list[str], Field(fail_fast=True)]
 Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
 Record = dict[str, str | Annotated[Texts, Field(max_length=256)] | None]
 MOST_FIELDS = 32
+MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
 
 POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
 
@@ -53,6 +54,10 @@ class Route(Encoding):
     def truncates(self) -> bool:
         return bool(self.truncate)
 
+    @property
+    def explains(self) -> bool:
+        return False
+
     @classmethod
     def suits(cls, predictor: Predictor) -> bool:
         return cls.head_kind in (None, predictor.task.head_kind)
@@ -80,6 +85,16 @@ class Answers(Route):
     )
     top_k: int | None = Field(None, ge=1, le=100)
     min_score: float | None = Field(None, ge=0, le=1)
+    explain: bool | None = Field(None, description="Add each word's weight in the answer.")
+
+    @property
+    def explains(self) -> bool:
+        return bool(self.explain)
+
+    def check(self) -> None:
+        super().check()
+        if self.explain and len(self.inputs) > MOST_EXPLAINED:
+            raise Refusal(413, f"With `explain`, send at most {MOST_EXPLAINED} inputs at once.")
 
     @field_validator("inputs", mode="before")
     @classmethod

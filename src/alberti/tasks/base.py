@@ -55,12 +55,33 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
+class WordWeight:
+    """How far an answer's score falls without the characters from `start` up to `end`."""
+
+    text: str
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass(frozen=True)
 class Answer:
     """Fields that default to None are extras, left out of JSON unless they were asked for."""
 
     def to_dict(self) -> dict[str, Any]:
-        extras = {field.name for field in fields(self) if field.default is None}
-        return {k: v for k, v in asdict(self).items() if v is not None or k not in extras}
+        values = asdict(self)
+        return {name: values[name] for name in self._shown()}
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown())
+        return f"{type(self).__name__}({values})"
+
+    def _shown(self) -> list[str]:
+        return [
+            field.name
+            for field in fields(self)
+            if field.default is not None or getattr(self, field.name) is not None
+        ]
 
 
 @dataclass(frozen=True)
@@ -88,6 +109,7 @@ class Task(ABC):
     fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
     answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
     pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
+    explains: ClassVar[bool] = False  # whether it has `support`, by which words are weighed
 
     labels: tuple[str, ...] = ()
     metric: str | None = None
@@ -261,6 +283,10 @@ class Task(ABC):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """Each label's calibrated score."""
         return logits
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        """The score that each variant's outputs give to the answer that `outputs` chose."""
+        raise NotImplementedError
 
     # Judging
 

@@ -12,7 +12,7 @@ from alberti.config import Config, Head
 from alberti.data import Dataset, Example
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.text import Tokenizer, fit_pair
 
@@ -26,12 +26,14 @@ class Option:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Choice(Answer):
     index: int | None  # from 0; None if the best score is under `min_score`
     text: str | None
     score: float
     top: list[Option] | None = None
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,7 @@ class MultipleChoice(Task):
     loss_kind = "choice"
     metrics = ("accuracy",)
     fixed_shape = False
+    explains = True
 
     temperature: float = 1.0
 
@@ -113,6 +116,10 @@ class MultipleChoice(Task):
         if best.score < (options.min_score or 0):
             return Choice(None, None, best.score, shown)
         return Choice(best.index, best.text, best.score, shown)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        scores = softmax(np.stack([*map(self.logits, variants)]) / self.temperature)
+        return scores[:, self.logits(outputs).argmax()]
 
     def score(self, examples: Sequence[Example], answers: Sequence[Choice]) -> Scores:
         right = sum(map(self.is_right, examples, answers))

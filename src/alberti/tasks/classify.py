@@ -11,7 +11,7 @@ import numpy as np
 from alberti.data import Dataset, Example
 from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
@@ -25,12 +25,14 @@ from alberti.tasks.sequence import SequenceTask
 CONFUSIONS = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Classification(Answer):
     label: str | None  # None if the best score is under `min_score`
     score: float
     top: list[LabelScore] | None = None
     depth: int | None = None  # the passes that it took, if the model lets texts leave early
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ import numpy as np
 from alberti.data import Dataset, Example, split_labels
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
@@ -27,11 +27,13 @@ OWN_THRESHOLD = 20  # validation rows that a label needs to get one; fewer would
 MAX_WEIGHT = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Labels(Answer):
     labels: list[LabelScore]  # the best first
     top: list[LabelScore] | None = None
     depth: int | None = None  # as for a class
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +137,12 @@ class MultiLabel(SequenceTask):
 
         top = listed(order[: options.top_k]) if options.top_k else None
         return Labels(listed(order[passed[order]]), top)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        """The mean score of the labels given. For no label, how far all are from being given."""
+        scores = self.scores(np.stack([*map(self.logits, variants)]))
+        given = self.scores(self.logits(outputs)) >= np.array(self.thresholds or 0.5)
+        return scores[:, given].mean(1) if given.any() else 1 - scores.max(1)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:
         actual = self._present(examples)

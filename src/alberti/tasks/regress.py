@@ -10,15 +10,17 @@ import numpy as np
 from alberti.data import Dataset, Example, parse_number
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import sigmoid
 from alberti.tasks.sequence import SequenceTask
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Regression(Answer):
     value: float
     score: float | None = None  # the value's sigmoid, if the model's settings ask for it
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,10 @@ class Regress(SequenceTask):
     ) -> Regression:
         logits = self.logits(outputs)
         return Regression(float(logits[0]), float(sigmoid(logits)[0]) if self.sigmoid else None)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        """The value itself, so that a positive weight raises it."""
+        return np.array([self.logits(rows)[0] for rows in variants], np.float64)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Regression]) -> Scores:
         truth, values = numbers(examples), np.array([answer.value for answer in answers])

@@ -15,6 +15,7 @@ class SequenceTask(Task):
     """A long text is read in windows, whose outputs are averaged."""
 
     head_kind = "sequence"
+    explains = True
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         firsts = tokenizer.encode([example.text for example in examples])
@@ -26,6 +27,10 @@ class SequenceTask(Task):
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[0] if len(outputs) == 1 else outputs.mean(0)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        scores = self.scores(np.stack([*map(self.logits, variants)]))
+        return scores[:, self.logits(outputs).argmax()]
 
     def _item(self, first: list[int], second: list[int] | None, tokenizer: Tokenizer) -> Item:
         room = self.max_length - tokenizer.special_count(pair=second is not None)
