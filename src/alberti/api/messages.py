@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from alberti.terminal import print_message
+
 log = logging.getLogger("alberti")
 
 
@@ -12,7 +14,7 @@ class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up each time, since a progress bar replaces it to stay underneath.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        print_message(prefix + record.getMessage(), sys.stderr)
 
 
 @contextmanager

@@ -62,12 +62,28 @@ def predict(
     `explain` adds each word's weight in the answer, at the cost of a run for each word.
     `options` are those of `load`, and those that say how to read the data.
     """
+    asked: dict[str, Any] = {"top_k": top_k, "min_score": min_score, "explain": explain}
+    for _, answer in examples_and_answers(model, data, **asked, **options):
+        yield answer
+
+
+def examples_and_answers(
+    model: ModelOrPredictor,
+    data: Source,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> Iterator[tuple[Example, Answer]]:
+    """As `predict`, with each input as it was read, for a terminal to show beside its answer."""
     wanted = AnswerOptions(top_k, min_score)
     predictor, reading = split_options(model, options)
     with predictor.task.open(data, reading) as inputs:
         live = isinstance(data, str) and data == "-"
-        for _, answer in _answered(predictor, inputs, wanted, live=live, explain=explain):
-            yield answer
+        examples = (example for example, _ in inputs)
+        for row in predictor.rows(examples, live=live, explain=explain):
+            yield row.example, predictor.answer(row, wanted)
 
 
 def predict_to_file(
@@ -90,7 +106,7 @@ def predict_to_file(
     predictor, reading = split_options(model, options)
     path = output_file(output, data, model=predictor.folder)
     with predictor.task.open(data, reading) as inputs:
-        rows = _answered(predictor, inputs, wanted, live=False, explain=explain)
+        rows = _answered(predictor, inputs, wanted, explain=explain)
         first = list(islice(rows, 1))
         names = list(first[0][1].to_dict()) if first else []
         taken = {name.strip().casefold() for name in inputs.header}
@@ -105,7 +121,7 @@ def predict_to_file(
 
 
 def _answered(
-    predictor: Predictor, inputs: Inputs, options: AnswerOptions, *, live: bool, explain: bool
+    predictor: Predictor, inputs: Inputs, options: AnswerOptions, *, explain: bool
 ) -> Iterator[tuple[Sequence[Any], Answer]]:
     waiting: deque[Sequence[Any]] = deque()  # the cells of rows that the engine has read ahead
 
@@ -114,5 +130,5 @@ def _answered(
             waiting.append(cells)
             yield example
 
-    for row in predictor.rows(examples(), live=live, explain=explain):
+    for row in predictor.rows(examples(), explain=explain):
         yield waiting.popleft(), predictor.answer(row, options)

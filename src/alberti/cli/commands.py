@@ -7,8 +7,10 @@ from typer import Option
 
 import alberti
 from alberti.cli import making, using
+from alberti.cli.help import CommandWithHelp, GroupWithHelp
 
 app = typer.Typer(
+    cls=GroupWithHelp,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,4 +46,4 @@ GROUPS = {
 }
 for title, commands in GROUPS.items():
     for command in commands:
-        app.command(rich_help_panel=title)(command)
+        app.command(cls=CommandWithHelp, rich_help_panel=title)(command)

@@ -10,6 +10,7 @@ import typer
 from alberti.api.messages import shown
 from alberti.cli.options import Command
 from alberti.errors import AlbertiError
+from alberti.terminal import print_message
 
 
 def reported(command: Command) -> Command:
@@ -43,5 +44,5 @@ def _explain(error: Exception) -> str:
 
 
 def _exit(message: str, code: int) -> NoReturn:
-    print(message, file=sys.stderr)
+    print_message(message, sys.stderr)
     raise typer.Exit(code)

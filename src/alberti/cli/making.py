@@ -14,6 +14,7 @@ from alberti.cli.options import (
     PLANNING,
     RAW_READING,
     READING,
+    TUNED_TASK,
     Data,
     File,
     Folder,
@@ -72,7 +73,8 @@ def inspect(
 ) -> None:
     """Show how a file is read, what is wrong with it, and how long it would train."""
     if rows:
-        render.rows(alberti.inspect_rows(data, **given(options)), as_json=True)
+        for row in alberti.inspect_rows(data, **given(options)):
+            render.print_json(row)
     else:
         report = alberti.inspect(data, valid=valid, **given(options))
         render.result(report, as_json, counts={"labels": "Labels", "lengths": "Length in tokens"})
@@ -99,7 +101,7 @@ def quantize(
 
 
 @reported
-@with_options(settings(of=Goal), settings("task", *FOR_COMPRESS), READING, GROUPING)
+@with_options(settings(of=Goal), TUNED_TASK, settings(*FOR_COMPRESS), READING, GROUPING)
 def compress(
     model: Model,
     data: Labelled,
@@ -118,7 +120,7 @@ def compress(
 
 
 @reported
-@with_options(settings(of=DistillSettings), settings("task", *FOR_DISTILL), READING, GROUPING)
+@with_options(settings(of=DistillSettings), TUNED_TASK, settings(*FOR_DISTILL), READING, GROUPING)
 def distill(
     teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
     data: Labelled,
@@ -171,7 +173,7 @@ def ablate(
     corpus: Annotated[list[str] | None, Option(help="Raw text to pretrain on. Repeatable.")] = None,
     data: Annotated[str | None, Option(help="A labelled file to tune each model on.")] = None,
     output: Annotated[
-        str | None, Option("--output", "-o", help="ablation-STUDY by default.")
+        str | None, Option("--output", "-o", metavar="DIR", help="ablation-STUDY by default.")
     ] = None,
     preset: Annotated[str, Option(help="The size to study.")] = "tiny",
     seeds: Annotated[int, Option(help="Runs of each variant.")] = 2,

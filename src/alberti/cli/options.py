@@ -20,7 +20,7 @@ Texts = Annotated[
     str, typer.Option("--data", help="Texts like those it will get; no labels needed.")
 ]
 Valid = Annotated[str | None, typer.Option(help="Validation data. Held out of DATA by default.")]
-Folder = Annotated[str, typer.Option("--output", "-o", help="The new model folder.")]
+Folder = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The new model folder.")]
 Labelled = Annotated[str, typer.Option("--data", help="Labelled data, such as it was tuned on.")]
 Unlabelled = Annotated[str | None, typer.Option(help="More text, for the teacher to label.")]
 File = Annotated[
@@ -74,6 +74,7 @@ LOADING = [
     _option("exit_threshold", float, "Speed", "Let a text leave once it is this sure; 1 never."),
     _option("keep_tokens", float, "Speed", "The share of tokens that each pass hands on."),
 ]
+TUNED_TASK = [_option("task", str, "Model", "The tuned model's own by default.")]
 PLANNING = (
     *("base", "task", "recipe", "max_length", "truncate"),
     *("epochs", "max_steps", "batch_size", "freeze_layers"),

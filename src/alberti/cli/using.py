@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import alberti
+from alberti.api.predict import examples_and_answers
 from alberti.cli import render
 from alberti.cli.failures import reported
 from alberti.cli.options import (
@@ -65,9 +66,7 @@ def predict(
         count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
         render.result({"output": output, "examples": count}, as_json)
     else:
-        render.rows(
-            (answer.to_dict() for answer in alberti.predict(model, data, **options)), as_json
-        )
+        render.answers(examples_and_answers(model, data, **options), as_json, live=data == "-")
 
 
 def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[str]) -> Any:

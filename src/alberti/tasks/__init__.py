@@ -25,6 +25,7 @@ __all__ = [
     "no_head",
     "stretched",
     "task_named",
+    "task_names",
     "task_of",
 ]
 
@@ -39,11 +40,13 @@ def _registry() -> dict[str, type[Task]]:
     return found
 
 
+def task_names() -> list[str]:
+    return sorted(_registry())
+
+
 def task_named(name: str) -> type[Task]:
     if name not in _registry():
-        raise UsageError(
-            f"There is no task {name!r}. The tasks are {', '.join(sorted(_registry()))}."
-        )
+        raise UsageError(f"There is no task {name!r}. The tasks are {', '.join(task_names())}.")
     return _registry()[name]
 
 
