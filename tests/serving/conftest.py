@@ -16,9 +16,9 @@ def serve(monkeypatch):
     monkeypatch.setattr("alberti.serving.server.LAST_CALL", 0)
     with ExitStack() as stack:
 
-        def start(model, loading=None, **options):
+        def start(model, loading=None, port=0, **options):
             server = Server(
-                alberti.load(model, threads=1, **loading or {}), ServeOptions(port=0, **options)
+                alberti.load(model, threads=1, **loading or {}), ServeOptions(port=port, **options)
             )
             thread = threading.Thread(target=server.run_until_stopped)
             thread.start()
@@ -30,7 +30,7 @@ def serve(monkeypatch):
             client = stack.enter_context(
                 httpx.Client(base_url=server.url, trust_env=False, timeout=60)
             )
-            client.server = server
+            client.server, client.thread = server, thread
             return client
 
         yield start

@@ -1,16 +1,12 @@
 """The web application: reading requests within limits, and the routes that run no model."""
 
 import asyncio
-import base64
-import hashlib
 import hmac
 import json
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -25,6 +21,7 @@ from alberti.engine import Predictor
 from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher, Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
+from alberti.serving.page import build_page
 from alberti.serving.refusals import Refusal, overloaded
 from alberti.serving.routes import ROUTES, Answers, Route, is_reranker, root_routes
 from alberti.tasks import Item
@@ -59,11 +56,12 @@ class Service:
     def check_key(self, request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         wanted = self.options.api_key
-        if wanted and not (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(key.encode("latin-1"), wanted.encode())
-        ):
+        if not wanted:
+            return
+        if scheme.lower() != "bearer" or not key:
             raise Refusal(401, "Give the server's key, in the header `Authorization: Bearer KEY`.")
+        if not hmac.compare_digest(key.encode("latin-1"), wanted.encode()):
+            raise Refusal(401, "The key is wrong. Give the one that the server was started with.")
 
     def endpoint(self, *kinds: type[Route]) -> Callable[[Request], Awaitable[Response]]:
         """It answers as the first of these routes whose body it is given."""
@@ -192,6 +190,7 @@ class Service:
             "task": task.name,
             "texts": task.texts,
             "labels": task.labels,
+            "label_column": task.label_column,
             "explains": task.explains,
             "engine": predictor.engine,
             "kernel": predictor.kernel,
@@ -231,12 +230,11 @@ def create_app(service: Service) -> FastAPI:
             )(service.endpoint(kind))
     # The hub's client posts here.
     app.post("/", include_in_schema=False)(service.endpoint(*root_routes(service.predictor)))
-    page = (files("alberti.serving") / "page.html").read_text(encoding="utf-8")
-    policy = {"content-security-policy": _policy(page)}
+    page = build_page()
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
-        return HTMLResponse(page, headers=policy)
+        return HTMLResponse(page.html, headers={"content-security-policy": page.policy})
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -298,12 +296,3 @@ def _characters(value: Any) -> int:
     if isinstance(value, dict | list | tuple):
         return sum(map(_characters, value.values() if isinstance(value, dict) else value))
     return len(value or "")
-
-
-def _policy(page: str) -> str:
-    """The page's own script and style may run, and nothing else."""
-    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:", "base-uri 'none'"]
-    for tag, content in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
-        digest = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
-        rules.append(f"{tag}-src 'sha256-{digest}'")
-    return "; ".join(rules)

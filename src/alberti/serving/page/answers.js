@@ -1,0 +1,119 @@
+// Each task's answer as elements.
+
+const LISTED_WORDS = 3;
+
+// Strings become text nodes, so nothing from a user or a model is ever read as markup.
+function make(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+const note = (...children) => make("p", "soft", ...children);
+// A user's text keeps its own direction, and does not reorder what stands beside it.
+const isolated = (text) => make("bdi", "", text);
+const signed = (weight) => (weight < 0 ? "−" : "+") + Math.abs(weight).toFixed(3);
+
+function bar(name, share, figure = `${(100 * share).toFixed(1)}%`) {
+  const filled = make("div", "bar");
+  filled.style.width = `${100 * Math.max(0, share)}%`;
+  return make("div", "score", make("span", "", ...name), make("div", "track", filled), make("span", "", figure));
+}
+
+const bars = (entries, field) => entries.map((entry) => bar([isolated(entry[field])], entry.score));
+
+// A text in which `wrap` makes an element of each span. The spans are in order.
+function passage(text, spans, wrap) {
+  const characters = Array.from(text); // Offsets count characters, not UTF-16 units.
+  const cut = (start, end) => characters.slice(start, end).join("");
+  const node = Object.assign(make("p", "passage"), { dir: "auto" });
+  let place = 0;
+  for (const span of spans) {
+    node.append(cut(place, span.start), wrap(cut(span.start, span.end), span));
+    place = span.end;
+  }
+  node.append(cut(place));
+  return node;
+}
+
+function marked(text, spans, tags = []) {
+  return passage(text, spans, (words, { label }) => {
+    const mark = make("mark", "", words, ...(label ? [isolated(label)] : []));
+    const index = tags.findIndex((tag) => tag.slice(2) === label);
+    mark.style.setProperty("--hue", 48 + 69 * Math.max(0, index));
+    return mark;
+  });
+}
+
+function explanation(answer, input) {
+  const texts = [[input.first, answer.explanation], [input.second, answer.pair_explanation ?? []]];
+  const words = texts.flatMap(([, weights]) => weights);
+  words.sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+  const greatest = Math.abs(words[0]?.weight ?? 0) || 1;
+  const coloured = (text, { weight }) => {
+    const node = Object.assign(make("span", weight < 0 ? "opposes" : "supports", text), { title: signed(weight) });
+    node.style.setProperty("--strength", Math.abs(weight) / greatest);
+    return node;
+  };
+  const [up, down, subject] = "value" in answer ? ["raise", "lower", "value"] : ["support", "oppose", "answer"];
+  const heaviest = words.slice(0, LISTED_WORDS);
+  return [
+    ...texts.filter(([text]) => text).map(([text, weights]) => passage(text, weights, coloured)),
+    note("Words that ", make("span", "supports", up), " and ", make("span", "opposes", down), ` the ${subject}.`),
+    note(...heaviest.flatMap((word, rank) => [rank ? " · " : "Most weight: ", isolated(word.text), ` ${signed(word.weight)}`])),
+  ];
+}
+
+// A regression from `fit` keeps the units of its labels. Any other single output is a logit.
+function number(answer, input, model) {
+  const shown = Number(answer.value.toPrecision(5)).toString();
+  if (model.labels[0] === "value" && answer.score === undefined) {
+    const column = model.label_column ? ["the column “", isolated(model.label_column), "”"] : ["the labels"];
+    const subject = input.second ? "pair" : "text";
+    return [make("p", "value", shown), note(`This ${subject}'s value, on the scale of `, ...column, " in the training data.")];
+  }
+  const score = 1 / (1 + Math.exp(-answer.value));
+  return [
+    bar([input.second ? "How well the two match" : "Score"], score, score.toFixed(3)),
+    note(`From 0 to 1: the sigmoid of the model's output, ${shown}.`),
+  ];
+}
+
+function vector(answer) {
+  const start = answer.embedding.slice(0, 8).map((x) => x.toFixed(4)).join(", ");
+  const nodes = [make("pre", "", `[${start}, …]`), note(`${answer.embedding.length} dimensions`)];
+  if (answer.similarity === undefined) return nodes;
+  return [
+    bar(["Similarity"], answer.similarity, answer.similarity.toFixed(3)),
+    note("The cosine of the two vectors, from −1 to 1. The first text's vector:"),
+    ...nodes,
+  ];
+}
+
+const VIEWS = {
+  classify: (answer) => bars(answer.top, "label"),
+  regress: number,
+  multilabel: (answer) => [
+    make("p", "passage", answer.labels.map((entry) => entry.label).join(", ") || "No label applies."),
+    ...bars(answer.top, "label"),
+  ],
+  tag: (answer, input, model) => [
+    marked(input.first, answer.entities, model.labels),
+    ...answer.entities.map((entity) => bar([isolated(entity.text), " ", make("small", "", isolated(entity.label))], entity.score)),
+    ...(answer.entities.length ? [] : [note("No entities.")]),
+  ],
+  qa: (answer, input) => [
+    answer.answer === null ? make("p", "passage", "The passage has no answer.") : marked(input.second, [answer]),
+    ...bars(answer.top.slice(0, 3), "answer"),
+  ],
+  choice: (answer) => bars(answer.top, "text"),
+  mask: (answer) => answer.masks.length
+    ? answer.masks.flatMap((fillers, index) => [note(`Mask ${index + 1}`), ...bars(fillers.slice(0, 5), "token")])
+    : [note("Put [MASK] in the text, where a word should go.")],
+  embed: vector,
+};
+
+function answerNodes(answer, input, model) {
+  const view = VIEWS[model.task] ?? (() => [make("pre", "", JSON.stringify(answer))]);
+  return [...view(answer, input, model), ...(answer.explanation ? explanation(answer, input) : [])];
+}
