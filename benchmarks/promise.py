@@ -16,6 +16,7 @@ from compression import teacher_of, teachers_answers
 
 import alberti
 from alberti import checkpoint
+from alberti.analysis.resampling import RESAMPLES
 from alberti.compression import verdict
 from alberti.compression.candidates import exit_logits
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
@@ -48,7 +49,7 @@ def draws(
 ) -> dict[str, Any]:
     generator, everyone = np.random.default_rng(0), np.arange(len(classes))
     right, confidences = outputs.logits.argmax(2) == classes, outputs.confidences()
-    resamples = generator.integers(rows, size=(verdict.RESAMPLES, rows))
+    resamples = generator.integers(rows, size=(RESAMPLES, rows))
 
     def score(drawn: np.ndarray) -> verdict.Score:
         return verdict.Score(drawn.mean(), drawn[resamples].mean(1), rows)

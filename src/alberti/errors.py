@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import Any
 
 
 class AlbertiError(Exception):
@@ -26,6 +27,10 @@ class CheckFailed(AlbertiError):
     """The input was fine, but the run failed or its result did not pass its own check."""
 
     exit_code = 1
+
+    def __init__(self, message: str = "", *more: object, result: Any = None) -> None:
+        super().__init__(message, *more)
+        self.result = result  # what was measured, if the command got that far
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -5,6 +5,7 @@ import pytest
 import tiny
 
 from alberti import checkpoint
+from alberti.analysis.resampling import RESAMPLES
 from alberti.compression import verdict
 from alberti.compression.exit_temperatures import ExitCalibrator
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
@@ -43,7 +44,7 @@ def test_the_promise_holds_in_nine_draws_of_ten(last, shortfall, rows):
     right, confidences = outputs.logits[..., 1] > 0, outputs.confidences()
     assert teacher.mean() - right[-1].mean() == pytest.approx(shortfall, abs=0.004)
     generator, everyone = np.random.default_rng(1), np.arange(POPULATION)
-    resamples, drops = generator.integers(rows, size=(verdict.RESAMPLES, rows)), []
+    resamples, drops = generator.integers(rows, size=(RESAMPLES, rows)), []
     for drawn in generator.integers(POPULATION, size=(200, rows)):
         own = replace(outputs, logits=outputs.logits[:, drawn], familiar=outputs.familiar[drawn])
         ladder = threshold_ladder(own)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from alberti import checkpoint
+from alberti.api.audit import audit_labels
 from alberti.checkpoint.lengths import config_for_length
 from alberti.config import Config
 from alberti.data import Dataset, ReadOptions, Source, open_inputs, read_labelled
@@ -23,10 +24,10 @@ from alberti.tasks.findings import examine, label_counts
 from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
-from alberti.training.bases import choose_base
+from alberti.training.bases import choose_base, is_auto
 from alberti.training.preparation import read_training_set, validation_size, with_base
 from alberti.training.schedule import planned_steps, steps_per_epoch
-from alberti.training.settings import Settings, resolve
+from alberti.training.settings import DEFAULT_BASE, Settings, resolve
 
 CHUNK = 2000
 SHOWN = 40  # characters of a cell
@@ -38,12 +39,14 @@ def inspect(
     data: Source,
     *,
     valid: Source | None = None,
+    audit: bool = False,
     settings: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """How `fit` would read this data, what is wrong with it, and how long it would train.
 
     It takes the options of `fit`. The time is a rough figure for this machine's CPU.
+    `audit` adds `suspects`: the rows whose label is most likely wrong, the likeliest first.
     """
     chosen, reading = resolve(settings, options)
     with _showing_first_rows():
@@ -54,6 +57,13 @@ def inspect(
         task.check(held or dataset)
     except DataError as error:
         warnings.append(str(error))
+    audited: dict[str, Any] = {}
+    if audit:
+        is_named = (options.get("base") or chosen.base != DEFAULT_BASE) and not is_auto(chosen.base)
+        audited, doubts = audit_labels(
+            task, dataset, chosen.base if is_named else None, chosen.threads
+        )
+        warnings += doubts
     chosen = replace(chosen, base=choose_base(chosen.base, dataset.examples))
     base = checkpoint.read_description(chosen.base)
     config = config_for_length(
@@ -84,6 +94,7 @@ def inspect(
         "over_long_share": (report.truncated + report.windowed) / rows,
         **facts,
         **_estimate(task, config, chosen, rows, held, cost / rows),
+        **audited,
         "warnings": warnings,
     }
 

@@ -27,6 +27,7 @@ ONLY_IN_ALBERTI = {
 # other is written as version 1.
 SINCE_FORMAT_2 = ONLY_IN_ALBERTI | {"pooler_activation": "tanh", "tied_words": True}
 TASK_SETTINGS_SINCE_FORMAT_2 = ("prompt", "sigmoid")
+METRICS_SINCE_FORMAT_2 = ("ndcg", "mrr")
 FAMILIES_IN_FORMAT_1 = ("albert", "bert")
 MAX_BYTES = 16 * 2**20
 
@@ -113,6 +114,7 @@ def _needs_format_2(config: Config, task: dict[str, Any], tokenizer: Tokenizer) 
         _uses(config, SINCE_FORMAT_2)
         or config.family not in FAMILIES_IN_FORMAT_1
         or any(name in task for name in TASK_SETTINGS_SINCE_FORMAT_2)
+        or task.get("metric") in METRICS_SINCE_FORMAT_2
         or not tokenizer.has_bert_template
     )
 

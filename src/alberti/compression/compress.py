@@ -39,7 +39,7 @@ def compress(
     with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
-        data = load_teacher_data(sources, settings, reading)
+        data = load_teacher_data(sources, settings, reading, prefer_ranking=True)
         if len(data.held) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."

@@ -11,26 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from alberti.analysis.resampling import Score, difference_interval, resampled_scores
 from alberti.data import Example
 from alberti.tasks import Item, Task
 
-RESAMPLES = 200
 # Margins, in standard errors. See `margin`.
-FIRST_MARGIN, STEP_MARGIN, GUARD_MARGIN, CONFIRMING_MARGIN = 0.4, 1.28, 1.645, 1.96
+FIRST_MARGIN, STEP_MARGIN, GUARD_MARGIN = 0.4, 1.28, 1.645
 GUARDED_EXCESS = 0.02
-
-
-@dataclass(frozen=True)
-class Score:
-    """One model's score on some rows, and on resamples of them that every model shares."""
-
-    value: float
-    resampled: np.ndarray  # [RESAMPLES]
-    rows: int
-
-    def standard_error(self, other: "Score") -> float:
-        """Of the difference. Rows that all agree prove little, so half a disagreement is added."""
-        return math.sqrt(np.var(self.resampled - other.resampled) + 0.5 / self.rows**2)
 
 
 def margin(teacher: Score, safest: Score, setting: Score) -> float:
@@ -73,10 +60,8 @@ def rounding_passes(teacher: Score, rounded: Score, allowed: float) -> bool:
 
 
 def interval(teacher: Score, other: Score) -> tuple[float, float]:
-    """95% of the drop. If no row of n differs, one in n / 3 still may."""
-    drop = teacher.value - other.value
-    spread = max(CONFIRMING_MARGIN * teacher.standard_error(other), 3 / teacher.rows)
-    return drop - spread, drop + spread
+    """95% of the drop."""
+    return difference_interval(teacher, other)
 
 
 def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
@@ -100,13 +85,5 @@ class Evaluator:
         """Where a task fits thresholds to rows, each half of these gets the other half's."""
         return self.task.fair_answers(self.examples, items, outputs)
 
-    def value(self, answers: Sequence[Any], rows: Sequence[int] | None = None) -> float:
-        rows = range(len(self.examples)) if rows is None else rows
-        scores = self.task.score([self.examples[i] for i in rows], [answers[i] for i in rows])
-        return scores[str(self.task.metric)]
-
     def score(self, answers: Sequence[Any]) -> Score:
-        count = len(self.examples)
-        draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-        resampled = np.array([self.value(answers, rows) for rows in draws.tolist()])
-        return Score(self.value(answers), resampled, count)
+        return resampled_scores(self.task, self.examples, answers)[str(self.task.metric)]

@@ -12,9 +12,10 @@ import torch
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.engine.network import Network
-from alberti.tasks import Task
+from alberti.tasks import Task, ranking
 
 MOST_LABELLED = 600  # the other rows serve as unlabelled text, as far as time allows
+MOST_CANDIDATES = 10  # of a query, so that the labelled rows cover many queries
 
 
 def needs_no_labels(task: Task) -> bool:
@@ -33,6 +34,11 @@ def labelled_by_teacher(
         firsts, seconds = rows[: 2 * MOST_LABELLED : 2], rows[1 : 2 * MOST_LABELLED : 2]
         chosen = [replace(a, pair=b.text) for a, b in zip(firsts, seconds, strict=False)]
         rest = rows[2 * len(chosen) :]
+    elif task.ranks(rows):
+        picked = [row for own in ranking.queries(rows) for row in own[:MOST_CANDIDATES]]
+        chosen = [rows[row] for row in picked[:MOST_LABELLED]]
+        asked = {row.text for row in chosen}
+        rest = [row for row in rows if row.text not in asked]
     else:
         chosen, rest = rows[:MOST_LABELLED], rows[MOST_LABELLED:]
     items = task.encode(chosen, teacher.tokenizer)

@@ -17,13 +17,14 @@ from alberti.data.holdout import fingerprint
 from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
 from alberti.engine.network import Network
 from alberti.errors import DataError, ModelError
-from alberti.tasks import Item, Task, is_assumed, no_head, task_of
+from alberti.tasks import Item, Task, is_assumed, no_head, ranking, task_of
 from alberti.training.preparation import digest, hold_out
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
 FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 20, 1200, 2000
+FEWEST_QUERIES = 10
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,22 @@ def first_sequences(items: Sequence[Item], tokens: float) -> list[Item]:
 
 
 def load_teacher_data(
-    sources: tuple[Source, Source | None, Source | None], settings: Settings, reading: ReadOptions
+    sources: tuple[Source, Source | None, Source | None],
+    settings: Settings,
+    reading: ReadOptions,
+    *,
+    prefer_ranking: bool = False,
 ) -> TeacherData:
-    """`sources` are the data, the validation data and unlabelled text. The base is the teacher."""
+    """`sources` are the data, the validation data and unlabelled text. The base is the teacher.
+
+    With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric.
+    """
     source, valid, unlabelled = sources
     teacher, task = _load_teacher(settings)
     rows = _read_rows(source, teacher, task, reading, settings.seed)
+    pooled = task
+    if prefer_ranking and not settings.metric:
+        task = replace(task, metric=task.main_metric(rows.labelled))
     trained, warnings = checkpoint.read_split(teacher.folder)["train"], []
     unseen = [e for e in rows.labelled if fingerprint(e) not in trained] if trained else []
     size = min(MOST_HELD, max(len(rows.labelled) // 6, 2))
@@ -117,6 +128,15 @@ def load_teacher_data(
             "The teacher may have been trained on the rows held out to judge by, so the "
             "estimated drop may be too high or too low. Give rows that it never saw, with --valid."
         )
+    if task.metric in ranking.METRICS and (count := len(_rankable_queries(held))) < FEWEST_QUERIES:
+        problem = (
+            f"Only {count} held-out queries have several candidates, too few for {task.metric}"
+        )
+        if task.metric == pooled.metric:
+            raise DataError(f"{problem}. Give more with --valid, or choose another --metric.")
+        warnings.append(f"{problem}, so {pooled.metric} is used. Give more with --valid.")
+        task = pooled
+    teacher = replace(teacher, task=task.settings())
     for warning in warnings:
         log.warning(warning)
     texts = rows.unlabelled
@@ -129,9 +149,17 @@ def load_teacher_data(
     chance = random.Random(settings.seed)
     for side in (train, held, texts):
         chance.shuffle(side)
+    if task.metric in ranking.METRICS:  # Only the first rows may be judged, so queries stay whole.
+        held = [held[row] for rows in ranking.queries(held) for row in rows]
     facts = {"file": rows.name, "training_rows": len(train), "validation_rows": len(held)}
     facts["unlabelled"] = len(texts)
     return TeacherData(teacher, task, train, held, texts, facts, warnings, rows.by_teacher)
+
+
+def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
+    """Those whose candidates differ in label."""
+    found = ranking.queries(examples)
+    return [rows for rows in found if len({examples[row].label for row in rows}) > 1]
 
 
 def _load_teacher(settings: Settings) -> tuple[Checkpoint, Task]:
@@ -165,7 +193,7 @@ def _read_rows(
             if not needs_no_labels(task):
                 raise
     name, texts = _read_texts(source, task, reading)
-    log.info(f"{name} has no labels, so the {task.metric} is against the teacher's scores.")
+    log.info(f"{name} has no labels, so the metric is measured against the teacher's scores.")
     return _Rows(name, *labelled_by_teacher(teacher, task, texts, seed), by_teacher=True)
 
 

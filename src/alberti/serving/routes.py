@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
 from alberti.tasks import AnswerOptions
+from alberti.tasks.labels import positive_label
 
 # Lists fail fast, or a body of wrong items would make an error of each.
 Texts = Annotated[list[str], Field(fail_fast=True)]
@@ -17,8 +18,6 @@ Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
 Record = dict[str, str | Annotated[Texts, Field(max_length=256)] | None]
 MOST_FIELDS = 32
 MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
-
-POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
 
 
 class Encoding(BaseModel):
@@ -155,13 +154,13 @@ class Rerank(Route):
     @classmethod
     def suits(cls, predictor: Predictor) -> bool:
         pairs = super().suits(predictor) and predictor.task.texts != 1
-        return pairs and _positive(predictor) is not None
+        return pairs and positive_label(predictor.labels) is not None
 
     def given(self) -> list[Any]:
         return [(self.query, text) for text in self.texts]
 
     def convert(self, predictor: Predictor, row: Row) -> Any:
-        return float(_scores(predictor, row, self.raw_scores)[_positive(predictor)])
+        return float(_scores(predictor, row, self.raw_scores)[positive_label(predictor.labels)])
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return [
@@ -281,13 +280,3 @@ def _unit(vector: np.ndarray) -> np.ndarray:
 def _scores(predictor: Predictor, row: Row, raw: bool) -> np.ndarray:
     logits = predictor.task.logits(row.outputs)
     return logits if raw else predictor.task.scores(logits)
-
-
-def _positive(predictor: Predictor) -> int | None:
-    """The output that says how well a pair fits."""
-    labels = [label.casefold() for label in predictor.labels]
-    named = [index for index, label in enumerate(labels) if label in POSITIVE]
-    if len(labels) == 1:
-        return 0
-    numbered = len(labels) > 2 and named and labels[named[0]] in POSITIVE[:2]
-    return named[0] if len(named) == 1 and not numbered else None

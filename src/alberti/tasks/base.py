@@ -110,6 +110,7 @@ class Task(ABC):
     answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
     pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
     explains: ClassVar[bool] = False  # whether it has `support`, by which words are weighed
+    abstains: ClassVar[bool] = False  # whether `min_score` withholds the whole answer
 
     labels: tuple[str, ...] = ()
     metric: str | None = None
@@ -284,6 +285,13 @@ class Task(ABC):
         """Each label's calibrated score."""
         return logits
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """The calibrated probability of each label or option."""
+        raise UsageError(
+            f"A model for the task {self.name} gives no probability for each label. "
+            "Use predict or logits."
+        )
+
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
         """The score that each variant's outputs give to the answer that `outputs` chose."""
         raise NotImplementedError
@@ -293,6 +301,18 @@ class Task(ABC):
     @abstractmethod
     def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
         """Each of `metrics` as a float, and any details as lists or tables."""
+
+    def main_metric(self, examples: Sequence[Example]) -> str:
+        """The one to judge a trained model by, on rows like these."""
+        return self.metric or self.metrics[0]
+
+    def ranks(self, examples: Sequence[Example]) -> bool:
+        """Whether these rows are candidates for queries, so that their order is scored too."""
+        return False
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        """A copy to score answers with, in which these labels may occur too. It cannot answer."""
+        return replace(self, metric=None)
 
     @abstractmethod
     def decision(self, answer: Any) -> Hashable:

@@ -44,6 +44,7 @@ class MultipleChoice(Task):
     metrics = ("accuracy",)
     fixed_shape = False
     explains = True
+    abstains = True
 
     temperature: float = 1.0
 
@@ -104,12 +105,15 @@ class MultipleChoice(Task):
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0]
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(outputs) / self.temperature)
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Choice:
         if not example.options:
             return Choice(None, None, 0.0, [] if options.top_k else None)
-        scores = softmax(self.logits(outputs) / self.temperature)
+        scores = self.probabilities(outputs)
         order = np.argsort(-scores, kind="stable")[: options.top_k or 1].tolist()
         top = [Option(i, example.options[i], float(scores[i])) for i in order]
         best, shown = top[0], top if options.top_k else None
@@ -118,7 +122,7 @@ class MultipleChoice(Task):
         return Choice(best.index, best.text, best.score, shown)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        scores = softmax(np.stack([*map(self.logits, variants)]) / self.temperature)
+        scores = np.stack([*map(self.probabilities, variants)])
         return scores[:, self.logits(outputs).argmax()]
 
     def score(self, examples: Sequence[Example], answers: Sequence[Choice]) -> Scores:

@@ -10,13 +10,14 @@ import numpy as np
 
 from alberti.data import Dataset, Example
 from alberti.errors import DataError, UsageError
-from alberti.tasks import metrics
+from alberti.tasks import metrics, ranking
 from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
     label_numbers,
     label_table,
+    positive_label,
     sorted_labels,
     unknown_label,
 )
@@ -39,7 +40,8 @@ class Classification(Answer):
 class Classify(SequenceTask):
     name = "classify"
     loss_kind = "softmax"
-    metrics = ("macro_f1", "accuracy", "matthews", "f1")
+    metrics = ("macro_f1", "accuracy", "matthews", "f1", *ranking.METRICS)
+    abstains = True
     answers_are_labels = True
 
     temperature: float = 1.0
@@ -48,6 +50,16 @@ class Classify(SequenceTask):
         super().__post_init__()
         if self.metric == "f1" and (count := len(self.labels)) > 2:
             raise UsageError(f"--metric f1 is for two labels, not {count}. Use macro_f1.")
+        if self.metric in ranking.METRICS and self.labels and self._relevant is None:
+            raise UsageError(
+                f"--metric {self.metric} needs two labels such as 0 and 1, or grades with "
+                "--task regress."
+            )
+
+    @cached_property
+    def _relevant(self) -> int | None:
+        """Of two labels, the one which says that a pair fits."""
+        return positive_label(self.labels) if len(self.labels) == 2 else None
 
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
@@ -96,10 +108,13 @@ class Classify(SequenceTask):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits / self.temperature)
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return self.scores(self.logits(outputs))
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Classification:
-        scores = self.scores(self.logits(outputs))
+        scores = self.probabilities(outputs)
         best, top = int(scores.argmax()), None
         if options.top_k:
             order = np.argsort(-scores, kind="stable")[: options.top_k]
@@ -126,6 +141,7 @@ class Classify(SequenceTask):
         }
         if len(self.labels) == 2:  # of the second label, as GLUE scores MRPC and QQP
             scores["f1"] = table[1]["f1"]
+            scores |= self._order_scores(examples, answers)
         return scores | {
             "labels": table,
             "confusions": [
@@ -137,6 +153,31 @@ class Classify(SequenceTask):
                 for i, j in zip(rows[worst], columns[worst], strict=True)
             ],
         }
+
+    def _order_scores(
+        self, examples: Sequence[Example], answers: Sequence[Classification]
+    ) -> Scores:
+        """For two labels: how well the scores order the rows, whatever the threshold."""
+        second = self._classes(examples) == 1
+        # An answer's score is at least a half. With the sign of its label, it orders the rows.
+        values = np.array([(a.score - 0.5) * (2 * self._numbers[a.label] - 1) for a in answers])
+        scores: Scores = {}
+        if second.any() and not second.all():
+            scores["roc_auc"] = metrics.roc_auc(second, values)
+            scores["average_precision"] = metrics.average_precision(second, values)
+        if self.ranks(examples):
+            grades = (second == self._relevant).astype(np.float64)
+            scores |= ranking.score(examples, grades, values if self._relevant else -values)
+        return scores
+
+    def ranks(self, examples: Sequence[Example]) -> bool:
+        if self._relevant is None:
+            return False
+        return self.metric in ranking.METRICS or ranking.has_queries(examples)
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        extra = sorted_labels(label for label in labels if label not in self._numbers)
+        return replace(self, labels=self.labels + extra, metric=None)
 
     def label_names(self, example: Example) -> Sequence[str]:
         return [str(example.label)]

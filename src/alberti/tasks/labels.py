@@ -12,6 +12,7 @@ from alberti.errors import DataError
 from alberti.tasks.metrics import precision_recall_f1
 
 LISTED = 20
+POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,23 @@ def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def label_numbers(labels: Sequence[str]) -> dict[Hashable, int]:
-    numbers: dict[Hashable, int] = {label: i for i, label in enumerate(labels)}
     # A model saved by transformers without names was trained on the numbers themselves.
-    if all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
-        numbers |= {label.removeprefix("LABEL_"): i for i, label in enumerate(labels)}
-    return numbers
+    numbers: dict[Hashable, int] = {
+        label.removeprefix("LABEL_"): i
+        for i, label in enumerate(labels)
+        if re.fullmatch(r"LABEL_\d+", label)
+    }
+    return numbers | {label: i for i, label in enumerate(labels)}
+
+
+def positive_label(labels: Sequence[str]) -> int | None:
+    """The output that says how well a pair fits."""
+    folded = [label.casefold() for label in labels]
+    named = [index for index, label in enumerate(folded) if label in POSITIVE]
+    if len(labels) == 1:
+        return 0
+    numbered = len(labels) > 2 and named and folded[named[0]] in POSITIVE[:2]
+    return named[0] if len(named) == 1 and not numbered else None
 
 
 def label_table(

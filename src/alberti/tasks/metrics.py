@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-_Z_95 = 1.959963984540054  # 95% of a standard normal lies within this distance of zero
+Z_95 = 1.959963984540054  # 95% of a standard normal lies within this distance of zero
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -66,19 +66,33 @@ def r_squared(truth: np.ndarray, values: np.ndarray) -> float:
     return float(1 - error / variance) if variance else float(error == 0)
 
 
+def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive row scores above a negative one; a tie counts half."""
+    count = int(positive.sum())
+    wins = _ranks(scores)[positive].sum() - count * (count + 1) / 2
+    return float(_ratio(np.nan_to_num(wins), count * (len(positive) - count)))
+
+
+def average_precision(positive: np.ndarray, scores: np.ndarray) -> float:
+    """The mean, over the positive rows, of the precision among the rows that score as high."""
+    _, level, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
+    hits = np.bincount(level, positive)
+    return float(_ratio(hits @ (hits.cumsum() / sizes.cumsum()), hits.sum()))
+
+
 def overlap(first: Set[Any], second: Set[Any]) -> float:
     """The F1 of one set against the other. Two empty sets agree."""
     return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
 
 
-def wilson_interval(successes: int, total: int) -> tuple[float, float]:
+def wilson_interval(successes: float, total: float) -> tuple[float, float]:
     """The 95% confidence interval of a proportion; with no trials, all of 0 to 1."""
 
-    def lower_bound(count: int) -> float:
-        if count == 0:
+    def lower_bound(count: float) -> float:
+        if count <= 0:
             return 0.0
-        spread = _Z_95 * math.sqrt(count * (1 - count / total) + _Z_95**2 / 4)
-        return float((count + _Z_95**2 / 2 - spread) / (total + _Z_95**2))
+        spread = Z_95 * math.sqrt(count * (1 - count / total) + Z_95**2 / 4)
+        return float((count + Z_95**2 / 2 - spread) / (total + Z_95**2))
 
     return lower_bound(successes), 1 - lower_bound(total - successes)
 

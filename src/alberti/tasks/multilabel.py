@@ -125,10 +125,13 @@ class MultiLabel(SequenceTask):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return sigmoid(logits / self.temperature)
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return self.scores(self.logits(outputs))
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Labels:
-        scores = self.scores(self.logits(outputs))
+        scores = self.probabilities(outputs)
         limits = (self.thresholds or 0.5) if options.min_score is None else options.min_score
         order, passed = np.argsort(-scores, kind="stable"), scores >= np.array(limits)
 
@@ -140,8 +143,8 @@ class MultiLabel(SequenceTask):
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
         """The mean score of the labels given. For no label, how far all are from being given."""
-        scores = self.scores(np.stack([*map(self.logits, variants)]))
-        given = self.scores(self.logits(outputs)) >= np.array(self.thresholds or 0.5)
+        scores = np.stack([*map(self.probabilities, variants)])
+        given = self.probabilities(outputs) >= np.array(self.thresholds or 0.5)
         return scores[:, given].mean(1) if given.any() else 1 - scores.max(1)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:
@@ -156,6 +159,11 @@ class MultiLabel(SequenceTask):
             "exact_match": float((actual == predicted).all(1).mean()),
             "labels": label_table(self.labels, *counts),
         }
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        known = label_numbers(self.labels)
+        extra = sorted_labels(label for label in labels if label not in known)
+        return replace(self, labels=self.labels + extra, metric=None, thresholds=())
 
     def labelled(self, example: Example, answer: Labels) -> Example:
         return replace(example, label=json.dumps([entry.label for entry in answer.labels]))

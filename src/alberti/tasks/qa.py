@@ -55,6 +55,7 @@ class Extract(Answer):
 @dataclass(frozen=True, kw_only=True)
 class QuestionAnswering(Task):
     name = "qa"
+    abstains = True
     head_kind = "span"
     loss_kind = "span"
     metrics = ("f1", "exact_match")

@@ -9,7 +9,7 @@ import numpy as np
 
 from alberti.data import Dataset, Example, parse_number
 from alberti.errors import DataError
-from alberti.tasks import metrics
+from alberti.tasks import metrics, ranking
 from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import sigmoid
 from alberti.tasks.sequence import SequenceTask
@@ -27,11 +27,16 @@ class Regression(Answer):
 class Regress(SequenceTask):
     name = "regress"
     loss_kind = "squared"
-    metrics = ("spearman", "pearson", "r2")
+    metrics = ("spearman", "pearson", "r2", *ranking.METRICS)
     keeps_head = False  # an earlier one is in other units
 
     labels: tuple[str, ...] = ("value",)
     sigmoid: bool = False  # whether an answer has a `score`
+
+    @property
+    def _gives_logit(self) -> bool:
+        """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
+        return self.sigmoid or self.labels != Regress.labels
 
     def for_data(self, dataset: Dataset) -> Self:
         value_range(dataset)
@@ -54,8 +59,12 @@ class Regress(SequenceTask):
         return {"mean value": [Regression(fmean(numbers(train)))] * len(valid)}
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
-        """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
-        return logits if self.labels == Regress.labels and not self.sigmoid else sigmoid(logits)
+        return sigmoid(logits) if self._gives_logit else logits
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        if not self._gives_logit:
+            return super().probabilities(outputs)
+        return sigmoid(self.logits(outputs))
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
@@ -69,12 +78,24 @@ class Regress(SequenceTask):
 
     def score(self, examples: Sequence[Example], answers: Sequence[Regression]) -> Scores:
         truth, values = numbers(examples), np.array([answer.value for answer in answers])
-        return {
-            "pearson": metrics.pearson(truth, values),
-            "spearman": metrics.spearman(truth, values),
+        scores: Scores = ranking.score(examples, truth, values) if self.ranks(examples) else {}
+        is_reranker = bool(scores) and self._gives_logit
+        scores["pearson"] = metrics.pearson(truth, values)
+        scores["spearman"] = metrics.spearman(truth, values)
+        if is_reranker and self.metric != "r2":  # Its output is not in the labels' units.
+            return scores
+        return scores | {
             "r2": metrics.r_squared(truth, values),
             "mean_absolute_error": float(np.abs(truth - values).mean()),
         }
+
+    def main_metric(self, examples: Sequence[Example]) -> str:
+        """A correlation over pooled rows says little of the order within each query."""
+        own = super().main_metric(examples)
+        return "ndcg" if own == self.metrics[0] and ranking.has_queries(examples) else own
+
+    def ranks(self, examples: Sequence[Example]) -> bool:
+        return self.metric in ranking.METRICS or ranking.has_queries(examples)
 
     def decision(self, answer: Regression) -> Hashable:
         return answer.value

@@ -1,11 +1,14 @@
 """What tasks with one answer for a whole text, or for a pair, have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from alberti.data import Example
+from alberti.data import Dataset, Example
+from alberti.errors import DataError
+from alberti.tasks import ranking
 from alberti.tasks.base import Item, Task
 from alberti.text import Tokenizer, fit_pair, window_starts
 
@@ -16,6 +19,20 @@ class SequenceTask(Task):
 
     head_kind = "sequence"
     explains = True
+
+    def for_data(self, dataset: Dataset) -> Self:
+        if self.metric in ranking.METRICS and not ranking.has_queries(dataset.examples):
+            raise DataError(
+                f"--metric {self.metric} needs pairs of a query and a candidate, with several "
+                f"rows for a query, and {dataset.name} has none such. Choose another metric."
+            )
+        return super().for_data(dataset)
+
+    def leak_key(self, example: Example) -> Example:
+        """A query's candidates stay together where their order is the metric."""
+        if self.metric not in ranking.METRICS:
+            return example
+        return replace(example, group=example.group or example.text)
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         firsts = tokenizer.encode([example.text for example in examples])
@@ -29,7 +46,7 @@ class SequenceTask(Task):
         return outputs[0] if len(outputs) == 1 else outputs.mean(0)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        scores = self.scores(np.stack([*map(self.logits, variants)]))
+        scores = np.stack([*map(self.probabilities, variants)])
         return scores[:, self.logits(outputs).argmax()]
 
     def _item(self, first: list[int], second: list[int] | None, tokenizer: Tokenizer) -> Item:

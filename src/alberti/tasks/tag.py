@@ -193,6 +193,9 @@ class Tag(Task):
     def truth(self, example: Example) -> frozenset[Span]:
         return frozenset(example.spans)
 
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        return replace(self, labels=tuple(dict.fromkeys((*self.labels, *labels))), metric=None)
+
     def labelled(self, example: Example, answer: Entities) -> Example:
         return replace(example, spans=tuple(sorted(self.decision(answer))))
 

@@ -1,0 +1,109 @@
+"""Rows whose label is probably wrong, since a linear model fitted to all the others disagrees.
+
+The model is ridge regression from frozen embeddings to one-hot labels. Its prediction for a text
+that it was fitted without has a closed form, so each text is a fold of its own.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from alberti.data import Example
+from alberti.data.holdout import fingerprint
+from alberti.tasks.calibration import softmax
+
+FEWEST_TEXTS = 3  # of a label; with fewer, the others cannot vouch for any one of them
+PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
+TEMPERATURES = np.geomspace(0.01, 3, 30)
+# Calibration allows for this share of random labels, or they would flatten every probability.
+NOISE = 0.05
+
+
+@dataclass(frozen=True)
+class Audit:
+    suspects: list[dict[str, Any]]  # the likeliest first
+    agreement: float  # the share of the audited rows whose label was predicted
+    majority: float  # the share of the commonest label
+    too_rare: list[str]  # labels whose rows were not audited
+
+
+def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray]) -> Audit | None:
+    """`embed` gives texts their vectors. None if there are not two labels with enough texts."""
+    keys = [*map(fingerprint, examples)]
+    counts = Counter(label for _, label in set(zip(keys, (e.label for e in examples), strict=True)))
+    labels = sorted(str(label) for label, count in counts.items() if count >= FEWEST_TEXTS)
+    if len(labels) < 2:
+        return None
+    numbers = {label: number for number, label in enumerate(labels)}
+    rows = [row for row, example in enumerate(examples) if example.label in numbers]
+    classes = np.array([numbers[str(examples[row].label)] for row in rows])
+    # Copies of a text are left out together, or each would vouch for the others.
+    _, firsts, text_of = np.unique(np.array(keys)[rows], return_index=True, return_inverse=True)
+    targets = np.zeros((len(firsts), len(labels)))
+    np.add.at(targets, (text_of, classes), 1)
+    features = _features([examples[rows[first]] for first in firsts], embed)
+    predicted = left_out_predictions(features, targets / targets.sum(1, keepdims=True))[text_of]
+    probabilities = _calibrated(predicted, classes)
+    best, own = probabilities.argmax(1), probabilities[np.arange(len(rows)), classes]
+    doubted = np.flatnonzero(best != classes)
+    suspects = [
+        _suspect(examples[rows[index]], labels[best[index]], float(1 - own[index]))
+        for index in doubted[np.argsort(own[doubted], kind="stable")]
+    ]
+    return Audit(
+        suspects,
+        agreement=1 - len(doubted) / len(rows),
+        majority=float(np.bincount(classes).max() / len(rows)),
+        too_rare=sorted(str(label) for label in counts if label not in numbers),
+    )
+
+
+def left_out_predictions(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """`[rows, labels]`, each from a fit to the other rows, with the penalty that predicts best."""
+    features, mean = features - features.mean(0), targets.mean(0)
+    variances, axes = np.linalg.eigh(features.T @ features)
+    rotated = features @ axes
+    squares, covariances = rotated**2, rotated.T @ targets
+
+    def residuals(penalty: float) -> np.ndarray:
+        shrinkage = 1 / (variances + penalty)
+        fitted = mean + rotated @ (shrinkage[:, None] * covariances)
+        leverage = 1 / len(features) + squares @ shrinkage
+        return (targets - fitted) / (1 - leverage)[:, None]
+
+    return targets - min(map(residuals, PENALTIES), key=lambda errors: np.square(errors).sum())
+
+
+def _features(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
+    """Of length 1. A pair has both its vectors, their distances and their products."""
+    first = _directions(embed([example.text for example in examples]))
+    if examples[0].pair is None:
+        return first
+    second = _directions(embed([example.pair or "" for example in examples]))
+    parts = (first, second, np.abs(first - second), first * second * first.shape[1] ** 0.5)
+    return np.hstack(parts) / 2
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    """From the centre, since raw vectors are all much alike."""
+    centred = vectors.astype(np.float64) - vectors.mean(0)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+
+
+def _calibrated(predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    rows, floor = np.arange(len(classes)), NOISE / predicted.shape[1]
+
+    def loss(temperature: float) -> float:
+        own = softmax(predicted / temperature)[rows, classes]
+        return -np.log((1 - NOISE) * own + floor).sum()
+
+    return softmax(predicted / min(TEMPERATURES, key=loss))
+
+
+def _suspect(example: Example, suggested: str, score: float) -> dict[str, Any]:
+    pair = {} if example.pair is None else {"pair": example.pair}
+    given = {"row": example.row, "text": example.text, **pair, "label": example.label}
+    return given | {"suggested": suggested, "score": score}

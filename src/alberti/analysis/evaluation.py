@@ -1,0 +1,186 @@
+"""The report of `evaluate`, from a model's answers and perhaps those of an older one."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+from alberti.analysis import abstaining, comparison
+from alberti.analysis.resampling import Score, resampled_scores, score_interval
+from alberti.analysis.settings import Questions
+from alberti.data import Dataset, Example
+from alberti.errors import DataError, ModelError, UsageError
+from alberti.tasks import Task, ranking
+from alberti.tasks.labels import LISTED, label_numbers
+
+log = logging.getLogger("alberti")
+
+LOWER_IS_BETTER = ("mean_absolute_error", "abstained")
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A model's answers to every row."""
+
+    name: str
+    answers: list[Any]
+    texts_per_second: float
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How the rows are scored, where they or the old model have labels that the new one lacks."""
+
+    task: Task  # knows the new model's labels and those of the scored rows
+    whole: Task  # knows every label of the file and of both models
+    scored: list[bool]  # for each row, whether either model has its label
+    in_scope: list[bool]  # for each row, whether the new model has it
+    metric: str  # by which two models are compared
+
+
+def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Questions) -> Scoring:
+    """Whatever is wrong with the labels or the metric is refused here, before any model runs."""
+    examples = dataset.examples
+    either = new.with_labels(old.labels if old else ())
+    scored, in_scope = (_has_label(task, examples) for task in (either, new))
+    if not (questions.abstains and any(in_scope) and not all(scored)):
+        _check_labels(either, dataset, advise=any(in_scope) and not all(scored))
+    if old and not any(_has_label(old, examples)):
+        raise ModelError(
+            f"The model given to --against has none of the labels of {dataset.name}. It knows "
+            f"{', '.join(map(repr, old.labels[:LISTED]))}."
+        )
+    rows = list(compress(examples, scored))
+    task = new.with_labels([name for row in rows for name in new.label_names(row)])
+    whole = either.with_labels([name for row in examples for name in new.label_names(row)])
+    return Scoring(task, whole, scored, in_scope, questions.metric or _main_metric(new, task, rows))
+
+
+def report(
+    scoring: Scoring,
+    examples: Sequence[Example],
+    new: Answered,
+    old: Answered | None,
+    questions: Questions,
+) -> tuple[dict[str, Any], list[str]]:
+    """The metrics with their intervals and the answers to the questions; and the failed checks."""
+    task, rows = scoring.task, list(compress(examples, scoring.scored))
+    answers = list(compress(new.answers, scoring.scored))
+    if task.is_constant(rows, answers):
+        log.warning("The model gave one answer for every row, so these scores show no skill.")
+    found, scores = task.score(rows, answers), resampled_scores(task, rows, answers)
+    if found.get("queries") == 0:
+        log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
+    found["intervals"] = {
+        name: found.get(f"{name}_interval") or list(score_interval(name, score))
+        for name, score in scores.items()
+    }
+    failures: list[str] = []
+    if questions.abstains:
+        fields, failures = _abstention(scoring, examples, new.answers, questions)
+        found |= fields
+    if old:
+        found["against"] = _comparison(scoring, rows, (new, old), scores)
+        if questions.max_drop is not None:
+            fields, failed = _drop_check(found["against"], questions.max_drop)
+            found["against"] |= fields
+            failures += failed
+    return found, failures
+
+
+def _has_label(task: Task, examples: Sequence[Example]) -> list[bool]:
+    """Only a row with one class can be out of scope."""
+    known = label_numbers(task.labels)
+    return [task.name != "classify" or example.label in known for example in examples]
+
+
+def _check_labels(task: Task, dataset: Dataset, *, advise: bool) -> None:
+    try:
+        task.check(dataset)
+    except DataError as error:
+        if not advise:
+            raise
+        raise DataError(
+            f"{error} If such rows are out of scope, give --min-score or --target-precision."
+        ) from None
+
+
+def _main_metric(saved: Task, scoring: Task, rows: Sequence[Example]) -> str:
+    """The model's own, unless these rows do not have it."""
+    metric = saved.main_metric(rows)
+    needs_two_labels = metric == "f1" and saved.name == "classify" and len(scoring.labels) > 2
+    needs_queries = metric in ranking.METRICS and not scoring.ranks(rows)
+    return saved.metrics[0] if needs_two_labels or needs_queries else metric
+
+
+def _abstention(
+    scoring: Scoring, examples: Sequence[Example], answers: Sequence[Any], questions: Questions
+) -> tuple[dict[str, Any], list[str]]:
+    curve = abstaining.answer_curve(scoring.whole, examples, answers)
+    min_score, found, failures = questions.min_score, {}, []
+    if target := questions.target_precision:
+        min_score, found["target_precision"] = curve.threshold(target), target
+        if min_score is None:
+            failures.append(abstaining.why_unreachable(curve, target))
+    chosen = {"min_score": None, "coverage": 0.0, "precision": None}
+    if min_score is not None:
+        chosen = curve.at(min_score)
+    if min_score is not None and not all(scoring.in_scope):
+        chosen["out_of_scope"] = outside = abstaining.out_of_scope(
+            examples, answers, scoring.in_scope, min_score
+        )
+        log.info(
+            f"{outside['examples']:,} rows count as out of scope, since the model lacks their "
+            f"labels: {', '.join(map(repr, outside['labels'][:LISTED]))}."
+        )
+    return found | chosen | {"curve": curve.points(min_score)}, failures
+
+
+def _comparison(
+    scoring: Scoring,
+    rows: Sequence[Example],
+    models: tuple[Answered, Answered],
+    scores: dict[str, Score],
+) -> dict[str, Any]:
+    new, old = models
+    after, before = (list(compress(model.answers, scoring.scored)) for model in models)
+    # The old model's own labels count only if it answered with them.
+    given = [name for a in before for name in _answered_labels(scoring.task, a)]
+    task, metric = scoring.task.with_labels(given), scoring.metric
+    metrics = comparison.differences(scores, resampled_scores(task, rows, before))
+    higher_is_better = [name for name in metrics if name not in LOWER_IS_BETTER]
+    if metric not in higher_is_better:
+        raise UsageError(
+            f"These models cannot be compared by {metric!r} on these rows. Give --metric with one "
+            f"of {', '.join(higher_is_better)}."
+        )
+    tables = (task.score(rows, side).get("labels", ()) for side in (after, before))
+    return {
+        "model": old.name,
+        "metric": metric,
+        **metrics[metric],
+        "verdict": comparison.verdict(metrics[metric]["interval"]),
+        "texts_per_second": {"new": new.texts_per_second, "old": old.texts_per_second},
+        "metrics": metrics,
+        "labels": comparison.changed_labels(*tables),
+        **comparison.changed_rows(task, rows, after, before),
+    }
+
+
+def _answered_labels(task: Task, answer: Any) -> list[str]:
+    decision = task.decision(answer)
+    parts = decision if isinstance(decision, frozenset) else [decision]
+    return [part for part in parts if isinstance(part, str)]
+
+
+def _drop_check(against: dict[str, Any], max_drop: float) -> tuple[dict[str, Any], list[str]]:
+    """The measured drop decides. It is confirmed if the whole interval is within the limit."""
+    drop, (low, high) = -100 * against["difference"], against["interval"]
+    passed = drop <= max_drop + 1e-9
+    found = {"max_drop": max_drop, "passed": passed, "confirmed": -100 * low <= max_drop}
+    failure = (
+        f"{against['metric']} fell by {drop:.2f} points against {against['model']} (95% interval "
+        f"{-100 * high:.2f} to {-100 * low:.2f}), and --max-drop allows {max_drop:g}."
+    )
+    return found, [] if passed else [failure]

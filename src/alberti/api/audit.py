@@ -1,0 +1,67 @@
+"""`inspect --audit`: choosing and running the encoder for the audit of labels."""
+
+import logging
+from typing import Any
+
+from alberti import checkpoint
+from alberti.analysis.audit import FEWEST_TEXTS, audit
+from alberti.data import Dataset
+from alberti.data.holdout import fingerprint
+from alberti.engine import Predictor
+from alberti.errors import DataError, ModelError, UsageError
+from alberti.tasks import Task
+from alberti.tasks.coverage import MULTILINGUAL, is_beyond_english
+
+log = logging.getLogger("alberti")
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+LEAST_SKILL = 0.5  # the share of the majority label's mistakes that the audit's model should avoid
+SHOWN = 5
+
+
+def audit_labels(
+    task: Task, dataset: Dataset, base: str | None, threads: int | None
+) -> tuple[dict[str, Any], list[str]]:
+    """The fields that the audit adds to the report, and its warnings."""
+    if task.name != "classify":
+        raise UsageError(
+            f"--audit is for one class a row, and {dataset.name} was read for the task "
+            f"{task.name}. If its labels are classes, add --task classify."
+        )
+    encoder = _encoder(dataset, base, threads)
+    log.info(f"Auditing {len(dataset.examples):,} rows with the embeddings of {encoder.name}.")
+    if (found := audit(dataset.examples, encoder.logits)) is None:
+        raise DataError(
+            f"--audit needs two labels with {FEWEST_TEXTS} different texts each, and "
+            f"{dataset.name} has fewer. Add rows."
+        )
+    warnings = []
+    if found.too_rare:
+        names = ", ".join(map(repr, found.too_rare[:SHOWN])) + ", ..." * (
+            len(found.too_rare) > SHOWN
+        )
+        warnings.append(f"Labels with under {FEWEST_TEXTS} texts were not audited: {names}.")
+    if found.agreement - found.majority < LEAST_SKILL * (1 - found.majority):
+        warnings.append(
+            f"The embeddings predict only {found.agreement:.0%} of the labels, and the commonest "
+            f"label is {found.majority:.0%}. So many suspects will be hard rows, not wrong ones."
+        )
+    trained = checkpoint.read_split(encoder.folder)["train"]
+    if trained and (seen := sum(fingerprint(row) in trained for row in dataset.examples)):
+        warnings.append(
+            f"{encoder.name} was trained on {seen:,} of these rows, so it may have learned their "
+            "wrong labels. Audit without --base."
+        )
+    facts = {"audit_encoder": encoder.name, "audit_agreement": found.agreement}
+    return facts | {"suspects": found.suspects}, warnings
+
+
+def _encoder(dataset: Dataset, base: str | None, threads: int | None) -> Predictor:
+    """By default a sentence encoder, whose vectors need no tuning to tell classes apart."""
+    if base:
+        return Predictor(base, task="embed", threads=threads)
+    name = MULTILINGUAL if is_beyond_english(dataset.examples) else ENGLISH
+    try:
+        return Predictor(name, task="embed", threads=threads)
+    except ModelError as error:
+        raise ModelError(f"{error} Or name another encoder for the audit with --base.") from error
