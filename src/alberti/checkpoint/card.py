@@ -1,7 +1,7 @@
 """The model card: a folder's README, written from its description."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from alberti.checkpoint.description import Description
@@ -18,6 +18,17 @@ COMPRESSION_TABLES = {
     "lost_recall": "Labels that lost most recall",
     "frontier": "The frontier",
 }
+KINDS = {
+    "classify": "Text classifier",
+    "multilabel": "Multi-label classifier",
+    "regress": "Regression model",
+    "tag": "Entity tagger",
+    "qa": "Question-answering model",
+    "choice": "Multiple-choice model",
+    "mask": "Masked language model",
+    "embed": "Embedding model",
+}
+NAMED_LABELS = 3  # in a title; more are counted
 PAIR = '("a text", "another")'
 INPUTS = {
     "qa": '{"question": "Who?", "context": "A passage."}',
@@ -37,7 +48,7 @@ def render_card(model: Description) -> str:
         "parameters": config.parameters,
         "weights": "int8" if model.int8 else "float32",
     }
-    lines = ["---", "library_name: alberti", "---", "", "# A model made with Alberti", ""]
+    lines = ["---", "library_name: alberti", "---", "", f"# {_title(model)}", ""]
     lines += _fields(summary)
     lines += ["```python", "import alberti", "", 'model = alberti.load("path/to/this/folder")']
     sample = INPUTS.get(task.get("name", ""), PAIR if task.get("texts") == 2 else '"some text"')
@@ -46,20 +57,76 @@ def render_card(model: Description) -> str:
     lines += [f"This folder {opens} in transformers.", ""]
     if warnings := history.get("warnings"):
         lines += ["## Warnings", "", *(f"- {_text(warning)}" for warning in warnings), ""]
-    if scores := history.get("scores"):
-        lines += ["## Scores on the validation rows", ""]
-        lines += ["These rows also chose the model, so expect a little less on new data."]
-        lines += ["They were scored before quantization."] if model.int8 else []
-        names = [name for name, value in scores["model"].items() if isinstance(value, int | float)]
-        lines += ["", _row(["", *names]), "|---" * (len(names) + 1) + "|"]
-        lines += [_row([who, *(row.get(name) for name in names)]) for who, row in scores.items()]
-        lines.append("")
+    if history.get("scores") or history.get("validation"):
+        lines += _scores(history)
     if found := history.get("compression"):
         lines += _compression(found)
     for key, title in SECTIONS.items():
         if key in history:
             lines += [f"## {title}", "", *_fields(history[key])]
     return "\n".join(lines)
+
+
+def _title(model: Description) -> str:
+    """As in "Text classifier for neg and pos, from 340 rows of reviews.csv (ALBERT, int8)"."""
+    history, data = model.history, model.history.get("data", {})
+    title = KINDS.get(model.task.get("name", ""), "Encoder")
+    if subject := _subject(model.task):
+        title += f" for {subject}"
+    source = model.sources[0] if model.sources else None
+    if "file" in data and "training_rows" in data:
+        source = f"{data['training_rows']:,} rows of {data['file']}"
+    elif "training_tokens" in data:
+        source = f"{data['training_tokens']:,} tokens of text"
+    if source:
+        title += f"{',' if subject else ''} from {source}"
+    traits = [family_named(model.config.family).title]
+    if "compression" in history:
+        traits.append("compressed")
+    elif "teacher" in history.get("scores", ()):
+        traits.append("distilled")
+    if model.int8:
+        traits.append("int8")
+    return _text(f"{title} ({', '.join(traits)})")
+
+
+def _subject(task: Mapping[str, Any]) -> str | None:
+    """What the model tells apart or estimates."""
+    labels = task.get("labels") or ()
+    if task.get("name") == "regress":
+        return task.get("label_column")
+    if task.get("name") == "tag":
+        labels = list(dict.fromkeys(tag[2:] for tag in labels if tag != "O"))
+    if len(labels) > NAMED_LABELS:
+        return f"{len(labels):,} labels"
+    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
+
+
+def _scores(history: Mapping[str, Any]) -> list[str]:
+    """A model from an earlier release, or from `pretrain`, has only the plain `scores`."""
+    rivals, validation = dict(history.get("scores", {})), history.get("validation", {})
+    own = rivals.pop("model", {})
+    rows = [
+        {
+            "": name,
+            "model": entry["score"],
+            "95% interval": "{:.3f} to {:.3f}".format(*entry["interval"]),
+        }
+        for name, entry in validation.get("metrics", {}).items()
+    ] or [{"": name, "model": score} for name, score in own.items() if name != "examples"]
+    rows = [row | {who: theirs.get(row[""]) for who, theirs in rivals.items()} for row in rows]
+    count = (validation or own)["examples"]
+    lines = ["## Scores on the validation rows", ""]
+    lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]
+    if "quantization" in history:
+        lines.append("They were scored before quantization.")
+    lines += ["", *_table(rows)]
+    if labels := validation.get("labels"):
+        about = "The weakest come first. Support is how often a label occurs in those rows."
+        if left_out := validation["labels_left_out"]:
+            about += f" Another {left_out:,} are left out here; `alberti evaluate` lists all."
+        lines += ["## Scores by label", "", about, "", *_table(labels)]
+    return lines
 
 
 def _compression(found: Mapping[str, Any]) -> list[str]:
@@ -71,9 +138,13 @@ def _compression(found: Mapping[str, Any]) -> list[str]:
         lines += _fields(found["student"])
     for key, title in COMPRESSION_TABLES.items():
         if rows := found[key]:
-            lines += [f"## {title}", "", _row([*rows[0]]), "|---" * len(rows[0]) + "|"]
-            lines += [*(_row([*row.values()]) for row in rows), ""]
+            lines += [f"## {title}", "", *_table(rows)]
     return [*lines, "![The frontier](frontier.png)", ""]
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    heading = [_row([*rows[0]]), "|---" * len(rows[0]) + "|"]
+    return [*heading, *(_row([*row.values()]) for row in rows), ""]
 
 
 def _fields(values: Mapping[str, Any]) -> list[str]:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.dials import first_passes
 from alberti.compression import candidates, report
@@ -95,7 +96,7 @@ class Search:
                 f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
                 "save it anyway, repeat the command with --resume and without --strict."
             )
-        return self._finished(chosen.candidate, found)
+        return self._finished(chosen, found)
 
     # The teacher
 
@@ -223,8 +224,9 @@ class Search:
         timed = dict(zip(shown, speeds, strict=True))
         return report.summarise(chosen, timed, teacher_speed, teacher, self._evaluator, self.goal)
 
-    def _finished(self, chosen: Candidate, found: dict[str, Any]) -> Checkpoint:
-        data, model = self.data, chosen.model
+    def _finished(self, judged: Judged, found: dict[str, Any]) -> Checkpoint:
+        data, chosen, model = self.data, judged.candidate, judged.candidate.model
+        scores = card_scores(self._evaluator.task, self._evaluator.examples, judged.answers)
         task = data.task_for(model.config).calibrated(data.held, chosen.items, chosen.outputs)
         facts, warnings = data.facts | {"validation_rows": len(data.held)}, list(data.warnings)
         if slower := slower_warning(found["speedup"]):
@@ -234,7 +236,7 @@ class Search:
             model,
             task=task.settings(),
             weights=compacted(model.weights),
-            history={"data": facts, "warnings": warnings, "compression": found},
+            history={"data": facts, "warnings": warnings, "compression": found, "validation": scores},
             split={"valid": sorted(set(map(fingerprint, data.held)))},
         )
 

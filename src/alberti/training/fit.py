@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import ReadOptions, Source
 from alberti.tasks import Answer, Scores
@@ -113,6 +114,7 @@ def tuned_model(objective: FineTuning, loop: Loop, rivals: dict[str, Any], run: 
     base = Path(base).resolve().name if Path(base).exists() else base
     history = {
         "scores": scores,
+        "validation": card_scores(task, valid.examples, answers["model"]),
         "warnings": state.collapses + warnings,
         "data": prepared.facts,
         "settings": {k: v for k, v in asdict(settings).items() if k not in INCIDENTAL}

@@ -58,8 +58,9 @@ def _explained(example: Example, answer: Answer, width: int) -> list[Text]:
     lines = wrap(_styled(example.text, _shades(first, greatest)), width)
     if example.pair is not None:
         lines += wrap(Text("+ ") + _styled(example.pair, _shades(second, greatest)), width)
-    # A no-break space keeps each word beside its weight.
-    listed = (f"{printable(word.text)}\xa0{word.weight:+.3f}" for word in heaviest)
+    # A no-break space keeps each word beside its weight, which is small if the model is very sure.
+    digits = 5 if greatest < 0.01 else 3
+    listed = (f"{printable(word.text)}\xa0{word.weight:+.{digits}f}" for word in heaviest)
     return lines + (wrap(Text("  ".join(listed), "dim"), width) if heaviest else [])
 
 

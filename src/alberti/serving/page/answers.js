@@ -12,7 +12,8 @@ function make(tag, className, ...children) {
 const note = (...children) => make("p", "soft", ...children);
 // A user's text keeps its own direction, and does not reorder what stands beside it.
 const isolated = (text) => make("bdi", "", text);
-const signed = (weight) => (weight < 0 ? "−" : "+") + Math.abs(weight).toFixed(3);
+// A model that is very sure gives every word a small weight.
+const signed = (weight) => (weight < 0 ? "−" : "+") + Math.abs(weight).toFixed(Math.abs(weight) < 0.001 ? 5 : 3);
 
 function bar(name, share, figure = `${(100 * share).toFixed(1)}%`) {
   const filled = make("div", "bar");

@@ -9,6 +9,7 @@ let released = Promise.resolve(); // settled unless a mouse button or a finger i
 
 const key = () => $("key").value.trim();
 const isBlank = (text) => /^[\s\p{Cf}]*$/u.test(text);
+const passes = () => `${model.passes} ${model.passes === 1 ? "pass" : "passes"}`;
 const asksQuestion = () => ["qa", "choice"].includes(model.task);
 // A model from elsewhere does not say whether it was trained on single texts or on pairs.
 const mayTakePairs = () => model.texts === null && ["classify", "multilabel", "regress"].includes(model.task);
@@ -38,7 +39,7 @@ function adopt(info) {
   model = info;
   document.title = `${model.model_id} · Alberti`;
   $("name").textContent = model.model_id;
-  $("about").textContent = `${model.task} · ${model.model_dtype} · ${model.passes} passes · served by Alberti`;
+  $("about").textContent = `${model.task} · ${model.model_dtype} · ${passes()} · served by Alberti`;
   $("pairs").checked = "reranker" in model.model_type || model.labels.some((label) => PAIR_LABELS.test(label));
   layOut();
   return wasKnown;
@@ -96,7 +97,7 @@ function requestBody({ first, second, options }) {
 function facts(answer, headers) {
   const found = [`${headers.get("x-total-time")} ms`, `${headers.get("x-compute-tokens")} tokens`];
   if (answer.depth === 0) found.push("answered by its n-grams, before any pass");
-  else found.push(answer.depth ? `left after pass ${answer.depth} of ${model.passes}` : `all ${model.passes} passes`);
+  else found.push(answer.depth ? `left after pass ${answer.depth} of ${model.passes}` : passes());
   if (headers.get("x-truncated-inputs") !== "0") found.push("the text was truncated");
   return found.join(" · ");
 }

@@ -51,6 +51,6 @@ function curlNodes(body, needsKey) {
     ...(needsKey ? ['-H "Authorization: Bearer $ALBERTI_API_KEY"'] : []),
     "-d '",
   ].join(" \\\n  ");
-  const parts = body.split(/("(?:[^"\\]|\\.)*")/).map(escaped);
-  return [start, ...parts.map((part, index) => (index % 2 ? isolated(part) : part)), "'"];
+  const parts = body.split(/"((?:[^"\\]|\\.)*)"/).map(escaped);
+  return [start, ...parts.flatMap((part, index) => (index % 2 ? ['"', isolated(part), '"'] : part)), "'"];
 }
