@@ -6,9 +6,12 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
+import support
 from native.models import in_float, in_int8, items
 
+import alberti
 from alberti.engine import choice
 from alberti.engine.native import _core
 from alberti.engine.network import Network
@@ -59,6 +62,17 @@ def test_an_observer_is_left_to_onnx(model):
 def test_cuda_is_refused(model):
     with pytest.raises(UsageError, match="cannot run on cuda"):
         Network(model.config, model.head, model.weights, threads=1, engine="native", device="cuda")
+
+
+def test_int8_stays_off_cuda_unless_it_is_asked_for_and_then_warns(monkeypatch, caplog):
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
+    stored = support.ROOT / "tests/formats/model-1/int8"
+    assert alberti.load(stored, device="auto").engine == alberti.load(stored).engine
+    assert choice.choose_device("auto", int8=False) == "cuda"
+    assert not caplog.messages
+    assert choice.choose_device("cuda", int8=True) == "cuda"
+    assert "copied to the CPU" in caplog.text
 
 
 @pytest.mark.skipif("avx2" not in _core.kernels(), reason="Only x86 adds products in 16 bits.")

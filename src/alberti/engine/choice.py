@@ -1,5 +1,6 @@
 """Which engine runs a model. Each is imported only once it is chosen, as importing takes time."""
 
+import logging
 import os
 from importlib import import_module
 
@@ -10,8 +11,25 @@ from alberti.config import Config, Head
 from alberti.engine.interface import Engine, Observer, Unsupported
 from alberti.errors import ModelError, UsageError
 
+log = logging.getLogger("alberti")
+
 ENGINES = ("auto", "native", "onnx")
 KERNEL_VARIABLE = "ALBERTI_KERNEL"
+
+
+def choose_device(name: str, *, int8: bool) -> str:
+    """ONNX Runtime has no CUDA kernel for our int8 products, so `auto` keeps int8 on the CPU."""
+    if name == "cpu" or (name == "auto" and int8):
+        return "cpu"
+    from alberti.engine.onnx.builder import available_device
+
+    device = available_device(name)
+    if int8:
+        log.warning(
+            "int8 products cannot run on CUDA, so each one is copied to the CPU and back. Use "
+            "--device cpu for this model, or run its fp32 original on CUDA."
+        )
+    return device
 
 
 def start_engine(

@@ -16,6 +16,7 @@ from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
+from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError
@@ -55,8 +56,9 @@ class Predictor:
         keep_tokens: float | None = None,
         engine: str = "auto",
     ) -> None:
-        device, cores = _choose_device(device), choose_threads(threads)
+        cores = choose_threads(threads)
         stored, wanted = read_for(model, task)
+        device = choose_device(device, int8=stored.int8)
         own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
         self.name, self.task = str(model), task_of(stored, str(model), wanted, **own)
         self.assumed = is_assumed(self.task, stored, task)
@@ -211,15 +213,6 @@ class Predictor:
             return
         if problem := mismatch(examples, self.tokenizer):
             log.warning(problem)
-
-
-def _choose_device(name: str) -> str:
-    """ONNX Runtime is slow to import, and is asked only about devices that it alone can use."""
-    if name == "cpu":
-        return name
-    from alberti.engine.onnx.builder import choose_device
-
-    return choose_device(name)
 
 
 def choose_threads(threads: int | None) -> int:

@@ -6,8 +6,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from alberti.text.patterns import attention_groups, gathering
+
+# From Hopper on, torch prefers cuDNN's kernel. That builds a plan for each new shape, which can
+# take longer than a whole step, and nearly every packed batch has a new shape.
+GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def attend(
@@ -15,10 +20,22 @@ def attend(
 ) -> Tensor:
     """Torch's fused kernel. On a CPU it is up to three times slower in bf16, so it gets fp32."""
     fused = partial(F.scaled_dot_product_attention, attn_mask=allowed, dropout_p=dropout)
+    if query.is_mps and dropout:  # Its kernel refuses dropout in a frozen layer.
+        return attend_unfused(query, key, value, allowed, dropout)
     if not query.is_cpu:
-        return fused(query, key, value)
+        with sdpa_kernel(GPU_KERNELS):
+            return fused(query, key, value)
     with torch.autocast("cpu", enabled=False):
         return fused(query.float(), key.float(), value.float()).to(query.dtype)
+
+
+def attend_unfused(
+    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
+) -> Tensor:
+    scores = ((query * query.shape[-1] ** -0.5) @ key.mT).float()  # [B, heads, queries, keys]
+    if allowed is not None:
+        scores = scores.masked_fill(~allowed, torch.finfo(scores.dtype).min)
+    return F.dropout(scores.softmax(-1), dropout).to(value.dtype) @ value
 
 
 class Layout:
@@ -46,8 +63,8 @@ class Layout:
         return sums / self.real.sum(1, keepdim=True)
 
     def pad(self, x: Tensor, heads: int) -> Tensor:
-        if self.ragged:
-            x = x.new_zeros(self.batch * self.length, x.shape[1]).index_copy_(0, self.slots, x)
+        if self.ragged:  # torch 2.6 has no `index_copy_` on MPS.
+            x = x.new_zeros(self.batch * self.length, x.shape[1]).index_put_((self.slots,), x)
         return x.view(self.batch, self.length, heads, -1).transpose(1, 2)
 
     def unpad(self, x: Tensor) -> Tensor:

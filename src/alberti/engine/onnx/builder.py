@@ -113,7 +113,7 @@ class Session:
             _warn_of_lost_threads(os.getpid())
 
 
-def choose_device(name: str) -> str:
+def available_device(name: str) -> str:
     present = [device for device, p in PROVIDERS.items() if p in ort.get_available_providers()]
     if name == "auto":
         return present[-1]
