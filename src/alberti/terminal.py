@@ -47,7 +47,7 @@ def line_starts(text: str, width: int, *, fold: bool = True) -> list[int]:
 
 
 def print_message(message: str, stream: TextIO) -> None:
-    """A log file gets each line whole. A terminal gets each path whole, so that it can be copied."""
+    """Lines are broken only on a terminal, and never within a path, which may be copied."""
     if stream.isatty():
         from rich.console import Console
 

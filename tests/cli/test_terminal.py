@@ -4,6 +4,7 @@ import io
 import re
 import shlex
 import unicodedata
+from itertools import pairwise
 
 import pytest
 import support
@@ -57,7 +58,7 @@ def test_no_line_is_too_wide(parts):
     text = "".join(parts)
     bounds = [0, *line_starts(text, 12), len(text)]
     assert bounds == sorted(bounds)
-    assert all(cells(text[a:b].rstrip()) <= 12 for a, b in zip(bounds, bounds[1:], strict=False))
+    assert all(cells(text[a:b].rstrip()) <= 12 for a, b in pairwise(bounds))
 
 
 def test_a_message_breaks_between_words_and_only_on_a_terminal(shown):
@@ -79,7 +80,9 @@ def test_help_shows_no_python_types_and_fit_lists_the_tasks(shown):
     assert re.search(r"\n  --resume +Go on", text)
     assert "teacher" not in text
     listed = re.findall(r"^  (\w+)", text.split("\nTasks\n")[1], re.MULTILINE)
-    assert {"classify", "multilabel", "regress", "tag", "qa", "choice", "mask", "embed"} <= {*listed}
+    assert {"classify", "multilabel", "regress", "tag", "qa", "choice", "mask", "embed"} <= {
+        *listed
+    }
 
 
 def test_each_answer_stands_beside_its_text_which_cannot_drive_the_terminal(shown, classifier):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from alberti import checkpoint, machine
+from alberti.api.messages import silenced
 from alberti.api.options import split_options
 from alberti.data import Source
 from alberti.engine.choice import why_not_default
@@ -46,7 +47,8 @@ def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: 
         examples = [example for example, _ in islice(inputs, rows)]
     if not examples:
         raise DataError(f"{inputs.name} has no rows to time. Give a file with some texts.")
-    predictor.predict(examples[:8])  # warm up
+    with silenced():
+        predictor.predict(examples[:8])  # warm up
 
     clock, tokens = time.perf_counter(), 0
     for row in predictor.rows(examples):
@@ -54,10 +56,11 @@ def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: 
         tokens += row.item.size
     seconds = time.perf_counter() - clock
     latencies = []
-    for example in examples[:LATENCY_ROWS]:
-        clock = time.perf_counter()
-        predictor.predict([example])
-        latencies.append(1000 * (time.perf_counter() - clock))
+    with silenced():
+        for example in examples[:LATENCY_ROWS]:
+            clock = time.perf_counter()
+            predictor.predict([example])
+            latencies.append(1000 * (time.perf_counter() - clock))
     missed = why_not_default() if predictor.int8 and predictor.engine != "native" else None
     peak = machine.peak_memory()
     return BenchResult(

@@ -31,3 +31,17 @@ def shown(enabled: bool = True) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop the messages of work that is only repeated, and has said them once."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    log.addFilter(drop)
+    try:
+        yield
+    finally:
+        log.removeFilter(drop)

@@ -236,7 +236,12 @@ class Search:
             model,
             task=task.settings(),
             weights=compacted(model.weights),
-            history={"data": facts, "warnings": warnings, "compression": found, "validation": scores},
+            history={
+                "data": facts,
+                "warnings": warnings,
+                "compression": found,
+                "validation": scores,
+            },
             split={"valid": sorted(set(map(fingerprint, data.held)))},
         )
 
