@@ -1,7 +1,7 @@
 """From a labelled file to a small, fast, verified ALBERT.
 
-The names below, and `alberti.nn`, are the public interface. Each is imported on first use,
-so that prediction never loads torch.
+The names below, `alberti.nn` and `alberti.sklearn` are the public interface. Each is imported on
+first use, so that prediction never loads torch.
 """
 
 import importlib
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from alberti.api.fit import fit
     from alberti.api.info import info
     from alberti.api.inspect import inspect, inspect_rows
-    from alberti.api.predict import load, predict, predict_to_file
+    from alberti.api.predict import load, predict, predict_frame, predict_to_file
     from alberti.api.pretrain import pretrain
     from alberti.api.quantize import quantize
     from alberti.api.serve import serve
@@ -50,6 +50,7 @@ __all__ = [
     "inspect_rows",
     "load",
     "predict",
+    "predict_frame",
     "predict_to_file",
     "pretrain",
     "quantize",
@@ -59,6 +60,7 @@ __all__ = [
 _HOMES = {
     "Predictor": "engine",
     "load": "api.predict",
+    "predict_frame": "api.predict",
     "predict_to_file": "api.predict",
     "inspect_rows": "api.inspect",
     "distill": "api.compress",
@@ -66,12 +68,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "nn":
-        return importlib.import_module("alberti.nn")
+    if name in ("nn", "sklearn"):
+        return importlib.import_module(f"alberti.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'alberti' has no attribute {name!r}")
     return getattr(importlib.import_module(f"alberti.{_HOMES.get(name, f'api.{name}')}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "nn"]
+    return [*__all__, "nn", "sklearn"]

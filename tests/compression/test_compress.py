@@ -13,6 +13,8 @@ import alberti
 from alberti import checkpoint
 from alberti.compression import search, student_choice
 from alberti.compression.training import StudentTrainer
+from alberti.data import Example
+from alberti.data.holdout import fingerprint
 
 UNSEEN = tiny.reviews(300, seed=9)
 TEXTS = [text for text, _ in UNSEEN]
@@ -128,6 +130,24 @@ def test_a_reranker_takes_a_list_of_pairs_with_no_labels(tmp_path):
     pairs = list(zip(TEXTS[:150], TEXTS[150:], strict=True))
     found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
     assert (found["examples"], found["teacher_score"]) == (75, pytest.approx(1))
+
+
+def test_a_reranker_is_judged_within_whole_queries(tmp_path):
+    teacher = tiny.save(tmp_path / "teacher", ["LABEL_0"])
+    model = checkpoint.read(teacher)
+    checkpoint.write(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
+    pairs = [(f"who is {n // 5}", text) for n, text in enumerate(TEXTS[:150])]
+    found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
+    assert (found["metric"], found["teacher_score"]) == ("ndcg", pytest.approx(1))
+    held = checkpoint.read_split(found["output"])["valid"]
+    is_held = np.array([fingerprint(Example(*pair)) in held for pair in pairs]).reshape(-1, 5)
+    assert is_held.all(1).sum() == is_held.any(1).sum() == 15
+    # The saved metric does not stop the model from being scored on pairs without queries.
+    scored = [(a, b, n) for n, (a, b) in enumerate(zip(TEXTS[:9], TEXTS[9:18], strict=True))]
+    assert (
+        alberti.evaluate(found["output"], scored, against=teacher)["against"]["metric"]
+        == "spearman"
+    )
 
 
 def test_the_rows_judged_are_those_whose_outputs_fit_in_memory(cli, command, monkeypatch):

@@ -71,6 +71,17 @@ def test_every_head_is_exported(cli, tuned, tmp_path, task):
     assert found["outputs"] == names.get(task, ["logits"])
 
 
+def test_the_config_names_the_family_and_the_labels(classifier, reviews, tmp_path):
+    alberti.quantize(classifier, reviews, tmp_path / "int8")  # which transformers cannot compute
+    folder = alberti.export(tmp_path / "int8", tmp_path / "out").output
+    config = transformers.AutoConfig.from_pretrained(folder)
+    assert (config.model_type, config.id2label) == ("albert", {0: "neg", 1: "pos"})
+    assert config.architectures == ["AlbertForSequenceClassification"]
+    alberti.export(classifier, folder, overwrite=True)
+    with pytest.raises(alberti.ModelError, match="no weights"):
+        alberti.load(folder)
+
+
 def test_a_file_that_differs_is_not_written(cli, classifier, tmp_path, monkeypatch):
     monkeypatch.setattr(portable, "MASKED", 1e3)
     outcome = cli("export", classifier, "-o", tmp_path / "out")

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -163,3 +164,13 @@ def test_a_full_disk(hub, monkeypatch):
     monkeypatch.setattr(file_download, "http_get", write_to_a_full_disk)
     with pytest.raises(ModelError, match=r"is full.*HF_HUB_CACHE"):
         alberti.load(REPO)
+
+
+def test_a_pickle_loads_the_same_commit_into_another_cache(hub, tmp_path, monkeypatch):
+    model = alberti.load(REPO)
+    sent = pickle.dumps(model)
+    hub.branches["main"] = OLD
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "worker"))
+    received = pickle.loads(sent)
+    assert received.folder.is_relative_to(tmp_path / "worker")
+    np.testing.assert_array_equal(received.logits(["good"]), model.logits(["good"]))

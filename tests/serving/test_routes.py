@@ -6,6 +6,7 @@ import openai
 import pytest
 import tiny
 import toy
+from prometheus_client.parser import text_string_to_metric_families
 
 import alberti
 
@@ -205,3 +206,21 @@ def test_explanations_are_as_they_are_offline(serve, classifier):
     client = serve(classifier, {"task": "embed"})
     assert client.get("/info").json()["explains"] is False
     assert client.post("/v1/predict", json={"inputs": ["a"], "explain": True}).status_code == 422
+
+
+def test_metrics_count_answers_by_label_exit_and_score(serve, classifier):
+    client, texts = serve(classifier), ["good", "fine", "bad"]
+    client.post("/v1/predict", json={"inputs": texts})
+    client.post("/predict", json={"inputs": "good"})
+    client.post("/v1/predict", json={"inputs": ["good"], "min_score": 1})
+    client.post("/v1/predict", json={"inputs": ["good", ["a", "pair"]]})  # refused as a whole
+    found = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for sample in family.samples
+    }
+    assert (found["alberti_answers_total", "pos"], found["alberti_answers_total", "neg"]) == (3, 1)
+    assert (found[("alberti_abstentions_total",)], found["alberti_exits_total", "3"]) == (1, 5)
+    scores = [a.score for a in alberti.load(classifier).predict([*texts, "good", "good"])]
+    assert found[("alberti_score_sum",)] == pytest.approx(sum(scores))
+    assert (found["alberti_score_bucket", "0.5"], found["alberti_score_bucket", "1.0"]) == (0, 5)

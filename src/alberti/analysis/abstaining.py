@@ -7,6 +7,7 @@ are right. A row whose label the model lacks is out of scope, and any answer to 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -81,8 +82,8 @@ def check_abstains(task: Task) -> None:
 
 
 def answer_curve(task: Task, examples: Sequence[Example], answers: Sequence[Any]) -> Curve:
-    """`task` must know the examples' labels. A question that the model finds unanswerable has no
-    answer at any threshold."""
+    """`task` must know the examples' labels."""
+    # A question that the model finds unanswerable has no answer at any threshold.
     given = [(e, a) for e, a in zip(examples, answers, strict=True) if task.decision(a) is not None]
     scores = np.array([answer.score for _, answer in given], np.float64)
     return Curve.of(scores, np.array([task.is_right(*row) for row in given], bool), len(examples))
@@ -94,7 +95,7 @@ def out_of_scope(
     """How the threshold treats the rows whose label is not `known`, beside the others."""
     answered, inside = np.array([a.score >= min_score for a in answers]), np.array(known)
     return {
-        "labels": sorted({str(examples[row].label) for row in np.flatnonzero(~inside)}),
+        "labels": sorted({str(example.label) for example in compress(examples, ~inside)}),
         "examples": int((~inside).sum()),
         "rejected": float((~answered[~inside]).mean()),
         "in_scope_coverage": float(answered[inside].mean()),

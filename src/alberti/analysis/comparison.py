@@ -6,6 +6,7 @@ from typing import Any
 
 from alberti.analysis.resampling import Score, difference_interval
 from alberti.data import Example
+from alberti.data.example import Span
 from alberti.data.values import label_key
 from alberti.tasks import Task
 
@@ -102,4 +103,4 @@ def _plain(decision: Any) -> Any:
     """As JSON holds it: a set of labels or of spans becomes a list."""
     if not isinstance(decision, frozenset):
         return list(decision) if isinstance(decision, tuple) else decision
-    return [item._asdict() if isinstance(item, tuple) else item for item in sorted(decision)]
+    return [item._asdict() if isinstance(item, Span) else item for item in sorted(decision)]

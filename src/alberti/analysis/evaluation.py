@@ -123,7 +123,7 @@ def _abstention(
         min_score, found["target_precision"] = curve.threshold(target), target
         if min_score is None:
             failures.append(abstaining.why_unreachable(curve, target))
-    chosen = {"min_score": None, "coverage": 0.0, "precision": None}
+    chosen: dict[str, Any] = {"min_score": None, "coverage": 0.0, "precision": None}
     if min_score is not None:
         chosen = curve.at(min_score)
     if min_score is not None and not all(scoring.in_scope):

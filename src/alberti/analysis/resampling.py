@@ -1,4 +1,4 @@
-"""How sure a score is, by the bootstrap. Models that are scored on the same rows share resamples."""
+"""How sure a score is, by the bootstrap. Models scored on the same rows share resamples."""
 
 import math
 from collections.abc import Iterator, Sequence

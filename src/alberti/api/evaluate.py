@@ -26,7 +26,7 @@ from alberti.tasks.lengths import LengthReport
 log = logging.getLogger("alberti")
 
 # The others, such as `depth`, are for the new model alone, so that it can be compared with itself.
-FOR_BOTH_MODELS = ("threads", "device", "task", "truncate", "pooling")
+FOR_BOTH_MODELS = ("device", "task", "truncate", "pooling")
 WARM_UP_ROWS = 4
 
 
@@ -51,7 +51,7 @@ def evaluate(
     `target_precision` finds that threshold. `plot` names a picture of the two.
 
     `against` is an older model to compare with by `metric`. If that falls by more than `max_drop`
-    points, or if the target cannot be met, `CheckFailed` is raised, with the report as its `result`.
+    points, or the target cannot be met, `CheckFailed` is raised, with the report as its `result`.
 
     `options` are those of `load`, and those that say how to read the data.
     """
@@ -74,7 +74,8 @@ def evaluate(
     if plot_path:
         check_plot(plot_path)
 
-    task, rival_task = predictor.task, rival and in_spelling_of(predictor.task, rival.task)
+    task = predictor.task
+    rival_task = in_spelling_of(task, rival.task) if rival else None
     dataset = task.with_labels(rival_task.labels if rival_task else ()).read(data, reading)
     scoring = plan_scoring(task, rival_task, dataset, questions)
     lengths = LengthReport(task.max_length)
@@ -96,7 +97,8 @@ def evaluate(
 
 
 def _rival(against: ModelOrPredictor, new: Predictor, options: dict[str, Any]) -> Predictor:
-    shared = {"threads": new.threads} | {k: v for k, v in options.items() if k in FOR_BOTH_MODELS}
+    shared = {name: value for name, value in options.items() if name in FOR_BOTH_MODELS}
+    shared["threads"] = new.threads
     old = against if isinstance(against, Predictor) else Predictor(against, **shared)
     if old.assumed:
         raise no_head(old.name)

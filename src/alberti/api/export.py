@@ -14,6 +14,7 @@ from alberti.checkpoint.output import check_inputs, check_output, output_folder
 from alberti.data import Source
 from alberti.errors import ModelError
 from alberti.exporting.check import compare, sample_sequences
+from alberti.exporting.config import runtime_config
 from alberti.exporting.graph import PortableGraph
 
 MAX_BYTES = 2**31 - 2**24  # of one protobuf
@@ -60,7 +61,12 @@ def export(
     with output_folder(folder, EXPORT, overwrite=overwrite) as partial:
         (partial / "model.onnx").write_bytes(content)
         stored.tokenizer.save(partial, max_length=task.max_length)
-        for name, value in (("labels.json", task.labels), ("task.json", task.settings())):
+        settings = {
+            "labels.json": task.labels,
+            "task.json": task.settings(),
+            "config.json": runtime_config(config, task, stored.tokenizer.pad),
+        }
+        for name, value in settings.items():
             (partial / name).write_text(json.dumps(value, ensure_ascii=False) + "\n", "utf-8")
     usable = task.head(config).usable(config)
     levers = {

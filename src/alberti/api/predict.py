@@ -1,4 +1,4 @@
-"""`alberti.load`, `alberti.predict` and `alberti.predict_to_file`."""
+"""`alberti.load`, `alberti.predict`, and the same into a frame or a file."""
 
 import os
 from collections import deque
@@ -9,7 +9,9 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Example, Inputs, Source, write_table
+from alberti.data.frames import frame_maker
 from alberti.engine import Predictor
+from alberti.errors import DataError
 from alberti.tasks import Answer, AnswerOptions
 
 
@@ -84,6 +86,38 @@ def examples_and_answers(
         examples = (example for example, _ in inputs)
         for row in predictor.rows(examples, live=live, explain=explain):
             yield row.example, predictor.answer(row, wanted)
+
+
+def predict_frame(
+    model: ModelOrPredictor,
+    frame: Any,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> Any:
+    """A frame of the same library, with a column for each field of the answers.
+
+    `frame` is a table or a column of pandas or polars, or an Arrow table. A pandas result has the
+    same index, so that `frame.join` adds it to the rows.
+    """
+    make = frame_maker(frame)
+    predictor, reading = split_options(model, options)
+    wanted = AnswerOptions(top_k, min_score)
+    with predictor.task.open(frame, reading) as inputs:
+        rows = predictor.rows((example for example, _ in inputs), explain=explain)
+        records = [predictor.answer(row, wanted).to_dict() for row in rows]
+    if len(records) != len(frame):
+        raise DataError(
+            f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
+            "do not fit its rows. Use alberti.predict."
+        )
+    if not records:  # An empty frame gets the columns that any other would.
+        blank = Example("", "" if predictor.task.texts == 2 else None)
+        [row] = predictor.rows([blank], explain=explain)
+        records = [predictor.answer(row, wanted).to_dict()]
+    return make(records)
 
 
 def predict_to_file(

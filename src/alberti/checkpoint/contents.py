@@ -43,7 +43,9 @@ MODEL = Contents(
         "2_Normalize/config.json",
     ),
 )
-EXPORT = Contents(weights="model.onnx", manifest="task.json", others=(*TOKENIZER, "labels.json"))
+EXPORT = Contents(
+    weights="model.onnx", manifest="task.json", others=(*TOKENIZER, "labels.json", "config.json")
+)
 
 # A run keeps its files in this folder, beside the model.
 WORK = "training"

@@ -68,16 +68,21 @@ def inspect(
     data: Data,
     valid: Valid = None,
     rows: Annotated[bool, Option("--rows", help="Print each example as JSON Lines.")] = False,
+    audit: Annotated[
+        bool, Option("--audit", help="List the rows whose label is most likely wrong.")
+    ] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Show how a file is read, what is wrong with it, and how long it would train."""
+    if rows and audit:
+        raise alberti.UsageError("Give --rows or --audit, not both.")
     if rows:
         for row in alberti.inspect_rows(data, **given(options)):
             render.print_json(row)
     else:
-        report = alberti.inspect(data, valid=valid, **given(options))
-        render.result(report, as_json, counts={"labels": "Labels", "lengths": "Length in tokens"})
+        report = alberti.inspect(data, valid=valid, audit=audit, **given(options))
+        render.inspection(report, as_json)
 
 
 @reported

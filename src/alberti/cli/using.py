@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import alberti
+from alberti.analysis.settings import Questions
 from alberti.api.predict import examples_and_answers
 from alberti.cli import render
 from alberti.cli.failures import reported
@@ -90,18 +91,38 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[
 
 
 @reported
-@with_options(LOADING, READING)
+@with_options(settings(of=Questions), LOADING, READING)
 def evaluate(
     model: Model,
     data: Data,
     errors: Annotated[
         str | None, Option(metavar="FILE", help="Write the wrong answers to this table.")
     ] = None,
+    plot: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Draw coverage against precision, as .png, .svg or .pdf.",
+            rich_help_panel="Abstaining",
+        ),
+    ] = None,
+    against: Annotated[
+        str | None,
+        Option(
+            metavar="MODEL", help="An older model to compare with.", rich_help_panel="Comparing"
+        ),
+    ] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Score a model on labelled data."""
-    render.result(alberti.evaluate(model, data, errors=errors, **given(options)), as_json)
+    """Score a model on labelled data, find when it should abstain, or compare it with another."""
+    options = given({**options, "errors": errors, "plot": plot, "against": against})
+    try:
+        render.evaluation(alberti.evaluate(model, data, **options), as_json)
+    except alberti.CheckFailed as failure:
+        if failure.result:
+            render.evaluation(failure.result, as_json)
+        raise
 
 
 @reported

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from alberti import checkpoint, machine
 from alberti.analysis import explanation
-from alberti.checkpoint import Checkpoint, int8
+from alberti.checkpoint import Checkpoint, hub, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
@@ -38,7 +39,10 @@ class Row(NamedTuple):
 
 
 class Predictor:
-    """A loaded model. It is safe to share between threads, and pickles as its folder's path."""
+    """A loaded model. It is safe to share between threads.
+
+    It pickles as its folder's path or, if it came from the hub, as its id and commit.
+    """
 
     def __init__(
         self,
@@ -72,6 +76,8 @@ class Predictor:
         stored = self.stored(stored)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
+        pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
+        self._source = pinned or self.folder
         self._options: dict[str, Any] = {
             "threads": threads,
             "device": device,
@@ -84,7 +90,7 @@ class Predictor:
         self._network = Network.of(stored, threads=cores, device=device, engine=engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, self.folder, **self._options), ()
+        return partial(Predictor, self._source, **self._options), ()
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
@@ -101,7 +107,7 @@ class Predictor:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """In the order of the columns of `logits`."""
+        """In the order of the columns of `logits` and `predict_proba`."""
         return self.task.labels
 
     def predict(
@@ -134,10 +140,11 @@ class Predictor:
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
-        found = [self.task.logits(row.outputs) for row in self.rows(inputs)]
-        if not self.task.fixed_shape:
-            return found
-        return np.stack(found) if found else np.empty((0, self.width), np.float32)
+        return self._stacked([self.task.logits(row.outputs) for row in self.rows(inputs)])
+
+    def predict_proba(self, inputs: Iterable[Any]) -> Any:
+        """Calibrated probabilities, `[texts, labels]`. For multiple choice, a list of arrays."""
+        return self._stacked([self.task.probabilities(row.outputs) for row in self.rows(inputs)])
 
     # The rest is for Alberti's own commands.
 
@@ -169,7 +176,7 @@ class Predictor:
         ):
             raise DataError(
                 f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
-                "its columns, or call alberti.predict(model, table)."
+                "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
             )
         lengths = lengths or LengthReport(self.task.max_length)
         for examples in chunks(map(self.task.example, inputs, count(1)), live=live):
@@ -199,6 +206,11 @@ class Predictor:
         model = model or read_for(self.folder, self._options["task"])[0]
         head = self.task.head(model.config)
         return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
+
+    def _stacked(self, found: list[np.ndarray]) -> Any:
+        if not self.task.fixed_shape:
+            return found
+        return np.stack(found) if found else np.empty((0, self.width), np.float32)
 
     def _with_omissions(self, row: Row) -> Row:
         items = self.encode(explanation.omissions(row.example, row.item))

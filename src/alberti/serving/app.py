@@ -22,6 +22,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from alberti.engine import Predictor
+from alberti.engine.predictor import Row
 from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher, Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
@@ -101,9 +102,16 @@ class Service:
             raise Refusal(
                 422, f"`explain` does not suit a {self.predictor.task.name} model. Leave it out."
             )
+        answers: list[tuple[dict[str, Any], int]] = []  # each with its depth
+
+        def convert(row: Row) -> Any:
+            result = route.convert(self.predictor, row)
+            answers.append((route.counted(self.predictor, row, result), row.depth))
+            return result
+
         job = Job(
             self._checked(route),
-            lambda row: route.convert(self.predictor, row),
+            convert,
             truncate=route.truncates,
             explain=route.explains,
             size=len(body),
@@ -119,6 +127,8 @@ class Service:
                 waiting.cancel()
         self.metrics.inputs.inc(len(job.inputs))
         reply = route.reply(done.result(), self.name, job.tokens)
+        for answer, depth in answers:
+            self.metrics.count_answer(answer, depth)
         text = (
             await asyncio.to_thread(json.dumps, reply)
             if len(job.inputs) > LARGE_REPLY

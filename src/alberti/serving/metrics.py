@@ -1,6 +1,11 @@
 """What Prometheus is told. No label holds anything that a client chose."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+SCORES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 
 
 class Metrics:
@@ -21,3 +26,20 @@ class Metrics:
             buckets=[2**n for n in range(4, 14)],
             registry=own,
         )
+        self.answers = Counter("alberti_answers", "Labels given.", ["label"], registry=own)
+        self.abstentions = Counter("alberti_abstentions", "Answers withheld.", registry=own)
+        self.exits = Counter(
+            "alberti_exits", "Inputs by the passes that they took.", ["depth"], registry=own
+        )
+        self.scores = Histogram("alberti_score", "Answers' scores.", buckets=SCORES, registry=own)
+
+    def count_answer(self, answer: Mapping[str, Any], depth: int) -> None:
+        """Each label of a set, and each entity, counts on its own."""
+        self.exits.labels(depth).inc()
+        if any(answer.get(field, "") is None for field in ("label", "answer", "index")):
+            self.abstentions.inc()
+        for part in answer.get("labels", answer.get("entities", [answer])):
+            if part.get("label") is not None:
+                self.answers.labels(part["label"]).inc()
+            if "score" in part:
+                self.scores.observe(part["score"])

@@ -68,6 +68,10 @@ class Route(Encoding):
     @abstractmethod
     def convert(self, predictor: Predictor, row: Row) -> Any: ...
 
+    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
+        """The row's answer as `/v1/predict` would give it, for the metrics. A vector has none."""
+        return predictor.answer(row).to_dict() if self.head_kind == "sequence" else {}
+
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return results
 
@@ -108,6 +112,9 @@ class Answers(Route):
 
     def convert(self, predictor: Predictor, row: Row) -> Any:
         return predictor.answer(row, AnswerOptions(self.top_k, self.min_score)).to_dict()
+
+    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
+        return result
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return {"results": results}

@@ -35,7 +35,9 @@ class Settings(Checked):
     """None means that the setting is chosen from the model, the data and the machine."""
 
     base: str = setting(DEFAULT_BASE, "Model", "A folder or a hub id; auto goes by the language.")
-    task: str | None = setting(None, "Model", "One of the tasks below. Default: found from the data.")
+    task: str | None = setting(
+        None, "Model", "One of the tasks below. Default: found from the data."
+    )
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
     max_length: int | None = setting(None, "Model", "Tokens read at once; up to 4,096.", POSITIVE)

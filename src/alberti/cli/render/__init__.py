@@ -45,6 +45,26 @@ def answers(answered: Iterable[tuple[Example, Answer]], as_json: bool, *, live: 
     print_predictions(answered, live=live)
 
 
+def evaluation(found: Mapping[str, Any], as_json: bool) -> None:
+    if _wants_json(as_json):
+        print_json(found)
+        return
+    from alberti.cli.render.analysis import print_evaluation
+
+    print_evaluation(found)
+
+
+def inspection(report: Mapping[str, Any], as_json: bool) -> None:
+    counts = {"labels": "Labels", "lengths": "Length in tokens"}
+    if _wants_json(as_json) or "suspects" not in report:
+        result(report, as_json, counts)
+        return
+    from alberti.cli.render.analysis import print_suspects
+
+    result(report, as_json, counts, only=[name for name in report if name != "suspects"])
+    print_suspects(report["suspects"])
+
+
 def print_json(value: Any) -> None:
     utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
     print(json.dumps(value, ensure_ascii=not utf8, default=_plain), flush=True)

@@ -76,7 +76,9 @@ def _key(answer: Answer) -> Text | None:
     return None
 
 
-def _widths(titles: Sequence[str], first: Sequence[Prediction], room: int, more_to_come: bool) -> list[int]:
+def _widths(
+    titles: Sequence[str], first: Sequence[Prediction], room: int, more_to_come: bool
+) -> list[int]:
     lines = [line for prediction in first for line in prediction.lines]
     widths = {}
     for title in titles:

@@ -25,7 +25,7 @@ def print_result(fields: Record, counts: Mapping[str, str], *, sideways: bool) -
     _print_fields(console, {k: v for k, v in fields.items() if k not in apart}, sideways)
     for name, title in counts.items():
         if fields.get(name):
-            _print_title(console, title)
+            print_title(console, title)
             _print_bars(console, fields[name])
     for warning in fields.get("warnings", ()):
         console.line()
@@ -43,9 +43,9 @@ def _print_fields(console: Console, fields: Record, sideways: bool) -> None:
     if plain:
         print_table(console, plain)
     for name, item in later.items():
-        _print_title(console, _spaced(name).capitalize())
+        print_title(console, _spaced(name).capitalize())
         if records := _records(item):
-            _print_records(console, _turned(records) if sideways else records)
+            print_records(console, _turned(records) if sideways else records)
         else:
             _print_fields(console, item, sideways)
 
@@ -63,7 +63,7 @@ def _is_section(item: Any) -> bool:
     return isinstance(item, Mapping) and len(item) > 1
 
 
-def _print_records(console: Console, records: Sequence[Record]) -> None:
+def print_records(console: Console, records: Sequence[Record]) -> None:
     names = list(dict.fromkeys(name for record in records for name in record))
     rows = [[_field_cell(name, record.get(name)) for name in names] for record in records]
     numeric = [n for n, name in enumerate(names) if any(is_number(r.get(name)) for r in records)]
@@ -88,7 +88,7 @@ def _print_bars(console: Console, counts: Mapping[str, int]) -> None:
     print_table(console, [[*row, bar] for row, bar in zip(rows, bars, strict=False)], numeric=[1])
 
 
-def _print_title(console: Console, title: str) -> None:
+def print_title(console: Console, title: str) -> None:
     console.line()
     print_prose(console, cell(title, "bold underline"))
 

@@ -1,0 +1,159 @@
+"""The results of `evaluate` and of the audit, as a person reads them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from alberti.cli.render.results import print_records, print_result, print_title
+from alberti.cli.render.table import print_lines, print_prose
+from alberti.cli.render.values import cell
+
+Record = Mapping[str, Any]
+
+MOST_ROWS, MOST_LABELS, MOST_SUSPECTS = 10, 10, 20
+PLOT_WIDTH, PLOT_HEIGHT = 61, 11
+ABSTAINING = (
+    *("target_precision", "min_score", "coverage", "precision", "precision_interval", "answered"),
+    *("out_of_scope", "curve"),
+)
+
+
+def print_evaluation(found: Record) -> None:
+    """What was asked for comes last, where it stays on the screen."""
+    console, intervals = Console(), found["intervals"]
+    print_records(
+        console, [{"": n, "score": found[n], "95% interval": ends} for n, ends in intervals.items()]
+    )
+    apart = [*intervals, *(f"{name}_interval" for name in intervals), "intervals", "against"]
+    if "curve" in found:
+        apart += ABSTAINING
+    if "curve" in found or "against" in found:
+        apart += ["labels", "confusions"]
+    console.line()
+    print_result({k: v for k, v in found.items() if k not in apart}, {}, sideways=False)
+    if "curve" in found:
+        _print_abstaining(console, found)
+    if "against" in found:
+        _print_comparison(console, found["against"])
+
+
+def print_suspects(suspects: Sequence[Record]) -> None:
+    console = Console()
+    print_title(console, "Labels that may be wrong")
+    if not suspects:
+        print_prose(console, cell("None: the other rows predict every row's label."))
+    _print_first(console, suspects, MOST_SUSPECTS)
+
+
+def _print_abstaining(console: Console, found: Record) -> None:
+    print_title(console, "Coverage against precision")
+    if curve := found["curve"]:
+        rows = [
+            {
+                "min_score": str(point["min_score"]),  # Rounding would make it another threshold.
+                "coverage": point["coverage"],
+                "precision": point["precision"],
+                "95% interval": point["precision_interval"],
+                "": "<-" * (point["min_score"] == found["min_score"]),
+            }
+            for number, point in enumerate(reversed(curve))
+            if number % 2 == 0 or point["min_score"] == found["min_score"]
+        ]
+        print_records(console, rows)
+        console.line()
+        print_lines(console, _plot(found, min(PLOT_WIDTH, console.width - 10)))
+    if found["min_score"] is not None:
+        console.line()
+        print_prose(console, cell(_abstaining_in_words(found)))
+
+
+def _abstaining_in_words(found: Record) -> str:
+    words = f"With --min-score {found['min_score']}, the model answers "
+    if found["precision"] is None:
+        return words + "no row."
+    low, high = found["precision_interval"]
+    words += (
+        f"{found['coverage']:.1%} of the rows, and {found['precision']:.1%} of those answers are "
+        f"right (95% interval {low:.1%} to {high:.1%})."
+    )
+    if outside := found.get("out_of_scope"):
+        words += (
+            f" It rejects {outside['rejected']:.1%} of the {outside['examples']:,} rows that are "
+            f"out of scope, and answers {outside['in_scope_coverage']:.1%} of the others."
+        )
+    return words
+
+
+def _plot(found: Record, width: int) -> list[Text]:
+    """Precision upwards and coverage to the right. A line of dashes is the target."""
+    curve, target = found["curve"], found.get("target_precision")
+    floor = min(0.99, target or 1, *(point["precision"] for point in curve))
+    floor = math.floor(100 * floor) / 100
+    grid = [[" "] * width for _ in range(PLOT_HEIGHT)]
+
+    def line(precision: float) -> int:
+        return round((1 - precision) / (1 - floor) * (PLOT_HEIGHT - 1))
+
+    if target:
+        grid[line(target)] = ["-"] * width
+    for point in sorted(curve, key=lambda point: point["min_score"] == found["min_score"]):
+        mark = "X" if point["min_score"] == found["min_score"] else "*"
+        grid[line(point["precision"])][round(point["coverage"] * (width - 1))] = mark
+    ticks = {0: 1, PLOT_HEIGHT // 2: (1 + floor) / 2, PLOT_HEIGHT - 1: floor}
+    lines = [
+        f"{f'{ticks[number]:.3f}' if number in ticks else '':>5} |{''.join(row)}".rstrip()
+        for number, row in enumerate(grid)
+    ]
+    axis = [f"      +{'-' * width}", f"       0{'coverage':^{width - 2}}1"]
+    return [Text(text) for text in ("precision", *lines, *axis)]
+
+
+def _print_comparison(console: Console, against: Record) -> None:
+    print_title(console, f"Against {against['model']}")
+    rows = [
+        {
+            "": name,
+            **{k: row[k] for k in ("new", "old", "difference")},
+            "95% interval": row["interval"],
+        }
+        for name, row in against["metrics"].items()
+    ]
+    print_records(console, [*rows, {"": "texts a second", **against["texts_per_second"]}])
+    if against["labels"]:
+        print_title(console, "The labels whose F1 changed most")
+        _print_first(console, against["labels"], MOST_LABELS)
+    if flipped := against["flipped"]:
+        title = "Rows that flipped" if "fixed" in against else "The rows that moved most"
+        print_title(console, title)
+        # The label shows which of the two answers is the right one.
+        rows = [{k: v for k, v in row.items() if k != "outcome"} for row in flipped]
+        _print_first(console, rows, MOST_ROWS)
+    console.line()
+    print_prose(console, cell(_comparison_in_words(against)))
+
+
+def _comparison_in_words(against: Record) -> str:
+    low, high = (100 * end for end in against["interval"])
+    words = (
+        f"{against['verdict'].capitalize()}: {against['metric']} changed by "
+        f"{100 * against['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."
+    )
+    if "fixed" in against:
+        words += (
+            f" Answers that changed: {against['changed']:,}, of which {against['fixed']:,} were "
+            f"fixed and {against['broken']:,} broken."
+        )
+    if against.get("passed"):
+        words += f" That is within --max-drop {against['max_drop']:g}"
+        words += "." if against["confirmed"] else ", though these rows are too few to confirm it."
+    return words
+
+
+def _print_first(console: Console, rows: Sequence[Record], most: int) -> None:
+    if rows:
+        print_records(console, rows[:most])
+    if len(rows) > most:
+        print_prose(console, cell(f"and {len(rows) - most:,} more, which --json lists", "dim"))

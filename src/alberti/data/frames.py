@@ -1,0 +1,28 @@
+"""Results as a data frame of the caller's own library, which is therefore never imported."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from alberti.errors import DataError
+
+
+def frame_maker(source: Any) -> Callable[[Sequence[Mapping[str, Any]]], Any]:
+    """A function that makes a frame from one record for each of the source's rows.
+
+    For a source with no rows, one record gives the columns and their types.
+    """
+    # The type is asked, because a pandas frame has an attribute for each column.
+    table = source.to_frame() if hasattr(type(source), "to_frame") else source
+    kind = type(table)
+    if hasattr(kind, "compute"):
+        raise DataError("This frame is lazy. Call predict_frame on each of its partitions.")
+    if hasattr(kind, "itertuples"):  # pandas
+        return lambda records: kind(records).iloc[: len(table)].set_axis(table.index)
+    if hasattr(kind, "iter_rows"):  # polars
+        return lambda records: kind(records, infer_schema_length=None).head(len(table))
+    if hasattr(kind, "from_pylist"):  # Arrow
+        return lambda records: kind.from_pylist(records).slice(0, len(table))
+    raise DataError(
+        f"Give a frame of pandas, polars or Arrow, not a {kind.__name__}. For a list or a file, "
+        "use alberti.predict."
+    )
