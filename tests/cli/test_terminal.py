@@ -73,7 +73,7 @@ def test_a_message_breaks_between_words_and_only_on_a_terminal(shown):
 
 def test_help_shows_no_python_types_and_fit_lists_the_tasks(shown):
     for command in (command.__name__ for group in GROUPS.values() for command in group):
-        assert not re.search(r"<\w+>|list\[|None|False", shown(f"{command} --help"))
+        assert not re.search(r"<\w+>|list\[|None|True|False", shown(f"{command} --help"))
     assert "The main job" in shown("--help")
     text = shown("fit --help")
     assert text.startswith("Usage: alberti fit DATA -o DIR [OPTIONS]")

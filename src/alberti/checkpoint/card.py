@@ -132,7 +132,8 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
 def _compression(found: Mapping[str, Any]) -> list[str]:
     lines = ["## Against the teacher", "", _text(found["summary"]), "", "Drops are in points.", ""]
     apart = {"summary", "student", "failed_the_verdict", *COMPRESSION_TABLES}
-    lines += _fields({name: value for name, value in found.items() if name not in apart})
+    figures = {name: value for name, value in found.items() if name not in apart}
+    lines += _fields(figures | {"interval": " to ".join(map(_text, found["interval"]))})
     if "student" in found:
         lines += ["## The student", "", "These weights derive from this encoder.", ""]
         lines += _fields(found["student"])

@@ -90,6 +90,7 @@ def settings(
         name, about = entry.name, entry.metadata
         kind = list[str] if get_origin(hints[name]) is tuple else hints[name]
         default = (defaults or {}).get(name, entry.default)
+        default = "on" if default is True else default
         shown = f" Default: {default}." if default or type(default) is int else ""
         spelling = f"{flag(name)}/{flag(f'no_{name}')}" if entry.default is True else ""
         if not names or name in names:

@@ -7,14 +7,14 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from alberti.cli.render.table import GAP, print_prose, print_table
+from alberti.cli.render.table import GAP, print_prose, print_table, wrap
 from alberti.cli.render.values import cell, in_words, is_number
 
 Record = Mapping[str, Any]
 
 MOST_BARS = 30
 LONGEST_BAR, SHORTEST_BAR = 40, 10  # for the greatest count
-LONGEST_TEXT = 200  # characters of a user's text in a table
+LONGEST_TEXT = 120  # cells of a user's text in a table
 
 
 def print_result(fields: Record, counts: Mapping[str, str], *, sideways: bool) -> None:
@@ -96,8 +96,9 @@ def print_title(console: Console, title: str) -> None:
 def _field_cell(name: str, item: Any) -> Text:
     if name.endswith("interval") and item:
         return Text(" to ".join(map(in_words, item)))
-    if name in ("text", "pair") and isinstance(item, str) and len(item) > LONGEST_TEXT:
-        return cell(item[:LONGEST_TEXT].rsplit(" ", 1)[0] + "…")
+    if name in ("text", "pair") and isinstance(item, str):
+        start, *rest = wrap(cell(item[: 2 * LONGEST_TEXT]), LONGEST_TEXT)
+        return start + "…" if rest else start
     return cell(item)
 
 
