@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
-import support
-from native.models import in_float, in_int8, items
+from native.models import STORED, in_float, in_int8, items
 
 import alberti
 from alberti.engine import choice
@@ -41,6 +40,15 @@ def test_int8_runs_on_the_fastest_kernel_by_default(model):
     assert model.network("onnx").engine.name == "onnx"
 
 
+def test_bench_names_the_engine_and_the_kernel_and_says_what_is_missed(monkeypatch):
+    found = alberti.bench(STORED, ["a good film"])
+    assert (found.engine, found.kernel, found.warnings) == ("native", _core.kernels()[0], [])
+    monkeypatch.setitem(sys.modules, _core.__name__, None)
+    found = alberti.bench(STORED, ["a good film"])
+    assert (found.engine, found.kernel) == ("onnx", None)
+    assert "was not built" in found.warnings[0]
+
+
 def test_fp32_is_left_to_onnx():
     assert_left_to_onnx(in_float().network, "cannot run an fp32 model")
 
@@ -67,8 +75,7 @@ def test_cuda_is_refused(model):
 def test_int8_stays_off_cuda_unless_it_is_asked_for_and_then_warns(monkeypatch, caplog):
     providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
-    stored = support.ROOT / "tests/formats/model-1/int8"
-    assert alberti.load(stored, device="auto").engine == alberti.load(stored).engine
+    assert alberti.load(STORED, device="auto").engine == alberti.load(STORED).engine
     assert choice.choose_device("auto", int8=False) == "cuda"
     assert not caplog.messages
     assert choice.choose_device("cuda", int8=True) == "cuda"
