@@ -99,6 +99,11 @@ class Setup:
         options |= {"valid": self.valid, "base": base or self.teacher, "patience": 0}
         return alberti.fit(self.train, self.scratch / name, **asdict(work), **options)
 
+    def pretrain(self, name: str, work: Work, **options: Any) -> Any:
+        options |= {"base": self.teacher, "max_length": self.sizes.length}
+        options |= {"cache": self.scratch / "corpora"}
+        return alberti.pretrain(self.corpus, self.scratch / name, **asdict(work), **options)
+
 
 # Checks against the CPU
 
@@ -132,8 +137,6 @@ def precisions(setup: Setup) -> dict[str, Any]:
     work = partial(setup.work, setup.sizes.checked_steps)
     on_cpu = setup.fit("cpu", replace(work("fp32"), device="cpu"), dropout=0.0)
     exact, found = alberti.load(on_cpu.output).logits(setup.texts), {}
-    start = _encoder_weights(setup.teacher)
-    update = _encoder_weights(on_cpu.output) - start
     for precision in DTYPES:
         result = setup.fit(precision, work(precision), dropout=0.0)
         logits = alberti.load(result.output).logits(setup.texts)
@@ -143,7 +146,6 @@ def precisions(setup: Setup) -> dict[str, Any]:
             "accuracy": result.scores["accuracy"],
             "agreement": agreement,
             "logit_error": _relative_error(logits, exact),
-            "update_error": _relative_error(_encoder_weights(result.output) - start, update),
             "skipped_steps": skipped,
             # A run that skipped its steps would agree too, since all start from the teacher.
             "passed": agreement >= LEAST_AGREEMENT and skipped < result.training["steps"] / 2,
@@ -153,19 +155,22 @@ def precisions(setup: Setup) -> dict[str, Any]:
 
 
 def resuming(setup: Setup) -> dict[str, Any]:
-    """Ctrl-C halfway. Some GPU kernels add in any order, so the weights may differ a little."""
+    """Ctrl-C halfway. Some GPU kernels add in any order, so the weights may differ a little.
+
+    Every command has the same loop. `pretrain` is taken because it surely moves the teacher.
+    """
     steps = setup.sizes.checked_steps
     work = setup.work(steps, "fp32")
-    whole = setup.fit("whole", work, dropout=0.1).output
+    whole = setup.pretrain("whole", work, dropout=0.1).output
 
     def interrupt(done: int) -> None:
         if done == steps // 2:
             signal.raise_signal(signal.SIGINT)
 
     with suppress(KeyboardInterrupt), _steps(setup.device, interrupt):
-        setup.fit("resumed", work, dropout=0.1)
+        setup.pretrain("resumed", work, dropout=0.1)
     with _steps(setup.device) as remaining:
-        resumed = setup.fit("resumed", work, dropout=0.1, resume=True).output
+        resumed = setup.pretrain("resumed", work, dropout=0.1, resume=True).output
     start, *ends = map(_encoder_weights, (setup.teacher, resumed, whole))
     drift = _relative_error(*(end - start for end in ends))
     passed = drift <= MOST_DRIFT and 0 < len(remaining) < steps
@@ -193,11 +198,9 @@ def fit(setup: Setup) -> dict[str, Any]:
 
 def pretrain(setup: Setup) -> dict[str, Any]:
     work, length = setup.work(setup.sizes.timed_steps), setup.sizes.length
-    options = {"base": setup.teacher, "max_length": length, "cache": setup.scratch / "corpora"}
-    ours = partial(alberti.pretrain, setup.corpus, setup.scratch / "pretrained", **options)
     text = setup.corpus.read_text(encoding="utf-8")
     theirs = partial(gpu_peers.pretrain, setup.teacher, text, length, work)
-    return _race(partial(ours, **asdict(work)), theirs, work)
+    return _race(partial(setup.pretrain, "pretrained", work), theirs, work)
 
 
 def distill(setup: Setup) -> dict[str, Any]:
