@@ -2,7 +2,7 @@
 
     python benchmarks/analysis.py [audit] [explanations]
 
-The audit's design was chosen on other intents: every fourth, from the second, in sorted order.
+The audit's design was chosen on 20 other intents, and on SST-2's training rows.
 """
 
 import csv

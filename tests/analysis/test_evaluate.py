@@ -182,7 +182,8 @@ def test_the_terminal_shows_the_exact_threshold(classifier, noisy, capsys):
         (["--plot", "a.png"], "Add --target-precision"),
         (["--plot", "a.txt", "--min-score", 0.5], ".png"),
         (["--min-score", 0.5, "--task", "embed"], "do not apply to the task embed"),
-        (["--against", "old", "--metric", "r2"], "accuracy, macro_f1"),
+        (["--against", "old", "--metric", "r2"], "has no metric 'r2'"),
+        (["--against", "old", "--metric", "ndcg"], "accuracy, macro_f1"),
         (["--against", "old", "--errors", "old/config.json"], "would destroy the model"),
     ],
 )

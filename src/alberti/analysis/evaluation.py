@@ -17,6 +17,7 @@ from alberti.tasks.labels import LISTED, label_numbers
 log = logging.getLogger("alberti")
 
 LOWER_IS_BETTER = ("mean_absolute_error", "abstained")
+FOR_TWO_LABELS = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Quest
     examples = dataset.examples
     either = new.with_labels(old.labels if old else ())
     scored, in_scope = (_has_label(task, examples) for task in (either, new))
-    if not (questions.abstains and any(in_scope) and not all(scored)):
-        _check_labels(either, dataset, advise=any(in_scope) and not all(scored))
+    if not any(in_scope):
+        new.check(dataset)
+    if all(scored) or not questions.abstains:
+        _check_labels(either, dataset, advise=not all(scored))
     if old and not any(_has_label(old, examples)):
         raise ModelError(
             f"The model given to --against has none of the labels of {dataset.name}. It knows "
@@ -54,6 +57,11 @@ def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Quest
     rows = list(compress(examples, scored))
     task = new.with_labels([name for row in rows for name in new.label_names(row)])
     whole = either.with_labels([name for row in examples for name in new.label_names(row)])
+    if questions.metric and questions.metric not in (*new.metrics, *FOR_TWO_LABELS):
+        raise UsageError(
+            f"The task {new.name} has no metric {questions.metric!r}. Choose from "
+            f"{', '.join(new.metrics)}."
+        )
     return Scoring(task, whole, scored, in_scope, questions.metric or _main_metric(new, task, rows))
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from alberti.data import Example
+from alberti.data.examples.tags import UNSPACED
 from alberti.errors import UsageError
 from alberti.tasks import Item, Task
 from alberti.tasks.base import WordWeight
@@ -18,10 +19,9 @@ from alberti.tasks.base import WordWeight
 TOKEN_BUDGET = 16_384
 MIN_PHRASES = 8
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Japanese and Chinese
-_PUNCTUATION = r"!-/:-@\[-`{-~¡«»¿،؟।\u2010-\u205e\u3001-\u303f！-／：-＠［-｀｛-･"
-_LETTER = rf"[^\s{_UNSPACED}{_PUNCTUATION}]"  # Unlike \w, this takes vowel signs and emoji.
-_WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:[-'’]{_LETTER}+)*|[{_PUNCTUATION}]+")
+_PUNCTUATION = r"!-/:-@\[-`{-~¡«»¿،؟।\u2010-\u205e"
+_LETTER = rf"[^\s{UNSPACED}{_PUNCTUATION}]"  # Unlike \w, this takes vowel signs and emoji.
+_WORD = re.compile(rf"[{UNSPACED}]|{_LETTER}+(?:[-'’]{_LETTER}+)*|[{_PUNCTUATION}]+")
 
 
 class Phrase(NamedTuple):
