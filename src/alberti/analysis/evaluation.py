@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -77,7 +77,7 @@ def report(
     answers = list(compress(new.answers, scoring.scored))
     if task.is_constant(rows, answers):
         log.warning("The model gave one answer for every row, so these scores show no skill.")
-    found, scores = task.score(rows, answers), resampled_scores(task, rows, answers)
+    found, scores = task.score(rows, answers), _scores(task, rows, answers)
     if found.get("queries") == 0:
         log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
     found["intervals"] = {
@@ -95,6 +95,15 @@ def report(
             found["against"] |= fields
             failures += failed
     return found, failures
+
+
+def _scores(task: Task, rows: Sequence[Example], answers: Sequence[Any]) -> dict[str, Score]:
+    """Where the resamples all agree, a ranking metric is only as sure as its queries are many."""
+    queries = len(ranking.queries(rows))
+    return {
+        name: replace(score, rows=queries) if name in ranking.METRICS else score
+        for name, score in resampled_scores(task, rows, answers).items()
+    }
 
 
 def _has_label(task: Task, examples: Sequence[Example]) -> list[bool]:
@@ -156,7 +165,7 @@ def _comparison(
     # The old model's own labels count only if it answered with them.
     given = [name for a in before for name in _answered_labels(scoring.task, a)]
     task, metric = scoring.task.with_labels(given), scoring.metric
-    metrics = comparison.differences(scores, resampled_scores(task, rows, before))
+    metrics = comparison.differences(scores, _scores(task, rows, before))
     higher_is_better = [name for name in metrics if name not in LOWER_IS_BETTER]
     if metric not in higher_is_better:
         raise UsageError(

@@ -13,7 +13,7 @@ from alberti.tasks.metrics import Z_95, wilson_interval
 
 RESAMPLES = 200
 # Of a larger file a resample takes this many rows, and its deviation is scaled to the whole.
-MOST_DRAWN = 5000
+MOST_DRAWN = 2000
 CORRELATIONS = ("matthews", "pearson", "spearman")
 UNBOUNDED = ("r2", "mean_absolute_error")
 
