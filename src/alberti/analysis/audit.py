@@ -18,7 +18,7 @@ from alberti.tasks.calibration import softmax
 FEWEST_TEXTS = 3  # of a label; with fewer, the others cannot vouch for any one of them
 PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
 TEMPERATURES = np.geomspace(0.01, 3, 30)
-# Calibration allows for this share of random labels, or they would flatten every probability.
+# The share of labels that are taken to be random. Calibration would otherwise fit them too.
 NOISE = 0.05
 
 
@@ -48,9 +48,11 @@ def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray])
     predicted = left_out_predictions(features, targets / targets.sum(1, keepdims=True))[text_of]
     probabilities = _calibrated(predicted, classes)
     best, own = probabilities.argmax(1), probabilities[np.arange(len(rows)), classes]
+    floor = NOISE / len(labels)
+    chance_wrong = floor / ((1 - NOISE) * own + floor)  # by Bayes' rule
     doubted = np.flatnonzero(best != classes)
     suspects = [
-        _suspect(examples[rows[index]], labels[best[index]], float(1 - own[index]))
+        _suspect(examples[rows[index]], labels[best[index]], float(chance_wrong[index]))
         for index in doubted[np.argsort(own[doubted], kind="stable")]
     ]
     return Audit(

@@ -15,6 +15,12 @@ Record = Mapping[str, Any]
 
 MOST_ROWS, MOST_LABELS, MOST_SUSPECTS = 10, 10, 20
 PLOT_WIDTH, PLOT_HEIGHT = 61, 11
+# Each outcome's title, and the answer that is left out because it only repeats the label.
+FLIPS = {
+    "broken": ("Rows that broke", "old"),
+    "fixed": ("Rows that were fixed", "new"),
+    None: ("The rows that moved most", None),
+}
 ABSTAINING = (
     *("target_precision", "min_score", "coverage", "precision", "precision_interval", "answered"),
     *("out_of_scope", "curve"),
@@ -125,12 +131,15 @@ def _print_comparison(console: Console, against: Record) -> None:
     if against["labels"]:
         print_title(console, "The labels whose F1 changed most")
         _print_first(console, against["labels"], MOST_LABELS)
-    if flipped := against["flipped"]:
-        title = "Rows that flipped" if "fixed" in against else "The rows that moved most"
-        print_title(console, title)
-        # The label shows which of the two answers is the right one.
-        rows = [{k: v for k, v in row.items() if k != "outcome"} for row in flipped]
-        _print_first(console, rows, MOST_ROWS)
+    for outcome, (title, right_answer) in FLIPS.items():
+        rows = [
+            {name: value for name, value in row.items() if name not in ("outcome", right_answer)}
+            for row in against["flipped"]
+            if row.get("outcome") == outcome
+        ]
+        if rows:
+            print_title(console, title)
+            _print_first(console, rows, MOST_ROWS)
     console.line()
     print_prose(console, cell(_comparison_in_words(against)))
 
