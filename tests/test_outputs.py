@@ -19,7 +19,10 @@ from alberti import checkpoint
 from alberti.checkpoint.output import OutputFolder
 
 MODEL = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "README.md"}
-EXPORT = {"model.onnx", "task.json", "labels.json", "tokenizer.json", "tokenizer_config.json"}
+EXPORT = {
+    *("model.onnx", "config.json", "task.json", "labels.json"),
+    *("tokenizer.json", "tokenizer_config.json"),
+}
 FIT = "fit data.csv --base base --max-steps 2 --threads 1 --precision fp32"
 QUANTIZE = "quantize model --data data.csv --min-agreement 0 --threads 1"
 COMMANDS = {"fit": FIT, "quantize": QUANTIZE, "export": "export model --data data.csv --threads 1"}
