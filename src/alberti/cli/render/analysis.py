@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from alberti.cli.render.results import print_records, print_result, print_title
+from alberti.cli.render.results import print_records, print_result, print_title, spaced
 from alberti.cli.render.table import print_lines, print_prose
 from alberti.cli.render.values import cell
 
@@ -31,7 +31,11 @@ def print_evaluation(found: Record) -> None:
     """What was asked for comes last, where it stays on the screen."""
     console, intervals = Console(), found["intervals"]
     print_records(
-        console, [{"": n, "score": found[n], "95% interval": ends} for n, ends in intervals.items()]
+        console,
+        [
+            {"": spaced(name), "score": found[name], "95% interval": ends}
+            for name, ends in intervals.items()
+        ],
     )
     apart = [*intervals, *(f"{name}_interval" for name in intervals), "intervals", "against"]
     if "curve" in found:
@@ -121,7 +125,7 @@ def _print_comparison(console: Console, against: Record) -> None:
     print_title(console, f"Against {against['model']}")
     rows = [
         {
-            "": name,
+            "": spaced(name),
             **{k: row[k] for k in ("new", "old", "difference")},
             "95% interval": row["interval"],
         }

@@ -39,11 +39,11 @@ def _print_fields(console: Console, fields: Record, sideways: bool) -> None:
         if _records(item) or _is_section(item):
             later[name] = item
         elif item not in (None, [], (), {}):
-            plain.append([cell(_spaced(name)), _field_cell(name, item)])
+            plain.append([cell(spaced(name)), _field_cell(name, item)])
     if plain:
         print_table(console, plain)
     for name, item in later.items():
-        print_title(console, _spaced(name).capitalize())
+        print_title(console, spaced(name).capitalize())
         if records := _records(item):
             print_records(console, _turned(records) if sideways else records)
         else:
@@ -67,13 +67,13 @@ def print_records(console: Console, records: Sequence[Record]) -> None:
     names = list(dict.fromkeys(name for record in records for name in record))
     rows = [[_field_cell(name, record.get(name)) for name in names] for record in records]
     numeric = [n for n, name in enumerate(names) if any(is_number(r.get(name)) for r in records)]
-    print_table(console, rows, [in_words(_spaced(name)) for name in names], numeric)
+    print_table(console, rows, [in_words(spaced(name)) for name in names], numeric)
 
 
 def _turned(records: Sequence[Record]) -> list[Record]:
     """Each row becomes a column, under its first value."""
     first, *names = records[0]
-    return [{"": _spaced(name), **{row[first]: row[name] for row in records}} for name in names]
+    return [{"": spaced(name), **{row[first]: row[name] for row in records}} for name in names]
 
 
 def _print_bars(console: Console, counts: Mapping[str, int]) -> None:
@@ -102,5 +102,5 @@ def _field_cell(name: str, item: Any) -> Text:
     return cell(item)
 
 
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     return name.replace("_", " ")
