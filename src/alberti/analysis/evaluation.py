@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -17,6 +17,7 @@ from alberti.tasks.labels import LISTED, label_numbers
 log = logging.getLogger("alberti")
 
 LOWER_IS_BETTER = ("mean_absolute_error", "abstained")
+FOR_TWO_LABELS = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Quest
     examples = dataset.examples
     either = new.with_labels(old.labels if old else ())
     scored, in_scope = (_has_label(task, examples) for task in (either, new))
-    if not (questions.abstains and any(in_scope) and not all(scored)):
-        _check_labels(either, dataset, advise=any(in_scope) and not all(scored))
+    if not any(in_scope):
+        new.check(dataset)
+    if all(scored) or not questions.abstains:
+        _check_labels(either, dataset, advise=not all(scored))
     if old and not any(_has_label(old, examples)):
         raise ModelError(
             f"The model given to --against has none of the labels of {dataset.name}. It knows "
@@ -54,6 +57,11 @@ def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Quest
     rows = list(compress(examples, scored))
     task = new.with_labels([name for row in rows for name in new.label_names(row)])
     whole = either.with_labels([name for row in examples for name in new.label_names(row)])
+    if questions.metric and questions.metric not in (*new.metrics, *FOR_TWO_LABELS):
+        raise UsageError(
+            f"The task {new.name} has no metric {questions.metric!r}. Choose from "
+            f"{', '.join(new.metrics)}."
+        )
     return Scoring(task, whole, scored, in_scope, questions.metric or _main_metric(new, task, rows))
 
 
@@ -69,7 +77,7 @@ def report(
     answers = list(compress(new.answers, scoring.scored))
     if task.is_constant(rows, answers):
         log.warning("The model gave one answer for every row, so these scores show no skill.")
-    found, scores = task.score(rows, answers), resampled_scores(task, rows, answers)
+    found, scores = task.score(rows, answers), _scores(task, rows, answers)
     if found.get("queries") == 0:
         log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
     found["intervals"] = {
@@ -87,6 +95,15 @@ def report(
             found["against"] |= fields
             failures += failed
     return found, failures
+
+
+def _scores(task: Task, rows: Sequence[Example], answers: Sequence[Any]) -> dict[str, Score]:
+    """Where the resamples all agree, a ranking metric is only as sure as its queries are many."""
+    queries = len(ranking.queries(rows))
+    return {
+        name: replace(score, rows=queries) if name in ranking.METRICS else score
+        for name, score in resampled_scores(task, rows, answers).items()
+    }
 
 
 def _has_label(task: Task, examples: Sequence[Example]) -> list[bool]:
@@ -148,7 +165,7 @@ def _comparison(
     # The old model's own labels count only if it answered with them.
     given = [name for a in before for name in _answered_labels(scoring.task, a)]
     task, metric = scoring.task.with_labels(given), scoring.metric
-    metrics = comparison.differences(scores, resampled_scores(task, rows, before))
+    metrics = comparison.differences(scores, _scores(task, rows, before))
     higher_is_better = [name for name in metrics if name not in LOWER_IS_BETTER]
     if metric not in higher_is_better:
         raise UsageError(

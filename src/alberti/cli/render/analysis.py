@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from alberti.cli.render.results import print_records, print_result, print_title
+from alberti.cli.render.results import print_records, print_result, print_title, spaced
 from alberti.cli.render.table import print_lines, print_prose
 from alberti.cli.render.values import cell
 
@@ -15,6 +15,12 @@ Record = Mapping[str, Any]
 
 MOST_ROWS, MOST_LABELS, MOST_SUSPECTS = 10, 10, 20
 PLOT_WIDTH, PLOT_HEIGHT = 61, 11
+# Each outcome's title, and the answer that is left out because it only repeats the label.
+FLIPS = {
+    "broken": ("Rows that broke", "old"),
+    "fixed": ("Rows that were fixed", "new"),
+    None: ("The rows that moved most", None),
+}
 ABSTAINING = (
     *("target_precision", "min_score", "coverage", "precision", "precision_interval", "answered"),
     *("out_of_scope", "curve"),
@@ -25,7 +31,11 @@ def print_evaluation(found: Record) -> None:
     """What was asked for comes last, where it stays on the screen."""
     console, intervals = Console(), found["intervals"]
     print_records(
-        console, [{"": n, "score": found[n], "95% interval": ends} for n, ends in intervals.items()]
+        console,
+        [
+            {"": spaced(name), "score": found[name], "95% interval": ends}
+            for name, ends in intervals.items()
+        ],
     )
     apart = [*intervals, *(f"{name}_interval" for name in intervals), "intervals", "against"]
     if "curve" in found:
@@ -115,7 +125,7 @@ def _print_comparison(console: Console, against: Record) -> None:
     print_title(console, f"Against {against['model']}")
     rows = [
         {
-            "": name,
+            "": spaced(name),
             **{k: row[k] for k in ("new", "old", "difference")},
             "95% interval": row["interval"],
         }
@@ -125,12 +135,15 @@ def _print_comparison(console: Console, against: Record) -> None:
     if against["labels"]:
         print_title(console, "The labels whose F1 changed most")
         _print_first(console, against["labels"], MOST_LABELS)
-    if flipped := against["flipped"]:
-        title = "Rows that flipped" if "fixed" in against else "The rows that moved most"
-        print_title(console, title)
-        # The label shows which of the two answers is the right one.
-        rows = [{k: v for k, v in row.items() if k != "outcome"} for row in flipped]
-        _print_first(console, rows, MOST_ROWS)
+    for outcome, (title, right_answer) in FLIPS.items():
+        rows = [
+            {name: value for name, value in row.items() if name not in ("outcome", right_answer)}
+            for row in against["flipped"]
+            if row.get("outcome") == outcome
+        ]
+        if rows:
+            print_title(console, title)
+            _print_first(console, rows, MOST_ROWS)
     console.line()
     print_prose(console, cell(_comparison_in_words(against)))
 
