@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 from native.models import STORED, in_float, in_int8, items
 
@@ -69,6 +70,16 @@ def test_an_observer_is_left_to_onnx(model):
 def test_cuda_is_refused(model):
     with pytest.raises(UsageError, match="cannot run on cuda"):
         Network(model.config, model.head, model.weights, threads=1, engine="native", device="cuda")
+
+
+def test_int8_stays_off_cuda_unless_it_is_asked_for_and_then_warns(monkeypatch, caplog):
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
+    assert alberti.load(STORED, device="auto").engine == alberti.load(STORED).engine
+    assert choice.choose_device("auto", int8=False) == "cuda"
+    assert not caplog.messages
+    assert choice.choose_device("cuda", int8=True) == "cuda"
+    assert "copied to the CPU" in caplog.text
 
 
 @pytest.mark.skipif("avx2" not in _core.kernels(), reason="Only x86 adds products in 16 bits.")

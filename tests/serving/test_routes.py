@@ -6,6 +6,7 @@ import openai
 import pytest
 import tiny
 import toy
+from prometheus_client.parser import text_string_to_metric_families
 
 import alberti
 
@@ -191,3 +192,35 @@ def test_a_setting_that_would_be_ignored_is_refused(serve, base, tmp_path):
         ):
             assert reply.status_code == status
             assert status == 200 or next(iter(setting)) in reply.json()["error"]
+
+
+def test_explanations_are_as_they_are_offline(serve, classifier):
+    client, texts = serve(classifier), ["a dull film", "", "the plot is good " * 20]
+    wanted = [a.to_dict() for a in alberti.load(classifier).predict(texts, explain=True)]
+    found = client.post("/v1/predict", json={"inputs": texts, "explain": True}).json()
+    assert found == {"results": wanted}
+    assert client.get("/info").json()["explains"] is True
+    many = client.post("/v1/predict", json={"inputs": ["good"] * 17, "explain": True})
+    assert many.status_code == 413
+
+    client = serve(classifier, {"task": "embed"})
+    assert client.get("/info").json()["explains"] is False
+    assert client.post("/v1/predict", json={"inputs": ["a"], "explain": True}).status_code == 422
+
+
+def test_metrics_count_answers_by_label_exit_and_score(serve, classifier):
+    client, texts = serve(classifier), ["good", "fine", "bad"]
+    client.post("/v1/predict", json={"inputs": texts})
+    client.post("/predict", json={"inputs": "good"})
+    client.post("/v1/predict", json={"inputs": ["good"], "min_score": 1})
+    client.post("/v1/predict", json={"inputs": ["good", ["a", "pair"]]})  # refused as a whole
+    found = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for sample in family.samples
+    }
+    assert (found["alberti_answers_total", "pos"], found["alberti_answers_total", "neg"]) == (3, 1)
+    assert (found[("alberti_abstentions_total",)], found["alberti_exits_total", "3"]) == (1, 5)
+    scores = [a.score for a in alberti.load(classifier).predict([*texts, "good", "good"])]
+    assert found[("alberti_score_sum",)] == pytest.approx(sum(scores))
+    assert (found["alberti_score_bucket", "0.5"], found["alberti_score_bucket", "1.0"]) == (0, 5)

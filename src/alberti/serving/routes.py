@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
 from alberti.tasks import AnswerOptions
+from alberti.tasks.labels import positive_label
 
 # Lists fail fast, or a body of wrong items would make an error of each.
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
 Record = dict[str, str | Annotated[Texts, Field(max_length=256)] | None]
 MOST_FIELDS = 32
-
-POSITIVE = ("1", "label_1", "true", "yes", "entailment", "relevant", "duplicate", "paraphrase")
+MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
 
 
 class Encoding(BaseModel):
@@ -53,6 +53,10 @@ class Route(Encoding):
     def truncates(self) -> bool:
         return bool(self.truncate)
 
+    @property
+    def explains(self) -> bool:
+        return False
+
     @classmethod
     def suits(cls, predictor: Predictor) -> bool:
         return cls.head_kind in (None, predictor.task.head_kind)
@@ -63,6 +67,10 @@ class Route(Encoding):
 
     @abstractmethod
     def convert(self, predictor: Predictor, row: Row) -> Any: ...
+
+    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
+        """The row's answer as `/v1/predict` would give it, for the metrics. A vector has none."""
+        return predictor.answer(row).to_dict() if self.head_kind == "sequence" else {}
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return results
@@ -80,6 +88,16 @@ class Answers(Route):
     )
     top_k: int | None = Field(None, ge=1, le=100)
     min_score: float | None = Field(None, ge=0, le=1)
+    explain: bool | None = Field(None, description="Add each word's weight in the answer.")
+
+    @property
+    def explains(self) -> bool:
+        return bool(self.explain)
+
+    def check(self) -> None:
+        super().check()
+        if self.explain and len(self.inputs) > MOST_EXPLAINED:
+            raise Refusal(413, f"With `explain`, send at most {MOST_EXPLAINED} inputs at once.")
 
     @field_validator("inputs", mode="before")
     @classmethod
@@ -94,6 +112,9 @@ class Answers(Route):
 
     def convert(self, predictor: Predictor, row: Row) -> Any:
         return predictor.answer(row, AnswerOptions(self.top_k, self.min_score)).to_dict()
+
+    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
+        return result
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return {"results": results}
@@ -140,13 +161,13 @@ class Rerank(Route):
     @classmethod
     def suits(cls, predictor: Predictor) -> bool:
         pairs = super().suits(predictor) and predictor.task.texts != 1
-        return pairs and _positive(predictor) is not None
+        return pairs and positive_label(predictor.labels) is not None
 
     def given(self) -> list[Any]:
         return [(self.query, text) for text in self.texts]
 
     def convert(self, predictor: Predictor, row: Row) -> Any:
-        return float(_scores(predictor, row, self.raw_scores)[_positive(predictor)])
+        return float(_scores(predictor, row, self.raw_scores)[positive_label(predictor.labels)])
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return [
@@ -266,13 +287,3 @@ def _unit(vector: np.ndarray) -> np.ndarray:
 def _scores(predictor: Predictor, row: Row, raw: bool) -> np.ndarray:
     logits = predictor.task.logits(row.outputs)
     return logits if raw else predictor.task.scores(logits)
-
-
-def _positive(predictor: Predictor) -> int | None:
-    """The output that says how well a pair fits."""
-    labels = [label.casefold() for label in predictor.labels]
-    named = [index for index, label in enumerate(labels) if label in POSITIVE]
-    if len(labels) == 1:
-        return 0
-    numbered = len(labels) > 2 and named and labels[named[0]] in POSITIVE[:2]
-    return named[0] if len(named) == 1 and not numbered else None

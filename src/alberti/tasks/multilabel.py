@@ -12,7 +12,7 @@ import numpy as np
 from alberti.data import Dataset, Example, split_labels
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target
+from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
@@ -28,11 +28,13 @@ OWN_THRESHOLD = 20  # validation rows that a label needs to get one; fewer would
 MAX_WEIGHT = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Labels(Answer):
     labels: list[LabelScore]  # the best first
     top: list[LabelScore] | None = None
     depth: int | None = None  # as for a class
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,10 +126,13 @@ class MultiLabel(SequenceTask):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return sigmoid(logits / self.temperature)
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return self.scores(self.logits(outputs))
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Labels:
-        scores = self.scores(self.logits(outputs))
+        scores = self.probabilities(outputs)
         limits = (self.thresholds or 0.5) if options.min_score is None else options.min_score
         order, passed = np.argsort(-scores, kind="stable"), scores >= np.array(limits)
 
@@ -136,6 +141,12 @@ class MultiLabel(SequenceTask):
 
         top = listed(order[: options.top_k]) if options.top_k else None
         return Labels(listed(order[passed[order]]), top)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        """The mean score of the labels given. For no label, how far all are from being given."""
+        scores = np.stack([*map(self.probabilities, variants)])
+        given = self.probabilities(outputs) >= np.array(self.thresholds or 0.5)
+        return scores[:, given].mean(1) if given.any() else 1 - scores.max(1)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:
         actual = self._present(examples)
@@ -149,6 +160,11 @@ class MultiLabel(SequenceTask):
             "exact_match": float((actual == predicted).all(1).mean()),
             "labels": label_table(self.labels, *counts),
         }
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        known = label_numbers(self.labels)
+        extra = sorted_labels(label for label in labels if label not in known)
+        return replace(self, labels=self.labels + extra, metric=None, thresholds=())
 
     def labelled(self, example: Example, answer: Labels) -> Example:
         return replace(example, label=json.dumps([entry.label for entry in answer.labels]))
