@@ -48,7 +48,7 @@ def train_tokenizer(
     if tokenizer.size < size:
         fact = f"The text supports a vocabulary of {tokenizer.size:,} tokens, not {size:,}."
         if exact:
-            raise DataError(f"{fact} Lower --vocab-size, or give more text.")
+            raise DataError(f"{fact} Leave out --vocab-size to take that, or give more text.")
         log.info(fact)
     return tokenizer
 
