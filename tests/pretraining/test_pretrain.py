@@ -168,7 +168,7 @@ def test_a_resumed_run_is_bit_identical(corpus, tmp_path):
     [
         (b"\n \n", "", "empty"),
         (random.Random(0).randbytes(5000), "", "text"),
-        (b"A fine film. It is.\n\nA dull one. It was.", "--vocab-size 5000", "Lower --vocab-size"),
+        (b"A fine film. It is.\n\nA dull one. It was.", "--vocab-size 5000", "Leave out --vocab"),
         (b"A fine film.", "", "only one document"),
         (b"a", "--preset huge", "tiny"),
         (b"a", "--preset tiny --base x", "does not go with --base"),
