@@ -48,7 +48,7 @@ SEARCHES = {
     "banking77": Search("banking77", {"time_budget": "8m"}),
     "wnut17": Search("wnut17", {"time_budget": "6m"}),
     "cola": Search("cola", {"time_budget": "4m"}),
-    "mrpc": Search("mrpc", {"time_budget": "8m"}),
+    "mrpc": Search("mrpc", {"time_budget": "7m"}),
     "squad1": Search("squad1", {"time_budget": "8m"}),
 }
 # Teachers that train for less time than in `accuracy.py`.
