@@ -18,7 +18,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from common import DATA, TEACHER, run_parts, sst2
+from common import DATA, run_parts, sst2, teacher_int8
 
 import alberti
 
@@ -64,7 +64,7 @@ def children_seconds() -> float:
 
 def explanations() -> dict[str, Any]:
     """The fall in the answer's score when words go together. Random ones are drawn once."""
-    model, chance = alberti.load(TEACHER), random.Random(0)
+    model, chance = alberti.load(teacher_int8()), random.Random(0)
     long_enough = [text for text, _ in sst2("dev.tsv") if len(text.split()) > 2 * max(REMOVED)]
     texts = chance.sample(long_enough, SENTENCES)
     answers = model.predict(texts, explain=True)
