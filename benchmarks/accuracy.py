@@ -17,7 +17,7 @@ from common import BERT, CACHE, DATA, TEACHER, THREADS, save, saved, sst2, tuned
 import alberti
 from alberti.checkpoint import megabytes, read_description
 from alberti.data import ReadOptions
-from alberti.training.fit import rival_answers
+from alberti.training.finetune.report import rival_answers
 from alberti.training.preparation import Part, Prepared
 
 RESAMPLES = 300

@@ -7,7 +7,7 @@ from common import BASE
 
 from alberti.data import ReadOptions
 from alberti.training.cluster import Cluster
-from alberti.training.finetuning import FineTuning
+from alberti.training.finetune.start import build_fine_tuning
 from alberti.training.hardware import MAX_TOKENS
 from alberti.training.preparation import prepare
 from alberti.training.settings import Settings
@@ -16,6 +16,6 @@ from alberti.training.stepper import Stepper
 
 def stepper(rows: list[tuple[str, str]], **given: Any) -> Stepper:
     settings, cpu = Settings(**{"base": BASE, **given}), torch.device("cpu")
-    objective = FineTuning(prepare(rows, rows, settings, ReadOptions()), settings, cpu)
+    objective = build_fine_tuning(prepare(rows, rows, settings, ReadOptions()), settings, cpu)
     tokens = settings.max_batch_tokens or MAX_TOKENS["cpu"]
     return Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=tokens)

@@ -5,9 +5,9 @@ import pytest
 import tiny
 
 from alberti import checkpoint
-from alberti.compression import student_choice, training
+from alberti.compression import training
 from alberti.text import Tokenizer
-from alberti.training import defaults
+from alberti.training import bases, defaults
 
 
 @pytest.fixture(scope="session")
@@ -34,8 +34,8 @@ def encoders(tmp_path_factory):
 @pytest.fixture
 def listed(monkeypatch, encoders):
     """Make them the table that `--student auto` chooses from."""
-    monkeypatch.setattr(student_choice, "STUDENTS", {encoders(3): "MIT", encoders(1): "MIT"})
-    monkeypatch.setattr(student_choice, "STUDENT_WIDTH", 16)
+    monkeypatch.setattr(bases, "SMALL_ENCODERS", {encoders(3): "MIT", encoders(1): "MIT"})
+    monkeypatch.setattr(bases, "SMALL_WIDTH", 16)
 
 
 @pytest.fixture(autouse=True)

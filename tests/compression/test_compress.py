@@ -11,8 +11,9 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import exit_zero, search, student_choice
+from alberti.compression import exit_zero, search
 from alberti.compression.training import StudentTrainer
+from alberti.training import bases
 
 UNSEEN = tiny.reviews(300, seed=9)
 TEXTS = [text for text, _ in UNSEEN]
@@ -83,7 +84,7 @@ def test_a_hopeless_student_gets_no_more_than_its_trial(cli, command, encoders, 
 
 
 def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatch):
-    monkeypatch.setattr(student_choice, "STUDENTS", {"nobody/absent": "MIT"})
+    monkeypatch.setattr(bases, "SMALL_ENCODERS", {"nobody/absent": "MIT"})
     monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
     outcome = cli(*command)
     assert "nobody/absent is not cached" in outcome.stderr
@@ -94,7 +95,7 @@ def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypat
     illiterate = encoders(1, (*tiny.VOCABULARY[:5], "the"))
     refused = cli(*command, "--student", illiterate)
     assert (refused.code, "vocabulary lacks" in refused.stderr) == (2, True)
-    monkeypatch.setattr(student_choice, "STUDENTS", {illiterate: "MIT"})
+    monkeypatch.setattr(bases, "SMALL_ENCODERS", {illiterate: "MIT"})
     outcome = cli(*command)
     assert "vocabulary lacks" in outcome.stderr
     assert "student" not in outcome.json

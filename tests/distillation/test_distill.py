@@ -14,14 +14,15 @@ from alberti.data import Example, ReadOptions
 from alberti.distillation import teacher_outputs
 from alberti.distillation.augment import augmented
 from alberti.distillation.data import load_teacher_data
-from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import pruned
-from alberti.distillation.resume import ResumeState
 from alberti.distillation.settings import DistillSettings
+from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.text import Tokenizer
+from alberti.training.batches import encoder_inputs
 from alberti.training.run import Run
 from alberti.training.settings import Settings
+from alberti.training.stages import ResumeState
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
 UNSEEN = tiny.reviews(100, seed=7)
@@ -38,7 +39,7 @@ def objective(classifier, reviews, tmp_path):
         taught = teacher_outputs.label_texts(data, cache, texts, notes, None)
         student = make_student(data.teacher, options, 0)
         change(student.weights)
-        found = Distillation(student, data, taught, settings, options, torch.device("cpu"))
+        found = build_distillation(student, data, taught, settings, options, torch.device("cpu"))
         found.model.eval()
         return found
 
@@ -48,9 +49,9 @@ def objective(classifier, reviews, tmp_path):
 def test_the_loss_is_the_stated_one(objective, classifier):
     found = objective(layers=1, hidden_weight=0)
     for row, alpha in ((0, 0.7), (len(found.sizes) - 1, 1)):  # with a label, and without
-        example = found.train.examples[row]
+        example = found.prepared.train.examples[row]
         theirs = torch.tensor(alberti.load(classifier).logits([example.text]))
-        [ours] = found._forward([found.train.items[row]])
+        ours = found.model(*encoder_inputs([found.prepared.train.items[row]], found.device))
         soft = F.kl_div((ours / 2).log_softmax(1), (theirs / 2).softmax(1), reduction="batchmean")
         hard = F.cross_entropy(ours, torch.tensor([int(example.label == "pos")]))
         wanted = alpha * 4 * soft + (1 - alpha) * hard

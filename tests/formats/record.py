@@ -17,8 +17,7 @@ import alberti
 from alberti.checkpoint import description
 from alberti.compression import choice, search
 from alberti.corpus import store
-from alberti.distillation import resume
-from alberti.training import run
+from alberti.training import run, stages
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")
@@ -120,7 +119,7 @@ if __name__ == "__main__":
         for name, record in (
             ("model-1", record_models),  # models without shortcuts are still written so
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
-            (f"stages-{resume.FORMAT}", record_stages),
+            (f"stages-{stages.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):

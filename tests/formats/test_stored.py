@@ -12,8 +12,7 @@ from safetensors.numpy import load_file
 import alberti
 from alberti.checkpoint import description
 from alberti.corpus import store
-from alberti.distillation import resume
-from alberti.training import run
+from alberti.training import run, stages
 
 HERE = Path(__file__).parent
 
@@ -72,13 +71,13 @@ def test_training_checkpoints_resume(cli, tmp_path, monkeypatch, version):
     assert_resumes_at_step_4(cli, "run", "fit", "reviews.csv")
 
 
-@pytest.mark.parametrize("version", range(1, resume.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, stages.FORMAT + 1))
 def test_an_unfinished_distillation_resumes(cli, tmp_path, monkeypatch, version):
     monkeypatch.chdir(shutil.copytree(HERE / f"stages-{version}", tmp_path / "copy"))
     assert_resumes_at_step_4(cli, "distill", "distill", "tuned", "--data", "reviews.csv")
 
 
-@pytest.mark.parametrize("version", range(1, resume.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, stages.FORMAT + 1))
 def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch, version):
     monkeypatch.chdir(shutil.copytree(HERE / f"stages-{version}", tmp_path / "copy"))
     command = ["compress", "tuned", "--data", "reviews.csv", "-o", "compress", "--max-drop", 60]

@@ -10,8 +10,8 @@ from alberti import checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.data import Example
 from alberti.tasks.coverage import MULTILINGUAL
-from alberti.training import bases, finetuning
-from alberti.training.settings import DEFAULT_BASE
+from alberti.training import bases
+from alberti.training.bases import DEFAULT_BASE
 
 CHINESE = [*"房间很好差干净服务"]
 RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]
@@ -28,13 +28,12 @@ TEXTS = ["房间很好"] * 20 + ["服务很差, dull"]
     ],
 )
 def test_the_base_suits_the_text(text, base):
-    assert bases.choose_base("auto", [Example(text)]) == base
+    assert bases.candidate_bases("auto", [Example(text)])[0] == base
 
 
 def test_fit_takes_the_chosen_base_and_leaves_its_words_alone(tmp_path, monkeypatch):
     saved(tmp_path / "many", "Bert", words=unigram(CHINESE))
-    for module in (bases, finetuning):
-        monkeypatch.setattr(module, "MULTILINGUAL", str(tmp_path / "many"))
+    monkeypatch.setattr(bases, "MULTILINGUAL_ENCODERS", {str(tmp_path / "many"): "MIT"})
     rows = [(f"房间很{word}{n}", word) for word in "好差" for n in range(20)]
     alberti.fit(rows, tmp_path / "m", base="auto", **tiny.QUICK | {"max_steps": 3})
     before, after = (checkpoint.read(tmp_path / name) for name in ("many", "m"))

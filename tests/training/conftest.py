@@ -6,7 +6,7 @@ import torch
 
 from alberti.data import ReadOptions
 from alberti.training.cluster import Cluster
-from alberti.training.finetuning import FineTuning
+from alberti.training.finetune.start import build_fine_tuning
 from alberti.training.preparation import prepare
 from alberti.training.settings import Settings
 from alberti.training.stepper import Stepper
@@ -19,7 +19,7 @@ def stepper(base):
     def make(precision="fp32", max_batch_tokens=2048, **given):
         settings, cpu = Settings(**{"base": str(base), **given}), torch.device("cpu")
         rows = tiny.reviews(60, positive=0.7)
-        objective = FineTuning(prepare(rows, None, settings, ReadOptions()), settings, cpu)
+        objective = build_fine_tuning(prepare(rows, None, settings, ReadOptions()), settings, cpu)
         return Stepper(
             objective,
             Cluster(cpu),
@@ -36,5 +36,5 @@ def processes():
     """Real processes that start at once, forked from one that has done the slow imports."""
     context = multiprocessing.get_context("forkserver")
     slow = ["torch._dynamo", "torch.utils.tensorboard", "matplotlib.figure"]
-    context.set_forkserver_preload(["alberti.training.fit", "alberti.cli.commands", *slow])
+    context.set_forkserver_preload(["alberti.training.finetune.fit", "alberti.cli.commands", *slow])
     return context

@@ -18,7 +18,7 @@ from alberti.config import PRESETS
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.training import defaults
-from alberti.training.finetuning import FineTuning
+from alberti.training.finetune.objective import FineTuning
 
 
 @pytest.fixture
@@ -158,8 +158,13 @@ def test_non_finite_steps_are_skipped_and_counted(fit, monkeypatch):
     assert result.training["skipped_steps"] == 2
     assert result.scores["accuracy"] > 0.9
     bad = range(1, 1000)
+    frozen = fit(output="frozen")
+    assert (frozen.training["kept"], frozen.training["retries"]) == ("frozen encoder", 3)
+    assert "not finite" in frozen.warnings[0]
+    pairs = [(text, "a film", label) for text, label in tiny.reviews(100)]  # no frozen model
     with pytest.raises(alberti.CheckFailed, match="not finite"):
-        fit(output="other")
+        fit(pairs, output="other")
+    assert not (frozen.output.parent / "other/training/stages").exists()
 
 
 def test_the_callers_random_state_and_threads_are_untouched(fit):

@@ -8,7 +8,7 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
-from alberti.training.preparation import digest, prepare
+from alberti.training.preparation import digest, leak_facts, prepare
 from alberti.training.run import Run
 from alberti.training.settings import Settings
 
@@ -41,12 +41,14 @@ def test_rows_that_validated_the_base_are_held_out_first(classifier):
     assert checkpoint.read_split(classifier)["valid"] <= held
 
 
-def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog):
+def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog, tmp_path):
     trained = checkpoint.read_split(classifier)["train"]
     seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:100]
-    prepared(classifier, seen)
+    found = prepared(classifier, seen)
+    leak_facts(found, found.valid.examples)
     assert "15 of the 15 validation rows trained the base" in caplog.text
-    prepared(classifier, tiny.reviews(50, seed=7), valid=seen[:30])
+    options = tiny.QUICK | {"max_steps": 1, "valid": seen[:30]}
+    alberti.fit(tiny.reviews(50, seed=7), tmp_path / "m", base=classifier, **options)
     assert "30 of the 30 validation rows trained the base" in caplog.text
 
 

@@ -44,7 +44,7 @@ def fit(
     started = time.monotonic()
     chosen, reading = resolve(settings, options)
     require_training()
-    from alberti.training import fit as training
+    from alberti.training.finetune import fit as training
     from alberti.training.run import Run
 
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)

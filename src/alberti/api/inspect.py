@@ -23,7 +23,7 @@ from alberti.tasks.findings import examine, label_counts
 from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
-from alberti.training.bases import choose_base
+from alberti.training.bases import candidate_bases
 from alberti.training.preparation import read_training_set, validation_size, with_base
 from alberti.training.schedule import planned_steps, steps_per_epoch
 from alberti.training.settings import Settings, resolve
@@ -54,7 +54,7 @@ def inspect(
         task.check(held or dataset)
     except DataError as error:
         warnings.append(str(error))
-    chosen = replace(chosen, base=choose_base(chosen.base, dataset.examples))
+    chosen = replace(chosen, base=candidate_bases(chosen.base, dataset.examples)[0])
     base = checkpoint.read_description(chosen.base)
     config = config_for_length(
         base.config, chosen.max_length, chosen.attention, chosen.attention_span

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Checkpoint(Description):
     weights: Weights
     tokenizer: Tokenizer
     folder: Path | None = None  # where it was read from
-    split: dict[str, list[str]] = field(default_factory=dict)  # to write: hashes of each side
+    split: dict[str, Any] = field(default_factory=dict)  # to write: hashes of each side
 
     @property
     def lineage(self) -> tuple[str, ...]:
@@ -53,6 +54,17 @@ def read_split(folder: Path | None) -> dict[str, set[str]]:
     try:
         sides = json.loads(path.read_bytes()) if path and path.is_file() else {}
         return {side: set(sides.get(side, ())) for side in ("train", "valid")}
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ModelError(f"{path} is damaged. Delete it.") from error
+
+
+def read_cross_validated(folder: Path | None) -> dict[str, np.ndarray]:
+    """By fingerprint, the outputs `[1, C]` that rows got from a run that did not train on them."""
+    path = folder / "split.json" if folder else None
+    try:
+        sides = json.loads(path.read_bytes()) if path and path.is_file() else {}
+        found = sides.get("cross_validated", {})
+        return {row: np.array([outputs], np.float32) for row, outputs in found.items()}
     except (ValueError, AttributeError, TypeError) as error:
         raise ModelError(f"{path} is damaged. Delete it.") from error
 

@@ -5,8 +5,6 @@ import signal
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.compression.plot import PLOT, plot_frontier
@@ -17,13 +15,13 @@ from alberti.compression.status import status_line
 from alberti.compression.student_choice import Student, available_students
 from alberti.data import ReadOptions, Source
 from alberti.distillation.data import TeacherData, load_teacher_data
-from alberti.distillation.resume import ResumeState
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
 from alberti.tasks.base import batches_by_output
 from alberti.training.run import Run
 from alberti.training.session import session
 from alberti.training.settings import Settings
+from alberti.training.stages import ResumeState
 
 FEWEST_ROWS = 4
 
@@ -55,9 +53,9 @@ def compress(
                 raise CheckFailed(f"The drop of the model in {run.folder} is unconfirmed.")
             return finished.history
         state = ResumeState.open(run, started, oldest_format=2)
-        budget, threads = settings.seconds("time_budget") or 0, torch.get_num_threads()
+        budget = settings.seconds("time_budget") or 0
         try:
-            rate = state.recall("teacher's tokens a second", lambda: data.tokens_a_second(threads))
+            rate = state.recall("teacher's tokens a second", data.tokens_a_second)
             judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
             data = replace(data, held=data.held[: min(judged, _rows_in_memory(data))])
             with status_line(budget, lambda: state.seconds) as show:

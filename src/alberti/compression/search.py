@@ -30,7 +30,6 @@ from alberti.compression.training import StudentTrainer
 from alberti.compression.verdict import Evaluator, Score
 from alberti.data.holdout import fingerprint
 from alberti.distillation.data import TeacherData
-from alberti.distillation.resume import ResumeState
 from alberti.distillation.teacher_exits import fit_exits, with_exits
 from alberti.distillation.teacher_outputs import TeacherCache, TeacherOutput, with_teachers_labels
 from alberti.errors import CheckFailed, UsageError
@@ -41,6 +40,7 @@ from alberti.quantization.verify import Trial, quantize_verified
 from alberti.training import bag_of_words
 from alberti.training.cluster import Cluster
 from alberti.training.settings import Settings
+from alberti.training.stages import ResumeState
 
 # Shares of the time budget. The first four are counted at the fp32 teacher's speed.
 CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008
@@ -75,10 +75,11 @@ class Search:
         self.show("Quantizing the teacher")
         plain, teacher = self._quantize_teacher()
         ladders = [[judge_rounded(plain, self._evaluator, teacher.score, self.goal.allowed)]]
-        cache = TeacherCache(self.data, plain.model, self.state.folder)
+        cache = TeacherCache(self.data, plain.model, self.state.folder, self.cluster.device)
         tried = self._try_student(students, teacher.score)
         # Cut short without training, a teacher is of use only if it can keep the hard texts.
-        if tried is None or bag_of_words.suits(self.data.task):
+        # Rows that trained it cannot show what its exits would cost.
+        if (tried is None or bag_of_words.suits(self.data.task)) and not self.data.cross_validated:
             ladders.append(self._teacher_ladder(plain.model, cache, teacher.score))
         if tried:
             ladders.append(self._student_ladder(tried, cache, teacher.score))
@@ -114,6 +115,13 @@ class Search:
         given = candidates.at_full_depth(TEACHER, data.teacher, items, exact)
         if data.teacher is not self.original:
             given = candidates.whole(TEACHER, self.original, data, self._threads)
+        if honest := data.honest_outputs():
+            # The int8 copy gets them too, with the change that rounding made to each row.
+            changes = (
+                after.mean(0) - before.mean(0) for before, after in zip(exact, rounded, strict=True)
+            )
+            rounded = [row + change for row, change in zip(honest, changes, strict=True)]
+            given = replace(given, outputs=honest)
         answers = self._evaluator.answers(given.items, given.outputs)
         score = self._evaluator.score(answers)
         reference = report.Reference(answers, score, megabytes(self.original))

@@ -5,36 +5,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import torch
+
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.scripts import with_used_scripts
-from alberti.compression.probes import probe_scores
 from alberti.compression.settings import AUTO, NONE, Goal
 from alberti.compression.sizes import megabytes_in_int8
+from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import with_new_exits
 from alberti.distillation.settings import DistillSettings
 from alberti.distillation.students import is_preset, make_student
+from alberti.engine.network import Network
 from alberti.errors import ModelError, UsageError
 from alberti.quantization.words import with_coarse_words
-from alberti.tasks.coverage import MULTILINGUAL, is_beyond_english, unknown_share
-from alberti.training import bag_of_words
+from alberti.tasks.coverage import unknown_share
+from alberti.training import bag_of_words, bases
+from alberti.training.finetune import probes
 
 log = logging.getLogger("alberti")
 
-# Hub ids with their licences, the most capable first.
-STUDENTS = {
-    "intfloat/e5-small-v2": "MIT",
-    "sentence-transformers/all-MiniLM-L6-v2": "Apache-2.0",
-}
-MULTILINGUAL_STUDENTS = {MULTILINGUAL: "Apache-2.0"}
-STUDENT_WIDTH = 384  # of them all, so that none is fetched for a teacher that is hardly wider
 LEAST_SAVING = 3  # the teacher's work over a student's, before any exit
 MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
 WORD_BITS = 5  # words are half of a small encoder, and it trains with them as they will be stored
 NGRAM_MEGABYTES = 0.3  # the least that is kept free for exit 0
-# A probe's score is the share of the labels' variance that it explains.
-NEARLY_BEST, INFORMATIVE = 0.96, 0.15
 UNKNOWN = "not known"
 TEACHER, CUT_TEACHER = "teacher", "teacher, cut and trained"
 
@@ -64,8 +60,9 @@ def available_students(data: TeacherData, goal: Goal, seed: int) -> list[Student
     if goal.student != AUTO:
         return [_named_student(data, goal, seed)]
     students, teacher = [], data.teacher
-    if teacher.config.hidden_size >= 1.5 * STUDENT_WIDTH and data.task.head_kind != "mask":
-        names = MULTILINGUAL_STUDENTS if is_beyond_english(data.train) else STUDENTS
+    # None is fetched for a teacher that is hardly wider.
+    if teacher.config.hidden_size >= 1.5 * bases.SMALL_WIDTH and data.task.head_kind != "mask":
+        names = bases.small_encoders(data.train)
         listed = (_listed_student(name, data, seed) for name in names)
         students = [fit for each in listed if each and (fit := _within_size(each, goal))]
     if students:
@@ -87,18 +84,22 @@ def choose_student(
     Frozen states say little about pairs, tokens or grammar. Then the first student is taken whole.
     Each probe reads about `tokens` tokens.
     """
-    if data.task.head_kind == "sequence" and data.train[0].pair is None:
-        scores = [probe_scores(student.model, data, tokens) for student in students]
-        if (best := max(own.max() for own in scores)) >= INFORMATIVE:
-            good = [
-                (layers, -score, index)
-                for index, own in enumerate(scores)
-                for layers, score in enumerate(own.tolist(), 1)
-                if score >= NEARLY_BEST * best
-            ]
-            layers, _, index = min(good)
-            return students[index].name, layers
+    if probes.can_probe(data.task, data.train[0]):
+        rows = data.train[: probes.probe_rows(data.task, tokens / data.row_tokens())]
+        options = [(each.name, n) for each in students for n in range(1, each.layers + 1)]
+        scores = [score for each in students for score in _probe(each.model, data, rows)]
+        if (index := probes.cheapest_good(scores, [n for _, n in options])) is not None:
+            return options[index]
     return students[0].name, students[0].layers
+
+
+def _probe(student: Checkpoint, data: TeacherData, rows: Sequence[Example]) -> np.ndarray:
+    """`[layers]`, on training rows. The rows that will give the verdict play no part."""
+    task = data.task_for(student.config)
+    items = task.encode(rows, student.tokenizer)
+    network = Network.of(student, threads=torch.get_num_threads())
+    states = np.stack([windows.mean(0) for windows in network.trace(items)], 1)  # [layers, rows, H]
+    return probes.probe_scores(states, probes.probe_targets(task, rows, items))
 
 
 def _listed_student(name: str, data: TeacherData, seed: int) -> Student | None:
@@ -154,7 +155,7 @@ def _load(name: str, data: TeacherData, seed: int) -> Student:
     assert encoder.folder
     revision = encoder.folder.name  # the hub's cache names each snapshot by its commit
     repository = name.partition("@")[0]
-    licence = (STUDENTS | MULTILINGUAL_STUDENTS).get(repository, UNKNOWN)
+    licence = bases.licence(repository) or UNKNOWN
     return Student(repository, model, revision, licence)
 
 

@@ -13,10 +13,11 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.student_choice import Student
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
-from alberti.distillation.mean_exits import MeanExitDistillation, measure_inputs
-from alberti.distillation.resume import ResumeState
+from alberti.distillation.mean_exits import measure_inputs
+from alberti.distillation.objective import Distillation
 from alberti.distillation.settings import DistillSettings
 from alberti.distillation.stage import train_stage
+from alberti.distillation.start import build_distillation
 from alberti.distillation.students import is_preset
 from alberti.distillation.teacher_outputs import (
     TeacherCache,
@@ -28,6 +29,7 @@ from alberti.errors import CheckFailed, UsageError
 from alberti.training.cluster import Cluster
 from alberti.training.schedule import steps_per_epoch
 from alberti.training.settings import Settings
+from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 
@@ -116,10 +118,10 @@ class StudentTrainer:
         )
         options = DistillSettings(student=preset, alpha=TEACHERS_SHARE, hidden_weight=0)
 
-        def objective() -> MeanExitDistillation:
+        def objective() -> Distillation:
             model, device = student.model, self.cluster.device
             scales = measure_inputs(model, self.data)
-            return MeanExitDistillation(model, scales, self.data, rows, settings, options, device)
+            return build_distillation(model, self.data, rows, settings, options, device, scales)
 
         try:
             trained: Checkpoint = train_stage(

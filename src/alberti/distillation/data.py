@@ -5,25 +5,31 @@ import logging
 import random
 import timeit
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
+import torch
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.folder import read_cross_validated
 from alberti.config import Config
 from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
 from alberti.data.holdout import fingerprint
 from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
-from alberti.engine.network import Network
+from alberti.distillation.teacher import CPU, start_teacher
 from alberti.errors import DataError, ModelError
 from alberti.tasks import Item, Task, is_assumed, no_head, task_of
+from alberti.training.finetune.folds import FOLDS
 from alberti.training.preparation import digest, hold_out
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
 
 FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 20, 1200, 2000
+FEWEST_CROSS_VALIDATED = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,14 @@ class TeacherData:
     facts: dict[str, Any]
     warnings: list[str]
     by_teacher: bool  # whether the labels are the teacher's own scores
+    # If the teacher trained on the held rows: by fingerprint, their cross-validated outputs.
+    cross_validated: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def honest_outputs(self) -> list[np.ndarray] | None:
+        """What stands in for the teacher's outputs on the held rows, if it trained on those."""
+        if not self.cross_validated:
+            return None
+        return [self.cross_validated[fingerprint(example)] for example in self.held]
 
     def identity(self) -> dict[str, str]:
         texts = hashlib.sha256(digest(self.train).encode() + digest(self.texts).encode())
@@ -61,11 +75,11 @@ class TeacherData:
         """The task, for a model that may have fewer positions than the teacher."""
         return replace(self.task, max_length=min(self.task.max_length, config.max_positions))
 
-    def tokens_a_second(self, threads: int) -> float:
-        """The teacher's speed on the engine."""
+    def tokens_a_second(self, device: torch.device = CPU) -> float:
+        """The teacher's speed, once it is warm."""
         teacher, task = self.teacher, self.task
         items = first_sequences(task.encode(self.train[:32], teacher.tokenizer), 512)
-        network = Network.of(teacher, threads=threads)
+        network = start_teacher(teacher, device)
         seconds = min(timeit.repeat(lambda: network.outputs(items), number=1, repeat=2))
         return sum(item.size for item in items) / seconds
 
@@ -101,6 +115,9 @@ def load_teacher_data(
     trained, warnings = checkpoint.read_split(teacher.folder)["train"], []
     unseen = [e for e in rows.labelled if fingerprint(e) not in trained] if trained else []
     size = min(MOST_HELD, max(len(rows.labelled) // 6, 2))
+    stored = read_cross_validated(teacher.folder) if task.head_kind == "sequence" else {}
+    scored = [e for e in rows.labelled if fingerprint(e) in stored]
+    cross_validated = {}
     if valid is not None:
         given = _read_rows(valid, teacher, task, replace(reading, group_column=None), settings.seed)
         held = given.labelled
@@ -111,6 +128,20 @@ def load_teacher_data(
     elif len(unseen) >= FEWEST_HELD:
         few = len(unseen) <= min(MOST_HELD, len(rows.labelled) // 4)
         held = unseen if few else hold_out(task, unseen, settings.seed, size)[1]
+    elif len(scored) >= FEWEST_CROSS_VALIDATED:
+        # As many as one fold, so that the student has as many rows as those outputs' model had.
+        size = len(rows.labelled) // FOLDS
+        held = (
+            scored
+            if len(scored) <= 1.5 * size
+            else hold_out(task, scored, settings.seed, max(size, FEWEST_CROSS_VALIDATED))[1]
+        )
+        cross_validated = stored
+        warnings.append(
+            "The teacher was trained on every row, so its cross-validated outputs stand in for it. "
+            "Only a new student can be judged against those. To try the teacher's own exits too, "
+            "give rows that it never saw, with --valid."
+        )
     else:
         held = hold_out(task, rows.labelled, settings.seed, size)[1]
         warnings.append(
@@ -131,7 +162,9 @@ def load_teacher_data(
         chance.shuffle(side)
     facts = {"file": rows.name, "training_rows": len(train), "validation_rows": len(held)}
     facts["unlabelled"] = len(texts)
-    return TeacherData(teacher, task, train, held, texts, facts, warnings, rows.by_teacher)
+    return TeacherData(
+        teacher, task, train, held, texts, facts, warnings, rows.by_teacher, cross_validated
+    )
 
 
 def _load_teacher(settings: Settings) -> tuple[Checkpoint, Task]:

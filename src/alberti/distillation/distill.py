@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import time
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,10 +17,11 @@ from alberti.data.holdout import fingerprint
 from alberti.distillation.data import TeacherData, load_teacher_data
 from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import Widths, pruned, pruning_steps
-from alberti.distillation.resume import ResumeState
 from alberti.distillation.settings import FOR_DISTILL, DistillSettings
 from alberti.distillation.stage import train_stage
+from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
+from alberti.distillation.teacher import start_teacher
 from alberti.distillation.teacher_exits import fit_exits, with_exits
 from alberti.distillation.teacher_outputs import (
     TeacherCache,
@@ -30,14 +30,14 @@ from alberti.distillation.teacher_outputs import (
     transfer_texts,
 )
 from alberti.distillation.token_scores import fit_token_scores, with_token_scores
-from alberti.engine.network import Network
 from alberti.training import defaults
-from alberti.training.fit import tuned_model
+from alberti.training.finetune.report import TEACHER, finished_model, tuned_outcome
 from alberti.training.preparation import lengthened
 from alberti.training.run import Run
 from alberti.training.schedule import planned_steps
 from alberti.training.session import session, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
+from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 
@@ -53,7 +53,7 @@ def distill(
     """Carry out a run, and return the student's history."""
     settings, options, reading = chosen
     with session(settings, run) as cluster:
-        data = load_teacher_data(sources, settings, reading)
+        data, device = load_teacher_data(sources, settings, reading), cluster.device
         student = _student(data.teacher, options, settings)
         own = {
             k: v for k, v in asdict(settings).items() if k in FOR_DISTILL and k not in INCIDENTAL
@@ -67,23 +67,23 @@ def distill(
         if budget:
             data = replace(
                 data,
-                held=data.held[: cluster.from_main(partial(_judged, data, state, budget))],
+                held=data.held[: cluster.from_main(partial(_judged, data, state, budget, device))],
             )
         if not options.student:
-            start = cluster.from_main(lambda: _start(data, options, state, budget))
+            start = cluster.from_main(lambda: _start(data, options, state, budget, device))
             student = _student(start, options, settings)
         teacher_outputs = cluster.from_main(
-            lambda: _teacher_outputs(data, settings, options, state, budget)
+            lambda: _teacher_outputs(data, settings, options, state, budget, device)
         )
 
         def objective_for(student: Checkpoint, settings: Settings) -> Distillation:
-            return Distillation(student, data, teacher_outputs, settings, options, cluster.device)
+            return build_distillation(student, data, teacher_outputs, settings, options, device)
 
         def prune(student: Checkpoint, widths: Widths) -> Checkpoint:
             log.info(f"Pruning to {widths[0]:,} FFN neurons and {widths[1]} heads.")
             return cluster.from_main(lambda: pruned(objective_for(student, settings), widths))
 
-        rival = cluster.from_main(lambda: _teachers_answers(data))
+        rival = cluster.from_main(lambda: _teachers_answers(data, device))
         steps: list[Widths | None] = [
             *pruning_steps(student.config, options.ffn_size, options.heads)
         ]
@@ -102,8 +102,8 @@ def distill(
                 student = train_stage(stage, state.folder / f"stage-{number}", share, cluster)
         objective = objective_for(student, share)
         toml = to_toml(settings, options, reading, only=FOR_DISTILL)
-        loop = train(objective, cluster, run, share, toml, time.monotonic())
-        model = tuned_model(objective, loop, {"teacher": rival}, run)
+        outcome = tuned_outcome(objective, train(objective, cluster, run, share, toml))
+        model = finished_model(objective.prepared, outcome, {TEACHER: rival}, share, run.identity)
         model.history["settings"] |= asdict(options)
         model.history["warnings"] += data.warnings
         model.history["data"] = data.facts | {"texts_labelled_by_the_teacher": len(teacher_outputs)}
@@ -126,13 +126,17 @@ def _known_to(data: TeacherData, taught: Iterable[str]) -> list[str]:
 
 
 def _start(
-    data: TeacherData, options: DistillSettings, state: ResumeState, budget: float | None
+    data: TeacherData,
+    options: DistillSettings,
+    state: ResumeState,
+    budget: float | None,
+    device: torch.device,
 ) -> Checkpoint:
     """The teacher, with the exits and the score for tokens that its student begins with."""
     teacher = data.teacher
 
     def exits_to_train() -> Weights:
-        cache, texts = TeacherCache(data, teacher, state.folder), transfer_texts(data, 2, 0)
+        cache, texts = TeacherCache(data, teacher, state.folder, device), transfer_texts(data, 2, 0)
         return fit_exits(data, cache, texts, budget, for_training=True)
 
     def token_scores() -> Weights:
@@ -150,12 +154,13 @@ def _teacher_outputs(
     options: DistillSettings,
     state: ResumeState,
     budget: float | None,
+    device: torch.device,
 ) -> list[TeacherOutput]:
     """No more than the run can use."""
     texts = transfer_texts(data, options.augment, settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
     seconds = LABELLING_SHARE * budget if budget else None
-    cache = TeacherCache(data, data.teacher, state.folder)
+    cache = TeacherCache(data, data.teacher, state.folder, device)
     teacher_outputs = label_texts(data, cache, islice(texts, most), state, seconds)
     if (used := max(0, len(teacher_outputs) - len(data.train))) < len(data.texts):
         log.warning(
@@ -165,13 +170,12 @@ def _teacher_outputs(
     return teacher_outputs
 
 
-def _judged(data: TeacherData, state: ResumeState, budget: float) -> int:
-    threads = torch.get_num_threads()
-    return state.recall("judged", lambda: data.rows_to_score(budget, data.tokens_a_second(threads)))
+def _judged(data: TeacherData, state: ResumeState, budget: float, device: torch.device) -> int:
+    return state.recall("judged", lambda: data.rows_to_score(budget, data.tokens_a_second(device)))
 
 
-def _teachers_answers(data: TeacherData) -> list[Any]:
+def _teachers_answers(data: TeacherData, device: torch.device) -> list[Any]:
     teacher, task = data.teacher, data.task
     items = task.encode(data.held, teacher.tokenizer)
-    outputs = Network.of(teacher, threads=torch.get_num_threads()).outputs(items)
+    outputs = data.honest_outputs() or start_teacher(teacher, device).outputs(items)
     return task.answers(data.held, items, outputs)

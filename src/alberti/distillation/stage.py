@@ -8,9 +8,10 @@ from pathlib import Path
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.training.cluster import Cluster
-from alberti.training.finetuning import FineTuning
-from alberti.training.fit import tuned_model
+from alberti.training.finetune.objective import FineTuning
+from alberti.training.finetune.report import finished_model, tuned_outcome
 from alberti.training.run import Run
+from alberti.training.schedule import Scoring
 from alberti.training.session import train
 from alberti.training.settings import Settings
 
@@ -24,7 +25,8 @@ def train_stage(
         cluster.from_main(lambda: run.open({}))
         if not cluster.from_main(run.finished):
             objective = make_objective()
-            loop = train(objective, cluster, run, settings, "", started, once=True)
-            model = tuned_model(objective, loop, {}, run)
+            trained = train(objective, cluster, run, settings, "", Scoring.ONCE, started=started)
+            outcome = tuned_outcome(objective, trained)
+            model = finished_model(objective.prepared, outcome, {}, settings, run.identity)
             cluster.from_main(lambda: run.publish(model))
     return cluster.from_main(lambda: checkpoint.read(folder))

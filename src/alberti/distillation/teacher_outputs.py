@@ -1,4 +1,4 @@
-"""What the teacher makes of each text, computed on the engine and cached on disk."""
+"""What the teacher makes of each text, computed once and cached on disk."""
 
 import hashlib
 import logging
@@ -18,12 +18,12 @@ from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.distillation.augment import augmented
 from alberti.distillation.data import TeacherData
-from alberti.distillation.resume import ResumeState
-from alberti.engine.network import Network
+from alberti.distillation.teacher import CPU, start_teacher
 from alberti.files import atomic_file
 from alberti.tasks import Item
 from alberti.training.preparation import digest
 from alberti.training.progress import LOG_SECONDS
+from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 
@@ -64,12 +64,15 @@ def with_teachers_labels(data: TeacherData, rows: Sequence[TeacherOutput]) -> li
 
 
 class TeacherCache:
-    """The teacher on the engine. A shard of texts is labelled once, whoever asks for it first."""
+    """A shard of texts is labelled once, whoever asks for it first."""
 
-    def __init__(self, data: TeacherData, runner: Checkpoint, cache: Path) -> None:
-        """`runner` is the teacher, or its int8 copy."""
+    def __init__(
+        self, data: TeacherData, runner: Checkpoint, cache: Path, device: torch.device = CPU
+    ) -> None:
+        """`runner` is the teacher, or its int8 copy, which is the faster only on a CPU."""
+        runner = runner if device.type == "cpu" else data.teacher
         assert runner.head
-        self._network = Network.of(runner, threads=torch.get_num_threads())
+        self._teacher = start_teacher(runner, device)
         self._pools, self._passes = runner.head.kind == "pool", len(runner.config.passes)
         self._cache, self._name = cache, f"{data.teacher.digest()} {runner.int8}"
 
@@ -82,11 +85,10 @@ class TeacherCache:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each text's states `[R, passes, H]` and outputs `[R, C]`. The shard is then cached."""
         tensors: dict[str, np.ndarray] = {}
-        for index, (item, rows) in enumerate(zip(items, self._network.trace(items), strict=True)):
-            outputs = self._network.engine.head(np.ascontiguousarray(rows[:, -1]), self._passes)
+        for index, (rows, outputs) in enumerate(self._teacher.trace(items)):
             yield rows, outputs
             if self._pools:
-                parts = np.split(outputs, [item.layout])
+                parts = np.split(outputs, [items[index].layout])
                 outputs = np.stack([part.mean(0) for part in parts if len(part)])
             states = rows[:, matched_passes(self._passes)].mean(0).astype(np.float16, order="C")
             tensors |= {f"outputs {index}": outputs, f"states {index}": states}

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,17 +17,18 @@ from alberti.corpus.masking import Masked, Masker
 from alberti.corpus.pairs import Pairs
 from alberti.corpus.store import Store
 from alberti.nn import PretrainingModel
+from alberti.pretraining import order_head
 from alberti.pretraining.priming import primed
-from alberti.tasks.base import Frame, Target
 from alberti.text import Tokens, pack
-from alberti.training import defaults, probe
-from alberti.training.finetuning import fresh_weights
+from alberti.training import defaults
+from alberti.training.finetune.objective import fresh_weights
 from alberti.training.objective import Verdict
 from alberti.training.schedule import planned_steps
 from alberti.training.settings import Settings
 
 EPOCHS = 3
 VALID_ROWS = (16, 500)  # the fewest and the most; between them, a fortieth of those trained on
+PROBE_BATCH = 4
 KINDS = ("sop", "nsp")
 
 
@@ -83,9 +85,9 @@ class MaskedOrder:
             start.weights and self.sentence_loss != "none" and "head.order.bias" in self.new
         )
         self._probed = (
-            probe.choose_rows(len(self.sizes), 2, trained, self.seed) if lacks_head else []
+            order_head.choose_rows(len(self.sizes), trained, self.seed) if lacks_head else []
         )
-        self._probe_seconds = probe.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
+        self._probe_seconds = order_head.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
         self.primed = primed(config, store.train.tokens, self.seed) if prime else {}
         self.set_first_weights()
 
@@ -100,25 +102,16 @@ class MaskedOrder:
         self.set_first_weights()
         drawn = (self.draw(row, -1) for row in self._probed)
         pairs = [example for example in drawn if example.label is not None]
-
-        def firsts(rows: list[int]) -> Sequence[Tensor]:
-            tokens = [pairs[row].tokens._replace(reads=[0]) for row in rows]
-            return self.model.eval().encoder(*self._inputs(tokens)).split(1)
-
-        sizes = [len(pair.tokens.ids) for pair in pairs]
-        features = probe.read(firsts, [*range(len(pairs))], sizes, self._probe_seconds)
-        if len(features) >= probe.FEWEST_ROWS:
-            targets = [Target(np.array([pair.label])) for pair in pairs[: len(features)]]
+        firsts: list[Tensor] = []
+        deadline = time.monotonic() + self._probe_seconds
+        while (rest := pairs[len(firsts) :]) and time.monotonic() < deadline:
+            tokens = [pair.tokens._replace(reads=[0]) for pair in rest[:PROBE_BATCH]]
+            with torch.no_grad():
+                firsts += self.model.eval().encoder(*self._inputs(tokens)).unbind()
+        if firsts:
+            labels = [int(bool(pair.label)) for pair in pairs[: len(firsts)]]
             with torch.autocast(self.device.type, enabled=False):
-                layers = self.model.head.pooler, self.model.head.order
-                probe.fit_head(
-                    layers,
-                    features,
-                    targets,
-                    F.cross_entropy,
-                    Frame(),
-                    self.model.head.pooler_activation,
-                )
+                order_head.fit_order_head(self.model.head, torch.stack(firsts), labels)
 
     def draw(self, row: int, step: int) -> Drawn:
         chance = random.Random(f"{self.seed} {step} {row}")

@@ -21,11 +21,10 @@ from alberti.pretraining.settings import IDLE_HEAD, SHARED, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
-from alberti.training.loop import Loop
 from alberti.training.planning import VALIDATION_SHARE
 from alberti.training.preparation import lengthened
 from alberti.training.run import Run
-from alberti.training.session import session, summary, train
+from alberti.training.session import Trained, session, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
 
 log = logging.getLogger("alberti")
@@ -84,16 +83,17 @@ def pretrain(
         _describe(objective, store)
         if settings.base and (budget := settings.seconds("time_budget")):  # the base is scored last
             settings = replace(settings, time_budget=f"{budget / (1 + VALIDATION_SHARE):.1f}s")
-        loop = train(objective, cluster, run, settings, to_toml(*chosen, only=SHARED), started)
+        toml = to_toml(*chosen, only=SHARED)
+        trained = train(objective, cluster, run, settings, toml, started=started)
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
         history = {
             "data": {"files": len(files), **_sizes(store)},
-            "settings": used | {"lr": loop.state.lr, "task": "mask", "metric": "mlm_loss"},
-            "training": summary(loop),
+            "settings": used | {"lr": trained.state.lr, "task": "mask", "metric": "mlm_loss"},
+            "training": trained.summary(),
             "identity": run.identity,
             "primed": init == "primed" or start.history.get("primed", False),
         }
-        model = _result(objective, loop, history, warnings)
+        model = _result(objective, trained, history, warnings)
         cluster.from_main(lambda: run.publish(model))
         return model.history
 
@@ -138,14 +138,14 @@ def _describe(objective: MaskedOrder, store: Store) -> None:
 
 
 def _result(
-    objective: MaskedOrder, loop: Loop, history: dict[str, Any], warnings: list[str]
+    objective: MaskedOrder, trained: Trained, history: dict[str, Any], warnings: list[str]
 ) -> Checkpoint:
     def scores(known: Sequence[Any] = ()) -> dict[str, float]:
-        outputs = known or loop.stepper.outputs(loop.plan.valid_rows)
+        outputs = known or trained.stepper.outputs(trained.plan.valid_rows)
         assert outputs
         return {"examples": len(outputs), **objective.judge(outputs).metrics}
 
-    weights, after = objective.model.weights(), scores(loop.best_outputs)
+    weights, after = objective.model.weights(), scores(trained.outputs)
     rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
         objective.set_first_weights()
@@ -179,5 +179,5 @@ def _result(
         tokenizer=objective.start.tokenizer,
         sources=objective.start.lineage,
         history=history
-        | {"scores": {"model": after, **rivals}, "warnings": loop.state.collapses + warnings},
+        | {"scores": {"model": after, **rivals}, "warnings": trained.state.collapses + warnings},
     )

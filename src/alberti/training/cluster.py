@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -13,12 +14,17 @@ from alberti.errors import AlbertiError
 
 T = TypeVar("T")
 
+# The main rank may work alone for hours, as when it labels a transfer set, and NCCL gives up after
+# ten minutes. So ranks wait for each other on gloo, which still notices at once if one has died.
+LONGEST_WAIT = timedelta(days=7)
+
 
 @dataclass(frozen=True)
 class Cluster:
     device: torch.device
     rank: int = 0
     size: int = 1
+    waiting_group: Any = None  # carries Python objects; tensors go by the default group
 
     @property
     def is_main(self) -> bool:
@@ -38,7 +44,7 @@ class Cluster:
         """Every rank's value, on every rank."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, value, self.waiting_group)
         return values
 
     def from_main(self, function: Callable[[], T]) -> T:
@@ -51,7 +57,7 @@ class Cluster:
                 outcome[0] = function()
             except AlbertiError as error:
                 outcome[0] = error
-        dist.broadcast_object_list(outcome)
+        dist.broadcast_object_list(outcome, group=self.waiting_group)
         if isinstance(outcome[0], AlbertiError):
             raise outcome[0]
         return outcome[0]
@@ -62,9 +68,11 @@ def join_cluster(device: torch.device) -> Iterator[Cluster]:
     ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if ours:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if not dist.is_initialized():
+        yield Cluster(device)
+        return
+    group = dist.new_group(backend="gloo", timeout=LONGEST_WAIT)
     try:
-        ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else ()
-        yield Cluster(device, *ranks)
+        yield Cluster(device, dist.get_rank(), dist.get_world_size(), group)
     finally:
-        if ours:
-            dist.destroy_process_group()
+        dist.destroy_process_group(None if ours else group)

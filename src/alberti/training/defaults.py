@@ -3,23 +3,55 @@
 import math
 
 from alberti.config import Config
+from alberti.tasks import Task
+from alberti.training.schedule import planned_visits
+from alberti.training.settings import Settings
 
 NEW_LAYER_RATE = 10  # a random output layer has much further to go than pretrained weights
 PRIMED_WORD_RATE = 10  # a primed model's words are that much larger, and Adam's steps are not
 MIN_STEPS = 80
-MAX_EPOCHS = 20
+MAX_EPOCHS, MAX_EPOCHS_BY_SIZE = 20, 8
+TRAINING_COST = 3.2  # a row's training step against its forward pass, with the optimiser
+SMALL_RATE = 1e-4
+FEW_PASSES = 3
+EXIT_SHARE = 0.5
 
 
 def learning_rate(config: Config) -> float:
     """Wider models collapse at lower rates. Those pretrained with dropout (v1, BERT) bear more."""
     if config.hidden_size <= 384:
-        return 1e-4
+        return SMALL_RATE
     rate = 2e-5 if config.hidden_size <= 768 else 1e-5 if config.hidden_size <= 1024 else 5e-6
     return rate * 1.5 if config.dropout else rate
 
 
+def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
+    """Up to twice the model's own for many classes, each of which is seldom seen."""
+    rate = learning_rate(config)
+    if few_rows and len(config.passes) <= FEW_PASSES:  # it is depth that makes a model collapse
+        return max(rate, SMALL_RATE)
+    if task.loss_kind != "softmax" or (few_rows and rate >= SMALL_RATE):
+        return rate
+    return rate * min(2, 1 + math.log(len(task.labels) / 2) / 4)
+
+
+def exit_share(config: Config, task: Task, settings: Settings) -> float:
+    """Exits that read the mean state cost no accuracy. For `[CLS]` that has not been shown."""
+    if task.loss_kind != "softmax" or len(config.passes) == 1:
+        return 0.0
+    if settings.exit_share is not None:
+        return settings.exit_share
+    return EXIT_SHARE if config.pooling == "mean" else 0.0
+
+
 def epochs(rows: int, labels: int, batch_size: int) -> int:
     """Fewer as the data grows (6 for 300 rows, 2 for 7,000, 1 for 70,000); more for many labels."""
-    by_size = min(6, math.sqrt(30_000 / rows)) * (1 + math.log(max(labels, 2) / 2) / 4)
+    by_size = min(6, math.sqrt(30_000 / rows)) * (1 + math.log(max(labels, 2) / 2) / 2)
+    by_size = min(MAX_EPOCHS_BY_SIZE, by_size)
     for_steps = math.ceil(MIN_STEPS / math.ceil(rows / batch_size))
     return min(MAX_EPOCHS, max(1, round(by_size), for_steps))
+
+
+def visits(rows: int, task: Task, settings: Settings) -> float:
+    """How many rows a whole run trains on, repeats included."""
+    return planned_visits(rows, settings, epochs(rows, len(task.labels), settings.batch_size))

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager
+from typing import Any
 
 import psutil
 import torch
@@ -52,6 +54,13 @@ def choose_precision(name: str, device: torch.device, config: Config) -> str:
     if device.type == "cpu" and config.hidden_size < NARROWEST_IN_BF16:
         fastest = "fp32"
     return fastest if name == "auto" else name
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
+    # With the cache, all passes would share one half-precision copy of a weight,
+    # and their gradients would be summed in half precision.
+    half = precision != "fp32"
+    return torch.autocast(device.type, DTYPES[precision] if half else None, half, False)
 
 
 def limit_kernel_caches() -> None:

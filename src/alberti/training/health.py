@@ -5,12 +5,18 @@ from statistics import fmean
 
 from alberti.training.objective import Verdict
 from alberti.training.schedule import Plan
+from alberti.training.state import State
 
 SAMPLE_ROWS = 32  # enough to see whether outputs depend on the input at all
 MAX_BAD_STEPS = 5  # non-finite, in a row
 MAX_RETRIES = 2
 MIN_STEPS_TO_JUDGE = 30
 LEAST_GAIN = 0.95  # of the loss of one answer for all
+
+
+def check_interval(steps: int) -> int:
+    """How often to look for a collapse between validations."""
+    return max(10, min(100, steps // 20))
 
 
 def is_flat(losses: Sequence[float]) -> bool:
@@ -31,6 +37,11 @@ def is_learning(verdict: Verdict) -> bool:
 
 def has_learned(verdict: Verdict) -> bool:
     return not verdict.constant and is_learning(verdict)
+
+
+def is_stuck(verdict: Verdict, state: State) -> bool:
+    """One answer for every row, with half of the run gone and the loss no longer falling."""
+    return verdict.constant and state.step >= state.steps / 2 and is_flat(state.losses)
 
 
 def is_trial(steps: int, lr: float, plan: Plan) -> bool:

@@ -26,15 +26,39 @@ class Objective(Protocol):
     @property
     def model(self) -> Model: ...
 
-    rates: dict[str, float]  # each tensor's share of the learning rate
-    sizes: Sequence[int]  # tokens in each training example
-    weights: Sequence[float]  # each one's share in a mean loss
-    valid_sizes: Sequence[int]
-    metric: str  # the one of a verdict's to plot
-    optimizer: str  # adamw or lamb
-    max_length: int
-    epochs: int  # unless the user says otherwise
-    safe_lr: float  # likewise; also what a collapsed run falls back on
+    @property
+    def rates(self) -> dict[str, float]:
+        """Each tensor's share of the learning rate."""
+
+    @property
+    def sizes(self) -> Sequence[int]:
+        """The tokens in each training example."""
+
+    @property
+    def weights(self) -> Sequence[float]:
+        """Each one's share in a mean loss."""
+
+    @property
+    def valid_sizes(self) -> Sequence[int]: ...
+
+    @property
+    def metric(self) -> str:
+        """The one of a verdict's to plot."""
+
+    @property
+    def optimizer(self) -> str:
+        """adamw or lamb."""
+
+    @property
+    def max_length(self) -> int: ...
+
+    @property
+    def epochs(self) -> int:
+        """Unless the user says otherwise."""
+
+    @property
+    def safe_lr(self) -> float:
+        """The rate unless the user says otherwise, and what a collapsed run falls back on."""
 
     def reset(self) -> None:
         """Give the model its first weights."""

@@ -5,11 +5,13 @@ import time
 import numpy as np
 
 from alberti.errors import UsageError
+from alberti.training.clock import spendable
 from alberti.training.health import SAMPLE_ROWS
 from alberti.training.progress import duration
 from alberti.training.schedule import (
     FEWEST_VALIDATIONS,
     Plan,
+    Scoring,
     batch_at,
     planned_steps,
     steps_per_epoch,
@@ -21,23 +23,37 @@ PROBE_TOKENS = 512
 VALIDATION_SHARE = 0.2  # of a time budget
 
 
-def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
-    """`started` is when the user's clock began."""
+class OutOfTime(UsageError):
+    """The time budget does not allow even one step."""
+
+
+def check_time_budget(settings: Settings) -> None:
+    """Refuse at once a budget that no machine could keep."""
+    if (budget := settings.seconds("time_budget")) is not None and spendable(budget) <= 0:
+        raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
+
+
+def make_plan(stepper: Stepper, settings: Settings, scoring: Scoring, started: float) -> Plan:
+    """`started` is when the user's clock began. Every rank gets the same plan."""
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)
     steps, validations = planned_steps(rows, settings, objective.epochs)
+    validations = validations if scoring is Scoring.OFTEN else 1
 
     sample = min(SAMPLE_ROWS, valid_rows)
+    stepper.outputs(min(sample, stepper.cluster.size))  # the first pass pays for set-up
     clock = time.monotonic()
     outputs = stepper.outputs(sample)
     assert outputs is not None
     forward = (time.monotonic() - clock) / sum(objective.valid_sizes[:sample])
     step_seconds = _seconds_a_token(stepper, settings) * sum(objective.sizes) / per_epoch
+    measured = forward, step_seconds, time.monotonic() - started
+    forward, step_seconds, spent = stepper.cluster.gather(measured)[0]
     costs = forward * np.cumsum(objective.valid_sizes)  # of scoring the first rows
 
     if (budget := settings.seconds("time_budget")) is not None:
-        left = spendable(budget) - (time.monotonic() - started)
+        left = spendable(budget) - spent
         if steps * step_seconds + validations * costs[-1] > left:
             allowed, done = VALIDATION_SHARE * left, left / (steps * step_seconds)
             validations = min(validations, max(FEWEST_VALIDATIONS, round(done * validations)))
@@ -45,7 +61,7 @@ def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
             validations = min(validations, max(1, int(allowed / costs[valid_rows - 1])))
         if left < step_seconds + costs[valid_rows - 1]:
             needed = budget - left + step_seconds + costs[valid_rows - 1]
-            raise UsageError(
+            raise OutOfTime(
                 "--time-budget is too short: starting, one step and scoring it take about "
                 f"{duration(needed)} here. Allow much more than that."
             )
@@ -61,12 +77,8 @@ def make_plan(stepper: Stepper, settings: Settings, *, started: float) -> Plan:
         validation_seconds=float(costs[valid_rows - 1]),
         first_spread=objective.judge(outputs).spread,
         time_budget=budget,
+        has_held_out_rows=scoring is not Scoring.HEALTH,
     )
-
-
-def spendable(budget: float) -> float:
-    """A time budget, less a margin for saving the model and for a slow last validation."""
-    return 0.97 * budget - 3
 
 
 def _seconds_a_token(stepper: Stepper, settings: Settings) -> float:

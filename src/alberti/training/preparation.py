@@ -3,22 +3,23 @@
 import hashlib
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from alberti import checkpoint, data
 from alberti.checkpoint import Checkpoint, Description
+from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.lengths import for_length
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError, ModelError, UsageError
-from alberti.tasks import Item, Task, stretched, task_named
+from alberti.tasks import Item, Target, Task, stretched, task_named
 from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
-from alberti.training.bases import choose_base, is_auto
+from alberti.training.bases import BaseChoice, is_auto
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")
@@ -40,6 +41,18 @@ class Part:
     def first(self, count: int) -> "Part":
         return Part(self.examples[:count], self.items[:count])
 
+    def rows(self, rows: Sequence[int]) -> "Part":
+        return Part([self.examples[row] for row in rows], [self.items[row] for row in rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Part"]) -> "Part":
+        examples = [example for part in parts for example in part.examples]
+        return Part(examples, [item for part in parts for item in part.items])
+
+    def targets(self, task: Task, *, balanced: bool) -> list[Target]:
+        targets = task.targets(self.examples, self.items)
+        return task.balanced(targets) if balanced else targets
+
 
 def digest(examples: Sequence[Example]) -> str:
     return hashlib.sha256(ascii([example.content() for example in examples]).encode()).hexdigest()
@@ -54,7 +67,18 @@ class Prepared:
     facts: dict[str, Any]  # for the model card
     # The fingerprints of the rows that trained and validated the base, if it is a tuned model.
     base_split: dict[str, set[str]] = field(default_factory=dict)
-    chosen_base: str | None = None  # what --base auto stood for
+    choice: BaseChoice | None = None
+
+    def with_all_rows(self) -> "Prepared":
+        """With nothing held out."""
+        train = Part.joined([self.train, self.valid])
+        facts = self.facts | {"training_rows": len(train.items), "validation_rows": 0}
+        return replace(self, train=train, valid=train.first(0), facts=facts)
+
+    def fold(self, held: Sequence[int]) -> "Prepared":
+        """With these training rows as the validation rows."""
+        others = sorted(set(range(len(self.train.items))) - set(held))
+        return replace(self, train=self.train.rows(others), valid=self.train.rows(held))
 
 
 def load_base(settings: Settings) -> Checkpoint:
@@ -101,11 +125,15 @@ def prepare(
     valid: Source | None,
     settings: Settings,
     reading: ReadOptions,
-    *,
+    choose_base: Callable[[Task, Sequence[Example]], BaseChoice] | None = None,
     resumed_train: str | None = None,
 ) -> Prepared:
-    """`resumed_train` is the `digest` of the training rows of a run that is being resumed."""
+    """`choose_base` settles `--base auto`, given the training rows.
+
+    `resumed_train` is the `digest` of the training rows of a run that is being resumed.
+    """
     task, dataset = read_training_set(source, settings, reading)
+    _check_settings_apply(task, settings, has_valid=valid is not None)
     facts: dict[str, Any] = {
         "file": dataset.name,
         "text_columns": dataset.columns.text,
@@ -123,10 +151,8 @@ def prepare(
         task.check(given)
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name
-    chosen = choose_base(settings.base, dataset.examples)
-    base = load_base(replace(settings, base=chosen))
-    if task.head_kind == "span" and base.config.pattern != "full":
-        _check_question_is_marked(base, chosen)
+    choice = choose_base(task, train) if choose_base and is_auto(settings.base) else None
+    base = _base_for(task, settings, choice)
     base_split = checkpoint.read_split(base.folder)
     # The first release ignored the base's split, and a run that it began keeps its own rows.
     if given is None and any(base_split.values()) and digest(train) != resumed_train:
@@ -141,18 +167,47 @@ def prepare(
     if scored < len(held):
         log.info(f"To save memory, {scored:,} of the {len(held):,} validation rows are scored.")
         parts[1], held = parts[1].first(scored), held[:scored]
-    if seen := sum(fingerprint(example) in base_split["train"] for example in held):
-        facts["validation_rows_that_trained_the_base"] = seen
-        log.warning(
-            f"{seen:,} of the {len(held):,} validation rows trained the base, so they flatter the "
-            "scores. Give rows that it never saw, with --valid."
-        )
     lengths = LengthReport(task.max_length)
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
     facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
-    automatic = chosen if is_auto(settings.base) else None
-    return Prepared(base, task, parts[0], parts[1], facts, base_split, automatic)
+    return Prepared(base, task, parts[0], parts[1], facts, base_split, choice)
+
+
+def _check_settings_apply(task: Task, settings: Settings, *, has_valid: bool) -> None:
+    if settings.folds and has_valid:
+        raise UsageError("--folds and --valid are two ways to get a score. Give one of them.")
+    if settings.folds and task.head_kind != "sequence":
+        raise UsageError(f"--folds does not apply to the task {task.name}.")
+    if settings.exit_share and task.loss_kind != "softmax":
+        raise UsageError(f"--exit-share does not apply to the task {task.name}.")
+
+
+def _base_for(task: Task, settings: Settings, choice: BaseChoice | None) -> Checkpoint:
+    """As deep as was chosen, and with the pooling that its head will have."""
+    name = choice.name if choice else settings.base
+    base = load_base(replace(settings, base=name))
+    if task.head_kind == "span" and base.config.pattern != "full":
+        _check_question_is_marked(base, name)
+    if choice:
+        base = first_passes(base, choice.layers)
+        reads_mean = choice.is_small and task.head_kind == "sequence" and task.texts == 1
+    else:
+        stored = checkpoint.read_description(base.folder or name)
+        reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
+    return replace(base, config=replace(base.config, pooling="mean")) if reads_mean else base
+
+
+def leak_facts(prepared: Prepared, scored: Sequence[Example]) -> dict[str, int]:
+    """Count the rows that give the score although they trained the base, and warn of them."""
+    known = prepared.base_split.get("train", set())
+    if not (seen := sum(fingerprint(example) in known for example in scored)):
+        return {}
+    log.warning(
+        f"{seen:,} of the {len(scored):,} validation rows trained the base, so they flatter the "
+        "scores. Give rows that it never saw, with --valid."
+    )
+    return {"validation_rows_that_trained_the_base": seen}
 
 
 def _check_question_is_marked(base: Checkpoint, name: str) -> None:
@@ -210,7 +265,7 @@ def hold_out_unseen(
     return [examples[row] for row in train], [examples[row] for row in held]
 
 
-def split_record(prepared: Prepared) -> dict[str, list[str]]:
+def split_record(prepared: Prepared) -> dict[str, Any]:
     """Which rows went to which side, as hashes: a model folder holds none of the user's text.
 
     The base's rows count too, because the new model has inherited what they taught.

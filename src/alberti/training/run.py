@@ -26,13 +26,15 @@ from alberti.training.journal import Journal
 
 log = logging.getLogger("alberti")
 
-FORMAT = 1
+FORMAT = 2  # since version 2, `fit` may train exits, other passes than the base's, or every row
+STAGES, STAGE_NOTES = "stages", "notes.json"
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
     "weights": "the base model",
     "teacher": "the teacher",
     "tokens": "the tokenizer",
+    "choice": "the base model",
 }
 
 
@@ -52,6 +54,7 @@ class Run:
         self._output = OutputFolder(folder)
         self.work = self._output.work
         self.checkpoint = self.work / "checkpoint.safetensors"
+        self.stages = self.work / STAGES
         self.identity: dict[str, Any] = {}
         self.journal: Journal | None = None
 
@@ -81,9 +84,21 @@ class Run:
         if self.resume and self.checkpoint.is_file():
             with self._opened() as (_, notes):
                 return notes["identity"]
+        if self.resume and (notes := self.stage_notes()):
+            return notes["identity"]
         if self.resume and (self.folder / "config.json").is_file():
             return checkpoint.read_description(self.folder).history.get("identity", {})
         return {}
+
+    def stage_notes(self) -> dict[str, Any] | None:
+        """What an unfinished run of several stages has written down."""
+        if not (path := self.stages / STAGE_NOTES).is_file():
+            return None
+        try:
+            notes = json.loads(path.read_bytes())
+            return {"identity": {}, "seconds": 0} | notes | {"format": int(notes["format"])}
+        except (ValueError, LookupError, TypeError) as error:
+            raise ModelError(f"{path} is damaged. Start again with --overwrite.") from error
 
     def saved(self) -> Saved | None:
         """The checkpoint to go on from, if there is one."""
@@ -93,7 +108,7 @@ class Run:
 
     def finished(self) -> checkpoint.Description | None:
         """The model, if `--resume` was given for a run that has already ended."""
-        done = (self.folder / "config.json").is_file() and not self.checkpoint.is_file()
+        done = (self.folder / "config.json").is_file() and not self._output.has_unfinished_run
         if not (self.resume and done) or self.overwrite:
             return None
         model = checkpoint.read_description(self.folder)
@@ -104,11 +119,20 @@ class Run:
     def begin(self, settings_toml: str, saved: Saved | None) -> None:
         if saved is None:
             self.discard_checkpoint()
-            shutil.rmtree(self.work / "tensorboard", ignore_errors=True)
-        with atomic_file(self.work / "settings.toml") as partial:
-            partial.write_text(settings_toml, encoding="utf-8")
+            self.discard_logs()
+        self.save_settings(settings_toml)
         size, step = (saved.notes["log_bytes"], saved.notes["state"]["step"]) if saved else (0, 0)
         self.journal = Journal(self.work, keep_bytes=size, step=step)
+
+    def save_settings(self, toml: str) -> None:
+        with atomic_file(self.work / "settings.toml") as partial:
+            partial.write_text(toml, encoding="utf-8")
+
+    def discard_logs(self) -> None:
+        """Those of an earlier run in this folder, which would pass for this one's."""
+        shutil.rmtree(self.work / "tensorboard", ignore_errors=True)
+        for name in ("log.jsonl", "curve.png"):
+            (self.work / name).unlink(missing_ok=True)
 
     def record(self, event: str, step: int, **values: float) -> None:
         if self.journal:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,14 @@ import numpy as np
 from alberti.training.settings import Settings
 
 FEWEST_VALIDATIONS = 4
+
+
+class Scoring(Enum):
+    """When a run scores its validation rows."""
+
+    OFTEN = auto()  # and keeps the best weights
+    ONCE = auto()  # at the end, which leaves more of a time budget for training
+    HEALTH = auto()  # likewise, but they are training rows, which can only show a collapse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +35,7 @@ class Plan:
     validation_seconds: float
     first_spread: float  # of the untrained model's outputs
     time_budget: float | None
+    has_held_out_rows: bool = True
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:
@@ -40,6 +50,19 @@ def planned_steps(rows: int, settings: Settings, epochs: int) -> tuple[int, int]
         steps = min(steps, settings.max_steps) if settings.epochs else settings.max_steps
     validations = max(FEWEST_VALIDATIONS, math.ceil(steps / min(per_epoch, 1000)))
     return steps, max(1, min(validations, steps // 8))
+
+
+def planned_visits(rows: int, settings: Settings, epochs: int) -> float:
+    """How many rows those steps train on, repeats included."""
+    steps, _ = planned_steps(rows, settings, epochs)
+    return steps * rows / steps_per_epoch(rows, settings.batch_size)
+
+
+def is_validation_due(step: int, last: int, steps: int, validations: int) -> bool:
+    """They are evenly spaced, and the last step has one. `last` is the step of the one before."""
+    has_passed_one = step * validations // steps > last * validations // steps
+    # Under a time budget the end moves, and could make the same validation due twice.
+    return step >= steps or (has_passed_one and 2 * (step - last) * validations >= steps)
 
 
 def batch_at(step: int, rows: int, batch_size: int, seed: int) -> list[int]:

@@ -1,23 +1,27 @@
 """What every kind of run does around the loop."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from alberti.machine import reusing_memory
 from alberti.training import hardware
+from alberti.training.clock import Clock
 from alberti.training.cluster import Cluster, join_cluster
-from alberti.training.loop import Loop
+from alberti.training.loop import BEST, Loop
 from alberti.training.objective import Objective
 from alberti.training.planning import make_plan
-from alberti.training.progress import Progress
 from alberti.training.run import Run, Saved
-from alberti.training.schedule import Plan
+from alberti.training.schedule import Plan, Scoring
 from alberti.training.settings import Settings
+from alberti.training.state import State
 from alberti.training.stepper import Stepper
 
 log = logging.getLogger("alberti")
@@ -42,75 +46,90 @@ def session(settings: Settings, run: Run) -> Iterator[Cluster]:
             log.setLevel(level)
 
 
+@dataclass(frozen=True)
+class Trained:
+    """A run that has ended. The stepper's model has the best weights."""
+
+    stepper: Stepper
+    plan: Plan
+    state: State
+    outputs: list[np.ndarray]  # of those weights, on the first validation rows
+    seconds: float
+
+    def summary(self) -> dict[str, Any]:
+        """For the model's history."""
+        assert self.state.best
+        return {
+            "steps": self.state.step,
+            "best_step": self.state.best.step,
+            "stopped_early": self.state.stopped_early,
+            "retries": len(self.state.collapses),
+            "skipped_steps": self.state.skipped,
+            "trainable_parameters": self.stepper.gradient.numel(),
+            "seconds": round(self.seconds),
+        }
+
+
 def train(
     objective: Objective,
     cluster: Cluster,
     run: Run,
     settings: Settings,
     toml: str,
-    started: float,
+    scoring: Scoring = Scoring.OFTEN,
     *,
-    once: bool = False,
-) -> Loop:
-    """Go on from the opened run's checkpoint, or begin. The best weights are left in the model.
-
-    `once` validates only at the end, which leaves more of a time budget for training.
-    """
-    saved = cluster.from_main(run.saved)
-    loop = _set_up(objective, cluster, settings, run, saved, started)
-    if once:
-        loop.plan = replace(loop.plan, validations=1)
-    cluster.from_main(lambda: run.begin(toml, saved))
-    saved = None  # as large as the model four times over
+    started: float | None = None,
+) -> Trained:
+    """Go on from the opened run's checkpoint, or begin. The time budget counts from `started`."""
+    started = time.monotonic() if started is None else started
+    if saved := cluster.from_main(run.saved):
+        loop = _resumed_loop(objective, cluster, settings, run, saved, started)
+    else:
+        loop = _new_loop(objective, cluster, settings, run, scoring, started)
+    cluster.from_main(partial(run.begin, toml, saved))
+    del saved  # as large as the model four times over
     try:
-        with Progress() as progress:
-            loop.train(progress)
+        outputs = loop.train()
     finally:
-        if run.journal and run.journal.size:
+        if run.journal and run.journal.size and toml:  # a stage of a run leaves no files
             run.journal.plot(objective.metric)
-    return loop
+    return Trained(loop.stepper, loop.plan, loop.state, outputs, loop.clock.seconds)
 
 
-def summary(loop: Loop) -> dict[str, Any]:
-    """How the training went, for the model's history."""
-    state = loop.state
-    assert state.best
-    return {
-        "steps": state.step,
-        "best_step": state.best.step,
-        "stopped_early": state.stopped_early,
-        "retries": len(state.collapses),
-        "skipped_steps": state.skipped,
-        "trainable_parameters": loop.stepper.gradient.numel(),
-        "seconds": round(loop.seconds),
-    }
-
-
-def _set_up(
+def _new_loop(
     objective: Objective,
     cluster: Cluster,
     settings: Settings,
     run: Run,
-    saved: Saved | None,
+    scoring: Scoring,
     started: float,
 ) -> Loop:
-    tokens = settings.max_batch_tokens
-    if saved:
-        plan = Plan(**saved.notes["plan"])
-        precision, tokens = plan.precision, tokens or plan.max_batch_tokens
-    else:
-        config = objective.model.encoder.config
-        precision = hardware.choose_precision(settings.precision, cluster.device, config)
-        precision = cluster.gather(precision)[0]
-        room = hardware.max_batch_tokens(
-            config, cluster.device, objective.max_length, settings.checkpointing
-        )
-        tokens = tokens or min(cluster.gather(room))
+    config, device = objective.model.encoder.config, cluster.device
+    precision = cluster.gather(hardware.choose_precision(settings.precision, device, config))[0]
+    room = hardware.max_batch_tokens(config, device, objective.max_length, settings.checkpointing)
+    tokens = settings.max_batch_tokens or min(cluster.gather(room))
     stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
-    if not saved:
-        plan = make_plan(stepper, settings, started=started)
-        stepper.reset()
-    loop = Loop(stepper, replace(cluster.gather(plan)[0], max_batch_tokens=tokens), run, started)
-    if saved:
-        loop.resume(saved)
-    return loop
+    stepper.reset()
+    plan = make_plan(stepper, settings, scoring, started)
+    state = State(steps=plan.steps, lr=plan.lr, step_seconds=plan.step_seconds)
+    return Loop(stepper, run, Clock(plan, started), state, best_weights={})
+
+
+def _resumed_loop(
+    objective: Objective,
+    cluster: Cluster,
+    settings: Settings,
+    run: Run,
+    saved: Saved,
+    started: float,
+) -> Loop:
+    plan, state = Plan(**saved.notes["plan"]), State.from_json(saved.notes["state"])
+    tokens = settings.max_batch_tokens or plan.max_batch_tokens
+    plan = replace(plan, max_batch_tokens=tokens)
+    stepper = Stepper(
+        objective, cluster, settings, precision=plan.precision, max_batch_tokens=tokens
+    )
+    stepper.load(saved.tensors, saved.notes["scaler"])
+    best = {k.removeprefix(BEST): v.clone() for k, v in saved.tensors.items() if k.startswith(BEST)}
+    log.info(f"Resuming at step {state.step:,} of {state.steps:,}.")
+    return Loop(stepper, run, Clock(plan, started - state.seconds), state, best)

@@ -25,16 +25,17 @@ from alberti.options import (
     one_of,
     setting,
 )
+from alberti.training.bases import DEFAULT_BASE, is_auto
 from alberti.training.recipes import RECIPES, recipe_name, recipe_settings
 
-DEFAULT_BASE = "albert/albert-base-v2"
+AUTO_BUDGET = "10m"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Checked):
     """None means that the setting is chosen from the model, the data and the machine."""
 
-    base: str = setting(DEFAULT_BASE, "Model", "A folder or a hub id; auto goes by the language.")
+    base: str = setting(DEFAULT_BASE, "Model", "A folder, a hub id, or auto: the best in the time.")
     task: str | None = setting(None, "Model", "A teacher's own, or found from the data.")
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
@@ -57,7 +58,9 @@ class Settings(Checked):
         None, "Schedule", "Default: by the data's size; 3 in pretrain.", POSITIVE
     )
     max_steps: int | None = setting(None, "Schedule", "Train for this many steps.", POSITIVE)
-    time_budget: str | None = setting(None, "Schedule", "Finish within this time: 90s, 45m, 2h.")
+    time_budget: str | None = setting(
+        None, "Schedule", "Finish within this time: 90s, 45m, 2h. 10m for --base auto."
+    )
     batch_size: int = setting(16, "Schedule", "Examples in a step, over all ranks.", POSITIVE)
     lr: float | None = setting(None, "Schedule", "Peak rate; lower for larger models.", POSITIVE)
     warmup: float = setting(0.1, "Schedule", "The share of steps spent warming up.", FRACTION)
@@ -69,6 +72,12 @@ class Settings(Checked):
     patience: int = setting(
         4, "Schedule", "Stop after this many worse validations; 0 never does.", NATURAL
     )
+    folds: int | None = setting(
+        None,
+        "Schedule",
+        "Cross-validate, then train on every row; 0 never does. Default: if rows are few.",
+        (lambda folds: folds == 0 or 2 <= folds <= 20, "0, or from 2 to 20"),
+    )
     seed: int = setting(0, "Schedule", "Decides all that is random.", NATURAL)
 
     layer_decay: float = setting(
@@ -79,6 +88,9 @@ class Settings(Checked):
     )
     freeze: tuple[str, ...] = setting(
         (), "Layers", "Freeze a part: embeddings, attention or ffn. Repeatable."
+    )
+    exit_share: float | None = setting(
+        None, "Layers", "For classes: the share of the loss that trains earlier exits.", FRACTION
     )
 
     precision: str = setting(
@@ -98,6 +110,11 @@ class Settings(Checked):
         super().__post_init__()
         for name in ("time_budget", "save_every"):
             self.seconds(name)
+
+    @property
+    def sets_layers(self) -> bool:
+        """Whether the user has said how the base's own layers are to train."""
+        return bool(self.freeze_layers or self.freeze or self.layer_decay < 1 or self.exit_share)
 
     def seconds(self, name: str) -> float | None:
         """A duration such as `90`, `45m` or `1h30m`, in seconds."""
@@ -137,6 +154,8 @@ def resolve(
         values["recipe"] = recipe_name(values["recipe"])
         base = checkpoint.read_description(values.get("base", DEFAULT_BASE))
         defaults = recipe_settings(values["recipe"], base.config)
+    if is_auto(values.get("base", "")) and not only:
+        values.setdefault("time_budget", AUTO_BUDGET)
     unbounded = {"max_steps": None} if "epochs" in values else {}
     return tuple(build(kinds, {**(defaults or {}), **unbounded, **values}))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from alberti.text import batch_by_tokens
 from alberti.training.cluster import Cluster
-from alberti.training.hardware import DTYPES
+from alberti.training.hardware import autocast
 from alberti.training.lamb import Lamb
 from alberti.training.objective import Objective
 from alberti.training.settings import Settings
@@ -53,7 +52,7 @@ class Stepper:
 
     def reset(self) -> None:
         """Give the model its first weights, the same on every rank."""
-        with self._autocast():
+        with autocast(self.cluster.device, self.precision):
             self.objective.reset()
         for p in self.trainable.values():
             self.cluster.copy_from_main(p.detach())
@@ -89,7 +88,7 @@ class Stepper:
         for batch in batch_by_tokens(mine, objective.sizes, self.max_batch_tokens):
             too_big = sum(objective.sizes[row] for row in batch) > self.max_batch_tokens
             self.model.encoder.checkpointing = self.settings.checkpointing or too_big
-            with self._autocast():
+            with autocast(self.cluster.device, self.precision):
                 part = objective.loss(batch, step) / total
             self.scaler.scale(part).backward()
             loss += part.detach()
@@ -116,16 +115,22 @@ class Stepper:
         return self.scaler.get_scale() > 1
 
     @torch.no_grad()
-    def outputs(self, count: int, stop: Callable[[], bool] = bool) -> list[np.ndarray] | None:
-        """Outputs for the first `count` validation rows; None if any rank was told to stop."""
+    def outputs(
+        self, count: int, stop: Callable[[], bool] = bool, of: Objective | None = None
+    ) -> list[np.ndarray] | None:
+        """Outputs for the first `count` validation rows; None if any rank was told to stop.
+
+        `of` is an objective with the same model and other validation rows.
+        """
+        objective = of or self.objective
         self.model.eval()
         mine = range(self.cluster.rank, count, self.cluster.size)
         found: dict[int, np.ndarray] = {}
-        for batch in batch_by_tokens(mine, self.objective.valid_sizes, self.max_batch_tokens):
+        for batch in batch_by_tokens(mine, objective.valid_sizes, self.max_batch_tokens):
             if stop():
                 break
-            with self._autocast():
-                found.update(zip(batch, self.objective.outputs(batch), strict=True))
+            with autocast(self.cluster.device, self.precision):
+                found.update(zip(batch, objective.outputs(batch), strict=True))
         for others in self.cluster.gather(found):
             found.update(others)
         return [found[row] for row in range(count)] if len(found) == count else None
@@ -154,9 +159,3 @@ class Stepper:
                     for kind in ("step", "exp_avg", "exp_avg_sq")
                 }
         self.scaler.load_state_dict(scaler)
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        # With the cache, all passes would share one half-precision copy of a weight,
-        # and their gradients would be summed in half precision.
-        kind, half = self.cluster.device.type, self.precision != "fp32"
-        return torch.autocast(kind, DTYPES[self.precision] if half else None, half, False)

@@ -13,12 +13,11 @@ import safetensors.numpy
 from alberti.checkpoint import Weights
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
-from alberti.training.run import Run
+from alberti.training.run import STAGE_NOTES, Run
 
 log = logging.getLogger("alberti")
 
 FORMAT = 2  # in version 1, `compress` searched in rounds; what `distill` stores is the same
-FILE = "notes.json"
 
 T = TypeVar("T")
 
@@ -32,11 +31,15 @@ class ResumeState:
     @classmethod
     def open(cls, run: Run, started: float, *, oldest_format: int = 1) -> Self:
         """Go on from what the run's folder holds, or begin."""
-        folder, record = run.work / "stages", None
-        if (folder / FILE).is_file() and run.resume:
-            record = _load(folder / FILE)
+        folder, record = run.stages, run.stage_notes() if run.resume else None
+        if record and record["format"] > FORMAT:
+            raise ModelError(
+                f"{folder / STAGE_NOTES} has format version {record['format']}, and this Alberti "
+                f"reads up to version {FORMAT}. Upgrade Alberti."
+            )
+        if record:
             run.compare(record["identity"])
-        elif (folder / FILE).is_file() and not run.overwrite:
+        elif (folder / STAGE_NOTES).is_file() and not run.overwrite:
             raise UsageError(
                 f"{run.folder} is not empty: it holds an unfinished run. Add --resume to continue "
                 "it, or --overwrite to start again."
@@ -79,18 +82,5 @@ class ResumeState:
         return safetensors.numpy.load(path.read_bytes())
 
     def save(self) -> None:
-        with atomic_file(self.folder / FILE) as partial:
+        with atomic_file(self.folder / STAGE_NOTES) as partial:
             partial.write_text(json.dumps(self._record | {"seconds": self.seconds}))
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format"] > FORMAT:
-            raise ModelError(
-                f"{path} has format version {record['format']}, and this Alberti reads up to "
-                f"version {FORMAT}. Upgrade Alberti."
-            )
-        return {"identity": {}, "seconds": 0} | record
-    except (ValueError, LookupError, TypeError) as error:
-        raise ModelError(f"{path} is damaged. Start again with --overwrite.") from error

@@ -1,0 +1,161 @@
+"""Building the distillation of a student: its rows and targets, its model and its rates."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from alberti.checkpoint import Checkpoint
+from alberti.data import Example
+from alberti.distillation.data import TeacherData
+from alberti.distillation.objective import Distillation
+from alberti.distillation.settings import DistillSettings
+from alberti.distillation.students import is_preset
+from alberti.distillation.teacher_outputs import TeacherOutput, with_teachers_labels
+from alberti.errors import UsageError
+from alberti.nn import Model
+from alberti.nn.heads import LinearHead
+from alberti.nn.model import OUTPUTS
+from alberti.tasks import Item, Target, Task
+from alberti.tasks.base import Frame
+from alberti.training import defaults
+from alberti.training.finetune.objective import fresh_weights
+from alberti.training.finetune.scaling import InputScale
+from alberti.training.finetune.start import build_model, rate_shares
+from alberti.training.preparation import Part, Prepared
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+RATE_FACTOR = 2  # soft targets bear a higher rate than labels do
+RANDOM_START_RATE = 5e-4
+NEW_EXIT_RATE = 15  # times the encoder's
+
+
+def build_distillation(
+    student: Checkpoint,
+    data: TeacherData,
+    teacher_outputs: Sequence[TeacherOutput],
+    settings: Settings,
+    options: DistillSettings,
+    device: torch.device,
+    scales: Sequence[InputScale] | None = None,
+) -> Distillation:
+    """`scales` are given for a student with the new exits of `mean_exits.py`."""
+    task = data.task_for(student.config)
+    task = replace(task, max_length=settings.max_length or task.max_length)
+    examples, labelled, alphas = _rows(student, task, data, teacher_outputs, options.alpha)
+    train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held))
+    prepared = Prepared(student, task, train, valid, data.facts)
+    model = _student_model(prepared, data, settings, options).to(device)
+    for scale in scales or ():
+        scale.attach(model, device)
+    new = [name for name in model.named_weights() if name not in student.weights]
+    rates, rate = rate_shares(model, prepared, new), defaults.learning_rate(student.config)
+    if scales is None:
+        rate *= RATE_FACTOR
+    else:
+        rates |= {name: NEW_EXIT_RATE for name in rates if name.startswith(OUTPUTS)}
+    frame = task.frame(examples[:labelled])
+    objective = Distillation(
+        prepared=prepared,
+        model=model,
+        device=device,
+        seed=settings.seed,
+        given_weights=student.weights,
+        random_weights=fresh_weights(model, new, settings.seed),
+        scales=scales or (),
+        frame=frame if "head.output.weight" in new or frame.scale != 1 else Frame(),
+        targets=_targets(task, train, labelled),
+        valid_targets=valid.targets(task, balanced=False),
+        rates=rates,
+        safe_lr=RANDOM_START_RATE if is_preset(options.student) else rate,
+        epochs=defaults.epochs(len(examples), len(task.labels), settings.batch_size),
+        teacher_outputs=teacher_outputs,
+        options=options,
+        alphas=alphas,
+        matches_length=scales is not None and task.head_kind == "pool",
+    )
+    objective.reset()
+    return objective
+
+
+def _rows(
+    student: Checkpoint,
+    task: Task,
+    data: TeacherData,
+    teacher_outputs: Sequence[TeacherOutput],
+    alpha: float,
+) -> tuple[list[Example], int, list[float]]:
+    """The examples; how many of the first have labels; and the teacher's share in each loss."""
+    examples = [output.example for output in teacher_outputs]
+    labelled = min(len(data.train), len(examples))
+    aligned = _has_logits(examples, student, task, data)
+    if not all(aligned):
+        _note_other_tokens(task)
+        examples[labelled:] = with_teachers_labels(data, teacher_outputs[labelled:])
+        labelled = len(examples)
+    alphas = [
+        (alpha if row < labelled else 1.0) if aligned[row] and output.outputs.size else 0.0
+        for row, output in enumerate(teacher_outputs)
+    ]
+    return examples, labelled, alphas
+
+
+def _targets(task: Task, train: Part, labelled: int) -> list[Target]:
+    """A row without a label has an empty target, and the weight of an average row."""
+    targets = train.first(labelled).targets(task, balanced=False)
+    per_token = sum(target.weight for target in targets) / train.first(labelled).tokens
+    by_size = len({target.weight for target in targets}) > 1
+    return targets + [
+        Target(np.empty(0), item.size * per_token if by_size else targets[0].weight)
+        for item in train.items[labelled:]
+    ]
+
+
+def _student_model(
+    prepared: Prepared, data: TeacherData, settings: Settings, options: DistillSettings
+) -> Model:
+    """With a projection of its hidden states to the teacher's width, which is not saved."""
+    config = prepared.base.config
+    model = build_model(prepared, config, settings)
+    if isinstance(model.head, LinearHead):
+        model.head.dropout = 0.0  # a fitted exit reads small differences, which it would drown
+    ours, theirs = config.hidden_size, data.teacher.config.hidden_size
+    needs_projection = ours != theirs and options.hidden_weight
+    model.add_module("projection", nn.Linear(ours, theirs) if needs_projection else nn.Identity())
+    return model
+
+
+def _has_logits(
+    examples: Sequence[Example], student: Checkpoint, task: Task, data: TeacherData
+) -> list[bool]:
+    """For each row, whether the student's outputs line up with the teacher's."""
+    words = data.teacher.tokenizer
+    if task.head_kind in ("sequence", "choice", "pool"):
+        return [True] * len(examples)
+    same_words = student.tokenizer == words
+    if (same_words and task == data.task) or (not same_words and task.head_kind != "token"):
+        return [same_words] * len(examples)
+    encoded = task.encode(examples, student.tokenizer), data.task.encode(examples, words)
+    pairs = zip(*encoded, strict=True)
+    if not same_words:  # a tagger has an output for each unit of the text, whatever its tokens
+        return [_units(ours) == _units(theirs) for ours, theirs in pairs]
+    return [ours.sequences == theirs.sequences for ours, theirs in pairs]
+
+
+def _units(item: Item) -> list[tuple[int, int]]:
+    return [(unit.start, unit.end) for unit in item.layout]
+
+
+def _note_other_tokens(task: Task) -> None:
+    """Outputs at other tokens mean nothing to a student, but the teacher's answers do."""
+    if task.head_kind == "mask":
+        raise UsageError(
+            "A student that fills masks needs its teacher's tokenizer and windows. "
+            "Leave out --student and --max-length."
+        )
+    log.info("Where the student has other tokens or windows, it learns from the teacher's answers.")

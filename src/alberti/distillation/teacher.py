@@ -1,0 +1,71 @@
+"""The teacher as it runs: on the engine if training is on the CPU, else on the same device."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.engine.network import Network
+from alberti.nn import Model
+from alberti.tasks import Item
+from alberti.text import batch_by_tokens
+from alberti.training.batches import encoder_inputs
+
+CPU = torch.device("cpu")
+BATCH_TOKENS = 8192
+
+Trace = tuple[np.ndarray, np.ndarray]  # states `[reads, passes, H]` and outputs `[reads, C]`
+
+
+class Teacher(Protocol):
+    def trace(self, items: Sequence[Item]) -> Iterator[Trace]:
+        """For each item, through all the passes."""
+
+    def outputs(self, items: Sequence[Item]) -> list[np.ndarray]: ...
+
+
+def start_teacher(model: Checkpoint, device: torch.device) -> Teacher:
+    """Only the engine runs int8 and lets texts leave early."""
+    if device.type == "cpu" or model.int8 or model.config.thresholds:
+        return EngineTeacher(model)
+    return TorchTeacher(model, device)
+
+
+class EngineTeacher:
+    def __init__(self, model: Checkpoint) -> None:
+        self._network = Network.of(model, threads=torch.get_num_threads())
+        self._passes = len(model.config.passes)
+
+    def trace(self, items: Sequence[Item]) -> Iterator[Trace]:
+        for rows in self._network.trace(items):
+            yield rows, self._network.engine.head(np.ascontiguousarray(rows[:, -1]), self._passes)
+
+    def outputs(self, items: Sequence[Item]) -> list[np.ndarray]:
+        return self._network.outputs(items)
+
+
+class TorchTeacher:
+    def __init__(self, model: Checkpoint, device: torch.device) -> None:
+        assert model.head
+        self._model = Model(model.head.usable(model.config), model.head).to(device).eval()
+        self._model.set_weights(model.weights)
+        self._device = device
+
+    def trace(self, items: Sequence[Item]) -> Iterator[Trace]:
+        found = dict(self._in_batches(items))
+        return (found[row] for row in range(len(items)))
+
+    def outputs(self, items: Sequence[Item]) -> list[np.ndarray]:
+        found = {row: outputs for row, (_, outputs) in self._in_batches(items)}
+        return [found[row] for row in range(len(items))]
+
+    def _in_batches(self, items: Sequence[Item]) -> Iterator[tuple[int, Trace]]:
+        for rows in batch_by_tokens(range(len(items)), [i.size for i in items], BATCH_TOKENS):
+            batch = [items[row] for row in rows]
+            with torch.no_grad():
+                exits, states = self._model.every_pass(*encoder_inputs(batch, self._device), None)
+            bounds = np.cumsum([item.reads for item in batch])[:-1]
+            parts = (np.split(x.cpu().numpy(), bounds) for x in (states.transpose(0, 1), exits[-1]))
+            yield from zip(rows, zip(*parts, strict=True), strict=True)

@@ -1,0 +1,44 @@
+"""Fitting a lost sentence-order head to the encoder's states, before the encoder is trained."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from alberti.nn.heads import MaskAndOrderHead
+from alberti.training.finetune.linear import LinearTargets, fit_linear
+from alberti.training.health import LEAST_GAIN
+
+TIME_SHARE = 0.1  # of a run
+FEWEST_ROWS, MOST_ROWS = 32, 512
+PRIOR_VARIANCE = 0.04  # keeps a few rows from being learned by heart
+
+
+def choose_rows(rows: int, trained: int, seed: int) -> list[int]:
+    """`trained` counts the rows of all the run's steps. Reading one costs a third as much."""
+    count = min(rows, MOST_ROWS, int(3 * TIME_SHARE * trained))
+    return (
+        np.random.default_rng(seed).permutation(rows)[:count].tolist()
+        if count >= FEWEST_ROWS
+        else []
+    )
+
+
+@torch.no_grad()
+def fit_order_head(head: MaskAndOrderHead, firsts: Tensor, labels: list[int]) -> None:
+    """Centre the pooler and fit the two logits, given the states `[rows, H]` of `[CLS]`.
+
+    If those say nothing of the labels, the head stays random: one of zeros would pass no gradient.
+    """
+    # What all texts have in common is larger than what tells them apart.
+    centring = -head.pooler.weight @ firsts.mean(0)
+    pooled = head.pooler_activation(firsts @ head.pooler.weight.T + centring).cpu().numpy()
+    if len(labels) < FEWEST_ROWS or not np.isfinite(pooled).all():
+        return
+    targets = LinearTargets(
+        "softmax", np.eye(2, dtype=np.float32)[labels], np.ones((len(labels), 1))
+    )
+    fitted = fit_linear(pooled, targets, PRIOR_VARIANCE)
+    if targets.loss(fitted(pooled))[0] < LEAST_GAIN * targets.blind_loss():
+        head.pooler.bias.copy_(centring)
+        head.order.weight.copy_(torch.as_tensor(fitted.weight))
+        head.order.bias.copy_(torch.as_tensor(fitted.bias))

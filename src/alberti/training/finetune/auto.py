@@ -1,0 +1,136 @@
+"""`--base auto`: the encoder and the depth that should score best within the time budget."""
+
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from alberti.data import Example
+from alberti.errors import ModelError
+from alberti.tasks import Item, Task
+from alberti.training import bases, defaults
+from alberti.training.bases import BaseChoice
+from alberti.training.finetune import probes
+from alberti.training.finetune.folds import are_few
+from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.preparation import load_base, with_base
+from alberti.training.progress import duration
+from alberti.training.settings import Settings
+
+log = logging.getLogger("alberti")
+
+PROBING_SHARE, TRAINING_SHARE = 0.12, 0.7  # of the time budget
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    encoder: FrozenEncoder
+    items: list[Item]  # some training rows, in its own tokens
+    layers: int
+    row_seconds: float  # to read an average row through all the layers
+    affordable_layers: int  # how many of them there is time to train
+
+
+def choose_base(
+    task: Task, train: Sequence[Example], settings: Settings, device: torch.device, ranks: int
+) -> BaseChoice:
+    """By linear probes where they tell something, and otherwise by capability."""
+    budget = settings.seconds("time_budget")
+    assert budget
+    sample = random.Random(settings.seed).sample(list(train), min(len(train), probes.MOST_ROWS))
+    # A run that is cut short still learns most of what it would, if it sees every row.
+    planned = defaults.visits(len(train), task, settings)
+    visits = max(min(planned, len(train)), planned / 2)
+    seconds_per_visit = TRAINING_SHARE * budget * ranks / visits
+    names = bases.candidate_bases(bases.AUTO, train)
+    candidates = _load_candidates(names, task, sample, settings, device, seconds_per_visit)
+    if probes.can_probe(task, sample[0]):
+        share = 1.0 if are_few(len(train), task) else probes.NEARLY_BEST
+        if choice := _by_probes(candidates, task, sample, PROBING_SHARE * budget, share):
+            return choice
+    return _by_capability(candidates, budget)
+
+
+def _load_candidates(
+    names: Sequence[str],
+    task: Task,
+    sample: Sequence[Example],
+    settings: Settings,
+    device: torch.device,
+    seconds_per_visit: float,
+) -> list[Candidate]:
+    candidates, failures = [], []
+    for name in names:
+        try:
+            base = load_base(replace(settings, base=name))
+        except ModelError as error:
+            failures.append(error)
+            log.warning(f"{name} is not cached, and could not be fetched. Going on without it.")
+            continue
+        items = with_base(task, base, settings).encode(sample, base.tokenizer)
+        encoder = FrozenEncoder(base, device, settings.precision)
+        row_seconds = encoder.seconds_per_token(items) * float(np.mean([i.size for i in items]))
+        layers = len(base.config.passes)
+        affordable = int(layers * seconds_per_visit / (defaults.TRAINING_COST * row_seconds))
+        candidates.append(
+            Candidate(name, encoder, items, layers, row_seconds, min(layers, affordable))
+        )
+    if not candidates:
+        raise failures[0]
+    return candidates
+
+
+def _by_probes(
+    candidates: Sequence[Candidate],
+    task: Task,
+    sample: Sequence[Example],
+    seconds: float,
+    share: float,
+) -> BaseChoice | None:
+    """The cheapest whose probe has this `share` of the best score; None if no probe tells much."""
+    # ALBERT's passes share their weights, so it is tuned whole or not at all.
+    probed = [
+        each
+        for each in candidates
+        if each.affordable_layers >= (each.layers if each.name == bases.DEFAULT_BASE else 1)
+    ]
+    if not probed:
+        return None
+    rows = probes.probe_rows(task, seconds / sum(each.row_seconds for each in probed))
+    targets = probes.probe_targets(task, sample[:rows], probed[0].items[:rows])
+    options: list[tuple[Candidate, int, float]] = []
+    for each in probed:
+        states = each.encoder.read(each.items[:rows]).mean[: each.affordable_layers]
+        if each.name == bases.DEFAULT_BASE:
+            options.append((each, each.layers, probes.probe_scores(states[::-2], targets).max()))
+        else:
+            scores = probes.probe_scores(states, targets)
+            options += [(each, layers, score) for layers, score in enumerate(scores, 1)]
+    costs = [each.row_seconds * layers / each.layers for each, layers, _ in options]
+    index = probes.cheapest_good([score for *_, score in options], costs, share)
+    if index is None:
+        return None
+    chosen, layers, score = options[index]
+    reason = f"Frozen, it explains {score:.0%} of the variance in {len(targets):,} rows' labels."
+    for other in candidates:
+        own = [score for each, _, score in options if each is other]
+        if other is not chosen:
+            found = f"explains up to {max(own):.0%}" if own else "is too slow for the time budget"
+            reason += f" {other.name} {found}."
+    return BaseChoice(chosen.name, layers, reason)
+
+
+def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice:
+    start = "Frozen encoders say little about this task, and"
+    for each in candidates:
+        if each.affordable_layers == each.layers:
+            reason = f"{start} this is the most capable one that trains in {duration(budget)}."
+            return BaseChoice(each.name, each.layers, reason)
+    fastest = min(candidates, key=lambda each: each.row_seconds)
+    layers = max(fastest.affordable_layers, -(-fastest.layers // 2))
+    reason = f"None trains whole in {duration(budget)}, and this one is the fastest."
+    return BaseChoice(fastest.name, layers, reason)

@@ -1,0 +1,167 @@
+"""The tuned model against the frozen one, on rows that trained neither. The better one is kept."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.data.holdout import fingerprint
+from alberti.training.finetune.heads import kept_weights
+from alberti.training.finetune.report import (
+    FROZEN,
+    TUNED,
+    Outcome,
+    Rivals,
+    Scored,
+    finished_model,
+    rival_answers,
+    score_interval,
+)
+from alberti.training.finetune.tuner import FoldResult, Tuner
+from alberti.training.loop import TrainingFailed
+from alberti.training.planning import OutOfTime
+from alberti.training.preparation import Part, leak_facts
+
+log = logging.getLogger("alberti")
+
+
+def best_model(tuner: Tuner) -> Checkpoint:
+    prepared, folds = tuner.prepared, tuner.beginning.folds
+    rows = f"{len(prepared.train.items):,} rows to train on"
+    others = "cross-validate" if folds else f"{len(prepared.valid.items):,} to validate"
+    log.info(f"Task {prepared.task.name}: {rows} and {others}.")
+    scored = (
+        prepared.train.rows([row for fold in folds for row in fold]) if folds else prepared.valid
+    )
+    facts = prepared.facts | leak_facts(prepared, scored.examples)
+    outcome, rivals = _by_cross_validation(tuner) if folds else _by_validation_rows(tuner)
+    if choice := prepared.choice:
+        why = {"base_layers": choice.layers, "why_this_base": choice.reason}
+        outcome = replace(outcome, training=outcome.training | why)
+    prepared = replace(prepared, facts=facts)
+    model = finished_model(prepared, outcome, rivals, tuner.settings, tuner.run.identity)
+    if not folds:
+        return model
+    # The model has seen every row, so `compress` judges by what it answered before it had.
+    pairs = zip(outcome.scored.rows.examples, outcome.scored.outputs, strict=True)
+    outputs = {fingerprint(row): [float(f"{x:.5g}") for x in found[0]] for row, found in pairs}
+    return replace(model, split=model.split | {"cross_validated": outputs})
+
+
+def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Rivals]:
+    prepared, task = tuner.prepared, tuner.prepared.task
+    rivals = rival_answers(prepared)
+    if tuner.beginning.frozen is None:
+        return tuner.tune(), rivals
+    frozen = _scored(prepared.valid, tuner.beginning.frozen.outputs)
+    try:
+        tuned = tuner.tune()
+    except (TrainingFailed, OutOfTime) as error:
+        return _after_failure(tuner, frozen, error), rivals
+    if reason := _frozen_wins(tuner, frozen, tuned.scored):
+        kept = _frozen_outcome(tuner, frozen, reason, tuned.notes)
+        training = tuned.training | {"best_step": 0, "kept": FROZEN}
+        rivals[TUNED] = tuned.scored.answers(task)
+        return replace(kept, training=training, used=tuned.used), rivals
+    rivals[FROZEN] = frozen.answers(task)
+    return replace(tuned, training=tuned.training | {"kept": TUNED}), rivals
+
+
+def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Rivals]:
+    prepared, folds, model = tuner.prepared, tuner.beginning.folds, tuner.beginning.frozen
+    rows = prepared.train.rows([row for fold in folds for row in fold])
+    frozen = _scored(rows, model.outputs) if model else None
+    try:
+        results = tuner.cross_validate()
+        outcome, rivals = _after_folds(tuner, rows, frozen, results)
+        splits = [*map(prepared.fold, folds[: len(results)])]
+    except (TrainingFailed, OutOfTime) as error:
+        outcome, rivals = _after_failure(tuner, frozen, error), {}
+        splits = [*map(prepared.fold, folds)]
+    summary = _cross_validation_summary(tuner, outcome.scored, len(splits))
+    return replace(outcome, training=outcome.training | summary), rival_answers(*splits) | rivals
+
+
+def _after_folds(
+    tuner: Tuner, rows: Part, frozen: Scored | None, results: Sequence[FoldResult]
+) -> tuple[Outcome, dict[str, Any]]:
+    """Whichever won on the folds that were run, trained on all rows."""
+    task = tuner.prepared.task
+    tuned = _scored(rows, np.concatenate([result.outputs for result in results]))
+    frozen = frozen and frozen.first(len(tuned.outputs))
+    collapses = [collapse for result in results for collapse in result.collapses]
+    if frozen and (reason := _frozen_wins(tuner, frozen, tuned)):
+        return _frozen_outcome(tuner, frozen, reason, collapses), {TUNED: tuned.answers(task)}
+    outcome = tuner.tune()
+    notes = [*collapses, *outcome.notes]
+    training = outcome.training | {"kept": TUNED, "retries": len(notes)}
+    outcome = replace(outcome, scored=tuned, training=training, notes=notes)
+    return outcome, {FROZEN: frozen.answers(task)} if frozen else {}
+
+
+def _cross_validation_summary(tuner: Tuner, scored: Scored, folds_run: int) -> dict[str, Any]:
+    task, folds = tuner.prepared.task, len(tuner.beginning.folds)
+    low, high = interval = score_interval(task, scored)
+    log.info(
+        f"Cross-validated {task.metric}: {scored.score(task):.3f} (95%: {low:.3f} to {high:.3f}), "
+        f"on {len(scored.outputs):,} rows in {folds_run} of {folds} folds."
+    )
+    return {"folds": folds, "folds_run": folds_run, "score_interval": interval}
+
+
+def _frozen_wins(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:
+    """A sentence, if it scores higher on the rows that both have answered."""
+    task, count = tuner.prepared.task, min(len(frozen.outputs), len(tuned.outputs))
+    before, after = (each.first(count).score(task) for each in (frozen, tuned))
+    if before <= after or task.is_constant(frozen.rows.examples, frozen.answers(task)):
+        return None
+    return (
+        f"Tuning did not beat the frozen encoder: {task.metric} {after:.3f} against {before:.3f}."
+    )
+
+
+def _after_failure(
+    tuner: Tuner, frozen: Scored | None, error: TrainingFailed | OutOfTime
+) -> Outcome:
+    """The frozen model, if it is of any use."""
+    task, model = tuner.prepared.task, tuner.beginning.frozen
+    if not (frozen and model and model.has_learned):
+        raise error
+    if task.is_constant(frozen.rows.examples, frozen.answers(task)):
+        raise error
+    if isinstance(error, OutOfTime):
+        return _frozen_outcome(tuner, frozen, "The time budget left no room for tuning.", [])
+    return _frozen_outcome(tuner, frozen, "Tuning gave no usable model.", error.collapses)
+
+
+def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequence[str]) -> Outcome:
+    frozen, base = tuner.beginning.frozen, tuner.prepared.base
+    assert frozen
+    note = f"{reason} So the encoder is kept frozen, with a head on {frozen.design.describe(base)}."
+    log.warning(note)
+    if tuner.cluster.is_main and not tuner.run.journal:  # no run has written them
+        tuner.run.discard_logs()
+        tuner.run.save_settings(tuner.toml)
+    model = frozen.design.applied_to(base)
+    weights = kept_weights(model, tuner.prepared.task) | frozen.head
+    shapes = model.config.shapes() | tuner.prepared.task.head(model.config).shapes(model.config)
+    training = {
+        "steps": 0,
+        "best_step": 0,
+        "stopped_early": False,
+        "retries": len(collapses),
+        "skipped_steps": 0,
+        "trainable_parameters": sum(array.size for array in frozen.head.values()),
+        "seconds": round(tuner.state.seconds),
+        "kept": FROZEN,
+    }
+    own = {name: weights[name] for name in shapes}
+    return Outcome(model.config, own, scored, training, notes=[*collapses, note])
+
+
+def _scored(rows: Part, outputs: np.ndarray) -> Scored:
+    """From one row of outputs for each of the first examples."""
+    return Scored(rows.first(len(outputs)), list(outputs[:, None]))

@@ -1,0 +1,105 @@
+"""`fit`: from labelled examples to a model folder.
+
+    the base -> the best frozen model -> tuning from there -> whichever of the two scores higher
+
+With few rows, cross-validation compares the two, and the winner is trained on every row.
+"""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from alberti.data import Example, ReadOptions, Source
+from alberti.errors import AlbertiError
+from alberti.tasks import Task
+from alberti.training.bases import BaseChoice
+from alberti.training.cluster import Cluster
+from alberti.training.finetune.auto import choose_base
+from alberti.training.finetune.beginning import Beginning, begin
+from alberti.training.finetune.contest import best_model
+from alberti.training.finetune.tuner import Tuner
+from alberti.training.planning import check_time_budget
+from alberti.training.preparation import Prepared, digest, prepare
+from alberti.training.run import Run
+from alberti.training.session import session
+from alberti.training.settings import INCIDENTAL, Settings, to_toml
+from alberti.training.stages import ResumeState
+
+log = logging.getLogger("alberti")
+
+
+def fit(
+    data: Source,
+    valid: Source | None,
+    run: Run,
+    settings: Settings,
+    reading: ReadOptions,
+    started: float,
+) -> dict[str, Any]:
+    """Carry out a run, and return the model's history."""
+    check_time_budget(settings)
+    with session(settings, run) as cluster:
+        earlier = cluster.from_main(run.earlier_identity)
+        choose = partial(_choose_base, earlier, settings, cluster)
+        prepared = prepare(data, valid, settings, reading, choose, earlier.get("train"))
+        # A run that the first release began goes on as it was, with no frozen model and no folds.
+        is_old = bool(earlier) and "folds" not in earlier
+        cluster.from_main(lambda: run.open(_identity(prepared, settings, is_old)))
+        if finished := cluster.from_main(run.finished):
+            return finished.history
+        if run.resume and not earlier:
+            log.info(f"{run.folder} has no checkpoint, so the run starts from the beginning.")
+        state = cluster.from_main(lambda: ResumeState.open(run, started))
+        try:
+            beginning = Beginning([], None)
+            if not is_old:
+                beginning = cluster.from_main(
+                    partial(begin, prepared, settings, cluster.device, state)
+                )
+            prepared = prepared.with_all_rows() if beginning.folds else prepared
+            toml = to_toml(settings, reading)
+            model = best_model(Tuner(prepared, beginning, settings, cluster, run, state, toml))
+        except AlbertiError as error:
+            # After a failed write the run can go on. After any other failure it cannot.
+            if cluster.is_main and not (run.checkpoint.is_file() or error.__cause__):
+                shutil.rmtree(state.folder)
+            raise
+        cluster.from_main(lambda: run.publish(model))
+        cluster.from_main(lambda: shutil.rmtree(state.folder))
+        return model.history
+
+
+def _choose_base(
+    earlier: dict[str, Any],
+    settings: Settings,
+    cluster: Cluster,
+    task: Task,
+    train: Sequence[Example],
+) -> BaseChoice:
+    """The choice depends on the clock, so a resumed run keeps its own."""
+    if earlier.get("choice"):
+        return BaseChoice(**earlier["choice"])
+    choose = partial(choose_base, task, train, settings, cluster.device, cluster.size)
+    choice = cluster.from_main(choose)
+    log.info(f"--base auto takes {choice.name}, with {choice.layers} layers. {choice.reason}")
+    return choice
+
+
+def _identity(prepared: Prepared, settings: Settings, is_old: bool) -> dict[str, Any]:
+    """What must be the same for a run to be resumed."""
+    tokens = hashlib.sha256()
+    for item in prepared.train.items:
+        tokens.update(repr([sequence.ids for sequence in item.sequences]).encode())
+    left_out = {*INCIDENTAL, "base", *(["folds"] if is_old else [])}
+    return {
+        **{k: v for k, v in asdict(settings).items() if k not in left_out},
+        "train": digest(prepared.train.examples),
+        "valid": digest(prepared.valid.examples),
+        "weights": prepared.base.digest(),
+        "tokens": tokens.hexdigest(),
+        "choice": prepared.choice and asdict(prepared.choice),
+    }

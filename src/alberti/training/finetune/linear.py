@@ -1,0 +1,135 @@
+"""Regularised linear heads on fixed features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize, special
+
+from alberti.tasks import Target
+from alberti.tasks.base import LossKind
+
+ITERATIONS = 40
+BIAS_VARIANCE = 25.0  # a wide prior, which keeps the bias finite for a label that no row has
+
+
+@dataclass(frozen=True)
+class Linear:
+    weight: np.ndarray  # [outputs, inputs]
+    bias: np.ndarray  # [outputs]
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weight.T + self.bias
+
+    def after(self, first: "Linear") -> "Linear":
+        """One map that does `first` and then this."""
+        return Linear(self.weight @ first.weight, self(first.bias))
+
+    def scaled(self, factor: float, shift: np.ndarray | float = 0.0) -> "Linear":
+        """The map that gives `factor * outputs + shift`."""
+        return Linear(self.weight * factor, self.bias * factor + shift)
+
+    def tensors(self, layer: str) -> dict[str, np.ndarray]:
+        parts = {f"{layer}.weight": self.weight, f"{layer}.bias": self.bias}
+        return {name: np.ascontiguousarray(array, np.float32) for name, array in parts.items()}
+
+
+@dataclass(frozen=True)
+class LinearTargets:
+    """What a head should give for each row: one class, a set of labels or a number."""
+
+    kind: LossKind
+    values: np.ndarray  # [rows, outputs]; one-hot for classes
+    weights: np.ndarray  # [rows, 1], or [rows, outputs] for sets of labels
+
+    @classmethod
+    def of(cls, kind: LossKind, targets: Sequence[Target], outputs: int) -> Self:
+        values = np.stack([target.values for target in targets])
+        weights = np.array([[target.weight] for target in targets], np.float32)
+        if kind == "softmax":
+            values = values[:, None] == np.arange(outputs)
+        elif kind == "sigmoid":
+            values, weights = values[:, 0], weights * values[:, 1]
+        return cls(kind, values.astype(np.float32), weights)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "LinearTargets":
+        return LinearTargets(self.kind, self.values[rows], self.weights[rows])
+
+    def loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """The summed loss of these outputs, and its gradient."""
+        if self.kind == "softmax":
+            logs = special.log_softmax(outputs, 1)
+            losses, predicted = -self.values * logs, np.exp(logs)
+        elif self.kind == "sigmoid":
+            losses = np.logaddexp(0, outputs) - self.values * outputs
+            predicted = special.expit(outputs)
+        else:
+            losses, predicted = np.square(outputs - self.values) / 2, outputs
+        total = float((self.weights * losses).sum(dtype=np.float64))
+        return total, self.weights * (predicted - self.values)
+
+    def blind_loss(self) -> float:
+        """The least loss of one output for all rows."""
+        mean = (self.weights * self.values).sum(0) / self.weights.sum(0)
+        if self.kind != "squared":
+            mean = (np.log if self.kind == "softmax" else special.logit)(mean.clip(1e-6, 1 - 1e-6))
+        return self.loss(np.broadcast_to(mean, self.values.shape))[0]
+
+
+def fit_linear(
+    features: np.ndarray, targets: LinearTargets, variance: float, offset: np.ndarray | float = 0.0
+) -> Linear:
+    """Minimise the loss of `offset + head(features)`, under a normal prior on the weights.
+
+    The prior's `variance` is scikit-learn's C. Its solvers take no offset, which is what lets a
+    head that already knows some labels be the centre of the prior.
+    """
+    mean = features.mean(0)
+    variances = np.append(np.full(len(mean), variance), BIAS_VARIANCE).astype(np.float32)
+    inputs = np.c_[features - mean, np.ones(len(features))].astype(np.float32)
+    shape = inputs.shape[1], targets.values.shape[1]
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        matrix = flat.reshape(shape).astype(np.float32)
+        loss, slope = targets.loss(offset + inputs @ matrix)
+        prior = matrix / variances[:, None]
+        return loss + float((prior * matrix).sum()) / 2, (inputs.T @ slope + prior).ravel()
+
+    options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-6}
+    start = np.zeros(shape).ravel()
+    solved = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    matrix = solved.x.reshape(shape).astype(np.float32)
+    return Linear(matrix[:-1].T, matrix[-1] - mean @ matrix[:-1])
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How features vary for reasons other than the label: within classes, if there are any."""
+
+    mean: np.ndarray  # [H]
+    axes: np.ndarray  # [H, H], a column for each principal axis
+    within: np.ndarray  # [H]: the variance along each, within a class
+    total: np.ndarray  # [H]: the same over all rows
+
+    @classmethod
+    def of(cls, features: np.ndarray, targets: LinearTargets) -> Self:
+        mean = features.mean(0)
+        centred = residuals = features - mean
+        if targets.kind == "softmax":
+            class_means = targets.values.T @ centred / targets.values.sum(0).clip(1)[:, None]
+            residuals = centred - targets.values @ class_means
+        within, axes = np.linalg.eigh(residuals.T @ residuals / len(features))
+        return cls(mean, axes, within.clip(0), (centred @ axes).var(0))
+
+    def whitening(self, shrinkage: float) -> Linear:
+        """Centre the features, damp their noisiest directions, and scale them to a variance of 1.
+
+        A few directions, such as a text's length, carry most of an encoder's variance. The larger
+        the `shrinkage`, the less they are damped.
+        """
+        floor = shrinkage * self.within.mean() + 1e-12
+        gains = (1 + self.within / floor) ** -0.5
+        gains /= np.sqrt((gains**2 * self.total).mean() + 1e-6)
+        matrix = ((self.axes * gains) @ self.axes.T).astype(np.float32)
+        return Linear(matrix, -matrix @ self.mean)

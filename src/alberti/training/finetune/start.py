@@ -1,0 +1,104 @@
+"""Building the fine-tuning of a base: its first weights, what trains, and how fast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from alberti.checkpoint import Weights
+from alberti.config import Config
+from alberti.nn import Model
+from alberti.nn.heads import LinearHead
+from alberti.nn.model import OUTPUTS
+from alberti.tasks.base import Frame
+from alberti.training import defaults, layers
+from alberti.training.finetune.averaging import averaging_parts
+from alberti.training.finetune.heads import OUTPUT, carried_output, kept_weights
+from alberti.training.finetune.objective import FineTuning, fresh_weights
+from alberti.training.finetune.scaling import InputScale
+from alberti.training.preparation import Prepared
+from alberti.training.settings import Settings
+
+# With few rows a fitted head already gets every one right, and the encoder would learn nothing.
+LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    """Tensors of the head that were fitted to the frozen encoder. Any others start at random."""
+
+    weights: Weights = field(default_factory=dict)
+    scales: Sequence[InputScale] = ()
+
+
+def build_fine_tuning(
+    prepared: Prepared,
+    settings: Settings,
+    device: torch.device,
+    head: FittedHead = FittedHead(),
+    *,
+    few_rows: bool = False,
+) -> FineTuning:
+    base, task, train = prepared.base, prepared.task, prepared.train
+    config, weights = base.config, kept_weights(base, task)
+    if settings.freeze_layers:
+        config, weights = layers.untie(config, weights, settings.freeze_layers)
+    exit_share = defaults.exit_share(config, task, settings)
+    model = build_model(prepared, replace(config, exits=exit_share > 0), settings).to(device)
+    for scale in head.scales:
+        scale.attach(model, device)
+    new = [name for name in model.named_weights() if name not in weights]
+    carried = carried_output(base, task, settings.seed)
+    first_weights = weights | (carried.tensors(OUTPUT) if carried else {}) | head.weights
+    random = fresh_weights(model, new, settings.seed)
+    frame = task.frame(train.examples)
+    regularised = few_rows and task.loss_kind == "softmax" and bool(head.weights)
+    objective = FineTuning(
+        prepared=prepared,
+        model=model,
+        device=device,
+        seed=settings.seed,
+        given_weights=first_weights,
+        random_weights={name: array for name, array in random.items() if name not in first_weights},
+        scales=head.scales,
+        frame=frame if f"{OUTPUT}.weight" in new or frame.scale != 1 else Frame(),
+        targets=train.targets(task, balanced=settings.class_weights),
+        valid_targets=prepared.valid.targets(task, balanced=settings.class_weights),
+        rates=rate_shares(model, prepared, new),
+        safe_lr=defaults.tuning_rate(config, task, few_rows=few_rows),
+        epochs=defaults.epochs(len(train.items), len(task.labels), settings.batch_size),
+        exit_share=exit_share,
+        label_smoothing=LABEL_SMOOTHING if regularised else 0.0,
+        word_dropout=WORD_DROPOUT if regularised else 0.0,
+    )
+    objective.reset()
+    return objective
+
+
+def build_model(prepared: Prepared, config: Config, settings: Settings) -> Model:
+    averaging = averaging_parts(prepared.base)
+    # Texts' mean states differ by less than the noise that dropout would add to them.
+    dropout = 0.0 if averaging or config.pooling == "mean" else None
+    if (dropout := dropout if settings.dropout is None else settings.dropout) is not None:
+        config = replace(config, dropout=dropout, attention_dropout=dropout)
+    model = Model(config, prepared.task.head(config))
+    if config.pooling == "mean" and isinstance(model.head, LinearHead):
+        model.head.dropout = 0.0
+    model.encoder.layer_decay = settings.layer_decay
+    layers.freeze(model, settings.freeze_layers, settings.freeze)
+    for part in averaging:
+        model.encoder.get_submodule(part).requires_grad_(False)
+    if prepared.choice and prepared.choice.is_small:
+        # Word vectors are half or more of a small encoder, and the optimiser would visit all of
+        # them in every step. Left as they are, they also stay aligned across languages.
+        model.encoder.embeddings.word.requires_grad_(False)
+    return model
+
+
+def rate_shares(model: Model, prepared: Prepared, new: Sequence[str]) -> dict[str, float]:
+    """Each tensor's share of the learning rate."""
+    rates = layers.decayed_rates(model)
+    rates |= {name: defaults.NEW_LAYER_RATE for name in new if name.startswith(OUTPUTS)}
+    if prepared.base.history.get("primed"):
+        rates["embeddings.word.weight"] *= defaults.PRIMED_WORD_RATE
+    return rates

@@ -1,0 +1,80 @@
+"""What a frozen encoder makes of texts after each pass, computed on the training device."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.config import Head
+from alberti.nn import Model
+from alberti.nn.layout import Layout
+from alberti.tasks import Item
+from alberti.text import batch_by_tokens
+from alberti.training import hardware
+from alberti.training.batches import encoder_inputs
+
+BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 8192}
+BATCHES_BETWEEN_CLOCKS = 3
+
+
+@dataclass(frozen=True)
+class States:
+    """`[passes, rows, H]`. A row that is read in windows has the mean over its windows."""
+
+    first: np.ndarray  # of [CLS]
+    mean: np.ndarray  # of all tokens
+
+    def __len__(self) -> int:
+        return self.first.shape[1]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "States":
+        return States(self.first[:, rows], self.mean[:, rows])
+
+
+class FrozenEncoder:
+    def __init__(self, base: Checkpoint, device: torch.device, precision: str) -> None:
+        self._model = Model(base.config, Head("pool", base.config.hidden_size)).to(device).eval()
+        self._model.set_weights(base.weights)
+        self._device = device
+        self._precision = hardware.choose_precision(precision, device, base.config)
+        self._batch_tokens = BATCH_TOKENS[device.type]
+
+    def read(self, items: Sequence[Item], seconds: float = math.inf) -> States:
+        """The states of the first items, as far as the time allows."""
+        deadline, sizes = time.monotonic() + seconds, [item.size for item in items]
+        found: dict[int, np.ndarray] = {}
+        while len(found) < len(items) and (not found or time.monotonic() < deadline):
+            count = rows_within(sizes[len(found) :], BATCHES_BETWEEN_CLOCKS * self._batch_tokens)
+            rows = range(len(found), len(found) + count)
+            for batch in batch_by_tokens(rows, sizes, self._batch_tokens):
+                found.update(zip(batch, self._states([items[row] for row in batch]), strict=True))
+        return States(*np.stack([found[row] for row in range(len(found))], 2))
+
+    def seconds_per_token(self, items: Sequence[Item]) -> float:
+        """Of a forward pass. The first pass pays for set-up, and so is not timed."""
+        sequences = [Item([tokens]) for item in items[:512] for tokens in item.sequences]
+        sample = sequences[: rows_within([s.size for s in sequences], self._batch_tokens // 2)]
+        self._states(sample[:1])
+        clock = time.monotonic()
+        self._states(sample)
+        return (time.monotonic() - clock) / sum(item.size for item in sample)
+
+    @torch.no_grad()
+    def _states(self, items: Sequence[Item]) -> list[np.ndarray]:
+        """`[2, passes, H]` for each item."""
+        ids, lengths, segments, _ = encoder_inputs(items, self._device)
+        layout, firsts = Layout(lengths), lengths.cumsum(0) - lengths
+        with hardware.autocast(self._device, self._precision):
+            passes = self._model.encoder.passes(ids, lengths, segments, None)
+            pooled = torch.stack([torch.stack([x[firsts], layout.means(x)]) for x in passes], 1)
+        by_item = pooled.cpu().split([len(item.sequences) for item in items], 2)
+        return [windows.mean(2).numpy() for windows in by_item]
+
+
+def rows_within(sizes: Sequence[int], tokens: float) -> int:
+    """How many of the first rows fit in this many tokens; at least one."""
+    return max(1, int(np.searchsorted(np.cumsum(sizes), tokens, "right")))

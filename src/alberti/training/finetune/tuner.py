@@ -1,0 +1,154 @@
+"""The training runs of one `fit`: on its training rows, or on each fold and then on all rows."""
+
+import logging
+import random
+import shutil
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from alberti.training import defaults
+from alberti.training.cluster import Cluster
+from alberti.training.finetune.beginning import Beginning
+from alberti.training.finetune.objective import FineTuning
+from alberti.training.finetune.report import Outcome, tuned_outcome
+from alberti.training.finetune.start import FittedHead, build_fine_tuning
+from alberti.training.preparation import Prepared
+from alberti.training.run import Run
+from alberti.training.schedule import Scoring
+from alberti.training.session import train
+from alberti.training.settings import Settings
+from alberti.training.stages import ResumeState
+
+log = logging.getLogger("alberti")
+
+FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
+FIRST_FOLD_SHARE = 0.4  # of the time that is left; training on all rows needs a little more
+WATCHED_ROWS = 64  # training rows that show a collapse, when none are held out
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    outputs: np.ndarray  # `[rows, C]`, for the fold's rows
+    collapses: list[str]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tuner:
+    prepared: Prepared
+    beginning: Beginning
+    settings: Settings
+    cluster: Cluster
+    run: Run
+    state: ResumeState
+    toml: str  # the settings, to be saved with the run
+
+    def tune(self) -> Outcome:
+        """On the training rows. With folds those are all the rows, and the last step is kept."""
+        prepared, scoring = self.prepared, Scoring.OFTEN
+        if self.beginning.folds:
+            prepared, scoring = _watching_itself(prepared), Scoring.HEALTH
+            log.info(f"Training on all {len(prepared.train.items):,} rows.")
+        before = self.cluster.from_main(lambda: self.state.keep("seconds", self.state.seconds))
+        objective, settings = self._objective(prepared, -1), self._with_time(share=1)
+        self._describe(objective)
+        trained = train(objective, self.cluster, self.run, settings, self.toml, scoring)
+        outcome = tuned_outcome(objective, trained)
+        seconds = round(before + outcome.training["seconds"])
+        return replace(outcome, training=outcome.training | {"seconds": seconds})
+
+    def cross_validate(self) -> list[FoldResult]:
+        """Tune without each fold in turn, for as many as the time or the work allows."""
+        results: list[FoldResult] = []
+        for number in range(len(self.beginning.folds)):
+            decide = partial(self._has_room_for_another, results)
+            if not self.cluster.from_main(partial(self.state.recall, f"runs {number}", decide)):
+                break
+            results.append(self._fold(number))
+        return results
+
+    def _fold(self, number: int) -> FoldResult:
+        key, folds = f"fold {number}", self.beginning.folds
+        if (record := self.cluster.from_main(lambda: self.state.get(key))) is None:
+            log.info(f"Cross-validating: fold {number + 1} of {len(folds)}.")
+            share = 1 / (len(folds) - number + 1.25) if self.settings.folds else FIRST_FOLD_SHARE
+            record = self._train_fold(number, self._with_time(share))
+            self.cluster.from_main(lambda: self.state.keep(key, record))
+            self.cluster.from_main(lambda: shutil.rmtree(self.state.folder / f"fold-{number}"))
+        outputs = np.array(record["outputs"], np.float32)
+        return FoldResult(outputs, record["collapses"], record["seconds"])
+
+    def _train_fold(self, number: int, settings: Settings) -> dict[str, Any]:
+        split = self.prepared.fold(self.beginning.folds[number])
+        objective = self._objective(_watching_itself(split), number)
+        folder = self.state.folder / f"fold-{number}"
+        with closing(Run(folder, resume=True, overwrite=False)) as run:
+            self.cluster.from_main(lambda: run.open({}))
+            trained = train(objective, self.cluster, run, settings, "", Scoring.HEALTH)
+        outputs = trained.stepper.outputs(
+            len(split.valid.items), of=replace(objective, prepared=split)
+        )
+        assert outputs
+        return {
+            "outputs": [self.prepared.task.logits(rows).tolist() for rows in outputs],
+            "collapses": trained.state.collapses,
+            "seconds": trained.seconds,
+        }
+
+    def _has_room_for_another(self, done: list[FoldResult]) -> bool:
+        if self.settings.folds or not done:
+            return True
+        if budget := self.settings.seconds("time_budget"):
+            return FIRST_FOLD_SHARE * (budget - self.state.seconds) > done[-1].seconds
+        train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
+        length = train.tokens / len(train.items)
+        visits = defaults.visits(len(train.items), self.prepared.task, self.settings)
+        flops = 3 * visits * length * config.flops_per_token(round(length))
+        return (len(done) + 1) * flops * (1 - 1 / len(self.beginning.folds)) <= FOLD_FLOPS
+
+    def _objective(self, prepared: Prepared, start: int) -> FineTuning:
+        frozen = self.beginning.frozen
+        return build_fine_tuning(
+            self._in_tuned_design(prepared),
+            self.settings,
+            self.cluster.device,
+            frozen.starts[start] if frozen else FittedHead(),
+            few_rows=bool(self.beginning.folds),
+        )
+
+    def _in_tuned_design(self, prepared: Prepared) -> Prepared:
+        if (frozen := self.beginning.frozen) is None:
+            return prepared
+        return replace(prepared, base=frozen.tuned_design.applied_to(prepared.base))
+
+    def _with_time(self, share: float) -> Settings:
+        """The settings of a run that gets this share of the time that is left."""
+        if (budget := self.settings.seconds("time_budget")) is None:
+            return self.settings
+        left = self.cluster.from_main(lambda: budget - self.state.seconds)
+        return replace(self.settings, time_budget=f"{max(0.1, share * left):.1f}s")
+
+    def _describe(self, objective: FineTuning) -> None:
+        base, tensors = self.prepared.base, list(objective.model.parameters())
+        total = sum(p.numel() for p in tensors)
+        trainable = sum(p.numel() for p in tensors if p.requires_grad)
+        log.info(f"{trainable:,} of {total:,} parameters are trainable.")
+        if "head.pooler.weight" in objective.model.named_weights().keys() - base.weights.keys():
+            log.info("The base has no pooler, so a new one is trained with the head.")
+        extra = objective.model.encoder.config.parameters - base.config.parameters
+        if extra and self.settings.freeze_layers:
+            log.warning(
+                "The frozen passes and the trained ones each keep a copy of the shared block, so "
+                f"the model will be larger than its base by {extra:,} parameters."
+            )
+
+
+def _watching_itself(prepared: Prepared) -> Prepared:
+    """With some training rows in place of validation rows, so that no other row steers the run."""
+    rows = range(len(prepared.train.items))
+    watched = random.Random(0).sample(rows, min(WATCHED_ROWS, len(rows)))
+    return replace(prepared, valid=prepared.train.rows(watched))
