@@ -61,10 +61,10 @@ def step_speeds(preset: str) -> dict[str, float]:
     import transformers
 
     from alberti.pretraining.objective import MaskedOrder
-    from alberti.training.cluster import Cluster
-    from alberti.training.schedule import batch_at
+    from alberti.training.loop.cluster import Cluster
+    from alberti.training.loop.schedule import batch_at
+    from alberti.training.loop.stepper import Stepper
     from alberti.training.settings import Settings
-    from alberti.training.stepper import Stepper
 
     (batch, steps), cpu, files = BATCHES[preset], torch.device("cpu"), corpus_files([CORPUS])
     words = {"tokenizer": BASE} if preset == "base" else {}

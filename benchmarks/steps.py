@@ -6,12 +6,12 @@ import torch
 from common import BASE
 
 from alberti.data import ReadOptions
-from alberti.training.cluster import Cluster
 from alberti.training.finetune.start import build_fine_tuning
-from alberti.training.hardware import MAX_TOKENS
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.hardware import MAX_TOKENS
+from alberti.training.loop.stepper import Stepper
 from alberti.training.preparation import prepare
 from alberti.training.settings import Settings
-from alberti.training.stepper import Stepper
 
 
 def stepper(rows: list[tuple[str, str]], **given: Any) -> Stepper:

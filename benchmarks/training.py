@@ -13,7 +13,7 @@ import torch
 from common import BASE, THREADS, save, sst2
 from steps import stepper
 
-from alberti.training.schedule import batch_at
+from alberti.training.loop.schedule import batch_at
 
 BATCH, STEPS, WARM_UP = 16, 20, 2
 Rows = list[tuple[str, str]]

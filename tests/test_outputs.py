@@ -123,7 +123,7 @@ def test_a_failed_run_blocks_nothing_where_the_lock_file_is_deleted(run, monkeyp
     monkeypatch.setattr(filelock, "FileLock", WindowsLock)
     for folder, flag in (("first", ""), ("second", "--overwrite")):
         with monkeypatch.context() as patch:
-            patch.setattr("alberti.training.loop.Loop.train", fail)
+            patch.setattr("alberti.training.loop.loop.Loop.train", fail)
             assert run(f"{FIT} -o {folder}").code == 1
         assert not Path(folder, "training/lock").exists()
         assert run(f"{FIT} -o {folder} {flag}").code == 0

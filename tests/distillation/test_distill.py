@@ -19,10 +19,10 @@ from alberti.distillation.settings import DistillSettings
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.text import Tokenizer
-from alberti.training.batches import encoder_inputs
-from alberti.training.run import Run
+from alberti.training.loop.batches import encoder_inputs
+from alberti.training.run.folder import Run
+from alberti.training.run.stages import ResumeState
 from alberti.training.settings import Settings
-from alberti.training.stages import ResumeState
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
 UNSEEN = tiny.reviews(100, seed=7)

@@ -17,7 +17,8 @@ import alberti
 from alberti.checkpoint import description
 from alberti.compression import choice, search
 from alberti.corpus import store
-from alberti.training import run, stages
+from alberti.training.run import folder as run
+from alberti.training.run import stages
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")

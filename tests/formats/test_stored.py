@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 import alberti
 from alberti.checkpoint import description
 from alberti.corpus import store
-from alberti.training import run, stages
+from alberti.training.run import folder as run
+from alberti.training.run import stages
 
 HERE = Path(__file__).parent
 

@@ -9,7 +9,7 @@ import tiny
 import torch
 
 import alberti
-from alberti.training.run import Run, Saved
+from alberti.training.run.folder import Run, Saved
 
 
 def zero_the_tail(path):

@@ -5,11 +5,11 @@ import tiny
 import torch
 
 from alberti.data import ReadOptions
-from alberti.training.cluster import Cluster
 from alberti.training.finetune.start import build_fine_tuning
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.stepper import Stepper
 from alberti.training.preparation import prepare
 from alberti.training.settings import Settings
-from alberti.training.stepper import Stepper
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import Block, Head, plan_passes
 from alberti.nn import Model
-from alberti.training.schedule import batch_at, rate_factor
+from alberti.training.loop.schedule import batch_at, rate_factor
 
 ROWS = list(range(13))
 

@@ -9,7 +9,7 @@ from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
 from alberti.training.preparation import digest, leak_facts, prepare
-from alberti.training.run import Run
+from alberti.training.run.folder import Run
 from alberti.training.settings import Settings
 
 OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.

@@ -59,9 +59,9 @@ def ablate(
     for name in (report.TABLE, report.PLOT):
         output_file(folder / name, data, *sources)
     require_training()
-    from alberti.training.cluster import join_cluster
     from alberti.training.defaults import learning_rate
-    from alberti.training.hardware import choose_device
+    from alberti.training.loop.cluster import join_cluster
+    from alberti.training.loop.hardware import choose_device
 
     reading = {name: options.pop(name) for name in READING & options.keys()}
     options = _with_length(study, grid, options)

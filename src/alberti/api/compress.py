@@ -76,7 +76,7 @@ def compress(
 
 
 def _run(output: str | os.PathLike[str], inputs: list[Any], resume: bool, overwrite: bool) -> Any:
-    from alberti.training.run import Run
+    from alberti.training.run.folder import Run
 
     folder = Path(output).expanduser()
     check_inputs(folder, inputs)

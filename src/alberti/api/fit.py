@@ -45,7 +45,7 @@ def fit(
     chosen, reading = resolve(settings, options)
     require_training()
     from alberti.training.finetune import fit as training
-    from alberti.training.run import Run
+    from alberti.training.run.folder import Run
 
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [data, valid, chosen.base])

@@ -24,8 +24,8 @@ from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
 from alberti.training.bases import candidate_bases
+from alberti.training.loop.schedule import planned_steps, steps_per_epoch
 from alberti.training.preparation import read_training_set, validation_size, with_base
-from alberti.training.schedule import planned_steps, steps_per_epoch
 from alberti.training.settings import Settings, resolve
 
 CHUNK = 2000

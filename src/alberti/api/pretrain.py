@@ -39,7 +39,7 @@ def pretrain(
     chosen = resolve(settings, options, Pretraining, only=SHARED, defaults=defaults)
     require_training()
     from alberti.pretraining.pretrain import pretrain
-    from alberti.training.run import Run
+    from alberti.training.run.folder import Run
 
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)

@@ -38,9 +38,9 @@ from alberti.quantization.scheme import compacted
 from alberti.quantization.timing import slower_warning, texts_per_second
 from alberti.quantization.verify import Trial, quantize_verified
 from alberti.training import bag_of_words
-from alberti.training.cluster import Cluster
+from alberti.training.loop.cluster import Cluster
+from alberti.training.run.stages import ResumeState
 from alberti.training.settings import Settings
-from alberti.training.stages import ResumeState
 
 # Shares of the time budget. The first four are counted at the fp32 teacher's speed.
 CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008

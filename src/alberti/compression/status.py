@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from alberti.training.progress import duration
+from alberti.training.loop.progress import duration
 
 # The search speaks through this logger, while its stages' own notes are held back.
 log = logging.getLogger("alberti.compress")

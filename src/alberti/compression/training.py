@@ -26,10 +26,10 @@ from alberti.distillation.teacher_outputs import (
     transfer_texts,
 )
 from alberti.errors import CheckFailed, UsageError
-from alberti.training.cluster import Cluster
-from alberti.training.schedule import steps_per_epoch
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.schedule import steps_per_epoch
+from alberti.training.run.stages import ResumeState
 from alberti.training.settings import Settings
-from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

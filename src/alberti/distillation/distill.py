@@ -32,12 +32,12 @@ from alberti.distillation.teacher_outputs import (
 from alberti.distillation.token_scores import fit_token_scores, with_token_scores
 from alberti.training import defaults
 from alberti.training.finetune.report import TEACHER, finished_model, tuned_outcome
+from alberti.training.loop.schedule import planned_steps
 from alberti.training.preparation import lengthened
-from alberti.training.run import Run
-from alberti.training.schedule import planned_steps
+from alberti.training.run.folder import Run
+from alberti.training.run.stages import ResumeState
 from alberti.training.session import session, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
-from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

@@ -11,10 +11,10 @@ from alberti.checkpoint import Weights
 from alberti.distillation.settings import DistillSettings
 from alberti.distillation.soft_losses import SOFT_LOSSES
 from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes
-from alberti.training.batches import encoder_inputs, to_device
+from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.objective import FineTuning
-from alberti.training.losses import LOSSES
-from alberti.training.objective import Verdict
+from alberti.training.loop.batches import encoder_inputs, to_device
+from alberti.training.loop.objective import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)

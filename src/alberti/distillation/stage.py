@@ -7,11 +7,11 @@ from pathlib import Path
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
-from alberti.training.cluster import Cluster
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import finished_model, tuned_outcome
-from alberti.training.run import Run
-from alberti.training.schedule import Scoring
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.schedule import Scoring
+from alberti.training.run.folder import Run
 from alberti.training.session import train
 from alberti.training.settings import Settings
 

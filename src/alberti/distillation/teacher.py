@@ -11,7 +11,7 @@ from alberti.engine.network import Network
 from alberti.nn import Model
 from alberti.tasks import Item
 from alberti.text import batch_by_tokens
-from alberti.training.batches import encoder_inputs
+from alberti.training.loop.batches import encoder_inputs
 
 CPU = torch.device("cpu")
 BATCH_TOKENS = 8192

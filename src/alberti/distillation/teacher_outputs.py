@@ -21,9 +21,9 @@ from alberti.distillation.data import TeacherData
 from alberti.distillation.teacher import CPU, start_teacher
 from alberti.files import atomic_file
 from alberti.tasks import Item
+from alberti.training.loop.progress import LOG_SECONDS
 from alberti.training.preparation import digest
-from alberti.training.progress import LOG_SECONDS
-from alberti.training.stages import ResumeState
+from alberti.training.run.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

@@ -22,8 +22,8 @@ from alberti.pretraining.priming import primed
 from alberti.text import Tokens, pack
 from alberti.training import defaults
 from alberti.training.finetune.objective import fresh_weights
-from alberti.training.objective import Verdict
-from alberti.training.schedule import planned_steps
+from alberti.training.loop.objective import Verdict
+from alberti.training.loop.schedule import planned_steps
 from alberti.training.settings import Settings
 
 EPOCHS = 3

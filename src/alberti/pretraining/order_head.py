@@ -6,7 +6,7 @@ from torch import Tensor
 
 from alberti.nn.heads import MaskAndOrderHead
 from alberti.training.finetune.linear import LinearTargets, fit_linear
-from alberti.training.health import LEAST_GAIN
+from alberti.training.loop.health import LEAST_GAIN
 
 TIME_SHARE = 0.1  # of a run
 FEWEST_ROWS, MOST_ROWS = 32, 512

@@ -21,9 +21,9 @@ from alberti.pretraining.settings import IDLE_HEAD, SHARED, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
-from alberti.training.planning import VALIDATION_SHARE
+from alberti.training.loop.planning import VALIDATION_SHARE
 from alberti.training.preparation import lengthened
-from alberti.training.run import Run
+from alberti.training.run.folder import Run
 from alberti.training.session import Trained, session, train
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
 

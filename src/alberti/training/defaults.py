@@ -4,7 +4,7 @@ import math
 
 from alberti.config import Config
 from alberti.tasks import Task
-from alberti.training.schedule import planned_visits
+from alberti.training.loop.schedule import planned_visits
 from alberti.training.settings import Settings
 
 NEW_LAYER_RATE = 10  # a random output layer has much further to go than pretrained weights

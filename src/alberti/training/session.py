@@ -12,17 +12,17 @@ import numpy as np
 import torch
 
 from alberti.machine import reusing_memory
-from alberti.training import hardware
-from alberti.training.clock import Clock
-from alberti.training.cluster import Cluster, join_cluster
-from alberti.training.loop import BEST, Loop
-from alberti.training.objective import Objective
-from alberti.training.planning import make_plan
-from alberti.training.run import Run, Saved
-from alberti.training.schedule import Plan, Scoring
+from alberti.training.loop import hardware
+from alberti.training.loop.clock import Clock
+from alberti.training.loop.cluster import Cluster, join_cluster
+from alberti.training.loop.loop import BEST, Loop
+from alberti.training.loop.objective import Objective
+from alberti.training.loop.planning import make_plan
+from alberti.training.loop.schedule import Plan, Scoring
+from alberti.training.loop.state import State
+from alberti.training.loop.stepper import Stepper
+from alberti.training.run.folder import Run, Saved
 from alberti.training.settings import Settings
-from alberti.training.state import State
-from alberti.training.stepper import Stepper
 
 log = logging.getLogger("alberti")
 

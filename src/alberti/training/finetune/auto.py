@@ -16,8 +16,8 @@ from alberti.training.bases import BaseChoice
 from alberti.training.finetune import probes
 from alberti.training.finetune.folds import are_few
 from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.loop.progress import duration
 from alberti.training.preparation import load_base, with_base
-from alberti.training.progress import duration
 from alberti.training.settings import Settings
 
 log = logging.getLogger("alberti")

@@ -18,10 +18,10 @@ from alberti.training.finetune.probes import can_probe
 from alberti.training.finetune.scaling import InputScale
 from alberti.training.finetune.start import FittedHead
 from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.loop.progress import duration
 from alberti.training.preparation import FEWEST_UNSEEN, Prepared
-from alberti.training.progress import duration
+from alberti.training.run.stages import ResumeState
 from alberti.training.settings import Settings
-from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

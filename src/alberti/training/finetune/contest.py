@@ -21,8 +21,8 @@ from alberti.training.finetune.report import (
     score_interval,
 )
 from alberti.training.finetune.tuner import FoldResult, Tuner
-from alberti.training.loop import TrainingFailed
-from alberti.training.planning import OutOfTime
+from alberti.training.loop.loop import TrainingFailed
+from alberti.training.loop.planning import OutOfTime
 from alberti.training.preparation import Part, leak_facts
 
 log = logging.getLogger("alberti")

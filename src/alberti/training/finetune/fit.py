@@ -17,17 +17,17 @@ from alberti.data import Example, ReadOptions, Source
 from alberti.errors import AlbertiError
 from alberti.tasks import Task
 from alberti.training.bases import BaseChoice
-from alberti.training.cluster import Cluster
 from alberti.training.finetune.auto import choose_base
 from alberti.training.finetune.beginning import Beginning, begin
 from alberti.training.finetune.contest import best_model
 from alberti.training.finetune.tuner import Tuner
-from alberti.training.planning import check_time_budget
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.planning import check_time_budget
 from alberti.training.preparation import Prepared, digest, prepare
-from alberti.training.run import Run
+from alberti.training.run.folder import Run
+from alberti.training.run.stages import ResumeState
 from alberti.training.session import session
 from alberti.training.settings import INCIDENTAL, Settings, to_toml
-from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

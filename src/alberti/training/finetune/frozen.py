@@ -23,7 +23,7 @@ from alberti.training.finetune.linear import LinearTargets
 from alberti.training.finetune.scaling import InputScale, exit_layers
 from alberti.training.finetune.start import FittedHead
 from alberti.training.finetune.states import FrozenEncoder, States, rows_within
-from alberti.training.health import LEAST_GAIN
+from alberti.training.loop.health import LEAST_GAIN
 from alberti.training.preparation import Part, Prepared
 from alberti.training.settings import Settings
 

@@ -16,10 +16,10 @@ from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Item, Target, Task
 from alberti.tasks.base import Frame
 from alberti.text import Tokens
-from alberti.training.batches import encoder_inputs, to_device
+from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.scaling import InputScale
-from alberti.training.losses import LOSSES
-from alberti.training.objective import Verdict
+from alberti.training.loop.batches import encoder_inputs, to_device
+from alberti.training.loop.objective import Verdict
 from alberti.training.preparation import Prepared
 
 CPU = torch.device("cpu")

@@ -11,7 +11,8 @@ from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks.base import Frame
-from alberti.training import defaults, layers
+from alberti.training import defaults
+from alberti.training.finetune import layers
 from alberti.training.finetune.averaging import averaging_parts
 from alberti.training.finetune.heads import OUTPUT, carried_output, kept_weights
 from alberti.training.finetune.objective import FineTuning, fresh_weights

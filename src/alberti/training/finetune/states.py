@@ -14,8 +14,8 @@ from alberti.nn import Model
 from alberti.nn.layout import Layout
 from alberti.tasks import Item
 from alberti.text import batch_by_tokens
-from alberti.training import hardware
-from alberti.training.batches import encoder_inputs
+from alberti.training.loop import hardware
+from alberti.training.loop.batches import encoder_inputs
 
 BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 8192}
 BATCHES_BETWEEN_CLOCKS = 3

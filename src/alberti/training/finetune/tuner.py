@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from alberti.training import defaults
-from alberti.training.cluster import Cluster
 from alberti.training.finetune.beginning import Beginning
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import Outcome, tuned_outcome
 from alberti.training.finetune.start import FittedHead, build_fine_tuning
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.schedule import Scoring
 from alberti.training.preparation import Prepared
-from alberti.training.run import Run
-from alberti.training.schedule import Scoring
+from alberti.training.run.folder import Run
+from alberti.training.run.stages import ResumeState
 from alberti.training.session import train
 from alberti.training.settings import Settings
-from alberti.training.stages import ResumeState
 
 log = logging.getLogger("alberti")
 

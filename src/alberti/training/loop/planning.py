@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from alberti.errors import UsageError
-from alberti.training.clock import spendable
-from alberti.training.health import SAMPLE_ROWS
-from alberti.training.progress import duration
-from alberti.training.schedule import (
+from alberti.training.loop.clock import spendable
+from alberti.training.loop.health import SAMPLE_ROWS
+from alberti.training.loop.progress import duration
+from alberti.training.loop.schedule import (
     FEWEST_VALIDATIONS,
     Plan,
     Scoring,
@@ -16,8 +16,8 @@ from alberti.training.schedule import (
     planned_steps,
     steps_per_epoch,
 )
+from alberti.training.loop.stepper import Stepper
 from alberti.training.settings import Settings
-from alberti.training.stepper import Stepper
 
 PROBE_TOKENS = 512
 VALIDATION_SHARE = 0.2  # of a time budget

@@ -13,7 +13,7 @@ import safetensors.numpy
 from alberti.checkpoint import Weights
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
-from alberti.training.run import STAGE_NOTES, Run
+from alberti.training.run.folder import STAGE_NOTES, Run
 
 log = logging.getLogger("alberti")
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from alberti.training.objective import Verdict
-from alberti.training.schedule import Plan
-from alberti.training.state import State
+from alberti.training.loop.objective import Verdict
+from alberti.training.loop.schedule import Plan
+from alberti.training.loop.state import State
 
 SAMPLE_ROWS = 32  # enough to see whether outputs depend on the input at all
 MAX_BAD_STEPS = 5  # non-finite, in a row

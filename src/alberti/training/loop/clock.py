@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from alberti.training.schedule import Plan
-from alberti.training.state import State
+from alberti.training.loop.schedule import Plan
+from alberti.training.loop.state import State
 
 
 def spendable(budget: float) -> float:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from alberti.text import batch_by_tokens
-from alberti.training.cluster import Cluster
-from alberti.training.hardware import autocast
-from alberti.training.lamb import Lamb
-from alberti.training.objective import Objective
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.hardware import autocast
+from alberti.training.loop.lamb import Lamb
+from alberti.training.loop.objective import Objective
 from alberti.training.settings import Settings
 
 MAX_NORM = 1.0

@@ -22,7 +22,7 @@ from alberti.checkpoint.output import OutputFolder
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.options import flag
-from alberti.training.journal import Journal
+from alberti.training.run.journal import Journal
 
 log = logging.getLogger("alberti")
 
