@@ -95,14 +95,18 @@ def record_stages(folder):
 
 
 def record_run(folder):
-    """A run that was cut short after four steps, and the model that it should come to."""
+    """A run that was cut short after four steps, and the model that it should come to.
+
+    It stops in the first of its folds, so it has both a checkpoint and the notes of its stages.
+    """
+    options = OPTIONS | {"folds": 2, "exit_share": 0.5}
     with stopped_at_step(4):
-        alberti.fit("reviews.csv", "run", save_every="0s", **OPTIONS)
+        alberti.fit("reviews.csv", "run", save_every="0s", **options)
     shutil.copytree("run", folder / "run", ignore=shutil.ignore_patterns("tensorboard", "*.png"))
     (folder / "run/training/lock").touch()
     shutil.copytree("base", folder / "base", ignore=shutil.ignore_patterns("*.md"))
     shutil.copy("reviews.csv", folder)
-    alberti.fit("reviews.csv", "whole", **OPTIONS)
+    alberti.fit("reviews.csv", "whole", **options)
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 

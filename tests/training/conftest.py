@@ -4,12 +4,21 @@ import pytest
 import tiny
 import torch
 
+import alberti
 from alberti.data import ReadOptions
 from alberti.training.finetune.start import build_fine_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.stepper import Stepper
 from alberti.training.preparation import prepare
 from alberti.training.settings import Settings
+
+
+@pytest.fixture
+def fit(base, reviews, tmp_path):
+    def run(data=reviews, output="m", **options):
+        return alberti.fit(data, tmp_path / output, **{"base": base, **tiny.QUICK, **options})
+
+    return run
 
 
 @pytest.fixture

@@ -21,14 +21,6 @@ from alberti.training import defaults
 from alberti.training.finetune.objective import FineTuning
 
 
-@pytest.fixture
-def fit(base, reviews, tmp_path):
-    def run(data=reviews, output="m", **options):
-        return alberti.fit(data, tmp_path / output, **{"base": base, **tiny.QUICK, **options})
-
-    return run
-
-
 def events(folder, kind):
     lines = (folder / "training/log.jsonl").read_text().splitlines()
     return [event for event in map(json.loads, lines) if event["event"] == kind]
@@ -179,3 +171,4 @@ def test_defaults_follow_the_model_and_the_data():
     assert rates == sorted(set(rates), reverse=True)
     assert defaults.learning_rate(replace(PRESETS["base"], dropout=0.1)) > rates[1]
     assert [defaults.epochs(rows, 2, 16) for rows in (300, 7000, 70_000)] == [6, 2, 1]
+    assert [defaults.epochs(rows, 77, 16) for rows in (770, 9000)] == [8, 5]

@@ -121,7 +121,7 @@ def _student_model(
 ) -> Model:
     """With a projection of its hidden states to the teacher's width, which is not saved."""
     config = prepared.base.config
-    model = build_model(prepared, config, settings)
+    model = build_model(prepared.task, config, prepared.base.weights, settings)
     if isinstance(model.head, LinearHead):
         model.head.dropout = 0.0  # a fitted exit reads small differences, which it would drown
     ours, theirs = config.hidden_size, data.teacher.config.hidden_size

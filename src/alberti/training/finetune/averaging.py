@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Block, Config
 
 GAIN = 256  # large against the residual, and small enough for fp16
@@ -40,10 +40,10 @@ def averaged(first: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return (summed - summed.mean(1, keepdims=True)) / summed.std(1, keepdims=True)
 
 
-def averaging_parts(model: Checkpoint) -> tuple[str, ...]:
+def averaging_parts(config: Config, weights: Weights) -> tuple[str, ...]:
     """The names of the attention and the FFN of the model's averaging pass, if it has one."""
-    parts = _last_parts(model.config)
-    return () if model.weights[f"{parts[0]}.query.weight"].any() else parts
+    parts = _last_parts(config)
+    return () if weights[f"{parts[0]}.query.weight"].any() else parts
 
 
 def _last_parts(config: Config) -> tuple[str, str]:

@@ -144,7 +144,6 @@ def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequen
     log.warning(note)
     if tuner.cluster.is_main and not tuner.run.journal:  # no run has written them
         tuner.run.discard_logs()
-        tuner.run.save_settings(tuner.toml)
     model = frozen.design.applied_to(base)
     weights = kept_weights(model, tuner.prepared.task) | frozen.head
     shapes = model.config.shapes() | tuner.prepared.task.head(model.config).shapes(model.config)

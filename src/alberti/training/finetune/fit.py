@@ -54,6 +54,8 @@ def fit(
         if run.resume and not earlier:
             log.info(f"{run.folder} has no checkpoint, so the run starts from the beginning.")
         state = cluster.from_main(lambda: ResumeState.open(run, started))
+        toml = to_toml(settings, reading)
+        cluster.from_main(lambda: run.save_settings(toml))
         try:
             beginning = Beginning([], None)
             if not is_old:
@@ -61,7 +63,6 @@ def fit(
                     partial(begin, prepared, settings, cluster.device, state)
                 )
             prepared = prepared.with_all_rows() if beginning.folds else prepared
-            toml = to_toml(settings, reading)
             model = best_model(Tuner(prepared, beginning, settings, cluster, run, state, toml))
         except AlbertiError as error:
             # After a failed write the run can go on. After any other failure it cannot.

@@ -135,8 +135,9 @@ def _descend(
 def _best_averaging(fitter: HeadFitter, settings: Settings) -> list[Design]:
     """The one with the best probe; none if the base or the settings fix the model's shape."""
     base = fitter.base
-    is_fixed = knows_labels(base, fitter.task) or averaging_parts(base) or settings.sets_layers
-    if is_fixed or not (designs := averaging_designs(base, fitter.task)):
+    if knows_labels(base, fitter.task) or averaging_parts(base.config, base.weights):
+        return []
+    if settings.sets_layers or not (designs := averaging_designs(base, fitter.task)):
         return []
     some = slice(probes.MOST_ROWS)
     features = (design.features(base, fitter.states[some]) for design in designs)

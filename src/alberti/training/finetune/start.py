@@ -10,6 +10,7 @@ from alberti.config import Config
 from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
+from alberti.tasks import Task
 from alberti.tasks.base import Frame
 from alberti.training import defaults
 from alberti.training.finetune import layers
@@ -45,7 +46,11 @@ def build_fine_tuning(
     if settings.freeze_layers:
         config, weights = layers.untie(config, weights, settings.freeze_layers)
     exit_share = defaults.exit_share(config, task, settings)
-    model = build_model(prepared, replace(config, exits=exit_share > 0), settings).to(device)
+    model = build_model(task, replace(config, exits=exit_share > 0), weights, settings).to(device)
+    if prepared.choice and prepared.choice.is_small:
+        # Word vectors are half or more of a small encoder, and the optimiser would visit all of
+        # them in every step. Left as they are, they also stay aligned across languages.
+        model.encoder.embeddings.word.requires_grad_(False)
     for scale in head.scales:
         scale.attach(model, device)
     new = [name for name in model.named_weights() if name not in weights]
@@ -76,23 +81,22 @@ def build_fine_tuning(
     return objective
 
 
-def build_model(prepared: Prepared, config: Config, settings: Settings) -> Model:
-    averaging = averaging_parts(prepared.base)
+def build_model(task: Task, config: Config, weights: Weights, settings: Settings) -> Model:
+    """With its dropout and its frozen parts. `weights` are those that it will start from."""
+    averaging = averaging_parts(config, weights)
     # Texts' mean states differ by less than the noise that dropout would add to them.
-    dropout = 0.0 if averaging or config.pooling == "mean" else None
-    if (dropout := dropout if settings.dropout is None else settings.dropout) is not None:
+    dropout = settings.dropout
+    if dropout is None and (averaging or config.pooling == "mean"):
+        dropout = 0.0
+    if dropout is not None:
         config = replace(config, dropout=dropout, attention_dropout=dropout)
-    model = Model(config, prepared.task.head(config))
+    model = Model(config, task.head(config))
     if config.pooling == "mean" and isinstance(model.head, LinearHead):
         model.head.dropout = 0.0
     model.encoder.layer_decay = settings.layer_decay
     layers.freeze(model, settings.freeze_layers, settings.freeze)
     for part in averaging:
         model.encoder.get_submodule(part).requires_grad_(False)
-    if prepared.choice and prepared.choice.is_small:
-        # Word vectors are half or more of a small encoder, and the optimiser would visit all of
-        # them in every step. Left as they are, they also stay aligned across languages.
-        model.encoder.embeddings.word.requires_grad_(False)
     return model
 
 

@@ -1,0 +1,81 @@
+"""`--base auto`, with tiny encoders in place of the hub's and a made-up speed for each."""
+
+import logging
+from dataclasses import replace
+
+import pytest
+import tiny
+
+import alberti
+from alberti import checkpoint
+from alberti.training import bases
+from alberti.training.finetune.states import FrozenEncoder
+
+ROWS, UNSEEN = tiny.reviews(200), tiny.reviews(100, seed=7)
+PAIRS = [(text, "a film", label) for text, label in ROWS]
+SMALL = {"hidden_size": 16, "passes": tiny.plan_passes(4, share="none"), "family": "bert"}
+
+
+def with_loud_words(folder, loudness, **shape):
+    """Only loud words for good and bad can be read off the frozen states."""
+    model = checkpoint.read(tiny.save(folder.with_suffix(".random"), **shape))
+    words = model.weights["embeddings.word.weight"].copy()
+    for sign, own in ((1, tiny.GOOD), (-1, tiny.BAD)):
+        words[[*map(tiny.VOCABULARY.index, own)]] = sign * loudness * words[-1]
+    weights = model.weights | {"embeddings.word.weight": words}
+    checkpoint.write(replace(model, weights=weights), folder)
+    return str(folder)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    def make(albert, small, seconds_per_token=1e-6):
+        wide = with_loud_words(tmp_path / "albert", albert)
+        narrow = with_loud_words(tmp_path / "small", small, projection=False, **SMALL)
+        monkeypatch.setattr(bases, "DEFAULT_BASE", wide)
+        monkeypatch.setattr(bases, "SMALL_ENCODERS", {str(tmp_path / "absent"): "", narrow: ""})
+
+        def speed(encoder, items):
+            return seconds_per_token if encoder._model.encoder.config.family == "albert" else 1e-7
+
+        monkeypatch.setattr(FrozenEncoder, "seconds_per_token", speed)
+        return wide
+
+    return make
+
+
+def chosen(result):
+    return checkpoint.read_description(result.output).history["settings"]["base"]
+
+
+def test_the_encoder_that_knows_most_is_taken_with_exits_and_can_be_tuned_again(fit, hub, caplog):
+    caplog.set_level(logging.INFO)
+    hub(albert=0, small=5)
+    result = fit(ROWS, base="auto", max_steps=40, lr=1e-3)
+    model = checkpoint.read_description(result.output)
+    assert (chosen(result), model.config.pooling) == ("small", "mean")
+    assert model.history["settings"]["time_budget"] == "10m"
+    assert len(model.config.passes) == result.training["base_layers"]
+    assert model.config.exits == (len(model.config.passes) > 1)
+    assert result.training["why_this_base"] in caplog.text
+    assert "absent is not cached" in caplog.text
+    first = alberti.load(result.output, depth=1).predict([text for text, _ in UNSEEN])
+    assert sum(a.label == label for a, (_, label) in zip(first, UNSEEN, strict=True)) > 90
+    assert fit(ROWS, base="auto", max_steps=40, lr=1e-3, resume=True) == result
+    again = fit(ROWS, "again", base=result.output, max_steps=1, lr=1e-9).output
+    before, after = (alberti.load(m).logits(["a fine plot"]) for m in (result.output, again))
+    assert after == pytest.approx(before, abs=1e-3)
+
+
+@pytest.mark.parametrize("rows", [ROWS, PAIRS], ids=["by probes", "by capability"])
+@pytest.mark.parametrize(("seconds_per_token", "wanted"), [(1e-6, "albert"), (10, "small")])
+def test_albert_is_taken_only_if_there_is_time(fit, hub, rows, seconds_per_token, wanted):
+    hub(albert=5, small=0, seconds_per_token=seconds_per_token)
+    assert chosen(fit(rows, base="auto", max_steps=2)) == wanted
+
+
+@pytest.mark.parametrize(("seconds_per_token", "mentioned"), [(1e-6, False), (10, True)])
+def test_a_long_run_of_the_default_base_mentions_it(fit, hub, caplog, seconds_per_token, mentioned):
+    caplog.set_level(logging.INFO)
+    fit(PAIRS, base=hub(1, 1, seconds_per_token), max_steps=2)
+    assert ("With --base auto" in caplog.text) == mentioned

@@ -1,0 +1,99 @@
+"""With few rows, `fit` cross-validates and then trains on every row."""
+
+import json
+import random
+
+import pytest
+import tiny
+from sklearn.metrics import f1_score
+
+import alberti
+from alberti import checkpoint
+from alberti.data import Example
+from alberti.data.holdout import fingerprint
+from alberti.tasks.classify import Classify
+from alberti.training.finetune.folds import are_few, make_folds
+from alberti.training.run.folder import Run
+
+ROWS = list(dict(tiny.reviews(100)).items())
+FEW = tiny.QUICK | {"max_steps": None, "epochs": 3, "lr": 1e-3}
+
+
+@pytest.fixture(scope="module")
+def result(base, tmp_path_factory):
+    return alberti.fit(ROWS, tmp_path_factory.mktemp("few"), base=base, **FEW)
+
+
+def test_folds_share_out_labels_and_keep_groups_whole():
+    examples = [Example(f"t{n}", label="ab"[n % 2], group=f"g{n % 20}") for n in range(60)]
+    examples.append(Example("alone", label="c"))
+    folds = make_folds(Classify(labels=("a", "b", "c")), examples, 5, seed=0)
+    assert sorted(row for fold in folds for row in fold) == list(range(60))
+    for fold in folds:
+        assert sorted(examples[row].label for row in fold) == ["a"] * 6 + ["b"] * 6
+        assert len({examples[row].group for row in fold}) == 4
+
+
+@pytest.mark.parametrize(("rows", "labels", "few"), [(999, 2, 1), (1000, 2, 0), (1500, 77, 1)])
+def test_few_is_counted_by_label_too(rows, labels, few):
+    assert are_few(rows, Classify(labels=tuple(map(str, range(labels))))) == few
+
+
+def test_every_row_trains_and_every_row_is_scored(result):
+    split = json.loads((result.output / "split.json").read_text())
+    hashes = [fingerprint(Example(text)) for text, _ in ROWS]
+    assert (split["train"], split["valid"]) == (sorted(hashes), [])
+    answers = [["neg", "pos"][b > a] for a, b in map(split["cross_validated"].get, hashes)]
+    wanted = f1_score([label for _, label in ROWS], answers, average="macro")
+    low, high = result.training["score_interval"]
+    assert low < result.scores["macro_f1"] == pytest.approx(wanted) and wanted <= high
+    assert result.training["folds_run"] == 5
+    assert {rival["examples"] for rival in result.baselines.values()} == {len(ROWS)}
+    assert not (result.output / "training/stages").exists()
+
+
+def test_labels_that_are_noise_get_no_credit(fit):
+    chance = random.Random(0)
+    rows = [(text, chance.choice("ab")) for text, _ in ROWS[:60]]
+    result = fit(rows, folds=2, max_steps=100)
+    assert alberti.evaluate(result.output, rows)["accuracy"] > result.scores["accuracy"] + 0.1
+    assert result.scores["accuracy"] < 0.7
+
+
+def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit, monkeypatch):
+    save = Run.save
+
+    def save_and_stop(self, saved):
+        save(self, saved)
+        if self.folder.name == "fold-3" and saved.notes["state"]["step"] == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Run, "save", save_and_stop)
+        fit(ROWS, **FEW, save_every="0s")
+    with pytest.raises(alberti.UsageError, match="unfinished run"):
+        fit(ROWS, **FEW)
+    with pytest.raises(alberti.UsageError, match="--seed was 0"):
+        fit(ROWS, **FEW, seed=1, resume=True)
+    resumed = fit(ROWS, **FEW, resume=True).output
+    for name in ("model.safetensors", "split.json"):
+        assert (resumed / name).read_bytes() == (result.output / name).read_bytes()
+
+
+def test_the_user_can_ask_for_held_out_rows_instead(fit):
+    assert checkpoint.read_split(fit(ROWS, **FEW, folds=0).output)["valid"]
+    with pytest.raises(alberti.UsageError, match="two ways"):
+        fit(ROWS, "other", folds=3, valid=ROWS)
+
+
+def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
+    """They are made wrong here, which shows in the score only if they are what it reads."""
+    model = checkpoint.read(result.output)
+    split = json.loads((result.output / "split.json").read_text())
+    wrong = {fingerprint(Example(t)): [9, -9] if y == "pos" else [-9, 9] for t, y in ROWS}
+    checkpoint.write(model, tmp_path / "teacher")
+    (tmp_path / "teacher/split.json").write_text(json.dumps(split | {"cross_validated": wrong}))
+    found = alberti.compress(tmp_path / "teacher", ROWS, tmp_path / "m", student="none", threads=1)
+    assert (found["teacher_score"], found["examples"]) == (0, len(ROWS) // 5)
+    assert "cross-validated outputs" in found["warnings"][0]
+    assert not checkpoint.read_description(tmp_path / "m").config.thresholds

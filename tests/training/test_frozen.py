@@ -1,0 +1,100 @@
+"""`fit` starts from the best frozen model, and never ends under it."""
+
+import numpy as np
+import pytest
+import tiny
+import toy
+import transformers
+from families import saved
+
+import alberti
+from alberti import checkpoint
+from alberti.config import Head
+from alberti.engine.network import Network
+from alberti.tasks import Item
+from alberti.training.finetune import frozen
+from alberti.training.finetune.averaging import with_averaging_pass
+from alberti.training.finetune.designs import Design
+
+IDLE = {"max_steps": 1, "lr": 1e-9}
+ROWS, UNSEEN = tiny.reviews(300), tiny.reviews(100, seed=7)
+TEXTS = [text for text, _ in UNSEEN[:8]]
+
+
+def test_an_averaging_pass_gives_the_normalised_mean_of_the_tokens(base):
+    model = checkpoint.read(base)
+    tokens = model.tokenizer.join(model.tokenizer.encode(TEXTS)[0], None)
+
+    def states(model, reads):
+        network = Network(model.config, Head("pool", 32), model.weights, threads=1)
+        return network.outputs([Item([tokens._replace(reads=reads)])])[0]
+
+    mean = states(model, range(len(tokens.ids))).mean(0)
+    [found] = states(with_averaging_pass(model), [0])
+    np.testing.assert_allclose(found, (mean - mean.mean()) / mean.std(), atol=0.02)
+
+
+@pytest.mark.parametrize("family", ["Albert", "Bert", "DistilBert"])
+def test_a_frozen_model_that_wins_is_kept_and_opens_in_transformers(fit, tmp_path, family, base):
+    if family != "Albert":
+        saved(base := tmp_path / "base", family)
+    with pytest.MonkeyPatch.context() as patch:  # [CLS] is left with nothing to say
+        features = Design.features
+        patch.setattr(Design, "features", lambda *given: features(*given) * given[0].averages)
+        result = fit(ROWS, base=base, valid=UNSEEN, **IDLE)
+    assert result.training["kept"] == "frozen encoder"
+    assert "did not beat the frozen encoder" in result.warnings[0]
+    assert result.baselines["tuned encoder"]["macro_f1"] < result.scores["macro_f1"]
+    assert alberti.evaluate(result.output, UNSEEN)["macro_f1"] == result.scores["macro_f1"]
+    batch = transformers.AutoTokenizer.from_pretrained(result.output)(
+        TEXTS, padding=True, return_tensors="pt"
+    )
+    theirs = transformers.AutoModelForSequenceClassification.from_pretrained(result.output)
+    wanted = theirs(**batch).logits.detach().numpy()
+    np.testing.assert_allclose(alberti.load(result.output).logits(TEXTS), wanted, atol=2e-3)
+    if family == "Albert":
+        small = alberti.quantize(result.output, ROWS, tmp_path / "int8", min_agreement=0.9).output
+        assert alberti.evaluate(small, UNSEEN)["accuracy"] > result.scores["accuracy"] - 0.05
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel", "regress"])
+def test_tuning_starts_where_the_frozen_model_is(fit, monkeypatch, task):
+    monkeypatch.setattr(frozen, "averaging_designs", lambda *_: [])
+    result = fit(ROWS if task == "classify" else toy.rows(task, 300), **IDLE)
+    assert result.training["kept"] == "tuned encoder"
+    assert result.scores == pytest.approx(result.baselines["frozen encoder"], abs=1e-3)
+    assert result.scores[result.metric] > 0.6
+
+
+def test_exits_are_trained_on_request(fit):
+    result = fit(ROWS, exit_share=0.5, max_steps=60)
+    for depth in (1, 2):
+        answers = alberti.load(result.output, depth=depth).predict([text for text, _ in UNSEEN])
+        assert (
+            np.mean([a.label == label for a, (_, label) in zip(answers, UNSEEN, strict=True)]) > 0.9
+        )
+    assert checkpoint.read_description(result.output).interchangeable
+    with pytest.raises(alberti.UsageError, match="does not apply to the task regress"):
+        fit(toy.rows("regress", 30), "other", exit_share=0.5)
+
+
+def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):
+    places = [(f"{text} john", "a name") for text in (" ".join(tiny.NAMES[n:]) for n in range(8))]
+    result = fit(tiny.reviews(6, seed=3) + places, base=classifier, valid=UNSEEN + places, **IDLE)
+    model = alberti.load(result.output)
+    assert model.task.labels == ("a name", "neg", "pos")
+    before = alberti.evaluate(classifier, UNSEEN)["accuracy"]
+    assert alberti.evaluate(result.output, UNSEEN)["accuracy"] >= before - 0.03
+    assert model.predict(["mary lives in new york john"])[0].label == "a name"
+
+
+def test_a_tagger_keeps_the_outputs_of_the_labels_that_it_knew(fit, tuned):
+    rows = toy.rows("tag", 20)
+    rows[0]["entities"][0]["label"] = "other"
+    old, new = map(
+        checkpoint.read, (tuned("tag").output, fit(rows, base=tuned("tag").output, **IDLE).output)
+    )
+    places = [new.task["labels"].index(label) for label in old.task["labels"]]
+    assert len(new.task["labels"]) > len(places)
+    kept = new.weights["head.output.weight"][places]
+    np.testing.assert_allclose(kept, old.weights["head.output.weight"], atol=1e-6)
