@@ -71,11 +71,11 @@ def tune(name: str) -> dict[str, Any]:
     return tuned(name, DATA / RUNS[name].train, **RUNS[name].settings)
 
 
-def scored(model: alberti.Predictor, name: str) -> dict[str, Any]:
+def scored(model: alberti.Predictor, name: str, *, sampled: bool = True) -> dict[str, Any]:
     """The score with its 95% bootstrap interval, beside those of the task's simple rivals."""
     task, run = model.task, RUNS[name]
     train, examples = (task.read(DATA / part, ReadOptions()).examples for part in run[:2])
-    if name in SAMPLED:
+    if sampled and name in SAMPLED:
         examples = random.Random(0).sample(list(examples), SAMPLED[name])
     answers = model.predict(examples)
     draws = np.random.default_rng(0).integers(len(examples), size=(RESAMPLES, len(examples)))

@@ -99,14 +99,14 @@ def record_run(folder):
 
     It stops in the first of its folds, so it has both a checkpoint and the notes of its stages.
     """
-    options = OPTIONS | {"folds": 2, "exit_share": 0.5}
+    options = OPTIONS | {"folds": 2, "exit_share": 0.5, "lr": 1e-2}
     with stopped_at_step(4):
         alberti.fit("reviews.csv", "run", save_every="0s", **options)
     shutil.copytree("run", folder / "run", ignore=shutil.ignore_patterns("tensorboard", "*.png"))
     (folder / "run/training/lock").touch()
     shutil.copytree("base", folder / "base", ignore=shutil.ignore_patterns("*.md"))
     shutil.copy("reviews.csv", folder)
-    alberti.fit("reviews.csv", "whole", **options)
+    assert alberti.fit("reviews.csv", "whole", **options).training["kept"] == "tuned encoder"
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 

@@ -1,7 +1,6 @@
 """With few rows, `fit` cross-validates and then trains on every row."""
 
 import json
-import random
 
 import pytest
 import tiny
@@ -13,6 +12,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.tasks.classify import Classify
 from alberti.training.finetune.folds import are_few, make_folds
+from alberti.training.finetune.objective import FineTuning
 from alberti.training.run.folder import Run
 
 ROWS = list(dict(tiny.reviews(100)).items())
@@ -52,12 +52,17 @@ def test_every_row_trains_and_every_row_is_scored(result):
     assert not (result.output / "training/stages").exists()
 
 
-def test_labels_that_are_noise_get_no_credit(fit):
-    chance = random.Random(0)
-    rows = [(text, chance.choice("ab")) for text, _ in ROWS[:60]]
-    result = fit(rows, folds=2, max_steps=100)
-    assert alberti.evaluate(result.output, rows)["accuracy"] > result.scores["accuracy"] + 0.1
-    assert result.scores["accuracy"] < 0.7
+def test_a_row_is_scored_by_a_run_that_did_not_train_on_it(fit, monkeypatch):
+    outputs, scored = FineTuning.outputs, []
+
+    def note(objective, rows):
+        train, valid = objective.prepared.train.examples, objective.prepared.valid.examples
+        scored.extend(valid[row].text for row in rows if valid[row] not in train)
+        return outputs(objective, rows)
+
+    monkeypatch.setattr(FineTuning, "outputs", note)
+    assert fit(ROWS, folds=2, max_steps=2).training["folds_run"] == 2
+    assert sorted(scored) == sorted(text for text, _ in ROWS)
 
 
 def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit, monkeypatch):

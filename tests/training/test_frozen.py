@@ -80,12 +80,13 @@ def test_exits_are_trained_on_request(fit):
 
 def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):
     places = [(f"{text} john", "a name") for text in (" ".join(tiny.NAMES[n:]) for n in range(8))]
-    result = fit(tiny.reviews(6, seed=3) + places, base=classifier, valid=UNSEEN + places, **IDLE)
+    result = fit(tiny.reviews(60, seed=3) + places, base=classifier, valid=UNSEEN + places, **IDLE)
     model = alberti.load(result.output)
     assert model.task.labels == ("a name", "neg", "pos")
-    before = alberti.evaluate(classifier, UNSEEN)["accuracy"]
-    assert alberti.evaluate(result.output, UNSEEN)["accuracy"] >= before - 0.03
-    assert model.predict(["mary lives in new york john"])[0].label == "a name"
+    old = alberti.load(classifier).logits(TEXTS)
+    np.testing.assert_allclose(model.logits(TEXTS)[:, 1:], old, atol=1e-4)
+    assert alberti.evaluate(result.output, UNSEEN)["accuracy"] > 0.9
+    assert alberti.evaluate(result.output, places)["accuracy"] > 0.5
 
 
 def test_a_tagger_keeps_the_outputs_of_the_labels_that_it_knew(fit, tuned):

@@ -21,7 +21,7 @@ def free_bias(monkeypatch):
 def test_weighted_classes_get_a_logistic_regression():
     weights = 1.0 + CLASSES
     targets = LinearTargets.of("softmax", [*map(Target, map(np.array, CLASSES), weights)], 3)
-    oracle = LogisticRegression(C=0.3, tol=1e-8).fit(FEATURES.astype(float), CLASSES, weights)
+    oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(FEATURES.astype(float), CLASSES, weights)
     found = fit_linear(FEATURES, targets, 0.3)(FEATURES)
     assert found == pytest.approx(oracle.decision_function(FEATURES), abs=0.02)
 
@@ -31,7 +31,7 @@ def test_each_label_of_a_set_gets_its_own():
     given = [Target(np.stack([row, np.ones(2)]).astype("f")) for row in present]
     found = fit_linear(FEATURES, LinearTargets.of("sigmoid", given, 2), 0.3)(FEATURES)
     for label in range(2):
-        oracle = LogisticRegression(C=0.3, tol=1e-8).fit(FEATURES.astype(float), present[:, label])
+        oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(FEATURES.astype(float), present[:, label])
         assert found[:, label] == pytest.approx(oracle.decision_function(FEATURES), abs=0.02)
 
 

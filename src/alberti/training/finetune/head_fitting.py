@@ -59,7 +59,8 @@ class HeadFitter:
             features, targets = _with_names(features, targets, design.features(base, self.names))
         if head or base.config.pooling == "mean":
             offset = self.carried(features) if self.carried else 0.0
-            change = fit_linear(whitening(features), targets, strength.variance, offset)
+            is_new = ~np.isin(self.task.labels, base.task["labels"] if self.carried else [])
+            change = fit_linear(whitening(features), targets, strength.variance, offset, is_new)
             output = change.after(whitening)
         else:  # a new pooler does the whitening; ReLU and GELU are linear only well above zero
             shift = 0.0 if base.config.pooler_activation == "tanh" else 2 * POOLER_GAIN

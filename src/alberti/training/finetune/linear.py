@@ -78,12 +78,16 @@ class LinearTargets:
 
 
 def fit_linear(
-    features: np.ndarray, targets: LinearTargets, variance: float, offset: np.ndarray | float = 0.0
+    features: np.ndarray,
+    targets: LinearTargets,
+    variance: float,
+    offset: np.ndarray | float = 0.0,
+    is_free: np.ndarray | bool = True,
 ) -> Linear:
     """Minimise the loss of `offset + head(features)`, under a normal prior on the weights.
 
-    The prior's `variance` is scikit-learn's C. Its solvers take no offset, which is what lets a
-    head that already knows some labels be the centre of the prior.
+    The prior's `variance` is scikit-learn's C. Outputs that are not free get weights of zero, and
+    so stay as the offset has them. scikit-learn's solvers cannot do that.
     """
     mean = features.mean(0)
     variances = np.append(np.full(len(mean), variance), BIAS_VARIANCE).astype(np.float32)
@@ -94,7 +98,7 @@ def fit_linear(
         matrix = flat.reshape(shape).astype(np.float32)
         loss, slope = targets.loss(offset + inputs @ matrix)
         prior = matrix / variances[:, None]
-        return loss + float((prior * matrix).sum()) / 2, (inputs.T @ slope + prior).ravel()
+        return loss + float((prior * matrix).sum()) / 2, (inputs.T @ (slope * is_free) + prior).ravel()
 
     options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-6}
     start = np.zeros(shape).ravel()
@@ -130,6 +134,7 @@ class Spread:
         """
         floor = shrinkage * self.within.mean() + 1e-12
         gains = (1 + self.within / floor) ** -0.5
+        gains /= gains.max()
         gains /= np.sqrt((gains**2 * self.total).mean() + 1e-6)
         matrix = ((self.axes * gains) @ self.axes.T).astype(np.float32)
         return Linear(matrix, -matrix @ self.mean)
