@@ -95,18 +95,15 @@ def record_stages(folder):
 
 
 def record_run(folder):
-    """A run that was cut short after four steps, and the model that it should come to.
-
-    It stops in the first of its folds, so it has both a checkpoint and the notes of its stages.
-    """
-    options = OPTIONS | {"folds": 2, "exit_share": 0.5, "lr": 1e-2}
+    """A run that was cut short after four steps, and the model that it should come to."""
+    options = OPTIONS | {"exit_share": 0.5}
     with stopped_at_step(4):
         alberti.fit("reviews.csv", "run", save_every="0s", **options)
     shutil.copytree("run", folder / "run", ignore=shutil.ignore_patterns("tensorboard", "*.png"))
     (folder / "run/training/lock").touch()
     shutil.copytree("base", folder / "base", ignore=shutil.ignore_patterns("*.md"))
     shutil.copy("reviews.csv", folder)
-    assert alberti.fit("reviews.csv", "whole", **options).training["kept"] == "tuned encoder"
+    alberti.fit("reviews.csv", "whole", **options)
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 

@@ -100,7 +100,7 @@ def test_frozen_passes_keep_no_graph(stepper):
 
 
 def test_a_model_with_frozen_passes_goes_all_the_way(cli, base, reviews, tmp_path):
-    options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--freeze-layers", 1]
+    options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--folds", 0, "--freeze-layers", 1]
     outcome = cli("fit", reviews, "-o", tmp_path / "m", *options)
     assert "larger than its base" in outcome.stderr
     assert f"{outcome.json['training']['trainable_parameters']:,} of" in outcome.stderr

@@ -44,7 +44,7 @@ def test_numbers_get_a_ridge_regression_of_what_the_offset_leaves():
 
 
 def test_whitening_evens_out_what_varies_within_classes():
-    features = FEATURES * np.array([1, 1, 1, 50, 1, 1, 1, 1], np.float32)
+    features = (FEATURES - FEATURES.mean(0)) * np.array([1, 1, 1, 50, 1, 1, 1, 1], np.float32) + 0.1
     targets = LinearTargets.of("softmax", [*map(Target, map(np.array, CLASSES))], 3)
     white = Spread.of(features, targets).whitening(1e-7)(features)
     within = np.concatenate([white[CLASSES == c] - white[CLASSES == c].mean(0) for c in range(3)])

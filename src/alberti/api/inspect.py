@@ -24,6 +24,7 @@ from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
 from alberti.training.bases import candidate_bases
+from alberti.training.finetune.folds import FOLDS, wants_folds
 from alberti.training.loop.schedule import planned_steps, steps_per_epoch
 from alberti.training.preparation import read_training_set, validation_size, with_base
 from alberti.training.settings import Settings, resolve
@@ -163,10 +164,13 @@ def _estimate(
 ) -> dict[str, Any]:
     """`size` is the mean number of tokens in an example."""
     scored = len(valid.examples) if valid else validation_size(rows)
-    rows = max(1, rows if valid else rows - scored)
+    has_folds = wants_folds(rows, task, settings, has_valid=valid is not None)
+    rows = max(1, rows if valid or has_folds else rows - scored)
     epochs = defaults.epochs(rows, len(task.labels), settings.batch_size)
     steps, validations = planned_steps(rows, settings, epochs)
     trained = steps * rows / steps_per_epoch(rows, settings.batch_size)
+    if has_folds:  # without --folds, one is sure to be run
+        trained *= settings.folds or 2 - 1 / FOLDS
     frozen = min(1, (settings.freeze_layers or 0) / len(config.passes))
     passes = trained * (3 - 2 * frozen) + validations * scored  # backward costs twice forward
     flops = passes * size * config.flops_per_token(min(round(size), task.max_length))

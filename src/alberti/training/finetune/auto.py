@@ -47,6 +47,10 @@ def choose_base(
     visits = max(min(planned, len(train)), planned / 2)
     seconds_per_visit = TRAINING_SHARE * budget * ranks / visits
     names = bases.candidate_bases(bases.AUTO, train)
+    if task.head_kind == "mask":  # the small encoders have no head for it
+        names = names[:1]
+    elif task.head_kind == "pool":  # but they were trained for this
+        names = bases.small_encoders(train)
     candidates = _load_candidates(names, task, sample, settings, device, seconds_per_visit)
     if probes.can_probe(task, sample[0]):
         share = 1.0 if are_few(len(train), task) else probes.NEARLY_BEST

@@ -12,7 +12,7 @@ from alberti.data.holdout import fingerprint
 from alberti.training import bases, defaults
 from alberti.training.finetune import frozen
 from alberti.training.finetune.designs import Design
-from alberti.training.finetune.folds import FOLDS, are_few, make_folds
+from alberti.training.finetune.folds import FOLDS, make_folds, wants_folds
 from alberti.training.finetune.frozen import FrozenModel
 from alberti.training.finetune.probes import can_probe
 from alberti.training.finetune.scaling import InputScale
@@ -51,7 +51,9 @@ def begin(
 
 def _work_out(prepared: Prepared, settings: Settings, device: torch.device) -> Beginning:
     whole = prepared.with_all_rows()
-    folds = _folds(whole, settings) if _wants_folds(prepared, settings) else []
+    folds, has_valid = [], "validation_file" in prepared.facts
+    if wants_folds(len(whole.train.items), prepared.task, settings, has_valid=has_valid):
+        folds = _folds(whole, settings)
     encoder = FrozenEncoder(prepared.base, device, settings.precision)
     if settings.base == bases.DEFAULT_BASE and not settings.recipe:
         _mention_auto(prepared, encoder, settings, runs=2 if folds else 1)
@@ -67,16 +69,6 @@ def _work_out(prepared: Prepared, settings: Settings, device: torch.device) -> B
         log.info("There is no time to cross-validate, so validation rows are held out.")
     seconds = READING_SHARE * budget
     return Beginning([], frozen.fit_with_validation_rows(prepared, encoder, settings, seconds))
-
-
-def _wants_folds(prepared: Prepared, settings: Settings) -> bool:
-    """--max-steps asks for one run of that length, and --valid says what to score it on."""
-    if settings.folds is not None:
-        return settings.folds > 0
-    if settings.max_steps or "validation_file" in prepared.facts:
-        return False
-    rows = len(prepared.train.items) + len(prepared.valid.items)
-    return prepared.task.head_kind == "sequence" and are_few(rows, prepared.task)
 
 
 def _folds(whole: Prepared, settings: Settings) -> list[list[int]]:

@@ -1,19 +1,32 @@
 """Cross-validation: when rows are too few to spare any, and how they are divided."""
 
+import math
 from collections.abc import Sequence, Set
 
 from alberti.data import Example
 from alberti.data.holdout import split
 from alberti.errors import DataError
 from alberti.tasks import Task
+from alberti.training.settings import Settings
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, NEVER_FEW = 1000, 20, 4000
+SHORTEST_BUDGET = 60  # seconds, for two runs with no frozen model to fall back on
 
 
 def are_few(rows: int, task: Task) -> bool:
     """Whether holding rows out would cost accuracy, and still give too noisy a score."""
     return rows < min(NEVER_FEW, max(FEW_ROWS, FEW_ROWS_PER_LABEL * len(task.labels)))
+
+
+def wants_folds(rows: int, task: Task, settings: Settings, *, has_valid: bool) -> bool:
+    """--max-steps asks for one run of that length, and --valid says what to score it on."""
+    if settings.folds is not None:
+        return settings.folds > 0
+    is_hurried = task.texts != 1 and (settings.seconds("time_budget") or math.inf) < SHORTEST_BUDGET
+    if settings.max_steps or has_valid or is_hurried:
+        return False
+    return task.head_kind == "sequence" and are_few(rows, task)
 
 
 def make_folds(

@@ -118,7 +118,8 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: Settings)
     design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, strength))
     strength = _descend(strength, lambda each: loss(design, each), names=bool(fitter.names))
     has_learned = loss(design, strength) < LEAST_GAIN * fitter.targets[rows].blind_loss()
-    is_clear = has_learned and loss(design, strength) < CLEAR_GAIN * loss(plain, strength)
+    design = design if has_learned else plain  # luck is no reason to change the base's shape
+    is_clear = loss(design, strength) < CLEAR_GAIN * loss(plain, strength)
     log.info(f"The best frozen model reads {design.describe(fitter.base)}.")
     return _Choice(design, strength, has_learned, is_clear)
 

@@ -6,6 +6,7 @@ making all texts alike. A fitted one asks for the task from the first step (Kuma
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ class HeadFitter:
             output = change.after(whitening)
         else:  # a new pooler does the whitening; ReLU and GELU are linear only well above zero
             shift = 0.0 if base.config.pooler_activation == "tanh" else 2 * POOLER_GAIN
-            head = whitening.scaled(POOLER_GAIN, shift).tensors(POOLER)
+            head = _rotation(len(whitening.bias)).after(whitening).scaled(POOLER_GAIN, shift).tensors(POOLER)
             variance = strength.variance / POOLER_GAIN**2
             output = fit_linear(self._pooled(head, features), targets, variance)
         if self.carried:
@@ -104,6 +105,13 @@ class HeadFitter:
             return features
         activation = POOLER_ACTIVATIONS[self.base.config.pooler_activation]
         return activation(torch.from_numpy(_layer(head, POOLER)(features))).numpy()
+
+
+@cache
+def _rotation(width: int) -> Linear:
+    """A whitening matrix is nearly diagonal, and int8 would round the rest of it away."""
+    matrix = np.linalg.qr(np.random.default_rng(0).standard_normal((width, width), np.float32))[0]
+    return Linear(matrix, np.zeros(width, np.float32))
 
 
 def _layer(weights: Weights, name: str) -> Linear:

@@ -11,6 +11,8 @@ from alberti.tasks import Target
 from alberti.tasks.base import LossKind
 
 ITERATIONS = 40
+# Differences under this share of the features' size are not magnified, as int8 would blur them.
+FAINT = 0.1
 BIAS_VARIANCE = 25.0  # a wide prior, which keeps the bias finite for a label that no row has
 
 
@@ -135,6 +137,7 @@ class Spread:
         floor = shrinkage * self.within.mean() + 1e-12
         gains = (1 + self.within / floor) ** -0.5
         gains /= gains.max()
-        gains /= np.sqrt((gains**2 * self.total).mean() + 1e-6)
+        faint = FAINT**2 * np.square(self.mean).mean() + 1e-6
+        gains /= np.sqrt((gains**2 * (self.total + faint)).mean())
         matrix = ((self.axes * gains) @ self.axes.T).astype(np.float32)
         return Linear(matrix, -matrix @ self.mean)
