@@ -21,7 +21,9 @@ def free_bias(monkeypatch):
 def test_weighted_classes_get_a_logistic_regression():
     weights = 1.0 + CLASSES
     targets = LinearTargets.of("softmax", [*map(Target, map(np.array, CLASSES), weights)], 3)
-    oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(FEATURES.astype(float), CLASSES, weights)
+    oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(
+        FEATURES.astype(float), CLASSES, weights
+    )
     found = fit_linear(FEATURES, targets, 0.3)(FEATURES)
     assert found == pytest.approx(oracle.decision_function(FEATURES), abs=0.02)
 
@@ -31,7 +33,9 @@ def test_each_label_of_a_set_gets_its_own():
     given = [Target(np.stack([row, np.ones(2)]).astype("f")) for row in present]
     found = fit_linear(FEATURES, LinearTargets.of("sigmoid", given, 2), 0.3)(FEATURES)
     for label in range(2):
-        oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(FEATURES.astype(float), present[:, label])
+        oracle = LogisticRegression(C=0.3, solver="newton-cg").fit(
+            FEATURES.astype(float), present[:, label]
+        )
         assert found[:, label] == pytest.approx(oracle.decision_function(FEATURES), abs=0.02)
 
 
@@ -47,7 +51,7 @@ def test_whitening_evens_out_what_varies_within_classes():
     features = (FEATURES - FEATURES.mean(0)) * np.array([1, 1, 1, 50, 1, 1, 1, 1], np.float32) + 0.1
     targets = LinearTargets.of("softmax", [*map(Target, map(np.array, CLASSES))], 3)
     white = Spread.of(features, targets).whitening(1e-7)(features)
-    within = np.concatenate([white[CLASSES == c] - white[CLASSES == c].mean(0) for c in range(3)])
+    within = np.concatenate([white[c == CLASSES] - white[c == CLASSES].mean(0) for c in range(3)])
     covariance = np.cov(within.T)
     assert covariance / covariance[0, 0] == pytest.approx(np.eye(8), abs=0.01)
     assert (np.abs(white.mean(0)).max(), white.var()) == pytest.approx((0, 1), abs=1e-3)

@@ -65,7 +65,12 @@ class HeadFitter:
             output = change.after(whitening)
         else:  # a new pooler does the whitening; ReLU and GELU are linear only well above zero
             shift = 0.0 if base.config.pooler_activation == "tanh" else 2 * POOLER_GAIN
-            head = _rotation(len(whitening.bias)).after(whitening).scaled(POOLER_GAIN, shift).tensors(POOLER)
+            head = (
+                _rotation(len(whitening.bias))
+                .after(whitening)
+                .scaled(POOLER_GAIN, shift)
+                .tensors(POOLER)
+            )
             variance = strength.variance / POOLER_GAIN**2
             output = fit_linear(self._pooled(head, features), targets, variance)
         if self.carried:

@@ -100,7 +100,9 @@ def fit_linear(
         matrix = flat.reshape(shape).astype(np.float32)
         loss, slope = targets.loss(offset + inputs @ matrix)
         prior = matrix / variances[:, None]
-        return loss + float((prior * matrix).sum()) / 2, (inputs.T @ (slope * is_free) + prior).ravel()
+        return loss + float((prior * matrix).sum()) / 2, (
+            inputs.T @ (slope * is_free) + prior
+        ).ravel()
 
     options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-6}
     start = np.zeros(shape).ravel()
