@@ -14,9 +14,10 @@ ALBERTI = [sys.executable, "-m", "alberti"]
 
 def test_the_main_job(cli, base, reviews, tmp_path):
     model, small = tmp_path / "model", tmp_path / "int8"
-    fitted = cli("fit", reviews, "-o", model, "--base", base, "--lr", 3e-3, "--epochs", 6)
+    options = ["--base", base, "--lr", 3e-3, "--epochs", 6, "--folds", 0]
+    fitted = cli("fit", reviews, "-o", model, *options)
     assert fitted.json["scores"]["macro_f1"] == 1
-    assert set(fitted.json["baselines"]) == {"majority class", "bag of words"}
+    assert set(fitted.json["baselines"]) == {"majority class", "bag of words", "frozen encoder"}
     assert "ETA" in fitted.stderr
     report = cli("quantize", model, "--data", reviews, "-o", small).json
     assert report["agreement"] == 1

@@ -184,12 +184,13 @@ def test_bad_input_is_a_clear_error(cli, tmp_path, content, option, cause):
 
 
 @pytest.mark.parametrize(("init", "factor"), [("primed", 10), ("plain", 1)])
-def test_a_primed_models_words_are_tuned_faster(corpus, base, reviews, tmp_path, init, factor):
+def test_a_primed_models_words_are_tuned_faster(corpus, base, tmp_path, init, factor):
     """Adam's first step moves a weight by its rate. Growing the model keeps the mark."""
     brief = QUICK | {"max_steps": 1}
     alberti.pretrain(corpus, tmp_path / "small", tokenizer=base, init=init, **brief, **SMALL)
     alberti.pretrain(corpus, tmp_path / "grown", base=tmp_path / "small", layers=3, **brief)
-    alberti.fit(reviews, tmp_path / "tuned", base=tmp_path / "grown", weight_decay=0, **brief)
+    pairs = [(text, "a film", label) for text, label in tiny.reviews(60)]  # with no frozen rival
+    alberti.fit(pairs, tmp_path / "tuned", base=tmp_path / "grown", weight_decay=0, **brief)
     before, after = (checkpoint.read(tmp_path / name).weights for name in ("grown", "tuned"))
     words, positions = (
         np.abs(after[name] - before[name]).max()

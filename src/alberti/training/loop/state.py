@@ -36,7 +36,8 @@ class State:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
         values = {RENAMED.get(name, name): value for name, value in values.items()}
-        return cls(**values | {"best": values["best"] and Best(**values["best"])})
+        best = values.pop("best")
+        return cls(**values, best=best and Best(**best))
 
     @property
     def is_at_end(self) -> bool:
