@@ -11,11 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from common import CACHE, DATA, THREADS, save
+from common import CACHE, DATA, save
 from compression import teacher_of, teachers_answers
 
 import alberti
 from alberti import checkpoint
+from alberti.analysis.resampling import RESAMPLES
 from alberti.compression import verdict
 from alberti.compression.candidates import exit_logits
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
@@ -37,7 +38,7 @@ def population() -> tuple[ExitOutputs, np.ndarray, np.ndarray]:
         "sst2-held", teacher, unseen
     )
     rows, student = [*dev, *unseen], checkpoint.read(CACHE / "sst2-fast")
-    logits, familiar = exit_logits(student, task.encode(rows, student.tokenizer), THREADS)
+    logits, familiar = exit_logits(student, task.encode(rows, student.tokenizer), threads=1)
     classes = np.array([task.labels.index(row.label) for row in rows])
     right = np.array([*map(task.is_right, rows, answers)])
     return ExitOutputs(logits, familiar, multilabel=False), classes, right
@@ -48,7 +49,7 @@ def draws(
 ) -> dict[str, Any]:
     generator, everyone = np.random.default_rng(0), np.arange(len(classes))
     right, confidences = outputs.logits.argmax(2) == classes, outputs.confidences()
-    resamples = generator.integers(rows, size=(verdict.RESAMPLES, rows))
+    resamples = generator.integers(rows, size=(RESAMPLES, rows))
 
     def score(drawn: np.ndarray) -> verdict.Score:
         return verdict.Score(drawn.mean(), drawn[resamples].mean(1), rows)

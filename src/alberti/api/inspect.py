@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from alberti import checkpoint
+from alberti.api.audit import audit_labels
 from alberti.checkpoint.lengths import config_for_length
 from alberti.config import Config
 from alberti.data import Dataset, ReadOptions, Source, open_inputs, read_labelled
@@ -23,7 +24,7 @@ from alberti.tasks.findings import examine, label_counts
 from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
-from alberti.training.bases import candidate_bases
+from alberti.training.bases import DEFAULT_BASE, candidate_bases, is_auto
 from alberti.training.finetune.folds import FOLDS, wants_folds
 from alberti.training.loop.schedule import planned_steps, steps_per_epoch
 from alberti.training.preparation import read_training_set, validation_size, with_base
@@ -39,12 +40,14 @@ def inspect(
     data: Source,
     *,
     valid: Source | None = None,
+    audit: bool = False,
     settings: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """How `fit` would read this data, what is wrong with it, and how long it would train.
 
     It takes the options of `fit`. The time is a rough figure for this machine's CPU.
+    `audit` adds `suspects`: the rows whose label is most likely wrong, the likeliest first.
     """
     chosen, reading = resolve(settings, options)
     with _showing_first_rows():
@@ -55,6 +58,13 @@ def inspect(
         task.check(held or dataset)
     except DataError as error:
         warnings.append(str(error))
+    audited: dict[str, Any] = {}
+    if audit:
+        is_named = (options.get("base") or chosen.base != DEFAULT_BASE) and not is_auto(chosen.base)
+        audited, doubts = audit_labels(
+            task, dataset, chosen.base if is_named else None, chosen.threads
+        )
+        warnings += doubts
     chosen = replace(chosen, base=candidate_bases(chosen.base, dataset.examples)[0])
     base = checkpoint.read_description(chosen.base)
     config = config_for_length(
@@ -85,6 +95,7 @@ def inspect(
         "over_long_share": (report.truncated + report.windowed) / rows,
         **facts,
         **_estimate(task, config, chosen, rows, held, cost / rows),
+        **audited,
         "warnings": warnings,
     }
 

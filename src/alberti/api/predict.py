@@ -1,4 +1,4 @@
-"""`alberti.load`, `alberti.predict` and `alberti.predict_to_file`."""
+"""`alberti.load`, `alberti.predict`, and the same into a frame or a file."""
 
 import os
 from collections import deque
@@ -9,7 +9,9 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Example, Inputs, Source, write_table
+from alberti.data.frames import frame_maker
 from alberti.engine import Predictor
+from alberti.errors import DataError
 from alberti.tasks import Answer, AnswerOptions
 
 
@@ -54,19 +56,68 @@ def predict(
     *,
     top_k: int | None = None,
     min_score: float | None = None,
+    explain: bool = False,
     **options: Any,
 ) -> Iterator[Any]:
     """Stream one answer for each row of a file or a table, in order.
 
+    `explain` adds each word's weight in the answer, at the cost of a run for each word.
     `options` are those of `load`, and those that say how to read the data.
     """
+    asked: dict[str, Any] = {"top_k": top_k, "min_score": min_score, "explain": explain}
+    for _, answer in examples_and_answers(model, data, **asked, **options):
+        yield answer
+
+
+def examples_and_answers(
+    model: ModelOrPredictor,
+    data: Source,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> Iterator[tuple[Example, Answer]]:
+    """As `predict`, with each input as it was read, for a terminal to show beside its answer."""
     wanted = AnswerOptions(top_k, min_score)
     predictor, reading = split_options(model, options)
     with predictor.task.open(data, reading) as inputs:
-        for _, answer in _answered(
-            predictor, inputs, wanted, live=isinstance(data, str) and data == "-"
-        ):
-            yield answer
+        live = isinstance(data, str) and data == "-"
+        examples = (example for example, _ in inputs)
+        for row in predictor.rows(examples, live=live, explain=explain):
+            yield row.example, predictor.answer(row, wanted)
+
+
+def predict_frame(
+    model: ModelOrPredictor,
+    frame: Any,
+    *,
+    top_k: int | None = None,
+    min_score: float | None = None,
+    explain: bool = False,
+    **options: Any,
+) -> Any:
+    """A frame of the same library, with a column for each field of the answers.
+
+    `frame` is a table or a column of pandas or polars, or an Arrow table. A pandas result has the
+    same index, so that `frame.join` adds it to the rows.
+    """
+    make = frame_maker(frame)
+    predictor, reading = split_options(model, options)
+    wanted = AnswerOptions(top_k, min_score)
+    with predictor.task.open(frame, reading) as inputs:
+        rows = predictor.rows((example for example, _ in inputs), explain=explain)
+        records = [predictor.answer(row, wanted).to_dict() for row in rows]
+    if len(records) != len(frame):
+        raise DataError(
+            f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
+            "do not fit its rows. Use alberti.predict."
+        )
+    if not records:  # An empty frame gets the columns that any other would.
+        blank = Example("", "" if predictor.task.texts == 2 else None)
+        [row] = predictor.rows([blank], explain=explain)
+        records = [predictor.answer(row, wanted).to_dict()]
+    return make(records)
 
 
 def predict_to_file(
@@ -76,6 +127,7 @@ def predict_to_file(
     *,
     top_k: int | None = None,
     min_score: float | None = None,
+    explain: bool = False,
     verbatim: bool = False,
     **options: Any,
 ) -> int:
@@ -88,7 +140,7 @@ def predict_to_file(
     predictor, reading = split_options(model, options)
     path = output_file(output, data, model=predictor.folder)
     with predictor.task.open(data, reading) as inputs:
-        rows = _answered(predictor, inputs, wanted, live=False)
+        rows = _answered(predictor, inputs, wanted, explain=explain)
         first = list(islice(rows, 1))
         names = list(first[0][1].to_dict()) if first else []
         taken = {name.strip().casefold() for name in inputs.header}
@@ -103,7 +155,7 @@ def predict_to_file(
 
 
 def _answered(
-    predictor: Predictor, inputs: Inputs, options: AnswerOptions, live: bool
+    predictor: Predictor, inputs: Inputs, options: AnswerOptions, *, explain: bool
 ) -> Iterator[tuple[Sequence[Any], Answer]]:
     waiting: deque[Sequence[Any]] = deque()  # the cells of rows that the engine has read ahead
 
@@ -112,5 +164,5 @@ def _answered(
             waiting.append(cells)
             yield example
 
-    for row in predictor.rows(examples(), live=live):
+    for row in predictor.rows(examples(), explain=explain):
         yield waiting.popleft(), predictor.answer(row, options)

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from alberti import checkpoint, machine
-from alberti.checkpoint import Checkpoint, int8
+from alberti.analysis import explanation
+from alberti.checkpoint import Checkpoint, hub, int8
 from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
+from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError
@@ -33,10 +36,14 @@ class Row(NamedTuple):
     item: Item
     outputs: np.ndarray
     depth: int  # passes that it took
+    omitted: Sequence[np.ndarray] | None = None  # to explain it: the outputs without each word
 
 
 class Predictor:
-    """A loaded model. It is safe to share between threads, and pickles as its folder's path."""
+    """A loaded model. It is safe to share between threads.
+
+    It pickles as its folder's path or, if it came from the hub, as its id and commit.
+    """
 
     def __init__(
         self,
@@ -53,8 +60,9 @@ class Predictor:
         keep_tokens: float | None = None,
         engine: str = "auto",
     ) -> None:
-        device, cores = _choose_device(device), choose_threads(threads)
+        cores = choose_threads(threads)
         stored, wanted = read_for(model, task)
+        device = choose_device(device, int8=stored.int8)
         own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
         self.name, self.task = str(model), task_of(stored, str(model), wanted, **own)
         self.assumed = is_assumed(self.task, stored, task)
@@ -70,6 +78,8 @@ class Predictor:
         stored = self.stored(stored)
         assert stored.folder
         self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
+        pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
+        self._source = pinned or self.folder
         self._options: dict[str, Any] = {
             "threads": threads,
             "device": device,
@@ -82,7 +92,7 @@ class Predictor:
         self._network = Network.of(stored, threads=cores, device=device, engine=engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, self.folder, **self._options), ()
+        return partial(Predictor, self._source, **self._options), ()
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
@@ -99,44 +109,67 @@ class Predictor:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """In the order of the columns of `logits`."""
+        """In the order of the columns of `logits` and `predict_proba`."""
         return self.task.labels
 
     def predict(
-        self, inputs: Iterable[Any], *, top_k: int | None = None, min_score: float | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        explain: bool = False,
     ) -> list[Any]:
         """One answer for each input, in order: a text, a pair of texts, or a dict like a row.
 
         `inputs` is a list, any other iterable, or a column of pandas, polars or Arrow.
         `top_k` adds the best few alternatives. Under `min_score`, the model abstains.
+        `explain` adds each word's weight in the answer.
         """
-        return list(self.stream(inputs, top_k=top_k, min_score=min_score))
+        return list(self.stream(inputs, top_k=top_k, min_score=min_score, explain=explain))
 
     def stream(
-        self, inputs: Iterable[Any], *, top_k: int | None = None, min_score: float | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        explain: bool = False,
     ) -> Iterator[Any]:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
         options = AnswerOptions(top_k, min_score)
-        return (self.answer(row, options) for row in self.rows(inputs))
+        return (self.answer(row, options) for row in self.rows(inputs, explain=explain))
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
-        found = [self.task.logits(row.outputs) for row in self.rows(inputs)]
-        if not self.task.fixed_shape:
-            return found
-        return np.stack(found) if found else np.empty((0, self.width), np.float32)
+        return self._stacked([self.task.logits(row.outputs) for row in self.rows(inputs)])
+
+    def predict_proba(self, inputs: Iterable[Any]) -> Any:
+        """Calibrated probabilities, `[texts, labels]`. For multiple choice, a list of arrays."""
+        return self._stacked([self.task.probabilities(row.outputs) for row in self.rows(inputs)])
 
     # The rest is for Alberti's own commands.
 
     def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
         """Where texts leave early, an answer says when."""
         answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
+        if row.omitted is not None:
+            answer = explanation.explained(
+                self.task, answer, row.example, row.item, row.outputs, row.omitted
+            )
         return replace(answer, depth=row.depth) if self._network.exit_rule.thresholds else answer
 
     def rows(
-        self, inputs: Iterable[Any], *, live: bool = False, lengths: LengthReport | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        live: bool = False,
+        lengths: LengthReport | None = None,
+        explain: bool = False,
     ) -> Iterator[Row]:
         """If `live`, it does not wait for a chunk to fill."""
+        if explain:
+            explanation.check_explainable(self.task)
         inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
         if (
             hasattr(inputs, "columns")
@@ -145,7 +178,7 @@ class Predictor:
         ):
             raise DataError(
                 f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
-                "its columns, or call alberti.predict(model, table)."
+                "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
             )
         lengths = lengths or LengthReport(self.task.max_length)
         for examples in chunks(map(self.task.example, inputs, count(1)), live=live):
@@ -155,7 +188,8 @@ class Predictor:
             lengths.add(items)
             for part in batches_by_output(items, self.width):
                 results = zip(*self.run(items[part]), strict=True)
-                yield from map(Row, examples[part], items[part], *results)
+                rows = map(Row, examples[part], items[part], *results)
+                yield from map(self._with_omissions, rows) if explain else rows
         lengths.warn()
 
     def encode(self, examples: Sequence[Example], *, truncate: bool = False) -> list[Item]:
@@ -175,20 +209,20 @@ class Predictor:
         head = self.task.head(model.config)
         return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
 
+    def _stacked(self, found: list[np.ndarray]) -> Any:
+        if not self.task.fixed_shape:
+            return found
+        return np.stack(found) if found else np.empty((0, self.width), np.float32)
+
+    def _with_omissions(self, row: Row) -> Row:
+        items = self.encode(explanation.omissions(row.example, row.item))
+        return row._replace(omitted=self._network.outputs(items))
+
     def _check_first(self, examples: list[Example]) -> None:
         if self.assumed and not self.task.accepts(examples):
             raise no_head(self.name)
         if may_be_unknown(examples) and (problem := mismatch(examples, self.tokenizer)):
             log.warning(problem)
-
-
-def _choose_device(name: str) -> str:
-    """ONNX Runtime is slow to import, and is asked only about devices that it alone can use."""
-    if name == "cpu":
-        return name
-    from alberti.engine.onnx.builder import choose_device
-
-    return choose_device(name)
 
 
 def choose_threads(threads: int | None) -> int:

@@ -55,12 +55,33 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
+class WordWeight:
+    """How far an answer's score falls without the characters from `start` up to `end`."""
+
+    text: str
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass(frozen=True)
 class Answer:
     """Fields that default to None are extras, left out of JSON unless they were asked for."""
 
     def to_dict(self) -> dict[str, Any]:
-        extras = {field.name for field in fields(self) if field.default is None}
-        return {k: v for k, v in asdict(self).items() if v is not None or k not in extras}
+        values = asdict(self)
+        return {name: values[name] for name in self._shown()}
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown())
+        return f"{type(self).__name__}({values})"
+
+    def _shown(self) -> list[str]:
+        return [
+            field.name
+            for field in fields(self)
+            if field.default is not None or getattr(self, field.name) is not None
+        ]
 
 
 @dataclass(frozen=True)
@@ -88,6 +109,8 @@ class Task(ABC):
     fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
     answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
     pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
+    explains: ClassVar[bool] = False  # whether it has `support`, by which words are weighed
+    abstains: ClassVar[bool] = False  # whether `min_score` withholds the whole answer
 
     labels: tuple[str, ...] = ()
     metric: str | None = None
@@ -262,11 +285,34 @@ class Task(ABC):
         """Each label's calibrated score."""
         return logits
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """The calibrated probability of each label or option."""
+        raise UsageError(
+            f"A model for the task {self.name} gives no probability for each label. "
+            "Use predict or logits."
+        )
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        """The score that each variant's outputs give to the answer that `outputs` chose."""
+        raise NotImplementedError
+
     # Judging
 
     @abstractmethod
     def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
         """Each of `metrics` as a float, and any details as lists or tables."""
+
+    def main_metric(self, examples: Sequence[Example]) -> str:
+        """The one to judge a trained model by, on rows like these."""
+        return self.metric or self.metrics[0]
+
+    def ranks(self, examples: Sequence[Example]) -> bool:
+        """Whether these rows are candidates for queries, so that their order is scored too."""
+        return False
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        """A copy to score answers with, in which these labels may occur too. It cannot answer."""
+        return replace(self, metric=None)
 
     @abstractmethod
     def decision(self, answer: Any) -> Hashable:

@@ -12,7 +12,7 @@ from alberti.config import Config, Head
 from alberti.data import Dataset, Example
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.text import Tokenizer, fit_pair
 
@@ -26,12 +26,14 @@ class Option:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Choice(Answer):
     index: int | None  # from 0; None if the best score is under `min_score`
     text: str | None
     score: float
     top: list[Option] | None = None
+    explanation: list[WordWeight] | None = None
+    pair_explanation: list[WordWeight] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,8 @@ class MultipleChoice(Task):
     loss_kind = "choice"
     metrics = ("accuracy",)
     fixed_shape = False
+    explains = True
+    abstains = True
 
     temperature: float = 1.0
 
@@ -101,18 +105,25 @@ class MultipleChoice(Task):
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0]
 
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(outputs) / self.temperature)
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Choice:
         if not example.options:
             return Choice(None, None, 0.0, [] if options.top_k else None)
-        scores = softmax(self.logits(outputs) / self.temperature)
+        scores = self.probabilities(outputs)
         order = np.argsort(-scores, kind="stable")[: options.top_k or 1].tolist()
         top = [Option(i, example.options[i], float(scores[i])) for i in order]
         best, shown = top[0], top if options.top_k else None
         if best.score < (options.min_score or 0):
             return Choice(None, None, best.score, shown)
         return Choice(best.index, best.text, best.score, shown)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        scores = np.stack([*map(self.probabilities, variants)])
+        return scores[:, self.logits(outputs).argmax()]
 
     def score(self, examples: Sequence[Example], answers: Sequence[Choice]) -> Scores:
         right = sum(map(self.is_right, examples, answers))

@@ -18,7 +18,6 @@ from alberti.training.finetune.report import (
     Scored,
     finished_model,
     rival_answers,
-    score_interval,
 )
 from alberti.training.finetune.tuner import FoldResult, Tuner
 from alberti.training.loop.loop import TrainingFailed
@@ -43,12 +42,7 @@ def best_model(tuner: Tuner) -> Checkpoint:
         outcome = replace(outcome, training=outcome.training | why)
     prepared = replace(prepared, facts=facts)
     model = finished_model(prepared, outcome, rivals, tuner.settings, tuner.run.identity)
-    if not folds:
-        return model
-    # The model has seen every row, so `compress` judges by what it answered before it had.
-    pairs = zip(outcome.scored.rows.examples, outcome.scored.outputs, strict=True)
-    outputs = {fingerprint(row): [float(f"{x:.5g}") for x in found[0]] for row, found in pairs}
-    return replace(model, split=model.split | {"cross_validated": outputs})
+    return _with_cross_validation(model, outcome.scored) if folds else model
 
 
 def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Rivals]:
@@ -81,7 +75,7 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Rivals]:
     except (TrainingFailed, OutOfTime) as error:
         outcome, rivals = _after_failure(tuner, frozen, error), {}
         splits = [*map(prepared.fold, folds)]
-    summary = _cross_validation_summary(tuner, outcome.scored, len(splits))
+    summary = {"folds": len(folds), "folds_run": len(splits)}
     return replace(outcome, training=outcome.training | summary), rival_answers(*splits) | rivals
 
 
@@ -102,14 +96,22 @@ def _after_folds(
     return outcome, {FROZEN: frozen.answers(task)} if frozen else {}
 
 
-def _cross_validation_summary(tuner: Tuner, scored: Scored, folds_run: int) -> dict[str, Any]:
-    task, folds = tuner.prepared.task, len(tuner.beginning.folds)
-    low, high = interval = score_interval(task, scored)
+def _with_cross_validation(model: Checkpoint, scored: Scored) -> Checkpoint:
+    """With the score's interval, and the outputs that `compress` will judge by."""
+    history, metric = model.history, model.task["metric"]
+    found, training = history["validation"]["metrics"][metric], history["training"]
+    low, high = found["interval"]
     log.info(
-        f"Cross-validated {task.metric}: {scored.score(task):.3f} (95%: {low:.3f} to {high:.3f}), "
-        f"on {len(scored.outputs):,} rows in {folds_run} of {folds} folds."
+        f"Cross-validated {metric}: {found['score']:.3f} (95%: {low:.3f} to {high:.3f}), on "
+        f"{len(scored.outputs):,} rows in {training['folds_run']} of {training['folds']} folds."
     )
-    return {"folds": folds, "folds_run": folds_run, "score_interval": interval}
+    pairs = zip(scored.rows.examples, scored.outputs, strict=True)
+    outputs = {fingerprint(row): [float(f"{x:.5g}") for x in own[0]] for row, own in pairs}
+    return replace(
+        model,
+        history=history | {"training": training | {"score_interval": [low, high]}},
+        split=model.split | {"cross_validated": outputs},
+    )
 
 
 def _frozen_wins(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:

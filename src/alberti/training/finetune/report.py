@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Config
 from alberti.data import Example
@@ -21,7 +22,6 @@ from alberti.training.settings import INCIDENTAL, Settings
 log = logging.getLogger("alberti")
 
 FROZEN, TUNED, TEACHER = "frozen encoder", "tuned encoder", "teacher"
-RESAMPLES = 200
 
 Rivals = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
 
@@ -89,6 +89,7 @@ def finished_model(
     base = Path(base).resolve().name if Path(base).exists() else base
     history = {
         "scores": scores,
+        "validation": card_scores(task, rows.examples, answers),
         "warnings": [*outcome.notes, *warnings],
         "data": prepared.facts,
         "settings": {k: v for k, v in asdict(settings).items() if k not in INCIDENTAL}
@@ -127,24 +128,6 @@ def rival_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
         rows = Part.joined([split.valid for split in splits])
         rivals["bag of words"] = Scored(rows, outputs).answers(task)
     return rivals
-
-
-def score_interval(task: Task, scored: Scored) -> list[float]:
-    """95%, from the spread of the score over resamples of the rows.
-
-    If no row of n is wrong, one in n / 3 still may be, so it is never narrower than that.
-    """
-    examples, answers, metric = scored.rows.examples, scored.answers(task), str(task.metric)
-    draws = np.random.default_rng(0).integers(len(examples), size=(RESAMPLES, len(examples)))
-    resampled = [
-        task.score([examples[i] for i in rows], [answers[i] for i in rows])[metric]
-        for rows in draws.tolist()
-    ]
-    score, reach = scored.score(task), max(1.96 * float(np.std(resampled)), 3 / len(examples))
-    floor = (
-        -np.inf if metric == "r2" else -1 if metric in ("matthews", "pearson", "spearman") else 0
-    )
-    return [round(max(floor, score - reach), 4), round(min(1.0, score + reach), 4)]
 
 
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:
