@@ -119,9 +119,7 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
     lines = ["## Scores on the validation rows", ""]
     lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]
     if "folds" in history.get("training", {}):
-        lines.append(
-            "They were scored by cross-validation. The saved model then trained on all rows."
-        )
+        lines.append("They were cross-validated. The saved model then trained on all rows.")
     if "quantization" in history:
         lines.append("They were scored before quantization.")
     lines += ["", *_table(rows)]

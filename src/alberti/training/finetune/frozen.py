@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,11 @@ FEWEST_TOKENS = 30_000  # are read however short the run is
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
 FOLDS_TO_CHOOSE_BY = 2  # where validation rows give the score
 # Each is tried in turn, with the best of those before it.
-ALTERNATIVES = {"shrinkage": (0.3, 30.0), "variance": (5e-4, 3e-3, 0.12), "uses_names": (True,)}
+ALTERNATIVES: dict[str, tuple[Any, ...]] = {
+    "shrinkage": (0.3, 30.0),
+    "variance": (5e-4, 3e-3, 0.12),
+    "uses_names": (True,),
+}
 CLEAR_GAIN = 0.9  # another design's loss, against that of the base's own
 
 

@@ -41,5 +41,5 @@ def carried_output(base: Checkpoint, task: Task, seed: int) -> Linear | None:
     known = dict(zip(base.task["labels"], old, strict=True))
     noise = np.random.default_rng(seed).normal(0, INITIAL_STD, (len(task.labels), old.shape[1]))
     guesses = (old.mean(0) + noise).astype(np.float32)
-    rows = np.stack([*map(known.get, task.labels, guesses)])
+    rows = np.stack([known.get(label, guesses[row]) for row, label in enumerate(task.labels)])
     return Linear(rows[:, :-1], rows[:, -1])

@@ -84,8 +84,8 @@ class Run:
         if self.resume and self.checkpoint.is_file():
             with self._opened() as (_, notes):
                 return notes["identity"]
-        if self.resume and (notes := self.stage_notes()):
-            return notes["identity"]
+        if self.resume and (staged := self.stage_notes()):
+            return staged["identity"]
         if self.resume and (self.folder / "config.json").is_file():
             return checkpoint.read_description(self.folder).history.get("identity", {})
         return {}
