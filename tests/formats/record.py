@@ -17,8 +17,8 @@ import alberti
 from alberti.checkpoint import description
 from alberti.compression import choice, search
 from alberti.corpus import store
-from alberti.distillation import resume
-from alberti.training import run
+from alberti.training.run import folder as run
+from alberti.training.run import stages
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")
@@ -96,13 +96,14 @@ def record_stages(folder):
 
 def record_run(folder):
     """A run that was cut short after four steps, and the model that it should come to."""
+    options = OPTIONS | {"exit_share": 0.5}
     with stopped_at_step(4):
-        alberti.fit("reviews.csv", "run", save_every="0s", **OPTIONS)
+        alberti.fit("reviews.csv", "run", save_every="0s", **options)
     shutil.copytree("run", folder / "run", ignore=shutil.ignore_patterns("tensorboard", "*.png"))
     (folder / "run/training/lock").touch()
     shutil.copytree("base", folder / "base", ignore=shutil.ignore_patterns("*.md"))
     shutil.copy("reviews.csv", folder)
-    alberti.fit("reviews.csv", "whole", **OPTIONS)
+    alberti.fit("reviews.csv", "whole", **options)
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 
@@ -120,7 +121,7 @@ if __name__ == "__main__":
         for name, record in (
             ("model-1", record_models),  # models without shortcuts are still written so
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
-            (f"stages-{resume.FORMAT}", record_stages),
+            (f"stages-{stages.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):

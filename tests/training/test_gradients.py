@@ -10,7 +10,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import Block, Head, plan_passes
 from alberti.nn import Model
-from alberti.training.schedule import batch_at, rate_factor
+from alberti.training.loop.schedule import batch_at, rate_factor
 
 ROWS = list(range(13))
 
@@ -100,7 +100,7 @@ def test_frozen_passes_keep_no_graph(stepper):
 
 
 def test_a_model_with_frozen_passes_goes_all_the_way(cli, base, reviews, tmp_path):
-    options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--freeze-layers", 1]
+    options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--folds", 0, "--freeze-layers", 1]
     outcome = cli("fit", reviews, "-o", tmp_path / "m", *options)
     assert "larger than its base" in outcome.stderr
     assert f"{outcome.json['training']['trainable_parameters']:,} of" in outcome.stderr

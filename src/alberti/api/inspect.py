@@ -24,10 +24,11 @@ from alberti.tasks.findings import examine, label_counts
 from alberti.tasks.lengths import LengthReport
 from alberti.text import Tokenizer
 from alberti.training import defaults
-from alberti.training.bases import choose_base, is_auto
+from alberti.training.bases import DEFAULT_BASE, candidate_bases, is_auto
+from alberti.training.finetune.folds import FOLDS, wants_folds
+from alberti.training.loop.schedule import planned_steps, steps_per_epoch
 from alberti.training.preparation import read_training_set, validation_size, with_base
-from alberti.training.schedule import planned_steps, steps_per_epoch
-from alberti.training.settings import DEFAULT_BASE, Settings, resolve
+from alberti.training.settings import Settings, resolve
 
 CHUNK = 2000
 SHOWN = 40  # characters of a cell
@@ -64,7 +65,7 @@ def inspect(
             task, dataset, chosen.base if is_named else None, chosen.threads
         )
         warnings += doubts
-    chosen = replace(chosen, base=choose_base(chosen.base, dataset.examples))
+    chosen = replace(chosen, base=candidate_bases(chosen.base, dataset.examples)[0])
     base = checkpoint.read_description(chosen.base)
     config = config_for_length(
         base.config, chosen.max_length, chosen.attention, chosen.attention_span
@@ -174,10 +175,13 @@ def _estimate(
 ) -> dict[str, Any]:
     """`size` is the mean number of tokens in an example."""
     scored = len(valid.examples) if valid else validation_size(rows)
-    rows = max(1, rows if valid else rows - scored)
+    has_folds = wants_folds(rows, task, settings, has_valid=valid is not None)
+    rows = max(1, rows if valid or has_folds else rows - scored)
     epochs = defaults.epochs(rows, len(task.labels), settings.batch_size)
     steps, validations = planned_steps(rows, settings, epochs)
     trained = steps * rows / steps_per_epoch(rows, settings.batch_size)
+    if has_folds:  # without --folds, one is sure to be run
+        trained *= settings.folds or 2 - 1 / FOLDS
     frozen = min(1, (settings.freeze_layers or 0) / len(config.passes))
     passes = trained * (3 - 2 * frozen) + validations * scored  # backward costs twice forward
     flops = passes * size * config.flops_per_token(min(round(size), task.max_length))
