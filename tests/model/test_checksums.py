@@ -9,6 +9,7 @@ import tiny
 import torch
 
 import alberti
+from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.training.run.folder import Run, Saved
 
 
@@ -46,3 +47,13 @@ def test_a_training_checkpoint_with_a_zeroed_tail_is_refused(tmp_path):
         zero_the_tail(run.checkpoint)
         with pytest.raises(alberti.ModelError, match="checksum"):
             run.saved()
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-40] + bytes(40), lambda data: data[:5]])
+def test_the_arrays_of_an_unfinished_run_are_checked(tmp_path, damage):
+    path, kept = tmp_path / "stage.safetensors", {"x": np.ones(50), "flag": np.array(True)}
+    write_tensors(kept, path)
+    np.testing.assert_equal(read_tensors(path), kept)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(alberti.ModelError, match="Start again with --overwrite"):
+        read_tensors(path)

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,20 @@ def read_weights(folder: Path) -> Weights:
 
 
 def write_weights(weights: Weights, path: Path) -> None:
-    """Write a safetensors file with a checksum, which `read_weights` checks."""
-    tensors = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    write_tensors({name: np.ascontiguousarray(array) for name, array in weights.items()}, path)
+
+
+def read_tensors(path: Path) -> Weights:
+    """The arrays that an unfinished run has kept, as `write_tensors` was given them."""
+    content = path.read_bytes()
+    if _matches_checksum(content):
+        with suppress(safetensors.SafetensorError):
+            return safetensors.numpy.load(content)
+    raise ModelError(f"{path} is truncated or damaged. Start again with --overwrite.")
+
+
+def write_tensors(tensors: Weights, path: Path) -> None:
+    """Write contiguous arrays as a safetensors file with a checksum, which reading checks."""
     content = memoryview(safetensors.numpy.save(tensors))
     end = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES], "little")
     entries, data = bytes(content[LENGTH_BYTES:end]).removeprefix(b"{"), content[end:]
@@ -80,10 +93,15 @@ def shard_names(folder: Path, name: str) -> list[str]:
     return shards
 
 
+def _matches_checksum(content: bytes) -> bool:
+    """True too for a file that has none."""
+    recorded = CHECKSUM.match(content, LENGTH_BYTES)
+    return not recorded or int(recorded[1], 16) == zlib.crc32(memoryview(content)[recorded.end() :])
+
+
 def _read_safetensors(path: Path) -> Weights:
     content, weights = path.read_bytes(), {}
-    recorded = CHECKSUM.match(content, LENGTH_BYTES)
-    if recorded and int(recorded[1], 16) != zlib.crc32(memoryview(content)[recorded.end() :]):
+    if not _matches_checksum(content):
         raise ModelError(
             f"{path} is truncated or damaged: it does not match the checksum that was saved with "
             "it. Copy or download it again."

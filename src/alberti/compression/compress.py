@@ -66,8 +66,10 @@ def compress(
             raise KeyboardInterrupt(
                 "Stopped and saved. Repeat the command with --resume."
             ) from interrupt
-        run.publish(replace(model, history=model.history | {"identity": run.identity}))
-        plot_frontier(model.history["compression"], run.folder / PLOT)
+        run.publish(
+            replace(model, history=model.history | {"identity": run.identity}),
+            lambda folder: plot_frontier(model.history["compression"], folder / PLOT),
+        )
         shutil.rmtree(state.folder)
         return model.history
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 import torch
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.data import Example
 from alberti.distillation.augment import augmented
 from alberti.distillation.data import TeacherData
@@ -93,7 +93,7 @@ class TeacherCache:
             states = rows[:, matched_passes(self._passes)].mean(0).astype(np.float16, order="C")
             tensors |= {f"outputs {index}": outputs, f"states {index}": states}
         with atomic_file(self.file(examples)) as partial:
-            partial.write_bytes(safetensors.numpy.save(tensors))
+            write_tensors(tensors, partial)
 
 
 def label_texts(
@@ -113,7 +113,7 @@ def label_texts(
             if found and time.monotonic() > deadline:
                 break
             deque(cache.trace(examples, items), maxlen=0)
-        tensors = safetensors.numpy.load(path.read_bytes())
+        tensors = read_tensors(path)
         found += [
             TeacherOutput(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
             for index, example in enumerate(examples)

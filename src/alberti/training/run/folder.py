@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,10 +152,12 @@ class Run:
     def discard_checkpoint(self) -> None:
         self.checkpoint.unlink(missing_ok=True)
 
-    def publish(self, model: Checkpoint) -> None:
-        """Move the model in, in place of any earlier one."""
+    def publish(self, model: Checkpoint, add_files: Callable[[Path], None] | None = None) -> None:
+        """Move the model in, in place of any earlier one. `add_files` may write more beside it."""
         with self._output.replacing() as staged:
             fill(model, staged)
+            if add_files:
+                add_files(staged)
         self.discard_checkpoint()
 
     def close(self) -> None:

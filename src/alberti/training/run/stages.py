@@ -8,9 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import safetensors.numpy
-
 from alberti.checkpoint import Weights
+from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.training.run.folder import STAGE_NOTES, Run
@@ -78,8 +77,8 @@ class ResumeState:
         if not (path := self.folder / f"{name}.safetensors").is_file():
             tensors = {key: array.copy(order="C") for key, array in compute().items()}
             with atomic_file(path) as partial:
-                partial.write_bytes(safetensors.numpy.save(tensors))
-        return safetensors.numpy.load(path.read_bytes())
+                write_tensors(tensors, partial)
+        return read_tensors(path)
 
     def save(self) -> None:
         with atomic_file(self.folder / STAGE_NOTES) as partial:
