@@ -18,6 +18,7 @@ from alberti.distillation.pruning import pruned
 from alberti.distillation.settings import DistillSettings
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
+from alberti.distillation.teacher import EngineTeacher
 from alberti.text import Tokenizer
 from alberti.training.loop.batches import encoder_inputs
 from alberti.training.run.folder import Run
@@ -161,7 +162,7 @@ def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, revie
             alberti.distill(classifier, reviews, tmp_path / "m", **options)
         with pytest.raises(alberti.UsageError, match="--alpha was"):
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, alpha=1, **options)
-        with mock.patch.object(teacher_outputs.Network, "trace", side_effect=AssertionError):
+        with mock.patch.object(EngineTeacher, "trace", side_effect=AssertionError):
             with pytest.raises(KeyboardInterrupt):
                 alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
