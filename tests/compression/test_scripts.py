@@ -6,8 +6,9 @@ import pytest
 import tiny
 
 import alberti
-from alberti.compression import exit_zero, student_choice
+from alberti.compression import exit_zero
 from alberti.text import Tokenizer
+from alberti.training import bases
 
 RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]
 WORDS = (*tiny.VOCABULARY, *RUSSIAN, *"好差房间服务很也的是")
@@ -51,9 +52,9 @@ def test_a_teacher_loses_the_scripts_that_the_data_does_not_use(teacher, tmp_pat
 
 
 def test_auto_takes_the_multilingual_student(teacher, encoders, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(student_choice, "MULTILINGUAL_STUDENTS", {encoders(1, WORDS): "MIT"})
-    monkeypatch.setattr(student_choice, "STUDENTS", {})
-    monkeypatch.setattr(student_choice, "STUDENT_WIDTH", 16)
+    monkeypatch.setattr(bases, "MULTILINGUAL_ENCODERS", {encoders(1, WORDS): "MIT"})
+    monkeypatch.setattr(bases, "SMALL_ENCODERS", {})
+    monkeypatch.setattr(bases, "SMALL_WIDTH", 16)
     monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # it would answer every text
     found = alberti.compress(teacher, ROWS, tmp_path / "m", max_drop=5)
     assert (found["teacher"], found["student"]["name"]) == ("tuned", "small")
