@@ -8,6 +8,7 @@ import tiny
 import alberti
 from alberti.compression import exit_zero
 from alberti.text import Tokenizer
+from alberti.training import bases
 
 RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]
 WORDS = (*tiny.VOCABULARY, *RUSSIAN, *"好差房间服务很也的是")
