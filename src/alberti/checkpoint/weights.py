@@ -68,6 +68,9 @@ def read_tensors(path: Path) -> Weights:
 def write_tensors(tensors: Weights, path: Path) -> None:
     """Write contiguous arrays as a safetensors file with a checksum, which reading checks."""
     content = memoryview(safetensors.numpy.save(tensors))
+    if not tensors:  # the header would have no entry to follow the checksum
+        path.write_bytes(content)
+        return
     end = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES], "little")
     entries, data = bytes(content[LENGTH_BYTES:end]).removeprefix(b"{"), content[end:]
     entries += b" " * (-(len(HEADER_START.format(0)) + len(entries)) % LENGTH_BYTES)
