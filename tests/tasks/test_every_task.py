@@ -102,7 +102,8 @@ def test_a_file_of_the_wrong_task_is_refused(cli, tuned, tmp_path, model, data, 
     outcome = cli("evaluate", tuned(model).output, path)
     assert outcome.code == 2
     assert cause in outcome.stderr
-    assert "data.jsonl, row 1" in outcome.stderr
+    first_bad_row = 6 if "is a set" in cause else 1
+    assert f"data.jsonl, row {first_bad_row}" in outcome.stderr
 
 
 def test_a_label_that_the_model_never_saw_names_its_row(tuned):

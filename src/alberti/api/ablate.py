@@ -146,7 +146,7 @@ def _tuned(
 ) -> dict[str, Any]:
     if data is None:
         return {}
-    options: dict[str, Any] = settings | reading | {"base": model, "seed": seed}
+    options: dict[str, Any] = settings | reading | {"base": model, "seed": seed, "keep_shape": True}
     try:
         tuned = fit(data, model.with_name("tuned"), resume=True, progress=False, **options)
     except CheckFailed as failure:  # a result too: this variant could not learn the task

@@ -94,6 +94,7 @@ class Settings(Checked):
     exit_share: float | None = setting(
         None, "Layers", "For classes: the share of the loss that trains earlier exits.", FRACTION
     )
+    keep_shape: bool = setting(False, "Layers", "Keep all the base's passes, and read [CLS].")
 
     precision: str = setting(
         "auto", "Machine", "auto, fp32, bf16 or fp16.", one_of("auto", "fp32", "bf16", "fp16")
@@ -116,7 +117,8 @@ class Settings(Checked):
     @property
     def sets_layers(self) -> bool:
         """Whether the user has said how the base's own layers are to train."""
-        return bool(self.freeze_layers or self.freeze or self.layer_decay < 1 or self.exit_share)
+        freezes = bool(self.freeze_layers or self.freeze)
+        return self.keep_shape or freezes or self.layer_decay < 1 or bool(self.exit_share)
 
     def seconds(self, name: str) -> float | None:
         """A duration such as `90`, `45m` or `1h30m`, in seconds."""
