@@ -14,13 +14,15 @@ from alberti.data import Example, ReadOptions
 from alberti.distillation import teacher_outputs
 from alberti.distillation.augment import augmented
 from alberti.distillation.data import load_teacher_data
-from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import pruned
-from alberti.distillation.resume import ResumeState
 from alberti.distillation.settings import DistillSettings
+from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
+from alberti.distillation.teacher import EngineTeacher
 from alberti.text import Tokenizer
-from alberti.training.run import Run
+from alberti.training.loop.batches import encoder_inputs
+from alberti.training.run.folder import Run
+from alberti.training.run.stages import ResumeState
 from alberti.training.settings import Settings
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
@@ -38,7 +40,7 @@ def objective(classifier, reviews, tmp_path):
         taught = teacher_outputs.label_texts(data, cache, texts, notes, None)
         student = make_student(data.teacher, options, 0)
         change(student.weights)
-        found = Distillation(student, data, taught, settings, options, torch.device("cpu"))
+        found = build_distillation(student, data, taught, settings, options, torch.device("cpu"))
         found.model.eval()
         return found
 
@@ -48,9 +50,9 @@ def objective(classifier, reviews, tmp_path):
 def test_the_loss_is_the_stated_one(objective, classifier):
     found = objective(layers=1, hidden_weight=0)
     for row, alpha in ((0, 0.7), (len(found.sizes) - 1, 1)):  # with a label, and without
-        example = found.train.examples[row]
+        example = found.prepared.train.examples[row]
         theirs = torch.tensor(alberti.load(classifier).logits([example.text]))
-        [ours] = found._forward([found.train.items[row]])
+        ours = found.model(*encoder_inputs([found.prepared.train.items[row]], found.device))
         soft = F.kl_div((ours / 2).log_softmax(1), (theirs / 2).softmax(1), reduction="batchmean")
         hard = F.cross_entropy(ours, torch.tensor([int(example.label == "pos")]))
         wanted = alpha * 4 * soft + (1 - alpha) * hard
@@ -160,7 +162,7 @@ def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, revie
             alberti.distill(classifier, reviews, tmp_path / "m", **options)
         with pytest.raises(alberti.UsageError, match="--alpha was"):
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, alpha=1, **options)
-        with mock.patch.object(teacher_outputs.Network, "trace", side_effect=AssertionError):
+        with mock.patch.object(EngineTeacher, "trace", side_effect=AssertionError):
             with pytest.raises(KeyboardInterrupt):
                 alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)

@@ -18,15 +18,7 @@ from alberti.config import PRESETS
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.training import defaults
-from alberti.training.finetuning import FineTuning
-
-
-@pytest.fixture
-def fit(base, reviews, tmp_path):
-    def run(data=reviews, output="m", **options):
-        return alberti.fit(data, tmp_path / output, **{"base": base, **tiny.QUICK, **options})
-
-    return run
+from alberti.training.finetune.objective import FineTuning
 
 
 def events(folder, kind):
@@ -158,8 +150,13 @@ def test_non_finite_steps_are_skipped_and_counted(fit, monkeypatch):
     assert result.training["skipped_steps"] == 2
     assert result.scores["accuracy"] > 0.9
     bad = range(1, 1000)
+    frozen = fit(output="frozen")
+    assert (frozen.training["kept"], frozen.training["retries"]) == ("frozen encoder", 3)
+    assert "not finite" in frozen.warnings[0]
+    pairs = [(text, "a film", label) for text, label in tiny.reviews(100)]  # no frozen model
     with pytest.raises(alberti.CheckFailed, match="not finite"):
-        fit(output="other")
+        fit(pairs, output="other")
+    assert not (frozen.output.parent / "other/training/stages").exists()
 
 
 def test_the_callers_random_state_and_threads_are_untouched(fit):
@@ -174,3 +171,4 @@ def test_defaults_follow_the_model_and_the_data():
     assert rates == sorted(set(rates), reverse=True)
     assert defaults.learning_rate(replace(PRESETS["base"], dropout=0.1)) > rates[1]
     assert [defaults.epochs(rows, 2, 16) for rows in (300, 7000, 70_000)] == [6, 2, 1]
+    assert [defaults.epochs(rows, 77, 16) for rows in (770, 9000)] == [8, 5]

@@ -59,9 +59,9 @@ def ablate(
     for name in (report.TABLE, report.PLOT):
         output_file(folder / name, data, *sources)
     require_training()
-    from alberti.training.cluster import join_cluster
     from alberti.training.defaults import learning_rate
-    from alberti.training.hardware import choose_device
+    from alberti.training.loop.cluster import join_cluster
+    from alberti.training.loop.hardware import choose_device
 
     reading = {name: options.pop(name) for name in READING & options.keys()}
     options = _with_length(study, grid, options)
@@ -146,7 +146,7 @@ def _tuned(
 ) -> dict[str, Any]:
     if data is None:
         return {}
-    options: dict[str, Any] = settings | reading | {"base": model, "seed": seed}
+    options: dict[str, Any] = settings | reading | {"base": model, "seed": seed, "keep_shape": True}
     try:
         tuned = fit(data, model.with_name("tuned"), resume=True, progress=False, **options)
     except CheckFailed as failure:  # a result too: this variant could not learn the task

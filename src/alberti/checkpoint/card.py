@@ -118,6 +118,8 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
     count = (validation or own)["examples"]
     lines = ["## Scores on the validation rows", ""]
     lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]
+    if "folds" in history.get("training", {}):
+        lines.append("They were cross-validated. The saved model then trained on all rows.")
     if "quantization" in history:
         lines.append("They were scored before quantization.")
     lines += ["", *_table(rows)]
