@@ -1,5 +1,6 @@
 """The stock ways to run a model, as functions from texts to logits, and a fair way to time any."""
 
+import gc
 import hashlib
 import json
 import time
@@ -130,6 +131,8 @@ def race(
     answers: dict[str, list[Any]] = {name: [] for name in runtimes}
     for run in runtimes.values():
         run(texts[:2])  # warm up
+    # A full collection walks every object of torch and transformers, in whichever turn it falls.
+    gc.freeze()
     for number in range(parts):
         part = texts[number * len(texts) // parts : (number + 1) * len(texts) // parts]
         some = part[:: len(part) // singles][:singles]

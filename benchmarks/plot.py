@@ -1,0 +1,43 @@
+"""The README's plot of speed against accuracy, from the saved results of `compression.py`."""
+
+from typing import Any
+
+from common import HERE, saved
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+TITLES = {"sst2": "SST-2, dev", "banking77": "Banking77, test"}
+RIVALS = {
+    "bag of words": "Bag of words",
+    "minilm, stock int8": "MiniLM, stock int8",
+    "e5, stock int8": "e5-small, stock int8",
+}
+
+
+def points(results: dict[str, Any], data: str) -> dict[str, tuple[float, float]]:
+    """Each model's speed in bulk, as a multiple of the stock export's, and its accuracy."""
+    speeds, scores = results[f"speeds:{data}"], results[data]["scores"]
+    return {
+        "ALBERT, stock export": (1, scores["teacher"]),
+        "alberti compress": (speeds[f"{data}, native"]["bulk_ratio"], scores["native"]),
+    } | {
+        label: (speeds[name]["bulk_ratio"], speeds[name]["score"])
+        for name, label in RIVALS.items()
+        if name in speeds
+    }
+
+
+if __name__ == "__main__":
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    for axes, (data, title) in zip(figure.subplots(1, 2), TITLES.items(), strict=True):
+        for label, (speed, score) in points(saved("compression"), data).items():
+            style = {"color": "C1", "s": 80} if label.startswith("alberti") else {"color": "0.35"}
+            axes.scatter(speed, 100 * score, **style)
+            place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(label, (speed, 100 * score), fontsize=8, **place)
+        axes.set(title=title, xscale="log", xlabel="Times as fast", ylabel="Accuracy")
+        axes.margins(0.2)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(HERE.parent / "docs/speed.png", dpi=110)
