@@ -18,7 +18,7 @@ def points(results: dict[str, Any], data: str) -> dict[str, tuple[float, float]]
     """Each model's speed in bulk, as a multiple of the stock export's, and its accuracy."""
     speeds, scores = results[f"speeds:{data}"], results[data]["scores"]
     return {
-        "ALBERT, stock export": (1, scores["teacher"]),
+        "Stock ALBERT": (1, scores["teacher"]),
         "alberti compress": (speeds[f"{data}, native"]["bulk_ratio"], scores["native"]),
     } | {
         label: (speeds[name]["bulk_ratio"], speeds[name]["score"])
@@ -29,7 +29,8 @@ def points(results: dict[str, Any], data: str) -> dict[str, tuple[float, float]]
 
 if __name__ == "__main__":
     figure = Figure(figsize=(8, 3), layout="constrained")
-    for axes, (data, title) in zip(figure.subplots(1, 2), TITLES.items(), strict=True):
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (data, title) in zip(panels, TITLES.items(), strict=True):
         for label, (speed, score) in points(saved("compression"), data).items():
             style = {"color": "C1", "s": 80} if label.startswith("alberti") else {"color": "0.35"}
             axes.scatter(speed, 100 * score, **style)
