@@ -28,6 +28,7 @@ from sklearn.svm import LinearSVC
 
 import alberti
 from alberti import checkpoint
+from alberti.analysis.resampling import difference_interval
 from alberti.compression import exit_zero, verdict
 from alberti.data import Example, ReadOptions
 
@@ -116,7 +117,7 @@ def search(name: str) -> dict[str, Any]:
         "minutes": minutes,
         "examples": len(rows),
         "scores": {"teacher": theirs.value} | {k: score.value for k, score in scores.items()},
-        "drop_interval": verdict.interval(theirs, scores["native"]),
+        "drop_interval": difference_interval(theirs, scores["native"]),
         "megabytes": checkpoint.megabytes(fast),
         "exits": by_exit(original, rows, answers["native"]),
         "report": {key: report.get(key) for key in REPORTED},

@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from alberti import checkpoint
-from alberti.analysis.resampling import RESAMPLES
+from alberti.analysis.resampling import RESAMPLES, difference_interval
 from alberti.compression import verdict
 from alberti.compression.exit_temperatures import ExitCalibrator
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
@@ -83,7 +83,7 @@ def test_the_standard_error_is_mcnemars():
 
 
 def test_a_few_rows_that_agree_confirm_nothing():
-    interval = verdict.interval(*scores([1] * 100, [1] * 100))
+    interval = difference_interval(*scores([1] * 100, [1] * 100))
     assert interval == (-0.03, 0.03)
     assert verdict.rows_to_confirm(100, interval, 0.01) == 300
     assert verdict.rows_to_confirm(400, (-0.015, 0.025), 0.01) in (6400, 6401)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from alberti.analysis.resampling import resampled_scores, score_interval
+from alberti.analysis.resampling import reported_intervals, resampled_scores
 from alberti.data import Example
 from alberti.tasks import Task
 
@@ -12,13 +12,10 @@ MOST_LABELS = 100  # The table is kept in config.json, which every load reads.
 
 def card_scores(task: Task, examples: Sequence[Example], answers: Sequence[Any]) -> dict[str, Any]:
     """Each metric with its 95% interval, and the scores of the labels, the weakest first."""
-    found = task.score(examples, answers)
+    found, scores = task.score(examples, answers), resampled_scores(task, examples, answers)
     metrics = {
-        name: {
-            "score": score.value,
-            "interval": list(found.get(f"{name}_interval") or score_interval(name, score)),
-        }
-        for name, score in resampled_scores(task, examples, answers).items()
+        name: {"score": scores[name].value, "interval": interval}
+        for name, interval in reported_intervals(found, scores).items()
     }
     occurring = [row for row in found.get("labels", ()) if row["support"]]
     return {

@@ -7,7 +7,7 @@ from itertools import compress
 from typing import Any
 
 from alberti.analysis import abstaining, comparison
-from alberti.analysis.resampling import Score, resampled_scores, score_interval
+from alberti.analysis.resampling import Score, reported_intervals, resampled_scores
 from alberti.analysis.settings import Questions
 from alberti.data import Dataset, Example
 from alberti.errors import DataError, ModelError, UsageError
@@ -80,10 +80,7 @@ def report(
     found, scores = task.score(rows, answers), _scores(task, rows, answers)
     if found.get("queries") == 0:
         log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
-    found["intervals"] = {
-        name: found.get(f"{name}_interval") or list(score_interval(name, score))
-        for name, score in scores.items()
-    }
+    found["intervals"] = reported_intervals(found, scores)
     failures: list[str] = []
     if questions.abstains:
         fields, failures = _abstention(scoring, examples, new.answers, questions)

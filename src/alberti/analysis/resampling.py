@@ -1,7 +1,7 @@
 """How sure a score is, by the bootstrap. Models scored on the same rows share resamples."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +69,14 @@ def score_interval(metric: str, score: Score) -> tuple[float, float]:
         trials = share * (1 - share) * width**2 / variance
     low, high = wilson_interval(share * trials, trials)
     return least + width * low, least + width * high
+
+
+def reported_intervals(found: Mapping[str, Any], scores: Mapping[str, Score]) -> dict[str, Any]:
+    """For each metric: the task's own interval if `found` has one, or else the bootstrap's."""
+    return {
+        name: list(found.get(f"{name}_interval") or score_interval(name, score))
+        for name, score in scores.items()
+    }
 
 
 def difference_interval(first: Score, second: Score) -> tuple[float, float]:

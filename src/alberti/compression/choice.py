@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from alberti.analysis.resampling import difference_interval
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
@@ -58,7 +59,7 @@ def choose(judged: Sequence[Judged], teacher: Score, goal: Goal) -> Judged | Non
     """
     good = [each for each in judged if each.passed and fits(each.candidate, goal)]
     if goal.strict:
-        good = [e for e in good if verdict.interval(teacher, e.score)[1] <= goal.allowed] or good
+        good = [e for e in good if difference_interval(teacher, e.score)[1] <= goal.allowed] or good
     if not good:
         return None
     overhead = TOKENISING * max(each.candidate.work for each in judged)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.resampling import difference_interval
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, fits
@@ -73,7 +74,7 @@ def summarise(
     first = point("teacher, fp32", teacher.score, teacher_speed, teacher.megabytes, 0)
     frontier = [first | {"outcome": ""}]
     frontier += [own | {"outcome": outcome(each)} for each, own in points.items()]
-    rows, interval = teacher.score.rows, verdict.interval(teacher.score, chosen.score)
+    rows, interval = teacher.score.rows, difference_interval(teacher.score, chosen.score)
     confirmed = interval[1] <= goal.allowed
     needed = None if confirmed else verdict.rows_to_confirm(rows, interval, goal.allowed)
     found = points[chosen] | {

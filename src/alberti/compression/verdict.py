@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alberti.analysis.resampling import Score, difference_interval, resampled_scores
+from alberti.analysis.resampling import Score, resampled_scores
 from alberti.data import Example
 from alberti.tasks import Item, Task
 
@@ -57,11 +57,6 @@ def climb(teacher: Score, settings: Iterable[Score], allowed: float) -> Iterator
 def rounding_passes(teacher: Score, rounded: Score, allowed: float) -> bool:
     """The teacher in plain int8 has the benefit of the doubt: rounding tips ties either way."""
     return teacher.value - rounded.value - teacher.standard_error(rounded) <= allowed
-
-
-def interval(teacher: Score, other: Score) -> tuple[float, float]:
-    """95% of the drop."""
-    return difference_interval(teacher, other)
 
 
 def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
