@@ -23,6 +23,8 @@ from alberti.training.settings import Settings
 log = logging.getLogger("alberti")
 
 PROBING_SHARE, TRAINING_SHARE = 0.12, 0.7  # of the time budget
+# A probe cannot tell what tuning will add, and given many rows, tuning adds more to a deeper model.
+FEWEST_LAYERS_FOR_MANY_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ def choose_base(
         names = bases.small_encoders(train)
     candidates = _load_candidates(names, task, sample, settings, device, seconds_per_visit)
     if probes.can_probe(task, sample[0]):
-        share = 1.0 if are_few(len(train), task) else probes.NEARLY_BEST
-        if choice := _by_probes(candidates, task, sample, PROBING_SHARE * budget, share):
+        seconds, few_rows = PROBING_SHARE * budget, are_few(len(train), task)
+        if choice := _by_probes(candidates, task, sample, seconds, few_rows=few_rows):
             return choice
     return _by_capability(candidates, budget)
 
@@ -93,9 +95,13 @@ def _by_probes(
     task: Task,
     sample: Sequence[Example],
     seconds: float,
-    share: float,
+    *,
+    few_rows: bool,
 ) -> BaseChoice | None:
-    """The cheapest whose probe has this `share` of the best score; None if no probe tells much."""
+    """The best probe for few rows, and for many the cheapest that is nearly as good.
+
+    Returns None if no probe tells much.
+    """
     # ALBERT's passes share their weights, so it is tuned whole or not at all.
     probed = [
         each
@@ -112,9 +118,11 @@ def _by_probes(
         if each.name == bases.DEFAULT_BASE:
             options.append((each, each.layers, probes.probe_scores(states[::-2], targets).max()))
         else:
-            scores = probes.probe_scores(states, targets)
-            options += [(each, layers, score) for layers, score in enumerate(scores, 1)]
+            fewest = 1 if few_rows else min(FEWEST_LAYERS_FOR_MANY_ROWS, each.affordable_layers)
+            scores = probes.probe_scores(states[fewest - 1 :], targets)
+            options += [(each, layers, score) for layers, score in enumerate(scores, fewest)]
     costs = [each.row_seconds * layers / each.layers for each, layers, _ in options]
+    share = 1.0 if few_rows else probes.NEARLY_BEST
     index = probes.cheapest_good([score for *_, score in options], costs, share)
     if index is None:
         return None
