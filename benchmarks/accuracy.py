@@ -17,7 +17,7 @@ from common import BERT, CACHE, DATA, TEACHER, THREADS, save, saved, sst2, tuned
 import alberti
 from alberti.checkpoint import megabytes, read_description
 from alberti.data import ReadOptions
-from alberti.training.finetune.report import rival_answers
+from alberti.training.finetune.report import baseline_answers
 from alberti.training.preparation import Part, Prepared
 
 RESAMPLES = 300
@@ -84,7 +84,7 @@ def scored(model: alberti.Predictor, name: str, *, sampled: bool = True) -> dict
         for rows in draws
     ]
     parts = (Part(list(rows), model.encode(rows)) for rows in (train, examples))
-    rivals = {} if model.int8 else rival_answers(Prepared(model.stored(), task, *parts, {}))
+    rivals = {} if model.int8 else baseline_answers(Prepared(model.stored(), task, *parts, {}))
     scores = task.score(examples, answers)
     return {
         "score": scores[run.metric],

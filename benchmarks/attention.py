@@ -16,8 +16,8 @@ from common import CACHE, DATA, THREADS, apart, peak_rise, run_parts, teacher_in
 
 import alberti
 from alberti import checkpoint
-from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.lengths import for_length
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.config import Head
 from alberti.engine.network import Network
 from alberti.text import Tokens, pack

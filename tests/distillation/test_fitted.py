@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import alberti
 from alberti import checkpoint
-from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.data import ReadOptions
 from alberti.distillation import teacher_exits as exits
 from alberti.distillation.data import load_teacher_data

@@ -14,7 +14,7 @@ from alberti import checkpoint
 from alberti.data import ReadOptions
 from alberti.distillation.teacher import EngineTeacher, TorchTeacher
 from alberti.training.loop import planning
-from alberti.training.loop.schedule import Scoring
+from alberti.training.loop.schedule import Validation
 
 
 def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):
@@ -23,7 +23,7 @@ def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):
     monkeypatch.setattr(
         planning, "time", SimpleNamespace(monotonic=lambda: next(ticks) + sum(delay))
     )
-    plan = planning.make_plan(training, training.settings, Scoring.OFTEN, started=0)
+    plan = planning.make_plan(training, training.settings, Validation.OFTEN, started=0)
     assert plan.validation_seconds == pytest.approx(1)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from alberti.analysis import abstaining, comparison
 from alberti.analysis.resampling import Score, reported_intervals, resampled_scores
-from alberti.analysis.settings import Questions
+from alberti.analysis.settings import EvaluateOptions
 from alberti.data import Dataset, Example
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Task, ranking
@@ -30,7 +30,7 @@ class Answered:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringPlan:
     """How the rows are scored, where they or the old model have labels that the new one lacks."""
 
     task: Task  # knows the new model's labels and those of the scored rows
@@ -40,14 +40,16 @@ class Scoring:
     metric: str  # by which two models are compared
 
 
-def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Questions) -> Scoring:
+def plan_scoring(
+    new: Task, old: Task | None, dataset: Dataset, asked: EvaluateOptions
+) -> ScoringPlan:
     """Whatever is wrong with the labels or the metric is refused here, before any model runs."""
     examples = dataset.examples
     either = new.with_labels(old.labels if old else ())
     scored, in_scope = (_has_label(task, examples) for task in (either, new))
     if not any(in_scope):
         new.check(dataset)
-    if all(scored) or not questions.abstains:
+    if all(scored) or not asked.abstains:
         _check_labels(either, dataset, advise=not all(scored))
     if old and not any(_has_label(old, examples)):
         raise ModelError(
@@ -57,22 +59,22 @@ def plan_scoring(new: Task, old: Task | None, dataset: Dataset, questions: Quest
     rows = list(compress(examples, scored))
     task = new.with_labels([name for row in rows for name in new.label_names(row)])
     whole = either.with_labels([name for row in examples for name in new.label_names(row)])
-    if questions.metric and questions.metric not in (*new.metrics, *FOR_TWO_LABELS):
+    if asked.metric and asked.metric not in (*new.metrics, *FOR_TWO_LABELS):
         raise UsageError(
-            f"The task {new.name} has no metric {questions.metric!r}. Choose from "
+            f"The task {new.name} has no metric {asked.metric!r}. Choose from "
             f"{', '.join(new.metrics)}."
         )
-    return Scoring(task, whole, scored, in_scope, questions.metric or _main_metric(new, task, rows))
+    return ScoringPlan(task, whole, scored, in_scope, asked.metric or _main_metric(new, task, rows))
 
 
 def report(
-    scoring: Scoring,
+    scoring: ScoringPlan,
     examples: Sequence[Example],
     new: Answered,
     old: Answered | None,
-    questions: Questions,
+    asked: EvaluateOptions,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The metrics with their intervals and the answers to the questions; and the failed checks."""
+    """The metrics with their intervals and what else was asked; and the failed checks."""
     task, rows = scoring.task, list(compress(examples, scoring.scored))
     answers = list(compress(new.answers, scoring.scored))
     if task.is_constant(rows, answers):
@@ -82,13 +84,13 @@ def report(
         log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
     found["intervals"] = reported_intervals(found, scores)
     failures: list[str] = []
-    if questions.abstains:
-        fields, failures = _abstention(scoring, examples, new.answers, questions)
+    if asked.abstains:
+        fields, failures = _abstention(scoring, examples, new.answers, asked)
         found |= fields
     if old:
         found["against"] = _comparison(scoring, rows, (new, old), scores)
-        if questions.max_drop is not None:
-            fields, failed = _drop_check(found["against"], questions.max_drop)
+        if asked.max_drop is not None:
+            fields, failed = _drop_check(found["against"], asked.max_drop)
             found["against"] |= fields
             failures += failed
     return found, failures
@@ -129,11 +131,14 @@ def _main_metric(saved: Task, scoring: Task, rows: Sequence[Example]) -> str:
 
 
 def _abstention(
-    scoring: Scoring, examples: Sequence[Example], answers: Sequence[Any], questions: Questions
+    scoring: ScoringPlan,
+    examples: Sequence[Example],
+    answers: Sequence[Any],
+    asked: EvaluateOptions,
 ) -> tuple[dict[str, Any], list[str]]:
     curve = abstaining.answer_curve(scoring.whole, examples, answers)
-    min_score, found, failures = questions.min_score, {}, []
-    if target := questions.target_precision:
+    min_score, found, failures = asked.min_score, {}, []
+    if target := asked.target_precision:
         min_score, found["target_precision"] = curve.threshold(target), target
         if min_score is None:
             failures.append(abstaining.why_unreachable(curve, target))
@@ -152,7 +157,7 @@ def _abstention(
 
 
 def _comparison(
-    scoring: Scoring,
+    scoring: ScoringPlan,
     rows: Sequence[Example],
     models: tuple[Answered, Answered],
     scores: dict[str, Score],

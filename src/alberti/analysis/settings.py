@@ -9,7 +9,7 @@ PRECISION: Rule = (lambda value: 0 < value < 1, "between 0 and 1, such as 0.95")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Questions(Checked):
+class EvaluateOptions(Checked):
     min_score: float | None = setting(
         None, "Abstaining", "Score the answers that reach this score.", SHARE
     )

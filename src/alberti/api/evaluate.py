@@ -13,7 +13,7 @@ from alberti.analysis.abstaining import check_abstains
 from alberti.analysis.comparison import in_spelling_of
 from alberti.analysis.evaluation import Answered, plan_scoring, report
 from alberti.analysis.plot import check_plot, plot_curve
-from alberti.analysis.settings import Questions
+from alberti.analysis.settings import EvaluateOptions
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Dataset, Example, Source, write_table
 from alberti.data.holdout import fingerprint
@@ -56,17 +56,17 @@ def evaluate(
     `options` are those of `load`, and those that say how to read the data.
     """
     asked = {"min_score": min_score, "target_precision": target_precision}
-    [questions] = build([Questions], asked | {"max_drop": max_drop, "metric": metric})
+    [asked] = build([EvaluateOptions], asked | {"max_drop": max_drop, "metric": metric})
     if against is None and (max_drop is not None or metric):
         raise UsageError("--max-drop and --metric are for a comparison. Add --against MODEL.")
-    if plot and not questions.abstains:
+    if plot and not asked.abstains:
         raise UsageError(
             "--plot shows what abstaining buys. Add --target-precision or --min-score."
         )
     predictor, reading = split_options(model, options)
     if predictor.assumed:
         raise no_head(predictor.name)
-    if questions.abstains:
+    if asked.abstains:
         check_abstains(predictor.task)
     rival = None if against is None else _rival(against, predictor, options)
     folders = [each.folder for each in (predictor, rival) if each]
@@ -77,11 +77,11 @@ def evaluate(
     task = predictor.task
     rival_task = in_spelling_of(task, rival.task) if rival else None
     dataset = task.with_labels(rival_task.labels if rival_task else ()).read(data, reading)
-    scoring = plan_scoring(task, rival_task, dataset, questions)
+    scoring = plan_scoring(task, rival_task, dataset, asked)
     lengths = LengthReport(task.max_length)
     new = _answered(predictor, task, dataset, lengths, timed=rival is not None)
     old = _answered(rival, rival_task, dataset, None, timed=True) if rival and rival_task else None
-    found, failures = report(scoring, dataset.examples, new, old, questions)
+    found, failures = report(scoring, dataset.examples, new, old, asked)
 
     skipped = sum(map(len, dataset.skipped.values()))
     found = {"examples": len(dataset.examples), **found, "skipped": skipped, **lengths.counts()}
@@ -152,7 +152,7 @@ def _write_errors(
     path: Path, task: Task, examples: Sequence[Example], answers: Sequence[Answer]
 ) -> None:
     wrong = [row for row in zip(examples, answers, strict=True) if not task.is_right(*row)]
-    wrong.sort(key=lambda row: -task.gravity(*row))
+    wrong.sort(key=lambda row: -task.severity(*row))
     extra = [name for name in ("pair", "options") if any(getattr(e, name) for e in examples)]
     given = ["row", "text", *extra]
     fields = list(answers[0].to_dict())

@@ -104,8 +104,8 @@ def _subject(task: Mapping[str, Any]) -> str | None:
 
 def _scores(history: Mapping[str, Any]) -> list[str]:
     """A model from an earlier release, or from `pretrain`, has only the plain `scores`."""
-    rivals, validation = dict(history.get("scores", {})), history.get("validation", {})
-    own = rivals.pop("model", {})
+    baselines, validation = dict(history.get("scores", {})), history.get("validation", {})
+    own = baselines.pop("model", {})
     rows = [
         {
             "": name,
@@ -114,7 +114,7 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         }
         for name, entry in validation.get("metrics", {}).items()
     ] or [{"": name, "model": score} for name, score in own.items() if name != "examples"]
-    rows = [row | {who: theirs.get(row[""]) for who, theirs in rivals.items()} for row in rows]
+    rows = [row | {who: theirs.get(row[""]) for who, theirs in baselines.items()} for row in rows]
     count = (validation or own)["examples"]
     lines = ["## Scores on the validation rows", ""]
     lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import alberti
-from alberti.analysis.settings import Questions
+from alberti.analysis.settings import EvaluateOptions
 from alberti.api.predict import examples_and_answers
 from alberti.cli import render
 from alberti.cli.failures import reported
@@ -91,7 +91,7 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[
 
 
 @reported
-@with_options(settings(of=Questions), LOADING, READING)
+@with_options(settings(of=EvaluateOptions), LOADING, READING)
 def evaluate(
     model: Model,
     data: Data,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.exit_temperatures import ExitCalibrator, by_item
 from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
 from alberti.config import NGRAMS

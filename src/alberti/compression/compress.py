@@ -5,8 +5,8 @@ import signal
 from dataclasses import replace
 from typing import Any
 
-from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.scripts import with_used_scripts
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.plot import PLOT, plot_frontier
 from alberti.compression.search import Search
 from alberti.compression.settings import AUTO, Goal

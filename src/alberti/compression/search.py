@@ -17,7 +17,7 @@ import torch
 
 from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, report
 from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, choose, judge_ladder, judge_rounded
@@ -198,7 +198,7 @@ class Search:
     def _in_int8(self, model: Checkpoint) -> Trial:
         """The check reads the held-out texts but not their labels, so the verdict can use them."""
         data, task = self.data, self.data.task_for(model.config)
-        others = [task.probe(row) for row in data.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
+        others = [task.comparable(row) for row in data.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
         tokens = min(CALIBRATION_TOKENS, self._tokens(CALIBRATING, model))
         calibration = first_rows(others[:CALIBRATION_ROWS], model, task, tokens)
         rows = [*data.held, *others[len(calibration.items) :]][: max(len(data.held), CHECKED_ROWS)]

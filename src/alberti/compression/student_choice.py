@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.scripts import with_used_scripts
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import AUTO, NONE, Goal
 from alberti.compression.sizes import megabytes_in_int8
 from alberti.data import Example

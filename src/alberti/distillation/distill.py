@@ -83,7 +83,7 @@ def distill(
             log.info(f"Pruning to {widths[0]:,} FFN neurons and {widths[1]} heads.")
             return cluster.from_main(lambda: pruned(objective_for(student, settings), widths))
 
-        rival = cluster.from_main(lambda: _teachers_answers(data, device))
+        teachers = cluster.from_main(lambda: _teachers_answers(data, device))
         steps: list[Widths | None] = [
             *pruning_steps(student.config, options.ffn_size, options.heads)
         ]
@@ -103,7 +103,9 @@ def distill(
         objective = objective_for(student, share)
         toml = to_toml(settings, options, reading, only=FOR_DISTILL)
         outcome = tuned_outcome(objective, train(objective, cluster, run, share, toml))
-        model = finished_model(objective.prepared, outcome, {TEACHER: rival}, share, run.identity)
+        model = finished_model(
+            objective.prepared, outcome, {TEACHER: teachers}, share, run.identity
+        )
         model.history["settings"] |= asdict(options)
         model.history["warnings"] += data.warnings
         model.history["data"] = data.facts | {"texts_labelled_by_the_teacher": len(teacher_outputs)}

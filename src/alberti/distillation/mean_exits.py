@@ -29,7 +29,7 @@ def with_new_exits(encoder: Checkpoint, data: TeacherData) -> Checkpoint:
     )
     task, head = data.task_for(config), data.task.head(config)
     weights, generator = without_output(without_pooler(encoder.weights)), np.random.default_rng(0)
-    base_rates = task.frame(data.train).shift
+    base_rates = task.output_scale(data.train).shift
     for name, shape in head.shapes(config).items():
         if name.startswith(OUTPUTS) and name.endswith("bias"):
             weights[name] = np.full(shape, base_rates, np.float32)

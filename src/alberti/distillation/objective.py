@@ -38,7 +38,7 @@ class Distillation(FineTuning):
         theirs = to_device([self.teacher_outputs[row].outputs for row in rows], device)
         targets = to_device([self.targets[row].values for row in rows], device)
         with torch.autocast(device.type, enabled=False):
-            ours = self.framed(outputs).split(counts, 1)
+            ours = self.in_label_units(outputs).split(counts, 1)
             by_exit = torch.stack([*map(self._exit_losses, rows, ours, theirs, targets)])
             # By depth: the first exits can do little, and their errors would drown the others'.
             depths = torch.arange(1, len(outputs) + 1, device=device)

@@ -10,7 +10,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import finished_model, tuned_outcome
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.schedule import Scoring
+from alberti.training.loop.schedule import Validation
 from alberti.training.run.folder import Run
 from alberti.training.session import train
 from alberti.training.settings import Settings
@@ -25,7 +25,7 @@ def train_stage(
         cluster.from_main(lambda: run.open({}))
         if not cluster.from_main(run.finished):
             objective = make_objective()
-            trained = train(objective, cluster, run, settings, "", Scoring.ONCE, started=started)
+            trained = train(objective, cluster, run, settings, "", Validation.ONCE, started=started)
             outcome = tuned_outcome(objective, trained)
             model = finished_model(objective.prepared, outcome, {}, settings, run.identity)
             cluster.from_main(lambda: run.publish(model))

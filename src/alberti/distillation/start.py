@@ -20,7 +20,7 @@ from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.tasks.base import Frame
+from alberti.tasks.base import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune.objective import fresh_weights
 from alberti.training.finetune.scaling import InputScale
@@ -42,24 +42,24 @@ def build_distillation(
     settings: Settings,
     options: DistillSettings,
     device: torch.device,
-    scales: Sequence[InputScale] | None = None,
+    input_scales: Sequence[InputScale] | None = None,
 ) -> Distillation:
-    """`scales` are given for a student with the new exits of `mean_exits.py`."""
+    """`input_scales` are given for a student with the new exits of `mean_exits.py`."""
     task = data.task_for(student.config)
     task = replace(task, max_length=settings.max_length or task.max_length)
     examples, labelled, alphas = _rows(student, task, data, teacher_outputs, options.alpha)
     train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held))
     prepared = Prepared(student, task, train, valid, data.facts)
     model = _student_model(prepared, data, settings, options).to(device)
-    for scale in scales or ():
+    for scale in input_scales or ():
         scale.attach(model, device)
     new = [name for name in model.named_weights() if name not in student.weights]
     rates, rate = rate_shares(model, prepared, new), defaults.learning_rate(student.config)
-    if scales is None:
+    if input_scales is None:
         rate *= RATE_FACTOR
     else:
         rates |= {name: NEW_EXIT_RATE for name in rates if name.startswith(OUTPUTS)}
-    frame = task.frame(examples[:labelled])
+    output_scale = task.output_scale(examples[:labelled])
     objective = Distillation(
         prepared=prepared,
         model=model,
@@ -67,8 +67,10 @@ def build_distillation(
         seed=settings.seed,
         given_weights=student.weights,
         random_weights=fresh_weights(model, new, settings.seed),
-        scales=scales or (),
-        frame=frame if "head.output.weight" in new or frame.scale != 1 else Frame(),
+        input_scales=input_scales or (),
+        output_scale=output_scale
+        if "head.output.weight" in new or output_scale.scale != 1
+        else OutputScale(),
         targets=_targets(task, train, labelled),
         valid_targets=valid.targets(task, balanced=False),
         rates=rates,
@@ -77,7 +79,7 @@ def build_distillation(
         teacher_outputs=teacher_outputs,
         options=options,
         alphas=alphas,
-        matches_length=scales is not None and task.head_kind == "pool",
+        matches_length=input_scales is not None and task.head_kind == "pool",
     )
     objective.reset()
     return objective

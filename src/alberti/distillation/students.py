@@ -8,7 +8,7 @@ import torch
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.checkpoint.dials import dialled, first_passes
+from alberti.checkpoint.speed_settings import dialled, first_passes
 from alberti.config import PRESETS, Head, preset
 from alberti.distillation.settings import DistillSettings
 from alberti.errors import ModelError, UsageError
@@ -72,6 +72,6 @@ def _from_preset(teacher: Checkpoint, options: DistillSettings, seed: int) -> Ch
     words = words - words.mean(0)
     directions = np.linalg.eigh(words.T @ words)[1][:, ::-1][:, : config.embedding_size]
     main = words @ directions
-    # Louder than the random positions, which say nothing yet.
+    # Larger than the random positions, which say nothing yet.
     weights["embeddings.word.weight"][:, : main.shape[1]] = main * 3 * INITIAL_STD / main.std()
     return Checkpoint(config=config, weights=weights, tokenizer=teacher.tokenizer)

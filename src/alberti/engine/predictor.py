@@ -13,8 +13,8 @@ import numpy as np
 from alberti import checkpoint, machine
 from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, hub, int8
-from alberti.checkpoint.dials import dialled
 from alberti.checkpoint.order import read_for
+from alberti.checkpoint.speed_settings import dialled
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
 from alberti.engine.choice import choose_device

@@ -146,22 +146,22 @@ def _result(
         return {"examples": len(outputs), **objective.judge(outputs).metrics}
 
     weights, after = objective.model.weights(), scores(trained.outputs)
-    rivals = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
+    baselines = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
         objective.set_first_weights()
         untrained = PAIR_SCORES * ("head.order.bias" in objective.new)
-        rivals["base"] = {
+        baselines["base"] = {
             k: v for k, v in scores().items() if k not in ("unigram_loss", *untrained)
         }
-    for name, rival in rivals.items():
-        if rival["mlm_loss"] <= after["mlm_loss"]:
+    for name, baseline in baselines.items():
+        if baseline["mlm_loss"] <= after["mlm_loss"]:
             warnings.append(
                 f"On held-out text the model is no better than the {name}. Train longer."
             )
             log.warning(warnings[-1])
     if objective.sentence_loss == "none":  # an untrained head must not be there to answer
         if by_chance := {name: after.pop(name) for name in PAIR_SCORES if name in after}:
-            rivals[IDLE_HEAD] = by_chance
+            baselines[IDLE_HEAD] = by_chance
         idle = {name for name in weights if name.startswith("head.order")}
         idle |= {name for name in objective.new if name.startswith("head.pooler")}
         weights = {name: array for name, array in weights.items() if name not in idle}
@@ -179,5 +179,5 @@ def _result(
         tokenizer=objective.start.tokenizer,
         sources=objective.start.lineage,
         history=history
-        | {"scores": {"model": after, **rivals}, "warnings": trained.state.collapses + warnings},
+        | {"scores": {"model": after, **baselines}, "warnings": trained.state.collapses + warnings},
     )

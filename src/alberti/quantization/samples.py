@@ -40,7 +40,7 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
     room = CALIBRATION_ROWS + CHECK_ROWS
     pools: tuple[list[Example], list[Example]] = [], []
     counts = [0, 0]
-    for example in map(task.probe, examples):
+    for example in map(task.comparable, examples):
         if example.text or example.pair:
             side = bool(trained) and fingerprint(example) not in trained
             counts[side] += 1

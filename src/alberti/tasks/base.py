@@ -47,7 +47,7 @@ class Target(NamedTuple):
     weight: float = 1.0  # its share in the batch's mean loss
 
 
-class Frame(NamedTuple):
+class OutputScale(NamedTuple):
     """A new head trains as `scale * output + shift`, which is folded into it when it is saved."""
 
     shift: np.ndarray | float = 0.0  # [C]
@@ -183,7 +183,7 @@ class Task(ABC):
         """For a task that pretraining leaves: whether these inputs were meant for it."""
         return True
 
-    def probe(self, example: Example) -> Example:
+    def comparable(self, example: Example) -> Example:
         """An unlabelled example, as one on which two models' answers can be compared."""
         return example
 
@@ -217,8 +217,8 @@ class Task(ABC):
         """The example as the split should see it, with a group if it has relatives."""
         return example
 
-    def frame(self, examples: Sequence[Example]) -> Frame:
-        return Frame()
+    def output_scale(self, examples: Sequence[Example]) -> OutputScale:
+        return OutputScale()
 
     @abstractmethod
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
@@ -231,7 +231,7 @@ class Task(ABC):
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
-        """The answers of simple rivals on `valid`, by name."""
+        """The answers of simple baselines on `valid`, by name."""
         return {}
 
     def calibrated(
@@ -334,7 +334,7 @@ class Task(ABC):
         """The label, for a table of wrong answers."""
         return example.label
 
-    def gravity(self, example: Example, answer: Any) -> float:
+    def severity(self, example: Example, answer: Any) -> float:
         """How early a wrong answer comes in that table."""
         return getattr(answer, "score", 0.0)
 

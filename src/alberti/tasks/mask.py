@@ -27,7 +27,7 @@ SHOWN = 5
 _ANY_MASK = re.compile(r"\[MASK\]|<mask>")  # either spelling serves for any model
 
 
-class Layout(NamedTuple):
+class MaskedTokens(NamedTuple):
     tokenizer: Tokenizer
     masks: int  # those that are read
     hidden: list[int]  # the true tokens, if they are known
@@ -65,7 +65,7 @@ class FillMask(Task):
     def accepts(self, examples: Sequence[Example]) -> bool:
         return any(_ANY_MASK.search(example.text) for example in examples)
 
-    def probe(self, example: Example) -> Example:
+    def comparable(self, example: Example) -> Example:
         return example if _ANY_MASK.search(example.text) else replace(example, label="")
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
@@ -111,7 +111,7 @@ class FillMask(Task):
             windows or [tokenizer.join([])],
             truncated=long and self.truncate,
             windowed=long and not self.truncate,
-            layout=Layout(tokenizer, len(places), hidden),
+            layout=MaskedTokens(tokenizer, len(places), hidden),
         )
 
     def answer(

@@ -12,7 +12,7 @@ import numpy as np
 from alberti.data import Dataset, Example, split_labels
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
+from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, WordWeight
 from alberti.tasks.calibration import best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
@@ -85,10 +85,10 @@ class MultiLabel(SequenceTask):
         present = self._present(examples)
         return (present / present.sum(0).clip(1)).argmax(1).tolist()
 
-    def frame(self, examples: Sequence[Example]) -> Frame:
+    def output_scale(self, examples: Sequence[Example]) -> OutputScale:
         """Start from each label's frequency, which a new head would spend many steps on."""
         share = (self._present(examples).sum(0) + 0.5) / (len(examples) + 1)
-        return Frame(np.log(share / (1 - share)))
+        return OutputScale(np.log(share / (1 - share)))
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         rows = self._present(examples).astype(np.float32)

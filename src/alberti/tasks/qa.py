@@ -28,7 +28,7 @@ LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering sco
 _RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")  # a longer one may not fit an answer
 
 
-class Layout(NamedTuple):
+class PassageWindows(NamedTuple):
     offsets: np.ndarray  # [tokens of the passage, 2]
     starts: list[int]  # of each window in the passage
     width: int  # of every window
@@ -167,11 +167,13 @@ class QuestionAnswering(Task):
                 for start in starts
             ]
             cut = len(question) < len(whole) or (long and self.truncate)
-            items.append(Item(windows, cut, len(starts) > 1, Layout(offsets, starts, width, edges)))
+            items.append(
+                Item(windows, cut, len(starts) > 1, PassageWindows(offsets, starts, width, edges))
+            )
         return items
 
     def _spans(
-        self, layout: Layout, outputs: np.ndarray
+        self, layout: PassageWindows, outputs: np.ndarray
     ) -> tuple[dict[tuple[int, int], float], float]:
         """Places in the passage with their logits, the best first; and "no answer"'s logit."""
         windows = outputs.reshape(len(layout.starts), 1 + layout.width, 2).astype(np.float64)
@@ -266,7 +268,7 @@ class QuestionAnswering(Task):
             costs.append((1 - self.agreement([a], [b])) * (1 - np.exp(-lead)))
         return 1 - fmean(costs)
 
-    def _choices(self, layout: Layout, outputs: np.ndarray) -> dict[Any, float]:
+    def _choices(self, layout: PassageWindows, outputs: np.ndarray) -> dict[Any, float]:
         """Logits by start and end, which are both None for no answer."""
         spans, null = self._spans(layout, outputs)
         never = self.no_answer_threshold is None and spans

@@ -10,7 +10,7 @@ import numpy as np
 from alberti.data import Dataset, Example, parse_number
 from alberti.errors import DataError
 from alberti.tasks import metrics, ranking
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, WordWeight
+from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, WordWeight
 from alberti.tasks.calibration import sigmoid
 from alberti.tasks.sequence import SequenceTask
 
@@ -45,10 +45,10 @@ class Regress(SequenceTask):
     def check(self, dataset: Dataset) -> None:
         check_numbers(dataset)
 
-    def frame(self, examples: Sequence[Example]) -> Frame:
+    def output_scale(self, examples: Sequence[Example]) -> OutputScale:
         """The head learns standard scores, so that prices train as well as stars."""
         values = numbers(examples)
-        return Frame(values.mean(keepdims=True), float(values.std()))
+        return OutputScale(values.mean(keepdims=True), float(values.std()))
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         return [Target(np.array([value], np.float32)) for value in numbers(examples)]
@@ -103,7 +103,7 @@ class Regress(SequenceTask):
     def truth(self, example: Example) -> Hashable:
         return parse_number(example.label or "")
 
-    def gravity(self, example: Example, answer: Regression) -> float:
+    def severity(self, example: Example, answer: Regression) -> float:
         return abs(answer.value - float(numbers([example])[0]))
 
     def agreement(self, first: Sequence[Regression], second: Sequence[Regression]) -> float:

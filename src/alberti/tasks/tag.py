@@ -19,7 +19,7 @@ from alberti.data import Dataset, Example, Span
 from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagged_runs
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Frame, Item, Scores, Target, Task
+from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, Task
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.tasks.labels import label_table, sorted_labels, unknown_label
 from alberti.text import Pieces, Tokenizer, window_starts
@@ -93,12 +93,12 @@ class Tag(Task):
         types = map(self.label_names, examples)
         return [min(found, key=counts.__getitem__, default=None) for found in types]
 
-    def frame(self, examples: Sequence[Example]) -> Frame:
+    def output_scale(self, examples: Sequence[Example]) -> OutputScale:
         """Start from each tag's frequency, or the first steps would all go to learning O."""
         units = ([match.span() for match in _UNIT.finditer(e.text)] for e in examples)
         tags = np.concatenate([*map(self._tags, examples, units)])
         counts = np.bincount(tags, minlength=len(self.labels)) + 1
-        return Frame(np.log(counts / counts.max()))
+        return OutputScale(np.log(counts / counts.max()))
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         targets = []

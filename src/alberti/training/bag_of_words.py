@@ -1,6 +1,6 @@
 """A linear model on the TF-IDF of hashed n-grams of token ids.
 
-It is the rival that `fit` has to beat, and it is exit 0 of a model from `compress`.
+It is the baseline that `fit` has to beat, and it is exit 0 of a model from `compress`.
 """
 
 import math

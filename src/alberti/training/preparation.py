@@ -9,8 +9,8 @@ from typing import Any
 
 from alberti import checkpoint, data
 from alberti.checkpoint import Checkpoint, Description
-from alberti.checkpoint.dials import first_passes
 from alberti.checkpoint.lengths import for_length
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError, ModelError, UsageError

@@ -18,7 +18,7 @@ from alberti.training.loop.cluster import Cluster, join_cluster
 from alberti.training.loop.loop import BEST, Loop
 from alberti.training.loop.objective import Objective
 from alberti.training.loop.planning import make_plan
-from alberti.training.loop.schedule import Plan, Scoring
+from alberti.training.loop.schedule import Plan, Validation
 from alberti.training.loop.state import State
 from alberti.training.loop.stepper import Stepper
 from alberti.training.run.folder import Run, Saved
@@ -76,7 +76,7 @@ def train(
     run: Run,
     settings: Settings,
     toml: str,
-    scoring: Scoring = Scoring.OFTEN,
+    validation: Validation = Validation.OFTEN,
     *,
     started: float | None = None,
 ) -> Trained:
@@ -85,7 +85,7 @@ def train(
     if saved := cluster.from_main(run.saved):
         loop = _resumed_loop(objective, cluster, settings, run, saved, started)
     else:
-        loop = _new_loop(objective, cluster, settings, run, scoring, started)
+        loop = _new_loop(objective, cluster, settings, run, validation, started)
     cluster.from_main(partial(run.begin, toml, saved))
     del saved  # as large as the model four times over
     try:
@@ -101,7 +101,7 @@ def _new_loop(
     cluster: Cluster,
     settings: Settings,
     run: Run,
-    scoring: Scoring,
+    validation: Validation,
     started: float,
 ) -> Loop:
     config, device = objective.model.encoder.config, cluster.device
@@ -110,7 +110,7 @@ def _new_loop(
     tokens = settings.max_batch_tokens or min(cluster.gather(room))
     stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
     stepper.reset()
-    plan = make_plan(stepper, settings, scoring, started)
+    plan = make_plan(stepper, settings, validation, started)
     state = State(steps=plan.steps, lr=plan.lr, step_seconds=plan.step_seconds)
     return Loop(stepper, run, Clock(plan, started), state, best_weights={})
 

@@ -82,12 +82,14 @@ class Entities(Schema):
         if controls:
             other = next((c for c in controls if c is not spans and not c.profile.prose), None)
         self._classes = None if other is self.label else other
-        self.rival = None if self.in_words else self._classes
+        self.class_column = None if self.in_words else self._classes
 
     def is_evident(self) -> bool:
         values, key = _values(self.labels[0]), self.labels[0].key
         if not self.in_words or self.table.layout == LAYOUT:
-            return bool(values) or not self.rival  # doccano and Rasa write `entities` regardless.
+            return (
+                bool(values) or not self.class_column
+            )  # doccano and Rasa write `entities` regardless.
         listed = key in ("nertags", "ner", "tags") and any(isinstance(v, list) for v in values)
         plain_tags = self._aligned and bool(self._given_label or not self._classes)
         return listed or plain_tags or any(map(_is_tags, values))

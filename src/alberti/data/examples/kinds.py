@@ -43,15 +43,15 @@ def _structured(finder: Finder, labelled: bool) -> Schema | None:
     found = next((s for s in schemas if s.texts and s.label and s.is_evident()), None)
     if found is None or not labelled or expected.task == "mask":
         return found
-    if expected.task is None and found.rival and not options.label_column:
+    if expected.task is None and found.class_column and not options.label_column:
         raise finder.question(
-            f"{table.name} holds {found.holds}, and also the column {found.rival}. Which is to be "
-            f"learned? Give --task {found.task}, or --label-column {found.rival}."
+            f"{table.name} holds {found.holds}, and also the column {found.class_column}. Which is to be "
+            f"learned? Give --task {found.task}, or --label-column {found.class_column}."
         )
     if expected.task is None:
         return found
     fitted_on = expected.columns and expected.columns.label in table.header
-    if options.label_column or found.rival or fitted_on:
+    if options.label_column or found.class_column or fitted_on:
         return None
     raise finder.question(
         f"{place} holds {found.holds}, which is data for the task {found.task}, not for "

@@ -39,7 +39,7 @@ class Questions(Schema):
             question, passage = finder.named(("text",)), passage or finder.named(("pair",))
         found = (question, passage) if question and passage else ()
         self.texts = texts if len(texts) == 2 else found
-        self.rival = finder.named(sorted(names.PLAIN_LABEL))
+        self.class_column = finder.named(sorted(names.PLAIN_LABEL))
         self._start = finder.named(("answerstart", "start"))
         self._impossible = finder.named(("isimpossible",))
         self._squad = finder.table.layout == "SQuAD"

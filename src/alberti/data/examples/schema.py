@@ -24,7 +24,7 @@ class Schema(ABC):
 
     texts: tuple[Column, ...]  # empty if the table has no such columns
     label: Column | None
-    rival: Column | None = None  # a column that may be the label of a plain task instead
+    class_column: Column | None = None  # a column that may be the label of a plain task instead
     others: tuple[Column, ...] = ()  # further columns that are read
 
     def __init__(self, finder: Finder) -> None:

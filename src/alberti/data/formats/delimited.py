@@ -75,13 +75,13 @@ def _find_dialect(
     if not fits:
         return None
     top = max(fits.values())
-    best, *rivals = (dialect for dialect, fit in fits.items() if fit == top)
+    best, *tied = (dialect for dialect, fit in fits.items() if fit == top)
     if best.separator == TAB or top.names:
         return best
     word = SEPARATORS[best.separator]
-    if rivals:
+    if tied:
         raise Question(
-            f"Is the separator of {text.name} the {word} or the {SEPARATORS[rivals[0].separator]}? "
+            f"Is the separator of {text.name} the {word} or the {SEPARATORS[tied[0].separator]}? "
             "Both fit. Say which with --delimiter, or add a header.",
             {"lines": [line.rstrip() for line in lines[:3]]},
         )

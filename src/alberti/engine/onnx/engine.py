@@ -12,7 +12,7 @@ from alberti.engine.interface import Observer
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Session
 from alberti.engine.onnx.graphs import Part
-from alberti.engine.onnx.layout import Layout, batches
+from alberti.engine.onnx.layout import AttentionFeeds, batches
 from alberti.text import Packed
 
 # On a CPU, products reach full speed by here, and larger batches only fall out of the cache.
@@ -64,11 +64,15 @@ class OnnxEngine:
     def embed(self, batch: Packed) -> np.ndarray:
         return self._embed(ids=batch.ids, positions=batch.positions, segments=batch.segments)[0]
 
-    def layout(self, lengths: np.ndarray, is_global: np.ndarray | None) -> list[Layout]:
+    def layout(self, lengths: np.ndarray, is_global: np.ndarray | None) -> list[AttentionFeeds]:
         return batches(lengths, self._config, self.batch_tokens, is_global)
 
     def run_pass(
-        self, depth: int, x: np.ndarray, layout: Sequence[Layout], rows: np.ndarray | None = None
+        self,
+        depth: int,
+        x: np.ndarray,
+        layout: Sequence[AttentionFeeds],
+        rows: np.ndarray | None = None,
     ) -> np.ndarray:
         found = []
         for batch in layout:
@@ -82,7 +86,9 @@ class OnnxEngine:
             found.append(hidden)
         return _joined(found)
 
-    def begin_pass(self, depth: int, x: np.ndarray, layout: Sequence[Layout]) -> "PausedOnnxPass":
+    def begin_pass(
+        self, depth: int, x: np.ndarray, layout: Sequence[AttentionFeeds]
+    ) -> "PausedOnnxPass":
         stages = self._passes[depth - 1]
         begun = [self._begin(stages, x[batch.tokens], batch) for batch in layout]
         hidden, context, received = map(_joined, zip(*begun, strict=True))
@@ -98,7 +104,7 @@ class OnnxEngine:
         return self._head(x=x, exit=np.array(depth - 1))[0]
 
     def _begin(
-        self, stages: Sequence[Session], x: np.ndarray, batch: Layout
+        self, stages: Sequence[Session], x: np.ndarray, batch: AttentionFeeds
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One batch, as far as the pass's last attention."""
         found = []

@@ -11,7 +11,7 @@ from alberti.text.patterns import attention_groups, gathering, padded
 REMEMBERED_TOKENS = 128  # for a lone text this short, making the indices shows beside a pass
 
 
-class Layout:
+class AttentionFeeds:
     """For the `sequences` of a longer run of packed ones, which take up its `tokens`."""
 
     def __init__(self, lengths: np.ndarray, sequences: slice, config: Config) -> None:
@@ -50,7 +50,7 @@ class Layout:
         return 3 * self._config.heads * tokens + np.arange(self._config.heads)[:, None]
 
 
-class PatternLayout(Layout):
+class PatternFeeds(AttentionFeeds):
     """For block or sparse attention: global tokens attend as usual, and the rest `near`."""
 
     def __init__(
@@ -76,13 +76,13 @@ def _computing(rows: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @lru_cache(REMEMBERED_TOKENS)
-def _lone(length: int, config: Config) -> Layout:
-    return Layout(np.array([length]), slice(0, 1), config)
+def _lone(length: int, config: Config) -> AttentionFeeds:
+    return AttentionFeeds(np.array([length]), slice(0, 1), config)
 
 
 def batches(
     lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
-) -> list[Layout]:
+) -> list[AttentionFeeds]:
     """Neighbouring sequences, in even batches of about `budget` tokens."""
     if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and marks is None:
         return [_lone(int(lengths[0]), config)]
@@ -91,5 +91,5 @@ def batches(
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
     parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
     if marks is None:
-        return [Layout(lengths, part, config) for part in parts]
-    return [PatternLayout(lengths, part, config, marks) for part in parts]
+        return [AttentionFeeds(lengths, part, config) for part in parts]
+    return [PatternFeeds(lengths, part, config, marks) for part in parts]

@@ -104,8 +104,10 @@ def _stored(beginning: Beginning) -> tuple[dict[str, Any], Weights]:
     tensors = {"outputs": model.outputs} | {f"best/{k}": v for k, v in model.head.items()}
     for number, start in enumerate(model.starts):
         tensors |= {f"start {number}/{name}": array for name, array in start.weights.items()}
-        tensors |= {f"mean {number}/{scale.layer}": scale.mean for scale in start.scales}
-        tensors |= {f"deviation {number}/{scale.layer}": scale.deviation for scale in start.scales}
+        tensors |= {f"mean {number}/{scale.layer}": scale.mean for scale in start.input_scales}
+        tensors |= {
+            f"deviation {number}/{scale.layer}": scale.deviation for scale in start.input_scales
+        }
     designs = [asdict(model.design), asdict(model.tuned_design)]
     return {"folds": beginning.folds, "designs": designs, "learned": model.has_learned}, tensors
 
@@ -120,8 +122,10 @@ def _restored(record: dict[str, Any], tensors: Weights) -> Beginning:
 
     def start(number: int) -> FittedHead:
         means, deviations = group(f"mean {number}"), group(f"deviation {number}")
-        scales = [InputScale(layer, means[layer], deviations[layer]) for layer in sorted(means)]
-        return FittedHead(group(f"start {number}"), scales)
+        input_scales = [
+            InputScale(layer, means[layer], deviations[layer]) for layer in sorted(means)
+        ]
+        return FittedHead(group(f"start {number}"), input_scales)
 
     best, tuned = (Design(**fields) for fields in record["designs"])
     starts = [*map(start, range(len(record["folds"]) + 1))]

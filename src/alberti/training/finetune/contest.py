@@ -13,11 +13,11 @@ from alberti.training.finetune.heads import kept_weights
 from alberti.training.finetune.report import (
     FROZEN,
     TUNED,
+    Baselines,
     Outcome,
-    Rivals,
     Scored,
+    baseline_answers,
     finished_model,
-    rival_answers,
 )
 from alberti.training.finetune.tuner import FoldResult, Tuner
 from alberti.training.loop.loop import TrainingFailed
@@ -36,47 +36,49 @@ def best_model(tuner: Tuner) -> Checkpoint:
         prepared.train.rows([row for fold in folds for row in fold]) if folds else prepared.valid
     )
     facts = prepared.facts | leak_facts(prepared, scored.examples)
-    outcome, rivals = _by_cross_validation(tuner) if folds else _by_validation_rows(tuner)
+    outcome, baselines = _by_cross_validation(tuner) if folds else _by_validation_rows(tuner)
     if choice := prepared.choice:
         why = {"base_layers": choice.layers, "why_this_base": choice.reason}
         outcome = replace(outcome, training=outcome.training | why)
     prepared = replace(prepared, facts=facts)
-    model = finished_model(prepared, outcome, rivals, tuner.settings, tuner.run.identity)
+    model = finished_model(prepared, outcome, baselines, tuner.settings, tuner.run.identity)
     return _with_cross_validation(model, outcome.scored) if folds else model
 
 
-def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Rivals]:
+def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Baselines]:
     prepared, task = tuner.prepared, tuner.prepared.task
-    rivals = rival_answers(prepared)
+    baselines = baseline_answers(prepared)
     if tuner.beginning.frozen is None:
-        return tuner.tune(), rivals
+        return tuner.tune(), baselines
     frozen = _scored(prepared.valid, tuner.beginning.frozen.outputs)
     try:
         tuned = tuner.tune()
     except (TrainingFailed, OutOfTime) as error:
-        return _after_failure(tuner, frozen, error), rivals
+        return _after_failure(tuner, frozen, error), baselines
     if reason := _frozen_wins(tuner, frozen, tuned.scored):
         kept = _frozen_outcome(tuner, frozen, reason, tuned.notes)
         training = tuned.training | {"best_step": 0, "kept": FROZEN}
-        rivals[TUNED] = tuned.scored.answers(task)
-        return replace(kept, training=training, used=tuned.used), rivals
-    rivals[FROZEN] = frozen.answers(task)
-    return replace(tuned, training=tuned.training | {"kept": TUNED}), rivals
+        baselines[TUNED] = tuned.scored.answers(task)
+        return replace(kept, training=training, used=tuned.used), baselines
+    baselines[FROZEN] = frozen.answers(task)
+    return replace(tuned, training=tuned.training | {"kept": TUNED}), baselines
 
 
-def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Rivals]:
+def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
     prepared, folds, model = tuner.prepared, tuner.beginning.folds, tuner.beginning.frozen
     rows = prepared.train.rows([row for fold in folds for row in fold])
     frozen = _scored(rows, model.outputs) if model else None
     try:
         results = tuner.cross_validate()
-        outcome, rivals = _after_folds(tuner, rows, frozen, results)
+        outcome, baselines = _after_folds(tuner, rows, frozen, results)
         splits = [*map(prepared.fold, folds[: len(results)])]
     except (TrainingFailed, OutOfTime) as error:
-        outcome, rivals = _after_failure(tuner, frozen, error), {}
+        outcome, baselines = _after_failure(tuner, frozen, error), {}
         splits = [*map(prepared.fold, folds)]
     summary = {"folds": len(folds), "folds_run": len(splits)}
-    return replace(outcome, training=outcome.training | summary), rival_answers(*splits) | rivals
+    return replace(outcome, training=outcome.training | summary), baseline_answers(
+        *splits
+    ) | baselines
 
 
 def _after_folds(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.dials import first_passes
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.tasks import Task
 from alberti.training.finetune.averaging import averaged, averaged_config, with_averaging_pass
 from alberti.training.finetune.states import States

@@ -12,7 +12,7 @@ import numpy as np
 
 from alberti.checkpoint import Weights
 from alberti.data import Example
-from alberti.tasks.base import Frame
+from alberti.tasks.base import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import probes
 from alberti.training.finetune.averaging import averaging_parts
@@ -176,12 +176,16 @@ def _head_fitter(
         return None
     base, task = prepared.base, prepared.task
     given = rows.targets(task, balanced=settings.class_weights)
-    targets, frame = LinearTargets.of(task.loss_kind, given, len(task.labels)), Frame()
+    targets, output_scale = LinearTargets.of(task.loss_kind, given, len(task.labels)), OutputScale()
     if task.loss_kind == "squared":
-        frame = Frame(targets.values.mean(0), float(targets.values.std()) or 1.0)
-        targets = replace(targets, values=(targets.values - frame.shift) / frame.scale)
+        output_scale = OutputScale(targets.values.mean(0), float(targets.values.std()) or 1.0)
+        targets = replace(
+            targets, values=(targets.values - output_scale.shift) / output_scale.scale
+        )
     names = _name_states(prepared, encoder)
-    return HeadFitter(base, task, states, targets, frame, names, carried_output(base, task, 0))
+    return HeadFitter(
+        base, task, states, targets, output_scale, names, carried_output(base, task, 0)
+    )
 
 
 def _name_states(prepared: Prepared, encoder: FrozenEncoder) -> States | None:

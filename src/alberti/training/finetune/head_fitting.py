@@ -14,7 +14,7 @@ import torch
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn.heads import POOLER_ACTIVATIONS
 from alberti.tasks import Task
-from alberti.tasks.base import Frame
+from alberti.tasks.base import OutputScale
 from alberti.training.finetune.designs import Design
 from alberti.training.finetune.heads import OUTPUT, keeps_whole_head, knows_labels
 from alberti.training.finetune.linear import Linear, LinearTargets, Spread, fit_linear
@@ -38,8 +38,8 @@ class HeadFitter:
     base: Checkpoint
     task: Task
     states: States
-    targets: LinearTargets  # in the frame
-    frame: Frame
+    targets: LinearTargets  # standardised by `output_scale`
+    output_scale: OutputScale
     names: States | None  # of the labels' names, if those are words
     carried: Linear | None  # what the base's head knows of these labels
     _spreads: dict[tuple[Design, bytes], Spread] = field(default_factory=dict)
@@ -75,7 +75,9 @@ class HeadFitter:
             output = fit_linear(self._pooled(head, features), targets, variance)
         if self.carried:
             output = Linear(output.weight + self.carried.weight, output.bias + self.carried.bias)
-        return head | output.scaled(self.frame.scale, self.frame.shift).tensors(OUTPUT)
+        return head | output.scaled(self.output_scale.scale, self.output_scale.shift).tensors(
+            OUTPUT
+        )
 
     def fit_exits(self, head: Weights, rows: np.ndarray, strength: Regularisation) -> Weights:
         """An output layer for each pass but the last, behind the pooler of this `head`."""
@@ -100,7 +102,9 @@ class HeadFitter:
         return np.concatenate([self.outputs(design, h, self.states[fold]) for h, fold in parts])
 
     def loss(self, outputs: np.ndarray, rows: np.ndarray) -> float:
-        return self.targets[rows].loss((outputs - self.frame.shift) / self.frame.scale)[0]
+        return self.targets[rows].loss(
+            (outputs - self.output_scale.shift) / self.output_scale.scale
+        )[0]
 
     def rows_outside(self, fold: np.ndarray | Sequence[int]) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.states)), fold)

@@ -14,7 +14,7 @@ from alberti.checkpoint import Weights
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.tasks.base import Frame
+from alberti.tasks.base import OutputScale
 from alberti.text import Tokens
 from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.scaling import InputScale
@@ -29,7 +29,7 @@ CPU = torch.device("cpu")
 class FineTuning:
     """The model's output layers train in other units than they are saved in.
 
-    Their inputs are standardised by `scales`, and their outputs go through the `frame`.
+    Their inputs are standardised by `input_scales`, and their outputs go through the `output_scale`.
     """
 
     optimizer: ClassVar[str] = "adamw"
@@ -40,8 +40,8 @@ class FineTuning:
     seed: int
     given_weights: Weights  # as a model folder holds them
     random_weights: Weights  # the other tensors, in the units of training
-    scales: Sequence[InputScale]
-    frame: Frame
+    input_scales: Sequence[InputScale]
+    output_scale: OutputScale
     targets: Sequence[Target]
     valid_targets: Sequence[Target]
     rates: dict[str, float]
@@ -76,16 +76,16 @@ class FineTuning:
         return [target.weight for target in self.targets]
 
     def reset(self) -> None:
-        weights = _reframed(self.given_weights, -self._shift / self._scale, 1 / self._scale)
-        for scale in self.scales:
+        weights = _rescaled(self.given_weights, -self._shift / self._scale, 1 / self._scale)
+        for scale in self.input_scales:
             if f"{scale.layer}.weight" in weights:
                 weights |= scale.unfolded(weights)
         self.model.set_weights(weights | self.random_weights)
 
     def final_weights(self) -> Weights:
         """As a model folder holds them."""
-        weights = _reframed(self.model.weights(), self._shift, self._scale)
-        for scale in self.scales:
+        weights = _rescaled(self.model.weights(), self._shift, self._scale)
+        for scale in self.input_scales:
             weights |= scale.folded(weights)
         return weights
 
@@ -97,14 +97,14 @@ class FineTuning:
             self.model.every_pass(*inputs)[0] if self.exit_share else self.model(*inputs)[None]
         )
         with torch.autocast(self.device.type, enabled=False):
-            parts = self.framed(outputs).split([item.reads for item in items], 1)
+            parts = self.in_label_units(outputs).split([item.reads for item in items], 1)
             if self.task.loss_kind == "softmax":
                 return self._class_loss(parts, targets)
             return self._total([part[0] for part in parts], items, targets, self.device)
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
         items = [self.prepared.valid.items[row] for row in rows]
-        outputs = self.framed(self.model(*encoder_inputs(items, self.device))).cpu()
+        outputs = self.in_label_units(self.model(*encoder_inputs(items, self.device))).cpu()
         return [part.numpy() for part in outputs.split([item.reads for item in items])]
 
     def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
@@ -141,16 +141,16 @@ class FineTuning:
         ]
         return torch.as_tensor(np.concatenate(noise), device=self.device)
 
-    def framed(self, outputs: Tensor) -> Tensor:
+    def in_label_units(self, outputs: Tensor) -> Tensor:
         return outputs.float() * self._scale + torch.as_tensor(self._shift, device=self.device)
 
     @property
     def _shift(self) -> np.ndarray:
-        return np.asarray(self.frame.shift, np.float32)
+        return np.asarray(self.output_scale.shift, np.float32)
 
     @property
     def _scale(self) -> float:
-        return self.frame.scale or 1.0
+        return self.output_scale.scale or 1.0
 
     def _training_item(self, row: int, step: int) -> Item:
         item = self.prepared.train.items[row]
@@ -201,7 +201,7 @@ def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:
     }
 
 
-def _reframed(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
+def _rescaled(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
     """With output layers that give `scale * output + shift`."""
     return weights | {
         name: array * scale + (shift if name.endswith("bias") else 0)

@@ -1,4 +1,4 @@
-"""A finished model, with its scores beside those of its rivals."""
+"""A finished model, with its scores beside those of its baselines."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ log = logging.getLogger("alberti")
 
 FROZEN, TUNED, TEACHER = "frozen encoder", "tuned encoder", "teacher"
 
-Rivals = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
+Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
 def finished_model(
     prepared: Prepared,
     outcome: Outcome,
-    rivals: Rivals,
+    baselines: Baselines,
     settings: Settings,
     identity: dict[str, Any],
 ) -> Checkpoint:
@@ -80,7 +80,7 @@ def finished_model(
     task = prepared.task.calibrated(rows.examples, rows.items, outcome.scored.outputs)
     scores = {
         name: _scores(task, rows.examples, given)
-        for name, given in {"model": answers, **rivals}.items()
+        for name, given in {"model": answers, **baselines}.items()
     }
     warnings = _warnings(task, scores, outcome.training, task.is_constant(rows.examples, answers))
     for warning in warnings:
@@ -110,13 +110,13 @@ def finished_model(
     )
 
 
-def rival_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
+def baseline_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
     """What simple models answer to the validation rows of each split in turn, by name."""
     task, base = splits[0].task, splits[0].base
-    rivals: dict[str, Sequence[Answer]] = {}
+    baselines: dict[str, Sequence[Answer]] = {}
     for split in splits:
         for name, answers in task.baselines(split.train.examples, split.valid.examples).items():
-            rivals[name] = [*rivals.get(name, ()), *answers]
+            baselines[name] = [*baselines.get(name, ()), *answers]
     if bag_of_words.suits(task):
         outputs: list[np.ndarray] = []
         for split in splits:
@@ -126,8 +126,8 @@ def rival_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
             )
             outputs += list(model.logits(split.valid.items)[:, None])
         rows = Part.joined([split.valid for split in splits])
-        rivals["bag of words"] = Scored(rows, outputs).answers(task)
-    return rivals
+        baselines["bag of words"] = Scored(rows, outputs).answers(task)
+    return baselines
 
 
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:
@@ -146,11 +146,11 @@ def _warnings(
             f"This model gives one answer for every row and is of no use: {training['steps']} "
             "steps are too few to learn from. Train for longer."
         )
-    for name, rival in scores.items():
-        if rival[metric] > own and name not in (FROZEN, TUNED, TEACHER):
+    for name, baseline in scores.items():
+        if baseline[metric] > own and name not in (FROZEN, TUNED, TEACHER):
             warnings.append(
                 f"The model loses to the {name} baseline: {metric} {own:.3f} against "
-                f"{rival[metric]:.3f}. Try more rows or more --epochs, and check the labels."
+                f"{baseline[metric]:.3f}. Try more rows or more --epochs, and check the labels."
             )
     if skipped := training["skipped_steps"]:
         warnings.append(f"{skipped} steps had a non-finite gradient and were skipped.")

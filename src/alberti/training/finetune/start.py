@@ -11,7 +11,7 @@ from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Task
-from alberti.tasks.base import Frame
+from alberti.tasks.base import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import layers
 from alberti.training.finetune.averaging import averaging_parts
@@ -30,7 +30,7 @@ class FittedHead:
     """Tensors of the head that were fitted to the frozen encoder. Any others start at random."""
 
     weights: Weights = field(default_factory=dict)
-    scales: Sequence[InputScale] = ()
+    input_scales: Sequence[InputScale] = ()
 
 
 def build_fine_tuning(
@@ -51,13 +51,13 @@ def build_fine_tuning(
         # Word vectors are half or more of a small encoder, and the optimiser would visit all of
         # them in every step. Left as they are, they also stay aligned across languages.
         model.encoder.embeddings.word.requires_grad_(False)
-    for scale in head.scales:
+    for scale in head.input_scales:
         scale.attach(model, device)
     new = [name for name in model.named_weights() if name not in weights]
     carried = carried_output(base, task, settings.seed)
     first_weights = weights | (carried.tensors(OUTPUT) if carried else {}) | head.weights
     random = fresh_weights(model, new, settings.seed)
-    frame = task.frame(train.examples)
+    output_scale = task.output_scale(train.examples)
     regularised = few_rows and task.loss_kind == "softmax" and bool(head.weights)
     objective = FineTuning(
         prepared=prepared,
@@ -66,8 +66,10 @@ def build_fine_tuning(
         seed=settings.seed,
         given_weights=first_weights,
         random_weights={name: array for name, array in random.items() if name not in first_weights},
-        scales=head.scales,
-        frame=frame if f"{OUTPUT}.weight" in new or frame.scale != 1 else Frame(),
+        input_scales=head.input_scales,
+        output_scale=output_scale
+        if f"{OUTPUT}.weight" in new or output_scale.scale != 1
+        else OutputScale(),
         targets=train.targets(task, balanced=settings.class_weights),
         valid_targets=prepared.valid.targets(task, balanced=settings.class_weights),
         rates=rate_shares(model, prepared, new),

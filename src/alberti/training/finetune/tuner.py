@@ -16,7 +16,7 @@ from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import Outcome, tuned_outcome
 from alberti.training.finetune.start import FittedHead, build_fine_tuning
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.schedule import Scoring
+from alberti.training.loop.schedule import Validation
 from alberti.training.preparation import Prepared
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
@@ -49,14 +49,14 @@ class Tuner:
 
     def tune(self) -> Outcome:
         """On the training rows. With folds those are all the rows, and the last step is kept."""
-        prepared, scoring = self.prepared, Scoring.OFTEN
+        prepared, validation = self.prepared, Validation.OFTEN
         if self.beginning.folds:
-            prepared, scoring = _watching_itself(prepared), Scoring.HEALTH
+            prepared, validation = _watching_itself(prepared), Validation.HEALTH
             log.info(f"Training on all {len(prepared.train.items):,} rows.")
         before = self.cluster.from_main(lambda: self.state.keep("seconds", self.state.seconds))
         objective, settings = self._objective(prepared, -1), self._with_time(share=1)
         self._describe(objective)
-        trained = train(objective, self.cluster, self.run, settings, self.toml, scoring)
+        trained = train(objective, self.cluster, self.run, settings, self.toml, validation)
         outcome = tuned_outcome(objective, trained)
         seconds = round(before + outcome.training["seconds"])
         return replace(outcome, training=outcome.training | {"seconds": seconds})
@@ -88,7 +88,7 @@ class Tuner:
         folder = self.state.folder / f"fold-{number}"
         with closing(Run(folder, resume=True, overwrite=False)) as run:
             self.cluster.from_main(lambda: run.open({}))
-            trained = train(objective, self.cluster, run, settings, "", Scoring.HEALTH)
+            trained = train(objective, self.cluster, run, settings, "", Validation.HEALTH)
         outputs = trained.stepper.outputs(
             len(split.valid.items), of=replace(objective, prepared=split)
         )

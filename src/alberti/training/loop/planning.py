@@ -11,7 +11,7 @@ from alberti.training.loop.progress import duration
 from alberti.training.loop.schedule import (
     FEWEST_VALIDATIONS,
     Plan,
-    Scoring,
+    Validation,
     batch_at,
     planned_steps,
     steps_per_epoch,
@@ -33,13 +33,13 @@ def check_time_budget(settings: Settings) -> None:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
 
 
-def make_plan(stepper: Stepper, settings: Settings, scoring: Scoring, started: float) -> Plan:
+def make_plan(stepper: Stepper, settings: Settings, validation: Validation, started: float) -> Plan:
     """`started` is when the user's clock began. Every rank gets the same plan."""
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)
     steps, validations = planned_steps(rows, settings, objective.epochs)
-    validations = validations if scoring is Scoring.OFTEN else 1
+    validations = validations if validation is Validation.OFTEN else 1
 
     sample = min(SAMPLE_ROWS, valid_rows)
     stepper.outputs(min(sample, stepper.cluster.size))  # the first pass pays for set-up
@@ -77,7 +77,7 @@ def make_plan(stepper: Stepper, settings: Settings, scoring: Scoring, started: f
         validation_seconds=float(costs[valid_rows - 1]),
         first_spread=objective.judge(outputs).spread,
         time_budget=budget,
-        has_held_out_rows=scoring is not Scoring.HEALTH,
+        has_held_out_rows=validation is not Validation.HEALTH,
     )
 
 

@@ -12,7 +12,7 @@ from alberti.training.settings import Settings
 FEWEST_VALIDATIONS = 4
 
 
-class Scoring(Enum):
+class Validation(Enum):
     """When a run scores its validation rows."""
 
     OFTEN = auto()  # and keeps the best weights
