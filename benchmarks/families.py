@@ -14,6 +14,7 @@ from common import CACHE, DATA, THREADS, run_parts, sst2
 import alberti
 from alberti import checkpoint
 from alberti.engine.network import Network
+from alberti.publishing import save_model
 from alberti.text import pack
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -107,7 +108,7 @@ def sentiment_models() -> dict[str, Path]:
     folders = {kind: CACHE / f"distilbert-{kind}" for kind in ("fp32", "quantize", "compress")}
     train = DATA / "sst2/train.tsv"
     if not folders["fp32"].exists():  # the hub has no tokenizer.json, which the peers read
-        checkpoint.write(checkpoint.read(SENTIMENT), folders["fp32"])
+        save_model(checkpoint.read(SENTIMENT), folders["fp32"])
     if not folders["quantize"].exists():
         alberti.quantize(SENTIMENT, train, folders["quantize"])
     names = alberti.info(SENTIMENT)["labels"]

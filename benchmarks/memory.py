@@ -17,6 +17,7 @@ from common import BASE, CACHE, THREADS, apart, command_peak, peak_rise, run_par
 
 from alberti import checkpoint
 from alberti.config import Config, Head, plan_passes, preset
+from alberti.publishing import save_model
 
 BATCH, LENGTH = 8, 512
 
@@ -70,7 +71,7 @@ def random_model(name: str, config: Config, head: Head, task: dict[str, Any]) ->
     if not (CACHE / name).exists():
         weights = Model(config, head).weights()
         parts = {"config": config, "head": head, "task": task, "weights": weights}
-        checkpoint.write(replace(checkpoint.read(BASE), **parts), CACHE / name)
+        save_model(replace(checkpoint.read(BASE), **parts), CACHE / name)
     return CACHE / name
 
 

@@ -18,6 +18,7 @@ import tiny
 import alberti
 from alberti import checkpoint
 from alberti.checkpoint.output import OutputFolder
+from alberti.publishing import save_model
 
 MODEL = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "README.md"}
 EXPORT = {
@@ -99,7 +100,7 @@ def test_a_failure_while_files_are_moved_restores_the_old_model(run, monkeypatch
 
     monkeypatch.setattr(Path, "replace", fail_at_the_last)
     with pytest.raises(alberti.CheckFailed, match="Could not write out"):
-        checkpoint.write(checkpoint.read("base"), Path("out"), overwrite=True)
+        save_model(checkpoint.read("base"), Path("out"), overwrite=True)
     assert contents("out") == before
 
 
@@ -185,7 +186,7 @@ def test_a_file_system_that_cannot_flush_folders_can_be_written_to(run, monkeypa
     monkeypatch.setattr(os, "fsync", fsync)
     assert run("predict model data.csv -o answers.csv").code == 0
     for folder in ("new", "out"):
-        checkpoint.write(checkpoint.read("model"), Path(folder), overwrite=True)
+        save_model(checkpoint.read("model"), Path(folder), overwrite=True)
 
 
 def test_a_pipe_is_not_replaced_by_a_file(run):

@@ -12,6 +12,7 @@ import numpy as np
 
 from alberti import checkpoint
 from alberti.config import Config, Head, plan_passes
+from alberti.publishing import save_model
 from alberti.text import Tokenizer
 
 GOOD, BAD = ["good", "fine", "great", "lovely"], ["bad", "dull", "awful", "boring"]
@@ -63,7 +64,7 @@ def save(folder, labels=None, words=None, **changes):
         weights=random_weights(config.shapes() | (head.shapes(config) if head else {})),
         tokenizer=words,
     )
-    checkpoint.write(model, folder)
+    save_model(model, folder)
     return folder
 
 

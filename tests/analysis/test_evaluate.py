@@ -14,6 +14,7 @@ import alberti
 from alberti import checkpoint
 from alberti.analysis.abstaining import Curve
 from alberti.cli.render.analysis import print_evaluation
+from alberti.publishing import save_model
 
 ROWS = tiny.reviews(200, seed=7)
 OFF_TOPIC = [(f"{name} lives in {place}", "oos") for name in tiny.NAMES for place in tiny.NAMES[:3]]
@@ -21,7 +22,7 @@ OFF_TOPIC = [(f"{name} lives in {place}", "oos") for name in tiny.NAMES for plac
 
 def relabelled(source, folder, labels):
     model = checkpoint.read(source)
-    checkpoint.write(replace(model, task=model.task | {"labels": labels}), folder)
+    save_model(replace(model, task=model.task | {"labels": labels}), folder)
     return folder
 
 
@@ -152,7 +153,7 @@ def test_every_task_has_intervals_and_can_be_compared(tuned, task, tmp_path, cap
     new, old = tuned(task).output, tmp_path / "old"
     model = checkpoint.read(new)
     noise = tiny.random_weights({name: array.shape for name, array in model.weights.items()})
-    checkpoint.write(replace(model, weights=noise), old)
+    save_model(replace(model, weights=noise), old)
     rows = toy.rows(task, 30, seed=3)
     found = alberti.evaluate(new, rows, against=old, task=task)
     for name, (low, high) in found["intervals"].items():

@@ -6,6 +6,7 @@ import tiny
 
 from alberti import checkpoint
 from alberti.compression import training
+from alberti.publishing import save_model
 from alberti.text import Tokenizer
 from alberti.training import bases, defaults
 
@@ -25,7 +26,7 @@ def encoders(tmp_path_factory):
         model = checkpoint.read(folder / "random")
         # Its embeddings will be frozen, so its words must stand out, as pretrained ones do.
         words = {"embeddings.word.weight": 5 * model.weights["embeddings.word.weight"]}
-        checkpoint.write(replace(model, weights=model.weights | words), folder / "small")
+        save_model(replace(model, weights=model.weights | words), folder / "small")
         return str(folder / "small")
 
     return save

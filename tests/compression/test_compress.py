@@ -15,6 +15,7 @@ from alberti.compression import exit_zero, search
 from alberti.compression.training import StudentTrainer
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
+from alberti.publishing import save_model
 from alberti.training import bases
 
 UNSEEN = tiny.reviews(300, seed=9)
@@ -128,7 +129,7 @@ def test_an_embedder_or_a_scorer_needs_no_labels(tuned, listed, tmp_path, task):
 def test_a_reranker_takes_a_list_of_pairs_with_no_labels(tmp_path):
     teacher = tiny.save(tmp_path / "teacher", ["LABEL_0"])
     model = checkpoint.read(teacher)
-    checkpoint.write(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
+    save_model(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
     pairs = list(zip(TEXTS[:150], TEXTS[150:], strict=True))
     found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
     assert (found["examples"], found["teacher_score"]) == (75, pytest.approx(1))
@@ -137,7 +138,7 @@ def test_a_reranker_takes_a_list_of_pairs_with_no_labels(tmp_path):
 def test_a_reranker_is_judged_within_whole_queries(tmp_path):
     teacher = tiny.save(tmp_path / "teacher", ["LABEL_0"])
     model = checkpoint.read(teacher)
-    checkpoint.write(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
+    save_model(replace(model, task=model.task | {"name": "regress"}), teacher, overwrite=True)
     pairs = [(f"who is {n // 5}", text) for n, text in enumerate(TEXTS[:150])]
     found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
     assert (found["metric"], found["teacher_score"]) == ("ndcg", pytest.approx(1))
@@ -153,7 +154,7 @@ def test_a_reranker_is_judged_within_whole_queries(tmp_path):
 
 
 def test_the_rows_judged_are_those_whose_outputs_fit_in_memory(cli, command, monkeypatch):
-    monkeypatch.setattr("alberti.tasks.base.HELD_OUTPUTS", 400)
+    monkeypatch.setattr("alberti.tasks.parts.answering.HELD_OUTPUTS", 400)
     assert cli(*command).json["examples"] == 50
     assert "| validation rows | 50 |" in (command[-1] / "README.md").read_text()
 

@@ -14,7 +14,7 @@ TAGS = "O,B-PER,I-PER,B-ORG,I-ORG,B-LOC"
 
 
 def first(source, task=None, **options):
-    example = read_labelled(source, ReadOptions(**options), Expected(task=task)).examples[0]
+    example = read_labelled(source, ReadOptions(**options), Expected(kind=task)).examples[0]
     return example.text, example.label or example.spans[0].label
 
 
@@ -184,7 +184,7 @@ def test_the_advice_in_a_note_works(caplog, source, note, options, wanted):
 def test_a_model_finds_its_dotted_column_again():
     source = [{"doc": {"body": TEXT}, "label": "a"}]
     columns = read_labelled(source, ReadOptions(text_columns=("doc.body",))).columns
-    expected = Expected(task="classify", columns=columns, texts=1)
+    expected = Expected(kind="classify", columns=columns, texts=1)
     with open_inputs(source, expected=expected) as inputs:
         assert [example.text for example, _ in inputs] == [TEXT]
     assert read_record(source[0], 1, expected).text == TEXT

@@ -18,11 +18,11 @@ TEXT = "John lives in New York"
 
 
 def case(name, task=None, **options):
-    return read_labelled(CASES / name, ReadOptions(**options), Expected(task=task))
+    return read_labelled(CASES / name, ReadOptions(**options), Expected(kind=task))
 
 
 def contents(dataset):
-    return dataset.task, [example.content() for example in dataset.examples]
+    return dataset.kind, [example.content() for example in dataset.examples]
 
 
 def marked(example):
@@ -31,7 +31,7 @@ def marked(example):
 
 def labels_of(source, expected=None, **options):
     dataset = read_labelled(source, ReadOptions(**options), expected or Expected())
-    return dataset.task, [example.label for example in dataset.examples]
+    return dataset.kind, [example.label for example in dataset.examples]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def labels_of(source, expected=None, **options):
 )
 def test_sets_of_labels(name):
     dataset = case(name)
-    assert (dataset.task, dataset.examples[0].text) == ("multilabel", KETTLE)
+    assert (dataset.kind, dataset.examples[0].text) == ("multilabel", KETTLE)
     sets = [split_labels(example.label) for example in dataset.examples]
     assert sets[:3] == [["delivery", "damage"], ["damage"], ["price"]]
     assert {label for labels in sets for label in labels} == {"delivery", "damage", "price"}
@@ -68,7 +68,7 @@ def test_multi_hot_vectors_are_labels_by_position():
 )
 def test_classes(caplog, name, counts, note):
     dataset = case(name)
-    assert (dataset.task, Counter(e.label for e in dataset.examples)) == ("classify", counts)
+    assert (dataset.kind, Counter(e.label for e in dataset.examples)) == ("classify", counts)
     assert all(
         re.fullmatch(r"\w+( [\w,.?]+){3,}", e.text.replace(",", "")) for e in dataset.examples
     )
@@ -88,7 +88,7 @@ def test_classes(caplog, name, counts, note):
 )
 def test_tagged_text(name, rows, first):
     dataset = case(name)
-    assert (dataset.task, len(dataset.examples), dataset.skipped) == ("tag", rows, {})
+    assert (dataset.kind, len(dataset.examples), dataset.skipped) == ("tag", rows, {})
     assert marked(dataset.examples[0]) == first
 
 
@@ -102,7 +102,7 @@ def test_tagged_text(name, rows, first):
 )
 def test_choices(caplog, name, texts, right):
     dataset = case(name)
-    assert (dataset.task, (dataset.examples[0].text, dataset.examples[0].pair)) == ("choice", texts)
+    assert (dataset.kind, (dataset.examples[0].text, dataset.examples[0].pair)) == ("choice", texts)
     assert {example.options[int(example.label)] for example in dataset.examples} == {right}
     assert not caplog.text
 
@@ -141,7 +141,7 @@ def test_prodigy_keeps_only_what_was_accepted(caplog):
 def test_prodigy_with_one_label_has_accept_and_reject_for_classes():
     rows = [{"text": KETTLE, "label": "LATE", "answer": a} for a in ("accept", "ignore", "reject")]
     assert labels_of(rows) == ("classify", ["accept", "reject"])
-    assert labels_of(rows, Expected(task="classify", labels=("LATE", "COST")))[1] == ["LATE"]
+    assert labels_of(rows, Expected(kind="classify", labels=("LATE", "COST")))[1] == ["LATE"]
 
 
 def annotation(*results, **fields):
@@ -182,7 +182,7 @@ def test_label_studio_spans(save):
     with pytest.raises(DataError, match="--task tag, or --label-column 'mood'"):
         read_labelled(both)
     assert labels_of(both, label_column=("mood",)) == ("classify", ["good"])
-    assert read_labelled(both, expected=Expected(task="tag")).examples[0].spans
+    assert read_labelled(both, expected=Expected(kind="tag")).examples[0].spans
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_a_column_for_each_label(read, yes, no):
 def test_a_model_remembers_its_columns_of_labels():
     fitted = case("label-columns.csv", label_column=("price", "damage"))
     assert fitted.examples[0].label == '["damage"]'
-    expected = Expected(task="multilabel", columns=fitted.columns, labels=("damage", "price"))
+    expected = Expected(kind="multilabel", columns=fitted.columns, labels=("damage", "price"))
     assert contents(read_labelled(CASES / "label-columns.csv", expected=expected)) == contents(
         fitted
     )

@@ -54,7 +54,7 @@ def test_spellings_are_merged_inside_sets():
     ],
 )
 def test_task(task, labels):
-    assert dataset(labels).task == task
+    assert dataset(labels).kind == task
 
 
 def test_parse_number():

@@ -30,7 +30,7 @@ from alberti.data.options import Request
 def test_tables(name, rows, task, taken):
     path = shared(f"data/{name}")
     dataset = read_labelled(path)
-    assert (len(dataset.examples), dataset.task, dataset.skipped) == (rows, task, {})
+    assert (len(dataset.examples), dataset.kind, dataset.skipped) == (rows, task, {})
     assert dataset.summary.endswith(f"text from {taken}")
     with open_inputs(path) as inputs:
         assert [e.text.strip() for e, _ in inputs] == [e.text for e in dataset.examples]

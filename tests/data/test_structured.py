@@ -52,7 +52,7 @@ def conll(tags, gap="\t"):
 def test_every_form_of_tagged_text_reads_alike(tmp_path, content):
     (tmp_path / "data.txt").write_text(content, newline="")
     dataset = read_labelled(tmp_path / "data.txt")
-    assert dataset.task == "tag"
+    assert dataset.kind == "tag"
     assert [(example.text, example.spans) for example in dataset.examples] == [(TEXT, SPANS)] * 2
 
 
@@ -78,7 +78,7 @@ def test_two_things_to_learn_give_a_question(row):
     with pytest.raises(DataError, match=r"--task (tag|qa), or --label-column 'label'"):
         read_labelled([row])
     given = ReadOptions(label_column="label", text_columns=(1,))
-    assert read_labelled([row], given).task == "classify"
+    assert read_labelled([row], given).kind == "classify"
 
 
 @pytest.mark.parametrize(
@@ -92,12 +92,12 @@ def test_two_things_to_learn_give_a_question(row):
 def test_labels_that_only_look_like_tags_or_choices_are_classes(tmp_path, content):
     (tmp_path / "data.txt").write_text(content)
     dataset = read_labelled(tmp_path / "data.txt")
-    assert (dataset.task, len(dataset.examples)) == ("classify", 6)
+    assert (dataset.kind, len(dataset.examples)) == ("classify", 6)
 
 
 def test_entities_are_found_after_many_rows_without_any():
     rows = [{"text": TEXT, "label": []}] * 300 + [{"text": TEXT, "label": SPANS}]
-    assert read_labelled(rows).task == "tag"
+    assert read_labelled(rows).kind == "tag"
 
 
 def test_doubtful_rows_are_reported(caplog):
@@ -109,7 +109,7 @@ def test_doubtful_rows_are_reported(caplog):
 
 def test_a_tagger_reads_the_text_as_written_where_there_is_one():
     rows = [{"text": "Hi,  John", "tokens": ["Hi", ",", "John"]}]
-    with open_inputs(rows, expected=Expected(task="tag", texts=1)) as inputs:
+    with open_inputs(rows, expected=Expected(kind="tag", texts=1)) as inputs:
         assert [example.text for example, _ in inputs] == ["Hi,  John"]
 
 
@@ -122,7 +122,7 @@ def test_a_tagger_reads_the_text_as_written_where_there_is_one():
     ],
 )
 def test_a_comma_marks_thousands_or_decimals_by_its_company(labels, wanted):
-    dataset = read_labelled([(TEXT, label) for label in labels], expected=Expected(task="regress"))
+    dataset = read_labelled([(TEXT, label) for label in labels], expected=Expected(kind="regress"))
     assert [parse_number(example.label) for example in dataset.examples] == wanted
 
 
@@ -137,12 +137,12 @@ def test_a_comma_marks_thousands_or_decimals_by_its_company(labels, wanted):
 )
 def test_every_form_of_answer_reads_alike(answer):
     dataset = read_labelled([{"question": "Where?", "context": TEXT, **answer}])
-    assert (dataset.task, dataset.examples[0].spans[0][:2]) == ("qa", (14, 22))
+    assert (dataset.kind, dataset.examples[0].spans[0][:2]) == ("qa", (14, 22))
 
 
 def test_yes_and_no_are_classes():
     rows = [{"question": f"Is it {n}?", "passage": TEXT, "answer": n > 1} for n in range(4)]
-    assert read_labelled(rows).task == "classify"
+    assert read_labelled(rows).kind == "classify"
 
 
 def test_wrong_offsets_are_repaired_and_reported(caplog):
@@ -165,7 +165,7 @@ def test_wrong_offsets_are_repaired_and_reported(caplog):
 def test_every_form_of_choice_reads_alike(row):
     dataset = read_labelled([{"question": "The sky is _.", **row}])
     [example] = dataset.examples
-    assert (dataset.task, example.options, example.label) == (
+    assert (dataset.kind, example.options, example.label) == (
         "choice",
         ("red", "blue", "green"),
         "1",

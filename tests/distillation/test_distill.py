@@ -19,6 +19,7 @@ from alberti.distillation.settings import DistillSettings
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.distillation.teacher import EngineTeacher
+from alberti.publishing import save_model
 from alberti.text import Tokenizer
 from alberti.training.loop.batches import encoder_inputs
 from alberti.training.run.folder import Run
@@ -74,8 +75,8 @@ def test_pruning_takes_what_is_idle(objective, classifier, tmp_path):
         ).astype("f")
 
     found = objective(silence, layers=2)
-    checkpoint.write(found.prepared.base, tmp_path / "before")
-    checkpoint.write(small := pruned(found, (48, 1)), tmp_path / "after")
+    save_model(found.prepared.base, tmp_path / "before")
+    save_model(small := pruned(found, (48, 1)), tmp_path / "after")
     assert small.weights["attention.0.key.weight"].shape == (16, 32)
     texts = [text for text, _ in UNSEEN]
     before, after = (alberti.load(tmp_path / name).logits(texts) for name in ("before", "after"))

@@ -8,7 +8,6 @@ import tiny
 from sklearn.linear_model import Ridge
 
 import alberti
-from alberti import checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.data import ReadOptions
 from alberti.distillation import teacher_exits as exits
@@ -16,6 +15,7 @@ from alberti.distillation.data import load_teacher_data
 from alberti.distillation.regression import Regression
 from alberti.distillation.teacher_outputs import TeacherCache, transfer_texts
 from alberti.distillation.token_scores import fit_token_scores, with_token_scores
+from alberti.publishing import save_model
 from alberti.training.settings import Settings
 
 
@@ -58,7 +58,7 @@ def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, revi
     copied = {name: teacher.weights[f"head.output.{name.split('.')[-1]}"] for name in fitted}
     wanted, errors = alberti.load(classifier).logits(texts), {}
     for name, own in {"fitted": fitted, "copied": copied}.items():
-        checkpoint.write(exits.with_exits(replace(teacher, history={}), own), tmp_path / name)
+        save_model(exits.with_exits(replace(teacher, history={}), own), tmp_path / name)
         np.testing.assert_allclose(alberti.load(tmp_path / name).logits(texts), wanted, atol=1e-5)
         errors[name] = np.abs(alberti.load(tmp_path / name, depth=1).logits(texts) - wanted).mean()
     assert errors["fitted"] < errors["copied"] / 2
@@ -69,7 +69,7 @@ def test_the_learned_score_keeps_the_word_that_tells(classifier, reviews, tmp_pa
     teacher, unseen = data.teacher, tiny.reviews(200, seed=7)
     items = data.task.encode(data.train, teacher.tokenizer)
     model = with_token_scores(teacher, fit_token_scores(teacher, items, None))
-    checkpoint.write(replace(model, history={}), tmp_path / "m")
+    save_model(replace(model, history={}), tmp_path / "m")
     assert alberti.info(tmp_path / "m")["opens_in_transformers"]
     assert alberti.evaluate(tmp_path / "m", unseen, keep_tokens=0.1)["accuracy"] > 0.95
     assert not fit_token_scores(teacher, items[:2], None)

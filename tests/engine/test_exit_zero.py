@@ -17,6 +17,7 @@ import alberti
 from alberti import checkpoint
 from alberti.compression.exit_zero import with_exit_zero
 from alberti.data import Example
+from alberti.publishing import save_model
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks import task_of
 from alberti.training.bag_of_words import fit_bag_of_words
@@ -40,14 +41,14 @@ def fast(request, tmp_path_factory):
     labels = ["neg", "pos"] if name == "classify" else ["both", "good", "paris"]
     model = checkpoint.read(tiny.save(folder / "random", labels, exits=True, pooling="mean"))
     model = replace(with_coarse_words(model, 5), task=model.task | {"name": name})
-    checkpoint.write(model, folder / "fp32")
+    save_model(model, folder / "fp32")
     model = checkpoint.read(
         alberti.quantize(folder / "fp32", TEXTS, folder / "int8", min_agreement=0).output
     )
     model = with_exit_zero(model, task_of(model, "m"), ROWS[name], 1)
     weights = {k: v * 9 if k.startswith("head.exit") else v for k, v in model.weights.items()}
     config = replace(model.config, exit_thresholds=(0.85, 0.8, 0.8))
-    checkpoint.write(replace(model, config=config, weights=weights), folder / "fast")
+    save_model(replace(model, config=config, weights=weights), folder / "fast")
     return folder / "fast"
 
 

@@ -12,6 +12,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import Head, plan_passes
 from alberti.nn import Model
+from alberti.publishing import save_model
 from alberti.tasks.calibration import softmax
 from alberti.text import pack
 from alberti.text.dropping import strongest
@@ -27,7 +28,7 @@ def exits(tmp_path_factory):
     )
     model = checkpoint.read(folder)
     loud = {k: v * 6 for k, v in model.weights.items() if k.startswith(("head.", "attention.0.q"))}
-    checkpoint.write(replace(model, weights=model.weights | loud), folder, overwrite=True)
+    save_model(replace(model, weights=model.weights | loud), folder, overwrite=True)
     return folder
 
 
@@ -112,7 +113,7 @@ def test_with_easing_a_smaller_lead_is_enough_at_each_pass(exits, tmp_path):
     depths = {}
     for easing in (1.0, 1.5):
         config = replace(stored.config, exit_threshold=threshold, exit_easing=easing)
-        checkpoint.write(replace(stored, config=config), tmp_path / "m", overwrite=True)
+        save_model(replace(stored, config=config), tmp_path / "m", overwrite=True)
         sure = np.array([softmax(each[n] * easing**n).max(1) >= threshold for n in range(4)])
         sure[-1] = True
         answers = alberti.load(tmp_path / "m").predict(texts)

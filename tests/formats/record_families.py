@@ -14,6 +14,7 @@ from families import saved, unigram
 import alberti
 from alberti import checkpoint
 from alberti.config import Head
+from alberti.publishing import save_model
 
 FOLDER = Path(__file__).resolve().parent / "families-2"
 PAIR, CLASSIFIER = ("who lives in paris?", "john"), "ForSequenceClassification"
@@ -46,7 +47,7 @@ def record(scratch):
         saved(scratch / name, family, head, **SMALL | changes)
         model = checkpoint.read(scratch / name)
         kind = model.head or Head("pool", model.config.hidden_size)
-        checkpoint.write(replace(model, head=kind, task=model.task | task), FOLDER / name)
+        save_model(replace(model, head=kind, task=model.task | task), FOLDER / name)
     texts = [{"text": text} for text, _ in tiny.reviews(80)]
     alberti.quantize(FOLDER / "distilbert", texts, FOLDER / "distilbert-int8", min_agreement=0)
     inputs["distilbert-int8"] = PAIR

@@ -5,7 +5,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import alberti
 from alberti import checkpoint
-from alberti.checkpoint.card import render_card
+from alberti.publishing.card import render_card
 
 STORED = support.ROOT / "tests/formats"
 

@@ -13,6 +13,7 @@ from oracle import through_engine, through_torch
 import alberti
 from alberti import ModelError, checkpoint
 from alberti.engine.native.engine import NativeEngine
+from alberti.publishing import save_model
 from alberti.text import pack
 
 HEADS = [
@@ -48,7 +49,7 @@ def assert_agrees(folder, wanted, texts=PAIR):
 def assert_round_trip(folder):
     wanted = their_outputs(folder / "theirs", *PAIR)
     assert_agrees(folder / "theirs", wanted)
-    checkpoint.write(checkpoint.read(folder / "theirs"), folder / "ours")
+    save_model(checkpoint.read(folder / "theirs"), folder / "ours")
     assert_agrees(folder / "ours", wanted)
     np.testing.assert_allclose(their_outputs(folder / "ours", *PAIR), wanted, atol=1e-5, rtol=0)
     assert json.loads((folder / "ours/config.json").read_text())["alberti"]["format"] == 2

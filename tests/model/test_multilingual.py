@@ -12,6 +12,7 @@ from alberti import checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.config import Head
 from alberti.data import Example
+from alberti.publishing import save_model
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases
 from alberti.training.bases import DEFAULT_BASE
@@ -59,7 +60,7 @@ def test_unused_scripts_go_and_the_answers_stay(tmp_path, family):
     more = [*RUSSIAN, *CHINESE]
     words = wordpiece([*tiny.VOCABULARY, *more]) if family == "Bert" else unigram(more)
     saved(tmp_path / "whole", family, "ForSequenceClassification", words)
-    checkpoint.write(with_used_scripts(checkpoint.read(tmp_path / "whole"), TEXTS), tmp_path / "m")
+    save_model(with_used_scripts(checkpoint.read(tmp_path / "whole"), TEXTS), tmp_path / "m")
     whole, small = (alberti.load(tmp_path / name) for name in ("whole", "m"))
     assert small.config.vocab_size == small.tokenizer.size < whole.tokenizer.size - len(RUSSIAN)
     texts = [*TEXTS[-2:], "干净"]  # the last has words of the main script that the data lacks
@@ -74,8 +75,8 @@ def test_the_words_of_a_prompt_stay(tmp_path):
     saved(tmp_path / "bare", "XLMRoberta", words=unigram([*RUSSIAN, *CHINESE]))
     task = {"name": "embed", "prompt": "where "}
     model = replace(checkpoint.read(tmp_path / "bare"), head=Head("pool", 32), task=task)
-    checkpoint.write(model, tmp_path / "whole")
-    checkpoint.write(with_used_scripts(model, TEXTS[:1]), tmp_path / "m")
+    save_model(model, tmp_path / "whole")
+    save_model(with_used_scripts(model, TEXTS[:1]), tmp_path / "m")
     whole, small = (alberti.load(tmp_path / name) for name in ("whole", "m"))
     assert small.config.vocab_size < whole.config.vocab_size
     np.testing.assert_allclose(small.logits(TEXTS[:1]), whole.logits(TEXTS[:1]), atol=1e-6)

@@ -12,6 +12,7 @@ from support import hub
 
 from alberti import checkpoint
 from alberti.config import Block, Head, plan_passes
+from alberti.publishing import save_model
 
 SHAPE = {
     "vocab_size": len(tiny.VOCABULARY),
@@ -75,7 +76,7 @@ def test_each_head_comes_from_transformers_and_goes_back(tmp_path, family, head)
     wanted, folder = expected(model, sequences), saved(model, tmp_path / "theirs")
     for run in (through_torch, through_engine):
         np.testing.assert_allclose(run(folder, sequences), wanted, atol=1e-4, rtol=0)
-    checkpoint.write(checkpoint.read(folder), tmp_path / "ours")
+    save_model(checkpoint.read(folder), tmp_path / "ours")
     back, report = type(model).from_pretrained(tmp_path / "ours", output_loading_info=True)
     assert not report["missing_keys"]
     assert_same_weights(back, model)
@@ -90,7 +91,7 @@ def test_the_choice_head_comes_from_transformers_and_goes_back(tmp_path, family)
     wanted, folder = model(ids).logits.detach().numpy(), saved(model, tmp_path / "theirs")
     for run in (through_torch, through_engine):
         np.testing.assert_allclose(run(folder, options).T, wanted, atol=1e-4, rtol=0)
-    checkpoint.write(checkpoint.read(folder), tmp_path / "ours")
+    save_model(checkpoint.read(folder), tmp_path / "ours")
     back = type(model).from_pretrained(tmp_path / "ours").eval()
     assert_same_weights(back, model)
     np.testing.assert_allclose(back(ids).logits.detach().numpy(), wanted, atol=1e-5, rtol=0)
@@ -135,7 +136,7 @@ def test_any_map_of_passes_equals_its_unrolled_copy(tmp_path, passes):
                 if name.startswith(prefix := f"{part}.{number}."):
                     weights[f"{part}.{depth}.{name.removeprefix(prefix)}"] = array
     config = replace(model.config, passes=plan_passes(len(model.config.blocks), share="none"))
-    checkpoint.write(replace(model, config=config, weights=weights), tmp_path / "unrolled")
+    save_model(replace(model, config=config, weights=weights), tmp_path / "unrolled")
     unrolled = transformers.AlbertForSequenceClassification.from_pretrained(tmp_path / "unrolled")
     sequences = ragged(config.vocab_size)
     for run in (through_torch, through_engine):

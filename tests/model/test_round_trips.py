@@ -12,6 +12,7 @@ from families import edit_json, saved, their_outputs, wordpiece
 
 import alberti
 from alberti import checkpoint
+from alberti.publishing import save_model
 
 TEXTS = ["a Fine film", "the plot is dull " * 8]
 PAIRS = [("who lives in paris", "john"), ("where", TEXTS[1])]
@@ -83,7 +84,7 @@ def test_a_prompt_and_lowercasing_hold_there_and_back(library, tmp_path):
     folder = wrapped(library, tmp_path / "base", tmp_path / "theirs", "mean", **prompts)
     edit_json(folder / "sentence_bert_config.json", do_lower_case=True)
     wanted = assert_same_vectors(library, folder)
-    checkpoint.write(checkpoint.read(folder), tmp_path / "ours")
+    save_model(checkpoint.read(folder), tmp_path / "ours")
     np.testing.assert_allclose(assert_same_vectors(library, tmp_path / "ours"), wanted, atol=1e-5)
     assert json.loads((tmp_path / "ours/config.json").read_text())["alberti"]["format"] == 2
 

@@ -11,6 +11,7 @@ import transformers
 
 import alberti
 from alberti import checkpoint
+from alberti.publishing import save_model
 from alberti.training.loop.lamb import Lamb
 from alberti.training.run.folder import Run
 
@@ -103,7 +104,7 @@ def test_a_base_gets_new_heads_and_says_so(cli, base, corpus, tmp_path):
 def test_a_lost_sentence_head_is_fitted_before_any_step(pretrained, corpus, tmp_path):
     model = checkpoint.read(pretrained.output)
     weights = {name: a for name, a in model.weights.items() if not name.startswith("head.order")}
-    checkpoint.write(replace(model, weights=weights), tmp_path / "headless")
+    save_model(replace(model, weights=weights), tmp_path / "headless")
     options = {**QUICK, "base": tmp_path / "headless", "max_steps": 20, "lr": 1e-12}
     found = alberti.pretrain(corpus, tmp_path / "m", **options)
     assert found.scores["sop_accuracy"] > 0.9

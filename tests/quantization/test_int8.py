@@ -9,6 +9,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import plan_passes
 from alberti.data import Example
+from alberti.publishing import save_model
 from alberti.quantization import scheme as int8
 from alberti.quantization.calibrate import calibrate
 from alberti.quantization.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
@@ -78,11 +79,11 @@ def test_disagreement_exits_1_and_writes_nothing(cli, classifier, tmp_path):
     model = checkpoint.read(tiny.save(tmp_path / "random", ["a", "b"]))
     weights = dict(model.weights)
     weights["embeddings.position.weight"] = weights["embeddings.position.weight"] * 3000
-    checkpoint.write(replace(model, weights=weights), tmp_path / "blurred")
+    save_model(replace(model, weights=weights), tmp_path / "blurred")
     texts = [" ".join(text.split()[:3]) for text in TEXTS]
     margin = np.median(np.diff(alberti.load(tmp_path / "blurred").logits(texts)))
     weights["head.output.bias"] = weights["head.output.bias"] + np.float32([margin, 0])
-    checkpoint.write(replace(model, weights=weights), tmp_path / "ties")
+    save_model(replace(model, weights=weights), tmp_path / "ties")
     data = tiny.write_csv(tmp_path / "texts.csv", zip(texts), ["text"])
     outcome = cli("quantize", tmp_path / "ties", "--data", data, "-o", tmp_path / "int8")
     assert outcome.code == 1

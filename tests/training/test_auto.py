@@ -8,6 +8,7 @@ import tiny
 
 import alberti
 from alberti import checkpoint
+from alberti.publishing import save_model
 from alberti.training import bases
 from alberti.training.finetune.states import FrozenEncoder
 
@@ -23,7 +24,7 @@ def with_loud_words(folder, loudness, **shape):
     for sign, own in ((1, tiny.GOOD), (-1, tiny.BAD)):
         words[[*map(tiny.VOCABULARY.index, own)]] = sign * loudness * words[-1]
     weights = model.weights | {"embeddings.word.weight": words}
-    checkpoint.write(replace(model, weights=weights), folder)
+    save_model(replace(model, weights=weights), folder)
     return str(folder)
 
 

@@ -10,6 +10,7 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
+from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
 from alberti.training.finetune.folds import are_few, make_folds
 from alberti.training.finetune.objective import FineTuning
@@ -96,7 +97,7 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
     model = checkpoint.read(result.output)
     split = json.loads((result.output / "split.json").read_text())
     wrong = {fingerprint(Example(t)): [9, -9] if y == "pos" else [-9, 9] for t, y in ROWS}
-    checkpoint.write(model, tmp_path / "teacher")
+    save_model(model, tmp_path / "teacher")
     (tmp_path / "teacher/split.json").write_text(json.dumps(split | {"cross_validated": wrong}))
     found = alberti.compress(tmp_path / "teacher", ROWS, tmp_path / "m", student="none", threads=1)
     assert (found["teacher_score"], found["examples"]) == (0, len(ROWS) // 5)

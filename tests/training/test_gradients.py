@@ -10,6 +10,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import Block, Head, plan_passes
 from alberti.nn import Model
+from alberti.publishing import save_model
 from alberti.training.loop.schedule import batch_at, rate_factor
 
 ROWS = list(range(13))
@@ -75,7 +76,7 @@ def test_layer_decay_weighs_each_pass_as_an_unrolled_copy_would(stepper, base, t
         for depth in range(3)
     }
     config = replace(model.config, passes=plan_passes(3, share="none"))
-    checkpoint.write(replace(model, config=config, weights=copies), tmp_path / "unrolled")
+    save_model(replace(model, config=config, weights=copies), tmp_path / "unrolled")
     apart = gradients(stepper(base=str(tmp_path / "unrolled")))
     for name, gradient in gradients(stepper(layer_decay=0.5)).items():
         terms = {name.replace(".0.", f".{depth}."): 0.5 ** (2 - depth) for depth in range(3)}

@@ -12,7 +12,7 @@ from alberti.data import Example
 from alberti.data.examples.tags import UNSPACED
 from alberti.errors import UsageError
 from alberti.tasks import Item, Task
-from alberti.tasks.base import WordWeight
+from alberti.tasks.parts.answering import Explainable, WordWeight
 
 # The model reads an input again for each word, so the work grows with the square of its length.
 # An input that would take more tokens than this is left out a phrase at a time instead.
@@ -33,7 +33,7 @@ class Phrase(NamedTuple):
 
 
 def check_explainable(task: Task) -> None:
-    if not task.explains:
+    if not isinstance(task, Explainable):
         raise UsageError(
             f"--explain does not apply to the task {task.name}. It is for a model with one answer "
             "for a whole text: classify, multilabel, regress or choice."
@@ -54,6 +54,7 @@ def explained(
     omitted: Sequence[np.ndarray],
 ) -> Any:
     """The answer with its explanation. `omitted` holds the outputs for each of the `omissions`."""
+    assert isinstance(task, Explainable)
     whole, *partial = task.support(outputs, [outputs, *omitted])
     weights: dict[str, list[WordWeight]] = {"text": [], "pair": []}
     for (field, start, end), rest in zip(phrases(example, item), partial, strict=True):

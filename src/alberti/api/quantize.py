@@ -15,6 +15,7 @@ from alberti.data import Source
 from alberti.data.holdout import fingerprint
 from alberti.engine.predictor import choose_threads
 from alberti.errors import CheckFailed, ModelError, UsageError
+from alberti.publishing import save_model
 from alberti.quantization.samples import draw_samples, first_rows
 from alberti.quantization.scheme import compacted
 from alberti.quantization.timing import slower_warning, texts_per_second
@@ -133,6 +134,6 @@ def quantize(
         split={"valid": sorted(fitted)} if fitted else {},
         history=history | {"quantization": report},
     )
-    checkpoint.write(result, folder, overwrite=overwrite)
+    save_model(result, folder, overwrite=overwrite)
     before, after = checkpoint.megabytes(source), checkpoint.megabytes(folder)
     return QuantizeResult(output=folder, **report, original_megabytes=before, int8_megabytes=after)

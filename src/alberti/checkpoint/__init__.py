@@ -7,7 +7,6 @@ from alberti.checkpoint.folder import (
     read,
     read_description,
     read_split,
-    write,
 )
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.weights import Weights
@@ -22,5 +21,4 @@ __all__ = [
     "read",
     "read_description",
     "read_split",
-    "write",
 ]

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from alberti.checkpoint import description, hub
-from alberti.checkpoint.card import render_card
 from alberti.checkpoint.contents import MODEL, STAGES, WORK
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import from_transformers, to_transformers, transformers_name
-from alberti.checkpoint.output import output_folder
 from alberti.checkpoint.packed_words import pack_words, unpack_words
 from alberti.checkpoint.sentence_transformers import with_their_settings, write_embedding_settings
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
@@ -110,31 +108,24 @@ def read(model: Model) -> Checkpoint:
     return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
 
 
-def write(checkpoint: Checkpoint, folder: Path, *, overwrite: bool = False) -> None:
-    with output_folder(folder, overwrite=overwrite) as partial:
-        fill(checkpoint, partial)
-
-
 def megabytes(folder: Path) -> float:
     """The size of a model's own files, without a run's logs or the user's files."""
     return sum(path.stat().st_size for path in MODEL.paths(folder) if path.is_file()) / 1e6
 
 
-def fill(checkpoint: Checkpoint, folder: Path) -> None:
-    """Write a model's files into a staging folder."""
-    checkpoint = replace(checkpoint, sources=checkpoint.lineage)
+def write_files(checkpoint: Checkpoint, folder: Path) -> None:
+    """The weights, the tokenizer and the config. `publishing` adds the card."""
     config, weights, tokenizer = checkpoint.config, checkpoint.weights, checkpoint.tokenizer
     if checkpoint.interchangeable:
         skipped = tokenizer.pad + 1 if family_named(config.family).skips_positions else 0
         weights = to_transformers(weights, config, checkpoint.head, skipped)
-        if checkpoint.task.get("name") == "embed":
+        if checkpoint.head and checkpoint.head.kind == "pool":
             write_embedding_settings(checkpoint, folder)
     write_weights(pack_words(weights, config), folder / "model.safetensors")
     length = checkpoint.task.get("max_length", config.max_positions)
     tokenizer.save(folder, max_length=length, segments=config.segments > 1)
     if checkpoint.split:
         (folder / "split.json").write_text(json.dumps(checkpoint.split))
-    (folder / "README.md").write_text(render_card(checkpoint), encoding="utf-8")
     (folder / "config.json").write_text(description.render(checkpoint, tokenizer), encoding="utf-8")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-from alberti.tasks import task_named, task_names
+from alberti.tasks import TASKS
 
 INDENT = "  "
 FLAGS_WIDTH = 27  # Longer flags get a line of their own.
@@ -37,7 +37,7 @@ class CommandWithHelp(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         sections = _option_sections(self.get_params(ctx))
         if self.name in ("fit", "inspect"):
-            sections["Tasks"] = [(name, _about_task(name)) for name in task_names()]
+            sections["Tasks"] = [(name, _about_task(name)) for name in TASKS]
         _print_page(self.get_usage(ctx), self.help or "", sections)
 
 
@@ -93,7 +93,7 @@ def _about(param: Any) -> str:
 
 def _about_task(name: str) -> str:
     """The first line of its module."""
-    return (inspect.getdoc(inspect.getmodule(task_named(name))) or "").split("\n")[0]
+    return (inspect.getdoc(inspect.getmodule(TASKS[name])) or "").split("\n")[0]
 
 
 def _print_page(usage: str, about: str, sections: dict[str, Section]) -> None:

@@ -17,7 +17,7 @@ from alberti.data import ReadOptions, Source
 from alberti.distillation.data import TeacherData, load_teacher_data
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
-from alberti.tasks.base import batches_by_output
+from alberti.tasks.parts.answering import batches_by_output
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
 from alberti.training.session import session

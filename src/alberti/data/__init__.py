@@ -1,7 +1,7 @@
 """Users' files, lists and data frames in; typed examples and result tables out."""
 
 from alberti.data.example import Example, Span
-from alberti.data.options import FORMATS, Columns, Expected, ReadOptions, Source
+from alberti.data.options import FORMATS, Columns, Expected, LabelKind, ReadOptions, Source
 from alberti.data.read import Dataset, Inputs, open_inputs, read_labelled, read_record
 from alberti.data.values import parse_number, split_labels
 from alberti.data.write import write_table
@@ -13,6 +13,7 @@ __all__ = [
     "Example",
     "Expected",
     "Inputs",
+    "LabelKind",
     "ReadOptions",
     "Source",
     "Span",

@@ -1,6 +1,7 @@
 """What the user says about a table, and what a model wants of it."""
 
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from typing import Any
 
 from alberti.data.values import split_labels
@@ -53,11 +54,23 @@ class Columns:
     label: str | None  # several are joined by a comma and a space
 
 
+class LabelKind(StrEnum):
+    """What a row's label is. Each value names the task that `fit` gives such a file."""
+
+    CLASS = "classify"
+    SET = "multilabel"
+    NUMBER = "regress"
+    ENTITIES = "tag"
+    SPAN = "qa"
+    OPTION = "choice"
+    TEXT = "mask"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Expected:
     """What a trained model wants of a table."""
 
-    task: str | None = None  # the task whose kind of rows and labels it takes
+    kind: LabelKind | None = None  # None lets the reader find it
     columns: Columns | None = None  # preferred, if the table has them
     texts: int | None = None  # 1, or 2 for a model of pairs
     labels: tuple[str, ...] = ()  # other spellings of these are mapped to them

@@ -13,10 +13,11 @@ from alberti.data.examples.left_out import warn_of_left_out
 from alberti.data.formats.objects import record_table
 from alberti.data.formats.sources import open_table
 from alberti.data.limits import SAMPLE
-from alberti.data.options import Columns, Expected, ReadOptions, Request, Source
+from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Request, Source
 from alberti.data.table import SHOWN_ROWS, Row, Table, count_rows, list_rows, log, peek, warn
 from alberti.data.values import cell_text
 from alberti.errors import DataError
+from alberti.text.specials import ANY_MASK
 
 NO_OPTIONS, ANYTHING = ReadOptions(), Expected()
 
@@ -28,7 +29,7 @@ class Dataset:
     columns: Columns
     format: str
     encoding: str | None
-    task: str  # the expected one, or else a guess
+    kind: LabelKind  # the expected one, or else a guess
     skipped: dict[str, list[int]]  # the rows, by reason
     summary: str
 
@@ -38,9 +39,9 @@ def read_labelled(
 ) -> Dataset:
     """Read every example that has a text and a label, and report the rows that do not.
 
-    For the task `mask`, a text without a `[MASK]` is its own label.
+    Where the label is a text, a text without a `[MASK]` is its own label.
     """
-    request = Request(options, expected, labelled=expected.task != "mask")
+    request = Request(options, expected, labelled=expected.kind != LabelKind.TEXT)
     with open_table(source, request) as raw:
         table = in_plain_columns(raw, request)
         rows = [row for row in table.rows if any(cell_text(cell).strip() for cell in row.cells)]
@@ -50,7 +51,7 @@ def read_labelled(
         raise DataError(f"{name} has no rows of data{but}. Check that it is the right file.")
     finder = Finder(table, _spread(rows), request)
     values = (value for column in finder.columns for value in column.values)
-    labelled = request.labelled or any("[MASK]" in value or "<mask>" in value for value in values)
+    labelled = request.labelled or any(map(ANY_MASK.search, values))
     schema = find_schema(finder, labelled=labelled)
     examples = schema.read(rows)
 
@@ -67,8 +68,8 @@ def read_labelled(
     log.info(summary)
     texts, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
     columns = Columns(texts if all(texts) else (), label.strip(", ") or None)
-    encoding, task = table.encoding(), schema.task
-    return Dataset(examples, name, columns, table.format, encoding, task, dict(skipped), summary)
+    encoding, kind = table.encoding(), schema.kind
+    return Dataset(examples, name, columns, table.format, encoding, kind, dict(skipped), summary)
 
 
 class Inputs:

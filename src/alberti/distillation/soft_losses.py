@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from alberti.tasks import Item
-from alberti.tasks.base import LossKind
+from alberti.tasks.parts.supervision import LossKind
 
 
 def _divergence(ours: Tensor, theirs: Tensor, heat: float, dim: int = -1) -> Tensor:

@@ -20,7 +20,7 @@ from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.tasks.base import OutputScale
+from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune.objective import fresh_weights
 from alberti.training.finetune.scaling import InputScale

@@ -52,7 +52,7 @@ def transfer_texts(
     """The labelled rows and the other real text, then altered copies of both."""
     real = [*data.texts, *data.train] if unlabelled_first else [*data.train, *data.texts]
     made = augmented(real, seed, pairs=data.task.head_kind in ("sequence", "pool"))
-    return map(data.task.probe, chain(real, islice(made, copies * len(real))))
+    return map(data.task.comparable, chain(real, islice(made, copies * len(real))))
 
 
 def with_teachers_labels(data: TeacherData, rows: Sequence[TeacherOutput]) -> list[Example]:

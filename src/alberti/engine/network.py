@@ -18,7 +18,7 @@ from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Observer
 from alberti.engine.ngrams import NgramExit
 from alberti.tasks import Item
-from alberti.tasks.base import batches_by_output
+from alberti.tasks.parts.answering import batches_by_output
 from alberti.text import Packed, Tokens, batch_by_tokens, pack
 from alberti.text.dropping import kept_counts, strongest
 from alberti.text.patterns import global_tokens

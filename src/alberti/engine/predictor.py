@@ -22,9 +22,9 @@ from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
-from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
+from alberti.tasks.parts.answering import batches_by_output
 
 log = logging.getLogger("alberti")
 

@@ -19,8 +19,8 @@ from alberti.errors import DataError, UsageError
 from alberti.pretraining.objective import MaskedOrder
 from alberti.pretraining.settings import IDLE_HEAD, SHARED, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
-from alberti.tasks.base import MIN_LENGTH
 from alberti.tasks.coverage import mismatch
+from alberti.tasks.parts.answering import MIN_LENGTH
 from alberti.training.loop.planning import VALIDATION_SHARE
 from alberti.training.preparation import lengthened
 from alberti.training.run.folder import Run

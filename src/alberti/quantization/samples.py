@@ -12,7 +12,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.errors import DataError
 from alberti.tasks import Item, Task
-from alberti.tasks.base import batches_by_output
+from alberti.tasks.parts.answering import batches_by_output
 
 CALIBRATION_ROWS, CALIBRATION_TOKENS = 160, 6_000
 CHECK_ROWS, CHECK_TOKENS = 600, 40_000

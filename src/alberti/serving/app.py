@@ -26,6 +26,7 @@ from alberti.serving.page import build_page
 from alberti.serving.refusals import Refusal, overloaded
 from alberti.serving.routes import ROUTES, Answers, Route, is_reranker, root_routes
 from alberti.tasks import Item
+from alberti.tasks.parts.answering import Explainable
 
 CLIENT_LEFT = 499
 UPLOAD_SECONDS = 20
@@ -96,7 +97,7 @@ class Service:
         body = await self._body(request)
         route = _parsed(kinds, body)
         route.check()
-        if route.explains and not self.predictor.task.explains:
+        if route.explains and not isinstance(self.predictor.task, Explainable):
             raise Refusal(
                 422, f"`explain` does not suit a {self.predictor.task.name} model. Leave it out."
             )
@@ -198,10 +199,11 @@ class Service:
             "tokenization_workers": 1,
             "version": version("alberti"),
             "task": task.name,
+            "head": task.head_kind,
             "texts": task.texts,
             "labels": task.labels,
             "label_column": task.label_column,
-            "explains": task.explains,
+            "explains": isinstance(task, Explainable),
             "engine": predictor.engine,
             "kernel": predictor.kernel,
             "passes": len(predictor.config.passes),

@@ -20,7 +20,7 @@ from alberti.errors import AlbertiError
 from alberti.serving.metrics import Metrics
 from alberti.serving.refusals import Refusal, overloaded
 from alberti.tasks import Item
-from alberti.tasks.base import HELD_OUTPUTS
+from alberti.tasks.parts.answering import HELD_OUTPUTS
 from alberti.text import Tokens
 
 log = logging.getLogger("alberti")

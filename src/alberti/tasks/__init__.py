@@ -1,20 +1,22 @@
 """Tasks: examples to tokens and targets, and outputs to answers and scores.
 
-Training and the engine share these, so they cannot disagree. To add a task, add a file here
-with a subclass of `Task` that has a `name`.
+Training and the engine share these, so they cannot disagree. To add a task, write a subclass of
+`Task` in a file of its own, and list it in `TASKS`.
 """
 
-import importlib
-import pkgutil
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
 from alberti.errors import ModelError, UsageError
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks import choice, classify, embed, mask, multilabel, qa, regress, tag
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
+from alberti.tasks.task import Task
 
 __all__ = [
+    "TASKS",
     "Answer",
     "AnswerOptions",
     "Item",
@@ -25,29 +27,25 @@ __all__ = [
     "no_head",
     "stretched",
     "task_named",
-    "task_names",
     "task_of",
 ]
 
-
-@cache
-def _registry() -> dict[str, type[Task]]:
-    found = {}
-    for entry in pkgutil.iter_modules(__path__):
-        for value in vars(importlib.import_module(f"{__name__}.{entry.name}")).values():
-            if isinstance(value, type) and issubclass(value, Task) and "name" in vars(value):
-                found[value.name] = value
-    return found
-
-
-def task_names() -> list[str]:
-    return sorted(_registry())
+TASKS: dict[str, type[Task]] = {
+    "choice": choice.MultipleChoice,
+    "classify": classify.Classify,
+    "embed": embed.Embed,
+    "mask": mask.FillMask,
+    "multilabel": multilabel.MultiLabel,
+    "qa": qa.QuestionAnswering,
+    "regress": regress.Regress,
+    "tag": tag.Tag,
+}
 
 
 def task_named(name: str) -> type[Task]:
-    if name not in _registry():
-        raise UsageError(f"There is no task {name!r}. The tasks are {', '.join(task_names())}.")
-    return _registry()[name]
+    if name not in TASKS:
+        raise UsageError(f"There is no task {name!r}. The tasks are {', '.join(TASKS)}.")
+    return TASKS[name]
 
 
 def stretched(settings: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +62,7 @@ def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: 
     settings = dict(model.task)
     if wanted and wanted != settings.get("name") and task_named(wanted).head_kind == "pool":
         settings = {"name": wanted, **stretched(settings)}
-    elif model.head is None or settings.get("name") not in _registry():
+    elif model.head is None or settings.get("name") not in TASKS:
         raise no_head(name)
     elif wanted and wanted != settings["name"]:
         if task_named(settings["name"]).pretrained:

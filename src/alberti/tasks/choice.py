@@ -9,11 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Explainable, Item, WordWeight
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
+from alberti.tasks.task import Task
 from alberti.text import Tokenizer, fit_pair
 
 _GAP = re.compile(r"(?<![^\W_])_+(?![^\W_])")  # not the underscore in a name
@@ -37,16 +40,20 @@ class Choice(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultipleChoice(Task):
+class MultipleChoice(Task, Explainable):
     name = "choice"
+    title = "Multiple-choice model"
+    label_kind = LabelKind.OPTION
     head_kind = "choice"
     loss_kind = "choice"
     metrics = ("accuracy",)
     fixed_shape = False
-    explains = True
     abstains = True
 
     temperature: float = 1.0
+
+    def sample_input(self) -> str:
+        return '{"question": "Which?", "options": ["this", "that"]}'
 
     def head(self, config: Config) -> Head:
         return Head("choice", 1)

@@ -8,10 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics, ranking
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, WordWeight
 from alberti.tasks.calibration import softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
@@ -21,6 +20,9 @@ from alberti.tasks.labels import (
     sorted_labels,
     unknown_label,
 )
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
 from alberti.tasks.sequence import SequenceTask
 
 CONFUSIONS = 10
@@ -39,6 +41,8 @@ class Classification(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Classify(SequenceTask):
     name = "classify"
+    title = "Text classifier"
+    label_kind = LabelKind.CLASS
     loss_kind = "softmax"
     metrics = ("macro_f1", "accuracy", "matthews", "f1", *ranking.METRICS)
     abstains = True

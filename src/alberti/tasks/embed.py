@@ -7,11 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Dataset, Example, Expected
+from alberti.data import Dataset, Example, Expected, LabelKind
 from alberti.errors import UsageError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
 from alberti.tasks.regress import check_numbers, numbers, value_range
+from alberti.tasks.task import Task
 from alberti.text import Tokenizer, Tokens, window_starts
 
 
@@ -25,6 +28,8 @@ class Embedding(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Embed(Task):
     name = "embed"
+    title = "Embedding model"
+    label_kind = LabelKind.NUMBER
     head_kind = "pool"
     loss_kind = "cosine"
     metrics = ("spearman", "pearson")
@@ -45,7 +50,7 @@ class Embed(Task):
         return Head("pool", config.vector_size or config.hidden_size)
 
     def expected(self, *, labelled: bool = False) -> Expected:
-        return Expected(task="regress", texts=2) if labelled else Expected()
+        return Expected(kind=self.label_kind, texts=2) if labelled else Expected()
 
     def for_data(self, dataset: Dataset) -> Self:
         return replace(self, score_range=value_range(dataset))

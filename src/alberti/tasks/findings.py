@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from alberti.data import Dataset, Example
 from alberti.data.holdout import fingerprint
-from alberti.tasks.base import Task
+from alberti.tasks.task import Task
 
 SHOWN = 5
 RARE = 5  # rows; too few to learn a label from and to check it on

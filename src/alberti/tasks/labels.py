@@ -76,3 +76,10 @@ def unknown_label(
         f"{dataset.name}, row {example.row}: the model never saw the label {label!r}. It knows "
         f"{listed}. Correct or remove the row, or name another column with --label-column."
     )
+
+
+def in_words(labels: Sequence[str], most: int = 3) -> str:
+    """As in "a, b and c". More labels than `most` are only counted."""
+    if len(labels) > most:
+        return f"{len(labels):,} labels"
+    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))

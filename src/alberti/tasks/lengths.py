@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from alberti.tasks.base import Item
+from alberti.tasks.parts.answering import Item
 
 log = logging.getLogger("alberti")
 

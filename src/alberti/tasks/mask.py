@@ -4,7 +4,6 @@ To train on plain text, or to score it, some of its tokens are hidden and then a
 """
 
 import random
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -13,18 +12,20 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, LabelKind
 from alberti.data.holdout import fingerprint
 from alberti.errors import DataError, ModelError
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
 from alberti.tasks.calibration import softmax
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
+from alberti.tasks.task import Task
 from alberti.text import Tokenizer, Tokens
+from alberti.text.specials import ANY_MASK
 
 MASK = "[MASK]"
 HIDDEN_SHARE = 0.15
 SHOWN = 5
-
-_ANY_MASK = re.compile(r"\[MASK\]|<mask>")  # either spelling serves for any model
 
 
 class MaskedTokens(NamedTuple):
@@ -48,6 +49,8 @@ class Masks(Answer):
 @dataclass(frozen=True, kw_only=True)
 class FillMask(Task):
     name = "mask"
+    title = "Masked language model"
+    label_kind = LabelKind.TEXT
     head_kind = "mask"
     loss_kind = "token"
     metrics = ("accuracy", "top_5_accuracy")
@@ -56,6 +59,9 @@ class FillMask(Task):
 
     texts: int | None = 1
 
+    def sample_input(self) -> str:
+        return '"Some [MASK]."'
+
     def head(self, config: Config) -> Head:
         return Head("mask", config.vocab_size)
 
@@ -63,10 +69,10 @@ class FillMask(Task):
         return self
 
     def accepts(self, examples: Sequence[Example]) -> bool:
-        return any(_ANY_MASK.search(example.text) for example in examples)
+        return any(ANY_MASK.search(example.text) for example in examples)
 
     def comparable(self, example: Example) -> Example:
-        return example if _ANY_MASK.search(example.text) else replace(example, label="")
+        return example if ANY_MASK.search(example.text) else replace(example, label="")
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         return [Target(np.array(i.layout.hidden or [0]), len(i.layout.hidden)) for i in items]
@@ -75,7 +81,7 @@ class FillMask(Task):
         if tokenizer.mask is None:
             raise ModelError(f"The model's vocabulary has no {MASK}, so it cannot fill one.")
         own = tokenizer.token(tokenizer.mask)
-        texts = [own.join(_ANY_MASK.split(example.text)) for example in examples]
+        texts = [own.join(ANY_MASK.split(example.text)) for example in examples]
         encoded = zip(examples, tokenizer.encode(texts), strict=True)
         return [self._item(example, ids, tokenizer) for example, ids in encoded]
 
@@ -158,5 +164,5 @@ def _label_tokens(example: Example, tokenizer: Tokenizer) -> list[int]:
     if not example.label:
         return []
     # A byte-level token holds the space before its word.
-    spaced = tokenizer.is_byte_level and _ANY_MASK.split(example.text)[0].endswith(" ")
+    spaced = tokenizer.is_byte_level and ANY_MASK.split(example.text)[0].endswith(" ")
     return tokenizer.encode([f" {example.label}" if spaced else example.label])[0]

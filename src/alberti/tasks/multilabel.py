@@ -9,10 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from alberti.data import Dataset, Example, split_labels
+from alberti.data import Dataset, Example, LabelKind, split_labels
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, WordWeight
 from alberti.tasks.calibration import best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
@@ -21,6 +20,9 @@ from alberti.tasks.labels import (
     sorted_labels,
     unknown_label,
 )
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.sequence import SequenceTask
 
 THRESHOLDS = np.linspace(0.02, 0.9, 45)
@@ -40,6 +42,8 @@ class Labels(Answer):
 @dataclass(frozen=True, kw_only=True)
 class MultiLabel(SequenceTask):
     name = "multilabel"
+    title = "Multi-label classifier"
+    label_kind = LabelKind.SET
     loss_kind = "sigmoid"
     metrics = ("macro_f1", "micro_f1", "exact_match")
     fits_decisions = True

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from alberti.config import Config, Head
-from alberti.data import Dataset, Example, Span
+from alberti.data import Dataset, Example, LabelKind, Span
 from alberti.errors import DataError, UsageError
-from alberti.tasks.base import Answer, AnswerOptions, Item, Scores, Target, Task
 from alberti.tasks.calibration import sigmoid, softmax
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import Target
 from alberti.tasks.squad import match_and_f1, words
+from alberti.tasks.task import Task
 from alberti.text import Tokenizer, window_starts
 
 log = logging.getLogger("alberti")
@@ -55,6 +58,8 @@ class Extract(Answer):
 @dataclass(frozen=True, kw_only=True)
 class QuestionAnswering(Task):
     name = "qa"
+    title = "Question-answering model"
+    label_kind = LabelKind.SPAN
     abstains = True
     head_kind = "span"
     loss_kind = "span"
@@ -72,6 +77,9 @@ class QuestionAnswering(Task):
         super().__post_init__()
         if not np.isfinite(self.no_answer_threshold or 0):
             raise UsageError("--no-answer-threshold must be a finite number.")
+
+    def sample_input(self) -> str:
+        return '{"question": "Who?", "context": "A passage."}'
 
     def head(self, config: Config) -> Head:
         return Head("span", 2)

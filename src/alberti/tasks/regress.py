@@ -7,11 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from alberti.data import Dataset, Example, parse_number
+from alberti.data import Dataset, Example, LabelKind, parse_number
 from alberti.errors import DataError
 from alberti.tasks import metrics, ranking
-from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, WordWeight
 from alberti.tasks.calibration import sigmoid
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.sequence import SequenceTask
 
 
@@ -26,6 +28,8 @@ class Regression(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Regress(SequenceTask):
     name = "regress"
+    title = "Regression model"
+    label_kind = LabelKind.NUMBER
     loss_kind = "squared"
     metrics = ("spearman", "pearson", "r2", *ranking.METRICS)
     keeps_head = False  # an earlier one is in other units
@@ -37,6 +41,9 @@ class Regress(SequenceTask):
     def _gives_logit(self) -> bool:
         """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
         return self.sigmoid or self.labels != Regress.labels
+
+    def subject(self) -> str | None:
+        return self.label_column
 
     def for_data(self, dataset: Dataset) -> Self:
         value_range(dataset)

@@ -9,16 +9,16 @@ import numpy as np
 from alberti.data import Dataset, Example
 from alberti.errors import DataError
 from alberti.tasks import ranking
-from alberti.tasks.base import Item, Task
+from alberti.tasks.parts.answering import Explainable, Item
+from alberti.tasks.task import Task
 from alberti.text import Tokenizer, fit_pair, window_starts
 
 
 @dataclass(frozen=True, kw_only=True)
-class SequenceTask(Task):
+class SequenceTask(Task, Explainable):
     """A long text is read in windows, whose outputs are averaged."""
 
     head_kind = "sequence"
-    explains = True
 
     def for_data(self, dataset: Dataset) -> Self:
         if self.metric in ranking.METRICS and not ranking.has_queries(dataset.examples):

@@ -15,13 +15,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from alberti.data import Dataset, Example, Span
+from alberti.data import Dataset, Example, LabelKind, Span
 from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagged_runs
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.base import Answer, AnswerOptions, Item, OutputScale, Scores, Target, Task
 from alberti.tasks.calibration import softmax, softmax_temperature
-from alberti.tasks.labels import label_table, sorted_labels, unknown_label
+from alberti.tasks.labels import in_words, label_table, sorted_labels, unknown_label
+from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
+from alberti.tasks.parts.scoring import Scores
+from alberti.tasks.parts.supervision import OutputScale, Target
+from alberti.tasks.task import Task
 from alberti.text import Pieces, Tokenizer, window_starts
 
 _MARKS = r"\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff"  # accents, skin tones
@@ -53,6 +56,8 @@ class Entities(Answer):
 @dataclass(frozen=True, kw_only=True)
 class Tag(Task):
     name = "tag"
+    title = "Entity tagger"
+    label_kind = LabelKind.ENTITIES
     head_kind = "token"
     loss_kind = "token"
     metrics = ("f1", "macro_f1", "precision", "recall")
@@ -65,6 +70,9 @@ class Tag(Task):
     @property
     def _types(self) -> tuple[str, ...]:
         return sorted_labels(run.label for tag in self.labels for run in tagged_runs([tag]))
+
+    def subject(self) -> str:
+        return in_words([*dict.fromkeys(tag[2:] for tag in self.labels if tag != "O")])
 
     def example(self, value: Any, row: int) -> Example:
         """A text, or a list of its words."""

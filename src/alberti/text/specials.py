@@ -1,5 +1,6 @@
 """A tokenizer's special tokens, and the template in which they frame one text or two."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,6 +17,7 @@ USUAL_TOKENS = {
     "mask": ("[MASK]", "<mask>"),
     "pad": ("<pad>", "[PAD]"),
 }
+ANY_MASK = re.compile("|".join(map(re.escape, USUAL_TOKENS["mask"])))  # each serves for any model
 
 
 class UnsupportedSetting(ValueError):

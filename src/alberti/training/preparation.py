@@ -15,10 +15,10 @@ from alberti.data import Dataset, Example, ReadOptions, Source
 from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Item, Target, Task, stretched, task_named
-from alberti.tasks.base import batches_by_output
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
+from alberti.tasks.parts.answering import batches_by_output
 from alberti.training.bases import BaseChoice, is_auto
 from alberti.training.settings import Settings
 
@@ -104,7 +104,7 @@ def read_training_set(
         dataset = kind().read(source, reading)
     else:
         dataset = data.read_labelled(source, reading)
-        kind = task_named(dataset.task)
+        kind = task_named(dataset.kind)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
     task = task.for_data(dataset)
     task.check(dataset)

@@ -7,7 +7,7 @@ from rich.text import Text
 from alberti.cli.render.table import wrap
 from alberti.data import Example
 from alberti.tasks import Answer
-from alberti.tasks.base import WordWeight
+from alberti.tasks.parts.answering import WordWeight
 from alberti.tasks.qa import Extract
 from alberti.tasks.tag import Entities
 from alberti.terminal import printable, words

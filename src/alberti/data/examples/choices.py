@@ -10,6 +10,7 @@ from alberti.data.columns.finder import Finder
 from alberti.data.columns.profile import mostly
 from alberti.data.example import Example
 from alberti.data.examples.schema import Schema
+from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import at_path, item_text, structure, whole_number
 
@@ -21,7 +22,7 @@ _ROWS_TO_TELL = 10  # before numbers that never include 0 are taken to count fro
 
 
 class Choices(Schema):
-    task = "choice"
+    kind = LabelKind.OPTION
     holds = "multiple-choice questions"
     needs = "a RACE folder, or rows with 'question', 'options', 'answer' and perhaps 'context'"
 

@@ -18,6 +18,7 @@ from alberti.data.examples.schema import REPAIRED, Schema, nearest
 from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
 from alberti.data.examples.words import LAYOUT
 from alberti.data.limits import MAX_TEXT
+from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import cell_text, item_text, split_words, structure, whole_number
 
@@ -36,7 +37,7 @@ _CUT = (
 
 
 class Entities(Schema):
-    task = "tag"
+    kind = LabelKind.ENTITIES
     holds = "tagged text"
     needs = (
         "a CoNLL file, or rows with 'text' and 'entities' (each with 'start', 'end' and 'label'), "
@@ -114,7 +115,7 @@ class Entities(Schema):
             return examples
         known = [run.label for tag in self.finder.expected.labels for run in tagged_runs([tag])]
         types = [span.label for example in examples for span in example.spans]
-        spelling = unify(types, "classify", known, self.table.name)
+        spelling = unify(types, LabelKind.CLASS, known, self.table.name)
         return [
             replace(e, spans=tuple(Span(a, b, spelling[kind]) for a, b, kind in e.spans))
             for e in examples

@@ -10,7 +10,7 @@ from typing import Any
 from alberti.data import values
 from alberti.data.columns.column import Column
 from alberti.data.example import Example
-from alberti.data.options import Request
+from alberti.data.options import LabelKind, Request
 from alberti.data.table import warn
 from alberti.data.values import cell_text, listed, listed_labels, split_labels, structure
 from alberti.errors import DataError
@@ -114,15 +114,15 @@ def _joined(cells: LabelCells) -> Sets | None:
     sets = {cell: _HASH.split(cell) for cell in cells.rows}
     parts = {part for found in sets.values() if len(found) > 1 for part in found}
     expected = cells.request.expected
-    if not parts or expected.task not in (None, "multilabel"):
+    if not parts or expected.kind not in (None, LabelKind.SET):
         return None
     if any(listed_labels(cell) is not None or cell[0] == "{" for cell in cells.rows):
         return None
     alone = parts & {*cells.rows, *expected.labels}
-    asked = expected.task and not any(map(_HASH.search, expected.labels))
+    asked = expected.kind and not any(map(_HASH.search, expected.labels))
     if asked or len(alone) * 2 > len(parts):
         return sets
-    if alone and not expected.task:
+    if alone and not expected.kind:
         warn(cells.file, "kept # inside labels. If it joins them, give --task multilabel.")
     return None
 
@@ -175,10 +175,10 @@ def read_labels(
     counts = Counter(filter(None, cells))
     read: dict[str, str] = {}  # what stands for a cell that is not taken as it is
     are_sets = None
-    if expected.task != "mask":  # Its labels are texts.
+    if expected.kind != LabelKind.TEXT:  # Its labels are texts.
         if _is_dash_missing(counts, expected.labels):
             read["-"] = ""
-        if expected.task != "regress" and _is_minus_one_doubtful(counts):
+        if expected.kind != LabelKind.NUMBER and _is_minus_one_doubtful(counts):
             remedy = "If it means none, as in data sets from Hugging Face, empty those cells."
             warn(table.name, f"read -1 as a label in {counts['-1']:,} row(s). {remedy}")
         rows = {cell: e.row for e, cell in reversed([*zip(examples, cells, strict=True)])}
@@ -206,14 +206,14 @@ def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
         return {}, None
 
     single = all(len(labels) == 1 for labels in sets.values())
-    if single and form is _listed and not expected.task:
+    if single and form is _listed and not expected.kind:
         warn(cells.file, "each list holds one label, so --task classify suits it.")
-    if expected.task == "multilabel" or (not expected.task and (form is _listed or not single)):
+    if expected.kind == LabelKind.SET or (not expected.kind and (form is _listed or not single)):
         if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
             sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}
         return {c: json.dumps([*filter(None, sets[c])], ensure_ascii=False) for c in sets}, True
     if several := [cell for cell, labels in sets.items() if len(labels) > 1]:
-        problem = f"is a set, which {expected.task} cannot learn. Give --task multilabel."
+        problem = f"is a set, which {expected.kind} cannot learn. Give --task multilabel."
         raise cells.refusal(several[0], problem)
     return {cell: "".join(labels) for cell, labels in sets.items()}, False
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.profile import is_most
+from alberti.data.options import LabelKind
 from alberti.data.table import warn
 from alberti.data.values import label_key, parse_number, split_labels
 
@@ -31,24 +32,24 @@ def without_thousands(labels: list[str], name: str) -> list[str]:
     return [label.replace(",", "") for label in labels]
 
 
-def guess_task(labels: Iterable[str], column: str, are_sets: bool | None) -> str:
-    """One of "classify", "regress" and "multilabel"."""
+def guess_kind(labels: Iterable[str], column: str, are_sets: bool | None) -> LabelKind:
+    """A class, a number or a set."""
     counts = Counter(map(str.strip, labels))
     numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
     # A few words among scores are mistakes to be reported, not a reason to make classes of all.
     numeric = is_most(sum(counts[label] for label in numbers), counts.total())
     if _holds_sets(counts, numeric) if are_sets is None else are_sets:
-        return "multilabel"
+        return LabelKind.SET
     if not numeric:
-        return "classify"
+        return LabelKind.CLASS
     values = set(numbers.values())
     if not all(value.is_integer() for value in values):
-        return "classify" if _are_codes(counts, column) else "regress"
+        return LabelKind.CLASS if _are_codes(counts, column) else LabelKind.NUMBER
     if len(values) <= _MOST_GRADES or any(re.match(r"0\d", label) for label in numbers):
-        return "classify"
+        return LabelKind.CLASS
     scattered = max(values) - min(values) > 3 * len(values) and len(values) * 3 > counts.total()
     measured = names.ends_in(column, names.SCORE) or (scattered and len(values) > 30)
-    return "regress" if measured else "classify"
+    return LabelKind.NUMBER if measured else LabelKind.CLASS
 
 
 def _are_codes(counts: Counter[str], column: str) -> bool:
@@ -84,12 +85,14 @@ def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
     return shared * 2 >= len(several)
 
 
-def unify(labels: Sequence[str], task: str, known: Sequence[str], name: str) -> dict[str, str]:
+def unify(
+    labels: Sequence[str], kind: LabelKind, known: Sequence[str], name: str
+) -> dict[str, str]:
     """Map each label to the model's spelling of it, or else to its commonest, and say so."""
     counts = Counter(labels)
-    if task in ("regress", "mask"):
+    if kind in (LabelKind.NUMBER, LabelKind.TEXT):
         return {label: label.strip() for label in counts}
-    if task != "multilabel":
+    if kind != LabelKind.SET:
         return _spellings(counts, known, name)
     parts = {label: split_labels(label) for label in counts}
     spelling = _spellings(Counter(part for label in labels for part in parts[label]), known, name)

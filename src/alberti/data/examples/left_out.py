@@ -6,6 +6,7 @@ from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
 from alberti.data.columns.finder import Finder
 from alberti.data.examples.schema import Schema
+from alberti.data.options import LabelKind
 from alberti.data.table import SPILLED, Row, warn
 
 
@@ -36,6 +37,8 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
         flags = [c for c in rest if c.is_flag and len(set(c.values)) > 1]
         if len(flags) > 1 or any(column.is_flag for column in schema.labels):
             tell(flags, "the 0/1 values", "To learn several labels, give --label-column for each.")
-        wanted = {"answer", "答案"} | (names.PLAIN_LABEL if schema.task == "tag" else frozenset())
+        wanted = {"answer", "答案"} | (
+            names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else frozenset()
+        )
         answers = [c for c in rest if c.key in wanted]
         tell(answers, "what may be the labels", "To learn them, give --label-column.")

@@ -8,8 +8,9 @@ from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
 from alberti.data.examples.label_forms import read_labels
-from alberti.data.examples.labels import guess_task, unify, without_thousands
+from alberti.data.examples.labels import guess_kind, unify, without_thousands
 from alberti.data.examples.schema import Schema
+from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import as_flag, cell_text, parse_number
 
@@ -17,7 +18,7 @@ _TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計"
 
 
 class Plain(Schema):
-    task = "mask"  # With labels, it is known once they are read.
+    kind = LabelKind.TEXT  # With labels, it is known once they are read.
 
     def __init__(self, finder: Finder, labelled: bool) -> None:
         super().__init__(finder)
@@ -59,11 +60,11 @@ class Plain(Schema):
             rows = [row for row in rows if row.number not in again]
         examples, are_sets = read_labels(super().read(rows), column, self.finder.request)
         labels = [example.label or "" for example in examples]
-        if expected.task in (None, "regress"):
+        if expected.kind in (None, LabelKind.NUMBER):
             labels = without_thousands(labels, name)
-        self.task = expected.task or guess_task(labels, column.name, are_sets)
+        self.kind = expected.kind or guess_kind(labels, column.name, are_sets)
         if not self.finder.options.exact_labels:
-            labels = [*map(unify(labels, self.task, expected.labels, name).__getitem__, labels)]
+            labels = [*map(unify(labels, self.kind, expected.labels, name).__getitem__, labels)]
         pairs = zip(examples, labels, strict=True)
         return [e if e.label == label else replace(e, label=label) for e, label in pairs]
 

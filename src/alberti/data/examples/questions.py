@@ -10,6 +10,7 @@ from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example, Span
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
+from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import as_flag, cell_text, structure, whole_number
 
@@ -18,7 +19,7 @@ _VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "
 
 
 class Questions(Schema):
-    task = "qa"
+    kind = LabelKind.SPAN
     holds = "questions about passages"
     needs = "a SQuAD file, or rows with 'question', 'context' and 'answer'"
 

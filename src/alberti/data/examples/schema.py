@@ -9,6 +9,7 @@ from typing import ClassVar
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
+from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.errors import DataError
 
@@ -18,7 +19,7 @@ REPAIRED = "an offset that did not match its text, and was repaired by the neare
 class Schema(ABC):
     """The columns that one kind of example is read from, and how to read them."""
 
-    task: str
+    kind: LabelKind
     holds: ClassVar[str]  # what such a file holds, in a message
     needs: ClassVar[str]  # how to lay one out
 

@@ -10,6 +10,7 @@ from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.columns.profile import mostly
 from alberti.data.examples.tags import is_tag
+from alberti.data.options import LabelKind
 from alberti.data.table import Row, Table
 from alberti.data.values import cell_text, label_key
 
@@ -21,9 +22,9 @@ _LOOKED_AT = 2000  # rows
 
 def as_sentences(finder: Finder) -> Table | None:
     """Sentences are numbered by their first row."""
-    table, options, task = finder.table, finder.options, finder.expected.task
+    table, options, kind = finder.table, finder.options, finder.expected.kind
     conll, labelled = table.format == "conll", finder.request.labelled
-    if not (conll or task == "tag" or (task is None and labelled)):
+    if not (conll or kind == LabelKind.ENTITIES or (kind is None and labelled)):
         return None
     if len(options.text_columns) > 1 or len(options.label_column) > 1:
         if conll:

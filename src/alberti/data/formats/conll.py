@@ -10,7 +10,7 @@ from alberti.data.columns.profile import Profile, is_most, mostly
 from alberti.data.examples.tags import is_tag
 from alberti.data.formats.decoding import TextStream
 from alberti.data.formats.quoting import Dialect
-from alberti.data.options import Request
+from alberti.data.options import LabelKind, Request
 from alberti.data.table import Row, Table
 from alberti.data.values import split_words
 from alberti.errors import DataError
@@ -53,7 +53,7 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
     words = next(iter(named + [c for c in others if not all(map(str.isdigit, c))]), others[0])
     if not mostly(lambda word: " " not in word, words):
         return False
-    wanted = request.expected.task == "tag"
+    wanted = request.expected.kind == LabelKind.ENTITIES
     told = options.delimiter or options.header or options.text_columns
     if "O" in tags:
         return wanted or (not told and bool(shape.breaks or any(len(tag) > 1 for tag in tags)))
@@ -64,7 +64,7 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
         return in_sentences
     varied = last.distinct > 2 or "O" in shape.columns[-1]
     usual = last.repeats and varied and not last.numeric and len(words) < shape.breaks * 100
-    return wanted or (usual and shape.breaks > 1 and not told and request.expected.task is None)
+    return wanted or (usual and shape.breaks > 1 and not told and request.expected.kind is None)
 
 
 def conll_table(text: TextStream, request: Request) -> Table:

@@ -15,7 +15,7 @@ from alberti.data.formats.decoding import TextStream
 from alberti.data.formats.lines import lines_table
 from alberti.data.formats.quoting import TAB, Dialect, quoting_of_tsv, split_rows
 from alberti.data.limits import MAX_ROW, SAMPLE
-from alberti.data.options import Request
+from alberti.data.options import LabelKind, Request
 from alberti.data.table import Question, Table, warn
 from alberti.errors import DataError
 
@@ -35,7 +35,7 @@ def delimited_table(text: TextStream, request: Request) -> Table:
     separator = _parse_delimiter(options.delimiter) if options.delimiter else None
     separator = separator or (TAB if options.format == "tsv" else hint and hint[1])
     declared = any((options.format, options.header, options.text_columns, text.suffix in SUFFIXES))
-    several = request.labelled or expected.texts == 2 or expected.task == "choice"
+    several = request.labelled or expected.texts == 2 or expected.kind == LabelKind.OPTION
     if separator:
         dialect: Dialect | None = _dialect(lines, separator)
     else:

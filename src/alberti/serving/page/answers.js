@@ -1,4 +1,4 @@
-// Each task's answer as elements.
+// An answer as elements.
 
 const LISTED_WORDS = 3;
 
@@ -91,30 +91,31 @@ function vector(answer) {
   ];
 }
 
+// By the field that tells each kind of answer.
 const VIEWS = {
-  classify: (answer) => bars(answer.top, "label"),
-  regress: number,
-  multilabel: (answer) => [
+  label: (answer) => bars(answer.top, "label"),
+  value: number,
+  labels: (answer) => [
     make("p", "passage", answer.labels.map((entry) => entry.label).join(", ") || "No label applies."),
     ...bars(answer.top, "label"),
   ],
-  tag: (answer, input, model) => [
+  entities: (answer, input, model) => [
     marked(input.first, answer.entities, model.labels),
     ...answer.entities.map((entity) => bar([isolated(entity.text), " ", make("small", "", isolated(entity.label))], entity.score)),
     ...(answer.entities.length ? [] : [note("No entities.")]),
   ],
-  qa: (answer, input) => [
+  answer: (answer, input) => [
     answer.answer === null ? make("p", "passage", "The passage has no answer.") : marked(input.second, [answer]),
     ...bars(answer.top.slice(0, 3), "answer"),
   ],
-  choice: (answer) => bars(answer.top, "text"),
-  mask: (answer) => answer.masks.length
+  index: (answer) => bars(answer.top, "text"),
+  masks: (answer) => answer.masks.length
     ? answer.masks.flatMap((fillers, index) => [note(`Mask ${index + 1}`), ...bars(fillers.slice(0, 5), "token")])
     : [note("Put [MASK] in the text, where a word should go.")],
-  embed: vector,
+  embedding: vector,
 };
 
 function answerNodes(answer, input, model) {
-  const view = VIEWS[model.task] ?? (() => [make("pre", "", JSON.stringify(answer))]);
+  const view = VIEWS[Object.keys(VIEWS).find((field) => field in answer)] ?? (() => [make("pre", "", JSON.stringify(answer))]);
   return [...view(answer, input, model), ...(answer.explanation ? explanation(answer, input) : [])];
 }

@@ -10,24 +10,24 @@ let released = Promise.resolve(); // settled unless a mouse button or a finger i
 const key = () => $("key").value.trim();
 const isBlank = (text) => /^[\s\p{Cf}]*$/u.test(text);
 const passes = () => `${model.passes} ${model.passes === 1 ? "pass" : "passes"}`;
-const asksQuestion = () => ["qa", "choice"].includes(model.task);
+const asksQuestion = () => ["span", "choice"].includes(model.head);
 // A model from elsewhere does not say whether it was trained on single texts or on pairs.
-const mayTakePairs = () => model.texts === null && ["classify", "multilabel", "regress"].includes(model.task);
+const mayTakePairs = () => model.texts === null && model.head === "sequence";
 
 // Whether the second text is "required", "optional" or "absent".
 function secondText() {
   if (mayTakePairs()) return $("pairs").checked ? "required" : "absent";
-  if (model.texts === 2 || model.task === "qa") return "required";
+  if (model.texts === 2 || model.head === "span") return "required";
   return model.texts === 1 ? "absent" : "optional";
 }
 
 function layOut() {
   const second = secondText();
-  $("first-name").textContent = asksQuestion() ? "Question" : model.task === "mask" ? "Text, with [MASK] for each gap" : "Text";
+  $("first-name").textContent = asksQuestion() ? "Question" : model.head === "mask" ? "Text, with [MASK] for each gap" : "Text";
   $("second-name").textContent = (asksQuestion() ? "Passage" : "Second text") + (second === "optional" ? " (optional)" : "");
   $("pairs-field").hidden = !mayTakePairs();
   $("second-field").hidden = second === "absent";
-  $("options-field").hidden = model.task !== "choice";
+  $("options-field").hidden = model.head !== "choice";
   $("explain-field").hidden = !model.explains;
 }
 
@@ -81,14 +81,14 @@ function typed() {
   if (second === null && secondText() === "required") {
     refuse("second", asksQuestion() ? "This model needs a passage too." : "This model needs a second text too.");
   }
-  if (model.task === "choice" && options.length < 2) refuse("options", "Give at least two options, one a line.");
+  if (model.head === "choice" && options.length < 2) refuse("options", "Give at least two options, one a line.");
   return { first, second, options };
 }
 
 function requestBody({ first, second, options }) {
   let input = second === null ? first : [first, second];
   if (asksQuestion()) {
-    input = { question: first, context: second ?? undefined, options: model.task === "choice" ? options : undefined };
+    input = { question: first, context: second ?? undefined, options: model.head === "choice" ? options : undefined };
   }
   const explain = (model.explains && $("explain").checked) || undefined;
   return JSON.stringify({ inputs: [input], top_k: 10, explain });

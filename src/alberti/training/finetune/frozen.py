@@ -12,7 +12,7 @@ import numpy as np
 
 from alberti.checkpoint import Weights
 from alberti.data import Example
-from alberti.tasks.base import OutputScale
+from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import probes
 from alberti.training.finetune.averaging import averaging_parts

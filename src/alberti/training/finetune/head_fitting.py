@@ -14,7 +14,7 @@ import torch
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn.heads import POOLER_ACTIVATIONS
 from alberti.tasks import Task
-from alberti.tasks.base import OutputScale
+from alberti.tasks.parts.supervision import OutputScale
 from alberti.training.finetune.designs import Design
 from alberti.training.finetune.heads import OUTPUT, keeps_whole_head, knows_labels
 from alberti.training.finetune.linear import Linear, LinearTargets, Spread, fit_linear

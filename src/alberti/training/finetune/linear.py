@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from alberti.tasks import Target
-from alberti.tasks.base import LossKind
+from alberti.tasks.parts.supervision import LossKind
 
 ITERATIONS = 40
 # Differences under this share of the features' size are not magnified, as int8 would blur them.

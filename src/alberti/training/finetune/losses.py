@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from alberti.tasks import Item
-from alberti.tasks.base import LossKind
+from alberti.tasks.parts.supervision import LossKind
 
 
 def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:

@@ -14,7 +14,7 @@ from alberti.checkpoint import Weights
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.tasks.base import OutputScale
+from alberti.tasks.parts.supervision import OutputScale
 from alberti.text import Tokens
 from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.scaling import InputScale
@@ -29,7 +29,7 @@ CPU = torch.device("cpu")
 class FineTuning:
     """The model's output layers train in other units than they are saved in.
 
-    Their inputs are standardised by `input_scales`, and their outputs go through the `output_scale`.
+    `input_scales` standardise their inputs, and `output_scale` gives their outputs their units.
     """
 
     optimizer: ClassVar[str] = "adamw"

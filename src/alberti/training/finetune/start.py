@@ -11,7 +11,7 @@ from alberti.nn import Model
 from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Task
-from alberti.tasks.base import OutputScale
+from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import layers
 from alberti.training.finetune.averaging import averaging_parts

@@ -17,11 +17,11 @@ from torch import Tensor
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.folder import fill
 from alberti.checkpoint.output import OutputFolder
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.options import flag
+from alberti.publishing import fill_folder
 from alberti.training.run.journal import Journal
 
 log = logging.getLogger("alberti")
@@ -155,7 +155,7 @@ class Run:
     def publish(self, model: Checkpoint, add_files: Callable[[Path], None] | None = None) -> None:
         """Move the model in, in place of any earlier one. `add_files` may write more beside it."""
         with self._output.replacing() as staged:
-            fill(model, staged)
+            fill_folder(model, staged)
             if add_files:
                 add_files(staged)
         self.discard_checkpoint()

@@ -6,6 +6,7 @@ from typing import Any
 
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
+from alberti.tasks import TASKS, Task
 
 SECTIONS = {
     "data": "Data",
@@ -18,40 +19,23 @@ COMPRESSION_TABLES = {
     "lost_recall": "Labels that lost most recall",
     "frontier": "The frontier",
 }
-KINDS = {
-    "classify": "Text classifier",
-    "multilabel": "Multi-label classifier",
-    "regress": "Regression model",
-    "tag": "Entity tagger",
-    "qa": "Question-answering model",
-    "choice": "Multiple-choice model",
-    "mask": "Masked language model",
-    "embed": "Embedding model",
-}
-NAMED_LABELS = 3  # in a title; more are counted
-PAIR = '("a text", "another")'
-INPUTS = {
-    "qa": '{"question": "Who?", "context": "A passage."}',
-    "choice": '{"question": "Which?", "options": ["this", "that"]}',
-    "mask": '"Some [MASK]."',
-}
 
 
 def render_card(model: Description) -> str:
-    config, history, task = model.config, model.history, model.task
+    config, history, task = model.config, model.history, _task(model)
     summary = {
-        "task": task.get("name"),
-        "labels": task.get("labels"),
+        "task": model.task.get("name"),
+        "labels": model.task.get("labels"),
         "architecture": f"{family_named(config.family).title}, {len(config.passes)} passes, "
         f"width {config.hidden_size}",
         "made from": ", by way of ".join(model.sources) or None,
         "parameters": config.parameters,
         "weights": "int8" if model.int8 else "float32",
     }
-    lines = ["---", "library_name: alberti", "---", "", f"# {_title(model)}", ""]
+    lines = ["---", "library_name: alberti", "---", "", f"# {_title(model, task)}", ""]
     lines += _fields(summary)
     lines += ["```python", "import alberti", "", 'model = alberti.load("path/to/this/folder")']
-    sample = INPUTS.get(task.get("name", ""), PAIR if task.get("texts") == 2 else '"some text"')
+    sample = task.sample_input() if task else '"some text"'
     lines += [f"print(model.predict([{sample}]))", "```", ""]
     opens = "also opens" if model.interchangeable else "does not open"
     lines += [f"This folder {opens} in transformers.", ""]
@@ -67,11 +51,17 @@ def render_card(model: Description) -> str:
     return "\n".join(lines)
 
 
-def _title(model: Description) -> str:
+def _task(model: Description) -> Task | None:
+    settings = dict(model.task)
+    kind = TASKS.get(settings.pop("name", None))
+    return kind.from_settings(settings) if kind else None
+
+
+def _title(model: Description, task: Task | None) -> str:
     """As in "Text classifier for neg and pos, from 340 rows of reviews.csv (ALBERT, int8)"."""
     history, data = model.history, model.history.get("data", {})
-    title = KINDS.get(model.task.get("name", ""), "Encoder")
-    if subject := _subject(model.task):
+    title, subject = (task.title, task.subject()) if task else ("Encoder", None)
+    if subject:
         title += f" for {subject}"
     source = model.sources[0] if model.sources else None
     if "file" in data and "training_rows" in data:
@@ -88,18 +78,6 @@ def _title(model: Description) -> str:
     if model.int8:
         traits.append("int8")
     return _text(f"{title} ({', '.join(traits)})")
-
-
-def _subject(task: Mapping[str, Any]) -> str | None:
-    """What the model tells apart or estimates."""
-    labels = task.get("labels") or ()
-    if task.get("name") == "regress":
-        return task.get("label_column")
-    if task.get("name") == "tag":
-        labels = list(dict.fromkeys(tag[2:] for tag in labels if tag != "O"))
-    if len(labels) > NAMED_LABELS:
-        return f"{len(labels):,} labels"
-    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
 
 
 def _scores(history: Mapping[str, Any]) -> list[str]:

@@ -1,0 +1,111 @@
+"""Holding answers against the labels, or against another model's answers."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from alberti.data import Dataset, Example
+from alberti.errors import UsageError
+from alberti.tasks.parts.answering import Answer, Answering, Item
+
+Scores = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Answering):
+    """What evaluation and the checks of a faster model need of a task."""
+
+    metrics: ClassVar[tuple[str, ...]]  # the first picks the best model by default
+    answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
+
+    metric: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.metric is not None and self.metric not in self.metrics:
+            raise UsageError(
+                f"The task {self.name} has no metric {self.metric!r}. "
+                f"Choose from {', '.join(self.metrics)}."
+            )
+
+    # Against the labels
+
+    def check(self, dataset: Dataset) -> None:
+        """Raise, naming the row, if a label is one that this model cannot be scored on."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
+        """Each of `metrics` as a float, and any details as lists or tables."""
+
+    def main_metric(self, examples: Sequence[Example]) -> str:
+        """The one to judge a trained model by, on rows like these."""
+        return self.metric or self.metrics[0]
+
+    def ranks(self, examples: Sequence[Example]) -> bool:
+        """Whether these rows are candidates for queries, so that their order is scored too."""
+        return False
+
+    def with_labels(self, labels: Sequence[str]) -> Self:
+        """A copy to score answers with, in which these labels may occur too. It cannot answer."""
+        return replace(self, metric=None)
+
+    @abstractmethod
+    def decision(self, answer: Any) -> Hashable:
+        """An answer without its confidence."""
+
+    @abstractmethod
+    def truth(self, example: Example) -> Hashable:
+        """The right decision."""
+
+    def is_right(self, example: Example, answer: Any) -> bool:
+        return self.decision(answer) == self.truth(example)
+
+    def is_constant(self, examples: Sequence[Example], answers: Sequence[Any]) -> bool:
+        """Whether the model gave one answer to rows that deserve several."""
+        return len(set(map(self.decision, answers))) == 1 < len(set(map(self.truth, examples)))
+
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        """The answers of simple models on `valid`, by name."""
+        return {}
+
+    def label_names(self, example: Example) -> Sequence[str]:
+        """The labels to count for this row, if the task has a set of them."""
+        return ()
+
+    def shown_truth(self, example: Example) -> Any:
+        """The label, for a table of wrong answers."""
+        return example.label
+
+    def severity(self, example: Example, answer: Any) -> float:
+        """How early a wrong answer comes in that table."""
+        return getattr(answer, "score", 0.0)
+
+    # Against another model
+
+    def comparable(self, example: Example) -> Example:
+        """An unlabelled example, as one on which two models' answers can be compared."""
+        return example
+
+    def labelled(self, example: Example, answer: Any) -> Example:
+        """The example with an answer as its label. Tasks whose outputs are by token need this."""
+        return replace(example, label=str(self.decision(answer)))
+
+    def agreement(self, first: Sequence[Any], second: Sequence[Any]) -> float:
+        """How alike two models' answers are, from 0 to 1."""
+        pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)
+        return sum(a == b for a, b in pairs) / len(first)
+
+    def fidelity(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        exact: Sequence[np.ndarray],
+        rounded: Sequence[np.ndarray],
+    ) -> float:
+        """The agreement of a model's int8 copy with it, given the outputs of both."""
+        return self.agreement(*(self.answers(examples, items, side) for side in (exact, rounded)))

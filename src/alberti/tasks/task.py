@@ -1,0 +1,48 @@
+"""A task: its three parts, and the settings that are saved with a model."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar, Self
+
+from alberti.checkpoint.description import TASK_SETTINGS_SINCE_FORMAT_2
+from alberti.errors import UsageError
+from alberti.options import flag
+from alberti.tasks.labels import in_words
+from alberti.tasks.parts.scoring import Scoring
+from alberti.tasks.parts.supervision import Supervision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Supervision, Scoring):
+    """The fields are the task's settings."""
+
+    title: ClassVar[str]  # what a model card calls a model for it
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in settings.items()
+        }
+        return cls(**values)
+
+    @classmethod
+    def applicable(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the user's options that are set, each of which must be a field."""
+        given = {name: v for name, v in options.items() if v is not None and v is not False}
+        for name in given.keys() - {field.name for field in fields(cls)}:
+            raise UsageError(f"{flag(name)} does not apply to the task {cls.name}.")
+        return given
+
+    def settings(self) -> dict[str, Any]:
+        """Those that came with format 2 are left out unless they are set."""
+        own = {k: v for k, v in asdict(self).items() if v or k not in TASK_SETTINGS_SINCE_FORMAT_2}
+        return {"name": self.name, **own}
+
+    def subject(self) -> str | None:
+        """What the model tells apart or estimates, for its card's title."""
+        return in_words(self.labels)
+
+    def sample_input(self) -> str:
+        """An input in Python, for the card's example."""
+        return '("a text", "another")' if self.texts == 2 else '"some text"'
