@@ -64,7 +64,7 @@ def step_speeds(preset: str) -> dict[str, float]:
     from alberti.training.loop.cluster import Cluster
     from alberti.training.loop.schedule import batch_at
     from alberti.training.loop.stepper import Stepper
-    from alberti.training.settings import Settings
+    from alberti.training.settings import LoopSettings
 
     (batch, steps), cpu, files = BATCHES[preset], torch.device("cpu"), corpus_files([CORPUS])
     words = {"tokenizer": BASE} if preset == "base" else {}
@@ -72,8 +72,8 @@ def step_speeds(preset: str) -> dict[str, float]:
     start, reading = checkpoint.read(folder), ReadOptions()
     texts = documents(files, reading)
     store = open_store(STORES, content_key(files, reading), texts, start.tokenizer)
-    settings = Settings(batch_size=batch, max_length=LENGTH)
-    objective = MaskedOrder(start, store, settings, ("sop", "adamw"), cpu)
+    settings = LoopSettings(batch_size=batch, max_length=LENGTH)
+    objective = MaskedOrder(start, store, settings, cpu, sentence_loss="sop", optimizer="adamw")
     ours = Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=2048)
     model = transformers.AlbertForPreTraining.from_pretrained(folder).train()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)

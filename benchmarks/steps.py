@@ -11,11 +11,11 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.hardware import MAX_TOKENS
 from alberti.training.loop.stepper import Stepper
 from alberti.training.preparation import prepare
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 
 def stepper(rows: list[tuple[str, str]], **given: Any) -> Stepper:
-    settings, cpu = Settings(**{"base": BASE, **given}), torch.device("cpu")
+    settings, cpu = FitSettings(**{"base": BASE, **given}), torch.device("cpu")
     objective = build_fine_tuning(prepare(rows, rows, settings, ReadOptions()), settings, cpu)
     tokens = settings.max_batch_tokens or MAX_TOKENS["cpu"]
     return Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=tokens)

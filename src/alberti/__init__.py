@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, UsageError
 
 if TYPE_CHECKING:
-    from alberti.api.ablate import ablate
     from alberti.api.bench import bench
     from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from alberti.api.quantize import quantize
     from alberti.api.serve import serve
     from alberti.engine import Predictor
+    from alberti.studies.ablate import ablate
 
 # ONNX Runtime and the hub's client read these once, as they are imported. Every module of ours that
 # imports either runs after this one. A value that the user has set is left alone.
@@ -59,6 +59,7 @@ __all__ = [
 
 _HOMES = {
     "Predictor": "engine",
+    "ablate": "studies.ablate",
     "load": "api.predict",
     "predict_frame": "api.predict",
     "predict_to_file": "api.predict",

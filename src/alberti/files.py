@@ -15,6 +15,8 @@ from types import FrameType
 
 from alberti.errors import CheckFailed, UsageError
 
+File = str | os.PathLike[str]
+
 PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 PARTIAL_CHARACTERS = 50  # A partial file repeats this much of a name, and so fits in 255 bytes.
 STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]

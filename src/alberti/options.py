@@ -1,4 +1,4 @@
-"""Keyword arguments and TOML tables, checked against the dataclasses that they fill."""
+"""An option is a field of a dataclass. Keywords and TOML tables are checked against those."""
 
 import difflib
 import math
@@ -23,8 +23,22 @@ def one_of(*choices: str) -> Rule:
     return choices.__contains__, f"one of {', '.join(choices)}"
 
 
-def setting(default: Any, group: str, text: str, rule: Rule | None = None) -> Any:
-    return field(default=default, metadata={"group": group, "help": text, "rule": rule})
+def setting(
+    default: Any,
+    group: str,
+    text: str,
+    rule: Rule | None = None,
+    *,
+    incidental: bool = False,
+    spelling: str | None = None,
+) -> Any:
+    """Declare an option, for Python, the command line and TOML files at once.
+
+    `group` and `text` are for `--help`. An `incidental` option changes how a run is carried out,
+    but not what it learns. `spelling` is the flag, where that does not follow from the name.
+    """
+    about = {"group": group, "help": text, "rule": rule}
+    return field(default=default, metadata=about | {"incidental": incidental, "flag": spelling})
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,26 @@ class Checked:
             value, rule = getattr(self, entry.name), entry.metadata["rule"]
             if value is not None and rule and not rule[0](value):
                 raise UsageError(f"{flag(entry.name)} must be {rule[1]}, not {value!r}.")
+
+    def identity(self) -> dict[str, Any]:
+        """The values that a resumed run must share with the run that it continues."""
+        decisive = (entry.name for entry in fields(self) if not entry.metadata["incidental"])
+        return {name: getattr(self, name) for name in decisive}
+
+
+def option_names(*kinds: type) -> set[str]:
+    return {entry.name for kind in kinds for entry in fields(kind)}
+
+
+def incidental_names(*kinds: type) -> set[str]:
+    return {entry.name for kind in kinds for entry in fields(kind) if entry.metadata["incidental"]}
+
+
+def split_off(kind: type, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values that belong to this dataclass, and the others."""
+    names = option_names(kind)
+    own = {key: value for key, value in given.items() if _field_name(key) in names}
+    return own, {key: value for key, value in given.items() if key not in own}
 
 
 def flag(name: str) -> str:
@@ -55,15 +89,18 @@ def checked(kinds: Sequence[type], given: Mapping[str, Any], place: str = "") ->
     hints = {name: hint for kind in kinds for name, hint in get_type_hints(kind).items()}
     values = {}
     for key, value in given.items():
-        name = key.replace("-", "_")
-        name = f"{name}s" if name == "text_column" else name
-        if name not in hints:
+        if (name := _field_name(key)) not in hints:
             close = difflib.get_close_matches(name, hints, n=1)
             remedy = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(hints)}."
             raise UsageError(f"Unknown setting {key!r}{place}. {remedy}")
         if value is not None:
             values[name] = _typed(value, hints[name], f"The setting {key}{place}")
     return values
+
+
+def _field_name(key: str) -> str:
+    name = key.replace("-", "_")
+    return "text_columns" if name == "text_column" else name
 
 
 def _typed(value: Any, hint: Any, subject: str) -> Any:

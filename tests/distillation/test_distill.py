@@ -13,9 +13,9 @@ from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.distillation import teacher_outputs
 from alberti.distillation.augment import augmented
-from alberti.distillation.data import load_teacher_data
 from alberti.distillation.pruning import pruned
-from alberti.distillation.settings import DistillSettings
+from alberti.distillation.settings import StudentOptions
+from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.distillation.teacher import EngineTeacher
@@ -24,7 +24,7 @@ from alberti.text import Tokenizer
 from alberti.training.loop.batches import encoder_inputs
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
-from alberti.training.settings import Settings
+from alberti.training.settings import TuningSettings
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
 UNSEEN = tiny.reviews(100, seed=7)
@@ -33,8 +33,10 @@ UNSEEN = tiny.reviews(100, seed=7)
 @pytest.fixture
 def objective(classifier, reviews, tmp_path):
     def make(change=lambda weights: None, **given):
-        settings, options = Settings(base=str(classifier)), DistillSettings(**given)
-        data = load_teacher_data((reviews, None, None), settings, ReadOptions())
+        settings, options = TuningSettings(), StudentOptions(**given)
+        data = load_teacher_data(
+            TeacherSources(str(classifier), reviews), settings, ReadOptions(), 0
+        )
         texts = teacher_outputs.transfer_texts(data, 1, 0)
         notes = ResumeState.open(Run(tmp_path, resume=True, overwrite=False), 0)
         cache = teacher_outputs.TeacherCache(data, data.teacher, notes.folder)

@@ -11,12 +11,12 @@ import alberti
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.data import ReadOptions
 from alberti.distillation import teacher_exits as exits
-from alberti.distillation.data import load_teacher_data
 from alberti.distillation.regression import Regression
+from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.distillation.teacher_outputs import TeacherCache, transfer_texts
 from alberti.distillation.token_scores import fit_token_scores, with_token_scores
 from alberti.publishing import save_model
-from alberti.training.settings import Settings
+from alberti.training.settings import TuningSettings
 
 
 def test_ridge_equals_scikit_learns():
@@ -51,7 +51,9 @@ def test_refining_an_exit_finds_the_teachers_answers_where_least_squares_is_dist
 
 
 def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, reviews, tmp_path):
-    data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    data = load_teacher_data(
+        TeacherSources(str(classifier), reviews), TuningSettings(), ReadOptions(), 0
+    )
     cache = TeacherCache(data, data.teacher, tmp_path)
     teacher, texts = data.teacher, [text for text, _ in tiny.reviews(100, seed=7)]
     fitted = exits.fit_exits(data, cache, transfer_texts(data, 2, 0), None)
@@ -65,7 +67,9 @@ def test_fitted_exits_come_nearer_the_teacher_than_its_own_head(classifier, revi
 
 
 def test_the_learned_score_keeps_the_word_that_tells(classifier, reviews, tmp_path):
-    data = load_teacher_data((reviews, None, None), Settings(base=str(classifier)), ReadOptions())
+    data = load_teacher_data(
+        TeacherSources(str(classifier), reviews), TuningSettings(), ReadOptions(), 0
+    )
     teacher, unseen = data.teacher, tiny.reviews(200, seed=7)
     items = data.task.encode(data.train, teacher.tokenizer)
     model = with_token_scores(teacher, fit_token_scores(teacher, items, None))

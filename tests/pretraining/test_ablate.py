@@ -47,7 +47,7 @@ def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, 
     assert alberti.info(tmp_path / "out/1-seed-1/tuned")["passes"] == 3
     assert len(list(csv.DictReader((tmp_path / "out/results.csv").open()))) == 2
     assert (tmp_path / "out/plot.png").stat().st_size > 1000
-    with mock.patch("alberti.api.ablate.pretrain", side_effect=AssertionError):
+    with mock.patch("alberti.studies.runs.pretrain", side_effect=AssertionError):
         assert cli(*command).json["results"] == [first, second]
         moved = shutil.copy(corpus, tmp_path)
         command[3] = moved

@@ -10,7 +10,7 @@ from alberti.data import Example
 from alberti.tasks import Item
 from alberti.tasks.calibration import sigmoid
 from alberti.tasks.multilabel import MultiLabel
-from alberti.training.settings import resolve
+from alberti.training.settings_file import resolve_fit
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_class_weights_are_refused_where_they_mean_nothing(base, tmp_path):
 
 def test_a_recipe_follows_the_version_and_yields_to_options(base, tmp_path):
     def chosen(**given):
-        settings, _ = resolve(None, {"base": base, **given})
+        settings, _ = resolve_fit(None, {"base": base, **given})
         return (
             settings.lr,
             settings.batch_size,

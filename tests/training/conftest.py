@@ -10,7 +10,7 @@ from alberti.training.finetune.start import build_fine_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.stepper import Stepper
 from alberti.training.preparation import prepare
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def stepper(base):
     """Make the loop's stepper for a toy task."""
 
     def make(precision="fp32", max_batch_tokens=2048, **given):
-        settings, cpu = Settings(**{"base": str(base), **given}), torch.device("cpu")
+        settings, cpu = FitSettings(**{"base": str(base), **given}), torch.device("cpu")
         rows = tiny.reviews(60, positive=0.7)
         objective = build_fine_tuning(prepare(rows, None, settings, ReadOptions()), settings, cpu)
         return Stepper(

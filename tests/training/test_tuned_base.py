@@ -10,7 +10,7 @@ from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
 from alberti.training.preparation import digest, leak_facts, prepare
 from alberti.training.run.folder import Run
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.
 
@@ -20,7 +20,7 @@ def hashes(examples):
 
 
 def prepared(base, rows, valid=None, **more):
-    return prepare(rows, valid, Settings(base=str(base), seed=5), ReadOptions(), **more)
+    return prepare(rows, valid, FitSettings(base=str(base), seed=5), ReadOptions(), **more)
 
 
 def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
@@ -32,7 +32,7 @@ def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
     assert not after["valid"] & after["train"]
     assert "trained the base" not in caplog.text
     with closing(Run(result.output, resume=True, overwrite=False)) as run:
-        again = prepare(rows, None, Settings(base=str(classifier)), ReadOptions())
+        again = prepare(rows, None, FitSettings(base=str(classifier)), ReadOptions())
         assert run.earlier_identity()["train"] == digest(again.train.examples)
 
 

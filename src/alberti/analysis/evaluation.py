@@ -9,7 +9,7 @@ from typing import Any
 from alberti.analysis import abstaining, comparison
 from alberti.analysis.resampling import Score, reported_intervals, resampled_scores
 from alberti.analysis.settings import EvaluateOptions
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Task, ranking
 from alberti.tasks.labels import LISTED, label_numbers
@@ -108,7 +108,7 @@ def _scores(task: Task, rows: Sequence[Example], answers: Sequence[Any]) -> dict
 def _has_label(task: Task, examples: Sequence[Example]) -> list[bool]:
     """Only a row with one class can be out of scope."""
     known = label_numbers(task.labels)
-    return [task.name != "classify" or example.label in known for example in examples]
+    return [task.label_kind != LabelKind.CLASS or example.label in known for example in examples]
 
 
 def _check_labels(task: Task, dataset: Dataset, *, advise: bool) -> None:
@@ -125,7 +125,9 @@ def _check_labels(task: Task, dataset: Dataset, *, advise: bool) -> None:
 def _main_metric(saved: Task, scoring: Task, rows: Sequence[Example]) -> str:
     """The model's own, unless these rows do not have it."""
     metric = saved.main_metric(rows)
-    needs_two_labels = metric == "f1" and saved.name == "classify" and len(scoring.labels) > 2
+    needs_two_labels = (
+        metric == "f1" and saved.label_kind == LabelKind.CLASS and len(scoring.labels) > 2
+    )
     needs_queries = metric in ranking.METRICS and not scoring.ranks(rows)
     return saved.metrics[0] if needs_two_labels or needs_queries else metric
 

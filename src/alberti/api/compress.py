@@ -1,32 +1,31 @@
 """`alberti.distill` and `alberti.compress`. PyTorch is loaded only when they are called."""
 
-import os
 import time
 from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
 from alberti.api.fit import FitResult, fit_result, require_training
-from alberti.api.messages import shown
 from alberti.checkpoint.output import check_inputs
-from alberti.compression.settings import FOR_COMPRESS, Goal
-from alberti.data import Source
-from alberti.distillation.settings import FOR_DISTILL, DistillSettings
-from alberti.training.settings import resolve
-
-DEFAULT_BUDGET = "45m"
+from alberti.compression.settings import DEFAULTS, Goal, SearchSettings
+from alberti.data import ReadOptions, Source
+from alberti.distillation.settings import StudentOptions
+from alberti.files import File
+from alberti.messages import shown
+from alberti.training.settings import TuningSettings
+from alberti.training.settings_file import resolve
 
 
 def distill(
     teacher: checkpoint.Model,
     data: Source,
-    output: str | os.PathLike[str],
+    output: File,
     *,
     valid: Source | None = None,
     unlabelled: Source | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    settings: str | os.PathLike[str] | None = None,
+    settings: File | None = None,
     progress: bool = True,
     **options: Any,
 ) -> FitResult:
@@ -35,21 +34,25 @@ def distill(
     `options` are those of `alberti distill`: `layers=`, `student=`, `epochs=` and so on.
     """
     started = time.monotonic()
-    chosen = resolve(
-        settings, {**options, "base": teacher}, DistillSettings, only=("base", "task", *FOR_DISTILL)
+    tuning, student, reading = resolve(
+        [TuningSettings, StudentOptions, ReadOptions], settings, options
     )
     require_training()
     from alberti.distillation.distill import distill
+    from alberti.distillation.sources import TeacherSources
+    from alberti.training.run.folder import Run
 
-    run = _run(output, [teacher, data, valid, unlabelled, chosen[1].student], resume, overwrite)
+    sources = TeacherSources(str(teacher), data, valid, unlabelled)
+    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    check_inputs(run.folder, [teacher, data, valid, unlabelled, student.student])
     with shown(progress):
-        return fit_result(run.folder, distill((data, valid, unlabelled), run, chosen, started))
+        return fit_result(run.folder, distill(sources, run, tuning, student, reading, started))
 
 
 def compress(
     model: checkpoint.Model,
     data: Source,
-    output: str | os.PathLike[str],
+    output: File,
     *,
     valid: Source | None = None,
     unlabelled: Source | None = None,
@@ -64,20 +67,15 @@ def compress(
     Returns the verdict and the frontier. Raises `CheckFailed` if no model is good enough.
     """
     started = time.monotonic()
-    given = {**options, "base": model, "time_budget": options.get("time_budget") or DEFAULT_BUDGET}
-    chosen = resolve(None, given, Goal, only=("base", "task", *FOR_COMPRESS))
+    search, goal, reading = resolve([SearchSettings, Goal, ReadOptions], None, options, DEFAULTS)
     require_training()
     from alberti.compression.compress import compress
-
-    run = _run(output, [model, data, valid, unlabelled, chosen[1].student], resume, overwrite)
-    with shown(progress):
-        history = compress((data, valid, unlabelled), run, chosen, started)
-    return {"output": run.folder, **history["compression"], "warnings": history["warnings"]}
-
-
-def _run(output: str | os.PathLike[str], inputs: list[Any], resume: bool, overwrite: bool) -> Any:
+    from alberti.distillation.sources import TeacherSources
     from alberti.training.run.folder import Run
 
-    folder = Path(output).expanduser()
-    check_inputs(folder, inputs)
-    return Run(folder, resume=resume, overwrite=overwrite)
+    sources = TeacherSources(str(model), data, valid, unlabelled)
+    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    check_inputs(run.folder, [model, data, valid, unlabelled, goal.student])
+    with shown(progress):
+        history = compress(sources, run, search, goal, reading, started)
+    return {"output": run.folder, **history["compression"], "warnings": history["warnings"]}

@@ -1,16 +1,16 @@
 """`alberti.fit`. PyTorch is loaded only when it is called."""
 
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from alberti.api.messages import shown
 from alberti.checkpoint.output import check_inputs
 from alberti.data import Source
 from alberti.errors import require
-from alberti.training.settings import resolve
+from alberti.files import File
+from alberti.messages import shown
+from alberti.training.settings_file import resolve_fit
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class FitResult:
 
 def fit(
     data: Source,
-    output: str | os.PathLike[str],
+    output: File,
     *,
     valid: Source | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    settings: str | os.PathLike[str] | None = None,
+    settings: File | None = None,
     progress: bool = True,
     **options: Any,
 ) -> FitResult:
@@ -42,7 +42,7 @@ def fit(
     over the TOML file `settings`.
     """
     started = time.monotonic()
-    chosen, reading = resolve(settings, options)
+    chosen, reading = resolve_fit(settings, options)
     require_training()
     from alberti.training.finetune import fit as training
     from alberti.training.run.folder import Run

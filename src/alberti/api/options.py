@@ -1,6 +1,5 @@
 """Arguments that several public functions share."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,24 +9,12 @@ from alberti.checkpoint.contents import MODEL
 from alberti.data import ReadOptions, Source
 from alberti.data.formats.sources import reads_file
 from alberti.engine import Predictor
+from alberti.engine.options import LoadOptions
 from alberti.errors import UsageError
-from alberti.files import check_writable, is_same_file
-from alberti.options import build
+from alberti.files import File, check_writable, is_same_file
+from alberti.options import build, split_off
 
 ModelOrPredictor = checkpoint.Model | Predictor
-
-LOADING = (
-    "threads",
-    "device",
-    "engine",
-    "task",
-    "truncate",
-    "pooling",
-    "no_answer_threshold",
-    "depth",
-    "exit_threshold",
-    "keep_tokens",
-)
 
 
 def read_options(given: Mapping[str, Any]) -> ReadOptions:
@@ -39,8 +26,8 @@ def split_options(
     model: ModelOrPredictor, given: Mapping[str, Any]
 ) -> tuple[Predictor, ReadOptions]:
     """Load the model with those options that `load` takes. The rest are for reading the data."""
-    loading = {k: v for k, v in given.items() if k in LOADING}
-    reading = read_options({k: v for k, v in given.items() if k not in loading})
+    loading, others = split_off(LoadOptions, given)
+    reading = read_options(others)
     if not isinstance(model, Predictor):
         return Predictor(model, **loading), reading
     if loading:
@@ -48,9 +35,7 @@ def split_options(
     return model, reading
 
 
-def output_file(
-    output: str | os.PathLike[str], *sources: Source | None, model: Path | None = None
-) -> Path:
+def output_file(output: File, *sources: Source | None, model: Path | None = None) -> Path:
     """Refuse, before any work is done, a file that is read-only or that the command reads."""
     path = Path(output).expanduser()
     if any(reads_file(source, path) for source in sources):

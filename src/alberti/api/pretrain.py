@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from alberti.api.fit import FitResult, fit_result, require_training
-from alberti.api.messages import shown
 from alberti.checkpoint.output import check_inputs
+from alberti.data import ReadOptions
 from alberti.errors import UsageError
-from alberti.pretraining.settings import DEFAULTS, PAPER, SHARED, Pretraining
-from alberti.training.settings import resolve
-
-File = str | os.PathLike[str]
+from alberti.files import File
+from alberti.messages import shown
+from alberti.pretraining.settings import DEFAULTS, PAPER, Pretraining
+from alberti.training.settings import LoopSettings
+from alberti.training.settings_file import resolve
 
 
 def pretrain(
@@ -36,13 +37,15 @@ def pretrain(
     if recipe not in (None, "paper"):
         raise UsageError(f"There is no recipe {recipe!r} for pretraining. The only one is paper.")
     defaults = DEFAULTS | (PAPER if recipe else {})
-    chosen = resolve(settings, options, Pretraining, only=SHARED, defaults=defaults)
+    loop, own, reading = resolve(
+        [LoopSettings, Pretraining, ReadOptions], settings, options, defaults
+    )
     require_training()
     from alberti.pretraining.pretrain import pretrain
     from alberti.training.run.folder import Run
 
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
-    check_inputs(run.folder, [*sources, chosen[0].base, chosen[1].tokenizer])
+    check_inputs(run.folder, [*sources, own.base, own.tokenizer])
     with shown(progress):
-        return fit_result(run.folder, pretrain(sources, run, chosen, started))
+        return fit_result(run.folder, pretrain(sources, run, loop, own, reading, started))

@@ -1,139 +1,42 @@
 """`alberti.quantize`."""
 
-import logging
-import os
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
-from alberti.api.messages import shown
 from alberti.api.options import read_options
-from alberti.checkpoint.order import read_for
-from alberti.checkpoint.output import check_inputs, check_output
+from alberti.checkpoint.output import check_output
 from alberti.data import Source
-from alberti.data.holdout import fingerprint
-from alberti.engine.predictor import choose_threads
-from alberti.errors import CheckFailed, ModelError, UsageError
-from alberti.publishing import save_model
-from alberti.quantization.samples import draw_samples, first_rows
-from alberti.quantization.scheme import compacted
-from alberti.quantization.timing import slower_warning, texts_per_second
-from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified, refitted
-from alberti.tasks import is_assumed, no_head, task_of
-from alberti.tasks.coverage import mismatch
-
-log = logging.getLogger("alberti")
-
-FEW_ROWS = 100
-REFIT_ROWS = 50
-TIMED_TOKENS = 2500
-
-
-@dataclass(frozen=True)
-class QuantizeResult:
-    """Measured on rows that calibration did not use."""
-
-    output: Path
-    agreement: float
-    logit_error: float  # the mean absolute difference from fp32
-    examples: int
-    calibration_examples: int
-    per_token_scales: bool
-    float_products: tuple[str, ...]
-    fp32_texts_per_second: float
-    int8_texts_per_second: float
-    speedup: float
-    original_megabytes: float
-    int8_megabytes: float
+from alberti.engine.options import ModelOptions
+from alberti.errors import UsageError
+from alberti.files import File
+from alberti.messages import shown
+from alberti.options import split_off
+from alberti.quantization.quantize import QuantizeResult, quantize_model
+from alberti.quantization.verify import MIN_AGREEMENT
 
 
 def quantize(
     model: checkpoint.Model,
     data: Source,
-    output: str | os.PathLike[str],
+    output: File,
     *,
     min_agreement: float = MIN_AGREEMENT,
     overwrite: bool = False,
-    task: str | None = None,
-    pooling: str | None = None,
-    threads: int | None = None,
     progress: bool = True,
-    **reading: Any,
+    **options: Any,
 ) -> QuantizeResult:
     """Save an int8 copy of a model, if it agrees with the original. `data` needs no labels.
 
-    Raises `CheckFailed`, and writes nothing, if agreement is under `min_agreement`.
+    Raises `CheckFailed`, and writes nothing, if agreement is under `min_agreement`. `options` are
+    `task`, `pooling` and `threads` as for `load`, and those that say how to read the data.
     """
-    folder, options, cores = (
-        Path(output).expanduser(),
-        read_options(reading),
-        choose_threads(threads),
-    )
+    own, others = split_off(ModelOptions, options)
+    folder, loading, reading = Path(output).expanduser(), ModelOptions(**own), read_options(others)
     if not min_agreement >= 0:
         raise UsageError(f"--min-agreement is a fraction such as 0.98, not {min_agreement}.")
     check_output(folder, overwrite=overwrite)
-    original, task = read_for(model, task)
-    source = original.folder
-    assert source
-    if original.int8:
-        raise ModelError(f"{model} is int8 already. Give its fp32 original.")
-    check_inputs(folder, [source, data])
-    job = task_of(original, str(model), task, pooling=pooling)
-    if is_assumed(job, original, task):
-        raise no_head(str(model))
-    original = replace(original, head=job.head(original.config), task=job.settings())
     with shown(progress):
-        with job.open(data, options) as inputs:
-            examples = (example for example, _ in inputs)
-            calibration, check, unseen = draw_samples(examples, inputs.name, original, job)
-        if problem := mismatch(check.examples, original.tokenizer):
-            log.warning(problem)
-        rows = len(check.items)
-        log.info(f"Calibrating on {len(calibration.items)} rows, and checking on {rows} others.")
-        if rows < FEW_ROWS:
-            log.warning(f"{rows} rows are a weak check. Give more text; it needs no labels.")
-        trial = quantize_verified(
-            original, job, calibration, check, threads=cores, min_agreement=min_agreement
+        return quantize_model(
+            model, data, folder, loading, reading, min_agreement=min_agreement, overwrite=overwrite
         )
-        if trial.agreement < min_agreement:
-            raise CheckFailed(
-                f"int8 agrees with fp32 on {trial.agreement:.1%} of {rows} rows (mean logit error "
-                f"{trial.logit_error:.3f}), under the {min_agreement:.1%} of --min-agreement. "
-                "Nothing was written. An undertrained model has many near ties: train it longer, "
-                "keep fp32, or lower --min-agreement."
-            )
-        unseen = unseen if job.refits and len(unseen) >= REFIT_ROWS else []
-        if unseen:
-            log.info(f"Refitting the threshold on {len(unseen)} labelled rows unseen in training.")
-            job = refitted(job, trial, check, unseen, cores)
-        elif job.refits:
-            log.info(f"The threshold is kept: refitting needs {REFIT_ROWS} unseen labelled rows.")
-        timed = first_rows(check.examples, original, job, TIMED_TOKENS).examples
-        fp32_speed, int8_speed = texts_per_second([original, trial.model], timed, cores)
-        if slower := slower_warning(int8_speed / fp32_speed):
-            log.warning(slower)
-    report: dict[str, Any] = {
-        "agreement": trial.agreement,
-        "logit_error": trial.logit_error,
-        "examples": rows,
-        "calibration_examples": len(calibration.items),
-        "per_token_scales": trial.scheme.per_token,
-        "float_products": trial.scheme.keep_float,
-        "fp32_texts_per_second": fp32_speed,
-        "int8_texts_per_second": int8_speed,
-        "speedup": int8_speed / fp32_speed,
-    }
-    # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
-    fitted = checkpoint.read_split(source)["valid"].union(map(fingerprint, unseen))
-    history = {k: v for k, v in original.history.items() if k != "identity"}
-    result = replace(
-        trial.model,
-        weights=compacted(trial.model.weights),
-        task=job.settings(),
-        split={"valid": sorted(fitted)} if fitted else {},
-        history=history | {"quantization": report},
-    )
-    save_model(result, folder, overwrite=overwrite)
-    before, after = checkpoint.megabytes(source), checkpoint.megabytes(folder)
-    return QuantizeResult(output=folder, **report, original_megabytes=before, int8_megabytes=after)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from alberti.api.messages import shown
-from alberti.api.options import LOADING, ModelOrPredictor, split_options
+from alberti.api.options import ModelOrPredictor, split_options
+from alberti.engine.options import LoadOptions
 from alberti.errors import require
-from alberti.options import build
+from alberti.messages import shown
+from alberti.options import build, split_off
 from alberti.serving.options import ServeOptions
 
 
@@ -14,11 +15,12 @@ def serve(model: ModelOrPredictor, **options: Any) -> None:
 
     `options` are those of `load`, and `host=`, `port=`, `api_key=` and the limits.
     """
-    [own] = build([ServeOptions], {k: v for k, v in options.items() if k not in LOADING})
+    loading, others = split_off(LoadOptions, options)
+    [own] = build([ServeOptions], others)
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve")
     from alberti.serving.server import Server
 
-    predictor, _ = split_options(model, {k: v for k, v in options.items() if k in LOADING})
+    predictor, _ = split_options(model, loading)
     with shown():
         Server(predictor, own).run_until_stopped()

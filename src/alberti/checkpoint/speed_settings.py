@@ -1,44 +1,52 @@
-"""Turning a model's dials: how deep it runs, when a text may leave, and how many tokens stay."""
+"""Accuracy for speed: how deep a model runs, when a text may leave, and which tokens stay."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from alberti.checkpoint.folder import Checkpoint
 from alberti.config import RANKING
 from alberti.errors import ModelError, UsageError
+from alberti.options import Checked, setting
 
 _NUMBERED = re.compile(r"(attention|ffn|head\.exit)\.(\d+)\.")
 
 
-def dialled(
-    model: Checkpoint,
-    *,
-    depth: int | None = None,
-    exit_threshold: float | None = None,
-    keep_tokens: float | None = None,
-) -> Checkpoint:
-    """What is not given stays as it was saved, except that a depth turns early exits off."""
-    config, kind = model.config, model.head and model.head.kind
-    shorter = depth not in (None, len(config.passes))
-    if depth is not None and not 1 <= depth <= len(config.passes):
-        raise UsageError(f"--depth must be from 1 to {len(config.passes)}, not {depth}.")
-    if not config.exits and (exit_threshold is not None or (shorter and kind != "pool")):
-        raise ModelError(
-            "This model answers only after its last pass. `alberti distill` and `alberti compress` "
-            "give a model an exit after every pass."
-        )
-    if exit_threshold is not None and model.task.get("name") not in ("classify", "multilabel"):
-        raise UsageError("--exit-threshold is for the tasks classify and multilabel. Use --depth.")
-    if keep_tokens not in (None, 1) and not (model.head and model.head.pooled):
-        raise UsageError("--keep-tokens is for tasks with one answer for a whole text.")
-    if depth is not None or exit_threshold is not None:
-        config = config.without_early_exits()
-    if exit_threshold not in (None, 1):
-        config = replace(config, exit_threshold=exit_threshold)
-    if keep_tokens is not None:
-        config = replace(config, keep=keep_tokens)
-    model = replace(model, config=config)
-    return first_passes(model, depth) if depth and shorter else model
+@dataclass(frozen=True, kw_only=True)
+class SpeedSettings(Checked):
+    depth: int | None = setting(None, "Speed", "Answer after this many passes.")
+    exit_threshold: float | None = setting(
+        None, "Speed", "Let a text leave once it is this sure; 1 never."
+    )
+    keep_tokens: float | None = setting(
+        None, "Speed", "The share of tokens that each pass hands on."
+    )
+
+    def applied_to(self, model: Checkpoint) -> Checkpoint:
+        """What is not given stays as it was saved, except that a depth turns early exits off."""
+        depth, exit_threshold, keep_tokens = self.depth, self.exit_threshold, self.keep_tokens
+        config, kind = model.config, model.head and model.head.kind
+        shorter = depth not in (None, len(config.passes))
+        if depth is not None and not 1 <= depth <= len(config.passes):
+            raise UsageError(f"--depth must be from 1 to {len(config.passes)}, not {depth}.")
+        if not config.exits and (exit_threshold is not None or (shorter and kind != "pool")):
+            raise ModelError(
+                "This model answers only after its last pass. `alberti distill` and "
+                "`alberti compress` give a model an exit after every pass."
+            )
+        if exit_threshold is not None and model.task.get("name") not in ("classify", "multilabel"):
+            raise UsageError(
+                "--exit-threshold is for the tasks classify and multilabel. Use --depth."
+            )
+        if keep_tokens not in (None, 1) and not (model.head and model.head.pooled):
+            raise UsageError("--keep-tokens is for tasks with one answer for a whole text.")
+        if depth is not None or exit_threshold is not None:
+            config = config.without_early_exits()
+        if exit_threshold not in (None, 1):
+            config = replace(config, exit_threshold=exit_threshold)
+        if keep_tokens is not None:
+            config = replace(config, keep=keep_tokens)
+        model = replace(model, config=config)
+        return first_passes(model, depth) if depth and shorter else model
 
 
 def first_passes(model: Checkpoint, depth: int) -> Checkpoint:

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import typer
 
-from alberti.api.messages import shown
 from alberti.cli.options import Command
 from alberti.errors import AlbertiError
+from alberti.messages import shown
 from alberti.terminal import print_message
 
 

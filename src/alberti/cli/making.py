@@ -5,16 +5,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import alberti
-from alberti.api.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.cli import render
 from alberti.cli.failures import reported
 from alberti.cli.options import (
-    ENGINE,
-    GROUPING,
-    PLANNING,
     RAW_READING,
     READING,
-    TUNED_TASK,
+    SPLIT_READING,
     Data,
     File,
     Folder,
@@ -26,19 +22,23 @@ from alberti.cli.options import (
     Texts,
     Unlabelled,
     Valid,
+    flags,
     given,
-    settings,
     with_options,
 )
-from alberti.compression.settings import FOR_COMPRESS, Goal
-from alberti.distillation.settings import FOR_DISTILL, DistillSettings
+from alberti.compression.settings import DEFAULTS as SEARCH_DEFAULTS
+from alberti.compression.settings import Goal, SearchSettings
+from alberti.distillation.settings import StudentOptions
+from alberti.engine.options import ModelOptions
 from alberti.machine import is_main_rank
-from alberti.pretraining.settings import DEFAULTS, SHARED, Pretraining
+from alberti.pretraining.settings import DEFAULTS, Pretraining
+from alberti.studies.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.studies.grids import STUDIES
+from alberti.training.settings import FitSettings, LoopSettings, TuningSettings
 
 
 @reported
-@with_options(settings(), READING, GROUPING)
+@with_options(flags(FitSettings), SPLIT_READING)
 def fit(
     data: Data,
     output: Folder,
@@ -63,7 +63,11 @@ def fit(
 
 
 @reported
-@with_options(settings(*PLANNING), READING, GROUPING)
+@with_options(
+    flags(FitSettings, "base", "task", "recipe", "max_length", "truncate"),
+    flags(FitSettings, "epochs", "max_steps", "batch_size", "freeze_layers"),
+    SPLIT_READING,
+)
 def inspect(
     data: Data,
     valid: Valid = None,
@@ -86,7 +90,7 @@ def inspect(
 
 
 @reported
-@with_options(ENGINE, READING)
+@with_options(flags(ModelOptions), READING)
 def quantize(
     model: Model,
     data: Texts,
@@ -106,7 +110,7 @@ def quantize(
 
 
 @reported
-@with_options(settings(of=Goal), TUNED_TASK, settings(*FOR_COMPRESS), READING, GROUPING)
+@with_options(flags(Goal), flags(SearchSettings, defaults=SEARCH_DEFAULTS), SPLIT_READING)
 def compress(
     model: Model,
     data: Labelled,
@@ -125,7 +129,7 @@ def compress(
 
 
 @reported
-@with_options(settings(of=DistillSettings), TUNED_TASK, settings(*FOR_DISTILL), READING, GROUPING)
+@with_options(flags(StudentOptions), flags(TuningSettings), SPLIT_READING)
 def distill(
     teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
     data: Labelled,
@@ -145,7 +149,7 @@ def distill(
 
 
 @reported
-@with_options(settings(of=Pretraining), settings(*SHARED, defaults=DEFAULTS), RAW_READING)
+@with_options(flags(Pretraining), flags(LoopSettings, defaults=DEFAULTS), RAW_READING)
 def pretrain(
     corpus: Annotated[list[str], Argument(metavar="CORPUS", help="Files or folders of raw text.")],
     output: Folder,
@@ -164,10 +168,9 @@ def pretrain(
 
 @reported
 @with_options(
-    settings(
-        "init", "tokenizer", "vocab_size", "keep_case", "keep_accents", "cache", of=Pretraining
-    ),
-    settings(
+    flags(Pretraining, "init", "tokenizer", "vocab_size", "keep_case", "keep_accents", "cache"),
+    flags(
+        LoopSettings,
         *("max_steps", "time_budget", "batch_size", "max_length", "lr", "device", "checkpointing"),
         defaults=DEFAULTS | {"max_steps": STEPS, "time_budget": f"none, but {TIME} for equal-time"},
     ),

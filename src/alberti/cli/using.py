@@ -19,9 +19,9 @@ from alberti.cli.options import (
     Model,
     Overwrite,
     Texts,
+    flags,
     from_environment,
     given,
-    settings,
     with_options,
 )
 from alberti.data import Example
@@ -91,7 +91,7 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[
 
 
 @reported
-@with_options(settings(of=EvaluateOptions), LOADING, READING)
+@with_options(flags(EvaluateOptions), LOADING, READING)
 def evaluate(
     model: Model,
     data: Data,
@@ -139,7 +139,7 @@ def bench(
 
 
 @reported
-@with_options(from_environment(settings(of=ServeOptions), LOADING))
+@with_options(from_environment(flags(ServeOptions), LOADING))
 def serve(
     model: Annotated[
         str, Argument(metavar="MODEL", envvar="ALBERTI_MODEL", help="A model folder or a hub id.")

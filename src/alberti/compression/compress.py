@@ -9,35 +9,36 @@ from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.plot import PLOT, plot_frontier
 from alberti.compression.search import Search
-from alberti.compression.settings import AUTO, Goal
+from alberti.compression.settings import AUTO, Goal, SearchSettings
 from alberti.compression.sizes import megabytes_in_int8
 from alberti.compression.status import status_line
 from alberti.compression.student_choice import Student, available_students
-from alberti.data import ReadOptions, Source
-from alberti.distillation.data import TeacherData, load_teacher_data
+from alberti.data import ReadOptions
+from alberti.distillation.data import TeacherData
+from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
 from alberti.training.session import session
-from alberti.training.settings import Settings
 
 FEWEST_ROWS = 4
 
 
 def compress(
-    sources: tuple[Source, Source | None, Source | None],
+    sources: TeacherSources,
     run: Run,
-    chosen: tuple[Settings, Goal, ReadOptions],
+    settings: SearchSettings,
+    goal: Goal,
+    reading: ReadOptions,
     started: float,
 ) -> dict[str, Any]:
     """Carry out a search, and return the model's history."""
-    settings, goal, reading = chosen
     with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
-        data = load_teacher_data(sources, settings, reading, prefer_ranking=True)
+        data = load_teacher_data(sources, settings, reading, settings.seed, prefer_ranking=True)
         if len(data.held) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
@@ -53,7 +54,7 @@ def compress(
                 raise CheckFailed(f"The drop of the model in {run.folder} is unconfirmed.")
             return finished.history
         state = ResumeState.open(run, started, oldest_format=2)
-        budget = settings.seconds("time_budget") or 0
+        budget = settings.budget_seconds or 0
         try:
             rate = state.recall("teacher's tokens a second", data.tokens_a_second)
             judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
@@ -74,7 +75,7 @@ def compress(
         return model.history
 
 
-def _identity(data: TeacherData, settings: Settings, goal: Goal) -> dict[str, Any]:
+def _identity(data: TeacherData, settings: SearchSettings, goal: Goal) -> dict[str, Any]:
     """What must be the same for a search to be resumed."""
     return {
         "seed": settings.seed,

@@ -23,7 +23,7 @@ from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, choose, judge_ladder, judge_rounded
 from alberti.compression.exit_temperatures import by_item
 from alberti.compression.exit_zero import with_exit_zero
-from alberti.compression.settings import Goal
+from alberti.compression.settings import Goal, SearchSettings
 from alberti.compression.sizes import megabytes
 from alberti.compression.status import log
 from alberti.compression.student_choice import TEACHER, Student, choose_student
@@ -41,7 +41,6 @@ from alberti.quantization.verify import Trial, quantize_verified
 from alberti.training import bag_of_words
 from alberti.training.loop.cluster import Cluster
 from alberti.training.run.stages import ResumeState
-from alberti.training.settings import Settings
 
 # Shares of the time budget. The first four are counted at the fp32 teacher's speed.
 CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008
@@ -64,7 +63,7 @@ class TrialResult:
 class Search:
     original: Checkpoint  # the teacher as it was given; the data's may have fewer words
     data: TeacherData
-    settings: Settings
+    settings: SearchSettings
     goal: Goal
     state: ResumeState
     cluster: Cluster
@@ -279,7 +278,7 @@ class Search:
 
     @property
     def _budget(self) -> float:
-        return self.settings.seconds("time_budget") or 0
+        return self.settings.budget_seconds or 0
 
     @property
     def _seconds_left(self) -> float:

@@ -1,11 +1,17 @@
-"""The settings of `compress`, beside those that it shares with `fit`."""
+"""The settings of `compress`."""
 
 from dataclasses import dataclass
 
 from alberti.options import AMOUNT, POSITIVE, Checked, setting
+from alberti.training.settings import RunSettings, TaskSettings
 
-FOR_COMPRESS = ("metric", "time_budget", "seed", "precision", "device", "threads")
+DEFAULTS = {"time_budget": "45m"}
 AUTO, NONE = "auto", "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(RunSettings, TaskSettings):
+    """The search chooses the steps and the rates of its own runs."""
 
 
 @dataclass(frozen=True, kw_only=True)

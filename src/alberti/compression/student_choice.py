@@ -16,7 +16,7 @@ from alberti.compression.sizes import megabytes_in_int8
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import with_new_exits
-from alberti.distillation.settings import DistillSettings
+from alberti.distillation.settings import StudentOptions
 from alberti.distillation.students import is_preset, make_student
 from alberti.engine.network import Network
 from alberti.errors import ModelError, UsageError
@@ -146,7 +146,7 @@ def _lacking(student: Student, data: TeacherData) -> str | None:
 
 
 def _load(name: str, data: TeacherData, seed: int) -> Student:
-    encoder = make_student(data.teacher, DistillSettings(student=name), seed)
+    encoder = make_student(data.teacher, StudentOptions(student=name), seed)
     if is_preset(name):  # a preset is random, so its words must train, and cannot be rounded first
         return Student(name, with_new_exits(encoder, data))
     model = with_used_scripts(with_new_exits(encoder, data), data.training_texts())

@@ -6,16 +6,17 @@ The trial bounds what a hopeless student costs, and tells how much the teacher h
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
 from alberti.checkpoint import Checkpoint
+from alberti.compression.settings import SearchSettings
 from alberti.compression.student_choice import Student
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import measure_inputs
 from alberti.distillation.objective import Distillation
-from alberti.distillation.settings import DistillSettings
+from alberti.distillation.settings import StudentOptions
 from alberti.distillation.stage import train_stage
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import is_preset
@@ -29,7 +30,7 @@ from alberti.errors import CheckFailed, UsageError
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.schedule import steps_per_epoch
 from alberti.training.run.stages import ResumeState
-from alberti.training.settings import Settings
+from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
 
@@ -45,7 +46,7 @@ TEACHERS_SHARE = 0.5  # of the loss on a row that has a label too
 @dataclass(frozen=True)
 class StudentTrainer:
     data: TeacherData
-    settings: Settings
+    settings: SearchSettings
     state: ResumeState
     cluster: Cluster
 
@@ -108,20 +109,27 @@ class StudentTrainer:
             return None
         preset = student.name if is_preset(student.name) else None
         settings = replace(
-            self.settings,
+            TuningSettings(**asdict(self.settings)),
             time_budget=f"{seconds:.1f}s",
             max_steps=max(FEWEST_STEPS, epochs * steps_per_epoch(len(rows), self.batch_size)),
             batch_size=self.batch_size,
             dropout=0.0,
-            freeze=() if preset else ("embeddings",),
             seed=zlib.crc32(stage.encode(), self.settings.seed),
         )
-        options = DistillSettings(student=preset, alpha=TEACHERS_SHARE, hidden_weight=0)
+        options = StudentOptions(student=preset, alpha=TEACHERS_SHARE, hidden_weight=0)
 
         def objective() -> Distillation:
             model, device = student.model, self.cluster.device
-            scales = measure_inputs(model, self.data)
-            return build_distillation(model, self.data, rows, settings, options, device, scales)
+            return build_distillation(
+                model,
+                self.data,
+                rows,
+                settings,
+                options,
+                device,
+                input_scales=measure_inputs(model, self.data),
+                freeze=() if preset else ("embeddings",),
+            )
 
         try:
             trained: Checkpoint = train_stage(

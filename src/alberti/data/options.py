@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from alberti.data.values import split_labels
+from alberti.options import setting
 
 # A path; "-" for stdin; an iterable of texts, tuples, dicts or Examples; a dict of columns;
 # a pandas or polars frame; an Arrow table; a Hugging Face data set.
@@ -14,23 +15,37 @@ FORMATS = (
     *("csv", "tsv", "jsonl", "json", "xlsx", "parquet"),
     *("fasttext", "label-first", "conll", "lines"),
 )
+READING = "Reading (found from the file by default)"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each field is a command-line option. What is left out is found from the data."""
+    """What is left out is found from the data. Columns are numbered from 1."""
 
-    text_columns: tuple[str | int, ...] = ()  # names, or numbers from 1; two for a pair
-    label_column: tuple[str | int, ...] = ()  # several for a column for each label
-    group_column: str | int | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    header: bool | None = None
-    format: str | None = None
-    sheet: str | None = None
-    exact_labels: bool = False
-    key: str | None = None  # under which a JSON object keeps its rows
-    label_names: tuple[str, ...] = ()  # for labels given as numbers from 0; commas may part them
+    text_columns: tuple[str | int, ...] = setting(
+        (),
+        READING,
+        "A name, a dotted path or a number. Twice for a pair.",
+        spelling="--text-column",
+    )
+    label_column: tuple[str | int, ...] = setting(
+        (), READING, "Likewise. Repeat it for a 0/1 column for each label."
+    )
+    group_column: str | int | None = setting(
+        None, READING, "Rows that share a value stay on one side of the split."
+    )
+    encoding: str | None = setting(None, READING, "Such as utf-8, cp1252, gb18030 or big5.")
+    delimiter: str | None = setting(None, READING, "The character between cells.")
+    header: bool | None = setting(
+        None, READING, "Whether the first row names the columns.", spelling="--header/--no-header"
+    )
+    format: str | None = setting(None, READING, f"One of {', '.join(FORMATS)}.")
+    sheet: str | None = setting(None, READING, "The sheet of an xlsx file.")
+    exact_labels: bool = setting(False, READING, "Keep labels such as Yes and yes apart.")
+    key: str | None = setting(None, READING, "The key of a JSON object that holds the rows.")
+    label_names: tuple[str, ...] = setting(
+        (), READING, "Names for labels given as numbers from 0: O,B-PER,I-PER."
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.label_column, str | int):

@@ -12,12 +12,13 @@ import torch
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.data import ReadOptions, Source
+from alberti.data import ReadOptions
 from alberti.data.holdout import fingerprint
-from alberti.distillation.data import TeacherData, load_teacher_data
+from alberti.distillation.data import TeacherData
 from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import Widths, pruned, pruning_steps
-from alberti.distillation.settings import FOR_DISTILL, DistillSettings
+from alberti.distillation.settings import StudentOptions
+from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.distillation.stage import train_stage
 from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
@@ -37,7 +38,8 @@ from alberti.training.preparation import lengthened
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
 from alberti.training.session import session, train
-from alberti.training.settings import INCIDENTAL, Settings, to_toml
+from alberti.training.settings import TuningSettings
+from alberti.training.settings_file import to_toml
 
 log = logging.getLogger("alberti")
 
@@ -45,25 +47,23 @@ LABELLING_SHARE = 0.25  # of a time budget
 
 
 def distill(
-    sources: tuple[Source, Source | None, Source | None],
+    sources: TeacherSources,
     run: Run,
-    chosen: tuple[Settings, DistillSettings, ReadOptions],
+    settings: TuningSettings,
+    options: StudentOptions,
+    reading: ReadOptions,
     started: float,
 ) -> dict[str, Any]:
     """Carry out a run, and return the student's history."""
-    settings, options, reading = chosen
     with session(settings, run) as cluster:
-        data, device = load_teacher_data(sources, settings, reading), cluster.device
+        data, device = load_teacher_data(sources, settings, reading, settings.seed), cluster.device
         student = _student(data.teacher, options, settings)
-        own = {
-            k: v for k, v in asdict(settings).items() if k in FOR_DISTILL and k not in INCIDENTAL
-        }
-        identity = own | asdict(options) | data.identity()
+        identity = settings.identity() | options.identity() | data.identity()
         cluster.from_main(lambda: run.open(identity))
         if finished := cluster.from_main(run.finished):
             return finished.history
         state = cluster.from_main(lambda: ResumeState.open(run, started))
-        budget = settings.seconds("time_budget")
+        budget = settings.budget_seconds
         if budget:
             data = replace(
                 data,
@@ -76,7 +76,7 @@ def distill(
             lambda: _teacher_outputs(data, settings, options, state, budget, device)
         )
 
-        def objective_for(student: Checkpoint, settings: Settings) -> Distillation:
+        def objective_for(student: Checkpoint, settings: TuningSettings) -> Distillation:
             return build_distillation(student, data, teacher_outputs, settings, options, device)
 
         def prune(student: Checkpoint, widths: Widths) -> Checkpoint:
@@ -101,7 +101,7 @@ def distill(
                 stage = partial(objective_for, student, share)
                 student = train_stage(stage, state.folder / f"stage-{number}", share, cluster)
         objective = objective_for(student, share)
-        toml = to_toml(settings, options, reading, only=FOR_DISTILL)
+        toml = to_toml(settings, options, reading)
         outcome = tuned_outcome(objective, train(objective, cluster, run, share, toml))
         model = finished_model(
             objective.prepared, outcome, {TEACHER: teachers}, share, run.identity
@@ -115,7 +115,7 @@ def distill(
         return model.history
 
 
-def _student(start: Checkpoint, options: DistillSettings, settings: Settings) -> Checkpoint:
+def _student(start: Checkpoint, options: StudentOptions, settings: TuningSettings) -> Checkpoint:
     if settings.attention == "full":  # first, since only then may it drop tokens
         start = replace(start, config=replace(start.config, pattern="full"))
     return lengthened(make_student(start, options, settings.seed), settings)
@@ -129,7 +129,7 @@ def _known_to(data: TeacherData, taught: Iterable[str]) -> list[str]:
 
 def _start(
     data: TeacherData,
-    options: DistillSettings,
+    options: StudentOptions,
     state: ResumeState,
     budget: float | None,
     device: torch.device,
@@ -152,8 +152,8 @@ def _start(
 
 def _teacher_outputs(
     data: TeacherData,
-    settings: Settings,
-    options: DistillSettings,
+    settings: TuningSettings,
+    options: StudentOptions,
     state: ResumeState,
     budget: float | None,
     device: torch.device,

@@ -5,24 +5,47 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from alberti.checkpoint import Weights
-from alberti.distillation.settings import DistillSettings
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.distillation.settings import StudentOptions
 from alberti.distillation.soft_losses import SOFT_LOSSES
 from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes
+from alberti.tasks import Task
 from alberti.training.finetune.losses import LOSSES
+from alberti.training.finetune.model import TunedModel
 from alberti.training.finetune.objective import FineTuning
+from alberti.training.finetune.scaling import InputScale
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import Verdict
+
+
+class StudentModel(TunedModel):
+    """With a projection of its hidden states to the teacher's width, which is not saved."""
+
+    def __init__(
+        self,
+        student: Checkpoint,
+        task: Task,
+        input_scales: Sequence[InputScale],
+        dropout: float | None,
+        teachers_width: int | None,
+    ) -> None:
+        # A fitted exit reads small differences, which the head's dropout would drown.
+        config = replace(student.config, head_dropout=0.0)
+        super().__init__(config, task.head(config), student.weights, input_scales, dropout=dropout)
+        self.projection: nn.Module = nn.Identity()
+        if teachers_width and teachers_width != config.hidden_size:
+            self.projection = nn.Linear(config.hidden_size, teachers_width)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Distillation(FineTuning):
     """alpha x T^2 x KL + (1 - alpha) x the task's own loss at each exit, plus hidden states."""
 
+    model: StudentModel
     teacher_outputs: Sequence[TeacherOutput]
-    options: DistillSettings
+    options: StudentOptions
     alphas: Sequence[float]  # the teacher's share in each row's loss
     matches_length: bool  # of an embedding, which a cosine would leave free
 
@@ -30,10 +53,12 @@ class Distillation(FineTuning):
         weights = super().final_weights()
         return {name: array for name, array in weights.items() if not name.startswith("projection")}
 
-    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+    def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         items, device = [self.prepared.train.items[row] for row in rows], self.device
         inputs = encoder_inputs(items, device)
-        outputs, states = self.model.every_pass(*inputs, self.head_noise(rows, step))
+        outputs, states = self.model.every_pass(
+            *inputs, self.head_noise(rows, step), checkpointing=checkpointing
+        )
         counts = [item.reads for item in items]
         theirs = to_device([self.teacher_outputs[row].outputs for row in rows], device)
         targets = to_device([self.targets[row].values for row in rows], device)
@@ -53,7 +78,7 @@ class Distillation(FineTuning):
         matched = states[matched_passes(len(states))].float()  # [MATCHED, R, H]
         means = torch.stack([part.mean(1) for part in matched.split(counts, 1)])
         wanted = np.stack([self.teacher_outputs[row].states for row in rows])
-        projected = self.model.get_submodule("projection")(means)
+        projected = self.model.projection(means)
         return (projected - torch.as_tensor(wanted, device=self.device)).square().mean((1, 2))
 
     def _exit_losses(self, row: int, ours: Tensor, theirs: Tensor, target: Tensor) -> Tensor:

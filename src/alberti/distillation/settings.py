@@ -1,19 +1,12 @@
-"""The settings of `distill`, beside those that it shares with `fit`."""
+"""What `distill` takes beside `TuningSettings`: the student, and how it is taught."""
 
 from dataclasses import dataclass
 
 from alberti.options import AMOUNT, FACTOR, NATURAL, POSITIVE, SHARE, Checked, setting
 
-FOR_DISTILL = (
-    *("metric", "time_budget", "seed", "precision", "device", "threads"),
-    *("epochs", "max_steps", "batch_size", "lr", "warmup", "schedule", "weight_decay", "dropout"),
-    *("patience", "checkpointing", "max_batch_tokens", "save_every"),
-    *("max_length", "attention", "attention_span"),
-)
-
 
 @dataclass(frozen=True, kw_only=True)
-class DistillSettings(Checked):
+class StudentOptions(Checked):
     student: str | None = setting(
         None, "Student", "A preset, or another pretrained model. The teacher itself by default."
     )

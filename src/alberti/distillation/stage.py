@@ -13,11 +13,14 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.schedule import Validation
 from alberti.training.run.folder import Run
 from alberti.training.session import train
-from alberti.training.settings import Settings
+from alberti.training.settings import TuningSettings
 
 
 def train_stage(
-    make_objective: Callable[[], FineTuning], folder: Path, settings: Settings, cluster: Cluster
+    make_objective: Callable[[], FineTuning],
+    folder: Path,
+    settings: TuningSettings,
+    cluster: Cluster,
 ) -> Checkpoint:
     """Begin there, or go on there, or recall what was finished there."""
     started = time.monotonic()

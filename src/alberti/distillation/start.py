@@ -6,27 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
 
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
-from alberti.distillation.objective import Distillation
-from alberti.distillation.settings import DistillSettings
+from alberti.distillation.objective import Distillation, StudentModel
+from alberti.distillation.settings import StudentOptions
 from alberti.distillation.students import is_preset
 from alberti.distillation.teacher_outputs import TeacherOutput, with_teachers_labels
 from alberti.errors import UsageError
-from alberti.nn import Model
-from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Item, Target, Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
+from alberti.training.finetune import layers
 from alberti.training.finetune.objective import fresh_weights
 from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.start import build_model, rate_shares
+from alberti.training.finetune.start import rate_shares
 from alberti.training.preparation import Part, Prepared
-from alberti.training.settings import Settings
+from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
 
@@ -39,20 +37,27 @@ def build_distillation(
     student: Checkpoint,
     data: TeacherData,
     teacher_outputs: Sequence[TeacherOutput],
-    settings: Settings,
-    options: DistillSettings,
+    settings: TuningSettings,
+    options: StudentOptions,
     device: torch.device,
+    *,
     input_scales: Sequence[InputScale] | None = None,
+    freeze: Sequence[str] = (),
 ) -> Distillation:
-    """`input_scales` are given for a student with the new exits of `mean_exits.py`."""
+    """`input_scales` are given for a student with the new exits of `mean_exits.py`.
+
+    `freeze` names parts of the encoder, as `fit --freeze` does.
+    """
     task = data.task_for(student.config)
     task = replace(task, max_length=settings.max_length or task.max_length)
     examples, labelled, alphas = _rows(student, task, data, teacher_outputs, options.alpha)
     train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held))
-    prepared = Prepared(student, task, train, valid, data.facts)
-    model = _student_model(prepared, data, settings, options).to(device)
-    for scale in input_scales or ():
-        scale.attach(model, device)
+    prepared = Prepared(student, task, train, valid, data.facts, base_name=data.name)
+    matched_width = data.teacher.config.hidden_size if options.hidden_weight else None
+    model = StudentModel(student, task, input_scales or (), settings.dropout, matched_width).to(
+        device
+    )
+    layers.freeze(model, None, freeze)
     new = [name for name in model.named_weights() if name not in student.weights]
     rates, rate = rate_shares(model, prepared, new), defaults.learning_rate(student.config)
     if input_scales is None:
@@ -116,20 +121,6 @@ def _targets(task: Task, train: Part, labelled: int) -> list[Target]:
         Target(np.empty(0), item.size * per_token if by_size else targets[0].weight)
         for item in train.items[labelled:]
     ]
-
-
-def _student_model(
-    prepared: Prepared, data: TeacherData, settings: Settings, options: DistillSettings
-) -> Model:
-    """With a projection of its hidden states to the teacher's width, which is not saved."""
-    config = prepared.base.config
-    model = build_model(prepared.task, config, prepared.base.weights, settings)
-    if isinstance(model.head, LinearHead):
-        model.head.dropout = 0.0  # a fitted exit reads small differences, which it would drown
-    ours, theirs = config.hidden_size, data.teacher.config.hidden_size
-    needs_projection = ours != theirs and options.hidden_weight
-    model.add_module("projection", nn.Linear(ours, theirs) if needs_projection else nn.Identity())
-    return model
 
 
 def _has_logits(

@@ -8,9 +8,9 @@ import torch
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.checkpoint.speed_settings import dialled, first_passes
+from alberti.checkpoint.speed_settings import SpeedSettings, first_passes
 from alberti.config import PRESETS, Head, preset
-from alberti.distillation.settings import DistillSettings
+from alberti.distillation.settings import StudentOptions
 from alberti.errors import ModelError, UsageError
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
@@ -20,7 +20,7 @@ def is_preset(name: str | None) -> bool:
     return name in PRESETS and not Path(str(name), "config.json").is_file()
 
 
-def make_student(teacher: Checkpoint, options: DistillSettings, seed: int) -> Checkpoint:
+def make_student(teacher: Checkpoint, options: StudentOptions, seed: int) -> Checkpoint:
     """Before any pruning. Only one that starts from the teacher has a head."""
     student, layers = teacher, options.layers
     if is_preset(options.student):
@@ -37,7 +37,8 @@ def make_student(teacher: Checkpoint, options: DistillSettings, seed: int) -> Ch
     ):
         if wanted and wanted > most:
             raise UsageError(f"{name} is at most {most} for this student, not {wanted}.")
-    dialled(teacher, keep_tokens=options.keep_tokens)  # refuses a task that needs every token
+    # This refuses a task that needs every token.
+    SpeedSettings(keep_tokens=options.keep_tokens).applied_to(teacher)
     student = first_passes(student, layers or len(config.passes))
     weights = student.weights
     if options.exits and "head.output.weight" in weights:  # each exit starts as the last one
@@ -61,7 +62,7 @@ def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
     return replace(model, config=model.config.plain(), weights=weights, tokenizer=words, task={})
 
 
-def _from_preset(teacher: Checkpoint, options: DistillSettings, seed: int) -> Checkpoint:
+def _from_preset(teacher: Checkpoint, options: StudentOptions, seed: int) -> Checkpoint:
     """Random blocks, with the teacher's vocabulary and the main directions of its embeddings."""
     kept = ("vocab_size", "max_positions", "pattern", "span")
     shared = {name: getattr(teacher.config, name) for name in kept}

@@ -1,6 +1,7 @@
 """The teacher as it runs: on the engine if training is on the CPU, else on the same device."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -49,8 +50,7 @@ class EngineTeacher:
 class TorchTeacher:
     def __init__(self, model: Checkpoint, device: torch.device) -> None:
         assert model.head
-        self._model = Model(model.head.usable(model.config), model.head).to(device).eval()
-        self._model.set_weights(model.weights)
+        self._model = Model.of(replace(model, config=model.head.usable(model.config))).to(device)
         self._device = device
 
     def trace(self, items: Sequence[Item]) -> Iterator[Trace]:

@@ -31,13 +31,11 @@ def with_token_scores(model: Checkpoint, scores: Weights) -> Checkpoint:
 
 def fit_token_scores(model: Checkpoint, items: Sequence[Item], budget: float | None) -> Weights:
     """A score for each pass but the last; or none, if there is too little time or text."""
-    config, head = model.config, model.head
-    assert head
+    config = model.config
     if config.pattern != "full" or len(config.passes) == 1:
         return {}
     deadline = time.monotonic() + TIME_SHARE * (budget or np.inf)
-    network = Model(replace(config, keep=1.0, ranked=False), head).eval()
-    network.set_weights(model.weights)
+    network = Model.of(replace(model, config=replace(config, keep=1.0, ranked=False)))
     sequences = [tokens for item in items for tokens in item.sequences]
     sizes = [len(tokens.ids) for tokens in sequences]
     count = int(np.searchsorted(np.cumsum(sizes), MOST_TOKENS * config.hidden_size)) + 1

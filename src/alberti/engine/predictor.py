@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alberti import checkpoint, machine
+from alberti import checkpoint
 from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, hub, int8
 from alberti.checkpoint.order import read_for
-from alberti.checkpoint.speed_settings import dialled
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
 from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
-from alberti.errors import DataError, UsageError
+from alberti.engine.options import LoadOptions
+from alberti.errors import DataError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
@@ -42,57 +42,31 @@ class Row(NamedTuple):
 class Predictor:
     """A loaded model. It is safe to share between threads.
 
-    It pickles as its folder's path or, if it came from the hub, as its id and commit.
+    It takes the options of `alberti.load`, and pickles as those with its folder's path or, if it
+    came from the hub, its id and commit.
     """
 
-    def __init__(
-        self,
-        model: checkpoint.Model,
-        *,
-        threads: int | None = None,
-        device: str = "cpu",
-        task: str | None = None,
-        truncate: bool = False,
-        pooling: str | None = None,
-        no_answer_threshold: float | None = None,
-        depth: int | None = None,
-        exit_threshold: float | None = None,
-        keep_tokens: float | None = None,
-        engine: str = "auto",
-    ) -> None:
-        cores = choose_threads(threads)
-        stored, wanted = read_for(model, task)
-        device = choose_device(device, int8=stored.int8)
-        own = {"truncate": truncate, "pooling": pooling, "no_answer_threshold": no_answer_threshold}
-        self.name, self.task = str(model), task_of(stored, str(model), wanted, **own)
-        self.assumed = is_assumed(self.task, stored, task)
+    def __init__(self, model: checkpoint.Model, **options: Any) -> None:
+        self.name, self.options = str(model), LoadOptions(**options)
+        stored, task_name = read_for(model, self.options.task)
+        device = choose_device(self.options.device, int8=stored.int8)
+        self.task = task_of(stored, self.name, task_name, **self.options.task_settings)
+        self.assumed = is_assumed(self.task, stored, self.options.task)
         if stored.int8:
             int8.check_weights(stored)
-        dials: dict[str, Any] = {
-            "depth": depth,
-            "exit_threshold": exit_threshold,
-            "keep_tokens": keep_tokens,
-        }
-        head = self.task.head(stored.config)
-        self.width, self._dials = head.outputs, dials
-        stored = self.stored(stored)
+        self.width = self.task.head(stored.config).outputs
+        stored = self._as_it_runs(stored)
         assert stored.folder
-        self.folder, self.threads, self.int8 = stored.folder.absolute(), cores, stored.int8
+        self.folder, self.threads = stored.folder.absolute(), self.options.cores
+        self.config, self.tokenizer, self.int8 = stored.config, stored.tokenizer, stored.int8
         pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
         self._source = pinned or self.folder
-        self._options: dict[str, Any] = {
-            "threads": threads,
-            "device": device,
-            "engine": engine,
-            "task": task,
-            **own,
-            **dials,
-        }
-        self.config, self.tokenizer = stored.config, stored.tokenizer
-        self._network = Network.of(stored, threads=cores, device=device, engine=engine)
+        self._network = Network.of(
+            stored, threads=self.threads, device=device, engine=self.options.engine
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, self._source, **self._options), ()
+        return partial(Predictor, self._source, **asdict(self.options)), ()
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
@@ -205,9 +179,11 @@ class Predictor:
 
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
         """The weights as this predictor runs them. It keeps no copy, and reads them again."""
-        model = model or read_for(self.folder, self._options["task"])[0]
+        return self._as_it_runs(model or read_for(self.folder, self.options.task)[0])
+
+    def _as_it_runs(self, model: Checkpoint) -> Checkpoint:
         head = self.task.head(model.config)
-        return dialled(replace(model, head=head, task=self.task.settings()), **self._dials)
+        return self.options.applied_to(replace(model, head=head, task=self.task.settings()))
 
     def _stacked(self, found: list[np.ndarray]) -> Any:
         if not self.task.fixed_shape:
@@ -223,9 +199,3 @@ class Predictor:
             raise no_head(self.name)
         if may_be_unknown(examples) and (problem := mismatch(examples, self.tokenizer)):
             log.warning(problem)
-
-
-def choose_threads(threads: int | None) -> int:
-    if threads is not None and not 1 <= threads <= 1024:
-        raise UsageError(f"--threads must be from 1 to 1,024, not {threads}.")
-    return threads or machine.cpu_count()

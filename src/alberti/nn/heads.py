@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from alberti.config import Config, Head
-from alberti.nn.encoder import ACTIVATIONS
+from alberti.nn.layers import ACTIVATIONS
 
 POOLER_ACTIVATIONS = ACTIVATIONS | {"tanh": torch.tanh}
 

@@ -1,16 +1,17 @@
 """An encoder with a head, and its way to and from a model folder's weights."""
 
-from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from alberti import checkpoint
-from alberti.checkpoint import Weights
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Config, Head
 from alberti.errors import ModelError
-from alberti.nn.encoder import Encoder
+from alberti.nn.encoder import Encoder, last
 from alberti.nn.heads import MaskAndOrderHead, build_head
 
 INITIAL_STD = 0.02
@@ -20,14 +21,17 @@ OUTPUTS = ("head.output", "head.exit")
 class Model(nn.Module):
     """`Model(config, head)` has random weights; `Model.load` has trained ones."""
 
-    def __init__(self, config: Config, head: Head) -> None:
+    def __init__(self, config: Config, head: Head, *, layer_decay: float = 1.0) -> None:
         super().__init__()
-        self.encoder = Encoder(config)
+        self.encoder = Encoder(
+            config,
+            layer_decay=layer_decay,
+            keep=config.keep if head.pooled else 1.0,
+            has_question=head.kind == "span",
+        )
         self.head = self._build_head(config, head)
         self.reads_first = head.pooled
         self.reads_means = head.pooled and config.pooling == "mean"
-        self.encoder.keep = config.keep if head.pooled else 1.0
-        self.encoder.has_question = head.kind == "span"
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Embedding):
                 nn.init.normal_(module.weight, std=INITIAL_STD)
@@ -47,10 +51,18 @@ class Model(nn.Module):
             )
         if head is None and stored.head is None:
             raise ModelError(f"{model} has no trained head. Pass one, as in Head('sequence', 2).")
-        wanted = head or stored.head
-        assert wanted is not None
-        result = cls(stored.config.plain() if head else stored.config, wanted)
-        result.set_weights(without_output(stored.weights) if head else stored.weights)
+        if head:
+            stored = replace(
+                stored, config=stored.config.plain(), weights=without_output(stored.weights)
+            )
+        return cls.of(replace(stored, head=head or stored.head))
+
+    @classmethod
+    def of(cls, model: Checkpoint) -> Self:
+        """A model in memory, ready to run. It must have a head."""
+        assert model.head
+        result = cls(model.config, model.head)
+        result.set_weights(model.weights)
         return result.eval()
 
     def forward(
@@ -60,6 +72,8 @@ class Model(nn.Module):
         segments: Tensor | None = None,
         reads: Tensor | None = None,
         noise: Tensor | None = None,
+        *,
+        checkpointing: bool = False,
     ) -> Tensor:
         """Outputs `[R, C]` at the tokens `reads`: by default `[CLS]` for a pooled head, else all.
 
@@ -68,22 +82,37 @@ class Model(nn.Module):
         if reads is None and self.reads_first:
             reads = lengths.cumsum(0) - lengths
         if self.reads_means:
-            [hidden] = deque(self.states(ids, lengths, segments, reads), maxlen=1)
+            hidden = last(self.states(ids, lengths, segments, reads, checkpointing=checkpointing))
         else:
-            hidden = self.encoder(ids, lengths, segments, reads)
+            hidden = self.encoder(ids, lengths, segments, reads, checkpointing=checkpointing)
         return self.head(hidden, self.encoder.embeddings.word.weight, noise)
 
     def states(
-        self, ids: Tensor, lengths: Tensor, segments: Tensor | None, reads: Tensor | None
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor | None,
+        reads: Tensor | None,
+        *,
+        checkpointing: bool = False,
     ) -> Iterator[Tensor]:
         """What the head reads after each pass, `[R, H]`."""
-        return self.encoder.passes(ids, lengths, segments, reads, means=self.reads_means)
+        return self.encoder.passes(
+            ids, lengths, segments, reads, means=self.reads_means, checkpointing=checkpointing
+        )
 
     def every_pass(
-        self, ids: Tensor, lengths: Tensor, segments: Tensor, reads: Tensor, noise: Tensor | None
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor,
+        reads: Tensor,
+        noise: Tensor | None,
+        *,
+        checkpointing: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """Each exit's outputs `[exits, R, C]`, and each pass's hidden states `[passes, R, H]`."""
-        states = list(self.states(ids, lengths, segments, reads))
+        states = list(self.states(ids, lengths, segments, reads, checkpointing=checkpointing))
         words = self.encoder.embeddings.word.weight
         depths = range(len(states)) if self.encoder.config.exits else [-1]
         outputs = [self.head(states[depth], words, noise, depth) for depth in depths]
@@ -116,10 +145,16 @@ class PretrainingModel(Model):
         return MaskAndOrderHead(config, head)
 
     def predictions(
-        self, ids: Tensor, lengths: Tensor, segments: Tensor, reads: Tensor
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        segments: Tensor,
+        reads: Tensor,
+        *,
+        checkpointing: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """`reads` has each text's `[CLS]` and masked places: logits `[masks, V]` and `[B, 2]`."""
-        hidden = self.encoder(ids, lengths, segments, reads)
+        hidden = self.encoder(ids, lengths, segments, reads, checkpointing=checkpointing)
         first = torch.isin(reads, lengths.cumsum(0) - lengths)
         words = self.head(hidden[~first], self.encoder.embeddings.word.weight, None)
         return words, self.head.sentence_order(hidden[first])

@@ -24,7 +24,7 @@ from alberti.training import defaults
 from alberti.training.finetune.objective import fresh_weights
 from alberti.training.loop.objective import Verdict
 from alberti.training.loop.schedule import planned_steps
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings
 
 EPOCHS = 3
 VALID_ROWS = (16, 500)  # the fewest and the most; between them, a fortieth of those trained on
@@ -48,14 +48,14 @@ class MaskedOrder:
         self,
         start: Checkpoint,
         store: Store,
-        settings: Settings,
-        choices: tuple[str, str],
+        settings: LoopSettings,
         device: torch.device,
         *,
+        sentence_loss: str,
+        optimizer: str,
         prime: bool = False,
     ) -> None:
-        """`choices` are the sentence loss and the optimiser."""
-        (self.sentence_loss, self.optimizer), self.device = choices, device
+        self.sentence_loss, self.optimizer, self.device = sentence_loss, optimizer, device
         self.start, self.seed = start, settings.seed
         config = start.config
         self.max_length = min(settings.max_length or config.max_positions, config.max_positions)
@@ -87,7 +87,7 @@ class MaskedOrder:
         self._probed = (
             order_head.choose_rows(len(self.sizes), trained, self.seed) if lacks_head else []
         )
-        self._probe_seconds = order_head.TIME_SHARE * (settings.seconds("time_budget") or math.inf)
+        self._probe_seconds = order_head.TIME_SHARE * (settings.budget_seconds or math.inf)
         self.primed = primed(config, store.train.tokens, self.seed) if prime else {}
         self.set_first_weights()
 
@@ -117,9 +117,9 @@ class MaskedOrder:
         chance = random.Random(f"{self.seed} {step} {row}")
         return self._example(self._train, row, self.sentence_loss, chance)
 
-    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+    def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         drawn = [self.draw(row, step) for row in rows]
-        words, order = self._forward(drawn)
+        words, order = self._forward(drawn, checkpointing=checkpointing)
         shares = [1 / len(example.hidden) for example in drawn for _ in example.hidden]
         labels = self._tensor(
             [-100 if example.label is None else example.label for example in drawn]
@@ -174,8 +174,11 @@ class MaskedOrder:
         )
         return Drawn(Tokens(ids, tokens.second, [0, *places]), hidden, label)
 
-    def _forward(self, drawn: Sequence[Drawn]) -> tuple[Tensor, Tensor]:
-        words, order = self.model.predictions(*self._inputs([example.tokens for example in drawn]))
+    def _forward(
+        self, drawn: Sequence[Drawn], *, checkpointing: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        inputs = self._inputs([example.tokens for example in drawn])
+        words, order = self.model.predictions(*inputs, checkpointing=checkpointing)
         return words.float(), order.float()
 
     def _inputs(self, sequences: Sequence[Tokens]) -> list[Tensor]:

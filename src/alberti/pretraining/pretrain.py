@@ -1,10 +1,9 @@
 """`pretrain`: from raw text to a model folder."""
 
 import logging
-import os
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,9 @@ from alberti.corpus.pairs import Pairs
 from alberti.corpus.store import Store, default_cache, open_store
 from alberti.data import Example, ReadOptions
 from alberti.errors import DataError, UsageError
+from alberti.files import File
 from alberti.pretraining.objective import MaskedOrder
-from alberti.pretraining.settings import IDLE_HEAD, SHARED, Pretraining
+from alberti.pretraining.settings import IDLE_HEAD, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.parts.answering import MIN_LENGTH
@@ -25,7 +25,8 @@ from alberti.training.loop.planning import VALIDATION_SHARE
 from alberti.training.preparation import lengthened
 from alberti.training.run.folder import Run
 from alberti.training.session import Trained, session, train
-from alberti.training.settings import INCIDENTAL, Settings, to_toml
+from alberti.training.settings import LoopSettings
+from alberti.training.settings_file import to_toml
 
 log = logging.getLogger("alberti")
 
@@ -35,13 +36,14 @@ PAIR_SCORES = ("sop_accuracy", "nsp_accuracy")
 
 
 def pretrain(
-    corpus: Sequence[str | os.PathLike[str]],
+    corpus: Sequence[File],
     run: Run,
-    chosen: tuple[Settings, Pretraining, ReadOptions],
+    settings: LoopSettings,
+    own: Pretraining,
+    reading: ReadOptions,
     started: float,
 ) -> dict[str, Any]:
     """Carry out a run, and return the model's history."""
-    settings, own, reading = chosen
     if (settings.max_length or 0) < MIN_LENGTH:
         raise UsageError(f"--max-length must be at least {MIN_LENGTH}.")
     with session(settings, run) as cluster:
@@ -51,39 +53,44 @@ def pretrain(
                 raise UsageError(f"{run.folder} lies in the corpus {source}. Write it elsewhere.")
         content, read = content_key(files, reading), partial(documents, files, reading)
         cache = Path(own.cache).expanduser() if own.cache else default_cache()
-        if settings.base:
-            start = from_base(settings, own)
+        if own.base:
+            start = from_base(own.base, settings, own)
         else:
             start = cluster.from_main(lambda: from_nothing(own, cache, content, read))
             start = lengthened(start, settings)
         first = [Example(paragraph) for paragraph in next(read(), [])]
-        if (settings.base or own.tokenizer) and (problem := mismatch(first, start.tokenizer)):
+        if (own.base or own.tokenizer) and (problem := mismatch(first, start.tokenizer)):
             log.warning(problem)
         store = open_store(cache, content, read(), start.tokenizer)
         warnings: list[str] = []
         kind = _sentence_loss(own, store, settings, warnings)
-        large = not settings.base and settings.batch_size >= LAMB_BATCH
+        large = not own.base and settings.batch_size >= LAMB_BATCH
         optimizer = own.optimizer or ("lamb" if large else "adamw")
-        init = None if settings.base else own.init or "primed"
+        init = None if own.base else own.init or "primed"
         objective = MaskedOrder(
-            start, store, settings, (kind, optimizer), cluster.device, prime=init == "primed"
+            start,
+            store,
+            settings,
+            cluster.device,
+            sentence_loss=kind,
+            optimizer=optimizer,
+            prime=init == "primed",
         )
         if init == "primed" and not objective.primed:
             init = "plain"
             log.warning("This embedding size leaves no room to prime it, so it starts from noise.")
 
-        shared = {k: v for k, v in asdict(settings).items() if k in SHARED and k not in INCIDENTAL}
-        used = shared | asdict(own) | {"sentence_loss": kind, "optimizer": optimizer, "init": init}
-        del used["cache"]
+        used = settings.identity() | own.identity()
+        used |= {"sentence_loss": kind, "optimizer": optimizer, "init": init}
+        toml = to_toml(settings, own, reading)
         names = {name: used.pop(name) for name in ("base", "tokenizer")}
         identity = used | {"train": content, "tokens": store.key, "weights": start.digest()}
         cluster.from_main(lambda: run.open(identity))
         if finished := cluster.from_main(run.finished):
             return finished.history
         _describe(objective, store)
-        if settings.base and (budget := settings.seconds("time_budget")):  # the base is scored last
+        if own.base and (budget := settings.budget_seconds):  # the base is scored last
             settings = replace(settings, time_budget=f"{budget / (1 + VALIDATION_SHARE):.1f}s")
-        toml = to_toml(*chosen, only=SHARED)
         trained = train(objective, cluster, run, settings, toml, started=started)
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
         history = {
@@ -98,7 +105,9 @@ def pretrain(
         return model.history
 
 
-def _sentence_loss(own: Pretraining, store: Store, settings: Settings, warnings: list[str]) -> str:
+def _sentence_loss(
+    own: Pretraining, store: Store, settings: LoopSettings, warnings: list[str]
+) -> str:
     kind, chance = own.sentence_loss or "sop", random.Random(0)
     pairs = Pairs(store.train, settings.max_length or 0)
     labels = [pairs.draw(chance.randrange(pairs.count), kind, chance).label for _ in range(200)]

@@ -5,12 +5,7 @@ from dataclasses import dataclass
 from alberti.config import PRESETS
 from alberti.options import POSITIVE, Checked, one_of, setting
 
-SHARED = (
-    *("base", "max_length", "epochs", "max_steps", "time_budget", "batch_size", "lr", "warmup"),
-    *("schedule", "weight_decay", "dropout", "seed", "precision", "device", "threads"),
-    *("checkpointing", "max_batch_tokens", "save_every", "patience", "attention", "attention_span"),
-)
-DEFAULTS = {"base": "", "max_length": 128, "batch_size": 32, "patience": 0}
+DEFAULTS = {"max_length": 128, "batch_size": 32, "patience": 0}
 IDLE_HEAD = "untrained sentence head"  # a baseline of runs with no sentence loss
 PAPER = {
     "init": "plain",
@@ -25,6 +20,7 @@ PAPER = {
 
 @dataclass(frozen=True, kw_only=True)
 class Pretraining(Checked):
+    base: str | None = setting(None, "Model", "A folder or a hub id, to pretrain further.")
     preset: str | None = setting(
         None,
         "Model",
@@ -52,7 +48,9 @@ class Pretraining(Checked):
     vocab_size: int | None = setting(None, "Tokenizer", "The preset's by default.", POSITIVE)
     keep_case: bool = setting(False, "Tokenizer", "Do not lower the case.")
     keep_accents: bool = setting(False, "Tokenizer", "Keep accents and vowel signs.")
-    cache: str | None = setting(None, "Tokenizer", "Where prepared corpora are kept.")
+    cache: str | None = setting(
+        None, "Tokenizer", "Where prepared corpora are kept.", incidental=True
+    )
 
     sentence_loss: str | None = setting(
         None, "Objective", "sop (the default), nsp or none.", one_of("sop", "nsp", "none")

@@ -17,14 +17,14 @@ from alberti.options import flag
 from alberti.pretraining.settings import Pretraining
 from alberti.text import Tokenizer
 from alberti.training.preparation import load_base
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings
 
 log = logging.getLogger("alberti")
 
 _FOR_TRAINED_TOKENIZER = ("vocab_size", "keep_case", "keep_accents")
 
 
-def from_base(settings: Settings, own: Pretraining) -> Checkpoint:
+def from_base(name: str, settings: LoopSettings, own: Pretraining) -> Checkpoint:
     _refuse(
         own,
         "--base",
@@ -37,7 +37,7 @@ def from_base(settings: Settings, own: Pretraining) -> Checkpoint:
     )
     if own.init == "primed":
         raise UsageError("--init primed does not go with --base, whose weights are the start.")
-    base = load_base(settings)
+    base = load_base(name, settings)
     return grown(base, own) if own.layers or own.share or own.groups else base
 
 

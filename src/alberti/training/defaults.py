@@ -5,7 +5,7 @@ import math
 from alberti.config import Config
 from alberti.tasks import Task
 from alberti.training.loop.schedule import planned_visits
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 NEW_LAYER_RATE = 10  # a random output layer has much further to go than pretrained weights
 PRIMED_WORD_RATE = 10  # a primed model's words are that much larger, and Adam's steps are not
@@ -35,7 +35,7 @@ def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
     return rate * min(2, 1 + math.log(len(task.labels) / 2) / 4)
 
 
-def exit_share(config: Config, task: Task, settings: Settings) -> float:
+def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
     """Exits that read the mean state cost no accuracy. For `[CLS]` that has not been shown."""
     if task.loss_kind != "softmax" or len(config.passes) == 1:
         return 0.0
@@ -52,6 +52,6 @@ def epochs(rows: int, labels: int, batch_size: int) -> int:
     return min(MAX_EPOCHS, max(1, round(by_size), for_steps))
 
 
-def visits(rows: int, task: Task, settings: Settings) -> float:
+def visits(rows: int, task: Task, settings: FitSettings) -> float:
     """How many rows a whole run trains on, repeats included."""
     return planned_visits(rows, settings, epochs(rows, len(task.labels), settings.batch_size))

@@ -20,7 +20,7 @@ from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training.bases import BaseChoice, is_auto
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings, LoopSettings
 
 log = logging.getLogger("alberti")
 
@@ -65,6 +65,7 @@ class Prepared:
     train: Part
     valid: Part  # shuffled, so that any first rows are a fair sample
     facts: dict[str, Any]  # for the model card
+    base_name: str = ""  # a folder or a hub id
     # The fingerprints of the rows that trained and validated the base, if it is a tuned model.
     base_split: dict[str, set[str]] = field(default_factory=dict)
     choice: BaseChoice | None = None
@@ -81,22 +82,22 @@ class Prepared:
         return replace(self, train=self.train.rows(others), valid=self.train.rows(held))
 
 
-def load_base(settings: Settings) -> Checkpoint:
-    if is_auto(settings.base):
+def load_base(name: str, settings: LoopSettings) -> Checkpoint:
+    if is_auto(name):
         raise UsageError("Only fit can choose a base. Give --base a folder or a hub id.")
-    base = checkpoint.read(settings.base)
+    base = checkpoint.read(name)
     if base.int8:
-        raise ModelError(f"{settings.base} is int8 and cannot be trained. Give its fp32 original.")
+        raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
     words = base.tokenizer.with_plain_typography()
     return lengthened(replace(base, config=base.config.plain(), tokenizer=words), settings)
 
 
-def lengthened(model: Checkpoint, settings: Settings) -> Checkpoint:
+def lengthened(model: Checkpoint, settings: LoopSettings) -> Checkpoint:
     return for_length(model, settings.max_length, settings.attention, settings.attention_span)
 
 
 def read_training_set(
-    source: Source, settings: Settings, reading: ReadOptions
+    source: Source, settings: FitSettings, reading: ReadOptions
 ) -> tuple[Task, Dataset]:
     """Read the data and find its task."""
     if settings.task:
@@ -111,7 +112,7 @@ def read_training_set(
     return task, dataset
 
 
-def with_base(task: Task, base: Description, settings: Settings) -> Task:
+def with_base(task: Task, base: Description, settings: FitSettings) -> Task:
     options = task.applicable({"pooling": settings.pooling})
     if base.task.get("name") == task.name:
         task = task.for_base(base.task | options)
@@ -123,7 +124,7 @@ def with_base(task: Task, base: Description, settings: Settings) -> Task:
 def prepare(
     source: Source,
     valid: Source | None,
-    settings: Settings,
+    settings: FitSettings,
     reading: ReadOptions,
     choose_base: Callable[[Task, Sequence[Example]], BaseChoice] | None = None,
     resumed_train: str | None = None,
@@ -152,7 +153,8 @@ def prepare(
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name
     choice = choose_base(task, train) if choose_base and is_auto(settings.base) else None
-    base = _base_for(task, settings, choice)
+    base_name = choice.name if choice else settings.base
+    base = _base_for(task, base_name, settings, choice)
     base_split = checkpoint.read_split(base.folder)
     # The first release ignored the base's split, and a run that it began keeps its own rows.
     if given is None and any(base_split.values()) and digest(train) != resumed_train:
@@ -171,10 +173,10 @@ def prepare(
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
     facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
-    return Prepared(base, task, parts[0], parts[1], facts, base_split, choice)
+    return Prepared(base, task, parts[0], parts[1], facts, base_name, base_split, choice)
 
 
-def _check_settings_apply(task: Task, settings: Settings, *, has_valid: bool) -> None:
+def _check_settings_apply(task: Task, settings: FitSettings, *, has_valid: bool) -> None:
     if settings.folds and has_valid:
         raise UsageError("--folds and --valid are two ways to get a score. Give one of them.")
     if settings.folds and task.head_kind != "sequence":
@@ -183,10 +185,11 @@ def _check_settings_apply(task: Task, settings: Settings, *, has_valid: bool) ->
         raise UsageError(f"--exit-share does not apply to the task {task.name}.")
 
 
-def _base_for(task: Task, settings: Settings, choice: BaseChoice | None) -> Checkpoint:
+def _base_for(
+    task: Task, name: str, settings: FitSettings, choice: BaseChoice | None
+) -> Checkpoint:
     """As deep as was chosen, and with the pooling that its head will have."""
-    name = choice.name if choice else settings.base
-    base = load_base(replace(settings, base=name))
+    base = load_base(name, settings)
     if task.head_kind == "span" and base.config.pattern != "full":
         _check_question_is_marked(base, name)
     if choice:

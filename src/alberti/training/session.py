@@ -22,13 +22,13 @@ from alberti.training.loop.schedule import Plan, Validation
 from alberti.training.loop.state import State
 from alberti.training.loop.stepper import Stepper
 from alberti.training.run.folder import Run, Saved
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings, RunSettings
 
 log = logging.getLogger("alberti")
 
 
 @contextmanager
-def session(settings: Settings, run: Run) -> Iterator[Cluster]:
+def session(settings: RunSettings, run: Run) -> Iterator[Cluster]:
     """Leave the caller's threads and random state as they were. One rank speaks for all."""
     device = hardware.choose_device(settings.device)
     hardware.limit_kernel_caches()
@@ -74,7 +74,7 @@ def train(
     objective: Objective,
     cluster: Cluster,
     run: Run,
-    settings: Settings,
+    settings: LoopSettings,
     toml: str,
     validation: Validation = Validation.OFTEN,
     *,
@@ -99,7 +99,7 @@ def train(
 def _new_loop(
     objective: Objective,
     cluster: Cluster,
-    settings: Settings,
+    settings: LoopSettings,
     run: Run,
     validation: Validation,
     started: float,
@@ -118,7 +118,7 @@ def _new_loop(
 def _resumed_loop(
     objective: Objective,
     cluster: Cluster,
-    settings: Settings,
+    settings: LoopSettings,
     run: Run,
     saved: Saved,
     started: float,

@@ -49,7 +49,8 @@ def _structured(finder: Finder, labelled: bool) -> Schema | None:
     if expected.kind is None and found.class_column and not options.label_column:
         raise finder.question(
             f"{table.name} holds {found.holds}, and also the column {found.class_column}. "
-            f"Which is to be learned? Give --task {found.kind}, or --label-column {found.class_column}."
+            f"Which is to be learned? Give --task {found.kind}, or "
+            f"--label-column {found.class_column}."
         )
     if expected.kind is None:
         return found

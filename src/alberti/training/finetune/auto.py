@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from alberti.training.finetune.folds import are_few
 from alberti.training.finetune.states import FrozenEncoder
 from alberti.training.loop.progress import duration
 from alberti.training.preparation import load_base, with_base
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
@@ -38,10 +38,10 @@ class Candidate:
 
 
 def choose_base(
-    task: Task, train: Sequence[Example], settings: Settings, device: torch.device, ranks: int
+    task: Task, train: Sequence[Example], settings: FitSettings, device: torch.device, ranks: int
 ) -> BaseChoice:
     """By linear probes where they tell something, and otherwise by capability."""
-    budget = settings.seconds("time_budget")
+    budget = settings.budget_seconds
     assert budget
     sample = random.Random(settings.seed).sample(list(train), min(len(train), probes.MOST_ROWS))
     # A run that is cut short still learns most of what it would, if it sees every row.
@@ -65,14 +65,14 @@ def _load_candidates(
     names: Sequence[str],
     task: Task,
     sample: Sequence[Example],
-    settings: Settings,
+    settings: FitSettings,
     device: torch.device,
     seconds_per_visit: float,
 ) -> list[Candidate]:
     candidates, failures = [], []
     for name in names:
         try:
-            base = load_base(replace(settings, base=name))
+            base = load_base(name, settings)
         except ModelError as error:
             failures.append(error)
             log.warning(f"{name} is not cached, and could not be fetched. Going on without it.")

@@ -21,7 +21,7 @@ from alberti.training.finetune.states import FrozenEncoder
 from alberti.training.loop.progress import duration
 from alberti.training.preparation import FEWEST_UNSEEN, Prepared
 from alberti.training.run.stages import ResumeState
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
@@ -36,7 +36,7 @@ class Beginning:
 
 
 def begin(
-    prepared: Prepared, settings: Settings, device: torch.device, state: ResumeState
+    prepared: Prepared, settings: FitSettings, device: torch.device, state: ResumeState
 ) -> Beginning:
     """A resumed run gets what it had, since this depends on the clock."""
 
@@ -49,7 +49,7 @@ def begin(
     return _restored(state.recall("beginning", compute), state.recall_tensors("heads", dict))
 
 
-def _work_out(prepared: Prepared, settings: Settings, device: torch.device) -> Beginning:
+def _work_out(prepared: Prepared, settings: FitSettings, device: torch.device) -> Beginning:
     whole = prepared.with_all_rows()
     folds, has_valid = [], "validation_file" in prepared.facts
     if wants_folds(len(whole.train.items), prepared.task, settings, has_valid=has_valid):
@@ -59,7 +59,7 @@ def _work_out(prepared: Prepared, settings: Settings, device: torch.device) -> B
         _mention_auto(prepared, encoder, settings, runs=2 if folds else 1)
     if not can_probe(prepared.task, prepared.train.examples[0]):
         return Beginning(folds, None)
-    budget = settings.seconds("time_budget") or math.inf
+    budget = settings.budget_seconds or math.inf
     log.info("Fitting a head to the frozen encoder.")
     if folds:
         seconds = math.inf if settings.folds else READING_SHARE_OF_FEW * budget
@@ -71,7 +71,7 @@ def _work_out(prepared: Prepared, settings: Settings, device: torch.device) -> B
     return Beginning([], frozen.fit_with_validation_rows(prepared, encoder, settings, seconds))
 
 
-def _folds(whole: Prepared, settings: Settings) -> list[list[int]]:
+def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
     """Rows that trained the base are in no fold, if enough others are left to score by."""
     task, examples, known = whole.task, whole.train.examples, whole.base_split.get("train", ())
     seen = {row for row, example in enumerate(examples) if fingerprint(example) in known}
@@ -83,14 +83,14 @@ def _folds(whole: Prepared, settings: Settings) -> list[list[int]]:
 
 
 def _mention_auto(
-    prepared: Prepared, encoder: FrozenEncoder, settings: Settings, runs: int
+    prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, runs: int
 ) -> None:
     train = prepared.train
     tokens = (
         defaults.visits(len(train.items), prepared.task, settings) * train.tokens / len(train.items)
     )
     seconds = runs * tokens * defaults.TRAINING_COST * encoder.seconds_per_token(train.items)
-    if min(seconds, settings.seconds("time_budget") or seconds) > LONG_RUN_SECONDS:
+    if min(seconds, settings.budget_seconds or seconds) > LONG_RUN_SECONDS:
         log.info(
             f"Tuning ALBERT on this data takes about {duration(seconds)} here. With --base auto, "
             "fit chooses an encoder that it can tune in 10 minutes."

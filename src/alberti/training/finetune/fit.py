@@ -27,7 +27,8 @@ from alberti.training.preparation import Prepared, digest, prepare
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
 from alberti.training.session import session
-from alberti.training.settings import INCIDENTAL, Settings, to_toml
+from alberti.training.settings import FitSettings
+from alberti.training.settings_file import to_toml
 
 log = logging.getLogger("alberti")
 
@@ -36,7 +37,7 @@ def fit(
     data: Source,
     valid: Source | None,
     run: Run,
-    settings: Settings,
+    settings: FitSettings,
     reading: ReadOptions,
     started: float,
 ) -> dict[str, Any]:
@@ -76,7 +77,7 @@ def fit(
 
 def _choose_base(
     earlier: dict[str, Any],
-    settings: Settings,
+    settings: FitSettings,
     cluster: Cluster,
     task: Task,
     train: Sequence[Example],
@@ -90,14 +91,17 @@ def _choose_base(
     return choice
 
 
-def _identity(prepared: Prepared, settings: Settings, is_old: bool) -> dict[str, Any]:
+def _identity(prepared: Prepared, settings: FitSettings, is_old: bool) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     tokens = hashlib.sha256()
     for item in prepared.train.items:
         tokens.update(repr([sequence.ids for sequence in item.sequences]).encode())
-    left_out = {*INCIDENTAL, "base", *(["folds"] if is_old else [])}
+    decisive = settings.identity()
+    del decisive["base"]  # its weights count, wherever they lie
+    if is_old:
+        del decisive["folds"]
     return {
-        **{k: v for k, v in asdict(settings).items() if k not in left_out},
+        **decisive,
         "train": digest(prepared.train.examples),
         "valid": digest(prepared.valid.examples),
         "weights": prepared.base.digest(),

@@ -7,7 +7,7 @@ from alberti.data import Example
 from alberti.data.holdout import split
 from alberti.errors import DataError
 from alberti.tasks import Task
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, NEVER_FEW = 1000, 20, 4000
@@ -19,11 +19,11 @@ def are_few(rows: int, task: Task) -> bool:
     return rows < min(NEVER_FEW, max(FEW_ROWS, FEW_ROWS_PER_LABEL * len(task.labels)))
 
 
-def wants_folds(rows: int, task: Task, settings: Settings, *, has_valid: bool) -> bool:
+def wants_folds(rows: int, task: Task, settings: FitSettings, *, has_valid: bool) -> bool:
     """--max-steps asks for one run of that length, and --valid says what to score it on."""
     if settings.folds is not None:
         return settings.folds > 0
-    is_hurried = task.texts != 1 and (settings.seconds("time_budget") or math.inf) < SHORTEST_BUDGET
+    is_hurried = task.texts != 1 and (settings.budget_seconds or math.inf) < SHORTEST_BUDGET
     if settings.max_steps or has_valid or is_hurried:
         return False
     return task.head_kind == "sequence" and are_few(rows, task)

@@ -26,7 +26,7 @@ from alberti.training.finetune.start import FittedHead
 from alberti.training.finetune.states import FrozenEncoder, States, rows_within
 from alberti.training.loop.health import LEAST_GAIN
 from alberti.training.preparation import Part, Prepared
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
@@ -55,7 +55,7 @@ class FrozenModel:
 
 
 def fit_with_validation_rows(
-    prepared: Prepared, encoder: FrozenEncoder, settings: Settings, seconds: float
+    prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, seconds: float
 ) -> FrozenModel | None:
     """On as many training rows as the run is worth. The validation rows choose nothing."""
     train, valid, config = prepared.train, prepared.valid, prepared.base.config
@@ -87,7 +87,7 @@ def fit_with_folds(
     states: States,
     folds: Sequence[Sequence[int]],
     encoder: FrozenEncoder,
-    settings: Settings,
+    settings: FitSettings,
 ) -> FrozenModel | None:
     """`states` are those of all the training rows."""
     if (fitter := _head_fitter(prepared, prepared.train, states, encoder, settings)) is None:
@@ -109,7 +109,7 @@ class _Choice:
     is_clear: bool  # whether it is far ahead of the base's own design
 
 
-def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: Settings) -> _Choice:
+def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettings) -> _Choice:
     """The design and the regularisation with the least cross-validated loss."""
     plain, strength = plain_design(fitter.base), Regularisation()
     if not folds:
@@ -138,7 +138,7 @@ def _descend(
     return strength
 
 
-def _best_averaging(fitter: HeadFitter, settings: Settings) -> list[Design]:
+def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[Design]:
     """The one with the best probe; none if the base or the settings fix the model's shape."""
     base = fitter.base
     if knows_labels(base, fitter.task) or averaging_parts(base.config, base.weights):
@@ -151,7 +151,7 @@ def _best_averaging(fitter: HeadFitter, settings: Settings) -> list[Design]:
 
 
 def _start(
-    fitter: HeadFitter, design: Design, fold: Sequence[int], choice: _Choice, settings: Settings
+    fitter: HeadFitter, design: Design, fold: Sequence[int], choice: _Choice, settings: FitSettings
 ) -> FittedHead:
     """The head that tuning without the rows of `fold` starts from."""
     base, rows = fitter.base, fitter.rows_outside(fold)
@@ -169,7 +169,7 @@ def _start(
 
 
 def _head_fitter(
-    prepared: Prepared, rows: Part, states: States, encoder: FrozenEncoder, settings: Settings
+    prepared: Prepared, rows: Part, states: States, encoder: FrozenEncoder, settings: FitSettings
 ) -> HeadFitter | None:
     """None if the states are not finite, which the loop will report."""
     if not math.isfinite(states.mean.sum()):

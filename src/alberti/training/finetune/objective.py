@@ -89,13 +89,14 @@ class FineTuning:
             weights |= scale.folded(weights)
         return weights
 
-    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+    def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         items = [self._training_item(row, step) for row in rows]
         targets = [self.targets[row] for row in rows]
         inputs = *encoder_inputs(items, self.device), self.head_noise(rows, step)
-        outputs = (
-            self.model.every_pass(*inputs)[0] if self.exit_share else self.model(*inputs)[None]
-        )
+        if self.exit_share:
+            outputs, _ = self.model.every_pass(*inputs, checkpointing=checkpointing)
+        else:
+            outputs = self.model(*inputs, checkpointing=checkpointing)[None]  # [exits, R, C]
         with torch.autocast(self.device.type, enabled=False):
             parts = self.in_label_units(outputs).split([item.reads for item in items], 1)
             if self.task.loss_kind == "softmax":

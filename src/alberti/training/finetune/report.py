@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from alberti.training import bag_of_words
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.preparation import Part, Prepared, split_record
 from alberti.training.session import Trained
-from alberti.training.settings import INCIDENTAL, Settings
+from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
 
@@ -72,7 +72,7 @@ def finished_model(
     prepared: Prepared,
     outcome: Outcome,
     baselines: Baselines,
-    settings: Settings,
+    settings: TuningSettings,
     identity: dict[str, Any],
 ) -> Checkpoint:
     """Calibrated on the scored rows, and with its history."""
@@ -85,14 +85,14 @@ def finished_model(
     warnings = _warnings(task, scores, outcome.training, task.is_constant(rows.examples, answers))
     for warning in warnings:
         log.warning(warning)
-    base = prepared.choice.name if prepared.choice else settings.base
+    base = prepared.base_name
     base = Path(base).resolve().name if Path(base).exists() else base
     history = {
         "scores": scores,
         "validation": card_scores(task, rows.examples, answers),
         "warnings": [*outcome.notes, *warnings],
         "data": prepared.facts,
-        "settings": {k: v for k, v in asdict(settings).items() if k not in INCIDENTAL}
+        "settings": settings.identity()
         | {"base": base, "task": task.name, "metric": task.metric, "max_length": task.max_length}
         | outcome.used,
         "training": outcome.training,

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from alberti.checkpoint import Weights
 from alberti.config import Config
-from alberti.nn import Model
 
 
 def exit_layers(config: Config) -> list[str]:
@@ -33,15 +30,6 @@ class InputScale:
     def measure(cls, layer: str, inputs: np.ndarray) -> Self:
         variances = inputs.var(0)
         return cls(layer, inputs.mean(0), np.sqrt(variances + 0.1 * variances.mean() + 1e-6))
-
-    def attach(self, model: Model, device: torch.device) -> None:
-        """Make the model's layer standardise what it is given."""
-        mean, deviation = (torch.as_tensor(a, device=device) for a in (self.mean, self.deviation))
-
-        def standardise(_: object, inputs: tuple[Tensor]) -> Tensor:
-            return (inputs[0] - mean) / deviation
-
-        model.get_submodule(self.layer).register_forward_pre_hook(standardise)
 
     def unfolded(self, weights: Weights) -> Weights:
         """The layer that gives the same outputs from standardised inputs."""

@@ -6,20 +6,17 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from alberti.checkpoint import Weights
-from alberti.config import Config
 from alberti.nn import Model
-from alberti.nn.heads import LinearHead
 from alberti.nn.model import OUTPUTS
-from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import layers
-from alberti.training.finetune.averaging import averaging_parts
 from alberti.training.finetune.heads import OUTPUT, carried_output, kept_weights
+from alberti.training.finetune.model import TunedModel
 from alberti.training.finetune.objective import FineTuning, fresh_weights
 from alberti.training.finetune.scaling import InputScale
 from alberti.training.preparation import Prepared
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 # With few rows a fitted head already gets every one right, and the encoder would learn nothing.
 LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
@@ -35,7 +32,7 @@ class FittedHead:
 
 def build_fine_tuning(
     prepared: Prepared,
-    settings: Settings,
+    settings: FitSettings,
     device: torch.device,
     head: FittedHead = FittedHead(),
     *,
@@ -46,13 +43,20 @@ def build_fine_tuning(
     if settings.freeze_layers:
         config, weights = layers.untie(config, weights, settings.freeze_layers)
     exit_share = defaults.exit_share(config, task, settings)
-    model = build_model(task, replace(config, exits=exit_share > 0), weights, settings).to(device)
+    config = replace(config, exits=exit_share > 0)
+    model = TunedModel(
+        config,
+        task.head(config),
+        weights,
+        head.input_scales,
+        dropout=settings.dropout,
+        layer_decay=settings.layer_decay,
+    ).to(device)
+    layers.freeze(model, settings.freeze_layers, settings.freeze)
     if prepared.choice and prepared.choice.is_small:
         # Word vectors are half or more of a small encoder, and the optimiser would visit all of
         # them in every step. Left as they are, they also stay aligned across languages.
         model.encoder.embeddings.word.requires_grad_(False)
-    for scale in head.input_scales:
-        scale.attach(model, device)
     new = [name for name in model.named_weights() if name not in weights]
     carried = carried_output(base, task, settings.seed)
     first_weights = weights | (carried.tensors(OUTPUT) if carried else {}) | head.weights
@@ -81,25 +85,6 @@ def build_fine_tuning(
     )
     objective.reset()
     return objective
-
-
-def build_model(task: Task, config: Config, weights: Weights, settings: Settings) -> Model:
-    """With its dropout and its frozen parts. `weights` are those that it will start from."""
-    averaging = averaging_parts(config, weights)
-    # Texts' mean states differ by less than the noise that dropout would add to them.
-    dropout = settings.dropout
-    if dropout is None and (averaging or config.pooling == "mean"):
-        dropout = 0.0
-    if dropout is not None:
-        config = replace(config, dropout=dropout, attention_dropout=dropout)
-    model = Model(config, task.head(config))
-    if config.pooling == "mean" and isinstance(model.head, LinearHead):
-        model.head.dropout = 0.0
-    model.encoder.layer_decay = settings.layer_decay
-    layers.freeze(model, settings.freeze_layers, settings.freeze)
-    for part in averaging:
-        model.encoder.get_submodule(part).requires_grad_(False)
-    return model
 
 
 def rate_shares(model: Model, prepared: Prepared, new: Sequence[str]) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -37,8 +37,8 @@ class States:
 
 class FrozenEncoder:
     def __init__(self, base: Checkpoint, device: torch.device, precision: str) -> None:
-        self._model = Model(base.config, Head("pool", base.config.hidden_size)).to(device).eval()
-        self._model.set_weights(base.weights)
+        vectors = Head("pool", base.config.hidden_size)
+        self._model = Model.of(replace(base, head=vectors)).to(device)
         self._device = device
         self._precision = hardware.choose_precision(precision, device, base.config)
         self._batch_tokens = BATCH_TOKENS[device.type]

@@ -21,7 +21,7 @@ from alberti.training.preparation import Prepared
 from alberti.training.run.folder import Run
 from alberti.training.run.stages import ResumeState
 from alberti.training.session import train
-from alberti.training.settings import Settings
+from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
@@ -41,7 +41,7 @@ class FoldResult:
 class Tuner:
     prepared: Prepared
     beginning: Beginning
-    settings: Settings
+    settings: FitSettings
     cluster: Cluster
     run: Run
     state: ResumeState
@@ -82,7 +82,7 @@ class Tuner:
         outputs = np.array(record["outputs"], np.float32)
         return FoldResult(outputs, record["collapses"], record["seconds"])
 
-    def _train_fold(self, number: int, settings: Settings) -> dict[str, Any]:
+    def _train_fold(self, number: int, settings: FitSettings) -> dict[str, Any]:
         split = self.prepared.fold(self.beginning.folds[number])
         objective = self._objective(_watching_itself(split), number)
         folder = self.state.folder / f"fold-{number}"
@@ -102,7 +102,7 @@ class Tuner:
     def _has_room_for_another(self, done: list[FoldResult]) -> bool:
         if self.settings.folds or not done:
             return True
-        if budget := self.settings.seconds("time_budget"):
+        if budget := self.settings.budget_seconds:
             return FIRST_FOLD_SHARE * (budget - self.state.seconds) > done[-1].seconds
         train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
         length = train.tokens / len(train.items)
@@ -125,9 +125,9 @@ class Tuner:
             return prepared
         return replace(prepared, base=frozen.tuned_design.applied_to(prepared.base))
 
-    def _with_time(self, share: float) -> Settings:
+    def _with_time(self, share: float) -> FitSettings:
         """The settings of a run that gets this share of the time that is left."""
-        if (budget := self.settings.seconds("time_budget")) is None:
+        if (budget := self.settings.budget_seconds) is None:
             return self.settings
         left = self.cluster.from_main(lambda: budget - self.state.seconds)
         return replace(self.settings, time_budget=f"{max(0.1, share * left):.1f}s")

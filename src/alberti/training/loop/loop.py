@@ -80,7 +80,7 @@ class Loop:
     def _keep_time(self) -> None:
         """Fit the remaining steps to the time budget, save when it is due, and stop if asked."""
         state = self.state
-        is_due = time.monotonic() - self._saved_at >= (self.settings.seconds("save_every") or 0)
+        is_due = time.monotonic() - self._saved_at >= self.settings.seconds_between_saves
         ranks = self.cluster.gather((self._stop(), is_due, self.clock.affordable_steps(state)))
         _, is_due, affordable = ranks[0]
         if not state.is_at_end:

@@ -63,7 +63,7 @@ class Objective(Protocol):
     def reset(self) -> None:
         """Give the model its first weights."""
 
-    def loss(self, rows: Sequence[int], step: int) -> Tensor:
+    def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         """The weighted sum of these training examples' losses, in float32."""
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:

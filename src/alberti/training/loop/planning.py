@@ -17,7 +17,7 @@ from alberti.training.loop.schedule import (
     steps_per_epoch,
 )
 from alberti.training.loop.stepper import Stepper
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings
 
 PROBE_TOKENS = 512
 VALIDATION_SHARE = 0.2  # of a time budget
@@ -27,13 +27,15 @@ class OutOfTime(UsageError):
     """The time budget does not allow even one step."""
 
 
-def check_time_budget(settings: Settings) -> None:
+def check_time_budget(settings: LoopSettings) -> None:
     """Refuse at once a budget that no machine could keep."""
-    if (budget := settings.seconds("time_budget")) is not None and spendable(budget) <= 0:
+    if (budget := settings.budget_seconds) is not None and spendable(budget) <= 0:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
 
 
-def make_plan(stepper: Stepper, settings: Settings, validation: Validation, started: float) -> Plan:
+def make_plan(
+    stepper: Stepper, settings: LoopSettings, validation: Validation, started: float
+) -> Plan:
     """`started` is when the user's clock began. Every rank gets the same plan."""
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
@@ -52,7 +54,7 @@ def make_plan(stepper: Stepper, settings: Settings, validation: Validation, star
     forward, step_seconds, spent = stepper.cluster.gather(measured)[0]
     costs = forward * np.cumsum(objective.valid_sizes)  # of scoring the first rows
 
-    if (budget := settings.seconds("time_budget")) is not None:
+    if (budget := settings.budget_seconds) is not None:
         left = spendable(budget) - spent
         if steps * step_seconds + validations * costs[-1] > left:
             allowed, done = VALIDATION_SHARE * left, left / (steps * step_seconds)
@@ -81,7 +83,7 @@ def make_plan(stepper: Stepper, settings: Settings, validation: Validation, star
     )
 
 
-def _seconds_a_token(stepper: Stepper, settings: Settings) -> float:
+def _seconds_a_token(stepper: Stepper, settings: LoopSettings) -> float:
     """Time a backward pass that changes no weight."""
     sizes = stepper.objective.sizes
     rows = batch_at(0, len(sizes), settings.batch_size, settings.seed)

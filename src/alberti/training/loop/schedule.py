@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings
 
 FEWEST_VALIDATIONS = 4
 
@@ -42,7 +42,7 @@ def steps_per_epoch(rows: int, batch_size: int) -> int:
     return math.ceil(rows / batch_size)
 
 
-def planned_steps(rows: int, settings: Settings, epochs: int) -> tuple[int, int]:
+def planned_steps(rows: int, settings: LoopSettings, epochs: int) -> tuple[int, int]:
     """How many steps and validations there are if time allows. `epochs` is the default."""
     per_epoch = steps_per_epoch(rows, settings.batch_size)
     steps = per_epoch * (settings.epochs or epochs)
@@ -52,7 +52,7 @@ def planned_steps(rows: int, settings: Settings, epochs: int) -> tuple[int, int]
     return steps, max(1, min(validations, steps // 8))
 
 
-def planned_visits(rows: int, settings: Settings, epochs: int) -> float:
+def planned_visits(rows: int, settings: LoopSettings, epochs: int) -> float:
     """How many rows those steps train on, repeats included."""
     steps, _ = planned_steps(rows, settings, epochs)
     return steps * rows / steps_per_epoch(rows, settings.batch_size)

@@ -13,7 +13,7 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.hardware import autocast
 from alberti.training.loop.lamb import Lamb
 from alberti.training.loop.objective import Objective
-from alberti.training.settings import Settings
+from alberti.training.settings import LoopSettings
 
 MAX_NORM = 1.0
 FIRST_SCALE = 2.0**12
@@ -33,7 +33,7 @@ class Stepper:
         self,
         objective: Objective,
         cluster: Cluster,
-        settings: Settings,
+        settings: LoopSettings,
         *,
         precision: str,
         max_batch_tokens: int,
@@ -87,9 +87,9 @@ class Stepper:
         self.scaler.scale(loss)  # a rank with no rows must still make its scale
         for batch in batch_by_tokens(mine, objective.sizes, self.max_batch_tokens):
             too_big = sum(objective.sizes[row] for row in batch) > self.max_batch_tokens
-            self.model.encoder.checkpointing = self.settings.checkpointing or too_big
+            checkpointing = self.settings.checkpointing or too_big
             with autocast(self.cluster.device, self.precision):
-                part = objective.loss(batch, step) / total
+                part = objective.loss(batch, step, checkpointing=checkpointing) / total
             self.scaler.scale(part).backward()
             loss += part.detach()
         return float(loss)

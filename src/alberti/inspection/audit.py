@@ -5,7 +5,7 @@ from typing import Any
 
 from alberti import checkpoint
 from alberti.analysis.audit import FEWEST_TEXTS, audit
-from alberti.data import Dataset
+from alberti.data import Dataset, LabelKind
 from alberti.data.holdout import fingerprint
 from alberti.engine import Predictor
 from alberti.errors import DataError, ModelError, UsageError
@@ -23,7 +23,7 @@ def audit_labels(
     task: Task, dataset: Dataset, base: str | None, threads: int | None
 ) -> tuple[dict[str, Any], list[str]]:
     """The fields that the audit adds to the report, and its warnings."""
-    if task.name != "classify":
+    if task.label_kind != LabelKind.CLASS:
         raise UsageError(
             f"--audit is for one class a row, and {dataset.name} was read for the task "
             f"{task.name}. If its labels are classes, add --task classify."
@@ -37,9 +37,9 @@ def audit_labels(
         )
     warnings = []
     if found.too_rare:
-        names = ", ".join(map(repr, found.too_rare[:SHOWN])) + ", ..." * (
-            len(found.too_rare) > SHOWN
-        )
+        names = ", ".join(map(repr, found.too_rare[:SHOWN]))
+        if len(found.too_rare) > SHOWN:
+            names += ", ..."
         warnings.append(f"Labels with under {FEWEST_TEXTS} texts were not audited: {names}.")
     if found.agreement - found.majority < LEAST_SKILL * (1 - found.majority):
         warnings.append(

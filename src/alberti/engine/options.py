@@ -1,0 +1,44 @@
+"""The options for loading a model, for Python and the command line."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from alberti import machine
+from alberti.checkpoint.speed_settings import SpeedSettings
+from alberti.options import Checked, Rule, setting
+
+THREADS: Rule = (lambda count: 1 <= count <= 1024, "from 1 to 1,024")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(Checked):
+    """What a model is run as, and on how many cores. `quantize` takes only these."""
+
+    threads: int | None = setting(
+        None, "Engine", "CPU threads; the container's quota by default.", THREADS
+    )
+    task: str | None = setting(None, "Engine", "The task; the model's own by default.")
+    pooling: str | None = setting(None, "Engine", "For the task embed: mean or first.")
+
+    @property
+    def cores(self) -> int:
+        return self.threads or machine.cpu_count()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(SpeedSettings, ModelOptions):
+    device: str = setting("cpu", "Engine", "cpu, cuda or auto.")
+    engine: str = setting("auto", "Engine", "auto, native or onnx.")
+    truncate: bool = setting(False, "Engine", "Cut long texts instead of reading them in windows.")
+    no_answer_threshold: float | None = setting(
+        None, "Engine", "For the task qa: lower abstains more often."
+    )
+
+    @property
+    def task_settings(self) -> dict[str, Any]:
+        """Those that replace the saved task's."""
+        return {
+            "truncate": self.truncate,
+            "pooling": self.pooling,
+            "no_answer_threshold": self.no_answer_threshold,
+        }

@@ -1,0 +1,71 @@
+"""A table in, and a table of answers out: a data frame or a file."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from alberti.data import Example, Inputs, ReadOptions, Source, write_table
+from alberti.engine.predictor import Predictor
+from alberti.errors import DataError
+from alberti.tasks import Answer, AnswerOptions
+
+
+def answer_records(
+    predictor: Predictor, frame: Any, reading: ReadOptions, wanted: AnswerOptions, *, explain: bool
+) -> list[dict[str, Any]]:
+    """One for each row of the frame."""
+    with predictor.task.open(frame, reading) as inputs:
+        rows = predictor.rows((example for example, _ in inputs), explain=explain)
+        records = [predictor.answer(row, wanted).to_dict() for row in rows]
+    if len(records) != len(frame):
+        raise DataError(
+            f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
+            "do not fit its rows. Use alberti.predict."
+        )
+    if not records:  # An empty frame gets one record, for the columns that any other would have.
+        blank = Example("", "" if predictor.task.texts == 2 else None)
+        [row] = predictor.rows([blank], explain=explain)
+        records = [predictor.answer(row, wanted).to_dict()]
+    return records
+
+
+def write_answers(
+    predictor: Predictor,
+    data: Source,
+    path: Path,
+    reading: ReadOptions,
+    wanted: AnswerOptions,
+    *,
+    explain: bool,
+    verbatim: bool,
+) -> int:
+    """Each row's own cells, then its answer. Returns the number of rows."""
+    with predictor.task.open(data, reading) as inputs:
+        rows = _answered(predictor, inputs, wanted, explain=explain)
+        first = list(islice(rows, 1))
+        names = list(first[0][1].to_dict()) if first else []
+        taken = {name.strip().casefold() for name in inputs.header}
+        prefix = "predicted_" if taken.intersection(names) else ""
+        header = [*inputs.header, *(prefix + name for name in names)]
+        count = 0
+        with write_table(path, header, verbatim=verbatim) as write:
+            for cells, answer in chain(first, rows):
+                write([*cells, *answer.to_dict().values()])
+                count += 1
+    return count
+
+
+def _answered(
+    predictor: Predictor, inputs: Inputs, options: AnswerOptions, *, explain: bool
+) -> Iterator[tuple[Sequence[Any], Answer]]:
+    waiting: deque[Sequence[Any]] = deque()  # the cells of rows that the engine has read ahead
+
+    def examples() -> Iterator[Example]:
+        for example, cells in inputs:
+            waiting.append(cells)
+            yield example
+
+    for row in predictor.rows(examples(), explain=explain):
+        yield waiting.popleft(), predictor.answer(row, options)

@@ -1,0 +1,90 @@
+"""An export's folder: the graph, if it passes its check, and what a runtime needs beside it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from alberti.checkpoint.contents import EXPORT
+from alberti.checkpoint.output import output_folder
+from alberti.data import ReadOptions, Source
+from alberti.engine import Predictor
+from alberti.errors import ModelError
+from alberti.exporting.check import compare, sample_sequences
+from alberti.exporting.config import runtime_config
+from alberti.exporting.graph import PortableGraph
+
+MAX_BYTES = 2**31 - 2**24  # of one protobuf
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    output: Path
+    outputs: list[str]  # of the graph
+    megabytes: float  # of model.onnx
+    kept: list[str]  # speed-ups that the graph has
+    not_kept: list[str]
+    examples: int  # on which it was checked and timed
+    max_difference: float  # from the engine's outputs
+    mean_difference: float
+    onnx_texts_per_second: float
+    engine_texts_per_second: float
+
+
+def export_model(
+    predictor: Predictor,
+    folder: Path,
+    data: Source | None,
+    reading: ReadOptions,
+    *,
+    overwrite: bool,
+) -> ExportResult:
+    stored, task, config = predictor.stored(), predictor.task, predictor.config
+    if sum(array.nbytes for array in stored.weights.values()) > MAX_BYTES:
+        raise ModelError("One ONNX file holds at most 2 GB. Quantize the model first.")
+    graph = PortableGraph(config, task.head(config), stored.weights, task.settings()).model()
+    onnx.checker.check_model(graph)
+    content, sequences = graph.SerializeToString(), sample_sequences(predictor, data, reading)
+    figures = compare(content, predictor, sequences)
+    with output_folder(folder, EXPORT, overwrite=overwrite) as partial:
+        (partial / "model.onnx").write_bytes(content)
+        stored.tokenizer.save(partial, max_length=task.max_length)
+        settings = {
+            "labels.json": task.labels,
+            "task.json": task.settings(),
+            "config.json": runtime_config(config, task, stored.tokenizer.pad),
+        }
+        for name, value in settings.items():
+            (partial / name).write_text(json.dumps(value, ensure_ascii=False) + "\n", "utf-8")
+    kept, not_kept = _speedups(predictor)
+    return ExportResult(
+        output=folder,
+        outputs=[entry.name for entry in graph.graph.output],
+        megabytes=len(content) / 1e6,
+        kept=kept,
+        not_kept=not_kept,
+        examples=len(sequences),
+        **figures,
+    )
+
+
+def _speedups(predictor: Predictor) -> tuple[list[str], list[str]]:
+    """What the engine does that the graph does too, and what it does not."""
+    task = predictor.task
+    config = task.head(predictor.config).usable(predictor.config)
+    kept = {
+        "packed tokens": True,
+        "int8": predictor.int8,
+        "early exits": config.thresholds,
+        "n-gram exit": config.ngrams and config.thresholds,
+        "token dropping": config.keep < 1,
+    }
+    not_kept = {
+        "filling batches again after rows leave": config.thresholds,
+        f"the work that {config.pattern} attention skips": config.pattern != "full",
+        "the prompt, which is in task.json": "prompt" in task.settings(),
+        "sorting texts by length": True,
+        "windows for long texts": True,
+    }
+    return [name for name in kept if kept[name]], [name for name in not_kept if not_kept[name]]

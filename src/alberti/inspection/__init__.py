@@ -1,0 +1,1 @@
+"""What `inspect` finds out about a file before any training. It needs no torch."""

@@ -1,0 +1,94 @@
+"""A loaded model's scores on a labelled file, perhaps beside an older model's."""
+
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from alberti import checkpoint
+from alberti.analysis.comparison import in_spelling_of
+from alberti.analysis.evaluation import Answered, plan_scoring, report
+from alberti.analysis.settings import EvaluateOptions
+from alberti.data import Dataset, Example, ReadOptions, Source, write_table
+from alberti.data.holdout import fingerprint
+from alberti.engine import Predictor
+from alberti.tasks import Answer, AnswerOptions, Task
+from alberti.tasks.lengths import LengthReport
+
+log = logging.getLogger("alberti")
+
+WARM_UP_ROWS = 4
+
+
+def measure_accuracy(
+    new: Predictor,
+    old: Predictor | None,
+    data: Source,
+    reading: ReadOptions,
+    asked: EvaluateOptions,
+    errors: Path | None,
+) -> tuple[dict[str, Any], list[str]]:
+    """The report, and a sentence for each check that failed. `errors` gets the wrong answers."""
+    task = new.task
+    old_task = in_spelling_of(task, old.task) if old else None
+    dataset = task.with_labels(old_task.labels if old_task else ()).read(data, reading)
+    scoring = plan_scoring(task, old_task, dataset, asked)
+    lengths = LengthReport(task.max_length)
+    after = _answered(new, task, dataset, lengths, timed=old is not None)
+    before = _answered(old, old_task, dataset, None, timed=True) if old and old_task else None
+    found, failures = report(scoring, dataset.examples, after, before, asked)
+
+    skipped = sum(map(len, dataset.skipped.values()))
+    found = {"examples": len(dataset.examples), **found, "skipped": skipped, **lengths.counts()}
+    if getattr(after.answers[0], "depth", None) is not None:
+        found["mean_depth"] = fmean(answer.depth for answer in after.answers)
+    if errors:
+        _write_errors(errors, scoring.whole, dataset.examples, after.answers)
+    return found, failures
+
+
+def _answered(
+    predictor: Predictor,
+    task: Task,
+    dataset: Dataset,
+    lengths: LengthReport | None,
+    *,
+    timed: bool,
+) -> Answered:
+    _warn_of_seen_rows(predictor, dataset)
+    if timed:
+        predictor.run(predictor.encode(dataset.examples[:WARM_UP_ROWS]))
+    clock = time.perf_counter()
+    rows = predictor.rows(dataset.examples, lengths=lengths)
+    if task is predictor.task:
+        answers = [predictor.answer(row) for row in rows]
+    else:  # The old model answers in the new one's spelling of the labels.
+        answers = [task.answer(r.example, r.item, r.outputs, AnswerOptions()) for r in rows]
+    return Answered(predictor.name, answers, len(answers) / (time.perf_counter() - clock))
+
+
+def _warn_of_seen_rows(predictor: Predictor, dataset: Dataset) -> None:
+    split, hashes = checkpoint.read_split(predictor.folder), [*map(fingerprint, dataset.examples)]
+    for side, use in (("train", "trained the model"), ("valid", "chose or calibrated the model")):
+        if count := sum(digest in split[side] for digest in hashes):
+            log.warning(
+                f"{count:,} of the {len(hashes):,} rows of {dataset.name} {use} "
+                f"{predictor.name}, so they flatter its scores."
+            )
+
+
+def _write_errors(
+    path: Path, task: Task, examples: Sequence[Example], answers: Sequence[Answer]
+) -> None:
+    wrong = [row for row in zip(examples, answers, strict=True) if not task.is_right(*row)]
+    wrong.sort(key=lambda row: -task.severity(*row))
+    extra = [name for name in ("pair", "options") if any(getattr(e, name) for e in examples)]
+    given = ["row", "text", *extra]
+    fields = list(answers[0].to_dict())
+    names = [name if name == "score" else f"predicted_{name}" for name in fields]
+    with write_table(path, [*given, "label", *names]) as write:
+        for example, answer in wrong:
+            cells = [getattr(example, name) for name in given]
+            write([*cells, task.shown_truth(example), *map(answer.to_dict().get, fields)])

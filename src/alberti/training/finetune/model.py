@@ -1,0 +1,59 @@
+"""A model as it is tuned: its dropout, and output layers that standardise their inputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from alberti.checkpoint import Weights
+from alberti.config import Config, Head
+from alberti.nn import Model
+from alberti.training.finetune.averaging import averaging_parts
+from alberti.training.finetune.scaling import InputScale
+
+
+class StandardisedLinear(nn.Linear):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, scale: InputScale, outputs: int) -> None:
+        super().__init__(len(scale.mean), outputs)
+        self.register_buffer("mean", torch.tensor(scale.mean), persistent=False)
+        self.register_buffer("deviation", torch.tensor(scale.deviation), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward((x - self.mean) / self.deviation)
+
+
+class TunedModel(Model):
+    """`weights` are those that it will start from. An averaging pass among them stays frozen."""
+
+    def __init__(
+        self,
+        config: Config,
+        head: Head,
+        weights: Weights,
+        input_scales: Sequence[InputScale],
+        *,
+        dropout: float | None,
+        layer_decay: float = 1.0,
+    ) -> None:
+        averaging = averaging_parts(config, weights)
+        config = _with_dropout(config, dropout, has_averaging_pass=bool(averaging))
+        super().__init__(config, head, layer_decay=layer_decay)
+        for scale in input_scales:
+            self.set_submodule(scale.layer, StandardisedLinear(scale, head.outputs))
+        for part in averaging:
+            self.encoder.get_submodule(part).requires_grad_(False)
+
+
+def _with_dropout(config: Config, dropout: float | None, *, has_averaging_pass: bool) -> Config:
+    """Texts' mean states differ by less than the noise that dropout would add to them."""
+    if config.pooling == "mean":
+        config = replace(config, head_dropout=0.0)
+    if dropout is None and (has_averaging_pass or config.pooling == "mean"):
+        dropout = 0.0
+    if dropout is None:
+        return config
+    return replace(config, dropout=dropout, attention_dropout=dropout)

@@ -1,0 +1,77 @@
+"""Where a run's settings come from: those given win over a TOML file, and both over defaults."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from alberti import checkpoint
+from alberti.data import ReadOptions
+from alberti.errors import UsageError
+from alberti.files import File
+from alberti.options import build, checked, flag, option_names
+from alberti.training.bases import DEFAULT_BASE, is_auto
+from alberti.training.recipes import recipe_name, recipe_settings
+from alberti.training.settings import FitSettings
+
+AUTO_BUDGET = "10m"
+
+
+def resolve(
+    kinds: Sequence[type],
+    file: File | None,
+    given: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+) -> list[Any]:
+    """One instance of each of these dataclasses."""
+    return _over_defaults(kinds, _user_values(kinds, file, given), defaults or {})
+
+
+def resolve_fit(file: File | None, given: Mapping[str, Any]) -> tuple[FitSettings, ReadOptions]:
+    """For `fit`, whose defaults follow from `--recipe` and `--base`."""
+    kinds = FitSettings, ReadOptions
+    values = _user_values(kinds, file, given)
+    base = values.get("base", DEFAULT_BASE)
+    defaults = {"time_budget": AUTO_BUDGET} if is_auto(base) else {}
+    if "recipe" in values:
+        if is_auto(base):
+            raise UsageError("A --recipe is for one size of model. Name that with --base.")
+        values["recipe"] = recipe_name(values["recipe"])
+        defaults = recipe_settings(values["recipe"], checkpoint.read_description(base).config)
+    settings, reading = _over_defaults(kinds, values, defaults)
+    return settings, reading
+
+
+def to_toml(*groups: Any) -> str:
+    """A file for `--settings` that repeats the run."""
+    values = {name: value for group in groups for name, value in asdict(group).items()}
+    return tomli_w.dumps({name: value for name, value in values.items() if value is not None})
+
+
+def _user_values(
+    kinds: Sequence[type], file: File | None, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    known = [FitSettings, *kinds]
+    saved = checked(known, _read_toml(Path(file)), f" in {file}") if file else {}
+    values = saved | checked(known, given)
+    if others := values.keys() - option_names(*kinds):
+        raise UsageError(f"{flag(min(others))} is a setting of fit, and has no meaning here.")
+    return values
+
+
+def _over_defaults(
+    kinds: Sequence[type], values: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> list[Any]:
+    if "epochs" in values:  # a default number of steps must not cut them short
+        defaults = {**defaults, "max_steps": None}
+    return build(kinds, {**defaults, **values})
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read the settings in {path}: {error}.") from error
