@@ -17,12 +17,12 @@ PAIRS = [(text, "a film", label) for text, label in ROWS]
 SMALL = {"hidden_size": 16, "passes": tiny.plan_passes(4, share="none"), "family": "bert"}
 
 
-def with_loud_words(folder, loudness, **shape):
-    """Only loud words for good and bad can be read off the frozen states."""
+def with_telling_words(folder, size, **shape):
+    """Only large vectors for good and bad can be read off the frozen states."""
     model = checkpoint.read(tiny.save(folder.with_suffix(".random"), **shape))
     words = model.weights["embeddings.word.weight"].copy()
     for sign, own in ((1, tiny.GOOD), (-1, tiny.BAD)):
-        words[[*map(tiny.VOCABULARY.index, own)]] = sign * loudness * words[-1]
+        words[[*map(tiny.VOCABULARY.index, own)]] = sign * size * words[-1]
     weights = model.weights | {"embeddings.word.weight": words}
     save_model(replace(model, weights=weights), folder)
     return str(folder)
@@ -31,8 +31,8 @@ def with_loud_words(folder, loudness, **shape):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     def make(albert, small, seconds_per_token=1e-6):
-        wide = with_loud_words(tmp_path / "albert", albert)
-        narrow = with_loud_words(tmp_path / "small", small, projection=False, **SMALL)
+        wide = with_telling_words(tmp_path / "albert", albert)
+        narrow = with_telling_words(tmp_path / "small", small, projection=False, **SMALL)
         monkeypatch.setattr(bases, "DEFAULT_BASE", wide)
         monkeypatch.setattr(bases, "SMALL_ENCODERS", {str(tmp_path / "absent"): "", narrow: ""})
 

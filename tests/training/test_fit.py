@@ -19,6 +19,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.training import defaults
 from alberti.training.finetune.objective import FineTuning
+from alberti.training.loop.stepper import Stepper
 
 
 def events(folder, kind):
@@ -113,9 +114,19 @@ def test_losing_to_a_baseline_is_a_warning(fit):
     assert "loses to the bag of words" in " ".join(fit(max_steps=3).warnings)
 
 
-def test_a_time_budget_shortens_the_schedule(fit, caplog):
+def test_a_time_budget_shortens_the_schedule(fit, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
-    result = fit(max_steps=10**6, time_budget="8s", patience=0)
+    now, backward = 0.0, Stepper.backward
+
+    def backward_in_one_second(*arguments):
+        nonlocal now
+        now += 1
+        return backward(*arguments)
+
+    monkeypatch.setattr(Stepper, "backward", backward_in_one_second)
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    result = fit(max_steps=10**6, time_budget="100s", patience=0)
+    assert 85 < now <= 100
     rates = [event["lr"] for event in events(result.output, "train")]
     assert "to fit the time" in caplog.text
     assert rates[-1] < max(rates) / 5

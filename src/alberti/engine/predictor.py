@@ -61,6 +61,7 @@ class Predictor:
         self.config, self.tokenizer, self.int8 = stored.config, stored.tokenizer, stored.int8
         pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
         self._source = pinned or self.folder
+        self._is_compressed = "compression" in stored.history
         self._network = Network.of(
             stored, threads=self.threads, device=device, engine=self.options.engine
         )
@@ -197,5 +198,7 @@ class Predictor:
     def _check_first(self, examples: list[Example]) -> None:
         if self.assumed and not self.task.accepts(examples):
             raise no_head(self.name)
-        if may_be_unknown(examples) and (problem := mismatch(examples, self.tokenizer)):
+        if not may_be_unknown(examples):
+            return
+        if problem := mismatch(examples, self.tokenizer, is_compressed=self._is_compressed):
             log.warning(problem)

@@ -37,7 +37,9 @@ def may_be_unknown(examples: Sequence[Example]) -> bool:
     return beyond_ascii > MAX_UNKNOWN * sum(len(example.text) for example in examples)
 
 
-def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
+def mismatch(
+    examples: Sequence[Example], tokenizer: Tokenizer, *, is_compressed: bool = False
+) -> str | None:
     """A sentence for the user, if much of the text is unknown."""
     if (share := unknown_share(examples, tokenizer)) <= MAX_UNKNOWN:
         return None
@@ -48,6 +50,8 @@ def mismatch(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
         if chinese
         else "Fit with --base auto, or with a --base for this language."
     )
+    if is_compressed:
+        remedy += " If its teacher reads this text, compress that again with some in --unlabelled."
     return f"{share:.0%} of the characters are unknown to the model's vocabulary. {remedy}"
 
 

@@ -92,7 +92,7 @@ def _mention_auto(
     seconds = runs * tokens * defaults.TRAINING_COST * encoder.seconds_per_token(train.items)
     if min(seconds, settings.budget_seconds or seconds) > LONG_RUN_SECONDS:
         log.info(
-            f"Tuning ALBERT on this data takes about {duration(seconds)} here. With --base auto, "
+            f"Tuning ALBERT on this data can take {duration(seconds)} here. With --base auto, "
             "fit chooses an encoder that it can tune in 10 minutes."
         )
 
