@@ -21,10 +21,7 @@ from unittest import mock
 import numpy as np
 import peers
 from accuracy import RUNS
-from common import CACHE, DATA, TEACHER, THREADS, save, saved, tuned, tuned_rival
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from common import CACHE, DATA, TEACHER, THREADS, save, saved, tuned
 
 import alberti
 from alberti import checkpoint
@@ -137,29 +134,8 @@ def student(name: str) -> dict[str, Any]:
     }
 
 
-Rival = tuple[peers.Runtime, dict[str, float]]
-
-
-def bag_of_words(train: list[Example], dev: list[Example]) -> Rival:
-    """scikit-learn's usual pipeline, on the whole training file."""
-    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LinearSVC())
-    model.fit([row.text for row in train], [row.label for row in train])
-    score = model.score([row.text for row in dev], [row.label for row in dev])
-    return model.predict, {"score": score, "megabytes": len(pickle.dumps(model)) / 1e6}
-
-
-def small_encoder(name: str, practice: list[Any], dev: list[Example]) -> Rival:
-    """Tuned on SST-2, and in stock int8."""
-    folder = tuned_rival(name)
-    peer, labels = peers.in_stock_int8(folder, practice), alberti.load(folder).labels
-    guesses = np.argmax(peer([*map(as_input, dev)]), 1)
-    right = [labels[guess] == example.label for guess, example in zip(guesses, dev, strict=True)]
-    files = peers.export(folder, "eager").with_suffix(".int8.onnx"), folder / "tokenizer.json"
-    return peer, {"score": np.mean(right), "megabytes": sum(f.stat().st_size for f in files) / 1e6}
-
-
 def speeds(source: str) -> dict[str, Any]:
-    """A teacher's stock export, what was made of it, and the rivals: by turns, on the same rows."""
+    """A teacher's stock export and what was made of it, by turns, on the same rows."""
     teacher, run = teacher_of(source), RUNS[source]
     original = alberti.load(teacher)
     train, dev = (original.task.read(DATA / part, ReadOptions()).examples for part in run[:2])
@@ -173,16 +149,9 @@ def speeds(source: str) -> dict[str, Any]:
         for engine in ("onnx", "native"):
             model = alberti.load(CACHE / f"{name}-fast", threads=THREADS, engine=engine)
             runtimes[f"{name}, {engine}"] = model.predict
-    rivals = {"bag of words": bag_of_words(train, dev)} if source in ("sst2", "banking77") else {}
-    if source == "sst2":
-        rivals |= {f"{n}, stock int8": small_encoder(n, practice, dev) for n in ("minilm", "e5")}
-    runtimes |= {name: runtime for name, (runtime, _) in rivals.items()}
     texts = [as_input(dev[row]) for row in timed]
     found, _ = peers.race(runtimes, texts, min(len(texts) // PARTS, count * 2 // 3), PARTS)
-    return {
-        name: own | (rivals[name][1] if name in rivals else {})
-        for name, own in peers.with_ratios(found, "onnx export").items()
-    }
+    return peers.with_ratios(found, "onnx export")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 
 Validation rows come out of the training file. The scored file is read only at the end, so it
 chooses nothing. An interrupted part resumes. Those with a time budget need their cores to
-themselves, `sst2_auto_compressed` needs a quiet machine, and `squad2` and `race` take hours.
+themselves, and `squad2` and `race` take hours.
 """
 
 import random
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from accuracy import RUNS, scored
-from common import CACHE, DATA, RIVALS, TEACHER, THREADS, run_parts, sst2, tuned
+from common import CACHE, DATA, RIVALS, run_parts, tuned
 from sklearn.linear_model import LogisticRegressionCV
 
 import alberti
@@ -102,27 +102,6 @@ def sst2_auto() -> dict[str, Any]:
     return whole("fit-sst2-auto", "sst2", base="auto", time_budget="10m")
 
 
-def sst2_auto_compressed() -> dict[str, Any]:
-    """Beside ALBERT's stock export, by turns. Any tuned ALBERT's weights time alike."""
-    import peers
-
-    sst2_auto()
-    fast, train = CACHE / "fit-sst2-auto-fast", DATA / RUNS["sst2"].train
-    goal = {"time_budget": "3m", "metric": "accuracy"}
-    report = alberti.compress(CACHE / "fit-sst2-auto", train, fast, resume=True, **goal)
-    texts = sorted((text for text, _ in sst2("dev.tsv")), key=len)
-    practice = peers.practice([text for text, _ in sst2("train.tsv")], len(texts))
-    runtimes: dict[str, peers.Runtime] = {
-        "onnx export": peers.stock_export(TEACHER, practice),
-        "compressed": alberti.load(fast, threads=THREADS).predict,
-    }
-    return {
-        "accuracy": alberti.evaluate(fast, DATA / RUNS["sst2"].scored)["accuracy"],
-        "model": report["model"],
-        "speeds": peers.with_ratios(peers.race(runtimes, texts, parts=3)[0], "onnx export"),
-    }
-
-
 def goemotions_auto() -> dict[str, Any]:
     settings = {"base": "auto", "time_budget": "20m", "metric": "micro_f1"}
     return whole("fit-goemotions-auto", "goemotions", **settings)
@@ -161,7 +140,6 @@ if __name__ == "__main__":
         banking77_albert,
         banking77_auto,
         sst2_auto,
-        sst2_auto_compressed,
         goemotions_auto,
         squad2,
         race,

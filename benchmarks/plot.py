@@ -1,4 +1,4 @@
-"""The README's plot of speed against accuracy, from the saved results of `compression.py`."""
+"""The README's plot of speed against accuracy, from the saved results of `headline.py`."""
 
 from typing import Any
 
@@ -7,23 +7,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 TITLES = {"sst2": "SST-2, dev", "banking77": "Banking77, test"}
-RIVALS = {
+LABELS = {
+    "stock ALBERT": "Stock ALBERT",
+    "alberti": "Alberti",
     "bag of words": "Bag of words",
     "minilm, stock int8": "MiniLM, stock int8",
     "e5, stock int8": "e5-small, stock int8",
 }
 
 
-def points(results: dict[str, Any], data: str) -> dict[str, tuple[float, float]]:
-    """Each model's speed in bulk, as a multiple of the stock export's, and its accuracy."""
-    speeds, scores = results[f"speeds:{data}"], results[data]["scores"]
+def points(table: dict[str, Any]) -> dict[str, tuple[float, float]]:
+    """Each model's speed in bulk, as a multiple of stock ALBERT's, and its accuracy."""
     return {
-        "Stock ALBERT": (1, scores["teacher"]),
-        "alberti compress": (speeds[f"{data}, native"]["bulk_ratio"], scores["native"]),
-    } | {
-        label: (speeds[name]["bulk_ratio"], speeds[name]["score"])
-        for name, label in RIVALS.items()
-        if name in speeds
+        label: (table[name]["bulk_ratio"], table[name]["accuracy"])
+        for name, label in LABELS.items()
+        if name in table
     }
 
 
@@ -31,8 +29,8 @@ if __name__ == "__main__":
     figure = Figure(figsize=(8, 3), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (data, title) in zip(panels, TITLES.items(), strict=True):
-        for label, (speed, score) in points(saved("compression"), data).items():
-            style = {"color": "C1", "s": 80} if label.startswith("alberti") else {"color": "0.35"}
+        for label, (speed, score) in points(saved("headline")[data]).items():
+            style = {"color": "C1", "s": 80} if label == "Alberti" else {"color": "0.35"}
             axes.scatter(speed, 100 * score, **style)
             place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
             axes.annotate(label, (speed, 100 * score), fontsize=8, **place)
