@@ -73,7 +73,7 @@ class StudentTrainer:
         """Every labelled row, then other texts. The teacher labels what there is time to learn."""
         data, spent = self.data, trial.model.history["training"]["seconds"]
         rows_per_second = self.rows_seen(trial) / max(1, spent)
-        visits = int((1 - LABELLING_SHARE) * seconds * rows_per_second)
+        visits = int((1 - LABELLING_SHARE) * max(0, seconds) * rows_per_second)
         # While labelled rows alone would fill the time, the teacher's view of them is not worth it.
         most = int(FRESH_SHARE * visits)
         if visits < len(data.train):

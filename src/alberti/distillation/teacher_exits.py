@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.regression import Regression
 from alberti.distillation.teacher_outputs import TeacherCache, shards
+from alberti.nn.heads import POOLER_ACTIVATIONS
 
 TIME_SHARE = 0.1  # of a time budget
 ROWS_PER_FEATURE = 6  # more hardly improve the fit
@@ -85,4 +87,5 @@ def _features(teacher: Checkpoint, states: np.ndarray) -> np.ndarray:
     if not (teacher.head and teacher.head.has_pooler(teacher.config)):
         return states
     matrix, bias = (teacher.weights[f"head.pooler.{leaf}"] for leaf in ("weight", "bias"))
-    return np.tanh(states @ matrix.T + bias)
+    activation = POOLER_ACTIVATIONS[teacher.config.pooler_activation]
+    return activation(torch.from_numpy(states @ matrix.T + bias)).numpy()
