@@ -4,7 +4,7 @@ OUT := demo-output
 CORE := src/alberti/engine/native/_core.abi3.so
 C_SOURCES := $(shell find src -name '*.[ch]')
 
-.PHONY: install demo test test-sanitized test-emulated floors lint
+.PHONY: install demo test test-quick test-sanitized test-emulated floors lint
 
 install: .venv/installed
 	@$(MAKE) --silent $(CORE)
@@ -24,6 +24,9 @@ demo: install
 
 test: install $(if $(shell command -v npm),examples/web/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-quick: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 # The native engine's tests on a copy of the package, under AddressSanitizer and UBSan.
 # Python itself is not built with them, so their library must load first, and it would report leaks.

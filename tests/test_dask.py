@@ -2,10 +2,13 @@ import subprocess
 import sys
 
 import pandas
+import pytest
 import tiny
 from support import ROOT
 
 import alberti
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_example_scores_a_table_across_workers(classifier, tmp_path):

@@ -3,8 +3,11 @@
 import importlib
 import json
 
+import pytest
 import support
 import tiny
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_part_runs_and_every_check_passes(classifier, tmp_path, monkeypatch):

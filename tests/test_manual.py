@@ -49,6 +49,7 @@ def desk(tmp_path, monkeypatch, reviews):
         Path(name).write_text("\n\n".join(f"{text} .\nthe cast is fine ." for text in texts))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # a bare open()
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name

@@ -194,6 +194,7 @@ def test_a_pipe_is_not_replaced_by_a_file(run):
     assert_refused(run, "predict model data.csv -o pipe.csv", "a pipe")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "number"), [("answers.xlsx", signal.SIGTERM), ("answers.csv", signal.SIGHUP)]
 )

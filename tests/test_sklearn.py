@@ -42,6 +42,7 @@ def test_it_works_in_searches_and_pipelines(estimator, base):
     assert search.score(frame, LABELS) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [(10, 2), (True, False), ("None", "nan"), ("-", "a,b")])
 def test_labels_come_back_as_they_were_given(estimator, classes):
     y = np.array([classes[label == "pos"] for label in LABELS])

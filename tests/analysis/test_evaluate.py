@@ -79,6 +79,7 @@ def test_a_target_out_of_reach_fails_and_still_shows_the_curve(cli, classifier, 
     assert found["min_score"] is None and found["curve"][-1]["coverage"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["qa", "choice"])
 def test_questions_abstain_too(tuned, task):
     model, rows = alberti.load(tuned(task).output), toy.rows(task, 40, seed=3)
@@ -148,6 +149,7 @@ def test_the_two_may_have_different_labels(classifier, noisy, tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
 def test_every_task_has_intervals_and_can_be_compared(tuned, task, tmp_path, capsys):
     new, old = tuned(task).output, tmp_path / "old"

@@ -52,6 +52,7 @@ def test_predict_keeps_the_inputs_columns(cli, classifier, tmp_path):
     assert "input file" in cli("predict", classifier, data, "-o", data).stderr
 
 
+@pytest.mark.slow
 def test_stdin_is_answered_line_by_line_and_a_closed_pipe_is_quiet(classifier):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*ALBERTI, "predict", classifier, "-"], bufsize=0, **pipes) as process:
@@ -64,6 +65,7 @@ def test_stdin_is_answered_line_by_line_and_a_closed_pipe_is_quiet(classifier):
         assert b"Error" not in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_table(classifier, reviews):
     reader, terminal = pty.openpty()
     subprocess.run([*ALBERTI, "evaluate", classifier, reviews], stdout=terminal, check=True)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 import support
 import tiny
 
@@ -33,6 +34,7 @@ def test_inspect_reports_what_is_wrong(cli, base, tmp_path):
     assert f"{found['training_steps']} steps" in fitted.stderr
 
 
+@pytest.mark.slow
 def test_the_overlap_in_chnsenticorp(cli, base):
     folder = support.shared("data/zh/chnsenticorp")
     found = cli("inspect", folder / "train.tsv", "--valid", folder / "dev.tsv", "--base", base).json

@@ -35,6 +35,7 @@ def command(classifier, reviews, tmp_path):
     return ["compress", classifier, "--data", reviews, "-o", tmp_path / "m"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("student", ["auto", "none"])
 def test_an_easy_task_takes_far_less_work_than_plain_int8(
     cli, command, classifier, listed, student
@@ -64,6 +65,7 @@ def test_the_report_tells_one_story(cli, command):
     assert (folder / "frontier.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_named_student_is_credited_and_kept_small(cli, command, encoders, monkeypatch):
     monkeypatch.setattr("alberti.compression.exit_zero.MOST_MEGABYTES", 0)  # it would answer all
     found, folder = (
@@ -78,6 +80,7 @@ def test_a_named_student_is_credited_and_kept_small(cli, command, encoders, monk
     assert alberti.evaluate(folder, UNSEEN, exit_threshold=1)["accuracy"] >= 0.95
 
 
+@pytest.mark.slow
 def test_a_hopeless_student_gets_no_more_than_its_trial(cli, command, encoders, monkeypatch):
     monkeypatch.setattr("alberti.training.defaults.learning_rate", lambda config: 1e-9)
     with mock.patch.object(StudentTrainer, "distil", side_effect=AssertionError):
@@ -104,6 +107,7 @@ def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypat
     assert "student" not in outcome.json
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
 def test_every_task_gets_a_student(tuned, listed, tmp_path, task, monkeypatch):
     monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # which alone would solve some of them
@@ -116,6 +120,7 @@ def test_every_task_gets_a_student(tuned, listed, tmp_path, task, monkeypatch):
     assert alberti.load(found["output"]).width == alberti.load(teacher.output).width
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["embed", "regress"])
 def test_an_embedder_or_a_scorer_needs_no_labels(tuned, listed, tmp_path, task):
     teacher, key = tuned(task).output, "sentence1" if task == "embed" else "text"
@@ -135,6 +140,7 @@ def test_a_reranker_takes_a_list_of_pairs_with_no_labels(tmp_path):
     assert (found["examples"], found["teacher_score"]) == (75, pytest.approx(1))
 
 
+@pytest.mark.slow
 def test_a_reranker_is_judged_within_whole_queries(tmp_path):
     teacher = tiny.save(tmp_path / "teacher", ["LABEL_0"])
     model = checkpoint.read(teacher)
@@ -154,11 +160,12 @@ def test_a_reranker_is_judged_within_whole_queries(tmp_path):
 
 
 def test_the_rows_judged_are_those_whose_outputs_fit_in_memory(cli, command, monkeypatch):
-    monkeypatch.setattr("alberti.tasks.parts.answering.HELD_OUTPUTS", 400)
+    monkeypatch.setattr("alberti.tasks.parts.answering.MOST_OUTPUTS", 400)
     assert cli(*command).json["examples"] == 50
     assert "| validation rows | 50 |" in (command[-1] / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_strict_writes_nothing_unless_confirmed(cli, command, tmp_path):
     outcome = cli(*command, "--strict")
     assert outcome.code == 1
@@ -189,6 +196,7 @@ def test_it_exits_1_if_nothing_is_good_enough(cli, command, monkeypatch):
     assert "No faster model" in outcome.stderr
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes(cli, classifier, reviews, listed, tmp_path):
     teacher = shutil.copytree(classifier, tmp_path / "foreign")
     (teacher / "split.json").unlink()

@@ -1,5 +1,6 @@
 """A teacher and a student of different families, with different kinds of token."""
 
+import pytest
 import tiny
 from families import saved
 
@@ -7,6 +8,7 @@ import alberti
 from alberti.compression import exit_zero
 
 
+@pytest.mark.slow
 def test_one_family_teaches_another(reviews, tmp_path, monkeypatch):
     monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # it would answer every text
     saved(tmp_path / "base", "DistilBert")

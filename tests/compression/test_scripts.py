@@ -51,6 +51,7 @@ def test_a_teacher_loses_the_scripts_that_the_data_does_not_use(teacher, tmp_pat
     assert_reads_only_chinese(found, caplog)
 
 
+@pytest.mark.slow
 def test_auto_takes_the_multilingual_student(teacher, encoders, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(bases, "MULTILINGUAL_ENCODERS", {encoders(1, WORDS): "MIT"})
     monkeypatch.setattr(bases, "SMALL_ENCODERS", {})

@@ -37,6 +37,7 @@ def population(evidence):
     return ExitOutputs(logits, np.ones(POPULATION, bool), multilabel=False), teacher
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [60, 350, 700])
 @pytest.mark.parametrize(("last", "shortfall"), [(7.9, -0.01), (5.5, 0.03)])
 def test_the_promise_holds_in_nine_draws_of_ten(last, shortfall, rows):

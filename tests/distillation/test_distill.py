@@ -13,10 +13,10 @@ from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.distillation import teacher_outputs
 from alberti.distillation.augment import augmented
+from alberti.distillation.build import build_distillation
 from alberti.distillation.pruning import pruned
 from alberti.distillation.settings import StudentOptions
 from alberti.distillation.sources import TeacherSources, load_teacher_data
-from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.distillation.teacher import EngineTeacher
 from alberti.publishing import save_model
@@ -116,6 +116,7 @@ def stranger(tmp_path_factory):
     return tiny.save(folder / "m", words=Tokenizer.from_folder(folder), passes=passes, **shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["preset", "stranger", "pruned", "dropping"])
 def test_each_kind_of_student_learns(classifier, reviews, stranger, tmp_path, way):
     options = {
@@ -134,6 +135,7 @@ def test_each_kind_of_student_learns(classifier, reviews, stranger, tmp_path, wa
         ) == (40, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
 def test_every_task_is_distilled(tuned, tmp_path, task):
     options = QUICK | {"layers": 2, "lr": 1e-3}
@@ -141,12 +143,14 @@ def test_every_task_is_distilled(tuned, tmp_path, task):
     assert result.scores[result.metric] > result.baselines["teacher"][result.metric] - 0.1
 
 
+@pytest.mark.slow
 def test_a_tagger_with_other_tokens_learns_from_answers(tuned, stranger, tmp_path):
     options = QUICK | {"student": stranger, "max_steps": 100}
     result = alberti.distill(tuned("tag").output, toy.rows("tag", 600), tmp_path / "m", **options)
     assert result.scores["f1"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, reviews, tmp_path):
     options = QUICK | {"ffn_size": 44, "max_steps": 20, "save_every": "0s"}
     alberti.distill(classifier, reviews, tmp_path / "whole", **options)

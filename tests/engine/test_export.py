@@ -25,6 +25,7 @@ def run(folder, texts):
     return onnxruntime.InferenceSession(folder / "model.onnx").run(None, dict(batch))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize(
     "shape",
@@ -100,6 +101,7 @@ def real(tmp_path_factory):
     return alberti.export(folder / "int8", folder / "out", threads=1)
 
 
+@pytest.mark.slow
 def test_base_stores_each_weight_once(real, tmp_path):
     assert sum(path.stat().st_size for path in real.output.iterdir()) < 14e6
     assert alberti.export(support.shared("models/sst2"), tmp_path / "out").megabytes < 50

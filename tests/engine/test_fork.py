@@ -71,6 +71,7 @@ def test_a_forked_child_predicts_and_exits(folder):
     assert errors.count("runs there on one thread") == 2
 
 
+@pytest.mark.slow
 def test_gunicorn_preloads_serves_replaces_its_workers_and_stops(folder, tmp_path):
     (tmp_path / "application.py").write_text(APPLICATION.format(folder=str(folder)))
     wanted = alberti.load(folder, threads=1).logits(["a good film"])

@@ -72,6 +72,7 @@ def test_long_texts_are_windowed_or_counted_as_cut(classifier, model, caplog):
     assert "1 of 2 texts ran over 64 tokens and were truncated" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_main_job_after_fit_imports_no_torch(classifier, reviews, tmp_path):
     code = """
 import sys, alberti, alberti.cli.commands

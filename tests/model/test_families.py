@@ -55,6 +55,7 @@ def assert_round_trip(folder):
     assert json.loads((folder / "ours/config.json").read_text())["alberti"]["format"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", NEW_FAMILIES)
 @pytest.mark.parametrize("head", HEADS)
 def test_each_head_comes_from_transformers_and_goes_back(tmp_path, family, head):
@@ -92,10 +93,11 @@ def test_a_bare_encoder_embeds(tmp_path, family):
     np.testing.assert_allclose(found, their_outputs(tmp_path, PAIR[0]).mean(0), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", NEW_FAMILIES)
 def test_a_family_tunes_quantizes_and_exports(tmp_path, family, reviews, monkeypatch):
     # A head fitted to a random encoder would magnify the rounding that this test bounds.
-    monkeypatch.setattr("alberti.training.finetune.beginning.can_probe", lambda *_: False)
+    monkeypatch.setattr("alberti.training.finetune.tuning_setup.can_probe", lambda *_: False)
     saved(tmp_path / "base", family, "ForPreTraining" if family == "Electra" else "ForMaskedLM")
     tuned = alberti.fit(reviews, tmp_path / "tuned", base=tmp_path / "base", **BRIEF).output
     [found] = alberti.load(tuned).logits(["a fine film"])

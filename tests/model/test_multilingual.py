@@ -46,6 +46,7 @@ def test_fit_takes_the_chosen_base_and_leaves_its_words_alone(tmp_path, monkeypa
         assert np.array_equal(before.weights[name], after.weights[name]) == is_same
 
 
+@pytest.mark.slow
 def test_inspect_reads_with_the_chosen_base(tmp_path, monkeypatch):
     saved(tmp_path, "Bert", words=unigram(CHINESE))
     monkeypatch.setattr(bases, "MULTILINGUAL", str(tmp_path))

@@ -97,6 +97,7 @@ def test_the_choice_head_comes_from_transformers_and_goes_back(tmp_path, family)
     np.testing.assert_allclose(back(ids).logits.detach().numpy(), wanted, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["albert/albert-base-v2", "albert/albert-base-v1", "google-bert/bert-base-uncased"]
 )

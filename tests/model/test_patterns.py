@@ -87,6 +87,7 @@ def test_the_scores_grow_with_the_length_and_not_its_square(pattern):
     assert scores(4096) == 4 * scores(1024) < 4096**2 / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "task"), [("block", "qa"), ("sparse", "tag"), ("block", "regress")]
 )
@@ -109,6 +110,7 @@ def test_a_model_is_switched_stretched_tuned_and_shipped(tuned, tmp_path, patter
     assert f"the work that {pattern} attention skips" in exported.not_kept
 
 
+@pytest.mark.slow
 def test_a_stretched_length_is_inherited(classifier, reviews, tmp_path):
     brief, long = tiny.QUICK | {"max_steps": 1}, {"attention": "sparse", "max_length": 2048}
     alberti.fit(reviews, tmp_path / "long", base=classifier, **brief | long)

@@ -33,6 +33,7 @@ def test_every_variant_is_a_model_of_its_own(base, tmp_path, name, preset):
     )
 
 
+@pytest.mark.slow
 def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, monkeypatch):
     two = grids.study("depth", "tiny")._replace(variants=grids.study("depth", "tiny").variants[:2])
     monkeypatch.setattr(grids, "study", lambda *_: two)
@@ -73,6 +74,7 @@ def test_bad_studies_are_refused(cli, tmp_path):
     assert "--corpus" in cli("ablate", "sharing", "-o", tmp_path / "out").stderr
 
 
+@pytest.mark.slow
 def test_sizes_needs_no_corpus(tmp_path, monkeypatch):
     whole = grids.study("sizes", "tiny")
     monkeypatch.setattr(grids, "study", lambda *_: whole._replace(variants=whole.variants[:1]))

@@ -111,6 +111,7 @@ def test_a_lost_sentence_head_is_fitted_before_any_step(pretrained, corpus, tmp_
     assert "sop_accuracy" not in found.baselines["base"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", ["all", "attention", "ffn", "none"])
 def test_a_model_grows_from_a_shallower_one(corpus, tmp_path, share):
     options = {**QUICK, "max_steps": 1, "lr": 1e-9}
@@ -184,6 +185,7 @@ def test_bad_input_is_a_clear_error(cli, tmp_path, content, option, cause):
     assert cause in outcome.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("init", "factor"), [("primed", 10), ("plain", 1)])
 def test_a_primed_models_words_are_tuned_faster(corpus, base, tmp_path, init, factor):
     """Adam's first step moves a weight by its rate. Growing the model keeps the mark."""

@@ -65,6 +65,7 @@ def test_trickling_headers_does_not_renew_the_deadline(url):
             time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_more_stalled_clients_than_descriptors_do_not_keep_others_out(classifier):
     code = """
 import resource, sys, alberti, alberti.serving.connections

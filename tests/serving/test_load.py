@@ -109,6 +109,7 @@ def test_work_for_a_client_that_left_is_dropped(held):
     assert [[len(ids) for ids in batch] for batch in gate.batches[1:]] == [[4]]
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
     settings = {"ALBERTI_MODEL": str(classifier), "ALBERTI_PORT": "0", "ALBERTI_API_KEY": "k"}
     code = "import sys, alberti.cli; sys.modules['torch'] = None; alberti.cli.main()"

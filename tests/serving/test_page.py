@@ -12,6 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import alberti
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<script>document.title='taken'</script><img src=x>"
 STORED = support.ROOT / "tests/formats"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -167,6 +167,7 @@ def chinese_rows(task):
     return [made.get(task, lambda *row: row)(*pair) for pair in pairs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classify", *TASKS])
 def test_every_task_runs_in_chinese(chinese, tmp_path, task):
     rows = chinese_rows(task)

@@ -80,3 +80,17 @@ def test_a_long_run_of_the_default_base_mentions_it(fit, hub, caplog, seconds_pe
     caplog.set_level(logging.INFO)
     fit(PAIRS, base=hub(1, 1, seconds_per_token), max_steps=2)
     assert ("With --base auto" in caplog.text) == mentioned
+
+
+def test_overwriting_a_finished_run_chooses_again(fit, hub):
+    hub(albert=5, small=0)
+    assert chosen(fit(ROWS, base="auto", max_steps=2)) == "albert"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bases, "candidate_bases", lambda *_: [*bases.SMALL_ENCODERS])
+        again = fit(ROWS, base="auto", max_steps=2, resume=True, overwrite=True)
+    assert chosen(again) == "small"
+
+
+def test_it_cannot_keep_the_shape_of_a_base_that_it_has_yet_to_choose(fit):
+    with pytest.raises(alberti.UsageError, match="--keep-shape needs a named --base"):
+        fit(base="auto", keep_shape=True)

@@ -84,6 +84,7 @@ def test_it_agrees_with_scikit_learns_own_pipeline():
     assert np.mean(found == oracle.predict(texts[400:])) >= 0.96
 
 
+@pytest.mark.slow
 def test_thousands_of_labels_need_no_solver(base, tmp_path, monkeypatch):
     monkeypatch.setattr(bag_of_words, "LinearSVC", None)
     codes = [" ".join(f"{number:04}") for number in range(1000)]

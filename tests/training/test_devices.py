@@ -35,7 +35,7 @@ def test_the_copies_to_the_device_do_not_grow_with_the_rows(stepper, monkeypatch
         copies.clear()
         objective.loss(range(rows), 0)
         with torch.no_grad():
-            objective.judge(objective.outputs(range(rows)))
+            objective.evaluate(objective.outputs(range(rows)))
         return len(copies)
 
     assert count(2) == count(8)

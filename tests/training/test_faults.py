@@ -11,6 +11,8 @@ import pytest
 import safetensors
 import tiny
 
+pytestmark = pytest.mark.slow
+
 STEPS = 150
 
 

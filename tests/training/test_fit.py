@@ -116,14 +116,18 @@ def test_losing_to_a_baseline_is_a_warning(fit):
 
 def test_a_time_budget_shortens_the_schedule(fit, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
-    now, backward = 0.0, Stepper.backward
+    now = 0.0
 
-    def backward_in_one_second(*arguments):
-        nonlocal now
-        now += 1
-        return backward(*arguments)
+    def taking(seconds, method):
+        def timed(*arguments):
+            nonlocal now
+            now += seconds
+            return method(*arguments)
 
-    monkeypatch.setattr(Stepper, "backward", backward_in_one_second)
+        return timed
+
+    monkeypatch.setattr(Stepper, "backward", taking(1, Stepper.backward))
+    monkeypatch.setattr(Stepper, "outputs", taking(0.1, Stepper.outputs))
     monkeypatch.setattr("time.monotonic", lambda: now)
     result = fit(max_steps=10**6, time_budget="100s", patience=0)
     assert 85 < now <= 100
@@ -134,6 +138,7 @@ def test_a_time_budget_shortens_the_schedule(fit, caplog, monkeypatch):
         fit(output="other", time_budget="1s")
 
 
+@pytest.mark.slow
 def test_a_collapse_is_announced_and_retried_at_a_lower_rate(fit, caplog):
     result = fit(tiny.reviews(400, positive=0.7), lr=3.0, max_steps=500)
     assert result.training["retries"] >= 1
@@ -154,9 +159,11 @@ def test_a_constant_model_is_never_a_success(cli, base, tmp_path):
 
 def test_non_finite_steps_are_skipped_and_counted(fit, monkeypatch):
     loss, bad = FineTuning.loss, {5, 9}
-    monkeypatch.setattr(
-        FineTuning, "loss", lambda *given: loss(*given) * (math.nan if given[2] in bad else 1)
-    )
+
+    def spoiled(objective, rows, step, **options):
+        return loss(objective, rows, step, **options) * (math.nan if step in bad else 1)
+
+    monkeypatch.setattr(FineTuning, "loss", spoiled)
     result = fit()
     assert result.training["skipped_steps"] == 2
     assert result.scores["accuracy"] > 0.9

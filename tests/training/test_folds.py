@@ -12,6 +12,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
+from alberti.training.finetune import selection
 from alberti.training.finetune.folds import are_few, make_folds
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.run.folder import Run
@@ -103,3 +104,18 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
     assert (found["teacher_score"], found["examples"]) == (0, len(ROWS) // 5)
     assert "cross-validated outputs" in found["warnings"][0]
     assert not checkpoint.read_description(tmp_path / "m").config.thresholds
+
+
+def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
+    monkeypatch.setattr("alberti.training.finetune.tuner.FOLD_FLOPS", 0)  # one fold is tuned
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
+    kept = fit(ROWS, **FEW)
+    assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)
+    assert kept.scores["examples"] == kept.baselines["bag of words"]["examples"] == len(ROWS)
+    assert kept.baselines["tuned encoder"]["examples"] == len(ROWS) // 5
+
+
+def test_folds_on_many_rows_do_without_a_frozen_model(fit, monkeypatch):
+    monkeypatch.setattr("alberti.training.finetune.frozen.MOST_ROWS", len(ROWS) - 1)
+    found = fit(ROWS, folds=2, max_steps=2)
+    assert found.training["folds_run"] == 2 and "frozen encoder" not in found.baselines

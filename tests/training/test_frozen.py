@@ -11,9 +11,10 @@ import alberti
 from alberti import checkpoint
 from alberti.config import Head
 from alberti.engine.network import Network
+from alberti.publishing import save_model
 from alberti.tasks import Item
+from alberti.training.averaging import with_averaging_pass
 from alberti.training.finetune import frozen
-from alberti.training.finetune.averaging import with_averaging_pass
 from alberti.training.finetune.designs import Design
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
@@ -99,3 +100,17 @@ def test_a_tagger_keeps_the_outputs_of_the_labels_that_it_knew(fit, tuned):
     assert len(new.task["labels"]) > len(places)
     kept = new.weights["head.output.weight"][places]
     np.testing.assert_allclose(kept, old.weights["head.output.weight"], atol=1e-6)
+
+
+def test_labels_that_the_new_data_lacks_are_named(fit, base, caplog):
+    names = [(name, "a name") for name in tiny.NAMES]
+    three = fit(ROWS[:60] + names, "three", **IDLE).output
+    fit(ROWS[:60], base=three, **IDLE)
+    assert "no rows for 1 of the base's labels, such as 'a name'" in caplog.text
+
+
+def test_a_tagger_drops_the_averaging_pass_of_its_base(fit, base, tmp_path):
+    model = checkpoint.read(base)
+    save_model(with_averaging_pass(model), tmp_path / "averaging")
+    tagger = fit(toy.rows("tag", 20), base=tmp_path / "averaging", **IDLE).output
+    assert checkpoint.read_description(tagger).config.passes == model.config.passes

@@ -100,9 +100,10 @@ def test_frozen_passes_keep_no_graph(stepper):
     assert frozen < full / 3
 
 
+@pytest.mark.slow
 def test_a_model_with_frozen_passes_goes_all_the_way(cli, base, reviews, tmp_path, monkeypatch):
     # The frozen model would win on this toy, and be saved in place of the tuned one.
-    monkeypatch.setattr("alberti.training.finetune.beginning.can_probe", lambda *_: False)
+    monkeypatch.setattr("alberti.training.finetune.tuning_setup.can_probe", lambda *_: False)
     options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--folds", 0, "--freeze-layers", 1]
     outcome = cli("fit", reviews, "-o", tmp_path / "m", *options)
     assert "larger than its base" in outcome.stderr
@@ -125,9 +126,9 @@ def test_freezing_by_part(stepper, part):
 
 
 @pytest.mark.parametrize("given", [{"freeze": ("encoder.layer.3",)}, {"freeze_layers": 4}])
-def test_freezing_nothing_is_an_error(stepper, given):
+def test_freezing_nothing_is_an_error(fit, given):
     with pytest.raises(alberti.UsageError, match="matches nothing"):
-        stepper(**given)
+        fit(**given)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

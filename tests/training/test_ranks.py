@@ -13,6 +13,8 @@ import tiny
 
 from alberti import checkpoint
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def command(base, tmp_path_factory):

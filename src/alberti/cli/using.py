@@ -87,7 +87,9 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[
     if options:
         columns["options"] = [options] * len(texts)
         return columns
-    return [*map(Example, *columns.values())] if pairs else texts
+    if not pairs:
+        return texts
+    return [Example(text, pair) for text, pair in zip(texts, columns["pair"], strict=True)]
 
 
 @reported

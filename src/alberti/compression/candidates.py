@@ -30,7 +30,7 @@ class Candidate:
     depths: np.ndarray  # the passes that each of their sequences took
 
     @property
-    def work(self) -> float:
+    def flops(self) -> float:
         """The encoder's operations for all those rows. Unlike a time, it never varies."""
         config = self.model.config
         lengths = np.array([len(tokens.ids) for item in self.items for tokens in item.sequences])
@@ -38,9 +38,8 @@ class Candidate:
         return float(per_pass * lengths @ self.depths)
 
 
-def whole(source: str, model: Checkpoint, data: TeacherData, threads: int) -> Candidate:
-    """The model as it is."""
-    items = data.task_for(model.config).encode(data.held, model.tokenizer)
+def as_it_is(source: str, model: Checkpoint, data: TeacherData, threads: int) -> Candidate:
+    items = data.task_for(model.config).encode(data.held_out, model.tokenizer)
     outputs = Network.of(model, threads=threads).outputs(items)
     return at_full_depth(source, model, items, outputs)
 
@@ -55,13 +54,13 @@ def at_full_depth(
 def ladder(source: str, model: Checkpoint, data: TeacherData, threads: int) -> list[Candidate]:
     """Classes and sets of labels get ever lower thresholds, and other tasks ever fewer passes."""
     if not (model.config.exits and model.head and model.head.can_exit):
-        return [whole(source, model, data, threads)]
+        return [as_it_is(source, model, data, threads)]
     task = data.task_for(model.config)
-    items = task.encode(data.held, model.tokenizer)
+    items = task.encode(data.held_out, model.tokenizer)
     logits, familiar = exit_logits(model, items, threads)
     if bag_of_words.suits(task):
         outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
-        return _by_threshold(source, model, outputs, ExitCalibrator(task, data.held, items))
+        return _by_threshold(source, model, outputs, ExitCalibrator(task, data.held_out, items))
     return [
         at_full_depth(source, first_passes(model, depth), items, by_item(logits[depth], items))
         for depth in range(len(model.config.passes), 0, -1)

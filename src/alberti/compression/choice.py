@@ -12,7 +12,7 @@ from alberti.compression.sizes import megabytes
 from alberti.compression.verdict import Evaluator, Score
 
 NEGLIGIBLE_WORK = 1.1  # a safer candidate is preferred if it does at most this much of the work
-TOKENISING = 0.003  # with exit 0 and the answer, as a share of the whole teacher's work
+FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the whole teacher's work
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,10 @@ def judge_ladder(
             yield evaluator.score(answers[-1])
 
     steps = list(verdict.climb(teacher, scores(), allowed))
-    return [Judged(c, own, *step) for c, own, step in zip(ladder, answers, steps, strict=False)]
+    return [
+        Judged(candidate, own, step.score, step.margin, step.passed)
+        for candidate, own, step in zip(ladder, answers, steps, strict=False)
+    ]
 
 
 def fits(candidate: Candidate, goal: Goal) -> bool:
@@ -62,6 +65,6 @@ def choose(judged: Sequence[Judged], teacher: Score, goal: Goal) -> Judged | Non
         good = [e for e in good if difference_interval(teacher, e.score)[1] <= goal.allowed] or good
     if not good:
         return None
-    overhead = TOKENISING * max(each.candidate.work for each in judged)
-    least = overhead + min(each.candidate.work for each in good)
-    return next(e for e in good if overhead + e.candidate.work <= NEGLIGIBLE_WORK * least)
+    overhead = FIXED_WORK * max(each.candidate.flops for each in judged)
+    least = overhead + min(each.candidate.flops for each in good)
+    return next(e for e in good if overhead + e.candidate.flops <= NEGLIGIBLE_WORK * least)

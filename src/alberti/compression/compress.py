@@ -24,6 +24,7 @@ from alberti.training.run.stages import ResumeState
 from alberti.training.session import session
 
 FEWEST_ROWS = 4
+COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exits are compared
 
 
 def compress(
@@ -39,7 +40,7 @@ def compress(
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
         data = load_teacher_data(sources, settings, reading, settings.seed, prefer_ranking=True)
-        if len(data.held) < FEWEST_ROWS:
+        if len(data.held_out) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
             )
@@ -56,9 +57,9 @@ def compress(
         state = ResumeState.open(run, started, oldest_format=2)
         budget = settings.budget_seconds or 0
         try:
-            rate = state.recall("teacher's tokens a second", data.tokens_a_second)
-            judged = state.recall("judged", lambda: data.rows_to_score(budget, rate))
-            data = replace(data, held=data.held[: min(judged, _rows_in_memory(data))])
+            rate = state.get_or_compute("teacher's tokens a second", data.tokens_a_second)
+            rows = state.get_or_compute("judged", lambda: data.rows_to_score(budget, rate))
+            data = replace(data, held_out=data.held_out[: min(rows, _rows_in_memory(data))])
             with status_line(budget, lambda: state.seconds) as show:
                 search = Search(original, data, settings, goal, state, cluster, rate, show)
                 model = search.run(students)
@@ -87,12 +88,11 @@ def _identity(data: TeacherData, settings: SearchSettings, goal: Goal) -> dict[s
 
 
 def _rows_in_memory(data: TeacherData) -> int:
-    """How many held-out rows' outputs can be kept. One mask has a score for every word."""
-    head, items = (
-        data.task.head(data.teacher.config),
-        data.task.encode(data.held, data.teacher.tokenizer),
-    )
-    return next(batches_by_output(items, head.outputs * (4 if head.can_exit else 1))).stop
+    """How many held-out rows' outputs can be kept. A mask has one for each word in the model."""
+    head = data.task.head(data.teacher.config)
+    items = data.task.encode(data.held_out, data.teacher.tokenizer)
+    copies = COPIES_WITH_EXITS if head.can_exit else 1
+    return next(batches_by_output(items, copies * head.outputs)).stop
 
 
 def _check_size(data: TeacherData, students: list[Student], goal: Goal) -> None:

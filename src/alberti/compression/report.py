@@ -63,8 +63,10 @@ def summarise(
         }
 
     def outcome(each: Judged) -> str:
-        if each is chosen or not each.passed:
-            return "saved" if each.passed else "failed"
+        if not each.passed:
+            return "failed"
+        if each is chosen:
+            return "saved"
         return "passed" if fits(each.candidate, goal) else "too large"
 
     points = {

@@ -37,26 +37,27 @@ from alberti.errors import CheckFailed, UsageError
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
 from alberti.quantization.scheme import compacted
 from alberti.quantization.timing import slower_warning, texts_per_second
-from alberti.quantization.verify import Trial, quantize_verified
+from alberti.quantization.verify import QuantizedModel, quantize_verified
 from alberti.training import bag_of_words
 from alberti.training.loop.cluster import Cluster
 from alberti.training.run.stages import ResumeState
 
-# Shares of the time budget. The first four are counted at the fp32 teacher's speed.
-CALIBRATING, CHECKING, PROBING, TIMING = 0.02, 0.03, 0.05, 0.008
-TRIALS, FINISHING = (0.25, 0.15), 0.04
+# Shares of the time budget, counted at the fp32 teacher's speed.
+CALIBRATION_SHARE, CHECK_SHARE, PROBE_SHARE, TIMING_SHARE = 0.02, 0.03, 0.05, 0.008
+TRIAL_SHARES = (0.25, 0.15)  # for a student's first trial and its second
+FINISHING_SHARE = 0.04  # with these seconds, it is kept for judging, timing and saving
 FINISHING_SECONDS = 6
 CHECKED_ROWS = 200  # on fewer, one near tie would push int8 to a slower scheme
 FEWEST_TIMED_TOKENS = 400
-# A trial has failed if it is clearly this much past the limit. A student that has not yet seen
-# every row once is allowed more.
-HOPELESS, HOPELESS_EARLY = 0.04, 0.15
+# A student is given up if its drop is clearly this far past the limit. The second margin is for
+# one that has not yet seen every row.
+HOPELESS_MARGIN, EARLY_HOPELESS_MARGIN = 0.04, 0.15
 
 
 @dataclass(frozen=True)
 class TrialResult:
     student: Student
-    beats_teacher: bool  # clearly, and already
+    beats_teacher: bool  # by two standard errors, after the trial alone
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class Search:
         ladders = [[judge_rounded(plain, self._evaluator, teacher.score, self.goal.allowed)]]
         cache = TeacherCache(self.data, plain.model, self.state.folder, self.cluster.device)
         tried = self._try_student(students, teacher.score)
-        # Cut short without training, a teacher is of use only if it can keep the hard texts.
-        # Rows that trained it cannot show what its exits would cost.
+        # Beside a student, the teacher's exits are worth fitting only for tasks where easy texts
+        # can leave early. They cannot be judged on rows that trained the teacher.
         if (tried is None or bag_of_words.suits(self.data.task)) and not self.data.cross_validated:
             ladders.append(self._teacher_ladder(plain.model, cache, teacher.score))
         if tried:
@@ -103,28 +104,30 @@ class Search:
     # The teacher
 
     def _quantize_teacher(self) -> tuple[Candidate, report.Reference]:
-        data, count = self.data, len(self.data.held)
+        data, count = self.data, len(self.data.held_out)
 
         def quantize() -> Weights:
-            trial = self._in_int8(data.teacher)
-            outputs = {"float": trial.float_outputs, "int8": trial.outputs}
-            return trial.model.weights | {k: np.concatenate(v[:count]) for k, v in outputs.items()}
+            """Its int8 weights, and among them both models' outputs, to be stored together."""
+            found = self._in_int8(data.teacher)
+            outputs = {"float": found.float_outputs, "int8": found.outputs}
+            return found.model.weights | {k: np.concatenate(v[:count]) for k, v in outputs.items()}
 
-        weights = self.state.recall_tensors("teacher", quantize)
-        items = data.task.encode(data.held, data.teacher.tokenizer)
+        weights = self.state.load_or_compute_tensors("teacher", quantize)
+        items = data.task.encode(data.held_out, data.teacher.tokenizer)
         exact, rounded = (by_item(weights.pop(k), items) for k in ("float", "int8"))
         model = replace(data.teacher, int8=True, weights=weights)
         if data.teacher is self.original:
             given = candidates.at_full_depth(TEACHER, data.teacher, items, exact)
         else:  # what the dropped words cost must count in the drop
-            given = candidates.whole(TEACHER, self.original, data, self._threads)
-        if honest := data.honest_outputs():
-            # The int8 copy gets them too, with the change that rounding made to each row.
+            given = candidates.as_it_is(TEACHER, self.original, data, self._threads)
+        if held_out := data.cross_validated_outputs():
+            # The teacher trained on these rows, so its outputs are replaced by cross-validated
+            # ones. The int8 copy gets those too, plus the change that rounding made to each row.
             changes = (
                 after.mean(0) - before.mean(0) for before, after in zip(exact, rounded, strict=True)
             )
-            rounded = [row + change for row, change in zip(honest, changes, strict=True)]
-            given = replace(given, outputs=honest)
+            rounded = [row + change for row, change in zip(held_out, changes, strict=True)]
+            given = replace(given, outputs=held_out)
         answers = self._evaluator.answers(given.items, given.outputs)
         score = self._evaluator.score(answers)
         reference = report.Reference(answers, score, megabytes(self.original))
@@ -135,7 +138,7 @@ class Search:
     ) -> list[Judged]:
         self.show("Fitting exits to the teacher")
         texts = self._trainer.transfer_texts(2)
-        exits = self.state.recall_tensors(
+        exits = self.state.load_or_compute_tensors(
             "teacher-exits", lambda: fit_exits(self.data, cache, texts, self._budget)
         )
         model = self._with_exit_zero(with_exits(model, exits), [])
@@ -144,34 +147,34 @@ class Search:
     # The student
 
     def _try_student(self, students: Sequence[Student], teacher: Score) -> TrialResult | None:
-        """The best student after its trial. One that fails gets a second, and then no more."""
+        """The most promising student after its trial, or None if it fails that and a second."""
         if not students:
             return None
         self.show("Choosing a student")
-        name, layers = self.state.recall(
-            "student", lambda: choose_student(students, self.data, self._tokens(PROBING))
+        name, layers = self.state.get_or_compute(
+            "student", lambda: choose_student(students, self.data, self._tokens(PROBE_SHARE))
         )
         if (whole := next((each for each in students if each.name == name), None)) is None:
             raise UsageError(
                 f"This search began with {name}. Fetch that again, or use --overwrite."
             )
         student, rows_seen = whole.cut(layers), 0
-        for number, share in enumerate(TRIALS, 1):
+        for number, share in enumerate(TRIAL_SHARES, 1):
             self.show(f"Trying {name}, with {layers} of its {whole.layers} layers")
             seconds = min(share * self._budget, self._seconds_left)
             if (trained := self._trainer.trial(student, number, seconds)) is None:
                 break
             student = trained
-            found = candidates.whole(student.name, student.model, self.data, self._threads)
+            found = candidates.as_it_is(student.name, student.model, self.data, self._threads)
             score = self._evaluator.score(self._evaluator.answers(found.items, found.outputs))
             log.info(
                 f"It scores {100 * score.value:.1f}, and the teacher {100 * teacher.value:.1f}."
             )
             drop, error = teacher.value - score.value, teacher.standard_error(score)
             rows_seen += self._trainer.rows_seen(student)
-            early = number == len(TRIALS) and rows_seen < len(self.data.train)
-            limit = self.goal.allowed + (HOPELESS_EARLY if early else HOPELESS)
-            # A few rows that the teacher labelled cannot show what it has to teach.
+            early = number == len(TRIAL_SHARES) and rows_seen < len(self.data.train)
+            limit = self.goal.allowed + (EARLY_HOPELESS_MARGIN if early else HOPELESS_MARGIN)
+            # If the only labels are the teacher's own, a trial on them says little, so it passes.
             if drop - error <= limit or self.data.by_teacher:
                 return TrialResult(student, beats_teacher=drop + 2 * error < 0)
         log.info("The search goes on without a student.")
@@ -181,7 +184,8 @@ class Search:
         self, tried: TrialResult, cache: TeacherCache, teacher: Score
     ) -> list[Judged]:
         student = tried.student
-        trainer, seconds = self._trainer, self.state.keep("after the trial", self._seconds_left)
+        trainer = self._trainer
+        seconds = self.state.setdefault("after the trial", self._seconds_left)
         self.show("The teacher is labelling texts")
         # A teacher that is clearly the weaker of the two would only pass on its mistakes.
         rows = trainer.transfer_set(student, cache, seconds, altered=not tried.beats_teacher)
@@ -194,14 +198,15 @@ class Search:
 
     # For both
 
-    def _in_int8(self, model: Checkpoint) -> Trial:
+    def _in_int8(self, model: Checkpoint) -> QuantizedModel:
         """The check reads the held-out texts but not their labels, so the verdict can use them."""
         data, task = self.data, self.data.task_for(model.config)
         others = [task.comparable(row) for row in data.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
-        tokens = min(CALIBRATION_TOKENS, self._tokens(CALIBRATING, model))
+        tokens = min(CALIBRATION_TOKENS, self._tokens(CALIBRATION_SHARE, model))
         calibration = first_rows(others[:CALIBRATION_ROWS], model, task, tokens)
-        rows = [*data.held, *others[len(calibration.items) :]][: max(len(data.held), CHECKED_ROWS)]
-        check = first_rows(rows, model, task, self._tokens(CHECKING, model), least=len(data.held))
+        held_out = len(data.held_out)
+        rows = [*data.held_out, *others[len(calibration.items) :]][: max(held_out, CHECKED_ROWS)]
+        check = first_rows(rows, model, task, self._tokens(CHECK_SHARE, model), least=held_out)
         return quantize_verified(model, task, calibration, check, threads=self._threads)
 
     def _with_exit_zero(self, model: Checkpoint, others: Sequence[TeacherOutput]) -> Checkpoint:
@@ -228,8 +233,8 @@ class Search:
         data = self.data
         shown = [each for ladder in ladders for each in report.worth_timing(ladder, chosen)]
         models = [self.original, *(each.candidate.model for each in shown)]
-        tokens = max(FEWEST_TIMED_TOKENS, self._tokens(TIMING))
-        rows = first_rows(data.held, data.teacher, data.task, tokens, least=3).examples
+        tokens = max(FEWEST_TIMED_TOKENS, self._tokens(TIMING_SHARE))
+        rows = first_rows(data.held_out, data.teacher, data.task, tokens, least=3).examples
         teacher_speed, *speeds = texts_per_second(models, rows, self._threads)
         timed = dict(zip(shown, speeds, strict=True))
         return report.summarise(chosen, timed, teacher_speed, teacher, self._evaluator, self.goal)
@@ -237,8 +242,8 @@ class Search:
     def _finished(self, judged: Judged, found: dict[str, Any], whole_vocabulary: int) -> Checkpoint:
         data, chosen, model = self.data, judged.candidate, judged.candidate.model
         scores = card_scores(self._evaluator.task, self._evaluator.examples, judged.answers)
-        task = data.task_for(model.config).calibrated(data.held, chosen.items, chosen.outputs)
-        facts, warnings = data.facts | {"validation_rows": len(data.held)}, list(data.warnings)
+        task = data.task_for(model.config).calibrated(data.held_out, chosen.items, chosen.outputs)
+        facts, warnings = data.facts | {"validation_rows": len(data.held_out)}, list(data.warnings)
         if slower := slower_warning(found["speedup"]):
             log.warning(slower)
             warnings.append(slower)
@@ -258,7 +263,7 @@ class Search:
                 "compression": found,
                 "validation": scores,
             },
-            split={"valid": sorted(set(map(fingerprint, data.held)))},
+            split={"valid": sorted(set(map(fingerprint, data.held_out)))},
         )
 
     def _nothing_passed(self, ladders: Sequence[Sequence[Judged]], teacher: Score) -> CheckFailed:
@@ -283,12 +288,12 @@ class Search:
     @property
     def _seconds_left(self) -> float:
         """For training, once enough is set aside to judge and time a student."""
-        judging = len(self.data.held) * self.data.row_tokens() / self.teacher_rate
-        reserve = FINISHING_SECONDS + FINISHING * self._budget + 0.8 * judging
+        judging = len(self.data.held_out) * self.data.row_tokens() / self.teacher_rate
+        reserve = FINISHING_SECONDS + FINISHING_SHARE * self._budget + 0.8 * judging
         return self._budget - self.state.seconds - reserve
 
     def _tokens(self, share: float, model: Checkpoint | None = None) -> float:
-        """How many the teacher, or another model, reads in fp32 in this share of the budget."""
+        """The tokens that the teacher, or this model, reads in fp32 in a share of the budget."""
         data = self.data
         saving = data.row_flops(data.teacher) / data.row_flops(model or data.teacher)
         return share * self._budget * self.teacher_rate * saving
@@ -299,7 +304,7 @@ class Search:
 
     @property
     def _evaluator(self) -> Evaluator:
-        return Evaluator(self.data.task, self.data.held)
+        return Evaluator(self.data.task, self.data.held_out)
 
     @property
     def _trainer(self) -> StudentTrainer:

@@ -42,6 +42,7 @@ class Student:
     revision: str = UNKNOWN
     licence: str = UNKNOWN
     whole_vocabulary: int | None = None  # before any script was dropped; None for the teacher's
+    from_preset: bool = False  # if so, its weights are random
 
     @property
     def layers(self) -> int:
@@ -112,8 +113,8 @@ def _listed_student(name: str, data: TeacherData, seed: int) -> Student | None:
             "Going on without it."
         )
         return None
-    if lacking := _lacking(student, data):
-        log.warning(f"{lacking} Name a small encoder for this language with --student.")
+    if problem := _vocabulary_problem(student, data):
+        log.warning(f"{problem} Name a small encoder for this language with --student.")
         return None
     per_layer = data.row_flops(student.model) / student.layers
     layers = min(student.layers, int(data.row_flops(data.teacher) / LEAST_SAVING / per_layer))
@@ -126,8 +127,8 @@ def _named_student(data: TeacherData, goal: Goal, seed: int) -> Student:
         raise UsageError(
             "A student that fills masks needs its teacher's words. Leave out --student."
         )
-    if lacking := _lacking(student, data):
-        raise UsageError(f"{lacking} Name another --student, or none.")
+    if problem := _vocabulary_problem(student, data):
+        raise UsageError(f"{problem} Name another --student, or none.")
     if (fitting := _within_size(student, goal)) is None:
         least = megabytes_in_int8(student.cut(1).model) + NGRAM_MEGABYTES
         raise UsageError(
@@ -137,7 +138,7 @@ def _named_student(data: TeacherData, goal: Goal, seed: int) -> Student:
     return fitting
 
 
-def _lacking(student: Student, data: TeacherData) -> str | None:
+def _vocabulary_problem(student: Student, data: TeacherData) -> str | None:
     """A sentence, if the student's vocabulary covers much less of the text than the teacher's."""
     ours, theirs = (unknown_share(data.train, m.tokenizer) for m in (student.model, data.teacher))
     if ours <= theirs + MORE_UNKNOWN:
@@ -148,7 +149,7 @@ def _lacking(student: Student, data: TeacherData) -> str | None:
 def _load(name: str, data: TeacherData, seed: int) -> Student:
     encoder = make_student(data.teacher, StudentOptions(student=name), seed)
     if is_preset(name):  # a preset is random, so its words must train, and cannot be rounded first
-        return Student(name, with_new_exits(encoder, data))
+        return Student(name, with_new_exits(encoder, data), from_preset=True)
     model = with_used_scripts(with_new_exits(encoder, data), data.training_texts())
     model = with_coarse_words(model, WORD_BITS)
     words = encoder.config.vocab_size

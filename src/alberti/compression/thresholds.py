@@ -61,15 +61,15 @@ def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 def threshold_ladder(outputs: ExitOutputs, *, shared: bool = False) -> list[np.ndarray]:
     """Each setting has a threshold for exit 0 and for every pass that it keeps but the last.
 
-    Passes that are `shared` take no room, and so are kept for the rare text that needs them.
+    If the passes have `shared` weights, dropping one saves no space, so all are kept for the rare
+    text that needs them.
     """
     confidences = outputs.confidences()
     passes, rows = len(confidences) - 1, np.arange(confidences.shape[1])
     can_answer = confidences >= 0
     doubts = (1 - confidences).clip(0) ** POWER * can_answer
-    slopes = ((outputs.regrets() * can_answer).sum(1) + PRIOR_REGRET) / (
-        doubts.sum(1) + PRIOR_REGRET
-    )
+    observed = (outputs.regrets() * can_answer).sum(1)
+    slopes = (observed + PRIOR_REGRET) / (doubts.sum(1) + PRIOR_REGRET)
     # The fitted regret is smooth. The observed one would let a threshold settle just above a row
     # that an exit gets wrong, and so hide that row from the verdict.
     fitted = slopes[:, None] * doubts
@@ -90,7 +90,7 @@ def threshold_ladder(outputs: ExitOutputs, *, shared: bool = False) -> list[np.n
 def _trimmed(thresholds: np.ndarray, depths: np.ndarray, *, shared: bool) -> np.ndarray:
     """Without the passes and exits that hardly any text uses.
 
-    Each count has one row added, so that a few rows cannot show a pass to be needless.
+    One is added to each count, so that on a small sample no pass is dropped by chance.
     """
     counts, total = np.bincount(depths, minlength=len(thresholds) + 1), len(depths) + 1
     going_on = (len(depths) - counts.cumsum() + 1) / total

@@ -13,13 +13,12 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.settings import SearchSettings
 from alberti.compression.student_choice import Student
 from alberti.data import Example
+from alberti.distillation.build import build_distillation
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import measure_inputs
 from alberti.distillation.objective import Distillation
 from alberti.distillation.settings import StudentOptions
 from alberti.distillation.stage import train_stage
-from alberti.distillation.start import build_distillation
-from alberti.distillation.students import is_preset
 from alberti.distillation.teacher_outputs import (
     TeacherCache,
     TeacherOutput,
@@ -55,7 +54,7 @@ class StudentTrainer:
         return 16 if len(self.data.train) < SMALL_FILE else 32
 
     def trial(self, student: Student, number: int, seconds: float) -> Student | None:
-        """The first takes one epoch, and the second two."""
+        """Train on the labels alone: for one epoch in the first trial, and two in the second."""
         rows = [TeacherOutput(example) for example in self.data.train]
         return self._train(f"trial-{number}", student, rows, number, seconds)
 
@@ -73,14 +72,14 @@ class StudentTrainer:
         """Every labelled row, then other texts. The teacher labels what there is time to learn."""
         data, spent = self.data, trial.model.history["training"]["seconds"]
         rows_per_second = self.rows_seen(trial) / max(1, spent)
-        visits = int((1 - LABELLING_SHARE) * max(0, seconds) * rows_per_second)
+        affordable = int((1 - LABELLING_SHARE) * max(0, seconds) * rows_per_second)
         # While labelled rows alone would fill the time, the teacher's view of them is not worth it.
-        most = int(FRESH_SHARE * visits)
-        if visits < len(data.train):
-            most = min(len(data.texts), most // 2)
+        most = int(FRESH_SHARE * affordable)
+        if affordable < len(data.train):
+            most = min(len(data.unlabelled), most // 2)
         texts = self.transfer_texts(MOST_COPIES if altered else 0)
         found = label_texts(data, cache, islice(texts, most), self.state, LABELLING_SHARE * seconds)
-        first, stop = len(data.texts), len(data.texts) + len(data.train)
+        first, stop = len(data.unlabelled), len(data.unlabelled) + len(data.train)
         if len(found) < first:
             log.warning(
                 f"There was no time for {first - len(found):,} of the {first:,} unlabelled texts. "
@@ -104,10 +103,10 @@ class StudentTrainer:
         seconds: float,
     ) -> Student | None:
         """None if training collapsed, or if there was too little time to start."""
-        seconds = self.state.keep(f"{stage} seconds", seconds)
+        seconds = self.state.setdefault(f"{stage} seconds", seconds)
         if seconds < 1 or self.state.get(f"{stage} failed"):
             return None
-        preset = student.name if is_preset(student.name) else None
+        preset = student.name if student.from_preset else None
         settings = replace(
             TuningSettings(**asdict(self.settings)),
             time_budget=f"{seconds:.1f}s",
@@ -138,7 +137,7 @@ class StudentTrainer:
         except (CheckFailed, UsageError) as error:
             if isinstance(error.__cause__, OSError):
                 raise
-            self.state.keep(f"{stage} failed", True)
+            self.state.setdefault(f"{stage} failed", True)
             reason = str(error).split(". ")[0].rstrip(".")
             log.warning(f"A stage of the student's training gave nothing. {reason}.")
             return None

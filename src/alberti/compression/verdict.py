@@ -64,6 +64,7 @@ def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) ->
     drop, spread = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
     if (room := allowed - drop) <= allowed / 20:  # so near the limit, it would take millions
         return None
+    # Even with no disagreement, the interval reaches 3 / rows: the rule of three.
     if spread <= 3.001 / rows:
         return math.ceil(3 / room)
     return math.ceil(max(3 / room, rows * (spread / room) ** 2))

@@ -17,12 +17,11 @@ from alberti.distillation.teacher_outputs import TeacherOutput, with_teachers_la
 from alberti.errors import UsageError
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import layers
+from alberti.training.finetune.build import output_scale, rate_shares
 from alberti.training.finetune.objective import fresh_weights
 from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.start import rate_shares
 from alberti.training.preparation import Part, Prepared
 from alberti.training.settings import TuningSettings
 
@@ -51,12 +50,11 @@ def build_distillation(
     task = data.task_for(student.config)
     task = replace(task, max_length=settings.max_length or task.max_length)
     examples, labelled, alphas = _rows(student, task, data, teacher_outputs, options.alpha)
-    train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held))
+    train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held_out))
     prepared = Prepared(student, task, train, valid, data.facts, base_name=data.name)
     matched_width = data.teacher.config.hidden_size if options.hidden_weight else None
-    model = StudentModel(student, task, input_scales or (), settings.dropout, matched_width).to(
-        device
-    )
+    model = StudentModel(student, task, input_scales or (), settings.dropout, matched_width)
+    model.to(device)
     layers.freeze(model, None, freeze)
     new = [name for name in model.named_weights() if name not in student.weights]
     rates, rate = rate_shares(model, prepared, new), defaults.learning_rate(student.config)
@@ -64,7 +62,6 @@ def build_distillation(
         rate *= RATE_FACTOR
     else:
         rates |= {name: NEW_EXIT_RATE for name in rates if name.startswith(OUTPUTS)}
-    output_scale = task.output_scale(examples[:labelled])
     objective = Distillation(
         prepared=prepared,
         model=model,
@@ -73,9 +70,7 @@ def build_distillation(
         given_weights=student.weights,
         random_weights=fresh_weights(model, new, settings.seed),
         input_scales=input_scales or (),
-        output_scale=output_scale
-        if "head.output.weight" in new or output_scale.scale != 1
-        else OutputScale(),
+        output_scale=output_scale(task, examples[:labelled], new),
         targets=_targets(task, train, labelled),
         valid_targets=valid.targets(task, balanced=False),
         rates=rates,
@@ -84,7 +79,7 @@ def build_distillation(
         teacher_outputs=teacher_outputs,
         options=options,
         alphas=alphas,
-        matches_length=input_scales is not None and task.head_kind == "pool",
+        matches_norm=input_scales is not None and task.head_kind == "pool",
     )
     objective.reset()
     return objective
@@ -100,15 +95,18 @@ def _rows(
     """The examples; how many of the first have labels; and the teacher's share in each loss."""
     examples = [output.example for output in teacher_outputs]
     labelled = min(len(data.train), len(examples))
-    aligned = _has_logits(examples, student, task, data)
+    aligned = _outputs_align(examples, student, task, data)
     if not all(aligned):
         _note_other_tokens(task)
         examples[labelled:] = with_teachers_labels(data, teacher_outputs[labelled:])
         labelled = len(examples)
-    alphas = [
-        (alpha if row < labelled else 1.0) if aligned[row] and output.outputs.size else 0.0
-        for row, output in enumerate(teacher_outputs)
-    ]
+
+    def teachers_share(row: int) -> float:
+        if not (aligned[row] and teacher_outputs[row].outputs.size):
+            return 0.0
+        return alpha if row < labelled else 1.0
+
+    alphas = [teachers_share(row) for row in range(len(examples))]
     return examples, labelled, alphas
 
 
@@ -123,7 +121,7 @@ def _targets(task: Task, train: Part, labelled: int) -> list[Target]:
     ]
 
 
-def _has_logits(
+def _outputs_align(
     examples: Sequence[Example], student: Checkpoint, task: Task, data: TeacherData
 ) -> list[bool]:
     """For each row, whether the student's outputs line up with the teacher's."""

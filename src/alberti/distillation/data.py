@@ -20,7 +20,7 @@ from alberti.training.preparation import digest
 
 log = logging.getLogger("alberti")
 
-ENOUGH_HELD = 1200
+ENOUGH_ROWS_TO_SCORE = 1200
 
 
 @dataclass(frozen=True)
@@ -29,32 +29,32 @@ class TeacherData:
     teacher: Checkpoint
     task: Task
     train: list[Example]
-    held: list[Example]  # shuffled
-    texts: list[Example]  # without labels, shuffled
+    held_out: list[Example]  # shuffled
+    unlabelled: list[Example]  # shuffled
     facts: dict[str, Any]
     warnings: list[str]
     by_teacher: bool  # whether the labels are the teacher's own scores
-    # If the teacher trained on the held rows: by fingerprint, their cross-validated outputs.
+    # If the teacher trained on the held-out rows: by fingerprint, their cross-validated outputs.
     cross_validated: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def honest_outputs(self) -> list[np.ndarray] | None:
-        """What stands in for the teacher's outputs on the held rows, if it trained on those."""
+    def cross_validated_outputs(self) -> list[np.ndarray] | None:
+        """What stands in for the teacher's outputs on the held-out rows, if it trained on those."""
         if not self.cross_validated:
             return None
-        return [self.cross_validated[fingerprint(example)] for example in self.held]
+        return [self.cross_validated[fingerprint(example)] for example in self.held_out]
 
     def identity(self) -> dict[str, str]:
-        texts = hashlib.sha256(digest(self.train).encode() + digest(self.texts).encode())
+        texts = hashlib.sha256(digest(self.train).encode() + digest(self.unlabelled).encode())
         weights = self.teacher.digest()
-        return {"train": texts.hexdigest(), "valid": digest(self.held), "teacher": weights}
+        return {"train": texts.hexdigest(), "valid": digest(self.held_out), "teacher": weights}
 
     def row_tokens(self) -> float:
-        """In an average row."""
+        """The teacher's tokens in an average row."""
         items = self.task.encode(self.train[:100], self.teacher.tokenizer)
         return sum(item.size for item in items) / len(items)
 
     def training_texts(self) -> list[str]:
-        rows = [*self.train, *self.texts]
+        rows = [*self.train, *self.unlabelled]
         return [text for row in rows for text in (row.text, row.pair, *row.options) if text]
 
     def row_flops(self, model: Checkpoint) -> float:
@@ -76,13 +76,16 @@ class TeacherData:
         return sum(item.size for item in items) / seconds
 
     def rows_to_score(self, budget: float, rate: float) -> int:
-        """What the teacher scores in a twentieth of the time; in a tenth, if that is few."""
+        """What the teacher scores in a twentieth of the budget, or in a tenth if that is few.
+
+        `rate` is its tokens a second.
+        """
         rows = budget * rate / self.row_tokens() / 20
-        count = max(4, int(max(rows, min(ENOUGH_HELD, 2 * rows))))
-        if count < len(self.held):
+        count = max(4, int(max(rows, min(ENOUGH_ROWS_TO_SCORE, 2 * rows))))
+        if count < len(self.held_out):
             log.warning(
-                f"There is time to judge by only {count:,} of the {len(self.held):,} validation "
-                "rows. A larger --time-budget would use more."
+                f"There is time to judge by only {count:,} of the {len(self.held_out):,} "
+                "validation rows. A larger --time-budget would use more."
             )
         return count
 

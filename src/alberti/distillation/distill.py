@@ -1,8 +1,9 @@
 """`distill`: one student, as the user describes it."""
 
 import logging
+import math
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
@@ -14,13 +15,13 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.data import ReadOptions
 from alberti.data.holdout import fingerprint
+from alberti.distillation.build import build_distillation
 from alberti.distillation.data import TeacherData
 from alberti.distillation.objective import Distillation
 from alberti.distillation.pruning import Widths, pruned, pruning_steps
 from alberti.distillation.settings import StudentOptions
 from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.distillation.stage import train_stage
-from alberti.distillation.start import build_distillation
 from alberti.distillation.students import make_student
 from alberti.distillation.teacher import start_teacher
 from alberti.distillation.teacher_exits import fit_exits, with_exits
@@ -65,12 +66,12 @@ def distill(
         state = cluster.from_main(lambda: ResumeState.open(run, started))
         budget = settings.budget_seconds
         if budget:
-            data = replace(
-                data,
-                held=data.held[: cluster.from_main(partial(_judged, data, state, budget, device))],
-            )
+            rows = cluster.from_main(partial(_rows_to_score, data, state, budget, device))
+            data = replace(data, held_out=data.held_out[:rows])
         if not options.student:
-            start = cluster.from_main(lambda: _start(data, options, state, budget, device))
+            start = cluster.from_main(
+                lambda: _with_fitted_parts(data, options, state, device, budget)
+            )
             student = _student(start, options, settings)
         teacher_outputs = cluster.from_main(
             lambda: _teacher_outputs(data, settings, options, state, budget, device)
@@ -80,32 +81,30 @@ def distill(
             return build_distillation(student, data, teacher_outputs, settings, options, device)
 
         def prune(student: Checkpoint, widths: Widths) -> Checkpoint:
-            log.info(f"Pruning to {widths[0]:,} FFN neurons and {widths[1]} heads.")
+            log.info(f"Pruning to {widths.ffn_size:,} FFN neurons and {widths.heads} heads.")
             return cluster.from_main(lambda: pruned(objective_for(student, settings), widths))
 
-        teachers = cluster.from_main(lambda: _teachers_answers(data, device))
-        steps: list[Widths | None] = [
-            *pruning_steps(student.config, options.ffn_size, options.heads)
-        ]
-        steps = steps or [None]
+        teachers_answers = cluster.from_main(lambda: _teachers_answers(data, device))
+        # Each stage prunes a little and then trains. Without pruning there is one stage.
+        cuts = pruning_steps(student.config, options.ffn_size, options.heads)
+        stages: Sequence[Widths | None] = cuts or [None]
         epochs = defaults.epochs(len(teacher_outputs), len(data.task.labels), settings.batch_size)
-        total = planned_steps(len(teacher_outputs), settings, epochs)[0]
-        for number, widths in enumerate(steps):
-            share = replace(settings, epochs=None, max_steps=-(-total // len(steps)))
+        steps, _ = planned_steps(len(teacher_outputs), settings, epochs)
+        stage = replace(settings, epochs=None, max_steps=math.ceil(steps / len(stages)))
+        for number, widths in enumerate(stages):
             if budget:
-                left = (budget - state.seconds) / (len(steps) - number)
-                seconds = cluster.from_main(partial(state.keep, f"seconds {number}", left))
-                share = replace(share, time_budget=f"{max(1, seconds):.1f}s")
+                left = (budget - state.seconds) / (len(stages) - number)
+                seconds = cluster.from_main(partial(state.setdefault, f"seconds {number}", left))
+                stage = replace(stage, time_budget=f"{max(1, seconds):.1f}s")
             student = prune(student, widths) if widths else student
-            if number < len(steps) - 1:
-                stage = partial(objective_for, student, share)
-                student = train_stage(stage, state.folder / f"stage-{number}", share, cluster)
-        objective = objective_for(student, share)
+            if number < len(stages) - 1:
+                build = partial(objective_for, student, stage)
+                student = train_stage(build, state.folder / f"stage-{number}", stage, cluster)
+        objective = objective_for(student, stage)
         toml = to_toml(settings, options, reading)
-        outcome = tuned_outcome(objective, train(objective, cluster, run, share, toml))
-        model = finished_model(
-            objective.prepared, outcome, {TEACHER: teachers}, share, run.identity
-        )
+        outcome = tuned_outcome(objective, train(objective, cluster, run, stage, toml))
+        baselines = {TEACHER: teachers_answers}
+        model = finished_model(objective.prepared, outcome, baselines, stage, run.identity)
         model.history["settings"] |= asdict(options)
         model.history["warnings"] += data.warnings
         model.history["data"] = data.facts | {"texts_labelled_by_the_teacher": len(teacher_outputs)}
@@ -127,12 +126,12 @@ def _known_to(data: TeacherData, taught: Iterable[str]) -> list[str]:
     return sorted({*taught, *(teachers or map(fingerprint, data.train))})
 
 
-def _start(
+def _with_fitted_parts(
     data: TeacherData,
     options: StudentOptions,
     state: ResumeState,
-    budget: float | None,
     device: torch.device,
+    budget: float | None,
 ) -> Checkpoint:
     """The teacher, with the exits and the score for tokens that its student begins with."""
     teacher = data.teacher
@@ -145,8 +144,10 @@ def _start(
         items = data.task.encode(data.train[:2000], teacher.tokenizer)
         return fit_token_scores(teacher, items, budget)
 
-    exits = state.recall_tensors("exits-to_train", exits_to_train)
-    scores = state.recall_tensors("ranking", token_scores) if options.keep_tokens < 1 else {}
+    exits = state.load_or_compute_tensors("exits-to_train", exits_to_train)
+    scores: Weights = {}
+    if options.keep_tokens < 1:
+        scores = state.load_or_compute_tensors("ranking", token_scores)
     return with_exits(with_token_scores(teacher, scores), exits)
 
 
@@ -158,26 +159,30 @@ def _teacher_outputs(
     budget: float | None,
     device: torch.device,
 ) -> list[TeacherOutput]:
-    """No more than the run can use."""
+    """The teacher labels no more texts than the run can train on."""
     texts = transfer_texts(data, options.augment, settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
     seconds = LABELLING_SHARE * budget if budget else None
     cache = TeacherCache(data, data.teacher, state.folder, device)
     teacher_outputs = label_texts(data, cache, islice(texts, most), state, seconds)
-    if (used := max(0, len(teacher_outputs) - len(data.train))) < len(data.texts):
+    if (used := max(0, len(teacher_outputs) - len(data.train))) < len(data.unlabelled):
         log.warning(
-            f"The run is too short for {len(data.texts) - used:,} of the unlabelled texts, "
+            f"The run is too short for {len(data.unlabelled) - used:,} of the unlabelled texts, "
             "which come after the labelled rows. Allow more steps or time."
         )
     return teacher_outputs
 
 
-def _judged(data: TeacherData, state: ResumeState, budget: float, device: torch.device) -> int:
-    return state.recall("judged", lambda: data.rows_to_score(budget, data.tokens_a_second(device)))
+def _rows_to_score(
+    data: TeacherData, state: ResumeState, budget: float, device: torch.device
+) -> int:
+    return state.get_or_compute(
+        "judged", lambda: data.rows_to_score(budget, data.tokens_a_second(device))
+    )
 
 
 def _teachers_answers(data: TeacherData, device: torch.device) -> list[Any]:
     teacher, task = data.teacher, data.task
-    items = task.encode(data.held, teacher.tokenizer)
-    outputs = data.honest_outputs() or start_teacher(teacher, device).outputs(items)
-    return task.answers(data.held, items, outputs)
+    items = task.encode(data.held_out, teacher.tokenizer)
+    outputs = data.cross_validated_outputs() or start_teacher(teacher, device).outputs(items)
+    return task.answers(data.held_out, items, outputs)

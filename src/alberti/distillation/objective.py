@@ -1,4 +1,4 @@
-"""Learning from a teacher, as an objective for the loop. `start.py` builds it."""
+"""Learning from a teacher, as an objective for the loop. `build.py` builds it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from alberti.training.finetune.model import TunedModel
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.scaling import InputScale
 from alberti.training.loop.batches import encoder_inputs, to_device
-from alberti.training.loop.objective import Verdict
+from alberti.training.loop.objective import ValidationResult
 
 
 class StudentModel(TunedModel):
@@ -47,7 +47,7 @@ class Distillation(FineTuning):
     teacher_outputs: Sequence[TeacherOutput]
     options: StudentOptions
     alphas: Sequence[float]  # the teacher's share in each row's loss
-    matches_length: bool  # of an embedding, which a cosine would leave free
+    matches_norm: bool  # whether an embedding's norm is taught too, which a cosine leaves free
 
     def final_weights(self) -> Weights:
         weights = super().final_weights()
@@ -60,12 +60,12 @@ class Distillation(FineTuning):
             *inputs, self.head_noise(rows, step), checkpointing=checkpointing
         )
         counts = [item.reads for item in items]
-        theirs = to_device([self.teacher_outputs[row].outputs for row in rows], device)
+        teacher = to_device([self.teacher_outputs[row].outputs for row in rows], device)
         targets = to_device([self.targets[row].values for row in rows], device)
         with torch.autocast(device.type, enabled=False):
-            ours = self.in_label_units(outputs).split(counts, 1)
-            by_exit = torch.stack([*map(self._exit_losses, rows, ours, theirs, targets)])
-            # By depth: the first exits can do little, and their errors would drown the others'.
+            student = self.in_label_units(outputs).split(counts, 1)
+            by_exit = torch.stack([*map(self._exit_losses, rows, student, teacher, targets)])
+            # An exit's share grows with its depth, as in fine-tuning.
             depths = torch.arange(1, len(outputs) + 1, device=device)
             losses = (by_exit * depths).sum(1) / depths.sum() / self._scale**2
             if share := self.options.hidden_weight:
@@ -81,21 +81,23 @@ class Distillation(FineTuning):
         projected = self.model.projection(means)
         return (projected - torch.as_tensor(wanted, device=self.device)).square().mean((1, 2))
 
-    def _exit_losses(self, row: int, ours: Tensor, theirs: Tensor, target: Tensor) -> Tensor:
+    def _exit_losses(self, row: int, student: Tensor, teacher: Tensor, target: Tensor) -> Tensor:
         """`[exits]`, from one row's outputs `[exits, reads, C]`."""
         kind, alpha, item = self.task.loss_kind, self.alphas[row], self.prepared.train.items[row]
-        loss = ours.new_zeros(len(ours))
+        loss = student.new_zeros(len(student))
         if alpha > 0:
-            soft = SOFT_LOSSES[kind](ours, theirs, item, self.options.temperature)
-            if self.matches_length:
-                lengths = ours[:, : item.layout].mean(1).norm(dim=1)
-                soft = soft + (lengths / theirs[0].norm()).log().square()
+            soft = SOFT_LOSSES[kind](student, teacher, item, self.options.temperature)
+            if self.matches_norm:
+                norms = student[:, : item.layout].mean(1).norm(dim=1)
+                soft = soft + (norms / teacher[0].norm()).log().square()
             loss = alpha * soft
         if alpha < 1:
-            loss = loss + (1 - alpha) * torch.stack([LOSSES[kind](x, target, item) for x in ours])
+            loss = loss + (1 - alpha) * torch.stack(
+                [LOSSES[kind](x, target, item) for x in student]
+            )
         return loss
 
-    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+    def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
         """The loss picks the best weights: a lucky early score would come with untrained exits."""
-        verdict = super().judge(outputs)
-        return replace(verdict, score=-verdict.loss)
+        result = super().evaluate(outputs)
+        return replace(result, score=-result.loss)

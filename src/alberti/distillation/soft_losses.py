@@ -13,44 +13,47 @@ from alberti.tasks import Item
 from alberti.tasks.parts.supervision import LossKind
 
 
-def _divergence(ours: Tensor, theirs: Tensor, heat: float, dim: int = -1) -> Tensor:
-    ours, theirs = (F.log_softmax(logits / heat, dim) for logits in (ours, theirs))
-    return heat**2 * (theirs.exp() * (theirs - ours)).sum(dim, keepdim=True).flatten(1).mean(1)
+def _divergence(student: Tensor, teacher: Tensor, temperature: float, dim: int = -1) -> Tensor:
+    student, teacher = (F.log_softmax(logits / temperature, dim) for logits in (student, teacher))
+    divergences = (teacher.exp() * (teacher - student)).sum(dim, keepdim=True)
+    return temperature**2 * divergences.flatten(1).mean(1)
 
 
-def _softmax(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    return _divergence(ours.mean(1), theirs.mean(0), heat)
+def _softmax(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student.mean(1), teacher.mean(0), temperature)
 
 
-def _sigmoid(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    ours, theirs = (F.pad(x.mean(-2)[..., None], (0, 1)) for x in (ours, theirs))  # yes against no
-    return _divergence(ours, theirs, heat) * len(theirs)
+def _sigmoid(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    # Each label becomes two classes, with a logit of zero for "no".
+    student, teacher = (F.pad(x.mean(-2)[..., None], (0, 1)) for x in (student, teacher))
+    return _divergence(student, teacher, temperature) * len(teacher)
 
 
-def _squared(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    return (ours.mean(1) - theirs.mean(0)).square().mean(1)
+def _squared(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return (student.mean(1) - teacher.mean(0)).square().mean(1)
 
 
-def _token(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    return _divergence(ours, theirs, heat)
+def _token(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student, teacher, temperature)
 
 
-def _span(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
+def _span(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
     windows = (len(item.sequences), -1)  # all of one width
-    return _divergence(ours.unflatten(1, windows), theirs.unflatten(0, windows), heat, -2)
+    student, teacher = student.unflatten(1, windows), teacher.unflatten(0, windows)
+    return _divergence(student, teacher, temperature, -2)
 
 
-def _choice(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    return _divergence(ours, theirs, heat, -2)
+def _choice(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student, teacher, temperature, -2)
 
 
-def _cosine(ours: Tensor, theirs: Tensor, item: Item, heat: float) -> Tensor:
-    parts = ours.tensor_split([item.layout], 1)[: len(theirs)]
-    ours = torch.stack([part.mean(1) for part in parts], 1)  # [exits, texts, H]
-    likeness = [F.cosine_similarity(x[..., 0, :], x[..., -1, :], -1) for x in (ours, theirs)]
-    loss = (likeness[0] - likeness[1]).square()
-    if ours.shape[-1] == theirs.shape[-1]:  # else the vectors are matched as hidden states
-        loss = loss + 1 - F.cosine_similarity(ours, theirs, -1).mean(1)
+def _cosine(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    parts = student.tensor_split([item.layout], 1)[: len(teacher)]
+    student = torch.stack([part.mean(1) for part in parts], 1)  # [exits, texts, H]
+    own, wanted = (F.cosine_similarity(x[..., 0, :], x[..., -1, :], -1) for x in (student, teacher))
+    loss = (own - wanted).square()
+    if student.shape[-1] == teacher.shape[-1]:  # else the vectors are matched as hidden states
+        loss = loss + 1 - F.cosine_similarity(student, teacher, -1).mean(1)
     return loss
 
 

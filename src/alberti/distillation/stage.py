@@ -22,7 +22,7 @@ def train_stage(
     settings: TuningSettings,
     cluster: Cluster,
 ) -> Checkpoint:
-    """Begin there, or go on there, or recall what was finished there."""
+    """Train in `folder`. An interrupted stage resumes, and a finished one is only read back."""
     started = time.monotonic()
     with closing(Run(folder, resume=True, overwrite=False)) as run:
         cluster.from_main(lambda: run.open({}))

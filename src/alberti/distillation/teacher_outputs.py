@@ -43,14 +43,14 @@ class TeacherOutput(NamedTuple):
 
 def matched_passes(count: int) -> list[int]:
     """The layer map: a student's nth of these learns from the teacher's nth. They count from 0."""
-    return [-(-count * part // MATCHED) - 1 for part in range(1, MATCHED + 1)]
+    return [math.ceil(count * part / MATCHED) - 1 for part in range(1, MATCHED + 1)]
 
 
 def transfer_texts(
     data: TeacherData, copies: int, seed: int, *, unlabelled_first: bool = False
 ) -> Iterator[Example]:
     """The labelled rows and the other real text, then altered copies of both."""
-    real = [*data.texts, *data.train] if unlabelled_first else [*data.train, *data.texts]
+    real = [*data.unlabelled, *data.train] if unlabelled_first else [*data.train, *data.unlabelled]
     made = augmented(real, seed, pairs=data.task.head_kind in ("sequence", "pool"))
     return map(data.task.comparable, chain(real, islice(made, copies * len(real))))
 
@@ -124,7 +124,7 @@ def label_texts(
         if time.monotonic() - logged > LOG_SECONDS:
             log.info(f"The teacher has labelled {len(found):,} texts.")
             logged = time.monotonic()
-    state.keep("lessons", len(found))
+    state.setdefault("lessons", len(found))
     log.info(f"The teacher labelled {len(found):,} texts.")
     return found
 

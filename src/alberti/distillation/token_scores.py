@@ -64,8 +64,9 @@ def _saliency(network: Model, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
     total = torch.zeros(())
     for weight, depth in enumerate(depths, 1):
         outputs = network.head(states[depth][positions == 0], None, None, depth)
-        centred = outputs - outputs.mean(1, keepdim=True) * (outputs.shape[1] > 1)
-        total = total + weight * centred.square().sum()
+        if outputs.shape[1] > 1:  # a shift of all the logits would change no answer
+            outputs = outputs - outputs.mean(1, keepdim=True)
+        total = total + weight * outputs.square().sum()
     gradients = torch.autograd.grad(total, states[:-1])
     sizes = torch.stack([gradient.norm(dim=1) for gradient in gradients], 1).add(1e-20).log()
     texts: Sequence[Tensor] = sizes.split(lengths.tolist())

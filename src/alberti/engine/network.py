@@ -2,6 +2,12 @@
 
 After each pass it decides which rows go on. Texts that are sure of their answer leave, and idle
 tokens are dropped. An engine does the arithmetic.
+
+A pass is one layer of the encoder: in ALBERT, one use of the shared block. An exit is a head that
+can answer before the last pass, and exit 0 does so from n-grams alone. A sequence's reads are the
+tokens whose states the head needs: `[CLS]` for a class, and a token for each word when tagging.
+
+Shapes: B sequences, T tokens in all, R reads in all, H hidden units and C outputs.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -23,12 +29,13 @@ from alberti.text import Packed, Tokens, batch_by_tokens, pack
 from alberti.text.dropping import kept_counts, strongest
 from alberti.text.patterns import global_tokens
 
-POOLED_BATCHES = 16  # go through each pass together, so that what is left of them still fills one
-MANY_TEXTS = 8  # for fewer, finishing their [CLS] apart from the rest costs more than it saves
+# When texts leave early, this many batches start together, so that the rest still fill one.
+MERGED_BATCHES = 16
+FEWEST_TEXTS_TO_PAUSE = 8  # for fewer, finishing [CLS] apart from the rest costs more than it saves
 
 Result = tuple[np.ndarray, int]  # outputs `[reads, C]`, and the passes that they took
-# Given the states that the head reads, it says which of their texts go on.
-Question = Callable[[np.ndarray], np.ndarray | bool]
+# Given the states that the head reads, it says which texts go on: a mask, or a bool for all.
+ExitCheck = Callable[[np.ndarray], np.ndarray | bool]
 # The same, given first the pass's number and the indices of the texts that are still there.
 Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | bool]
 
@@ -64,7 +71,7 @@ class Network:
         self._ranks_by_attention = config.keep < 1 and not config.ranked
         # What follows attention is three quarters of a pass. An exit that reads only [CLS] can
         # answer before the other tokens have paid for that.
-        self._asks_mid_pass = bool(self._open_exits) and config.pooling == "first"
+        self._checks_mid_pass = bool(self._open_exits) and config.pooling == "first"
         self.engine = start_engine(
             engine,
             config,
@@ -72,7 +79,7 @@ class Network:
             weights,
             threads=threads,
             device=device,
-            pauses=self._asks_mid_pass or self._ranks_by_attention,
+            pauses=self._checks_mid_pass or self._ranks_by_attention,
             observer=observer,
         )
 
@@ -126,7 +133,7 @@ class Network:
     ) -> dict[int, Result]:
         """`compute` gives an array with a row for each read, and each sequence's depth."""
         sizes = [len(tokens.ids) for tokens in sequences]
-        budget = self.engine.batch_tokens * (POOLED_BATCHES if self._shrinks else 1)
+        budget = self.engine.batch_tokens * (MERGED_BATCHES if self._shrinks else 1)
         found = {}
         for chosen in batch_by_tokens(indices, sizes, budget):
             batch = pack([sequences[index] for index in chosen])
@@ -174,21 +181,21 @@ class Network:
             is_global = global_tokens(lengths, batch.segments, question=self._head.kind == "span")
         layout = engine.layout(lengths, is_global)
         for depth in range(1, self._last):
-            ask = partial(visit, depth, alive) if depth in visited else None
+            check = partial(visit, depth, alive) if depth in visited else None
             if not self._shrinks:
                 x = engine.run_pass(depth, x, layout)
-                if ask:
-                    ask(self._read(x, lengths, reads))
+                if check:
+                    check(self._read(x, lengths, reads))
                 continue
-            wanted = lengths
+            to_keep = lengths
             if config.keep < 1:
-                wanted = kept_counts(batch.lengths[alive], config.keep, depth)
+                to_keep = kept_counts(batch.lengths[alive], config.keep, depth)
             entering = len(x)
-            x, kept, wanted = self._thinning_pass(depth, x, layout, (lengths, wanted), ask)
+            x, kept, counts = self._shrinking_pass(depth, x, layout, lengths, to_keep, check)
             if not len(kept):
                 return
             if len(kept) < entering:
-                alive, lengths = alive[wanted > 0], wanted[wanted > 0]
+                alive, lengths = alive[counts > 0], counts[counts > 0]
                 is_global = None if is_global is None else is_global[kept]
                 reads, layout = lengths.cumsum() - lengths, engine.layout(lengths, is_global)
         if config.pooling == "mean":
@@ -197,40 +204,39 @@ class Network:
             states = engine.run_pass(self._last, x, layout, reads)
         visit(self._last, alive, states)
 
-    def _thinning_pass(
+    def _shrinking_pass(
         self,
         depth: int,
         x: np.ndarray,
         layout: Any,
-        counts: tuple[np.ndarray, np.ndarray],
-        ask: Question | None,
+        lengths: np.ndarray,
+        to_keep: np.ndarray,
+        check: ExitCheck | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A pass for the texts that `ask` lets stay. `counts` are their tokens before and after it.
+        """A pass after which each text has `to_keep` of its tokens, unless `check` lets it leave.
 
-        Returns the new hidden states, their indices in `x`, and each text's count: 0 if it left.
+        Returns the new hidden states, their indices in `x`, and each text's tokens: 0 if it left.
         """
-        engine, (lengths, wanted) = self.engine, counts
-        asks_now = self._asks_mid_pass and len(lengths) >= MANY_TEXTS
-        if self._ranks_by_attention or (ask and asks_now):
+        engine = self.engine
+        checks_mid_pass = self._checks_mid_pass and len(lengths) >= FEWEST_TEXTS_TO_PAUSE
+        if self._ranks_by_attention or (check and checks_mid_pass):
             paused = engine.begin_pass(depth, x, layout)
-            if ask and asks_now:
-                wanted, ask = wanted * ask(paused.finish(lengths.cumsum() - lengths)), None
+            if check and checks_mid_pass:
+                first_states = paused.finish(lengths.cumsum() - lengths)
+                to_keep, check = np.where(check(first_states), to_keep, 0), None
             ranks = paused.received if self._ranks_by_attention else self._ranks(x, depth)
-            kept = strongest(ranks, lengths, wanted)
+            kept = strongest(ranks, lengths, to_keep)
             x = paused.finish(kept)
         elif self._ranking is not None:
-            kept = strongest(self._ranks(x, depth), lengths, wanted)
+            kept = strongest(self._ranks(x, depth), lengths, to_keep)
             x = engine.run_pass(depth, x, layout, kept)
         else:
             x, kept = engine.run_pass(depth, x, layout), np.arange(len(x))
-        if ask is None:
-            return x, kept, wanted
-        going_on = ask(self._read(x, wanted))
-        if going_on is True:
-            return x, kept, wanted
-        left = wanted * going_on
-        staying = (left > 0).repeat(wanted)
-        return x[staying], kept[staying], left
+        if check is None or (going_on := check(self._read(x, to_keep))) is True:
+            return x, kept, to_keep
+        counts = np.where(going_on, to_keep, 0)
+        staying = (counts > 0).repeat(to_keep)
+        return x[staying], kept[staying], counts
 
     def _ranks(self, x: np.ndarray, depth: int) -> np.ndarray:
         """`[T]`: the tokens' learned scores in this pass. Without those, all tokens are alike."""

@@ -10,8 +10,8 @@ from alberti.text.ngrams import bucket_count, ngram_buckets
 
 # Every text has three known n-grams, made of [CLS] and [SEP]. To leave here it needs two more,
 # and this share of all that it has.
-FEWEST_KNOWN, LEAST_KNOWN_SHARE = 5, 0.375  # which is exact in any precision
-HELD_WEIGHTS = 1_000_000  # that are gathered at once, so that many labels take no more memory
+FEWEST_KNOWN, LEAST_KNOWN_SHARE = 5, 0.375  # 3/8, so that every runtime computes it exactly
+MOST_GATHERED = 1_000_000  # weights at once, so that many labels take no more memory
 
 
 class NgramExit:
@@ -44,7 +44,7 @@ class NgramExit:
         counts = 2 * batch.lengths
         starts = counts.cumsum() - counts
         sums, scales = np.empty((len(starts), len(self.bias)), np.float32), self.scales[rows, None]
-        step = max(1, HELD_WEIGHTS // len(rows))
+        step = max(1, MOST_GATHERED // len(rows))
         for first in range(0, len(self.bias), step):
             labels = slice(first, first + step)
             sums[:, labels] = np.add.reduceat(self.levels[rows, labels] * scales, starts)

@@ -126,7 +126,7 @@ class Predictor:
     # The rest is for Alberti's own commands.
 
     def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
-        """Where texts leave early, an answer says when."""
+        """From a row's raw outputs. For a model with early exits, it includes the depth."""
         answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
         if row.omitted is not None:
             answer = explanation.explained(
@@ -142,7 +142,7 @@ class Predictor:
         lengths: LengthReport | None = None,
         explain: bool = False,
     ) -> Iterator[Row]:
-        """If `live`, it does not wait for a chunk to fill."""
+        """Tokenize and run the inputs, a chunk at a time. If `live`, it waits for none to fill."""
         if explain:
             explanation.check_explainable(self.task)
         inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
@@ -162,8 +162,8 @@ class Predictor:
             items = self.encode(examples)
             lengths.add(items)
             for part in batches_by_output(items, self.width):
-                results = zip(*self.run(items[part]), strict=True)
-                rows = map(Row, examples[part], items[part], *results)
+                found = zip(examples[part], items[part], self.run(items[part]), strict=True)
+                rows = (Row(example, item, *result) for example, item, result in found)
                 yield from map(self._with_omissions, rows) if explain else rows
         lengths.warn()
 
@@ -196,6 +196,7 @@ class Predictor:
         return row._replace(omitted=self._network.outputs(items))
 
     def _check_first(self, examples: list[Example]) -> None:
+        """The first chunk shows whether the inputs suit the model's task and vocabulary."""
         if self.assumed and not self.task.accepts(examples):
             raise no_head(self.name)
         if not may_be_unknown(examples):

@@ -77,12 +77,13 @@ class PatternLayout(Layout):
 
     def __init__(self, lengths: Tensor, marks: np.ndarray, shape: tuple[str, int, int]) -> None:
         super().__init__(lengths)
-        self._given = lengths.cpu().numpy(), marks, shape
+        self._groups = partial(attention_groups, lengths.cpu().numpy(), marks, shape)
+        _, _, self._heads = shape
         self._whole = self._indices(None)
 
     def attend(self, qkv: list[Tensor], reads: Tensor | None, dropout: float) -> Tensor:
         """From queries, keys and values `[T, width]` to the context of `reads`, or of all."""
-        heads = self._given[2][2]
+        heads = self._heads
         groups, places = self._whole if reads is None else self._indices(reads.cpu().numpy())
         query, key, value = (x.reshape(len(x) * heads, -1) for x in qkv)  # a row for each head
         contexts = [
@@ -95,12 +96,11 @@ class PatternLayout(Layout):
             ).flatten(0, 2)
             for queries, keys, allowed in groups
         ]
-        return F.embedding(places if reads is None else places[reads], torch.cat(contexts)).flatten(
-            1
-        )
+        wanted = places if reads is None else places[reads]
+        return F.embedding(wanted, torch.cat(contexts)).flatten(1)
 
     def _indices(self, reads: np.ndarray | None) -> tuple[list[list[Tensor]], Tensor]:
-        groups, heads = attention_groups(*self._given, reads), self._given[2][2]
+        groups, heads = self._groups(reads), self._heads
         each = np.arange(heads)[:, None]
         arrays = [
             (g.queries[:, None] * heads + each, g.keys * heads + each, g.allowed) for g in groups

@@ -166,5 +166,5 @@ def without_output(weights: Weights) -> Weights:
 
 
 def without_pooler(weights: Weights) -> Weights:
-    """For single texts. Pretraining bent it to one question about pairs; it passes little else."""
+    """Single texts get a new pooler. The pretrained one mostly keeps the order of a pair."""
     return {name: array for name, array in weights.items() if not name.startswith("head.pooler")}

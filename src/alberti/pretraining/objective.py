@@ -22,7 +22,7 @@ from alberti.pretraining.priming import primed
 from alberti.text import Tokens, pack
 from alberti.training import defaults
 from alberti.training.finetune.objective import fresh_weights
-from alberti.training.loop.objective import Verdict
+from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.loop.schedule import planned_steps
 from alberti.training.settings import LoopSettings
 
@@ -148,15 +148,22 @@ class MaskedOrder:
             ]
         return list(found)
 
-    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+    def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
         """A new model ignores its input for a while, so only a non-finite one has failed."""
         names = ("mlm_loss", "mlm_accuracy", "unigram_loss", "sop_accuracy", "nsp_accuracy")
         totals = zip(names, np.sum(outputs, 0).tolist(), strict=True)
         metrics = {name: total / count for name, (total, count) in totals if count}
         loss = metrics.get("mlm_loss", np.nan)
         if not np.isfinite(loss):
-            return Verdict(-np.inf, np.inf, np.inf, 1.0, True, {})
-        return Verdict(-loss, loss, metrics["unigram_loss"], 1.0, False, metrics)
+            return NOT_FINITE
+        return ValidationResult(
+            score=-loss,
+            loss=loss,
+            constant_loss=metrics["unigram_loss"],
+            spread=1.0,
+            constant=False,
+            metrics=metrics,
+        )
 
     def _held_out(self, row: int, kind: str, *, masked: bool) -> Drawn:
         """The same whatever the seed, so that runs can be compared."""

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from alberti.nn.heads import MaskAndOrderHead
 from alberti.training.finetune.linear import LinearTargets, fit_linear
-from alberti.training.loop.health import LEAST_GAIN
+from alberti.training.loop.health import LEARNED_LOSS_RATIO
 
 TIME_SHARE = 0.1  # of a run
 FEWEST_ROWS, MOST_ROWS = 32, 512
@@ -38,7 +38,7 @@ def fit_order_head(head: MaskAndOrderHead, firsts: Tensor, labels: list[int]) ->
         "softmax", np.eye(2, dtype=np.float32)[labels], np.ones((len(labels), 1))
     )
     fitted = fit_linear(pooled, targets, PRIOR_VARIANCE)
-    if targets.loss(fitted(pooled))[0] < LEAST_GAIN * targets.blind_loss():
+    if targets.loss(fitted(pooled))[0] < LEARNED_LOSS_RATIO * targets.constant_loss():
         head.pooler.bias.copy_(centring)
         head.order.weight.copy_(torch.as_tensor(fitted.weight))
         head.order.bias.copy_(torch.as_tensor(fitted.bias))

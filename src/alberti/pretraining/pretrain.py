@@ -152,7 +152,7 @@ def _result(
     def scores(known: Sequence[Any] = ()) -> dict[str, float]:
         outputs = known or trained.stepper.outputs(trained.plan.valid_rows)
         assert outputs
-        return {"examples": len(outputs), **objective.judge(outputs).metrics}
+        return {"examples": len(outputs), **objective.evaluate(outputs).metrics}
 
     weights, after = objective.model.weights(), scores(trained.outputs)
     baselines = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}

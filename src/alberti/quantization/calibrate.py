@@ -16,13 +16,13 @@ class Statistics:
 
     moments: np.ndarray  # [in, in]
     peaks: np.ndarray  # [in]
-    swamping: np.ndarray  # [in]: the rounding noise that a channel causes by setting tokens' scales
+    noise_caused: np.ndarray  # [in]: by a channel that is a token's largest, and so sets its scale
 
     def add(self, x: np.ndarray) -> None:
         self.moments += x.T @ x
         sizes = np.abs(x)
         self.peaks = np.maximum(self.peaks, sizes.max(0))
-        self.swamping += np.bincount(sizes.argmax(1), sizes.max(1) ** 2, len(self.peaks))
+        self.noise_caused += np.bincount(sizes.argmax(1), sizes.max(1) ** 2, len(self.peaks))
 
 
 def calibrate(model: Checkpoint, items: Sequence[Item], threads: int) -> dict[str, Statistics]:
@@ -36,8 +36,7 @@ def calibrate(model: Checkpoint, items: Sequence[Item], threads: int) -> dict[st
 
     config = model.config.without_early_exits()  # any pass may be asked for later
     network = Network.of(replace(model, config=config), threads=threads, observer=observe)
-    network.engine.batch_tokens *= (
-        4  # adding to the moments costs the same for few rows as for many
-    )
+    # Adding to the moments costs the same for few rows as for many.
+    network.engine.batch_tokens *= 4
     network.outputs(items)
     return found

@@ -30,27 +30,36 @@ class Samples(NamedTuple):
     unseen: list[Example]  # with labels, and not trained on
 
 
+class Reservoir:
+    """A uniform sample of a stream, in fixed memory."""
+
+    def __init__(self, size: int, chance: random.Random) -> None:
+        self.rows: list[Example] = []
+        self._size, self._chance, self._seen = size, chance, 0
+
+    def add(self, example: Example) -> None:
+        self._seen += 1
+        if self._seen <= self._size:
+            self.rows.append(example)
+        elif (place := self._chance.randrange(self._seen)) < self._size:
+            self.rows[place] = example
+
+
 def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task: Task) -> Samples:
-    """Rows to calibrate on and rows to check on, with no text in both, in flat memory.
+    """Rows to calibrate on and rows to check on, with no text in both.
 
     The check takes rows that the model was not trained on first: it is less sure of them,
     so they agree less often, as new texts will.
     """
     trained, chance = read_split(model.folder)["train"], random.Random(0)
-    room = CALIBRATION_ROWS + CHECK_ROWS
-    pools: tuple[list[Example], list[Example]] = [], []
-    counts = [0, 0]
+    unseen, others = (Reservoir(CALIBRATION_ROWS + CHECK_ROWS, chance) for _ in range(2))
     for example in map(task.comparable, examples):
         if example.text or example.pair:
-            side = bool(trained) and fingerprint(example) not in trained
-            counts[side] += 1
-            if counts[side] <= room:
-                pools[side].append(example)
-            elif (place := chance.randrange(counts[side])) < room:
-                pools[side][place] = example
-    for pool in pools:
-        chance.shuffle(pool)
-    rows = list({(fingerprint(e), e.options): e for e in [*pools[True], *pools[False]]}.values())
+            is_unseen = trained and fingerprint(example) not in trained
+            (unseen if is_unseen else others).add(example)
+    chance.shuffle(others.rows)
+    chance.shuffle(unseen.rows)
+    rows = list({(fingerprint(e), e.options): e for e in [*unseen.rows, *others.rows]}.values())
     if len(rows) < 2:
         raise DataError(
             f"{name} has too few different texts ({len(rows)}) to calibrate on some and check on "
@@ -60,7 +69,7 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
 
     calibration = first_rows(rows[cut:][::-1], model, task, CALIBRATION_TOKENS)
     check = first_rows(rows[: min(cut, CHECK_ROWS)], model, task, CHECK_TOKENS, least=50)
-    return Samples(calibration, check, [row for row in pools[True] if row.label is not None])
+    return Samples(calibration, check, [row for row in unseen.rows if row.label is not None])
 
 
 def first_rows(
@@ -69,6 +78,6 @@ def first_rows(
     """As many as hold about this many tokens, and whose outputs fit in memory."""
     items = task.encode(examples, model.tokenizer)
     fitting = int(np.searchsorted(np.cumsum([item.size for item in items]), tokens))
-    held = next(batches_by_output(items, task.head(model.config).outputs)).stop
-    count = min(held, max(least, fitting))
+    in_memory = next(batches_by_output(items, task.head(model.config).outputs)).stop
+    count = min(in_memory, max(least, fitting))
     return Sample(examples[:count], items[:count])

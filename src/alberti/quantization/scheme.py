@@ -52,7 +52,7 @@ def quantize_weights(model: Checkpoint, statistics: dict[str, Statistics]) -> We
 
 
 def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weights:
-    """The tensors to store."""
+    """The tensors to store: the quantized ones, with those that the scheme keeps in float."""
     floats = {*scheme.keep_float, *(QKV if "query" in scheme.keep_float else ())}
     weights = dict(quantized)
     for name in quantized:
@@ -79,24 +79,20 @@ def as_loaded(weights: Weights) -> Weights:
 
 def _move_outlier_neurons(weights: Weights, part: str, seen: Statistics) -> None:
     # By how often they are large, and by how large: a rare token can be the one that matters.
-    harm = (
-        seen.swamping / (seen.swamping.sum() or 1)
-        + (seen.peaks / (seen.peaks.max() or 1)) ** 2 / 100
-    )
+    often = seen.noise_caused / (seen.noise_caused.sum() or 1)
+    harm = often + (seen.peaks / (seen.peaks.max() or 1)) ** 2 / 100
     outliers = np.sort(np.argsort(-harm)[: min(EXACT_NEURONS, max(1, len(harm) // 16))])
-    up, bias, down = (
-        weights[f"{part}.{k}"].copy() for k in ("up.weight", "up.bias", "down.weight")
-    )
-    weights[f"{part}.exact_up.weight"], weights[f"{part}.exact_up.bias"] = (
-        up[outliers],
-        bias[outliers],
-    )
+    names = ("up.weight", "up.bias", "down.weight")
+    up, bias, down = (weights[f"{part}.{name}"].copy() for name in names)
+    weights[f"{part}.exact_up.weight"] = up[outliers]
+    weights[f"{part}.exact_up.bias"] = bias[outliers]
     weights[f"{part}.exact_down.weight"] = down[:, outliers]
     up[outliers], bias[outliers], down[:, outliers] = 0, 0, 0  # every activation gives 0 at 0
     weights |= {f"{part}.up.weight": up, f"{part}.up.bias": bias, f"{part}.down.weight": down}
 
 
 def _quantize_product(weights: Weights, layers: list[str], seen: Statistics, smooth: bool) -> None:
+    """Round, in place, the `layers` that share one input, as a single matrix."""
     matrix = np.concatenate([weights[f"{layer}.weight"] for layer in layers])  # [out, in]
     factors = matrix.any(0).astype(np.float32)  # a moved neuron no longer has an input
     if smooth:
@@ -108,10 +104,9 @@ def _quantize_product(weights: Weights, layers: list[str], seen: Statistics, smo
         weights |= {f"{layers[0]}.smooth": factors, f"{layers[0]}.step": step.astype(np.float32)}
         matrix = matrix / factors
     levels, scales = round_for_inputs(matrix, seen.moments * np.outer(factors, factors))
-    for layer, *pieces in zip(
-        layers, *(np.split(v, len(layers)) for v in (levels, scales)), strict=True
-    ):
-        weights[f"{layer}.weight"], weights[f"{layer}.scale"] = pieces
+    parts = np.split(levels, len(layers)), np.split(scales, len(layers))
+    for layer, own_levels, own_scales in zip(layers, *parts, strict=True):
+        weights[f"{layer}.weight"], weights[f"{layer}.scale"] = own_levels, own_scales
 
 
 def _compact(array: np.ndarray) -> np.ndarray:

@@ -24,8 +24,8 @@ GOOD_AGREEMENT = 0.99  # under this, scales for each token are worth their time
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One scheme against the float model, on one sample."""
+class QuantizedModel:
+    """The model in one scheme, and how it compares with the float model on a sample."""
 
     scheme: Scheme
     model: Checkpoint  # in int8, as reading its folder would give it
@@ -49,13 +49,13 @@ class Verifier:
         outputs = Network.of(model, threads=threads).outputs(sample.items)
         return cls(model, task, sample, threads, outputs)
 
-    def trial(self, quantized: Weights, scheme: Scheme) -> Trial:
+    def trial(self, quantized: Weights, scheme: Scheme) -> QuantizedModel:
         weights = as_loaded(apply_scheme(self.model.weights, quantized, scheme))
         model, exact = replace(self.model, int8=True, weights=weights), self.float_outputs
         outputs = Network.of(model, threads=self.threads).outputs(self.sample.items)
         errors = [np.abs(a - b).mean() for a, b in zip(outputs, exact, strict=True)]
         agreement = self.task.fidelity(self.sample.examples, self.sample.items, exact, outputs)
-        return Trial(scheme, model, outputs, exact, agreement, float(np.mean(errors)))
+        return QuantizedModel(scheme, model, outputs, exact, agreement, float(np.mean(errors)))
 
 
 def quantize_verified(
@@ -66,7 +66,7 @@ def quantize_verified(
     *,
     threads: int,
     min_agreement: float = MIN_AGREEMENT,
-) -> Trial:
+) -> QuantizedModel:
     """Step towards exactness until agreement is good. The result may still fall short."""
     verifier = Verifier.of(model, task, check, threads)
     quantized = quantize_weights(model, calibrate(model, calibration.items, threads))
@@ -85,7 +85,9 @@ def quantize_verified(
     return trial
 
 
-def refitted(task: Task, trial: Trial, check: Sample, rows: list[Example], threads: int) -> Task:
+def refitted(
+    task: Task, trial: QuantizedModel, check: Sample, rows: list[Example], threads: int
+) -> Task:
     """The task, calibrated again on what the int8 model makes of these labelled rows."""
     items = task.encode(rows, trial.model.tokenizer)
     known = dict(zip(check.examples, trial.outputs, strict=True))
@@ -97,6 +99,8 @@ def refitted(task: Task, trial: Trial, check: Sample, rows: list[Example], threa
 
 def _by_sensitivity(verifier: Verifier, quantized: Weights) -> Sequence[str]:
     """The products, by how little error is left when each is kept in float."""
-    return sorted(
-        PRODUCTS, key=lambda name: verifier.trial(quantized, Scheme(True, (name,))).logit_error
-    )
+
+    def error(product: str) -> float:
+        return verifier.trial(quantized, Scheme(per_token=True, keep_float=(product,))).logit_error
+
+    return sorted(PRODUCTS, key=error)

@@ -20,7 +20,7 @@ from alberti.errors import AlbertiError
 from alberti.serving.metrics import Metrics
 from alberti.serving.refusals import Refusal, overloaded
 from alberti.tasks import Item
-from alberti.tasks.parts.answering import HELD_OUTPUTS
+from alberti.tasks.parts.answering import MOST_OUTPUTS
 from alberti.text import Tokens
 
 log = logging.getLogger("alberti")
@@ -59,7 +59,7 @@ class Job:
             example = predictor.task.example(value, number)
             [item] = predictor.encode([example], truncate=self.truncate)
             masks += item.reads * (predictor.task.head_kind == "mask")
-            if item.reads * predictor.width > HELD_OUTPUTS or masks > MOST_MASKS:
+            if item.reads * predictor.width > MOST_OUTPUTS or masks > MOST_MASKS:
                 raise Refusal(413, f"At input {number}, too many outputs are asked for. Send less.")
             items = [item]
             if self.explain:

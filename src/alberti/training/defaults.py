@@ -4,17 +4,19 @@ import math
 
 from alberti.config import Config
 from alberti.tasks import Task
-from alberti.training.loop.schedule import planned_visits
+from alberti.training.loop.schedule import planned_examples
 from alberti.training.settings import FitSettings
 
+# Factors on the learning rate.
 NEW_LAYER_RATE = 10  # a random output layer has much further to go than pretrained weights
-PRIMED_WORD_RATE = 10  # a primed model's words are that much larger, and Adam's steps are not
+PRIMED_WORD_RATE = 10  # priming makes word vectors that much larger, but not Adam's steps
+
 MIN_STEPS = 80
 MAX_EPOCHS, MAX_EPOCHS_BY_SIZE = 20, 8
 TRAINING_COST = 3.2  # a row's training step against its forward pass, with the optimiser
-SMALL_RATE = 1e-4
+SMALL_RATE = 1e-4  # for narrow encoders
 FEW_PASSES = 3
-EXIT_SHARE = 0.5
+EXIT_SHARE = 0.5  # of the loss
 
 
 def learning_rate(config: Config) -> float:
@@ -26,9 +28,9 @@ def learning_rate(config: Config) -> float:
 
 
 def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
-    """Up to twice the model's own for many classes, each of which is seldom seen."""
+    """The model's rate, raised up to twofold for many classes, since each is seldom in a batch."""
     rate = learning_rate(config)
-    if few_rows and len(config.passes) <= FEW_PASSES:  # it is depth that makes a model collapse
+    if few_rows and len(config.passes) <= FEW_PASSES:  # shallow models bear a high rate
         return max(rate, SMALL_RATE)
     if task.loss_kind != "softmax" or (few_rows and rate >= SMALL_RATE):
         return rate
@@ -52,6 +54,6 @@ def epochs(rows: int, labels: int, batch_size: int) -> int:
     return min(MAX_EPOCHS, max(1, round(by_size), for_steps))
 
 
-def visits(rows: int, task: Task, settings: FitSettings) -> float:
+def examples_seen(rows: int, task: Task, settings: FitSettings) -> float:
     """How many rows a whole run trains on, repeats included."""
-    return planned_visits(rows, settings, epochs(rows, len(task.labels), settings.batch_size))
+    return planned_examples(rows, settings, epochs(rows, len(task.labels), settings.batch_size))

@@ -19,6 +19,7 @@ from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
+from alberti.training.averaging import averaging_parts
 from alberti.training.bases import BaseChoice, is_auto
 from alberti.training.settings import FitSettings, LoopSettings
 
@@ -183,15 +184,20 @@ def _check_settings_apply(task: Task, settings: FitSettings, *, has_valid: bool)
         raise UsageError(f"--folds does not apply to the task {task.name}.")
     if settings.exit_share and task.loss_kind != "softmax":
         raise UsageError(f"--exit-share does not apply to the task {task.name}.")
+    if settings.keep_shape and is_auto(settings.base):
+        raise UsageError("--base auto chooses the shape, so --keep-shape needs a named --base.")
 
 
 def _base_for(
     task: Task, name: str, settings: FitSettings, choice: BaseChoice | None
 ) -> Checkpoint:
-    """As deep as was chosen, and with the pooling that its head will have."""
+    """Load the base, cut to the chosen depth and with the pooling that its head will have."""
     base = load_base(name, settings)
     if task.head_kind == "span" and base.config.pattern != "full":
         _check_question_is_marked(base, name)
+    if averaging_parts(base.config, base.weights) and not task.head(base.config).pooled:
+        # That pass gives every token the same state, and this task answers token by token.
+        base = first_passes(base, len(base.config.passes) - 1)
     if choice:
         base = first_passes(base, choice.layers)
         reads_mean = choice.is_small and task.head_kind == "sequence" and task.texts == 1
@@ -222,7 +228,7 @@ def _check_question_is_marked(base: Checkpoint, name: str) -> None:
 
 
 def validation_size(rows: int) -> int:
-    """A tenth, but more of a small file, and never so many that scoring them takes long."""
+    """A tenth of the rows, up to 1,000. A small file gives 15%, up to 100."""
     return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
 
 

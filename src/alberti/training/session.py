@@ -1,4 +1,4 @@
-"""What every kind of run does around the loop."""
+"""Setting up threads and ranks for a run, and starting or resuming its loop."""
 
 import logging
 import time
@@ -29,7 +29,7 @@ log = logging.getLogger("alberti")
 
 @contextmanager
 def session(settings: RunSettings, run: Run) -> Iterator[Cluster]:
-    """Leave the caller's threads and random state as they were. One rank speaks for all."""
+    """The caller's threads and random state are restored afterwards. Only the main rank logs."""
     device = hardware.choose_device(settings.device)
     hardware.limit_kernel_caches()
     threads, level = torch.get_num_threads(), log.level
@@ -87,11 +87,11 @@ def train(
     else:
         loop = _new_loop(objective, cluster, settings, run, validation, started)
     cluster.from_main(partial(run.begin, toml, saved))
-    del saved  # as large as the model four times over
+    del saved  # it holds four times the model's size
     try:
         outputs = loop.train()
     finally:
-        if run.journal and run.journal.size and toml:  # a stage of a run leaves no files
+        if run.journal and run.journal.size and toml:  # a stage has no `toml`, and no plot
             run.journal.plot(objective.metric)
     return Trained(loop.stepper, loop.plan, loop.state, outputs, loop.clock.seconds)
 

@@ -120,7 +120,7 @@ class FitSettings(TuningSettings):
     base: str = setting(
         DEFAULT_BASE,
         "Model",
-        "A folder, a hub id, or auto: the best within --time-budget, or else 10m.",
+        "A folder or a hub id. auto picks the best one for --time-budget (10m by default).",
     )
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     truncate: bool = setting(False, "Model", "Cut long texts instead of reading them in windows.")
@@ -135,7 +135,7 @@ class FitSettings(TuningSettings):
     )
 
     layer_decay: float = setting(
-        1.0, "Layers", "What each pass's update counts for against the next pass's.", FACTOR
+        1.0, "Layers", "Each pass learns at this share of the next pass's rate.", FACTOR
     )
     freeze_layers: int | None = setting(
         None, "Layers", "Freeze the embeddings and this many first passes.", POSITIVE

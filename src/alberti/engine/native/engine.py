@@ -90,6 +90,7 @@ class NativeEngine:
         for block in earlier:
             x, unfilled = self._block(block, x, layout, received=unfilled), None
         context = _empty(len(x), config.attention_width)
+        # With a `context` and no `out`, the block stops after its attention.
         _core.block(*last, x, layout, None, context, unfilled, None, self._threads)
         return PausedNativePass(last, x, context, received, self._threads)
 
@@ -152,6 +153,7 @@ class PausedNativePass:
     def finish(self, rows: np.ndarray) -> np.ndarray:
         hidden, context = self.hidden[rows], self.context[rows]
         out = np.empty_like(hidden)
+        # With a `context` and no lengths, the block goes on from that attention.
         _core.block(*self.block, hidden, None, None, context, None, out, self.threads)
         return out
 

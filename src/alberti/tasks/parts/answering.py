@@ -15,7 +15,7 @@ from alberti.errors import DataError, UsageError
 from alberti.text import Tokenizer, Tokens
 
 MIN_LENGTH = 8
-HELD_OUTPUTS = 20_000_000  # numbers that may be in memory at once
+MOST_OUTPUTS = 20_000_000  # numbers that may be in memory at once
 
 
 class Item(NamedTuple):
@@ -182,7 +182,7 @@ def batches_by_output(items: Sequence[Item], width: int) -> Iterator[slice]:
     """Runs of items whose outputs can be held at once. One mask's are 30,000 numbers."""
     start = total = 0
     for index, item in enumerate(items):
-        if (total := total + item.reads * width) > HELD_OUTPUTS and index > start:
+        if (total := total + item.reads * width) > MOST_OUTPUTS and index > start:
             yield slice(start, index)
             start, total = index, item.reads * width
     yield slice(start, len(items))

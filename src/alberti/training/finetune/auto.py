@@ -1,6 +1,7 @@
 """`--base auto`: the encoder and the depth that should score best within the time budget."""
 
 import logging
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,27 +34,40 @@ class Candidate:
     encoder: FrozenEncoder
     items: list[Item]  # some training rows, in its own tokens
     layers: int
-    row_seconds: float  # to read an average row through all the layers
+    row_seconds: float  # to encode an average row through all the layers
     affordable_layers: int  # how many of them there is time to train
+
+
+@dataclass(frozen=True)
+class Option:
+    """A candidate cut to some depth, with the score of a linear probe there."""
+
+    candidate: Candidate
+    layers: int
+    score: float
+
+    @property
+    def row_seconds(self) -> float:
+        return self.candidate.row_seconds * self.layers / self.candidate.layers
 
 
 def choose_base(
     task: Task, train: Sequence[Example], settings: FitSettings, device: torch.device, ranks: int
 ) -> BaseChoice:
-    """By linear probes where they tell something, and otherwise by capability."""
+    """Choose by linear probes, or take the most capable encoder if they tell nothing."""
     budget = settings.budget_seconds
     assert budget
     sample = random.Random(settings.seed).sample(list(train), min(len(train), probes.MOST_ROWS))
     # A run that is cut short still learns most of what it would, if it sees every row.
-    planned = defaults.visits(len(train), task, settings)
-    visits = max(min(planned, len(train)), planned / 2)
-    seconds_per_visit = TRAINING_SHARE * budget * ranks / visits
+    planned = defaults.examples_seen(len(train), task, settings)
+    examples = max(min(planned, len(train)), planned / 2)
+    seconds_per_example = TRAINING_SHARE * budget * ranks / examples
     names = bases.candidate_bases(bases.AUTO, train)
-    if task.head_kind == "mask":  # the small encoders have no head for it
+    if task.head_kind == "mask":  # only the first has a head that fills masks
         names = names[:1]
-    elif task.head_kind == "pool":  # but they were trained for this
+    elif task.head_kind == "pool":  # the small encoders were pretrained to embed texts
         names = bases.small_encoders(train)
-    candidates = _load_candidates(names, task, sample, settings, device, seconds_per_visit)
+    candidates = _load_candidates(names, task, sample, settings, device, seconds_per_example)
     if probes.can_probe(task, sample[0]):
         seconds, few_rows = PROBING_SHARE * budget, are_few(len(train), task)
         if choice := _by_probes(candidates, task, sample, seconds, few_rows=few_rows):
@@ -67,7 +81,7 @@ def _load_candidates(
     sample: Sequence[Example],
     settings: FitSettings,
     device: torch.device,
-    seconds_per_visit: float,
+    seconds_per_example: float,
 ) -> list[Candidate]:
     candidates, failures = [], []
     for name in names:
@@ -81,7 +95,7 @@ def _load_candidates(
         encoder = FrozenEncoder(base, device, settings.precision)
         row_seconds = encoder.seconds_per_token(items) * float(np.mean([i.size for i in items]))
         layers = len(base.config.passes)
-        affordable = int(layers * seconds_per_visit / (defaults.TRAINING_COST * row_seconds))
+        affordable = int(layers * seconds_per_example / (defaults.TRAINING_COST * row_seconds))
         candidates.append(
             Candidate(name, encoder, items, layers, row_seconds, min(layers, affordable))
         )
@@ -112,28 +126,37 @@ def _by_probes(
         return None
     rows = probes.probe_rows(task, seconds / sum(each.row_seconds for each in probed))
     targets = probes.probe_targets(task, sample[:rows], probed[0].items[:rows])
-    options: list[tuple[Candidate, int, float]] = []
-    for each in probed:
-        states = each.encoder.read(each.items[:rows]).mean[: each.affordable_layers]
-        if each.name == bases.DEFAULT_BASE:
-            options.append((each, each.layers, probes.probe_scores(states[::-2], targets).max()))
-        else:
-            fewest = 1 if few_rows else min(FEWEST_LAYERS_FOR_MANY_ROWS, each.affordable_layers)
-            scores = probes.probe_scores(states[fewest - 1 :], targets)
-            options += [(each, layers, score) for layers, score in enumerate(scores, fewest)]
-    costs = [each.row_seconds * layers / each.layers for each, layers, _ in options]
-    share = 1.0 if few_rows else probes.NEARLY_BEST
-    index = probes.cheapest_good([score for *_, score in options], costs, share)
+    options = [
+        option for each in probed for option in _options(each, rows, targets, few_rows=few_rows)
+    ]
+    scores, costs = [each.score for each in options], [each.row_seconds for each in options]
+    index = probes.cheapest_good(scores, costs, 1.0 if few_rows else probes.NEARLY_BEST)
     if index is None:
         return None
-    chosen, layers, score = options[index]
-    reason = f"Frozen, it explains {score:.0%} of the variance in {len(targets):,} rows' labels."
+    best = options[index]
+    reason = (
+        f"Frozen, it explains {best.score:.0%} of the variance in {len(targets):,} rows' labels."
+    )
     for other in candidates:
-        own = [score for each, _, score in options if each is other]
-        if other is not chosen:
+        if other is not best.candidate:
+            own = [option.score for option in options if option.candidate is other]
             found = f"explains up to {max(own):.0%}" if own else "is too slow for the time budget"
             reason += f" {other.name} {found}."
-    return BaseChoice(chosen.name, layers, reason)
+    return BaseChoice(best.candidate.name, best.layers, reason)
+
+
+def _options(
+    candidate: Candidate, rows: int, targets: np.ndarray, *, few_rows: bool
+) -> list[Option]:
+    affordable = candidate.affordable_layers
+    states = candidate.encoder.encode(candidate.items[:rows]).mean[:affordable]
+    if candidate.name == bases.DEFAULT_BASE:  # it stays whole, and scores as its best pass does
+        return [
+            Option(candidate, candidate.layers, probes.probe_scores(states[::-2], targets).max())
+        ]
+    fewest = 1 if few_rows else min(FEWEST_LAYERS_FOR_MANY_ROWS, affordable)
+    scores = probes.probe_scores(states[fewest - 1 :], targets)
+    return [Option(candidate, layers, score) for layers, score in enumerate(scores, fewest)]
 
 
 def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice:
@@ -143,6 +166,6 @@ def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice
             reason = f"{start} this is the most capable one that trains in {duration(budget)}."
             return BaseChoice(each.name, each.layers, reason)
     fastest = min(candidates, key=lambda each: each.row_seconds)
-    layers = max(fastest.affordable_layers, -(-fastest.layers // 2))
+    layers = max(fastest.affordable_layers, math.ceil(fastest.layers / 2))
     reason = f"None trains whole in {duration(budget)}, and this one is the fastest."
     return BaseChoice(fastest.name, layers, reason)

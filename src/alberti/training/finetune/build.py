@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from alberti.checkpoint import Weights
+from alberti.data import Example
 from alberti.nn import Model
 from alberti.nn.model import OUTPUTS
+from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.finetune import layers
@@ -18,7 +20,7 @@ from alberti.training.finetune.scaling import InputScale
 from alberti.training.preparation import Prepared
 from alberti.training.settings import FitSettings
 
-# With few rows a fitted head already gets every one right, and the encoder would learn nothing.
+# With few rows a fitted head gets every one right. These leave the encoder a loss to learn from.
 LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
 
 
@@ -61,7 +63,6 @@ def build_fine_tuning(
     carried = carried_output(base, task, settings.seed)
     first_weights = weights | (carried.tensors(OUTPUT) if carried else {}) | head.weights
     random = fresh_weights(model, new, settings.seed)
-    output_scale = task.output_scale(train.examples)
     regularised = few_rows and task.loss_kind == "softmax" and bool(head.weights)
     objective = FineTuning(
         prepared=prepared,
@@ -71,9 +72,7 @@ def build_fine_tuning(
         given_weights=first_weights,
         random_weights={name: array for name, array in random.items() if name not in first_weights},
         input_scales=head.input_scales,
-        output_scale=output_scale
-        if f"{OUTPUT}.weight" in new or output_scale.scale != 1
-        else OutputScale(),
+        output_scale=output_scale(task, train.examples, new),
         targets=train.targets(task, balanced=settings.class_weights),
         valid_targets=prepared.valid.targets(task, balanced=settings.class_weights),
         rates=rate_shares(model, prepared, new),
@@ -85,6 +84,14 @@ def build_fine_tuning(
     )
     objective.reset()
     return objective
+
+
+def output_scale(task: Task, examples: Sequence[Example], new: Sequence[str]) -> OutputScale:
+    """`new` names the tensors that the base lacks."""
+    found = task.output_scale(examples)
+    if f"{OUTPUT}.weight" not in new and found.scale == 1:
+        return OutputScale()  # the base's output layer has the shift in its bias already
+    return found
 
 
 def rate_shares(model: Model, prepared: Prepared, new: Sequence[str]) -> dict[str, float]:

@@ -7,7 +7,7 @@ import numpy as np
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.tasks import Task
-from alberti.training.finetune.averaging import averaged, averaged_config, with_averaging_pass
+from alberti.training.averaging import averaged, averaged_config, with_averaging_pass
 from alberti.training.finetune.states import States
 
 
@@ -36,9 +36,10 @@ def plain_design(base: Checkpoint) -> Design:
 
 
 def averaging_designs(base: Checkpoint, task: Task) -> list[Design]:
-    """Those that open in transformers if the base does.
+    """An averaging pass after each depth at which the model still opens in transformers.
 
-    ALBERT's groups of passes must be of one size there, which leaves it only its first two passes.
+    There ALBERT's layer groups must be of one size, which allows it only a depth of one or two.
+    A model that does not open there anyway may have any depth.
     """
     if base.config.pooling == "mean" or base.config.pattern != "full":
         return []

@@ -18,9 +18,11 @@ from alberti.errors import AlbertiError
 from alberti.tasks import Task
 from alberti.training.bases import BaseChoice
 from alberti.training.finetune.auto import choose_base
-from alberti.training.finetune.beginning import Beginning, begin
-from alberti.training.finetune.contest import best_model
+from alberti.training.finetune.heads import warn_of_dropped_labels
+from alberti.training.finetune.layers import check_freezing
+from alberti.training.finetune.selection import train_and_select
 from alberti.training.finetune.tuner import Tuner
+from alberti.training.finetune.tuning_setup import TuningSetup, set_up_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.planning import check_time_budget
 from alberti.training.preparation import Prepared, digest, prepare
@@ -47,9 +49,10 @@ def fit(
         earlier = cluster.from_main(run.earlier_identity)
         choose = partial(_choose_base, earlier, settings, cluster)
         prepared = prepare(data, valid, settings, reading, choose, earlier.get("train"))
+        check_freezing(prepared.base.config, settings.freeze_layers, settings.freeze)
         # A run that the first release began goes on as it was, with no frozen model and no folds.
-        is_old = bool(earlier) and "folds" not in earlier
-        cluster.from_main(lambda: run.open(_identity(prepared, settings, is_old)))
+        is_format_1 = bool(earlier) and "folds" not in earlier
+        cluster.from_main(lambda: run.open(_identity(prepared, settings, is_format_1)))
         if finished := cluster.from_main(run.finished):
             return finished.history
         if run.resume and not earlier:
@@ -57,16 +60,17 @@ def fit(
         state = cluster.from_main(lambda: ResumeState.open(run, started))
         toml = to_toml(settings, reading)
         cluster.from_main(lambda: run.save_settings(toml))
+        warn_of_dropped_labels(prepared.base, prepared.task)
         try:
-            beginning = Beginning([], None)
-            if not is_old:
-                beginning = cluster.from_main(
-                    partial(begin, prepared, settings, cluster.device, state)
+            setup = TuningSetup(folds=[], frozen=None)
+            if not is_format_1:
+                setup = cluster.from_main(
+                    partial(set_up_tuning, prepared, settings, cluster.device, state)
                 )
-            prepared = prepared.with_all_rows() if beginning.folds else prepared
-            model = best_model(Tuner(prepared, beginning, settings, cluster, run, state, toml))
+            prepared = prepared.with_all_rows() if setup.folds else prepared
+            model = train_and_select(Tuner(prepared, setup, settings, cluster, run, state, toml))
         except AlbertiError as error:
-            # After a failed write the run can go on. After any other failure it cannot.
+            # Keep what can be resumed: a checkpoint, or a run whose cause is an OSError.
             if cluster.is_main and not (run.checkpoint.is_file() or error.__cause__):
                 shutil.rmtree(state.folder)
             raise
@@ -82,7 +86,7 @@ def _choose_base(
     task: Task,
     train: Sequence[Example],
 ) -> BaseChoice:
-    """The choice depends on the clock, so a resumed run keeps its own."""
+    """The choice depends on timings, so a resumed run keeps the one that it made."""
     if earlier.get("choice"):
         return BaseChoice(**earlier["choice"])
     choose = partial(choose_base, task, train, settings, cluster.device, cluster.size)
@@ -91,14 +95,14 @@ def _choose_base(
     return choice
 
 
-def _identity(prepared: Prepared, settings: FitSettings, is_old: bool) -> dict[str, Any]:
+def _identity(prepared: Prepared, settings: FitSettings, is_format_1: bool) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     tokens = hashlib.sha256()
     for item in prepared.train.items:
         tokens.update(repr([sequence.ids for sequence in item.sequences]).encode())
     decisive = settings.identity()
-    del decisive["base"]  # its weights count, wherever they lie
-    if is_old:
+    del decisive["base"]  # the base may move: the digest of its weights identifies it
+    if is_format_1:
         del decisive["folds"]
     return {
         **decisive,

@@ -10,21 +10,22 @@ from alberti.tasks import Task
 from alberti.training.settings import FitSettings
 
 FOLDS = 5
-FEW_ROWS, FEW_ROWS_PER_LABEL, NEVER_FEW = 1000, 20, 4000
-SHORTEST_BUDGET = 60  # seconds, for two runs with no frozen model to fall back on
+FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
+# In seconds. Pairs have no frozen model to fall back on if two runs do not fit in the time.
+SHORTEST_BUDGET_FOR_PAIRS = 60
 
 
 def are_few(rows: int, task: Task) -> bool:
     """Whether holding rows out would cost accuracy, and still give too noisy a score."""
-    return rows < min(NEVER_FEW, max(FEW_ROWS, FEW_ROWS_PER_LABEL * len(task.labels)))
+    return rows < min(MANY_ROWS, max(FEW_ROWS, FEW_ROWS_PER_LABEL * len(task.labels)))
 
 
 def wants_folds(rows: int, task: Task, settings: FitSettings, *, has_valid: bool) -> bool:
-    """--max-steps asks for one run of that length, and --valid says what to score it on."""
     if settings.folds is not None:
         return settings.folds > 0
-    is_hurried = task.texts != 1 and (settings.budget_seconds or math.inf) < SHORTEST_BUDGET
-    if settings.max_steps or has_valid or is_hurried:
+    if settings.max_steps or has_valid:  # the user asks for one run, or names the rows to score
+        return False
+    if task.texts != 1 and (settings.budget_seconds or math.inf) < SHORTEST_BUDGET_FOR_PAIRS:
         return False
     return task.head_kind == "sequence" and are_few(rows, task)
 

@@ -1,4 +1,8 @@
-"""The best frozen model: where tuning starts, and what it has to beat."""
+"""The frozen model: a linear head fitted to the untuned encoder.
+
+Tuning starts from such a head, and the tuned model is kept only if it scores no lower. A `Design`
+says which of the encoder's states the head reads, and cross-validation chooses it.
+"""
 
 import logging
 import math
@@ -11,75 +15,82 @@ from typing import Any
 import numpy as np
 
 from alberti.checkpoint import Weights
+from alberti.config import Config
 from alberti.data import Example
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
+from alberti.training.averaging import averaging_parts
 from alberti.training.finetune import probes
-from alberti.training.finetune.averaging import averaging_parts
+from alberti.training.finetune.build import FittedHead
 from alberti.training.finetune.designs import Design, averaging_designs, plain_design
 from alberti.training.finetune.folds import FOLDS, make_folds
 from alberti.training.finetune.head_fitting import HeadFitter, Regularisation
 from alberti.training.finetune.heads import carried_output, knows_labels
 from alberti.training.finetune.linear import LinearTargets
 from alberti.training.finetune.scaling import InputScale, exit_layers
-from alberti.training.finetune.start import FittedHead
 from alberti.training.finetune.states import FrozenEncoder, States, rows_within
-from alberti.training.loop.health import LEAST_GAIN
+from alberti.training.loop.health import LEARNED_LOSS_RATIO
 from alberti.training.preparation import Part, Prepared
 from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
-# Reading a row costs a third of training on it, so this is a tenth of the run.
-SHARE_OF_VISITS = 0.3
-FEWEST_TOKENS = 30_000  # are read however short the run is
+# Of the tokens that tuning will see. Encoding costs a third of training, so it adds a tenth.
+TOKEN_SHARE = 0.3
+FEWEST_TOKENS = 30_000  # are encoded however short the run is
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
-FOLDS_TO_CHOOSE_BY = 2  # where validation rows give the score
-# Each is tried in turn, with the best of those before it.
+FOLDS_TO_CHOOSE_BY = 2  # enough to choose a design, when validation rows will give the score
+# The values to try for each field of `Regularisation`.
 ALTERNATIVES: dict[str, tuple[Any, ...]] = {
     "shrinkage": (0.3, 30.0),
     "variance": (5e-4, 3e-3, 0.12),
     "uses_names": (True,),
 }
-CLEAR_GAIN = 0.9  # another design's loss, against that of the base's own
+# Tuning leaves the base's own design only for one whose loss is under this share of it.
+CLEAR_LOSS_RATIO = 0.9
 
 
 @dataclass(frozen=True)
 class FrozenModel:
     design: Design
-    head: Weights  # fitted on all the training rows that were read
+    head: Weights  # fitted on all the training rows that were encoded
     outputs: np.ndarray  # for the first validation rows, or for the rows of each fold in turn
     has_learned: bool  # whether the text lowers its loss
-    tuned_design: Design  # what tuning starts from
-    starts: list[FittedHead]  # of that design: one for each fold, then one for all rows
+    # Tuning may start from another design, with heads of its own.
+    tuned_design: Design
+    initial_head: FittedHead  # for the run on all training rows
+    initial_heads_of_folds: Sequence[FittedHead] = ()  # each fitted without its fold
+
+
+def most_rows(config: Config) -> int:
+    """How many rows' states may be held at once: two float32 vectors for each pass."""
+    return min(MOST_ROWS, MOST_BYTES // (2 * 4 * len(config.passes) * config.hidden_size))
 
 
 def fit_with_validation_rows(
     prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, seconds: float
 ) -> FrozenModel | None:
-    """On as many training rows as the run is worth. The validation rows choose nothing."""
-    train, valid, config = prepared.train, prepared.valid, prepared.base.config
+    """Fitted on a sample of the training rows. The validation rows only score the result."""
+    train, valid = prepared.train, prepared.valid
     order = np.random.default_rng(settings.seed).permutation(len(train.items)).tolist()
-    visits = defaults.visits(len(order), prepared.task, settings)
-    tokens = max(FEWEST_TOKENS, SHARE_OF_VISITS * visits * train.tokens / len(order))
-    most = min(MOST_ROWS, MOST_BYTES // (8 * len(config.passes) * config.hidden_size))
-    sample = train.rows(
-        order[: min(most, rows_within([train.items[i].size for i in order], tokens))]
-    )
-    states = encoder.read(sample.items, 0.6 * seconds)
+    examples = defaults.examples_seen(len(order), prepared.task, settings)
+    tokens = max(FEWEST_TOKENS, TOKEN_SHARE * examples * train.tokens / len(order))
+    affordable = rows_within([train.items[row].size for row in order], tokens)
+    sample = train.rows(order[: min(affordable, most_rows(prepared.base.config))])
+    states = encoder.encode(sample.items, 0.6 * seconds)
     sample = sample.first(len(states))
-    judged = min(MOST_VALID_ROWS, rows_within([item.size for item in valid.items], tokens))
-    valid_states = encoder.read(valid.items[:judged], 0.4 * seconds)
+    scored = min(MOST_VALID_ROWS, rows_within([item.size for item in valid.items], tokens))
+    valid_states = encoder.encode(valid.items[:scored], 0.4 * seconds)
     if (fitter := _head_fitter(prepared, sample, states, encoder, settings)) is None:
         return None
     folds = make_folds(prepared.task, sample.examples, FOLDS, settings.seed)[:FOLDS_TO_CHOOSE_BY]
     choice = _choose(fitter, [*map(np.array, folds)], settings)
-    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.strength)
+    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.regularisation)
     # With many rows, tuning the whole base makes up for a worse start.
     plain = plain_design(prepared.base)
-    starts = [_start(fitter, plain, [], choice, settings)]
+    initial = _initial_head(fitter, plain, [], choice, settings)
     outputs = fitter.outputs(choice.design, head, valid_states)
-    return FrozenModel(choice.design, head, outputs, choice.has_learned, plain, starts)
+    return FrozenModel(choice.design, head, outputs, choice.has_learned, plain, initial)
 
 
 def fit_with_folds(
@@ -94,52 +105,60 @@ def fit_with_folds(
         return None
     held = [*map(np.array, folds)]
     choice = _choose(fitter, held, settings)
-    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.strength)
+    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.regularisation)
     tuned = choice.design if choice.is_clear else plain_design(prepared.base)
-    starts = [_start(fitter, tuned, fold, choice, settings) for fold in [*folds, []]]
-    outputs = fitter.held_out_outputs(choice.design, held, choice.strength)
-    return FrozenModel(choice.design, head, outputs, choice.has_learned, tuned, starts)
+    initial = _initial_head(fitter, tuned, [], choice, settings)
+    of_folds = [_initial_head(fitter, tuned, fold, choice, settings) for fold in folds]
+    outputs = fitter.held_out_outputs(choice.design, held, choice.regularisation)
+    return FrozenModel(choice.design, head, outputs, choice.has_learned, tuned, initial, of_folds)
 
 
 @dataclass(frozen=True)
 class _Choice:
     design: Design
-    strength: Regularisation
+    regularisation: Regularisation
     has_learned: bool
     is_clear: bool  # whether it is far ahead of the base's own design
 
 
 def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettings) -> _Choice:
     """The design and the regularisation with the least cross-validated loss."""
-    plain, strength = plain_design(fitter.base), Regularisation()
+    plain, regularisation = plain_design(fitter.base), Regularisation()
     if not folds:
-        return _Choice(plain, strength, has_learned=False, is_clear=False)
+        return _Choice(plain, regularisation, has_learned=False, is_clear=False)
     rows = np.concatenate(folds)
 
     @cache
-    def loss(design: Design, strength: Regularisation) -> float:
-        return fitter.loss(fitter.held_out_outputs(design, folds, strength), rows)
+    def loss(design: Design, regularisation: Regularisation) -> float:
+        return fitter.loss(fitter.held_out_outputs(design, folds, regularisation), rows)
 
-    design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, strength))
-    strength = _descend(strength, lambda each: loss(design, each), names=bool(fitter.names))
-    has_learned = loss(design, strength) < LEAST_GAIN * fitter.targets[rows].blind_loss()
-    design = design if has_learned else plain  # luck is no reason to change the base's shape
-    is_clear = loss(design, strength) < CLEAR_GAIN * loss(plain, strength)
+    design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, regularisation))
+    regularisation = _coordinate_search(
+        regularisation, lambda each: loss(design, each), names=bool(fitter.names)
+    )
+    has_learned = (
+        loss(design, regularisation) < LEARNED_LOSS_RATIO * fitter.targets[rows].constant_loss()
+    )
+    design = design if has_learned else plain  # else it won by chance
+    is_clear = loss(design, regularisation) < CLEAR_LOSS_RATIO * loss(plain, regularisation)
     log.info(f"The best frozen model reads {design.describe(fitter.base)}.")
-    return _Choice(design, strength, has_learned, is_clear)
+    return _Choice(design, regularisation, has_learned, is_clear)
 
 
-def _descend(
-    strength: Regularisation, loss: Callable[[Regularisation], float], *, names: bool
+def _coordinate_search(
+    regularisation: Regularisation, loss: Callable[[Regularisation], float], *, names: bool
 ) -> Regularisation:
+    """Try the alternatives for one field at a time, and keep the best of each."""
     for name, values in ALTERNATIVES.items():
         if names or name != "uses_names":
-            strength = min([strength, *(replace(strength, **{name: v}) for v in values)], key=loss)
-    return strength
+            regularisation = min(
+                [regularisation, *(replace(regularisation, **{name: v}) for v in values)], key=loss
+            )
+    return regularisation
 
 
 def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[Design]:
-    """The one with the best probe; none if the base or the settings fix the model's shape."""
+    """The averaging design with the best probe, or none if the model's shape is fixed."""
     base = fitter.base
     if knows_labels(base, fitter.task) or averaging_parts(base.config, base.weights):
         return []
@@ -150,7 +169,7 @@ def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[Design]:
     return [designs[int(probes.probe_scores(features, fitter.targets[some].values).argmax())]]
 
 
-def _start(
+def _initial_head(
     fitter: HeadFitter, design: Design, fold: Sequence[int], choice: _Choice, settings: FitSettings
 ) -> FittedHead:
     """The head that tuning without the rows of `fold` starts from."""
@@ -163,15 +182,15 @@ def _start(
     # A head that has found nothing would be near zero, and pass no gradient. It stays random.
     if not (choice.has_learned or fitter.carried):
         return FittedHead({}, scales)
-    head = fitter.fit(design, rows, choice.strength)
-    exits = fitter.fit_exits(head, rows, choice.strength) if has_exits else {}
+    head = fitter.fit(design, rows, choice.regularisation)
+    exits = fitter.fit_exits(head, rows, choice.regularisation) if has_exits else {}
     return FittedHead(head | exits, scales)
 
 
 def _head_fitter(
     prepared: Prepared, rows: Part, states: States, encoder: FrozenEncoder, settings: FitSettings
 ) -> HeadFitter | None:
-    """None if the states are not finite, which the loop will report."""
+    """None if the states are not finite. Training then reports the fault."""
     if not math.isfinite(states.mean.sum()):
         return None
     base, task = prepared.base, prepared.task
@@ -195,4 +214,4 @@ def _name_states(prepared: Prepared, encoder: FrozenEncoder) -> States | None:
     are_words = all(sum(map(str.isalpha, name)) >= 2 for name in names)
     if task.loss_kind != "softmax" or not are_words or knows_labels(base, task):
         return None
-    return encoder.read(task.encode([*map(Example, names)], base.tokenizer))
+    return encoder.encode(task.encode([*map(Example, names)], base.tokenizer))

@@ -1,7 +1,7 @@
 """Fitting a model's head to the states of its frozen encoder.
 
 A random head sends the encoder gradients that are mostly noise, and ALBERT may answer them by
-making all texts alike. A fitted one asks for the task from the first step (Kumar et al. 2022).
+making all texts alike. A fitted one gives useful gradients from the first step (Kumar et al. 2022).
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class HeadFitter:
     carried: Linear | None  # what the base's head knows of these labels
     _spreads: dict[tuple[Design, bytes], Spread] = field(default_factory=dict)
 
-    def fit(self, design: Design, rows: np.ndarray, strength: Regularisation) -> Weights:
+    def fit(self, design: Design, rows: np.ndarray, regularisation: Regularisation) -> Weights:
         """The head's tensors, fitted on these rows."""
         base, targets = self.base, self.targets[rows]
         features = design.features(base, self.states[rows])
@@ -55,37 +55,32 @@ class HeadFitter:
         features = self._pooled(head, features)
         if (key := (design, rows.tobytes())) not in self._spreads:
             self._spreads[key] = Spread.of(features, targets)
-        whitening = self._spreads[key].whitening(strength.shrinkage)
-        if strength.uses_names and self.names:
+        whitening = self._spreads[key].whitening(regularisation.shrinkage)
+        if regularisation.uses_names and self.names:
             features, targets = _with_names(features, targets, design.features(base, self.names))
         if head or base.config.pooling == "mean":
             offset = self.carried(features) if self.carried else 0.0
             is_new = ~np.isin(self.task.labels, base.task["labels"] if self.carried else [])
-            change = fit_linear(whitening(features), targets, strength.variance, offset, is_new)
-            output = change.after(whitening)
-        else:  # a new pooler does the whitening; ReLU and GELU are linear only well above zero
-            shift = 0.0 if base.config.pooler_activation == "tanh" else 2 * POOLER_GAIN
-            head = (
-                _rotation(len(whitening.bias))
-                .after(whitening)
-                .scaled(POOLER_GAIN, shift)
-                .tensors(POOLER)
+            change = fit_linear(
+                whitening(features), targets, regularisation.variance, offset, is_new
             )
-            variance = strength.variance / POOLER_GAIN**2
+            output = change.after(whitening)
+        else:
+            head = self._whitening_pooler(whitening)
+            variance = regularisation.variance / POOLER_GAIN**2
             output = fit_linear(self._pooled(head, features), targets, variance)
         if self.carried:
             output = Linear(output.weight + self.carried.weight, output.bias + self.carried.bias)
-        return head | output.scaled(self.output_scale.scale, self.output_scale.shift).tensors(
-            OUTPUT
-        )
+        output = output.scaled(self.output_scale.scale, self.output_scale.shift)
+        return head | output.tensors(OUTPUT)
 
-    def fit_exits(self, head: Weights, rows: np.ndarray, strength: Regularisation) -> Weights:
+    def fit_exits(self, head: Weights, rows: np.ndarray, regularisation: Regularisation) -> Weights:
         """An output layer for each pass but the last, behind the pooler of this `head`."""
         exits: Weights = {}
         for depth, layer in enumerate(exit_layers(self.base.config)[:-1], 1):
             features = self._pooled(head, Design(depth).features(self.base, self.states[rows]))
-            whitening = Spread.of(features, self.targets[rows]).whitening(strength.shrinkage)
-            fitted = fit_linear(whitening(features), self.targets[rows], strength.variance)
+            whitening = Spread.of(features, self.targets[rows]).whitening(regularisation.shrinkage)
+            fitted = fit_linear(whitening(features), self.targets[rows], regularisation.variance)
             exits |= fitted.after(whitening).tensors(layer)
         return exits
 
@@ -94,20 +89,26 @@ class HeadFitter:
         return _layer(head, OUTPUT)(self._pooled(head, design.features(self.base, states)))
 
     def held_out_outputs(
-        self, design: Design, folds: Sequence[np.ndarray], strength: Regularisation
+        self, design: Design, folds: Sequence[np.ndarray], regularisation: Regularisation
     ) -> np.ndarray:
         """For the rows of each fold in turn, from a head that was fitted on the other rows."""
-        heads = (self.fit(design, self.rows_outside(fold), strength) for fold in folds)
+        heads = (self.fit(design, self.rows_outside(fold), regularisation) for fold in folds)
         parts = zip(heads, folds, strict=True)
         return np.concatenate([self.outputs(design, h, self.states[fold]) for h, fold in parts])
 
     def loss(self, outputs: np.ndarray, rows: np.ndarray) -> float:
-        return self.targets[rows].loss(
-            (outputs - self.output_scale.shift) / self.output_scale.scale
-        )[0]
+        standardised = (outputs - self.output_scale.shift) / self.output_scale.scale
+        loss, _ = self.targets[rows].loss(standardised)
+        return loss
 
     def rows_outside(self, fold: np.ndarray | Sequence[int]) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.states)), fold)
+
+    def _whitening_pooler(self, whitening: Linear) -> Weights:
+        """A new pooler that whitens, with outputs in the nearly linear part of its activation."""
+        shift = 0.0 if self.base.config.pooler_activation == "tanh" else 2 * POOLER_GAIN
+        rotated = _rotation(len(whitening.bias)).after(whitening)
+        return rotated.scaled(POOLER_GAIN, shift).tensors(POOLER)
 
     def _pooled(self, head: Weights, features: np.ndarray) -> np.ndarray:
         if f"{POOLER}.weight" not in head:
@@ -118,7 +119,7 @@ class HeadFitter:
 
 @cache
 def _rotation(width: int) -> Linear:
-    """A whitening matrix is nearly diagonal, and int8 would round the rest of it away."""
+    """A fixed random rotation. It spreads a nearly diagonal matrix, which int8 would ruin."""
     matrix = np.linalg.qr(np.random.default_rng(0).standard_normal((width, width), np.float32))[0]
     return Linear(matrix, np.zeros(width, np.float32))
 
@@ -130,9 +131,9 @@ def _layer(weights: Weights, name: str) -> Linear:
 def _with_names(
     features: np.ndarray, targets: LinearTargets, names: np.ndarray
 ) -> tuple[np.ndarray, LinearTargets]:
-    """Names are shorter and plainer than texts, so only how they differ from each other is used."""
-    one_each = np.eye(len(names), dtype=np.float32)
+    """Add a row for each label's name, moved to the texts' mean, since names are unlike texts."""
+    one_hot = np.eye(len(names), dtype=np.float32)
     weights = np.full((len(names), 1), NAME_WEIGHT, np.float32)
-    return np.r_[features, names - names.mean(0) + features.mean(0)], replace(
-        targets, values=np.r_[targets.values, one_each], weights=np.r_[targets.weights, weights]
-    )
+    features = np.r_[features, names - names.mean(0) + features.mean(0)]
+    values, weights = np.r_[targets.values, one_hot], np.r_[targets.weights, weights]
+    return features, replace(targets, values=values, weights=weights)

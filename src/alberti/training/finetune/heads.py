@@ -1,11 +1,15 @@
 """What a new model keeps of its base's head."""
 
+import logging
+
 import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
 from alberti.tasks import Task
 from alberti.training.finetune.linear import Linear
+
+log = logging.getLogger("alberti")
 
 OUTPUT = "head.output"
 
@@ -15,6 +19,16 @@ def knows_labels(base: Checkpoint, task: Task) -> bool:
     theirs = tuple(base.task.get("labels", ()))
     shared = len(set(theirs) & set(task.labels))
     return base.task.get("name") == task.name and (theirs == task.labels or shared >= 2)
+
+
+def warn_of_dropped_labels(base: Checkpoint, task: Task) -> None:
+    """Someone who adds a label to a tuned model may give rows of only some of its old ones."""
+    dropped = [label for label in base.task.get("labels", ()) if label not in task.labels]
+    if dropped and knows_labels(base, task):
+        log.warning(
+            f"The data has no rows for {len(dropped):,} of the base's labels, such as "
+            f"{dropped[0]!r}, so the new model will never give them. To keep them, add their rows."
+        )
 
 
 def keeps_whole_head(base: Checkpoint, task: Task) -> bool:

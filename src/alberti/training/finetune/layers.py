@@ -11,12 +11,18 @@ from alberti.nn import Model
 PARTS = ("embeddings", "attention", "ffn")
 
 
-def untie(config: Config, weights: Weights, depth: int) -> tuple[Config, Weights]:
-    """Give the passes from `depth` on their own copy of whatever they share with those before."""
-    if depth > len(config.passes):
+def check_freezing(config: Config, depth: int | None, parts: Sequence[str]) -> None:
+    if depth and depth > len(config.passes):
         raise UsageError(
             f"--freeze-layers {depth} matches nothing: the model has {len(config.passes)} passes."
         )
+    for part in parts:
+        if part not in PARTS:
+            raise UsageError(f"--freeze {part} matches nothing. The parts are {', '.join(PARTS)}.")
+
+
+def untie(config: Config, weights: Weights, depth: int) -> tuple[Config, Weights]:
+    """Give the passes from `depth` on their own copy of whatever they share with those before."""
     numbers: dict[str, dict[tuple[bool, int], int]] = {part: {} for part in Block._fields}
 
     def renumber(block: Block, late: bool) -> Block:
@@ -46,8 +52,6 @@ def freeze(model: Model, depth: int | None, parts: Sequence[str]) -> None:
     keeps no graph for them.
     """
     for part in parts:
-        if part not in PARTS:
-            raise UsageError(f"--freeze {part} matches nothing. The parts are {', '.join(PARTS)}.")
         getattr(model.encoder, part).requires_grad_(False)
     if depth:
         model.encoder.embeddings.requires_grad_(False)

@@ -12,7 +12,7 @@ from alberti.tasks.parts.supervision import LossKind
 
 ITERATIONS = 40
 # Differences under this share of the features' size are not magnified, as int8 would blur them.
-FAINT = 0.1
+NOISE_FLOOR = 0.1
 BIAS_VARIANCE = 25.0  # a wide prior, which keeps the bias finite for a label that no row has
 
 
@@ -71,8 +71,8 @@ class LinearTargets:
         total = float((self.weights * losses).sum(dtype=np.float64))
         return total, self.weights * (predicted - self.values)
 
-    def blind_loss(self) -> float:
-        """The least loss of one output for all rows."""
+    def constant_loss(self) -> float:
+        """The loss of the best output that is the same for all rows."""
         mean = (self.weights * self.values).sum(0) / self.weights.sum(0)
         if self.kind != "squared":
             mean = (np.log if self.kind == "softmax" else special.logit)(mean.clip(1e-6, 1 - 1e-6))
@@ -100,9 +100,8 @@ def fit_linear(
         matrix = flat.reshape(shape).astype(np.float32)
         loss, slope = targets.loss(offset + inputs @ matrix)
         prior = matrix / variances[:, None]
-        return loss + float((prior * matrix).sum()) / 2, (
-            inputs.T @ (slope * is_free) + prior
-        ).ravel()
+        gradient = inputs.T @ (slope * is_free) + prior
+        return loss + float((prior * matrix).sum()) / 2, gradient.ravel()
 
     options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-6}
     start = np.zeros(shape).ravel()
@@ -139,7 +138,7 @@ class Spread:
         floor = shrinkage * self.within.mean() + 1e-12
         gains = (1 + self.within / floor) ** -0.5
         gains /= gains.max()
-        faint = FAINT**2 * np.square(self.mean).mean() + 1e-6
-        gains /= np.sqrt((gains**2 * (self.total + faint)).mean())
+        noise = NOISE_FLOOR**2 * np.square(self.mean).mean() + 1e-6
+        gains /= np.sqrt((gains**2 * (self.total + noise)).mean())
         matrix = ((self.axes * gains) @ self.axes.T).astype(np.float32)
         return Linear(matrix, -matrix @ self.mean)

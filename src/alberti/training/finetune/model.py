@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.nn import Model
-from alberti.training.finetune.averaging import averaging_parts
+from alberti.training.averaging import averaging_parts
 from alberti.training.finetune.scaling import InputScale
 
 
@@ -27,7 +27,7 @@ class StandardisedLinear(nn.Linear):
 
 
 class TunedModel(Model):
-    """`weights` are those that it will start from. An averaging pass among them stays frozen."""
+    """`weights` are only looked at for an averaging pass, which is frozen. They are not loaded."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class TunedModel(Model):
 
 
 def _with_dropout(config: Config, dropout: float | None, *, has_averaging_pass: bool) -> Config:
-    """Texts' mean states differ by less than the noise that dropout would add to them."""
+    """A model that reads mean states gets none by default: its noise would drown their signal."""
     if config.pooling == "mean":
         config = replace(config, head_dropout=0.0)
     if dropout is None and (has_averaging_pass or config.pooling == "mean"):

@@ -1,4 +1,4 @@
-"""Fine-tuning on a task, as an objective for the loop. `start.py` builds it."""
+"""Fine-tuning on a task, as an objective for the loop. `build.py` builds it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from alberti.text import Tokens
 from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.scaling import InputScale
 from alberti.training.loop.batches import encoder_inputs, to_device
-from alberti.training.loop.objective import Verdict
+from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.preparation import Prepared
 
 CPU = torch.device("cpu")
@@ -27,9 +27,9 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning:
-    """The model's output layers train in other units than they are saved in.
+    """While they train, the output layers have standardised inputs and outputs.
 
-    `input_scales` standardise their inputs, and `output_scale` gives their outputs their units.
+    `input_scales` and `output_scale` say how, and `final_weights` folds both into the weights.
     """
 
     optimizer: ClassVar[str] = "adamw"
@@ -108,11 +108,11 @@ class FineTuning:
         outputs = self.in_label_units(self.model(*encoder_inputs(items, self.device))).cpu()
         return [part.numpy() for part in outputs.split([item.reads for item in items])]
 
-    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+    def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
         valid, targets = self.prepared.valid.first(len(outputs)), self.valid_targets[: len(outputs)]
         rows = np.concatenate(outputs)
         if not np.isfinite(rows).all():
-            return Verdict(-1.0, np.inf, np.inf, 0.0, True, {})
+            return NOT_FINITE
         task = self.task
         answers = task.fair_answers(valid.examples, valid.items, outputs)
         scores = task.score(valid.examples, answers)
@@ -122,10 +122,10 @@ class FineTuning:
             return float(total) / (sum(target.weight for target in targets) or 1)
 
         mean = rows.mean(0, keepdims=True)
-        return Verdict(
+        return ValidationResult(
             score=scores[self.metric],
             loss=mean_loss(outputs),
-            blind_loss=mean_loss([np.repeat(mean, len(part), 0) for part in outputs]),
+            constant_loss=mean_loss([np.repeat(mean, len(part), 0) for part in outputs]),
             spread=float(rows.std(0).mean()),
             constant=task.is_constant(valid.examples, answers),
             metrics={name: scores[name] for name in task.metrics if name in scores},
@@ -158,10 +158,12 @@ class FineTuning:
         if not self.word_dropout:
             return item
         generator = np.random.default_rng([self.seed, step, row, 1])
-        return Item([_thinned(tokens, self.word_dropout, generator) for tokens in item.sequences])
+        return Item(
+            [_drop_words(tokens, self.word_dropout, generator) for tokens in item.sequences]
+        )
 
     def _class_loss(self, outputs: Sequence[Tensor], targets: Sequence[Target]) -> Tensor:
-        """Of all rows and exits at once, from `[exits, windows, C]` for each row."""
+        """The cross-entropy of all rows and exits, from `[exits, windows, C]` for each row."""
         logits = torch.stack([windows.mean(1) for windows in outputs]).mT  # [rows, C, exits]
         exits = logits.shape[2]
         classes = torch.as_tensor(np.stack([t.values for t in targets]), device=self.device)
@@ -171,7 +173,7 @@ class FineTuning:
             reduction="none",
             label_smoothing=self.label_smoothing,
         )
-        # By depth: the first exits can do little, and their errors would drown the others'.
+        # An exit's share grows with its depth, or the first ones' large errors would dominate.
         depths = np.arange(1, exits)
         shares = np.append(self.exit_share * depths / max(1, depths.sum()), 1 - self.exit_share)
         weights = np.outer([target.weight for target in targets], shares).astype(np.float32)
@@ -195,11 +197,12 @@ class FineTuning:
 def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:
     """Drawn by NumPy, so that they are the same on any device."""
     random, tensors = np.random.default_rng(seed), model.named_weights()
-    return {
-        name: random.normal(0, INITIAL_STD * (tensors[name].ndim > 1), tensors[name].shape)
-        + name.endswith("norm.weight")
-        for name in names
-    }
+
+    def drawn(name: str) -> np.ndarray:
+        shape, mean = tensors[name].shape, 1.0 if name.endswith("norm.weight") else 0.0
+        return random.normal(mean, INITIAL_STD if len(shape) > 1 else 0.0, shape)
+
+    return {name: drawn(name) for name in names}
 
 
 def _rescaled(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
@@ -211,7 +214,7 @@ def _rescaled(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
     }
 
 
-def _thinned(tokens: Tokens, share: float, generator: np.random.Generator) -> Tokens:
+def _drop_words(tokens: Tokens, share: float, generator: np.random.Generator) -> Tokens:
     """A single text without some of the tokens between its special ones, but never without all."""
     first, *words, last = tokens.ids
     kept = [word for word in words if generator.random() >= share] or words

@@ -1,4 +1,7 @@
-"""The tuned model against the frozen one, on rows that trained neither. The better one is kept."""
+"""Tuning, and then choosing between the tuned model and the frozen one.
+
+They are compared on rows that trained neither, and a tie goes to the tuned model.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -27,14 +30,12 @@ from alberti.training.preparation import Part, leak_facts
 log = logging.getLogger("alberti")
 
 
-def best_model(tuner: Tuner) -> Checkpoint:
-    prepared, folds = tuner.prepared, tuner.beginning.folds
+def train_and_select(tuner: Tuner) -> Checkpoint:
+    prepared, folds = tuner.prepared, tuner.setup.folds
     rows = f"{len(prepared.train.items):,} rows to train on"
     others = "cross-validate" if folds else f"{len(prepared.valid.items):,} to validate"
     log.info(f"Task {prepared.task.name}: {rows} and {others}.")
-    scored = (
-        prepared.train.rows([row for fold in folds for row in fold]) if folds else prepared.valid
-    )
+    scored = _held_out_by_folds(tuner) if folds else prepared.valid
     facts = prepared.facts | leak_facts(prepared, scored.examples)
     outcome, baselines = _by_cross_validation(tuner) if folds else _by_validation_rows(tuner)
     if choice := prepared.choice:
@@ -48,14 +49,14 @@ def best_model(tuner: Tuner) -> Checkpoint:
 def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Baselines]:
     prepared, task = tuner.prepared, tuner.prepared.task
     baselines = baseline_answers(prepared)
-    if tuner.beginning.frozen is None:
+    if tuner.setup.frozen is None:
         return tuner.tune(), baselines
-    frozen = _scored(prepared.valid, tuner.beginning.frozen.outputs)
+    frozen = _scored(prepared.valid, tuner.setup.frozen.outputs)
     try:
         tuned = tuner.tune()
     except (TrainingFailed, OutOfTime) as error:
         return _after_failure(tuner, frozen, error), baselines
-    if reason := _frozen_wins(tuner, frozen, tuned.scored):
+    if reason := _reason_to_keep_frozen(tuner, frozen, tuned.scored):
         kept = _frozen_outcome(tuner, frozen, reason, tuned.notes)
         training = tuned.training | {"best_step": 0, "kept": FROZEN}
         baselines[TUNED] = tuned.scored.answers(task)
@@ -65,37 +66,39 @@ def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Baselines]:
 
 
 def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
-    prepared, folds, model = tuner.prepared, tuner.beginning.folds, tuner.beginning.frozen
-    rows = prepared.train.rows([row for fold in folds for row in fold])
+    prepared, folds, model = tuner.prepared, tuner.setup.folds, tuner.setup.frozen
+    rows = _held_out_by_folds(tuner)
     frozen = _scored(rows, model.outputs) if model else None
     try:
         results = tuner.cross_validate()
-        outcome, baselines = _after_folds(tuner, rows, frozen, results)
-        splits = [*map(prepared.fold, folds[: len(results)])]
+        outcome, loser = _after_folds(tuner, rows, frozen, results)
     except (TrainingFailed, OutOfTime) as error:
-        outcome, baselines = _after_failure(tuner, frozen, error), {}
-        splits = [*map(prepared.fold, folds)]
-    summary = {"folds": len(folds), "folds_run": len(splits)}
-    return replace(outcome, training=outcome.training | summary), baseline_answers(
-        *splits
-    ) | baselines
+        outcome, loser, results = _after_failure(tuner, frozen, error), {}, []
+    # The frozen model has been scored on every fold, and the tuned one on those that were run.
+    scored_folds = folds if outcome.training["kept"] == FROZEN else folds[: len(results)]
+    training = outcome.training | {"folds": len(folds), "folds_run": len(scored_folds)}
+    baselines = baseline_answers(*map(prepared.fold, scored_folds))
+    return replace(outcome, training=training), baselines | loser
+
+
+def _held_out_by_folds(tuner: Tuner) -> Part:
+    return tuner.prepared.train.rows([row for fold in tuner.setup.folds for row in fold])
 
 
 def _after_folds(
     tuner: Tuner, rows: Part, frozen: Scored | None, results: Sequence[FoldResult]
 ) -> tuple[Outcome, dict[str, Any]]:
-    """Whichever won on the folds that were run, trained on all rows."""
+    """The winner on the folds that were run, trained on all rows, and the loser's answers."""
     task = tuner.prepared.task
     tuned = _scored(rows, np.concatenate([result.outputs for result in results]))
-    frozen = frozen and frozen.first(len(tuned.outputs))
     collapses = [collapse for result in results for collapse in result.collapses]
-    if frozen and (reason := _frozen_wins(tuner, frozen, tuned)):
+    if frozen and (reason := _reason_to_keep_frozen(tuner, frozen, tuned)):
         return _frozen_outcome(tuner, frozen, reason, collapses), {TUNED: tuned.answers(task)}
     outcome = tuner.tune()
     notes = [*collapses, *outcome.notes]
     training = outcome.training | {"kept": TUNED, "retries": len(notes)}
     outcome = replace(outcome, scored=tuned, training=training, notes=notes)
-    return outcome, {FROZEN: frozen.answers(task)} if frozen else {}
+    return outcome, {FROZEN: frozen.first(len(tuned.outputs)).answers(task)} if frozen else {}
 
 
 def _with_cross_validation(model: Checkpoint, scored: Scored) -> Checkpoint:
@@ -116,8 +119,8 @@ def _with_cross_validation(model: Checkpoint, scored: Scored) -> Checkpoint:
     )
 
 
-def _frozen_wins(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:
-    """A sentence, if it scores higher on the rows that both have answered."""
+def _reason_to_keep_frozen(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:
+    """A sentence for the user, or None unless it scores higher on the rows that both answered."""
     task, count = tuner.prepared.task, min(len(frozen.outputs), len(tuned.outputs))
     before, after = (each.first(count).score(task) for each in (frozen, tuned))
     if before <= after or task.is_constant(frozen.rows.examples, frozen.answers(task)):
@@ -130,8 +133,8 @@ def _frozen_wins(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:
 def _after_failure(
     tuner: Tuner, frozen: Scored | None, error: TrainingFailed | OutOfTime
 ) -> Outcome:
-    """The frozen model, if it is of any use."""
-    task, model = tuner.prepared.task, tuner.beginning.frozen
+    """Fall back on the frozen model, or raise the error again if that has learned nothing."""
+    task, model = tuner.prepared.task, tuner.setup.frozen
     if not (frozen and model and model.has_learned):
         raise error
     if task.is_constant(frozen.rows.examples, frozen.answers(task)):
@@ -142,11 +145,11 @@ def _after_failure(
 
 
 def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequence[str]) -> Outcome:
-    frozen, base = tuner.beginning.frozen, tuner.prepared.base
+    frozen, base = tuner.setup.frozen, tuner.prepared.base
     assert frozen
     note = f"{reason} So the encoder is kept frozen, with a head on {frozen.design.describe(base)}."
     log.warning(note)
-    if tuner.cluster.is_main and not tuner.run.journal:  # no run has written them
+    if tuner.cluster.is_main and not tuner.run.journal:  # any logs are an earlier run's
         tuner.run.discard_logs()
     model = frozen.design.applied_to(base)
     weights = kept_weights(model, tuner.prepared.task) | frozen.head
@@ -166,5 +169,5 @@ def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequen
 
 
 def _scored(rows: Part, outputs: np.ndarray) -> Scored:
-    """From one row of outputs for each of the first examples."""
+    """`outputs` are `[examples, C]`, for the first examples of `rows`."""
     return Scored(rows.first(len(outputs)), list(outputs[:, None]))

@@ -43,7 +43,7 @@ class FrozenEncoder:
         self._precision = hardware.choose_precision(precision, device, base.config)
         self._batch_tokens = BATCH_TOKENS[device.type]
 
-    def read(self, items: Sequence[Item], seconds: float = math.inf) -> States:
+    def encode(self, items: Sequence[Item], seconds: float = math.inf) -> States:
         """The states of the first items, as far as the time allows."""
         deadline, sizes = time.monotonic() + seconds, [item.size for item in items]
         found: dict[int, np.ndarray] = {}

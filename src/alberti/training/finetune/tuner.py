@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from alberti.training import defaults
-from alberti.training.finetune.beginning import Beginning
+from alberti.training.finetune.build import FittedHead, build_fine_tuning
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import Outcome, tuned_outcome
-from alberti.training.finetune.start import FittedHead, build_fine_tuning
+from alberti.training.finetune.tuning_setup import TuningSetup
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.schedule import Validation
 from alberti.training.preparation import Prepared
@@ -26,8 +26,9 @@ from alberti.training.settings import FitSettings
 log = logging.getLogger("alberti")
 
 FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
-FIRST_FOLD_SHARE = 0.4  # of the time that is left; training on all rows needs a little more
-WATCHED_ROWS = 64  # training rows that show a collapse, when none are held out
+FOLD_TIME_SHARE = 0.4  # of the time that is left, so that the run on all rows can still follow
+FINAL_RUN_COST = 1.25  # against a fold's
+HEALTH_CHECK_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class FoldResult:
 @dataclass(frozen=True)
 class Tuner:
     prepared: Prepared
-    beginning: Beginning
+    setup: TuningSetup
     settings: FitSettings
     cluster: Cluster
     run: Run
@@ -48,13 +49,15 @@ class Tuner:
     toml: str  # the settings, to be saved with the run
 
     def tune(self) -> Outcome:
-        """On the training rows. With folds those are all the rows, and the last step is kept."""
+        """The main run. After folds it trains on all rows, and keeps its last step."""
         prepared, validation = self.prepared, Validation.OFTEN
-        if self.beginning.folds:
-            prepared, validation = _watching_itself(prepared), Validation.HEALTH
+        if self.setup.folds:
+            prepared, validation = _with_health_check_rows(prepared), Validation.HEALTH
             log.info(f"Training on all {len(prepared.train.items):,} rows.")
-        before = self.cluster.from_main(lambda: self.state.keep("seconds", self.state.seconds))
-        objective, settings = self._objective(prepared, -1), self._with_time(share=1)
+        before = self.cluster.from_main(
+            lambda: self.state.setdefault("seconds", self.state.seconds)
+        )
+        objective, settings = self._objective(prepared, fold=None), self._with_time(share=1)
         self._describe(objective)
         trained = train(objective, self.cluster, self.run, settings, self.toml, validation)
         outcome = tuned_outcome(objective, trained)
@@ -64,27 +67,30 @@ class Tuner:
     def cross_validate(self) -> list[FoldResult]:
         """Tune without each fold in turn, for as many as the time or the work allows."""
         results: list[FoldResult] = []
-        for number in range(len(self.beginning.folds)):
+        for number in range(len(self.setup.folds)):
             decide = partial(self._has_room_for_another, results)
-            if not self.cluster.from_main(partial(self.state.recall, f"runs {number}", decide)):
+            if not self.cluster.from_main(
+                partial(self.state.get_or_compute, f"runs {number}", decide)
+            ):
                 break
             results.append(self._fold(number))
         return results
 
     def _fold(self, number: int) -> FoldResult:
-        key, folds = f"fold {number}", self.beginning.folds
+        key, folds = f"fold {number}", self.setup.folds
         if (record := self.cluster.from_main(lambda: self.state.get(key))) is None:
             log.info(f"Cross-validating: fold {number + 1} of {len(folds)}.")
-            share = 1 / (len(folds) - number + 1.25) if self.settings.folds else FIRST_FOLD_SHARE
+            runs_left = len(folds) - number + FINAL_RUN_COST
+            share = 1 / runs_left if self.settings.folds else FOLD_TIME_SHARE
             record = self._train_fold(number, self._with_time(share))
-            self.cluster.from_main(lambda: self.state.keep(key, record))
+            self.cluster.from_main(lambda: self.state.setdefault(key, record))
             self.cluster.from_main(lambda: shutil.rmtree(self.state.folder / f"fold-{number}"))
         outputs = np.array(record["outputs"], np.float32)
         return FoldResult(outputs, record["collapses"], record["seconds"])
 
     def _train_fold(self, number: int, settings: FitSettings) -> dict[str, Any]:
-        split = self.prepared.fold(self.beginning.folds[number])
-        objective = self._objective(_watching_itself(split), number)
+        split = self.prepared.fold(self.setup.folds[number])
+        objective = self._objective(_with_health_check_rows(split), number)
         folder = self.state.folder / f"fold-{number}"
         with closing(Run(folder, resume=True, overwrite=False)) as run:
             self.cluster.from_main(lambda: run.open({}))
@@ -103,25 +109,27 @@ class Tuner:
         if self.settings.folds or not done:
             return True
         if budget := self.settings.budget_seconds:
-            return FIRST_FOLD_SHARE * (budget - self.state.seconds) > done[-1].seconds
+            return FOLD_TIME_SHARE * (budget - self.state.seconds) > done[-1].seconds
         train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
         length = train.tokens / len(train.items)
-        visits = defaults.visits(len(train.items), self.prepared.task, self.settings)
-        flops = 3 * visits * length * config.flops_per_token(round(length))
-        return (len(done) + 1) * flops * (1 - 1 / len(self.beginning.folds)) <= FOLD_FLOPS
+        examples = defaults.examples_seen(len(train.items), self.prepared.task, self.settings)
+        flops = 3 * examples * length * config.flops_per_token(round(length))
+        return (len(done) + 1) * flops * (1 - 1 / len(self.setup.folds)) <= FOLD_FLOPS
 
-    def _objective(self, prepared: Prepared, start: int) -> FineTuning:
-        frozen = self.beginning.frozen
+    def _objective(self, prepared: Prepared, fold: int | None) -> FineTuning:
+        head = FittedHead()
+        if frozen := self.setup.frozen:
+            head = frozen.initial_head if fold is None else frozen.initial_heads_of_folds[fold]
         return build_fine_tuning(
             self._in_tuned_design(prepared),
             self.settings,
             self.cluster.device,
-            frozen.starts[start] if frozen else FittedHead(),
-            few_rows=bool(self.beginning.folds),
+            head,
+            few_rows=bool(self.setup.folds),
         )
 
     def _in_tuned_design(self, prepared: Prepared) -> Prepared:
-        if (frozen := self.beginning.frozen) is None:
+        if (frozen := self.setup.frozen) is None:
             return prepared
         return replace(prepared, base=frozen.tuned_design.applied_to(prepared.base))
 
@@ -147,8 +155,8 @@ class Tuner:
             )
 
 
-def _watching_itself(prepared: Prepared) -> Prepared:
-    """With some training rows in place of validation rows, so that no other row steers the run."""
+def _with_health_check_rows(prepared: Prepared) -> Prepared:
+    """Validate on some training rows. They reveal a collapse, and held-out rows steer nothing."""
     rows = range(len(prepared.train.items))
-    watched = random.Random(0).sample(rows, min(WATCHED_ROWS, len(rows)))
-    return replace(prepared, valid=prepared.train.rows(watched))
+    sample = random.Random(0).sample(rows, min(HEALTH_CHECK_ROWS, len(rows)))
+    return replace(prepared, valid=prepared.train.rows(sample))

@@ -11,13 +11,13 @@ from alberti.checkpoint import Weights
 from alberti.data.holdout import fingerprint
 from alberti.training import bases, defaults
 from alberti.training.finetune import frozen
+from alberti.training.finetune.build import FittedHead
 from alberti.training.finetune.designs import Design
 from alberti.training.finetune.folds import FOLDS, make_folds, wants_folds
 from alberti.training.finetune.frozen import FrozenModel
 from alberti.training.finetune.probes import can_probe
 from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.start import FittedHead
-from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.finetune.states import FrozenEncoder, States
 from alberti.training.loop.progress import duration
 from alberti.training.preparation import FEWEST_UNSEEN, Prepared
 from alberti.training.run.stages import ResumeState
@@ -25,54 +25,69 @@ from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
-READING_SHARE, READING_SHARE_OF_FEW = 0.12, 0.3  # of a time budget
+# The shares of a time budget that may go on encoding rows for the frozen model.
+ENCODING_SHARE, ENCODING_SHARE_WITH_FOLDS = 0.12, 0.3
 LONG_RUN_SECONDS = 15 * 60
 
 
 @dataclass(frozen=True)
-class Beginning:
-    folds: list[list[int]]  # of all the rows; none if validation rows are held out
+class TuningSetup:
+    folds: list[list[int]]  # the rows that each holds out; no folds if there are validation rows
     frozen: FrozenModel | None
 
 
-def begin(
+def set_up_tuning(
     prepared: Prepared, settings: FitSettings, device: torch.device, state: ResumeState
-) -> Beginning:
-    """A resumed run gets what it had, since this depends on the clock."""
+) -> TuningSetup:
+    """The result depends on timings, so it is stored, and a resumed run reads it back."""
 
     def compute() -> dict[str, Any]:
-        record, tensors = _stored(_work_out(prepared, settings, device))
+        record, tensors = _stored(_new_setup(prepared, settings, device))
+        # An interruption may have left the tensors of an earlier attempt without their record.
         (state.folder / "heads.safetensors").unlink(missing_ok=True)
-        state.recall_tensors("heads", lambda: tensors)
+        state.load_or_compute_tensors("heads", lambda: tensors)
         return record
 
-    return _restored(state.recall("beginning", compute), state.recall_tensors("heads", dict))
+    record = state.get_or_compute("beginning", compute)
+    return _restored(record, state.load_or_compute_tensors("heads", dict))
 
 
-def _work_out(prepared: Prepared, settings: FitSettings, device: torch.device) -> Beginning:
+def _new_setup(prepared: Prepared, settings: FitSettings, device: torch.device) -> TuningSetup:
     whole = prepared.with_all_rows()
     folds, has_valid = [], "validation_file" in prepared.facts
     if wants_folds(len(whole.train.items), prepared.task, settings, has_valid=has_valid):
         folds = _folds(whole, settings)
     encoder = FrozenEncoder(prepared.base, device, settings.precision)
     if settings.base == bases.DEFAULT_BASE and not settings.recipe:
-        _mention_auto(prepared, encoder, settings, runs=2 if folds else 1)
+        fewest_folds = len(folds) if settings.folds else min(1, len(folds))
+        _mention_auto(prepared, encoder, settings, runs=fewest_folds + 1)
     if not can_probe(prepared.task, prepared.train.examples[0]):
-        return Beginning(folds, None)
+        return TuningSetup(folds, None)
     budget = settings.budget_seconds or math.inf
     log.info("Fitting a head to the frozen encoder.")
     if folds:
-        seconds = math.inf if settings.folds else READING_SHARE_OF_FEW * budget
-        states = encoder.read(whole.train.items, seconds)
-        if len(states) == len(whole.train.items):
-            return Beginning(folds, frozen.fit_with_folds(whole, states, folds, encoder, settings))
+        if states := _states_of_all_rows(whole, encoder, ENCODING_SHARE_WITH_FOLDS * budget):
+            model = frozen.fit_with_folds(whole, states, folds, encoder, settings)
+            return TuningSetup(folds, model)
+        if settings.folds:
+            log.info("The rows are too many for a frozen model with --folds. Going on without one.")
+            return TuningSetup(folds, None)
         log.info("There is no time to cross-validate, so validation rows are held out.")
-    seconds = READING_SHARE * budget
-    return Beginning([], frozen.fit_with_validation_rows(prepared, encoder, settings, seconds))
+    model = frozen.fit_with_validation_rows(prepared, encoder, settings, ENCODING_SHARE * budget)
+    return TuningSetup([], model)
+
+
+def _states_of_all_rows(whole: Prepared, encoder: FrozenEncoder, seconds: float) -> States | None:
+    """None if they would take more memory or time than the frozen model is allowed."""
+    items = whole.train.items
+    if len(items) > frozen.most_rows(whole.base.config):
+        return None
+    states = encoder.encode(items, seconds)
+    return states if len(states) == len(items) else None
 
 
 def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
-    """Rows that trained the base are in no fold, if enough others are left to score by."""
+    """Rows that trained the base are never held out, unless too few others are left to score."""
     task, examples, known = whole.task, whole.train.examples, whole.base_split.get("train", ())
     seen = {row for row, example in enumerate(examples) if fingerprint(example) in known}
     strata = task.strata(examples)
@@ -86,9 +101,8 @@ def _mention_auto(
     prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, runs: int
 ) -> None:
     train = prepared.train
-    tokens = (
-        defaults.visits(len(train.items), prepared.task, settings) * train.tokens / len(train.items)
-    )
+    examples = defaults.examples_seen(len(train.items), prepared.task, settings)
+    tokens = examples * train.tokens / len(train.items)
     seconds = runs * tokens * defaults.TRAINING_COST * encoder.seconds_per_token(train.items)
     if min(seconds, settings.budget_seconds or seconds) > LONG_RUN_SECONDS:
         log.info(
@@ -97,30 +111,29 @@ def _mention_auto(
         )
 
 
-def _stored(beginning: Beginning) -> tuple[dict[str, Any], Weights]:
+def _stored(setup: TuningSetup) -> tuple[dict[str, Any], Weights]:
     """As JSON and tensors."""
-    if (model := beginning.frozen) is None:
-        return {"folds": beginning.folds}, {}
+    if (model := setup.frozen) is None:
+        return {"folds": setup.folds}, {}
     tensors = {"outputs": model.outputs} | {f"best/{k}": v for k, v in model.head.items()}
-    for number, start in enumerate(model.starts):
-        tensors |= {f"start {number}/{name}": array for name, array in start.weights.items()}
-        tensors |= {f"mean {number}/{scale.layer}": scale.mean for scale in start.input_scales}
-        tensors |= {
-            f"deviation {number}/{scale.layer}": scale.deviation for scale in start.input_scales
-        }
+    for number, head in enumerate([*model.initial_heads_of_folds, model.initial_head]):
+        tensors |= {f"start {number}/{name}": array for name, array in head.weights.items()}
+        for scale in head.input_scales:
+            tensors[f"mean {number}/{scale.layer}"] = scale.mean
+            tensors[f"deviation {number}/{scale.layer}"] = scale.deviation
     designs = [asdict(model.design), asdict(model.tuned_design)]
-    return {"folds": beginning.folds, "designs": designs, "learned": model.has_learned}, tensors
+    return {"folds": setup.folds, "designs": designs, "learned": model.has_learned}, tensors
 
 
-def _restored(record: dict[str, Any], tensors: Weights) -> Beginning:
+def _restored(record: dict[str, Any], tensors: Weights) -> TuningSetup:
     if "designs" not in record:
-        return Beginning(record["folds"], None)
+        return TuningSetup(record["folds"], None)
 
     def group(name: str) -> Weights:
         prefix = f"{name}/"
         return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
-    def start(number: int) -> FittedHead:
+    def initial_head(number: int) -> FittedHead:
         means, deviations = group(f"mean {number}"), group(f"deviation {number}")
         input_scales = [
             InputScale(layer, means[layer], deviations[layer]) for layer in sorted(means)
@@ -128,6 +141,14 @@ def _restored(record: dict[str, Any], tensors: Weights) -> Beginning:
         return FittedHead(group(f"start {number}"), input_scales)
 
     best, tuned = (Design(**fields) for fields in record["designs"])
-    starts = [*map(start, range(len(record["folds"]) + 1))]
-    model = FrozenModel(best, group("best"), tensors["outputs"], record["learned"], tuned, starts)
-    return Beginning(record["folds"], model)
+    *of_folds, of_all_rows = map(initial_head, range(len(record["folds"]) + 1))
+    model = FrozenModel(
+        design=best,
+        head=group("best"),
+        outputs=tensors["outputs"],
+        has_learned=record["learned"],
+        tuned_design=tuned,
+        initial_head=of_all_rows,
+        initial_heads_of_folds=of_folds,
+    )
+    return TuningSetup(record["folds"], model)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from alberti.training.loop.objective import Verdict
+from alberti.training.loop.objective import ValidationResult
 from alberti.training.loop.schedule import Plan
 from alberti.training.loop.state import State
 
@@ -11,7 +11,7 @@ SAMPLE_ROWS = 32  # enough to see whether outputs depend on the input at all
 MAX_BAD_STEPS = 5  # non-finite, in a row
 MAX_RETRIES = 2
 MIN_STEPS_TO_JUDGE = 30
-LEAST_GAIN = 0.95  # of the loss of one answer for all
+LEARNED_LOSS_RATIO = 0.95  # a model has learned if its loss is under this share of a constant's
 
 
 def check_interval(steps: int) -> int:
@@ -25,28 +25,33 @@ def is_flat(losses: Sequence[float]) -> bool:
     return third > 0 and fmean(losses[-third:]) > 0.97 * fmean(losses[-2 * third : -third])
 
 
-def ignores_input(verdict: Verdict, plan: Plan) -> bool:
+def ignores_input(result: ValidationResult, plan: Plan) -> bool:
     """A collapsed ALBERT maps every token to one vector, and does not recover by itself."""
-    return verdict.spread < 0.02 * plan.first_spread
+    return result.spread < 0.02 * plan.first_spread
 
 
-def is_learning(verdict: Verdict) -> bool:
+def is_learning(result: ValidationResult) -> bool:
     """Whether the text lowers the loss, even if it does not yet change the answers."""
-    return verdict.loss < LEAST_GAIN * verdict.blind_loss
+    return result.loss < LEARNED_LOSS_RATIO * result.constant_loss
 
 
-def has_learned(verdict: Verdict) -> bool:
-    return not verdict.constant and is_learning(verdict)
+def has_learned(result: ValidationResult) -> bool:
+    return not result.constant and is_learning(result)
 
 
-def is_stuck(verdict: Verdict, state: State) -> bool:
+def is_stuck(result: ValidationResult, state: State) -> bool:
     """One answer for every row, with half of the run gone and the loss no longer falling."""
-    return verdict.constant and state.step >= state.steps / 2 and is_flat(state.losses)
+    return result.constant and state.step >= state.steps / 2 and is_flat(state.losses)
 
 
-def is_trial(steps: int, lr: float, plan: Plan) -> bool:
+def is_too_short_to_judge(steps: int, lr: float, plan: Plan) -> bool:
     """A few steps at a sane rate: too short to have learned, so a retry would not help."""
     return steps < MIN_STEPS_TO_JUDGE and lr <= 10 * plan.safe_lr
+
+
+def is_slow(result: ValidationResult, lr: float, plan: Plan) -> bool:
+    """Learning, and at a rate that is already safe, so that a lower one would not help."""
+    return is_learning(result) and lr <= plan.safe_lr
 
 
 def lower_rate(lr: float, plan: Plan) -> float:

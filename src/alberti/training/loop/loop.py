@@ -1,4 +1,4 @@
-"""The one training loop. `Loop.train` is all of it, and the methods follow in the order of use."""
+"""The training loop. Read `Loop.train` first: the other methods follow in the order of use."""
 
 import logging
 import time
@@ -12,7 +12,7 @@ from alberti.errors import CheckFailed
 from alberti.training.loop import health
 from alberti.training.loop.clock import Clock
 from alberti.training.loop.interrupts import Interrupted, StopRequest
-from alberti.training.loop.objective import Verdict
+from alberti.training.loop.objective import ValidationResult
 from alberti.training.loop.progress import Progress, duration
 from alberti.training.loop.schedule import batch_at, is_validation_due, rate_factor, steps_per_epoch
 from alberti.training.loop.state import Best, State
@@ -57,19 +57,19 @@ class Loop:
         """Leave the best weights in the model, and return their outputs on the validation rows."""
         state = self.state
         with self._stop, Progress() as progress:
-            self._keep_time()
+            self._between_steps()
             self._announce()
             while True:
-                # This comes first, since a run that was stopped may still owe its last review.
+                # This comes first: a run that was stopped before it checked a step resumes here.
                 if state.reviewed < state.step:
-                    if collapse := self._review():
+                    if collapse := self._check_health():
                         self._recover(collapse)
                     state.reviewed = state.step
                 if state.is_at_end or state.stopped_early:
                     break
                 self._step()
                 progress.show(state.step, state.steps, state.losses, self.clock.seconds_left(state))
-                self._keep_time()
+                self._between_steps()
         self.stepper.restore(self._best_weights)
         self._best_weights.clear()  # saving the model needs their memory, and that of the moments
         self.stepper.restart()
@@ -77,14 +77,14 @@ class Loop:
         assert outputs
         return outputs
 
-    def _keep_time(self) -> None:
+    def _between_steps(self) -> None:
         """Fit the remaining steps to the time budget, save when it is due, and stop if asked."""
         state = self.state
         is_due = time.monotonic() - self._saved_at >= self.settings.seconds_between_saves
         ranks = self.cluster.gather((self._stop(), is_due, self.clock.affordable_steps(state)))
         _, is_due, affordable = ranks[0]
         if not state.is_at_end:
-            fewest = 1 if state.reviewed == state.step else 0  # the last step must get a review
+            fewest = 1 if state.reviewed == state.step else 0  # the last step must be checked
             state.steps = min(self.plan.steps, state.step + max(fewest, affordable))
         if any(is_stopping for is_stopping, _, _ in ranks):
             raise self._save_and_stop()
@@ -120,7 +120,7 @@ class Loop:
             state.bad_steps += not may_overflow
             self.run.record("skipped", state.step)
 
-    def _review(self) -> str | None:
+    def _check_health(self) -> str | None:
         """Validate if it is time, or look at a few rows if the loss is flat.
 
         Returns the sign of a collapse, if there is one.
@@ -132,41 +132,38 @@ class Loop:
             return self._validate()
         interval = health.check_interval(state.steps)
         if state.step % interval == 0 and health.is_flat(state.losses[-interval:]):
-            verdict, _ = self._judge(min(health.SAMPLE_ROWS, plan.valid_rows))
-            if health.ignores_input(verdict, plan):
+            result, _ = self._evaluate(min(health.SAMPLE_ROWS, plan.valid_rows))
+            if health.ignores_input(result, plan):
                 return "its loss is flat and its outputs ignore the text"
         return None
 
     def _validate(self) -> str | None:
         """Score the model, keep it if it is the best, and stop if it no longer gains."""
         state, plan = self.state, self.plan
-        verdict, outputs = self._judge(plan.valid_rows)
+        result, outputs = self._evaluate(plan.valid_rows)
         state.validated = state.step
-        if not verdict.metrics:
+        if not result.metrics:
             return "its outputs are not finite"
         if plan.has_held_out_rows:
-            self.run.record("valid", state.step, loss=verdict.loss, **verdict.metrics)
-        if health.ignores_input(verdict, plan):
+            self.run.record("valid", state.step, loss=result.loss, **result.metrics)
+        if health.ignores_input(result, plan):
             return "its outputs ignore the text"
         if plan.has_held_out_rows:
-            log.info(f"Step {state.step:,}: validation loss {verdict.loss:.3f}, {_shown(verdict)}")
+            log.info(f"Step {state.step:,}: validation loss {result.loss:.3f}, {_shown(result)}")
 
         best = state.best
-        if best is None or (not verdict.constant, verdict.score) >= (not best.constant, best.score):
-            best = Best(state.step, verdict.score, verdict.constant, health.has_learned(verdict))
+        if best is None or (not result.constant, result.score) >= (not best.constant, best.score):
+            best = Best(state.step, result.score, result.constant, health.has_learned(result))
             state.best, state.validations_since_best = best, 0
             self._best_weights.clear()  # first, so that there are never two copies
             self._best_weights, self._best_outputs = self.stepper.snapshot(), outputs
         else:
             state.validations_since_best += 1
 
-        is_slow = (
-            health.is_learning(verdict) and state.lr <= plan.safe_lr
-        )  # a lower rate is no cure
-        has_failed = (
-            best.constant if state.is_at_end else health.is_stuck(verdict, state) and not is_slow
-        )
-        if has_failed and not health.is_trial(state.steps, state.lr, plan):
+        is_slow = health.is_slow(result, state.lr, plan)
+        is_stuck = health.is_stuck(result, state) and not is_slow
+        has_failed = best.constant if state.is_at_end else is_stuck
+        if has_failed and not health.is_too_short_to_judge(state.steps, state.lr, plan):
             if not is_slow:
                 return "it gives one answer for every row"
             raise self._failure(
@@ -179,11 +176,11 @@ class Loop:
             state.stopped_early = True
         return None
 
-    def _judge(self, rows: int) -> tuple[Verdict, list[np.ndarray]]:
+    def _evaluate(self, rows: int) -> tuple[ValidationResult, list[np.ndarray]]:
         outputs = self.stepper.outputs(rows, self._stop)
-        if outputs is None:  # the review is still owed, and the resumed run makes it
+        if outputs is None:  # a stop was requested; the resumed run validates again
             raise self._save_and_stop()
-        return self.stepper.objective.judge(outputs), outputs
+        return self.stepper.objective.evaluate(outputs), outputs
 
     def _recover(self, cause: str) -> None:
         """Go back to the last weights worth having, and on from there at a lower rate."""
@@ -234,7 +231,7 @@ class Loop:
         self._saved_at = time.monotonic()
 
 
-def _shown(verdict: Verdict) -> str:
-    if verdict.constant:  # its accuracy would be only the size of the largest class
+def _shown(result: ValidationResult) -> str:
+    if result.constant:  # its accuracy would be only the size of the largest class
         return "one answer for every row"
-    return ", ".join(f"{name} {value:.3f}" for name, value in verdict.metrics.items())
+    return ", ".join(f"{name} {value:.3f}" for name, value in result.metrics.items())

@@ -11,15 +11,20 @@ from alberti.nn import Model
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ValidationResult:
     """How a model does on validation rows."""
 
     score: float  # higher is better
     loss: float
-    blind_loss: float  # if every row were given the mean output
+    constant_loss: float  # if every row were given the mean output
     spread: float  # how much the outputs differ from row to row
     constant: bool  # one answer for everything
     metrics: dict[str, float]
+
+
+NOT_FINITE = ValidationResult(
+    score=-np.inf, loss=np.inf, constant_loss=np.inf, spread=0.0, constant=True, metrics={}
+)
 
 
 class Objective(Protocol):
@@ -36,14 +41,14 @@ class Objective(Protocol):
 
     @property
     def weights(self) -> Sequence[float]:
-        """Each one's share in a mean loss."""
+        """Each training example's weight in the mean loss."""
 
     @property
     def valid_sizes(self) -> Sequence[int]: ...
 
     @property
     def metric(self) -> str:
-        """The one of a verdict's to plot."""
+        """The name of the validation metric to plot."""
 
     @property
     def optimizer(self) -> str:
@@ -54,11 +59,11 @@ class Objective(Protocol):
 
     @property
     def epochs(self) -> int:
-        """Unless the user says otherwise."""
+        """The default number of epochs."""
 
     @property
     def safe_lr(self) -> float:
-        """The rate unless the user says otherwise, and what a collapsed run falls back on."""
+        """The default learning rate, which a collapsed run falls back on."""
 
     def reset(self) -> None:
         """Give the model its first weights."""
@@ -69,5 +74,5 @@ class Objective(Protocol):
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
         """The model's outputs for these validation examples."""
 
-    def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
+    def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
         """Score the outputs of the first validation examples."""

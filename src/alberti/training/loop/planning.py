@@ -77,7 +77,7 @@ def make_plan(
         max_batch_tokens=stepper.max_batch_tokens,
         step_seconds=step_seconds,
         validation_seconds=float(costs[valid_rows - 1]),
-        first_spread=objective.judge(outputs).spread,
+        first_spread=objective.evaluate(outputs).spread,
         time_budget=budget,
         has_held_out_rows=validation is not Validation.HEALTH,
     )

@@ -17,7 +17,7 @@ class Validation(Enum):
 
     OFTEN = auto()  # and keeps the best weights
     ONCE = auto()  # at the end, which leaves more of a time budget for training
-    HEALTH = auto()  # likewise, but they are training rows, which can only show a collapse
+    HEALTH = auto()  # at the end too, but on training rows, which can only reveal a collapse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ def planned_steps(rows: int, settings: LoopSettings, epochs: int) -> tuple[int, 
     return steps, max(1, min(validations, steps // 8))
 
 
-def planned_visits(rows: int, settings: LoopSettings, epochs: int) -> float:
+def planned_examples(rows: int, settings: LoopSettings, epochs: int) -> float:
     """How many rows those steps train on, repeats included."""
     steps, _ = planned_steps(rows, settings, epochs)
     return steps * rows / steps_per_epoch(rows, settings.batch_size)

@@ -116,7 +116,7 @@ class Stepper:
 
     @torch.no_grad()
     def outputs(
-        self, count: int, stop: Callable[[], bool] = bool, of: Objective | None = None
+        self, count: int, stop: Callable[[], bool] = lambda: False, of: Objective | None = None
     ) -> list[np.ndarray] | None:
         """Outputs for the first `count` validation rows; None if any rank was told to stop.
 

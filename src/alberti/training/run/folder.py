@@ -86,7 +86,7 @@ class Run:
                 return notes["identity"]
         if self.resume and (staged := self.stage_notes()):
             return staged["identity"]
-        if self.resume and (self.folder / "config.json").is_file():
+        if self.resume and not self.overwrite and (self.folder / "config.json").is_file():
             return checkpoint.read_description(self.folder).history.get("identity", {})
         return {}
 

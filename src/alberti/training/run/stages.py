@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class ResumeState:
-    """It lies in a scratch `folder`, with the stages' own files, until the run ends."""
+    """Notes by key. They and the stages' files lie in a scratch `folder` until the run ends."""
 
     def __init__(self, folder: Path, record: dict[str, Any], started: float) -> None:
         self.folder, self._record, self._started = folder, record, started
@@ -61,18 +61,18 @@ class ResumeState:
     def get(self, key: str) -> Any:
         return self._record.get(f"note {key}")
 
-    def recall(self, key: str, compute: Callable[[], T]) -> T:
+    def get_or_compute(self, key: str, compute: Callable[[], T]) -> T:
         """A JSON value, computed only the first time."""
         if f"note {key}" not in self._record:
             self._record[f"note {key}"] = compute()
             self.save()
         return self.get(key)
 
-    def keep(self, key: str, value: T) -> T:
-        """This value, unless the run already has one."""
-        return self.recall(key, lambda: value)
+    def setdefault(self, key: str, value: T) -> T:
+        """Store this value unless the run already has one, and return the one that is stored."""
+        return self.get_or_compute(key, lambda: value)
 
-    def recall_tensors(self, name: str, compute: Callable[[], Weights]) -> Weights:
+    def load_or_compute_tensors(self, name: str, compute: Callable[[], Weights]) -> Weights:
         """Arrays by name, computed only the first time."""
         if not (path := self.folder / f"{name}.safetensors").is_file():
             tensors = {key: array.copy(order="C") for key, array in compute().items()}
