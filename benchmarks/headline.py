@@ -60,10 +60,8 @@ def ours(folder: Path, scored: Rows, **options: Any) -> Entrant:
     return Entrant(model.predict, accuracy(guesses, scored), checkpoint.megabytes(folder))
 
 
-def exported(folder: Path, peer: peers.Peer, graph: Path, train: Rows, scored: Rows) -> Entrant:
-    labels = sorted({label for _, label in train})
-    if set(own := alberti.info(folder)["labels"]) == set(labels):  # SST-2's teacher names them
-        labels = own
+def exported(folder: Path, peer: peers.Peer, graph: Path, scored: Rows) -> Entrant:
+    labels = alberti.info(folder)["labels"]
     guesses = [labels[logits.argmax()] for logits in peer([text for text, _ in scored])]
     size = graph.stat().st_size + (folder / "tokenizer.json").stat().st_size
     return Entrant(peer, accuracy(guesses, scored), size / 1e6)
@@ -84,7 +82,7 @@ def table(data: str, albert: Path, encoders: dict[str, Path]) -> dict[str, Any]:
     practice = peers.practice([text for text, _ in train], len(texts), 72)
     fast, stock = main_job(data)[0], peers.stock_export(albert, practice)
     entrants = {
-        STOCK: exported(albert, stock, peers.export(albert, "eager"), train, scored),
+        STOCK: exported(albert, stock, peers.export(albert, "eager"), scored),
         "alberti": ours(fast, scored),
         "alberti, ONNX Runtime engine": ours(fast, scored, engine="onnx"),
         "bag of words": bag_of_words(train, scored),
@@ -92,7 +90,7 @@ def table(data: str, albert: Path, encoders: dict[str, Path]) -> dict[str, Any]:
     for name, folder in encoders.items():
         peer = peers.in_stock_int8(folder, practice)
         graph = peers.export(folder, "eager").with_suffix(".int8.onnx")
-        entrants[f"{name}, stock int8"] = exported(folder, peer, graph, train, scored)
+        entrants[f"{name}, stock int8"] = exported(folder, peer, graph, scored)
     runtimes = {name: entrant.runtime for name, entrant in entrants.items()}
     speeds = peers.with_ratios(peers.race(runtimes, texts, 48, PARTS)[0], STOCK)
     return {

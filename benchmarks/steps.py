@@ -6,7 +6,7 @@ import torch
 from common import BASE
 
 from alberti.data import ReadOptions
-from alberti.training.finetune.start import build_fine_tuning
+from alberti.training.finetune.build import build_fine_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.hardware import MAX_TOKENS
 from alberti.training.loop.stepper import Stepper

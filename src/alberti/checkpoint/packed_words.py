@@ -1,5 +1,7 @@
 """Word embeddings of fewer than 8 bits, which are int8 in memory and bit planes in the file."""
 
+import math
+
 import numpy as np
 
 from alberti.checkpoint.weights import Weights
@@ -20,7 +22,7 @@ def pack_words(weights: Weights, config: Config) -> Weights:
 
 def unpack_words(stored: Weights, config: Config) -> Weights:
     """Planes of the wrong shape stay as they are, and the words are then reported as missing."""
-    shape = config.word_bits, config.vocab_size, -(-config.embedding_size // 8)
+    shape = config.word_bits, config.vocab_size, math.ceil(config.embedding_size / 8)
     if PLANES not in stored or (stored[PLANES].shape, stored[PLANES].dtype) != (shape, np.int8):
         return stored
     levels = np.zeros((config.vocab_size, config.embedding_size), np.uint8)

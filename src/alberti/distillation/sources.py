@@ -148,10 +148,8 @@ def _held_out_rows(rows: _Rows, teacher: Checkpoint, task: Task, seed: int) -> _
     labelled = rows.labelled
     if rows.by_teacher:
         return _HeldOut(some(labelled, len(labelled) // 2))
-    trained, size = (
-        checkpoint.read_split(teacher.folder)["train"],
-        min(MOST_HELD, len(labelled) // 6),
-    )
+    trained = checkpoint.read_split(teacher.folder)["train"]
+    size = min(MOST_HELD, len(labelled) // 6)
     unseen = [e for e in labelled if fingerprint(e) not in trained] if trained else []
     if len(unseen) >= FEWEST_HELD:
         are_few = len(unseen) <= min(MOST_HELD, len(labelled) // 4)

@@ -5,6 +5,8 @@ so the loss sits at the unigram's. Here some heads look at neighbours from the s
 that keep the same company start close together.
 """
 
+import math
+
 import numpy as np
 
 from alberti.checkpoint import Weights
@@ -62,7 +64,7 @@ def word_vectors(
     tokens: np.ndarray, vocabulary: int, width: int, random: np.random.Generator
 ) -> np.ndarray:
     """`[vocabulary, width]`, of unit variance: the SVD of PPMI (Levy and Goldberg 2014)."""
-    starts = range(0, len(tokens), max(STRETCH, -(-len(tokens) // STRETCHES)))
+    starts = range(0, len(tokens), max(STRETCH, math.ceil(len(tokens) / STRETCHES)))
     sample = np.concatenate([tokens[start : start + STRETCH] for start in starts])
     counts = np.bincount(sample, minlength=vocabulary)
     by_count = np.argsort(-counts, kind="stable")

@@ -58,7 +58,7 @@ def attention_groups(
     hubs, is_hub = padded(np.flatnonzero(marks), np.add.reduceat(marks, starts, dtype=np.int64))
     wide = Group(hubs, is_hub, everything[:, None], real[:, None, None])
 
-    blocks = -(-lengths // span)
+    blocks = (lengths + span - 1) // span
     owner = np.arange(len(lengths)).repeat(blocks)  # [N]
     number = np.arange(len(owner)) - (blocks.cumsum() - blocks)[owner]
     idle = reads is not None and marks[reads].all()

@@ -1,5 +1,7 @@
 """Making text fit a model's length."""
 
+import math
+
 
 def window_starts(length: int, room: int, stride: int) -> list[int]:
     """Starts of windows of `room` tokens that cover `length`, at most `stride` apart.
@@ -9,7 +11,7 @@ def window_starts(length: int, room: int, stride: int) -> list[int]:
     spare = length - room
     if spare <= 0:
         return [0]
-    steps = -(-spare // max(1, min(stride, room)))
+    steps = math.ceil(spare / max(1, min(stride, room)))
     return [spare * step // steps for step in range(steps + 1)]
 
 

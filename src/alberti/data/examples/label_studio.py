@@ -26,9 +26,8 @@ def from_tasks(finder: Finder) -> Table | None:
         table = table.skipping(lambda record: None if _answers(record) else _UNANNOTATED)
     made = fields | controls
     unused = set(table.header) - {"id", *made, *request.column_names}
-    table = table.with_columns(made, lambda r: _fields(r) | (_answers(r) or [{}])[-1]).without(
-        unused
-    )
+    table = table.with_columns(made, lambda r: _fields(r) | (_answers(r) or [{}])[-1])
+    table = table.without(unused)
     return replace(table, label_columns=tuple(controls), reviewed=True)
 
 

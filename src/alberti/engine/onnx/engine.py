@@ -1,5 +1,6 @@
 """The engine on ONNX Runtime: one graph for each distinct block, run once for each pass."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -140,7 +141,7 @@ class PausedOnnxPass:
         if not len(rows):
             return self.hidden[:0]
         found = []
-        for part in np.array_split(rows, -(-len(rows) // self.engine.batch_tokens)):
+        for part in np.array_split(rows, math.ceil(len(rows) / self.engine.batch_tokens)):
             inputs = {"waiting": self.hidden[part], "given": self.context[part]}
             for stage in self.stages:
                 inputs = {"x": self.engine._call(stage, inputs)["hidden"]}

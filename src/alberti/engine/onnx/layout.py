@@ -1,5 +1,6 @@
 """The indices through which a block's graph pads packed tokens for attention, and packs them."""
 
+import math
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
@@ -87,7 +88,7 @@ def batches(
     if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and marks is None:
         return [_lone(int(lengths[0]), config)]
     ends = lengths.cumsum()
-    count = -(-int(ends[-1]) // budget)
+    count = math.ceil(ends[-1] / budget)
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
     parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
     if marks is None:
