@@ -1,14 +1,17 @@
 """Clients that connect and then stall."""
 
+import asyncio
 import resource
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import httpx
 import pytest
+
+from alberti.serving.connections import HEADER_SECONDS
 
 HALF_THE_HEADERS = b"POST /predict HTTP/1.1\r\nHost: loc"
 HALF_THE_BODY = b'POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"in'
@@ -36,12 +39,25 @@ def assert_healthy(connection):
 
 
 @pytest.fixture
-def url(serve, classifier, monkeypatch):
-    monkeypatch.setattr("alberti.serving.connections.HEADER_SECONDS", 0.5)
+def clock(monkeypatch):
+    """Moves the time of the server's event loop forward."""
+    ahead, real = SimpleNamespace(seconds=0), asyncio.BaseEventLoop.time
+    monkeypatch.setattr(asyncio.BaseEventLoop, "time", lambda loop: real(loop) + ahead.seconds)
+    return ahead
+
+
+@pytest.fixture
+def url(serve, classifier, clock):
     return serve(classifier).server.url
 
 
-def test_late_headers_close_a_connection_but_a_slow_body_or_a_pause_does_not(url):
+def let_the_server_read(url):
+    """It has read what was sent on other connections once it answers on a new one."""
+    with connect(url) as connection:
+        assert_healthy(connection)
+
+
+def test_late_headers_close_a_connection_but_a_slow_body_or_a_pause_does_not(url, clock):
     with ExitStack() as stack:
         idle, uploading, silent, half, second = (
             stack.enter_context(connect(url)) for _ in range(5)
@@ -51,18 +67,23 @@ def test_late_headers_close_a_connection_but_a_slow_body_or_a_pause_does_not(url
         half.sendall(HALF_THE_HEADERS)
         assert_healthy(second)
         second.sendall(HALF_THE_HEADERS)
+        let_the_server_read(url)
+        clock.seconds += HEADER_SECONDS
         assert [*map(is_closed, (silent, half, second))] == [True] * 3
         assert_healthy(idle)
         uploading.sendall(b'puts": "good"}'.ljust(95))
         assert uploading.recv(12) == b"HTTP/1.1 200"
 
 
-def test_trickling_headers_does_not_renew_the_deadline(url):
-    with connect(url) as connection, pytest.raises(ConnectionError):
-        connection.sendall(HALF_THE_HEADERS)
-        for _ in range(200):
-            connection.sendall(b"a")
-            time.sleep(0.05)
+def test_trickling_headers_does_not_renew_the_deadline(url, clock):
+    with connect(url) as connection:
+        for part in (HALF_THE_HEADERS, b"a"):
+            connection.sendall(part)
+            let_the_server_read(url)
+            clock.seconds += HEADER_SECONDS / 2
+        let_the_server_read(url)
+        connection.settimeout(HEADER_SECONDS / 4)  # less than a renewed deadline would leave
+        assert is_closed(connection)
 
 
 @pytest.mark.slow

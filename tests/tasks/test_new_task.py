@@ -6,7 +6,8 @@ import tiny
 import toy
 
 import alberti
-from alberti.tasks import TASKS
+from alberti.tasks import TASKS, gives_label_sets
+from alberti.tasks.multilabel import MultiLabel
 from alberti.tasks.regress import Regress
 
 
@@ -29,3 +30,9 @@ def test_a_new_task_trains_predicts_quantizes_and_has_a_card(base, tmp_path, mon
     small = alberti.quantize(folder, rows, tmp_path / "int8", min_agreement=0.5).output
     [answer] = alberti.load(small).predict(["a fine film"])
     assert type(answer.value) is int
+
+
+def test_the_rule_for_exits_follows_a_new_tasks_loss(monkeypatch):
+    monkeypatch.setitem(TASKS, "topics", type("Topics", (MultiLabel,), {"name": "topics"}))
+    monkeypatch.setitem(TASKS, "count", Count)
+    assert gives_label_sets({"name": "topics"}) and not gives_label_sets({"name": "count"})

@@ -113,6 +113,8 @@ def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
     assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)
     assert kept.scores["examples"] == kept.baselines["bag of words"]["examples"] == len(ROWS)
     assert kept.baselines["tuned encoder"]["examples"] == len(ROWS) // 5
+    card = (kept.output / "README.md").read_text(encoding="utf-8")
+    assert f"tuned encoder, on {len(ROWS) // 5} of the rows" in card
 
 
 def test_folds_on_many_rows_do_without_a_frozen_model(fit, monkeypatch):

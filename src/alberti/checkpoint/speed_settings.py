@@ -33,10 +33,6 @@ class SpeedSettings(Checked):
                 "This model answers only after its last pass. `alberti distill` and "
                 "`alberti compress` give a model an exit after every pass."
             )
-        if exit_threshold is not None and model.task.get("name") not in ("classify", "multilabel"):
-            raise UsageError(
-                "--exit-threshold is for the tasks classify and multilabel. Use --depth."
-            )
         if keep_tokens not in (None, 1) and not (model.head and model.head.pooled):
             raise UsageError("--keep-tokens is for tasks with one answer for a whole text.")
         if depth is not None or exit_threshold is not None:

@@ -18,7 +18,6 @@ from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
 from alberti.tasks import Item
 from alberti.text import pack
-from alberti.training import bag_of_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +57,7 @@ def ladder(source: str, model: Checkpoint, data: TeacherData, threads: int) -> l
     task = data.task_for(model.config)
     items = task.encode(data.held_out, model.tokenizer)
     logits, familiar = exit_logits(model, items, threads)
-    if bag_of_words.suits(task):
+    if task.classifies:
         outputs = ExitOutputs(logits, familiar, multilabel=task.loss_kind == "sigmoid")
         return _by_threshold(source, model, outputs, ExitCalibrator(task, data.held_out, items))
     return [

@@ -80,7 +80,7 @@ class Search:
         tried = self._try_student(students, teacher.score)
         # Beside a student, the teacher's exits are worth fitting only for tasks where easy texts
         # can leave early. They cannot be judged on rows that trained the teacher.
-        if (tried is None or bag_of_words.suits(self.data.task)) and not self.data.cross_validated:
+        if (tried is None or self.data.task.classifies) and not self.data.cross_validated:
             ladders.append(self._teacher_ladder(plain.model, cache, teacher.score))
         if tried:
             ladders.append(self._student_ladder(tried, cache, teacher.score))
@@ -212,7 +212,7 @@ class Search:
     def _with_exit_zero(self, model: Checkpoint, others: Sequence[TeacherOutput]) -> Checkpoint:
         """It learns from the labelled rows, and from the teacher's answers to `others`."""
         data = self.data
-        if not bag_of_words.suits(data.task):
+        if not data.task.classifies:
             return model
         spare = max(0, bag_of_words.solvable_rows(data.task) - len(data.train))
         examples = [*data.train, *with_teachers_labels(data, others[:spare])]

@@ -22,7 +22,7 @@ from alberti.engine.network import Network
 from alberti.errors import ModelError, UsageError
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks.coverage import unknown_share
-from alberti.training import bag_of_words, bases
+from alberti.training import bases
 from alberti.training.finetune import probes
 
 log = logging.getLogger("alberti")
@@ -71,7 +71,7 @@ def available_students(data: TeacherData, goal: Goal, seed: int) -> list[Student
         return students
     log.info("No listed student suits this teacher, text and size, so its own weights are used.")
     # Exits make better use of a classifier's first passes than training them again would.
-    if bag_of_words.suits(data.task) or len(teacher.config.passes) == 1:
+    if data.task.classifies or len(teacher.config.passes) == 1:
         return []
     own = Student(CUT_TEACHER, with_new_exits(teacher, data))
     fitting = _within_size(own.cut(own.layers // 2), goal)

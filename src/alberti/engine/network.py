@@ -23,7 +23,7 @@ from alberti.engine.choice import start_engine
 from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Observer
 from alberti.engine.ngrams import NgramExit
-from alberti.tasks import Item
+from alberti.tasks import Item, gives_label_sets
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.text import Packed, Tokens, batch_by_tokens, pack
 from alberti.text.dropping import kept_counts, strongest
@@ -87,7 +87,7 @@ class Network:
     def of(cls, model: Checkpoint, **options: Any) -> Self:
         """For a model with a head and a task. `options` are the constructor's."""
         assert model.head
-        multilabel = model.task.get("name") == "multilabel"
+        multilabel = gives_label_sets(model.task)
         return cls(model.config, model.head, model.weights, multilabel=multilabel, **options)
 
     def __call__(self, batch: Packed) -> np.ndarray:

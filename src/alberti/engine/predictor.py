@@ -20,7 +20,7 @@ from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.network import Network
 from alberti.engine.options import LoadOptions
-from alberti.errors import DataError
+from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
@@ -184,7 +184,12 @@ class Predictor:
 
     def _as_it_runs(self, model: Checkpoint) -> Checkpoint:
         head = self.task.head(model.config)
-        return self.options.applied_to(replace(model, head=head, task=self.task.settings()))
+        model = self.options.applied_to(replace(model, head=head, task=self.task.settings()))
+        if self.options.exit_threshold is not None and not self.task.classifies:
+            raise UsageError(
+                "--exit-threshold is for the tasks classify and multilabel. Use --depth."
+            )
+        return model
 
     def _stacked(self, found: list[np.ndarray]) -> Any:
         if not self.task.fixed_shape:

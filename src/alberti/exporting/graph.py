@@ -18,6 +18,7 @@ from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import IR_VERSION, OPSET, Value
 from alberti.engine.onnx.graphs import scalar
 from alberti.exporting.ngrams import ngram_exit
+from alberti.tasks import gives_label_sets
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 
@@ -35,9 +36,7 @@ class PortableGraph(graphs.Layers):
     ) -> None:
         config = head.usable(config)
         super().__init__(config, weights)
-        self._exit_rule = ExitRule(
-            config.thresholds, config.exit_easing, task["name"] == "multilabel"
-        )
+        self._exit_rule = ExitRule(config.thresholds, config.exit_easing, gives_label_sets(task))
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)

@@ -92,8 +92,11 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         }
         for name, entry in validation.get("metrics", {}).items()
     ] or [{"": name, "model": score} for name, score in own.items() if name != "examples"]
-    rows = [row | {who: theirs.get(row[""]) for who, theirs in baselines.items()} for row in rows]
     count = (validation or own)["examples"]
+    for who, theirs in baselines.items():
+        scored = theirs.get("examples", count)
+        title = who if scored >= count else f"{who}, on {scored:,} of the rows"
+        rows = [row | {title: theirs.get(row[""])} for row in rows]
     lines = ["## Scores on the validation rows", ""]
     lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]
     if "folds" in history.get("training", {}):

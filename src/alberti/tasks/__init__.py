@@ -4,6 +4,7 @@ Training and the engine share these, so they cannot disagree. To add a task, wri
 `Task` in a file of its own, and list it in `TASKS`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ __all__ = [
     "Scores",
     "Target",
     "Task",
+    "gives_label_sets",
     "is_assumed",
     "no_head",
     "stretched",
@@ -46,6 +48,12 @@ def task_named(name: str) -> type[Task]:
     if name not in TASKS:
         raise UsageError(f"There is no task {name!r}. The tasks are {', '.join(TASKS)}.")
     return TASKS[name]
+
+
+def gives_label_sets(settings: Mapping[str, Any]) -> bool:
+    """Whether a saved task has a sigmoid for each label, which changes when an exit is sure."""
+    kind = TASKS.get(settings.get("name", ""))
+    return kind is not None and kind.loss_kind == "sigmoid"
 
 
 def stretched(settings: dict[str, Any]) -> dict[str, Any]:

@@ -46,11 +46,6 @@ class BagOfWords:
         return (product.toarray() if sparse.issparse(product) else product) + self.bias
 
 
-def suits(task: Task) -> bool:
-    """Whether the task gives a text a class or a set of labels."""
-    return task.loss_kind in ("softmax", "sigmoid")
-
-
 def solvable_rows(task: Task) -> int:
     return MOST_SOLVED_PAIRS // len(task.labels)
 

@@ -195,7 +195,7 @@ def _base_for(
     base = load_base(name, settings)
     if task.head_kind == "span" and base.config.pattern != "full":
         _check_question_is_marked(base, name)
-    if averaging_parts(base.config, base.weights) and not task.head(base.config).pooled:
+    if task.head_kind in ("token", "span", "mask") and averaging_parts(base.config, base.weights):
         # That pass gives every token the same state, and this task answers token by token.
         base = first_passes(base, len(base.config.passes) - 1)
     if choice:

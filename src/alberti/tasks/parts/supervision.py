@@ -35,6 +35,11 @@ class Supervision(Answering):
     keeps_head: ClassVar[bool] = True  # whether a base's head for the same labels is a good start
     fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
 
+    @property
+    def classifies(self) -> bool:
+        """Whether a text gets a class or a set of labels, so that an exit can be sure of it."""
+        return self.loss_kind in ("softmax", "sigmoid")
+
     def for_data(self, dataset: Dataset) -> Self:
         """Take the labels, and whatever else the data decides, from a training set."""
         return replace(

@@ -117,7 +117,7 @@ def baseline_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
     for split in splits:
         for name, answers in task.baselines(split.train.examples, split.valid.examples).items():
             baselines[name] = [*baselines.get(name, ()), *answers]
-    if bag_of_words.suits(task):
+    if task.classifies:
         outputs: list[np.ndarray] = []
         for split in splits:
             train, words = split.train, base.config.vocab_size

@@ -17,7 +17,7 @@ from alberti.training.finetune.folds import FOLDS, make_folds, wants_folds
 from alberti.training.finetune.frozen import FrozenModel
 from alberti.training.finetune.probes import can_probe
 from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.states import FrozenEncoder, States
+from alberti.training.finetune.states import FrozenEncoder
 from alberti.training.loop.progress import duration
 from alberti.training.preparation import FEWEST_UNSEEN, Prepared
 from alberti.training.run.stages import ResumeState
@@ -66,24 +66,19 @@ def _new_setup(prepared: Prepared, settings: FitSettings, device: torch.device) 
     budget = settings.budget_seconds or math.inf
     log.info("Fitting a head to the frozen encoder.")
     if folds:
-        if states := _states_of_all_rows(whole, encoder, ENCODING_SHARE_WITH_FOLDS * budget):
-            model = frozen.fit_with_folds(whole, states, folds, encoder, settings)
-            return TuningSetup(folds, model)
+        items, lacking = whole.train.items, "memory"
+        if len(items) <= frozen.most_rows(whole.base.config):
+            states, lacking = encoder.encode(items, ENCODING_SHARE_WITH_FOLDS * budget), "time"
+            if len(states) == len(items):
+                model = frozen.fit_with_folds(whole, states, folds, encoder, settings)
+                return TuningSetup(folds, model)
+        reason = f"Encoding every row for the folds would take too much {lacking}"
         if settings.folds:
-            log.info("The rows are too many for a frozen model with --folds. Going on without one.")
+            log.info(f"{reason}, so there is no frozen model.")
             return TuningSetup(folds, None)
-        log.info("There is no time to cross-validate, so validation rows are held out.")
+        log.info(f"{reason}, so validation rows are held out instead.")
     model = frozen.fit_with_validation_rows(prepared, encoder, settings, ENCODING_SHARE * budget)
     return TuningSetup([], model)
-
-
-def _states_of_all_rows(whole: Prepared, encoder: FrozenEncoder, seconds: float) -> States | None:
-    """None if they would take more memory or time than the frozen model is allowed."""
-    items = whole.train.items
-    if len(items) > frozen.most_rows(whole.base.config):
-        return None
-    states = encoder.encode(items, seconds)
-    return states if len(states) == len(items) else None
 
 
 def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
