@@ -123,7 +123,7 @@ def reading() -> dict[str, Any]:
             }
             for q in passage["qas"]
         ]
-    fit("cmrc", train)
+    fit("cmrc", [row for row in train if row["answer"] in row["context"]])  # a few are misquoted
     answers = {
         "model": [a.answer for a in alberti.load(CACHE / "cmrc").predict(held)],
         "likest sentence": [

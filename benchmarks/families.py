@@ -4,6 +4,7 @@ python benchmarks/families.py [exactness] [int8] [speed]
 """
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ TEXTS = [
 ]
 BUDGET = "5m"
 INT8_ROWS = 200  # about half calibrate, and the others check
+
+Rows = list[tuple[str, str]]
 
 
 def difference(name: str) -> dict[str, Any]:
@@ -103,27 +106,39 @@ def int8() -> dict[str, Any]:
     return {name: agreement(name) for name in MODELS}
 
 
+def halves_of_dev() -> tuple[Rows, Rows]:
+    """Rows for `--valid`, and others to report on. The model has seen all of the training file."""
+    dev = sst2("dev.tsv")
+    return dev[::2], dev[1::2]
+
+
 def sentiment_models() -> dict[str, Path]:
     """The sentiment model as it is, quantized and compressed. An interrupted search resumes."""
-    folders = {kind: CACHE / f"distilbert-{kind}" for kind in ("fp32", "quantize", "compress")}
+    kinds = ("fp32", "quantize", "compress", "compress-valid")
+    folders = {kind: CACHE / f"distilbert-{kind}" for kind in kinds}
     train = DATA / "sst2/train.tsv"
     if not folders["fp32"].exists():  # the hub has no tokenizer.json, which the peers read
         save_model(checkpoint.read(SENTIMENT), folders["fp32"])
     if not folders["quantize"].exists():
         alberti.quantize(SENTIMENT, train, folders["quantize"])
     names = alberti.info(SENTIMENT)["labels"]
-    rows = [{"text": text, "label": names[int(label)]} for text, label in sst2("train.tsv")]
-    alberti.compress(SENTIMENT, rows, folders["compress"], time_budget=BUDGET, resume=True)
+    rows, valid = (
+        [{"text": text, "label": names[int(label)]} for text, label in part]
+        for part in (sst2("train.tsv"), halves_of_dev()[0])
+    )
+    search = partial(alberti.compress, SENTIMENT, rows, time_budget=BUDGET, resume=True)
+    search(folders["compress"])
+    search(folders["compress-valid"], valid=valid)
     return folders
 
 
 def speed() -> dict[str, Any]:
-    """Texts a second on SST-2's dev set, by turns with the stock ONNX export."""
-    folders, rows = sentiment_models(), sorted(sst2("dev.tsv"), key=lambda row: len(row[0]))
+    """Texts a second on half of SST-2's dev set, by turns with the stock ONNX export."""
+    folders, rows = sentiment_models(), sorted(halves_of_dev()[1], key=lambda row: len(row[0]))
     practice = peers.practice([text for text, _ in sst2("train.tsv")], len(rows))
     runtimes: dict[str, Any] = {"stock export": peers.stock_export(folders.pop("fp32"), practice)}
     runtimes |= {kind: alberti.load(path, threads=THREADS).logits for kind, path in folders.items()}
-    speeds, logits = peers.race(runtimes, [text for text, _ in rows])
+    speeds, logits = peers.race(runtimes, [text for text, _ in rows], parts=4)
     truth = [int(label) for _, label in rows]
     return {
         name: found | {"accuracy": float(np.mean(np.argmax(logits[name], 1) == truth))}
