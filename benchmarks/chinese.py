@@ -120,6 +120,7 @@ def reading() -> dict[str, Any]:
                 "question": q["question"],
                 "context": passage["context"],
                 "answer": q["answers"][0]["text"],
+                "answer_start": q["answers"][0]["answer_start"],
             }
             for q in passage["qas"]
         ]

@@ -198,7 +198,7 @@ def test_race_folders():
         ({"text": TEXT, "entities": SPANS}, {"entities": [{"start": 1}]}, "needs a 'start'"),
         (
             {"question": "?", "context": TEXT, "answer": "John"},
-            {"answer": "live"},
+            {"answer": "Paris"},
             "not in its context",
         ),
         ({"question": "?", "options": ["x", "y"], "answer": 0}, {"answer": 2}, "none of its 2"),
@@ -208,6 +208,14 @@ def test_race_folders():
 def test_a_bad_row_is_named_with_its_cause(first, second, cause):
     with pytest.raises(DataError, match=f"row 2: .*{cause}"):
         read_labelled([first, first | second])
+
+
+def test_an_answer_inside_a_word_needs_its_offset():
+    row = {"question": "What does John do?", "context": TEXT, "answer": "live"}
+    with pytest.raises(DataError, match=r"inside a word.*'answer_start'"):
+        read_labelled([row])
+    [example] = read_labelled([row | {"answer_start": 5}]).examples
+    assert example.spans == (Span(5, 9, "live"),)
 
 
 def test_a_word_without_a_tag_is_named_by_its_line(tmp_path):
