@@ -67,6 +67,22 @@ def test_tuning_starts_where_the_frozen_model_is(fit, monkeypatch, task):
     assert result.scores[result.metric] > 0.6
 
 
+def test_a_head_for_classes_starts_with_the_frozen_answers_and_a_random_ones_size(fit, monkeypatch):
+    monkeypatch.setattr(frozen, "averaging_designs", lambda *_: [])
+
+    def size_and_answers():
+        output = fit(ROWS, overwrite=True, **IDLE).output
+        answers = [answer.label for answer in alberti.load(output).predict(TEXTS)]
+        return checkpoint.read(output).weights["head.output.weight"].std(), answers
+
+    size, answers = size_and_answers()
+    monkeypatch.setattr(frozen, "softened", lambda head: head)
+    sharp_size, sharp_answers = size_and_answers()
+    assert size == pytest.approx(0.02, rel=0.01)
+    assert sharp_size > 2 * size
+    assert answers == sharp_answers
+
+
 def test_exits_are_trained_on_request(fit):
     result = fit(ROWS, exit_share=0.5, max_steps=60)
     for depth in (1, 2):

@@ -24,7 +24,7 @@ from alberti.training.finetune import probes
 from alberti.training.finetune.build import FittedHead
 from alberti.training.finetune.designs import Design, averaging_designs, plain_design
 from alberti.training.finetune.folds import FOLDS, make_folds
-from alberti.training.finetune.head_fitting import HeadFitter, Regularisation
+from alberti.training.finetune.head_fitting import HeadFitter, Regularisation, softened
 from alberti.training.finetune.heads import carried_output, knows_labels
 from alberti.training.finetune.linear import LinearTargets
 from alberti.training.finetune.scaling import InputScale, exit_layers
@@ -89,6 +89,8 @@ def fit_with_validation_rows(
     # With many rows, tuning the whole base makes up for a worse start.
     plain = plain_design(prepared.base)
     initial = _initial_head(fitter, plain, [], choice, settings)
+    if _has_new_class_head_on_cls(fitter):
+        initial = replace(initial, weights=softened(initial.weights))
     outputs = fitter.outputs(choice.design, head, valid_states)
     return FrozenModel(choice.design, head, outputs, choice.has_learned, plain, initial)
 
@@ -185,6 +187,12 @@ def _initial_head(
     head = fitter.fit(design, rows, choice.regularisation)
     exits = fitter.fit_exits(head, rows, choice.regularisation) if has_exits else {}
     return FittedHead(head | exits, scales)
+
+
+def _has_new_class_head_on_cls(fitter: HeadFitter) -> bool:
+    base, task = fitter.base, fitter.task
+    is_new = not knows_labels(base, task)
+    return is_new and task.loss_kind == "softmax" and base.config.pooling != "mean"
 
 
 def _head_fitter(

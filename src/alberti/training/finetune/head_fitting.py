@@ -13,6 +13,7 @@ import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn.heads import POOLER_ACTIVATIONS
+from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training.finetune.designs import Design
@@ -115,6 +116,21 @@ class HeadFitter:
             return features
         activation = POOLER_ACTIVATIONS[self.base.config.pooler_activation]
         return activation(torch.from_numpy(_layer(head, POOLER)(features))).numpy()
+
+
+def softened(head: Weights) -> Weights:
+    """The same classes with less confidence: no output layer is larger than a random one.
+
+    Fitted on many rows, a head magnifies small differences in `[CLS]`. It magnifies what each step
+    does to the encoder just as much, and then ALBERT diverges at a rate that it otherwise bears.
+    """
+    softer = dict(head)
+    for name in head:
+        if name.startswith(OUTPUTS) and name.endswith(".weight"):
+            layer = name.removesuffix(".weight")
+            factor = INITIAL_STD / max(INITIAL_STD, float(head[name].std()))
+            softer |= _layer(head, layer).scaled(factor).tensors(layer)
+    return softer
 
 
 @cache
