@@ -27,9 +27,10 @@ def points(table: dict[str, Any]) -> dict[str, tuple[float, float]]:
 
 if __name__ == "__main__":
     figure = Figure(figsize=(8, 3), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, (data, title) in zip(panels, TITLES.items(), strict=True):
-        for label, (speed, score) in points(saved("headline")[data]).items():
+    tables = {TITLES[data]: table for data, table in saved("headline").items() if data in TITLES}
+    [panels] = figure.subplots(1, len(tables), sharey=True, squeeze=False)
+    for axes, (title, table) in zip(panels, tables.items(), strict=True):
+        for label, (speed, score) in points(table).items():
             style = {"color": "C1", "s": 80} if label == "Alberti" else {"color": "0.35"}
             axes.scatter(speed, 100 * score, **style)
             place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}

@@ -16,7 +16,7 @@ import alberti
 from alberti.cli.commands import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(sh|console|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LABELLED = ("reviews.csv", "train.csv", "dev.csv", "test.csv", "texts.csv", "评论.csv", "测试.csv")
 SHORTER = {
     "fit": ["--max-steps", "2"],
@@ -27,9 +27,10 @@ SHORTER = {
 PARSED_ONLY = ("serve", "ablate")  # these never end, or take minutes; other tests run them
 
 
-def commands(block):
+def commands(language, block):
     """What follows `alberti` on each line, and whether this test can run it."""
-    for line in block.replace("\\\n", " ").splitlines():
+    prompt = {"sh": "", "console": r"\$ "}[language]
+    for line in re.findall(f"^{prompt}(.*)", block.replace("\\\n", " "), re.MULTILINE):
         words = shlex.split(line, comments=True)
         if "alberti" in words:
             arguments = words[words.index("alberti") + 1 :]
@@ -71,7 +72,7 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
             Path("run.toml").write_text(block)
             rows = [{"review": text, "label": label} for text, label in tiny.reviews(80)]
             assert alberti.fit(rows, "from-toml", settings="run.toml").training["steps"] == 2
-        for arguments, runs in commands(block) if language == "sh" else ():
+        for arguments, runs in commands(language, block) if language in ("sh", "console") else ():
             name, first = arguments[:2]
             if not runs:
                 typer.main.get_command(app).commands[name].make_context(name, arguments[1:])
