@@ -15,7 +15,7 @@ import alberti
 from alberti import checkpoint
 from alberti.tasks.squad import match_and_f1
 
-BUDGETS = {"chnsenticorp": "15m", "lcqmc": "3m", "cmrc": "20m", "compress": "6m"}
+BUDGETS = {"chnsenticorp": "15m", "lcqmc": "3m", "cmrc": "5m", "compress": "6m"}
 HELD_OUT = 5  # one pair, or one passage, in this many
 SENTENCE = re.compile("[^。！？；]+")
 
@@ -125,7 +125,7 @@ def reading() -> dict[str, Any]:
             for q in passage["qas"]
         ]
     quoted = [row for row in train if row["answer"] in row["context"]]  # a few are misquoted
-    fit("cmrc", quoted, batch_size=4)  # the passages are long, so larger batches leave few steps
+    fit("cmrc", quoted)
     answers = {
         "model": [a.answer for a in alberti.load(CACHE / "cmrc").predict(held)],
         "likest sentence": [

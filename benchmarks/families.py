@@ -32,7 +32,7 @@ TEXTS = [
     ("Who met Zoë?", "John met Zoë at the Café Royal, and they “talked” 🙂"),
     ("这家酒店的房间很干净。",),
 ]
-BUDGET = "10m"
+BUDGET = "5m"
 INT8_ROWS = 200  # about half calibrate, and the others check
 
 Rows = list[tuple[str, str]]
