@@ -4,7 +4,7 @@
 
 Validation rows come out of the training file. The scored file is read only at the end, so it
 chooses nothing. An interrupted part resumes. Those with a time budget need their cores to
-themselves, and `squad2` and `race` take hours.
+themselves.
 """
 
 import random
@@ -109,12 +109,12 @@ def goemotions_auto() -> dict[str, Any]:
 
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
-    tuned("fit-squad1", DATA / RUNS["squad1"].train, epochs=1, **settings)
-    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=2, **settings)
+    tuned("fit-squad1", DATA / RUNS["squad1"].train, time_budget="15m", **settings)
+    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", time_budget="30m", **settings)
 
 
 def race() -> dict[str, Any]:
-    found = whole("fit-race", "race", batch_size=8, epochs=2, lr=1.5e-5, max_length=384)
+    found = whole("fit-race", "race", batch_size=4, lr=1.5e-5, max_length=320, time_budget="45m")
     if not (small := CACHE / "fit-race-int8").exists():
         # Its score is the result, whatever its agreement.
         alberti.quantize(CACHE / "fit-race", DATA / RUNS["race"].train, small, min_agreement=0)

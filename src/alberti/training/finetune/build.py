@@ -17,6 +17,7 @@ from alberti.training.finetune.heads import OUTPUT, carried_output, kept_weights
 from alberti.training.finetune.model import TunedModel
 from alberti.training.finetune.objective import FineTuning, fresh_weights
 from alberti.training.finetune.scaling import InputScale
+from alberti.training.finetune.sink import Sink
 from alberti.training.preparation import Prepared
 from alberti.training.settings import FitSettings
 
@@ -30,6 +31,7 @@ class FittedHead:
 
     weights: Weights = field(default_factory=dict)
     input_scales: Sequence[InputScale] = ()
+    sink: Sink | None = None  # what the encoder must keep, for this head to go on working
 
 
 def build_fine_tuning(
@@ -81,6 +83,7 @@ def build_fine_tuning(
         exit_share=exit_share,
         label_smoothing=LABEL_SMOOTHING if regularised else 0.0,
         word_dropout=WORD_DROPOUT if regularised else 0.0,
+        sink=head.sink,
     )
     objective.reset()
     return objective

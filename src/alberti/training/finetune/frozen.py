@@ -28,6 +28,7 @@ from alberti.training.finetune.head_fitting import HeadFitter, Regularisation, s
 from alberti.training.finetune.heads import carried_output, knows_labels
 from alberti.training.finetune.linear import LinearTargets
 from alberti.training.finetune.scaling import InputScale, exit_layers
+from alberti.training.finetune.sink import Sink
 from alberti.training.finetune.states import FrozenEncoder, States, rows_within
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
 from alberti.training.preparation import Part, Prepared
@@ -89,8 +90,6 @@ def fit_with_validation_rows(
     # With many rows, tuning the whole base makes up for a worse start.
     plain = plain_design(prepared.base)
     initial = _initial_head(fitter, plain, [], choice, settings)
-    if _has_new_class_head_on_cls(fitter):
-        initial = replace(initial, weights=softened(initial.weights))
     outputs = fitter.outputs(choice.design, head, valid_states)
     return FrozenModel(choice.design, head, outputs, choice.has_learned, plain, initial)
 
@@ -186,13 +185,17 @@ def _initial_head(
         return FittedHead({}, scales)
     head = fitter.fit(design, rows, choice.regularisation)
     exits = fitter.fit_exits(head, rows, choice.regularisation) if has_exits else {}
-    return FittedHead(head | exits, scales)
+    if not _is_new_class_head_on_cls(fitter, design):
+        return FittedHead(head | exits, scales)
+    # Exits read `[CLS]` after every pass, so with them it must not stay a sink.
+    sink = None if has_exits else Sink.find(base.config, fitter.states[rows])
+    return FittedHead(softened(head | exits), scales, sink)
 
 
-def _has_new_class_head_on_cls(fitter: HeadFitter) -> bool:
+def _is_new_class_head_on_cls(fitter: HeadFitter, design: Design) -> bool:
     base, task = fitter.base, fitter.task
-    is_new = not knows_labels(base, task)
-    return is_new and task.loss_kind == "softmax" and base.config.pooling != "mean"
+    reads_cls = base.config.pooling != "mean" and not design.averages
+    return reads_cls and task.loss_kind == "softmax" and not knows_labels(base, task)
 
 
 def _head_fitter(

@@ -121,8 +121,8 @@ class HeadFitter:
 def softened(head: Weights) -> Weights:
     """The same classes with less confidence: no output layer is larger than a random one.
 
-    Fitted on many rows, a head magnifies small differences in `[CLS]`. It magnifies what each step
-    does to the encoder just as much, and then ALBERT diverges at a rate that it otherwise bears.
+    A fitted head magnifies small differences in `[CLS]`. It magnifies what each step does to the
+    encoder just as much, so that the first steps would undo its answers.
     """
     softer = dict(head)
     for name in head:

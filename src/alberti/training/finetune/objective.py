@@ -18,6 +18,7 @@ from alberti.tasks.parts.supervision import OutputScale
 from alberti.text import Tokens
 from alberti.training.finetune.losses import LOSSES
 from alberti.training.finetune.scaling import InputScale
+from alberti.training.finetune.sink import Sink
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.preparation import Prepared
@@ -50,6 +51,7 @@ class FineTuning:
     exit_share: float = 0.0  # of the loss; the last pass has the rest
     label_smoothing: float = 0.0
     word_dropout: float = 0.0  # the share of a text's tokens that each step leaves out
+    sink: Sink | None = None
 
     @property
     def task(self) -> Task:
@@ -93,15 +95,18 @@ class FineTuning:
         items = [self._training_item(row, step) for row in rows]
         targets = [self.targets[row] for row in rows]
         inputs = *encoder_inputs(items, self.device), self.head_noise(rows, step)
-        if self.exit_share:
-            outputs, _ = self.model.every_pass(*inputs, checkpointing=checkpointing)
+        if self.exit_share or self.sink:
+            outputs, states = self.model.every_pass(*inputs, checkpointing=checkpointing)
         else:
             outputs = self.model(*inputs, checkpointing=checkpointing)[None]  # [exits, R, C]
         with torch.autocast(self.device.type, enabled=False):
             parts = self.in_label_units(outputs).split([item.reads for item in items], 1)
-            if self.task.loss_kind == "softmax":
-                return self._class_loss(parts, targets)
-            return self._total([part[0] for part in parts], items, targets, self.device)
+            if self.task.loss_kind != "softmax":
+                return self._total([part[0] for part in parts], items, targets, self.device)
+            loss = self._class_loss(parts, targets)
+            if self.sink:
+                loss = loss + self.sink.penalty(states) @ self._window_weights(items, targets)
+            return loss
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
         items = [self.prepared.valid.items[row] for row in rows]
@@ -178,6 +183,12 @@ class FineTuning:
         shares = np.append(self.exit_share * depths / max(1, depths.sum()), 1 - self.exit_share)
         weights = np.outer([target.weight for target in targets], shares).astype(np.float32)
         return (losses * torch.as_tensor(weights, device=self.device)).sum()
+
+    def _window_weights(self, items: Sequence[Item], targets: Sequence[Target]) -> Tensor:
+        """`[R]`: each row's weight, divided among its windows."""
+        windows = np.array([item.reads for item in items])
+        weights = np.repeat([target.weight for target in targets] / windows, windows)
+        return torch.as_tensor(weights.astype(np.float32), device=self.device)
 
     def _total(
         self,

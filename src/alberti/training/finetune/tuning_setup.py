@@ -17,6 +17,7 @@ from alberti.training.finetune.folds import FOLDS, make_folds, wants_folds
 from alberti.training.finetune.frozen import FrozenModel
 from alberti.training.finetune.probes import can_probe
 from alberti.training.finetune.scaling import InputScale
+from alberti.training.finetune.sink import Sink
 from alberti.training.finetune.states import FrozenEncoder
 from alberti.training.loop.progress import duration
 from alberti.training.preparation import FEWEST_UNSEEN, Prepared
@@ -116,6 +117,8 @@ def _stored(setup: TuningSetup) -> tuple[dict[str, Any], Weights]:
         for scale in head.input_scales:
             tensors[f"mean {number}/{scale.layer}"] = scale.mean
             tensors[f"deviation {number}/{scale.layer}"] = scale.deviation
+        if head.sink:
+            tensors[f"sink {number}"] = head.sink.state
     designs = [asdict(model.design), asdict(model.tuned_design)]
     return {"folds": setup.folds, "designs": designs, "learned": model.has_learned}, tensors
 
@@ -133,7 +136,8 @@ def _restored(record: dict[str, Any], tensors: Weights) -> TuningSetup:
         input_scales = [
             InputScale(layer, means[layer], deviations[layer]) for layer in sorted(means)
         ]
-        return FittedHead(group(f"start {number}"), input_scales)
+        sink = Sink(tensors[key]) if (key := f"sink {number}") in tensors else None
+        return FittedHead(group(f"start {number}"), input_scales, sink)
 
     best, tuned = (Design(**fields) for fields in record["designs"])
     *of_folds, of_all_rows = map(initial_head, range(len(record["folds"]) + 1))
