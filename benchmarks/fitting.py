@@ -4,7 +4,7 @@
 
 Validation rows come out of the training file. The scored file is read only at the end, so it
 chooses nothing. An interrupted part resumes. Those with a time budget need their cores to
-themselves.
+themselves, and `squad2` takes hours.
 """
 
 import random
@@ -109,8 +109,8 @@ def goemotions_auto() -> dict[str, Any]:
 
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
-    tuned("fit-squad1", DATA / RUNS["squad1"].train, time_budget="15m", **settings)
-    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", time_budget="30m", **settings)
+    tuned("fit-squad1", DATA / RUNS["squad1"].train, epochs=1, **settings)
+    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=2, **settings)
 
 
 def race() -> dict[str, Any]:

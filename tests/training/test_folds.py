@@ -12,8 +12,10 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training.finetune import selection
+from alberti.training.finetune import frozen, selection
+from alberti.training.finetune.designs import Design
 from alberti.training.finetune.folds import are_few, make_folds
+from alberti.training.finetune.head_fitting import Regularisation
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.run.folder import Run
 
@@ -121,3 +123,15 @@ def test_folds_on_many_rows_do_without_a_frozen_model(fit, monkeypatch):
     monkeypatch.setattr("alberti.training.finetune.frozen.MOST_ROWS", len(ROWS) - 1)
     found = fit(ROWS, folds=2, max_steps=2)
     assert found.training["folds_run"] == 2 and "frozen encoder" not in found.baselines
+
+
+@pytest.mark.parametrize(("best_depth", "tuned_passes"), [(1, [0, 0, 0]), (2, [0, 0, 1])])
+def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
+    fit, monkeypatch, best_depth, tuned_passes
+):
+    """Block 1 is the averaging pass."""
+    best = frozen._Choice(Design(best_depth, averages=True), Regularisation(), True, is_clear=True)
+    monkeypatch.setattr(frozen, "_choose", lambda *_: best)
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+    config = checkpoint.read_description(fit(ROWS, **FEW).output).config
+    assert [block.ffn for [block] in config.passes] == tuned_passes

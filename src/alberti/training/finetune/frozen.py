@@ -107,7 +107,9 @@ def fit_with_folds(
     held = [*map(np.array, folds)]
     choice = _choose(fitter, held, settings)
     head = fitter.fit(choice.design, fitter.rows_outside([]), choice.regularisation)
-    tuned = choice.design if choice.is_clear else plain_design(prepared.base)
+    # The passes that a frozen head cannot use are those that tuning gains most from.
+    is_deep = choice.design.depth > len(prepared.base.config.passes) / 2
+    tuned = choice.design if choice.is_clear and is_deep else plain_design(prepared.base)
     initial = _initial_head(fitter, tuned, [], choice, settings)
     of_folds = [_initial_head(fitter, tuned, fold, choice, settings) for fold in folds]
     outputs = fitter.held_out_outputs(choice.design, held, choice.regularisation)
