@@ -12,7 +12,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training.finetune import frozen, selection
+from alberti.training.finetune import frozen, selection, tuner
 from alberti.training.finetune.designs import Design
 from alberti.training.finetune.folds import are_few, make_folds
 from alberti.training.finetune.head_fitting import Regularisation
@@ -109,7 +109,8 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
 
 
 def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
-    monkeypatch.setattr("alberti.training.finetune.tuner.FOLD_FLOPS", 0)  # one fold is tuned
+    monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)  # with the next line, one fold is tuned
+    monkeypatch.setattr(selection, "FEWEST_ROWS_TO_KEEP_FROZEN", 0)
     monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
     kept = fit(ROWS, **FEW)
     assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)
@@ -135,3 +136,18 @@ def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
     monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
     config = checkpoint.read_description(fit(ROWS, **FEW).output).config
     assert [block.ffn for [block] in config.passes] == tuned_passes
+
+
+@pytest.mark.parametrize("folds_that_frozen_leads", [0, 2])
+def test_folds_go_on_past_the_limit_on_work_while_the_frozen_model_leads(
+    fit, monkeypatch, folds_that_frozen_leads
+):
+    def reason(_tuner, _frozen, tuned):
+        folds = round(5 * len(tuned.outputs) / len(ROWS))
+        return "It won." if folds <= folds_that_frozen_leads else None
+
+    monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", reason)
+    training = fit(ROWS, **FEW).training
+    assert training["kept"] == "tuned encoder"
+    assert training["folds_run"] == folds_that_frozen_leads + 1

@@ -6,6 +6,7 @@ They are compared on rows that trained neither, and a tie goes to the tuned mode
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from alberti.training.loop.planning import OutOfTime
 from alberti.training.preparation import Part, leak_facts
 
 log = logging.getLogger("alberti")
+
+FEWEST_ROWS_TO_KEEP_FROZEN = 200  # on one small fold it can win by luck, though it is far worse
 
 
 def train_and_select(tuner: Tuner) -> Checkpoint:
@@ -70,7 +73,7 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
     rows = _held_out_by_folds(tuner)
     frozen = _scored(rows, model.outputs) if model else None
     try:
-        results = tuner.cross_validate()
+        results = tuner.cross_validate(partial(_frozen_leads_on_few_rows, tuner, frozen))
         outcome, loser = _after_folds(tuner, rows, frozen, results)
     except (TrainingFailed, OutOfTime) as error:
         outcome, loser, results = _after_failure(tuner, frozen, error), {}, []
@@ -83,6 +86,15 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
 
 def _held_out_by_folds(tuner: Tuner) -> Part:
     return tuner.prepared.train.rows([row for fold in tuner.setup.folds for row in fold])
+
+
+def _frozen_leads_on_few_rows(
+    tuner: Tuner, frozen: Scored | None, results: Sequence[FoldResult]
+) -> bool:
+    outputs = np.concatenate([result.outputs for result in results])
+    if frozen is None or len(outputs) >= FEWEST_ROWS_TO_KEEP_FROZEN:
+        return False
+    return _reason_to_keep_frozen(tuner, frozen, _scored(frozen.rows, outputs)) is not None
 
 
 def _after_folds(

@@ -3,6 +3,7 @@
 import logging
 import random
 import shutil
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,6 +39,9 @@ class FoldResult:
     seconds: float
 
 
+InDoubt = Callable[[Sequence[FoldResult]], bool]
+
+
 @dataclass(frozen=True)
 class Tuner:
     prepared: Prepared
@@ -64,11 +68,14 @@ class Tuner:
         seconds = round(before + outcome.training["seconds"])
         return replace(outcome, training=outcome.training | {"seconds": seconds})
 
-    def cross_validate(self) -> list[FoldResult]:
-        """Tune without each fold in turn, for as many as the time or the work allows."""
+    def cross_validate(self, is_in_doubt: InDoubt) -> list[FoldResult]:
+        """Tune without each fold in turn, for as many as the time or the work allows.
+
+        The limit on work, unlike a time budget, gives way while the result is in doubt.
+        """
         results: list[FoldResult] = []
         for number in range(len(self.setup.folds)):
-            decide = partial(self._has_room_for_another, results)
+            decide = partial(self._has_room_for_another, results, is_in_doubt)
             if not self.cluster.from_main(
                 partial(self.state.get_or_compute, f"runs {number}", decide)
             ):
@@ -105,11 +112,13 @@ class Tuner:
             "seconds": trained.seconds,
         }
 
-    def _has_room_for_another(self, done: list[FoldResult]) -> bool:
+    def _has_room_for_another(self, done: list[FoldResult], is_in_doubt: InDoubt) -> bool:
         if self.settings.folds or not done:
             return True
         if budget := self.settings.budget_seconds:
             return FOLD_TIME_SHARE * (budget - self.state.seconds) > done[-1].seconds
+        if is_in_doubt(done):
+            return True
         train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
         length = train.tokens / len(train.items)
         examples = defaults.examples_seen(len(train.items), self.prepared.task, self.settings)
