@@ -2,7 +2,7 @@
 
     python benchmarks/stability.py [VARIANT ...]
 
-All 20 runs take about an hour on two cores. Those already in `results/` are not repeated.
+Each of the 20 runs takes about five minutes. Those already in `results/` are not repeated.
 """
 
 import random
