@@ -7,12 +7,13 @@ import signal
 from alberti.cli.commands import app
 
 
-def run(arguments, log, file_limit=None, die_in_save=None):
+def run(arguments, log, file_limit=None, die_in_save=None, past_limit=signal.SIG_IGN):
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
-    if file_limit:  # writes past this size fail, as on a full disk
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    if file_limit:  # writes past this size fail, as on a full disk, or with SIG_DFL they kill
+        signal.signal(signal.SIGXFSZ, past_limit)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     if die_in_save:
         _die_in_save(die_in_save)

@@ -114,6 +114,15 @@ def test_a_failing_write_keeps_the_last_checkpoint(start, unbroken, tmp_path):
     assert outcome(tmp_path / "m") == unbroken
 
 
+def test_what_a_kill_inside_safetensors_leaves_is_removed(start, unbroken, tmp_path):
+    process = start("--save-every", "0s", file_limit=60_000, past_limit=signal.SIG_DFL)
+    assert finish(process) == -signal.SIGXFSZ
+    assert list((tmp_path / "m").rglob(".*"))
+    assert finish(start("--resume")) == 0
+    assert outcome(tmp_path / "m") == unbroken
+    assert not list((tmp_path / "m").rglob(".*"))
+
+
 @pytest.mark.parametrize("flags", [[], ["--resume"], ["--overwrite"]])
 def test_a_second_run_cannot_enter_the_folder(cli, start, command, unbroken, tmp_path, flags):
     process = start()

@@ -86,17 +86,24 @@ class OutputFolder:
     @contextmanager
     def replacing(self) -> Iterator[Path]:
         """Yield a folder to fill, whose files then replace the model's. It needs the lock."""
-        scratch = files.partial_path(self.work / "model")
-        new, old = scratch / "new", scratch / "old"
+        with self.scratch() as scratch:
+            new, old = scratch / "new", scratch / "old"
+            for folder in (new, old):
+                folder.mkdir()
+            yield new
+            self._check_replaceable()
+            self._swap(new, old)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Yield a folder that goes when the block ends or, after a kill, with the partial files."""
+        folder = files.partial_path(self.work / "scratch")
         with files.cleanup_on_signals(), files.write_errors(self.path):
             try:
-                for folder in (new, old):
-                    folder.mkdir(parents=True)
-                yield new
-                self._check_replaceable()
-                self._swap(new, old)
+                folder.mkdir(parents=True)
+                yield folder
             finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+                shutil.rmtree(folder, ignore_errors=True)
 
     def remove_partial_files(self) -> None:
         """Remove what a killed write left. The first release staged its model in `.model`."""

@@ -142,12 +142,15 @@ class Run:
         assert self.journal
         notes = {"format": FORMAT, "identity": self.identity, "log_bytes": self.journal.size}
         notes["crc32"] = _checksum(saved.tensors)
-        with atomic_file(self.checkpoint) as partial:
+        metadata = {"alberti": json.dumps(notes | saved.notes)}
+        # safetensors writes to a temporary file beside its target, which a kill leaves behind.
+        with atomic_file(self.checkpoint) as partial, self._output.scratch() as scratch:
+            written = scratch / self.checkpoint.name
             try:
-                metadata = {"alberti": json.dumps(notes | saved.notes)}
-                safetensors.torch.save_file(saved.tensors, partial, metadata)
+                safetensors.torch.save_file(saved.tensors, written, metadata)
             except safetensors.SafetensorError as error:
                 raise OSError(str(error)) from error
+            written.replace(partial)
 
     def discard_checkpoint(self) -> None:
         self.checkpoint.unlink(missing_ok=True)
