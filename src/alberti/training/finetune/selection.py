@@ -91,10 +91,11 @@ def _held_out_by_folds(tuner: Tuner) -> Part:
 def _frozen_leads_on_few_rows(
     tuner: Tuner, frozen: Scored | None, results: Sequence[FoldResult]
 ) -> bool:
-    outputs = np.concatenate([result.outputs for result in results])
-    if frozen is None or len(outputs) >= FEWEST_ROWS_TO_KEEP_FROZEN:
+    if frozen is None:
         return False
-    return _reason_to_keep_frozen(tuner, frozen, _scored(frozen.rows, outputs)) is not None
+    tuned = _scored_by_folds(frozen.rows, results)
+    are_few = len(tuned.outputs) < FEWEST_ROWS_TO_KEEP_FROZEN
+    return are_few and _reason_to_keep_frozen(tuner, frozen, tuned) is not None
 
 
 def _after_folds(
@@ -102,7 +103,7 @@ def _after_folds(
 ) -> tuple[Outcome, dict[str, Any]]:
     """The winner on the folds that were run, trained on all rows, and the loser's answers."""
     task = tuner.prepared.task
-    tuned = _scored(rows, np.concatenate([result.outputs for result in results]))
+    tuned = _scored_by_folds(rows, results)
     collapses = [collapse for result in results for collapse in result.collapses]
     if frozen and (reason := _reason_to_keep_frozen(tuner, frozen, tuned)):
         return _frozen_outcome(tuner, frozen, reason, collapses), {TUNED: tuned.answers(task)}
@@ -178,6 +179,10 @@ def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequen
     }
     own = {name: weights[name] for name in shapes}
     return Outcome(model.config, own, scored, training, notes=[*collapses, note])
+
+
+def _scored_by_folds(rows: Part, results: Sequence[FoldResult]) -> Scored:
+    return _scored(rows, np.concatenate([result.outputs for result in results]))
 
 
 def _scored(rows: Part, outputs: np.ndarray) -> Scored:
