@@ -5,9 +5,10 @@ import resource
 import signal
 
 from alberti.cli.commands import app
+from alberti.training.loop.stepper import Stepper
 
 
-def run(arguments, log, file_limit=None, die_in_save=None, past_limit=signal.SIG_IGN):
+def run(arguments, log, file_limit=None, die_in_save=None, past_limit=signal.SIG_IGN, at_step=None):
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
@@ -17,7 +18,21 @@ def run(arguments, log, file_limit=None, die_in_save=None, past_limit=signal.SIG
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     if die_in_save:
         _die_in_save(die_in_save)
+    if at_step:
+        _call_at_step(*at_step)
     app([*map(str, arguments)])
+
+
+def _call_at_step(number, action):
+    """The child waits or signals by itself, since on a busy machine its parent could be late."""
+    take_step = Stepper.step
+
+    def step(stepper, rows, step, lr):
+        if step == number:
+            action()
+        return take_step(stepper, rows, step, lr)
+
+    Stepper.step = step
 
 
 def _die_in_save(number):

@@ -8,7 +8,7 @@ import stat
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import filelock
@@ -194,6 +194,12 @@ def test_a_pipe_is_not_replaced_by_a_file(run):
     assert_refused(run, "predict model data.csv -o pipe.csv", "a pipe")
 
 
+def has_begun_a_file(folder):
+    with suppress(FileNotFoundError):  # scratch files come and go
+        return any(path.is_file() and path.stat().st_size > 99 for path in folder.rglob("*"))
+    return False
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "number"), [("answers.xlsx", signal.SIGTERM), ("answers.csv", signal.SIGHUP)]
@@ -207,7 +213,7 @@ alberti.predict_to_file(sys.argv[1], itertools.repeat("a good film"), sys.argv[2
     command = [sys.executable, "-c", code, classifier, tmp_path / name]
     process = subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)})
     try:
-        while not any(path.is_file() and path.stat().st_size > 99 for path in tmp_path.rglob("*")):
+        while not has_begun_a_file(tmp_path):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(number)

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -43,6 +44,10 @@ def app(environ, start_response):
     start_response("200 OK", [])
     return [json.dumps(model.logits(["a good film"]).tolist()).encode()]
 """
+HOOKS = """
+def post_worker_init(worker):
+    open(f"ready-{worker.age}", "w").close()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -74,15 +79,21 @@ def test_a_forked_child_predicts_and_exits(folder):
 @pytest.mark.slow
 def test_gunicorn_preloads_serves_replaces_its_workers_and_stops(folder, tmp_path):
     (tmp_path / "application.py").write_text(APPLICATION.format(folder=str(folder)))
+    (tmp_path / "gunicorn.conf.py").write_text(HOOKS)
     wanted = alberti.load(folder, threads=1).logits(["a good film"])
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        command = "-m gunicorn --preload --workers 2 --max-requests 2 --no-control-socket --bind"
+        command = "-m gunicorn --preload --workers 2 --max-requests 1 --no-control-socket --bind"
         arguments = [*command.split(), f"fd://{listener.fileno()}", "application:app"]
         with python(*arguments, cwd=tmp_path, pass_fds=[listener.fileno()]) as process:
-            for _ in range(6):
+            for _ in range(4):
                 found = httpx.get(url, trust_env=False, timeout=25).json()
                 np.testing.assert_allclose(found, wanted, atol=1e-5)
+            # A worker misses a signal that comes before it has its own handlers.
+            deadline = time.monotonic() + 60
+            while len(list(tmp_path.glob("ready-*"))) < 2 + 4:
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
             process.terminate()
             log = process.communicate(timeout=25)[1]  # After 30 seconds it kills a hung worker.
     assert process.returncode == 0

@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,7 +79,11 @@ def test_the_child_of_a_fork_answers_though_its_parent_was_busy(model):
 @pytest.mark.skipif(not TASKS.exists(), reason="It reads the threads' states from Linux.")
 def test_idle_workers_sleep(model):
     answers(model.network("native", threads=3))
-    workers = [task for task in TASKS.iterdir() if (task / "comm").read_text() == NAME]
+    workers = []
+    for task in TASKS.iterdir():
+        with suppress(OSError):  # another test's thread may be ending
+            if (task / "comm").read_text() == NAME:
+                workers.append(task)
     assert len(workers) >= 2
     deadline = time.monotonic() + 10
     while not all("(sleeping)" in (task / "status").read_text() for task in workers):

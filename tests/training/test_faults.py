@@ -1,10 +1,10 @@
 """Interrupts, kills and failing disks, on real processes."""
 
 import json
-import os
 import random
 import signal
 import time
+from functools import partial
 
 import child
 import pytest
@@ -77,12 +77,9 @@ def logged(folder):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_the_resumed_run_is_bit_identical(start, unbroken, tmp_path, number):
-    process = start()
-    wait_for(lambda: logged(tmp_path / "m") > 30)
-    os.kill(process.pid, number)
-    assert finish(process) == 130
+    assert finish(start(at_step=(30, partial(signal.raise_signal, number)))) == 130
     assert "--resume" in (tmp_path / "log").read_text()
-    assert 28 < saved_step(tmp_path / "m") < STEPS
+    assert saved_step(tmp_path / "m") == 31
     assert finish(start("--resume")) == 0
     assert outcome(tmp_path / "m") == unbroken
 
@@ -94,7 +91,7 @@ def test_twenty_kills_lose_nothing(start, unbroken, tmp_path):
         if kill % 5 == 4:
             process = start("--resume", "--save-every", "0s", die_in_save=chance.randint(1, 4))
         else:
-            process = start("--resume", "--save-every", "0s")
+            process = start("--resume", "--save-every", "0s", at_step=(before + 6, signal.pause))
             wait_for(lambda before=before: saved_step(folder) > before)
             time.sleep(chance.uniform(0, 0.03))
             process.kill()
@@ -124,12 +121,14 @@ def test_what_a_kill_inside_safetensors_leaves_is_removed(start, unbroken, tmp_p
 
 
 @pytest.mark.parametrize("flags", [[], ["--resume"], ["--overwrite"]])
-def test_a_second_run_cannot_enter_the_folder(cli, start, command, unbroken, tmp_path, flags):
-    process = start()
+def test_a_second_run_cannot_enter_the_folder(
+    cli, processes, start, command, unbroken, tmp_path, flags
+):
+    was_tried = processes.Event()
+    process = start(at_step=(100, was_tried.wait))
     wait_for(lambda: logged(tmp_path / "m") > 0)
-    os.kill(process.pid, signal.SIGSTOP)
     second = cli(*command, tmp_path / "m", *flags)
-    os.kill(process.pid, signal.SIGCONT)
+    was_tried.set()
     assert second.code == 2
     assert "Another run" in second.stderr
     assert finish(process) == 0

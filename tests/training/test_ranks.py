@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 
@@ -27,11 +26,9 @@ def command(base, tmp_path_factory):
 
 
 def torchrun(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     launch = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+        "-m torch.distributed.run --nnodes 1 --nproc-per-node 2 --rdzv-backend c10d "
+        "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
     )
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     return subprocess.run(
