@@ -1,4 +1,5 @@
 import multiprocessing
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -38,6 +39,24 @@ def stepper(base):
         )
 
     return make
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock on which a backward pass takes a second, and scoring a tenth."""
+    clock = SimpleNamespace(now=0.0)
+
+    def taking(seconds, method):
+        def timed(*arguments, **options):
+            clock.now += seconds
+            return method(*arguments, **options)
+
+        return timed
+
+    monkeypatch.setattr(Stepper, "backward", taking(1, Stepper.backward))
+    monkeypatch.setattr(Stepper, "outputs", taking(0.1, Stepper.outputs))
+    monkeypatch.setattr("time.monotonic", lambda: clock.now)
+    return clock
 
 
 @pytest.fixture(scope="session")

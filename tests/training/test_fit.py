@@ -19,7 +19,6 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.training import defaults
 from alberti.training.finetune.objective import FineTuning
-from alberti.training.loop.stepper import Stepper
 
 
 def events(folder, kind):
@@ -114,23 +113,10 @@ def test_losing_to_a_baseline_is_a_warning(fit):
     assert "loses to the bag of words" in " ".join(fit(max_steps=3).warnings)
 
 
-def test_a_time_budget_shortens_the_schedule(fit, caplog, monkeypatch):
+def test_a_time_budget_shortens_the_schedule(fit, caplog, clock):
     caplog.set_level(logging.INFO)
-    now = 0.0
-
-    def taking(seconds, method):
-        def timed(*arguments):
-            nonlocal now
-            now += seconds
-            return method(*arguments)
-
-        return timed
-
-    monkeypatch.setattr(Stepper, "backward", taking(1, Stepper.backward))
-    monkeypatch.setattr(Stepper, "outputs", taking(0.1, Stepper.outputs))
-    monkeypatch.setattr("time.monotonic", lambda: now)
     result = fit(max_steps=10**6, time_budget="100s", patience=0)
-    assert 85 < now <= 100
+    assert 85 < clock.now <= 100
     rates = [event["lr"] for event in events(result.output, "train")]
     assert "to fit the time" in caplog.text
     assert rates[-1] < max(rates) / 5

@@ -1,6 +1,11 @@
 """With few rows, `fit` cross-validates and then trains on every row."""
 
 import json
+import random
+import signal
+from contextlib import contextmanager
+from itertools import count
+from unittest.mock import patch
 
 import pytest
 import tiny
@@ -17,6 +22,7 @@ from alberti.training.finetune.designs import Design
 from alberti.training.finetune.folds import are_few, make_folds
 from alberti.training.finetune.head_fitting import Regularisation
 from alberti.training.finetune.objective import FineTuning
+from alberti.training.loop.planning import OutOfTime
 from alberti.training.run.folder import Run
 
 ROWS = list(dict(tiny.reviews(100)).items())
@@ -69,16 +75,21 @@ def test_a_row_is_scored_by_a_run_that_did_not_train_on_it(fit, monkeypatch):
     assert sorted(scored) == sorted(text for text, _ in ROWS)
 
 
-def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit, monkeypatch):
+@contextmanager
+def stopping_in(folder, step):
     save = Run.save
 
     def save_and_stop(self, saved):
         save(self, saved)
-        if self.folder.name == "fold-3" and saved.notes["state"]["step"] == 4:
+        if (self.folder.name, saved.notes["state"]["step"]) == (folder, step):
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "save", save_and_stop)
+    with patch.object(Run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
+        yield
+
+
+def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit):
+    with stopping_in("fold-3", step=4):
         fit(ROWS, **FEW, save_every="0s")
     with pytest.raises(alberti.UsageError, match="unfinished run"):
         fit(ROWS, **FEW)
@@ -87,6 +98,60 @@ def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit, 
     resumed = fit(ROWS, **FEW, resume=True).output
     for name in ("model.safetensors", "split.json"):
         assert (resumed / name).read_bytes() == (result.output / name).read_bytes()
+
+
+def test_a_signal_during_the_last_batch_of_a_fold_stops_the_run(fit, monkeypatch):
+    evaluate, calls = FineTuning.evaluate, count()
+    settings = {"folds": 2, "max_steps": 2, "lr": 1e-5}
+
+    def signal_and_evaluate(objective, outputs):
+        if next(calls) == 1:  # the first call is for the plan
+            signal.raise_signal(signal.SIGINT)
+        return evaluate(objective, outputs)
+
+    monkeypatch.setattr(FineTuning, "evaluate", signal_and_evaluate)
+    with pytest.raises(KeyboardInterrupt, match="saved at step 2"):
+        fit(ROWS, **settings)
+    assert fit(ROWS, **settings, resume=True).training["folds_run"] == 2
+
+
+def test_the_time_of_a_stopped_fold_counts_against_the_budget(fit, clock, monkeypatch):
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+    settings = FEW | {"epochs": 50, "time_budget": "100s"}
+    with stopping_in("fold-0", step=28):
+        fit(ROWS, **settings, save_every="0s")
+    seconds = fit(ROWS, **settings, resume=True).training["seconds"]
+    assert 85 < clock.now <= 100
+    assert seconds == pytest.approx(clock.now, abs=2)
+
+
+def test_only_the_last_run_keeps_time_back_for_saving(fit, clock):
+    pairs = [(text, "a film", label) for text, label in ROWS]
+    assert fit(pairs, folds=5, time_budget="32s", lr=1e-5).training["folds_run"] == 5
+    assert clock.now <= 32
+
+
+def test_folds_that_ended_in_time_still_count(fit, monkeypatch, caplog):
+    train_fold = tuner.Tuner._train_fold
+
+    def train_two(self, number, settings):
+        if number == 2:
+            raise OutOfTime
+        return train_fold(self, number, settings)
+
+    monkeypatch.setattr(tuner.Tuner, "_train_fold", train_two)
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+    training = fit(ROWS, folds=3, max_steps=2).training
+    assert (training["kept"], training["folds_run"]) == ("tuned encoder", 2)
+    assert "no room for fold 3" in caplog.text
+
+
+def test_new_labels_leave_the_old_ones_in_the_score(result, fit, caplog):
+    chance = random.Random(0)
+    new = [(tiny.sentence(chance, name), name) for name in ("john", "paris") for _ in range(25)]
+    found = fit(ROWS + new, base=result.output, folds=2, max_steps=2)
+    assert found.scores["examples"] == len(ROWS + new)
+    assert f"{len(ROWS)} of the {len(ROWS + new)} validation rows trained the base" in caplog.text
 
 
 def test_the_user_can_ask_for_held_out_rows_instead(fit):
@@ -110,7 +175,7 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
 
 def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
     monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)  # with the next line, one fold is tuned
-    monkeypatch.setattr(selection, "FEWEST_ROWS_TO_KEEP_FROZEN", 0)
+    monkeypatch.setattr(selection, "ROWS_TO_COMPARE_ON", 0)
     monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
     kept = fit(ROWS, **FEW)
     assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)

@@ -14,7 +14,7 @@ from alberti.engine.network import Network
 from alberti.publishing import save_model
 from alberti.tasks import Item
 from alberti.training.averaging import with_averaging_pass
-from alberti.training.finetune import frozen
+from alberti.training.finetune import frozen, selection
 from alberti.training.finetune.designs import Design
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
@@ -93,6 +93,17 @@ def test_exits_are_trained_on_request(fit):
     assert checkpoint.read_description(result.output).interchangeable
     with pytest.raises(alberti.UsageError, match="does not apply to the task regress"):
         fit(toy.rows("regress", 30), "other", exit_share=0.5)
+
+
+def test_a_frozen_model_that_is_kept_says_that_it_has_no_exits(fit, monkeypatch):
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
+    assert "It has no exits" in " ".join(fit(ROWS, exit_share=0.5, **IDLE).warnings)
+
+
+def test_a_short_run_still_scores_the_frozen_model_on_enough_rows(fit, monkeypatch):
+    monkeypatch.setattr(frozen, "FEWEST_TOKENS", 500)
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+    assert fit(valid=ROWS, max_steps=2).baselines["frozen encoder"]["examples"] == 200
 
 
 def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):

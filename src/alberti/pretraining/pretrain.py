@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -96,7 +96,7 @@ def pretrain(
         history = {
             "data": {"files": len(files), **_sizes(store)},
             "settings": used | {"lr": trained.state.lr, "task": "mask", "metric": "mlm_loss"},
-            "training": trained.summary(),
+            "training": asdict(trained.summary()),
             "identity": run.identity,
             "primed": init == "primed" or start.history.get("primed", False),
         }

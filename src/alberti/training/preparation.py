@@ -249,29 +249,37 @@ def hold_out_unseen(
 ) -> tuple[list[Example], list[Example]] | None:
     """Hold out rows that did not train the base, and first those that validated it.
 
-    Returns None if they are too few to validate on, or show only one of several labels.
+    Returns None if they are too few to validate on.
     """
-    hashes, strata = [*map(fingerprint, examples)], task.strata(examples)
-    rows = {
-        side: {row for row, found in enumerate(hashes) if found in known}
-        for side, known in base_split.items()
-    }
+    validated = base_split["valid"]
     size = validation_size(len(examples))
     try:
         train, held = split(
             [task.leak_key(example) for example in examples],
-            strata,
+            task.strata(examples),
             size=size,
             seed=seed,
-            train_only=rows["train"],
-            preferred=rows["valid"],
+            train_only=rows_kept_in_training(task, examples, base_split),
+            preferred={row for row, each in enumerate(examples) if fingerprint(each) in validated},
         )
     except DataError:
         return None
-    one_label = len({strata[row] for row in held}) == 1 < len(set(strata))
-    if len(held) < min(size / 2, FEWEST_UNSEEN) or one_label:
+    if len(held) < min(size / 2, FEWEST_UNSEEN):
         return None
     return [examples[row] for row in train], [examples[row] for row in held]
+
+
+def rows_kept_in_training(
+    task: Task, examples: Sequence[Example], base_split: dict[str, set[str]]
+) -> set[int]:
+    """Those that trained the base, except for a label that has no other rows.
+
+    Such a label would get no score, and tuning could forget it unnoticed.
+    """
+    known, strata = base_split.get("train", ()), task.strata(examples)
+    seen = {row for row, example in enumerate(examples) if fingerprint(example) in known}
+    have_unseen = {stratum for row, stratum in enumerate(strata) if row not in seen}
+    return {row for row in seen if strata[row] in have_unseen}
 
 
 def split_record(prepared: Prepared) -> dict[str, Any]:

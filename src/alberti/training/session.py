@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -46,6 +45,19 @@ def session(settings: RunSettings, run: Run) -> Iterator[Cluster]:
             log.setLevel(level)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a model's history says of its training."""
+
+    steps: int = 0
+    best_step: int = 0
+    stopped_early: bool = False
+    retries: int
+    skipped_steps: int = 0
+    trainable_parameters: int
+    seconds: int
+
+
 @dataclass(frozen=True)
 class Trained:
     """A run that has ended. The stepper's model has the best weights."""
@@ -56,18 +68,17 @@ class Trained:
     outputs: list[np.ndarray]  # of those weights, on the first validation rows
     seconds: float
 
-    def summary(self) -> dict[str, Any]:
-        """For the model's history."""
+    def summary(self) -> Summary:
         assert self.state.best
-        return {
-            "steps": self.state.step,
-            "best_step": self.state.best.step,
-            "stopped_early": self.state.stopped_early,
-            "retries": len(self.state.collapses),
-            "skipped_steps": self.state.skipped,
-            "trainable_parameters": self.stepper.gradient.numel(),
-            "seconds": round(self.seconds),
-        }
+        return Summary(
+            steps=self.state.step,
+            best_step=self.state.best.step,
+            stopped_early=self.state.stopped_early,
+            retries=len(self.state.collapses),
+            skipped_steps=self.state.skipped,
+            trainable_parameters=self.stepper.gradient.numel(),
+            seconds=round(self.seconds),
+        )
 
 
 def train(

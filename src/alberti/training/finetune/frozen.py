@@ -40,6 +40,7 @@ log = logging.getLogger("alberti")
 TOKEN_SHARE = 0.3
 FEWEST_TOKENS = 30_000  # are encoded however short the run is
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
+ROWS_TO_COMPARE_ON = 200  # on fewer, the frozen model can win by luck though it is far worse
 FOLDS_TO_CHOOSE_BY = 2  # enough to choose a design, when validation rows will give the score
 # The values to try for each field of `Regularisation`.
 ALTERNATIVES: dict[str, tuple[Any, ...]] = {
@@ -80,7 +81,8 @@ def fit_with_validation_rows(
     sample = train.rows(order[: min(affordable, most_rows(prepared.base.config))])
     states = encoder.encode(sample.items, 0.6 * seconds)
     sample = sample.first(len(states))
-    scored = min(MOST_VALID_ROWS, rows_within([item.size for item in valid.items], tokens))
+    scored = rows_within([item.size for item in valid.items], tokens)
+    scored = min(MOST_VALID_ROWS, max(ROWS_TO_COMPARE_ON, scored))
     valid_states = encoder.encode(valid.items[:scored], 0.4 * seconds)
     if (fitter := _head_fitter(prepared, sample, states, encoder, settings)) is None:
         return None

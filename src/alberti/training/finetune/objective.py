@@ -105,7 +105,8 @@ class FineTuning:
                 return self._total([part[0] for part in parts], items, targets, self.device)
             loss = self._class_loss(parts, targets)
             if self.sink:
-                loss = loss + self.sink.penalty(states) @ self._window_weights(items, targets)
+                penalties = self.sink.gradient_only_penalty(states)
+                loss = loss + penalties @ self._window_weights(items, targets)
             return loss
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:

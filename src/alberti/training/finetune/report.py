@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
         config=replace(prepared.base.config, passes=own.passes, exits=own.exits),
         weights=objective.final_weights(),
         scored=Scored(prepared.valid.first(len(trained.outputs)), trained.outputs),
-        training=trained.summary(),
+        training=asdict(trained.summary()),
         used={"lr": trained.state.lr, "precision": trained.plan.precision},
         notes=trained.state.collapses,
     )

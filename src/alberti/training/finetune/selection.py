@@ -5,7 +5,7 @@ They are compared on rows that trained neither, and a tie goes to the tuned mode
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.data.holdout import fingerprint
+from alberti.training.finetune.frozen import ROWS_TO_COMPARE_ON
 from alberti.training.finetune.heads import kept_weights
 from alberti.training.finetune.report import (
     FROZEN,
@@ -27,10 +28,9 @@ from alberti.training.finetune.tuner import FoldResult, Tuner
 from alberti.training.loop.loop import TrainingFailed
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.preparation import Part, leak_facts
+from alberti.training.session import Summary
 
 log = logging.getLogger("alberti")
-
-FEWEST_ROWS_TO_KEEP_FROZEN = 200  # on one small fold it can win by luck, though it is far worse
 
 
 def train_and_select(tuner: Tuner) -> Checkpoint:
@@ -94,7 +94,7 @@ def _frozen_leads_on_few_rows(
     if frozen is None:
         return False
     tuned = _scored_by_folds(frozen.rows, results)
-    are_few = len(tuned.outputs) < FEWEST_ROWS_TO_KEEP_FROZEN
+    are_few = len(tuned.outputs) < ROWS_TO_COMPARE_ON
     return are_few and _reason_to_keep_frozen(tuner, frozen, tuned) is not None
 
 
@@ -139,7 +139,8 @@ def _reason_to_keep_frozen(tuner: Tuner, frozen: Scored, tuned: Scored) -> str |
     if before <= after or task.is_constant(frozen.rows.examples, frozen.answers(task)):
         return None
     return (
-        f"Tuning did not beat the frozen encoder: {task.metric} {after:.3f} against {before:.3f}."
+        f"Tuning did not beat the frozen encoder: {task.metric} {after:.3f} against {before:.3f}, "
+        f"on {count:,} rows."
     )
 
 
@@ -161,22 +162,20 @@ def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequen
     frozen, base = tuner.setup.frozen, tuner.prepared.base
     assert frozen
     note = f"{reason} So the encoder is kept frozen, with a head on {frozen.design.describe(base)}."
+    if tuner.settings.exit_share:
+        note += " It has no exits, despite --exit-share."
     log.warning(note)
     if tuner.cluster.is_main and not tuner.run.journal:  # any logs are an earlier run's
         tuner.run.discard_logs()
     model = frozen.design.applied_to(base)
     weights = kept_weights(model, tuner.prepared.task) | frozen.head
     shapes = model.config.shapes() | tuner.prepared.task.head(model.config).shapes(model.config)
-    training = {
-        "steps": 0,
-        "best_step": 0,
-        "stopped_early": False,
-        "retries": len(collapses),
-        "skipped_steps": 0,
-        "trainable_parameters": sum(array.size for array in frozen.head.values()),
-        "seconds": round(tuner.state.seconds),
-        "kept": FROZEN,
-    }
+    summary = Summary(
+        retries=len(collapses),
+        trainable_parameters=sum(array.size for array in frozen.head.values()),
+        seconds=round(tuner.state.seconds),
+    )
+    training = asdict(summary) | {"kept": FROZEN}
     own = {name: weights[name] for name in shapes}
     return Outcome(model.config, own, scored, training, notes=[*collapses, note])
 

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from alberti.config import Config
-from alberti.training.defaults import FEW_PASSES
 from alberti.training.finetune.states import States
 
 STRENGTH = 5.0  # of the penalty, against the cross-entropy
+FEWEST_PASSES = 4  # shallower models bear a high rate without it
 MOST_VARIANCE = 0.25  # from text to text, as a share of the state's mean square
 
 Array = TypeVar("Array", np.ndarray, Tensor)
@@ -29,13 +29,13 @@ class Sink:
     @classmethod
     def find(cls, config: Config, states: States) -> "Sink | None":
         """None unless the base is a deep ALBERT whose `[CLS]` is nearly constant there."""
-        if len(config.passes) <= FEW_PASSES or config.attention_count > 1:
+        if len(config.passes) < FEWEST_PASSES or config.attention_count > 1:
             return None
         halfway = _halfway(states.first)
         mean = halfway.mean(0)
         return cls(mean) if halfway.var(0).mean() < MOST_VARIANCE * np.square(mean).mean() else None
 
-    def penalty(self, first: Tensor) -> Tensor:
+    def gradient_only_penalty(self, first: Tensor) -> Tensor:
         """`[R]`, from `[passes, R, H]`. It is zero, so that logs show the task's own loss.
 
         Its gradient is that of the squared distance from the sink.

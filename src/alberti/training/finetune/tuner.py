@@ -16,7 +16,9 @@ from alberti.training.finetune.build import FittedHead, build_fine_tuning
 from alberti.training.finetune.objective import FineTuning
 from alberti.training.finetune.report import Outcome, tuned_outcome
 from alberti.training.finetune.tuning_setup import TuningSetup
+from alberti.training.loop.clock import SAVING_SECONDS
 from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.schedule import Validation
 from alberti.training.preparation import Prepared
 from alberti.training.run.folder import Run
@@ -58,9 +60,7 @@ class Tuner:
         if self.setup.folds:
             prepared, validation = _with_health_check_rows(prepared), Validation.HEALTH
             log.info(f"Training on all {len(prepared.train.items):,} rows.")
-        before = self.cluster.from_main(
-            lambda: self.state.setdefault("seconds", self.state.seconds)
-        )
+        before = self._first_reached("seconds")
         objective, settings = self._objective(prepared, fold=None), self._with_time(share=1)
         self._describe(objective)
         trained = train(objective, self.cluster, self.run, settings, self.toml, validation)
@@ -80,7 +80,13 @@ class Tuner:
                 partial(self.state.get_or_compute, f"runs {number}", decide)
             ):
                 break
-            results.append(self._fold(number))
+            try:
+                results.append(self._fold(number))
+            except OutOfTime:
+                if not results:
+                    raise
+                log.warning(f"The time budget leaves no room for fold {number + 1} or later ones.")
+                break
         return results
 
     def _fold(self, number: int) -> FoldResult:
@@ -89,7 +95,9 @@ class Tuner:
             log.info(f"Cross-validating: fold {number + 1} of {len(folds)}.")
             runs_left = len(folds) - number + FINAL_RUN_COST
             share = 1 / runs_left if self.settings.folds else FOLD_TIME_SHARE
+            before = self._first_reached(f"start of {key}")
             record = self._train_fold(number, self._with_time(share))
+            self.state.catch_up(before + record["seconds"])
             self.cluster.from_main(lambda: self.state.setdefault(key, record))
             self.cluster.from_main(lambda: shutil.rmtree(self.state.folder / f"fold-{number}"))
         outputs = np.array(record["outputs"], np.float32)
@@ -146,8 +154,13 @@ class Tuner:
         """The settings of a run that gets this share of the time that is left."""
         if (budget := self.settings.budget_seconds) is None:
             return self.settings
-        left = self.cluster.from_main(lambda: budget - self.state.seconds)
-        return replace(self.settings, time_budget=f"{max(0.1, share * left):.1f}s")
+        # Each run keeps time back for saving a model, and only the last one saves any.
+        left = self.cluster.from_main(lambda: budget - SAVING_SECONDS - self.state.seconds)
+        return replace(self.settings, time_budget=f"{max(0, share * left) + SAVING_SECONDS:.1f}s")
+
+    def _first_reached(self, key: str) -> float:
+        """The seconds that had been spent when the run first came here, before any interruption."""
+        return self.cluster.from_main(lambda: self.state.setdefault(key, self.state.seconds))
 
     def _describe(self, objective: FineTuning) -> None:
         base, tensors = self.prepared.base, list(objective.model.parameters())

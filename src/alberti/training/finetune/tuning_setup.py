@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from alberti.checkpoint import Weights
-from alberti.data.holdout import fingerprint
 from alberti.training import bases, defaults
 from alberti.training.finetune import frozen
 from alberti.training.finetune.build import FittedHead
@@ -20,7 +19,7 @@ from alberti.training.finetune.scaling import InputScale
 from alberti.training.finetune.sink import Sink
 from alberti.training.finetune.states import FrozenEncoder
 from alberti.training.loop.progress import duration
-from alberti.training.preparation import FEWEST_UNSEEN, Prepared
+from alberti.training.preparation import FEWEST_UNSEEN, Prepared, rows_kept_in_training
 from alberti.training.run.stages import ResumeState
 from alberti.training.settings import FitSettings
 
@@ -84,13 +83,11 @@ def _new_setup(prepared: Prepared, settings: FitSettings, device: torch.device) 
 
 def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
     """Rows that trained the base are never held out, unless too few others are left to score."""
-    task, examples, known = whole.task, whole.train.examples, whole.base_split.get("train", ())
-    seen = {row for row, example in enumerate(examples) if fingerprint(example) in known}
-    strata = task.strata(examples)
-    unseen = [stratum for row, stratum in enumerate(strata) if row not in seen]
-    if len(unseen) < FEWEST_UNSEEN or len(set(unseen)) < min(2, len(set(strata))):
-        seen = set()
-    return make_folds(task, examples, settings.folds or FOLDS, settings.seed, seen)
+    task, examples = whole.task, whole.train.examples
+    kept = rows_kept_in_training(task, examples, whole.base_split)
+    if len(examples) - len(kept) < FEWEST_UNSEEN:
+        kept = set()
+    return make_folds(task, examples, settings.folds or FOLDS, settings.seed, kept)
 
 
 def _mention_auto(

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from alberti.training.loop.schedule import Plan
 from alberti.training.loop.state import State
 
+SAVING_SECONDS = 3
+
 
 def spendable(budget: float) -> float:
     """A time budget, less a margin for saving the model and for a slow last validation."""
-    return 0.97 * budget - 3
+    return 0.97 * budget - SAVING_SECONDS
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ class Loop:
                 self._step()
                 progress.show(state.step, state.steps, state.losses, self.clock.seconds_left(state))
                 self._between_steps()
+        if any(self.cluster.gather(self._stop())):  # asked during the last batch of a validation
+            raise self._save_and_stop()
         self.stepper.restore(self._best_weights)
         self._best_weights.clear()  # saving the model needs their memory, and that of the moments
         self.stepper.restart()

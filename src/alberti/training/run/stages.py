@@ -58,6 +58,10 @@ class ResumeState:
         """Time spent, before any interruption too."""
         return time.monotonic() - self._started
 
+    def catch_up(self, seconds: float) -> None:
+        """Count at least this much as spent: a stage's checkpoint is newer than these notes."""
+        self._started = min(self._started, time.monotonic() - seconds)
+
     def get(self, key: str) -> Any:
         return self._record.get(f"note {key}")
 
