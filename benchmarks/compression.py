@@ -21,7 +21,8 @@ from unittest import mock
 import numpy as np
 import peers
 from accuracy import RUNS
-from common import CACHE, DATA, TEACHER, THREADS, save, saved, tuned
+from common import CACHE, TEACHER, THREADS, save, saved, tuned
+from public_data import DATA_SETS
 
 import alberti
 from alberti import checkpoint
@@ -69,13 +70,13 @@ def as_input(example: Example) -> Any:
 
 
 def teacher_of(name: str) -> Path:
-    run, folder = RUNS[name], f"{name}-short" if name in SHORTER else name
-    tuned(folder, DATA / run.train, **run.settings | SHORTER.get(name, {}))
+    folder = f"{name}-short" if name in SHORTER else name
+    tuned(folder, DATA_SETS[name].train, **RUNS[name] | SHORTER.get(name, {}))
     return CACHE / folder
 
 
 def scored_rows(name: str, model: alberti.Predictor) -> list[Example]:
-    rows = list(model.task.read(DATA / RUNS[name].scored, ReadOptions()).examples)
+    rows = list(model.task.read(DATA_SETS[name].scored, ReadOptions()).examples)
     return random.Random(0).sample(rows, SCORED_QUESTIONS) if name == "squad1" else rows
 
 
@@ -100,13 +101,13 @@ def by_exit(model: alberti.Predictor, rows: list[Example], answers: list[Any]) -
 
 def search(name: str) -> dict[str, Any]:
     (source, goal, has_exit_zero), fast = SEARCHES[name], CACHE / f"{name}-fast"
-    teacher, run = teacher_of(source), RUNS[source]
-    goal, clock = goal | {"metric": run.metric}, time.monotonic()
+    teacher, data = teacher_of(source), DATA_SETS[source]
+    goal, clock = goal | {"metric": data.metric}, time.monotonic()
     with nullcontext() if has_exit_zero else mock.patch.object(exit_zero, "MOST_MEGABYTES", 0):
-        report = alberti.compress(teacher, DATA / run.train, fast, resume=True, **goal)
+        report = alberti.compress(teacher, data.train, fast, resume=True, **goal)
     minutes, original = (time.monotonic() - clock) / 60, alberti.load(teacher)
     rows = scored_rows(source, original)
-    evaluator = verdict.Evaluator(replace(original.task, metric=run.metric), rows)
+    evaluator = verdict.Evaluator(replace(original.task, metric=data.metric), rows)
     theirs = evaluator.score(teachers_answers(source, original, rows))
     answers = {e: alberti.load(fast, engine=e).predict(rows) for e in ("onnx", "native")}
     scores = {engine: evaluator.score(own) for engine, own in answers.items()}
@@ -122,7 +123,7 @@ def search(name: str) -> dict[str, Any]:
 
 
 def student(name: str) -> dict[str, Any]:
-    train, dev = (DATA / part for part in RUNS["sst2"][:2])
+    train, dev = DATA_SETS["sst2"].files
     settings = STUDENTS[name] | {"time_budget": STUDENT_BUDGET}
     result = alberti.distill(TEACHER, train, CACHE / name, resume=True, **settings)
     if not (small := CACHE / f"{name}-int8").exists():
@@ -136,9 +137,9 @@ def student(name: str) -> dict[str, Any]:
 
 def speeds(source: str) -> dict[str, Any]:
     """A teacher's stock export and what was made of it, by turns, on the same rows."""
-    teacher, run = teacher_of(source), RUNS[source]
+    teacher, data = teacher_of(source), DATA_SETS[source]
     original = alberti.load(teacher)
-    train, dev = (original.task.read(DATA / part, ReadOptions()).examples for part in run[:2])
+    train, dev = (original.task.read(path, ReadOptions()).examples for path in data.files)
     sizes = np.array([item.size for item in original.encode(dev)])
     tokens = TIMED_TOKENS if source in ("sst2", "banking77") else TIMED_TOKENS // 3
     timed = np.argsort(sizes, kind="stable")[:: max(1, round(sizes.sum() / tokens))]

@@ -4,7 +4,7 @@
 
 Validation rows come out of the training file. The scored file is read only at the end, so it
 chooses nothing. An interrupted part resumes. Those with a time budget need their cores to
-themselves, and `squad2` takes hours.
+themselves. `squad2` and `race` take two hours each.
 """
 
 import random
@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from accuracy import RUNS, scored
-from common import CACHE, DATA, RIVALS, run_parts, tuned
+from common import CACHE, RIVALS, run_parts, tuned
+from public_data import DATA_SETS, scored
 from sklearn.linear_model import LogisticRegressionCV
 
 import alberti
@@ -23,7 +23,7 @@ from alberti.checkpoint import read_description
 from alberti.data import ReadOptions, read_labelled
 
 DRAWS, ROWS_PER_LABEL = 3, 10
-BANKING_TEST = DATA / "banking77/test.csv"
+BANKING = DATA_SETS["banking77"]
 DECISIONS = ("kept", "base_layers", "why_this_base", "folds_run", "score_interval", "retries")
 
 Rows = list[tuple[str, str]]
@@ -35,7 +35,7 @@ def labelled(path: Path) -> Rows:
 
 def few_banking_rows(draw: int) -> Rows:
     by_label = defaultdict(list)
-    for row in labelled(DATA / "banking77/train.csv"):
+    for row in labelled(BANKING.train):
         by_label[row[1]].append(row)
     chance = random.Random(draw)
     return [row for rows in by_label.values() for row in chance.sample(rows, ROWS_PER_LABEL)]
@@ -57,7 +57,7 @@ def few_shot(name: str, **settings: Any) -> dict[str, Any]:
     draws = []
     for draw in range(DRAWS):
         record = tuned(folder := f"{name}-{draw}", few_banking_rows(draw), **settings)
-        accuracy = alberti.evaluate(CACHE / folder, BANKING_TEST)["accuracy"]
+        accuracy = alberti.evaluate(CACHE / folder, BANKING.scored)["accuracy"]
         draws.append({"accuracy": accuracy} | how_it_went(folder, record))
     return {"accuracy": statistics.mean(draw["accuracy"] for draw in draws), "draws": draws}
 
@@ -70,15 +70,15 @@ def frozen_minilm() -> list[float]:
         texts, labels = zip(*rows, strict=True)
         return np.array([answer.embedding for answer in model.predict(texts)]), list(labels)
 
-    test = features(labelled(BANKING_TEST))
+    test = features(labelled(BANKING.scored))
     solver = LogisticRegressionCV(Cs=[1, 10, 100, 1000], max_iter=300, scoring="accuracy")
     return [solver.fit(*features(few_banking_rows(draw))).score(*test) for draw in range(DRAWS)]
 
 
 def whole(name: str, data: str, **settings: Any) -> dict[str, Any]:
-    """On all of a training file of `accuracy.py`, and scored on all of its other file."""
-    record = tuned(name, DATA / RUNS[data].train, **settings)
-    return scored(alberti.load(CACHE / name), data, sampled=False) | how_it_went(name, record)
+    """On all of a training file, and scored on all of its other file."""
+    record = tuned(name, DATA_SETS[data].train, **settings)
+    return scored(alberti.load(CACHE / name), DATA_SETS[data]) | how_it_went(name, record)
 
 
 def banking77_few_auto() -> dict[str, Any]:
@@ -109,27 +109,32 @@ def goemotions_auto() -> dict[str, Any]:
 
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
-    tuned("fit-squad1", DATA / RUNS["squad1"].train, epochs=1, **settings)
-    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=2, **settings)
+    tuned("fit-squad1", DATA_SETS["squad1"].train, max_steps=300, **settings)
+    settings |= {"base": CACHE / "fit-squad1", "epochs": 2, "time_budget": "72m"}
+    return whole("fit-squad2", "squad2", **settings)
 
 
 def race() -> dict[str, Any]:
-    found = whole("fit-race", "race", batch_size=4, lr=1.5e-5, max_length=320, time_budget="45m")
+    found = whole("fit-race", "race", batch_size=4, lr=1.5e-5, max_length=320, time_budget="110m")
     if not (small := CACHE / "fit-race-int8").exists():
         # Its score is the result, whatever its agreement.
-        alberti.quantize(CACHE / "fit-race", DATA / RUNS["race"].train, small, min_agreement=0)
-    return found | {"int8": scored(alberti.load(small), "race", sampled=False)}
+        alberti.quantize(CACHE / "fit-race", DATA_SETS["race"].train, small, min_agreement=0)
+    return found | {"int8": scored(alberti.load(small), DATA_SETS["race"])}
 
 
 def albert_exits() -> dict[str, Any]:
-    """What training an exit after every pass costs ALBERT's last one, over three seeds."""
+    """What training an exit after every pass costs ALBERT's last one.
 
-    def accuracy(share: float, seed: int) -> float:
-        name = f"fit-sst2-exits-{share}-{seed}"
-        tuned(name, DATA / RUNS["sst2"].train, epochs=1, exit_share=share, seed=seed)
-        return alberti.evaluate(CACHE / name, DATA / RUNS["sst2"].scored)["accuracy"]
+    It chooses a default, so it is scored on other rows of Banking77's training file.
+    """
 
-    return {f"share {share}": [accuracy(share, seed) for seed in range(3)] for share in (0.0, 0.5)}
+    def accuracy(share: float, draw: int) -> float:
+        name = f"fit-exits-{share}-{draw}"
+        rows = random.Random(draw).sample(labelled(BANKING.train), 3000)
+        tuned(name, rows[:2000], epochs=2, exit_share=share, seed=draw)
+        return alberti.evaluate(CACHE / name, rows[2000:])["accuracy"]
+
+    return {f"share {share}": [accuracy(share, n) for n in range(DRAWS)] for share in (0.0, 0.5)}
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import peers
-from accuracy import RUNS
-from common import CACHE, DATA, RIVALS, TEACHER, THREADS, run_parts, tuned, tuned_rival
+from common import CACHE, RIVALS, TEACHER, THREADS, run_parts, tuned, tuned_rival
 from fitting import Rows, labelled
+from public_data import DATA_SETS
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -35,7 +35,7 @@ class Entrant(NamedTuple):
 
 def main_job(data: str) -> tuple[Path, dict[str, Any]]:
     """`fit --base auto`, then `compress`: the folder and the report."""
-    name, train = f"fit-{data}-auto", DATA / RUNS[data].train
+    name, train = f"fit-{data}-auto", DATA_SETS[data].train
     tuned(name, train, base="auto", time_budget=FIT_BUDGET)
     fast = CACHE / f"{name}-fast"
     goal = {"time_budget": COMPRESS_BUDGET, "metric": "accuracy"}
@@ -77,7 +77,7 @@ def bag_of_words(train: Rows, scored: Rows) -> Entrant:
 
 def table(data: str, albert: Path, encoders: dict[str, Path]) -> dict[str, Any]:
     """Accuracy is on the whole scored file, and speed on an even sample of its lengths."""
-    train, scored = (labelled(DATA / part) for part in RUNS[data][:2])
+    train, scored = map(labelled, DATA_SETS[data].files)
     texts = sorted((text for text, _ in scored), key=len)[:: max(1, len(scored) // TIMED_TEXTS)]
     practice = peers.practice([text for text, _ in train], len(texts), 72)
     fast, stock = main_job(data)[0], peers.stock_export(albert, practice)
@@ -104,7 +104,7 @@ def sst2() -> dict[str, Any]:
 
 
 def banking77() -> dict[str, Any]:
-    tuned("fit-banking77-albert", DATA / RUNS["banking77"].train)
+    tuned("fit-banking77-albert", DATA_SETS["banking77"].train)
     return table("banking77", CACHE / "fit-banking77-albert", {})
 
 
