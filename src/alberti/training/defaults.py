@@ -38,7 +38,7 @@ def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
 
 
 def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
-    """Exits that read the mean state cost no accuracy. For `[CLS]` that has not been shown."""
+    """Exits that read the mean state cost no accuracy. On `[CLS]` they may cost some."""
     if task.loss_kind != "softmax" or len(config.passes) == 1:
         return 0.0
     if settings.exit_share is not None:
