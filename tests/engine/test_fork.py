@@ -5,13 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import httpx
 import numpy as np
 import pytest
 import tiny
+from waiting import wait_for
 
 import alberti
 
@@ -47,6 +47,10 @@ def app(environ, start_response):
 HOOKS = """
 def post_worker_init(worker):
     open(f"ready-{worker.age}", "w").close()
+
+def pre_request(worker, request):
+    if worker.nr == 1:  # its second request is its last
+        open(f"retired-{worker.age}", "w").close()
 """
 
 
@@ -83,17 +87,15 @@ def test_gunicorn_preloads_serves_replaces_its_workers_and_stops(folder, tmp_pat
     wanted = alberti.load(folder, threads=1).logits(["a good film"])
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        command = "-m gunicorn --preload --workers 2 --max-requests 1 --no-control-socket --bind"
+        command = "-m gunicorn --preload --workers 2 --max-requests 2 --no-control-socket --bind"
         arguments = [*command.split(), f"fd://{listener.fileno()}", "application:app"]
         with python(*arguments, cwd=tmp_path, pass_fds=[listener.fileno()]) as process:
-            for _ in range(4):
+            for _ in range(6):
                 found = httpx.get(url, trust_env=False, timeout=25).json()
                 np.testing.assert_allclose(found, wanted, atol=1e-5)
             # A worker misses a signal that comes before it has its own handlers.
-            deadline = time.monotonic() + 60
-            while len(list(tmp_path.glob("ready-*"))) < 2 + 4:
-                assert time.monotonic() < deadline
-                time.sleep(0.02)
+            workers = 2 + len(list(tmp_path.glob("retired-*")))
+            wait_for(lambda: len(list(tmp_path.glob("ready-*"))) == workers, 60)
             process.terminate()
             log = process.communicate(timeout=25)[1]  # After 30 seconds it kills a hung worker.
     assert process.returncode == 0

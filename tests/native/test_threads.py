@@ -2,7 +2,6 @@
 
 import multiprocessing
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from native.models import WIDE, in_int8, items
+from waiting import wait_for
 
 from alberti.engine.choice import KERNEL_VARIABLE, supported_kernels
 
@@ -85,7 +85,4 @@ def test_idle_workers_sleep(model):
             if (task / "comm").read_text() == NAME:
                 workers.append(task)
     assert len(workers) >= 2
-    deadline = time.monotonic() + 10
-    while not all("(sleeping)" in (task / "status").read_text() for task in workers):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for(lambda: all("(sleeping)" in (task / "status").read_text() for task in workers), 10)

@@ -10,6 +10,7 @@ import child
 import pytest
 import safetensors
 import tiny
+from waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -61,13 +62,6 @@ def saved_step(folder):
         return -1
     with safetensors.safe_open(path, "np") as file:
         return json.loads(file.metadata()["alberti"])["state"]["step"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def logged(folder):
