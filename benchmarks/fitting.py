@@ -10,27 +10,19 @@ themselves. `squad2` and `race` take two hours each.
 import random
 import statistics
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import CACHE, RIVALS, run_parts, tuned
-from public_data import DATA_SETS, scored
+from public_data import DATA_SETS, Rows, labelled, scored
 from sklearn.linear_model import LogisticRegressionCV
 
 import alberti
 from alberti.checkpoint import read_description
-from alberti.data import ReadOptions, read_labelled
 
 DRAWS, ROWS_PER_LABEL = 3, 10
 BANKING = DATA_SETS["banking77"]
 DECISIONS = ("kept", "base_layers", "why_this_base", "folds_run", "score_interval", "retries")
-
-Rows = list[tuple[str, str]]
-
-
-def labelled(path: Path) -> Rows:
-    return [(row.text, str(row.label)) for row in read_labelled(path, ReadOptions()).examples]
 
 
 def few_banking_rows(draw: int) -> Rows:

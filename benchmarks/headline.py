@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import peers
 from common import CACHE, RIVALS, TEACHER, THREADS, run_parts, tuned, tuned_rival
-from fitting import Rows, labelled
-from public_data import DATA_SETS
+from public_data import DATA_SETS, Rows, labelled
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC

@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from common import BASE, BERT, CACHE, DATA, THREADS, command_peak, run_parts, sst2, tuned
+from public_data import labelled
 
 import alberti
 from alberti import checkpoint
 from alberti.corpus.documents import content_key, corpus_files, documents
 from alberti.corpus.store import open_store
-from alberti.data import ReadOptions, read_labelled
+from alberti.data import ReadOptions
 from alberti.machine import cpu_count
 
 CORPUS, ZH, STORES = DATA / "corpus", DATA / "zh", CACHE / "corpora"
@@ -37,10 +38,6 @@ def random_start(name: str, corpus: Any, **settings: Any) -> Path:
     """The same shape and tokenizer, with weights that have learned nothing."""
     plain = settings | {"init": "plain"}
     return pretrained(f"{name}-random", corpus, max_steps=1, lr=1e-12, **plain).output
-
-
-def labelled(path: Path) -> list[tuple[str, str]]:
-    return [(example.text, example.label) for example in read_labelled(path).examples]
 
 
 def accuracy(name: str, base: Any, train: Any, scored: Any, **settings: Any) -> Any:

@@ -8,11 +8,13 @@ import numpy as np
 from common import DATA
 
 import alberti
-from alberti.data import ReadOptions
+from alberti.data import ReadOptions, read_labelled
 from alberti.training.finetune.report import baseline_answers
 from alberti.training.preparation import Part, Prepared
 
 RESAMPLES = 300
+
+Rows = list[tuple[str, str]]
 
 
 class DataSet(NamedTuple):
@@ -47,6 +49,10 @@ DATA_SETS = {
     "squad2": squad("2.0"),
     "race": DataSet(DATA / "race/train", DATA / "race/dev", "accuracy"),
 }
+
+
+def labelled(path: Path) -> Rows:
+    return [(row.text, str(row.label)) for row in read_labelled(path).examples]
 
 
 def scored(model: alberti.Predictor, data: DataSet, sample: int | None = None) -> dict[str, Any]:
