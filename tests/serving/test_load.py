@@ -6,12 +6,12 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 import tiny
+from waiting import wait_for
 
 import alberti
 
@@ -33,13 +33,8 @@ class Gate:
         return self.run(items)
 
     def wait_for_queue(self, size):
-        deadline = time.monotonic() + 60
-        while (
-            f"alberti_queue_requests {size}.0" not in self.client.get("/metrics").text
-            or not self.batches
-        ):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        line = f"alberti_queue_requests {size}.0"
+        wait_for(lambda: line in self.client.get("/metrics").text and self.batches)
 
 
 @pytest.fixture
