@@ -4,9 +4,12 @@ import json
 import random
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import count
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import tiny
 from sklearn.metrics import f1_score
@@ -203,16 +206,49 @@ def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
     assert [block.ffn for [block] in config.passes] == tuned_passes
 
 
-@pytest.mark.parametrize("folds_that_frozen_leads", [0, 2])
-def test_folds_go_on_past_the_limit_on_work_while_the_frozen_model_leads(
-    fit, monkeypatch, folds_that_frozen_leads
+def logits_with_mistakes(prepared, rows, mistakes):
+    """Sure of the right class for each row, except at the places in `mistakes`."""
+    right = [prepared.task.labels.index(prepared.train.examples[row].label) for row in rows]
+    chosen = [1 - label if place in mistakes else label for place, label in enumerate(right)]
+    return 10 * np.eye(2, dtype=np.float32)[chosen]
+
+
+# The mistakes of the frozen model in each fold, and those of the tuned one.
+CLEAR_LEAD = [range(8)] * 5, [[]] * 5
+SAME_ANSWERS = [[0]] * 5, [[0]] * 5
+LUCKY_START = [[0, 1, 2]] * 5, [[3, 4], *[range(6)] * 4]
+UNLUCKY_START = [[0], *[range(9)] * 4], [[1, 2], *[[]] * 4]
+
+
+@pytest.mark.parametrize(
+    ("is_sentence_encoder", "mistakes", "folds_tuned", "kept"),
+    [
+        (True, CLEAR_LEAD, 1, "tuned encoder"),
+        (True, SAME_ANSWERS, 1, "tuned encoder"),
+        (True, LUCKY_START, 5, "frozen encoder"),
+        (False, LUCKY_START, 1, "tuned encoder"),
+        (False, UNLUCKY_START, 2, "tuned encoder"),
+    ],
+)
+def test_folds_go_on_past_the_limit_on_work_while_the_winner_is_in_doubt(
+    fit, base, tuned, monkeypatch, is_sentence_encoder, mistakes, folds_tuned, kept
 ):
-    def reason(_tuner, _frozen, tuned):
-        folds = round(5 * len(tuned.outputs) / len(ROWS))
-        return "It won." if folds <= folds_that_frozen_leads else None
+    start = tuned("embed").output if is_sentence_encoder else base
+    frozen_mistakes, tuned_mistakes = mistakes
+    fit_with_folds, asked_for = frozen.fit_with_folds, []
+
+    def frozen_model(prepared, states, folds, *others):
+        outputs = map(partial(logits_with_mistakes, prepared), folds, frozen_mistakes)
+        model = fit_with_folds(prepared, states, folds, *others)
+        return replace(model, outputs=np.concatenate(list(outputs)))
+
+    def fold(self, number):
+        asked_for.append(number)
+        rows, mistakes = self.setup.folds[number], tuned_mistakes[number]
+        return tuner.FoldResult(logits_with_mistakes(self.prepared, rows, mistakes), [], 1.0)
 
     monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", reason)
-    training = fit(ROWS, **FEW).training
-    assert training["kept"] == "tuned encoder"
-    assert training["folds_run"] == folds_that_frozen_leads + 1
+    monkeypatch.setattr(frozen, "fit_with_folds", frozen_model)
+    monkeypatch.setattr(tuner.Tuner, "_fold", fold)
+    assert fit(ROWS, base=start, **FEW).training["kept"] == kept
+    assert len(asked_for) == folds_tuned

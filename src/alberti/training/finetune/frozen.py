@@ -40,7 +40,7 @@ log = logging.getLogger("alberti")
 TOKEN_SHARE = 0.3
 FEWEST_TOKENS = 30_000  # are encoded however short the run is
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
-ROWS_TO_COMPARE_ON = 200  # on fewer, the frozen model can win by luck though it is far worse
+ROWS_TO_COMPARE_ON = 200  # on fewer, a model can win by luck though it is far worse
 FOLDS_TO_CHOOSE_BY = 2  # enough to choose a design, when validation rows will give the score
 # The values to try for each field of `Regularisation`.
 ALTERNATIVES: dict[str, tuple[Any, ...]] = {

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.resampling import resampled_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data.holdout import fingerprint
 from alberti.training.finetune.frozen import ROWS_TO_COMPARE_ON
@@ -27,7 +28,7 @@ from alberti.training.finetune.report import (
 from alberti.training.finetune.tuner import FoldResult, Tuner
 from alberti.training.loop.loop import TrainingFailed
 from alberti.training.loop.planning import OutOfTime
-from alberti.training.preparation import Part, leak_facts
+from alberti.training.preparation import Part, Prepared, leak_facts
 from alberti.training.session import Summary
 
 log = logging.getLogger("alberti")
@@ -73,7 +74,7 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
     rows = _held_out_by_folds(tuner)
     frozen = _scored(rows, model.outputs) if model else None
     try:
-        results = tuner.cross_validate(partial(_frozen_leads_on_few_rows, tuner, frozen))
+        results = tuner.cross_validate(partial(_is_in_doubt, prepared, frozen))
         outcome, loser = _after_folds(tuner, rows, frozen, results)
     except (TrainingFailed, OutOfTime) as error:
         outcome, loser, results = _after_failure(tuner, frozen, error), {}, []
@@ -88,14 +89,28 @@ def _held_out_by_folds(tuner: Tuner) -> Part:
     return tuner.prepared.train.rows([row for fold in tuner.setup.folds for row in fold])
 
 
-def _frozen_leads_on_few_rows(
-    tuner: Tuner, frozen: Scored | None, results: Sequence[FoldResult]
-) -> bool:
-    if frozen is None:
+def _is_in_doubt(prepared: Prepared, frozen: Scored | None, results: Sequence[FoldResult]) -> bool:
+    """On few rows either model can lead by luck.
+
+    Tuning nearly always improves a plain language model, so there any lead will do. A sentence
+    encoder or a tuned model is hard to improve, so there it must lead by a standard error.
+    """
+    task = prepared.task
+    if frozen is None or task.is_constant(frozen.rows.examples, frozen.answers(task)):
         return False
     tuned = _scored_by_folds(frozen.rows, results)
-    are_few = len(tuned.outputs) < ROWS_TO_COMPARE_ON
-    return are_few and _reason_to_keep_frozen(tuner, frozen, tuned) is not None
+    if (count := len(tuned.outputs)) >= ROWS_TO_COMPARE_ON:
+        return False
+    before, after = (
+        resampled_scores(task, tuned.rows.examples, each.answers(task))[str(task.metric)]
+        for each in (frozen.first(count), tuned)
+    )
+    is_plain = prepared.base.task.get("name") in (None, "mask")
+    margin = 0 if is_plain else np.nanstd(after.resampled - before.resampled)
+    if after.value - before.value >= margin:
+        return False
+    log.info(f"On {count:,} rows, tuning is not clearly ahead of the frozen encoder.")
+    return True
 
 
 def _after_folds(

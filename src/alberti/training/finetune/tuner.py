@@ -125,13 +125,12 @@ class Tuner:
             return True
         if budget := self.settings.budget_seconds:
             return FOLD_TIME_SHARE * (budget - self.state.seconds) > done[-1].seconds
-        if is_in_doubt(done):
-            return True
         train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
         length = train.tokens / len(train.items)
         examples = defaults.examples_seen(len(train.items), self.prepared.task, self.settings)
         flops = 3 * examples * length * config.flops_per_token(round(length))
-        return (len(done) + 1) * flops * (1 - 1 / len(self.setup.folds)) <= FOLD_FLOPS
+        work = (len(done) + 1) * flops * (1 - 1 / len(self.setup.folds))
+        return work <= FOLD_FLOPS or is_in_doubt(done)
 
     def _objective(self, prepared: Prepared, fold: int | None) -> FineTuning:
         head = FittedHead()
