@@ -94,3 +94,10 @@ def test_overwriting_a_finished_run_chooses_again(fit, hub):
 def test_it_cannot_keep_the_shape_of_a_base_that_it_has_yet_to_choose(fit):
     with pytest.raises(alberti.UsageError, match="--keep-shape needs a named --base"):
         fit(base="auto", keep_shape=True)
+
+
+def test_albert_stays_whole_when_nothing_else_can_do_the_task(fit, hub):
+    albert = hub(albert=1, small=1, seconds_per_token=10)
+    result = fit([text for text, _ in ROWS], task="mask", base="auto", max_steps=2)
+    passes = checkpoint.read_description(albert).config.passes
+    assert result.training["base_layers"] == len(passes) > 1

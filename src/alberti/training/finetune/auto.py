@@ -166,6 +166,6 @@ def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice
             reason = f"{start} this is the most capable one that trains in {duration(budget)}."
             return BaseChoice(each.name, each.layers, reason)
     fastest = min(candidates, key=lambda each: each.row_seconds)
-    layers = max(fastest.affordable_layers, math.ceil(fastest.layers / 2))
+    fewest = fastest.layers if fastest.name == bases.DEFAULT_BASE else math.ceil(fastest.layers / 2)
     reason = f"None trains whole in {duration(budget)}, and this one is the fastest."
-    return BaseChoice(fastest.name, layers, reason)
+    return BaseChoice(fastest.name, max(fastest.affordable_layers, fewest), reason)
