@@ -216,6 +216,7 @@ def logits_with_mistakes(prepared, rows, mistakes):
 # The mistakes of the frozen model in each fold, and those of the tuned one.
 CLEAR_LEAD = [range(8)] * 5, [[]] * 5
 SAME_ANSWERS = [[0]] * 5, [[0]] * 5
+ONE_ROW_AHEAD = [[0], *[range(9)] * 4], [[]] * 5
 LUCKY_START = [[0, 1, 2]] * 5, [[3, 4], *[range(6)] * 4]
 UNLUCKY_START = [[0], *[range(9)] * 4], [[1, 2], *[[]] * 4]
 
@@ -225,6 +226,7 @@ UNLUCKY_START = [[0], *[range(9)] * 4], [[1, 2], *[[]] * 4]
     [
         (True, CLEAR_LEAD, 1, "tuned encoder"),
         (True, SAME_ANSWERS, 1, "tuned encoder"),
+        (True, ONE_ROW_AHEAD, 2, "tuned encoder"),
         (True, LUCKY_START, 5, "frozen encoder"),
         (False, LUCKY_START, 1, "tuned encoder"),
         (False, UNLUCKY_START, 2, "tuned encoder"),

@@ -19,6 +19,7 @@ from alberti.training.finetune.designs import Design
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
 ROWS, UNSEEN = tiny.reviews(300), tiny.reviews(100, seed=7)
+NAMED = [(f"{text} john", "a name") for text in (" ".join(tiny.NAMES[n:]) for n in range(8))]
 TEXTS = [text for text, _ in UNSEEN[:8]]
 
 
@@ -107,14 +108,22 @@ def test_a_short_run_still_scores_the_frozen_model_on_enough_rows(fit, monkeypat
 
 
 def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):
-    places = [(f"{text} john", "a name") for text in (" ".join(tiny.NAMES[n:]) for n in range(8))]
-    result = fit(tiny.reviews(60, seed=3) + places, base=classifier, valid=UNSEEN + places, **IDLE)
+    result = fit(tiny.reviews(60, seed=3) + NAMED, base=classifier, valid=UNSEEN + NAMED, **IDLE)
     model = alberti.load(result.output)
     assert model.task.labels == ("a name", "neg", "pos")
     old = alberti.load(classifier).logits(TEXTS)
     np.testing.assert_allclose(model.logits(TEXTS)[:, 1:], old, atol=1e-4)
     assert alberti.evaluate(result.output, UNSEEN)["accuracy"] > 0.9
-    assert alberti.evaluate(result.output, places)["accuracy"] > 0.2
+    assert alberti.evaluate(result.output, NAMED)["accuracy"] > 0.2
+
+
+def test_tuning_learns_a_new_label_and_keeps_the_old_ones(fit, classifier, monkeypatch):
+    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+    rows, valid = tiny.reviews(16, seed=3) + NAMED, UNSEEN[:20] + NAMED
+    result = fit(rows, base=classifier, valid=valid, max_steps=30, lr=1e-3)
+    before, after = (alberti.evaluate(m, UNSEEN)["accuracy"] for m in (classifier, result.output))
+    assert after >= before - 0.02
+    assert alberti.evaluate(result.output, NAMED)["accuracy"] == 1
 
 
 def test_a_tagger_keeps_the_outputs_of_the_labels_that_it_knew(fit, tuned):

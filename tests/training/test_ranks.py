@@ -1,5 +1,6 @@
 """Two ranks on loopback, against one process."""
 
+import json
 import os
 import signal
 import subprocess
@@ -56,3 +57,18 @@ def test_two_ranks_give_the_weights_of_one(cli, processes, command, tmp_path, re
     one, two = (checkpoint.read(tmp_path / name).weights for name in ("one", "two"))
     for name, array in one.items():
         np.testing.assert_allclose(two[name], array, atol=2e-5, err_msg=name)
+
+
+def test_two_ranks_cross_validate_as_one_does(cli, base, tmp_path):
+    train = tiny.write_csv(tmp_path / "train.csv", tiny.reviews(49))
+    options = "--folds 2 --lr 1e-3 --max-steps 24 --threads 1 --precision fp32"
+    command = ["fit", train, "--base", base, *options.split(), "-o"]
+    assert cli(*command, tmp_path / "one").code == 0
+    run = torchrun(*command, tmp_path / "two")
+    assert run.returncode == 0, run.stderr
+    one, two = (
+        json.loads((tmp_path / name / "split.json").read_bytes())["cross_validated"]
+        for name in ("one", "two")
+    )
+    assert list(one) == list(two) and len(one) > 40
+    np.testing.assert_allclose(list(two.values()), list(one.values()), atol=1e-3)

@@ -90,10 +90,10 @@ def _held_out_by_folds(tuner: Tuner) -> Part:
 
 
 def _is_in_doubt(prepared: Prepared, frozen: Scored | None, results: Sequence[FoldResult]) -> bool:
-    """On few rows either model can lead by luck.
+    """Whether to run another fold, since on few rows either model can lead by luck.
 
-    Tuning nearly always improves a plain language model, so there any lead will do. A sentence
-    encoder or a tuned model is hard to improve, so there it must lead by a standard error.
+    Tuning nearly always improves a plain language model, so there a tie settles it. A sentence
+    encoder or a tuned model is hard to improve, so there it takes a lead of a standard error.
     """
     task = prepared.task
     if frozen is None or task.is_constant(frozen.rows.examples, frozen.answers(task)):
@@ -106,10 +106,11 @@ def _is_in_doubt(prepared: Prepared, frozen: Scored | None, results: Sequence[Fo
         for each in (frozen.first(count), tuned)
     )
     is_plain = prepared.base.task.get("name") in (None, "mask")
-    margin = 0 if is_plain else np.nanstd(after.resampled - before.resampled)
+    are_alike = np.array_equal(after.resampled, before.resampled)
+    margin = 0 if is_plain or are_alike else after.standard_error(before)
     if after.value - before.value >= margin:
         return False
-    log.info(f"On {count:,} rows, tuning is not clearly ahead of the frozen encoder.")
+    log.info(f"On {count:,} rows, tuning is not clearly ahead, so another fold follows.")
     return True
 
 
