@@ -82,6 +82,24 @@ def banking77_few_albert() -> dict[str, Any]:
     return few_shot("fit-few-albert")
 
 
+def added_label() -> dict[str, Any]:
+    """Accuracy on 20 of Banking77's labels, before and after a model of them learns one more."""
+
+    def only(rows: Rows, labels: list[str]) -> Rows:
+        return [row for row in rows if row[1] in labels]
+
+    rows, test = few_banking_rows(0), labelled(BANKING.scored)
+    new, *old = random.Random(0).sample(sorted({label for _, label in rows}), 21)
+    first, second = "fit-20-labels", "fit-21-labels"
+    tuned(first, only(rows, old), base=RIVALS["minilm"])
+    record = tuned(second, only(rows, [*old, new]), base=CACHE / first)
+    cases = {"before": (first, old), "after": (second, old), "new_label": (second, [new])}
+    return {"kept": record["training"]["kept"]} | {
+        case: alberti.evaluate(CACHE / name, only(test, labels))["accuracy"]
+        for case, (name, labels) in cases.items()
+    }
+
+
 def banking77_albert() -> dict[str, Any]:
     return whole("fit-banking77-albert", "banking77")
 
@@ -134,6 +152,7 @@ if __name__ == "__main__":
         "fitting",
         banking77_few_auto,
         banking77_few_albert,
+        added_label,
         banking77_albert,
         banking77_auto,
         sst2_auto,
