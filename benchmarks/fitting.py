@@ -119,9 +119,8 @@ def goemotions_auto() -> dict[str, Any]:
 
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
-    tuned("fit-squad1", DATA_SETS["squad1"].train, max_steps=300, **settings)
-    settings |= {"base": CACHE / "fit-squad1", "epochs": 2, "time_budget": "72m"}
-    return whole("fit-squad2", "squad2", **settings)
+    tuned("fit-squad1", DATA_SETS["squad1"].train, epochs=1, **settings)
+    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=2, **settings)
 
 
 def race() -> dict[str, Any]:
