@@ -37,6 +37,11 @@ class Candidate:
     row_seconds: float  # to encode an average row through all the layers
     affordable_layers: int  # how many of them there is time to train
 
+    @property
+    def stays_whole(self) -> bool:
+        """ALBERT's passes share their weights, so it is tuned whole or not at all."""
+        return self.name == bases.DEFAULT_BASE
+
 
 @dataclass(frozen=True)
 class Option:
@@ -116,11 +121,10 @@ def _by_probes(
 
     Returns None if no probe tells much.
     """
-    # ALBERT's passes share their weights, so it is tuned whole or not at all.
     probed = [
         each
         for each in candidates
-        if each.affordable_layers >= (each.layers if each.name == bases.DEFAULT_BASE else 1)
+        if each.affordable_layers >= (each.layers if each.stays_whole else 1)
     ]
     if not probed:
         return None
@@ -150,7 +154,7 @@ def _options(
 ) -> list[Option]:
     affordable = candidate.affordable_layers
     states = candidate.encoder.encode(candidate.items[:rows]).mean[:affordable]
-    if candidate.name == bases.DEFAULT_BASE:  # it stays whole, and scores as its best pass does
+    if candidate.stays_whole:  # it scores as its best pass does
         return [
             Option(candidate, candidate.layers, probes.probe_scores(states[::-2], targets).max())
         ]
@@ -166,6 +170,6 @@ def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice
             reason = f"{start} this is the most capable one that trains in {duration(budget)}."
             return BaseChoice(each.name, each.layers, reason)
     fastest = min(candidates, key=lambda each: each.row_seconds)
-    fewest = fastest.layers if fastest.name == bases.DEFAULT_BASE else math.ceil(fastest.layers / 2)
+    fewest = fastest.layers if fastest.stays_whole else math.ceil(fastest.layers / 2)
     reason = f"None trains whole in {duration(budget)}, and this one is the fastest."
     return BaseChoice(fastest.name, max(fastest.affordable_layers, fewest), reason)
