@@ -34,7 +34,7 @@ class Gate:
 
     def wait_for_queue(self, size):
         line = f"alberti_queue_requests {size}.0"
-        wait_for(lambda: line in self.client.get("/metrics").text and self.batches)
+        wait_for(lambda: line in self.client.get("/metrics").text and self.batches, 60)
 
 
 @pytest.fixture

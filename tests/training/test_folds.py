@@ -252,5 +252,6 @@ def test_folds_go_on_past_the_limit_on_work_while_the_winner_is_in_doubt(
     monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)
     monkeypatch.setattr(frozen, "fit_with_folds", frozen_model)
     monkeypatch.setattr(tuner.Tuner, "_fold", fold)
-    assert fit(ROWS, base=start, **FEW).training["kept"] == kept
-    assert len(asked_for) == folds_tuned
+    training = fit(ROWS, base=start, **FEW).training
+    assert training["kept"] == kept
+    assert training["folds_run"] == len(asked_for) == folds_tuned
