@@ -4,7 +4,7 @@
 
 Validation rows come out of the training file. The scored file is read only at the end, so it
 chooses nothing. An interrupted part resumes. Those with a time budget need their cores to
-themselves. `squad2` and `race` take two hours each.
+themselves. `race` takes two hours, and `squad2` three.
 """
 
 import random
@@ -120,7 +120,7 @@ def goemotions_auto() -> dict[str, Any]:
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
     tuned("fit-squad1", DATA_SETS["squad1"].train, epochs=1, **settings)
-    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=2, **settings)
+    return whole("fit-squad2", "squad2", base=CACHE / "fit-squad1", epochs=3, **settings)
 
 
 def race() -> dict[str, Any]:
