@@ -82,7 +82,7 @@ def banking77_few_albert() -> dict[str, Any]:
     return few_shot("fit-few-albert")
 
 
-def added_label() -> dict[str, Any]:
+def added_label(name: str, **settings: Any) -> dict[str, Any]:
     """Accuracy on 20 of Banking77's labels, before and after a model of them learns one more."""
 
     def only(rows: Rows, labels: list[str]) -> Rows:
@@ -90,14 +90,22 @@ def added_label() -> dict[str, Any]:
 
     rows, test = few_banking_rows(0), labelled(BANKING.scored)
     new, *old = random.Random(0).sample(sorted({label for _, label in rows}), 21)
-    first, second = "fit-20-labels", "fit-21-labels"
-    tuned(first, only(rows, old), base=RIVALS["minilm"])
+    first, second = f"{name}-20-labels", f"{name}-21-labels"
+    tuned(first, only(rows, old), **settings)
     record = tuned(second, only(rows, [*old, new]), base=CACHE / first)
     cases = {"before": (first, old), "after": (second, old), "new_label": (second, [new])}
     return {"kept": record["training"]["kept"]} | {
-        case: alberti.evaluate(CACHE / name, only(test, labels))["accuracy"]
-        for case, (name, labels) in cases.items()
+        case: alberti.evaluate(CACHE / folder, only(test, labels))["accuracy"]
+        for case, (folder, labels) in cases.items()
     }
+
+
+def added_label_minilm() -> dict[str, Any]:
+    return added_label("fit-minilm", base=RIVALS["minilm"])
+
+
+def added_label_albert() -> dict[str, Any]:
+    return added_label("fit-albert")
 
 
 def banking77_albert() -> dict[str, Any]:
@@ -151,7 +159,8 @@ if __name__ == "__main__":
         "fitting",
         banking77_few_auto,
         banking77_few_albert,
-        added_label,
+        added_label_minilm,
+        added_label_albert,
         banking77_albert,
         banking77_auto,
         sst2_auto,
