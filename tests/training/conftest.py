@@ -7,6 +7,7 @@ import torch
 
 import alberti
 from alberti.data import ReadOptions
+from alberti.training.finetune import comparison
 from alberti.training.finetune.build import build_fine_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.stepper import Stepper
@@ -20,6 +21,12 @@ def fit(base, reviews, tmp_path):
         return alberti.fit(data, tmp_path / output, **{"base": base, **tiny.QUICK, **options})
 
     return run
+
+
+@pytest.fixture
+def tuning_wins(monkeypatch):
+    for rule in ("reason_from_scores", "reason_from_folds", "reason_from_last_run"):
+        monkeypatch.setattr(comparison, rule, lambda *_: None)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ import alberti
 from alberti import checkpoint
 from alberti.publishing import save_model
 from alberti.training import bases
+from alberti.training.finetune import head_fitting
+from alberti.training.finetune.linear import fit_linear
 from alberti.training.finetune.states import FrozenEncoder
 
 ROWS, UNSEEN = tiny.reviews(200), tiny.reviews(100, seed=7)
@@ -49,7 +51,9 @@ def chosen(result):
     return checkpoint.read_description(result.output).history["settings"]["base"]
 
 
-def test_the_encoder_that_knows_most_is_taken_with_exits_and_can_be_tuned_again(fit, hub, caplog):
+def test_the_encoder_that_knows_most_is_taken_with_exits_and_can_be_tuned_again(
+    fit, hub, caplog, monkeypatch
+):
     caplog.set_level(logging.INFO)
     hub(albert=0, small=5)
     result = fit(ROWS, base="auto", max_steps=40, lr=1e-3)
@@ -63,6 +67,8 @@ def test_the_encoder_that_knows_most_is_taken_with_exits_and_can_be_tuned_again(
     first = alberti.load(result.output, depth=1).predict([text for text, _ in UNSEEN])
     assert sum(a.label == label for a, (_, label) in zip(first, UNSEEN, strict=True)) > 90
     assert fit(ROWS, base="auto", max_steps=40, lr=1e-3, resume=True) == result
+    # With no correction to the head and no real step, the model must come through as it was.
+    monkeypatch.setattr(head_fitting, "fit_linear", lambda *given: fit_linear(*given[:4], False))
     again = fit(ROWS, "again", base=result.output, max_steps=1, lr=1e-9).output
     before, after = (alberti.load(m).logits(["a fine plot"]) for m in (result.output, again))
     assert after == pytest.approx(before, abs=1e-3)

@@ -20,7 +20,7 @@ from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training.finetune import frozen, selection, tuner
+from alberti.training.finetune import comparison, frozen, tuner
 from alberti.training.finetune.designs import Design
 from alberti.training.finetune.folds import are_few, make_folds
 from alberti.training.finetune.head_fitting import Regularisation
@@ -118,8 +118,7 @@ def test_a_signal_during_the_last_batch_of_a_fold_stops_the_run(fit, monkeypatch
     assert fit(ROWS, **settings, resume=True).training["folds_run"] == 2
 
 
-def test_the_time_of_a_stopped_fold_counts_against_the_budget(fit, clock, monkeypatch):
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+def test_the_time_of_a_stopped_fold_counts_against_the_budget(fit, clock, tuning_wins):
     settings = FEW | {"epochs": 50, "time_budget": "100s"}
     with stopping_in("fold-0", step=28):
         fit(ROWS, **settings, save_every="0s")
@@ -134,7 +133,7 @@ def test_only_the_last_run_keeps_time_back_for_saving(fit, clock):
     assert clock.now <= 32
 
 
-def test_folds_that_ended_in_time_still_count(fit, monkeypatch, caplog):
+def test_folds_that_ended_in_time_still_count(fit, monkeypatch, tuning_wins, caplog):
     train_fold = tuner.Tuner._train_fold
 
     def train_two(self, number, settings):
@@ -143,18 +142,20 @@ def test_folds_that_ended_in_time_still_count(fit, monkeypatch, caplog):
         return train_fold(self, number, settings)
 
     monkeypatch.setattr(tuner.Tuner, "_train_fold", train_two)
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
     training = fit(ROWS, folds=3, max_steps=2).training
     assert (training["kept"], training["folds_run"]) == ("tuned encoder", 2)
     assert "no room for fold 3" in caplog.text
 
 
-def test_new_labels_leave_the_old_ones_in_the_score(result, fit, caplog):
+def test_new_labels_leave_the_old_ones_in_the_score(result, fit, tmp_path):
     chance = random.Random(0)
     new = [(tiny.sentence(chance, name), name) for name in ("john", "paris") for _ in range(25)]
     found = fit(ROWS + new, base=result.output, folds=2, max_steps=2)
     assert found.scores["examples"] == len(ROWS + new)
-    assert f"{len(ROWS)} of the {len(ROWS + new)} validation rows trained the base" in caplog.text
+    leak = f"{len(ROWS)} of the {len(ROWS + new)} validation rows trained the base"
+    assert leak in " ".join(found.warnings)
+    small = alberti.compress(found.output, ROWS + new, tmp_path / "c", student="none", threads=1)
+    assert "trained the teacher's base" in " ".join(small["warnings"])
 
 
 def test_the_user_can_ask_for_held_out_rows_instead(fit):
@@ -178,8 +179,8 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
 
 def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
     monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)  # with the next line, one fold is tuned
-    monkeypatch.setattr(selection, "ROWS_TO_COMPARE_ON", 0)
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
+    monkeypatch.setattr(comparison, "ROWS_TO_COMPARE_ON", 0)
+    monkeypatch.setattr(comparison, "reason_from_scores", lambda *_: "It won.")
     kept = fit(ROWS, **FEW)
     assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)
     assert kept.scores["examples"] == kept.baselines["bag of words"]["examples"] == len(ROWS)
@@ -196,12 +197,11 @@ def test_folds_on_many_rows_do_without_a_frozen_model(fit, monkeypatch):
 
 @pytest.mark.parametrize(("best_depth", "tuned_passes"), [(1, [0, 0, 0]), (2, [0, 0, 1])])
 def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
-    fit, monkeypatch, best_depth, tuned_passes
+    fit, monkeypatch, tuning_wins, best_depth, tuned_passes
 ):
     """Block 1 is the averaging pass."""
     best = frozen._Choice(Design(best_depth, averages=True), Regularisation(), True, is_clear=True)
     monkeypatch.setattr(frozen, "_choose", lambda *_: best)
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
     config = checkpoint.read_description(fit(ROWS, **FEW).output).config
     assert [block.ffn for [block] in config.passes] == tuned_passes
 
@@ -211,6 +211,33 @@ def logits_with_mistakes(prepared, rows, mistakes):
     right = [prepared.task.labels.index(prepared.train.examples[row].label) for row in rows]
     chosen = [1 - label if place in mistakes else label for place, label in enumerate(right)]
     return 10 * np.eye(2, dtype=np.float32)[chosen]
+
+
+def script_folds(monkeypatch, mistakes, *, seconds=1.0, in_last_run=()):
+    """Have the models make these mistakes. The list that is returned gains each tuned fold."""
+    frozen_mistakes, tuned_mistakes = mistakes
+    fit_with_folds, tune, asked_for = frozen.fit_with_folds, tuner.Tuner.tune, []
+
+    def frozen_model(prepared, states, folds, *others):
+        outputs = map(partial(logits_with_mistakes, prepared), folds, frozen_mistakes)
+        model = fit_with_folds(prepared, states, folds, *others)
+        return replace(model, outputs=np.concatenate(list(outputs)))
+
+    def fold(self, number):
+        asked_for.append(number)
+        rows, mistakes = self.setup.folds[number], tuned_mistakes[number]
+        return tuner.FoldResult(logits_with_mistakes(self.prepared, rows, mistakes), [], seconds)
+
+    def last_run(self):
+        outcome = tune(self)
+        rows = map(self.prepared.train.examples.index, outcome.scored.rows.examples)
+        outputs = logits_with_mistakes(self.prepared, rows, in_last_run)[:, None]
+        return replace(outcome, scored=replace(outcome.scored, outputs=list(outputs)))
+
+    monkeypatch.setattr(frozen, "fit_with_folds", frozen_model)
+    monkeypatch.setattr(tuner.Tuner, "tune", last_run)
+    monkeypatch.setattr(tuner.Tuner, "_fold", fold)
+    return asked_for
 
 
 # The mistakes of the frozen model in each fold, and those of the tuned one.
@@ -236,22 +263,31 @@ def test_folds_go_on_past_the_limit_on_work_while_the_winner_is_in_doubt(
     fit, base, tuned, monkeypatch, is_sentence_encoder, mistakes, folds_tuned, kept
 ):
     start = tuned("embed").output if is_sentence_encoder else base
-    frozen_mistakes, tuned_mistakes = mistakes
-    fit_with_folds, asked_for = frozen.fit_with_folds, []
-
-    def frozen_model(prepared, states, folds, *others):
-        outputs = map(partial(logits_with_mistakes, prepared), folds, frozen_mistakes)
-        model = fit_with_folds(prepared, states, folds, *others)
-        return replace(model, outputs=np.concatenate(list(outputs)))
-
-    def fold(self, number):
-        asked_for.append(number)
-        rows, mistakes = self.setup.folds[number], tuned_mistakes[number]
-        return tuner.FoldResult(logits_with_mistakes(self.prepared, rows, mistakes), [], 1.0)
-
+    asked_for = script_folds(monkeypatch, mistakes)
     monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)
-    monkeypatch.setattr(frozen, "fit_with_folds", frozen_model)
-    monkeypatch.setattr(tuner.Tuner, "_fold", fold)
     training = fit(ROWS, base=start, **FEW).training
     assert training["kept"] == kept
     assert training["folds_run"] == len(asked_for) == folds_tuned
+
+
+@pytest.mark.parametrize(
+    ("mistakes", "kept"), [(CLEAR_LEAD, "tuned encoder"), (LUCKY_START, "frozen encoder")]
+)
+def test_a_budget_that_ends_the_folds_in_doubt_keeps_the_frozen_model(
+    fit, tuned, monkeypatch, mistakes, kept
+):
+    script_folds(monkeypatch, mistakes, seconds=1000.0)
+    found = fit(ROWS, base=tuned("embed").output, time_budget="10m", **FEW)
+    assert found.training["kept"] == kept
+    assert ("too few to show" in " ".join(found.warnings)) == (kept == "frozen encoder")
+
+
+def test_a_last_run_that_goes_wrong_gives_way_to_the_frozen_model(fit, monkeypatch):
+    script_folds(monkeypatch, CLEAR_LEAD, in_last_run=range(40))
+    found = fit(ROWS, **FEW)
+    assert (found.training["kept"], found.scores["examples"]) == ("frozen encoder", len(ROWS))
+    assert "The run on all rows went wrong" in found.warnings[0]
+
+
+def test_folds_say_that_they_cannot_stop_early(fit):
+    assert "--patience has no effect" in " ".join(fit(ROWS, **FEW, patience=2).warnings)

@@ -14,7 +14,7 @@ from alberti.engine.network import Network
 from alberti.publishing import save_model
 from alberti.tasks import Item
 from alberti.training.averaging import with_averaging_pass
-from alberti.training.finetune import frozen, selection
+from alberti.training.finetune import comparison, frozen
 from alberti.training.finetune.designs import Design
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
@@ -97,13 +97,12 @@ def test_exits_are_trained_on_request(fit):
 
 
 def test_a_frozen_model_that_is_kept_says_that_it_has_no_exits(fit, monkeypatch):
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: "It won.")
+    monkeypatch.setattr(comparison, "reason_from_scores", lambda *_: "It won.")
     assert "It has no exits" in " ".join(fit(ROWS, exit_share=0.5, **IDLE).warnings)
 
 
-def test_a_short_run_still_scores_the_frozen_model_on_enough_rows(fit, monkeypatch):
+def test_a_short_run_still_scores_the_frozen_model_on_enough_rows(fit, monkeypatch, tuning_wins):
     monkeypatch.setattr(frozen, "FEWEST_TOKENS", 500)
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
     assert fit(valid=ROWS, max_steps=2).baselines["frozen encoder"]["examples"] == 200
 
 
@@ -117,13 +116,20 @@ def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):
     assert alberti.evaluate(result.output, NAMED)["accuracy"] > 0.2
 
 
-def test_tuning_learns_a_new_label_and_keeps_the_old_ones(fit, classifier, monkeypatch):
-    monkeypatch.setattr(selection, "_reason_to_keep_frozen", lambda *_: None)
+def test_tuning_learns_a_new_label_and_keeps_the_old_ones(fit, classifier, tuning_wins):
     rows, valid = tiny.reviews(16, seed=3) + NAMED, UNSEEN[:20] + NAMED
     result = fit(rows, base=classifier, valid=valid, max_steps=30, lr=1e-3)
     before, after = (alberti.evaluate(m, UNSEEN)["accuracy"] for m in (classifier, result.output))
     assert after >= before - 0.02
     assert alberti.evaluate(result.output, NAMED)["accuracy"] == 1
+
+
+def test_a_frozen_model_learns_from_new_rows_of_the_labels_that_it_knew(fit, classifier):
+    other = {"pos": "neg", "neg": "pos"}
+    rows, valid = ([(text, other[label]) for text, label in side] for side in (ROWS, UNSEEN))
+    assert alberti.evaluate(classifier, valid)["accuracy"] < 0.1
+    result = fit(rows, base=classifier, valid=valid, **IDLE)
+    assert alberti.evaluate(result.output, valid)["accuracy"] > 0.9
 
 
 def test_a_tagger_keeps_the_outputs_of_the_labels_that_it_knew(fit, tuned):

@@ -8,7 +8,7 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
-from alberti.training.preparation import digest, leak_facts, prepare
+from alberti.training.preparation import digest, prepare
 from alberti.training.run.folder import Run
 from alberti.training.settings import FitSettings
 
@@ -45,8 +45,7 @@ def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog, tmp_path)
     trained = checkpoint.read_split(classifier)["train"]
     seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:100]
     found = prepared(classifier, seen)
-    leak_facts(found, found.valid.examples)
-    assert "15 of the 15 validation rows trained the base" in caplog.text
+    assert len(found.valid.examples) == 15 and hashes(found.valid.examples) <= trained
     options = tiny.QUICK | {"max_steps": 1, "valid": seen[:30]}
     alberti.fit(tiny.reviews(50, seed=7), tmp_path / "m", base=classifier, **options)
     assert "30 of the 30 validation rows trained the base" in caplog.text

@@ -18,7 +18,7 @@ from alberti.distillation.data import TeacherData, without_label
 from alberti.errors import DataError, ModelError
 from alberti.tasks import Task, is_assumed, no_head, ranking, task_of
 from alberti.training.finetune.folds import FOLDS
-from alberti.training.preparation import hold_out
+from alberti.training.preparation import LEAKED_ROWS, hold_out
 from alberti.training.settings import TaskSettings
 
 log = logging.getLogger("alberti")
@@ -161,12 +161,17 @@ def _held_out_rows(rows: _Rows, teacher: Checkpoint, task: Task, seed: int) -> _
         fold = len(labelled) // FOLDS
         if len(scored) > 1.5 * fold:
             scored = some(scored, max(fold, FEWEST_CROSS_VALIDATED))
-        warning = (
+        warnings = [
             "The teacher was trained on every row, so its cross-validated outputs stand in for it. "
             "Only a new student can be judged against those. To try the teacher's own exits too, "
             "give rows that it never saw, with --valid."
-        )
-        return _HeldOut(scored, [warning], stored)
+        ]
+        if teacher.history.get("data", {}).get(LEAKED_ROWS):
+            warnings.append(
+                "Some of those rows trained the teacher's base, so its outputs flatter the teacher "
+                "and the drop may be too high."
+            )
+        return _HeldOut(scored, warnings, stored)
     warning = (
         "The teacher may have been trained on the rows held out to judge by, so the "
         "estimated drop may be too high or too low. Give rows that it never saw, with --valid."

@@ -26,6 +26,7 @@ from alberti.training.settings import FitSettings, LoopSettings
 log = logging.getLogger("alberti")
 
 FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
+LEAKED_ROWS = "validation_rows_that_trained_the_base"  # a key of the facts
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class Prepared:
         """With these training rows as the validation rows."""
         others = sorted(set(range(len(self.train.items))) - set(held))
         return replace(self, train=self.train.rows(others), valid=self.train.rows(held))
+
+    def seen_by_base(self, examples: Sequence[Example]) -> int:
+        """How many of these rows trained the base."""
+        known = self.base_split.get("train", ())
+        return sum(fingerprint(example) in known for example in examples)
 
 
 def load_base(name: str, settings: LoopSettings) -> Checkpoint:
@@ -205,18 +211,6 @@ def _base_for(
         stored = checkpoint.read_description(base.folder or name)
         reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
     return replace(base, config=replace(base.config, pooling="mean")) if reads_mean else base
-
-
-def leak_facts(prepared: Prepared, scored: Sequence[Example]) -> dict[str, int]:
-    """Count the rows that give the score although they trained the base, and warn of them."""
-    known = prepared.base_split.get("train", set())
-    if not (seen := sum(fingerprint(example) in known for example in scored)):
-        return {}
-    log.warning(
-        f"{seen:,} of the {len(scored):,} validation rows trained the base, so they flatter the "
-        "scores. Give rows that it never saw, with --valid."
-    )
-    return {"validation_rows_that_trained_the_base": seen}
 
 
 def _check_question_is_marked(base: Checkpoint, name: str) -> None:

@@ -17,7 +17,7 @@ from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training.finetune.designs import Design
-from alberti.training.finetune.heads import OUTPUT, keeps_whole_head, knows_labels
+from alberti.training.finetune.heads import OUTPUT, knows_labels
 from alberti.training.finetune.linear import Linear, LinearTargets, Spread, fit_linear
 from alberti.training.finetune.scaling import exit_layers
 from alberti.training.finetune.states import States
@@ -51,8 +51,6 @@ class HeadFitter:
         features = design.features(base, self.states[rows])
         has_own_head = knows_labels(base, self.task)
         head = {name: a for name, a in base.weights.items() if has_own_head and POOLER in name}
-        if self.carried and keeps_whole_head(base, self.task):
-            return head | self.carried.tensors(OUTPUT)
         features = self._pooled(head, features)
         if (key := (design, rows.tobytes())) not in self._spreads:
             self._spreads[key] = Spread.of(features, targets)
@@ -62,8 +60,10 @@ class HeadFitter:
         if head or base.config.pooling == "mean":
             offset = self.carried(features) if self.carried else 0.0
             is_new = ~np.isin(self.task.labels, base.task["labels"] if self.carried else [])
+            # A new label leaves the old ones' outputs alone. With none, the rows correct them all.
+            is_free = is_new if is_new.any() else True
             change = fit_linear(
-                whitening(features), targets, regularisation.variance, offset, is_new
+                whitening(features), targets, regularisation.variance, offset, is_free
             )
             output = change.after(whitening)
         else:

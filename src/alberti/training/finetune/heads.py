@@ -31,15 +31,11 @@ def warn_of_dropped_labels(base: Checkpoint, task: Task) -> None:
         )
 
 
-def keeps_whole_head(base: Checkpoint, task: Task) -> bool:
-    same_labels = tuple(base.task.get("labels", ())) == task.labels
-    return knows_labels(base, task) and same_labels and task.keeps_head
-
-
 def kept_weights(base: Checkpoint, task: Task) -> Weights:
     """The base's tensors that the new model starts from as they are."""
     weights = without_output(base.weights)
-    if keeps_whole_head(base, task):
+    same_labels = tuple(base.task.get("labels", ())) == task.labels
+    if knows_labels(base, task) and same_labels and task.keeps_head:
         weights |= {name: array for name, array in base.weights.items() if name.startswith(OUTPUT)}
     return weights if task.texts != 1 or knows_labels(base, task) else without_pooler(weights)
 

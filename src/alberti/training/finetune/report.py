@@ -39,6 +39,9 @@ class Scored:
     def score(self, task: Task) -> float:
         return task.score(self.rows.examples, self.answers(task))[str(task.metric)]
 
+    def is_constant(self, task: Task) -> bool:
+        return task.is_constant(self.rows.examples, self.answers(task))
+
     def first(self, count: int) -> "Scored":
         return Scored(self.rows.first(count), self.outputs[:count])
 

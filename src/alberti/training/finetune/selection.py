@@ -1,7 +1,4 @@
-"""Tuning, and then choosing between the tuned model and the frozen one.
-
-They are compared on rows that trained neither, and a tie goes to the tuned model.
-"""
+"""Tuning, and then choosing between the tuned model and the frozen one."""
 
 import logging
 from collections.abc import Sequence
@@ -11,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from alberti.analysis.resampling import resampled_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data.holdout import fingerprint
-from alberti.training.finetune.frozen import ROWS_TO_COMPARE_ON
+from alberti.training.finetune import comparison
 from alberti.training.finetune.heads import kept_weights
 from alberti.training.finetune.report import (
     FROZEN,
@@ -28,8 +24,9 @@ from alberti.training.finetune.report import (
 from alberti.training.finetune.tuner import FoldResult, Tuner
 from alberti.training.loop.loop import TrainingFailed
 from alberti.training.loop.planning import OutOfTime
-from alberti.training.preparation import Part, Prepared, leak_facts
+from alberti.training.preparation import LEAKED_ROWS, Part, Prepared
 from alberti.training.session import Summary
+from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")
 
@@ -39,13 +36,23 @@ def train_and_select(tuner: Tuner) -> Checkpoint:
     rows = f"{len(prepared.train.items):,} rows to train on"
     others = "cross-validate" if folds else f"{len(prepared.valid.items):,} to validate"
     log.info(f"Task {prepared.task.name}: {rows} and {others}.")
-    scored = _held_out_by_folds(tuner) if folds else prepared.valid
-    facts = prepared.facts | leak_facts(prepared, scored.examples)
+    notes = []
+    if folds and tuner.settings.patience not in (0, FitSettings.patience):
+        notes.append("--patience has no effect on folds. To stop early, give --folds 0.")
+        log.warning(notes[-1])
     outcome, baselines = _by_cross_validation(tuner) if folds else _by_validation_rows(tuner)
     if choice := prepared.choice:
         why = {"base_layers": choice.layers, "why_this_base": choice.reason}
         outcome = replace(outcome, training=outcome.training | why)
-    prepared = replace(prepared, facts=facts)
+    scored = outcome.scored.rows.examples
+    if leaked := prepared.seen_by_base(scored):
+        prepared = replace(prepared, facts=prepared.facts | {LEAKED_ROWS: leaked})
+        notes.append(
+            f"{leaked:,} of the {len(scored):,} validation rows trained the base, so they flatter "
+            "the scores. Give rows that it never saw, with --valid."
+        )
+        log.warning(notes[-1])
+    outcome = replace(outcome, notes=[*outcome.notes, *notes])
     model = finished_model(prepared, outcome, baselines, tuner.settings, tuner.run.identity)
     return _with_cross_validation(model, outcome.scored) if folds else model
 
@@ -60,7 +67,7 @@ def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Baselines]:
         tuned = tuner.tune()
     except (TrainingFailed, OutOfTime) as error:
         return _after_failure(tuner, frozen, error), baselines
-    if reason := _reason_to_keep_frozen(tuner, frozen, tuned.scored):
+    if reason := comparison.reason_from_scores(task, frozen, tuned.scored):
         kept = _frozen_outcome(tuner, frozen, reason, tuned.notes)
         training = tuned.training | {"best_step": 0, "kept": FROZEN}
         baselines[TUNED] = tuned.scored.answers(task)
@@ -71,10 +78,10 @@ def _by_validation_rows(tuner: Tuner) -> tuple[Outcome, Baselines]:
 
 def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
     prepared, folds, model = tuner.prepared, tuner.setup.folds, tuner.setup.frozen
-    rows = _held_out_by_folds(tuner)
+    rows = prepared.train.rows([row for fold in folds for row in fold])
     frozen = _scored(rows, model.outputs) if model else None
     try:
-        results = tuner.cross_validate(partial(_is_in_doubt, prepared, frozen))
+        results = tuner.cross_validate(partial(_needs_another_fold, prepared, frozen))
         outcome, loser = _after_folds(tuner, rows, frozen, results)
     except (TrainingFailed, OutOfTime) as error:
         outcome, loser, results = _after_failure(tuner, frozen, error), {}, []
@@ -85,33 +92,16 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
     return replace(outcome, training=training), baselines | loser
 
 
-def _held_out_by_folds(tuner: Tuner) -> Part:
-    return tuner.prepared.train.rows([row for fold in tuner.setup.folds for row in fold])
-
-
-def _is_in_doubt(prepared: Prepared, frozen: Scored | None, results: Sequence[FoldResult]) -> bool:
-    """Whether to run another fold, since on few rows either model can lead by luck.
-
-    Tuning nearly always improves a plain language model, so there a tie settles it. A sentence
-    encoder or a tuned model is hard to improve, so there it takes a lead of a standard error.
-    """
-    task = prepared.task
-    if frozen is None or task.is_constant(frozen.rows.examples, frozen.answers(task)):
+def _needs_another_fold(
+    prepared: Prepared, frozen: Scored | None, results: Sequence[FoldResult]
+) -> bool:
+    if frozen is None:
         return False
     tuned = _scored_by_folds(frozen.rows, results)
-    if (count := len(tuned.outputs)) >= ROWS_TO_COMPARE_ON:
-        return False
-    before, after = (
-        resampled_scores(task, tuned.rows.examples, each.answers(task))[str(task.metric)]
-        for each in (frozen.first(count), tuned)
-    )
-    is_plain = prepared.base.task.get("name") in (None, "mask")
-    are_alike = np.array_equal(after.resampled, before.resampled)
-    margin = 0 if is_plain or are_alike else after.standard_error(before)
-    if after.value - before.value >= margin:
-        return False
-    log.info(f"On {count:,} rows, tuning is not clearly ahead, so another fold follows.")
-    return True
+    if is_in_doubt := comparison.is_in_doubt(prepared, frozen, tuned):
+        count = len(tuned.outputs)
+        log.info(f"On {count:,} rows, tuning is not clearly ahead, so another fold follows.")
+    return is_in_doubt
 
 
 def _after_folds(
@@ -121,10 +111,12 @@ def _after_folds(
     task = tuner.prepared.task
     tuned = _scored_by_folds(rows, results)
     collapses = [collapse for result in results for collapse in result.collapses]
-    if frozen and (reason := _reason_to_keep_frozen(tuner, frozen, tuned)):
+    if frozen and (reason := comparison.reason_from_folds(tuner.prepared, frozen, tuned)):
         return _frozen_outcome(tuner, frozen, reason, collapses), {TUNED: tuned.answers(task)}
     outcome = tuner.tune()
     notes = [*collapses, *outcome.notes]
+    if frozen and (reason := comparison.reason_from_last_run(task, frozen, outcome.scored)):
+        return _frozen_outcome(tuner, frozen, reason, notes), {TUNED: tuned.answers(task)}
     training = outcome.training | {"kept": TUNED, "retries": len(notes)}
     outcome = replace(outcome, scored=tuned, training=training, notes=notes)
     return outcome, {FROZEN: frozen.first(len(tuned.outputs)).answers(task)} if frozen else {}
@@ -148,26 +140,12 @@ def _with_cross_validation(model: Checkpoint, scored: Scored) -> Checkpoint:
     )
 
 
-def _reason_to_keep_frozen(tuner: Tuner, frozen: Scored, tuned: Scored) -> str | None:
-    """A sentence for the user, or None unless it scores higher on the rows that both answered."""
-    task, count = tuner.prepared.task, min(len(frozen.outputs), len(tuned.outputs))
-    before, after = (each.first(count).score(task) for each in (frozen, tuned))
-    if before <= after or task.is_constant(frozen.rows.examples, frozen.answers(task)):
-        return None
-    return (
-        f"Tuning did not beat the frozen encoder: {task.metric} {after:.3f} against {before:.3f}, "
-        f"on {count:,} rows."
-    )
-
-
 def _after_failure(
     tuner: Tuner, frozen: Scored | None, error: TrainingFailed | OutOfTime
 ) -> Outcome:
     """Fall back on the frozen model, or raise the error again if that has learned nothing."""
-    task, model = tuner.prepared.task, tuner.setup.frozen
-    if not (frozen and model and model.has_learned):
-        raise error
-    if task.is_constant(frozen.rows.examples, frozen.answers(task)):
+    model = tuner.setup.frozen
+    if not (frozen and model and model.has_learned) or frozen.is_constant(tuner.prepared.task):
         raise error
     if isinstance(error, OutOfTime):
         return _frozen_outcome(tuner, frozen, "The time budget left no room for tuning.", [])
