@@ -276,8 +276,9 @@ def test_folds_go_on_past_the_limit_on_work_while_the_winner_is_in_doubt(
 def test_a_budget_that_ends_the_folds_in_doubt_keeps_the_frozen_model(
     fit, tuned, monkeypatch, mistakes, kept
 ):
+    sentence_encoder = tuned("embed").output
     script_folds(monkeypatch, mistakes, seconds=1000.0)
-    found = fit(ROWS, base=tuned("embed").output, time_budget="10m", **FEW)
+    found = fit(ROWS, base=sentence_encoder, time_budget="10m", **FEW)
     assert found.training["kept"] == kept
     assert ("too few to show" in " ".join(found.warnings)) == (kept == "frozen encoder")
 
@@ -287,6 +288,13 @@ def test_a_last_run_that_goes_wrong_gives_way_to_the_frozen_model(fit, monkeypat
     found = fit(ROWS, **FEW)
     assert (found.training["kept"], found.scores["examples"]) == ("frozen encoder", len(ROWS))
     assert "The run on all rows went wrong" in found.warnings[0]
+
+
+def test_a_last_run_that_is_cut_to_a_few_steps_gives_way_too(fit, monkeypatch, clock):
+    script_folds(monkeypatch, CLEAR_LEAD, seconds=1000.0)
+    found = fit(ROWS, **FEW, time_budget="12s")
+    assert found.training["kept"] == "frozen encoder"
+    assert "The time budget left tuning" in found.warnings[0]
 
 
 def test_folds_say_that_they_cannot_stop_early(fit):

@@ -9,8 +9,11 @@ from alberti.analysis.resampling import resampled_scores
 from alberti.data.holdout import fingerprint
 from alberti.tasks import Task
 from alberti.training.finetune.frozen import ROWS_TO_COMPARE_ON
-from alberti.training.finetune.report import Scored
+from alberti.training.finetune.report import Outcome, Scored
 from alberti.training.preparation import Prepared
+
+# A shorter run has no real warm-up. Its first steps upset the fitted head, and none mend it.
+FEWEST_STEPS = 15
 
 
 def reason_from_scores(task: Task, frozen: Scored, tuned: Scored) -> str | None:
@@ -34,19 +37,23 @@ def reason_from_folds(prepared: Prepared, frozen: Scored, tuned: Scored) -> str 
     return None
 
 
-def reason_from_last_run(task: Task, frozen: Scored, on_own_rows: Scored) -> str | None:
-    """The run on all rows has none held out, so the tuned model is given a head start.
+def reason_from_last_run(task: Task, frozen: Scored, last: Outcome) -> str | None:
+    """The run on all rows has none held out, so only its length and its own rows can fault it.
 
     On rows that trained it, it must match what the frozen model scored without their labels.
     """
-    held_out = dict(zip(map(fingerprint, frozen.rows.examples), frozen.outputs, strict=True))
-    keys = [*map(fingerprint, on_own_rows.rows.examples)]
-    places = [place for place, key in enumerate(keys) if key in held_out]
-    if not places or frozen.is_constant(task):
+    if frozen.is_constant(task):
         return None
-    rows = on_own_rows.rows.rows(places)
+    if (steps := last.training["steps"]) < min(FEWEST_STEPS, last.planned_steps):
+        return f"The time budget left tuning {steps} of its {last.planned_steps:,} steps."
+    held_out = dict(zip(map(fingerprint, frozen.rows.examples), frozen.outputs, strict=True))
+    keys = [*map(fingerprint, last.scored.rows.examples)]
+    places = [place for place, key in enumerate(keys) if key in held_out]
+    if not places:
+        return None
+    rows = last.scored.rows.rows(places)
     before = Scored(rows, [held_out[keys[place]] for place in places]).score(task)
-    after = Scored(rows, [on_own_rows.outputs[place] for place in places]).score(task)
+    after = Scored(rows, [last.scored.outputs[place] for place in places]).score(task)
     if before <= after:
         return None
     return (

@@ -56,6 +56,7 @@ class Outcome:
     training: dict[str, Any]
     used: dict[str, Any] = field(default_factory=dict)  # settings that the run chose
     notes: Sequence[str] = ()  # warnings that have been given already
+    planned_steps: int = 0  # before any time budget cut them
 
 
 def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
@@ -68,6 +69,7 @@ def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
         training=asdict(trained.summary()),
         used={"lr": trained.state.lr, "precision": trained.plan.precision},
         notes=trained.state.collapses,
+        planned_steps=trained.plan.steps,
     )
 
 

@@ -115,7 +115,7 @@ def _after_folds(
         return _frozen_outcome(tuner, frozen, reason, collapses), {TUNED: tuned.answers(task)}
     outcome = tuner.tune()
     notes = [*collapses, *outcome.notes]
-    if frozen and (reason := comparison.reason_from_last_run(task, frozen, outcome.scored)):
+    if frozen and (reason := comparison.reason_from_last_run(task, frozen, outcome)):
         return _frozen_outcome(tuner, frozen, reason, notes), {TUNED: tuned.answers(task)}
     training = outcome.training | {"kept": TUNED, "retries": len(notes)}
     outcome = replace(outcome, scored=tuned, training=training, notes=notes)
