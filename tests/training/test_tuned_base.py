@@ -46,6 +46,8 @@ def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog, tmp_path)
     seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:100]
     found = prepared(classifier, seen)
     assert len(found.valid.examples) == 15 and hashes(found.valid.examples) <= trained
+    alberti.fit(seen, tmp_path / "seen", base=classifier, **tiny.QUICK | {"max_steps": 1})
+    assert "15 of the 15 validation rows trained the base" in caplog.text
     options = tiny.QUICK | {"max_steps": 1, "valid": seen[:30]}
     alberti.fit(tiny.reviews(50, seed=7), tmp_path / "m", base=classifier, **options)
     assert "30 of the 30 validation rows trained the base" in caplog.text

@@ -21,6 +21,11 @@ def fingerprint(example: Example) -> str:
     return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
+def count_seen(examples: Sequence[Example], fingerprints: Set[str]) -> int:
+    """How many of the rows are among these, such as those that trained a model."""
+    return sum(fingerprint(example) in fingerprints for example in examples) if fingerprints else 0
+
+
 def split(
     examples: Sequence[Example],
     strata: Sequence[Hashable],

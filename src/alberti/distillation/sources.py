@@ -12,7 +12,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.folder import read_cross_validated
 from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
-from alberti.data.holdout import fingerprint
+from alberti.data.holdout import count_seen, fingerprint
 from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
 from alberti.distillation.data import TeacherData, without_label
 from alberti.errors import DataError, ModelError
@@ -132,7 +132,7 @@ class _HeldOut:
 
 def _given_rows(given: _Rows, teacher: Checkpoint) -> _HeldOut:
     trained = checkpoint.read_split(teacher.folder)["train"]
-    if seen := sum(fingerprint(example) in trained for example in given.labelled):
+    if seen := count_seen(given.labelled, trained):
         return _HeldOut(
             given.labelled, [f"The teacher was trained on {seen:,} rows of {given.name}."]
         )

@@ -83,11 +83,6 @@ class Prepared:
         others = sorted(set(range(len(self.train.items))) - set(held))
         return replace(self, train=self.train.rows(others), valid=self.train.rows(held))
 
-    def seen_by_base(self, examples: Sequence[Example]) -> int:
-        """How many of these rows trained the base."""
-        known = self.base_split.get("train", ())
-        return sum(fingerprint(example) in known for example in examples)
-
 
 def load_base(name: str, settings: LoopSettings) -> Checkpoint:
     if is_auto(name):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.data.holdout import fingerprint
+from alberti.data.holdout import count_seen, fingerprint
 from alberti.training.finetune import comparison
 from alberti.training.finetune.heads import kept_weights
 from alberti.training.finetune.report import (
@@ -45,7 +45,7 @@ def train_and_select(tuner: Tuner) -> Checkpoint:
         why = {"base_layers": choice.layers, "why_this_base": choice.reason}
         outcome = replace(outcome, training=outcome.training | why)
     scored = outcome.scored.rows.examples
-    if leaked := prepared.seen_by_base(scored):
+    if leaked := count_seen(scored, prepared.base_split["train"]):
         prepared = replace(prepared, facts=prepared.facts | {LEAKED_ROWS: leaked})
         notes.append(
             f"{leaked:,} of the {len(scored):,} validation rows trained the base, so they flatter "
