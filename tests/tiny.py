@@ -68,6 +68,17 @@ def save(folder, labels=None, words=None, **changes):
     return folder
 
 
+def with_telling_words(folder, size, **shape):
+    """Only large vectors for good and bad can be read off the frozen states."""
+    model = checkpoint.read(save(folder.with_suffix(".random"), **shape))
+    words = model.weights["embeddings.word.weight"].copy()
+    for sign, own in ((1, GOOD), (-1, BAD)):
+        words[[*map(VOCABULARY.index, own)]] = sign * size * words[-1]
+    weights = model.weights | {"embeddings.word.weight": words}
+    save_model(replace(model, weights=weights), folder)
+    return str(folder)
+
+
 def sentence(chance, *words):
     """These words, among others that mean nothing."""
     parts = [*chance.choices(FILLER, k=chance.randint(2, 8)), *words]

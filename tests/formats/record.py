@@ -7,6 +7,7 @@ import json
 import shutil
 import tempfile
 from contextlib import chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -17,6 +18,8 @@ import alberti
 from alberti.checkpoint import description
 from alberti.compression import choice, search
 from alberti.corpus import store
+from alberti.training import bases
+from alberti.training.finetune import fit
 from alberti.training.run import folder as run
 from alberti.training.run import stages
 
@@ -64,12 +67,12 @@ def record_shortcuts(folder):
 
 
 @contextmanager
-def stopped_at_step(step):
+def stopped_at_step(step, folder=None):
     save = run.Run.save
 
     def save_and_stop(self, saved):
         save(self, saved)
-        if saved.notes["state"]["step"] >= step:
+        if saved.notes["state"]["step"] >= step and folder in (None, self.folder.name):
             raise KeyboardInterrupt
 
     with mock.patch.object(run.Run, "save", save_and_stop), suppress(KeyboardInterrupt):
@@ -107,6 +110,40 @@ def record_run(folder):
     shutil.copy("whole/model.safetensors", folder / "finished.safetensors")
 
 
+def record_runs(folder):
+    """Runs of several stages that were cut short, each with the model that it should come to."""
+    shape = {"hidden_size": 8, "ffn_size": 16, "embedding_size": 8, "projection": False}
+    unshared = {"family": "bert", "passes": tiny.plan_passes(2, share="none")}
+    tiny.with_telling_words(Path("narrow"), 30, **shape, **unshared)
+    tiny.write_csv(Path("more.csv"), tiny.reviews(120))
+    folds = partial(
+        alberti.fit,
+        "more.csv",
+        **OPTIONS | {"base": "narrow", "folds": 2, "keep_shape": True, "lr": 1e-2},
+    )
+    auto = partial(alberti.fit, "more.csv", **OPTIONS | {"base": "auto"})
+    pruning = {"max_steps": 16, "ffn_size": 11, "augment": 0, "threads": 1, "precision": "fp32"}
+    runs = {
+        "in-a-fold": (folds, "fold-1"),
+        "after-the-folds": (folds, "after-the-folds"),
+        "chosen": (auto, "chosen"),
+        "pruning": (
+            partial(alberti.distill, "in-a-fold-finished", "more.csv", **pruning),
+            "pruning",
+        ),
+    }
+    for name, (command, stage) in runs.items():
+        with mock.patch.object(fit, "choose_base", return_value=bases.BaseChoice("narrow", 2, "")):
+            with stopped_at_step(4, stage):
+                command(name, save_every="0s")
+            command(f"{name}-finished")
+        ignored = shutil.ignore_patterns("tensorboard", "*.png", "*.md")
+        shutil.copytree(name, folder / name, ignore=ignored)
+    for name in ("narrow", *(f"{name}-finished" for name in runs)):
+        shutil.copytree(name, folder / name, ignore=shutil.ignore_patterns(*UNRECORDED))
+    shutil.copy("more.csv", folder)
+
+
 def record_corpus(folder):
     text = [["a fine film. the plot is dull."], ["john lives in paris."]]
     shutil.copytree(
@@ -123,6 +160,7 @@ if __name__ == "__main__":
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
             (f"stages-{stages.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),
+            (f"runs-{stages.FORMAT}", record_runs),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):
             if not (HERE / name).exists():

@@ -56,12 +56,12 @@ def test_a_model_is_written_in_the_oldest_format_that_holds_it(classifier, tmp_p
     assert plain["config"].keys() <= released["config"].keys()
 
 
-def assert_resumes_at_step_4(cli, folder, *command):
+def assert_resumes_at_step_4(cli, folder, *command, finished="finished.safetensors"):
     settings = f"{folder}/training/settings.toml"
     outcome = cli(*command, "-o", folder, "--resume", "--settings", settings)
     assert outcome.json["training"]["steps"] == 8
     assert "Resuming at step 4" in outcome.stderr
-    found, wanted = load_file(f"{folder}/model.safetensors"), load_file("finished.safetensors")
+    found, wanted = load_file(f"{folder}/model.safetensors"), load_file(finished)
     for name in wanted:
         np.testing.assert_allclose(found[name], wanted[name], atol=1e-4)
 
@@ -85,6 +85,24 @@ def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch, version):
     outcome = cli(*command, "--resume")
     assert (outcome.code, "starts again" in outcome.stderr) == (0, version == 1)
     assert alberti.load("compress").int8
+
+
+@pytest.mark.parametrize("version", range(2, stages.FORMAT + 1))
+@pytest.mark.parametrize("name", ["in-a-fold", "after-the-folds", "chosen", "pruning"])
+def test_a_run_of_several_stages_resumes(cli, tmp_path, monkeypatch, version, name):
+    monkeypatch.chdir(shutil.copytree(HERE / f"runs-{version}", tmp_path / "copy"))
+    command = ["distill", "in-a-fold-finished", "--data"] if name == "pruning" else ["fit"]
+    finished = f"{name}-finished/model.safetensors"
+    assert_resumes_at_step_4(cli, name, *command, "more.csv", finished=finished)
+
+
+@pytest.mark.parametrize("version", range(2, stages.FORMAT + 1))
+def test_a_split_with_the_folds_outputs_still_serves_the_verdict(tmp_path, version):
+    folder = HERE / f"runs-{version}"
+    model, rows = folder / "in-a-fold-finished", folder / "more.csv"
+    found = alberti.compress(model, rows, tmp_path / "m", student="none", max_drop=60)
+    assert "may have been trained on" not in " ".join(found["warnings"])
+    assert alberti.load(found["output"]).int8
 
 
 @pytest.mark.parametrize("version", range(1, store.FORMAT + 1))

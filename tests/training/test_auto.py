@@ -1,14 +1,12 @@
 """`--base auto`, with tiny encoders in place of the hub's and a made-up speed for each."""
 
 import logging
-from dataclasses import replace
 
 import pytest
 import tiny
 
 import alberti
 from alberti import checkpoint
-from alberti.publishing import save_model
 from alberti.training import bases
 from alberti.training.finetune import head_fitting
 from alberti.training.finetune.linear import fit_linear
@@ -19,22 +17,11 @@ PAIRS = [(text, "a film", label) for text, label in ROWS]
 SMALL = {"hidden_size": 16, "passes": tiny.plan_passes(4, share="none"), "family": "bert"}
 
 
-def with_telling_words(folder, size, **shape):
-    """Only large vectors for good and bad can be read off the frozen states."""
-    model = checkpoint.read(tiny.save(folder.with_suffix(".random"), **shape))
-    words = model.weights["embeddings.word.weight"].copy()
-    for sign, own in ((1, tiny.GOOD), (-1, tiny.BAD)):
-        words[[*map(tiny.VOCABULARY.index, own)]] = sign * size * words[-1]
-    weights = model.weights | {"embeddings.word.weight": words}
-    save_model(replace(model, weights=weights), folder)
-    return str(folder)
-
-
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     def make(albert, small, seconds_per_token=1e-6):
-        wide = with_telling_words(tmp_path / "albert", albert)
-        narrow = with_telling_words(tmp_path / "small", small, projection=False, **SMALL)
+        wide = tiny.with_telling_words(tmp_path / "albert", albert)
+        narrow = tiny.with_telling_words(tmp_path / "small", small, projection=False, **SMALL)
         monkeypatch.setattr(bases, "DEFAULT_BASE", wide)
         monkeypatch.setattr(bases, "SMALL_ENCODERS", {str(tmp_path / "absent"): "", narrow: ""})
 
