@@ -27,7 +27,8 @@ from public_data import DATA_SETS
 import alberti
 from alberti import checkpoint
 from alberti.analysis.resampling import difference_interval
-from alberti.compression import exit_zero, verdict
+from alberti.compression import ngrams as exit_zero
+from alberti.compression import verdict
 from alberti.data import Example, ReadOptions
 
 TIMED_TOKENS, SCORED_QUESTIONS, PARTS = 22_000, 300, 3

@@ -9,8 +9,8 @@ from common import DATA
 
 import alberti
 from alberti.data import ReadOptions, read_labelled
-from alberti.training.finetune.report import baseline_answers
-from alberti.training.preparation import Part, Prepared
+from alberti.training.reading import Part, Prepared
+from alberti.training.report import baseline_answers
 
 RESAMPLES = 300
 

@@ -6,12 +6,12 @@ import torch
 from common import BASE
 
 from alberti.data import ReadOptions
-from alberti.training.finetune.build import build_fine_tuning
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.hardware import MAX_TOKENS
 from alberti.training.loop.stepper import Stepper
-from alberti.training.preparation import prepare
+from alberti.training.reading import prepare
 from alberti.training.settings import FitSettings
+from alberti.training.tune import build_fine_tuning
 
 
 def stepper(rows: list[tuple[str, str]], **given: Any) -> Stepper:

@@ -11,7 +11,8 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import exit_zero, search
+from alberti.compression import ngrams as exit_zero
+from alberti.compression import search
 from alberti.compression.training import StudentTrainer
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
@@ -67,7 +68,7 @@ def test_the_report_tells_one_story(cli, command):
 
 @pytest.mark.slow
 def test_a_named_student_is_credited_and_kept_small(cli, command, encoders, monkeypatch):
-    monkeypatch.setattr("alberti.compression.exit_zero.MOST_MEGABYTES", 0)  # it would answer all
+    monkeypatch.setattr("alberti.compression.ngrams.MOST_MEGABYTES", 0)  # it would answer all
     found, folder = (
         cli(*command, "--max-drop", 5, "--student", encoders(3), "--max-megabytes", 0.6).json,
         command[-1],
@@ -190,7 +191,7 @@ def test_it_exits_1_if_nothing_is_good_enough(cli, command, monkeypatch):
 
     monkeypatch.setattr("alberti.quantization.scheme.round_for_inputs", ruined)
     monkeypatch.setattr("alberti.quantization.verify._by_sensitivity", lambda *_: ["up"] * 3)
-    monkeypatch.setattr("alberti.compression.exit_zero.MOST_MEGABYTES", 0)
+    monkeypatch.setattr("alberti.compression.ngrams.MOST_MEGABYTES", 0)
     outcome = cli(*command)
     assert outcome.code == 1
     assert "No faster model" in outcome.stderr

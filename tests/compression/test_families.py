@@ -5,7 +5,7 @@ import tiny
 from families import saved
 
 import alberti
-from alberti.compression import exit_zero
+from alberti.compression import ngrams as exit_zero
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 import alberti
-from alberti.compression import exit_zero
+from alberti.compression import ngrams as exit_zero
 from alberti.text import Tokenizer
 from alberti.training import bases
 

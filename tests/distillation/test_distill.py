@@ -11,20 +11,20 @@ import transformers
 import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
-from alberti.distillation import teacher_outputs
-from alberti.distillation.augment import augmented
 from alberti.distillation.build import build_distillation
-from alberti.distillation.pruning import pruned
-from alberti.distillation.settings import StudentOptions
-from alberti.distillation.sources import TeacherSources, load_teacher_data
-from alberti.distillation.students import make_student
-from alberti.distillation.teacher import EngineTeacher
+from alberti.pipeline.run import ResumeState
 from alberti.publishing import save_model
 from alberti.text import Tokenizer
+from alberti.training.cut import pruned
 from alberti.training.loop.batches import encoder_inputs
-from alberti.training.run.folder import Run
-from alberti.training.run.stages import ResumeState
+from alberti.training.loop.folder import Run
 from alberti.training.settings import TuningSettings
+from alberti.training.teacher import outputs as teacher_outputs
+from alberti.training.teacher.augment import augmented
+from alberti.training.teacher.reading import TeacherSources, load_teacher_data
+from alberti.training.teacher.running import EngineTeacher
+from alberti.training.teacher.settings import StudentOptions
+from alberti.training.teacher.students import make_student
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
 UNSEEN = tiny.reviews(100, seed=7)

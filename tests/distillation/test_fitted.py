@@ -8,15 +8,15 @@ import tiny
 from sklearn.linear_model import Ridge
 
 import alberti
+from alberti.analysis.ridge import Regression
 from alberti.checkpoint.speed_settings import first_passes
+from alberti.compression import exits
 from alberti.data import ReadOptions
-from alberti.distillation import teacher_exits as exits
-from alberti.distillation.regression import Regression
-from alberti.distillation.sources import TeacherSources, load_teacher_data
-from alberti.distillation.teacher_outputs import TeacherCache, transfer_texts
-from alberti.distillation.token_scores import fit_token_scores, with_token_scores
 from alberti.publishing import save_model
 from alberti.training.settings import TuningSettings
+from alberti.training.teacher.outputs import TeacherCache, transfer_texts
+from alberti.training.teacher.reading import TeacherSources, load_teacher_data
+from alberti.training.teacher.token_scores import fit_token_scores, with_token_scores
 
 
 def test_ridge_equals_scikit_learns():

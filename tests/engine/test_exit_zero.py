@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 
 import alberti
 from alberti import checkpoint
-from alberti.compression.exit_zero import with_exit_zero
+from alberti.compression.ngrams import with_exit_zero
 from alberti.data import Example
 from alberti.publishing import save_model
 from alberti.quantization.words import with_coarse_words

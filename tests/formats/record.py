@@ -18,10 +18,10 @@ import alberti
 from alberti.checkpoint import description
 from alberti.compression import choice, search
 from alberti.corpus import store
+from alberti.pipeline import fit
+from alberti.pipeline import run as stages
 from alberti.training import bases
-from alberti.training.finetune import fit
-from alberti.training.run import folder as run
-from alberti.training.run import stages
+from alberti.training.loop import folder as run
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")

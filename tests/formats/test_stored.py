@@ -12,8 +12,8 @@ from safetensors.numpy import load_file
 import alberti
 from alberti.checkpoint import description
 from alberti.corpus import store
-from alberti.training.run import folder as run
-from alberti.training.run import stages
+from alberti.pipeline import run as stages
+from alberti.training.loop import folder as run
 
 HERE = Path(__file__).parent
 

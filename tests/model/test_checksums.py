@@ -10,7 +10,7 @@ import torch
 
 import alberti
 from alberti.checkpoint.weights import read_tensors, write_tensors
-from alberti.training.run.folder import Run, Saved
+from alberti.training.loop.folder import Run, Saved
 
 
 def zero_the_tail(path):

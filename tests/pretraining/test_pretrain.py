@@ -12,8 +12,8 @@ import transformers
 import alberti
 from alberti import checkpoint
 from alberti.publishing import save_model
+from alberti.training.loop.folder import Run
 from alberti.training.loop.lamb import Lamb
-from alberti.training.run.folder import Run
 
 QUICK = {"threads": 1, "precision": "fp32", "max_length": 24, "batch_size": 16, "progress": False}
 SMALL = {"hidden_size": 32, "embedding_size": 16, "layers": 2}

@@ -7,12 +7,12 @@ import torch
 
 import alberti
 from alberti.data import ReadOptions
-from alberti.training.finetune import comparison
-from alberti.training.finetune.build import build_fine_tuning
+from alberti.training import selection as comparison
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.stepper import Stepper
-from alberti.training.preparation import prepare
+from alberti.training.reading import prepare
 from alberti.training.settings import FitSettings
+from alberti.training.tune import build_fine_tuning
 
 
 @pytest.fixture
@@ -71,5 +71,5 @@ def processes():
     """Real processes that start at once, forked from one that has done the slow imports."""
     context = multiprocessing.get_context("forkserver")
     slow = ["torch._dynamo", "torch.utils.tensorboard", "matplotlib.figure"]
-    context.set_forkserver_preload(["alberti.training.finetune.fit", "alberti.cli.commands", *slow])
+    context.set_forkserver_preload(["alberti.pipeline.fit", "alberti.cli.commands", *slow])
     return context

@@ -8,9 +8,9 @@ import tiny
 import alberti
 from alberti import checkpoint
 from alberti.training import bases
-from alberti.training.finetune import head_fitting
-from alberti.training.finetune.linear import fit_linear
-from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.heads import fitting as head_fitting
+from alberti.training.heads.states import FrozenEncoder
+from alberti.training.linear import fit_linear
 
 ROWS, UNSEEN = tiny.reviews(200), tiny.reviews(100, seed=7)
 PAIRS = [(text, "a film", label) for text, label in ROWS]

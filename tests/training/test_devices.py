@@ -12,9 +12,9 @@ import toy
 import alberti
 from alberti import checkpoint
 from alberti.data import ReadOptions
-from alberti.distillation.teacher import EngineTeacher, TorchTeacher
 from alberti.training.loop import planning
 from alberti.training.loop.schedule import Validation
+from alberti.training.teacher.running import EngineTeacher, TorchTeacher
 
 
 def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):

@@ -18,7 +18,7 @@ from alberti.config import PRESETS
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
 from alberti.training import defaults
-from alberti.training.finetune.objective import FineTuning
+from alberti.training.objective import FineTuning
 
 
 def events(folder, kind):

@@ -18,15 +18,17 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
+from alberti.pipeline import tuning as tuner
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training.finetune import comparison, frozen, tuner
-from alberti.training.finetune.designs import Design
-from alberti.training.finetune.folds import are_few, make_folds
-from alberti.training.finetune.head_fitting import Regularisation
-from alberti.training.finetune.objective import FineTuning
+from alberti.training import selection as comparison
+from alberti.training.heads import frozen
+from alberti.training.heads.designs import Design
+from alberti.training.heads.fitting import Regularisation
+from alberti.training.loop.folder import Run
 from alberti.training.loop.planning import OutOfTime
-from alberti.training.run.folder import Run
+from alberti.training.objective import FineTuning
+from alberti.training.split import are_few, make_folds
 
 ROWS = list(dict(tiny.reviews(100)).items())
 FEW = tiny.QUICK | {"max_steps": None, "epochs": 3, "lr": 1e-3}
@@ -190,7 +192,7 @@ def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
 
 
 def test_folds_on_many_rows_do_without_a_frozen_model(fit, monkeypatch):
-    monkeypatch.setattr("alberti.training.finetune.frozen.MOST_ROWS", len(ROWS) - 1)
+    monkeypatch.setattr("alberti.training.heads.frozen.MOST_ROWS", len(ROWS) - 1)
     found = fit(ROWS, folds=2, max_steps=2)
     assert found.training["folds_run"] == 2 and "frozen encoder" not in found.baselines
 

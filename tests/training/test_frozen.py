@@ -13,9 +13,10 @@ from alberti.config import Head
 from alberti.engine.network import Network
 from alberti.publishing import save_model
 from alberti.tasks import Item
-from alberti.training.averaging import with_averaging_pass
-from alberti.training.finetune import comparison, frozen
-from alberti.training.finetune.designs import Design
+from alberti.training import selection as comparison
+from alberti.training.heads import frozen
+from alberti.training.heads.averaging import with_averaging_pass
+from alberti.training.heads.designs import Design
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
 ROWS, UNSEEN = tiny.reviews(300), tiny.reviews(100, seed=7)

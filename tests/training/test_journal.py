@@ -5,7 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from alberti import CheckFailed
-from alberti.training.run.journal import Journal
+from alberti.training.loop.journal import Journal
 
 
 def test_tensorboard_reads_a_resumed_run_without_the_repeated_steps(tmp_path):

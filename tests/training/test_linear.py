@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from alberti.tasks import Target
-from alberti.training.finetune import linear
-from alberti.training.finetune.linear import LinearTargets, Spread, fit_linear
+from alberti.training import linear
+from alberti.training.linear import LinearTargets, Spread, fit_linear
 
 FEATURES = (5 + np.random.default_rng(0).normal(size=(90, 8))).astype(np.float32)
 CLASSES = FEATURES[:, :3].argmax(1)

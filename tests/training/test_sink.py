@@ -9,9 +9,9 @@ import torch
 
 from alberti.config import Head, plan_passes
 from alberti.nn import Model
-from alberti.training.finetune import frozen, sink
-from alberti.training.finetune.sink import Sink
-from alberti.training.finetune.states import States
+from alberti.training.heads import frozen, sink
+from alberti.training.heads.sink import Sink
+from alberti.training.heads.states import States
 
 ROWS = tiny.reviews(300)
 

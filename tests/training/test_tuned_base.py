@@ -8,8 +8,8 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
-from alberti.training.preparation import digest, prepare
-from alberti.training.run.folder import Run
+from alberti.training.loop.folder import Run
+from alberti.training.reading import digest, prepare
 from alberti.training.settings import FitSettings
 
 OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.

@@ -9,11 +9,11 @@ from alberti.api.fit import FitResult, fit_result, require_training
 from alberti.checkpoint.output import check_inputs
 from alberti.compression.settings import DEFAULTS, Goal, SearchSettings
 from alberti.data import ReadOptions, Source
-from alberti.distillation.settings import StudentOptions
 from alberti.files import File
 from alberti.messages import shown
 from alberti.training.settings import TuningSettings
 from alberti.training.settings_file import resolve
+from alberti.training.teacher.settings import StudentOptions
 
 
 def distill(
@@ -38,9 +38,9 @@ def distill(
         [TuningSettings, StudentOptions, ReadOptions], settings, options
     )
     require_training()
-    from alberti.distillation.distill import distill
-    from alberti.distillation.sources import TeacherSources
-    from alberti.training.run.folder import Run
+    from alberti.pipeline.distill import distill
+    from alberti.training.loop.folder import Run
+    from alberti.training.teacher.reading import TeacherSources
 
     sources = TeacherSources(str(teacher), data, valid, unlabelled)
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
@@ -69,9 +69,9 @@ def compress(
     started = time.monotonic()
     search, goal, reading = resolve([SearchSettings, Goal, ReadOptions], None, options, DEFAULTS)
     require_training()
-    from alberti.compression.compress import compress
-    from alberti.distillation.sources import TeacherSources
-    from alberti.training.run.folder import Run
+    from alberti.pipeline.compress import compress
+    from alberti.training.loop.folder import Run
+    from alberti.training.teacher.reading import TeacherSources
 
     sources = TeacherSources(str(model), data, valid, unlabelled)
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)

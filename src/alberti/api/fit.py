@@ -44,8 +44,8 @@ def fit(
     started = time.monotonic()
     chosen, reading = resolve_fit(settings, options)
     require_training()
-    from alberti.training.finetune import fit as training
-    from alberti.training.run.folder import Run
+    from alberti.pipeline import fit as training
+    from alberti.training.loop.folder import Run
 
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [data, valid, chosen.base])

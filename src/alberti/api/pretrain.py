@@ -42,7 +42,7 @@ def pretrain(
     )
     require_training()
     from alberti.pretraining.pretrain import pretrain
-    from alberti.training.run.folder import Run
+    from alberti.training.loop.folder import Run
 
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
     run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)

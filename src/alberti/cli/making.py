@@ -28,13 +28,13 @@ from alberti.cli.options import (
 )
 from alberti.compression.settings import DEFAULTS as SEARCH_DEFAULTS
 from alberti.compression.settings import Goal, SearchSettings
-from alberti.distillation.settings import StudentOptions
 from alberti.engine.options import ModelOptions
 from alberti.machine import is_main_rank
 from alberti.pretraining.settings import DEFAULTS, Pretraining
 from alberti.studies.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.studies.grids import STUDIES
 from alberti.training.settings import FitSettings, LoopSettings, TuningSettings
+from alberti.training.teacher.settings import StudentOptions
 
 
 @reported

@@ -8,8 +8,8 @@ from alberti.analysis.resampling import difference_interval
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
-from alberti.compression.sizes import megabytes
 from alberti.compression.verdict import Evaluator, Score
+from alberti.quantization.sizes import megabytes
 
 NEGLIGIBLE_WORK = 1.1  # a safer candidate is preferred if it does at most this much of the work
 FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the whole teacher's work

@@ -11,8 +11,8 @@ from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, fits
 from alberti.compression.settings import Goal
-from alberti.compression.sizes import megabytes
 from alberti.compression.verdict import Evaluator, Score
+from alberti.quantization.sizes import megabytes
 
 SHOWN_LABELS = 5
 MUCH_FASTER = 1.5

@@ -22,25 +22,25 @@ from alberti.compression import candidates, report
 from alberti.compression.candidates import Candidate
 from alberti.compression.choice import Judged, choose, judge_ladder, judge_rounded
 from alberti.compression.exit_temperatures import by_item
-from alberti.compression.exit_zero import with_exit_zero
+from alberti.compression.exits import fit_exits, with_exits
+from alberti.compression.ngrams import with_exit_zero
 from alberti.compression.settings import Goal, SearchSettings
-from alberti.compression.sizes import megabytes
-from alberti.compression.status import log
-from alberti.compression.student_choice import TEACHER, Student, choose_student
 from alberti.compression.training import StudentTrainer
 from alberti.compression.verdict import Evaluator, Score
 from alberti.data.holdout import fingerprint
 from alberti.distillation.data import TeacherData
-from alberti.distillation.teacher_exits import fit_exits, with_exits
-from alberti.distillation.teacher_outputs import TeacherCache, TeacherOutput, with_teachers_labels
 from alberti.errors import CheckFailed, UsageError
+from alberti.pipeline.progress import log
+from alberti.pipeline.run import ResumeState
+from alberti.pipeline.student import TEACHER, Student, choose_student
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
 from alberti.quantization.scheme import compacted
+from alberti.quantization.sizes import megabytes
 from alberti.quantization.timing import slower_warning, texts_per_second
 from alberti.quantization.verify import QuantizedModel, quantize_verified
 from alberti.training import bag_of_words
 from alberti.training.loop.cluster import Cluster
-from alberti.training.run.stages import ResumeState
+from alberti.training.teacher.outputs import TeacherCache, TeacherOutput, with_teachers_labels
 
 # Shares of the time budget, counted at the fp32 teacher's speed.
 CALIBRATION_SHARE, CHECK_SHARE, PROBE_SHARE, TIMING_SHARE = 0.02, 0.03, 0.05, 0.008

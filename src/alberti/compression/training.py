@@ -11,25 +11,25 @@ from itertools import islice
 
 from alberti.checkpoint import Checkpoint
 from alberti.compression.settings import SearchSettings
-from alberti.compression.student_choice import Student
 from alberti.data import Example
 from alberti.distillation.build import build_distillation
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import measure_inputs
 from alberti.distillation.objective import Distillation
-from alberti.distillation.settings import StudentOptions
 from alberti.distillation.stage import train_stage
-from alberti.distillation.teacher_outputs import (
+from alberti.errors import CheckFailed, UsageError
+from alberti.pipeline.run import ResumeState
+from alberti.pipeline.student import Student
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.schedule import steps_per_epoch
+from alberti.training.settings import TuningSettings
+from alberti.training.teacher.outputs import (
     TeacherCache,
     TeacherOutput,
     label_texts,
     transfer_texts,
 )
-from alberti.errors import CheckFailed, UsageError
-from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.schedule import steps_per_epoch
-from alberti.training.run.stages import ResumeState
-from alberti.training.settings import TuningSettings
+from alberti.training.teacher.settings import StudentOptions
 
 log = logging.getLogger("alberti")
 

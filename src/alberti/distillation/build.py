@@ -11,19 +11,18 @@ from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.objective import Distillation, StudentModel
-from alberti.distillation.settings import StudentOptions
-from alberti.distillation.students import is_preset
-from alberti.distillation.teacher_outputs import TeacherOutput, with_teachers_labels
 from alberti.errors import UsageError
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Item, Target, Task
-from alberti.training import defaults
-from alberti.training.finetune import layers
-from alberti.training.finetune.build import output_scale, rate_shares
-from alberti.training.finetune.objective import fresh_weights
-from alberti.training.finetune.scaling import InputScale
-from alberti.training.preparation import Part, Prepared
+from alberti.training import defaults, layers
+from alberti.training.heads.scaling import InputScale
+from alberti.training.objective import fresh_weights
+from alberti.training.reading import Part, Prepared
 from alberti.training.settings import TuningSettings
+from alberti.training.teacher.outputs import TeacherOutput, with_teachers_labels
+from alberti.training.teacher.settings import StudentOptions
+from alberti.training.teacher.students import is_preset
+from alberti.training.tune import output_scale, rate_shares
 
 log = logging.getLogger("alberti")
 

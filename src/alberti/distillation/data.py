@@ -14,9 +14,9 @@ from alberti.checkpoint import Checkpoint
 from alberti.config import Config
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
-from alberti.distillation.teacher import CPU, start_teacher
 from alberti.tasks import Item, Task
-from alberti.training.preparation import digest
+from alberti.training.reading import digest
+from alberti.training.teacher.running import CPU, start_teacher
 
 log = logging.getLogger("alberti")
 

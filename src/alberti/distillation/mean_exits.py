@@ -9,7 +9,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.distillation.data import TeacherData, first_sequences
 from alberti.engine.network import Network
 from alberti.nn.model import INITIAL_STD, OUTPUTS, without_output, without_pooler
-from alberti.training.finetune.scaling import InputScale, exit_layers
+from alberti.training.heads.scaling import InputScale, exit_layers
 
 MEASURED_ROWS, MEASURED_TOKENS = 128, 2500
 

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.distillation.settings import StudentOptions
 from alberti.distillation.soft_losses import SOFT_LOSSES
-from alberti.distillation.teacher_outputs import TeacherOutput, matched_passes
 from alberti.tasks import Task
-from alberti.training.finetune.losses import LOSSES
-from alberti.training.finetune.model import TunedModel
-from alberti.training.finetune.objective import FineTuning
-from alberti.training.finetune.scaling import InputScale
+from alberti.training.heads.scaling import InputScale
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import ValidationResult
+from alberti.training.losses import LOSSES
+from alberti.training.model import TunedModel
+from alberti.training.objective import FineTuning
+from alberti.training.teacher.outputs import TeacherOutput, matched_passes
+from alberti.training.teacher.settings import StudentOptions
 
 
 class StudentModel(TunedModel):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
-from alberti.training.finetune.objective import FineTuning
-from alberti.training.finetune.report import finished_model, tuned_outcome
 from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.folder import Run
 from alberti.training.loop.schedule import Validation
-from alberti.training.run.folder import Run
-from alberti.training.session import train
+from alberti.training.loop.session import train
+from alberti.training.objective import FineTuning
+from alberti.training.report import finished_model, tuned_outcome
 from alberti.training.settings import TuningSettings
 
 

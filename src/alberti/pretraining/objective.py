@@ -21,9 +21,9 @@ from alberti.pretraining import order_head
 from alberti.pretraining.priming import primed
 from alberti.text import Tokens, pack
 from alberti.training import defaults
-from alberti.training.finetune.objective import fresh_weights
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.loop.schedule import planned_steps
+from alberti.training.objective import fresh_weights
 from alberti.training.settings import LoopSettings
 
 EPOCHS = 3

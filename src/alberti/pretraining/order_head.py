@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from alberti.nn.heads import MaskAndOrderHead
-from alberti.training.finetune.linear import LinearTargets, fit_linear
+from alberti.training.linear import LinearTargets, fit_linear
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
 
 TIME_SHARE = 0.1  # of a run

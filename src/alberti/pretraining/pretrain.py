@@ -21,10 +21,10 @@ from alberti.pretraining.settings import IDLE_HEAD, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.parts.answering import MIN_LENGTH
+from alberti.training.loop.folder import Run
 from alberti.training.loop.planning import VALIDATION_SHARE
-from alberti.training.preparation import lengthened
-from alberti.training.run.folder import Run
-from alberti.training.session import Trained, session, train
+from alberti.training.loop.session import Trained, session, train
+from alberti.training.reading import lengthened
 from alberti.training.settings import LoopSettings
 from alberti.training.settings_file import to_toml
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 
 from alberti.data import Example
 from alberti.tasks import Item, Task
-from alberti.training.finetune.linear import LinearTargets
+from alberti.training.linear import LinearTargets
 
 FEWEST_ROWS, ROWS_PER_LABEL, MOST_ROWS = 64, 12, 1200
 PENALTIES = np.logspace(1, 4, 7)

@@ -10,9 +10,14 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.data.holdout import count_seen, fingerprint
-from alberti.training.finetune import comparison
-from alberti.training.finetune.heads import kept_weights
-from alberti.training.finetune.report import (
+from alberti.pipeline.tuning import FoldResult, Tuner
+from alberti.training import selection as comparison
+from alberti.training.heads.carried import kept_weights
+from alberti.training.loop.loop import TrainingFailed
+from alberti.training.loop.planning import OutOfTime
+from alberti.training.loop.session import Summary
+from alberti.training.reading import LEAKED_ROWS, Part, Prepared
+from alberti.training.report import (
     FROZEN,
     TUNED,
     Baselines,
@@ -21,11 +26,6 @@ from alberti.training.finetune.report import (
     baseline_answers,
     finished_model,
 )
-from alberti.training.finetune.tuner import FoldResult, Tuner
-from alberti.training.loop.loop import TrainingFailed
-from alberti.training.loop.planning import OutOfTime
-from alberti.training.preparation import LEAKED_ROWS, Part, Prepared
-from alberti.training.session import Summary
 from alberti.training.settings import FitSettings
 
 log = logging.getLogger("alberti")

@@ -8,20 +8,20 @@ from typing import Any
 import torch
 
 from alberti.checkpoint import Weights
+from alberti.pipeline.run import ResumeState
 from alberti.training import bases, defaults
-from alberti.training.finetune import frozen
-from alberti.training.finetune.build import FittedHead
-from alberti.training.finetune.designs import Design
-from alberti.training.finetune.folds import FOLDS, make_folds, wants_folds
-from alberti.training.finetune.frozen import FrozenModel
 from alberti.training.finetune.probes import can_probe
-from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.sink import Sink
-from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.heads import frozen
+from alberti.training.heads.designs import Design
+from alberti.training.heads.frozen import FrozenModel
+from alberti.training.heads.scaling import InputScale
+from alberti.training.heads.sink import Sink
+from alberti.training.heads.states import FrozenEncoder
 from alberti.training.loop.progress import duration
-from alberti.training.preparation import FEWEST_UNSEEN, Prepared, rows_kept_in_training
-from alberti.training.run.stages import ResumeState
+from alberti.training.reading import FEWEST_UNSEEN, Prepared, rows_kept_in_training
 from alberti.training.settings import FitSettings
+from alberti.training.split import FOLDS, make_folds, wants_folds
+from alberti.training.tune import FittedHead
 
 log = logging.getLogger("alberti")
 

@@ -19,8 +19,8 @@ from alberti.tasks.coverage import mismatch
 from alberti.tasks.findings import examine
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.training.averaging import averaging_parts
 from alberti.training.bases import BaseChoice, is_auto
+from alberti.training.heads.averaging import averaging_parts
 from alberti.training.settings import FitSettings, LoopSettings
 
 log = logging.getLogger("alberti")

@@ -10,18 +10,18 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.plot import PLOT, plot_frontier
 from alberti.compression.search import Search
 from alberti.compression.settings import AUTO, Goal, SearchSettings
-from alberti.compression.sizes import megabytes_in_int8
-from alberti.compression.status import status_line
-from alberti.compression.student_choice import Student, available_students
 from alberti.data import ReadOptions
 from alberti.distillation.data import TeacherData
-from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.machine import on_sigterm
+from alberti.pipeline.progress import status_line
+from alberti.pipeline.run import ResumeState
+from alberti.pipeline.student import Student, available_students
+from alberti.quantization.sizes import megabytes_in_int8
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.training.run.folder import Run
-from alberti.training.run.stages import ResumeState
-from alberti.training.session import session
+from alberti.training.loop.folder import Run
+from alberti.training.loop.session import session
+from alberti.training.teacher.reading import TeacherSources, load_teacher_data
 
 FEWEST_ROWS = 4
 COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exits are compared

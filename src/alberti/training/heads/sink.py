@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from alberti.config import Config
-from alberti.training.finetune.states import States
+from alberti.training.heads.states import States
 
 STRENGTH = 5.0  # of the penalty, against the cross-entropy
 FEWEST_PASSES = 4  # shallower models bear a high rate without it

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.nn import Model
-from alberti.training.averaging import averaging_parts
-from alberti.training.finetune.scaling import InputScale
+from alberti.training.heads.averaging import averaging_parts
+from alberti.training.heads.scaling import InputScale
 
 
 class StandardisedLinear(nn.Linear):

@@ -14,13 +14,13 @@ from alberti.machine import reusing_memory
 from alberti.training.loop import hardware
 from alberti.training.loop.clock import Clock
 from alberti.training.loop.cluster import Cluster, join_cluster
+from alberti.training.loop.folder import Run, Saved
 from alberti.training.loop.loop import BEST, Loop
 from alberti.training.loop.objective import Objective
 from alberti.training.loop.planning import make_plan
 from alberti.training.loop.schedule import Plan, Validation
 from alberti.training.loop.state import State
 from alberti.training.loop.stepper import Stepper
-from alberti.training.run.folder import Run, Saved
 from alberti.training.settings import LoopSettings, RunSettings
 
 log = logging.getLogger("alberti")

@@ -15,11 +15,11 @@ from alberti.tasks import Item, Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
 from alberti.training.finetune import probes
-from alberti.training.finetune.folds import are_few
-from alberti.training.finetune.states import FrozenEncoder
+from alberti.training.heads.states import FrozenEncoder
 from alberti.training.loop.progress import duration
-from alberti.training.preparation import load_base, with_base
+from alberti.training.reading import load_base, with_base
 from alberti.training.settings import FitSettings
+from alberti.training.split import are_few
 
 log = logging.getLogger("alberti")
 

@@ -16,11 +16,11 @@ from alberti.nn.heads import POOLER_ACTIVATIONS
 from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
-from alberti.training.finetune.designs import Design
-from alberti.training.finetune.heads import OUTPUT, knows_labels
-from alberti.training.finetune.linear import Linear, LinearTargets, Spread, fit_linear
-from alberti.training.finetune.scaling import exit_layers
-from alberti.training.finetune.states import States
+from alberti.training.heads.carried import OUTPUT, knows_labels
+from alberti.training.heads.designs import Design
+from alberti.training.heads.scaling import exit_layers
+from alberti.training.heads.states import States
+from alberti.training.linear import Linear, LinearTargets, Spread, fit_linear
 
 POOLER = "head.pooler"
 POOLER_GAIN = 0.3  # at this deviation of its inputs, tanh is nearly linear

@@ -12,18 +12,18 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import AUTO, NONE, Goal
-from alberti.compression.sizes import megabytes_in_int8
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
 from alberti.distillation.mean_exits import with_new_exits
-from alberti.distillation.settings import StudentOptions
-from alberti.distillation.students import is_preset, make_student
 from alberti.engine.network import Network
 from alberti.errors import ModelError, UsageError
+from alberti.quantization.sizes import megabytes_in_int8
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks.coverage import unknown_share
 from alberti.training import bases
 from alberti.training.finetune import probes
+from alberti.training.teacher.settings import StudentOptions
+from alberti.training.teacher.students import is_preset, make_student
 
 log = logging.getLogger("alberti")
 

@@ -12,7 +12,7 @@ from alberti.checkpoint import Weights
 from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
-from alberti.training.run.folder import STAGE_NOTES, Run
+from alberti.training.loop.folder import STAGE_NOTES, Run
 
 log = logging.getLogger("alberti")
 

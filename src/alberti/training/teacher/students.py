@@ -10,10 +10,10 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.speed_settings import SpeedSettings, first_passes
 from alberti.config import PRESETS, Head, preset
-from alberti.distillation.settings import StudentOptions
 from alberti.errors import ModelError, UsageError
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
+from alberti.training.teacher.settings import StudentOptions
 
 
 def is_preset(name: str | None) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 from alberti.analysis.resampling import resampled_scores
 from alberti.data.holdout import fingerprint
 from alberti.tasks import Task
-from alberti.training.finetune.frozen import ROWS_TO_COMPARE_ON
-from alberti.training.finetune.report import Outcome, Scored
-from alberti.training.preparation import Prepared
+from alberti.training.heads.frozen import ROWS_TO_COMPARE_ON
+from alberti.training.reading import Prepared
+from alberti.training.report import Outcome, Scored
 
 # A shorter run has no real warm-up. Its first steps upset the fitted head, and none mend it.
 FEWEST_STEPS = 15

@@ -15,20 +15,20 @@ from typing import Any
 
 from alberti.data import Example, ReadOptions, Source
 from alberti.errors import AlbertiError
+from alberti.pipeline.run import ResumeState
+from alberti.pipeline.tuning import Tuner
 from alberti.tasks import Task
 from alberti.training.bases import BaseChoice
-from alberti.training.finetune.auto import choose_base
-from alberti.training.finetune.heads import warn_of_dropped_labels
-from alberti.training.finetune.layers import check_freezing
+from alberti.training.encoders import choose_base
 from alberti.training.finetune.selection import train_and_select
-from alberti.training.finetune.tuner import Tuner
 from alberti.training.finetune.tuning_setup import TuningSetup, set_up_tuning
+from alberti.training.heads.carried import warn_of_dropped_labels
+from alberti.training.layers import check_freezing
 from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.folder import Run
 from alberti.training.loop.planning import check_time_budget
-from alberti.training.preparation import Prepared, digest, prepare
-from alberti.training.run.folder import Run
-from alberti.training.run.stages import ResumeState
-from alberti.training.session import session
+from alberti.training.loop.session import session
+from alberti.training.reading import Prepared, digest, prepare
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
 

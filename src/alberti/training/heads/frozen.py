@@ -19,20 +19,20 @@ from alberti.config import Config
 from alberti.data import Example
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
-from alberti.training.averaging import averaging_parts
 from alberti.training.finetune import probes
-from alberti.training.finetune.build import FittedHead
-from alberti.training.finetune.designs import Design, averaging_designs, plain_design
-from alberti.training.finetune.folds import FOLDS, make_folds
-from alberti.training.finetune.head_fitting import HeadFitter, Regularisation, softened
-from alberti.training.finetune.heads import carried_output, knows_labels
-from alberti.training.finetune.linear import LinearTargets
-from alberti.training.finetune.scaling import InputScale, exit_layers
-from alberti.training.finetune.sink import Sink
-from alberti.training.finetune.states import FrozenEncoder, States, rows_within
+from alberti.training.heads.averaging import averaging_parts
+from alberti.training.heads.carried import carried_output, knows_labels
+from alberti.training.heads.designs import Design, averaging_designs, plain_design
+from alberti.training.heads.fitting import HeadFitter, Regularisation, softened
+from alberti.training.heads.scaling import InputScale, exit_layers
+from alberti.training.heads.sink import Sink
+from alberti.training.heads.states import FrozenEncoder, States, rows_within
+from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
-from alberti.training.preparation import Part, Prepared
+from alberti.training.reading import Part, Prepared
 from alberti.training.settings import FitSettings
+from alberti.training.split import FOLDS, make_folds
+from alberti.training.tune import FittedHead
 
 log = logging.getLogger("alberti")
 

@@ -14,9 +14,9 @@ from alberti.config import Config
 from alberti.data import Example
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bag_of_words
-from alberti.training.finetune.objective import FineTuning
-from alberti.training.preparation import Part, Prepared, split_record
-from alberti.training.session import Trained
+from alberti.training.loop.session import Trained
+from alberti.training.objective import FineTuning
+from alberti.training.reading import Part, Prepared, split_record
 from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")

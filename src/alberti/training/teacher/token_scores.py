@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from alberti.analysis.ridge import Regression
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import RANKING
-from alberti.distillation.regression import Regression
 from alberti.nn import Model
 from alberti.nn.layout import Layout
 from alberti.tasks import Item

@@ -13,34 +13,34 @@ import torch
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.compression.exits import fit_exits, with_exits
 from alberti.data import ReadOptions
 from alberti.data.holdout import fingerprint
 from alberti.distillation.build import build_distillation
 from alberti.distillation.data import TeacherData
 from alberti.distillation.objective import Distillation
-from alberti.distillation.pruning import Widths, pruned, pruning_steps
-from alberti.distillation.settings import StudentOptions
-from alberti.distillation.sources import TeacherSources, load_teacher_data
 from alberti.distillation.stage import train_stage
-from alberti.distillation.students import make_student
-from alberti.distillation.teacher import start_teacher
-from alberti.distillation.teacher_exits import fit_exits, with_exits
-from alberti.distillation.teacher_outputs import (
+from alberti.pipeline.run import ResumeState
+from alberti.training import defaults
+from alberti.training.cut import Widths, pruned, pruning_steps
+from alberti.training.loop.folder import Run
+from alberti.training.loop.schedule import planned_steps
+from alberti.training.loop.session import session, train
+from alberti.training.reading import lengthened
+from alberti.training.report import TEACHER, finished_model, tuned_outcome
+from alberti.training.settings import TuningSettings
+from alberti.training.settings_file import to_toml
+from alberti.training.teacher.outputs import (
     TeacherCache,
     TeacherOutput,
     label_texts,
     transfer_texts,
 )
-from alberti.distillation.token_scores import fit_token_scores, with_token_scores
-from alberti.training import defaults
-from alberti.training.finetune.report import TEACHER, finished_model, tuned_outcome
-from alberti.training.loop.schedule import planned_steps
-from alberti.training.preparation import lengthened
-from alberti.training.run.folder import Run
-from alberti.training.run.stages import ResumeState
-from alberti.training.session import session, train
-from alberti.training.settings import TuningSettings
-from alberti.training.settings_file import to_toml
+from alberti.training.teacher.reading import TeacherSources, load_teacher_data
+from alberti.training.teacher.running import start_teacher
+from alberti.training.teacher.settings import StudentOptions
+from alberti.training.teacher.students import make_student
+from alberti.training.teacher.token_scores import fit_token_scores, with_token_scores
 
 log = logging.getLogger("alberti")
 

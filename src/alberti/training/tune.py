@@ -11,14 +11,13 @@ from alberti.nn import Model
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
-from alberti.training import defaults
-from alberti.training.finetune import layers
-from alberti.training.finetune.heads import OUTPUT, carried_output, kept_weights
-from alberti.training.finetune.model import TunedModel
-from alberti.training.finetune.objective import FineTuning, fresh_weights
-from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.sink import Sink
-from alberti.training.preparation import Prepared
+from alberti.training import defaults, layers
+from alberti.training.heads.carried import OUTPUT, carried_output, kept_weights
+from alberti.training.heads.scaling import InputScale
+from alberti.training.heads.sink import Sink
+from alberti.training.model import TunedModel
+from alberti.training.objective import FineTuning, fresh_weights
+from alberti.training.reading import Prepared
 from alberti.training.settings import FitSettings
 
 # With few rows a fitted head gets every one right. These leave the encoder a loss to learn from.

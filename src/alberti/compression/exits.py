@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from alberti.analysis.ridge import Regression
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.data import Example
 from alberti.distillation.data import TeacherData
-from alberti.distillation.regression import Regression
-from alberti.distillation.teacher_outputs import TeacherCache, shards
 from alberti.nn.heads import POOLER_ACTIVATIONS
+from alberti.training.teacher.outputs import TeacherCache, shards
 
 TIME_SHARE = 0.1  # of a time budget
 ROWS_PER_FEATURE = 6  # more hardly improve the fit

@@ -16,12 +16,12 @@ from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Item, Target, Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.text import Tokens
-from alberti.training.finetune.losses import LOSSES
-from alberti.training.finetune.scaling import InputScale
-from alberti.training.finetune.sink import Sink
+from alberti.training.heads.scaling import InputScale
+from alberti.training.heads.sink import Sink
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
-from alberti.training.preparation import Prepared
+from alberti.training.losses import LOSSES
+from alberti.training.reading import Prepared
 
 CPU = torch.device("cpu")
 

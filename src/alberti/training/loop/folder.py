@@ -22,7 +22,7 @@ from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.options import flag
 from alberti.publishing import fill_folder
-from alberti.training.run.journal import Journal
+from alberti.training.loop.journal import Journal
 
 log = logging.getLogger("alberti")
 

@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from alberti.pipeline.run import ResumeState
 from alberti.training import defaults
-from alberti.training.finetune.build import FittedHead, build_fine_tuning
-from alberti.training.finetune.objective import FineTuning
-from alberti.training.finetune.report import Outcome, tuned_outcome
 from alberti.training.finetune.tuning_setup import TuningSetup
 from alberti.training.loop.clock import SAVING_SECONDS
 from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.folder import Run
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.schedule import Validation
-from alberti.training.preparation import Prepared
-from alberti.training.run.folder import Run
-from alberti.training.run.stages import ResumeState
-from alberti.training.session import train
+from alberti.training.loop.session import train
+from alberti.training.objective import FineTuning
+from alberti.training.reading import Prepared
+from alberti.training.report import Outcome, tuned_outcome
 from alberti.training.settings import FitSettings
+from alberti.training.tune import FittedHead, build_fine_tuning
 
 log = logging.getLogger("alberti")
 

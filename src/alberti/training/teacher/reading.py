@@ -13,13 +13,13 @@ from alberti.checkpoint.folder import read_cross_validated
 from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
 from alberti.data.holdout import count_seen, fingerprint
-from alberti.distillation.agreement_labels import labelled_by_teacher, needs_no_labels
 from alberti.distillation.data import TeacherData, without_label
 from alberti.errors import DataError, ModelError
 from alberti.tasks import Task, is_assumed, no_head, ranking, task_of
-from alberti.training.finetune.folds import FOLDS
-from alberti.training.preparation import LEAKED_ROWS, hold_out
+from alberti.training.reading import LEAKED_ROWS, hold_out
 from alberti.training.settings import TaskSettings
+from alberti.training.split import FOLDS
+from alberti.training.teacher.agreement_labels import labelled_by_teacher, needs_no_labels
 
 log = logging.getLogger("alberti")
 

@@ -7,7 +7,7 @@ import numpy as np
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
 from alberti.tasks import Task
-from alberti.training.finetune.linear import Linear
+from alberti.training.linear import Linear
 
 log = logging.getLogger("alberti")
 

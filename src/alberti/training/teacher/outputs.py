@@ -16,14 +16,14 @@ import torch
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.data import Example
-from alberti.distillation.augment import augmented
 from alberti.distillation.data import TeacherData
-from alberti.distillation.teacher import CPU, start_teacher
 from alberti.files import atomic_file
+from alberti.pipeline.run import ResumeState
 from alberti.tasks import Item
 from alberti.training.loop.progress import LOG_SECONDS
-from alberti.training.preparation import digest
-from alberti.training.run.stages import ResumeState
+from alberti.training.reading import digest
+from alberti.training.teacher.augment import augmented
+from alberti.training.teacher.running import CPU, start_teacher
 
 log = logging.getLogger("alberti")
 

@@ -7,8 +7,8 @@ import numpy as np
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.tasks import Task
-from alberti.training.averaging import averaged, averaged_config, with_averaging_pass
-from alberti.training.finetune.states import States
+from alberti.training.heads.averaging import averaged, averaged_config, with_averaging_pass
+from alberti.training.heads.states import States
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Heads fitted to a frozen encoder: the start of tuning, and a model in their own right."""

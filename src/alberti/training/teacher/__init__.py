@@ -1,0 +1,4 @@
+"""A teacher: its rows, its outputs and its students.
+
+Importing this package or its `settings` loads no torch.
+"""
