@@ -9,7 +9,7 @@ from common import DATA
 
 import alberti
 from alberti.data import ReadOptions, read_labelled
-from alberti.training.reading import Part, Prepared
+from alberti.training.reading import EncodedRows, TrainingData
 from alberti.training.report import baseline_answers
 
 RESAMPLES = 300
@@ -67,8 +67,8 @@ def scored(model: alberti.Predictor, data: DataSet, sample: int | None = None) -
         task.score([examples[i] for i in rows], [answers[i] for i in rows])[data.metric]
         for rows in draws
     ]
-    parts = (Part(list(rows), model.encode(rows)) for rows in (train, examples))
-    rivals = {} if model.int8 else baseline_answers(Prepared(model.stored(), task, *parts, {}))
+    parts = (EncodedRows(list(rows), model.encode(rows)) for rows in (train, examples))
+    rivals = {} if model.int8 else baseline_answers(TrainingData(model.stored(), task, *parts, {}))
     scores = task.score(examples, answers)
     return {
         "score": scores[data.metric],

@@ -17,7 +17,7 @@ from alberti.publishing import save_model
 from alberti.text import Tokenizer
 from alberti.training.cut import pruned
 from alberti.training.loop.batches import encoder_inputs
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.settings import TuningSettings
 from alberti.training.teacher import outputs as teacher_outputs
 from alberti.training.teacher.augment import augmented
@@ -38,7 +38,7 @@ def objective(classifier, reviews, tmp_path):
             TeacherSources(str(classifier), reviews), settings, ReadOptions(), 0
         )
         texts = teacher_outputs.transfer_texts(data, 1, 0)
-        notes = ResumeState.open(Run(tmp_path, resume=True, overwrite=False), 0)
+        notes = ResumeState.open(RunFolder(tmp_path, resume=True, overwrite=False), 0)
         cache = teacher_outputs.TeacherCache(data, data.teacher, notes.folder)
         taught = teacher_outputs.label_texts(data, cache, texts, notes, None)
         student = make_student(data.teacher, options, 0)
@@ -154,7 +154,7 @@ def test_a_tagger_with_other_tokens_learns_from_answers(tuned, stranger, tmp_pat
 def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, reviews, tmp_path):
     options = QUICK | {"ffn_size": 44, "max_steps": 20, "save_every": "0s"}
     alberti.distill(classifier, reviews, tmp_path / "whole", **options)
-    save, calls = Run.save, []
+    save, calls = RunFolder.save, []
 
     def save_and_stop(run, saved):
         save(run, saved)
@@ -162,7 +162,7 @@ def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, revie
         if len(calls) in (5, 16):  # in each of the two stages
             raise KeyboardInterrupt
 
-    with mock.patch.object(Run, "save", save_and_stop):
+    with mock.patch.object(RunFolder, "save", save_and_stop):
         with pytest.raises(KeyboardInterrupt):
             alberti.distill(classifier, reviews, tmp_path / "m", **options)
         with pytest.raises(alberti.UsageError, match="unfinished run"):

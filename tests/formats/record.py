@@ -68,14 +68,14 @@ def record_shortcuts(folder):
 
 @contextmanager
 def stopped_at_step(step, folder=None):
-    save = run.Run.save
+    save = run.RunFolder.save
 
     def save_and_stop(self, saved):
         save(self, saved)
         if saved.notes["state"]["step"] >= step and folder in (None, self.folder.name):
             raise KeyboardInterrupt
 
-    with mock.patch.object(run.Run, "save", save_and_stop), suppress(KeyboardInterrupt):
+    with mock.patch.object(run.RunFolder, "save", save_and_stop), suppress(KeyboardInterrupt):
         yield
 
 

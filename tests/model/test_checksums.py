@@ -10,7 +10,7 @@ import torch
 
 import alberti
 from alberti.checkpoint.weights import read_tensors, write_tensors
-from alberti.training.loop.folder import Run, Saved
+from alberti.training.loop.folder import RunFolder, Saved
 
 
 def zero_the_tail(path):
@@ -39,7 +39,7 @@ def test_weights_that_another_tool_has_changed_still_open(tmp_path, keeps_metada
 
 def test_a_training_checkpoint_with_a_zeroed_tail_is_refused(tmp_path):
     tensors = {"step": torch.tensor(3.0), "weight": torch.ones(4, 4, dtype=torch.bfloat16)}
-    with closing(Run(tmp_path, resume=True, overwrite=False)) as run:
+    with closing(RunFolder(tmp_path, resume=True, overwrite=False)) as run:
         run.open({})
         run.begin("", None)
         run.save(Saved(tensors, {}))

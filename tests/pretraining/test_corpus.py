@@ -25,7 +25,7 @@ FORMS = {
     "a.txt": PLAIN.encode(),
     "a.txt.gz": gzip.compress(PLAIN.replace("\n", "\r\n").encode("utf-16")),
     "wiki.raw": b" \n = One = \n \n One fine day. It rained. \n"
-    b" \n = = Part = = \n \n A well @-@ known end. \n = Two = \n Another story. \n",
+    b" \n = = EncodedRows = = \n \n A well @-@ known end. \n = Two = \n Another story. \n",
     "wiki_00": "".join(
         json.dumps({"id": "7", "text": "\n".join(d)}) + "\n" for d in DOCUMENTS
     ).encode(),

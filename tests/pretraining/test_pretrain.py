@@ -12,7 +12,7 @@ import transformers
 import alberti
 from alberti import checkpoint
 from alberti.publishing import save_model
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.lamb import Lamb
 
 QUICK = {"threads": 1, "precision": "fp32", "max_length": 24, "batch_size": 16, "progress": False}
@@ -144,14 +144,14 @@ def test_with_no_sentence_loss_the_idle_head_is_only_a_baseline(corpus, tmp_path
 def test_a_resumed_run_is_bit_identical(corpus, tmp_path):
     options = {**QUICK, **SMALL, "max_steps": 12, "save_every": "0s", "dropout": 0.1}
     alberti.pretrain(corpus, tmp_path / "whole", **options)
-    save = Run.save
+    save = RunFolder.save
 
     def save_and_stop(run, saved):
         save(run, saved)
         if saved.notes["state"]["step"] == 5:
             raise KeyboardInterrupt
 
-    with mock.patch.object(Run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(RunFolder, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
         alberti.pretrain(corpus, tmp_path / "m", **options)
     alberti.pretrain(
         corpus, tmp_path / "m", resume=True, settings=tmp_path / "m/training/settings.toml"

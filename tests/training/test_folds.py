@@ -23,9 +23,9 @@ from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
 from alberti.training import selection as comparison
 from alberti.training.heads import frozen
-from alberti.training.heads.designs import Design
+from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.fitting import Regularisation
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.objective import FineTuning
 from alberti.training.split import are_few, make_folds
@@ -82,14 +82,14 @@ def test_a_row_is_scored_by_a_run_that_did_not_train_on_it(fit, monkeypatch):
 
 @contextmanager
 def stopping_in(folder, step):
-    save = Run.save
+    save = RunFolder.save
 
     def save_and_stop(self, saved):
         save(self, saved)
         if (self.folder.name, saved.notes["state"]["step"]) == (folder, step):
             raise KeyboardInterrupt
 
-    with patch.object(Run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
+    with patch.object(RunFolder, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
         yield
 
 
@@ -202,7 +202,7 @@ def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
     fit, monkeypatch, tuning_wins, best_depth, tuned_passes
 ):
     """Block 1 is the averaging pass."""
-    best = frozen._Choice(Design(best_depth, averages=True), Regularisation(), True, is_clear=True)
+    best = frozen._Choice(HeadInput(best_depth, averages=True), Regularisation(), True, is_clear=True)
     monkeypatch.setattr(frozen, "_choose", lambda *_: best)
     config = checkpoint.read_description(fit(ROWS, **FEW).output).config
     assert [block.ffn for [block] in config.passes] == tuned_passes

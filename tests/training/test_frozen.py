@@ -16,7 +16,7 @@ from alberti.tasks import Item
 from alberti.training import selection as comparison
 from alberti.training.heads import frozen
 from alberti.training.heads.averaging import with_averaging_pass
-from alberti.training.heads.designs import Design
+from alberti.training.heads.designs import HeadInput
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
 ROWS, UNSEEN = tiny.reviews(300), tiny.reviews(100, seed=7)
@@ -42,8 +42,8 @@ def test_a_frozen_model_that_wins_is_kept_and_opens_in_transformers(fit, tmp_pat
     if family != "Albert":
         saved(base := tmp_path / "base", family)
     with pytest.MonkeyPatch.context() as patch:  # [CLS] is left with nothing to say
-        features = Design.features
-        patch.setattr(Design, "features", lambda *given: features(*given) * given[0].averages)
+        features = HeadInput.features
+        patch.setattr(HeadInput, "features", lambda *given: features(*given) * given[0].averages)
         result = fit(ROWS, base=base, valid=UNSEEN, **IDLE)
     assert result.training["kept"] == "frozen encoder"
     assert "did not beat the frozen encoder" in result.warnings[0]

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from alberti.tasks import Target
 from alberti.training import linear
-from alberti.training.linear import LinearTargets, Spread, fit_linear
+from alberti.training.linear import LinearTargets, WithinClassCovariance, fit_linear
 
 FEATURES = (5 + np.random.default_rng(0).normal(size=(90, 8))).astype(np.float32)
 CLASSES = FEATURES[:, :3].argmax(1)
@@ -50,7 +50,7 @@ def test_numbers_get_a_ridge_regression_of_what_the_offset_leaves():
 def test_whitening_evens_out_what_varies_within_classes():
     features = (FEATURES - FEATURES.mean(0)) * np.array([1, 1, 1, 50, 1, 1, 1, 1], np.float32) + 0.1
     targets = LinearTargets.of("softmax", [*map(Target, map(np.array, CLASSES))], 3)
-    white = Spread.of(features, targets).whitening(1e-7)(features)
+    white = WithinClassCovariance.of(features, targets).whitening(1e-7)(features)
     within = np.concatenate([white[c == CLASSES] - white[c == CLASSES].mean(0) for c in range(3)])
     covariance = np.cov(within.T)
     assert covariance / covariance[0, 0] == pytest.approx(np.eye(8), abs=0.01)

@@ -8,7 +8,7 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.holdout import fingerprint
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import digest, prepare
 from alberti.training.settings import FitSettings
 
@@ -31,7 +31,7 @@ def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
     assert before["train"] < after["train"]
     assert not after["valid"] & after["train"]
     assert "trained the base" not in caplog.text
-    with closing(Run(result.output, resume=True, overwrite=False)) as run:
+    with closing(RunFolder(result.output, resume=True, overwrite=False)) as run:
         again = prepare(rows, None, FitSettings(base=str(classifier)), ReadOptions())
         assert run.earlier_identity()["train"] == digest(again.train.examples)
 

@@ -39,11 +39,11 @@ def distill(
     )
     require_training()
     from alberti.pipeline.distill import distill
-    from alberti.training.loop.folder import Run
+    from alberti.training.loop.folder import RunFolder
     from alberti.training.teacher.reading import TeacherSources
 
     sources = TeacherSources(str(teacher), data, valid, unlabelled)
-    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [teacher, data, valid, unlabelled, student.student])
     with shown(progress):
         return fit_result(run.folder, distill(sources, run, tuning, student, reading, started))
@@ -70,11 +70,11 @@ def compress(
     search, goal, reading = resolve([SearchSettings, Goal, ReadOptions], None, options, DEFAULTS)
     require_training()
     from alberti.pipeline.compress import compress
-    from alberti.training.loop.folder import Run
+    from alberti.training.loop.folder import RunFolder
     from alberti.training.teacher.reading import TeacherSources
 
     sources = TeacherSources(str(model), data, valid, unlabelled)
-    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [model, data, valid, unlabelled, goal.student])
     with shown(progress):
         history = compress(sources, run, search, goal, reading, started)

@@ -45,9 +45,9 @@ def fit(
     chosen, reading = resolve_fit(settings, options)
     require_training()
     from alberti.pipeline import fit as training
-    from alberti.training.loop.folder import Run
+    from alberti.training.loop.folder import RunFolder
 
-    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [data, valid, chosen.base])
     with shown(progress):
         return fit_result(run.folder, training.fit(data, valid, run, chosen, reading, started))

@@ -42,10 +42,10 @@ def pretrain(
     )
     require_training()
     from alberti.pretraining.pretrain import pretrain
-    from alberti.training.loop.folder import Run
+    from alberti.training.loop.folder import RunFolder
 
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    run = Run(Path(output).expanduser(), resume=resume, overwrite=overwrite)
+    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
     check_inputs(run.folder, [*sources, own.base, own.tokenizer])
     with shown(progress):
         return fit_result(run.folder, pretrain(sources, run, loop, own, reading, started))

@@ -17,7 +17,7 @@ from alberti.tasks import Item, Target, Task
 from alberti.training import defaults, layers
 from alberti.training.heads.scaling import InputScale
 from alberti.training.objective import fresh_weights
-from alberti.training.reading import Part, Prepared
+from alberti.training.reading import EncodedRows, TrainingData
 from alberti.training.settings import TuningSettings
 from alberti.training.teacher.outputs import TeacherOutput, with_teachers_labels
 from alberti.training.teacher.settings import StudentOptions
@@ -49,8 +49,8 @@ def build_distillation(
     task = data.task_for(student.config)
     task = replace(task, max_length=settings.max_length or task.max_length)
     examples, labelled, alphas = _rows(student, task, data, teacher_outputs, options.alpha)
-    train, valid = (Part(r, task.encode(r, student.tokenizer)) for r in (examples, data.held_out))
-    prepared = Prepared(student, task, train, valid, data.facts, base_name=data.name)
+    train, valid = (EncodedRows(r, task.encode(r, student.tokenizer)) for r in (examples, data.held_out))
+    prepared = TrainingData(student, task, train, valid, data.facts, base_name=data.name)
     matched_width = data.teacher.config.hidden_size if options.hidden_weight else None
     model = StudentModel(student, task, input_scales or (), settings.dropout, matched_width)
     model.to(device)
@@ -109,7 +109,7 @@ def _rows(
     return examples, labelled, alphas
 
 
-def _targets(task: Task, train: Part, labelled: int) -> list[Target]:
+def _targets(task: Task, train: EncodedRows, labelled: int) -> list[Target]:
     """A row without a label has an empty target, and the weight of an average row."""
     targets = train.first(labelled).targets(task, balanced=False)
     per_token = sum(target.weight for target in targets) / train.first(labelled).tokens

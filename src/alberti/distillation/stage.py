@@ -8,7 +8,7 @@ from pathlib import Path
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.schedule import Validation
 from alberti.training.loop.session import train
 from alberti.training.objective import FineTuning
@@ -24,7 +24,7 @@ def train_stage(
 ) -> Checkpoint:
     """Train in `folder`. An interrupted stage resumes, and a finished one is only read back."""
     started = time.monotonic()
-    with closing(Run(folder, resume=True, overwrite=False)) as run:
+    with closing(RunFolder(folder, resume=True, overwrite=False)) as run:
         cluster.from_main(lambda: run.open({}))
         if not cluster.from_main(run.finished):
             objective = make_objective()

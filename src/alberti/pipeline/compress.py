@@ -19,7 +19,7 @@ from alberti.pipeline.run import ResumeState
 from alberti.pipeline.student import Student, available_students
 from alberti.quantization.sizes import megabytes_in_int8
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
 from alberti.training.teacher.reading import TeacherSources, load_teacher_data
 
@@ -29,7 +29,7 @@ COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exi
 
 def compress(
     sources: TeacherSources,
-    run: Run,
+    run: RunFolder,
     settings: SearchSettings,
     goal: Goal,
     reading: ReadOptions,

@@ -23,7 +23,7 @@ from alberti.distillation.stage import train_stage
 from alberti.pipeline.run import ResumeState
 from alberti.training import defaults
 from alberti.training.cut import Widths, pruned, pruning_steps
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.schedule import planned_steps
 from alberti.training.loop.session import session, train
 from alberti.training.reading import lengthened
@@ -49,7 +49,7 @@ LABELLING_SHARE = 0.25  # of a time budget
 
 def distill(
     sources: TeacherSources,
-    run: Run,
+    run: RunFolder,
     settings: TuningSettings,
     options: StudentOptions,
     reading: ReadOptions,

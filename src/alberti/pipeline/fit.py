@@ -25,10 +25,10 @@ from alberti.training.finetune.tuning_setup import TuningSetup, set_up_tuning
 from alberti.training.heads.carried import warn_of_dropped_labels
 from alberti.training.layers import check_freezing
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import check_time_budget
 from alberti.training.loop.session import session
-from alberti.training.reading import Prepared, digest, prepare
+from alberti.training.reading import TrainingData, digest, prepare
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
 
@@ -38,7 +38,7 @@ log = logging.getLogger("alberti")
 def fit(
     data: Source,
     valid: Source | None,
-    run: Run,
+    run: RunFolder,
     settings: FitSettings,
     reading: ReadOptions,
     started: float,
@@ -95,7 +95,7 @@ def _choose_base(
     return choice
 
 
-def _identity(prepared: Prepared, settings: FitSettings, is_format_1: bool) -> dict[str, Any]:
+def _identity(prepared: TrainingData, settings: FitSettings, is_format_1: bool) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     tokens = hashlib.sha256()
     for item in prepared.train.items:

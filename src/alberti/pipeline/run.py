@@ -12,7 +12,7 @@ from alberti.checkpoint import Weights
 from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
-from alberti.training.loop.folder import STAGE_NOTES, Run
+from alberti.training.loop.folder import STAGE_NOTES, RunFolder
 
 log = logging.getLogger("alberti")
 
@@ -28,7 +28,7 @@ class ResumeState:
         self.folder, self._record, self._started = folder, record, started
 
     @classmethod
-    def open(cls, run: Run, started: float, *, oldest_format: int = 1) -> Self:
+    def open(cls, run: RunFolder, started: float, *, oldest_format: int = 1) -> Self:
         """Go on from what the run's folder holds, or begin."""
         folder, record = run.stages, run.stage_notes() if run.resume else None
         if record and record["format"] > FORMAT:

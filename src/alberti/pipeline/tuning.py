@@ -16,12 +16,12 @@ from alberti.training import defaults
 from alberti.training.finetune.tuning_setup import TuningSetup
 from alberti.training.loop.clock import SAVING_SECONDS
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.schedule import Validation
 from alberti.training.loop.session import train
 from alberti.training.objective import FineTuning
-from alberti.training.reading import Prepared
+from alberti.training.reading import TrainingData
 from alberti.training.report import Outcome, tuned_outcome
 from alberti.training.settings import FitSettings
 from alberti.training.tune import FittedHead, build_fine_tuning
@@ -46,11 +46,11 @@ InDoubt = Callable[[Sequence[FoldResult]], bool]
 
 @dataclass(frozen=True)
 class Tuner:
-    prepared: Prepared
+    prepared: TrainingData
     setup: TuningSetup
     settings: FitSettings
     cluster: Cluster
-    run: Run
+    run: RunFolder
     state: ResumeState
     toml: str  # the settings, to be saved with the run
 
@@ -107,7 +107,7 @@ class Tuner:
         split = self.prepared.fold(self.setup.folds[number])
         objective = self._objective(_with_health_check_rows(split), number)
         folder = self.state.folder / f"fold-{number}"
-        with closing(Run(folder, resume=True, overwrite=False)) as run:
+        with closing(RunFolder(folder, resume=True, overwrite=False)) as run:
             self.cluster.from_main(lambda: run.open({}))
             trained = train(objective, self.cluster, run, settings, "", Validation.HEALTH)
         outputs = trained.stepper.outputs(
@@ -132,7 +132,7 @@ class Tuner:
         work = (len(done) + 1) * flops * (1 - 1 / len(self.setup.folds))
         return work <= FOLD_FLOPS or is_in_doubt(done)
 
-    def _objective(self, prepared: Prepared, fold: int | None) -> FineTuning:
+    def _objective(self, prepared: TrainingData, fold: int | None) -> FineTuning:
         head = FittedHead()
         if frozen := self.setup.frozen:
             head = frozen.initial_head if fold is None else frozen.initial_heads_of_folds[fold]
@@ -144,7 +144,7 @@ class Tuner:
             few_rows=bool(self.setup.folds),
         )
 
-    def _in_tuned_design(self, prepared: Prepared) -> Prepared:
+    def _in_tuned_design(self, prepared: TrainingData) -> TrainingData:
         if (frozen := self.setup.frozen) is None:
             return prepared
         return replace(prepared, base=frozen.tuned_design.applied_to(prepared.base))
@@ -176,7 +176,7 @@ class Tuner:
             )
 
 
-def _with_health_check_rows(prepared: Prepared) -> Prepared:
+def _with_health_check_rows(prepared: TrainingData) -> TrainingData:
     """Validate on some training rows. They reveal a collapse, and held-out rows steer nothing."""
     rows = range(len(prepared.train.items))
     sample = random.Random(0).sample(rows, min(HEALTH_CHECK_ROWS, len(rows)))

@@ -21,7 +21,7 @@ from alberti.pretraining.settings import IDLE_HEAD, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.parts.answering import MIN_LENGTH
-from alberti.training.loop.folder import Run
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import VALIDATION_SHARE
 from alberti.training.loop.session import Trained, session, train
 from alberti.training.reading import lengthened
@@ -37,7 +37,7 @@ PAIR_SCORES = ("sop_accuracy", "nsp_accuracy")
 
 def pretrain(
     corpus: Sequence[File],
-    run: Run,
+    run: RunFolder,
     settings: LoopSettings,
     own: Pretraining,
     reading: ReadOptions,

@@ -111,7 +111,7 @@ def fit_linear(
 
 
 @dataclass(frozen=True)
-class Spread:
+class WithinClassCovariance:
     """How features vary for reasons other than the label: within classes, if there are any."""
 
     mean: np.ndarray  # [H]

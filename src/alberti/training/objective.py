@@ -21,7 +21,7 @@ from alberti.training.heads.sink import Sink
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.losses import LOSSES
-from alberti.training.reading import Prepared
+from alberti.training.reading import TrainingData
 
 CPU = torch.device("cpu")
 
@@ -35,7 +35,7 @@ class FineTuning:
 
     optimizer: ClassVar[str] = "adamw"
 
-    prepared: Prepared
+    prepared: TrainingData
     model: Model
     device: torch.device
     seed: int

@@ -30,7 +30,7 @@ LEAKED_ROWS = "validation_rows_that_trained_the_base"  # a key of the facts
 
 
 @dataclass(frozen=True)
-class Part:
+class EncodedRows:
     """One side of the split."""
 
     examples: list[Example]
@@ -40,16 +40,16 @@ class Part:
     def tokens(self) -> int:
         return sum(item.size for item in self.items)
 
-    def first(self, count: int) -> "Part":
-        return Part(self.examples[:count], self.items[:count])
+    def first(self, count: int) -> "EncodedRows":
+        return EncodedRows(self.examples[:count], self.items[:count])
 
-    def rows(self, rows: Sequence[int]) -> "Part":
-        return Part([self.examples[row] for row in rows], [self.items[row] for row in rows])
+    def rows(self, rows: Sequence[int]) -> "EncodedRows":
+        return EncodedRows([self.examples[row] for row in rows], [self.items[row] for row in rows])
 
     @staticmethod
-    def joined(parts: Sequence["Part"]) -> "Part":
+    def joined(parts: Sequence["EncodedRows"]) -> "EncodedRows":
         examples = [example for part in parts for example in part.examples]
-        return Part(examples, [item for part in parts for item in part.items])
+        return EncodedRows(examples, [item for part in parts for item in part.items])
 
     def targets(self, task: Task, *, balanced: bool) -> list[Target]:
         targets = task.targets(self.examples, self.items)
@@ -61,24 +61,24 @@ def digest(examples: Sequence[Example]) -> str:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class TrainingData:
     base: Checkpoint  # with the tokenizer that the new model will have
     task: Task
-    train: Part
-    valid: Part  # shuffled, so that any first rows are a fair sample
+    train: EncodedRows
+    valid: EncodedRows  # shuffled, so that any first rows are a fair sample
     facts: dict[str, Any]  # for the model card
     base_name: str = ""  # a folder or a hub id
     # The fingerprints of the rows that trained and validated the base, if it is a tuned model.
     base_split: dict[str, set[str]] = field(default_factory=dict)
     choice: BaseChoice | None = None
 
-    def with_all_rows(self) -> "Prepared":
+    def with_all_rows(self) -> "TrainingData":
         """With nothing held out."""
-        train = Part.joined([self.train, self.valid])
+        train = EncodedRows.joined([self.train, self.valid])
         facts = self.facts | {"training_rows": len(train.items), "validation_rows": 0}
         return replace(self, train=train, valid=train.first(0), facts=facts)
 
-    def fold(self, held: Sequence[int]) -> "Prepared":
+    def fold(self, held: Sequence[int]) -> "TrainingData":
         """With these training rows as the validation rows."""
         others = sorted(set(range(len(self.train.items))) - set(held))
         return replace(self, train=self.train.rows(others), valid=self.train.rows(held))
@@ -130,7 +130,7 @@ def prepare(
     reading: ReadOptions,
     choose_base: Callable[[Task, Sequence[Example]], BaseChoice] | None = None,
     resumed_train: str | None = None,
-) -> Prepared:
+) -> TrainingData:
     """`choose_base` settles `--base auto`, given the training rows.
 
     `resumed_train` is the `digest` of the training rows of a run that is being resumed.
@@ -166,7 +166,7 @@ def prepare(
     if not settings.allow_unknown and (problem := mismatch(dataset.examples, base.tokenizer)):
         raise DataError(f"In {dataset.name}, {problem} To train anyway, give --allow-unknown.")
     task = with_base(task, base, settings)
-    parts = [Part(side, task.encode(side, base.tokenizer)) for side in (train, held)]
+    parts = [EncodedRows(side, task.encode(side, base.tokenizer)) for side in (train, held)]
     scored = next(batches_by_output(parts[1].items, task.head(base.config).outputs)).stop
     if scored < len(held):
         log.info(f"To save memory, {scored:,} of the {len(held):,} validation rows are scored.")
@@ -175,7 +175,7 @@ def prepare(
     lengths.add(item for part in parts for item in part.items)
     lengths.warn()
     facts |= {"training_rows": len(train), "validation_rows": len(held), **lengths.counts()}
-    return Prepared(base, task, parts[0], parts[1], facts, base_name, base_split, choice)
+    return TrainingData(base, task, parts[0], parts[1], facts, base_name, base_split, choice)
 
 
 def _check_settings_apply(task: Task, settings: FitSettings, *, has_valid: bool) -> None:
@@ -271,7 +271,7 @@ def rows_kept_in_training(
     return {row for row in seen if strata[row] in have_unseen}
 
 
-def split_record(prepared: Prepared) -> dict[str, Any]:
+def split_record(prepared: TrainingData) -> dict[str, Any]:
     """Which rows went to which side, as hashes: a model folder holds none of the user's text.
 
     The base's rows count too, because the new model has inherited what they taught.

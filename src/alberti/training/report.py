@@ -16,7 +16,7 @@ from alberti.tasks import Answer, Scores, Task
 from alberti.training import bag_of_words
 from alberti.training.loop.session import Trained
 from alberti.training.objective import FineTuning
-from alberti.training.reading import Part, Prepared, split_record
+from alberti.training.reading import EncodedRows, TrainingData, split_record
 from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
@@ -30,7 +30,7 @@ Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of
 class Scored:
     """A model's outputs for rows that did not train it."""
 
-    rows: Part
+    rows: EncodedRows
     outputs: Sequence[np.ndarray]
 
     def answers(self, task: Task) -> list[Any]:
@@ -74,7 +74,7 @@ def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
 
 
 def finished_model(
-    prepared: Prepared,
+    prepared: TrainingData,
     outcome: Outcome,
     baselines: Baselines,
     settings: TuningSettings,
@@ -115,7 +115,7 @@ def finished_model(
     )
 
 
-def baseline_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
+def baseline_answers(*splits: TrainingData) -> dict[str, Sequence[Answer]]:
     """What simple models answer to the validation rows of each split in turn, by name."""
     task, base = splits[0].task, splits[0].base
     baselines: dict[str, Sequence[Answer]] = {}
@@ -130,7 +130,7 @@ def baseline_answers(*splits: Prepared) -> dict[str, Sequence[Answer]]:
                 task, train.examples, train.items, base.tokenizer, vocab_size=words
             )
             outputs += list(model.logits(split.valid.items)[:, None])
-        rows = Part.joined([split.valid for split in splits])
+        rows = EncodedRows.joined([split.valid for split in splits])
         baselines["bag of words"] = Scored(rows, outputs).answers(task)
     return baselines
 

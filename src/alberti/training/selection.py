@@ -9,7 +9,7 @@ from alberti.analysis.resampling import resampled_scores
 from alberti.data.holdout import fingerprint
 from alberti.tasks import Task
 from alberti.training.heads.frozen import ROWS_TO_COMPARE_ON
-from alberti.training.reading import Prepared
+from alberti.training.reading import TrainingData
 from alberti.training.report import Outcome, Scored
 
 # A shorter run has no real warm-up. Its first steps upset the fitted head, and none mend it.
@@ -28,7 +28,7 @@ def reason_from_scores(task: Task, frozen: Scored, tuned: Scored) -> str | None:
     )
 
 
-def reason_from_folds(prepared: Prepared, frozen: Scored, tuned: Scored) -> str | None:
+def reason_from_folds(prepared: TrainingData, frozen: Scored, tuned: Scored) -> str | None:
     """Only a time budget leaves folds unrun while the winner is in doubt."""
     if reason := reason_from_scores(prepared.task, frozen, tuned):
         return reason
@@ -62,7 +62,7 @@ def reason_from_last_run(task: Task, frozen: Scored, last: Outcome) -> str | Non
     )
 
 
-def is_in_doubt(prepared: Prepared, frozen: Scored, tuned: Scored) -> bool:
+def is_in_doubt(prepared: TrainingData, frozen: Scored, tuned: Scored) -> bool:
     """Whether the tuned model is not clearly ahead, on so few rows that luck could decide.
 
     Tuning nearly always improves a plain language model, so there a tie settles it. A sentence

@@ -17,7 +17,7 @@ from alberti.training.heads.scaling import InputScale
 from alberti.training.heads.sink import Sink
 from alberti.training.model import TunedModel
 from alberti.training.objective import FineTuning, fresh_weights
-from alberti.training.reading import Prepared
+from alberti.training.reading import TrainingData
 from alberti.training.settings import FitSettings
 
 # With few rows a fitted head gets every one right. These leave the encoder a loss to learn from.
@@ -34,7 +34,7 @@ class FittedHead:
 
 
 def build_fine_tuning(
-    prepared: Prepared,
+    prepared: TrainingData,
     settings: FitSettings,
     device: torch.device,
     head: FittedHead = FittedHead(),
@@ -96,7 +96,7 @@ def output_scale(task: Task, examples: Sequence[Example], new: Sequence[str]) ->
     return found
 
 
-def rate_shares(model: Model, prepared: Prepared, new: Sequence[str]) -> dict[str, float]:
+def rate_shares(model: Model, prepared: TrainingData, new: Sequence[str]) -> dict[str, float]:
     """Each tensor's share of the learning rate."""
     rates = layers.decayed_rates(model)
     rates |= {name: defaults.NEW_LAYER_RATE for name in new if name.startswith(OUTPUTS)}

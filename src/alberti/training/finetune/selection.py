@@ -16,7 +16,7 @@ from alberti.training.heads.carried import kept_weights
 from alberti.training.loop.loop import TrainingFailed
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.session import Summary
-from alberti.training.reading import LEAKED_ROWS, Part, Prepared
+from alberti.training.reading import LEAKED_ROWS, EncodedRows, TrainingData
 from alberti.training.report import (
     FROZEN,
     TUNED,
@@ -93,7 +93,7 @@ def _by_cross_validation(tuner: Tuner) -> tuple[Outcome, Baselines]:
 
 
 def _needs_another_fold(
-    prepared: Prepared, frozen: Scored | None, results: Sequence[FoldResult]
+    prepared: TrainingData, frozen: Scored | None, results: Sequence[FoldResult]
 ) -> bool:
     if frozen is None:
         return False
@@ -105,7 +105,7 @@ def _needs_another_fold(
 
 
 def _after_folds(
-    tuner: Tuner, rows: Part, frozen: Scored | None, results: Sequence[FoldResult]
+    tuner: Tuner, rows: EncodedRows, frozen: Scored | None, results: Sequence[FoldResult]
 ) -> tuple[Outcome, dict[str, Any]]:
     """The winner on the folds that were run, trained on all rows, and the loser's answers."""
     task = tuner.prepared.task
@@ -174,10 +174,10 @@ def _frozen_outcome(tuner: Tuner, scored: Scored, reason: str, collapses: Sequen
     return Outcome(model.config, own, scored, training, notes=[*collapses, note])
 
 
-def _scored_by_folds(rows: Part, results: Sequence[FoldResult]) -> Scored:
+def _scored_by_folds(rows: EncodedRows, results: Sequence[FoldResult]) -> Scored:
     return _scored(rows, np.concatenate([result.outputs for result in results]))
 
 
-def _scored(rows: Part, outputs: np.ndarray) -> Scored:
+def _scored(rows: EncodedRows, outputs: np.ndarray) -> Scored:
     """`outputs` are `[examples, C]`, for the first examples of `rows`."""
     return Scored(rows.first(len(outputs)), list(outputs[:, None]))

@@ -12,13 +12,13 @@ from alberti.pipeline.run import ResumeState
 from alberti.training import bases, defaults
 from alberti.training.finetune.probes import can_probe
 from alberti.training.heads import frozen
-from alberti.training.heads.designs import Design
+from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.frozen import FrozenModel
 from alberti.training.heads.scaling import InputScale
 from alberti.training.heads.sink import Sink
 from alberti.training.heads.states import FrozenEncoder
 from alberti.training.loop.progress import duration
-from alberti.training.reading import FEWEST_UNSEEN, Prepared, rows_kept_in_training
+from alberti.training.reading import FEWEST_UNSEEN, TrainingData, rows_kept_in_training
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds, wants_folds
 from alberti.training.tune import FittedHead
@@ -37,7 +37,7 @@ class TuningSetup:
 
 
 def set_up_tuning(
-    prepared: Prepared, settings: FitSettings, device: torch.device, state: ResumeState
+    prepared: TrainingData, settings: FitSettings, device: torch.device, state: ResumeState
 ) -> TuningSetup:
     """The result depends on timings, so it is stored, and a resumed run reads it back."""
 
@@ -52,7 +52,7 @@ def set_up_tuning(
     return _restored(record, state.load_or_compute_tensors("heads", dict))
 
 
-def _new_setup(prepared: Prepared, settings: FitSettings, device: torch.device) -> TuningSetup:
+def _new_setup(prepared: TrainingData, settings: FitSettings, device: torch.device) -> TuningSetup:
     whole = prepared.with_all_rows()
     folds, has_valid = [], "validation_file" in prepared.facts
     if wants_folds(len(whole.train.items), prepared.task, settings, has_valid=has_valid):
@@ -81,7 +81,7 @@ def _new_setup(prepared: Prepared, settings: FitSettings, device: torch.device) 
     return TuningSetup([], model)
 
 
-def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
+def _folds(whole: TrainingData, settings: FitSettings) -> list[list[int]]:
     """Rows that trained the base are never held out, unless too few others are left to score."""
     task, examples = whole.task, whole.train.examples
     kept = rows_kept_in_training(task, examples, whole.base_split)
@@ -91,7 +91,7 @@ def _folds(whole: Prepared, settings: FitSettings) -> list[list[int]]:
 
 
 def _mention_auto(
-    prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, runs: int
+    prepared: TrainingData, encoder: FrozenEncoder, settings: FitSettings, runs: int
 ) -> None:
     train = prepared.train
     examples = defaults.examples_seen(len(train.items), prepared.task, settings)
@@ -136,7 +136,7 @@ def _restored(record: dict[str, Any], tensors: Weights) -> TuningSetup:
         sink = Sink(tensors[key]) if (key := f"sink {number}") in tensors else None
         return FittedHead(group(f"start {number}"), input_scales, sink)
 
-    best, tuned = (Design(**fields) for fields in record["designs"])
+    best, tuned = (HeadInput(**fields) for fields in record["designs"])
     *of_folds, of_all_rows = map(initial_head, range(len(record["folds"]) + 1))
     model = FrozenModel(
         design=best,

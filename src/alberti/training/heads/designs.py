@@ -12,7 +12,7 @@ from alberti.training.heads.states import States
 
 
 @dataclass(frozen=True)
-class Design:
+class HeadInput:
     depth: int  # the base's passes that it keeps
     averages: bool = False  # whether an averaging pass follows them
 
@@ -31,11 +31,11 @@ class Design:
         return f"{reads} after pass {self.depth} of {len(base.config.passes)}"
 
 
-def plain_design(base: Checkpoint) -> Design:
-    return Design(len(base.config.passes))
+def plain_design(base: Checkpoint) -> HeadInput:
+    return HeadInput(len(base.config.passes))
 
 
-def averaging_designs(base: Checkpoint, task: Task) -> list[Design]:
+def averaging_designs(base: Checkpoint, task: Task) -> list[HeadInput]:
     """An averaging pass after each depth at which the model still opens in transformers.
 
     There ALBERT's layer groups must be of one size, which allows it only a depth of one or two.
@@ -51,7 +51,7 @@ def averaging_designs(base: Checkpoint, task: Task) -> list[Design]:
 
     depths = range(1, len(base.config.passes) + 1)
     return [
-        Design(depth, averages=True)
+        HeadInput(depth, averages=True)
         for depth in depths
         if opens(depth) or not model.interchangeable
     ]

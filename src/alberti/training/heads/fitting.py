@@ -17,10 +17,10 @@ from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training.heads.carried import OUTPUT, knows_labels
-from alberti.training.heads.designs import Design
+from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.scaling import exit_layers
 from alberti.training.heads.states import States
-from alberti.training.linear import Linear, LinearTargets, Spread, fit_linear
+from alberti.training.linear import Linear, LinearTargets, WithinClassCovariance, fit_linear
 
 POOLER = "head.pooler"
 POOLER_GAIN = 0.3  # at this deviation of its inputs, tanh is nearly linear
@@ -29,7 +29,7 @@ NAME_WEIGHT = 2  # a label's name counts as this many rows
 
 @dataclass(frozen=True)
 class Regularisation:
-    shrinkage: float = 3.0  # see `Spread.whitening`
+    shrinkage: float = 3.0  # see `WithinClassCovariance.whitening`
     variance: float = 0.02  # of the prior on the weights
     uses_names: bool = False  # whether each label's name is one more text of that label
 
@@ -43,9 +43,9 @@ class HeadFitter:
     output_scale: OutputScale
     names: States | None  # of the labels' names, if those are words
     carried: Linear | None  # what the base's head knows of these labels
-    _spreads: dict[tuple[Design, bytes], Spread] = field(default_factory=dict)
+    _spreads: dict[tuple[HeadInput, bytes], WithinClassCovariance] = field(default_factory=dict)
 
-    def fit(self, design: Design, rows: np.ndarray, regularisation: Regularisation) -> Weights:
+    def fit(self, design: HeadInput, rows: np.ndarray, regularisation: Regularisation) -> Weights:
         """The head's tensors, fitted on these rows."""
         base, targets = self.base, self.targets[rows]
         features = design.features(base, self.states[rows])
@@ -53,7 +53,7 @@ class HeadFitter:
         head = {name: a for name, a in base.weights.items() if has_own_head and POOLER in name}
         features = self._pooled(head, features)
         if (key := (design, rows.tobytes())) not in self._spreads:
-            self._spreads[key] = Spread.of(features, targets)
+            self._spreads[key] = WithinClassCovariance.of(features, targets)
         whitening = self._spreads[key].whitening(regularisation.shrinkage)
         if regularisation.uses_names and self.names:
             features, targets = _with_names(features, targets, design.features(base, self.names))
@@ -79,18 +79,18 @@ class HeadFitter:
         """An output layer for each pass but the last, behind the pooler of this `head`."""
         exits: Weights = {}
         for depth, layer in enumerate(exit_layers(self.base.config)[:-1], 1):
-            features = self._pooled(head, Design(depth).features(self.base, self.states[rows]))
-            whitening = Spread.of(features, self.targets[rows]).whitening(regularisation.shrinkage)
+            features = self._pooled(head, HeadInput(depth).features(self.base, self.states[rows]))
+            whitening = WithinClassCovariance.of(features, self.targets[rows]).whitening(regularisation.shrinkage)
             fitted = fit_linear(whitening(features), self.targets[rows], regularisation.variance)
             exits |= fitted.after(whitening).tensors(layer)
         return exits
 
-    def outputs(self, design: Design, head: Weights, states: States) -> np.ndarray:
+    def outputs(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, as the model with this head gives them."""
         return _layer(head, OUTPUT)(self._pooled(head, design.features(self.base, states)))
 
     def held_out_outputs(
-        self, design: Design, folds: Sequence[np.ndarray], regularisation: Regularisation
+        self, design: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
     ) -> np.ndarray:
         """For the rows of each fold in turn, from a head that was fitted on the other rows."""
         heads = (self.fit(design, self.rows_outside(fold), regularisation) for fold in folds)

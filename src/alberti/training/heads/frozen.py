@@ -1,6 +1,6 @@
 """The frozen model: a linear head fitted to the untuned encoder.
 
-Tuning starts from such a head, and the tuned model is kept only if it scores no lower. A `Design`
+Tuning starts from such a head, and the tuned model is kept only if it scores no lower. A `HeadInput`
 says which of the encoder's states the head reads, and cross-validation chooses it.
 """
 
@@ -22,14 +22,14 @@ from alberti.training import defaults
 from alberti.training.finetune import probes
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import carried_output, knows_labels
-from alberti.training.heads.designs import Design, averaging_designs, plain_design
+from alberti.training.heads.designs import HeadInput, averaging_designs, plain_design
 from alberti.training.heads.fitting import HeadFitter, Regularisation, softened
 from alberti.training.heads.scaling import InputScale, exit_layers
 from alberti.training.heads.sink import Sink
 from alberti.training.heads.states import FrozenEncoder, States, rows_within
 from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
-from alberti.training.reading import Part, Prepared
+from alberti.training.reading import EncodedRows, TrainingData
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds
 from alberti.training.tune import FittedHead
@@ -54,12 +54,12 @@ CLEAR_LOSS_RATIO = 0.9
 
 @dataclass(frozen=True)
 class FrozenModel:
-    design: Design
+    design: HeadInput
     head: Weights  # fitted on all the training rows that were encoded
     outputs: np.ndarray  # for the first validation rows, or for the rows of each fold in turn
     has_learned: bool  # whether the text lowers its loss
     # Tuning may start from another design, with heads of its own.
-    tuned_design: Design
+    tuned_design: HeadInput
     initial_head: FittedHead  # for the run on all training rows
     initial_heads_of_folds: Sequence[FittedHead] = ()  # each fitted without its fold
 
@@ -70,7 +70,7 @@ def most_rows(config: Config) -> int:
 
 
 def fit_with_validation_rows(
-    prepared: Prepared, encoder: FrozenEncoder, settings: FitSettings, seconds: float
+    prepared: TrainingData, encoder: FrozenEncoder, settings: FitSettings, seconds: float
 ) -> FrozenModel | None:
     """Fitted on a sample of the training rows. The validation rows only score the result."""
     train, valid = prepared.train, prepared.valid
@@ -97,7 +97,7 @@ def fit_with_validation_rows(
 
 
 def fit_with_folds(
-    prepared: Prepared,
+    prepared: TrainingData,
     states: States,
     folds: Sequence[Sequence[int]],
     encoder: FrozenEncoder,
@@ -120,7 +120,7 @@ def fit_with_folds(
 
 @dataclass(frozen=True)
 class _Choice:
-    design: Design
+    design: HeadInput
     regularisation: Regularisation
     has_learned: bool
     is_clear: bool  # whether it is far ahead of the base's own design
@@ -134,7 +134,7 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettin
     rows = np.concatenate(folds)
 
     @cache
-    def loss(design: Design, regularisation: Regularisation) -> float:
+    def loss(design: HeadInput, regularisation: Regularisation) -> float:
         return fitter.loss(fitter.held_out_outputs(design, folds, regularisation), rows)
 
     design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, regularisation))
@@ -162,7 +162,7 @@ def _coordinate_search(
     return regularisation
 
 
-def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[Design]:
+def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[HeadInput]:
     """The averaging design with the best probe, or none if the model's shape is fixed."""
     base = fitter.base
     if knows_labels(base, fitter.task) or averaging_parts(base.config, base.weights):
@@ -175,7 +175,7 @@ def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[Design]:
 
 
 def _initial_head(
-    fitter: HeadFitter, design: Design, fold: Sequence[int], choice: _Choice, settings: FitSettings
+    fitter: HeadFitter, design: HeadInput, fold: Sequence[int], choice: _Choice, settings: FitSettings
 ) -> FittedHead:
     """The head that tuning without the rows of `fold` starts from."""
     base, rows = fitter.base, fitter.rows_outside(fold)
@@ -196,14 +196,14 @@ def _initial_head(
     return FittedHead(softened(head | exits), scales, sink)
 
 
-def _is_new_class_head_on_cls(fitter: HeadFitter, design: Design) -> bool:
+def _is_new_class_head_on_cls(fitter: HeadFitter, design: HeadInput) -> bool:
     base, task = fitter.base, fitter.task
     reads_cls = base.config.pooling != "mean" and not design.averages
     return reads_cls and task.loss_kind == "softmax" and not knows_labels(base, task)
 
 
 def _head_fitter(
-    prepared: Prepared, rows: Part, states: States, encoder: FrozenEncoder, settings: FitSettings
+    prepared: TrainingData, rows: EncodedRows, states: States, encoder: FrozenEncoder, settings: FitSettings
 ) -> HeadFitter | None:
     """None if the states are not finite. Training then reports the fault."""
     if not math.isfinite(states.mean.sum()):
@@ -222,7 +222,7 @@ def _head_fitter(
     )
 
 
-def _name_states(prepared: Prepared, encoder: FrozenEncoder) -> States | None:
+def _name_states(prepared: TrainingData, encoder: FrozenEncoder) -> States | None:
     """A name such as `card_arrival` says what its class is about, which helps when rows are few."""
     base, task = prepared.base, prepared.task
     names = [re.sub(r"[_\W]+", " ", label) for label in task.labels]

@@ -46,7 +46,7 @@ class Saved:
     notes: dict[str, Any]
 
 
-class Run:
+class RunFolder:
     """Everything of the run's own lies in `training/`. Only the main rank opens it."""
 
     def __init__(self, folder: Path, *, resume: bool, overwrite: bool) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from alberti.errors import CheckFailed
 from alberti.training.loop import health
 from alberti.training.loop.clock import Clock
-from alberti.training.loop.folder import Run, Saved
+from alberti.training.loop.folder import RunFolder, Saved
 from alberti.training.loop.interrupts import Interrupted, StopRequest
 from alberti.training.loop.objective import ValidationResult
 from alberti.training.loop.progress import Progress, duration
@@ -42,7 +42,7 @@ class Loop:
     def __init__(
         self,
         stepper: Stepper,
-        run: Run,
+        run: RunFolder,
         clock: Clock,
         state: State,
         best_weights: dict[str, Tensor],

@@ -14,7 +14,7 @@ from alberti.machine import reusing_memory
 from alberti.training.loop import hardware
 from alberti.training.loop.clock import Clock
 from alberti.training.loop.cluster import Cluster, join_cluster
-from alberti.training.loop.folder import Run, Saved
+from alberti.training.loop.folder import RunFolder, Saved
 from alberti.training.loop.loop import BEST, Loop
 from alberti.training.loop.objective import Objective
 from alberti.training.loop.planning import make_plan
@@ -27,7 +27,7 @@ log = logging.getLogger("alberti")
 
 
 @contextmanager
-def session(settings: RunSettings, run: Run) -> Iterator[Cluster]:
+def session(settings: RunSettings, run: RunFolder) -> Iterator[Cluster]:
     """The caller's threads and random state are restored afterwards. Only the main rank logs."""
     device = hardware.choose_device(settings.device)
     hardware.limit_kernel_caches()
@@ -84,7 +84,7 @@ class Trained:
 def train(
     objective: Objective,
     cluster: Cluster,
-    run: Run,
+    run: RunFolder,
     settings: LoopSettings,
     toml: str,
     validation: Validation = Validation.OFTEN,
@@ -111,7 +111,7 @@ def _new_loop(
     objective: Objective,
     cluster: Cluster,
     settings: LoopSettings,
-    run: Run,
+    run: RunFolder,
     validation: Validation,
     started: float,
 ) -> Loop:
@@ -130,7 +130,7 @@ def _resumed_loop(
     objective: Objective,
     cluster: Cluster,
     settings: LoopSettings,
-    run: Run,
+    run: RunFolder,
     saved: Saved,
     started: float,
 ) -> Loop:
