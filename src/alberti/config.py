@@ -84,7 +84,6 @@ class Config:
     attention_size: int | None = None  # of all heads together, once some are pruned
     exits: bool = False  # whether the head can answer after every pass
     exit_threshold: float | None = None  # a text leaves once its best class is this likely
-    exit_easing: float = 1.0  # for that test, logits count this many times more with every pass
     keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
     ranked: bool = False  # whether a learned score picks those, or else the attention they receive
     pooling: str = "first"  # a text's head reads [CLS] through the pooler, or else the "mean" state
@@ -124,8 +123,6 @@ class Config:
             _check_count("ngrams", self.ngrams, MAX_NGRAMS)
         if self.vector_size is not None:
             _check_count("vector_size", self.vector_size, LIMITS["hidden_size"])
-        if not 1 <= self.exit_easing <= 2:
-            raise UsageError(f"exit_easing must be from 1 to 2, not {self.exit_easing!r}.")
         if self.attention_width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide a width of {self.hidden_size}.")
         if not self.projection and self.embedding_size != self.hidden_size:
@@ -182,7 +179,7 @@ class Config:
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it, and ready for a new head."""
-        whole = replace(self.without_early_exits(), exit_easing=1.0, keep=1.0, ranked=False)
+        whole = replace(self.without_early_exits(), keep=1.0, ranked=False)
         return replace(whole, exits=False, ngrams=0, pooling="first", vector_size=None, word_bits=8)
 
     def shapes(self) -> Shapes:

@@ -35,7 +35,7 @@ def run(folder, texts):
         {"keep": 0.6},
         {"keep": 0.6, "ranked": True},
         {"exits": True, "exit_threshold": 0.36, "keep": 0.8},
-        {"exits": True, "exit_threshold": 0.4, "exit_easing": 2.0, "passes": plan_passes(4)},
+        {"exits": True, "exit_threshold": 0.4, "passes": plan_passes(4)},
     ],
 )
 def test_the_file_answers_as_the_engine_does_in_any_batch(tmp_path, shape, int8):

@@ -1,5 +1,7 @@
 """Exits, depth and token dropping: the engine against PyTorch, and against plain statements."""
 
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -106,22 +108,28 @@ def test_pausing_after_attention_changes_no_answer(tmp_path, ranked, sharing):
         np.testing.assert_allclose(found, each[sure.argmax(0), np.arange(20)], atol=1e-5)
 
 
-def test_with_easing_a_smaller_lead_is_enough_at_each_pass(exits, tmp_path):
-    texts, stored = TEXTS[:-1], checkpoint.read(exits)
+def test_a_stored_easing_becomes_a_threshold_for_each_exit(exits, tmp_path):
+    texts, easing = TEXTS[:-1], 1.5
     each = np.stack([alberti.load(exits, depth=d).logits(texts) for d in (1, 2, 3, 4)])
     threshold = float(np.quantile(softmax(each[0]).max(1), 0.9)) + 1e-4
-    depths = {}
-    for easing in (1.0, 1.5):
-        config = replace(stored.config, exit_threshold=threshold, exit_easing=easing)
-        save_model(replace(stored, config=config), tmp_path / "m", overwrite=True)
-        sure = np.array([softmax(each[n] * easing**n).max(1) >= threshold for n in range(4)])
+    folder = shutil.copytree(exits, tmp_path / "m")
+    stored = {"alberti": json.loads((folder / "config.json").read_text())["alberti"]}
+    stored["alberti"]["config"] |= {"exit_threshold": threshold, "exit_easing": easing}
+    save_model(
+        replace(model := checkpoint.read(exits), config=replace(model.config, exit_threshold=0.5)),
+        folder,
+        overwrite=True,
+    )
+    (folder / "config.json").write_text(json.dumps(stored))
+
+    def depths(factor):
+        sure = np.array([softmax(each[n] * factor**n).max(1) >= threshold for n in range(4)])
         sure[-1] = True
-        answers = alberti.load(tmp_path / "m").predict(texts)
-        depths[easing] = [answer.depth for answer in answers]
-        assert depths[easing] == (1 + sure.argmax(0)).tolist()
-        scores = softmax(each[sure.argmax(0), np.arange(len(texts))]).max(1)
-        assert [answer.score for answer in answers] == pytest.approx(scores, abs=1e-4)
-    assert sum(depths[1.5]) < sum(depths[1.0])
+        return 1 + sure.argmax(0)
+
+    found = np.array([answer.depth for answer in alberti.load(folder).predict(texts)])
+    assert (depths(easing) <= found).all() and (found <= depths(1)).all()
+    assert found.sum() < depths(1).sum()
 
 
 def test_transformers_opens_only_what_it_can_compute(exits, tmp_path):

@@ -46,14 +46,8 @@ def test_models_that_skip_work_give_their_recorded_logits_and_depths(version):
         assert [getattr(answer, "depth", None) for answer in answers] == wanted["depths"]
 
 
-def test_a_model_is_written_in_the_oldest_format_that_holds_it(classifier, tmp_path):
-    newer = tiny.save(tmp_path / "m", ["a", "b"], pooling="mean")
-    plain, mean = (
-        json.loads((m / "config.json").read_text())["alberti"] for m in (classifier, newer)
-    )
-    released = json.loads((HERE / "shortcuts-1/eased/config.json").read_text())["alberti"]
-    assert (plain["format"], mean["format"]) == (1, 2)
-    assert plain["config"].keys() <= released["config"].keys()
+def test_every_model_is_written_in_the_newest_format(classifier):
+    assert json.loads((classifier / "config.json").read_text())["alberti"]["format"] == 2
 
 
 def assert_resumes_at_step_4(cli, folder, *command, finished="finished.safetensors"):

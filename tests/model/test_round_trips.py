@@ -101,7 +101,7 @@ def test_our_embedder_opens_there_and_its_files_go_with_it(library, base, review
         alberti.fit(rows, tmp_path, task="embed", pooling="first", **brief)
         assert_same_vectors(library, tmp_path)
     ours = json.loads((tmp_path / "config.json").read_text())["alberti"]
-    assert (ours["format"], "prompt" in ours["task"]) == (1, False)
+    assert not ours["task"]["prompt"]
     alberti.fit(reviews, tmp_path, **brief)
     assert not {"modules.json", "1_Pooling"} & {path.name for path in tmp_path.iterdir()}
 

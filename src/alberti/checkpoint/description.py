@@ -23,12 +23,6 @@ ONLY_IN_ALBERTI = {
     "vector_size": None,
     "word_bits": 8,
 }
-# A model needs version 2 if it uses one of these fields or task settings, a newer family, or a
-# template other than BERT's. Any other is written as version 1, which older releases can open.
-SINCE_FORMAT_2 = ONLY_IN_ALBERTI | {"pooler_activation": "tanh", "tied_words": True}
-TASK_SETTINGS_SINCE_FORMAT_2 = ("prompt", "sigmoid")
-METRICS_SINCE_FORMAT_2 = ("ndcg", "mrr")
-FAMILIES_IN_FORMAT_1 = ("albert", "bert")
 MAX_BYTES = 16 * 2**20
 
 
@@ -50,7 +44,8 @@ class Description:
         """Whether transformers can compute it. Only then is it stored under their names."""
         config = self.config
         altered = config.attention_size or config.pattern != "full" or self.int8
-        if altered or config.exit_threshold or config.keep < 1 or _uses(config, ONLY_IN_ALBERTI):
+        is_ours = any(getattr(config, name) != usual for name, usual in ONLY_IN_ALBERTI.items())
+        if altered or config.exit_threshold or config.keep < 1 or is_ours:
             return False
         return foreign.can_render(config, self.head)
 
@@ -86,13 +81,8 @@ def render(description: Description, tokenizer: Tokenizer) -> str:
     config, head, task = description.config, description.head, description.task
     if head is None or head.kind != "mask":  # there is no matrix to untie
         config = replace(config, tied_words=True)
-    version = FORMAT if _needs_format_2(config, task, tokenizer) else 1
-    ours: dict[str, Any] = {"format": version, "task": task, "int8": description.int8}
-    ours["config"] = {
-        name: value
-        for name, value in asdict(config).items()
-        if version > 1 or name not in SINCE_FORMAT_2
-    }
+    ours: dict[str, Any] = {"format": FORMAT, "task": task, "int8": description.int8}
+    ours["config"] = asdict(config)
     ours["head"] = head and asdict(head)
     ours |= {"history": description.history, "sources": description.sources}
     # Given a type that it does not know, AlbertModel.from_pretrained only warns, then makes up
@@ -104,37 +94,39 @@ def render(description: Description, tokenizer: Tokenizer) -> str:
     return json.dumps({**theirs, "alberti": ours}, indent=2, ensure_ascii=False) + "\n"
 
 
-def _uses(config: Config, usual_values: dict[str, Any]) -> bool:
-    return any(getattr(config, name) != usual for name, usual in usual_values.items())
-
-
-def _needs_format_2(config: Config, task: dict[str, Any], tokenizer: Tokenizer) -> bool:
-    return (
-        _uses(config, SINCE_FORMAT_2)
-        or config.family not in FAMILIES_IN_FORMAT_1
-        or any(name in task for name in TASK_SETTINGS_SINCE_FORMAT_2)
-        or task.get("metric") in METRICS_SINCE_FORMAT_2
-        or not tokenizer.has_bert_template
-    )
-
-
 def _parse_ours(ours: dict[str, Any], name: str) -> Description:
     if ours["format"] > FORMAT:
         raise ModelError(
             f"{name} has format version {ours['format']}, and this Alberti reads up to version "
             f"{FORMAT}. Upgrade Alberti."
         )
-    family_named(ours["config"].get("family", Config.family))
-    passes = tuple(tuple(Block(*block) for block in blocks) for blocks in ours["config"]["passes"])
-    thresholds = tuple(ours["config"].get("exit_thresholds", ()))
+    fields = _without_easing(ours["config"])
+    family_named(fields.get("family", Config.family))
+    passes = tuple(tuple(Block(*block) for block in blocks) for blocks in fields["passes"])
+    thresholds = tuple(fields.get("exit_thresholds", ()))
     return Description(
-        config=Config(**{**ours["config"], "passes": passes, "exit_thresholds": thresholds}),
+        config=Config(**{**fields, "passes": passes, "exit_thresholds": thresholds}),
         head=ours["head"] and Head(**ours["head"]),
         task=dict(ours["task"]),
         int8=ours["int8"],
         history=dict(ours["history"]),
         sources=tuple(ours.get("sources", ())),
     )
+
+
+def _without_easing(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held logits against one threshold, and multiplied them by a factor in each pass.
+
+    Taking that root of the threshold's odds is the same for two labels. With more labels, a text
+    that is torn between several may take a later exit than it did, but never an earlier one.
+    """
+    fields = {name: value for name, value in stored.items() if name != "exit_easing"}
+    easing, threshold = stored.get("exit_easing", 1), stored.get("exit_threshold")
+    if easing == 1 or not threshold:
+        return fields
+    roots = [easing ** -max(0, depth - 1) for depth in range(len(stored["passes"]))]
+    thresholds = [1 / (1 + (1 / threshold - 1) ** root) if threshold < 1 else 1 for root in roots]
+    return fields | {"exit_threshold": None, "exit_thresholds": thresholds}
 
 
 def _parse_foreign(raw: dict[str, Any]) -> Description:

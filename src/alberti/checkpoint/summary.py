@@ -66,6 +66,5 @@ def _stored_facts(model: Description) -> dict[str, Any]:
         "exit_threshold": config.exit_threshold,
         "exit_thresholds": list(config.thresholds),
         "ngrams": config.ngrams,
-        "exit_easing": config.exit_easing,
         "keep_tokens": config.keep,
     }

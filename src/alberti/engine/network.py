@@ -61,7 +61,7 @@ class Network:
     ) -> None:
         self._config = config = head.usable(config)
         self._head, self._last = head, len(config.passes)
-        self.exit_rule = ExitRule(config.thresholds, config.exit_easing, multilabel)
+        self.exit_rule = ExitRule(config.thresholds, multilabel)
         self._open_exits = {d for d in range(1, self._last) if self.exit_rule.is_open(d)}
         self._ngrams = None
         if config.ngrams and self.exit_rule.is_open(0):
@@ -121,8 +121,8 @@ class Network:
         """For the indices of the sequences that leave at exit 0."""
         if self._ngrams is None or not sequences:
             return {}
-        logits, familiar = self._ngrams(pack(sequences))
-        leaving = np.flatnonzero(familiar & self.exit_rule.leaves(logits, 0))
+        logits, has_coverage = self._ngrams(pack(sequences))
+        leaving = np.flatnonzero(has_coverage & self.exit_rule.leaves(logits, 0))
         return {index: (logits[index : index + 1], 0) for index in leaving.tolist()}
 
     def _in_batches(

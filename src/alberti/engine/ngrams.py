@@ -50,5 +50,5 @@ class NgramExit:
             sums[:, labels] = np.add.reduceat(self.levels[rows, labels] * scales, starts)
         norms = np.sqrt(np.add.reduceat(self.squared_idf[rows], starts))
         known = np.add.reduceat(rows > 0, starts, dtype=np.intp)
-        familiar = known >= np.maximum(FEWEST_KNOWN, LEAST_KNOWN_SHARE * counts)
-        return sums / norms[:, None] + self.bias, familiar
+        has_coverage = known >= np.maximum(FEWEST_KNOWN, LEAST_KNOWN_SHARE * counts)
+        return sums / norms[:, None] + self.bias, has_coverage

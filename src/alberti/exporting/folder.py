@@ -83,7 +83,7 @@ def _speedups(predictor: Predictor) -> tuple[list[str], list[str]]:
     not_kept = {
         "filling batches again after rows leave": config.thresholds,
         f"the work that {config.pattern} attention skips": config.pattern != "full",
-        "the prompt, which is in task.json": "prompt" in task.settings(),
+        "the prompt, which is in task.json": bool(task.settings().get("prompt")),
         "sorting texts by length": True,
         "windows for long texts": True,
     }

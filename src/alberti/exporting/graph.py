@@ -36,7 +36,7 @@ class PortableGraph(graphs.Layers):
     ) -> None:
         config = head.usable(config)
         super().__init__(config, weights)
-        self._exit_rule = ExitRule(config.thresholds, config.exit_easing, gives_label_sets(task))
+        self._exit_rule = ExitRule(config.thresholds, gives_label_sets(task))
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
@@ -222,8 +222,8 @@ class PortableGraph(graphs.Layers):
         alive = self.op("CumSum", self.op("Min", lengths, np.array(1)), np.array(0), exclusive=1)
         read = self._means if config.pooling == "mean" else self._firsts
         if exit_zero:
-            logits, familiar = exit_zero
-            going_on = self.op("Or", self.op("Not", familiar), self._is_unsure(logits, 0))
+            logits, has_coverage = exit_zero
+            going_on = self.op("Or", self.op("Not", has_coverage), self._is_unsure(logits, 0))
             x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
         for depth in range(1, last + 1):
             entering, first_only = x, depth == last and config.pooling == "first"
@@ -246,12 +246,11 @@ class PortableGraph(graphs.Layers):
     def _is_unsure(self, logits: str, depth: int) -> str:
         """`[B]`, by the rule of `engine.exits`."""
         rule = self._exit_rule
-        eased = self.op("Mul", logits, scalar(rule.sharpness(depth)))
         if rule.multilabel:
-            each = self.op("Sigmoid", self.op("Abs", eased))
+            each = self.op("Sigmoid", self.op("Abs", logits))
             confidence = self.op("ReduceProd", each, _ints(1), keepdims=0)
         else:
-            confidence = self.op("ReduceMax", self.op("Softmax", eased), _ints(1), keepdims=0)
+            confidence = self.op("ReduceMax", self.op("Softmax", logits), _ints(1), keepdims=0)
         return self.op("Less", confidence, scalar(rule.thresholds[depth]))
 
     def _ranks(self, entering: str, shares: str, depth: int) -> str:

@@ -44,5 +44,5 @@ def ngram_exit(
     known = total(floats(g.op("Greater", columns, zero)))
     counts = total(floats(g.op("GreaterOrEqual", columns, zero)))
     needed = g.op("Max", g.op("Mul", counts, scalar(LEAST_KNOWN_SHARE)), scalar(FEWEST_KNOWN))
-    familiar = g.op("Squeeze", g.op("GreaterOrEqual", known, needed), second_axis)
-    return g.op("Add", g.op("Div", sums, norms), table.bias), familiar
+    has_coverage = g.op("Squeeze", g.op("GreaterOrEqual", known, needed), second_axis)
+    return g.op("Add", g.op("Div", sums, norms), table.bias), has_coverage

@@ -23,24 +23,22 @@ LARGE_BYTES = 1 << 20
 class Encoder(nn.Module):
     """The loop over one block: every pass runs whichever weights `config.passes` gives it.
 
-    With `checkpointing`, a block keeps only its input, and computes the rest again for the backward
-    pass. `layer_decay` is what a pass's gradient counts for, against the next pass's. `keep` is the
-    share of tokens that a pass hands on; under 1, only `[CLS]` can be read. With `has_question`,
-    every token sees the first segment, in block or sparse attention too.
+    `layer_decay` is what a pass's gradient counts for, against the next pass's. `keep` is the share
+    of tokens that a pass hands on; under 1, only `[CLS]` can be read. With `has_question`, every
+    token sees the first segment, in block or sparse attention too.
     """
 
     def __init__(
         self,
         config: Config,
         *,
-        checkpointing: bool = False,
         layer_decay: float = 1.0,
         keep: float = 1.0,
         has_question: bool = False,
     ) -> None:
         super().__init__()
         self.config = config
-        self.checkpointing, self.layer_decay = checkpointing, layer_decay
+        self.layer_decay = layer_decay
         self.keep, self.has_question = keep, has_question
         self.embeddings = Embeddings(config)
         self.attention = nn.ModuleList(Attention(config) for _ in range(config.attention_count))
@@ -60,7 +58,7 @@ class Encoder(nn.Module):
         """Hidden states `[T, H]` for `ids` `[T]` of texts with `lengths` `[B]`.
 
         Given `reads` `[R]`, rising indices into T, the last block computes only those rows.
-        `checkpointing` turns that on for this call alone.
+        With `checkpointing`, a block keeps only its input, and is computed again for its gradient.
         """
         return last(self.passes(ids, lengths, segments, reads, checkpointing=checkpointing))
 
@@ -104,7 +102,7 @@ class Encoder(nn.Module):
         for number, block in enumerate(blocks, 1):
             attention, ffn, norm = self._layers(block, depth)
             wanted = rows if number == len(blocks) else None
-            if (checkpointing or self.checkpointing) and torch.is_grad_enabled():
+            if checkpointing and torch.is_grad_enabled():
                 # With the norm outside, recomputing stops before the FFN's second product.
                 x = norm(
                     checkpoint(_recomputed, attention, ffn, x, layout, wanted, use_reentrant=False)

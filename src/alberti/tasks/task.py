@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, Self
 
-from alberti.checkpoint.description import TASK_SETTINGS_SINCE_FORMAT_2
 from alberti.errors import UsageError
 from alberti.options import flag
 from alberti.tasks.labels import in_words
@@ -35,9 +34,7 @@ class Task(Supervision, Scoring):
         return given
 
     def settings(self) -> dict[str, Any]:
-        """Those that came with format 2 are left out unless they are set."""
-        own = {k: v for k, v in asdict(self).items() if v or k not in TASK_SETTINGS_SINCE_FORMAT_2}
-        return {"name": self.name, **own}
+        return {"name": self.name, **asdict(self)}
 
     def subject(self) -> str | None:
         """What the model tells apart or estimates, for its card's title."""

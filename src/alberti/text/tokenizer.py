@@ -108,16 +108,6 @@ class Tokenizer:
         roles = ids | {"mask": self.mask, "pad": self.pad}
         return {f"{role}_token": self.token(i) for role, i in roles.items() if i is not None}
 
-    @property
-    def has_bert_template(self) -> bool:
-        """Whether a pair is `[CLS] A [SEP] B [SEP]`, and the other special tokens are the usual."""
-        names = self.special_tokens
-        usual = all(
-            names.get(f"{r}_token", "[MASK]") in vocabularies.SPECIAL for r in ("unk", "mask")
-        )
-        framed = (names["cls_token"], names["sep_token"]) == ("[CLS]", "[SEP]")
-        return usual and framed and self.template == Template(self.cls, self.sep)
-
     def special_count(self, *, pair: bool) -> int:
         """How many tokens `join` adds to one text, or to a pair."""
         return 2 + self.template.separators if pair else 2
