@@ -29,7 +29,7 @@ DRAWS, ALLOWED, SHORT = 400, 0.01, 0.03
 def population() -> tuple[ExitOutputs, np.ndarray, np.ndarray]:
     """The student's outputs at every exit, each row's class, and whether the teacher is right."""
     teacher = alberti.load(teacher_of("sst2"))
-    task, held = teacher.task, checkpoint.read_split(teacher.folder)["valid"]
+    task, held = teacher.task, checkpoint.read_split(teacher.folder).valid
     train, dev = (
         task.read(DATA / f"sst2/{n}.tsv", ReadOptions()).examples for n in ("train", "dev")
     )

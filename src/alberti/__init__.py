@@ -12,6 +12,7 @@ from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, Usa
 
 if TYPE_CHECKING:
     from alberti.api.bench import bench
+    from alberti.api.build import build
     from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
     from alberti.api.export import export
@@ -40,6 +41,7 @@ __all__ = [
     "UsageError",
     "ablate",
     "bench",
+    "build",
     "compress",
     "distill",
     "evaluate",

@@ -38,6 +38,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
 
     The parameters are the settings of `alberti.fit`, and None leaves one at its default. `options`
     takes any of the others, as in `{"schedule": "cosine"}`. With `int8`, the model is quantized.
+    With `build`, it is the model of `alberti.build`, whose settings `options` may then hold.
 
     After `fit`, `classes_` has the labels, `model_files_` the model, which so goes into a pickle,
     and `validation_scores_` the scores on the rows that `fit` held out.
@@ -62,6 +63,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
     int8: bool = False
     progress: bool = False
     options: dict[str, Any] | None = None
+    build: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         inputs, given = _inputs(X), np.asarray(y)
@@ -81,8 +83,9 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
         ]
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "model")
-            result = alberti.fit(examples, folder, **self._settings())
-            if self.int8:
+            make = alberti.build if self.build else alberti.fit
+            result = make(examples, folder, **self._settings())
+            if self.int8 and not self.build:
                 folder = Path(scratch, "int8")
                 alberti.quantize(result.output, examples, folder, threads=self.threads)
             files = {path.name: path.read_bytes() for path in MODEL.paths(folder) if path.is_file()}
@@ -126,7 +129,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
 
     def _settings(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(AlbertiClassifier)}
-        del own["int8"], own["options"]
+        del own["int8"], own["options"], own["build"]
         given = {name: value for name, value in own.items() if value is not None}
         return (self.options or {}) | given | {"task": "classify", "exact_labels": True}
 

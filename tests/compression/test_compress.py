@@ -149,7 +149,7 @@ def test_a_reranker_is_judged_within_whole_queries(tmp_path):
     pairs = [(f"who is {n // 5}", text) for n, text in enumerate(TEXTS[:150])]
     found = alberti.compress(teacher, pairs, tmp_path / "m", student="none", max_drop=5)
     assert (found["metric"], found["teacher_score"]) == ("ndcg", pytest.approx(1))
-    held = checkpoint.read_split(found["output"])["valid"]
+    held = checkpoint.read_split(found["output"]).valid
     is_held = np.array([fingerprint(Example(*pair)) in held for pair in pairs]).reshape(-1, 5)
     assert is_held.all(1).sum() == is_held.any(1).sum() == 15
     # The saved metric does not stop the model from being scored on pairs without queries.

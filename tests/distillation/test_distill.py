@@ -209,5 +209,5 @@ def test_a_brief_student_knows_its_teachers_rows_and_says_what_it_left(
     options = ["--data", reviews, "--unlabelled", tmp_path / "more.txt", "--max-steps", 1]
     outcome = cli("distill", tmp_path / "teacher", "-o", tmp_path / "student", *options)
     assert "too short for 2 of the unlabelled" in outcome.stderr
-    theirs, ours = (checkpoint.read_split(tmp_path / n)["train"] for n in ("teacher", "student"))
+    theirs, ours = (checkpoint.read_split(tmp_path / n).train for n in ("teacher", "student"))
     assert set(ours) >= set(theirs)

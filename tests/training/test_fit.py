@@ -77,7 +77,7 @@ def test_groups_stay_together_and_a_lone_label_is_trained_on(fit):
         {"text": f"{text} {i}", "label": label, "user": f"u{i % 40}"}
         for i, (text, label) in enumerate([*tiny.reviews(200), ("john", "rare")])
     ]
-    held = checkpoint.read_split(fit(rows, group_column="user", max_steps=2).output)["valid"]
+    held = checkpoint.read_split(fit(rows, group_column="user", max_steps=2).output).valid
     sides = [
         {r["user"] for r in rows if (fingerprint(Example(r["text"])) in held) == s} for s in (0, 1)
     ]

@@ -161,7 +161,7 @@ def test_new_labels_leave_the_old_ones_in_the_score(result, fit, tmp_path):
 
 
 def test_the_user_can_ask_for_held_out_rows_instead(fit):
-    assert checkpoint.read_split(fit(ROWS, **FEW, folds=0).output)["valid"]
+    assert checkpoint.read_split(fit(ROWS, **FEW, folds=0).output).valid
     with pytest.raises(alberti.UsageError, match="two ways"):
         fit(ROWS, "other", folds=3, valid=ROWS)
 

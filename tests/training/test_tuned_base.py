@@ -38,11 +38,11 @@ def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
 
 def test_rows_that_validated_the_base_are_held_out_first(classifier):
     held = hashes(prepared(classifier, OLD_ROWS + tiny.reviews(100, seed=7)).valid.examples)
-    assert checkpoint.read_split(classifier)["valid"] <= held
+    assert checkpoint.read_split(classifier).valid <= held
 
 
 def test_a_leak_that_cannot_be_avoided_is_reported(classifier, caplog, tmp_path):
-    trained = checkpoint.read_split(classifier)["train"]
+    trained = checkpoint.read_split(classifier).train
     seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:100]
     found = prepared(classifier, seen)
     assert len(found.valid.examples) == 15 and hashes(found.valid.examples) <= trained

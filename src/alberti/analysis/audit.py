@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.ridge import fit_ridge
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
-from alberti.tasks.calibration import softmax
+from alberti.tasks.calibration import best_temperature, softmax
 
 FEWEST_TEXTS = 3  # of a label; with fewer, the others cannot vouch for any one of them
-PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
-TEMPERATURES = np.geomspace(0.01, 3, 30)
+USUAL_TEMPERATURE = 0.1  # of predictions for one-hot labels, which lie between 0 and 1
 # The share of labels that are taken to be random. Calibration would otherwise fit them too.
 NOISE = 0.05
 
@@ -45,7 +45,7 @@ def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray])
     targets = np.zeros((len(firsts), len(labels)))
     np.add.at(targets, (text_of, classes), 1)
     features = _features([examples[rows[first]] for first in firsts], embed)
-    predicted = left_out_predictions(features, targets / targets.sum(1, keepdims=True))[text_of]
+    predicted = fit_ridge(features, targets / targets.sum(1, keepdims=True)).left_out[text_of]
     probabilities = _calibrated(predicted, classes)
     best, own = probabilities.argmax(1), probabilities[np.arange(len(rows)), classes]
     floor = NOISE / len(labels)
@@ -61,22 +61,6 @@ def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray])
         majority=float(np.bincount(classes).max() / len(rows)),
         too_rare=sorted(str(label) for label in counts if label not in numbers),
     )
-
-
-def left_out_predictions(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """`[rows, labels]`, each from a fit to the other rows, with the penalty that predicts best."""
-    features, mean = features - features.mean(0), targets.mean(0)
-    variances, axes = np.linalg.eigh(features.T @ features)
-    rotated = features @ axes
-    squares, covariances = rotated**2, rotated.T @ targets
-
-    def residuals(penalty: float) -> np.ndarray:
-        shrinkage = 1 / (variances + penalty)
-        fitted = mean + rotated @ (shrinkage[:, None] * covariances)
-        leverage = 1 / len(features) + squares @ shrinkage
-        return (targets - fitted) / (1 - leverage)[:, None]
-
-    return targets - min(map(residuals, PENALTIES), key=lambda errors: np.square(errors).sum())
 
 
 def _features(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
@@ -97,12 +81,13 @@ def _directions(vectors: np.ndarray) -> np.ndarray:
 
 def _calibrated(predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
     rows, floor = np.arange(len(classes)), NOISE / predicted.shape[1]
+    logits = predicted / USUAL_TEMPERATURE
 
     def loss(temperature: float) -> float:
-        own = softmax(predicted / temperature)[rows, classes]
+        own = softmax(logits / temperature)[rows, classes]
         return -np.log((1 - NOISE) * own + floor).sum()
 
-    return softmax(predicted / min(TEMPERATURES, key=loss))
+    return softmax(logits / best_temperature(loss))
 
 
 def _suspect(example: Example, suggested: str, score: float) -> dict[str, Any]:

@@ -1,16 +1,15 @@
 """`alberti.distill` and `alberti.compress`. PyTorch is loaded only when they are called."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
-from alberti.api.fit import FitResult, fit_result, require_training
-from alberti.checkpoint.output import check_inputs
-from alberti.compression.settings import DEFAULTS, Goal, SearchSettings
+from alberti.api.fit import FitResult, fit_result, run_folder
+from alberti.compression.settings import DEFAULTS, SearchGoal, SearchSettings
 from alberti.data import ReadOptions, Source
 from alberti.files import File
 from alberti.messages import shown
+from alberti.training.reading import Sources
 from alberti.training.settings import TuningSettings
 from alberti.training.settings_file import resolve
 from alberti.training.teacher.settings import StudentOptions
@@ -37,16 +36,14 @@ def distill(
     tuning, student, reading = resolve(
         [TuningSettings, StudentOptions, ReadOptions], settings, options
     )
-    require_training()
+    inputs = [teacher, data, valid, unlabelled, student.student]
+    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite)
     from alberti.pipeline.distill import distill
-    from alberti.training.loop.folder import RunFolder
-    from alberti.training.teacher.reading import TeacherSources
 
-    sources = TeacherSources(str(teacher), data, valid, unlabelled)
-    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
-    check_inputs(run.folder, [teacher, data, valid, unlabelled, student.student])
+    sources = Sources(data, valid, unlabelled, reading)
     with shown(progress):
-        return fit_result(run.folder, distill(sources, run, tuning, student, reading, started))
+        history = distill(str(teacher), sources, folder, tuning, student, started)
+    return fit_result(folder.folder, history)
 
 
 def compress(
@@ -67,15 +64,14 @@ def compress(
     Returns the verdict and the frontier. Raises `CheckFailed` if no model is good enough.
     """
     started = time.monotonic()
-    search, goal, reading = resolve([SearchSettings, Goal, ReadOptions], None, options, DEFAULTS)
-    require_training()
+    search, goal, reading = resolve(
+        [SearchSettings, SearchGoal, ReadOptions], None, options, DEFAULTS
+    )
+    inputs = [model, data, valid, unlabelled, goal.student]
+    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite)
     from alberti.pipeline.compress import compress
-    from alberti.training.loop.folder import RunFolder
-    from alberti.training.teacher.reading import TeacherSources
 
-    sources = TeacherSources(str(model), data, valid, unlabelled)
-    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
-    check_inputs(run.folder, [model, data, valid, unlabelled, goal.student])
+    sources = Sources(data, valid, unlabelled, reading)
     with shown(progress):
-        history = compress(sources, run, search, goal, reading, started)
-    return {"output": run.folder, **history["compression"], "warnings": history["warnings"]}
+        history = compress(str(model), sources, folder, search, goal, started)
+    return {"output": folder.folder, **history["compression"], "warnings": history["warnings"]}

@@ -3,14 +3,18 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from alberti.checkpoint.output import check_inputs
 from alberti.data import Source
 from alberti.errors import require
 from alberti.files import File
 from alberti.messages import shown
+from alberti.training.reading import Sources
 from alberti.training.settings_file import resolve_fit
+
+if TYPE_CHECKING:
+    from alberti.training.loop.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,21 @@ def fit(
     """
     started = time.monotonic()
     chosen, reading = resolve_fit(settings, options)
+    folder = run_folder(output, [data, valid, chosen.base], resume=resume, overwrite=overwrite)
+    from alberti.pipeline.fit import fit
+
+    with shown(progress):
+        history = fit(Sources(data, valid, None, reading), folder, chosen, started)
+    return fit_result(folder.folder, history)
+
+
+def run_folder(output: File, inputs: list[Any], *, resume: bool, overwrite: bool) -> "RunFolder":
+    """For a command that trains. It is refused if it would replace one of its `inputs`."""
     require_training()
-    from alberti.pipeline import fit as training
     from alberti.training.loop.folder import RunFolder
 
-    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
-    check_inputs(run.folder, [data, valid, chosen.base])
-    with shown(progress):
-        return fit_result(run.folder, training.fit(data, valid, run, chosen, reading, started))
+    check_inputs(path := Path(output).expanduser(), inputs)
+    return RunFolder(path, resume=resume, overwrite=overwrite)
 
 
 def require_training() -> None:

@@ -7,7 +7,8 @@ from alberti.data import Source
 from alberti.files import File
 from alberti.inspection.reading import rows_as_read
 from alberti.inspection.report import inspect_data
-from alberti.training.bases import DEFAULT_BASE, is_auto
+from alberti.training.bases import is_auto
+from alberti.training.settings import ALBERT
 from alberti.training.settings_file import resolve_fit
 
 
@@ -25,7 +26,7 @@ def inspect(
     `audit` adds `suspects`: the rows whose label is most likely wrong, the likeliest first.
     """
     chosen, reading = resolve_fit(settings, options)
-    is_named = (options.get("base") or chosen.base != DEFAULT_BASE) and not is_auto(chosen.base)
+    is_named = (options.get("base") or chosen.base != ALBERT) and not is_auto(chosen.base)
     encoder = chosen.base if is_named else None
     return inspect_data(data, valid, chosen, reading, audit=audit, audit_encoder=encoder)
 

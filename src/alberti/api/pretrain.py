@@ -3,11 +3,9 @@
 import os
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from alberti.api.fit import FitResult, fit_result, require_training
-from alberti.checkpoint.output import check_inputs
+from alberti.api.fit import FitResult, fit_result, run_folder
 from alberti.data import ReadOptions
 from alberti.errors import UsageError
 from alberti.files import File
@@ -40,12 +38,10 @@ def pretrain(
     loop, own, reading = resolve(
         [LoopSettings, Pretraining, ReadOptions], settings, options, defaults
     )
-    require_training()
-    from alberti.pretraining.pretrain import pretrain
-    from alberti.training.loop.folder import RunFolder
-
     sources = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    run = RunFolder(Path(output).expanduser(), resume=resume, overwrite=overwrite)
-    check_inputs(run.folder, [*sources, own.base, own.tokenizer])
+    inputs = [*sources, own.base, own.tokenizer]
+    run = run_folder(output, inputs, resume=resume, overwrite=overwrite)
+    from alberti.pretraining.pretrain import pretrain
+
     with shown(progress):
         return fit_result(run.folder, pretrain(sources, run, loop, own, reading, started))

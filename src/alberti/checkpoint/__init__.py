@@ -6,15 +6,16 @@ from alberti.checkpoint.folder import (
     megabytes,
     read,
     read_description,
-    read_split,
 )
 from alberti.checkpoint.locate import Model, locate
+from alberti.checkpoint.split_record import SplitRecord, read_split
 from alberti.checkpoint.weights import Weights
 
 __all__ = [
     "Checkpoint",
     "Description",
     "Model",
+    "SplitRecord",
     "Weights",
     "locate",
     "megabytes",

@@ -1,21 +1,20 @@
 """A model folder, read whole and checked, or written whole."""
 
 import hashlib
-import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from alberti.checkpoint import description, hub
-from alberti.checkpoint.contents import MODEL, STAGES, WORK
+from alberti.checkpoint.contents import MODEL
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.locate import Model, locate
 from alberti.checkpoint.names import from_transformers, to_transformers, transformers_name
 from alberti.checkpoint.packed_words import pack_words, unpack_words
 from alberti.checkpoint.sentence_transformers import with_their_settings, write_embedding_settings
+from alberti.checkpoint.split_record import SplitRecord, write_split
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Config, Head, Shapes
 from alberti.errors import ModelError
@@ -30,13 +29,13 @@ class Checkpoint(Description):
     weights: Weights
     tokenizer: Tokenizer
     folder: Path | None = None  # where it was read from
-    split: dict[str, Any] = field(default_factory=dict)  # to write: hashes of each side
+    split: SplitRecord = field(default_factory=SplitRecord)  # to write; `read` leaves it empty
 
     @property
     def lineage(self) -> tuple[str, ...]:
         """The `sources` of a model that is made from this one. A folder gives only its name."""
-        if self.folder is None or f"/{WORK}/{STAGES}/" in self.folder.as_posix():
-            return self.sources  # a stage of a run is no model of the user's
+        if self.folder is None:
+            return self.sources
         return (*self.sources, hub.pinned_name(self.folder) or self.folder.resolve().name)
 
     def digest(self) -> str:
@@ -45,27 +44,6 @@ class Checkpoint(Description):
         for _, array in sorted(self.weights.items()):
             total.update(np.ascontiguousarray(array).data)
         return total.hexdigest()
-
-
-def read_split(folder: Path | None) -> dict[str, set[str]]:
-    """Fingerprints of the rows that `fit` gave to `train` and to `valid`, where they are known."""
-    path = folder / "split.json" if folder else None
-    try:
-        sides = json.loads(path.read_bytes()) if path and path.is_file() else {}
-        return {side: set(sides.get(side, ())) for side in ("train", "valid")}
-    except (ValueError, AttributeError, TypeError) as error:
-        raise ModelError(f"{path} is damaged. Delete it.") from error
-
-
-def read_cross_validated(folder: Path | None) -> dict[str, np.ndarray]:
-    """By fingerprint, the outputs `[1, C]` that rows got from a run that did not train on them."""
-    path = folder / "split.json" if folder else None
-    try:
-        sides = json.loads(path.read_bytes()) if path and path.is_file() else {}
-        found = sides.get("cross_validated", {})
-        return {row: np.array([outputs], np.float32) for row, outputs in found.items()}
-    except (ValueError, AttributeError, TypeError) as error:
-        raise ModelError(f"{path} is damaged. Delete it.") from error
 
 
 def read_description(model: Model) -> Description:
@@ -124,8 +102,8 @@ def write_files(checkpoint: Checkpoint, folder: Path) -> None:
     write_weights(pack_words(weights, config), folder / "model.safetensors")
     length = checkpoint.task.get("max_length", config.max_positions)
     tokenizer.save(folder, max_length=length, segments=config.segments > 1)
-    if checkpoint.split:
-        (folder / "split.json").write_text(json.dumps(checkpoint.split))
+    if checkpoint.split.train or checkpoint.split.valid:
+        write_split(checkpoint.split, folder)
     (folder / "config.json").write_text(description.render(checkpoint, tokenizer), encoding="utf-8")
 
 
@@ -134,7 +112,7 @@ def _describe(folder: Path) -> Description:
         if (folder / name).is_file():
             return with_their_settings(description.parse(folder / name), folder)
     if (folder / "training").is_dir():
-        raise ModelError(f"{folder} holds a run that has not finished. Run `fit` with --resume.")
+        raise ModelError(f"{folder} holds a run that has not finished. Repeat it with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
 
 

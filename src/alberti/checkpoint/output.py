@@ -209,6 +209,8 @@ def check_inputs(folder: Path, inputs: Iterable[object]) -> None:
     # A link in the folder is itself replaced, so only the path that leads to it is resolved.
     targets = {path.parent.resolve() / path.name for path in replaced}
     for given in inputs:
+        if isinstance(given, list):  # of several files, or of rows
+            check_inputs(folder, [each for each in given if isinstance(each, Path)])
         path = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
         if path is None or not os.path.lexists(path):
             continue

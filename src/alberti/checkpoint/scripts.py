@@ -13,9 +13,12 @@ log = logging.getLogger("alberti")
 LEAST_SAVING = 0.25  # of the vocabulary; less is not worth the loss of any script
 
 
-def with_used_scripts(model: Checkpoint, texts: Sequence[str]) -> Checkpoint:
+def with_used_scripts(
+    model: Checkpoint, texts: Sequence[str], most: int | None = None
+) -> Checkpoint:
     """A model with the same outputs for these `texts`. It reads other scripts as unknown tokens.
 
+    Past `most` tokens, those least like the texts go too, and their words are read in pieces.
     A model is returned as it is if it has few words to lose, or if more than its float word
     embedding depends on the ids: a mask head, exit 0 or int8 scales.
     """
@@ -25,14 +28,14 @@ def with_used_scripts(model: Checkpoint, texts: Sequence[str]) -> Checkpoint:
         return model
     if prompt := model.task.get("prompt"):  # the model reads it before every text
         texts = [prompt + text for text in texts]
-    kept, size = tokens_for_scripts(model.tokenizer, texts), model.tokenizer.size
+    kept, size = tokens_for_scripts(model.tokenizer, texts, most), model.tokenizer.size
     if len(kept) > (1 - LEAST_SAVING) * size:
         return model
     if (tokenizer := with_only_tokens(model.tokenizer, kept)) is None:
         return model
     log.info(
-        f"Keeping {len(kept):,} of {size:,} word vectors: the others are for scripts that the "
-        "data hardly uses."
+        f"Keeping {len(kept):,} of {size:,} word vectors: the others are for scripts and "
+        "languages that the data hardly uses."
     )
     return replace(
         model,

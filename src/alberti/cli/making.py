@@ -1,5 +1,6 @@
 """The commands that make models. Each is one call of a public function."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -27,14 +28,36 @@ from alberti.cli.options import (
     with_options,
 )
 from alberti.compression.settings import DEFAULTS as SEARCH_DEFAULTS
-from alberti.compression.settings import Goal, SearchSettings
+from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.engine.options import ModelOptions
 from alberti.machine import is_main_rank
 from alberti.pretraining.settings import DEFAULTS, Pretraining
 from alberti.studies.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.studies.grids import STUDIES
 from alberti.training.settings import FitSettings, LoopSettings, TuningSettings
+from alberti.training.settings_file import BUILD_DEFAULTS
 from alberti.training.teacher.settings import StudentOptions
+
+
+@reported
+@with_options(flags(Goal), flags(FitSettings, defaults=BUILD_DEFAULTS), SPLIT_READING)
+def build(
+    data: Annotated[list[str], Argument(metavar="DATA...", help="Labelled files, or - for stdin.")],
+    output: Folder,
+    valid: Valid = None,
+    unlabelled: Unlabelled = None,
+    file: File = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Make a small, fast, verified model from labelled data, in 10 minutes at most by default."""
+    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
+    source = data[0] if len(data) == 1 else [*map(Path, data)]
+    result = alberti.build(source, output, settings=file, **given(options))
+    if is_main_rank():
+        render.result(result, as_json, only=("summary", "warnings"))
 
 
 @reported
@@ -110,7 +133,7 @@ def quantize(
 
 
 @reported
-@with_options(flags(Goal), flags(SearchSettings, defaults=SEARCH_DEFAULTS), SPLIT_READING)
+@with_options(flags(SearchGoal), flags(SearchSettings, defaults=SEARCH_DEFAULTS), SPLIT_READING)
 def compress(
     model: Model,
     data: Labelled,

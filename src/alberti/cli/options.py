@@ -22,7 +22,7 @@ Texts = Annotated[
 Valid = Annotated[str | None, typer.Option(help="Validation data. Held out of DATA by default.")]
 Folder = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The new model folder.")]
 Labelled = Annotated[str, typer.Option("--data", help="Labelled data, such as it was tuned on.")]
-Unlabelled = Annotated[str | None, typer.Option(help="More text, for the teacher to label.")]
+Unlabelled = Annotated[str | None, typer.Option(help="More text of the same kind, with no labels.")]
 File = Annotated[
     str | None, typer.Option("--settings", "--config", help="A TOML file of these options.")
 ]

@@ -1,4 +1,4 @@
-"""Making a tuned model faster: distillation by hand, and the search that `compress` runs.
+"""Making a tuned model faster: its exits, their thresholds, and the verdict on each setting.
 
 Importing this package or its `settings` loads no torch.
 """

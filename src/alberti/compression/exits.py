@@ -1,52 +1,141 @@
-"""An exit after every pass of a teacher, by regression on its states: its answers do not change.
+"""Teaching a model's exits from its last one. The answers at full depth do not change.
 
-The last pass's head is near chance on earlier passes, though they already hold most of the answer.
+A model is too sure of the rows that trained it, so its exits learn most from other text: the
+unlabelled rows, and altered copies of the real ones.
 """
 
+import logging
+import math
+import random
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
 
-from alberti.analysis.ridge import Regression
+from alberti.analysis.ridge import PENALTIES, fit_ridge
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.speed_settings import first_passes
+from alberti.compression.ngrams import with_exit_zero
+from alberti.config import NGRAMS
 from alberti.data import Example
-from alberti.distillation.data import TeacherData
-from alberti.nn.heads import POOLER_ACTIVATIONS
-from alberti.training.teacher.outputs import TeacherCache, shards
+from alberti.data.holdout import fingerprint
+from alberti.quantization import sizes
+from alberti.tasks import Task
+from alberti.tasks.parts.supervision import LossKind
+from alberti.training.bag_of_words import solvable_rows
+from alberti.training.data import EncodedRows
+from alberti.training.heads.fitting import pooled
+from alberti.training.heads.scaling import exit_layers
+from alberti.training.linear import Linear, LinearTargets, fit_whitened
+from alberti.training.teacher.outputs import altered_copies, shards
+from alberti.training.teacher.running import start_teacher
 
-TIME_SHARE = 0.1  # of a time budget
-ROWS_PER_FEATURE = 6  # more hardly improve the fit
-FEWEST_TEXTS = 256  # the tokens of one text are too alike to count as many
+log = logging.getLogger("alberti")
+
+NEW_TEXTS = 2000  # Altered copies make the unlabelled ones up to this many.
+MOST_TRAINING_ROWS = 800
+MOST_STATES, STATES_OF_A_TEXT = 4500, 32  # More hardly improve the fit.
+VARIANCE, SHRINKAGE = 0.03, 3.0  # see `fit_whitened`
 # The closest fit has weights so large that the first steps of training would throw it far off.
-TRAINING_PENALTIES = np.array([3.0])
+TRAINING_PENALTIES = (3.0,)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a model made of some texts."""
+
+    rows: EncodedRows
+    logits: list[np.ndarray]  # [C] for each of them, if the task classifies
+    states: np.ndarray  # [R, passes, H], for R of their reads
+    outputs: np.ndarray  # [R, C]
+
+
+def with_taught_exits(
+    model: Checkpoint,
+    task: Task,
+    train: Sequence[Example],
+    unlabelled: Sequence[Example],
+    device: torch.device,
+    seconds: float,
+    megabytes: float | None = None,
+) -> Checkpoint:
+    """With an exit after every pass and, if it classifies, exit 0. Its outputs are calibrated."""
+    train = in_fixed_order(train)
+    found = trace(model, task, train, unlabelled, device, seconds)
+    if (missed := len(unlabelled) - len(found.rows)) > 0:
+        log.warning(
+            f"There was no time for {missed:,} of the unlabelled texts. A larger --time-budget "
+            "would use more."
+        )
+    model = with_exits(model, fit_exits(model, task, found))
+    if not (most := solvable_rows(task)):
+        return model
+    labelled = EncodedRows.of(train[:most], task, model.tokenizer)
+    labels = LinearTargets.of(task.loss_kind, labelled.targets(task), len(task.labels))
+    taught = LinearTargets.from_logits(task.loss_kind, np.stack(found.logits))
+    values = np.concatenate([labels.values, taught.values])[:most]
+    targets = LinearTargets(task.loss_kind, values, np.ones((len(values), 1), np.float32))
+    # A model that is too large as a whole may still fit without its later layers.
+    depth = max(1, sizes.fitting_layers(model, megabytes))
+    room = (megabytes or math.inf) - sizes.megabytes(first_passes(model, depth))
+    return with_exit_zero(model, (labelled + found.rows).items[:most], targets, room)
+
+
+def in_fixed_order(rows: Sequence[Example]) -> list[Example]:
+    """Shuffled, and the same however the rows came, so that `compress` repeats `build`."""
+    ordered = sorted(rows, key=lambda row: (fingerprint(row), row.text, str(row.label)))
+    return random.Random(0).sample(ordered, len(ordered))
+
+
+def trace(
+    model: Checkpoint,
+    task: Task,
+    train: Sequence[Example],
+    unlabelled: Sequence[Example],
+    device: torch.device,
+    seconds: float,
+) -> Trace:
+    """Of the unlabelled texts, altered ones and training rows, as far as the time allows."""
+    deadline, generator = time.monotonic() + seconds, np.random.default_rng(0)
+    altered = altered_copies(task, [*unlabelled, *train], NEW_TEXTS - len(unlabelled), 0)
+    texts = chain(unlabelled, altered, train[:MOST_TRAINING_ROWS])
+    teacher, rows = start_teacher(model, device), EncodedRows([], [])
+    logits, states, outputs, count = [], [], [], 0
+    for shard in shards(task, model.tokenizer, texts):
+        for own_states, own in teacher.trace(shard.items):
+            logits += [task.logits(own)] if task.classifies else []
+            if count < MOST_STATES:
+                taken = _unusual_reads(own, generator)
+                states.append(own_states[taken].astype(np.float16))
+                outputs.append(own[taken])
+                count += len(taken)
+        rows += shard
+        if time.monotonic() > deadline or (count >= MOST_STATES and not task.classifies):
+            break
+    return Trace(rows, logits, np.concatenate(states), np.concatenate(outputs))
 
 
 def fit_exits(
-    data: TeacherData,
-    cache: TeacherCache,
-    texts: Iterator[Example],
-    budget: float | None,
-    *,
-    for_training: bool = False,
+    model: Checkpoint, task: Task, found: Trace, *, for_training: bool = False
 ) -> Weights:
-    """The exits that the teacher lacks. What it makes of `texts` stays in the cache."""
-    teacher, head = data.teacher, data.task.head(data.teacher.config)
-    if teacher.config.exits or len(teacher.config.passes) == 1 or not head.can_exit:
-        return {}
-    seconds = TIME_SHARE * (budget or np.inf)
-    states, outputs = _observe(data, cache, texts, seconds)
-    deadline = time.monotonic() + seconds / 3
+    """The exits that the model has are corrected, and the others are made."""
     exits: Weights = {}
-    many_classes = data.task.loss_kind in ("softmax", "token") and head.outputs > 2
-    for depth in range(len(teacher.config.passes) - 1):
-        regression = Regression(_features(teacher, states[:, depth].astype(np.float32)), outputs)
-        matrix, bias = regression.ridge(TRAINING_PENALTIES) if for_training else regression.ridge()
-        if many_classes and not for_training and time.monotonic() < deadline:
-            matrix, bias = regression.refined(matrix, bias)
-        exits |= {f"head.exit.{depth}.weight": matrix, f"head.exit.{depth}.bias": bias}
+    for depth, layer in enumerate(exit_layers(model.config)[:-1]):
+        features = pooled(model.config, _float_head(model), found.states[:, depth].astype("f"))
+        start = Linear.of(model.weights, layer) if model.config.exits else None
+        offset = start(features) if start else 0.0
+        if task.loss_kind in ("softmax", "sigmoid", "token") and not for_training:
+            # Least squares weights all logits equally, so it fits the top classes poorly.
+            kind: LossKind = "sigmoid" if task.loss_kind == "sigmoid" else "softmax"
+            targets = LinearTargets.from_logits(kind, found.outputs)
+            change = fit_whitened(features, targets, VARIANCE, SHRINKAGE, offset)
+        else:
+            penalties = TRAINING_PENALTIES if for_training else PENALTIES
+            change = Linear(*fit_ridge(features, found.outputs - offset, penalties)[:2])
+        exits |= (start + change if start else change).tensors(layer)
     return exits
 
 
@@ -55,37 +144,37 @@ def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
     return replace(model, config=config, weights=model.weights | exits)
 
 
-def _observe(
-    data: TeacherData, cache: TeacherCache, texts: Iterator[Example], seconds: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Hidden states `[R, passes, H]` and outputs `[R, C]`, until there are enough or time is up."""
-    deadline = time.monotonic() + seconds
-    wanted = ROWS_PER_FEATURE * data.teacher.config.hidden_size
-    per_text, generator = max(1, 2 * wanted // FEWEST_TEXTS), np.random.default_rng(0)
-    states: list[np.ndarray] = []
-    outputs: list[np.ndarray] = []
-    for shard in shards(data, texts):
-        for rows, found in cache.trace(*shard):
-            taken = _unusual_rows(found, per_text, generator)
-            states.append(rows[taken].astype(np.float16))
-            outputs.append(found[taken])
-        enough = len(states) >= FEWEST_TEXTS and sum(map(len, states)) >= wanted
-        if enough or time.monotonic() > deadline:
-            break
-    return np.concatenate(states), np.concatenate(outputs)
+def with_temperatures(model: Checkpoint, temperatures: Sequence[float]) -> Checkpoint:
+    """With the logits of exit 0 and of the exit after each pass divided by these."""
+    layers = [(f"{NGRAMS}.scale", f"{NGRAMS}.bias")]
+    layers += [(f"{name}.weight", f"{name}.bias") for name in exit_layers(model.config)]
+    scaled = {
+        name: model.weights[name] / temperature
+        for names, temperature in zip(layers, temperatures, strict=True)
+        for name in names
+        if name in model.weights
+    }
+    return replace(model, weights=model.weights | scaled)
 
 
-def _unusual_rows(outputs: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
-    """Some of a text's rows, unusual ones above all: few tokens are in an entity or answer."""
+def calibrated(model: Checkpoint, temperature: float) -> Checkpoint:
+    """With a task's temperature moved into all of its exits."""
+    scaled = with_temperatures(model, [temperature] * (1 + len(model.config.passes)))
+    return replace(scaled, task=model.task | {"temperature": 1.0})
+
+
+def _float_head(model: Checkpoint) -> Weights:
+    """The pooler, if the exits read through one."""
+    if not (model.head and model.head.has_pooler(model.config)):
+        return {}
+    pooler, scales = Linear.of(model.weights, "head.pooler"), model.weights.get("head.pooler.scale")
+    weight = pooler.weight if scales is None else pooler.weight * scales[:, None]
+    return Linear(weight, pooler.bias).tensors("head.pooler")
+
+
+def _unusual_reads(outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Some of a text's reads, unusual ones above all: few tokens are in an entity or answer."""
+    if len(outputs) <= STATES_OF_A_TEXT:
+        return np.arange(len(outputs))
     distance = np.square(outputs - np.median(outputs, 0)).sum(1).astype(float) + 1e-9
-    return generator.choice(
-        len(outputs), min(count, len(outputs)), False, distance / distance.sum()
-    )
-
-
-def _features(teacher: Checkpoint, states: np.ndarray) -> np.ndarray:
-    if not (teacher.head and teacher.head.has_pooler(teacher.config)):
-        return states
-    matrix, bias = (teacher.weights[f"head.pooler.{leaf}"] for leaf in ("weight", "bias"))
-    activation = POOLER_ACTIVATIONS[teacher.config.pooler_activation]
-    return activation(torch.from_numpy(states @ matrix.T + bias)).numpy()
+    return generator.choice(len(outputs), STATES_OF_A_TEXT, False, distance / distance.sum())

@@ -6,32 +6,34 @@ from dataclasses import replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.packed_words import WORDS
 from alberti.config import NGRAMS
-from alberti.data import Example
 from alberti.quantization.rounding import round_nearest
-from alberti.tasks import Task
+from alberti.tasks import Item
 from alberti.training.bag_of_words import fit_bag_of_words
+from alberti.training.linear import LinearTargets
 
 MOST_MEGABYTES = 1.5
 FEWEST_NGRAMS = 100
-MOST_ROWS = 100_000  # the table is too small to gain from more
 
 
 def with_exit_zero(
-    model: Checkpoint, task: Task, examples: Sequence[Example], megabytes: float
+    model: Checkpoint, items: Sequence[Item], targets: LinearTargets, megabytes: float
 ) -> Checkpoint:
     """`megabytes` is the room that there is. With too little, the model stays as it is."""
-    row_bytes = len(task.labels) + 12  # its weights, its bucket, its IDF and its scale
-    most = int(1e6 * min(megabytes, MOST_MEGABYTES) / row_bytes)
-    if most < FEWEST_NGRAMS:
+    row_bytes = targets.values.shape[1] + 12  # its weights, its bucket, its IDF and its scale
+    if (most := int(1e6 * min(megabytes, MOST_MEGABYTES) / row_bytes)) < FEWEST_NGRAMS:
         return model
-    examples = examples[:MOST_ROWS]
-    items, words = task.encode(examples, model.tokenizer), model.tokenizer
+    scales = model.weights.get("embeddings.word.scale", np.ones(1, np.float32))
     fitted = fit_bag_of_words(
-        task, examples, items, words, vocab_size=model.config.vocab_size, most_ngrams=most
+        items,
+        targets,
+        model.tokenizer,
+        vocab_size=model.config.vocab_size,
+        most_ngrams=most,
+        word_vectors=model.weights[WORDS] * scales[:, None],
     )
-    matrix = fitted.matrix
-    levels, scales = round_nearest(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+    levels, scales = round_nearest(fitted.matrix)
     tensors = {
         "bucket": fitted.buckets.astype(np.int32),
         "idf": fitted.idf,

@@ -14,22 +14,21 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_frontier(found: dict[str, Any], path: Path) -> None:
+def plot_frontier(found: dict[str, Any], folder: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    axes.scatter([1], [0], color="0.2", marker="D", label="the teacher")
     for outcome, style in MARKS.items():
         if points := [point for point in found["frontier"] if point["outcome"] == outcome]:
             axes.scatter([p["speedup"] for p in points], [p["drop"] for p in points], **style)
     axes.axhline(found["max_drop"], color="0.4", linestyle="--", linewidth=1, label="allowed")
     axes.set(
         xscale="log",
-        xlabel="Speed, as a multiple of the fp32 teacher's",
+        xlabel=f"Speed, as a multiple of that of {found['timed_against']}",
         ylabel=f"Drop in {found['metric']}, points",
-        title=f"What speed costs, on {found['examples']:,} held-out rows",
+        title=f"What speed costs, on {found['examples']:,} unseen texts",
     )
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -37,5 +36,5 @@ def plot_frontier(found: dict[str, Any], path: Path) -> None:
     figure.legend(frameon=False, loc="outside lower center", ncols=6, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
-    with atomic_file(path) as partial:
+    with atomic_file(folder / PLOT) as partial:
         figure.savefig(partial, format="png", dpi=100)

@@ -1,109 +1,188 @@
 """The result of a search, as figures and in words. Drops are in points."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+import torch
 
-from alberti.analysis.resampling import difference_interval
+from alberti.analysis.card_scores import card_scores
+from alberti.checkpoint import Checkpoint
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
-from alberti.compression.choice import Judged, fits
+from alberti.compression.reference import Reference
 from alberti.compression.settings import Goal
-from alberti.compression.verdict import Evaluator, Score
+from alberti.compression.verdict import Judged
+from alberti.data import Example
+from alberti.engine.network import Network
 from alberti.quantization.sizes import megabytes
+from alberti.quantization.timing import texts_per_second
+from alberti.tasks import Task
+from alberti.training.data import EncodedRows
+from alberti.training.split import Split
 
 SHOWN_LABELS = 5
 MUCH_FASTER = 1.5
+FEWEST_TIMED, MOST_TIMED = 3, 600  # rows
 
 
 @dataclass(frozen=True)
-class Reference:
-    """The fp32 teacher, on the held-out rows."""
+class Sweep:
+    """One network's settings. The first is int8 at full depth."""
 
-    answers: list[Any]
-    score: Score
-    megabytes: float
+    name: str
+    split: Split
+    reference: Reference
+    judged: list[Judged]
+    facts: dict[str, Any] = field(default_factory=dict)  # for the report, if one is saved
+
+    def score(self, each: Judged) -> float:
+        return self.card_scores(each)["metrics"][self.reference.task.metric]["score"]
+
+    def card_scores(self, each: Judged) -> dict[str, Any]:
+        """A setting that was judged on unlabelled texts has the fp32 scores, less its own drop."""
+        reference, task = self.reference, self.reference.task
+        is_labelled = reference.judged is reference.labelled
+        scored = each.candidate.scored if is_labelled else reference.labelled
+        found = card_scores(task, scored.rows.examples, scored.answers(task))
+        lost = 0 if is_labelled else reference.expected.drop(each.candidate.scored.outputs).value
+        for entry in found["metrics"].values():
+            entry |= {
+                "score": entry["score"] - lost,
+                "interval": [e - lost for e in entry["interval"]],
+            }
+        return found
 
 
-def describe(candidate: Candidate) -> str:
-    config = candidate.model.config
-    passes = f"{len(config.passes)} {'pass' if len(config.passes) == 1 else 'passes'}"
-    if config.thresholds:
-        passes = f"{candidate.depths.mean():.2f} of {passes}"
-    return f"{candidate.source}, int8, {passes}"
+@dataclass(frozen=True)
+class Yardstick:
+    """The fp32 model that speeds are multiples of."""
+
+    name: str
+    model: Checkpoint
 
 
-def worth_timing(ladder: Sequence[Judged], chosen: Judged) -> list[Judged]:
-    """The safest setting, one on the way, the last that passed, the next, and the chosen one."""
-    places = {0, len(ladder) // 2, len(ladder) - 2, len(ladder) - 1}
-    return [each for place, each in enumerate(ladder) if place in places or each is chosen]
+def speeds(
+    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, flops: float
+) -> tuple[float, dict[Judged, float]]:
+    """Texts a second: the yardstick's, and a few settings'. Each may take about `flops`."""
+    threads, found = torch.get_num_threads(), {}
+    for sweep in sweeps:
+        task, plain, count = sweep.reference.task, sweep.judged[0].candidate, len(sweep.judged)
+        places = {0, count // 2, count - 2, count - 1}
+        shown = [each for n, each in enumerate(sweep.judged) if n in places or each is chosen]
+        rows = _timed_rows(plain.scored.rows, flops / plain.flops)
+        timed = texts_per_second([each.candidate.model for each in shown], rows, threads)
+        for each, speed in zip(shown, timed, strict=True):
+            found[each] = _on_unseen_texts(each.candidate, task, rows, speed, timed[0])
+    # The yardstick is slow, so it is timed on fewer rows, and their length is allowed for.
+    judged, model = sweeps[0].reference.judged.rows, yardstick.model
+    length = judged.tokens / len(judged)
+    rows = _timed_rows(judged, flops / length / model.config.flops_per_token(round(length)))
+    [speed] = texts_per_second([model], rows, threads)
+    tokens = EncodedRows.of(rows, sweeps[0].reference.task, model.tokenizer).tokens
+    return speed * tokens / len(rows) / length, found
+
+
+def _timed_rows(rows: EncodedRows, count: float) -> list[Example]:
+    return list(islice(cycle(rows.examples), int(np.clip(count, FEWEST_TIMED, MOST_TIMED))))
+
+
+def _on_unseen_texts(
+    candidate: Candidate, task: Task, rows: list[Example], speed: float, at_full_depth: float
+) -> float:
+    """Rows that trained a model leave it early, so the time of the passes they skipped is added."""
+    model = candidate.model
+    if not model.config.thresholds:
+        return speed
+    items = task.encode(rows, model.tokenizer)
+    taken = [depth for _, depth in Network.of(model, threads=torch.get_num_threads()).run(items)]
+    timed = np.average(taken, weights=[item.size for item in items])
+    usual = np.average(candidate.depths, weights=candidate.lengths)
+    skipped = max(0, usual - timed) / max(1, len(model.config.passes) - timed)
+    return float(1 / (1 / speed + skipped * max(0, 1 / at_full_depth - 1 / speed)))
 
 
 def summarise(
+    sweeps: Sequence[Sweep],
     chosen: Judged,
-    speeds: Mapping[Judged, float],
-    teacher_speed: float,
-    teacher: Reference,
-    evaluator: Evaluator,
+    yardstick: Yardstick,
     goal: Goal,
+    flops: float,
 ) -> dict[str, Any]:
-    """What `compress` returns, and what the card shows. `speeds` are in texts a second."""
-
-    def point(name: str, score: Score, speed: float, size: float, margin: float) -> dict[str, Any]:
-        return {
-            "model": name,
-            "score": score.value,
-            "drop": 100 * (teacher.score.value - score.value),
-            "margin": 100 * margin,
-            "texts_per_second": speed,
-            "speedup": speed / teacher_speed,
-            "megabytes": size,
-        }
+    """What `compress` returns, and what the card shows. The first sweep is the teacher's own."""
+    unit, timed = speeds(sweeps, chosen, yardstick, flops)
+    reference, task = sweeps[0].reference, sweeps[0].reference.task
 
     def outcome(each: Judged) -> str:
         if not each.passed:
             return "failed"
         if each is chosen:
             return "saved"
-        return "passed" if fits(each.candidate, goal) else "too large"
+        return "passed" if verdict.fits(each.candidate, goal) else "too large"
 
     points = {
-        e: point(describe(e.candidate), e.score, speed, megabytes(e.candidate.model), e.margin)
-        for e, speed in speeds.items()
+        each: {
+            "model": describe(sweep.name, each.candidate),
+            "score": sweep.score(each),
+            "drop": 100 * each.drop.value,
+            "margin": 100 * each.margin,
+            "texts_per_second": timed[each],
+            "speedup": timed[each] / unit,
+            "megabytes": megabytes(each.candidate.model),
+            "outcome": outcome(each),
+        }
+        for sweep in sweeps
+        for each in sweep.judged
+        if each in timed
     }
-    first = point("teacher, fp32", teacher.score, teacher_speed, teacher.megabytes, 0)
-    frontier = [first | {"outcome": ""}]
-    frontier += [own | {"outcome": outcome(each)} for each, own in points.items()]
-    rows, interval = teacher.score.rows, difference_interval(teacher.score, chosen.score)
-    confirmed = interval[1] <= goal.allowed
-    needed = None if confirmed else verdict.rows_to_confirm(rows, interval, goal.allowed)
-    found = points[chosen] | {
-        "metric": evaluator.task.metric,
-        "examples": rows,
-        "teacher_score": teacher.score.value,
-        "agreement": evaluator.task.agreement(teacher.answers, chosen.answers),
+    low, high = verdict.interval(drop := chosen.drop)
+    is_confirmed = high <= goal.allowed
+    needed = None if is_confirmed else verdict.rows_to_confirm(drop.rows, (low, high), goal.allowed)
+    found = {name: value for name, value in points[chosen].items() if name != "outcome"} | {
+        "metric": task.metric,
+        "teacher_score": reference.labelled.score(task).value,
+        "timed_against": yardstick.name,
+        "examples": drop.rows,
         "max_drop": goal.max_drop,
-        "measured_drop": points[chosen]["drop"],
-        "interval": [100 * end for end in interval],
-        "confirmed": confirmed,
-        "verdict": "confirmed" if confirmed else "unconfirmed",
+        "interval": [100 * low, 100 * high],
+        "verdict": "confirmed" if is_confirmed else "unconfirmed",
         "rows_to_confirm": needed,
         "exits": _exit_shares(chosen.candidate),
-        "lost_recall": _lost_recall(evaluator, teacher.answers, chosen.answers),
-        "frontier": frontier,
-        "failed_the_verdict": [p["model"] for p in frontier if p["outcome"] == "failed"],
+        "lost_recall": _lost_recall(task, chosen),
+        "frontier": list(points.values()),
     }
-    return {"summary": _sentences(found)} | found
+    return {"summary": " ".join([what_it_is(found), speed_and_size(found), _cost(found)])} | found
 
 
-def _sentences(found: dict[str, Any]) -> str:
-    rows, (low, high) = f"{found['examples']:,}", found["interval"]
-    limit = (
-        f"a drop of at most {found['max_drop']:g} {'point' if found['max_drop'] == 1 else 'points'}"
+def describe(name: str, candidate: Candidate) -> str:
+    config = candidate.model.config
+    layers = f"{len(config.passes)} {'layer' if len(config.passes) == 1 else 'layers'}"
+    if config.thresholds:
+        layers = f"{candidate.depths.mean():.1f} of {layers} on average"
+    return f"{name} in int8, {layers}"
+
+
+def what_it_is(found: Mapping[str, Any]) -> str:
+    sentence = f"The result is {found['model']}."
+    if (first := found["exits"][0])["depth"] == 0:
+        sentence += f" {first['share']:.0%} of texts are answered before the first layer."
+    return sentence
+
+
+def speed_and_size(found: Mapping[str, Any]) -> str:
+    return (
+        f"It takes {found['megabytes']:.1f} MB and answers {found['texts_per_second']:,.0f} texts "
+        f"a second here: {found['speedup']:.1f} times as many as {found['timed_against']}."
     )
-    if found["confirmed"]:
+
+
+def _cost(found: Mapping[str, Any]) -> str:
+    rows, (low, high) = f"{found['examples']:,}", found["interval"]
+    limit = f"a drop of at most {found['max_drop']:g}"
+    if found["verdict"] == "confirmed":
         known = f"That confirms {limit}."
     elif needed := found["rows_to_confirm"]:
         known = f"These {rows} rows cannot confirm {limit}; about {needed:,} could."
@@ -116,14 +195,12 @@ def _sentences(found: dict[str, Any]) -> str:
     ]
     if max(doubted, default=0) > MUCH_FASTER * found["speedup"]:
         known += (
-            f" A model with {max(doubted):.1f} times the speed failed only by its margin, which "
-            "more rows in --valid would narrow."
+            f" A model with {max(doubted):.1f} times the speed failed only by its margin or by a "
+            "label's recall. More rows in --valid would tell better."
         )
     return (
-        f"The result ({found['model']}) runs at {found['speedup']:.1f} times the teacher's speed, "
-        f"in {found['megabytes']:.1f} MB. On {rows} held-out rows its {found['metric']} is "
-        f"{100 * found['score']:.1f} against the teacher's {100 * found['teacher_score']:.1f}; "
-        f"the drop's 95% interval is {low:.1f} to {high:.1f} points. {known}"
+        f"That costs {found['drop']:.1f} points of {found['metric']} (95%: {low:.1f} to "
+        f"{high:.1f}) from the fp32 model's {100 * found['teacher_score']:.1f}. {known}"
     )
 
 
@@ -136,20 +213,8 @@ def _exit_shares(candidate: Candidate) -> list[dict[str, Any]]:
     ]
 
 
-def _lost_recall(
-    evaluator: Evaluator, teacher: Sequence[Any], student: Sequence[Any]
-) -> list[dict[str, Any]]:
-    """The labels that lost most, if the task has labels."""
-    tables = (evaluator.task.score(evaluator.examples, side) for side in (teacher, student))
-    before, after = ({row["label"]: row for row in table.get("labels", ())} for table in tables)
-    rows = [
-        {
-            "label": name,
-            "teacher": row["recall"],
-            "now": after[name]["recall"],
-            "rows": row["support"],
-        }
-        for name, row in before.items()
-        if name in after and after[name]["recall"] < row["recall"]
-    ]
-    return sorted(rows, key=lambda row: row["now"] - row["teacher"])[:SHOWN_LABELS]
+def _lost_recall(task: Task, judged: Judged) -> list[dict[str, Any]]:
+    """The labels that lost most, in points, if the task has labels."""
+    lost = judged.drop.recall
+    worst = np.argsort(-lost, kind="stable")[:SHOWN_LABELS]
+    return [{"label": task.labels[n], "lost": 100 * float(lost[n])} for n in worst if lost[n] > 0]

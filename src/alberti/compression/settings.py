@@ -1,12 +1,12 @@
-"""The settings of `compress`."""
+"""The settings of `compress`, and those that `build` shares with it."""
 
 from dataclasses import dataclass
 
 from alberti.options import AMOUNT, POSITIVE, Checked, setting
-from alberti.training.settings import RunSettings, TaskSettings
+from alberti.training.settings import AUTO, RunSettings, TaskSettings
 
 DEFAULTS = {"time_budget": "45m"}
-AUTO, NONE = "auto", "none"
+NONE = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,14 +20,20 @@ class Goal(Checked):
     max_megabytes: float | None = setting(
         None, "Goal", "The most that the folder may take.", POSITIVE
     )
-    strict: bool = setting(False, "Goal", "Exit 1 unless the whole interval is within --max-drop.")
-    student: str = setting(
-        AUTO,
-        "Goal",
-        "The encoder to teach: auto, a model, or none to keep to the teacher's own weights.",
+    strict: bool = setting(
+        False, "Goal", "Exit 1 unless the whole interval is within --max-drop.", incidental=True
     )
 
     @property
     def allowed(self) -> float:
         """The drop as a fraction, like the metrics."""
         return self.max_drop / 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchGoal(Goal):
+    student: str = setting(
+        AUTO,
+        "Goal",
+        "The encoder to teach: auto, a model, or none to keep to the teacher's own weights.",
+    )

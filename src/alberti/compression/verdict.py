@@ -1,62 +1,80 @@
-"""Whether a faster model keeps the teacher's score, judged by labels on the same rows.
+"""Whether a faster setting keeps the score, and which of those that do is saved.
 
-A model's settings are tried in a fixed order from safe to bold, until one fails. So luck cannot
-pick a winner from among many, and every held-out row can serve the verdict.
+A setting passes if its drop plus one standard error is within `--max-drop`, and no label clearly
+loses over three times that in recall. The drop is against the model at full depth in fp32: the
+expected drop for a classifier's own rounding and exits, and by labels for all else. A model's own
+plain int8 has no safer setting to fall back on, so it needs no margin. Settings are tried from safe
+to bold until one fails, so that luck cannot pick a winner from among many.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import numpy as np
+from alberti.compression.candidates import Candidate
+from alberti.compression.settings import Goal
+from alberti.quantization.sizes import megabytes
+from alberti.tasks.metrics import Z_95
+from alberti.training.data import Scored
+from alberti.training.expected import Drop
 
-from alberti.analysis.resampling import Score, resampled_scores
-from alberti.data import Example
-from alberti.tasks import Item, Task
-
-# Margins, in standard errors. See `margin`.
-FIRST_MARGIN, STEP_MARGIN, GUARD_MARGIN = 0.4, 1.28, 1.645
-GUARDED_EXCESS = 0.02
-
-
-def margin(teacher: Score, safest: Score, setting: Score) -> float:
-    """What is added to a setting's measured drop before it is held against the budget.
-
-    A model's safest setting is tested once, and seldom lies just at the limit, so it gets a small
-    margin. With few rows that grows, until a model that is 2 points past the limit would pass one
-    time in twenty. Bolder settings are tried until one reaches the limit, so what they lose against
-    the safest is bounded at 90%.
-
-    With 700 rows and 7% of disagreements, the standard error is 1 point and the first margin 0.4.
-    A setting that changes 2% of the safest one's answers adds 1.28 x 0.53 = 0.7 to that.
-    """
-    error = teacher.standard_error(safest)
-    first = max(FIRST_MARGIN * error, GUARD_MARGIN * error - GUARDED_EXCESS)
-    return first if setting is safest else first + STEP_MARGIN * safest.standard_error(setting)
+RECALL_FACTOR, LEAST_RECALL_LIMIT = 3, 0.03
+NEGLIGIBLE_WORK = 1.1  # a safer setting is preferred if it does at most this much of the work
+FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the slowest setting's work
 
 
-class Step(NamedTuple):
-    score: Score
+@dataclass(frozen=True, eq=False)
+class Judged:
+    candidate: Candidate
+    drop: Drop
     margin: float
     passed: bool
 
 
-def climb(teacher: Score, settings: Iterable[Score], allowed: float) -> Iterator[Step]:
-    """Each setting in turn, up to the first that fails."""
-    safest = None
-    for setting in settings:
-        safest = safest or setting
-        own = margin(teacher, safest, setting)
-        step = Step(setting, own, teacher.value - setting.value + own <= allowed)
-        yield step
-        if not step.passed:
-            return
+def judge(candidate: Candidate, drop: Drop, goal: Goal, *, has_margin: bool = True) -> Judged:
+    margin = drop.error * has_margin
+    # Among many labels one loses rows by chance, by up to about this many standard errors.
+    chance = math.sqrt(2 * math.log(max(2, len(drop.recall)) / 2))
+    lost = (drop.recall - chance * drop.recall_error).max(initial=0)
+    keeps_recall = lost <= max(LEAST_RECALL_LIMIT, RECALL_FACTOR * goal.allowed) or not has_margin
+    return Judged(candidate, drop, margin, drop.value + margin <= goal.allowed and keeps_recall)
 
 
-def rounding_passes(teacher: Score, rounded: Score, allowed: float) -> bool:
-    """The teacher in plain int8 has the benefit of the doubt: rounding tips ties either way."""
-    return teacher.value - rounded.value - teacher.standard_error(rounded) <= allowed
+def fixed_sequence_test(
+    candidates: Iterable[Candidate], drop_of: Callable[[Scored], Drop], goal: Goal
+) -> list[Judged]:
+    """Those that pass, then the first that fails. No bolder one is looked at."""
+    judged: list[Judged] = []
+    for candidate in candidates:
+        judged.append(judge(candidate, drop_of(candidate.scored), goal))
+        if not judged[-1].passed:
+            break
+    return judged
+
+
+def choose(judged: Sequence[Judged], goal: Goal) -> Judged | None:
+    """The one that does least work, or one before it that does hardly more.
+
+    Under `--strict` that is among the confirmed ones, if there are any.
+    """
+    good = [each for each in judged if each.passed and fits(each.candidate, goal)]
+    if goal.strict:
+        good = [each for each in good if interval(each.drop)[1] <= goal.allowed] or good
+    if not good:
+        return None
+    overhead = FIXED_WORK * max(each.candidate.flops for each in judged)
+    least = overhead + min(each.candidate.flops for each in good)
+    return next(e for e in good if overhead + e.candidate.flops <= NEGLIGIBLE_WORK * least)
+
+
+def fits(candidate: Candidate, goal: Goal) -> bool:
+    return goal.max_megabytes is None or megabytes(candidate.model) <= goal.max_megabytes
+
+
+def interval(drop: Drop) -> tuple[float, float]:
+    """95% of the drop. If no row of n differs, one in n / 3 still may."""
+    spread = max(Z_95 * drop.error, 3 / drop.rows)
+    return drop.value - spread, drop.value + spread
 
 
 def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
@@ -68,18 +86,3 @@ def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) ->
     if spread <= 3.001 / rows:
         return math.ceil(3 / room)
     return math.ceil(max(3 / room, rows * (spread / room) ** 2))
-
-
-@dataclass(frozen=True)
-class Evaluator:
-    """Scores models on the same labelled rows."""
-
-    task: Task
-    examples: Sequence[Example]
-
-    def answers(self, items: Sequence[Item], outputs: Sequence[np.ndarray]) -> list[Any]:
-        """Where a task fits thresholds to rows, each half of these gets the other half's."""
-        return self.task.fair_answers(self.examples, items, outputs)
-
-    def score(self, answers: Sequence[Any]) -> Score:
-        return resampled_scores(self.task, self.examples, answers)[str(self.task.metric)]

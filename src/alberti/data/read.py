@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from alberti.data.columns.finder import Finder
@@ -39,8 +40,11 @@ def read_labelled(
 ) -> Dataset:
     """Read every example that has a text and a label, and report the rows that do not.
 
-    Where the label is a text, a text without a `[MASK]` is its own label.
+    Where the label is a text, a text without a `[MASK]` is its own label. A list of paths is read
+    as one set of rows.
     """
+    if isinstance(source, list) and source and all(isinstance(each, Path) for each in source):
+        return _joined([read_labelled(path, options, expected) for path in source])
     request = Request(options, expected, labelled=expected.kind != LabelKind.TEXT)
     with open_table(source, request) as raw:
         table = in_plain_columns(raw, request)
@@ -70,6 +74,23 @@ def read_labelled(
     columns = Columns(texts if all(texts) else (), label.strip(", ") or None)
     encoding, kind = table.encoding(), schema.kind
     return Dataset(examples, name, columns, table.format, encoding, kind, dict(skipped), summary)
+
+
+def _joined(parts: Sequence[Dataset]) -> Dataset:
+    first = parts[0]
+    for part in parts:
+        are_pairs = {each.examples[0].pair is not None for each in (first, part)}
+        if part.kind != first.kind or len(are_pairs) > 1:
+            raise DataError(
+                f"{first.name} and {part.name} do not have the same kind of texts and labels. "
+                "Name the task with --task, or the columns with --text-column and --label-column."
+            )
+    skipped: dict[str, list[int]] = {}
+    for reason, rows in (entry for part in parts for entry in part.skipped.items()):
+        skipped.setdefault(reason, []).extend(rows)
+    examples = [example for part in parts for example in part.examples]
+    name = " and ".join(part.name for part in parts)
+    return replace(first, examples=examples, name=name, skipped=skipped)
 
 
 class Inputs:

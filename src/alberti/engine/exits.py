@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 
-
 @dataclass(frozen=True)
 class ExitRule:
     """Exit 0 reads n-grams, and exit d follows pass d. A threshold of 1 closes its exit."""

@@ -10,7 +10,7 @@ from alberti.data.holdout import count_seen
 from alberti.engine import Predictor
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Task
-from alberti.tasks.coverage import MULTILINGUAL, is_beyond_english
+from alberti.tasks.coverage import MULTILINGUAL, is_english
 
 log = logging.getLogger("alberti")
 
@@ -46,7 +46,7 @@ def audit_labels(
             f"The embeddings predict only {found.agreement:.0%} of the labels, and the commonest "
             f"label is {found.majority:.0%}. So many suspects will be hard rows, not wrong ones."
         )
-    trained = checkpoint.read_split(encoder.folder)["train"]
+    trained = checkpoint.read_split(encoder.folder).train
     if seen := count_seen(dataset.examples, trained):
         warnings.append(
             f"{encoder.name} was trained on {seen:,} of these rows, so it may have learned their "
@@ -60,7 +60,7 @@ def _encoder(dataset: Dataset, base: str | None, threads: int | None) -> Predict
     """By default a sentence encoder, whose vectors need no tuning to tell classes apart."""
     if base:
         return Predictor(base, task="embed", threads=threads)
-    name = MULTILINGUAL if is_beyond_english(dataset.examples) else ENGLISH
+    name = ENGLISH if is_english(dataset.examples) else MULTILINGUAL
     try:
         return Predictor(name, task="embed", threads=threads)
     except ModelError as error:

@@ -10,9 +10,8 @@ from alberti.data import Dataset
 from alberti.tasks import Task
 from alberti.training import defaults
 from alberti.training.loop.schedule import planned_steps, steps_per_epoch
-from alberti.training.reading import validation_size
 from alberti.training.settings import FitSettings
-from alberti.training.split import FOLDS, wants_folds
+from alberti.training.split import FOLDS, validation_size, wants_folds
 
 EFFICIENCY = 0.7  # the share of a bare matrix product's speed that a whole training step reaches
 

@@ -16,8 +16,8 @@ from alberti.inspection.reading import showing_first_rows
 from alberti.tasks.coverage import mismatch, unknown_share
 from alberti.tasks.findings import examine, label_counts
 from alberti.text import Tokenizer
-from alberti.training.bases import candidate_bases
-from alberti.training.reading import read_training_set, with_base
+from alberti.training.bases import candidate_bases, with_base
+from alberti.training.reading import read_training_set
 from alberti.training.settings import FitSettings
 
 

@@ -71,8 +71,9 @@ def _answered(
 
 def _warn_of_seen_rows(predictor: Predictor, dataset: Dataset) -> None:
     split, hashes = checkpoint.read_split(predictor.folder), [*map(fingerprint, dataset.examples)]
-    for side, use in (("train", "trained the model"), ("valid", "chose or calibrated the model")):
-        if count := sum(digest in split[side] for digest in hashes):
+    uses = {"trained the model": split.train, "chose or calibrated the model": split.valid}
+    for use, known in uses.items():
+        if count := sum(digest in known for digest in hashes):
             log.warning(
                 f"{count:,} of the {len(hashes):,} rows of {dataset.name} {use} "
                 f"{predictor.name}, so they flatter its scores."

@@ -1,106 +1,197 @@
-"""`compress`: the run around a search. It reads the data, takes the folder and saves the model."""
+"""`compress`, the second half of `build`: from a tuned model to the fastest that keeps its score.
 
-import shutil
-import signal
+    int8 -> teach the exits -> thresholds -> save
+
+A wide teacher also gets a student, which then goes the same way.
+"""
+
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
-from alberti.checkpoint.speed_settings import first_passes
-from alberti.compression.plot import PLOT, plot_frontier
-from alberti.compression.search import Search
-from alberti.compression.settings import AUTO, Goal, SearchSettings
-from alberti.data import ReadOptions
-from alberti.distillation.data import TeacherData
+from alberti.compression import verdict
+from alberti.compression.reference import held_out_outputs, reference_of
+from alberti.compression.report import Sweep, Yardstick, summarise
+from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.errors import CheckFailed, DataError, UsageError
-from alberti.machine import on_sigterm
-from alberti.pipeline.progress import status_line
-from alberti.pipeline.run import ResumeState
-from alberti.pipeline.student import Student, available_students
-from alberti.quantization.sizes import megabytes_in_int8
+from alberti.pipeline import student
+from alberti.pipeline.budget import Budget
+from alberti.pipeline.lessons import SCORING_SHARE, rows_per_second, scoring_in_time
+from alberti.pipeline.progress import progress_line, stages
+from alberti.pipeline.run import Run, Unfinished, carry_out
+from alberti.pipeline.sweep import Sweeper
+from alberti.quantization.scheme import compacted
+from alberti.quantization.sizes import fitting_layers, megabytes
+from alberti.quantization.timing import slower_warning
 from alberti.tasks.parts.answering import batches_by_output
+from alberti.training import bases
+from alberti.training.data import EncodedRows, Scored
+from alberti.training.job import Job
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
-from alberti.training.teacher.reading import TeacherSources, load_teacher_data
+from alberti.training.reading import Sources
+from alberti.training.settings import AUTO
+from alberti.training.split import Split
+from alberti.training.teacher.reading import read_teacher, teacher_identity
+
+log = logging.getLogger("alberti")
 
 FEWEST_ROWS = 4
 COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exits are compared
+# If there is a student: the shares of the time by which the teacher's sweep and its tuning end.
+TEACHER_SHARE, STUDENT_SHARE = 0.5, 0.85
+TIMING_SECONDS = 1  # about, for each model in fp32
+
+
+class Unconfirmed(CheckFailed, Unfinished):
+    """--strict refused the result, which `--resume` can still save."""
 
 
 def compress(
-    sources: TeacherSources,
-    run: RunFolder,
+    name: str,
+    sources: Sources,
+    folder: RunFolder,
     settings: SearchSettings,
-    goal: Goal,
-    reading: ReadOptions,
+    goal: SearchGoal,
     started: float,
 ) -> dict[str, Any]:
     """Carry out a search, and return the model's history."""
-    with session(settings, run) as cluster, on_sigterm(signal.default_int_handler):
+    budget = Budget.of(settings, started)
+    with session(settings, folder) as cluster, progress_line(budget):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
-        data = load_teacher_data(sources, settings, reading, settings.seed, prefer_ranking=True)
-        if len(data.held_out) < FEWEST_ROWS:
+        teacher, split = read_teacher(name, sources, settings, settings.seed, prefer_ranking=True)
+        if len(split.held_out) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
             )
-        original, identity = data.teacher, _identity(data, settings, goal)
-        data = replace(data, teacher=with_used_scripts(original, data.training_texts()))
-        students = available_students(data, goal, settings.seed)
-        _check_size(data, students, goal)
-        run.open(identity)
-        if finished := run.finished():
-            found = finished.history["compression"]
-            if goal.strict and not found["confirmed"]:
-                raise CheckFailed(f"The drop of the model in {run.folder} is unconfirmed.")
-            return finished.history
-        state = ResumeState.open(run, started, oldest_format=2)
-        budget = settings.budget_seconds or 0
-        try:
-            rate = state.get_or_compute("teacher's tokens a second", data.tokens_a_second)
-            rows = state.get_or_compute("judged", lambda: data.rows_to_score(budget, rate))
-            data = replace(data, held_out=data.held_out[: min(rows, _rows_in_memory(data))])
-            with status_line(budget, lambda: state.seconds) as show:
-                search = Search(original, data, settings, goal, state, cluster, rate, show)
-                model = search.run(students)
-        except KeyboardInterrupt as interrupt:
-            state.save()
-            raise KeyboardInterrupt(
-                "Stopped and saved. Repeat the command with --resume."
-            ) from interrupt
-        run.publish(
-            replace(model, history=model.history | {"identity": run.identity}),
-            lambda folder: plot_frontier(model.history["compression"], folder / PLOT),
+        named = student.named_student(teacher, split, goal, settings.seed)
+        may_shrink = named or student.wants_small_encoder(teacher, split, goal)
+        smallest = with_used_scripts(teacher, split.training_texts())
+        if not (may_shrink or fitting_layers(smallest, goal.max_megabytes)):
+            raise UsageError(
+                f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
+                "more in int8. Allow a larger --max-megabytes, or name a smaller --student."
+            )
+        identity = teacher_identity(teacher, split) | goal.identity()
+        identity |= {"seed": settings.seed, "metric": split.task.metric}
+        identity["student"] = None if goal.student == AUTO else goal.student
+
+        def search(run: Run) -> Checkpoint:
+            return _search(run, teacher, split, named, settings, goal)
+
+        return checked(carry_out(Run(folder, cluster, budget), identity, None, search), goal)
+
+
+def _search(
+    run: Run,
+    teacher: Checkpoint,
+    split: Split,
+    named: Job | None,
+    settings: SearchSettings,
+    goal: SearchGoal,
+) -> Checkpoint:
+    speed = run.step("speed", rows_per_second, teacher, split)
+    split = scoring_in_time(run, _within_memory(teacher, split), speed)
+    tuning = student.student_settings(settings, goal)
+    if named:
+        job: Job | None = replace(named, split=named.split.scoring_only(len(split.held_out)))
+    else:
+        job = student.chosen_student(run.until(STUDENT_SHARE), teacher, split, tuning, goal)
+    sweeps = [sweep(run.until(TEACHER_SHARE) if job else run, "the teacher", teacher, split, goal)]
+    yardstick = Yardstick("the fp32 teacher", teacher)
+    if job is None:
+        return fastest(sweeps, yardstick, goal, speed)
+    labeller = sweeps[0].judged[0].candidate.model if run.cluster.device.type == "cpu" else teacher
+    lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
+    if taught := run.shared_step("taught", student.taught_student, *lessons):
+        rows = EncodedRows.of(split.held_out, split.task, teacher.tokenizer)
+        answered = Scored(rows, held_out_outputs(teacher, split))
+        credit = bases.credit(job.name, job.base)
+        own = sweep(run, credit["name"], taught, job.split, goal, answered)
+        sweeps.append(replace(own, facts={"teacher": teacher.lineage[-1], "student": credit}))
+    return fastest(sweeps, yardstick, goal, speed)
+
+
+def sweep(
+    run: Run,
+    name: str,
+    model: Checkpoint,
+    split: Split,
+    goal: Goal,
+    teacher: Scored | None = None,
+) -> Sweep:
+    """The model's settings, each with its verdict. A student comes with its `teacher`'s outputs."""
+    smaller = with_used_scripts(model, split.training_texts())
+    speed = run.step("students-speed" if teacher else "speed", rows_per_second, model, split)
+    most_texts = int(SCORING_SHARE * max(0, run.left) * speed)
+    reference = reference_of(model, smaller, split, most_texts, teacher)
+    judged = Sweeper(run, name, smaller, reference, goal, speed).judged()
+    return Sweep(name, split.noting_lost_words(model, smaller), reference, judged)
+
+
+def fastest(sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal, speed: float) -> Checkpoint:
+    """The setting to save, with its report. `speed` is the rows a second of the first in fp32."""
+    judged = [each for own in sweeps for each in own.judged]
+    if (chosen := verdict.choose(judged, goal)) is None:
+        raise _nothing_passed(judged, str(sweeps[0].reference.task.metric), goal)
+    stages.info("Timing.")
+    flops = TIMING_SECONDS * speed * sweeps[0].judged[0].candidate.flops
+    found = summarise(sweeps, chosen, yardstick, goal, flops)
+    if goal.strict and found["verdict"] != "confirmed":
+        raise Unconfirmed(
+            f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
+            "save it anyway, repeat the command with --resume and without --strict."
         )
-        shutil.rmtree(state.folder)
-        return model.history
+    [own] = (each for each in sweeps if chosen in each.judged)
+    model, task, split = chosen.candidate.model, own.reference.task, own.split
+    if own.reference.judged is own.reference.labelled:
+        task = chosen.candidate.scored.calibrate(task)
+    warnings = list(split.warnings)
+    if slower := slower_warning(found["speedup"]):
+        log.warning(slower)
+        warnings.append(slower)
+    rows = {
+        "training_rows": len(own.reference.train),
+        "validation_rows": len(own.reference.labelled.rows),
+    }
+    history = {
+        "data": split.facts | rows,
+        "warnings": warnings,
+        "compression": found | own.facts,
+        "validation": own.card_scores(chosen),
+    }
+    return replace(model, task=task.settings(), weights=compacted(model.weights), history=history)
 
 
-def _identity(data: TeacherData, settings: SearchSettings, goal: Goal) -> dict[str, Any]:
-    """What must be the same for a search to be resumed."""
-    return {
-        "seed": settings.seed,
-        "metric": data.task.metric,
-        "student": None if goal.student == AUTO else goal.student,
-        "max_drop": goal.max_drop,
-        "max_megabytes": goal.max_megabytes,
-    } | data.identity()
+def checked(history: dict[str, Any], goal: Goal) -> dict[str, Any]:
+    """A run that had finished already was not held to --strict."""
+    if goal.strict and history["compression"].get("verdict") != "confirmed":
+        raise CheckFailed("The drop of the model that this run has saved is unconfirmed.")
+    return history
 
 
-def _rows_in_memory(data: TeacherData) -> int:
-    """How many held-out rows' outputs can be kept. A mask has one for each word in the model."""
-    head = data.task.head(data.teacher.config)
-    items = data.task.encode(data.held_out, data.teacher.tokenizer)
+def _within_memory(teacher: Checkpoint, split: Split) -> Split:
+    """With the held-out rows whose outputs can be kept. A mask has one for each word."""
+    head, items = (
+        split.task.head(teacher.config),
+        split.task.encode(split.held_out, teacher.tokenizer),
+    )
     copies = COPIES_WITH_EXITS if head.can_exit else 1
-    return next(batches_by_output(items, copies * head.outputs)).stop
+    return split.scoring_only(next(batches_by_output(items, copies * head.outputs)).stop)
 
 
-def _check_size(data: TeacherData, students: list[Student], goal: Goal) -> None:
-    """Refuse at once a size that nothing could meet."""
-    if goal.max_megabytes is None or students:
-        return
-    if (least := megabytes_in_int8(first_passes(data.teacher, 1))) > goal.max_megabytes:
-        raise UsageError(
-            f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
-            f"{least:.1f} MB in int8. Allow a larger --max-megabytes, or name a smaller --student."
-        )
+def _nothing_passed(judged: Sequence[verdict.Judged], metric: str, goal: Goal) -> CheckFailed:
+    if sizes := [megabytes(each.candidate.model) for each in judged if each.passed]:
+        remedy = f"The smallest that does takes {min(sizes):.1f} MB: allow that, or a larger"
+    else:
+        least = min(each.drop.value for each in judged)
+        remedy = f"The least drop was {100 * least:.1f} points. Allow a larger"
+    size = f" in {goal.max_megabytes:g} MB" if goal.max_megabytes else ""
+    return CheckFailed(
+        f"No faster model keeps {metric} within {goal.max_drop:g}{size}, so nothing was written. "
+        f"{remedy} --max-drop."
+    )

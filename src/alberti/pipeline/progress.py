@@ -1,49 +1,47 @@
-"""One line of progress for a whole search."""
+"""One line of progress for a whole run."""
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import rich.progress
 from rich.console import Console
 
+from alberti.pipeline.budget import Budget
 from alberti.training.loop.progress import duration
 
-# The search speaks through this logger, while its stages' own notes are held back.
-log = logging.getLogger("alberti.compress")
+# Each stage is announced here. Outside `progress_line`, that is a note like any other.
+stages = logging.getLogger("alberti.stages")
 
 
 @contextmanager
-def status_line(budget: float, elapsed: Callable[[], float]) -> Iterator[Callable[[str], None]]:
-    """Yield a function that names the present stage.
+def progress_line(budget: Budget) -> Iterator[None]:
+    """Hold back all notes but the stages. A terminal shows those beside a bar of the budget."""
+    notes, console = logging.getLogger("alberti"), Console(stderr=True)
+    level = notes.level
+    stages.setLevel(notes.getEffectiveLevel())
+    notes.setLevel(max(logging.WARNING, stages.level))
+    is_shown = console.is_terminal and stages.isEnabledFor(logging.INFO)
+    bar = _ClockBar(lambda: budget.spent, console, shown=is_shown)
+    task = bar.add_task("", total=budget.total)
 
-    A terminal gets a bar of the time budget. A log file gets a line for each stage.
-    """
-    stages, console = logging.getLogger("alberti"), Console(stderr=True)
-    level = stages.level
-    log.setLevel(stages.getEffectiveLevel())
-    stages.setLevel(max(logging.WARNING, log.level))
-    bar = _ClockBar(elapsed, console, shown=console.is_terminal and log.isEnabledFor(logging.INFO))
-    task = bar.add_task("", total=budget)
+    def show(record: logging.LogRecord) -> bool:
+        bar.update(task, description=record.getMessage())
+        record.msg = f"[{duration(budget.spent)} of {duration(budget.total)}] {record.msg}"
+        return not is_shown
 
-    def show(stage: str) -> None:
-        bar.update(task, description=stage)
-        if bar.disable:
-            log.info(f"[{duration(elapsed())} of {duration(budget)}] {stage}")
-
+    stages.addFilter(show)
     try:
-        if not bar.disable:
-            bar.start()
-        yield show
+        with bar if is_shown else nullcontext():
+            yield
     finally:
-        if not bar.disable:
-            bar.stop()
-        stages.setLevel(level)
-        log.setLevel(logging.NOTSET)
+        stages.removeFilter(show)
+        notes.setLevel(level)
+        stages.setLevel(logging.NOTSET)
 
 
 class _ClockBar(rich.progress.Progress):
-    """It moves with the clock, since no stage knows how much of the search it is."""
+    """It moves with the clock, since no stage knows how much of the run it is."""
 
     def __init__(self, elapsed: Callable[[], float], console: Console, *, shown: bool) -> None:
         self._elapsed = elapsed

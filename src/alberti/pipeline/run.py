@@ -1,89 +1,154 @@
-"""What a run of several stages has decided and measured, so that it resumes with the same."""
+"""A run of several steps in one folder, on one or more ranks, which `--resume` can go on with."""
 
 import json
 import logging
 import shutil
-import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
-from alberti.checkpoint import Weights
-from alberti.checkpoint.weights import read_tensors, write_tensors
-from alberti.errors import ModelError, UsageError
+from alberti.checkpoint import Checkpoint
+from alberti.compression.plot import plot_frontier
+from alberti.errors import AlbertiError, ModelError
 from alberti.files import atomic_file
+from alberti.pipeline.budget import Budget
+from alberti.pipeline.migration import migrated_steps
+from alberti.pipeline.steps import Steps, returned_type
+from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.folder import STAGE_NOTES, RunFolder
+from alberti.training.loop.interrupts import Interrupted
+from alberti.training.loop.objective import Objective
+from alberti.training.loop.schedule import Validation
+from alberti.training.loop.session import Trained, train
+from alberti.training.settings import LoopSettings
 
 log = logging.getLogger("alberti")
 
-FORMAT = 2  # in version 1, `compress` searched in rounds; what `distill` stores is the same
+FORMAT = 3  # of the stages. Since version 3, each step has a file of its own.
 
 T = TypeVar("T")
 
 
-class ResumeState:
-    """Notes by key. They and the stages' files lie in a scratch `folder` until the run ends."""
+class Unfinished(AlbertiError):
+    """Marks an error after which the finished steps are kept, since `--resume` can use them."""
 
-    def __init__(self, folder: Path, record: dict[str, Any], started: float) -> None:
-        self.folder, self._record, self._started = folder, record, started
 
-    @classmethod
-    def open(cls, run: RunFolder, started: float, *, oldest_format: int = 1) -> Self:
-        """Go on from what the run's folder holds, or begin."""
-        folder, record = run.stages, run.stage_notes() if run.resume else None
-        if record and record["format"] > FORMAT:
-            raise ModelError(
-                f"{folder / STAGE_NOTES} has format version {record['format']}, and this Alberti "
-                f"reads up to version {FORMAT}. Upgrade Alberti."
-            )
-        if record:
-            run.compare(record["identity"])
-        elif (folder / STAGE_NOTES).is_file() and not run.overwrite:
-            raise UsageError(
-                f"{run.folder} is not empty: it holds an unfinished run. Add --resume to continue "
-                "it, or --overwrite to start again."
-            )
-        if record and record["format"] < oldest_format:
-            log.warning(f"An earlier Alberti began the search in {run.folder}, so it starts again.")
-            record = None
-        if record is None:
-            shutil.rmtree(folder, ignore_errors=True)
-            record = {"format": FORMAT, "identity": run.identity, "seconds": 0}
-        state = cls(folder, record, started - record["seconds"])
-        state.save()
-        return state
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    cluster: Cluster
+    budget: Budget
+    share: float = 1.0  # of the budget, by which these steps must have ended
 
     @property
-    def seconds(self) -> float:
-        """Time spent, before any interruption too."""
-        return time.monotonic() - self._started
+    def steps(self) -> Steps:
+        """For the main rank alone."""
+        return Steps(self.folder.stages)
 
-    def catch_up(self, seconds: float) -> None:
-        """Count at least this much as spent: a stage's checkpoint is newer than these notes."""
-        self._started = min(self._started, time.monotonic() - seconds)
+    @property
+    def left(self) -> float:
+        """Seconds, by the main rank's clock."""
+        return self.cluster.from_main(partial(self.budget.left, self.share))
 
-    def get(self, key: str) -> Any:
-        return self._record.get(f"note {key}")
+    def until(self, share: float) -> "Run":
+        return replace(self, share=share * self.share)
 
-    def get_or_compute(self, key: str, compute: Callable[[], T]) -> T:
-        """A JSON value, computed only the first time."""
-        if f"note {key}" not in self._record:
-            self._record[f"note {key}"] = compute()
-            self.save()
-        return self.get(key)
+    def step(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
+        """Call the function on the main rank, unless this run has done so before."""
+        result = self.cluster.from_main(lambda: self.steps.cached(name, function, *arguments))
+        self.cluster.from_main(self.save_notes)
+        return result
 
-    def setdefault(self, key: str, value: T) -> T:
-        """Store this value unless the run already has one, and return the one that is stored."""
-        return self.get_or_compute(key, lambda: value)
+    def shared_step(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
+        """The same for a function that trains, and so needs every rank."""
+        if self.cluster.from_main(partial(self.steps.has, name)):
+            return self.cluster.from_main(partial(self.steps.read, name, returned_type(function)))
+        result = function(*arguments)
+        return self.step(name, lambda: result)
 
-    def load_or_compute_tensors(self, name: str, compute: Callable[[], Weights]) -> Weights:
-        """Arrays by name, computed only the first time."""
-        if not (path := self.folder / f"{name}.safetensors").is_file():
-            tensors = {key: array.copy(order="C") for key, array in compute().items()}
-            with atomic_file(path) as partial:
-                write_tensors(tensors, partial)
-        return read_tensors(path)
+    def train(
+        self,
+        objective: Objective,
+        settings: LoopSettings,
+        validation: Validation,
+        *,
+        share: float = 1.0,
+        stage: str | None = None,
+    ) -> Trained:
+        """For a `share` of the time that is left. Only a run that is no `stage` keeps its logs."""
+        left = self.left
+        began, seconds = self.step(f"{stage or 'main'}-time", lambda: [self.budget.spent, left])
+        if stage is None:
+            trained = train(
+                objective, self.cluster, self.folder, settings, validation, share * seconds
+            )
+        else:
+            with closing(
+                RunFolder(self.folder.stages / stage, resume=True, overwrite=False)
+            ) as own:
+                self.cluster.from_main(partial(own.open, {}))
+                trained = train(objective, self.cluster, own, settings, validation, share * seconds)
+        self.budget.catch_up(began + trained.seconds)  # Its checkpoint is newer than the notes.
+        return trained
 
-    def save(self) -> None:
-        with atomic_file(self.folder / STAGE_NOTES) as partial:
-            partial.write_text(json.dumps(self._record | {"seconds": self.seconds}))
+    def save_notes(self) -> None:
+        notes = {"format": FORMAT, "identity": self.folder.identity, "seconds": self.budget.spent}
+        with atomic_file(self.folder.stages / STAGE_NOTES) as partial_file:
+            partial_file.write_text(json.dumps(notes))
+
+
+def carry_out(
+    run: Run, identity: dict[str, Any], toml: str | None, make: Callable[[Run], Checkpoint]
+) -> dict[str, Any]:
+    """Take the run's folder, save there the model that `make` gives, and return its history.
+
+    `identity` is what a resumed run must share with the one that it continues.
+    """
+    folder, from_main = run.folder, run.cluster.from_main
+    from_main(partial(folder.open, identity))
+    if finished := from_main(folder.finished):
+        return finished.history
+    from_main(partial(_begin, run, toml))
+    try:
+        model = make(run)
+    except KeyboardInterrupt as interrupt:
+        if run.cluster.is_main:
+            run.save_notes()
+        if isinstance(interrupt, Interrupted):
+            raise
+        raise Interrupted("Stopped and saved. Repeat the command with --resume.") from interrupt
+    except AlbertiError as error:
+        # An error with a cause, such as a full disk, may not come again.
+        can_resume = isinstance(error, Unfinished) or error.__cause__ or folder.checkpoint.is_file()
+        if run.cluster.is_main and not can_resume:
+            shutil.rmtree(folder.stages)
+        raise
+    model = replace(model, history=model.history | {"identity": folder.identity})
+    found = model.history.get("compression")
+    from_main(partial(folder.publish, model, found and partial(plot_frontier, found)))
+    from_main(partial(shutil.rmtree, folder.stages))
+    return model.history
+
+
+def _begin(run: Run, toml: str | None) -> None:
+    folder = run.folder
+    notes = folder.stage_notes() if folder.resume else None
+    if notes and notes["format"] > FORMAT:
+        raise ModelError(
+            f"{folder.stages / STAGE_NOTES} has format version {notes['format']}, and this Alberti "
+            f"reads up to version {FORMAT}. Upgrade Alberti."
+        )
+    if earlier := folder.earlier_identity():
+        folder.compare(earlier)
+        if notes is None or notes["format"] < FORMAT:
+            for name, result in migrated_steps(folder.stages, notes):
+                run.steps.write(name, result)
+        run.budget.started -= notes["seconds"] if notes else 0
+    else:
+        if folder.resume:
+            log.info(f"{folder.folder} has no checkpoint, so the run starts from the beginning.")
+        folder.discard_logs()
+    run.save_notes()
+    folder.save_settings(toml)

@@ -1,168 +1,147 @@
-"""The training runs of one `fit`: on its training rows, or on each fold and then on all rows."""
+"""The runs of the loop that tune one base: for each fold, and for the model that is saved."""
 
 import logging
-import random
-import shutil
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from alberti.pipeline.run import ResumeState
-from alberti.training import defaults
-from alberti.training.finetune.tuning_setup import TuningSetup
-from alberti.training.loop.clock import SAVING_SECONDS
-from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.folder import RunFolder
-from alberti.training.loop.planning import OutOfTime
-from alberti.training.loop.schedule import Validation
-from alberti.training.loop.session import train
+from alberti.checkpoint import Checkpoint
+from alberti.nn.model import OUTPUTS
+from alberti.pipeline.progress import stages
+from alberti.pipeline.run import Run
+from alberti.training.cut import MOST_TOKENS, cut_by_evidence
+from alberti.training.data import EncodedRows, Scored, TrainingData
+from alberti.training.heads.frozen import FrozenModel
+from alberti.training.heads.start import InitialHead, blank_head
+from alberti.training.heads.states import FrozenEncoder
+from alberti.training.job import Job
+from alberti.training.loop.schedule import Validation, planned_steps, steps_per_epoch
+from alberti.training.loop.session import Trained
 from alberti.training.objective import FineTuning
-from alberti.training.reading import TrainingData
-from alberti.training.report import Outcome, tuned_outcome
+from alberti.training.report import Outcome
 from alberti.training.settings import FitSettings
-from alberti.training.tune import FittedHead, build_fine_tuning
+from alberti.training.split import are_few
+from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.tune import for_tuning, make_objective
 
 log = logging.getLogger("alberti")
 
-FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
-FOLD_TIME_SHARE = 0.4  # of the time that is left, so that the run on all rows can still follow
-FINAL_RUN_COST = 1.25  # against a fold's
+# Shares of the time that is left. Each leaves enough for the runs after it.
+UNCUT_SHARE, FOLD_SHARE = 0.17, 0.4
+LAST_RUN_COST = 1.25  # against a fold's
+MOST_UNCUT_STEPS = 100
 HEALTH_CHECK_ROWS = 64
 
 
 @dataclass(frozen=True)
 class FoldResult:
-    outputs: np.ndarray  # `[rows, C]`, for the fold's rows
+    outputs: list[np.ndarray]  # for the fold's rows
     collapses: list[str]
     seconds: float
-
-
-InDoubt = Callable[[Sequence[FoldResult]], bool]
+    model: Checkpoint | None  # if it has exits
 
 
 @dataclass(frozen=True)
 class Tuner:
-    prepared: TrainingData
-    setup: TuningSetup
+    run: Run
+    job: Job
     settings: FitSettings
-    cluster: Cluster
-    run: RunFolder
-    state: ResumeState
-    toml: str  # the settings, to be saved with the run
+    frozen: FrozenModel | None
+    lessons: Lessons | None = None  # for a student
+    megabytes: float | None = None  # the most that the model may take in int8
 
-    def tune(self) -> Outcome:
-        """The main run. After folds it trains on all rows, and keeps its last step."""
-        prepared, validation = self.prepared, Validation.OFTEN
-        if self.setup.folds:
-            prepared, validation = _with_health_check_rows(prepared), Validation.HEALTH
-            log.info(f"Training on all {len(prepared.train.items):,} rows.")
-        before = self._first_reached("seconds")
-        objective, settings = self._objective(prepared, fold=None), self._with_time(share=1)
-        self._describe(objective)
-        trained = train(objective, self.cluster, self.run, settings, self.toml, validation)
-        outcome = tuned_outcome(objective, trained)
-        seconds = round(before + outcome.training["seconds"])
-        return replace(outcome, training=outcome.training | {"seconds": seconds})
-
-    def cross_validate(self, is_in_doubt: InDoubt) -> list[FoldResult]:
-        """Tune without each fold in turn, for as many as the time or the work allows.
-
-        The limit on work, unlike a time budget, gives way while the result is in doubt.
-        """
-        results: list[FoldResult] = []
-        for number in range(len(self.setup.folds)):
-            decide = partial(self._has_room_for_another, results, is_in_doubt)
-            if not self.cluster.from_main(
-                partial(self.state.get_or_compute, f"runs {number}", decide)
-            ):
-                break
-            try:
-                results.append(self._fold(number))
-            except OutOfTime:
-                if not results:
-                    raise
-                log.warning(f"The time budget leaves no room for fold {number + 1} or later ones.")
-                break
-        return results
-
-    def _fold(self, number: int) -> FoldResult:
-        key, folds = f"fold {number}", self.setup.folds
-        if (record := self.cluster.from_main(lambda: self.state.get(key))) is None:
-            log.info(f"Cross-validating: fold {number + 1} of {len(folds)}.")
-            runs_left = len(folds) - number + FINAL_RUN_COST
-            share = 1 / runs_left if self.settings.folds else FOLD_TIME_SHARE
-            before = self._first_reached(f"start of {key}")
-            record = self._train_fold(number, self._with_time(share))
-            self.state.catch_up(before + record["seconds"])
-            self.cluster.from_main(lambda: self.state.setdefault(key, record))
-            self.cluster.from_main(lambda: shutil.rmtree(self.state.folder / f"fold-{number}"))
-        outputs = np.array(record["outputs"], np.float32)
-        return FoldResult(outputs, record["collapses"], record["seconds"])
-
-    def _train_fold(self, number: int, settings: FitSettings) -> dict[str, Any]:
-        split = self.prepared.fold(self.setup.folds[number])
-        objective = self._objective(_with_health_check_rows(split), number)
-        folder = self.state.folder / f"fold-{number}"
-        with closing(RunFolder(folder, resume=True, overwrite=False)) as run:
-            self.cluster.from_main(lambda: run.open({}))
-            trained = train(objective, self.cluster, run, settings, "", Validation.HEALTH)
-        outputs = trained.stepper.outputs(
-            len(split.valid.items), of=replace(objective, prepared=split)
+    def fold(self, number: int) -> FoldResult:
+        """Tune without a fold's rows, and then answer them."""
+        data, folds = self.job.data(number), len(self.job.split.folds)
+        objective = self._objective(_checking_health(data), number)
+        stages.info(f"Tuning without fold {number + 1} of {folds}, to score the model on it.")
+        share = 1 / (folds - number + LAST_RUN_COST) if self.settings.folds else FOLD_SHARE
+        trained = self.run.train(
+            objective, self.settings, Validation.HEALTH, share=share, stage=f"fold-{number}"
         )
+        on_fold = replace(objective, data=replace(objective.data, valid=data.valid))
+        outputs = trained.stepper.outputs(len(data.valid), of=on_fold)
         assert outputs
-        return {
-            "outputs": [self.prepared.task.logits(rows).tolist() for rows in outputs],
-            "collapses": trained.state.collapses,
-            "seconds": trained.seconds,
-        }
+        model = objective.trained_model() if objective.model.encoder.config.exits else None
+        return FoldResult(outputs, trained.state.collapses, trained.seconds, model)
 
-    def _has_room_for_another(self, done: list[FoldResult], is_in_doubt: InDoubt) -> bool:
-        if self.settings.folds or not done:
-            return True
-        if budget := self.settings.budget_seconds:
-            return FOLD_TIME_SHARE * (budget - self.state.seconds) > done[-1].seconds
-        train, config = self.prepared.train, self._in_tuned_design(self.prepared).base.config
-        length = train.tokens / len(train.items)
-        examples = defaults.examples_seen(len(train.items), self.prepared.task, self.settings)
-        flops = 3 * examples * length * config.flops_per_token(round(length))
-        work = (len(done) + 1) * flops * (1 - 1 / len(self.setup.folds))
-        return work <= FOLD_FLOPS or is_in_doubt(done)
+    def last_run(self) -> tuple[Outcome, int]:
+        """The model to save, and the steps that were planned for it.
 
-    def _objective(self, prepared: TrainingData, fold: int | None) -> FineTuning:
-        head = FittedHead()
-        if frozen := self.setup.frozen:
-            head = frozen.initial_head if fold is None else frozen.initial_heads_of_folds[fold]
-        return build_fine_tuning(
-            self._in_tuned_design(prepared),
-            self.settings,
-            self.cluster.device,
-            head,
-            few_rows=bool(self.setup.folds),
+        After folds it is scored on some of its own rows, and it keeps its last step.
+        """
+        data, validation = self.job.data(), Validation.OFTEN
+        if self.job.split.cross_validates:
+            data, validation = _checking_health(data), Validation.HEALTH
+        objective = self._objective(data, None)
+        stages.info(f"Tuning on {len(objective.data.train):,} rows.")
+        self._describe(objective)
+        trained = self.run.train(objective, self.settings, validation)
+        return trained_outcome(self.run, self.job, objective, trained), trained.plan.steps
+
+    def _objective(self, data: TrainingData, fold: int | None) -> FineTuning:
+        if not self.job.cuts:
+            return self._objective_from(data, self._head(fold))
+        # The last run starts from the first fold's cut, which is not worth making twice.
+        number = fold or 0
+        uncut = self.run.shared_step(f"uncut-{number}", self._uncut, number)
+        return self._going_on(data, self.run.step(f"cut-{number}", self._cut, uncut, number))
+
+    def _uncut(self, fold: int) -> Checkpoint:
+        """After about an epoch, a model has shown which of its parts the task needs."""
+        stages.info("Tuning the whole encoder for a moment, to see what can be cut.")
+        objective = self._objective_from(_checking_health(self.job.data(fold)), self._blank_head)
+        rows, settings = len(objective.sizes), self.settings
+        planned, _ = planned_steps(rows, settings, objective.epochs)
+        steps = min(steps_per_epoch(rows, settings.batch_size), MOST_UNCUT_STEPS, planned)
+        brief = replace(settings, epochs=None, max_steps=steps)
+        trained = self.run.train(
+            objective, brief, Validation.NONE, share=UNCUT_SHARE, stage=f"uncut-{fold}"
+        )
+        tokens = trained.state.step * settings.batch_size * float(np.mean(objective.sizes))
+        return replace(objective.trained_model(), history={"tokens": tokens})
+
+    def _cut(self, uncut: Checkpoint, fold: int) -> Checkpoint:
+        stages.info("Cutting neurons and heads.")
+        data, task = self.job.data(fold), self.job.task
+        tokens = min(MOST_TOKENS, uncut.history["tokens"])  # It then takes about as long again.
+        count = math.ceil(tokens * len(data.valid) / data.valid.tokens / 2) - len(data.valid)
+        copies = [*altered_copies(task, data.valid.examples, count, self.settings.seed)]
+        others = EncodedRows.of(copies, task, uncut.tokenizer)
+        return cut_by_evidence(self._going_on(data, uncut), others, tokens, self.megabytes)
+
+    def _going_on(self, data: TrainingData, model: Checkpoint) -> FineTuning:
+        """From the model of an earlier stage. Its exits still count as new, and learn fast."""
+        exits = {name: array for name, array in model.weights.items() if name.startswith(OUTPUTS)}
+        base = replace(self.job.base, config=model.config, weights=model.weights, task={})
+        return self._objective_from(
+            replace(data, base=base), replace(self._blank_head, weights=exits)
         )
 
-    def _in_tuned_design(self, prepared: TrainingData) -> TrainingData:
-        if (frozen := self.setup.frozen) is None:
-            return prepared
-        return replace(prepared, base=frozen.tuned_design.applied_to(prepared.base))
+    def _objective_from(self, data: TrainingData, head: InitialHead) -> FineTuning:
+        job, teaching = self.job, None
+        few_rows = job.split.cross_validates or (job.cuts and are_few(len(data.train), job.task))
+        if self.frozen:
+            data = replace(data, base=self.frozen.tuning_reads.applied_to(data.base))
+        if self.lessons:
+            data, teaching = self.lessons.for_student(data)
+        start = for_tuning(data, self.settings, head, job.choice, few_rows=few_rows)
+        return make_objective(*start, self.settings, self.run.cluster.device, teaching)
 
-    def _with_time(self, share: float) -> FitSettings:
-        """The settings of a run that gets this share of the time that is left."""
-        if (budget := self.settings.budget_seconds) is None:
-            return self.settings
-        # Each run keeps time back for saving a model, and only the last one saves any.
-        left = self.cluster.from_main(lambda: budget - SAVING_SECONDS - self.state.seconds)
-        return replace(self.settings, time_budget=f"{max(0, share * left) + SAVING_SECONDS:.1f}s")
+    def _head(self, fold: int | None) -> InitialHead:
+        if self.frozen and self.frozen.initial_heads:
+            return self.frozen.initial_heads[-1 if fold is None else fold]
+        return self._blank_head if self.lessons else InitialHead()
 
-    def _first_reached(self, key: str) -> float:
-        """The seconds that had been spent when the run first came here, before any interruption."""
-        return self.cluster.from_main(lambda: self.state.setdefault(key, self.state.seconds))
+    @cached_property
+    def _blank_head(self) -> InitialHead:
+        encoder = FrozenEncoder(self.job.base, self.run.cluster.device, self.settings.precision)
+        return self.run.step("blank-head", blank_head, self.job.data(0), encoder)
 
     def _describe(self, objective: FineTuning) -> None:
-        base, tensors = self.prepared.base, list(objective.model.parameters())
+        base, tensors = self.job.base, list(objective.model.parameters())
         total = sum(p.numel() for p in tensors)
         trainable = sum(p.numel() for p in tensors if p.requires_grad)
         log.info(f"{trainable:,} of {total:,} parameters are trainable.")
@@ -176,8 +155,17 @@ class Tuner:
             )
 
 
-def _with_health_check_rows(prepared: TrainingData) -> TrainingData:
+def trained_outcome(run: Run, job: Job, objective: FineTuning, trained: Trained) -> Outcome:
+    return Outcome(
+        job,
+        objective.trained_model(),
+        Scored.of_first(objective.data.valid, trained.outputs),
+        training=asdict(trained.summary()) | {"seconds": round(run.budget.spent)},
+        used={"lr": trained.state.lr, "precision": trained.plan.precision},
+        notes=trained.state.collapses,
+    )
+
+
+def _checking_health(data: TrainingData) -> TrainingData:
     """Validate on some training rows. They reveal a collapse, and held-out rows steer nothing."""
-    rows = range(len(prepared.train.items))
-    sample = random.Random(0).sample(rows, min(HEALTH_CHECK_ROWS, len(rows)))
-    return replace(prepared, valid=prepared.train.rows(sample))
+    return replace(data, valid=data.train.shuffled(0).first(HEALTH_CHECK_ROWS))

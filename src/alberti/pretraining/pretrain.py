@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,16 @@ from alberti.corpus.store import Store, default_cache, open_store
 from alberti.data import Example, ReadOptions
 from alberti.errors import DataError, UsageError
 from alberti.files import File
+from alberti.pipeline.budget import Budget
 from alberti.pretraining.objective import MaskedOrder
 from alberti.pretraining.settings import IDLE_HEAD, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.coverage import mismatch
 from alberti.tasks.parts.answering import MIN_LENGTH
+from alberti.training.bases import lengthened
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import VALIDATION_SHARE
 from alberti.training.loop.session import Trained, session, train
-from alberti.training.reading import lengthened
 from alberti.training.settings import LoopSettings
 from alberti.training.settings_file import to_toml
 
@@ -89,9 +90,10 @@ def pretrain(
         if finished := cluster.from_main(run.finished):
             return finished.history
         _describe(objective, store)
-        if own.base and (budget := settings.budget_seconds):  # the base is scored last
-            settings = replace(settings, time_budget=f"{budget / (1 + VALIDATION_SHARE):.1f}s")
-        trained = train(objective, cluster, run, settings, toml, started=started)
+        cluster.from_main(lambda: run.save_settings(toml))
+        share = 1 / (1 + VALIDATION_SHARE) if own.base else 1  # A base is scored last.
+        seconds = share * Budget.of(settings, started).left()
+        trained = train(objective, cluster, run, settings, seconds=seconds)
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
         history = {
             "data": {"files": len(files), **_sizes(store)},

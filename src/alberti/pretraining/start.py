@@ -16,7 +16,7 @@ from alberti.errors import UsageError
 from alberti.options import flag
 from alberti.pretraining.settings import Pretraining
 from alberti.text import Tokenizer
-from alberti.training.reading import load_base
+from alberti.training.bases import load_base
 from alberti.training.settings import LoopSettings
 
 log = logging.getLogger("alberti")

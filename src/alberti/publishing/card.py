@@ -9,6 +9,7 @@ from alberti.checkpoint.families import family_named
 from alberti.tasks import TASKS, Task
 
 SECTIONS = {
+    "encoder": "The encoder that these weights derive from",
     "data": "Data",
     "settings": "Training settings",
     "training": "Training",
@@ -113,8 +114,15 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
 
 
 def _compression(found: Mapping[str, Any]) -> list[str]:
-    lines = ["## Against the teacher", "", _text(found["summary"]), "", "Drops are in points.", ""]
-    apart = {"summary", "student", "failed_the_verdict", *COMPRESSION_TABLES}
+    lines = [
+        "## Speed, and what it cost",
+        "",
+        _text(found["summary"]),
+        "",
+        "Drops are in points.",
+        "",
+    ]
+    apart = {"summary", "student", *COMPRESSION_TABLES}
     figures = {name: value for name, value in found.items() if name not in apart}
     lines += _fields(figures | {"interval": " to ".join(map(_text, found["interval"]))})
     if "student" in found:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs
 from alberti.data import ReadOptions, Source
@@ -101,13 +101,13 @@ def quantize_model(
         "speedup": int8_speed / fp32_speed,
     }
     # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
-    fitted = checkpoint.read_split(source)["valid"].union(map(fingerprint, unseen))
+    fitted = checkpoint.read_split(source).valid.union(map(fingerprint, unseen))
     history = {k: v for k, v in original.history.items() if k != "identity"}
     result = replace(
         trial.model,
         weights=compacted(trial.model.weights),
         task=task.settings(),
-        split={"valid": sorted(fitted)} if fitted else {},
+        split=SplitRecord(valid=fitted),
         history=history | {"quantization": report},
     )
     save_model(result, folder, overwrite=overwrite)

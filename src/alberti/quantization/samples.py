@@ -51,7 +51,7 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
     The check takes rows that the model was not trained on first: it is less sure of them,
     so they agree less often, as new texts will.
     """
-    trained, chance = read_split(model.folder)["train"], random.Random(0)
+    trained, chance = read_split(model.folder).train, random.Random(0)
     unseen, others = (Reservoir(CALIBRATION_ROWS + CHECK_ROWS, chance) for _ in range(2))
     for example in map(task.comparable, examples):
         if example.text or example.pair:

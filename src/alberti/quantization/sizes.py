@@ -4,9 +4,11 @@ import math
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.packed_words import WORDS
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.quantization.scheme import EXACT_NEURONS, compacted
 
-OTHER_FILES = 200_000  # at most, for the config, the card, the plot and the hashes of the rows
+OTHER_FILES = 150_000  # bytes at most, for the config, the card and the plot
+ROW_BYTES = 20  # for a fingerprint in split.json
 
 
 def megabytes(model: Checkpoint) -> float:
@@ -34,5 +36,14 @@ def megabytes_in_int8(model: Checkpoint) -> float:
     return (total + _other_bytes(model)) / 1e6
 
 
+def fitting_layers(model: Checkpoint, limit: float | None) -> int:
+    """The most of its first passes that fit in `limit` megabytes once it is int8; perhaps 0."""
+    size, depths = megabytes if model.int8 else megabytes_in_int8, len(model.config.passes)
+    if limit is None:
+        return depths
+    return sum(size(first_passes(model, depth + 1)) <= limit for depth in range(depths))
+
+
 def _other_bytes(model: Checkpoint) -> int:
-    return len(model.tokenizer.serialised().encode()) + OTHER_FILES
+    rows = len(model.split.train) + len(model.split.valid)
+    return len(model.tokenizer.serialised().encode()) + ROW_BYTES * rows + OTHER_FILES

@@ -1,10 +1,11 @@
 """Probabilities from logits, and the temperature that makes them honest."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
 
-TEMPERATURES = np.geomspace(0.25, 4, 81)
+TEMPERATURES = np.geomspace(1 / 16, 16, 161)
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -22,12 +23,16 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def best_temperature(total_loss: Callable[[float], float]) -> float:
-    """Minimise a summed negative log-likelihood.
+    """Minimise a summed negative log-likelihood, by bisecting for where it starts to rise.
 
     A prior around 1 keeps a few rows that are all right from claiming certainty.
     """
-    costs = [total_loss(t) + 2 * np.log(t) ** 2 for t in TEMPERATURES]
-    return round(float(TEMPERATURES[np.argmin(costs)]), 4)
+
+    def cost(place: int) -> float:
+        return total_loss(TEMPERATURES[place]) + 2 * np.log(TEMPERATURES[place]) ** 2
+
+    best = bisect_left(range(len(TEMPERATURES) - 1), True, key=lambda n: cost(n + 1) >= cost(n))
+    return round(float(TEMPERATURES[best]), 4)
 
 
 def softmax_temperature(logits: np.ndarray, truth: np.ndarray) -> float:

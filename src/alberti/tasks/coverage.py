@@ -10,6 +10,13 @@ from alberti.text import Tokenizer
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNKNOWN = 0.3
 MAX_FOREIGN_LETTERS = 0.02  # English has a few, in names and borrowed words
+# These are common in English and rare in other languages. They make up a fifth of English prose.
+ENGLISH_WORDS = frozenset(
+    """the and you your that this these there they their with for from have has had were been not
+    it my she his what when where which who why how would could should can does did about but very
+    are be by if or""".split()  # noqa: SIM905
+)
+LEAST_ENGLISH_WORDS = 0.08
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 300, 1000
 
 
@@ -25,10 +32,17 @@ def unknown_share(examples: Sequence[Example], tokenizer: Tokenizer) -> float:
     return min(1.0, unknown / max(1, sum(len("".join(text.split())) for text in texts)))
 
 
-def is_beyond_english(examples: Sequence[Example]) -> bool:
-    """Whether many letters are outside A to Z. An English vocabulary loses or flattens those."""
+def is_english(examples: Sequence[Example]) -> bool:
+    """Many languages have English's letters, so the text must have its small words too."""
+    words = [word for text in _sample(examples) for word in re.findall(r"[^\W\d_]+", text.lower())]
+    small = sum(word in ENGLISH_WORDS for word in words)
+    return has_english_letters(examples) and small >= LEAST_ENGLISH_WORDS * len(words)
+
+
+def has_english_letters(examples: Sequence[Example]) -> bool:
+    """Whether few letters are outside A to Z. An English vocabulary loses or flattens those."""
     letters = [letter for text in _sample(examples) for letter in text if letter.isalpha()]
-    return sum(not letter.isascii() for letter in letters) > MAX_FOREIGN_LETTERS * len(letters)
+    return sum(not letter.isascii() for letter in letters) <= MAX_FOREIGN_LETTERS * len(letters)
 
 
 def may_be_unknown(examples: Sequence[Example]) -> bool:

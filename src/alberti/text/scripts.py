@@ -1,12 +1,14 @@
 """Writing systems: which ones texts use, and a vocabulary without the tokens of the others."""
 
 import json
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
+from statistics import fmean
 
 import tokenizers
 
@@ -36,12 +38,17 @@ def is_multilingual(tokenizer: Tokenizer) -> bool:
     return counts.total() - max(counts.values(), default=0) >= FOREIGN_SHARE * len(sample)
 
 
-def tokens_for_scripts(tokenizer: Tokenizer, texts: Sequence[str]) -> list[int]:
+def tokens_for_scripts(
+    tokenizer: Tokenizer, texts: Sequence[str], most: int | None = None
+) -> list[int]:
     """The ids that are worth keeping for texts like these. They include all that the texts use.
 
     A main script keeps every token. A rare one, such as Latin in Chinese reviews, keeps those
     that the texts use and its single letters, so that any word in it can still be spelled. The
     letters A to Z always stay, since names and codes bring them into every language.
+
+    Many languages share a script. If that makes over `most` tokens, those stay whose letters come
+    in the order that is commonest in the texts.
     """
     seen: Counter[int] = Counter()
     for start in range(0, len(texts), TEXTS_AT_ONCE):
@@ -59,7 +66,16 @@ def tokens_for_scripts(tokenizer: Tokenizer, texts: Sequence[str]) -> list[int]:
         for index, spelling in enumerate(spellings)
         if len(spelling) == 1 and (spelling.isascii() or scripts[index] <= counts.keys())
     }
-    return [index for index, own in enumerate(scripts) if index in needed or own <= main]
+    others = [index for index, own in enumerate(scripts) if index not in needed and own <= main]
+    if most and len(needed) + len(others) > most:
+        usual = Counter(chain.from_iterable(_trigrams(text) for text in texts[:TEXTS_AT_ONCE]))
+
+        def likeness(index: int) -> float:
+            counts = [math.log1p(usual[each]) for each in _trigrams(spellings[index])]
+            return fmean(counts) if counts else math.inf  # The shortest pieces spell any word.
+
+        others = sorted(others, key=likeness, reverse=True)[: max(0, most - len(needed))]
+    return sorted({*needed, *others})
 
 
 def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | None:
@@ -79,6 +95,11 @@ def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | N
     template = replace(tokenizer.template, cls=numbers[tokenizer.cls], sep=numbers[tokenizer.sep])
     backend = tokenizers.Tokenizer.from_str(json.dumps(state))
     return Tokenizer(backend, tokenizer.special_tokens, template)
+
+
+def _trigrams(text: str) -> list[str]:
+    text = text.lower()
+    return [text[start : start + 3] for start in range(len(text) - 2)]
 
 
 def _scripts_in(text: str) -> set[str]:

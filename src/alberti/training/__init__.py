@@ -1,4 +1,4 @@
-"""Training: one loop, and fine-tuning as an objective for it.
+"""Training: one loop, and what it takes to tune an encoder on labels or on a teacher's outputs.
 
-Importing this package, its `settings` or its `preparation` loads no torch.
+Importing this package, its `settings`, `bases`, `split` or `reading` loads no torch.
 """

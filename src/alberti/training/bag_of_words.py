@@ -1,34 +1,25 @@
 """A linear model on the TF-IDF of hashed n-grams of token ids.
 
-It is the baseline that `fit` has to beat, and it is exit 0 of a model from `compress`.
+It is the baseline that a model has to beat, and it is exit 0 of a compressed one.
 """
 
-import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
-from sklearn.svm import LinearSVC
+from scipy.sparse.linalg import LinearOperator
 
 from alberti.config import MAX_NGRAMS
-from alberti.data import Example
 from alberti.tasks import Item, Task
-from alberti.tasks.labels import label_numbers
 from alberti.text import Tokenizer, pack
 from alberti.text.ngrams import bucket_count, ngram_buckets
+from alberti.training.linear import LinearTargets, fit_linear
 
-# The first was chosen on held-out parts of the SST-2 and Banking77 training sets.
-SVM_COST, LOGISTIC_COST = 1.5, 20.0
-# Each label is a problem of its own, over all rows. Past these limits, which stand for some
-# twenty seconds, a label's weights are only the centroid of its rows.
-MOST_SOLVED_LABELS, MOST_SOLVED_PAIRS = 500, 5_000_000
-CENTROID_SCALE = 20.0  # from cosines to logits
-NEVER = -30.0  # the logit of a label that no row has
+PRIOR_VARIANCE = 100.0
+MOST_WEIGHTS = 2_000_000  # With these the solver takes seconds, so more labels get fewer n-grams.
+MOST_LABELS, MOST_TARGETS = 1000, 10_000_000  # The targets are rows x labels.
+SHORTEST_WORD = 3  # letters, of a word that is worth a row though no text had it
 
 
 @dataclass(frozen=True)
@@ -36,67 +27,77 @@ class BagOfWords:
     vocab_size: int
     buckets: np.ndarray  # [N], rising: the n-grams that it knows
     idf: np.ndarray  # [N]
-    matrix: np.ndarray | sparse.csr_array  # [N, C]
+    matrix: np.ndarray  # [N, C]
     bias: np.ndarray  # [C]
 
     def logits(self, items: Sequence[Item]) -> np.ndarray:
-        """`[items, C]`, on about the scale of log odds."""
+        """`[items, C]`."""
         features = _tf_idf(_counts(items, self.vocab_size), self.buckets, self.idf)
-        product = features @ self.matrix
-        return (product.toarray() if sparse.issparse(product) else product) + self.bias
+        return features @ self.matrix + self.bias
 
 
 def solvable_rows(task: Task) -> int:
-    return MOST_SOLVED_PAIRS // len(task.labels)
+    """How many rows a bag of words may be fitted on; 0 if the task can have none."""
+    is_solvable = task.classifies and len(task.labels) <= MOST_LABELS
+    return MOST_TARGETS // len(task.labels) if is_solvable else 0
 
 
 def fit_bag_of_words(
-    task: Task,
-    examples: Sequence[Example],
     items: Sequence[Item],
+    targets: LinearTargets,
     tokenizer: Tokenizer,
     *,
     vocab_size: int,
     most_ngrams: int = MAX_NGRAMS,
+    word_vectors: np.ndarray | None = None,
 ) -> BagOfWords:
-    """It keeps the n-grams that are in most texts."""
+    """It keeps the n-grams that are in most texts.
+
+    With `word_vectors` `[vocab_size, E]`, a word's weights are partly a linear function of its
+    vector. Similar words then share what they learn, and words that no text had fill spare rows.
+    """
     counts = _counts(items, vocab_size)
     frequency = np.bincount(counts.indices, minlength=counts.shape[1])
     frequency[_with_unknown(items, tokenizer.unknown, vocab_size)] = 0
-    commonest = np.argsort(-frequency, kind="stable")[: min(most_ngrams, MAX_NGRAMS)]
-    buckets = np.sort(commonest[frequency[commonest] > 0])
-    idf = (1 + np.log((1 + len(items)) / (1 + frequency[buckets]))).astype(np.float32)
-    features, present = _tf_idf(counts, buckets, idf), _label_matrix(task, examples)
-    multilabel, labels = task.loss_kind == "sigmoid", len(task.labels)
-    if labels > MOST_SOLVED_LABELS or len(items) > solvable_rows(task):
-        matrix = CENTROID_SCALE * normalize(present.T @ features).T.tocsr()
-        bias = np.full(labels, -CENTROID_SCALE / 2 if multilabel else 0.0)
-    else:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            matrix, bias = _one_against_the_rest(features, present.toarray() > 0, multilabel)
-    bias[present.sum(0) == 0] = NEVER
-    return BagOfWords(vocab_size, buckets, idf, matrix, bias)
+    priority = frequency.astype(np.float64)
+    if word_vectors is not None:
+        priority[:vocab_size] += [_is_word(tokenizer, index) / 2 for index in range(vocab_size)]
+    most = min(most_ngrams, MAX_NGRAMS, MOST_WEIGHTS // targets.values.shape[1])
+    first = np.argsort(-priority, kind="stable")[:most]
+    buckets = np.sort(first[priority[first] > 0])
+    idf = (1 + np.log((1 + len(items)) / (1 + frequency[buckets].clip(1)))).astype(np.float32)
+    features = _tf_idf(counts, buckets, idf)
+
+    words = buckets[buckets < vocab_size]  # These come first among the buckets.
+    vectors = np.zeros((len(words), 0), np.float32)
+    if word_vectors is not None:
+        vectors = word_vectors[words] - word_vectors[words].mean(0)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    inputs = _side_by_side(features, features[:, : len(words)] @ vectors)
+    fitted = fit_linear(inputs, targets, PRIOR_VARIANCE)
+    matrix, of_vectors = np.split(fitted.weight.T, [len(buckets)])
+    matrix[: len(words)] += vectors @ of_vectors
+    return BagOfWords(vocab_size, buckets, idf, matrix, fitted.bias)
 
 
-def _one_against_the_rest(
-    features: sparse.csr_array, present: np.ndarray, multilabel: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """An SVM ranks classes best. Each label of a set needs a probability of its own."""
-    labels = present.shape[1]
-    matrix, bias = np.zeros((features.shape[1], labels), np.float32), np.zeros(labels)
-    if multilabel:
-        solver = LogisticRegression(C=LOGISTIC_COST, solver="liblinear", dual=True, random_state=0)
-        scale = 1.0
-    else:
-        solver = LinearSVC(C=SVM_COST, dual=True, tol=0.01, random_state=0)
-        scale = 1 + math.log(labels)  # the more classes, the more a margin of 1 must outweigh
-    for label, column in enumerate(present.T):
-        if column.all():
-            bias[label] = -NEVER
-        elif column.any():
-            solver.fit(features, column)
-            matrix[:, label], bias[label] = scale * solver.coef_[0], scale * solver.intercept_[0]
-    return matrix, bias
+def _is_word(tokenizer: Tokenizer, index: int) -> bool:
+    """Pieces of words are left out, or gibberish would have the coverage to leave at exit 0."""
+    spelling = tokenizer.spelling(index)
+    is_piece = tokenizer.token(index).startswith("##")
+    return len(spelling) >= SHORTEST_WORD and spelling.isalpha() and not is_piece
+
+
+def _side_by_side(left: sparse.csr_array, right: np.ndarray) -> LinearOperator:
+    """One matrix, without storing the dense part as sparse."""
+
+    def product(matrix: np.ndarray) -> np.ndarray:
+        return left @ matrix[: left.shape[1]] + right @ matrix[left.shape[1] :]
+
+    def transposed(matrix: np.ndarray) -> np.ndarray:
+        return np.concatenate([left.T @ matrix, right.T @ matrix])
+
+    shape = len(right), left.shape[1] + right.shape[1]
+    return LinearOperator(shape, product, transposed, product, np.float32, transposed)
 
 
 def _with_unknown(items: Sequence[Item], unknown: int, vocab_size: int) -> np.ndarray:
@@ -123,12 +124,4 @@ def _tf_idf(counts: sparse.csr_array, buckets: np.ndarray, idf: np.ndarray) -> s
     squared_idf = np.full(counts.shape[1], idf.max() ** 2)
     squared_idf[buckets] = idf**2
     norms = np.sqrt(counts @ squared_idf)
-    return (counts[:, buckets] * idf / norms[:, None]).tocsr()
-
-
-def _label_matrix(task: Task, examples: Sequence[Example]) -> sparse.csr_array:
-    """`[examples, labels]` of zeros and ones."""
-    numbers = label_numbers(task.labels)
-    pairs = {(row, numbers[name]) for row, e in enumerate(examples) for name in task.label_names(e)}
-    rows, labels = np.array(sorted(pairs), np.int32).reshape(-1, 2).T
-    return sparse.csr_array((np.ones(len(rows)), (rows, labels)), (len(examples), len(task.labels)))
+    return (counts[:, buckets] * idf / norms[:, None]).tocsr().astype(np.float32)

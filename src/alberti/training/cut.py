@@ -1,74 +1,181 @@
-"""Cutting the heads and FFN neurons that the loss would miss least, into smaller matrices."""
+"""Cutting FFN neurons and attention heads out of a model, into smaller matrices.
+
+The layer that read them is refitted by least squares, so that what is left stands in for what
+went. Tuning afterwards makes up for most of the rest.
+"""
 
 import math
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy.linalg import lapack, solve
+from torch import Tensor
 
-from alberti.checkpoint import Checkpoint
-from alberti.config import Config
-from alberti.distillation.objective import Distillation
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.config import QKV, Config
+from alberti.quantization.sizes import megabytes_in_int8
+from alberti.text import batch_by_tokens
+from alberti.training.data import EncodedRows, Scored, rows_within
+from alberti.training.expected import ExpectedScore
+from alberti.training.objective import FineTuning
+from alberti.training.teacher.running import start_teacher
 
-LEAST_KEPT = 0.8  # a shared block does not survive a large cut, so no step keeps less than this
-BATCHES, BATCH_ROWS = 32, 2  # on which importance is measured
+MOST_TOKENS, BATCH_TOKENS = 16_000, 512
+MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
+MOST_BLOCK_MEGABYTES = 10  # so that an English model takes under 20 in all
+DAMPING = 1e-3  # of the refit, towards the weights as they were
+LEAST_KEPT = 0.8  # A shared block does not survive a large cut, so `distill` cuts it in steps.
 
 
-class Widths(NamedTuple):
-    ffn_size: int
-    heads: int
+class Size(NamedTuple):
+    """The shares of a block's FFN neurons and of its heads that stay."""
+
+    neurons: float
+    heads: float
 
 
-def pruning_steps(config: Config, ffn_size: int | None, heads: int | None) -> list[Widths]:
-    """The widths after each step. Every step keeps the same share."""
-    ffn_share = (ffn_size or config.ffn_size) / config.ffn_size
-    head_share = (heads or config.heads) / config.heads
-    count = math.ceil(math.log(min(ffn_share, head_share)) / math.log(LEAST_KEPT) - 1e-9)
-    return [
-        Widths(round(config.ffn_size * ffn_share**done), round(config.heads * head_share**done))
-        for done in (step / count for step in range(1, count + 1))
+SIZES = (Size(1 / 4, 1 / 2), Size(1 / 3, 2 / 3), Size(1 / 2, 3 / 4))  # 33%, 44% and 58% of the work
+
+
+@dataclass(frozen=True)
+class Activations:
+    """Of the input to one attention's output layer or one FFN's down layer, over some tokens."""
+
+    mean: np.ndarray  # [inputs]
+    covariance: np.ndarray  # [inputs, inputs]
+    importance: np.ndarray  # for each head or neuron: its centred activation x gradient, squared
+
+
+def cut_config(config: Config, size: Size) -> Config:
+    heads = max(1, round(size.heads * config.heads))
+    inner = heads * config.head_size
+    return replace(
+        config,
+        ffn_size=max(1, round(size.neurons * config.ffn_size)),
+        heads=heads,
+        attention_size=None if inner == config.hidden_size else inner,
+    )
+
+
+def steps_down(config: Config, ffn_size: int | None, heads: int | None) -> Iterator[Config]:
+    """Ever smaller shapes that end at this one. Every step keeps the same share."""
+    neurons = (ffn_size or config.ffn_size) / config.ffn_size
+    last = Size(neurons, (heads or config.heads) / config.heads)
+    count = math.ceil(math.log(min(last)) / math.log(LEAST_KEPT) - 1e-9)
+    for step in range(1, count + 1):
+        yield cut_config(config, Size(*(share ** (step / count) for share in last)))
+
+
+def observe(objective: FineTuning, most_tokens: float = MOST_TOKENS) -> dict[str, Activations]:
+    """By the name of each attention and FFN, as the objective's model reads its training rows."""
+    model, heads = objective.model.eval(), objective.model.encoder.config.heads
+    seen: list[tuple[str, Tensor]] = []
+    hooks = [
+        module.register_forward_pre_hook(partial(_note, seen, name.rpartition(".")[0]))
+        for name, module in model.encoder.named_modules()
+        if name.endswith((".output", ".down"))
     ]
+    tokens: dict[str, int] = defaultdict(int)
+    sums, products, importance = (defaultdict[str, Tensor](lambda: torch.zeros(())) for _ in "123")
+    order = np.random.default_rng(objective.seed).permutation(len(objective.sizes)).tolist()
+    rows = order[: rows_within([objective.sizes[row] for row in order], most_tokens)]
+    for batch in batch_by_tokens(rows, objective.sizes, BATCH_TOKENS):
+        seen.clear()
+        gradients = torch.autograd.grad(objective.loss(batch, 0), [x for _, x in seen])
+        for (part, activations), gradient in zip(seen, gradients, strict=True):
+            x = activations.detach()
+            tokens[part] += len(x)
+            sums[part], products[part] = sums[part] + x.sum(0), products[part] + x.T @ x
+            effects = (x - sums[part] / tokens[part]) * gradient
+            if part.startswith("attention"):
+                effects = effects.view(len(x), heads, -1).sum(2)
+            importance[part] = importance[part] + effects.square().sum(0)
+    for hook in hooks:
+        hook.remove()
+    found = {}
+    for part, count in tokens.items():
+        mean, moments = ((total[part] / count).cpu().double().numpy() for total in (sums, products))
+        covariance = moments - np.outer(mean, mean)
+        found[part] = Activations(mean, covariance, importance[part].cpu().numpy())
+    return found
 
 
-def pruned(objective: Distillation, widths: Widths) -> Checkpoint:
-    """The objective's student, as it starts, cut to these widths."""
-    student, (ffn_size, heads) = objective.prepared.base, widths
-    config, weights, size = student.config, dict(student.weights), student.config.head_size
-    for part, importance in _importance(objective).items():
-        # The producers lose rows, and the layer that reads their outputs loses those columns.
+def cut(model: Checkpoint, activations: dict[str, Activations], shape: Config) -> Checkpoint:
+    """The model with as many neurons and heads as `shape` has."""
+    weights, size = dict(model.weights), model.config.head_size
+    for part, seen in activations.items():
         producers: tuple[str, ...]
         if part.startswith("ffn"):
-            kept, producers, consumer = np.sort(np.argsort(-importance)[:ffn_size]), ("up",), "down"
+            kept, producers, consumer = _best_neurons(seen, shape.ffn_size), ("up",), "down"
         else:
-            best = np.sort(np.argsort(-importance)[:heads])
+            best = np.sort(np.argsort(-seen.importance)[: shape.heads])
             kept = (best[:, None] * size + np.arange(size)).ravel()
-            producers, consumer = ("query", "key", "value"), "output"
-        for layer in producers:
-            for name in (f"{part}.{layer}.weight", f"{part}.{layer}.bias"):
-                weights[name] = weights[name][kept]
-        weights[f"{part}.{consumer}.weight"] = weights[f"{part}.{consumer}.weight"].take(kept, 1)
-    inner = None if heads * size == config.hidden_size else heads * size
-    config = replace(config, ffn_size=ffn_size, heads=heads, attention_size=inner)
-    return replace(student, config=config, weights=weights)
+            producers, consumer = QKV, "output"
+        for name in (
+            f"{part}.{layer}.{leaf}" for layer in producers for leaf in ("weight", "bias")
+        ):
+            weights[name] = weights[name][kept]
+        weights |= _refitted(weights, f"{part}.{consumer}", seen, kept)
+    widths = {name: getattr(shape, name) for name in ("ffn_size", "heads", "attention_size")}
+    return replace(model, config=replace(model.config, **widths), weights=weights)
 
 
-def _importance(objective: Distillation) -> dict[str, np.ndarray]:
-    """To first order, how much the loss changes without each head or neuron, over all passes."""
-    model, heads = objective.model.eval(), objective.model.encoder.config.heads
-    consumers = {
-        name.rsplit(".", 2)[0]: weight
-        for name, weight in model.named_weights().items()
-        if name.endswith(("down.weight", "output.weight")) and not name.startswith("head")
-    }
-    importance: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(1))
-    rows = range(min(BATCHES * BATCH_ROWS, len(objective.sizes)))
-    for start in rows[::BATCH_ROWS]:
-        model.zero_grad()
-        objective.loss(rows[start : start + BATCH_ROWS], 0).backward()
-        for part, weight in consumers.items():
-            assert weight.grad is not None
-            change = (weight.detach() * weight.grad).sum(0).cpu().numpy()
-            change = change if part.startswith("ffn") else change.reshape(heads, -1).sum(1)
-            importance[part] = importance[part] + np.abs(change)
-    return importance
+def cut_by_evidence(
+    objective: FineTuning, texts: EncodedRows, tokens: float, megabytes: float | None
+) -> Checkpoint:
+    """The objective's model at the smallest size that changes few of its answers, or the largest.
+
+    The changes are counted on the validation rows and on `texts`, by the verdict's expected drop.
+    """
+    model, task, valid = objective.trained_model(), objective.task, objective.data.valid
+    activations = observe(objective, min(tokens, MOST_TOKENS))
+    rows = (valid + texts).within(min(tokens, MOST_TOKENS) / 2)
+
+    def outputs(of: Checkpoint) -> list[np.ndarray]:
+        return start_teacher(of, objective.device).outputs(rows.items)
+
+    uncut = outputs(model)
+    labelled = Scored.of_first(valid, uncut[: len(valid)])
+    expected = ExpectedScore.of(replace(task, metric=None), labelled, uncut, np.zeros(1))
+    most = min(megabytes or math.inf, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
+    shapes = [cut_config(model.config, size) for size in SIZES]
+    fitting = [each for each in shapes if megabytes_in_int8(replace(model, config=each)) <= most]
+    for shape in fitting[:-1]:
+        smaller = cut(model, activations, shape)
+        if expected.drop(outputs(smaller)).value <= MOST_DROP:
+            return smaller
+    return cut(model, activations, (fitting or shapes[:1])[-1])
+
+
+def _megabytes_without_blocks(model: Checkpoint) -> float:
+    return megabytes_in_int8(replace(model, config=cut_config(model.config, Size(0, 0))))
+
+
+def _note(seen: list[tuple[str, Tensor]], part: str, _: object, inputs: tuple[Tensor]) -> None:
+    seen.append((part, inputs[0]))
+
+
+def _best_neurons(seen: Activations, count: int) -> np.ndarray:
+    """Each next one is the most important after the refit has used those before it.
+
+    That is the order of the pivots in a Cholesky factorisation, with importance on the diagonal.
+    """
+    scales = np.sqrt(seen.importance / seen.covariance.diagonal().clip(1e-12))
+    pivots = lapack.dpstrf(seen.covariance * np.outer(scales, scales))[1] - 1
+    return np.sort(pivots[:count])
+
+
+def _refitted(weights: Weights, layer: str, seen: Activations, kept: np.ndarray) -> Weights:
+    """The layer that comes nearest to its old outputs from the `kept` inputs alone."""
+    old, among_kept = weights[f"{layer}.weight"], seen.covariance[np.ix_(kept, kept)]
+    damping = DAMPING * among_kept.diagonal().mean() + 1e-12
+    wanted = seen.covariance[kept] @ old.T + damping * old[:, kept].T
+    new = solve(among_kept + damping * np.eye(len(kept)), wanted, assume_a="sym").T
+    bias = weights[f"{layer}.bias"] + old @ seen.mean - new @ seen.mean[kept]
+    matrix = np.ascontiguousarray(new, np.float32)
+    return {f"{layer}.weight": matrix, f"{layer}.bias": bias.astype(np.float32)}

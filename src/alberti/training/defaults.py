@@ -39,17 +39,21 @@ def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
 
 def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
     """Exits that read the mean state cost no accuracy. On `[CLS]` they may cost some."""
-    if task.loss_kind != "softmax" or len(config.passes) == 1:
+    if len(config.passes) == 1:
         return 0.0
     if settings.exit_share is not None:
         return settings.exit_share
-    return EXIT_SHARE if config.pooling == "mean" else 0.0
+    is_free = config.pooling == "mean" and task.loss_kind == "softmax"
+    return EXIT_SHARE if config.exits or is_free else 0.0
 
 
-def epochs(rows: int, labels: int, batch_size: int) -> int:
-    """Fewer as the data grows (6 for 300 rows, 2 for 7,000, 1 for 70,000); more for many labels."""
-    by_size = min(6, math.sqrt(30_000 / rows)) * (1 + math.log(max(labels, 2) / 2) / 2)
-    by_size = min(MAX_EPOCHS_BY_SIZE, by_size)
+def epochs(rows: int, labels: int, batch_size: int, *, cuts: bool = False) -> int:
+    """Fewer as the data grows (6 for 300 rows, 2 for 7,000, 1 for 70,000); more for many labels.
+
+    A model that is cut has had an epoch before, and overfits a small file sooner.
+    """
+    for_two_labels = min(3 if cuts else 6, math.sqrt(30_000 / rows))
+    by_size = min(MAX_EPOCHS_BY_SIZE, for_two_labels * (1 + math.log(max(labels, 2) / 2) / 2))
     for_steps = math.ceil(MIN_STEPS / math.ceil(rows / batch_size))
     return min(MAX_EPOCHS, max(1, round(by_size), for_steps))
 

@@ -1,175 +1,181 @@
-"""`--base auto`: the encoder and the depth that should score best within the time budget."""
+"""`auto`: the encoder and the depth that should score best, for a base and a student alike.
+
+A probe is a ridge regression from one layer's frozen states to the labels. Its score is the share
+of their variance that it explains, on rows that are left out in turn.
+"""
 
 import logging
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from alberti.data import Example
-from alberti.errors import ModelError
-from alberti.tasks import Item, Task
+from alberti.analysis.ridge import fit_ridge
+from alberti.checkpoint import Checkpoint
+from alberti.errors import ModelError, UsageError
+from alberti.quantization.sizes import fitting_layers
+from alberti.tasks import Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
-from alberti.training.finetune import probes
+from alberti.training.cut import SIZES, cut_config
+from alberti.training.data import EncodedRows
 from alberti.training.heads.states import FrozenEncoder
-from alberti.training.loop.progress import duration
-from alberti.training.reading import load_base, with_base
+from alberti.training.job import MOST_WORDS, WORD_BITS
+from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
-from alberti.training.split import are_few
+from alberti.training.split import Split
 
 log = logging.getLogger("alberti")
 
-PROBING_SHARE, TRAINING_SHARE = 0.12, 0.7  # of the time budget
-# A probe cannot tell what tuning will add, and given many rows, tuning adds more to a deeper model.
-FEWEST_LAYERS_FOR_MANY_ROWS = 6
+PROBING_SHARE, TRAINING_SHARE = 0.12, 0.6  # of the time
+FEWEST_PROBED_ROWS, MOST_PROBED_ROWS = 64, 1200
+WEAK_PROBE = 0.15  # Only under this score is ALBERT probed too, which takes four times as long.
+# What a probe must score to pay for a billion operations a token. ALBERT takes 0.17 billion, so it
+# must lead e5 by 0.045, and e5 must lead MiniLM by 0.007.
+PRICE_OF_WORK = 0.35
+LEAST_DEPTH = 2 / 3  # of an encoder's layers. A probe cannot show what tuning adds to late ones.
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
+    model: Checkpoint
     encoder: FrozenEncoder
-    items: list[Item]  # some training rows, in its own tokens
-    layers: int
-    row_seconds: float  # to encode an average row through all the layers
-    affordable_layers: int  # how many of them there is time to train
+    rows: EncodedRows  # some training rows, in its own tokens
+    row_seconds: float  # to encode an average one
+    fitting: int  # the most layers that fit in the size
+    affordable: int  # the most of those that there is time to train
+    cuts: bool
 
     @property
-    def stays_whole(self) -> bool:
-        """ALBERT's passes share their weights, so it is tuned whole or not at all."""
-        return self.name == bases.DEFAULT_BASE
-
-
-@dataclass(frozen=True)
-class Option:
-    """A candidate cut to some depth, with the score of a linear probe there."""
-
-    candidate: Candidate
-    layers: int
-    score: float
+    def layers(self) -> int:
+        return len(self.model.config.passes)
 
     @property
-    def row_seconds(self) -> float:
-        return self.candidate.row_seconds * self.layers / self.candidate.layers
+    def fewest_layers(self) -> int:
+        """Passes that share their weights, as ALBERT's do, are tuned whole or not at all."""
+        return self.layers if self.model.config.ffn_count < self.layers else 1
+
+    def taken(self, layers: int, reason: str) -> BaseChoice:
+        return BaseChoice(self.name, layers, reason, self.cuts)
 
 
-def choose_base(
-    task: Task, train: Sequence[Example], settings: FitSettings, device: torch.device, ranks: int
+def can_probe(task: Task, split: Split) -> bool:
+    """Frozen states say little about pairs of texts, or about single tokens."""
+    return task.head_kind == "sequence" and split.examples[0].pair is None
+
+
+def probe_score(states: np.ndarray, targets: np.ndarray) -> float:
+    if not (variance := float(targets.var(0).mean())):
+        return 0.0
+    standardised = (states - states.mean(0)) / states.std(0).clip(1e-6)
+    return (
+        1 - float(np.square(fit_ridge(standardised, targets).left_out - targets).mean()) / variance
+    )
+
+
+def choose_encoder(
+    names: Sequence[str],
+    split: Split,
+    settings: FitSettings,
+    device: torch.device,
+    seconds: float,
+    megabytes: float | None = None,
 ) -> BaseChoice:
-    """Choose by linear probes, or take the most capable encoder if they tell nothing."""
-    budget = settings.budget_seconds
-    assert budget
-    sample = random.Random(settings.seed).sample(list(train), min(len(train), probes.MOST_ROWS))
-    # A run that is cut short still learns most of what it would, if it sees every row.
-    planned = defaults.examples_seen(len(train), task, settings)
-    examples = max(min(planned, len(train)), planned / 2)
-    seconds_per_example = TRAINING_SHARE * budget * ranks / examples
-    names = bases.candidate_bases(bases.AUTO, train)
-    if task.head_kind == "mask":  # only the first has a head that fills masks
-        names = names[:1]
-    elif task.head_kind == "pool":  # the small encoders were pretrained to embed texts
-        names = bases.small_encoders(train)
-    candidates = _load_candidates(names, task, sample, settings, device, seconds_per_example)
-    if probes.can_probe(task, sample[0]):
-        seconds, few_rows = PROBING_SHARE * budget, are_few(len(train), task)
-        if choice := _by_probes(candidates, task, sample, seconds, few_rows=few_rows):
-            return choice
-    return _by_capability(candidates, budget)
+    """One of the `names`, which are the most capable first, to be tuned in `seconds`."""
+    candidates = _load_candidates(names, split, settings, device, seconds, megabytes)
+    in_time = [each for each in candidates if each.affordable >= each.fewest_layers]
+    if in_time and can_probe(split.task, split):
+        return _by_probes(in_time, split.task, PROBING_SHARE * seconds)
+    for each in candidates:
+        if each.affordable == each.fitting:
+            return each.taken(each.fitting, "It is the most capable one that trains in the time.")
+    fastest = min(candidates, key=lambda each: each.row_seconds)
+    layers = max(fastest.affordable, fastest.fewest_layers, math.ceil(fastest.fitting / 2))
+    return fastest.taken(layers, "None trains whole in the time, and this one is the fastest.")
 
 
 def _load_candidates(
     names: Sequence[str],
-    task: Task,
-    sample: Sequence[Example],
+    split: Split,
     settings: FitSettings,
     device: torch.device,
-    seconds_per_example: float,
+    seconds: float,
+    megabytes: float | None,
 ) -> list[Candidate]:
-    candidates, failures = [], []
-    for name in names:
-        try:
-            base = load_base(name, settings)
-        except ModelError as error:
-            failures.append(error)
-            log.warning(f"{name} is not cached, and could not be fetched. Going on without it.")
-            continue
-        items = with_base(task, base, settings).encode(sample, base.tokenizer)
-        encoder = FrozenEncoder(base, device, settings.precision)
-        row_seconds = encoder.seconds_per_token(items) * float(np.mean([i.size for i in items]))
-        layers = len(base.config.passes)
-        affordable = int(layers * seconds_per_example / (defaults.TRAINING_COST * row_seconds))
-        candidates.append(
-            Candidate(name, encoder, items, layers, row_seconds, min(layers, affordable))
-        )
+    task, train = split.task, split.train
+    sample = random.Random(settings.seed).sample(train, min(len(train), MOST_PROBED_ROWS))
+    # A run that is cut short still learns most of what it would, if it sees every row.
+    planned = defaults.examples_seen(len(train), task, settings)
+    examples = max(min(planned, len(train)), planned / 2)
+    candidates = []
+    for name, model in _fetched(names, settings).items():
+        is_small = name != bases.ALBERT
+        cuts = is_small and task.classifies and can_probe(task, split) and not settings.sets_layers
+        fitting = fitting_layers(_at_its_smallest(model, task) if cuts else model, megabytes)
+        rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
+        encoder = FrozenEncoder(model, device, settings.precision)
+        row_seconds = encoder.seconds_per_token(rows.items) * rows.tokens / len(rows)
+        share = TRAINING_SHARE * seconds / (defaults.TRAINING_COST * examples * row_seconds)
+        affordable = int(min(fitting, share * len(model.config.passes)))
+        candidate = Candidate(name, model, encoder, rows, row_seconds, fitting, affordable, cuts)
+        candidates += [candidate] if fitting >= candidate.fewest_layers else []
     if not candidates:
-        raise failures[0]
+        raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
     return candidates
 
 
-def _by_probes(
-    candidates: Sequence[Candidate],
-    task: Task,
-    sample: Sequence[Example],
-    seconds: float,
-    *,
-    few_rows: bool,
-) -> BaseChoice | None:
-    """The best probe for few rows, and for many the cheapest that is nearly as good.
-
-    Returns None if no probe tells much.
-    """
-    probed = [
-        each
-        for each in candidates
-        if each.affordable_layers >= (each.layers if each.stays_whole else 1)
-    ]
-    if not probed:
-        return None
-    rows = probes.probe_rows(task, seconds / sum(each.row_seconds for each in probed))
-    targets = probes.probe_targets(task, sample[:rows], probed[0].items[:rows])
-    options = [
-        option for each in probed for option in _options(each, rows, targets, few_rows=few_rows)
-    ]
-    scores, costs = [each.score for each in options], [each.row_seconds for each in options]
-    index = probes.cheapest_good(scores, costs, 1.0 if few_rows else probes.NEARLY_BEST)
-    if index is None:
-        return None
-    best = options[index]
-    reason = (
-        f"Frozen, it explains {best.score:.0%} of the variance in {len(targets):,} rows' labels."
-    )
-    for other in candidates:
-        if other is not best.candidate:
-            own = [option.score for option in options if option.candidate is other]
-            found = f"explains up to {max(own):.0%}" if own else "is too slow for the time budget"
-            reason += f" {other.name} {found}."
-    return BaseChoice(best.candidate.name, best.layers, reason)
+def _fetched(names: Sequence[str], settings: FitSettings) -> dict[str, Checkpoint]:
+    """Those that are cached or can be downloaded."""
+    models, failures = {}, {}
+    for name in names:
+        try:
+            models[name] = bases.load_base(name, settings)
+        except ModelError as error:
+            failures[name] = error
+    if not models:
+        name = min(failures, key=lambda name: name == bases.ALBERT)
+        raise ModelError(
+            f"{failures[name]} To work without a network, fetch it where there is one, with "
+            f"`alberti predict {name} --task embed -t test`, and copy the hub's cache."
+        )
+    for name in failures:
+        log.warning(f"{name} is not cached, and could not be fetched. Going on without it.")
+    return models
 
 
-def _options(
-    candidate: Candidate, rows: int, targets: np.ndarray, *, few_rows: bool
-) -> list[Option]:
-    affordable = candidate.affordable_layers
-    states = candidate.encoder.encode(candidate.items[:rows]).mean[:affordable]
-    if candidate.stays_whole:  # it scores as its best pass does
-        return [
-            Option(candidate, candidate.layers, probes.probe_scores(states[::-2], targets).max())
-        ]
-    fewest = 1 if few_rows else min(FEWEST_LAYERS_FOR_MANY_ROWS, affordable)
-    scores = probes.probe_scores(states[fewest - 1 :], targets)
-    return [Option(candidate, layers, score) for layers, score in enumerate(scores, fewest)]
+def _at_its_smallest(model: Checkpoint, task: Task) -> Checkpoint:
+    shape, words = cut_config(model.config, SIZES[0]), min(model.config.vocab_size, MOST_WORDS)
+    config = replace(shape, exits=True, pooling="mean", vocab_size=words, word_bits=WORD_BITS)
+    return replace(model, config=config, head=task.head(config))
 
 
-def _by_capability(candidates: Sequence[Candidate], budget: float) -> BaseChoice:
-    start = "Frozen encoders say little about this task, and"
-    for each in candidates:
-        if each.affordable_layers == each.layers:
-            reason = f"{start} this is the most capable one that trains in {duration(budget)}."
-            return BaseChoice(each.name, each.layers, reason)
-    fastest = min(candidates, key=lambda each: each.row_seconds)
-    fewest = fastest.layers if fastest.stays_whole else math.ceil(fastest.layers / 2)
-    reason = f"None trains whole in {duration(budget)}, and this one is the fastest."
-    return BaseChoice(fastest.name, max(fastest.affordable_layers, fewest), reason)
+def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> BaseChoice:
+    small = [each for each in candidates if each.name != bases.ALBERT] or candidates
+    count = int(max(FEWEST_PROBED_ROWS, seconds / sum(each.row_seconds for each in small)))
+    labelled = small[0].rows.first(count)
+    targets = LinearTargets.of(task.loss_kind, labelled.targets(task), len(task.labels)).values
+    probes = {each.name: _best_probe(each, targets) for each in small}
+    if max(score for score, _ in probes.values()) < WEAK_PROBE:
+        probes |= {e.name: _best_probe(e, targets) for e in candidates if e.name not in probes}
+
+    def worth(each: Candidate) -> float:
+        work = each.model.config.flops_per_token(each.rows.tokens // len(each.rows)) / 1e9
+        return probes[each.name][0] - PRICE_OF_WORK * work
+
+    best = max((each for each in candidates if each.name in probes), key=worth)
+    score, layers = probes.pop(best.name)
+    reason = f"Frozen, it explains {score:.0%} of the variance in {len(targets):,} rows' labels."
+    others = (f"{bases.shown_name(name)} explains {own:.0%}." for name, (own, _) in probes.items())
+    return best.taken(layers, " ".join([reason, *others]))
+
+
+def _best_probe(candidate: Candidate, targets: np.ndarray) -> tuple[float, int]:
+    """The best score of any layer that there is time for, and the depth to keep."""
+    states = candidate.encoder.encode(candidate.rows.items[: len(targets)]).mean
+    scores = np.array([probe_score(layer, targets) for layer in states[: candidate.affordable]])
+    fewest = max(candidate.fewest_layers, math.ceil(LEAST_DEPTH * len(scores)))
+    return float(scores.max()), fewest + int(scores[fewest - 1 :].argmax())

@@ -1,13 +1,16 @@
-"""Regularised linear heads on fixed features."""
+"""Regularised linear heads on fixed features, for labels or for a model's probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, sparse, special
+from scipy.sparse.linalg import LinearOperator
 
+from alberti.checkpoint import Weights
 from alberti.tasks import Target
+from alberti.tasks.calibration import best_temperature
 from alberti.tasks.parts.supervision import LossKind
 
 ITERATIONS = 40
@@ -21,8 +24,15 @@ class Linear:
     weight: np.ndarray  # [outputs, inputs]
     bias: np.ndarray  # [outputs]
 
+    @classmethod
+    def of(cls, weights: Weights, layer: str) -> Self:
+        return cls(weights[f"{layer}.weight"], weights[f"{layer}.bias"])
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return features @ self.weight.T + self.bias
+
+    def __add__(self, other: "Linear") -> "Linear":
+        return Linear(self.weight + other.weight, self.bias + other.bias)
 
     def after(self, first: "Linear") -> "Linear":
         """One map that does `first` and then this."""
@@ -32,17 +42,17 @@ class Linear:
         """The map that gives `factor * outputs + shift`."""
         return Linear(self.weight * factor, self.bias * factor + shift)
 
-    def tensors(self, layer: str) -> dict[str, np.ndarray]:
+    def tensors(self, layer: str) -> Weights:
         parts = {f"{layer}.weight": self.weight, f"{layer}.bias": self.bias}
         return {name: np.ascontiguousarray(array, np.float32) for name, array in parts.items()}
 
 
 @dataclass(frozen=True)
 class LinearTargets:
-    """What a head should give for each row: one class, a set of labels or a number."""
+    """What a head should give for each row: classes, a set of labels or a number."""
 
     kind: LossKind
-    values: np.ndarray  # [rows, outputs]; one-hot for classes
+    values: np.ndarray  # [rows, outputs]; probabilities or numbers
     weights: np.ndarray  # [rows, 1], or [rows, outputs] for sets of labels
 
     @classmethod
@@ -54,6 +64,12 @@ class LinearTargets:
         elif kind == "sigmoid":
             values, weights = values[:, 0], weights * values[:, 1]
         return cls(kind, values.astype(np.float32), weights)
+
+    @classmethod
+    def from_logits(cls, kind: LossKind, logits: np.ndarray) -> Self:
+        """Soft targets: the probabilities that a model gives."""
+        values = special.expit(logits) if kind == "sigmoid" else special.softmax(logits, 1)
+        return cls(kind, values.astype(np.float32), np.ones((len(logits), 1), np.float32))
 
     def __getitem__(self, rows: np.ndarray | slice) -> "LinearTargets":
         return LinearTargets(self.kind, self.values[rows], self.weights[rows])
@@ -71,6 +87,10 @@ class LinearTargets:
         total = float((self.weights * losses).sum(dtype=np.float64))
         return total, self.weights * (predicted - self.values)
 
+    def temperature(self, logits: np.ndarray) -> float:
+        """What to divide these logits by, to come nearest to the targets."""
+        return best_temperature(lambda temperature: self.loss(logits / temperature)[0])
+
     def constant_loss(self) -> float:
         """The loss of the best output that is the same for all rows."""
         mean = (self.weights * self.values).sum(0) / self.weights.sum(0)
@@ -80,7 +100,7 @@ class LinearTargets:
 
 
 def fit_linear(
-    features: np.ndarray,
+    features: np.ndarray | sparse.csr_array | LinearOperator,
     targets: LinearTargets,
     variance: float,
     offset: np.ndarray | float = 0.0,
@@ -89,18 +109,21 @@ def fit_linear(
     """Minimise the loss of `offset + head(features)`, under a normal prior on the weights.
 
     The prior's `variance` is scikit-learn's C. Outputs that are not free get weights of zero, and
-    so stay as the offset has them. scikit-learn's solvers cannot do that.
+    so stay as the offset has them. scikit-learn has no offsets, no such outputs and no soft
+    targets.
     """
-    mean = features.mean(0)
-    variances = np.append(np.full(len(mean), variance), BIAS_VARIANCE).astype(np.float32)
-    inputs = np.c_[features - mean, np.ones(len(features))].astype(np.float32)
-    shape = inputs.shape[1], targets.values.shape[1]
+    rows, width = features.shape
+    mean = features.T @ np.full(rows, 1 / rows, np.float32)  # centring speeds the solver up
+    variances = np.append(np.full(width, variance), BIAS_VARIANCE).astype(np.float32)
+    shape = width + 1, targets.values.shape[1]  # the last row is the bias
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         matrix = flat.reshape(shape).astype(np.float32)
-        loss, slope = targets.loss(offset + inputs @ matrix)
-        prior = matrix / variances[:, None]
-        gradient = inputs.T @ (slope * is_free) + prior
+        outputs = features @ matrix[:-1] + (matrix[-1] - mean @ matrix[:-1])
+        loss, slope = targets.loss(offset + outputs)
+        slope, prior = (slope * is_free).astype(np.float32), matrix / variances[:, None]
+        total = slope.sum(0, keepdims=True)
+        gradient = np.r_[features.T @ slope - mean[:, None] * total, total] + prior
         return loss + float((prior * matrix).sum()) / 2, gradient.ravel()
 
     options = {"maxiter": ITERATIONS, "maxcor": 5, "ftol": 1e-6}
@@ -108,6 +131,18 @@ def fit_linear(
     solved = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
     matrix = solved.x.reshape(shape).astype(np.float32)
     return Linear(matrix[:-1].T, matrix[-1] - mean @ matrix[:-1])
+
+
+def fit_whitened(
+    features: np.ndarray,
+    targets: LinearTargets,
+    variance: float,
+    shrinkage: float,
+    offset: np.ndarray | float = 0.0,
+) -> Linear:
+    """The same for an encoder's states, whose directions differ too much in size for one prior."""
+    whitening = WithinClassCovariance.of(features, targets).whitening(shrinkage)
+    return fit_linear(whitening(features), targets, variance, offset).after(whitening)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,13 @@
-"""The kinds of loss. Each takes one example's float32 outputs `[reads, C]` and gives its mean."""
+"""The kinds of loss. Each takes one example's float32 outputs `[exits, reads, C]`.
+
+It gives `[exits]`: against the label in `LOSSES`, and against a teacher's outputs `[reads, C]` in
+`SOFT_LOSSES`. There, classes use T^2 x KL at the temperature T. A text that is read in windows
+counts by the mean of their outputs, as in prediction.
+"""
 
 from collections.abc import Callable
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -9,37 +15,43 @@ from alberti.tasks import Item
 from alberti.tasks.parts.supervision import LossKind
 
 
+def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
+    """From `[exits, rows, classes]` and `[rows]`, the mean over the rows."""
+    wanted = classes.reshape(1, -1).expand(len(logits), -1)
+    return F.cross_entropy(logits.mT, wanted, reduction="none").mean(1)
+
+
 def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    return F.cross_entropy(outputs.mean(0), target)  # the mean over windows, as in prediction
+    return _cross_entropy(outputs.mean(1, keepdim=True), target)
 
 
 def _sigmoid(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    present, weights = target  # [2, C]
-    return F.binary_cross_entropy_with_logits(outputs.mean(0), present, weights, reduction="sum")
+    (present, weights), logits = target, outputs.mean(1)  # [2, C]
+    return (weights * (F.softplus(logits) - present * logits)).sum(1)
 
 
 def _squared(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    return F.mse_loss(outputs.mean(0), target)
+    return (outputs.mean(1) - target).square().mean(1)
 
 
 def _token(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    return F.cross_entropy(outputs, target)
+    return _cross_entropy(outputs, target)
 
 
 def _span(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    windows = outputs.split([len(tokens.reads) for tokens in item.sequences])
+    windows = outputs.split([len(tokens.reads) for tokens in item.sequences], 1)
     # In each window, two choices among its tokens: the start and the end.
-    losses = [F.cross_entropy(window.T, ends) for window, ends in zip(windows, target, strict=True)]
-    return sum(losses[1:], losses[0]) / len(losses)
+    losses = [_cross_entropy(window.mT, ends) for window, ends in zip(windows, target, strict=True)]
+    return torch.stack(losses).mean(0)
 
 
 def _choice(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    return F.cross_entropy(outputs[:, 0], target)
+    return _cross_entropy(outputs.mT, target)
 
 
 def _cosine(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    first, second = outputs[: item.layout].mean(0), outputs[item.layout :].mean(0)
-    return F.mse_loss(F.cosine_similarity(first, second, dim=0), target)
+    first, second = (part.mean(1) for part in outputs.tensor_split([item.layout], 1))
+    return (F.cosine_similarity(first, second) - target).square()
 
 
 LOSSES: dict[LossKind, Callable[[Tensor, Tensor, Item], Tensor]] = {
@@ -50,4 +62,59 @@ LOSSES: dict[LossKind, Callable[[Tensor, Tensor, Item], Tensor]] = {
     "span": _span,
     "choice": _choice,
     "cosine": _cosine,
+}
+
+
+def _divergence(student: Tensor, teacher: Tensor, temperature: float, dim: int = -1) -> Tensor:
+    student, teacher = (F.log_softmax(logits / temperature, dim) for logits in (student, teacher))
+    divergences = (teacher.exp() * (teacher - student)).sum(dim, keepdim=True)
+    return temperature**2 * divergences.flatten(1).mean(1)
+
+
+def _soft_classes(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student.mean(1), teacher.mean(0), temperature)
+
+
+def _soft_sigmoid(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    # Each label becomes two classes, with a logit of zero for "no".
+    student, teacher = (F.pad(x.mean(-2)[..., None], (0, 1)) for x in (student, teacher))
+    return _divergence(student, teacher, temperature) * len(teacher)
+
+
+def _soft_squared(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return (student.mean(1) - teacher.mean(0)).square().mean(1)
+
+
+def _soft_token(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student, teacher, temperature)
+
+
+def _soft_span(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    windows = (len(item.sequences), -1)  # all of one width
+    student, teacher = student.unflatten(1, windows), teacher.unflatten(0, windows)
+    return _divergence(student, teacher, temperature, -2)
+
+
+def _soft_choice(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    return _divergence(student, teacher, temperature, -2)
+
+
+def _soft_cosine(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
+    parts = student.tensor_split([item.layout], 1)[: len(teacher)]
+    student = torch.stack([part.mean(1) for part in parts], 1)  # [exits, texts, H]
+    own, wanted = (F.cosine_similarity(x[..., 0, :], x[..., -1, :], -1) for x in (student, teacher))
+    loss = (own - wanted).square()
+    if student.shape[-1] == teacher.shape[-1]:  # else the vectors are matched as hidden states
+        loss = loss + 1 - F.cosine_similarity(student, teacher, -1).mean(1)
+    return loss
+
+
+SOFT_LOSSES: dict[LossKind, Callable[[Tensor, Tensor, Item, float], Tensor]] = {
+    "softmax": _soft_classes,
+    "sigmoid": _soft_sigmoid,
+    "squared": _soft_squared,
+    "token": _soft_token,
+    "span": _soft_span,
+    "choice": _soft_choice,
+    "cosine": _soft_cosine,
 }

@@ -27,7 +27,10 @@ class StandardisedLinear(nn.Linear):
 
 
 class TunedModel(Model):
-    """`weights` are only looked at for an averaging pass, which is frozen. They are not loaded."""
+    """`weights` are only looked at for an averaging pass, which is frozen. They are not loaded.
+
+    With a `teachers_width`, it has a projection of its hidden states to that, which is not saved.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class TunedModel(Model):
         *,
         dropout: float | None,
         layer_decay: float = 1.0,
+        teachers_width: int | None = None,
     ) -> None:
         averaging = averaging_parts(config, weights)
         config = _with_dropout(config, dropout, has_averaging_pass=bool(averaging))
@@ -46,6 +50,9 @@ class TunedModel(Model):
             self.set_submodule(scale.layer, StandardisedLinear(scale, head.outputs))
         for part in averaging:
             self.encoder.get_submodule(part).requires_grad_(False)
+        self.projection: nn.Module = nn.Identity()
+        if teachers_width and teachers_width != config.hidden_size:
+            self.projection = nn.Linear(config.hidden_size, teachers_width)
 
 
 def _with_dropout(config: Config, dropout: float | None, *, has_averaging_pass: bool) -> Config:

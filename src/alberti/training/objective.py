@@ -1,42 +1,44 @@
-"""Fine-tuning on a task, as an objective for the loop. `build.py` builds it."""
+"""Tuning on a task, from labels or from a teacher too, as an objective for the loop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from alberti.checkpoint import Weights
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Item, Target, Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.text import Tokens
+from alberti.training.data import Scored, TrainingData
 from alberti.training.heads.scaling import InputScale
 from alberti.training.heads.sink import Sink
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
-from alberti.training.losses import LOSSES
-from alberti.training.reading import TrainingData
+from alberti.training.losses import LOSSES, SOFT_LOSSES
+from alberti.training.model import TunedModel
+from alberti.training.teacher.outputs import Teaching, matched_passes
 
 CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning:
-    """While they train, the output layers have standardised inputs and outputs.
+    """At each exit, a row's loss is (1 - alpha) x the task's own + alpha x that to the teacher.
 
-    `input_scales` and `output_scale` say how, and `final_weights` folds both into the weights.
+    While they train, the output layers have standardised inputs and outputs. `input_scales` and
+    `output_scale` say how, and `trained_model` folds both into the weights.
     """
 
     optimizer: ClassVar[str] = "adamw"
 
-    prepared: TrainingData
-    model: Model
+    data: TrainingData
+    model: TunedModel
     device: torch.device
     seed: int
     given_weights: Weights  # as a model folder holds them
@@ -48,14 +50,15 @@ class FineTuning:
     rates: dict[str, float]
     safe_lr: float
     epochs: int
-    exit_share: float = 0.0  # of the loss; the last pass has the rest
+    exit_shares: np.ndarray  # [exits], of the loss
     label_smoothing: float = 0.0
     word_dropout: float = 0.0  # the share of a text's tokens that each step leaves out
     sink: Sink | None = None
+    teaching: Teaching | None = None
 
     @property
     def task(self) -> Task:
-        return self.prepared.task
+        return self.data.task
 
     @property
     def metric(self) -> str:
@@ -67,11 +70,11 @@ class FineTuning:
 
     @cached_property
     def sizes(self) -> Sequence[int]:
-        return [item.size for item in self.prepared.train.items]
+        return [item.size for item in self.data.train.items]
 
     @cached_property
     def valid_sizes(self) -> Sequence[int]:
-        return [item.size for item in self.prepared.valid.items]
+        return [item.size for item in self.data.valid.items]
 
     @cached_property
     def weights(self) -> Sequence[float]:
@@ -84,62 +87,70 @@ class FineTuning:
                 weights |= scale.unfolded(weights)
         self.model.set_weights(weights | self.random_weights)
 
-    def final_weights(self) -> Weights:
-        """As a model folder holds them."""
+    def trained_model(self) -> Checkpoint:
         weights = _rescaled(self.model.weights(), self._shift, self._scale)
         for scale in self.input_scales:
             weights |= scale.folded(weights)
-        return weights
+        own = {name: array for name, array in weights.items() if not name.startswith("projection")}
+        # The base's config stays, since its dropout tells a later run how it was pretrained.
+        return replace(self.data.base, weights=own)
 
     def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         items = [self._training_item(row, step) for row in rows]
-        targets = [self.targets[row] for row in rows]
+        reads = [item.reads for item in items]
         inputs = *encoder_inputs(items, self.device), self.head_noise(rows, step)
-        if self.exit_share or self.sink:
+        if len(self.exit_shares) > 1 or self.sink or self.teaching:
             outputs, states = self.model.every_pass(*inputs, checkpointing=checkpointing)
         else:
             outputs = self.model(*inputs, checkpointing=checkpointing)[None]  # [exits, R, C]
+        weights = np.array([self.weights[row] for row in rows], np.float32)
+        shares, row_weights = to_device([self.exit_shares, weights], self.device)
         with torch.autocast(self.device.type, enabled=False):
-            parts = self.in_label_units(outputs).split([item.reads for item in items], 1)
-            if self.task.loss_kind != "softmax":
-                return self._total([part[0] for part in parts], items, targets, self.device)
-            loss = self._class_loss(parts, targets)
+            by_exit = self._losses(rows, items, self.in_label_units(outputs).split(reads, 1))
+            losses = by_exit @ shares / self._scale**2  # as if targets were standard scores
             if self.sink:
-                penalties = self.sink.gradient_only_penalty(states)
-                loss = loss + penalties @ self._window_weights(items, targets)
-            return loss
+                losses = losses + _means(self.sink.gradient_only_penalty(states), reads)
+            if self.teaching and self.teaching.hidden_weight:
+                matched = states[matched_passes(len(states))].float().transpose(0, 1)
+                projected = self.model.projection(_means(matched, reads))  # [rows, matched, H]
+                wanted = np.stack([self.teaching.outputs[row].states for row in rows])
+                errors = (projected - torch.as_tensor(wanted, device=self.device)).square()
+                losses = losses + self.teaching.hidden_weight * errors.mean((1, 2))
+            return losses @ row_weights
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
-        items = [self.prepared.valid.items[row] for row in rows]
+        items = [self.data.valid.items[row] for row in rows]
         outputs = self.in_label_units(self.model(*encoder_inputs(items, self.device))).cpu()
         return [part.numpy() for part in outputs.split([item.reads for item in items])]
 
     def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
-        valid, targets = self.prepared.valid.first(len(outputs)), self.valid_targets[: len(outputs)]
-        rows = np.concatenate(outputs)
+        rows, task = np.concatenate(outputs), self.task
         if not np.isfinite(rows).all():
             return NOT_FINITE
-        task = self.task
-        answers = task.fair_answers(valid.examples, valid.items, outputs)
-        scores = task.score(valid.examples, answers)
+        scored, targets = Scored.of_first(self.data.valid, outputs), self.valid_targets
+        answers, labels = scored.answers(task), to_device([each.values for each in targets], CPU)
+        scores = task.score(scored.rows.examples, answers)
+        weights = np.array([target.weight for target in targets[: len(outputs)]])
 
         def mean_loss(values: Sequence[np.ndarray]) -> float:
-            total = self._total(to_device(values, CPU), valid.items, targets, CPU)
-            return float(total) / (sum(target.weight for target in targets) or 1)
+            parts = (part[None] for part in to_device(values, CPU))
+            losses = torch.cat([*map(LOSSES[task.loss_kind], parts, labels, scored.rows.items)])
+            return float(losses.numpy() @ weights / (weights.sum() or 1) / self._scale**2)
 
-        mean = rows.mean(0, keepdims=True)
+        mean, loss = rows.mean(0, keepdims=True), mean_loss(outputs)
         return ValidationResult(
-            score=scores[self.metric],
-            loss=mean_loss(outputs),
+            # The loss picks a student's weights: a lucky early score would have untrained exits.
+            score=-loss if self.teaching else scores[self.metric],
+            loss=loss,
             constant_loss=mean_loss([np.repeat(mean, len(part), 0) for part in outputs]),
             spread=float(rows.std(0).mean()),
-            constant=task.is_constant(valid.examples, answers),
+            constant=task.is_constant(scored.rows.examples, answers),
             metrics={name: scores[name] for name in task.metrics if name in scores},
         )
 
     def head_noise(self, rows: Sequence[int], step: int) -> Tensor:
         """The head's dropout, drawn for each example: the same however a batch is divided."""
-        width, items = self.model.encoder.config.hidden_size, self.prepared.train.items
+        width, items = self.model.encoder.config.hidden_size, self.data.train.items
         noise = [
             np.random.default_rng([self.seed, step, row]).random(
                 (items[row].reads, width), np.float32
@@ -160,7 +171,7 @@ class FineTuning:
         return self.output_scale.scale or 1.0
 
     def _training_item(self, row: int, step: int) -> Item:
-        item = self.prepared.train.items[row]
+        item = self.data.train.items[row]
         if not self.word_dropout:
             return item
         generator = np.random.default_rng([self.seed, step, row, 1])
@@ -168,42 +179,40 @@ class FineTuning:
             [_drop_words(tokens, self.word_dropout, generator) for tokens in item.sequences]
         )
 
-    def _class_loss(self, outputs: Sequence[Tensor], targets: Sequence[Target]) -> Tensor:
-        """The cross-entropy of all rows and exits, from `[exits, windows, C]` for each row."""
-        logits = torch.stack([windows.mean(1) for windows in outputs]).mT  # [rows, C, exits]
-        exits = logits.shape[2]
-        classes = torch.as_tensor(np.stack([t.values for t in targets]), device=self.device)
-        losses = F.cross_entropy(
-            logits,
-            classes[:, None].expand(-1, exits),
-            reduction="none",
-            label_smoothing=self.label_smoothing,
-        )
-        # An exit's share grows with its depth, or the first ones' large errors would dominate.
-        depths = np.arange(1, exits)
-        shares = np.append(self.exit_share * depths / max(1, depths.sum()), 1 - self.exit_share)
-        weights = np.outer([target.weight for target in targets], shares).astype(np.float32)
-        return (losses * torch.as_tensor(weights, device=self.device)).sum()
-
-    def _window_weights(self, items: Sequence[Item], targets: Sequence[Target]) -> Tensor:
-        """`[R]`: each row's weight, divided among its windows."""
-        windows = np.array([item.reads for item in items])
-        weights = np.repeat([target.weight for target in targets] / windows, windows)
-        return torch.as_tensor(weights.astype(np.float32), device=self.device)
-
-    def _total(
-        self,
-        outputs: Sequence[Tensor],
-        items: Sequence[Item],
-        targets: Sequence[Target],
-        device: torch.device,
+    def _losses(
+        self, rows: Sequence[int], items: Sequence[Item], outputs: Sequence[Tensor]
     ) -> Tensor:
-        loss, values = LOSSES[self.task.loss_kind], to_device([t.values for t in targets], device)
-        terms = [
-            target.weight * loss(part, wanted, item)
-            for part, wanted, item, target in zip(outputs, values, items, targets, strict=True)
-        ]
-        return torch.stack(terms).sum() / self._scale**2  # as if targets were standard scores
+        """`[rows, exits]`, from each row's outputs `[exits, reads, C]`."""
+        labels = to_device([self.targets[row].values for row in rows], self.device)
+        if (teaching := self.teaching) is None:
+            return torch.stack([*map(self._label_loss, outputs, labels, items)])
+        taught = to_device([teaching.outputs[row].outputs for row in rows], self.device)
+
+        def mixed(row: int, own: Tensor, label: Tensor, teacher: Tensor, item: Item) -> Tensor:
+            alpha, loss = teaching.alphas[row], own.new_zeros(len(own))
+            if alpha > 0:
+                loss = alpha * SOFT_LOSSES[self.task.loss_kind](
+                    own, teacher, item, teaching.temperature
+                )
+            if alpha > 0 and self.model.encoder.config.vector_size:
+                # A projected embedding replaces the teacher's, and a cosine leaves its norm free.
+                norms = own[:, : item.layout].mean(1).norm(dim=1)
+                loss = loss + alpha * (norms / teacher[0].norm()).log().square()
+            return loss + (1 - alpha) * self._label_loss(own, label, item) if alpha < 1 else loss
+
+        return torch.stack([*map(mixed, rows, outputs, labels, taught, items)])
+
+    def _label_loss(self, outputs: Tensor, label: Tensor, item: Item) -> Tensor:
+        loss = LOSSES[self.task.loss_kind](outputs, label, item)
+        if not self.label_smoothing:
+            return loss
+        against_uniform = -outputs.mean(1).log_softmax(1).mean(1)
+        return torch.lerp(loss, against_uniform, self.label_smoothing)
+
+
+def _means(values: Tensor, counts: list[int]) -> Tensor:
+    """Over each run of rows."""
+    return torch.stack([part.mean(0) for part in values.split(counts)])
 
 
 def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:

@@ -2,136 +2,117 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from alberti.analysis.card_scores import card_scores
-from alberti.checkpoint import Checkpoint, Weights
-from alberti.config import Config
+from alberti.checkpoint import Checkpoint
 from alberti.data import Example
+from alberti.data.holdout import count_seen
 from alberti.tasks import Answer, Scores, Task
-from alberti.training import bag_of_words
-from alberti.training.loop.session import Trained
-from alberti.training.objective import FineTuning
-from alberti.training.reading import EncodedRows, TrainingData, split_record
+from alberti.training import bases
+from alberti.training.bag_of_words import fit_bag_of_words, solvable_rows
+from alberti.training.balance import metric_offsets, offset_scored
+from alberti.training.data import Scored
+from alberti.training.job import Job
+from alberti.training.linear import LinearTargets
 from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
 
 FROZEN, TUNED, TEACHER = "frozen encoder", "tuned encoder", "teacher"
+LEAKED_ROWS = "validation_rows_that_trained_the_base"  # a key of the facts
 
 Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A model's outputs for rows that did not train it."""
-
-    rows: EncodedRows
-    outputs: Sequence[np.ndarray]
-
-    def answers(self, task: Task) -> list[Any]:
-        return task.fair_answers(self.rows.examples, self.rows.items, self.outputs)
-
-    def score(self, task: Task) -> float:
-        return task.score(self.rows.examples, self.answers(task))[str(task.metric)]
-
-    def is_constant(self, task: Task) -> bool:
-        return task.is_constant(self.rows.examples, self.answers(task))
-
-    def first(self, count: int) -> "Scored":
-        return Scored(self.rows.first(count), self.outputs[:count])
 
 
 @dataclass(frozen=True)
 class Outcome:
     """A model, and how it came about."""
 
-    config: Config
-    weights: Weights
-    scored: Scored
+    job: Job
+    model: Checkpoint
+    scored: Scored  # the first of the job's scored rows, by models that did not train on them
     training: dict[str, Any]
     used: dict[str, Any] = field(default_factory=dict)  # settings that the run chose
     notes: Sequence[str] = ()  # warnings that have been given already
-    planned_steps: int = 0  # before any time budget cut them
+    rivals: Baselines = field(default_factory=dict)
+    fold_models: Sequence[Checkpoint] = ()  # those that gave the scores, if they have exits
 
 
-def tuned_outcome(objective: FineTuning, trained: Trained) -> Outcome:
-    prepared, own = objective.prepared, objective.model.encoder.config
-    return Outcome(
-        # --dropout belongs to the run. The base's own tells a later run how it was pretrained.
-        config=replace(prepared.base.config, passes=own.passes, exits=own.exits),
-        weights=objective.final_weights(),
-        scored=Scored(prepared.valid.first(len(trained.outputs)), trained.outputs),
-        training=asdict(trained.summary()),
-        used={"lr": trained.state.lr, "precision": trained.plan.precision},
-        notes=trained.state.collapses,
-        planned_steps=trained.plan.steps,
-    )
-
-
-def finished_model(
-    prepared: TrainingData,
-    outcome: Outcome,
-    baselines: Baselines,
-    settings: TuningSettings,
-    identity: dict[str, Any],
-) -> Checkpoint:
+def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baselines) -> Checkpoint:
     """Calibrated on the scored rows, and with its history."""
-    rows, answers = outcome.scored.rows, outcome.scored.answers(prepared.task)
-    task = prepared.task.calibrated(rows.examples, rows.items, outcome.scored.outputs)
+    job, scored, training = outcome.job, outcome.scored, dict(outcome.training)
+    split, examples, answers = job.split, scored.rows.examples, scored.answers(job.task)
+    task = scored.calibrate(job.task)
     scores = {
-        name: _scores(task, rows.examples, given)
-        for name, given in {"model": answers, **baselines}.items()
+        name: _scores(task, examples, given)
+        for name, given in {"model": answers, **baselines, **outcome.rivals}.items()
     }
-    warnings = _warnings(task, scores, outcome.training, task.is_constant(rows.examples, answers))
+    validation = card_scores(task, examples, answers)
+    warnings = _warnings(task, scores, training, task.is_constant(examples, answers))
+    facts = split.facts | {
+        "training_rows": len(split.train),
+        "validation_rows": len(split.held_out),
+    }
+    if TEACHER not in scores and (leaked := count_seen(examples, split.inherited.train)):
+        facts[LEAKED_ROWS] = leaked
+        warnings.append(
+            f"{leaked:,} of the {len(examples):,} validation rows trained the base, so they "
+            "flatter the scores. Give rows that it never saw, with --valid."
+        )
     for warning in warnings:
         log.warning(warning)
-    base = prepared.base_name
-    base = Path(base).resolve().name if Path(base).exists() else base
+    if split.cross_validates:
+        training["score_interval"] = validation["metrics"][task.metric]["interval"]
+    if job.choice:
+        training |= {"base_layers": job.choice.layers, "why_this_base": job.choice.reason}
+    used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
     history = {
         "scores": scores,
-        "validation": card_scores(task, rows.examples, answers),
-        "warnings": [*outcome.notes, *warnings],
-        "data": prepared.facts,
+        "validation": validation,
+        "warnings": [*outcome.notes, *warnings, *split.warnings],
+        "data": facts,
         "settings": settings.identity()
-        | {"base": base, "task": task.name, "metric": task.metric, "max_length": task.max_length}
+        | {"base": bases.shown_name(job.name)}
+        | used
         | outcome.used,
-        "training": outcome.training,
-        "identity": identity,
+        "training": training,
     }
-    return Checkpoint(
-        config=outcome.config,
-        head=task.head(outcome.config),
+    if job.choice:
+        history["encoder"] = bases.credit(job.name, job.base)
+    return replace(
+        outcome.model,
+        head=task.head(outcome.model.config),
         task=task.settings(),
         history=history,
-        weights=outcome.weights,
-        tokenizer=prepared.base.tokenizer,
-        split=split_record(prepared),
-        sources=prepared.base.lineage,
+        split=split.record(),
+        sources=job.base.lineage,
+        folder=None,
     )
 
 
-def baseline_answers(*splits: TrainingData) -> dict[str, Sequence[Answer]]:
-    """What simple models answer to the validation rows of each split in turn, by name."""
-    task, base = splits[0].task, splits[0].base
-    baselines: dict[str, Sequence[Answer]] = {}
-    for split in splits:
-        for name, answers in task.baselines(split.train.examples, split.valid.examples).items():
-            baselines[name] = [*baselines.get(name, ()), *answers]
-    if task.classifies:
-        outputs: list[np.ndarray] = []
-        for split in splits:
-            train, words = split.train, base.config.vocab_size
-            model = bag_of_words.fit_bag_of_words(
-                task, train.examples, train.items, base.tokenizer, vocab_size=words
-            )
-            outputs += list(model.logits(split.valid.items)[:, None])
-        rows = EncodedRows.joined([split.valid for split in splits])
-        baselines["bag of words"] = Scored(rows, outputs).answers(task)
+def baseline_answers(job: Job, count: int) -> Baselines:
+    """What simple models answer to the first `count` scored rows, by name.
+
+    The bag of words gets the same help with rare classes as the encoder does.
+    """
+    task, baselines, outputs, answered = job.task, dict[str, list[Answer]](), [], 0
+    for data in map(job.data, range(len(job.split.folds))):
+        if answered >= count:
+            break
+        answered += len(data.valid)
+        for name, answers in task.baselines(data.train.examples, data.valid.examples).items():
+            baselines.setdefault(name, []).extend(answers)
+        if most := solvable_rows(task):
+            train, words = data.train.shuffled(0).first(most), job.base.tokenizer
+            labels = LinearTargets.of(task.loss_kind, train.targets(task), len(task.labels))
+            model = fit_bag_of_words(train.items, labels, words, vocab_size=words.size)
+            outputs += list(model.logits(data.valid.items)[:, None])
+    if outputs:
+        scored = Scored.of_first(job.scored_rows(), outputs[:count])
+        offsets = metric_offsets(task, scored, job.split.train)
+        baselines["bag of words"] = offset_scored(scored, offsets).answers(task)
     return baselines
 
 

@@ -1,6 +1,6 @@
 """The settings of the commands that train. Each class adds to those above it.
 
-    RunSettings -> LoopSettings (pretrain) -> TuningSettings (distill) -> FitSettings (fit)
+    RunSettings -> LoopSettings (pretrain) -> TuningSettings (distill) -> FitSettings
 
 None means that a setting is chosen from the model, the data and the machine.
 """
@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from alberti.errors import UsageError
 from alberti.options import FACTOR, FRACTION, NATURAL, POSITIVE, Checked, flag, one_of, setting
-from alberti.training.bases import DEFAULT_BASE
 from alberti.training.recipes import RECIPES
+
+ALBERT, AUTO = "albert/albert-base-v2", "auto"  # as values of --base
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +119,7 @@ class FitSettings(TuningSettings):
     """The base, and what `fit` does with it."""
 
     base: str = setting(
-        DEFAULT_BASE,
+        ALBERT,
         "Model",
         "A folder or a hub id. auto picks the best one for --time-budget (10m by default).",
     )

@@ -13,11 +13,12 @@ from alberti.data import ReadOptions
 from alberti.errors import UsageError
 from alberti.files import File
 from alberti.options import build, checked, flag, option_names
-from alberti.training.bases import DEFAULT_BASE, is_auto
+from alberti.training.bases import is_auto
 from alberti.training.recipes import recipe_name, recipe_settings
-from alberti.training.settings import FitSettings
+from alberti.training.settings import ALBERT, AUTO, FitSettings
 
 AUTO_BUDGET = "10m"
+BUILD_DEFAULTS = {"base": AUTO, "time_budget": AUTO_BUDGET}
 
 
 def resolve(
@@ -30,19 +31,25 @@ def resolve(
     return _over_defaults(kinds, _user_values(kinds, file, given), defaults or {})
 
 
-def resolve_fit(file: File | None, given: Mapping[str, Any]) -> tuple[FitSettings, ReadOptions]:
-    """For `fit`, whose defaults follow from `--recipe` and `--base`."""
-    kinds = FitSettings, ReadOptions
-    values = _user_values(kinds, file, given)
-    base = values.get("base", DEFAULT_BASE)
-    defaults = {"time_budget": AUTO_BUDGET} if is_auto(base) else {}
+def resolve_fit(
+    file: File | None,
+    given: Mapping[str, Any],
+    *others: type,
+    defaults: Mapping[str, Any] | None = None,
+) -> list[Any]:
+    """`FitSettings`, `ReadOptions` and any `others`. Defaults follow `--recipe` and `--base`."""
+    kinds = FitSettings, ReadOptions, *others
+    values, defaults = _user_values(kinds, file, given), defaults or {}
+    base = values.get("base", defaults.get("base", ALBERT))
+    if is_auto(base):
+        defaults = {"time_budget": AUTO_BUDGET, **defaults}
     if "recipe" in values:
         if is_auto(base):
             raise UsageError("A --recipe is for one size of model. Name that with --base.")
         values["recipe"] = recipe_name(values["recipe"])
-        defaults = recipe_settings(values["recipe"], checkpoint.read_description(base).config)
-    settings, reading = _over_defaults(kinds, values, defaults)
-    return settings, reading
+        config = checkpoint.read_description(base).config
+        defaults = {**defaults, **recipe_settings(values["recipe"], config)}
+    return _over_defaults(kinds, values, defaults)
 
 
 def to_toml(*groups: Any) -> str:

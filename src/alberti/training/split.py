@@ -1,18 +1,81 @@
-"""Cross-validation: when rows are too few to spare any, and how they are divided."""
+"""Which rows train a model and which score it. A split is a list of folds; a hold-out has one."""
 
 import math
+import random
 from collections.abc import Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from alberti.checkpoint import Description, SplitRecord
 from alberti.data import Example
-from alberti.data.holdout import split
+from alberti.data.holdout import fingerprint, split
 from alberti.errors import DataError
 from alberti.tasks import Task
 from alberti.training.settings import FitSettings
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
+FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
 # In seconds. Pairs have no frozen model to fall back on if two runs do not fit in the time.
 SHORTEST_BUDGET_FOR_PAIRS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    task: Task
+    examples: list[Example]
+    folds: list[list[int]]  # the examples that each holds out, in random order
+    cross_validates: bool = False  # If so, the model that is saved trains on every row.
+    unlabelled: list[Example] = field(default_factory=list)
+    inherited: SplitRecord = field(default_factory=SplitRecord)  # of a tuned base or a teacher
+    facts: dict[str, Any] = field(default_factory=dict)  # for the card
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def holding_out(cls, train: Sequence[Example], held: Sequence[Example], **others: Any) -> Self:
+        fold = list(range(len(train), len(train) + len(held)))
+        return cls(examples=[*train, *held], folds=[fold], **others)
+
+    def with_folds(self, folds: list[list[int]]) -> Self:
+        """No folds leave it a hold-out."""
+        return replace(self, folds=folds, cross_validates=True) if folds else self
+
+    def scoring_only(self, count: int) -> Self:
+        """A hold-out without its later held-out rows."""
+        held = self.folds[0][:count]
+        return replace(self, examples=self.examples[: held[-1] + 1], folds=[held])
+
+    def noting_lost_words(self, whole: Description, kept: Description) -> Self:
+        before, after = whole.config.vocab_size, kept.config.vocab_size
+        warning = (
+            f"This model keeps {after:,} of {before:,} word vectors. It cannot read scripts that "
+            "its data did not use. To keep one, add text in it to the data or to --unlabelled."
+        )
+        return replace(self, warnings=[*self.warnings, warning]) if after < before else self
+
+    def training_rows(self, fold: int | None = None) -> list[int]:
+        """Those outside a fold, or with None those of the model that is saved."""
+        held = set() if fold is None and self.cross_validates else set(self.folds[fold or 0])
+        return [row for row in range(len(self.examples)) if row not in held]
+
+    @property
+    def train(self) -> list[Example]:
+        return [self.examples[row] for row in self.training_rows()]
+
+    @property
+    def held_out(self) -> list[Example]:
+        """The rows that the saved model does not train on."""
+        return [] if self.cross_validates else [self.examples[row] for row in self.folds[0]]
+
+    def training_texts(self) -> list[str]:
+        rows = [*self.train, *self.unlabelled]
+        return [text for row in rows for text in (row.text, row.pair, *row.options) if text]
+
+    def record(self) -> SplitRecord:
+        """The inherited rows count too, because the new model has what they taught."""
+        train = {*map(fingerprint, self.train), *self.inherited.train}
+        valid = {*map(fingerprint, self.held_out), *(self.inherited.valid - train)}
+        return SplitRecord(train, valid)
 
 
 def are_few(rows: int, task: Task) -> bool:
@@ -30,25 +93,66 @@ def wants_folds(rows: int, task: Task, settings: FitSettings, *, has_valid: bool
     return task.head_kind == "sequence" and are_few(rows, task)
 
 
+def validation_size(rows: int) -> int:
+    """A tenth of the rows, up to 1,000. A small file gives 15%, up to 100."""
+    return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
+
+
+def hold_out(
+    task: Task, examples: Sequence[Example], seed: int, size: int | None = None, **rules: Set[int]
+) -> tuple[list[Example], list[Example]]:
+    """The rows to train on and the others. `rules` are those of `holdout.split`."""
+    keys, size = [*map(task.leak_key, examples)], size or validation_size(len(examples))
+    train, held = split(keys, task.strata(examples), size=size, seed=seed, **rules)
+    return [examples[row] for row in train], [examples[row] for row in held]
+
+
+def hold_out_unseen(
+    task: Task, examples: Sequence[Example], seed: int, base: SplitRecord
+) -> tuple[list[Example], list[Example]] | None:
+    """Hold out rows that did not train the base, and first those that validated it.
+
+    Returns None if they are too few to validate on.
+    """
+    kept = _kept_in_training(task, examples, base)
+    validated = {row for row, each in enumerate(examples) if fingerprint(each) in base.valid}
+    try:
+        train, held = hold_out(task, examples, seed, train_only=kept, preferred=validated)
+    except DataError:
+        return None
+    is_enough = len(held) >= min(validation_size(len(examples)) / 2, FEWEST_UNSEEN)
+    return (train, held) if is_enough else None
+
+
 def make_folds(
-    task: Task,
-    examples: Sequence[Example],
-    count: int,
-    seed: int,
-    train_only: Set[int] = frozenset(),
+    task: Task, examples: Sequence[Example], count: int, seed: int, base: SplitRecord | None = None
 ) -> list[list[int]]:
     """The rows that each fold holds out, by the rules of `holdout.split`.
 
-    So a label's only row is in no fold, and tiny data may have fewer folds than `count`.
+    So a label's only row is in no fold, and tiny data may have fewer folds than `count`. Rows that
+    trained the `base` are in none either, unless too few others are left to score.
     """
-    keys, strata = [task.leak_key(example) for example in examples], task.strata(examples)
-    folds, used = [], set(train_only)
+    keys, strata = [*map(task.leak_key, examples)], task.strata(examples)
+    folds, used = [], _kept_in_training(task, examples, base) if base else set()
+    if len(examples) - len(used) < FEWEST_UNSEEN:
+        used = set()
     for remaining in range(count, 0, -1):
         size = max(1, (len(examples) - len(used)) // remaining)
         try:
             held = split(keys, strata, size=size, seed=seed, train_only=used)[1]
         except DataError:
             break
-        folds.append(held)
+        folds.append(random.Random(seed).sample(held, len(held)))
         used.update(held)
     return folds
+
+
+def _kept_in_training(task: Task, examples: Sequence[Example], base: SplitRecord) -> set[int]:
+    """The rows that trained the base, except for a label that has no other rows.
+
+    Such a label would get no score, and tuning could forget it unnoticed.
+    """
+    strata = task.strata(examples)
+    seen = {row for row, example in enumerate(examples) if fingerprint(example) in base.train}
+    have_unseen = {stratum for row, stratum in enumerate(strata) if row not in seen}
+    return {row for row in seen if strata[row] in have_unseen}

@@ -1,105 +1,142 @@
-"""Building the fine-tuning of a base: its first weights, what trains, and how fast."""
+"""Setting a run of the loop up: its first weights, what trains, and how fast."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
-from alberti.checkpoint import Weights
-from alberti.data import Example
-from alberti.nn import Model
+from alberti.checkpoint import Checkpoint
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults, layers
+from alberti.training.bases import BaseChoice
+from alberti.training.data import TrainingData
 from alberti.training.heads.carried import OUTPUT, carried_output, kept_weights
-from alberti.training.heads.scaling import InputScale
-from alberti.training.heads.sink import Sink
+from alberti.training.heads.start import InitialHead
 from alberti.training.model import TunedModel
 from alberti.training.objective import FineTuning, fresh_weights
-from alberti.training.reading import TrainingData
 from alberti.training.settings import FitSettings
+from alberti.training.teacher.outputs import Teaching
 
-# With few rows a fitted head gets every one right. These leave the encoder a loss to learn from.
+# With few rows a model soon gets every one right. These leave the encoder a loss to learn from.
 LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
 
 
-@dataclass(frozen=True)
-class FittedHead:
-    """Tensors of the head that were fitted to the frozen encoder. Any others start at random."""
+@dataclass(frozen=True, kw_only=True)
+class Hyperparameters:
+    """What a run uses where the settings are silent."""
 
-    weights: Weights = field(default_factory=dict)
-    input_scales: Sequence[InputScale] = ()
-    sink: Sink | None = None  # what the encoder must keep, for this head to go on working
+    rate: float
+    epochs: int
+    exit_share: float | None  # of the loss, before the last exit; None shares all of it by depth
+    is_regularised: bool = False
+    freezes_words: bool = False
 
 
-def build_fine_tuning(
-    prepared: TrainingData,
+def for_tuning(
+    data: TrainingData,
     settings: FitSettings,
-    device: torch.device,
-    head: FittedHead = FittedHead(),
+    head: InitialHead,
+    choice: BaseChoice | None = None,
     *,
     few_rows: bool = False,
-) -> FineTuning:
-    base, task, train = prepared.base, prepared.task, prepared.train
+) -> tuple[TrainingData, InitialHead, Hyperparameters]:
+    """A base, without what it cannot keep of its head; the rest of that head; and the defaults."""
+    base, task = data.base, data.task
     config, weights = base.config, kept_weights(base, task)
     if settings.freeze_layers:
         config, weights = layers.untie(config, weights, settings.freeze_layers)
     exit_share = defaults.exit_share(config, task, settings)
     config = replace(config, exits=exit_share > 0)
+    is_regularised = few_rows and task.loss_kind == "softmax" and bool(head.weights)
+    if carried := carried_output(base, task, settings.seed):
+        head = replace(head, weights=carried.tensors(OUTPUT) | head.weights)
+    cuts = bool(choice and choice.cuts)
+    defaults_used = Hyperparameters(
+        rate=defaults.tuning_rate(config, task, few_rows=few_rows),
+        epochs=defaults.epochs(len(data.train), len(task.labels), settings.batch_size, cuts=cuts),
+        exit_share=exit_share,
+        is_regularised=is_regularised,
+        # Word vectors are half or more of a small encoder, and the optimiser would visit all of
+        # them in every step. Left as they are, they also stay aligned across languages.
+        freezes_words=bool(choice and choice.is_small),
+    )
+    return replace(data, base=replace(base, config=config, weights=weights)), head, defaults_used
+
+
+def make_objective(
+    data: TrainingData,
+    head: InitialHead,
+    how: Hyperparameters,
+    settings: FitSettings,
+    device: torch.device,
+    teaching: Teaching | None = None,
+) -> FineTuning:
+    """Tensors that the base lacks are new: they start from `head`, or at random, and learn fast."""
+    task, base = data.task, data.base
+    base = replace(base, head=task.head(base.config), task=task.settings())
+    assert base.head
     model = TunedModel(
-        config,
-        task.head(config),
-        weights,
+        # A student's fitted exits read small differences, which the head's dropout would drown.
+        replace(base.config, head_dropout=0.0) if teaching else base.config,
+        base.head,
+        base.weights,
         head.input_scales,
         dropout=settings.dropout,
         layer_decay=settings.layer_decay,
+        teachers_width=teaching.width if teaching and teaching.hidden_weight else None,
     ).to(device)
     layers.freeze(model, settings.freeze_layers, settings.freeze)
-    if prepared.choice and prepared.choice.is_small:
-        # Word vectors are half or more of a small encoder, and the optimiser would visit all of
-        # them in every step. Left as they are, they also stay aligned across languages.
+    if how.freezes_words:
         model.encoder.embeddings.word.requires_grad_(False)
-    new = [name for name in model.named_weights() if name not in weights]
-    carried = carried_output(base, task, settings.seed)
-    first_weights = weights | (carried.tensors(OUTPUT) if carried else {}) | head.weights
-    random = fresh_weights(model, new, settings.seed)
-    regularised = few_rows and task.loss_kind == "softmax" and bool(head.weights)
+    new = [name for name in model.named_weights() if name not in base.weights]
+    given, random = base.weights | head.weights, fresh_weights(model, new, settings.seed)
+    balanced = settings.class_weights
     objective = FineTuning(
-        prepared=prepared,
+        data=replace(data, base=base),
         model=model,
         device=device,
         seed=settings.seed,
-        given_weights=first_weights,
-        random_weights={name: array for name, array in random.items() if name not in first_weights},
+        given_weights=given,
+        random_weights={name: array for name, array in random.items() if name not in given},
         input_scales=head.input_scales,
-        output_scale=output_scale(task, train.examples, new),
-        targets=train.targets(task, balanced=settings.class_weights),
-        valid_targets=prepared.valid.targets(task, balanced=settings.class_weights),
-        rates=rate_shares(model, prepared, new),
-        safe_lr=defaults.tuning_rate(config, task, few_rows=few_rows),
-        epochs=defaults.epochs(len(train.items), len(task.labels), settings.batch_size),
-        exit_share=exit_share,
-        label_smoothing=LABEL_SMOOTHING if regularised else 0.0,
-        word_dropout=WORD_DROPOUT if regularised else 0.0,
+        output_scale=_output_scale(task, data, teaching, is_new=f"{OUTPUT}.weight" in new),
+        targets=teaching.targets if teaching else data.train.targets(task, balanced=balanced),
+        valid_targets=data.valid.targets(task, balanced=balanced),
+        rates=_rate_shares(model, base, new),
+        safe_lr=how.rate,
+        epochs=how.epochs,
+        exit_shares=_exit_shares(len(base.config.passes) if base.config.exits else 1, how),
+        label_smoothing=LABEL_SMOOTHING if how.is_regularised else 0.0,
+        word_dropout=WORD_DROPOUT if how.is_regularised else 0.0,
         sink=head.sink,
+        teaching=teaching,
     )
     objective.reset()
     return objective
 
 
-def output_scale(task: Task, examples: Sequence[Example], new: Sequence[str]) -> OutputScale:
-    """`new` names the tensors that the base lacks."""
-    found = task.output_scale(examples)
-    if f"{OUTPUT}.weight" not in new and found.scale == 1:
-        return OutputScale()  # the base's output layer has the shift in its bias already
-    return found
+def _output_scale(
+    task: Task, data: TrainingData, teaching: Teaching | None, *, is_new: bool
+) -> OutputScale:
+    found = task.output_scale(data.train.examples[: teaching.labelled if teaching else None])
+    # An output layer that the base brings has the shift in its bias already.
+    return found if is_new or found.scale != 1 else OutputScale()
 
 
-def rate_shares(model: Model, prepared: TrainingData, new: Sequence[str]) -> dict[str, float]:
+def _rate_shares(model: TunedModel, base: Checkpoint, new: list[str]) -> dict[str, float]:
     """Each tensor's share of the learning rate."""
     rates = layers.decayed_rates(model)
     rates |= {name: defaults.NEW_LAYER_RATE for name in new if name.startswith(OUTPUTS)}
-    if prepared.base.history.get("primed"):
+    if base.history.get("primed"):
         rates["embeddings.word.weight"] *= defaults.PRIMED_WORD_RATE
     return rates
+
+
+def _exit_shares(exits: int, how: Hyperparameters) -> np.ndarray:
+    """An exit's share grows with its depth, or the first ones' large errors would dominate."""
+    shares = np.arange(1, exits + 1, dtype=np.float32)
+    if how.exit_share and exits > 1:
+        shares[-1] = shares[:-1].sum() * (1 - how.exit_share) / how.exit_share
+    return shares / shares.sum()

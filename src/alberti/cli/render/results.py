@@ -20,8 +20,8 @@ LONGEST_TEXT = 120  # cells of a user's text in a table
 def print_result(fields: Record, counts: Mapping[str, str], *, sideways: bool) -> None:
     console = Console()
     apart = ("summary", "warnings", *counts)
-    if "summary" in fields:
-        print_prose(console, cell(fields["summary"]))
+    for paragraph in fields.get("summary", "").splitlines():
+        print_prose(console, cell(paragraph))
     _print_fields(console, {k: v for k, v in fields.items() if k not in apart}, sideways)
     for name, title in counts.items():
         if fields.get(name):

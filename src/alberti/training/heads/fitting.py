@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.config import Config
 from alberti.nn.heads import POOLER_ACTIVATIONS
 from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
@@ -20,7 +21,13 @@ from alberti.training.heads.carried import OUTPUT, knows_labels
 from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.scaling import exit_layers
 from alberti.training.heads.states import States
-from alberti.training.linear import Linear, LinearTargets, WithinClassCovariance, fit_linear
+from alberti.training.linear import (
+    Linear,
+    LinearTargets,
+    WithinClassCovariance,
+    fit_linear,
+    fit_whitened,
+)
 
 POOLER = "head.pooler"
 POOLER_GAIN = 0.3  # at this deviation of its inputs, tanh is nearly linear
@@ -43,7 +50,7 @@ class HeadFitter:
     output_scale: OutputScale
     names: States | None  # of the labels' names, if those are words
     carried: Linear | None  # what the base's head knows of these labels
-    _spreads: dict[tuple[HeadInput, bytes], WithinClassCovariance] = field(default_factory=dict)
+    _covariances: dict[tuple[HeadInput, bytes], WithinClassCovariance] = field(default_factory=dict)
 
     def fit(self, design: HeadInput, rows: np.ndarray, regularisation: Regularisation) -> Weights:
         """The head's tensors, fitted on these rows."""
@@ -51,10 +58,10 @@ class HeadFitter:
         features = design.features(base, self.states[rows])
         has_own_head = knows_labels(base, self.task)
         head = {name: a for name, a in base.weights.items() if has_own_head and POOLER in name}
-        features = self._pooled(head, features)
-        if (key := (design, rows.tobytes())) not in self._spreads:
-            self._spreads[key] = WithinClassCovariance.of(features, targets)
-        whitening = self._spreads[key].whitening(regularisation.shrinkage)
+        features = pooled(self.base.config, head, features)
+        if (key := (design, rows.tobytes())) not in self._covariances:
+            self._covariances[key] = WithinClassCovariance.of(features, targets)
+        whitening = self._covariances[key].whitening(regularisation.shrinkage)
         if regularisation.uses_names and self.names:
             features, targets = _with_names(features, targets, design.features(base, self.names))
         if head or base.config.pooling == "mean":
@@ -69,9 +76,8 @@ class HeadFitter:
         else:
             head = self._whitening_pooler(whitening)
             variance = regularisation.variance / POOLER_GAIN**2
-            output = fit_linear(self._pooled(head, features), targets, variance)
-        if self.carried:
-            output = Linear(output.weight + self.carried.weight, output.bias + self.carried.bias)
+            output = fit_linear(pooled(self.base.config, head, features), targets, variance)
+        output = output + self.carried if self.carried else output
         output = output.scaled(self.output_scale.scale, self.output_scale.shift)
         return head | output.tensors(OUTPUT)
 
@@ -79,15 +85,18 @@ class HeadFitter:
         """An output layer for each pass but the last, behind the pooler of this `head`."""
         exits: Weights = {}
         for depth, layer in enumerate(exit_layers(self.base.config)[:-1], 1):
-            features = self._pooled(head, HeadInput(depth).features(self.base, self.states[rows]))
-            whitening = WithinClassCovariance.of(features, self.targets[rows]).whitening(regularisation.shrinkage)
-            fitted = fit_linear(whitening(features), self.targets[rows], regularisation.variance)
-            exits |= fitted.after(whitening).tensors(layer)
+            features = pooled(
+                self.base.config, head, HeadInput(depth).features(self.base, self.states[rows])
+            )
+            variance, shrinkage = regularisation.variance, regularisation.shrinkage
+            exits |= fit_whitened(features, self.targets[rows], variance, shrinkage).tensors(layer)
         return exits
 
     def outputs(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, as the model with this head gives them."""
-        return _layer(head, OUTPUT)(self._pooled(head, design.features(self.base, states)))
+        return Linear.of(head, OUTPUT)(
+            pooled(self.base.config, head, design.features(self.base, states))
+        )
 
     def held_out_outputs(
         self, design: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
@@ -111,11 +120,13 @@ class HeadFitter:
         rotated = _rotation(len(whitening.bias)).after(whitening)
         return rotated.scaled(POOLER_GAIN, shift).tensors(POOLER)
 
-    def _pooled(self, head: Weights, features: np.ndarray) -> np.ndarray:
-        if f"{POOLER}.weight" not in head:
-            return features
-        activation = POOLER_ACTIVATIONS[self.base.config.pooler_activation]
-        return activation(torch.from_numpy(_layer(head, POOLER)(features))).numpy()
+
+def pooled(config: Config, head: Weights, features: np.ndarray) -> np.ndarray:
+    """What the output layers read: `features` after the pooler, if the `head` has one."""
+    if f"{POOLER}.weight" not in head:
+        return features
+    activation = POOLER_ACTIVATIONS[config.pooler_activation]
+    return activation(torch.from_numpy(Linear.of(head, POOLER)(features))).numpy()
 
 
 def softened(head: Weights) -> Weights:
@@ -129,7 +140,7 @@ def softened(head: Weights) -> Weights:
         if name.startswith(OUTPUTS) and name.endswith(".weight"):
             layer = name.removesuffix(".weight")
             factor = INITIAL_STD / max(INITIAL_STD, float(head[name].std()))
-            softer |= _layer(head, layer).scaled(factor).tensors(layer)
+            softer |= Linear.of(head, layer).scaled(factor).tensors(layer)
     return softer
 
 
@@ -138,10 +149,6 @@ def _rotation(width: int) -> Linear:
     """A fixed random rotation. It spreads a nearly diagonal matrix, which int8 would ruin."""
     matrix = np.linalg.qr(np.random.default_rng(0).standard_normal((width, width), np.float32))[0]
     return Linear(matrix, np.zeros(width, np.float32))
-
-
-def _layer(weights: Weights, name: str) -> Linear:
-    return Linear(weights[f"{name}.weight"], weights[f"{name}.bias"])
 
 
 def _with_names(

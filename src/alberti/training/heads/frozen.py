@@ -1,7 +1,7 @@
 """The frozen model: a linear head fitted to the untuned encoder.
 
-Tuning starts from such a head, and the tuned model is kept only if it scores no lower. A `HeadInput`
-says which of the encoder's states the head reads, and cross-validation chooses it.
+It is the rival that tuning must beat and, for a named base, the head that tuning starts from.
+Cross-validation chooses which of the encoder's states it reads, and how it is regularised.
 """
 
 import logging
@@ -19,20 +19,21 @@ from alberti.config import Config
 from alberti.data import Example
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
-from alberti.training.finetune import probes
+from alberti.training.data import EncodedRows
+from alberti.training.encoders import MOST_PROBED_ROWS, probe_score
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import carried_output, knows_labels
 from alberti.training.heads.designs import HeadInput, averaging_designs, plain_design
 from alberti.training.heads.fitting import HeadFitter, Regularisation, softened
 from alberti.training.heads.scaling import InputScale, exit_layers
 from alberti.training.heads.sink import Sink
-from alberti.training.heads.states import FrozenEncoder, States, rows_within
+from alberti.training.heads.start import InitialHead
+from alberti.training.heads.states import FrozenEncoder, States
+from alberti.training.job import Job
 from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
-from alberti.training.reading import EncodedRows, TrainingData
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds
-from alberti.training.tune import FittedHead
 
 log = logging.getLogger("alberti")
 
@@ -54,14 +55,14 @@ CLEAR_LOSS_RATIO = 0.9
 
 @dataclass(frozen=True)
 class FrozenModel:
-    design: HeadInput
+    reads: HeadInput
     head: Weights  # fitted on all the training rows that were encoded
-    outputs: np.ndarray  # for the first validation rows, or for the rows of each fold in turn
+    outputs: np.ndarray  # [rows, C], for the first of the job's scored rows
     has_learned: bool  # whether the text lowers its loss
-    # Tuning may start from another design, with heads of its own.
-    tuned_design: HeadInput
-    initial_head: FittedHead  # for the run on all training rows
-    initial_heads_of_folds: Sequence[FittedHead] = ()  # each fitted without its fold
+    tuning_reads: HeadInput
+    # What tuning starts from: without each fold's rows in turn, and last with all training rows.
+    initial_heads: list[InitialHead]
+    fold_head: Weights  # as `head`, but fitted without the first fold
 
 
 def most_rows(config: Config) -> int:
@@ -69,58 +70,62 @@ def most_rows(config: Config) -> int:
     return min(MOST_ROWS, MOST_BYTES // (2 * 4 * len(config.passes) * config.hidden_size))
 
 
-def fit_with_validation_rows(
-    prepared: TrainingData, encoder: FrozenEncoder, settings: FitSettings, seconds: float
+def fit_frozen(
+    job: Job, encoder: FrozenEncoder, settings: FitSettings, seconds: float
 ) -> FrozenModel | None:
-    """Fitted on a sample of the training rows. The validation rows only score the result."""
-    train, valid = prepared.train, prepared.valid
-    order = np.random.default_rng(settings.seed).permutation(len(train.items)).tolist()
-    examples = defaults.examples_seen(len(order), prepared.task, settings)
-    tokens = max(FEWEST_TOKENS, TOKEN_SHARE * examples * train.tokens / len(order))
-    affordable = rows_within([train.items[row].size for row in order], tokens)
-    sample = train.rows(order[: min(affordable, most_rows(prepared.base.config))])
-    states = encoder.encode(sample.items, 0.6 * seconds)
-    sample = sample.first(len(states))
-    scored = rows_within([item.size for item in valid.items], tokens)
-    scored = min(MOST_VALID_ROWS, max(ROWS_TO_COMPARE_ON, scored))
-    valid_states = encoder.encode(valid.items[:scored], 0.4 * seconds)
-    if (fitter := _head_fitter(prepared, sample, states, encoder, settings)) is None:
-        return None
-    folds = make_folds(prepared.task, sample.examples, FOLDS, settings.seed)[:FOLDS_TO_CHOOSE_BY]
-    choice = _choose(fitter, [*map(np.array, folds)], settings)
-    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.regularisation)
-    # With many rows, tuning the whole base makes up for a worse start.
-    plain = plain_design(prepared.base)
-    initial = _initial_head(fitter, plain, [], choice, settings)
-    outputs = fitter.outputs(choice.design, head, valid_states)
-    return FrozenModel(choice.design, head, outputs, choice.has_learned, plain, initial)
+    """None if the folds' rows are too many to hold, or their states are not finite.
 
-
-def fit_with_folds(
-    prepared: TrainingData,
-    states: States,
-    folds: Sequence[Sequence[int]],
-    encoder: FrozenEncoder,
-    settings: FitSettings,
-) -> FrozenModel | None:
-    """`states` are those of all the training rows."""
-    if (fitter := _head_fitter(prepared, prepared.train, states, encoder, settings)) is None:
+    With a hold-out, it is fitted on a sample that takes at most `seconds` to encode.
+    """
+    base, folds = job.base, job.split.folds
+    if job.split.cross_validates:
+        if len(job.rows) > most_rows(base.config):
+            log.info("There are too many rows to hold their states, so there is no frozen model.")
+            return None
+        rows, states, valid_states = job.rows, encoder.encode(job.rows.items), None
+    else:
+        rows, states, valid_states = _encoded_sample(job, encoder, settings, seconds)
+        folds = make_folds(job.task, rows.examples, FOLDS, settings.seed)[:FOLDS_TO_CHOOSE_BY]
+    if not math.isfinite(states.mean.sum()):  # Training then reports the fault.
         return None
-    held = [*map(np.array, folds)]
+    fitter, held = _head_fitter(job, rows, states, encoder, settings), [*map(np.array, folds)]
     choice = _choose(fitter, held, settings)
-    head = fitter.fit(choice.design, fitter.rows_outside([]), choice.regularisation)
-    # The passes that a frozen head cannot use are those that tuning gains most from.
-    is_deep = choice.design.depth > len(prepared.base.config.passes) / 2
-    tuned = choice.design if choice.is_clear and is_deep else plain_design(prepared.base)
-    initial = _initial_head(fitter, tuned, [], choice, settings)
-    of_folds = [_initial_head(fitter, tuned, fold, choice, settings) for fold in folds]
-    outputs = fitter.held_out_outputs(choice.design, held, choice.regularisation)
-    return FrozenModel(choice.design, head, outputs, choice.has_learned, tuned, initial, of_folds)
+    head = fitter.fit(choice.reads, fitter.rows_outside([]), choice.regularisation)
+    if valid_states is not None:  # With many rows, tuning the whole base makes up for its start.
+        outputs = fitter.outputs(choice.reads, head, valid_states)
+        tuning_reads, left_out = plain_design(base), [list[int]()]
+    else:
+        outputs = fitter.held_out_outputs(choice.reads, held, choice.regularisation)
+        # The passes that a frozen head cannot use are those that tuning gains most from.
+        is_deep = choice.reads.depth > len(base.config.passes) / 2
+        tuning_reads = choice.reads if choice.is_clear and is_deep else plain_design(base)
+        left_out = [*folds, []]
+    initial = [
+        _initial_head(fitter, tuning_reads, fold, choice, settings)
+        for fold in left_out
+        if not base.config.exits  # A base that is given exits starts them blank.
+    ]
+    fold_head = fitter.fit(choice.reads, fitter.rows_outside(left_out[0]), choice.regularisation)
+    learned = choice.has_learned
+    return FrozenModel(choice.reads, head, outputs, learned, tuning_reads, initial, fold_head)
+
+
+def _encoded_sample(
+    job: Job, encoder: FrozenEncoder, settings: FitSettings, seconds: float
+) -> tuple[EncodedRows, States, States]:
+    """Some training rows, their states, and those of the first validation rows."""
+    train, valid = job.data().train, job.data().valid
+    examples = defaults.examples_seen(len(train), job.task, settings)
+    tokens = max(FEWEST_TOKENS, TOKEN_SHARE * examples * train.tokens / len(train))
+    sample = train.shuffled(settings.seed).within(tokens).first(most_rows(job.base.config))
+    states = encoder.encode(sample.items, 0.6 * seconds)
+    scored = min(MOST_VALID_ROWS, max(ROWS_TO_COMPARE_ON, len(valid.within(tokens))))
+    return sample.first(len(states)), states, encoder.encode(valid.items[:scored], 0.4 * seconds)
 
 
 @dataclass(frozen=True)
 class _Choice:
-    design: HeadInput
+    reads: HeadInput
     regularisation: Regularisation
     has_learned: bool
     is_clear: bool  # whether it is far ahead of the base's own design
@@ -169,14 +174,17 @@ def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[HeadInput
         return []
     if settings.sets_layers or not (designs := averaging_designs(base, fitter.task)):
         return []
-    some = slice(probes.MOST_ROWS)
-    features = (design.features(base, fitter.states[some]) for design in designs)
-    return [designs[int(probes.probe_scores(features, fitter.targets[some].values).argmax())]]
+    states, targets = fitter.states[:MOST_PROBED_ROWS], fitter.targets[:MOST_PROBED_ROWS]
+    return [max(designs, key=lambda each: probe_score(each.features(base, states), targets.values))]
 
 
 def _initial_head(
-    fitter: HeadFitter, design: HeadInput, fold: Sequence[int], choice: _Choice, settings: FitSettings
-) -> FittedHead:
+    fitter: HeadFitter,
+    design: HeadInput,
+    fold: Sequence[int],
+    choice: _Choice,
+    settings: FitSettings,
+) -> InitialHead:
     """The head that tuning without the rows of `fold` starts from."""
     base, rows = fitter.base, fitter.rows_outside(fold)
     has_exits = defaults.exit_share(base.config, fitter.task, settings) > 0
@@ -186,14 +194,14 @@ def _initial_head(
         scales = scales if has_exits else scales[-1:]
     # A head that has found nothing would be near zero, and pass no gradient. It stays random.
     if not (choice.has_learned or fitter.carried):
-        return FittedHead({}, scales)
+        return InitialHead({}, scales)
     head = fitter.fit(design, rows, choice.regularisation)
     exits = fitter.fit_exits(head, rows, choice.regularisation) if has_exits else {}
     if not _is_new_class_head_on_cls(fitter, design):
-        return FittedHead(head | exits, scales)
+        return InitialHead(head | exits, scales)
     # Exits read `[CLS]` after every pass, so with them it must not stay a sink.
     sink = None if has_exits else Sink.find(base.config, fitter.states[rows])
-    return FittedHead(softened(head | exits), scales, sink)
+    return InitialHead(softened(head | exits), scales, sink)
 
 
 def _is_new_class_head_on_cls(fitter: HeadFitter, design: HeadInput) -> bool:
@@ -203,12 +211,9 @@ def _is_new_class_head_on_cls(fitter: HeadFitter, design: HeadInput) -> bool:
 
 
 def _head_fitter(
-    prepared: TrainingData, rows: EncodedRows, states: States, encoder: FrozenEncoder, settings: FitSettings
-) -> HeadFitter | None:
-    """None if the states are not finite. Training then reports the fault."""
-    if not math.isfinite(states.mean.sum()):
-        return None
-    base, task = prepared.base, prepared.task
+    job: Job, rows: EncodedRows, states: States, encoder: FrozenEncoder, settings: FitSettings
+) -> HeadFitter:
+    base, task = job.base, job.task
     given = rows.targets(task, balanced=settings.class_weights)
     targets, output_scale = LinearTargets.of(task.loss_kind, given, len(task.labels)), OutputScale()
     if task.loss_kind == "squared":
@@ -216,15 +221,15 @@ def _head_fitter(
         targets = replace(
             targets, values=(targets.values - output_scale.shift) / output_scale.scale
         )
-    names = _name_states(prepared, encoder)
+    names = _name_states(job, encoder)
     return HeadFitter(
         base, task, states, targets, output_scale, names, carried_output(base, task, 0)
     )
 
 
-def _name_states(prepared: TrainingData, encoder: FrozenEncoder) -> States | None:
+def _name_states(job: Job, encoder: FrozenEncoder) -> States | None:
     """A name such as `card_arrival` says what its class is about, which helps when rows are few."""
-    base, task = prepared.base, prepared.task
+    base, task = job.base, job.task
     names = [re.sub(r"[_\W]+", " ", label) for label in task.labels]
     are_words = all(sum(map(str.isalpha, name)) >= 2 for name in names)
     if task.loss_kind != "softmax" or not are_words or knows_labels(base, task):

@@ -14,6 +14,7 @@ from alberti.nn import Model
 from alberti.nn.layout import Layout
 from alberti.tasks import Item
 from alberti.text import batch_by_tokens
+from alberti.training.data import rows_within
 from alberti.training.loop import hardware
 from alberti.training.loop.batches import encoder_inputs
 
@@ -37,8 +38,8 @@ class States:
 
 class FrozenEncoder:
     def __init__(self, base: Checkpoint, device: torch.device, precision: str) -> None:
-        vectors = Head("pool", base.config.hidden_size)
-        self._model = Model.of(replace(base, head=vectors)).to(device)
+        config, vectors = base.config.plain(), Head("pool", base.config.hidden_size)
+        self._model = Model.of(replace(base, config=config, head=vectors)).to(device)
         self._device = device
         self._precision = hardware.choose_precision(precision, device, base.config)
         self._batch_tokens = BATCH_TOKENS[device.type]
@@ -73,8 +74,3 @@ class FrozenEncoder:
             pooled = torch.stack([torch.stack([x[firsts], layout.means(x)]) for x in passes], 1)
         by_item = pooled.cpu().split([len(item.sequences) for item in items], 2)
         return [windows.mean(2).numpy() for windows in by_item]
-
-
-def rows_within(sizes: Sequence[int], tokens: float) -> int:
-    """How many of the first rows fit in this many tokens; at least one."""
-    return max(1, int(np.searchsorted(np.cumsum(sizes), tokens, "right")))

@@ -6,13 +6,6 @@ from dataclasses import dataclass
 from alberti.training.loop.schedule import Plan
 from alberti.training.loop.state import State
 
-SAVING_SECONDS = 3
-
-
-def spendable(budget: float) -> float:
-    """A time budget, less a margin for saving the model and for a slow last validation."""
-    return 0.97 * budget - SAVING_SECONDS
-
 
 @dataclass(frozen=True)
 class Clock:
@@ -26,7 +19,7 @@ class Clock:
     def affordable_steps(self, state: State) -> int:
         if self.plan.time_budget is None:
             return 2**62
-        left = spendable(self.plan.time_budget) - self.seconds - self._validation_seconds(state)
+        left = self.plan.time_budget - self.seconds - self._validation_seconds(state)
         return max(0, int(left / state.step_seconds))
 
     def seconds_left(self, state: State) -> float:

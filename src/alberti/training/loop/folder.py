@@ -17,6 +17,7 @@ from torch import Tensor
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.contents import STAGES
 from alberti.checkpoint.output import OutputFolder
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
@@ -27,7 +28,7 @@ from alberti.training.loop.journal import Journal
 log = logging.getLogger("alberti")
 
 FORMAT = 2  # since version 2, `fit` may train exits, other passes than the base's, or every row
-STAGES, STAGE_NOTES = "stages", "notes.json"
+STAGE_NOTES, SETTINGS = "notes.json", "settings.toml"
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
@@ -35,6 +36,8 @@ DIGESTS = {
     "teacher": "the teacher",
     "tokens": "the tokenizer",
     "choice": "the base model",
+    "command": "the command",
+    "unlabelled": "the unlabelled text",
 }
 
 
@@ -116,16 +119,19 @@ class RunFolder:
         log.info(f"The run in {self.folder} has already finished.")
         return model
 
-    def begin(self, settings_toml: str, saved: Saved | None) -> None:
+    def begin(self, saved: Saved | None) -> None:
         if saved is None:
             self.discard_checkpoint()
             self.discard_logs()
-        self.save_settings(settings_toml)
         size, step = (saved.notes["log_bytes"], saved.notes["state"]["step"]) if saved else (0, 0)
         self.journal = Journal(self.work, keep_bytes=size, step=step)
 
-    def save_settings(self, toml: str) -> None:
-        with atomic_file(self.work / "settings.toml") as partial:
+    def save_settings(self, toml: str | None) -> None:
+        """With None, any that an earlier run left are removed."""
+        if toml is None:
+            (self.work / SETTINGS).unlink(missing_ok=True)
+            return
+        with atomic_file(self.work / SETTINGS) as partial:
             partial.write_text(toml, encoding="utf-8")
 
     def discard_logs(self) -> None:
@@ -137,6 +143,11 @@ class RunFolder:
     def record(self, event: str, step: int, **values: float) -> None:
         if self.journal:
             self.journal.record(event, step, **values)
+
+    def plot(self, metric: str) -> None:
+        """The folder of a stage has no settings, and it goes before anyone could see a plot."""
+        if self.journal and self.journal.size and (self.work / SETTINGS).is_file():
+            self.journal.plot(metric)
 
     def save(self, saved: Saved) -> None:
         assert self.journal
@@ -192,6 +203,7 @@ class RunFolder:
             ) from error
 
     def compare(self, before: dict[str, Any]) -> None:
+        before = {"command": None} | before
         changed = [key for key in before if before[key] != self.identity.get(key)]
         settings = [
             f"{flag(key)} was {_shown(before[key])} and is now {_shown(self.identity.get(key))}"
@@ -203,7 +215,7 @@ class RunFolder:
         if changes:
             raise UsageError(
                 f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and "
-                f"settings (--settings {self.work / 'settings.toml'}), or start again with "
+                f"settings (--settings {self.work / SETTINGS}), or start again with "
                 "--overwrite."
             )
 

@@ -46,7 +46,7 @@ def is_stuck(result: ValidationResult, state: State) -> bool:
 
 def is_too_short_to_judge(steps: int, lr: float, plan: Plan) -> bool:
     """A few steps at a sane rate: too short to have learned, so a retry would not help."""
-    return steps < MIN_STEPS_TO_JUDGE and lr <= 10 * plan.safe_lr
+    return (steps < MIN_STEPS_TO_JUDGE or plan.may_be_constant) and lr <= 10 * plan.safe_lr
 
 
 def is_slow(result: ValidationResult, lr: float, plan: Plan) -> bool:

@@ -1,11 +1,11 @@
 """Measure this machine on the real data, then lay out a run that fits the limits."""
 
+import math
 import time
 
 import numpy as np
 
 from alberti.errors import UsageError
-from alberti.training.loop.clock import spendable
 from alberti.training.loop.health import SAMPLE_ROWS
 from alberti.training.loop.progress import duration
 from alberti.training.loop.schedule import (
@@ -27,16 +27,10 @@ class OutOfTime(UsageError):
     """The time budget does not allow even one step."""
 
 
-def check_time_budget(settings: LoopSettings) -> None:
-    """Refuse at once a budget that no machine could keep."""
-    if (budget := settings.budget_seconds) is not None and spendable(budget) <= 0:
-        raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
-
-
 def make_plan(
-    stepper: Stepper, settings: LoopSettings, validation: Validation, started: float
+    stepper: Stepper, settings: LoopSettings, validation: Validation, started: float, budget: float
 ) -> Plan:
-    """`started` is when the user's clock began. Every rank gets the same plan."""
+    """The run has `budget` seconds from `started`. Every rank gets the same plan."""
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)
@@ -54,15 +48,15 @@ def make_plan(
     forward, step_seconds, spent = stepper.cluster.gather(measured)[0]
     costs = forward * np.cumsum(objective.valid_sizes)  # of scoring the first rows
 
-    if (budget := settings.budget_seconds) is not None:
-        left = spendable(budget) - spent
+    if math.isfinite(budget):
+        left = budget - spent
         if steps * step_seconds + validations * costs[-1] > left:
             allowed, done = VALIDATION_SHARE * left, left / (steps * step_seconds)
             validations = min(validations, max(FEWEST_VALIDATIONS, round(done * validations)))
             valid_rows = max(sample, int(np.searchsorted(costs, allowed, "right")))
             validations = min(validations, max(1, int(allowed / costs[valid_rows - 1])))
         if left < step_seconds + costs[valid_rows - 1]:
-            needed = budget - left + step_seconds + costs[valid_rows - 1]
+            needed = spent + step_seconds + costs[valid_rows - 1]
             raise OutOfTime(
                 "--time-budget is too short: starting, one step and scoring it take about "
                 f"{duration(needed)} here. Allow much more than that."
@@ -78,8 +72,9 @@ def make_plan(
         step_seconds=step_seconds,
         validation_seconds=float(costs[valid_rows - 1]),
         first_spread=objective.evaluate(outputs).spread,
-        time_budget=budget,
-        has_held_out_rows=validation is not Validation.HEALTH,
+        time_budget=budget if math.isfinite(budget) else None,
+        has_held_out_rows=validation in (Validation.OFTEN, Validation.ONCE),
+        may_be_constant=validation is Validation.NONE,
     )
 
 

@@ -18,6 +18,7 @@ class Validation(Enum):
     OFTEN = auto()  # and keeps the best weights
     ONCE = auto()  # at the end, which leaves more of a time budget for training
     HEALTH = auto()  # at the end too, but on training rows, which can only reveal a collapse
+    NONE = auto()  # as HEALTH, for a run so short that one answer for every row is no fault
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +35,9 @@ class Plan:
     step_seconds: float  # as measured before the start
     validation_seconds: float
     first_spread: float  # of the untrained model's outputs
-    time_budget: float | None
+    time_budget: float | None  # in seconds
     has_held_out_rows: bool = True
+    may_be_constant: bool = False
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

@@ -1,6 +1,8 @@
 """Setting up threads and ranks for a run, and starting or resuming its loop."""
 
 import logging
+import math
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +12,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from alberti.machine import reusing_memory
+from alberti.machine import on_sigterm, reusing_memory
 from alberti.training.loop import hardware
 from alberti.training.loop.clock import Clock
 from alberti.training.loop.cluster import Cluster, join_cluster
@@ -28,11 +30,15 @@ log = logging.getLogger("alberti")
 
 @contextmanager
 def session(settings: RunSettings, run: RunFolder) -> Iterator[Cluster]:
-    """The caller's threads and random state are restored afterwards. Only the main rank logs."""
+    """The caller's threads and random state are restored afterwards. Only the main rank logs.
+
+    Between runs of the loop, which answers signals itself, SIGTERM acts as Ctrl-C does.
+    """
     device = hardware.choose_device(settings.device)
     hardware.limit_kernel_caches()
     threads, level = torch.get_num_threads(), log.level
-    with join_cluster(device) as cluster, closing(run), reusing_memory():
+    interruptible = on_sigterm(signal.default_int_handler)
+    with join_cluster(device) as cluster, closing(run), reusing_memory(), interruptible:
         torch.set_num_threads(hardware.choose_threads(settings.threads))
         if not cluster.is_main:
             log.setLevel(logging.ERROR)
@@ -86,24 +92,21 @@ def train(
     cluster: Cluster,
     run: RunFolder,
     settings: LoopSettings,
-    toml: str,
     validation: Validation = Validation.OFTEN,
-    *,
-    started: float | None = None,
+    seconds: float = math.inf,
 ) -> Trained:
-    """Go on from the opened run's checkpoint, or begin. The time budget counts from `started`."""
-    started = time.monotonic() if started is None else started
+    """Go on from the opened folder's checkpoint, or begin a run that takes at most `seconds`."""
+    started = time.monotonic()
     if saved := cluster.from_main(run.saved):
         loop = _resumed_loop(objective, cluster, settings, run, saved, started)
     else:
-        loop = _new_loop(objective, cluster, settings, run, validation, started)
-    cluster.from_main(partial(run.begin, toml, saved))
+        loop = _new_loop(objective, cluster, settings, run, validation, started, seconds)
+    cluster.from_main(partial(run.begin, saved))
     del saved  # it holds four times the model's size
     try:
         outputs = loop.train()
     finally:
-        if run.journal and run.journal.size and toml:  # a stage has no `toml`, and no plot
-            run.journal.plot(objective.metric)
+        run.plot(objective.metric)
     return Trained(loop.stepper, loop.plan, loop.state, outputs, loop.clock.seconds)
 
 
@@ -114,6 +117,7 @@ def _new_loop(
     run: RunFolder,
     validation: Validation,
     started: float,
+    seconds: float,
 ) -> Loop:
     config, device = objective.model.encoder.config, cluster.device
     precision = cluster.gather(hardware.choose_precision(settings.precision, device, config))[0]
@@ -121,7 +125,7 @@ def _new_loop(
     tokens = settings.max_batch_tokens or min(cluster.gather(room))
     stepper = Stepper(objective, cluster, settings, precision=precision, max_batch_tokens=tokens)
     stepper.reset()
-    plan = make_plan(stepper, settings, validation, started)
+    plan = make_plan(stepper, settings, validation, started, seconds)
     state = State(steps=plan.steps, lr=plan.lr, step_seconds=plan.step_seconds)
     return Loop(stepper, run, Clock(plan, started), state, best_weights={})
 

@@ -1,44 +1,47 @@
-"""What the teacher makes of each text, computed once and cached on disk."""
+"""What a teacher makes of texts, and how a student is to learn from that."""
 
-import hashlib
 import logging
 import math
-import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.data import Example
-from alberti.distillation.data import TeacherData
-from alberti.files import atomic_file
-from alberti.pipeline.run import ResumeState
-from alberti.tasks import Item
-from alberti.training.loop.progress import LOG_SECONDS
-from alberti.training.reading import digest
+from alberti.errors import UsageError
+from alberti.tasks import Item, Target, Task
+from alberti.text import Tokenizer
+from alberti.training.data import EncodedRows, TrainingData
 from alberti.training.teacher.augment import augmented
-from alberti.training.teacher.running import CPU, start_teacher
+from alberti.training.teacher.running import Teacher
+from alberti.training.teacher.settings import StudentOptions
 
 log = logging.getLogger("alberti")
 
 MATCHED = 3  # hidden states a text, evenly spaced over the passes
 SHARD_TOKENS = 4096
-MAX_BYTES = 2 << 30
-
-Shard = tuple[list[Example], list[Item]]
 
 
 class TeacherOutput(NamedTuple):
-    example: Example
     # Both are empty for a labelled row that the teacher was not asked about.
     outputs: np.ndarray = np.empty(0)  # [the teacher's reads, C]; for embeddings, [texts, H]
     states: np.ndarray = np.empty(0)  # [MATCHED, H]: the mean of the rows that it reads
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """For each training row of a student. The first `labelled` rows have labels."""
+
+    outputs: Sequence[TeacherOutput]
+    targets: Sequence[Target]
+    alphas: Sequence[float]  # the teacher's share of the loss
+    labelled: int
+    temperature: float
+    hidden_weight: float
+    width: int  # of the teacher's states
 
 
 def matched_passes(count: int) -> list[int]:
@@ -46,97 +49,105 @@ def matched_passes(count: int) -> list[int]:
     return [math.ceil(count * part / MATCHED) - 1 for part in range(1, MATCHED + 1)]
 
 
-def transfer_texts(
-    data: TeacherData, copies: int, seed: int, *, unlabelled_first: bool = False
-) -> Iterator[Example]:
-    """The labelled rows and the other real text, then altered copies of both."""
-    real = [*data.unlabelled, *data.train] if unlabelled_first else [*data.train, *data.unlabelled]
-    made = augmented(real, seed, pairs=data.task.head_kind in ("sequence", "pool"))
-    return map(data.task.comparable, chain(real, islice(made, copies * len(real))))
+def altered_copies(task: Task, real: Sequence[Example], count: int, seed: int) -> Iterator[Example]:
+    return islice(
+        augmented(real, seed, pairs=task.head_kind in ("sequence", "pool")), max(0, count)
+    )
 
 
-def with_teachers_labels(data: TeacherData, rows: Sequence[TeacherOutput]) -> list[Example]:
-    """The texts, each with the teacher's answer as its label."""
-    task, examples = data.task, [row.example for row in rows]
-    items = task.encode(examples, data.teacher.tokenizer)
-    answers = task.answers(examples, items, [row.outputs for row in rows])
-    return [*map(task.labelled, examples, answers)]
+def shards(task: Task, tokenizer: Tokenizer, texts: Iterable[Example]) -> Iterator[EncodedRows]:
+    """The texts in parts that take a teacher a few seconds each."""
+    remaining, shard = map(task.comparable, texts), EncodedRows([], [])
+    while more := list(islice(remaining, 16)):
+        shard += EncodedRows.of(more, task, tokenizer)
+        if shard.tokens >= SHARD_TOKENS:
+            yield shard
+            shard = EncodedRows([], [])
+    if shard.items:
+        yield shard
 
 
-class TeacherCache:
-    """A shard of texts is labelled once, whoever asks for it first."""
-
-    def __init__(
-        self, data: TeacherData, runner: Checkpoint, cache: Path, device: torch.device = CPU
-    ) -> None:
-        """`runner` is the teacher, or its int8 copy, which is the faster only on a CPU."""
-        runner = runner if device.type == "cpu" else data.teacher
-        assert runner.head
-        self._teacher = start_teacher(runner, device)
-        self._pools, self._passes = runner.head.kind == "pool", len(runner.config.passes)
-        self._cache, self._name = cache, f"{data.teacher.digest()} {runner.int8}"
-
-    def file(self, examples: Sequence[Example]) -> Path:
-        key = hashlib.sha256((self._name + digest(examples)).encode())
-        return self._cache / key.hexdigest()[:32]
-
-    def trace(
-        self, examples: Sequence[Example], items: Sequence[Item]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each text's states `[R, passes, H]` and outputs `[R, C]`. The shard is then cached."""
-        tensors: dict[str, np.ndarray] = {}
-        for index, (rows, outputs) in enumerate(self._teacher.trace(items)):
-            yield rows, outputs
-            if self._pools:
-                parts = np.split(outputs, [items[index].layout])
-                outputs = np.stack([part.mean(0) for part in parts if len(part)])
-            states = rows[:, matched_passes(self._passes)].mean(0).astype(np.float16, order="C")
-            tensors |= {f"outputs {index}": outputs, f"states {index}": states}
-        with atomic_file(self.file(examples)) as partial:
-            write_tensors(tensors, partial)
-
-
-def label_texts(
-    data: TeacherData,
-    cache: TeacherCache,
-    texts: Iterator[Example],
-    state: ResumeState,
-    seconds: float | None,
-) -> list[TeacherOutput]:
-    """Label `texts`, as far as time and memory allow. A resumed run gets as many as it had."""
-    known = state.get("lessons")  # the key that unfinished runs have stored
-    deadline = math.inf if known or seconds is None else time.monotonic() + seconds
-    found: list[TeacherOutput] = []
-    size, logged = 0, time.monotonic()
-    for examples, items in shards(data, islice(texts, known)):
-        if not (path := cache.file(examples)).is_file():
-            if found and time.monotonic() > deadline:
-                break
-            deque(cache.trace(examples, items), maxlen=0)
-        tensors = read_tensors(path)
-        found += [
-            TeacherOutput(example, tensors[f"outputs {index}"], tensors[f"states {index}"])
-            for index, example in enumerate(examples)
-        ]
-        if (size := size + path.stat().st_size) > MAX_BYTES:
-            log.info(f"The teacher's outputs fill {MAX_BYTES >> 30} GB, so it labels no more.")
-            break
-        if time.monotonic() - logged > LOG_SECONDS:
-            log.info(f"The teacher has labelled {len(found):,} texts.")
-            logged = time.monotonic()
-    state.setdefault("lessons", len(found))
-    log.info(f"The teacher labelled {len(found):,} texts.")
+def teacher_outputs(teacher: Teacher, task: Task, items: Sequence[Item]) -> list[TeacherOutput]:
+    found = []
+    for item, (states, outputs) in zip(items, teacher.trace(items), strict=True):
+        if task.head_kind == "pool":
+            parts = np.split(outputs, [item.layout])
+            outputs = np.stack([part.mean(0) for part in parts if len(part)])
+        matched = states[:, matched_passes(states.shape[1])].mean(0)
+        found.append(TeacherOutput(outputs, matched.astype(np.float16)))
     return found
 
 
-def shards(data: TeacherData, texts: Iterator[Example]) -> Iterator[Shard]:
-    examples: list[Example] = []
-    items: list[Item] = []
-    while more := list(islice(texts, 16)):
-        examples += more
-        items += data.task.encode(more, data.teacher.tokenizer)
-        if sum(item.size for item in items) >= SHARD_TOKENS:
-            yield examples, items
-            examples, items = [], []
-    if examples:
-        yield examples, items
+@dataclass(frozen=True)
+class Lessons:
+    """Texts with the teacher's outputs. The first `labelled` are the training rows."""
+
+    teacher: Checkpoint
+    task: Task  # the teacher's
+    examples: list[Example]
+    outputs: list[TeacherOutput]
+    labelled: int
+    options: StudentOptions
+
+    def for_student(self, data: TrainingData) -> tuple[TrainingData, Teaching]:
+        """With all these texts as the training rows."""
+        task, labelled, options = data.task, self.labelled, self.options
+        train = EncodedRows.of(self.examples, task, data.base.tokenizer)
+        if not all(aligned := self._alignment(train, data)):
+            train = EncodedRows.of(self._with_teachers_labels(), task, data.base.tokenizer)
+            labelled = len(train)
+        alphas = [
+            (options.alpha if row < labelled else 1.0) if is_aligned and own.outputs.size else 0.0
+            for row, (own, is_aligned) in enumerate(zip(self.outputs, aligned, strict=True))
+        ]
+        teaching = Teaching(
+            self.outputs,
+            _targets(task, train, labelled),
+            alphas,
+            labelled,
+            options.temperature,
+            options.hidden_weight,
+            self.teacher.config.hidden_size,
+        )
+        return replace(data, train=train), teaching
+
+    def _alignment(self, train: EncodedRows, data: TrainingData) -> list[bool]:
+        """For each row, whether the student's outputs line up with the teacher's."""
+        kind, same_words = self.task.head_kind, data.base.tokenizer == self.teacher.tokenizer
+        if kind in ("sequence", "choice", "pool"):
+            return [True] * len(train)
+        pairs = zip(
+            train.items, self.task.encode(self.examples, self.teacher.tokenizer), strict=True
+        )
+        if same_words:
+            return [ours.sequences == theirs.sequences for ours, theirs in pairs]
+        # A tagger has an output for each unit of the text, whatever its tokens.
+        return [kind == "token" and _units(ours) == _units(theirs) for ours, theirs in pairs]
+
+    def _with_teachers_labels(self) -> list[Example]:
+        """Outputs at other tokens mean nothing to a student, but the teacher's answers do."""
+        if self.task.head_kind == "mask":
+            raise UsageError(
+                "A student that fills masks needs its teacher's tokenizer and windows. "
+                "Leave out --student and --max-length."
+            )
+        log.info("Where the student has other tokens or windows, it learns the teacher's answers.")
+        texts = EncodedRows.of(self.examples[self.labelled :], self.task, self.teacher.tokenizer)
+        outputs = [each.outputs for each in self.outputs[self.labelled :]]
+        answers = self.task.answers(texts.examples, texts.items, outputs)
+        return [*self.examples[: self.labelled], *map(self.task.labelled, texts.examples, answers)]
+
+
+def _targets(task: Task, train: EncodedRows, labelled: int) -> list[Target]:
+    """A row without a label has an empty target, and the weight of an average row."""
+    targets = train.first(labelled).targets(task)
+    per_token = sum(target.weight for target in targets) / train.first(labelled).tokens
+    by_size = len({target.weight for target in targets}) > 1
+    return targets + [
+        Target(np.empty(0), item.size * per_token if by_size else targets[0].weight)
+        for item in train.items[labelled:]
+    ]
+
+
+def _units(item: Item) -> list[tuple[int, int]]:
+    return [(unit.start, unit.end) for unit in item.layout]

@@ -1,4 +1,4 @@
-"""What `distill` takes beside `TuningSettings`: the student, and how it is taught."""
+"""What `distill` takes beside the schedule: the student, and how it is taught."""
 
 from dataclasses import dataclass
 

@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.speed_settings import SpeedSettings, first_passes
 from alberti.config import PRESETS, Head, preset
-from alberti.errors import ModelError, UsageError
+from alberti.errors import UsageError
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
+from alberti.training.bases import load_base
+from alberti.training.settings import LoopSettings
 from alberti.training.teacher.settings import StudentOptions
+
+RANDOM_START_RATE = 5e-4  # for a preset
 
 
 def is_preset(name: str | None) -> bool:
@@ -40,26 +43,16 @@ def make_student(teacher: Checkpoint, options: StudentOptions, seed: int) -> Che
     # This refuses a task that needs every token.
     SpeedSettings(keep_tokens=options.keep_tokens).applied_to(teacher)
     student = first_passes(student, layers or len(config.passes))
-    weights = student.weights
-    if options.exits and "head.output.weight" in weights:  # each exit starts as the last one
-        weights = {
-            f"head.exit.{depth}.{leaf}": weights[f"head.output.{leaf}"]
-            for depth in range(len(student.config.passes) - 1)
-            for leaf in ("weight", "bias")
-        } | weights
     config = replace(
-        student.config, exits=options.exits, exit_threshold=None, keep=options.keep_tokens
+        student.config.without_early_exits(), exits=options.exits, keep=options.keep_tokens
     )
-    return replace(student, config=config, weights=weights)
+    return replace(student, config=config)
 
 
 def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
-    model = checkpoint.read(name)
-    if model.int8:
-        raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
-    words = model.tokenizer.with_plain_typography()
+    model = load_base(name, LoopSettings())
     weights = without_output(without_pooler(model.weights) if single_texts else model.weights)
-    return replace(model, config=model.config.plain(), weights=weights, tokenizer=words, task={})
+    return replace(model, weights=weights, task={})
 
 
 def _from_preset(teacher: Checkpoint, options: StudentOptions, seed: int) -> Checkpoint:

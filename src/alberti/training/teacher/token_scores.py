@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from alberti.analysis.ridge import Regression
+from alberti.analysis.ridge import fit_ridge
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import RANKING
 from alberti.nn import Model
@@ -19,7 +19,6 @@ from alberti.nn.layout import Layout
 from alberti.tasks import Item
 from alberti.text import Packed, batch_by_tokens, pack
 
-TIME_SHARE = 0.02  # of a time budget
 FEWEST_TOKENS, MOST_TOKENS = 2, 8  # for each feature
 BATCH_TOKENS = 512
 
@@ -29,12 +28,12 @@ def with_token_scores(model: Checkpoint, scores: Weights) -> Checkpoint:
     return replace(model, config=config, weights=model.weights | scores)
 
 
-def fit_token_scores(model: Checkpoint, items: Sequence[Item], budget: float | None) -> Weights:
+def fit_token_scores(model: Checkpoint, items: Sequence[Item], seconds: float) -> Weights:
     """A score for each pass but the last; or none, if there is too little time or text."""
     config = model.config
     if config.pattern != "full" or len(config.passes) == 1:
         return {}
-    deadline = time.monotonic() + TIME_SHARE * (budget or np.inf)
+    deadline = time.monotonic() + seconds
     network = Model.of(replace(model, config=replace(config, keep=1.0, ranked=False)))
     sequences = [tokens for item in items for tokens in item.sequences]
     sizes = [len(tokens.ids) for tokens in sequences]
@@ -47,7 +46,7 @@ def fit_token_scores(model: Checkpoint, items: Sequence[Item], budget: float | N
     states, saliency = map(np.concatenate, zip(*found, strict=True))
     if len(states) < FEWEST_TOKENS * config.hidden_size:
         return {}
-    scores = [Regression(states[:, d], saliency[:, [d]]).ridge()[0] for d in range(states.shape[1])]
+    scores = [fit_ridge(states[:, d], saliency[:, [d]]).weight for d in range(states.shape[1])]
     return {RANKING: np.concatenate(scores)}
 
 

@@ -1,0 +1,52 @@
+"""The files that `build` is measured on, and its rivals trained on them, in the cache."""
+
+import json
+
+import time
+from pathlib import Path
+from typing import Any
+
+import cloudpickle as pickle  # transformers leaves local functions in a model
+import rivals
+from common import CACHE, DATA
+from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
+
+ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
+SMALL = (*ENGLISH, "german", "grammar")
+QUICK_RIVALS = {"TF-IDF": rivals.tf_idf, "fastText": rivals.FastText, "model2vec": rivals.model2vec}
+
+
+def rows(path: Path) -> tuple[list[str], list[str]]:
+    records = [*map(json.loads, path.read_text(encoding="utf-8").splitlines())]
+    return [row["text"] for row in records], [str(row["label"]) for row in records]
+
+
+def scores(truth: list[str], given: Any) -> dict[str, float]:
+    return {
+        "accuracy": accuracy_score(truth, given),
+        "macro_f1": f1_score(truth, given, average="macro"),
+        "matthews": matthews_corrcoef(truth, given),
+    }
+
+
+def rivals_for(name: str) -> dict[str, Any]:
+    if name == "grammar":
+        return {"tuned ALBERT": rivals.tuned_albert, "TF-IDF": rivals.tf_idf}
+    if name == "german":
+        quick = {key: QUICK_RIVALS[key] for key in ("TF-IDF", "fastText")}
+        return {"frozen multilingual": rivals.frozen_multilingual, **quick}
+    return {"plain recipe": rivals.PlainRecipe, "SetFit": rivals.setfit, **QUICK_RIVALS}
+
+
+def trained_rival(name: str, rival: str) -> tuple[rivals.Predict, dict[str, float]]:
+    """Its predictor, and its scores with its training time."""
+    if not (path := CACHE / f"rival-{name}-{rival}.pickle").exists():
+        clock = time.perf_counter()
+        predict = rivals_for(name)[rival](*rows(DATA / f"small/{name}/train.jsonl"))
+        seconds, stored = time.perf_counter() - clock, pickle.dumps(predict)
+        texts, labels = rows(DATA / f"small/{name}/test.jsonl")
+        found = scores(labels, predict(texts)) | {"training_seconds": seconds}
+        CACHE.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps((stored, found)))
+    stored, found = pickle.loads(path.read_bytes())
+    return pickle.loads(stored), found

@@ -1,0 +1,79 @@
+"""`alberti.build`. PyTorch is loaded only when it is called."""
+
+import shlex
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from alberti.api.fit import FitResult, fit_result, run_folder
+from alberti.compression.settings import Goal
+from alberti.data import Source
+from alberti.files import File
+from alberti.messages import shown
+from alberti.training.reading import Sources
+from alberti.training.settings_file import BUILD_DEFAULTS, resolve_fit
+
+
+@dataclass(frozen=True)
+class BuildResult(FitResult):
+    """`scores` are those of the saved model. `speedup` is against ALBERT base in fp32."""
+
+    summary: str
+    interval: list[float]  # 95% of the metric
+    drop: float  # in points, against the tuned model at full depth in fp32
+    speedup: float
+    texts_per_second: float
+    megabytes: float
+    exits: list[dict[str, Any]]
+
+
+def build(
+    data: Source,
+    output: File,
+    *,
+    valid: Source | None = None,
+    unlabelled: Source | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    settings: File | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> BuildResult:
+    """Make a small, fast int8 model from labelled data, and save it in the folder `output`.
+
+    It takes what `fit` does. Its main `options` are `time_budget=`, `max_drop=`, `max_megabytes=`
+    and `base=`. `unlabelled` is more text of the same kind, which makes the model faster.
+    """
+    started = time.monotonic()
+    chosen, reading, goal = resolve_fit(settings, options, Goal, defaults=BUILD_DEFAULTS)
+    inputs = [data, valid, unlabelled, chosen.base]
+    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite)
+    from alberti.pipeline.build import build
+
+    with shown(progress):
+        history = build(Sources(data, valid, unlabelled, reading), folder, chosen, goal, started)
+    result, found = fit_result(folder.folder, history), history["compression"]
+    interval = history["validation"]["metrics"][result.metric]["interval"]
+    figures = ("drop", "speedup", "texts_per_second", "megabytes", "exits")
+    return BuildResult(
+        **vars(result),
+        summary=_summary(result, interval, found),
+        interval=interval,
+        **{name: found[name] for name in figures},
+    )
+
+
+def _summary(result: FitResult, interval: list[float], found: dict[str, Any]) -> str:
+    from alberti.compression.report import speed_and_size, what_it_is
+
+    metric, (low, high) = result.metric, interval
+    score = (
+        f"On {result.scores['examples']:,} held-out rows its {metric} is "
+        f"{100 * result.scores[metric]:.1f} (95%: {100 * low:.1f} to {100 * high:.1f})"
+    )
+    rivals = [f"{name} {100 * own[metric]:.1f}" for name, own in result.baselines.items()]
+    score += f". Beside it: {', '.join(rivals)}." if rivals else "."
+    cost = f"That speed costs it about {max(0, found['drop']):.1f} points."
+    command = f"alberti predict {shlex.quote(str(result.output))} FILE"
+    lines = what_it_is(found), score, f"{speed_and_size(found)} {cost}", f"Next: {command}"
+    return "\n".join(lines)

@@ -1,0 +1,45 @@
+"""`split.json`: which rows made a model. They are kept as fingerprints, so it holds no text."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from alberti.errors import ModelError
+
+FILE = "split.json"
+Outputs = dict[str, np.ndarray]  # by fingerprint
+
+
+@dataclass(frozen=True)
+class SplitRecord:
+    train: set[str] = field(default_factory=set)
+    valid: set[str] = field(default_factory=set)
+    # For a model that trained on every row, what each row got from a fold's model that did not:
+    cross_validated: Outputs = field(default_factory=dict)  # [C]
+    cross_validated_exits: Outputs = field(default_factory=dict)  # [1 + passes, windows, C]
+
+
+def read_split(folder: Path | None) -> SplitRecord:
+    """It is empty for a model from elsewhere."""
+    if folder is None or not (path := folder / FILE).is_file():
+        return SplitRecord()
+    try:
+        stored = json.loads(path.read_bytes())
+        train, valid = (set(stored.get(side, ())) for side in ("train", "valid"))
+        last, exits = (
+            {row: np.array(outputs, np.float32) for row, outputs in stored.get(key, {}).items()}
+            for key in ("cross_validated", "cross_validated_exits")
+        )
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ModelError(f"{path} is damaged. Delete it.") from error
+    return SplitRecord(train, valid, last, exits)
+
+
+def write_split(record: SplitRecord, folder: Path) -> None:
+    stored: dict[str, object] = {"train": sorted(record.train), "valid": sorted(record.valid)}
+    for key, outputs in vars(record).items():
+        if outputs and key not in stored:
+            stored[key] = {row: own.tolist() for row, own in outputs.items()}
+    (folder / FILE).write_text(json.dumps(stored))

@@ -1,0 +1,78 @@
+"""Every exit's outputs for texts that did not train the model, which is all that a verdict needs.
+
+A model that trained on every row has no such texts. Its folds' models then stand in for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.split_record import Outputs
+from alberti.compression.exits import calibrated, with_taught_exits
+from alberti.data.holdout import fingerprint
+from alberti.engine.exits import confidence
+from alberti.engine.network import Network
+from alberti.engine.ngrams import NgramExit
+from alberti.tasks import Item
+from alberti.text import pack
+from alberti.training.report import Outcome
+
+DECIMALS = 3  # of the logits that are stored
+
+
+@dataclass(frozen=True)
+class ExitOutputs:
+    """Logits `[1 + passes, R, C]` for R reads. Exit 0 gives zeros where it knows too little."""
+
+    logits: np.ndarray
+    multilabel: bool = False
+
+    def confidence(self, depth: int) -> np.ndarray:
+        """`[R]`. It is under any threshold where exit 0 cannot answer."""
+        found = confidence(self.logits[depth], multilabel=self.multilabel)
+        return found if depth else np.where(self.logits[0].any(1), found, -1)
+
+    def confidences(self) -> np.ndarray:
+        return np.stack([*map(self.confidence, range(len(self.logits)))])
+
+
+def exit_logits(model: Checkpoint, items: Sequence[Item]) -> np.ndarray:
+    """`[1 + passes, R, C]`, from one run through all the passes."""
+    network = Network.of(model, threads=torch.get_num_threads())
+
+    def through_exits(states: np.ndarray) -> np.ndarray:
+        by_pass = np.ascontiguousarray(states.swapaxes(0, 1))
+        return np.stack([network.engine.head(x, depth) for depth, x in enumerate(by_pass, 1)])
+
+    logits = np.concatenate([*map(through_exits, network.trace(items))], axis=1)
+    first = np.zeros_like(logits[0])
+    if model.config.ngrams:
+        batch = pack([tokens for item in items for tokens in item.sequences])
+        found, has_coverage = NgramExit(model.weights, model.config.vocab_size)(batch)
+        first = found * has_coverage[:, None]
+    return np.concatenate([first[None], logits])
+
+
+def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) -> Outputs:
+    """Each fold's model has its exits taught as the saved model's will be, and answers its fold."""
+    job, found = outcome.job, Outputs()
+    task = outcome.scored.calibrate(job.task)
+    temperature, share = task.settings()["temperature"], seconds / len(outcome.fold_models) / 2
+    for number, model in enumerate(outcome.fold_models):
+        data, model = (
+            job.data(number),
+            calibrated(replace(model, task=task.settings()), temperature),
+        )
+        taught = with_taught_exits(model, task, data.train.examples, [], device, share)
+        logits = temperature * exit_logits(taught, data.valid.items).astype(np.float64)
+        by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
+        found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))
+    return found
+
+
+def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:
+    """Deal out an array that has a place for each read."""
+    return np.split(array, np.cumsum([item.reads for item in items])[:-1], axis)

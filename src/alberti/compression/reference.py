@@ -1,0 +1,109 @@
+"""The fp32 model that faster settings are held against, and the rows that they are judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression.exits import in_fixed_order
+from alberti.data import Example
+from alberti.data.holdout import fingerprint
+from alberti.engine.network import Network
+from alberti.tasks import Task
+from alberti.training.balance import rarities
+from alberti.training.data import EncodedRows, Scored
+from alberti.training.expected import METRICS, Drop, ExpectedScore, labelled_drop
+from alberti.training.split import Split
+
+# Of the unlabelled texts, this share is kept from the exits, to judge them by.
+JUDGED_SHARE, FEWEST_JUDGED, MOST_JUDGED = 0.25, 100, 800
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Its outputs are divided by the `temperature`, which the `task` then no longer has."""
+
+    task: Task
+    temperature: float
+    labelled: Scored  # rows that did not train it, or that its folds' models answered
+    judged: Scored  # the same, or unlabelled texts if they tell more
+    by_folds: bool  # whether the judged outputs are the folds' and not its own
+    train: list[Example]
+    unlabelled: list[Example]  # those that are not judged
+    teacher: Scored | None  # for a student: its teacher's outputs for the labelled rows
+
+    def drop(self, scored: Scored) -> Drop:
+        """Of a setting with these outputs for the judged rows."""
+        if not has_expected_drop(self.task):
+            return labelled_drop(self.task, self.teacher or self.labelled, scored)
+        own = self.expected.drop(scored.outputs)
+        return own + self._behind_teacher if self._behind_teacher else own
+
+    @cached_property
+    def expected(self) -> ExpectedScore:
+        rarity = rarities(self.task, self.train)
+        return ExpectedScore.of(self.task, self.labelled, self.judged.outputs, rarity)
+
+    @cached_property
+    def _behind_teacher(self) -> Drop | None:
+        return labelled_drop(self.task, self.teacher, self.labelled) if self.teacher else None
+
+
+def has_expected_drop(task: Task) -> bool:
+    return task.classifies and task.metric in METRICS
+
+
+def outputs_of(model: Checkpoint, task: Task, examples: Sequence[Example]) -> list[np.ndarray]:
+    network = Network.of(model, threads=torch.get_num_threads())
+    return network.outputs(task.encode(examples, model.tokenizer))
+
+
+def is_cross_validated(model: Checkpoint, split: Split) -> bool:
+    """Whether the model trained on the held-out rows too, and its folds' outputs stand in."""
+    stored = model.split.cross_validated
+    return bool(stored) and all(fingerprint(row) in stored for row in split.held_out)
+
+
+def held_out_outputs(model: Checkpoint, split: Split) -> list[np.ndarray]:
+    if is_cross_validated(model, split):
+        return [model.split.cross_validated[fingerprint(row)][None] for row in split.held_out]
+    return outputs_of(model, split.task, split.held_out)
+
+
+def reference_of(
+    original: Checkpoint,
+    model: Checkpoint,
+    split: Split,
+    most_texts: int,
+    teacher: Scored | None = None,
+) -> Reference:
+    """`model` is the `original`, perhaps with fewer words. What those cost counts in the drop."""
+    record, by_folds = original.split, is_cross_validated(original, split)
+    train = in_fixed_order(split.examples if by_folds else split.train)
+    if by_folds:
+        known = record.cross_validated_exits or record.cross_validated
+        held = [row for row in train if fingerprint(row) in known]
+        outputs = [record.cross_validated[fingerprint(row)][None] for row in held]
+    else:
+        held, outputs = split.held_out, held_out_outputs(original, split)
+    rows = EncodedRows.of(held, split.task, model.tokenizer)
+    task, temperature = Scored(rows, outputs).calibrate(split.task), 1.0
+    if task.classifies:
+        temperature = task.settings()["temperature"]
+        task = replace(task, **task.applicable({"temperature": 1.0}))
+    labelled = judged = Scored(rows, [own / temperature for own in outputs])
+
+    seen = {*map(fingerprint, split.examples), *record.train} if split.unlabelled else set()
+    by_text = {key: row for row in split.unlabelled if (key := fingerprint(row)) not in seen}
+    texts = in_fixed_order(list(by_text.values()))
+    count = min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(texts)))
+    # Labelled rows judge no exits if the folds left none, or if they may have trained the model.
+    can_judge = record.cross_validated_exits if by_folds else record.train
+    if has_expected_drop(task) and count >= max(FEWEST_JUDGED, len(held) if can_judge else 0):
+        outputs = [own / temperature for own in outputs_of(original, task, texts[:count])]
+        judged = Scored(EncodedRows.of(texts[:count], task, model.tokenizer), outputs)
+        texts, by_folds = texts[count:], False
+    return Reference(task, temperature, labelled, judged, by_folds, train, texts, teacher)

@@ -1,0 +1,92 @@
+"""`build`: from labelled examples to a small, fast and verified model in int8.
+
+read -> split -> choose an encoder -> fit its heads -> tune, cutting early      (`fit`)
+     -> int8 -> teach the exits -> thresholds -> save                           (`compress`)
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression.report import Yardstick
+from alberti.compression.settings import Goal
+from alberti.config import PRESETS
+from alberti.pipeline.budget import Budget
+from alberti.pipeline.compress import checked, fastest, sweep
+from alberti.pipeline.fit import fit_model, prepare
+from alberti.pipeline.lessons import rows_per_second
+from alberti.pipeline.progress import progress_line
+from alberti.pipeline.run import Run, carry_out
+from alberti.tasks import Task
+from alberti.training.data import digest
+from alberti.training.job import Job
+from alberti.training.loop.cluster import Cluster
+from alberti.training.loop.folder import RunFolder
+from alberti.training.loop.session import session
+from alberti.training.reading import Sources
+from alberti.training.settings import FitSettings
+from alberti.training.settings_file import to_toml
+
+FIT_SHARE = 0.85  # of the time
+
+
+def build(
+    sources: Sources, folder: RunFolder, settings: FitSettings, goal: Goal, started: float
+) -> dict[str, Any]:
+    """Carry out a run, and return the model's history."""
+    budget = Budget.of(settings, started)
+    with session(settings, folder) as cluster, progress_line(budget):
+        run = Run(folder, cluster, budget)
+        job, identity = prepare(run.until(FIT_SHARE), sources, settings, goal.max_megabytes)
+        identity |= goal.identity() | {
+            "command": "build",
+            "unlabelled": digest(job.split.unlabelled),
+        }
+        toml = to_toml(settings, goal, sources.reading)
+        return checked(
+            carry_out(run, identity, toml, partial(_both_halves, job, settings, goal)), goal
+        )
+
+
+def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Checkpoint:
+    first_half = run.until(FIT_SHARE), job, settings, goal.max_megabytes
+    tuned = run.shared_step("tuned", fit_model, *first_half)
+    alone = replace(run, cluster=Cluster(run.cluster.device))  # The second half trains nothing.
+    return run.cluster.from_main(partial(_compressed, alone, job, tuned, goal))
+
+
+def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
+    split = job.split
+    if tuned.split.cross_validated:
+        split = replace(split, cross_validates=True)
+    name = tuned.history["settings"]["base"].rpartition("/")[2]
+    sweeps = [sweep(run, name, tuned, split, goal)]
+    speed = run.step("speed", rows_per_second, tuned, split)
+    fast = fastest(sweeps, _albert_in_fp32(tuned, job.task), goal, speed)
+
+    first, second = tuned.history, fast.history
+    metrics = second["validation"]["metrics"]
+    own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
+    history = first | second
+    history["scores"] = first["scores"] | {
+        "model": {"examples": second["validation"]["examples"]} | own
+    }
+    history["data"] = first["data"] | {"unlabelled": len(split.unlabelled)}
+    history["warnings"] = list(dict.fromkeys([*first["warnings"], *second["warnings"]]))
+    history["training"] = first["training"] | {"seconds": round(run.budget.spent)}
+    return replace(fast, history=history)
+
+
+def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:
+    """Its shape is all that its speed depends on, so it needs no download."""
+    own = tuned.config
+    config = replace(PRESETS["base"], vocab_size=own.vocab_size, max_positions=own.max_positions)
+    head = task.head(config)
+    shapes = config.shapes() | head.shapes(config)
+    weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}
+    return Yardstick(
+        "ALBERT base in fp32", replace(tuned, config=config, head=head, weights=weights)
+    )

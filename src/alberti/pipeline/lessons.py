@@ -1,0 +1,74 @@
+"""Asking a teacher for its outputs, a shard at a time, so that a resumed run asks nothing twice."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable
+from itertools import islice
+
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.data import Example
+from alberti.pipeline.run import Run
+from alberti.quantization.timing import texts_per_second
+from alberti.tasks import Task
+from alberti.training.loop.progress import LOG_SECONDS
+from alberti.training.split import Split
+from alberti.training.teacher.outputs import TeacherOutput, shards, teacher_outputs
+from alberti.training.teacher.running import start_teacher
+
+log = logging.getLogger("alberti")
+
+LABELLING_SHARE, SCORING_SHARE = 0.25, 0.1  # of the time that is left
+MAX_BYTES = 2 << 30
+TIMED_ROWS, FEWEST_SCORED = 12, 4
+
+
+def rows_per_second(model: Checkpoint, split: Split) -> float:
+    timed = split.examples[:TIMED_ROWS]
+    return texts_per_second([model], timed, torch.get_num_threads())[0]
+
+
+def scoring_in_time(run: Run, split: Split, speed: float) -> Split:
+    """Without the held-out rows that a teacher of this `speed` has no time to answer."""
+    rows = min(len(split.held_out), max(FEWEST_SCORED, SCORING_SHARE * run.left * speed))
+    if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
+        return split
+    log.warning(
+        f"There is time to judge by only {count:,} of the {len(split.held_out):,} validation "
+        "rows. A larger --time-budget would use more."
+    )
+    return split.scoring_only(count)
+
+
+def label_texts(
+    run: Run, teacher: Checkpoint, task: Task, texts: Iterable[Example]
+) -> tuple[list[Example], list[TeacherOutput]]:
+    """The first of the `texts` with their outputs, as far as time and memory allow."""
+    seconds = LABELLING_SHARE * run.left
+    return run.cluster.from_main(lambda: _label(run, teacher, task, texts, seconds))
+
+
+def _label(
+    run: Run, teacher: Checkpoint, task: Task, texts: Iterable[Example], seconds: float
+) -> tuple[list[Example], list[TeacherOutput]]:
+    steps, running = run.steps, start_teacher(teacher, run.cluster.device)
+    known = steps.read("lessons") if steps.has("lessons") else None  # once they are all there
+    deadline, logged = math.inf if known else time.monotonic() + seconds, time.monotonic()
+    examples, outputs, size = list[Example](), list[TeacherOutput](), 0
+    for number, shard in enumerate(shards(task, teacher.tokenizer, islice(texts, known))):
+        if outputs and time.monotonic() > deadline and not steps.has(f"lessons-{number}"):
+            break
+        found = steps.cached(f"lessons-{number}", teacher_outputs, running, task, shard.items)
+        examples += shard.examples
+        outputs += found
+        if (size := size + sum(array.nbytes for own in found for array in own)) > MAX_BYTES:
+            log.info(f"The teacher's outputs fill {MAX_BYTES >> 30} GB, so it labels no more.")
+            break
+        if time.monotonic() - logged > LOG_SECONDS:
+            log.info(f"The teacher has labelled {len(outputs):,} texts.")
+            logged = time.monotonic()
+    steps.write("lessons", len(outputs))
+    log.info(f"The teacher labelled {len(outputs):,} texts.")
+    return examples, outputs

@@ -1,0 +1,253 @@
+"""The frozen model, tuning, and whichever of the two scores higher.
+
+With few rows, folds compare the two, and the winner then trains on every row.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint, Weights
+from alberti.pipeline.progress import stages
+from alberti.pipeline.run import Run
+from alberti.pipeline.tuning import FOLD_SHARE, FoldResult, Tuner
+from alberti.training import defaults, selection
+from alberti.training.balance import metric_offsets, offset_model, offset_scored
+from alberti.training.data import Scored
+from alberti.training.encoders import can_probe
+from alberti.training.heads.carried import kept_weights
+from alberti.training.heads.frozen import FrozenModel, fit_frozen, most_rows
+from alberti.training.heads.states import FrozenEncoder
+from alberti.training.job import Job
+from alberti.training.loop.loop import TrainingFailed
+from alberti.training.loop.planning import OutOfTime
+from alberti.training.loop.progress import duration
+from alberti.training.loop.session import Summary
+from alberti.training.report import FROZEN, TUNED, Outcome
+from alberti.training.settings import ALBERT, FitSettings
+from alberti.training.split import FOLDS, make_folds, wants_folds
+from alberti.training.teacher.outputs import Lessons
+
+log = logging.getLogger("alberti")
+
+ENCODING_SHARE = 0.12  # of the time, to encode rows for the frozen model
+FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
+LONG_RUN_SECONDS = 15 * 60
+
+
+def tune_and_select(
+    run: Run,
+    job: Job,
+    settings: FitSettings,
+    *,
+    lessons: Lessons | None = None,
+    megabytes: float | None = None,
+) -> Outcome:
+    seconds, device = ENCODING_SHARE * run.left, run.cluster.device
+    folds = run.step("folds", _folds, job, settings, device, seconds)
+    job = replace(job, split=job.split.with_folds(folds))
+    if folds and settings.patience not in (0, FitSettings.patience):
+        log.warning(note := "--patience has no effect on folds. To stop early, give --folds 0.")
+        job = replace(job, split=replace(job.split, warnings=[*job.split.warnings, note]))
+    frozen = run.step("heads", _frozen_model, job, settings, device, seconds)
+    contest = Contest(Tuner(run, job, settings, frozen, lessons, megabytes))
+    try:
+        return contest.by_folds() if folds else contest.by_hold_out()
+    except (TrainingFailed, OutOfTime) as error:
+        if not (frozen and frozen.has_learned) or contest.frozen_scored().is_constant(job.task):
+            raise
+        if isinstance(error, OutOfTime):
+            return contest.frozen_outcome("The time budget left no room for tuning.", [])
+        return contest.frozen_outcome("Tuning gave no usable model.", error.collapses)
+
+
+def _folds(
+    job: Job, settings: FitSettings, device: torch.device, seconds: float
+) -> list[list[int]]:
+    """None for a hold-out. Folds need every row's states, so they must take at most `seconds`."""
+    split, rows, has_valid = job.split, job.rows, "validation_file" in job.split.facts
+    is_wanted = wants_folds(len(rows), job.task, settings, has_valid=has_valid)
+    encoder = FrozenEncoder(job.base, device, settings.precision)
+    encoding = rows.tokens * encoder.seconds_per_token(rows.items)
+    if settings.base == ALBERT and not settings.recipe:
+        epochs = defaults.examples_seen(len(rows), job.task, settings) / len(rows)
+        runs = 1 + is_wanted * (settings.folds or 1)
+        _mention_auto(runs * epochs * defaults.TRAINING_COST * encoding, settings)
+    is_too_much = encoding > seconds or len(rows) > most_rows(job.base.config)
+    if is_wanted and is_too_much and can_probe(job.task, split) and not settings.folds:
+        log.info("Folds would take too much time or memory, so rows are held out instead.")
+        return []
+    count = (settings.folds or FOLDS) if is_wanted else 0
+    return make_folds(job.task, split.examples, count, settings.seed, split.inherited)
+
+
+def _mention_auto(seconds: float, settings: FitSettings) -> None:
+    if min(seconds, settings.budget_seconds or seconds) > LONG_RUN_SECONDS:
+        log.info(
+            f"Tuning ALBERT on this data can take {duration(seconds)} here. With --base auto, "
+            "fit chooses an encoder that it can tune in 10 minutes."
+        )
+
+
+def _frozen_model(
+    job: Job, settings: FitSettings, device: torch.device, seconds: float
+) -> FrozenModel | None:
+    if not can_probe(job.task, job.split):
+        return None
+    stages.info("Fitting a head to the frozen encoder.")
+    return fit_frozen(job, FrozenEncoder(job.base, device, settings.precision), settings, seconds)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Both models are compared, and saved, with the offsets that suit the metric."""
+
+    tuner: Tuner
+
+    @property
+    def job(self) -> Job:
+        return self.tuner.job
+
+    def by_hold_out(self) -> Outcome:
+        outcome, _ = self.tuner.last_run()
+        tuned = self._balanced(outcome)
+        if reason := self._reason_for_frozen(tuned.scored):
+            kept = self.frozen_outcome(reason, tuned.notes, tuned.scored)
+            training = tuned.training | {"best_step": 0, "kept": FROZEN}
+            return replace(kept, training=training, used=tuned.used)
+        return self._tuned_outcome(tuned)
+
+    def by_folds(self) -> Outcome:
+        results = self._cross_validate()
+        raw = self._scored(results)
+        scored = offset_scored(raw, offsets := self._offsets(raw))
+        notes = [collapse for result in results for collapse in result.collapses]
+        if reason := self._reason_for_frozen(scored):
+            return self.frozen_outcome(reason, notes, scored)
+        last, planned = self.tuner.last_run()
+        notes += last.notes
+        if self.tuner.frozen:
+            frozen, own = self.frozen_scored(), offset_scored(last.scored, offsets)
+            steps = last.training["steps"]
+            if reason := selection.reason_from_last_run(self.job.task, frozen, own, steps, planned):
+                return self.frozen_outcome(reason, notes, scored)
+        training = last.training | self._folds_run(len(results)) | {"retries": len(notes)}
+        models = [result.model for result in results if result.model]
+        outcome = replace(last, scored=raw, training=training, notes=notes, fold_models=models)
+        return self._tuned_outcome(self._balanced(outcome))
+
+    def frozen_scored(self) -> Scored:
+        raw = self._raw_frozen()
+        return offset_scored(raw, self._offsets(raw))
+
+    def frozen_outcome(
+        self, reason: str, collapses: Sequence[str], tuned: Scored | None = None
+    ) -> Outcome:
+        job, run, frozen = self.job, self.tuner.run, self.tuner.frozen
+        assert frozen
+        note = f"{reason} So the encoder is kept frozen, with a head on "
+        note += f"{frozen.reads.describe(job.base)}."
+        if self.tuner.settings.exit_share:
+            note += " It has no exits, despite --exit-share."
+        log.warning(note)
+        summary = Summary(
+            retries=len(collapses),
+            trainable_parameters=sum(array.size for array in frozen.head.values()),
+            seconds=round(run.budget.spent),
+        )
+        outcome = Outcome(
+            job,
+            self._frozen_with(frozen.head),
+            self._raw_frozen(),
+            asdict(summary) | {"kept": FROZEN} | self._folds_run(len(job.split.folds)),
+            notes=[*collapses, note],
+            rivals={TUNED: tuned.answers(job.task)} if tuned else {},
+            fold_models=[self._frozen_with(frozen.fold_head)] if job.cuts else [],
+        )
+        return self._balanced(outcome)
+
+    def _cross_validate(self) -> list[FoldResult]:
+        run, results = self.tuner.run, list[FoldResult]()
+        for number in range(len(self.job.split.folds)):
+            if not run.step(f"runs-{number}", self._wants_another_fold, results, run.left):
+                break
+            try:
+                results.append(run.shared_step(f"fold-{number}", self.tuner.fold, number))
+            except OutOfTime:
+                if not results:
+                    raise
+                log.warning(f"The time budget leaves no room for fold {number + 1} or later ones.")
+                break
+        return results
+
+    def _wants_another_fold(self, done: list[FoldResult], seconds: float) -> bool:
+        """As many as the time or the work allows. Doubt of the winner overrules the work.
+
+        A model that is cut gets a second fold only for doubt, so its last run has most of the time.
+        """
+        job, settings = self.job, self.tuner.settings
+        if settings.folds or not done:
+            return True
+        if FOLD_SHARE * seconds <= done[-1].seconds:
+            return False
+        if self.tuner.frozen:
+            raw = self._scored(done)
+            tuned = offset_scored(raw, self._offsets(raw))
+            if selection.is_in_doubt(job, self.frozen_scored(), tuned):
+                return True
+        length = job.rows.tokens / len(job.rows)
+        examples = defaults.examples_seen(len(job.rows), job.task, settings)
+        flops = 3 * examples * length * job.base.config.flops_per_token(round(length))
+        work = (len(done) + 1) * flops * (1 - 1 / len(job.split.folds))
+        return not job.cuts and (work <= FOLD_FLOPS or settings.budget_seconds is not None)
+
+    def _reason_for_frozen(self, tuned: Scored) -> str | None:
+        if self.tuner.frozen is None:
+            return None
+        return selection.reason_from_scores(self.job, self.frozen_scored(), tuned)
+
+    def _tuned_outcome(self, outcome: Outcome) -> Outcome:
+        rivals = {}
+        if self.tuner.frozen:
+            rivals[FROZEN] = (
+                self.frozen_scored().first(len(outcome.scored.rows)).answers(self.job.task)
+            )
+        kept = {"kept": TUNED} if rivals or self.job.split.cross_validates else {}
+        return replace(outcome, training=outcome.training | kept, rivals=rivals)
+
+    def _frozen_with(self, head: Weights) -> Checkpoint:
+        assert self.tuner.frozen
+        task, model = self.job.task, self.tuner.frozen.reads.applied_to(self.job.base)
+        config, weights = replace(model.config, exits=False), kept_weights(model, task) | head
+        own = {name: weights[name] for name in config.shapes() | task.head(config).shapes(config)}
+        return replace(model, config=config, head=task.head(config), weights=own)
+
+    def _raw_frozen(self) -> Scored:
+        assert self.tuner.frozen
+        return Scored.of_first(self.job.scored_rows(), list(self.tuner.frozen.outputs[:, None]))
+
+    def _scored(self, results: Sequence[FoldResult]) -> Scored:
+        outputs = [own for result in results for own in result.outputs]
+        return Scored.of_first(self.job.scored_rows(), outputs)
+
+    def _offsets(self, scored: Scored) -> np.ndarray | float:
+        """--class-weights has weighed the classes already, as the user wants them."""
+        if self.tuner.settings.class_weights:
+            return 0.0
+        return metric_offsets(self.job.task, scored, self.job.split.train)
+
+    def _balanced(self, outcome: Outcome) -> Outcome:
+        offsets = self._offsets(outcome.scored)
+        return replace(
+            outcome,
+            model=offset_model(outcome.model, offsets),
+            scored=offset_scored(outcome.scored, offsets),
+            fold_models=[offset_model(model, offsets) for model in outcome.fold_models],
+        )
+
+    def _folds_run(self, count: int) -> dict[str, int]:
+        split = self.job.split
+        return {"folds": len(split.folds), "folds_run": count} if split.cross_validates else {}

@@ -1,0 +1,103 @@
+"""One network's way through the second half: int8 -> teach the exits -> thresholds -> verdict."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint, SplitRecord
+from alberti.checkpoint.speed_settings import first_passes
+from alberti.compression import candidates, verdict
+from alberti.compression.candidates import Candidate
+from alberti.compression.evidence import exit_logits
+from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
+from alberti.compression.reference import Reference, outputs_of
+from alberti.compression.settings import Goal
+from alberti.data.holdout import fingerprint
+from alberti.pipeline.progress import stages
+from alberti.pipeline.run import Run
+from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
+from alberti.quantization.sizes import fitting_layers
+from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified
+
+CHECKED_ROWS = 200  # On fewer, one near tie would push int8 to a slower scheme.
+INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
+MOST_RECORDED_ROWS = 20_000  # The fingerprints of more would be a large part of the folder.
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    run: Run
+    name: str  # for the user
+    model: Checkpoint  # in fp32, with its `split`
+    reference: Reference
+    goal: Goal
+    rows_per_second: float  # that the model reads
+
+    def judged(self) -> list[verdict.Judged]:
+        stages.info(f"Quantizing {self.name}.")
+        plain = self._plain("int8", MIN_AGREEMENT)
+        if not plain.passed and self.reference.teacher is None:
+            plain = self._plain("exact-int8", min_agreement=1.0)
+        bolder = self._with_exits(plain.candidate) if plain.passed else ()
+        return [plain, *verdict.fixed_sequence_test(bolder, self.reference.drop, self.goal)]
+
+    def _plain(self, step: str, min_agreement: float) -> verdict.Judged:
+        reference, judged = self.reference, self.reference.judged
+        rows = INT8_SHARE * self.run.left * self.rows_per_second
+        tokens = rows * judged.rows.tokens / len(judged.rows)
+        model = self.run.step(self._own(step), self._in_int8, min_agreement, tokens)
+        outputs = outputs_of(model, reference.task, judged.rows.examples)
+        if reference.by_folds:  # Their outputs get the change that rounding made to each row.
+            exact = outputs_of(self.model, reference.task, judged.rows.examples)
+            parts = zip(judged.outputs, outputs, exact, strict=True)
+            outputs = [own + a - b.mean(0) / reference.temperature for own, a, b in parts]
+        candidate = candidates.at_full_depth(model, judged.rows, outputs)
+        drop, is_student = reference.drop(candidate.scored), reference.teacher is not None
+        return verdict.judge(candidate, drop, self.goal, has_margin=is_student)
+
+    def _in_int8(self, min_agreement: float, tokens: float) -> Checkpoint:
+        """The check reads the judged texts but not their labels, so the verdict can use them."""
+        reference, task = self.reference, self.reference.task
+        model = calibrated(self.model, reference.temperature) if task.classifies else self.model
+        rows = [task.comparable(row) for row in reference.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
+        calibration = first_rows(
+            rows[:CALIBRATION_ROWS], model, task, min(CALIBRATION_TOKENS, tokens)
+        )
+        others = [*in_fixed_order(reference.judged.rows.examples), *rows[len(calibration.items) :]]
+        check = first_rows(others[:CHECKED_ROWS], model, task, tokens)
+        threads = torch.get_num_threads()
+        found = quantize_verified(
+            model, task, calibration, check, threads=threads, min_agreement=min_agreement
+        )
+        trained = model.split.train if len(model.split.train) <= MOST_RECORDED_ROWS else set()
+        held = {*map(fingerprint, reference.labelled.rows.examples)} - trained
+        return replace(found.model, task=task.settings(), split=SplitRecord(trained, held))
+
+    def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:
+        reference, task, limit = self.reference, self.reference.task, self.goal.max_megabytes
+        model, rows, stored = plain.model, plain.scored.rows, self.model.split.cross_validated_exits
+        if not (model.head and model.head.can_exit) or (reference.by_folds and not stored):
+            return
+        stages.info("Teaching the exits, and choosing their thresholds.")
+        texts, seconds = (reference.train, reference.unlabelled), TEACHING_SHARE * self.run.left
+        device = self.run.cluster.device
+        model = self.run.step(
+            self._own("exits"), with_taught_exits, model, task, *texts, device, seconds, limit
+        )
+        if reference.by_folds:
+            parts = [stored[fingerprint(row)] for row in rows.examples]
+            logits = np.concatenate(parts, 1).astype(np.float32) / reference.temperature
+            logits[0] *= bool(model.config.ngrams)
+            logits[-1] = np.concatenate(plain.scored.outputs)
+        else:
+            logits = exit_logits(model, rows.items)
+        if not task.classifies:
+            yield from candidates.by_depth(model, rows, logits)
+        elif depth := fitting_layers(model, limit):
+            fitting = first_passes(model, depth)
+            yield from candidates.by_threshold(fitting, rows, logits, reference.expected)
+
+    def _own(self, step: str) -> str:
+        return step if self.reference.teacher is None else f"students-{step}"

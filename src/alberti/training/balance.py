@@ -1,0 +1,66 @@
+"""Offsets for the logits of classes, so that a model's answers suit its metric.
+
+The likeliest class is the best answer only for accuracy. For F1 and Matthews correlation a rare
+class is worth answering sooner: about as if its rows weighed by the root of their rarity.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from alberti.checkpoint import Checkpoint
+from alberti.data import Example
+from alberti.nn.model import OUTPUTS
+from alberti.tasks import Task
+from alberti.tasks.findings import label_counts
+from alberti.training.data import Scored
+from alberti.training.linear import LinearTargets
+
+BALANCED_METRICS = ("macro_f1", "f1", "matthews")
+RARITY_POWER = 0.5
+POWERS = np.linspace(-1.5, 1.5, 31)
+
+
+def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
+    """`[C]`: the log of how many times rarer than the commonest each class is; else zeros."""
+    if task.loss_kind != "softmax":
+        return np.zeros(len(task.labels), np.float32)
+    found = label_counts(task, examples)
+    counts = np.array([found.get(label.removeprefix("LABEL_"), 0) for label in task.labels]).clip(1)
+    return np.log(counts.max() / counts).astype(np.float32)
+
+
+def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, np.ndarray]:
+    """A temperature and offsets `[C]`, with which `(logits + offsets) / temperature` are honest.
+
+    A tuned network undervalues rare classes. One number, a power of their rarity, corrects that.
+    """
+    logits = np.stack([*map(task.logits, scored.outputs)])
+    labels = LinearTargets.of(task.loss_kind, scored.rows.targets(task), len(task.labels))
+    temperature, offsets = labels.temperature(logits), 0 * rarity
+    for _ in range(2):  # Each of the two is fitted with the other held still.
+        losses = [labels.loss(logits / temperature + power * rarity)[0] for power in POWERS]
+        offsets = temperature * POWERS[np.argmin(losses + POWERS**2 / 2)] * rarity
+        temperature = labels.temperature(logits + offsets)
+    return temperature, offsets.astype(np.float32)
+
+
+def metric_offsets(task: Task, scored: Scored, train: Sequence[Example]) -> np.ndarray | float:
+    """What to add to the logits. It is 0 unless the task has classes and the metric wants it."""
+    if task.loss_kind != "softmax" or task.metric not in BALANCED_METRICS:
+        return 0.0
+    rarity = rarities(task, train)
+    temperature, offsets = calibration(task, scored, rarity)
+    return offsets + temperature * RARITY_POWER * rarity
+
+
+def offset_scored(scored: Scored, offsets: np.ndarray | float) -> Scored:
+    return replace(scored, outputs=[outputs + offsets for outputs in scored.outputs])
+
+
+def offset_model(model: Checkpoint, offsets: np.ndarray | float) -> Checkpoint:
+    """In the biases of all exits, so that every engine and export has them."""
+    biases = (name for name in model.weights if name.startswith(OUTPUTS) and name.endswith("bias"))
+    shifted = {name: model.weights[name] + offsets for name in biases}
+    return replace(model, weights=model.weights | shifted)

@@ -1,1 +1,0 @@
-"""What `fit` adds to the loop: the base, the frozen model, the folds and the report."""

@@ -1,0 +1,46 @@
+"""The head that a run starts with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from alberti.checkpoint import Weights
+from alberti.nn.model import INITIAL_STD, OUTPUTS
+from alberti.training.data import TrainingData
+from alberti.training.heads.scaling import InputScale, exit_layers
+from alberti.training.heads.sink import Sink
+from alberti.training.heads.states import FrozenEncoder
+
+MEASURED_TOKENS = 3000
+
+
+@dataclass(frozen=True)
+class InitialHead:
+    """Any tensors of the head that are not among the `weights` start at random."""
+
+    weights: Weights = field(default_factory=dict)
+    input_scales: Sequence[InputScale] = ()
+    sink: Sink | None = None  # what the encoder must keep, for this head to go on working
+
+
+def blank_head(data: TrainingData, encoder: FrozenEncoder) -> InitialHead:
+    """For a small encoder: exits that read standardised states, and start at the base rates.
+
+    Fitted ones would explain a small file at once, and leave such an encoder little to learn.
+    """
+    config, task = data.base.config, data.task
+    head, generator = task.head(config), np.random.default_rng(0)
+    base_rates = task.output_scale(data.train.examples).shift
+    spread = INITIAL_STD if head.kind == "pool" else 0  # A vector of zeros has no direction.
+    weights = {
+        name: np.full(shape, base_rates) if len(shape) == 1 else generator.normal(0, spread, shape)
+        for name, shape in head.shapes(config).items()
+        if name.startswith(OUTPUTS)
+    }
+    states = encoder.encode(data.train.shuffled(0).within(MEASURED_TOKENS).items).mean
+    scales = map(InputScale.measure, exit_layers(config), states)
+    return InitialHead(
+        {name: array.astype(np.float32) for name, array in weights.items()},
+        [scale for scale in scales if head.pooled and f"{scale.layer}.weight" in weights],
+    )

@@ -1,0 +1,120 @@
+"""A base and a split, brought together: the rows in that base's tokens, checked against it."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from alberti import checkpoint
+from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.scripts import with_used_scripts
+from alberti.checkpoint.speed_settings import first_passes
+from alberti.errors import DataError, UsageError
+from alberti.quantization.words import with_coarse_words
+from alberti.tasks import Task
+from alberti.tasks.coverage import mismatch
+from alberti.tasks.lengths import LengthReport
+from alberti.tasks.parts.answering import batches_by_output
+from alberti.training.bases import BaseChoice, load_base, with_base
+from alberti.training.data import EncodedRows, TrainingData, digest
+from alberti.training.heads.averaging import averaging_parts
+from alberti.training.settings import FitSettings
+from alberti.training.split import Split
+
+log = logging.getLogger("alberti")
+
+WORD_BITS = 5  # Word vectors are half or more of a small encoder.
+MOST_WORDS = 60_000  # of a multilingual one
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # the base's folder or hub id
+    base: Checkpoint  # with the tokenizer that the new model will have
+    split: Split
+    rows: EncodedRows  # all the split's examples
+    choice: BaseChoice | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, base: Checkpoint, split: Split, choice: BaseChoice | None = None
+    ) -> Self:
+        """It holds out no more rows than have outputs that fit in memory."""
+        rows, held = EncodedRows.of(split.examples, split.task, base.tokenizer), split.folds[0]
+        width = split.task.head(base.config).outputs
+        if (count := next(batches_by_output(rows.rows(held).items, width)).stop) < len(held):
+            log.info(f"To save memory, {count:,} of the {len(held):,} validation rows are scored.")
+            split, rows = split.scoring_only(count), rows.first(held[count])
+        lengths = LengthReport(split.task.max_length)
+        lengths.add(rows.items)
+        lengths.warn()
+        return cls(name, base, replace(split, facts=split.facts | lengths.counts()), rows, choice)
+
+    @property
+    def task(self) -> Task:
+        return self.split.task
+
+    @property
+    def cuts(self) -> bool:
+        return bool(self.choice and self.choice.cuts)
+
+    def data(self, fold: int | None = None) -> TrainingData:
+        """For a fold's run, or with None for the run whose model is saved."""
+        train = self.rows.rows(self.split.training_rows(fold))
+        return TrainingData(
+            self.base, self.task, train, self.rows.rows(self.split.folds[fold or 0])
+        )
+
+    def scored_rows(self) -> EncodedRows:
+        """The rows of each fold in turn."""
+        return self.rows.rows([row for fold in self.split.folds for row in fold])
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for its run to be resumed."""
+        data, tokens = self.data(), hashlib.sha256()
+        for item in data.train.items:
+            tokens.update(repr([sequence.ids for sequence in item.sequences]).encode())
+        return {
+            "train": digest(data.train.examples),
+            "valid": digest(data.valid.examples),
+            "weights": self.base.digest(),
+            "tokens": tokens.hexdigest(),
+        }
+
+
+def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = None) -> Job:
+    """Load the base, cut to the chosen depth and with the pooling that its head will have."""
+    name, task = choice.name if choice else settings.base, split.task
+    base = load_base(name, settings)
+    if not settings.allow_unknown and (problem := mismatch(split.examples, base.tokenizer)):
+        raise DataError(
+            f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
+        )
+    has_pattern = base.config.pattern != "full"
+    if task.head_kind == "span" and has_pattern and not base.tokenizer.template.has_segments:
+        raise UsageError(
+            f"--attention {base.config.pattern} finds the question by its segment, and {name} has "
+            "no segments. Give --attention full, or an ALBERT, BERT or ELECTRA as the base."
+        )
+    if task.head_kind in ("token", "span", "mask") and averaging_parts(base.config, base.weights):
+        # That pass gives every token the same state, and this task answers token by token.
+        base = first_passes(base, len(base.config.passes) - 1)
+    if choice:
+        base = first_passes(base, choice.layers)
+        reads_mean = choice.is_small and task.head_kind == "sequence" and task.texts == 1
+    else:
+        stored = checkpoint.read_description(base.folder or name)
+        reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
+    if reads_mean:
+        base = replace(base, config=replace(base.config, pooling="mean"))
+    if choice and choice.cuts:
+        base, split = with_small_words(
+            replace(base, config=replace(base.config, exits=True)), split
+        )
+    return Job.of(name, base, replace(split, task=with_base(task, base, settings)), choice)
+
+
+def with_small_words(base: Checkpoint, split: Split) -> tuple[Checkpoint, Split]:
+    """With the word vectors as they will be stored, so that tuning makes up for what they lose."""
+    small = with_used_scripts(base, split.training_texts(), MOST_WORDS)
+    return with_coarse_words(small, WORD_BITS), split.noting_lost_words(base, small)
