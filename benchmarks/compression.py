@@ -12,7 +12,6 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,9 +25,8 @@ from public_data import DATA_SETS
 
 import alberti
 from alberti import checkpoint
-from alberti.analysis.resampling import difference_interval
-from alberti.compression import ngrams as exit_zero
-from alberti.compression import verdict
+from alberti.analysis.resampling import difference_interval, resampled_scores
+from alberti.compression import ngrams
 from alberti.data import Example, ReadOptions
 
 TIMED_TOKENS, SCORED_QUESTIONS, PARTS = 22_000, 300, 3
@@ -104,19 +102,20 @@ def search(name: str) -> dict[str, Any]:
     (source, goal, has_exit_zero), fast = SEARCHES[name], CACHE / f"{name}-fast"
     teacher, data = teacher_of(source), DATA_SETS[source]
     goal, clock = goal | {"metric": data.metric}, time.monotonic()
-    with nullcontext() if has_exit_zero else mock.patch.object(exit_zero, "MOST_MEGABYTES", 0):
+    with nullcontext() if has_exit_zero else mock.patch.object(ngrams, "MOST_MEGABYTES", 0):
         report = alberti.compress(teacher, data.train, fast, resume=True, **goal)
     minutes, original = (time.monotonic() - clock) / 60, alberti.load(teacher)
     rows = scored_rows(source, original)
-    evaluator = verdict.Evaluator(replace(original.task, metric=data.metric), rows)
-    theirs = evaluator.score(teachers_answers(source, original, rows))
     answers = {e: alberti.load(fast, engine=e).predict(rows) for e in ("onnx", "native")}
-    scores = {engine: evaluator.score(own) for engine, own in answers.items()}
+    given = answers | {"teacher": teachers_answers(source, original, rows)}
+    scores = {
+        k: resampled_scores(original.task, rows, own)[data.metric] for k, own in given.items()
+    }
     return goal | {
         "minutes": minutes,
         "examples": len(rows),
-        "scores": {"teacher": theirs.value} | {k: score.value for k, score in scores.items()},
-        "drop_interval": difference_interval(theirs, scores["native"]),
+        "scores": {k: score.value for k, score in scores.items()},
+        "drop_interval": difference_interval(scores["teacher"], scores["native"]),
         "megabytes": checkpoint.megabytes(fast),
         "exits": by_exit(original, rows, answers["native"]),
         "report": {key: report.get(key) for key in REPORTED},

@@ -119,16 +119,21 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def race(
-    runtimes: Mapping[str, Runtime], texts: Sequence[Any], singles: int = 16, parts: int = PARTS
+    runtimes: Mapping[str, Runtime],
+    texts: Sequence[Any],
+    singles: int = 16,
+    parts: int = PARTS,
+    every: Mapping[str, int] | None = None,
 ) -> tuple[dict[str, dict[str, float]], dict[str, list[Any]]]:
     """Each runtime's texts a second, in bulk and one at a time; and its answers.
 
     They take turns on parts of the texts, so that all meet the same noise. Give the texts sorted
     by length, or the peers would pad more than they do on the whole set. `singles` texts of each
-    part are also run alone.
+    part are also run alone. A slow runtime may be given only `every` nth text.
     """
     spent = {name: np.zeros(2) for name in runtimes}
     answers: dict[str, list[Any]] = {name: [] for name in runtimes}
+    counts = dict.fromkeys(runtimes, 0)
     for run in runtimes.values():
         run(texts[:2])  # warm up
     # A full collection walks every object of torch and transformers, in whichever turn it falls.
@@ -137,12 +142,14 @@ def race(
         part = texts[number * len(texts) // parts : (number + 1) * len(texts) // parts]
         some = part[:: len(part) // singles][:singles]
         for name, run in runtimes.items():
-            seconds, found = timed(partial(run, part))
+            own = part[:: (every or {}).get(name, 1)]
+            seconds, found = timed(partial(run, own))
             alone, _ = timed(lambda run=run, some=some: [run([text]) for text in some])
             spent[name] += seconds, alone
+            counts[name] += len(own)
             answers[name].extend(found)
     speeds = {
-        name: {"bulk": len(texts) / bulk, "single": parts * singles / single}
+        name: {"bulk": counts[name] / bulk, "single": parts * singles / single}
         for name, (bulk, single) in spent.items()
     }
     return speeds, answers

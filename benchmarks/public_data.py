@@ -9,8 +9,9 @@ from common import DATA
 
 import alberti
 from alberti.data import ReadOptions, read_labelled
-from alberti.training.reading import EncodedRows, TrainingData
+from alberti.training.job import Job
 from alberti.training.report import baseline_answers
+from alberti.training.split import Split
 
 RESAMPLES = 300
 
@@ -67,8 +68,8 @@ def scored(model: alberti.Predictor, data: DataSet, sample: int | None = None) -
         task.score([examples[i] for i in rows], [answers[i] for i in rows])[data.metric]
         for rows in draws
     ]
-    parts = (EncodedRows(list(rows), model.encode(rows)) for rows in (train, examples))
-    rivals = {} if model.int8 else baseline_answers(TrainingData(model.stored(), task, *parts, {}))
+    job = Job.of("", model.stored(), Split.holding_out(train, examples, task=task))
+    rivals = {} if model.int8 else baseline_answers(job, len(examples))
     scores = task.score(examples, answers)
     return {
         "score": scores[data.metric],

@@ -73,7 +73,9 @@ class Embedded:
 def with_logistic_head(encoder: Any, texts: list[str], labels: list[str]) -> Embedded:
     """Its penalty is cross-validated."""
     head = LogisticRegressionCV(Cs=np.logspace(-3, 0, 4), cv=3, max_iter=300)
-    return Embedded(encoder, make_pipeline(StandardScaler(), head).fit(encoder.encode(texts), labels))
+    return Embedded(
+        encoder, make_pipeline(StandardScaler(), head).fit(encoder.encode(texts), labels)
+    )
 
 
 def model2vec(texts: list[str], labels: list[str]) -> Predict:
@@ -129,11 +131,16 @@ class PlainRecipe:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(base)
         self.encoder = transformers.AutoModel.from_pretrained(base).eval()
         self.encoder.embeddings.word_embeddings.requires_grad_(False)
-        ids, classes = self.tokenizer(texts, truncation=True).input_ids, [*map(self.labels.index, labels)]
+        ids, classes = (
+            self.tokenizer(texts, truncation=True).input_ids,
+            [*map(self.labels.index, labels)],
+        )
         with torch.no_grad():
             states = self._states(ids[:128])
         self.mean, self.deviation = states.mean(1, keepdim=True), states.std(1, keepdim=True)
-        self.weight = torch.zeros(len(states), states.shape[2], len(self.labels), requires_grad=True)
+        self.weight = torch.zeros(
+            len(states), states.shape[2], len(self.labels), requires_grad=True
+        )
         self.bias = torch.zeros(len(states), 1, len(self.labels), requires_grad=True)
         exits, depths = [self.weight, self.bias], torch.arange(1, len(states))
         shares = torch.cat([depths / depths.sum(), torch.ones(1)]) / 2
@@ -144,12 +151,18 @@ class PlainRecipe:
         schedule = _warm_up_and_decay(optimizer, len(batches))
         for batch in batches:
             kept = [
-                [ids[row][0], *(t for t in ids[row][1:-1] if generator.random() > 0.1), ids[row][-1]]
+                [
+                    ids[row][0],
+                    *(t for t in ids[row][1:-1] if generator.random() > 0.1),
+                    ids[row][-1],
+                ]
                 for row in batch
             ]
             logits = self._logits(kept).permute(1, 2, 0)  # [rows, labels, exits]
             wanted = torch.tensor([classes[row] for row in batch])[:, None].expand(-1, len(shares))
-            losses = torch.nn.functional.cross_entropy(logits, wanted, reduction="none", label_smoothing=0.05)
+            losses = torch.nn.functional.cross_entropy(
+                logits, wanted, reduction="none", label_smoothing=0.05
+            )
             (losses.mean(0) @ shares).backward()
             torch.nn.utils.clip_grad_norm_([*self.encoder.parameters(), *exits], 1.0)
             optimizer.step()

@@ -1,7 +1,6 @@
 """The files that `build` is measured on, and its rivals trained on them, in the cache."""
 
 import json
-
 import time
 from pathlib import Path
 from typing import Any

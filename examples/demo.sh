@@ -8,14 +8,8 @@ step() {
     alberti "$@"
 }
 
-if [ -n "$data" ]; then
-    step fit "$data" -o "$out/model" --overwrite
-    step compress "$out/model" --data "$data" -o "$out/fast" --overwrite --time-budget 20m
-else
-    data=$examples/tickets.csv test=$examples/tickets-test.csv
-    step fit "$data" -o "$out/model" --overwrite --epochs 6 --lr 4e-5 --time-budget 150s
-    step compress "$out/model" --data "$data" -o "$out/fast" --overwrite --max-drop 2 --time-budget 2m
-fi
+[ -n "$data" ] || data=$examples/tickets.csv test=$examples/tickets-test.csv
+step build "$data" -o "$out/fast" --overwrite
 [ -n "$test" ] || echo "Without TEST=file.csv, the scores below are on the training rows and flatter."
 step evaluate "$out/fast" "${test:-$data}"
 if [ -n "${2:-}" ]; then

@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LABELLED = ("reviews.csv", "train.csv", "dev.csv", "test.csv", "texts.csv", "评论.csv", "测试.csv")
 SHORTER = {
+    "build": ["--max-steps", "2", "--max-drop", "10"],
     "fit": ["--max-steps", "2"],
     "distill": ["--max-steps", "2", "--layers", "2"],
     "compress": ["--time-budget", "4s", "--max-drop", "10"],
@@ -63,7 +64,8 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
         "choice-model": lambda: shutil.copytree(tuned("choice").output, "choice-model"),
         "albert/albert-base-v2": lambda: hub("albert/albert-base-v2"),
     }
-    for name, extra in {"fit": {"base": classifier, "max_steps": 2}, "quantize": {}}.items():
+    brief = {"base": classifier, "max_steps": 2}
+    for name, extra in {"build": brief, "fit": brief, "quantize": {}}.items():
         monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **extra))
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -82,7 +84,7 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
             own_base = (
                 "--base" in arguments and Path(arguments[arguments.index("--base") + 1]).exists()
             )
-            if not own_base and (name in ("fit", "inspect") or "--base" in arguments):
+            if not own_base and (name in ("build", "fit", "inspect") or "--base" in arguments):
                 arguments += ["--base", classifier]  # the last of a repeated option wins
             outcome = cli(*arguments, *SHORTER.get(name, ()), stdin="a fine film\n")
             assert outcome.code == 0, (arguments, outcome.stderr)

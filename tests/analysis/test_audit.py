@@ -7,16 +7,18 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import alberti
 from alberti.analysis import audit
+from alberti.analysis.ridge import fit_ridge
 from alberti.cli.render.analysis import print_suspects
 from alberti.data import Example
 
 
-def test_each_prediction_is_from_a_fit_to_the_other_rows(monkeypatch):
-    monkeypatch.setattr(audit, "PENALTIES", (0.7,))
+def test_each_prediction_is_from_a_fit_to_the_other_rows():
     generator = np.random.default_rng(0)
     features, targets = generator.normal(1, size=(25, 8)), np.eye(3)[generator.integers(3, size=25)]
-    wanted = cross_val_predict(Ridge(0.7), features, targets, cv=LeaveOneOut())
-    np.testing.assert_allclose(audit.left_out_predictions(features, targets), wanted, atol=1e-9)
+    wanted = cross_val_predict(
+        Ridge(0.7 * len(features) * features.var(0).mean()), features, targets, cv=LeaveOneOut()
+    )
+    np.testing.assert_allclose(fit_ridge(features, targets, [0.7]).left_out, wanted, atol=1e-9)
 
 
 def test_copies_of_a_wrong_row_do_not_vouch_for_each_other():

@@ -5,7 +5,8 @@ import pytest
 import tiny
 
 from alberti import checkpoint
-from alberti.compression import training
+from alberti.compression import exits
+from alberti.pipeline import student
 from alberti.publishing import save_model
 from alberti.text import Tokenizer
 from alberti.training import bases, defaults
@@ -42,7 +43,7 @@ def listed(monkeypatch, encoders):
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
     """Stages end by their steps, not by the clock. Random students need a high rate."""
-    monkeypatch.setattr(training, "FEWEST_STEPS", 80)
-    monkeypatch.setattr(training, "MOST_EPOCHS", 1)
-    monkeypatch.setattr(training, "MOST_COPIES", 1)
+    monkeypatch.setattr(student, "MOST_COPIES", 1)
+    monkeypatch.setattr(defaults, "MAX_EPOCHS", 2)
+    monkeypatch.setattr(exits, "NEW_TEXTS", 300)
     monkeypatch.setattr(defaults, "learning_rate", lambda config: 1e-2)

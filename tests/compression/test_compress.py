@@ -1,7 +1,5 @@
-import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,11 +9,10 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import ngrams as exit_zero
-from alberti.compression import search
-from alberti.compression.training import StudentTrainer
+from alberti.compression import exits, ngrams
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
+from alberti.pipeline import student as students
 from alberti.publishing import save_model
 from alberti.training import bases
 
@@ -48,7 +45,7 @@ def test_an_easy_task_takes_far_less_work_than_plain_int8(
     assert found["drop"] + found["margin"] <= 1
     assert found["exits"][0]["exit"] == "n-grams"
     assert sum(row["share"] for row in found["exits"]) == pytest.approx(1)
-    assert ("Trying" in outcome.stderr) == (student == "auto")
+    assert ("Choosing a student" in outcome.stderr) == (student == "auto")
     assert "steps" not in outcome.stderr
     assert not (folder / "training/stages").exists()
 
@@ -57,9 +54,8 @@ def test_the_report_tells_one_story(cli, command):
     found, folder = cli(*command, "--max-drop", 2).json, command[-1]
     assert found["verdict"] == "unconfirmed"
     assert f"These {found['examples']} rows cannot confirm a drop of at most 2" in found["summary"]
-    teacher, *others = found["frontier"]
-    assert (teacher["model"], teacher["score"]) == ("teacher, fp32", found["teacher_score"])
-    [saved] = (point for point in others if point["outcome"] == "saved")
+    assert found["frontier"][0]["model"] == "the teacher in int8, 3 layers"
+    [saved] = (point for point in found["frontier"] if point["outcome"] == "saved")
     assert saved == {name: found.get(name, "saved") for name in saved}
     assert bool(found["warnings"]) == (found["speedup"] < 1)
     assert "frontier.png" in (folder / "README.md").read_text()
@@ -82,11 +78,14 @@ def test_a_named_student_is_credited_and_kept_small(cli, command, encoders, monk
 
 
 @pytest.mark.slow
-def test_a_hopeless_student_gets_no_more_than_its_trial(cli, command, encoders, monkeypatch):
+def test_a_hopeless_student_is_not_saved(cli, command, encoders, monkeypatch):
     monkeypatch.setattr("alberti.training.defaults.learning_rate", lambda config: 1e-9)
-    with mock.patch.object(StudentTrainer, "distil", side_effect=AssertionError):
-        found = cli(*command, "--student", encoders(1)).json
-    assert found["model"].startswith("teacher")
+    monkeypatch.setattr("alberti.pipeline.selection.can_probe", lambda *_: False)
+    found = cli(*command, "--student", encoders(1)).json
+    assert (found["model"].startswith("the teacher"), found["frontier"][-1]["outcome"]) == (
+        True,
+        "failed",
+    )
     assert alberti.evaluate(command[-1], UNSEEN)["accuracy"] >= 0.98
 
 
@@ -94,8 +93,8 @@ def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatc
     monkeypatch.setattr(bases, "SMALL_ENCODERS", {"nobody/absent": "MIT"})
     monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
     outcome = cli(*command)
-    assert "nobody/absent is not cached" in outcome.stderr
-    assert outcome.json["model"].startswith("teacher")
+    assert "alberti predict nobody/absent" in outcome.stderr
+    assert outcome.json["model"].startswith("the teacher")
 
 
 def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypatch):
@@ -111,7 +110,7 @@ def test_a_student_must_know_the_words(cli, command, listed, encoders, monkeypat
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
 def test_every_task_gets_a_student(tuned, listed, tmp_path, task, monkeypatch):
-    monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # which alone would solve some of them
+    monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)  # which alone would solve some of them
     teacher, unseen = tuned(task), toy.rows(task, 200, seed=4)
     rows, valid = toy.rows(task, 400), toy.rows(task, 120, seed=3)
     found = alberti.compress(teacher.output, rows, tmp_path / "m", valid=valid, max_drop=12)
@@ -202,18 +201,17 @@ def test_an_interrupted_search_resumes(cli, classifier, reviews, listed, tmp_pat
     teacher = shutil.copytree(classifier, tmp_path / "foreign")
     (teacher / "split.json").unlink()
     command = ["compress", teacher, "--data", reviews, "-o", tmp_path / "m", "--max-drop", 5]
-    with mock.patch.object(StudentTrainer, "distil", side_effect=KeyboardInterrupt):
+    with mock.patch.object(students, "tune_and_select", side_effect=KeyboardInterrupt):
         stopped = cli(*command)
     assert stopped.code == 130
     assert "may have been trained on" in stopped.stderr
     assert "unfinished run" in cli(*command).stderr
-    trial = Path(tmp_path, "m/training/stages/trial-1/config.json")
-    assert json.loads(trial.read_text())["alberti"]["history"]["training"]["steps"] == 80
     with (
-        mock.patch.object(search, "fit_exits", side_effect=AssertionError),
-        mock.patch.object(search, "choose_student", side_effect=AssertionError),
+        mock.patch("alberti.compression.exits.trace", wraps=exits.trace) as traced,
+        mock.patch.object(students, "choose_encoder", side_effect=AssertionError),
     ):
         assert cli(*command, "--resume").json["drop"] <= 5
+    assert [call.args[0].config.hidden_size for call in traced.call_args_list] in ([], [16])
 
 
 def test_a_size_that_nothing_can_meet_is_refused_at_once(cli, command, encoders):

@@ -5,12 +5,12 @@ import tiny
 from families import saved
 
 import alberti
-from alberti.compression import ngrams as exit_zero
+from alberti.compression import ngrams
 
 
 @pytest.mark.slow
 def test_one_family_teaches_another(reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # it would answer every text
+    monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)  # it would answer every text
     saved(tmp_path / "base", "DistilBert")
     narrow = {"hidden_size": 16, "num_hidden_layers": 1}
     saved(tmp_path / "small", "XLMRoberta", "ForMaskedLM", **narrow)

@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 import alberti
-from alberti.compression import ngrams as exit_zero
+from alberti.compression import ngrams
 from alberti.text import Tokenizer
 from alberti.training import bases
 
@@ -56,7 +56,7 @@ def test_auto_takes_the_multilingual_student(teacher, encoders, tmp_path, monkey
     monkeypatch.setattr(bases, "MULTILINGUAL_ENCODERS", {encoders(1, WORDS): "MIT"})
     monkeypatch.setattr(bases, "SMALL_ENCODERS", {})
     monkeypatch.setattr(bases, "SMALL_WIDTH", 16)
-    monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)  # it would answer every text
+    monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)  # it would answer every text
     found = alberti.compress(teacher, ROWS, tmp_path / "m", max_drop=5)
     assert (found["teacher"], found["student"]["name"]) == ("tuned", "small")
     assert_reads_only_chinese(found, caplog)
@@ -70,7 +70,7 @@ def test_unlabelled_text_keeps_its_script(teacher, tmp_path):
 
 
 def test_the_verdict_counts_what_the_dropped_words_cost(teacher, tmp_path, monkeypatch):
-    monkeypatch.setattr(exit_zero, "MOST_MEGABYTES", 0)
+    monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)
     monkeypatch.setattr("alberti.checkpoint.scripts.tokens_for_scripts", lambda *_: [*range(5)])
     with pytest.raises(alberti.CheckFailed, match="No faster model"):
         alberti.compress(teacher, ROWS, tmp_path / "m", student="none")

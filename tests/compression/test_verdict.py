@@ -1,135 +1,177 @@
+"""The verdict on made-up populations, in which the true drop of any setting is known."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import tiny
+from sklearn.metrics import f1_score, matthews_corrcoef
 
-from alberti import checkpoint
-from alberti.analysis.resampling import RESAMPLES, difference_interval
 from alberti.compression import verdict
-from alberti.compression.exit_temperatures import ExitCalibrator
-from alberti.compression.thresholds import ExitOutputs, exits_taken, threshold_ladder
+from alberti.compression.evidence import ExitOutputs
+from alberti.compression.settings import Goal
+from alberti.compression.thresholds import exit_temperatures, exits_taken, threshold_sweep
 from alberti.data import Example
 from alberti.tasks import Item
-from alberti.tasks.classify import Classification, Classify
-from alberti.text import Tokens
+from alberti.tasks.classify import Classify
+from alberti.training.balance import metric_offsets
+from alberti.training.data import EncodedRows, Scored
+from alberti.training.expected import Drop, ExpectedScore, labelled_drop
+from alberti.training.linear import LinearTargets
 
 POPULATION = 40_000
+TASK = Classify(labels=("0", "1"), metric="accuracy")
+EVIDENCE = np.array([2.7, 3.2, 4, 4.7, 6.3, 7.9])
 
 
-def scored(right, resamples):
-    return verdict.Score(right.mean(), right[resamples].mean(1), len(right))
-
-
-def scores(*sides):
-    resamples = np.random.default_rng(0).integers(len(sides[0]), size=(2000, len(sides[0])))
-    return [scored(np.array(side), resamples) for side in sides]
-
-
-def population(evidence):
-    """Every row is of class 1. Each exit adds evidence, and the teacher shares most of it."""
+def population(evidence, rare_share=0.5):
+    """Calibrated logits at exits that each add evidence, and each row's class."""
     generator = np.random.default_rng(0)
+    classes = (generator.random(POPULATION) < rare_share).astype(int)
     gains = np.diff(evidence, prepend=0)[:, None]
-    odds = generator.normal(gains / 2, gains**0.5, (len(gains), POPULATION)).cumsum(0)
-    noise = (odds[-1] - evidence[-1] / 2) / evidence[-1] ** 0.5
-    teacher = 0.85 * noise + 0.527 * generator.normal(size=POPULATION) > -1.341  # 91% right
-    logits = np.stack([-odds / 2, odds / 2], -1)
-    return ExitOutputs(logits, np.ones(POPULATION, bool), multilabel=False), teacher
+    odds = generator.normal(gains * (classes - 0.5), gains**0.5).cumsum(0)
+    odds += np.log(rare_share / (1 - rare_share))
+    return ExitOutputs(np.stack([-odds / 2, odds / 2], -1)), classes
+
+
+def scored(logits, classes):
+    examples = [Example("", label=str(label)) for label in classes]
+    return Scored(EncodedRows(examples, [Item([])] * len(classes)), list(logits[:, None]))
+
+
+def expected(logits, classes, task=TASK):
+    labelled = scored(logits, classes)
+    return ExpectedScore.of(task, labelled, labelled.outputs, np.zeros(2))
+
+
+def sweep(outputs, classes):
+    costs = expected(outputs.logits[-1], classes).costs(outputs.logits)
+    return list(threshold_sweep(outputs, costs))
+
+
+def taken(outputs, thresholds):
+    depths = exits_taken(outputs.confidences(), thresholds)
+    return outputs.logits[depths, np.arange(len(depths))]
+
+
+def drop(value, error=0.0, recall=(0, 0), rows=100):
+    return Drop(value, error, rows, np.array(recall), np.zeros(len(recall)))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rows", [60, 350, 700])
-@pytest.mark.parametrize(("last", "shortfall"), [(7.9, -0.01), (5.5, 0.03)])
-def test_the_promise_holds_in_nine_draws_of_ten(last, shortfall, rows):
-    outputs, teacher = population(np.array([2.7, 3.2, 4, 4.7, (4.7 + last) / 2, last]))
-    right, confidences = outputs.logits[..., 1] > 0, outputs.confidences()
-    assert teacher.mean() - right[-1].mean() == pytest.approx(shortfall, abs=0.004)
-    generator, everyone = np.random.default_rng(1), np.arange(POPULATION)
-    resamples, drops = generator.integers(rows, size=(RESAMPLES, rows)), []
-    for drawn in generator.integers(POPULATION, size=(200, rows)):
-        own = replace(outputs, logits=outputs.logits[:, drawn], familiar=outputs.familiar[drawn])
-        ladder = threshold_ladder(own)
-        seen = (right[exits_taken(confidences[:, drawn], each), drawn] for each in ladder)
-        settings = (scored(each, resamples) for each in seen)
-        steps = verdict.climb(scored(teacher[drawn], resamples), settings, 0.01)
-        if count := sum(step.passed for step in steps):
-            unseen = right[exits_taken(confidences, ladder[count - 1]), everyone]
-            drops.append(teacher.mean() - unseen.mean())
-    assert np.sum(np.array(drops) > 0.01) <= 20
-    if shortfall < 0 and rows >= 350:  # refusing everything would keep the promise too
-        assert len(drops) >= 140
+@pytest.mark.parametrize("rows", [64, 160, 700])
+def test_the_promise_holds_in_most_draws_and_still_saves_work(rows):
+    outputs, classes = population(EVIDENCE)
+    full = np.mean(outputs.logits[-1].argmax(1) == classes)
+    drops, depths = [], []
+    for drawn in np.random.default_rng(1).integers(POPULATION, size=(100, rows)):
+        own = replace(outputs, logits=outputs.logits[:, drawn])
+        view = expected(own.logits[-1], classes[drawn])
+        judged = verdict.fixed_sequence_test(
+            sweep(own, classes[drawn]),
+            lambda each, own=own, view=view: view.drop(taken(own, each[0])[:, None], each[1]),
+            Goal(),
+        )
+        chosen = [np.ones(5), *(each.candidate[0] for each in judged if each.passed)][-1]
+        drops.append(full - np.mean(taken(outputs, chosen).argmax(1) == classes))
+        depths.append(exits_taken(outputs.confidences(), chosen).mean())
+    assert np.mean(np.array(drops) <= 0.01) >= 0.9
+    assert np.mean(depths) < 3.5
 
 
-def test_a_better_student_passes_however_much_it_disagrees():
-    teacher, student = scores([0] * 60 + [1] * 640, [1] * 60 + [0] * 40 + [1] * 600)
-    assert [step.passed for step in verdict.climb(teacher, [student], 0.01)] == [True]
+@pytest.mark.parametrize(
+    ("metric", "oracle"),
+    [
+        ("accuracy", lambda truth, given: np.mean(truth == given)),
+        ("macro_f1", lambda truth, given: f1_score(truth, given, average="macro")),
+        ("f1", f1_score),
+        ("matthews", matthews_corrcoef),
+    ],
+)
+def test_the_expected_drop_is_the_one_that_many_labels_show(metric, oracle):
+    outputs, classes = population(EVIDENCE, rare_share=0.2)
+    *_, early, last = outputs.logits
+    found = expected(last, classes, replace(TASK, metric=metric)).drop(early[:, None])
+    wanted = oracle(classes, last.argmax(1)) - oracle(classes, early.argmax(1))
+    assert found.value == pytest.approx(wanted, rel=0.15)
+    lost = np.mean(last.argmax(1)[classes == 1]) - np.mean(early.argmax(1)[classes == 1])
+    assert found.recall[1] == pytest.approx(lost, abs=0.01)
 
 
-def test_the_climb_ends_at_the_first_failure():
-    teacher, good, bad = scores([1] * 500, [1] * 500, [0] * 30 + [1] * 470)
-    assert [step.passed for step in verdict.climb(teacher, [good, bad, good], 0.01)] == [
-        True,
-        False,
-    ]
+def test_another_network_is_judged_by_labels_with_mcnemars_error():
+    def right_on(*runs):
+        return scored(np.eye(2)[np.repeat([1, 0, 1], runs)], np.ones(400, int))
+
+    found = labelled_drop(TASK, right_on(0, 20, 380), right_on(20, 16, 364))
+    assert found.value == pytest.approx(-4 / 400)
+    assert found.error == pytest.approx(36**0.5 / 400, rel=0.15)
 
 
-def test_the_standard_error_is_mcnemars():
-    task = Classify(labels=("0", "1"), metric="accuracy")
-    evaluator = verdict.Evaluator(task, [Example("", label="1")] * 400)
-    teacher, student = (
-        evaluator.score([Classification(label, 1) for label in side])
-        for side in ("0" * 20 + "1" * 380, "1" * 20 + "0" * 16 + "1" * 364)
-    )
-    assert teacher.standard_error(student) == pytest.approx(36**0.5 / 400, rel=0.15)
+def test_a_setting_needs_its_margin_and_plain_int8_only_its_drop():
+    assert verdict.judge(None, drop(0.004, 0.005), Goal()).passed
+    assert not verdict.judge(None, drop(0.006, 0.005), Goal()).passed
+    assert verdict.judge(None, drop(0.006, 0.005), Goal(), has_margin=False).passed
+    assert not verdict.judge(None, drop(0.0165), Goal(), has_margin=False).passed
+
+
+def test_no_label_may_lose_much_recall_though_the_score_is_kept():
+    assert verdict.judge(None, drop(0, recall=(0, 0.02)), Goal()).passed
+    assert not verdict.judge(None, drop(0, recall=(-0.01, 0.12)), Goal()).passed
+
+
+def test_the_sequence_ends_at_the_first_failure():
+    judged = verdict.fixed_sequence_test([0, 0.06, 0], drop, Goal())
+    assert [each.passed for each in judged] == [True, False]
 
 
 def test_a_few_rows_that_agree_confirm_nothing():
-    interval = difference_interval(*scores([1] * 100, [1] * 100))
-    assert interval == (-0.03, 0.03)
-    assert verdict.rows_to_confirm(100, interval, 0.01) == 300
+    assert verdict.interval(drop(0)) == (-0.03, 0.03)
+    assert verdict.rows_to_confirm(100, (-0.03, 0.03), 0.01) == 300
     assert verdict.rows_to_confirm(400, (-0.015, 0.025), 0.01) in (6400, 6401)
     assert verdict.rows_to_confirm(500, (0.001, 0.0389), 0.02) is None
     assert verdict.rows_to_confirm(100, (-0.03, 0.03), 0.0) is None
 
 
-def test_one_tipped_row_among_few_does_not_condemn_int8():
-    teacher, tipped, broken = scores([1] * 24, [0] + [1] * 23, [0, 1] * 12)
-    assert not next(verdict.climb(teacher, [tipped], 0.01)).passed
-    assert verdict.rounding_passes(teacher, tipped, 0.01)
-    assert not verdict.rounding_passes(teacher, broken, 0.01)
+def test_offsets_come_near_the_best_macro_f1_for_a_rare_class():
+    outputs, classes = population(np.array([3.0]), rare_share=0.07)
+    logits = 2 * outputs.logits[0] + [1, 0]  # too sure, and biased against the rare class
+    held = scored(logits[:400], classes[:400])
+    offsets = metric_offsets(replace(TASK, metric="macro_f1"), held, held.rows.examples)
+
+    def macro_f1(offsets):
+        return f1_score(classes, (logits + offsets).argmax(1), average="macro")
+
+    best = max(macro_f1([0, shift]) for shift in np.linspace(0, 6, 13))
+    assert macro_f1(0) + 0.04 < best < macro_f1(offsets) + 0.01
+    assert metric_offsets(TASK, held, held.rows.examples) == 0
 
 
-def test_the_ladder_goes_from_safe_to_bold_and_sheds_idle_passes():
-    outputs, _ = population(np.array([2.7, 4, 6, 8, 8.001, 8.002]))
-    ladder, confidences = threshold_ladder(outputs), outputs.confidences()
-    passes = [exits_taken(confidences, thresholds).mean() for thresholds in ladder]
+def test_the_sweep_goes_from_safe_to_bold_and_sheds_idle_passes():
+    outputs, classes = population(np.array([2.7, 4, 6, 8, 8.001, 8.002]))
+    settings = [thresholds for thresholds, _ in sweep(outputs, classes)]
+    passes = [exits_taken(outputs.confidences(), thresholds).mean() for thresholds in settings]
     assert passes == sorted(passes, reverse=True)
     assert passes[0] > 1 > passes[-1]
-    assert max(map(len, ladder)) == 3
+    assert len(settings[len(settings) // 2]) == 3
 
 
-def test_each_exit_is_calibrated_for_the_rows_that_reach_it(tmp_path):
+def test_each_exit_is_calibrated_for_the_rows_that_reach_it():
     """Exit 1 sees the same weak evidence as exit 0, with noise that it takes for more."""
     generator, count = np.random.default_rng(0), 6000
     first = generator.normal(2, 2, count)
     odds = np.stack([first, first + generator.normal(0, 2, count)])
-    outputs = ExitOutputs(np.stack([-odds / 2, odds / 2], -1), np.ones(count, bool), False)
-    model = checkpoint.read(tiny.save(tmp_path / "m", ["0", "1"], passes=tiny.plan_passes(1)))
-    rows, items = [Example("", label="1")] * count, [Item([Tokens([2, 3], 2)])] * count
-    calibrator = ExitCalibrator(Classify(labels=("0", "1")), rows, items)
+    outputs = ExitOutputs(np.stack([-odds / 2, odds / 2], -1))
+    wanted = LinearTargets.from_logits("softmax", np.tile([-20.0, 20], (count, 1)))
     errors = []
-    for thresholds in ((), (0.9,)):
-        scaled, own = calibrator.calibrate(model, outputs, thresholds)
+    for threshold in (1, 0.9):
+        temperatures, own = exit_temperatures(outputs, wanted, np.array([threshold]))
         reaching = own.confidence(0) < 0.9
         errors.append(abs(own.confidence(1)[reaching].mean() - (odds[1] > 0)[reaching].mean()))
     assert errors[1] < 0.02 < errors[0]
-    factor = own.logits[1, 0, 1] / outputs.logits[1, 0, 1]
-    assert scaled.weights["head.output.bias"] == pytest.approx(
-        factor * model.weights["head.output.bias"]
-    )
+    np.testing.assert_allclose(own.logits[1] * temperatures[1], outputs.logits[1])
 
 
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():
-    outputs, _ = population(np.array([2.7, 40, 80, 120]))
-    few = replace(outputs, logits=outputs.logits[:, :30], familiar=outputs.familiar[:30])
-    assert len(threshold_ladder(few)[0]) > len(threshold_ladder(outputs)[0]) == 1
+    outputs, classes = population(np.array([2.7, 80, 160, 240]))
+    few = replace(outputs, logits=outputs.logits[:, :30])
+    (on_few, _), (on_all, _) = sweep(few, classes[:30])[0], sweep(outputs, classes)[0]
+    assert len(on_few) > len(on_all) == 1

@@ -21,6 +21,8 @@ from alberti.publishing import save_model
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks import task_of
 from alberti.training.bag_of_words import fit_bag_of_words
+from alberti.training.data import EncodedRows
+from alberti.training.linear import LinearTargets
 
 ROWS = {
     "classify": [
@@ -34,6 +36,12 @@ STRANGE = ["", "好", "这家酒店很好", "这家 酒店 很好 good", "good z
 TEXTS = [text for text, _ in tiny.reviews(60, seed=5)] + STRANGE
 
 
+def labelled(model):
+    task = task_of(model, "m")
+    rows = EncodedRows.of(ROWS[task.name], task, model.tokenizer)
+    return rows.items, LinearTargets.of(task.loss_kind, rows.targets(task), len(task.labels))
+
+
 @pytest.fixture(scope="module", params=ROWS)
 def fast(request, tmp_path_factory):
     """A random int8 model with mean exits, 5-bit words, and thresholds that spread the texts."""
@@ -45,7 +53,7 @@ def fast(request, tmp_path_factory):
     model = checkpoint.read(
         alberti.quantize(folder / "fp32", TEXTS, folder / "int8", min_agreement=0).output
     )
-    model = with_exit_zero(model, task_of(model, "m"), ROWS[name], 1)
+    model = with_exit_zero(model, *labelled(model), 1)
     weights = {k: v * 9 if k.startswith("head.exit") else v for k, v in model.weights.items()}
     config = replace(model.config, exit_thresholds=(0.85, 0.8, 0.8))
     save_model(replace(model, config=config, weights=weights), folder / "fast")
@@ -68,8 +76,11 @@ def test_the_engine_takes_the_means_that_training_does(tmp_path, shape):
 
 def test_exit_zero_gives_the_fitted_models_logits(fast):
     model = alberti.load(fast)
-    task, words, rows = model.task, model.tokenizer, ROWS[model.task.name]
-    fitted = fit_bag_of_words(task, rows, task.encode(rows, words), words, vocab_size=words.size)
+    stored, words = checkpoint.read(fast), model.tokenizer
+    vectors = (
+        stored.weights["embeddings.word.weight"] * stored.weights["embeddings.word.scale"][:, None]
+    )
+    fitted = fit_bag_of_words(*labelled(stored), words, vocab_size=words.size, word_vectors=vectors)
     wanted, left = fitted.logits(model.encode([*map(Example, TEXTS)])), depths(model) == 0
     assert 5 < left.sum() < len(TEXTS) - 5
     np.testing.assert_allclose(model.logits(TEXTS)[left], wanted[left], atol=0.05)

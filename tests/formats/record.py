@@ -16,11 +16,11 @@ import toy
 
 import alberti
 from alberti.checkpoint import description
-from alberti.compression import choice, search
+from alberti.compression import verdict
 from alberti.corpus import store
 from alberti.pipeline import fit
 from alberti.pipeline import run as stages
-from alberti.training import bases
+from alberti.training.bases import BaseChoice
 from alberti.training.loop import folder as run
 
 HERE = Path(__file__).resolve().parent
@@ -52,7 +52,7 @@ def record_shortcuts(folder):
     alberti.fit("many.csv", "teacher", **OPTIONS | {"max_steps": 150, "lr": 1e-2})
     goal = {"max_drop": 200, "threads": 1, "progress": False}
     tiny.save(Path("small"), hidden_size=4, ffn_size=8, embedding_size=4, projection=False)
-    with mock.patch.object(choice, "NEGLIGIBLE_WORK", 1):
+    with mock.patch.object(verdict, "NEGLIGIBLE_WORK", 1):
         alberti.compress("teacher", "many.csv", "taught", student="small", **goal)
         alberti.compress("teacher", "many.csv", "exits", student="none", **goal)
         texts = [text for text, _ in tiny.reviews(200)]
@@ -85,7 +85,7 @@ def record_stages(folder):
     options = {"max_steps": 8, "layers": 2, "augment": 0, "threads": 1, "precision": "fp32"}
     with stopped_at_step(4):
         alberti.distill("tuned", "reviews.csv", "distill", save_every="0s", **options)
-    stopped = mock.patch.object(search, "choose", side_effect=KeyboardInterrupt)
+    stopped = mock.patch.object(verdict, "choose", side_effect=KeyboardInterrupt)
     with stopped, suppress(KeyboardInterrupt):
         alberti.compress("tuned", "reviews.csv", "compress", max_drop=60, threads=1)
     ignored = shutil.ignore_patterns("tensorboard", "*.png", "*.md")
@@ -133,7 +133,9 @@ def record_runs(folder):
         ),
     }
     for name, (command, stage) in runs.items():
-        with mock.patch.object(fit, "choose_base", return_value=bases.BaseChoice("narrow", 2, "")):
+        with mock.patch.object(
+            fit, "choose_encoder", return_value=BaseChoice("narrow", 2, "", True)
+        ):
             with stopped_at_step(4, stage):
                 command(name, save_every="0s")
             command(f"{name}-finished")
@@ -156,7 +158,7 @@ if __name__ == "__main__":
         tiny.save(Path("base"), hidden_size=8, ffn_size=16, embedding_size=4)
         tiny.write_csv(Path("reviews.csv"), tiny.reviews(40))
         for name, record in (
-            ("model-1", record_models),  # models without shortcuts are still written so
+            (f"model-{description.FORMAT}", record_models),
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
             (f"stages-{stages.FORMAT}", record_stages),
             (f"checkpoint-{run.FORMAT}", record_run),

@@ -26,8 +26,9 @@ def leaves(value):
     return [value]
 
 
-def test_model_folders_give_their_recorded_answers():
-    folder = HERE / "model-1"
+@pytest.mark.parametrize("version", range(1, description.FORMAT + 1))
+def test_model_folders_give_their_recorded_answers(version):
+    folder = HERE / f"model-{version}"
     for name, (given, wanted) in json.loads((folder / "answers.json").read_text()).items():
         [answer] = alberti.load(folder / name).predict([given])
         close = [pytest.approx(v, 1e-4, 1e-4) if type(v) is float else v for v in leaves(wanted)]
@@ -77,7 +78,7 @@ def test_an_unfinished_search_resumes(cli, tmp_path, monkeypatch, version):
     monkeypatch.chdir(shutil.copytree(HERE / f"stages-{version}", tmp_path / "copy"))
     command = ["compress", "tuned", "--data", "reviews.csv", "-o", "compress", "--max-drop", 60]
     outcome = cli(*command, "--resume")
-    assert (outcome.code, "starts again" in outcome.stderr) == (0, version == 1)
+    assert (outcome.code, "starts again" in outcome.stderr) == (0, version < stages.FORMAT)
     assert alberti.load("compress").int8
 
 

@@ -15,7 +15,7 @@ from alberti.data import Example
 from alberti.publishing import save_model
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases
-from alberti.training.bases import DEFAULT_BASE
+from alberti.training.settings import ALBERT
 
 CHINESE = [*"房间很好差干净服务"]
 RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]
@@ -25,7 +25,7 @@ TEXTS = ["房间很好"] * 20 + ["服务很差, dull"]
 @pytest.mark.parametrize(
     ("text", "base"),
     [
-        ("The café by the station was closed again, so we walked home in the rain.", DEFAULT_BASE),
+        ("The café by the station was closed again, so we walked home in the rain.", ALBERT),
         ("房间很好, wifi 很差", MULTILINGUAL),
         ("Отличный фильм", MULTILINGUAL),
         ("Le film était très décevant", MULTILINGUAL),

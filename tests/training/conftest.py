@@ -4,15 +4,13 @@ from types import SimpleNamespace
 import pytest
 import tiny
 import torch
+from objectives import objective_for
 
 import alberti
-from alberti.data import ReadOptions
-from alberti.training import selection as comparison
+from alberti.training import selection
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.stepper import Stepper
-from alberti.training.reading import prepare
 from alberti.training.settings import FitSettings
-from alberti.training.tune import build_fine_tuning
 
 
 @pytest.fixture
@@ -25,8 +23,8 @@ def fit(base, reviews, tmp_path):
 
 @pytest.fixture
 def tuning_wins(monkeypatch):
-    for rule in ("reason_from_scores", "reason_from_folds", "reason_from_last_run"):
-        monkeypatch.setattr(comparison, rule, lambda *_: None)
+    for rule in ("reason_from_scores", "reason_from_last_run"):
+        monkeypatch.setattr(selection, rule, lambda *_: None)
 
 
 @pytest.fixture
@@ -36,7 +34,7 @@ def stepper(base):
     def make(precision="fp32", max_batch_tokens=2048, **given):
         settings, cpu = FitSettings(**{"base": str(base), **given}), torch.device("cpu")
         rows = tiny.reviews(60, positive=0.7)
-        objective = build_fine_tuning(prepare(rows, None, settings, ReadOptions()), settings, cpu)
+        objective = objective_for(rows, settings)
         return Stepper(
             objective,
             Cluster(cpu),

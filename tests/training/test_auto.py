@@ -22,7 +22,8 @@ def hub(tmp_path, monkeypatch):
     def make(albert, small, seconds_per_token=1e-6):
         wide = tiny.with_telling_words(tmp_path / "albert", albert)
         narrow = tiny.with_telling_words(tmp_path / "small", small, projection=False, **SMALL)
-        monkeypatch.setattr(bases, "DEFAULT_BASE", wide)
+        for module in ("training.bases", "pipeline.selection"):
+            monkeypatch.setattr(f"alberti.{module}.ALBERT", wide)
         monkeypatch.setattr(bases, "SMALL_ENCODERS", {str(tmp_path / "absent"): "", narrow: ""})
 
         def speed(encoder, items):

@@ -3,8 +3,8 @@ import pytest
 import support
 import tiny
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
 import alberti
 from alberti.data import Example
@@ -12,6 +12,7 @@ from alberti.tasks.classify import Classify
 from alberti.tasks.multilabel import MultiLabel
 from alberti.text import Tokenizer
 from alberti.training import bag_of_words
+from alberti.training.linear import LinearTargets
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -20,9 +21,8 @@ def logits(train, texts, task, words=None, **options):
     words = words or tiny.tokenizer()
     examples = [Example(text, label=str(label)) for text, label in train]
     items = task.encode(examples, words)
-    model = bag_of_words.fit_bag_of_words(
-        task, examples, items, words, vocab_size=words.size, **options
-    )
+    targets = LinearTargets.of(task.loss_kind, task.targets(examples, items), len(task.labels))
+    model = bag_of_words.fit_bag_of_words(items, targets, words, vocab_size=words.size, **options)
     return model.logits(task.encode([*map(Example, texts)], words))
 
 
@@ -67,6 +67,15 @@ def test_the_rarest_ngrams_go_when_room_is_short():
     assert predict(train.items(), ["good", "paris"], most_ngrams=9) == [1, 0]
 
 
+def test_a_word_that_no_text_had_is_read_by_its_vector():
+    words, train = tiny.tokenizer(), {"good film": 1, "dull film": 0, "fine": 1, "bad": 0}
+    vectors = np.random.default_rng(0).normal(0, 0.1, (words.size, 8)).astype(np.float32)
+    for sign, own in ((1, tiny.GOOD), (-1, tiny.BAD)):
+        vectors[[*map(tiny.VOCABULARY.index, own)], 0] = sign
+    assert predict(train.items(), ["lovely", "awful"], word_vectors=vectors) == [1, 0]
+    assert len(set(predict(train.items(), ["lovely", "awful"]))) == 1
+
+
 def test_sets_of_labels_get_a_probability_each():
     train = [("good", "a"), ("paris", "b"), ("good paris", "a,b"), ("film", "")] * 5
     found = logits(train, ["good", "good paris", "film"], MultiLabel(labels=("a", "b", "c")))
@@ -79,14 +88,14 @@ def test_it_agrees_with_scikit_learns_own_pipeline():
     labels = generator.integers(5, size=800)
     texts = [" ".join(generator.choice(sorted(set(words)), 8, p=topics[i])) for i in labels]
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+")
-    oracle = make_pipeline(vectorizer, LinearSVC(random_state=0)).fit(texts[:400], labels[:400])
+    solver = LogisticRegression(C=bag_of_words.PRIOR_VARIANCE)
+    oracle = make_pipeline(vectorizer, solver).fit(texts[:400], labels[:400])
     found = predict(zip(texts[:400], labels[:400], strict=True), texts[400:], 5)
     assert np.mean(found == oracle.predict(texts[400:])) >= 0.96
 
 
 @pytest.mark.slow
-def test_thousands_of_labels_need_no_solver(base, tmp_path, monkeypatch):
-    monkeypatch.setattr(bag_of_words, "LinearSVC", None)
+def test_a_thousand_labels_still_get_one(base, tmp_path):
     codes = [" ".join(f"{number:04}") for number in range(1000)]
     train = [(f"{word} {code}", code) for code in codes for word in ("the", "a")]
     valid = [(f"film {code}", code) for code in codes[::20]]

@@ -1,6 +1,7 @@
 """What matters on a GPU, as far as a CPU can show it."""
 
 import itertools
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,7 +24,7 @@ def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):
     monkeypatch.setattr(
         planning, "time", SimpleNamespace(monotonic=lambda: next(ticks) + sum(delay))
     )
-    plan = planning.make_plan(training, training.settings, Validation.OFTEN, started=0)
+    plan = planning.make_plan(training, training.settings, Validation.OFTEN, 0, math.inf)
     assert plan.validation_seconds == pytest.approx(1)
 
 

@@ -18,10 +18,11 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
-from alberti.pipeline import tuning as tuner
+from alberti.pipeline import selection as contest
+from alberti.pipeline.tuning import FoldResult, Tuner
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training import selection as comparison
+from alberti.training import selection
 from alberti.training.heads import frozen
 from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.fitting import Regularisation
@@ -71,7 +72,7 @@ def test_a_row_is_scored_by_a_run_that_did_not_train_on_it(fit, monkeypatch):
     outputs, scored = FineTuning.outputs, []
 
     def note(objective, rows):
-        train, valid = objective.prepared.train.examples, objective.prepared.valid.examples
+        train, valid = objective.data.train.examples, objective.data.valid.examples
         scored.extend(valid[row].text for row in rows if valid[row] not in train)
         return outputs(objective, rows)
 
@@ -136,14 +137,14 @@ def test_only_the_last_run_keeps_time_back_for_saving(fit, clock):
 
 
 def test_folds_that_ended_in_time_still_count(fit, monkeypatch, tuning_wins, caplog):
-    train_fold = tuner.Tuner._train_fold
+    fold = Tuner.fold
 
-    def train_two(self, number, settings):
+    def train_two(self, number):
         if number == 2:
             raise OutOfTime
-        return train_fold(self, number, settings)
+        return fold(self, number)
 
-    monkeypatch.setattr(tuner.Tuner, "_train_fold", train_two)
+    monkeypatch.setattr(Tuner, "fold", train_two)
     training = fit(ROWS, folds=3, max_steps=2).training
     assert (training["kept"], training["folds_run"]) == ("tuned encoder", 2)
     assert "no room for fold 3" in caplog.text
@@ -174,15 +175,14 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
     save_model(model, tmp_path / "teacher")
     (tmp_path / "teacher/split.json").write_text(json.dumps(split | {"cross_validated": wrong}))
     found = alberti.compress(tmp_path / "teacher", ROWS, tmp_path / "m", student="none", threads=1)
-    assert (found["teacher_score"], found["examples"]) == (0, len(ROWS) // 5)
-    assert "cross-validated outputs" in found["warnings"][0]
+    assert (found["teacher_score"], found["examples"]) == (0, len(ROWS))
     assert not checkpoint.read_description(tmp_path / "m").config.thresholds
 
 
 def test_a_frozen_model_that_is_kept_is_scored_on_every_fold(fit, monkeypatch):
-    monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)  # with the next line, one fold is tuned
-    monkeypatch.setattr(comparison, "ROWS_TO_COMPARE_ON", 0)
-    monkeypatch.setattr(comparison, "reason_from_scores", lambda *_: "It won.")
+    monkeypatch.setattr(contest, "FOLD_FLOPS", 0)  # with the next line, one fold is tuned
+    monkeypatch.setattr(selection, "ROWS_TO_COMPARE_ON", 0)
+    monkeypatch.setattr(selection, "reason_from_scores", lambda *_: "It won.")
     kept = fit(ROWS, **FEW)
     assert (kept.training["kept"], kept.training["folds_run"]) == ("frozen encoder", 5)
     assert kept.scores["examples"] == kept.baselines["bag of words"]["examples"] == len(ROWS)
@@ -202,15 +202,17 @@ def test_a_shallow_frozen_model_leaves_the_whole_base_to_tuning(
     fit, monkeypatch, tuning_wins, best_depth, tuned_passes
 ):
     """Block 1 is the averaging pass."""
-    best = frozen._Choice(HeadInput(best_depth, averages=True), Regularisation(), True, is_clear=True)
+    best = frozen._Choice(
+        HeadInput(best_depth, averages=True), Regularisation(), True, is_clear=True
+    )
     monkeypatch.setattr(frozen, "_choose", lambda *_: best)
     config = checkpoint.read_description(fit(ROWS, **FEW).output).config
     assert [block.ffn for [block] in config.passes] == tuned_passes
 
 
-def logits_with_mistakes(prepared, rows, mistakes):
+def logits_with_mistakes(job, rows, mistakes):
     """Sure of the right class for each row, except at the places in `mistakes`."""
-    right = [prepared.task.labels.index(prepared.train.examples[row].label) for row in rows]
+    right = [job.task.labels.index(job.rows.examples[row].label) for row in rows]
     chosen = [1 - label if place in mistakes else label for place, label in enumerate(right)]
     return 10 * np.eye(2, dtype=np.float32)[chosen]
 
@@ -218,27 +220,28 @@ def logits_with_mistakes(prepared, rows, mistakes):
 def script_folds(monkeypatch, mistakes, *, seconds=1.0, in_last_run=()):
     """Have the models make these mistakes. The list that is returned gains each tuned fold."""
     frozen_mistakes, tuned_mistakes = mistakes
-    fit_with_folds, tune, asked_for = frozen.fit_with_folds, tuner.Tuner.tune, []
+    last_run, asked_for = Tuner.last_run, []
 
-    def frozen_model(prepared, states, folds, *others):
-        outputs = map(partial(logits_with_mistakes, prepared), folds, frozen_mistakes)
-        model = fit_with_folds(prepared, states, folds, *others)
-        return replace(model, outputs=np.concatenate(list(outputs)))
+    def frozen_model(job, *others):
+        outputs = map(partial(logits_with_mistakes, job), job.split.folds, frozen_mistakes)
+        return replace(frozen.fit_frozen(job, *others), outputs=np.concatenate(list(outputs)))
 
     def fold(self, number):
         asked_for.append(number)
-        rows, mistakes = self.setup.folds[number], tuned_mistakes[number]
-        return tuner.FoldResult(logits_with_mistakes(self.prepared, rows, mistakes), [], seconds)
+        logits = logits_with_mistakes(
+            self.job, self.job.split.folds[number], tuned_mistakes[number]
+        )
+        return FoldResult(list(logits[:, None]), [], seconds, None)
 
-    def last_run(self):
-        outcome = tune(self)
-        rows = map(self.prepared.train.examples.index, outcome.scored.rows.examples)
-        outputs = logits_with_mistakes(self.prepared, rows, in_last_run)[:, None]
-        return replace(outcome, scored=replace(outcome.scored, outputs=list(outputs)))
+    def scripted_last_run(self):
+        outcome, planned = last_run(self)
+        rows = map(self.job.rows.examples.index, outcome.scored.rows.examples)
+        outputs = logits_with_mistakes(self.job, rows, in_last_run)[:, None]
+        return replace(outcome, scored=replace(outcome.scored, outputs=list(outputs))), planned
 
-    monkeypatch.setattr(frozen, "fit_with_folds", frozen_model)
-    monkeypatch.setattr(tuner.Tuner, "tune", last_run)
-    monkeypatch.setattr(tuner.Tuner, "_fold", fold)
+    monkeypatch.setattr(contest, "fit_frozen", frozen_model)
+    monkeypatch.setattr(Tuner, "last_run", scripted_last_run)
+    monkeypatch.setattr(Tuner, "fold", fold)
     return asked_for
 
 
@@ -266,7 +269,7 @@ def test_folds_go_on_past_the_limit_on_work_while_the_winner_is_in_doubt(
 ):
     start = tuned("embed").output if is_sentence_encoder else base
     asked_for = script_folds(monkeypatch, mistakes)
-    monkeypatch.setattr(tuner, "FOLD_FLOPS", 0)
+    monkeypatch.setattr(contest, "FOLD_FLOPS", 0)
     training = fit(ROWS, base=start, **FEW).training
     assert training["kept"] == kept
     assert training["folds_run"] == len(asked_for) == folds_tuned

@@ -13,7 +13,7 @@ from alberti.config import Head
 from alberti.engine.network import Network
 from alberti.publishing import save_model
 from alberti.tasks import Item
-from alberti.training import selection as comparison
+from alberti.training import selection
 from alberti.training.heads import frozen
 from alberti.training.heads.averaging import with_averaging_pass
 from alberti.training.heads.designs import HeadInput
@@ -98,7 +98,7 @@ def test_exits_are_trained_on_request(fit):
 
 
 def test_a_frozen_model_that_is_kept_says_that_it_has_no_exits(fit, monkeypatch):
-    monkeypatch.setattr(comparison, "reason_from_scores", lambda *_: "It won.")
+    monkeypatch.setattr(selection, "reason_from_scores", lambda *_: "It won.")
     assert "It has no exits" in " ".join(fit(ROWS, exit_share=0.5, **IDLE).warnings)
 
 

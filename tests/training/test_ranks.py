@@ -1,15 +1,13 @@
 """Two ranks on loopback, against one process."""
 
 import json
-import os
 import signal
-import subprocess
-import sys
 
 import child
 import numpy as np
 import pytest
 import tiny
+from ranks import torchrun
 
 from alberti import checkpoint
 
@@ -24,21 +22,6 @@ def command(base, tmp_path_factory):
     valid = tiny.write_csv(folder / "valid.csv", tiny.reviews(21, seed=1))
     options = "--lr 1e-3 --max-steps 24 --threads 1 --precision fp32 --patience 0 --class-weights"
     return ["fit", train, "--valid", valid, "--base", base, *options.split(), "-o"]
-
-
-def torchrun(*arguments):
-    launch = (
-        "-m torch.distributed.run --nnodes 1 --nproc-per-node 2 --rdzv-backend c10d "
-        "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-    )
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    return subprocess.run(
-        [sys.executable, *launch.split(), "-m", "alberti", *map(str, arguments)],
-        env=os.environ | loopback,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
 
 
 @pytest.mark.parametrize("resumed", [False, True])

@@ -1,5 +1,6 @@
 """The settings of one int8 model, from safe to bold, each with its outputs on the judged rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ class Candidate:
     model: Checkpoint
     scored: Scored
     depths: np.ndarray  # the passes that each sequence of those rows took
+    least_drop: float = -math.inf  # the fitted cost of its exits, if it has any
 
     @property
     def lengths(self) -> np.ndarray:
@@ -55,7 +57,8 @@ def by_threshold(
     _, on_all_rows = exit_temperatures(outputs, wanted, np.ones(passes))
     texts = np.arange(len(rows)).repeat([item.reads for item in rows.items])
     costs = expected.costs(on_all_rows.logits, texts)
-    for thresholds in threshold_sweep(on_all_rows, costs, shared=model.config.ffn_count < passes):
+    shared = model.config.ffn_count < passes
+    for thresholds, fitted_cost in threshold_sweep(on_all_rows, costs, shared=shared):
         temperatures, own = exit_temperatures(outputs, wanted, thresholds)
         depths = exits_taken(own.confidences(), thresholds)
         cut = with_temperatures(first_passes(model, len(thresholds)), temperatures)
@@ -65,4 +68,5 @@ def by_threshold(
             config = replace(config, ngrams=0, exit_thresholds=(1.0, *config.exit_thresholds[1:]))
             weights = {name: array for name, array in weights.items() if NGRAMS not in name}
         taken = by_item(own.logits[depths, np.arange(len(depths))], rows.items)
-        yield Candidate(replace(cut, config=config, weights=weights), Scored(rows, taken), depths)
+        cut = replace(cut, config=config, weights=weights)
+        yield Candidate(cut, Scored(rows, taken), depths, fitted_cost)

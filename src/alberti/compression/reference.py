@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint
+from alberti.compression.candidates import Candidate
 from alberti.compression.exits import in_fixed_order
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
@@ -35,12 +36,14 @@ class Reference:
     unlabelled: list[Example]  # those that are not judged
     teacher: Scored | None  # for a student: its teacher's outputs for the labelled rows
 
-    def drop(self, scored: Scored) -> Drop:
-        """Of a setting with these outputs for the judged rows."""
+    def drop(self, candidate: Candidate) -> Drop:
         if not has_expected_drop(self.task):
-            return labelled_drop(self.task, self.teacher or self.labelled, scored)
-        own = self.expected.drop(scored.outputs)
+            return labelled_drop(self.task, self.teacher or self.labelled, candidate.scored)
+        own = self.own_drop(candidate)
         return own + self._behind_teacher if self._behind_teacher else own
+
+    def own_drop(self, candidate: Candidate) -> Drop:
+        return self.expected.drop(candidate.scored.outputs, candidate.least_drop)
 
     @cached_property
     def expected(self) -> ExpectedScore:

@@ -47,7 +47,7 @@ class Sweep:
         is_labelled = reference.judged is reference.labelled
         scored = each.candidate.scored if is_labelled else reference.labelled
         found = card_scores(task, scored.rows.examples, scored.answers(task))
-        lost = 0 if is_labelled else reference.expected.drop(each.candidate.scored.outputs).value
+        lost = 0 if is_labelled else reference.own_drop(each.candidate).value
         for entry in found["metrics"].values():
             entry |= {
                 "score": entry["score"] - lost,

@@ -33,23 +33,26 @@ def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 def threshold_sweep(
     outputs: ExitOutputs, costs: np.ndarray, *, shared: bool = False
-) -> Iterator[np.ndarray]:
+) -> Iterator[tuple[np.ndarray, float]]:
     """Each setting has a threshold for exit 0 and for every pass that it keeps but the last.
 
+    With it comes its mean fitted cost, which a few lucky rows cannot hide as they can a true one.
     `costs` `[1 + passes, R]` are those of each exit's answers. If the passes have `shared` weights,
     dropping one saves no space, so all are kept for the rare text that needs them.
     """
     confidences = outputs.confidences()
     can_answer, saved = confidences >= 0, np.arange(len(confidences) - 1, 0, -1)
-    doubts = ((1 - confidences).clip(0) ** POWER * can_answer).sum(1)
-    slopes = ((costs * can_answer).sum(1).clip(0) + PRIOR_COST) / (doubts + PRIOR_COST)
+    doubts = (1 - confidences).clip(0) ** POWER * can_answer
+    slopes = ((costs * can_answer).sum(1).clip(0) + PRIOR_COST) / (doubts.sum(1) + PRIOR_COST)
+    fitted, rows = slopes[:, None] * doubts, np.arange(doubts.shape[1])
+    fitted[-1] = 0
     taken = None
     for price in PRICES:
         thresholds = (1 - (price * saved / slopes[:-1]) ** (1 / POWER)).clip(0).round(4)
         # Of the prices at which these rows take the same passes, the lowest is the safest.
         if (depths := exits_taken(confidences, thresholds)).sum() != taken:
             taken = depths.sum()
-            yield _trimmed(thresholds, depths, shared=shared)
+            yield _trimmed(thresholds, depths, shared=shared), float(fitted[depths, rows].mean())
 
 
 def exit_temperatures(

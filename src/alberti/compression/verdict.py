@@ -15,7 +15,6 @@ from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
 from alberti.quantization.sizes import megabytes
 from alberti.tasks.metrics import Z_95
-from alberti.training.data import Scored
 from alberti.training.expected import Drop
 
 RECALL_FACTOR, LEAST_RECALL_LIMIT = 3, 0.03
@@ -41,12 +40,12 @@ def judge(candidate: Candidate, drop: Drop, goal: Goal, *, has_margin: bool = Tr
 
 
 def fixed_sequence_test(
-    candidates: Iterable[Candidate], drop_of: Callable[[Scored], Drop], goal: Goal
+    candidates: Iterable[Candidate], drop_of: Callable[[Candidate], Drop], goal: Goal
 ) -> list[Judged]:
     """Those that pass, then the first that fails. No bolder one is looked at."""
     judged: list[Judged] = []
     for candidate in candidates:
-        judged.append(judge(candidate, drop_of(candidate.scored), goal))
+        judged.append(judge(candidate, drop_of(candidate), goal))
         if not judged[-1].passed:
             break
     return judged

@@ -65,7 +65,7 @@ def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint
     name = tuned.history["settings"]["base"].rpartition("/")[2]
     sweeps = [sweep(run, name, tuned, split, goal)]
     speed = run.step("speed", rows_per_second, tuned, split)
-    fast = fastest(sweeps, _albert_in_fp32(tuned, job.task), goal, speed)
+    fast = fastest(run, sweeps, _albert_in_fp32(tuned, job.task), goal, speed)
 
     first, second = tuned.history, fast.history
     metrics = second["validation"]["metrics"]

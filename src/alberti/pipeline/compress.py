@@ -104,7 +104,7 @@ def _search(
     sweeps = [sweep(run.until(TEACHER_SHARE) if job else run, "the teacher", teacher, split, goal)]
     yardstick = Yardstick("the fp32 teacher", teacher)
     if job is None:
-        return fastest(sweeps, yardstick, goal, speed)
+        return fastest(run, sweeps, yardstick, goal, speed)
     labeller = sweeps[0].judged[0].candidate.model if run.cluster.device.type == "cpu" else teacher
     lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
     if taught := run.shared_step("taught", student.taught_student, *lessons):
@@ -113,7 +113,7 @@ def _search(
         credit = bases.credit(job.name, job.base)
         own = sweep(run, credit["name"], taught, job.split, goal, answered)
         sweeps.append(replace(own, facts={"teacher": teacher.lineage[-1], "student": credit}))
-    return fastest(sweeps, yardstick, goal, speed)
+    return fastest(run, sweeps, yardstick, goal, speed)
 
 
 def sweep(
@@ -133,7 +133,9 @@ def sweep(
     return Sweep(name, split.noting_lost_words(model, smaller), reference, judged)
 
 
-def fastest(sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal, speed: float) -> Checkpoint:
+def fastest(
+    run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal, speed: float
+) -> Checkpoint:
     """The setting to save, with its report. `speed` is the rows a second of the first in fp32."""
     judged = [each for own in sweeps for each in own.judged]
     if (chosen := verdict.choose(judged, goal)) is None:
@@ -161,7 +163,7 @@ def fastest(sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal, speed: fl
     history = {
         "data": split.facts | rows,
         "warnings": warnings,
-        "compression": found | own.facts,
+        "compression": found | own.facts | {"seconds": round(run.budget.spent)},
         "validation": own.card_scores(chosen),
     }
     return replace(model, task=task.settings(), weights=compacted(model.weights), history=history)

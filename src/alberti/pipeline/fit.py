@@ -94,4 +94,5 @@ def fit_model(
         stages.info("Trying the exits on the held-out rows.")
         exits = run.step("fold-exits", fold_exit_outputs, outcome, run.cluster.device, run.left)
         record = replace(record, cross_validated_exits=exits)
-    return replace(model, split=record)
+    training = model.history["training"] | {"seconds": round(run.budget.spent)}
+    return replace(model, split=record, history=model.history | {"training": training})

@@ -20,6 +20,7 @@ from alberti.training.data import Scored
 from alberti.training.encoders import can_probe
 from alberti.training.heads.carried import kept_weights
 from alberti.training.heads.frozen import FrozenModel, fit_frozen, most_rows
+from alberti.training.heads.start import InitialHead, blank_head
 from alberti.training.heads.states import FrozenEncoder
 from alberti.training.job import Job
 from alberti.training.loop.loop import TrainingFailed
@@ -35,6 +36,7 @@ log = logging.getLogger("alberti")
 
 ENCODING_SHARE = 0.12  # of the time, to encode rows for the frozen model
 FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
+FEWEST_ROWS_FOR_EXITS = 60  # On fewer, hardly a threshold could pass the verdict.
 LONG_RUN_SECONDS = 15 * 60
 
 
@@ -53,7 +55,11 @@ def tune_and_select(
         log.warning(note := "--patience has no effect on folds. To stop early, give --folds 0.")
         job = replace(job, split=replace(job.split, warnings=[*job.split.warnings, note]))
     frozen = run.step("heads", _frozen_model, job, settings, device, seconds)
-    contest = Contest(Tuner(run, job, settings, frozen, lessons, megabytes))
+    blank = InitialHead()
+    if job.cuts or lessons:
+        encoder = FrozenEncoder(job.base, device, settings.precision)
+        blank = run.step("blank-head", blank_head, job.data(0), encoder)
+    contest = Contest(Tuner(run, job, settings, frozen, blank, lessons, megabytes))
     try:
         return contest.by_folds() if folds else contest.by_hold_out()
     except (TrainingFailed, OutOfTime) as error:
@@ -186,13 +192,15 @@ class Contest:
     def _wants_another_fold(self, done: list[FoldResult], seconds: float) -> bool:
         """As many as the time or the work allows. Doubt of the winner overrules the work.
 
-        A model that is cut gets a second fold only for doubt, so its last run has most of the time.
+        A model that is cut gets as few as will do, so that its last run has most of the time.
         """
         job, settings = self.job, self.tuner.settings
         if settings.folds or not done:
             return True
         if FOLD_SHARE * seconds <= done[-1].seconds:
             return False
+        if job.cuts and sum(len(each.outputs) for each in done) < FEWEST_ROWS_FOR_EXITS:
+            return True
         if self.tuner.frozen:
             raw = self._scored(done)
             tuned = offset_scored(raw, self._offsets(raw))

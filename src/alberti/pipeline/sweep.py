@@ -54,7 +54,7 @@ class Sweeper:
             parts = zip(judged.outputs, outputs, exact, strict=True)
             outputs = [own + a - b.mean(0) / reference.temperature for own, a, b in parts]
         candidate = candidates.at_full_depth(model, judged.rows, outputs)
-        drop, is_student = reference.drop(candidate.scored), reference.teacher is not None
+        drop, is_student = reference.drop(candidate), reference.teacher is not None
         return verdict.judge(candidate, drop, self.goal, has_margin=is_student)
 
     def _in_int8(self, min_agreement: float, tokens: float) -> Checkpoint:

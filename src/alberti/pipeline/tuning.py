@@ -3,19 +3,20 @@
 import logging
 import math
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.speed_settings import first_passes
+from alberti.config import Config
 from alberti.nn.model import OUTPUTS
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
-from alberti.training.cut import MOST_TOKENS, cut_by_evidence
+from alberti.training.cut import MOST_TOKENS, cut, cut_by_evidence, observe
 from alberti.training.data import EncodedRows, Scored, TrainingData
 from alberti.training.heads.frozen import FrozenModel
-from alberti.training.heads.start import InitialHead, blank_head
-from alberti.training.heads.states import FrozenEncoder
+from alberti.training.heads.scaling import exit_layers
+from alberti.training.heads.start import InitialHead
 from alberti.training.job import Job
 from alberti.training.loop.schedule import Validation, planned_steps, steps_per_epoch
 from alberti.training.loop.session import Trained
@@ -49,6 +50,7 @@ class Tuner:
     job: Job
     settings: FitSettings
     frozen: FrozenModel | None
+    blank_head: InitialHead  # for a run that the frozen model has no head for
     lessons: Lessons | None = None  # for a student
     megabytes: float | None = None  # the most that the model may take in int8
 
@@ -85,14 +87,18 @@ class Tuner:
         if not self.job.cuts:
             return self._objective_from(data, self._head(fold))
         # The last run starts from the first fold's cut, which is not worth making twice.
-        number = fold or 0
-        uncut = self.run.shared_step(f"uncut-{number}", self._uncut, number)
-        return self._going_on(data, self.run.step(f"cut-{number}", self._cut, uncut, number))
+        return self._going_on(data, self._cut_model(fold or 0))
+
+    def _cut_model(self, fold: int) -> Checkpoint:
+        """Later folds take the first one's shape, so that their exits stand for the same ones."""
+        shape = self._cut_model(0).config if fold else None
+        uncut = self.run.shared_step(f"uncut-{fold}", self._uncut, fold)
+        return self.run.step(f"cut-{fold}", self._cut, uncut, fold, shape)
 
     def _uncut(self, fold: int) -> Checkpoint:
         """After about an epoch, a model has shown which of its parts the task needs."""
         stages.info("Tuning the whole encoder for a moment, to see what can be cut.")
-        objective = self._objective_from(_checking_health(self.job.data(fold)), self._blank_head)
+        objective = self._objective_from(_checking_health(self.job.data(fold)), self.blank_head)
         rows, settings = len(objective.sizes), self.settings
         planned, _ = planned_steps(rows, settings, objective.epochs)
         steps = min(steps_per_epoch(rows, settings.batch_size), MOST_UNCUT_STEPS, planned)
@@ -103,22 +109,25 @@ class Tuner:
         tokens = trained.state.step * settings.batch_size * float(np.mean(objective.sizes))
         return replace(objective.trained_model(), history={"tokens": tokens})
 
-    def _cut(self, uncut: Checkpoint, fold: int) -> Checkpoint:
+    def _cut(self, uncut: Checkpoint, fold: int, shape: Config | None) -> Checkpoint:
         stages.info("Cutting neurons and heads.")
         data, task = self.job.data(fold), self.job.task
         tokens = min(MOST_TOKENS, uncut.history["tokens"])  # It then takes about as long again.
+        objective = self._going_on(data, uncut)
+        if shape:
+            return first_passes(cut(uncut, observe(objective, tokens), shape), len(shape.passes))
         count = math.ceil(tokens * len(data.valid) / data.valid.tokens / 2) - len(data.valid)
         copies = [*altered_copies(task, data.valid.examples, count, self.settings.seed)]
         others = EncodedRows.of(copies, task, uncut.tokenizer)
-        return cut_by_evidence(self._going_on(data, uncut), others, tokens, self.megabytes)
+        return cut_by_evidence(objective, others, tokens, self.megabytes)
 
     def _going_on(self, data: TrainingData, model: Checkpoint) -> FineTuning:
         """From the model of an earlier stage. Its exits still count as new, and learn fast."""
         exits = {name: array for name, array in model.weights.items() if name.startswith(OUTPUTS)}
         base = replace(self.job.base, config=model.config, weights=model.weights, task={})
-        return self._objective_from(
-            replace(data, base=base), replace(self._blank_head, weights=exits)
-        )
+        layers = zip(self.blank_head.input_scales, exit_layers(model.config), strict=False)
+        scales = [replace(scale, layer=layer) for scale, layer in layers]  # It may have fewer.
+        return self._objective_from(replace(data, base=base), InitialHead(exits, scales))
 
     def _objective_from(self, data: TrainingData, head: InitialHead) -> FineTuning:
         job, teaching = self.job, None
@@ -133,12 +142,7 @@ class Tuner:
     def _head(self, fold: int | None) -> InitialHead:
         if self.frozen and self.frozen.initial_heads:
             return self.frozen.initial_heads[-1 if fold is None else fold]
-        return self._blank_head if self.lessons else InitialHead()
-
-    @cached_property
-    def _blank_head(self) -> InitialHead:
-        encoder = FrozenEncoder(self.job.base, self.run.cluster.device, self.settings.precision)
-        return self.run.step("blank-head", blank_head, self.job.data(0), encoder)
+        return self.blank_head
 
     def _describe(self, objective: FineTuning) -> None:
         base, tensors = self.job.base, list(objective.model.parameters())

@@ -17,8 +17,9 @@ from scipy.linalg import lapack, solve
 from torch import Tensor
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.config import QKV, Config
-from alberti.quantization.sizes import megabytes_in_int8
+from alberti.quantization.sizes import fitting_layers, megabytes_in_int8
 from alberti.text import batch_by_tokens
 from alberti.training.data import EncodedRows, Scored, rows_within
 from alberti.training.expected import ExpectedScore
@@ -27,6 +28,7 @@ from alberti.training.teacher.running import start_teacher
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
 MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
+IDLE_DROP = 0.03  # by an earlier exit. Tuning moves much of what later layers do into it.
 MOST_BLOCK_MEGABYTES = 10  # so that an English model takes under 20 in all
 DAMPING = 1e-3  # of the refit, towards the weights as they were
 LEAST_KEPT = 0.8  # A shared block does not survive a large cut, so `distill` cuts it in steps.
@@ -39,7 +41,7 @@ class Size(NamedTuple):
     heads: float
 
 
-SIZES = (Size(1 / 4, 1 / 2), Size(1 / 3, 2 / 3), Size(1 / 2, 3 / 4))  # 33%, 44% and 58% of the work
+SIZES = (Size(1 / 4, 1 / 2), Size(1 / 3, 2 / 3), Size(1 / 2, 1))  # 33%, 44% and 67% of the work
 
 
 @dataclass(frozen=True)
@@ -142,14 +144,26 @@ def cut_by_evidence(
     uncut = outputs(model)
     labelled = Scored.of_first(valid, uncut[: len(valid)])
     expected = ExpectedScore.of(replace(task, metric=None), labelled, uncut, np.zeros(1))
+
+    def drop(of: Checkpoint) -> float:
+        return expected.drop(outputs(of)).value
+
     most = min(megabytes or math.inf, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
-    shapes = [cut_config(model.config, size) for size in SIZES]
-    fitting = [each for each in shapes if megabytes_in_int8(replace(model, config=each)) <= most]
-    for shape in fitting[:-1]:
-        smaller = cut(model, activations, shape)
-        if expected.drop(outputs(smaller)).value <= MOST_DROP:
-            return smaller
-    return cut(model, activations, (fitting or shapes[:1])[-1])
+    smaller, layers = None, len(model.config.passes)
+    for size in SIZES:
+        shape = cut_config(model.config, size)
+        depth = fitting_layers(replace(model, config=shape), most)
+        # A wider model may have to give up its last layers, which is worth it only if they idle.
+        is_too_shallow = depth < layers and (
+            not depth or drop(first_passes(model, depth)) > IDLE_DROP
+        )
+        if smaller and is_too_shallow:
+            break
+        smaller = first_passes(cut(model, activations, shape), max(1, depth))
+        if size is SIZES[-1] or drop(smaller) <= MOST_DROP:
+            break
+    assert smaller
+    return smaller
 
 
 def _megabytes_without_blocks(model: Checkpoint) -> float:

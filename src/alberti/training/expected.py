@@ -20,7 +20,7 @@ from alberti.training.data import Scored
 from alberti.training.linear import LinearTargets
 
 # No change on a few rows proves little, so one more row with this cost counts in the error.
-PRIOR_COST = 0.25
+PRIOR_COST = 0.35
 
 
 def _matthews(hits: Tensor, given: Tensor, true: Tensor) -> Tensor:
@@ -105,12 +105,12 @@ class ExpectedScore:
         """`[..., rows]`: of answering by `logits` `[..., rows, labels]`, which are for `texts`."""
         return ((self.given[texts] - _decisions(self.task, logits)) * self.gains[texts]).sum(-1)
 
-    def drop(self, outputs: Sequence[np.ndarray]) -> Drop:
+    def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
         logits = np.stack([*map(self.task.logits, outputs)])
         costs, rows = self.costs(logits), len(logits)
         error = math.sqrt(np.square(costs - costs.mean()).sum() + PRIOR_COST**2) / rows
         recall = _lost_recall(self.probabilities, self.given, _decisions(self.task, logits))
-        return Drop(float(costs.mean()), error, rows, *recall)
+        return Drop(max(least, float(costs.mean())), error, rows, *recall)
 
 
 def _given(task: Task, outputs: Sequence[np.ndarray]) -> np.ndarray:

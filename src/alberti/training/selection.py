@@ -17,11 +17,11 @@ FEWEST_STEPS = 15  # Under this there is no warm-up, so tuning damages a fitted 
 def needed_lead(job: Job) -> int:
     """The standard errors by which tuning must lead, on rows so few that luck could decide.
 
-    A small encoder that is tuned with its exits beats its frozen self nearly always, and a plain
-    language model mostly. A named sentence encoder or a tuned model is hard to improve.
+    A small encoder that is cut has the benefit of the doubt, since it is also the faster. Tuning
+    mostly improves a plain language model, and seldom a sentence encoder or a tuned model.
     """
     if job.cuts:
-        return -1
+        return -2
     return 0 if job.base.task.get("name") in (None, "mask") else 1
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -11,39 +12,43 @@ import transformers
 import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
-from alberti.distillation.build import build_distillation
-from alberti.pipeline.run import ResumeState
 from alberti.publishing import save_model
 from alberti.text import Tokenizer
-from alberti.training.cut import pruned
+from alberti.training.cut import cut, observe
+from alberti.training.heads.start import InitialHead
+from alberti.training.job import Job
 from alberti.training.loop.batches import encoder_inputs
 from alberti.training.loop.folder import RunFolder
-from alberti.training.settings import TuningSettings
-from alberti.training.teacher import outputs as teacher_outputs
+from alberti.training.reading import Sources
+from alberti.training.settings import FitSettings
 from alberti.training.teacher.augment import augmented
-from alberti.training.teacher.reading import TeacherSources, load_teacher_data
+from alberti.training.teacher.outputs import Lessons, altered_copies, teacher_outputs
+from alberti.training.teacher.reading import read_teacher
 from alberti.training.teacher.running import EngineTeacher
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import make_student
+from alberti.training.tune import Hyperparameters, make_objective
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
 UNSEEN = tiny.reviews(100, seed=7)
 
 
 @pytest.fixture
-def objective(classifier, reviews, tmp_path):
+def objective(classifier, reviews):
     def make(change=lambda weights: None, **given):
-        settings, options = TuningSettings(), StudentOptions(**given)
-        data = load_teacher_data(
-            TeacherSources(str(classifier), reviews), settings, ReadOptions(), 0
+        settings, options = FitSettings(), StudentOptions(**given)
+        sources = Sources(reviews, None, None, ReadOptions())
+        teacher, split = read_teacher(str(classifier), sources, settings, 0)
+        task, texts = split.task, [*split.train, *altered_copies(split.task, split.train, 50, 0)]
+        outputs = teacher_outputs(
+            EngineTeacher(teacher), task, task.encode(texts, teacher.tokenizer)
         )
-        texts = teacher_outputs.transfer_texts(data, 1, 0)
-        notes = ResumeState.open(RunFolder(tmp_path, resume=True, overwrite=False), 0)
-        cache = teacher_outputs.TeacherCache(data, data.teacher, notes.folder)
-        taught = teacher_outputs.label_texts(data, cache, texts, notes, None)
-        student = make_student(data.teacher, options, 0)
+        lessons = Lessons(teacher, task, texts, outputs, len(split.train), options)
+        student = make_student(teacher, options, 0)
         change(student.weights)
-        found = build_distillation(student, data, taught, settings, options, torch.device("cpu"))
+        data, teaching = lessons.for_student(Job.of("", student, split).data())
+        how = Hyperparameters(rate=1e-3, epochs=1, exit_share=None)
+        found = make_objective(data, InitialHead(), how, settings, torch.device("cpu"), teaching)
         found.model.eval()
         return found
 
@@ -53,9 +58,9 @@ def objective(classifier, reviews, tmp_path):
 def test_the_loss_is_the_stated_one(objective, classifier):
     found = objective(layers=1, hidden_weight=0)
     for row, alpha in ((0, 0.7), (len(found.sizes) - 1, 1)):  # with a label, and without
-        example = found.prepared.train.examples[row]
+        example = found.data.train.examples[row]
         theirs = torch.tensor(alberti.load(classifier).logits([example.text]))
-        ours = found.model(*encoder_inputs([found.prepared.train.items[row]], found.device))
+        ours = found.model(*encoder_inputs([found.data.train.items[row]], found.device))
         soft = F.kl_div((ours / 2).log_softmax(1), (theirs / 2).softmax(1), reduction="batchmean")
         hard = F.cross_entropy(ours, torch.tensor([int(example.label == "pos")]))
         wanted = alpha * 4 * soft + (1 - alpha) * hard
@@ -77,8 +82,12 @@ def test_pruning_takes_what_is_idle(objective, classifier, tmp_path):
         ).astype("f")
 
     found = objective(silence, layers=2)
-    save_model(found.prepared.base, tmp_path / "before")
-    save_model(small := pruned(found, (48, 1)), tmp_path / "after")
+    whole = found.trained_model()
+    small = cut(
+        whole, observe(found), replace(whole.config, ffn_size=48, heads=1, attention_size=16)
+    )
+    save_model(whole, tmp_path / "before")
+    save_model(small, tmp_path / "after")
     assert small.weights["attention.0.key.weight"].shape == (16, 32)
     texts = [text for text, _ in UNSEEN]
     before, after = (alberti.load(tmp_path / name).logits(texts) for name in ("before", "after"))

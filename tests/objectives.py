@@ -1,0 +1,15 @@
+"""What `fit` gives the loop, made without a run."""
+
+import torch
+
+from alberti.data import ReadOptions
+from alberti.training.heads.start import InitialHead
+from alberti.training.job import load_job
+from alberti.training.reading import Sources, read_split
+from alberti.training.tune import for_tuning, make_objective
+
+
+def objective_for(rows, settings):
+    job = load_job(read_split(Sources(rows, None, None, ReadOptions()), settings), settings)
+    start = for_tuning(job.data(), settings, InitialHead())
+    return make_objective(*start, settings, torch.device("cpu"))

@@ -1,0 +1,205 @@
+"""`build`, with a tiny encoder in place of the hub's."""
+
+import json
+import pickle
+import signal
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import tiny
+import toy
+from ranks import torchrun
+
+import alberti
+from alberti import checkpoint
+from alberti.compression import exits, ngrams
+from alberti.config import PRESETS
+from alberti.pipeline import sweep
+from alberti.pipeline.tuning import Tuner
+from alberti.sklearn import AlbertiClassifier
+from alberti.training import bases, defaults
+from alberti.training.loop.folder import RunFolder
+
+ROWS = list(dict(tiny.reviews(240)).items())
+UNSEEN = tiny.reviews(300, seed=9)
+TEXTS = [text for text, _ in UNSEEN]
+QUIET = {"threads": 1, "precision": "fp32"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hub(tmp_path_factory):
+    shape = {"hidden_size": 16, "heads": 4, "projection": False, "family": "bert"}
+    passes = tiny.plan_passes(3, share="none")
+    small = tiny.with_telling_words(
+        tmp_path_factory.mktemp("hub") / "small", 5, passes=passes, **shape
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bases, "candidate_bases", lambda *_: [small])
+        patch.setattr(defaults, "learning_rate", lambda config: 3e-3)
+        patch.setattr(exits, "NEW_TEXTS", 200)
+        patch.setitem(PRESETS, "base", replace(tiny.CONFIG, passes=tiny.plan_passes(40)))
+        yield small
+
+
+@pytest.fixture(scope="module")
+def built(hub, tmp_path_factory):
+    return alberti.build(ROWS, tmp_path_factory.mktemp("built"), **QUIET)
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def test_it_saves_a_cut_int8_model_that_lets_texts_leave_early(built):
+    model = alberti.load(built.output)
+    assert model.int8 and model.config.word_bits == 5
+    assert (model.config.ffn_size < 64, model.config.heads < 4) == (True, True)
+    found = alberti.evaluate(built.output, UNSEEN)
+    assert found["accuracy"] >= 0.97 and found["mean_depth"] < 1
+    assert checkpoint.megabytes(built.output) <= built.megabytes
+    assert not (built.output / "training/stages").exists()
+
+
+def test_both_engines_and_the_export_run_it(built, tmp_path):
+    native, onnx = (
+        alberti.load(built.output, engine=engine, exit_threshold=1).logits(TEXTS)
+        for engine in ("native", "onnx")
+    )
+    np.testing.assert_allclose(native, onnx, atol=0.1)
+    assert alberti.export(built.output, tmp_path / "onnx").mean_difference < 0.05
+
+
+def test_the_summary_and_the_card_tell_the_result(built):
+    low, high = built.interval
+    assert low < built.scores["macro_f1"] <= high and built.drop <= 1
+    assert built.scores["examples"] == len(ROWS) // 5
+    assert {"bag of words", "frozen encoder"} <= built.baselines.keys()
+    for part in ("small in int8", "95%", "bag of words", " MB", "ALBERT", "Next: alberti predict"):
+        assert part in built.summary
+    card = (built.output / "README.md").read_text(encoding="utf-8")
+    assert all(part in card for part in ("bag of words", "Where texts leave", "licence"))
+
+
+def test_evaluate_knows_the_rows_that_trained_it(built, caplog):
+    alberti.evaluate(built.output, ROWS)
+    assert f"{len(ROWS)} of the {len(ROWS)} rows" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [{}, {"valid": UNSEEN}], ids=["folds", "hold-out"])
+def test_compress_on_the_result_of_fit_gives_the_same_model(tmp_path, how):
+    whole = alberti.build(ROWS, tmp_path / "whole", **how, **QUIET).output
+    tuned = alberti.fit(ROWS, tmp_path / "tuned", base="auto", **how, **QUIET).output
+    alberti.compress(tuned, ROWS, tmp_path / "halves", **how, **QUIET)
+    assert alberti.load(whole).config == alberti.load(tmp_path / "halves").config
+    ours, theirs = (alberti.load(m).logits(TEXTS) for m in (whole, tmp_path / "halves"))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_estimator_gives_the_same_model(built):
+    texts, labels = zip(*ROWS, strict=True)
+    fitted = pickle.loads(pickle.dumps(AlbertiClassifier(build=True, **QUIET).fit(texts, labels)))
+    assert fitted.model_files_["model.safetensors"] == weights(built.output)
+
+
+@pytest.mark.slow
+def test_a_run_that_is_stopped_in_each_stage_resumes_to_the_same_model(built, tmp_path):
+    def again(**options):
+        return alberti.build(ROWS, tmp_path, save_every="0s", **options, **QUIET)
+
+    save = RunFolder.save
+    for stage in ("uncut-0", "fold-0", tmp_path.name):
+
+        def save_and_signal(folder, saved, stage=stage):
+            save(folder, saved)
+            if (folder.folder.name, saved.notes["state"]["step"]) == (stage, 3):
+                signal.raise_signal(signal.SIGINT)
+
+        with (
+            mock.patch.object(RunFolder, "save", save_and_signal),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            again(resume=True)
+    with mock.patch.object(sweep.Sweeper, "_with_exits") as teaching:
+        teaching.side_effect = lambda _: signal.raise_signal(signal.SIGTERM)
+        with pytest.raises(KeyboardInterrupt, match="--resume"):
+            again(resume=True)
+    with pytest.raises(alberti.UsageError, match="unfinished run"):
+        again()
+    with pytest.raises(alberti.UsageError, match="--max-drop was 1"):
+        again(resume=True, max_drop=2)
+    with mock.patch.object(Tuner, "last_run", side_effect=AssertionError):
+        assert weights(again(resume=True).output) == weights(built.output)
+        assert again(resume=True).scores == built.scores
+
+
+@pytest.mark.slow
+def test_unlabelled_text_teaches_the_exits_and_judges_them(tmp_path):
+    texts = [text for text, _ in tiny.reviews(700, seed=3)]
+    with mock.patch.object(exits, "trace", wraps=exits.trace) as traced:
+        result = alberti.build(ROWS, tmp_path, unlabelled=texts + [t for t, _ in ROWS], **QUIET)
+    judged = checkpoint.read_description(tmp_path).history["compression"]["examples"]
+    taught = traced.call_args.args[3]
+    assert judged + len(taught) == len(set(texts) - dict(ROWS).keys()) and judged > 100
+    assert alberti.evaluate(result.output, UNSEEN)["accuracy"] >= 0.97
+
+
+@pytest.mark.slow
+def test_the_command_reads_several_files_and_shows_only_its_stages(cli, tmp_path):
+    files = [tiny.write_csv(tmp_path / f"{n}.csv", ROWS[n::2]) for n in (0, 1)]
+    outcome = cli("build", *files, "-o", tmp_path / "m")
+    assert {"scores", "baselines", "drop", "speedup", "megabytes"} <= outcome.json.keys()
+    assert f"Tuning on {len(ROWS)} rows" in outcome.stderr and "loss" not in outcome.stderr
+    assert "is not empty" in cli("build", *files, "-o", tmp_path / "m").stderr
+    pairs = tiny.write_csv(
+        tmp_path / "pairs.csv",
+        [(t, t[::-1], y) for t, y in ROWS],
+        ("premise", "hypothesis", "label"),
+    )
+    assert "same kind" in cli("build", files[0], pairs, "-o", tmp_path / "other").stderr
+
+
+@pytest.mark.slow
+def test_it_keeps_within_a_size_and_refuses_one_that_nothing_meets(tmp_path):
+    result = alberti.build(ROWS, tmp_path / "m", max_megabytes=0.19, **QUIET)
+    assert checkpoint.megabytes(result.output) <= result.megabytes <= 0.19
+    with pytest.raises(alberti.UsageError, match="larger --max-megabytes"):
+        alberti.build(ROWS, tmp_path / "other", max_megabytes=0.01)
+    assert not (tmp_path / "other").exists()
+
+
+@pytest.mark.slow
+def test_a_frozen_model_that_wins_gets_exits_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("alberti.training.selection.reason_from_scores", lambda *_: "It won.")
+    monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)
+    result = alberti.build(ROWS, tmp_path, **QUIET)
+    assert result.training["kept"] == "frozen encoder"
+    assert alberti.load(tmp_path).config.thresholds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["multilabel", "regress", "tag"])
+def test_other_tasks_are_built(tmp_path, task):
+    result = alberti.build(toy.rows(task, 400), tmp_path, **QUIET)
+    found = alberti.evaluate(tmp_path, toy.rows(task, 200, seed=4))
+    assert alberti.load(tmp_path).int8
+    assert found[result.metric] > max(0.5, result.scores[result.metric] - 0.15)
+
+
+def test_without_a_network_it_says_what_to_fetch(cli, reviews, tmp_path, monkeypatch):
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: ["nobody/absent"])
+    monkeypatch.setattr("huggingface_hub.model_info", mock.Mock(side_effect=ConnectionError))
+    outcome = cli("build", reviews, "-o", tmp_path / "m")
+    assert (outcome.code, "alberti predict nobody/absent" in outcome.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_two_ranks_build_one_model(base, reviews, tmp_path):
+    options = ["--base", base, "--lr", 3e-3, "--epochs", 3, "--exit-share", 0.5, "--threads", 1]
+    run = torchrun("build", reviews, "-o", tmp_path, *options)
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout)["scores"]["accuracy"] > 0.9
+    assert alberti.load(tmp_path).config.thresholds
