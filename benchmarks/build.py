@@ -17,7 +17,7 @@ import peers
 import torch
 from common import CACHE, DATA, HERE, RIVALS, TEACHER, THREADS, machine, save
 from public_data import DATA_SETS, labelled
-from small_sets import ENGLISH, SMALL, rivals_for, scores, trained_rival
+from small_sets import ENGLISH, SMALL, UNTIMED, rivals_for, scores, trained_rival
 
 import alberti
 from alberti import checkpoint
@@ -31,7 +31,6 @@ MINUTES = {"grammar": 10, "sst2": 10, "banking77": 10}  # and 3 for the others
 DEMO_SEEDS = range(5)
 TIMED_TEXTS, STOCK_EVERY = 900, 6  # The slow runtimes get only every sixth of those.
 STOCK, SLOW = "stock ALBERT", ("stock ALBERT", "SetFit")
-UNTIMED = ("plain recipe", "tuned ALBERT", "frozen multilingual")
 
 
 def files(name: str) -> tuple[Path, Path]:

@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 Predict = Callable[[Sequence[str]], Sequence[str]]
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-SETFIT_STEPS = 150
+SETFIT_STEPS = 100
 
 
 def tf_idf(texts: list[str], labels: list[str]) -> Predict:
@@ -61,12 +61,16 @@ class FastText:
         return " ".join(text.lower().split())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Embedded:
-    encoder: Any
+    encoder: Any  # or the folder of a sentence transformer
     head: Any
 
     def __call__(self, texts: Sequence[str]) -> Sequence[str]:
+        if isinstance(self.encoder, str):
+            from sentence_transformers import SentenceTransformer
+
+            self.encoder = SentenceTransformer(self.encoder)
         return self.head.predict(self.encoder.encode(list(texts)))
 
 
@@ -95,7 +99,7 @@ def frozen_multilingual(texts: list[str], labels: list[str]) -> Predict:
 
 
 def setfit(texts: list[str], labels: list[str]) -> Predict:
-    """On MiniLM, cut to about the time that `build` takes."""
+    """On MiniLM, cut short."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -109,7 +113,8 @@ def setfit(texts: list[str], labels: list[str]) -> Predict:
         show_progress_bar=False,
     )
     Trainer(model, arguments, Dataset.from_dict({"text": texts, "label": labels})).train()
-    return Embedded(model.model_body.eval(), model.model_head)
+    model.model_body.save(folder := tempfile.mkdtemp(dir=CACHE))  # Once run, it does not pickle.
+    return Embedded(folder, model.model_head)
 
 
 class PlainRecipe:

@@ -1,17 +1,18 @@
 """The files that `build` is measured on, and its rivals trained on them, in the cache."""
 
 import json
+import pickle
 import time
 from pathlib import Path
 from typing import Any
 
-import cloudpickle as pickle  # transformers leaves local functions in a model
 import rivals
 from common import CACHE, DATA
 from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
 
 ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
 SMALL = (*ENGLISH, "german", "grammar")
+UNTIMED = ("plain recipe", "tuned ALBERT", "frozen multilingual")  # They set only the accuracy.
 QUICK_RIVALS = {"TF-IDF": rivals.tf_idf, "fastText": rivals.FastText, "model2vec": rivals.model2vec}
 
 
@@ -37,12 +38,13 @@ def rivals_for(name: str) -> dict[str, Any]:
     return {"plain recipe": rivals.PlainRecipe, "SetFit": rivals.setfit, **QUICK_RIVALS}
 
 
-def trained_rival(name: str, rival: str) -> tuple[rivals.Predict, dict[str, float]]:
+def trained_rival(name: str, rival: str) -> tuple[rivals.Predict | None, dict[str, float]]:
     """Its predictor, and its scores with its training time."""
     if not (path := CACHE / f"rival-{name}-{rival}.pickle").exists():
         clock = time.perf_counter()
         predict = rivals_for(name)[rival](*rows(DATA / f"small/{name}/train.jsonl"))
-        seconds, stored = time.perf_counter() - clock, pickle.dumps(predict)
+        seconds = time.perf_counter() - clock
+        stored = pickle.dumps(None if rival in UNTIMED else predict)
         texts, labels = rows(DATA / f"small/{name}/test.jsonl")
         found = scores(labels, predict(texts)) | {"training_seconds": seconds}
         CACHE.mkdir(parents=True, exist_ok=True)

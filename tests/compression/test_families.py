@@ -11,6 +11,7 @@ from alberti.compression import ngrams
 @pytest.mark.slow
 def test_one_family_teaches_another(reviews, tmp_path, monkeypatch):
     monkeypatch.setattr(ngrams, "MOST_MEGABYTES", 0)  # it would answer every text
+    monkeypatch.setattr("alberti.training.defaults.MAX_EPOCHS", 6)  # The student is random.
     saved(tmp_path / "base", "DistilBert")
     narrow = {"hidden_size": 16, "num_hidden_layers": 1}
     saved(tmp_path / "small", "XLMRoberta", "ForMaskedLM", **narrow)

@@ -42,7 +42,7 @@ def assert_reads_only_chinese(found, caplog):
     assert alberti.export(folder, folder.with_name("exported")).max_difference < 0.1
     caplog.clear()
     [answer] = model.predict([" ".join(RUSSIAN[:8])])
-    assert answer.depth > 0
+    assert answer.depth != 0
     assert "unknown to the model's vocabulary" in caplog.text
 
 

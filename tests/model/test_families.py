@@ -97,7 +97,7 @@ def test_a_bare_encoder_embeds(tmp_path, family):
 @pytest.mark.parametrize("family", NEW_FAMILIES)
 def test_a_family_tunes_quantizes_and_exports(tmp_path, family, reviews, monkeypatch):
     # A head fitted to a random encoder would magnify the rounding that this test bounds.
-    monkeypatch.setattr("alberti.training.finetune.tuning_setup.can_probe", lambda *_: False)
+    monkeypatch.setattr("alberti.pipeline.selection.can_probe", lambda *_: False)
     saved(tmp_path / "base", family, "ForPreTraining" if family == "Electra" else "ForMaskedLM")
     tuned = alberti.fit(reviews, tmp_path / "tuned", base=tmp_path / "base", **BRIEF).output
     [found] = alberti.load(tuned).logits(["a fine film"])

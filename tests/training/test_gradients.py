@@ -103,7 +103,7 @@ def test_frozen_passes_keep_no_graph(stepper):
 @pytest.mark.slow
 def test_a_model_with_frozen_passes_goes_all_the_way(cli, base, reviews, tmp_path, monkeypatch):
     # The frozen model would win on this toy, and be saved in place of the tuned one.
-    monkeypatch.setattr("alberti.training.finetune.tuning_setup.can_probe", lambda *_: False)
+    monkeypatch.setattr("alberti.pipeline.selection.can_probe", lambda *_: False)
     options = ["--base", base, "--lr", 3e-3, "--epochs", 14, "--folds", 0, "--freeze-layers", 1]
     outcome = cli("fit", reviews, "-o", tmp_path / "m", *options)
     assert "larger than its base" in outcome.stderr

@@ -192,7 +192,7 @@ class Contest:
     def _wants_another_fold(self, done: list[FoldResult], seconds: float) -> bool:
         """As many as the time or the work allows. Doubt of the winner overrules the work.
 
-        A model that is cut gets as few as will do, so that its last run has most of the time.
+        A base from `auto` gets as few as will do, so that its last run has most of the time.
         """
         job, settings = self.job, self.tuner.settings
         if settings.folds or not done:
@@ -210,7 +210,7 @@ class Contest:
         examples = defaults.examples_seen(len(job.rows), job.task, settings)
         flops = 3 * examples * length * job.base.config.flops_per_token(round(length))
         work = (len(done) + 1) * flops * (1 - 1 / len(job.split.folds))
-        return not job.cuts and (work <= FOLD_FLOPS or settings.budget_seconds is not None)
+        return not job.choice and (work <= FOLD_FLOPS or settings.budget_seconds is not None)
 
     def _reason_for_frozen(self, tuned: Scored) -> str | None:
         if self.tuner.frozen is None:

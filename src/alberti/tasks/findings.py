@@ -71,6 +71,6 @@ def _label_warnings(counts: dict[str, int]) -> list[str]:
     if len(counts) > 1 and (most := max(counts.values())) > SKEWED * total:
         warnings.append(
             f"{most / total:.0%} of the labels are {next(iter(counts))!r:.40}, so accuracy will "
-            "flatter. For classes, consider --class-weights."
+            "flatter. Go by macro_f1, and by the rare labels' recall."
         )
     return warnings

@@ -12,14 +12,24 @@ import numpy as np
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.nn.model import OUTPUTS
-from alberti.tasks import Task
+from alberti.tasks import Target, Task
 from alberti.tasks.findings import label_counts
-from alberti.training.data import Scored
+from alberti.training.data import EncodedRows, Scored
 from alberti.training.linear import LinearTargets
 
 BALANCED_METRICS = ("macro_f1", "f1", "matthews")
 RARITY_POWER = 0.5
 POWERS = np.linspace(-1.5, 1.5, 31)
+
+
+def wants_balance(task: Task) -> bool:
+    return task.loss_kind == "softmax" and task.metric in BALANCED_METRICS
+
+
+def weighed_by_rarity(task: Task, rows: EncodedRows) -> list[Target]:
+    """The rows' targets, so that a short run does not pass a rare class over."""
+    weights = np.exp(RARITY_POWER * rarities(task, rows.examples))
+    return [Target(number, float(weights[number])) for number, _ in rows.targets(task)]
 
 
 def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
@@ -48,7 +58,7 @@ def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, 
 
 def metric_offsets(task: Task, scored: Scored, train: Sequence[Example]) -> np.ndarray | float:
     """What to add to the logits. It is 0 unless the task has classes and the metric wants it."""
-    if task.loss_kind != "softmax" or task.metric not in BALANCED_METRICS:
+    if not wants_balance(task):
         return 0.0
     rarity = rarities(task, train)
     temperature, offsets = calibration(task, scored, rarity)

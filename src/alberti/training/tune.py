@@ -10,6 +10,7 @@ from alberti.nn.model import OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults, layers
+from alberti.training.balance import wants_balance, weighed_by_rarity
 from alberti.training.bases import BaseChoice
 from alberti.training.data import TrainingData
 from alberti.training.heads.carried import OUTPUT, carried_output, kept_weights
@@ -32,6 +33,7 @@ class Hyperparameters:
     exit_share: float | None  # of the loss, before the last exit; None shares all of it by depth
     is_regularised: bool = False
     freezes_words: bool = False
+    weighs_rare_classes: bool = False
 
 
 def for_tuning(
@@ -58,6 +60,7 @@ def for_tuning(
         epochs=defaults.epochs(len(data.train), len(task.labels), settings.batch_size, cuts=cuts),
         exit_share=exit_share,
         is_regularised=is_regularised,
+        weighs_rare_classes=cuts and wants_balance(task) and not settings.class_weights,
         # Word vectors are half or more of a small encoder, and the optimiser would visit all of
         # them in every step. Left as they are, they also stay aligned across languages.
         freezes_words=bool(choice and choice.is_small),
@@ -92,7 +95,12 @@ def make_objective(
         model.encoder.embeddings.word.requires_grad_(False)
     new = [name for name in model.named_weights() if name not in base.weights]
     given, random = base.weights | head.weights, fresh_weights(model, new, settings.seed)
-    balanced = settings.class_weights
+    if teaching:
+        targets = teaching.targets
+    elif how.weighs_rare_classes:
+        targets = weighed_by_rarity(task, data.train)
+    else:
+        targets = data.train.targets(task, balanced=settings.class_weights)
     objective = FineTuning(
         data=replace(data, base=base),
         model=model,
@@ -102,8 +110,8 @@ def make_objective(
         random_weights={name: array for name, array in random.items() if name not in given},
         input_scales=head.input_scales,
         output_scale=_output_scale(task, data, teaching, is_new=f"{OUTPUT}.weight" in new),
-        targets=teaching.targets if teaching else data.train.targets(task, balanced=balanced),
-        valid_targets=data.valid.targets(task, balanced=balanced),
+        targets=targets,
+        valid_targets=data.valid.targets(task, balanced=settings.class_weights),
         rates=_rate_shares(model, base, new),
         safe_lr=how.rate,
         epochs=how.epochs,
