@@ -12,6 +12,7 @@ from alberti import checkpoint
 from alberti.compression import exits, ngrams
 from alberti.data import Example
 from alberti.data.holdout import fingerprint
+from alberti.pipeline import compress as search
 from alberti.pipeline import student as students
 from alberti.publishing import save_model
 from alberti.training import bases
@@ -87,6 +88,16 @@ def test_a_hopeless_student_is_not_saved(cli, command, encoders, monkeypatch):
         "failed",
     )
     assert alberti.evaluate(command[-1], UNSEEN)["accuracy"] >= 0.98
+
+
+@pytest.mark.slow
+def test_a_student_is_not_judged_on_the_texts_that_trained_it(cli, command, encoders, tmp_path):
+    texts = tmp_path / "more.txt"
+    texts.write_text("\n".join(text for text, _ in tiny.reviews(600, seed=3)))
+    with mock.patch.object(search, "fastest", wraps=search.fastest) as fastest:
+        assert cli(*command, "--student", encoders(1), "--unlabelled", texts).code == 0
+    teachers, students = (sweep.reference for sweep in fastest.call_args.args[1])
+    assert teachers.judged is not teachers.labelled and students.judged is students.labelled
 
 
 def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatch):

@@ -13,7 +13,7 @@ from alberti.compression.thresholds import exit_temperatures, exits_taken, thres
 from alberti.data import Example
 from alberti.tasks import Item
 from alberti.tasks.classify import Classify
-from alberti.training.balance import metric_offsets
+from alberti.training.balance import metric_offsets, rarities
 from alberti.training.data import EncodedRows, Scored
 from alberti.training.expected import Drop, ExpectedScore, labelled_drop
 from alberti.training.linear import LinearTargets
@@ -143,6 +143,13 @@ def test_offsets_come_near_the_best_macro_f1_for_a_rare_class():
     best = max(macro_f1([0, shift]) for shift in np.linspace(0, 6, 13))
     assert macro_f1(0) + 0.04 < best < macro_f1(offsets) + 0.01
     assert metric_offsets(TASK, held, held.rows.examples) == 0
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("LABEL_0", "LABEL_1")])
+def test_rarity_is_counted_however_the_labels_are_spelled(labels):
+    rows = [Example("", label=labels[n == 0]) for n in range(10)]
+    found = rarities(Classify(labels=("LABEL_0", "LABEL_1")), rows)
+    assert found == pytest.approx([0, np.log(9)])
 
 
 def test_the_sweep_goes_from_safe_to_bold_and_sheds_idle_passes():

@@ -25,6 +25,8 @@ TEXTS = ["房间很好"] * 20 + ["服务很差, dull"]
 @pytest.mark.parametrize(
     ("text", "base"),
     [
+        ("Saya sangat suka makanan di restoran ini, tetapi pelayanannya lambat.", MULTILINGUAL),
+        ("Ik heb mijn bestelling nog niet ontvangen en wil mijn geld terug.", MULTILINGUAL),
         ("The café by the station was closed again, so we walked home in the rain.", ALBERT),
         ("房间很好, wifi 很差", MULTILINGUAL),
         ("Отличный фильм", MULTILINGUAL),

@@ -74,7 +74,7 @@ def test_both_engines_and_the_export_run_it(built, tmp_path):
 def test_the_summary_and_the_card_tell_the_result(built):
     low, high = built.interval
     assert low < built.scores["macro_f1"] <= high and built.drop <= 1
-    assert built.scores["examples"] == len(ROWS) // 5
+    assert built.scores["examples"] == built.baselines["bag of words"]["examples"] >= 60
     assert {"bag of words", "frozen encoder"} <= built.baselines.keys()
     for part in ("small in int8", "95%", "bag of words", " MB", "ALBERT", "Next: alberti predict"):
         assert part in built.summary
@@ -178,6 +178,22 @@ def test_a_frozen_model_that_wins_gets_exits_too(tmp_path, monkeypatch):
     result = alberti.build(ROWS, tmp_path, **QUIET)
     assert result.training["kept"] == "frozen encoder"
     assert alberti.load(tmp_path).config.thresholds
+    assert result.scores["examples"] == result.baselines["bag of words"]["examples"] == len(ROWS)
+
+
+@pytest.mark.slow
+def test_a_named_small_encoder_is_cut_and_a_wide_one_must_fit(hub, base, tmp_path):
+    model = alberti.load(alberti.build(ROWS, tmp_path / "m", base=hub, **QUIET).output)
+    assert model.config.ffn_size < 64 and model.config.thresholds
+    with pytest.raises(alberti.UsageError, match="does not fit"):
+        alberti.build(ROWS, tmp_path / "other", base=base, max_megabytes=0.01)
+
+
+@pytest.mark.slow
+def test_copies_that_differ_in_their_windows_are_judged(tmp_path):
+    twins = [(f"{text} {mark * 40}", label) for text, label in ROWS[:40] for mark in ("‼", "!!")]
+    result = alberti.build(ROWS[40:160] + twins, tmp_path, allow_unknown=True, **QUIET)
+    assert result.scores["accuracy"] > 0.8
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def _summary(result: FitResult, interval: list[float], found: dict[str, Any]) ->
     )
     rivals = [f"{name} {100 * own[metric]:.1f}" for name, own in result.baselines.items()]
     score += f". Beside it: {', '.join(rivals)}." if rivals else "."
-    cost = f"That speed costs it about {max(0, found['drop']):.1f} points."
+    cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
     command = f"alberti predict {shlex.quote(str(result.output))} FILE"
     lines = what_it_is(found), score, f"{speed_and_size(found)} {cost}", f"Next: {command}"
     return "\n".join(lines)

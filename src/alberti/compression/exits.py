@@ -65,7 +65,7 @@ def with_taught_exits(
     """With an exit after every pass and, if it classifies, exit 0. Its outputs are calibrated."""
     train = in_fixed_order(train)
     found = trace(model, task, train, unlabelled, device, seconds)
-    if (missed := len(unlabelled) - len(found.rows)) > 0:
+    if task.classifies and (missed := len(unlabelled) - len(found.rows)) > 0:
         log.warning(
             f"There was no time for {missed:,} of the unlabelled texts. A larger --time-budget "
             "would use more."

@@ -17,7 +17,8 @@ from alberti.tasks import Task
 from alberti.training.balance import rarities
 from alberti.training.data import EncodedRows, Scored
 from alberti.training.expected import METRICS, Drop, ExpectedScore, labelled_drop
-from alberti.training.split import Split
+from alberti.training.reading import apart_from
+from alberti.training.split import FEWEST_ROWS, Split
 
 # Of the unlabelled texts, this share is kept from the exits, to judge them by.
 JUDGED_SHARE, FEWEST_JUDGED, MOST_JUDGED = 0.25, 100, 800
@@ -30,7 +31,7 @@ class Reference:
     task: Task
     temperature: float
     labelled: Scored  # rows that did not train it, or that its folds' models answered
-    judged: Scored  # the same, or unlabelled texts if they tell more
+    judged: Scored  # the same, those of them that have exits, or unlabelled texts if they tell more
     by_folds: bool  # whether the judged outputs are the folds' and not its own
     train: list[Example]
     unlabelled: list[Example]  # those that are not judged
@@ -87,8 +88,7 @@ def reference_of(
     record, by_folds = original.split, is_cross_validated(original, split)
     train = in_fixed_order(split.examples if by_folds else split.train)
     if by_folds:
-        known = record.cross_validated_exits or record.cross_validated
-        held = [row for row in train if fingerprint(row) in known]
+        held = [row for row in train if fingerprint(row) in record.cross_validated]
         outputs = [record.cross_validated[fingerprint(row)][None] for row in held]
     else:
         held, outputs = split.held_out, held_out_outputs(original, split)
@@ -98,15 +98,20 @@ def reference_of(
         temperature = task.settings()["temperature"]
         task = replace(task, **task.applicable({"temperature": 1.0}))
     labelled = judged = Scored(rows, [own / temperature for own in outputs])
+    with_exits = [
+        n for n, row in enumerate(held) if fingerprint(row) in record.cross_validated_exits
+    ]
+    if by_folds and FEWEST_ROWS <= len(with_exits) < len(held) and has_expected_drop(task):
+        judged = Scored(rows.rows(with_exits), [labelled.outputs[n] for n in with_exits])
 
-    seen = {*map(fingerprint, split.examples), *record.train} if split.unlabelled else set()
-    by_text = {key: row for row in split.unlabelled if (key := fingerprint(row)) not in seen}
-    texts = in_fixed_order(list(by_text.values()))
-    count = min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(texts)))
+    distinct = {fingerprint(row): row for row in split.unlabelled}.values()
+    texts = in_fixed_order(apart_from(split.examples, list(distinct)))
+    unseen = [row for row in texts if fingerprint(row) not in record.train]
+    unseen = unseen[: min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(unseen)))]
     # Labelled rows judge no exits if the folds left none, or if they may have trained the model.
-    can_judge = record.cross_validated_exits if by_folds else record.train
-    if has_expected_drop(task) and count >= max(FEWEST_JUDGED, len(held) if can_judge else 0):
-        outputs = [own / temperature for own in outputs_of(original, task, texts[:count])]
-        judged = Scored(EncodedRows.of(texts[:count], task, model.tokenizer), outputs)
-        texts, by_folds = texts[count:], False
+    judging = len(with_exits) if by_folds else len(held) * bool(record.train)
+    if has_expected_drop(task) and len(unseen) >= max(FEWEST_JUDGED, judging):
+        outputs = [own / temperature for own in outputs_of(original, task, unseen)]
+        judged = Scored(EncodedRows.of(unseen, task, model.tokenizer), outputs)
+        texts, by_folds = apart_from(unseen, texts), False
     return Reference(task, temperature, labelled, judged, by_folds, train, texts, teacher)

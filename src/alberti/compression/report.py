@@ -42,12 +42,12 @@ class Sweep:
         return self.card_scores(each)["metrics"][self.reference.task.metric]["score"]
 
     def card_scores(self, each: Judged) -> dict[str, Any]:
-        """A setting that was judged on unlabelled texts has the fp32 scores, less its own drop."""
+        """A setting that was judged on other rows has the fp32 scores, less its own drop."""
         reference, task = self.reference, self.reference.task
         is_labelled = reference.judged is reference.labelled
         scored = each.candidate.scored if is_labelled else reference.labelled
         found = card_scores(task, scored.rows.examples, scored.answers(task))
-        lost = 0 if is_labelled else reference.own_drop(each.candidate).value
+        lost = 0 if is_labelled else max(0, reference.own_drop(each.candidate).value)
         for entry in found["metrics"].values():
             entry |= {
                 "score": entry["score"] - lost,

@@ -40,7 +40,7 @@ def build(
     budget = Budget.of(settings, started)
     with session(settings, folder) as cluster, progress_line(budget):
         run = Run(folder, cluster, budget)
-        job, identity = prepare(run.until(FIT_SHARE), sources, settings, goal.max_megabytes)
+        job, identity = prepare(run.until(FIT_SHARE), sources, settings, goal)
         identity |= goal.identity() | {
             "command": "build",
             "unlabelled": digest(job.split.unlabelled),

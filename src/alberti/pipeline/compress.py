@@ -24,22 +24,21 @@ from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
 from alberti.pipeline.sweep import Sweeper
 from alberti.quantization.scheme import compacted
-from alberti.quantization.sizes import fitting_layers, megabytes
+from alberti.quantization.sizes import megabytes
 from alberti.quantization.timing import slower_warning
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training import bases
 from alberti.training.data import EncodedRows, Scored
-from alberti.training.job import Job
+from alberti.training.job import Job, layers_within
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
 from alberti.training.reading import Sources
 from alberti.training.settings import AUTO
-from alberti.training.split import Split
+from alberti.training.split import FEWEST_ROWS, Split
 from alberti.training.teacher.reading import read_teacher, teacher_identity
 
 log = logging.getLogger("alberti")
 
-FEWEST_ROWS = 4
 COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exits are compared
 # If there is a student: the shares of the time by which the teacher's sweep and its tuning end.
 TEACHER_SHARE, STUDENT_SHARE = 0.5, 0.85
@@ -70,8 +69,8 @@ def compress(
             )
         named = student.named_student(teacher, split, goal, settings.seed)
         may_shrink = named or student.wants_small_encoder(teacher, split, goal)
-        smallest = with_used_scripts(teacher, split.training_texts())
-        if not (may_shrink or fitting_layers(smallest, goal.max_megabytes)):
+        is_limited = goal.max_megabytes and not may_shrink
+        if is_limited and not layers_within(teacher, split, goal.max_megabytes):
             raise UsageError(
                 f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
                 "more in int8. Allow a larger --max-megabytes, or name a smaller --student."
@@ -126,8 +125,12 @@ def sweep(
 ) -> Sweep:
     """The model's settings, each with its verdict. A student comes with its `teacher`'s outputs."""
     smaller = with_used_scripts(model, split.training_texts())
-    speed = run.step("students-speed" if teacher else "speed", rows_per_second, model, split)
-    most_texts = int(SCORING_SHARE * max(0, run.left) * speed)
+    own = "students-" if teacher else ""
+    speed, seconds = (
+        run.step(f"{own}speed", rows_per_second, model, split),
+        SCORING_SHARE * run.left,
+    )
+    most_texts = run.step(f"{own}judged-texts", lambda: max(0, int(seconds * speed)))
     reference = reference_of(model, smaller, split, most_texts, teacher)
     judged = Sweeper(run, name, smaller, reference, goal, speed).judged()
     return Sweep(name, split.noting_lost_words(model, smaller), reference, judged)
@@ -150,7 +153,7 @@ def fastest(
         )
     [own] = (each for each in sweeps if chosen in each.judged)
     model, task, split = chosen.candidate.model, own.reference.task, own.split
-    if own.reference.judged is own.reference.labelled:
+    if not task.classifies:  # A classifier keeps the calibration that it was judged with.
         task = chosen.candidate.scored.calibrate(task)
     warnings = list(split.warnings)
     if slower := slower_warning(found["speedup"]):

@@ -8,17 +8,20 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.evidence import fold_exit_outputs
+from alberti.compression.settings import Goal
 from alberti.data.holdout import fingerprint
+from alberti.errors import UsageError
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.selection import tune_and_select
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
-from alberti.training.encoders import choose_encoder
+from alberti.training.encoders import choose_encoder, named_for_cutting
 from alberti.training.heads.carried import warn_of_dropped_labels
-from alberti.training.job import Job, load_job
+from alberti.training.job import Job, layers_within, load_job
 from alberti.training.layers import check_freezing
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
@@ -45,10 +48,13 @@ def fit(
 
 
 def prepare(
-    run: Run, sources: Sources, settings: FitSettings, megabytes: float | None = None
+    run: Run, sources: Sources, settings: FitSettings, goal: Goal | None = None
 ) -> tuple[Job, dict[str, Any]]:
-    """Read, split and choose, which writes nothing. The job comes with the run's identity."""
-    cluster = run.cluster
+    """Read, split and choose, which writes nothing. The job comes with the run's identity.
+
+    `build` gives its `goal`.
+    """
+    cluster, megabytes = run.cluster, goal.max_megabytes if goal else None
     if run.budget.spendable <= 0:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
     earlier = cluster.from_main(run.folder.earlier_identity)
@@ -68,7 +74,15 @@ def prepare(
         )
         log.info(f"--base auto takes {chosen.name}, with {chosen.layers} layers. {chosen.reason}")
         choice = asdict(chosen)
+    elif goal and not choice and (named := named_for_cutting(split, settings, megabytes)):
+        choice = asdict(named)
     job = load_job(split, settings, BaseChoice(**choice) if choice else None)
+    if megabytes and not choice:
+        if not (layers := layers_within(job.base, split, megabytes)):
+            raise UsageError(
+                f"{job.name} does not fit in {megabytes:g} MB. Allow a larger --max-megabytes."
+            )
+        job = replace(job, base=first_passes(job.base, layers))
     check_freezing(job.base.config, settings.freeze_layers, settings.freeze)
     identity = settings.identity() | job.identity() | {"choice": choice}
     del identity["base"]  # The base may move: the digest of its weights identifies it.

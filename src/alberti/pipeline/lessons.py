@@ -14,7 +14,7 @@ from alberti.pipeline.run import Run
 from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
 from alberti.training.loop.progress import LOG_SECONDS
-from alberti.training.split import Split
+from alberti.training.split import FEWEST_ROWS, Split
 from alberti.training.teacher.outputs import TeacherOutput, shards, teacher_outputs
 from alberti.training.teacher.running import start_teacher
 
@@ -22,7 +22,7 @@ log = logging.getLogger("alberti")
 
 LABELLING_SHARE, SCORING_SHARE = 0.25, 0.1  # of the time that is left
 MAX_BYTES = 2 << 30
-TIMED_ROWS, FEWEST_SCORED = 12, 4
+TIMED_ROWS = 12
 
 
 def rows_per_second(model: Checkpoint, split: Split) -> float:
@@ -32,7 +32,7 @@ def rows_per_second(model: Checkpoint, split: Split) -> float:
 
 def scoring_in_time(run: Run, split: Split, speed: float) -> Split:
     """Without the held-out rows that a teacher of this `speed` has no time to answer."""
-    rows = min(len(split.held_out), max(FEWEST_SCORED, SCORING_SHARE * run.left * speed))
+    rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
         return split
     log.warning(

@@ -14,6 +14,7 @@ from alberti.checkpoint import Checkpoint, Weights
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.tuning import FOLD_SHARE, FoldResult, Tuner
+from alberti.quantization.sizes import fitting_layers
 from alberti.training import defaults, selection
 from alberti.training.balance import metric_offsets, offset_model, offset_scored
 from alberti.training.data import Scored
@@ -35,7 +36,7 @@ from alberti.training.teacher.outputs import Lessons
 log = logging.getLogger("alberti")
 
 ENCODING_SHARE = 0.12  # of the time, to encode rows for the frozen model
-FOLD_FLOPS = 3e13  # for all folds together, without a time budget: a few minutes of two cores
+FOLD_FLOPS = 3e13  # for all folds together: a few minutes of two cores
 FEWEST_ROWS_FOR_EXITS = 60  # On fewer, hardly a threshold could pass the verdict.
 LONG_RUN_SECONDS = 15 * 60
 
@@ -117,6 +118,12 @@ class Contest:
     def job(self) -> Job:
         return self.tuner.job
 
+    @property
+    def _has_rival(self) -> bool:
+        """The frozen model is not cut, so it may be too large where the tuned one is not."""
+        base, limit = self.job.base, self.tuner.megabytes
+        return bool(self.tuner.frozen) and fitting_layers(base, limit) == len(base.config.passes)
+
     def by_hold_out(self) -> Outcome:
         outcome, _ = self.tuner.last_run()
         tuned = self._balanced(outcome)
@@ -135,7 +142,7 @@ class Contest:
             return self.frozen_outcome(reason, notes, scored)
         last, planned = self.tuner.last_run()
         notes += last.notes
-        if self.tuner.frozen:
+        if self._has_rival:
             frozen, own = self.frozen_scored(), offset_scored(last.scored, offsets)
             steps = last.training["steps"]
             if reason := selection.reason_from_last_run(self.job.task, frozen, own, steps, planned):
@@ -201,7 +208,7 @@ class Contest:
             return False
         if job.cuts and sum(len(each.outputs) for each in done) < FEWEST_ROWS_FOR_EXITS:
             return True
-        if self.tuner.frozen:
+        if self._has_rival:
             raw = self._scored(done)
             tuned = offset_scored(raw, self._offsets(raw))
             if selection.is_in_doubt(job, self.frozen_scored(), tuned):
@@ -210,10 +217,10 @@ class Contest:
         examples = defaults.examples_seen(len(job.rows), job.task, settings)
         flops = 3 * examples * length * job.base.config.flops_per_token(round(length))
         work = (len(done) + 1) * flops * (1 - 1 / len(job.split.folds))
-        return not job.choice and (work <= FOLD_FLOPS or settings.budget_seconds is not None)
+        return not job.choice and work <= FOLD_FLOPS
 
     def _reason_for_frozen(self, tuned: Scored) -> str | None:
-        if self.tuner.frozen is None:
+        if not self._has_rival:
             return None
         return selection.reason_from_scores(self.job, self.frozen_scored(), tuned)
 

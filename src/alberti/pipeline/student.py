@@ -7,6 +7,7 @@ from itertools import chain
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import NONE, SearchGoal, SearchSettings
+from alberti.data.holdout import fingerprint
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.pipeline.lessons import label_texts
 from alberti.pipeline.progress import stages
@@ -107,8 +108,9 @@ def taught_student(
             raise
         log.warning(f"The student's training gave nothing. {str(error).split('. ')[0]}.")
         return None
-    model = outcome.model
-    return replace(model, task=job.task.settings(), split=job.split.record(), history={})
+    record = job.split.record()
+    record.train.update(map(fingerprint, unlabelled))  # They cannot judge its exits.
+    return replace(outcome.model, task=job.task.settings(), split=record, history={})
 
 
 def _choice(

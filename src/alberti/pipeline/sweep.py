@@ -14,12 +14,13 @@ from alberti.compression.evidence import exit_logits
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
 from alberti.compression.reference import Reference, outputs_of
 from alberti.compression.settings import Goal
-from alberti.data.holdout import fingerprint
+from alberti.data.holdout import count_seen, fingerprint
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
 from alberti.quantization.sizes import fitting_layers
 from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified
+from alberti.tasks import Item
 
 CHECKED_ROWS = 200  # On fewer, one near tie would push int8 to a slower scheme.
 INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
@@ -78,7 +79,8 @@ class Sweeper:
     def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:
         reference, task, limit = self.reference, self.reference.task, self.goal.max_megabytes
         model, rows, stored = plain.model, plain.scored.rows, self.model.split.cross_validated_exits
-        if not (model.head and model.head.can_exit) or (reference.by_folds and not stored):
+        lacks_exits = reference.by_folds and count_seen(rows.examples, stored.keys()) < len(rows)
+        if lacks_exits or not (model.head and model.head.can_exit):
             return
         stages.info("Teaching the exits, and choosing their thresholds.")
         texts, seconds = (reference.train, reference.unlabelled), TEACHING_SHARE * self.run.left
@@ -87,7 +89,9 @@ class Sweeper:
             self._own("exits"), with_taught_exits, model, task, *texts, device, seconds, limit
         )
         if reference.by_folds:
-            parts = [stored[fingerprint(row)] for row in rows.examples]
+            parts = [
+                *map(_for_windows, (stored[fingerprint(e)] for e in rows.examples), rows.items)
+            ]
             logits = np.concatenate(parts, 1).astype(np.float32) / reference.temperature
             logits[0] *= bool(model.config.ngrams)
             logits[-1] = np.concatenate(plain.scored.outputs)
@@ -101,3 +105,12 @@ class Sweeper:
 
     def _own(self, step: str) -> str:
         return step if self.reference.teacher is None else f"students-{step}"
+
+
+def _for_windows(logits: np.ndarray, item: Item) -> np.ndarray:
+    """Texts that share a fingerprint may differ in their tokens, and so in their windows."""
+    return (
+        logits
+        if logits.shape[1] == item.reads
+        else logits.mean(1, keepdims=True).repeat(item.reads, 1)
+    )

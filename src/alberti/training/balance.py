@@ -13,7 +13,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.nn.model import OUTPUTS
 from alberti.tasks import Target, Task
-from alberti.tasks.findings import label_counts
+from alberti.tasks.labels import label_numbers
 from alberti.training.data import EncodedRows, Scored
 from alberti.training.linear import LinearTargets
 
@@ -36,8 +36,10 @@ def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
     """`[C]`: the log of how many times rarer than the commonest each class is; else zeros."""
     if task.loss_kind != "softmax":
         return np.zeros(len(task.labels), np.float32)
-    found = label_counts(task, examples)
-    counts = np.array([found.get(label.removeprefix("LABEL_"), 0) for label in task.labels]).clip(1)
+    numbers = label_numbers(task.labels)
+    counts = np.bincount([numbers[row.label] for row in examples], minlength=len(task.labels)).clip(
+        1
+    )
     return np.log(counts.max() / counts).astype(np.float32)
 
 

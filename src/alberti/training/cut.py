@@ -135,8 +135,8 @@ def cut_by_evidence(
     The changes are counted on the validation rows and on `texts`, by the verdict's expected drop.
     """
     model, task, valid = objective.trained_model(), objective.task, objective.data.valid
-    activations = observe(objective, min(tokens, MOST_TOKENS))
-    rows = (valid + texts).within(min(tokens, MOST_TOKENS) / 2)
+    activations = observe(objective, tokens)
+    rows = (valid + texts).within(tokens / 2)
 
     def outputs(of: Checkpoint) -> list[np.ndarray]:
         return start_teacher(of, objective.device).outputs(rows.items)

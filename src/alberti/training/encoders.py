@@ -16,14 +16,13 @@ import torch
 from alberti.analysis.ridge import fit_ridge
 from alberti.checkpoint import Checkpoint
 from alberti.errors import ModelError, UsageError
-from alberti.quantization.sizes import fitting_layers
 from alberti.tasks import Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
 from alberti.training.cut import SIZES, cut_config
 from alberti.training.data import EncodedRows
 from alberti.training.heads.states import FrozenEncoder
-from alberti.training.job import MOST_WORDS, WORD_BITS
+from alberti.training.job import WORD_BITS, layers_within
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split
@@ -66,6 +65,23 @@ class Candidate:
 def can_probe(task: Task, split: Split) -> bool:
     """Frozen states say little about pairs of texts, or about single tokens."""
     return task.head_kind == "sequence" and split.examples[0].pair is None
+
+
+def can_cut(split: Split, settings: FitSettings) -> bool:
+    return split.task.classifies and can_probe(split.task, split) and not settings.sets_layers
+
+
+def named_for_cutting(
+    split: Split, settings: FitSettings, megabytes: float | None
+) -> BaseChoice | None:
+    """For `build`: a base that the user names is cut too, if it is a small and untuned encoder."""
+    model = bases.load_base(settings.base, settings)
+    config, is_tuned = model.config, model.task.get("name") == split.task.name
+    is_small = config.hidden_size <= bases.SMALL_WIDTH and config.ffn_count == len(config.passes)
+    if is_tuned or not (is_small and can_cut(split, settings)):
+        return None
+    layers = layers_within(_at_its_smallest(model), split, megabytes)
+    return BaseChoice(settings.base, layers, "It was named.", cuts=True) if layers else None
 
 
 def probe_score(states: np.ndarray, targets: np.ndarray) -> float:
@@ -113,9 +129,8 @@ def _load_candidates(
     examples = max(min(planned, len(train)), planned / 2)
     candidates = []
     for name, model in _fetched(names, settings).items():
-        is_small = name != bases.ALBERT
-        cuts = is_small and task.classifies and can_probe(task, split) and not settings.sets_layers
-        fitting = fitting_layers(_at_its_smallest(model, task) if cuts else model, megabytes)
+        cuts = name != bases.ALBERT and can_cut(split, settings)
+        fitting = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
         encoder = FrozenEncoder(model, device, settings.precision)
         row_seconds = encoder.seconds_per_token(rows.items) * rows.tokens / len(rows)
@@ -147,10 +162,9 @@ def _fetched(names: Sequence[str], settings: FitSettings) -> dict[str, Checkpoin
     return models
 
 
-def _at_its_smallest(model: Checkpoint, task: Task) -> Checkpoint:
-    shape, words = cut_config(model.config, SIZES[0]), min(model.config.vocab_size, MOST_WORDS)
-    config = replace(shape, exits=True, pooling="mean", vocab_size=words, word_bits=WORD_BITS)
-    return replace(model, config=config, head=task.head(config))
+def _at_its_smallest(model: Checkpoint) -> Checkpoint:
+    shape = cut_config(model.config, SIZES[0])
+    return replace(model, config=replace(shape, exits=True, pooling="mean", word_bits=WORD_BITS))
 
 
 def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> BaseChoice:

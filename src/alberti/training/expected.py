@@ -20,7 +20,7 @@ from alberti.training.data import Scored
 from alberti.training.linear import LinearTargets
 
 # No change on a few rows proves little, so one more row with this cost counts in the error.
-PRIOR_COST = 0.35
+PRIOR_COST = 0.45
 
 
 def _matthews(hits: Tensor, given: Tensor, true: Tensor) -> Tensor:

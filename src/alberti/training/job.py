@@ -10,6 +10,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.errors import DataError, UsageError
+from alberti.quantization.sizes import fitting_layers
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks import Task
 from alberti.tasks.coverage import mismatch
@@ -112,6 +113,15 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
             replace(base, config=replace(base.config, exits=True)), split
         )
     return Job.of(name, base, replace(split, task=with_base(task, base, settings)), choice)
+
+
+def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> int:
+    """How many of its passes fit in int8, with the words that the split's texts need."""
+    if megabytes is None:
+        return len(model.config.passes)
+    model = replace(model, head=split.task.head(model.config))
+    most_words = MOST_WORDS if model.config.word_bits == WORD_BITS else None
+    return fitting_layers(with_used_scripts(model, split.training_texts(), most_words), megabytes)
 
 
 def with_small_words(base: Checkpoint, split: Split) -> tuple[Checkpoint, Split]:

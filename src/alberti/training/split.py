@@ -15,6 +15,7 @@ from alberti.training.settings import FitSettings
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
+FEWEST_ROWS = 4  # to judge a faster model by
 FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
 # In seconds. Pairs have no frozen model to fall back on if two runs do not fit in the time.
 SHORTEST_BUDGET_FOR_PAIRS = 60

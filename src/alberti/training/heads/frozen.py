@@ -62,7 +62,7 @@ class FrozenModel:
     tuning_reads: HeadInput
     # What tuning starts from: without each fold's rows in turn, and last with all training rows.
     initial_heads: list[InitialHead]
-    fold_head: Weights  # as `head`, but fitted without the first fold
+    fold_head: Weights  # as `head`, but fitted without the first fold; only if the job cuts
 
 
 def most_rows(config: Config) -> int:
@@ -105,7 +105,8 @@ def fit_frozen(
         for fold in left_out
         if not base.config.exits  # A base that is given exits starts them blank.
     ]
-    fold_head = fitter.fit(choice.reads, fitter.rows_outside(left_out[0]), choice.regularisation)
+    outside = fitter.rows_outside(left_out[0])
+    fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if job.cuts else {}
     learned = choice.has_learned
     return FrozenModel(choice.reads, head, outputs, learned, tuning_reads, initial, fold_head)
 

@@ -19,13 +19,12 @@ from alberti.training.data import digest
 from alberti.training.reading import Sources, apart_from, read_texts, read_unlabelled
 from alberti.training.report import LEAKED_ROWS
 from alberti.training.settings import TaskSettings
-from alberti.training.split import FEWEST_UNSEEN, FOLDS, Split, hold_out
+from alberti.training.split import FEWEST_ROWS, FEWEST_UNSEEN, FOLDS, Split, hold_out
 from alberti.training.teacher.agreement_labels import labelled_by_teacher, needs_no_labels
 
 log = logging.getLogger("alberti")
 
 MOST_HELD = 2000
-FEWEST_CROSS_VALIDATED = 4
 FEWEST_QUERIES = 10
 
 
@@ -116,10 +115,10 @@ def _held_out_rows(
         are_few = len(unseen) <= min(MOST_HELD, len(labelled) // 4)
         return unseen if are_few else some(unseen, size), []
     scored = [e for e in labelled if fingerprint(e) in record.cross_validated]
-    if task.head_kind == "sequence" and len(scored) >= FEWEST_CROSS_VALIDATED:
+    if task.head_kind == "sequence" and len(scored) >= FEWEST_ROWS:
         # As many as one fold, so that a student has as many rows as those outputs' model had.
         if len(scored) > 1.5 * (fold := len(labelled) // FOLDS):
-            scored = some(scored, max(fold, FEWEST_CROSS_VALIDATED))
+            scored = some(scored, max(fold, FEWEST_ROWS))
         warning = (
             "Some cross-validated rows trained the teacher's base, so its outputs flatter the "
             "teacher and the drop may be too high."
