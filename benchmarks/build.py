@@ -1,6 +1,6 @@
 """The README's tables: `build` beside stock ALBERT and what a user might pick instead.
 
-    python benchmarks/build.py [train:SET ...] [rivals:SET ...] [score:SET ...] [prefix]
+    python benchmarks/build.py [train:SET ...] [rivals:SET ...] [score:SET ...] [means] [prefix]
 
 `train` and `rivals` take one core each, and are cached. `score` times every model by turns on two
 threads, and needs a quiet machine. The sets are those of `data/small`, sst2, banking77 and demo.
@@ -10,12 +10,13 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean, geometric_mean
 from typing import Any
 
 import numpy as np
 import peers
 import torch
-from common import CACHE, DATA, HERE, RIVALS, TEACHER, THREADS, machine, save
+from common import CACHE, DATA, HERE, RIVALS, TEACHER, THREADS, machine, save, saved
 from public_data import DATA_SETS, labelled
 from small_sets import ENGLISH, SMALL, UNTIMED, rivals_for, scores, trained_rival
 
@@ -30,6 +31,8 @@ SETS = (*SMALL, "sst2", "banking77", "demo")
 MINUTES = {"grammar": 10, "sst2": 10, "banking77": 10}  # and 3 for the others
 DEMO_SEEDS = range(5)
 TIMED_TEXTS, STOCK_EVERY = 900, 6  # The slow runtimes get only every sixth of those.
+MEANS = dict.fromkeys(("bulk_ratio", "single_ratio"), geometric_mean)
+MEANS |= dict.fromkeys(("accuracy", "macro_f1", "training_seconds"), fmean)
 STOCK, SLOW = "stock ALBERT", ("stock ALBERT", "SetFit")
 
 
@@ -118,6 +121,18 @@ def score(name: str) -> dict[str, Any]:
     return {key: own | speeds.get(key, {}) for key, own in table.items()}
 
 
+def means() -> dict[str, Any]:
+    """Over the English sets, for each model that all of them have. Speed's mean is geometric."""
+    tables, found = [saved("build")[name] for name in ENGLISH], {}
+    for key in (key for key in tables[0] if all(key in table for table in tables)):
+        found[key] = {
+            figure: mean([table[key][figure] for table in tables])
+            for figure, mean in MEANS.items()
+            if figure in tables[0][key]
+        }
+    return found
+
+
 def prefix() -> dict[str, Any]:
     """The best probe of frozen e5 on each training file, without its makers' prefix and with it."""
     model, found = checkpoint.read(RIVALS["e5"]), {}
@@ -133,12 +148,14 @@ def prefix() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*(f"score:{name}" for name in SETS), "prefix"]:
+    for part in sys.argv[1:] or [*(f"score:{name}" for name in SETS), "means", "prefix"]:
         job, _, name = part.partition(":")
         if job == "train":
             print(json.dumps(train(name), default=str))
         elif job == "rivals":
             torch.set_num_threads(1)
             print([trained_rival(name, key)[1]["training_seconds"] for key in rivals_for(name)])
+        elif job == "score":
+            save("build", {name: score(name)})
         else:
-            save("build", {name: score(name)} if name else {"prefix": prefix()})
+            save("build", {job: {"means": means, "prefix": prefix}[job]()})

@@ -112,14 +112,6 @@ def banking77_albert() -> dict[str, Any]:
     return whole("fit-banking77-albert", "banking77")
 
 
-def banking77_auto() -> dict[str, Any]:
-    return whole("fit-banking77-auto", "banking77", base="auto", time_budget="10m")
-
-
-def sst2_auto() -> dict[str, Any]:
-    return whole("fit-sst2-auto", "sst2", base="auto", time_budget="10m")
-
-
 def goemotions_auto() -> dict[str, Any]:
     settings = {"base": "auto", "time_budget": "20m", "metric": "micro_f1"}
     return whole("fit-goemotions-auto", "goemotions", **settings)
@@ -162,8 +154,6 @@ if __name__ == "__main__":
         added_label_minilm,
         added_label_albert,
         banking77_albert,
-        banking77_auto,
-        sst2_auto,
         goemotions_auto,
         squad2,
         race,

@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
 
 ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
 SMALL = (*ENGLISH, "german", "grammar")
+SETFIT_SETS = ("reviews",)  # It trains for minutes, and runs as slowly on any set.
 UNTIMED = ("plain recipe", "tuned ALBERT", "frozen multilingual")  # They set only the accuracy.
 QUICK_RIVALS = {"TF-IDF": rivals.tf_idf, "fastText": rivals.FastText, "model2vec": rivals.model2vec}
 
@@ -35,7 +36,8 @@ def rivals_for(name: str) -> dict[str, Any]:
     if name == "german":
         quick = {key: QUICK_RIVALS[key] for key in ("TF-IDF", "fastText")}
         return {"frozen multilingual": rivals.frozen_multilingual, **quick}
-    return {"plain recipe": rivals.PlainRecipe, "SetFit": rivals.setfit, **QUICK_RIVALS}
+    setfit = {"SetFit": rivals.setfit} if name in SETFIT_SETS else {}
+    return {"plain recipe": rivals.PlainRecipe, **setfit, **QUICK_RIVALS}
 
 
 def trained_rival(name: str, rival: str) -> tuple[rivals.Predict | None, dict[str, float]]:

@@ -13,6 +13,7 @@ from alberti.checkpoint.scripts import with_used_scripts
 from alberti.config import Head
 from alberti.data import Example
 from alberti.publishing import save_model
+from alberti.quantization.words import with_coarse_words
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases
 from alberti.training.settings import ALBERT
@@ -37,13 +38,14 @@ def test_the_base_suits_the_text(text, base):
     assert bases.candidate_bases("auto", [Example(text)])[0] == base
 
 
-def test_fit_takes_the_chosen_base_and_leaves_its_words_alone(tmp_path, monkeypatch):
+def test_fit_takes_the_chosen_base_and_only_rounds_its_words(tmp_path, monkeypatch):
     saved(tmp_path / "many", "Bert", words=unigram(CHINESE))
     monkeypatch.setattr(bases, "MULTILINGUAL_ENCODERS", {str(tmp_path / "many"): "MIT"})
     rows = [(f"房间很{word}{n}", word) for word in "好差" for n in range(20)]
     alberti.fit(rows, tmp_path / "m", base="auto", **tiny.QUICK | {"max_steps": 3})
     before, after = (checkpoint.read(tmp_path / name) for name in ("many", "m"))
     assert after.history["settings"]["base"] == "many"
+    before = with_coarse_words(before, 5)
     for name, is_same in (("embeddings.word.weight", True), ("ffn.0.up.weight", False)):
         assert np.array_equal(before.weights[name], after.weights[name]) == is_same
 
