@@ -41,7 +41,7 @@ def test_a_training_checkpoint_with_a_zeroed_tail_is_refused(tmp_path):
     tensors = {"step": torch.tensor(3.0), "weight": torch.ones(4, 4, dtype=torch.bfloat16)}
     with closing(RunFolder(tmp_path, resume=True, overwrite=False)) as run:
         run.open({})
-        run.begin("", None)
+        run.begin("")
         run.save(Saved(tensors, {}))
         assert torch.equal(run.saved().tensors["weight"], tensors["weight"])
         zero_the_tail(run.checkpoint)
