@@ -22,10 +22,11 @@ from alberti.pipeline import selection as contest
 from alberti.pipeline.tuning import FoldResult, Tuner
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
-from alberti.training import selection
+from alberti.training import bases, selection
 from alberti.training.heads import frozen
 from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.fitting import Regularisation
+from alberti.training.job import Job
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.objective import FineTuning
@@ -286,6 +287,18 @@ def test_a_budget_that_ends_the_folds_in_doubt_keeps_the_frozen_model(
     found = fit(ROWS, base=sentence_encoder, time_budget="10m", **FEW)
     assert found.training["kept"] == kept
     assert ("too few to show" in " ".join(found.warnings)) == (kept == "frozen encoder")
+
+
+@pytest.mark.parametrize(
+    ("mistakes", "kept"), [(UNLUCKY_START, "tuned encoder"), (CLEAR_LEAD[::-1], "frozen encoder")]
+)
+def test_an_uncut_language_model_from_auto_stays_frozen_only_if_that_is_clearly_ahead(
+    fit, base, monkeypatch, mistakes, kept
+):
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [str(base)])
+    monkeypatch.setattr(Job, "cuts", False)
+    script_folds(monkeypatch, mistakes, seconds=1000.0)
+    assert fit(ROWS, base="auto", time_budget="10m", **FEW).training["kept"] == kept
 
 
 def test_a_last_run_that_goes_wrong_gives_way_to_the_frozen_model(fit, monkeypatch):

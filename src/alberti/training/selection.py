@@ -17,12 +17,14 @@ FEWEST_STEPS = 15  # Under this there is no warm-up, so tuning damages a fitted 
 def needed_lead(job: Job) -> int:
     """The standard errors by which tuning must lead, on rows so few that luck could decide.
 
-    A small encoder that is cut has the benefit of the doubt, since it is also the faster. Tuning
-    mostly improves a plain language model, and seldom a sentence encoder or a tuned model.
+    Tuning mostly improves a plain language model, and seldom a sentence encoder or a tuned model.
+    Where `auto` chose the former, tuning has the benefit of the doubt. So has a small encoder that
+    is cut, since it is also the faster.
     """
-    if job.cuts:
+    is_plain = job.base.task.get("name") in (None, "mask")
+    if job.cuts or (job.choice and is_plain):
         return -2
-    return 0 if job.base.task.get("name") in (None, "mask") else 1
+    return 0 if is_plain else 1
 
 
 def is_in_doubt(job: Job, frozen: Scored, tuned: Scored) -> bool:
