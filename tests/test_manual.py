@@ -42,7 +42,8 @@ def commands(language, block):
 def desk(tmp_path, monkeypatch, reviews):
     """A working folder with the files that the pages speak of."""
     monkeypatch.chdir(tmp_path)
-    for name in LABELLED:
+    Path("examples").mkdir()
+    for name in (*LABELLED, "examples/tickets.csv", "examples/tickets-test.csv"):
         shutil.copy(reviews, name)
     texts = [text for text, _ in tiny.reviews(80)]
     Path("texts.txt").write_text("\n".join(texts))
