@@ -13,7 +13,8 @@ import tokenizers
 
 # In printable ASCII, BERT splits at spaces, and around all that is not a letter or a digit.
 WORD = re.compile("[0-9A-Za-z]+|[^ ]")
-CLASS_BEYOND_ASCII = re.compile(r"\[([^\x00-\x7f](-[^\x00-\x7f])?)+\]")
+# A character class that lists nothing in ASCII, or that excludes all of it.
+CLASS_BEYOND_ASCII = re.compile(r"\[(([^\x00-\x7f](-[^\x00-\x7f])?)+|\^\\x00-\\x7f[^\[\]]*)\]")
 
 
 @dataclass(frozen=True)
@@ -62,4 +63,4 @@ def _steps(stage: Any) -> list[dict[str, Any]]:
 def _spares_ascii(step: dict[str, Any]) -> bool:
     if step["type"] not in ("Replace", "Split") or step.get("invert"):
         return False
-    return bool(CLASS_BEYOND_ASCII.fullmatch(step["pattern"].get("Regex", "")))
+    return all(map(CLASS_BEYOND_ASCII.fullmatch, step["pattern"].get("Regex", "").split("|")))

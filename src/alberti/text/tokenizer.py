@@ -12,6 +12,7 @@ import tokenizers
 from alberti.errors import ModelError
 from alberti.text import vocabularies
 from alberti.text.ascii_words import ascii_words
+from alberti.text.composing import composed, origins
 from alberti.text.packing import Tokens
 from alberti.text.settings import apply_settings, check_settings, read_settings
 from alberti.text.specials import (
@@ -22,7 +23,6 @@ from alberti.text.specials import (
     required_role,
 )
 
-SURROGATES = re.compile("[\ud800-\udfff]")
 PIECE_MARK = re.compile("^(▁|##)(?=.)")
 
 
@@ -76,6 +76,7 @@ class Tokenizer:
                 apply_settings(backend, settings, path)
                 if vocabularies.is_stock_albert(backend):
                     vocabularies.split_on_spaces(backend)
+                vocabularies.part_symbols(backend)
                 return cls(backend, settings)
             except UnsupportedSetting as error:
                 raise ModelError(f"Cannot use the tokenizer in {folder}: {error}.") from error
@@ -132,10 +133,15 @@ class Tokenizer:
             return text.strip() or text
         return PIECE_MARK.sub("", self.token(index))
 
+    def normalised(self, text: str) -> str:
+        """As the vocabulary would spell it, such as in lower case."""
+        normalizer = self._backend.normalizer
+        return normalizer.normalize_str(text) if normalizer else text
+
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, without special tokens."""
         found = [self._ascii.encode(text) if self._ascii else None for text in texts]
-        others = _whole([text for text, ids in zip(texts, found, strict=True) if ids is None])
+        others = [composed(text) for text, ids in zip(texts, found, strict=True) if ids is None]
         encodings = iter(
             self._backend.encode_batch_fast(others, add_special_tokens=False) if others else []
         )
@@ -146,12 +152,17 @@ class Tokenizer:
 
         Byte-level tokens that share a character each cover all of it.
         """
-        encodings = self._backend.encode_batch(_whole(texts), add_special_tokens=False)
+        plain = [*map(composed, texts)]
+        encodings = self._backend.encode_batch(plain, add_special_tokens=False)
         mark = vocabularies.BYTE_SPACE if self.is_byte_level else vocabularies.SPACE
-        return [
-            Pieces(encoding.ids, _trim(text, encoding, mark))
-            for text, encoding in zip(texts, encodings, strict=True)
-        ]
+        found = []
+        for text, read, encoding in zip(texts, plain, encodings, strict=True):
+            offsets = _trim(read, encoding, mark)
+            if len(read) < len(text):
+                places = origins(text)
+                offsets = [(places[start], places[end]) for start, end in offsets]
+            found.append(Pieces(encoding.ids, offsets))
+        return found
 
     def join(self, first: list[int], second: list[int] | None = None) -> Tokens:
         """One text or two in the template, such as `[CLS] first [SEP] second [SEP]`."""
@@ -168,11 +179,6 @@ class Tokenizer:
         """For a model that tells the two texts of a pair apart only by the separator."""
         backend = tokenizers.Tokenizer.from_str(self.serialised())
         return Tokenizer(backend, self.special_tokens, replace(self.template, has_segments=False))
-
-
-def _whole(texts: Sequence[str]) -> list[str]:
-    """Half of an emoji cannot be encoded as UTF-8. One character stands for it: offsets hold."""
-    return [text if text.isascii() else SURROGATES.sub("\ufffd", text) for text in texts]
 
 
 def _trim(text: str, encoding: tokenizers.Encoding, mark: str) -> list[tuple[int, int]]:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import category
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
@@ -17,7 +18,9 @@ BYTE_SPACE = "Ġ"  # how a byte-level vocabulary spells a space
 
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
-EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
+EMOJI = "\u2600-\u266c\u2670-\u27bf\u2b50\u2b55\U0001f000-\U0001faff"  # The gap is ♭, ♮ and ♯.
+FORMER_EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"  # A step with this parted fewer, and slowly.
+EMOJI_MARKS = "\u20e3\ufe0e\ufe0f"  # a keycap, and the choice between text and a picture
 
 
 def from_json(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
@@ -116,11 +119,28 @@ def fold_typography(tokenizer: Tokenizer) -> Tokenizer:
             steps.append(normalizers.Replace(Regex(f"[{missing}]"), plain))
     if steps:
         folded.normalizer = normalizers.Sequence([*steps, *normalizer_steps(folded)])
-    # To WordPiece, a word with an emoji attached is one unknown token.
-    if folded.pre_tokenizer and len(folded.encode("a🫠", add_special_tokens=False)) == 1:
-        apart = pre_tokenizers.Split(Regex(EMOJI), "isolated")
-        folded.pre_tokenizer = pre_tokenizers.Sequence([folded.pre_tokenizer, apart])
     return folded
+
+
+def part_symbols(tokenizer: Tokenizer) -> None:
+    """To WordPiece, a word that touches an unknown symbol is one unknown token. This parts them.
+
+    Emoji are always parted. Other symbols stay in a word if the vocabulary can go on with them.
+    """
+    splitter = tokenizer.pre_tokenizer
+    if not isinstance(tokenizer.model, models.WordPiece) or splitter is None:
+        return
+    if len(splitter.pre_tokenize_str("a\ufe0f")) > 1:  # it was saved with this step
+        return
+    endings = (token[2] for token in tokenizer.get_vocab() if len(token) == 3 and token[:2] == "##")
+    codes = sorted(ord(each) for each in endings if category(each)[0] == "S")
+    known = "".join(rf"\u{code:04x}" for code in codes if 0x7F < code <= 0xFFFF)
+    symbols = Regex(rf"[{EMOJI}{EMOJI_MARKS}]|[^\x00-\x7f{known}\P{{S}}]")
+    steps = list(splitter) if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]
+    steps = [step for step in steps if FORMER_EMOJI not in step.__getstate__().decode()]
+    # As the first step it searches each text once, and not each word.
+    apart = pre_tokenizers.Split(symbols, "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([apart, *steps])
 
 
 def is_stock_albert(tokenizer: Tokenizer) -> bool:

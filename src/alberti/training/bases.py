@@ -7,6 +7,7 @@ from pathlib import Path
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Description
 from alberti.checkpoint.lengths import for_length
+from alberti.checkpoint.symbols import with_symbols
 from alberti.data import Example
 from alberti.errors import ModelError, UsageError
 from alberti.tasks import Task, stretched
@@ -83,12 +84,14 @@ def read_trainable(name: str) -> Checkpoint:
     return model
 
 
-def load_base(name: str, settings: LoopSettings) -> Checkpoint:
+def load_base(name: str, settings: LoopSettings, texts: Sequence[str] = ()) -> Checkpoint:
+    """It can read the symbols of the `texts` that it is to train on."""
     if is_auto(name):
         raise UsageError("Only build and fit can choose a base. Give --base a folder or a hub id.")
     base = read_trainable(name)
     words = base.tokenizer.with_plain_typography()
-    return lengthened(replace(base, config=base.config.plain(), tokenizer=words), settings)
+    base = replace(base, config=base.config.plain(), tokenizer=words)
+    return lengthened(with_symbols(base, texts), settings)
 
 
 def lengthened(model: Checkpoint, settings: LoopSettings) -> Checkpoint:

@@ -86,7 +86,8 @@ class Job:
 def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = None) -> Job:
     """Load the base, cut to the chosen depth and with the pooling that its head will have."""
     name, task = choice.name if choice else settings.base, split.task
-    base = load_base(name, settings)
+    # A mask head keeps its vocabulary, which is the set of its answers.
+    base = load_base(name, settings, () if task.head_kind == "mask" else split.training_texts())
     if not settings.allow_unknown and (problem := mismatch(split.examples, base.tokenizer)):
         raise DataError(
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
