@@ -28,6 +28,7 @@ def with_used_scripts(
         return model
     if prompt := model.task.get("prompt"):  # the model reads it before every text
         texts = [prompt + text for text in texts]
+    texts = [*texts, *model.task.get("prompts", {}).values()]
     kept, size = tokens_for_scripts(model.tokenizer, texts, most), model.tokenizer.size
     if len(kept) > (1 - LEAST_SAVING) * size:
         return model

@@ -5,7 +5,7 @@ from typing import Any
 
 from alberti import machine
 from alberti.checkpoint.speed_settings import SpeedSettings
-from alberti.options import Checked, Rule, setting
+from alberti.options import Checked, Rule, name_list, setting
 
 THREADS: Rule = (lambda count: 1 <= count <= 1024, "from 1 to 1,024")
 
@@ -33,6 +33,13 @@ class LoadOptions(SpeedSettings, ModelOptions):
     no_answer_threshold: float | None = setting(
         None, "Engine", "For the task qa: lower abstains more often."
     )
+    label_names: tuple[str, ...] = setting(
+        (), "Engine", "Names for labels that the model or the data numbers from 0: neg,pos."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "label_names", name_list(self.label_names or ()))
 
     @property
     def task_settings(self) -> dict[str, Any]:

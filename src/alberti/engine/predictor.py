@@ -24,6 +24,7 @@ from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
+from alberti.tasks.naming import with_label_names
 from alberti.tasks.parts.answering import batches_by_output
 
 log = logging.getLogger("alberti")
@@ -50,7 +51,8 @@ class Predictor:
         self.name, self.options = str(model), LoadOptions(**options)
         stored, task_name = read_for(model, self.options.task)
         device = choose_device(self.options.device, int8=stored.int8)
-        self.task = task_of(stored, self.name, task_name, **self.options.task_settings)
+        task = task_of(stored, self.name, task_name, **self.options.task_settings)
+        self.task = with_label_names(task, self.options.label_names)
         self.assumed = is_assumed(self.task, stored, self.options.task)
         if stored.int8:
             int8.check_weights(stored)
@@ -113,6 +115,7 @@ class Predictor:
     ) -> Iterator[Any]:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
         options = AnswerOptions(top_k, min_score)
+        self.task.warn_of_ignored(options)
         return (self.answer(row, options) for row in self.rows(inputs, explain=explain))
 
     def logits(self, inputs: Iterable[Any]) -> Any:
@@ -167,8 +170,8 @@ class Predictor:
                 yield from map(self._with_omissions, rows) if explain else rows
         lengths.warn()
 
-    def encode(self, examples: Sequence[Example], *, truncate: bool = False) -> list[Item]:
-        task = replace(self.task, truncate=True) if truncate else self.task
+    def encode(self, examples: Sequence[Example], *, truncate: bool | None = None) -> list[Item]:
+        task = self.task if truncate is None else replace(self.task, truncate=truncate)
         return task.encode(examples, self.tokenizer)
 
     def run(self, items: Sequence[Item]) -> list[tuple[np.ndarray, int]]:

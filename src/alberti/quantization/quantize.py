@@ -10,7 +10,7 @@ from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs
 from alberti.data import ReadOptions, Source
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.engine.options import ModelOptions
 from alberti.errors import CheckFailed, ModelError
 from alberti.publishing import save_model

@@ -9,7 +9,7 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint, read_split
 from alberti.data import Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.errors import DataError
 from alberti.tasks import Item, Task
 from alberti.tasks.parts.answering import batches_by_output

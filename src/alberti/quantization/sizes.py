@@ -8,7 +8,7 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.quantization.scheme import EXACT_NEURONS, compacted
 
 OTHER_FILES = 150_000  # bytes at most, for the config, the card and the plot
-ROW_BYTES = 20  # for a fingerprint in split.json
+ROW_BYTES, SKETCH_BYTES = 20, 36  # for a fingerprint and for a sketch in split.json
 
 
 def megabytes(model: Checkpoint) -> float:
@@ -46,4 +46,5 @@ def fitting_layers(model: Checkpoint, limit: float | None) -> int:
 
 def _other_bytes(model: Checkpoint) -> int:
     rows = len(model.split.train) + len(model.split.valid)
-    return len(model.tokenizer.serialised().encode()) + ROW_BYTES * rows + OTHER_FILES
+    record = ROW_BYTES * rows + SKETCH_BYTES * len(model.split.sketches)
+    return len(model.tokenizer.serialised().encode()) + record + OTHER_FILES

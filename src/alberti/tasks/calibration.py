@@ -22,6 +22,12 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
 
+def log_odds(logits: np.ndarray, chosen: int) -> np.ndarray:
+    """Of one class against all the others, for `logits` `[rows, classes]`."""
+    others = np.delete(logits, chosen, axis=1).astype(np.float64)
+    return logits[:, chosen] - np.logaddexp.reduce(others, 1) if others.size else others.sum(1)
+
+
 def best_temperature(total_loss: Callable[[float], float]) -> float:
     """Minimise a summed negative log-likelihood, by bisecting for where it starts to rise.
 

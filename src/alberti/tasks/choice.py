@@ -12,7 +12,7 @@ from alberti.config import Config, Head
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.calibration import softmax, softmax_temperature
+from alberti.tasks.calibration import log_odds, softmax, softmax_temperature
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Explainable, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import Target
@@ -37,6 +37,7 @@ class Choice(Answer):
     top: list[Option] | None = None
     explanation: list[WordWeight] | None = None
     pair_explanation: list[WordWeight] | None = None
+    explanation_note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +130,8 @@ class MultipleChoice(Task, Explainable):
         return Choice(best.index, best.text, best.score, shown)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        scores = np.stack([*map(self.probabilities, variants)])
-        return scores[:, self.logits(outputs).argmax()]
+        logits = np.stack([*map(self.logits, variants)]) / self.temperature
+        return log_odds(logits, int(self.logits(outputs).argmax()))
 
     def score(self, examples: Sequence[Example], answers: Sequence[Choice]) -> Scores:
         right = sum(map(self.is_right, examples, answers))

@@ -11,7 +11,7 @@ import numpy as np
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics, ranking
-from alberti.tasks.calibration import softmax, softmax_temperature
+from alberti.tasks.calibration import log_odds, softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
     label_numbers,
@@ -36,6 +36,7 @@ class Classification(Answer):
     depth: int | None = None  # the passes that it took, if the model lets texts leave early
     explanation: list[WordWeight] | None = None
     pair_explanation: list[WordWeight] | None = None
+    explanation_note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +127,10 @@ class Classify(SequenceTask):
         score = float(scores[best])
         label = self.labels[best] if score >= (options.min_score or 0) else None
         return Classification(label, score, top)
+
+    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
+        logits = np.stack([*map(self.logits, variants)]) / self.temperature
+        return log_odds(logits, int(self.logits(outputs).argmax()))
 
     def score(self, examples: Sequence[Example], answers: Sequence[Classification]) -> Scores:
         predicted = np.array([self._numbers[answer.label] for answer in answers])

@@ -1,7 +1,7 @@
 """Embeddings: a vector for each text. Pairs with a score of their likeness train and test it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -33,10 +33,12 @@ class Embed(Task):
     head_kind = "pool"
     loss_kind = "cosine"
     metrics = ("spearman", "pearson")
+    ignores = ("top_k", "min_score", "temperature")
 
     pooling: str = "mean"
     normalize: bool = False
     prompt: str = ""  # goes before every text
+    prompts: dict[str, str] = field(default_factory=dict, hash=False)  # for sentence-transformers
     score_range: tuple[float, ...] = (0.0, 1.0)  # training maps it to cosines from 0 to 1
 
     def __post_init__(self) -> None:
@@ -56,10 +58,8 @@ class Embed(Task):
         return replace(self, score_range=value_range(dataset))
 
     def for_base(self, settings: Mapping[str, Any]) -> Self:
-        kept = {
-            name: settings[name] for name in ("pooling", "normalize", "prompt") if name in settings
-        }
-        return replace(self, **kept)
+        kept = settings.keys() & {"pooling", "normalize", "prompt", "prompts"}
+        return replace(self, **{name: settings[name] for name in kept})
 
     def check(self, dataset: Dataset) -> None:
         check_numbers(dataset)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from alberti.data import Dataset, Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import NearCopies, fingerprint, sketch
 from alberti.tasks.task import Task
 
 SHOWN = 5
@@ -39,13 +39,18 @@ def examine(task: Task, dataset: Dataset, valid: Dataset | None) -> Findings:
             f"rows {shown}. Correct the wrong ones."
         )
     if valid is not None:
-        leaked = [example.row for example in valid.examples if _key(example) in copies]
+        near = NearCopies(map(sketch, dataset.examples))
+        leaked = [
+            example.row
+            for example in valid.examples
+            if _key(example) in copies or (not example.options and near.of(sketch(example)))
+        ]
         facts["overlap_with_valid"] = len(leaked)
         if leaked:
             warnings.append(
                 f"{len(leaked):,} of the {len(valid.examples):,} rows of {valid.name} are also in "
-                f"{dataset.name}, as rows {', '.join(map(str, leaked[:SHOWN]))}. They flatter the "
-                "validation scores; remove them from one file."
+                f"{dataset.name}, or nearly, as rows {', '.join(map(str, leaked[:SHOWN]))}. They "
+                "flatter the validation scores; remove them from one file."
             )
     return Findings(facts, warnings + _label_warnings(label_counts(task, dataset.examples)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from alberti.data import Dataset, Example, parse_number
+from alberti.data.values import label_number, whole_number
 from alberti.errors import DataError
 from alberti.tasks.metrics import precision_recall_f1
 
@@ -72,9 +73,15 @@ def unknown_label(
     dataset: Dataset, example: Example, label: str, known: Sequence[str]
 ) -> DataError:
     listed = ", ".join(map(repr, known[:LISTED])) + (", ..." if len(known) > LISTED else "")
+    remedy = "Correct or remove the row, or name another column with --label-column."
+    numbered = [label_number(each) is not None for each in known]
+    if whole_number(label) is not None and not any(numbered):
+        remedy = "If the numbers stand for those, name them in order from 0 with --label-names."
+    elif label_number(label) is None and all(numbered):
+        remedy += " To name the model's numbers, give --label-names."
     return DataError(
         f"{dataset.name}, row {example.row}: the model never saw the label {label!r}. It knows "
-        f"{listed}. Correct or remove the row, or name another column with --label-column."
+        f"{listed}. {remedy}"
     )
 
 

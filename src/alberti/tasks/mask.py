@@ -13,7 +13,7 @@ import numpy as np
 
 from alberti.config import Config, Head
 from alberti.data import Dataset, Example, LabelKind
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.errors import DataError, ModelError
 from alberti.tasks.calibration import softmax
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item

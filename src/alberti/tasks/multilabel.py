@@ -37,6 +37,7 @@ class Labels(Answer):
     depth: int | None = None  # as for a class
     explanation: list[WordWeight] | None = None
     pair_explanation: list[WordWeight] | None = None
+    explanation_note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,10 +148,10 @@ class MultiLabel(SequenceTask):
         return Labels(listed(order[passed[order]]), top)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        """The mean score of the labels given. For no label, how far all are from being given."""
-        scores = np.stack([*map(self.probabilities, variants)])
+        """The mean log-odds of the labels given. For no label, those against the likeliest."""
+        logits = np.stack([*map(self.logits, variants)]) / self.temperature
         given = self.probabilities(outputs) >= np.array(self.thresholds or 0.5)
-        return scores[:, given].mean(1) if given.any() else 1 - scores.max(1)
+        return logits[:, given].mean(1) if given.any() else -logits.max(1)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:
         actual = self._present(examples)

@@ -23,6 +23,7 @@ class Regression(Answer):
     score: float | None = None  # the value's sigmoid, if the model's settings ask for it
     explanation: list[WordWeight] | None = None
     pair_explanation: list[WordWeight] | None = None
+    explanation_note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ class Regress(SequenceTask):
     loss_kind = "squared"
     metrics = ("spearman", "pearson", "r2", *ranking.METRICS)
     keeps_head = False  # an earlier one is in other units
+    ignores = ("top_k", "min_score", "temperature")
 
     labels: tuple[str, ...] = ("value",)
     sigmoid: bool = False  # whether an answer has a `score`

@@ -45,10 +45,6 @@ class SequenceTask(Task, Explainable):
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[0] if len(outputs) == 1 else outputs.mean(0)
 
-    def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        scores = np.stack([*map(self.probabilities, variants)])
-        return scores[:, self.logits(outputs).argmax()]
-
     def _item(self, first: list[int], second: list[int] | None, tokenizer: Tokenizer) -> Item:
         room = self.max_length - tokenizer.special_count(pair=second is not None)
         lengths = len(first), len(second or ())

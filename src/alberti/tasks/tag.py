@@ -63,6 +63,7 @@ class Tag(Task):
     metrics = ("f1", "macro_f1", "precision", "recall")
     fixed_shape = False
     answers_are_labels = True
+    ignores = ("top_k",)
 
     texts: int | None = 1
     temperature: float = 1.0

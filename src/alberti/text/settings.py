@@ -14,6 +14,11 @@ from alberti.text.vocabularies import SPECIAL, is_stock_albert, normalizer_steps
 log = logging.getLogger("alberti")
 
 FILES = ("special_tokens_map.json", "tokenizer_config.json", "added_tokens.json")
+# sentence-transformers reads the first of these that has any settings, and writes only the first.
+ENCODER_FILES = tuple(
+    f"sentence_{name}_config.json"
+    for name in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
 # These classes take tokenizer.json as it is. The others rebuild its steps from the settings.
 GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
 KNOWN_CLASSES = tuple(
@@ -31,8 +36,12 @@ CASED_SHARE = 0.02  # of tokens with a capital; an uncased vocabulary has only a
 
 def read_settings(folder: Path) -> dict[str, Any]:
     special_tokens, settings, added = (_read(folder / name) for name in FILES)
-    lowercases = _read(folder / "sentence_bert_config.json").get("do_lower_case")
+    lowercases = encoder_settings(folder).get("do_lower_case")
     return special_tokens | settings | {"added_tokens": added, "lowercase_first": lowercases}
+
+
+def encoder_settings(folder: Path) -> dict[str, Any]:
+    return next(filter(None, (_read(folder / name) for name in ENCODER_FILES)), {})
 
 
 def withholds_segments(folder: Path) -> bool:

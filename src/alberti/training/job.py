@@ -86,8 +86,7 @@ class Job:
 def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = None) -> Job:
     """Load the base, cut to the chosen depth and with the pooling that its head will have."""
     name, task = choice.name if choice else settings.base, split.task
-    # A mask head keeps its vocabulary, which is the set of its answers.
-    base = load_base(name, settings, () if task.head_kind == "mask" else split.training_texts())
+    base = load_base(name, settings, symbol_texts(split))
     if not settings.allow_unknown and (problem := mismatch(split.examples, base.tokenizer)):
         raise DataError(
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
@@ -114,6 +113,11 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
             replace(base, config=replace(base.config, exits=True)), split
         )
     return Job.of(name, base, replace(split, task=with_base(task, base, settings)), choice)
+
+
+def symbol_texts(split: Split) -> list[str]:
+    """Those whose symbols a model learns. A mask head keeps its tokens, which are its answers."""
+    return [] if split.task.head_kind == "mask" else split.training_texts()
 
 
 def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> int:

@@ -12,6 +12,7 @@ from alberti import data
 from alberti.config import Config, Head, HeadKind
 from alberti.data import Columns, Dataset, Example, Expected, LabelKind, ReadOptions, Source
 from alberti.errors import DataError, UsageError
+from alberti.options import changed, warn_of_unused
 from alberti.text import Tokenizer, Tokens
 
 MIN_LENGTH = 8
@@ -38,12 +39,13 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class WordWeight:
-    """How far an answer's score falls without the characters from `start` up to `end`."""
+    """How far an answer's log-odds or value fall without the characters `start` up to `end`."""
 
     text: str
     start: int
     end: int
     weight: float
+    strength: float = 0.0  # how much that matters, up to 1; 0 if too little to be told from noise
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Answering(ABC):
     fixed_shape: ClassVar[bool] = True  # whether every example's logits have one shape
     abstains: ClassVar[bool] = False  # whether `min_score` withholds the whole answer
     pretrained: ClassVar[bool] = False  # whether pretraining leaves a head for it
+    ignores: ClassVar[tuple[str, ...]] = ()  # the options of commands that mean nothing for it
 
     labels: tuple[str, ...] = ()
     max_length: int = 512
@@ -95,10 +98,15 @@ class Answering(ABC):
     texts: int | None = None  # 1, or 2 for pairs; a model from elsewhere does not say
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
+    numbered_labels: tuple[str, ...] = ()  # --label-names: what a file's numbers stand for
 
     def __post_init__(self) -> None:
         if self.max_length < MIN_LENGTH:
             raise UsageError(f"--max-length must be at least {MIN_LENGTH}, not {self.max_length}.")
+
+    def warn_of_ignored(self, options: Any) -> None:
+        """`options` is a dataclass of the user's settings."""
+        warn_of_unused(changed(options, self.ignores), f"the task {self.name}")
 
     def head(self, config: Config) -> Head:
         return Head(self.head_kind, len(self.labels))
@@ -106,7 +114,13 @@ class Answering(ABC):
     def expected(self, *, labelled: bool = False) -> Expected:
         """What the reader should look for in a table."""
         columns = Columns(self.text_columns, self.label_column) if self.text_columns else None
-        return Expected(kind=self.label_kind, columns=columns, texts=self.texts, labels=self.labels)
+        return Expected(
+            kind=self.label_kind,
+            columns=columns,
+            texts=self.texts,
+            labels=self.labels,
+            numbered_labels=self.numbered_labels,
+        )
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         """Labelled examples."""
@@ -175,7 +189,7 @@ class Explainable(ABC):
 
     @abstractmethod
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
-        """The score that each variant's outputs give to the answer that `outputs` chose."""
+        """The calibrated log-odds that each variant gives to the answer that `outputs` chose."""
 
 
 def batches_by_output(items: Sequence[Item], width: int) -> Iterator[slice]:
