@@ -11,7 +11,7 @@ import alberti
 from alberti import checkpoint
 from alberti.compression import exits, ngrams
 from alberti.data import Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.pipeline import compress as search
 from alberti.pipeline import student as students
 from alberti.publishing import save_model

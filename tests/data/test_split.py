@@ -4,8 +4,9 @@ from itertools import product
 
 import pytest
 
+from alberti.data.copies import fingerprint
 from alberti.data.example import Example
-from alberti.data.holdout import fingerprint, split
+from alberti.data.holdout import linked_rows, split
 from alberti.errors import DataError
 
 
@@ -179,3 +180,64 @@ def test_random_tangles_keep_every_rule_and_fail_only_if_no_split_exists():
             assert (train, valid) == (sorted(train), sorted(valid))
             assert sorted(train + valid) == list(rows)
     assert 30 < refused < 270
+
+
+LONG = "The parcel came three days late, the box was crushed, and nobody has answered my two emails"
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "the lamp is broken!!",
+        "The lamp is broken ...",
+        "RT @shop: the lamp is broken",
+        "the lamp is broken #fail #lamps",
+        "#fail the lamp is broken https://example.com/a1",
+        "Re: the lamp is broken",
+    ],
+)
+def test_marks_links_and_tags_make_no_new_text(copy):
+    assert [0, 1] in linked_rows([Example("the lamp is broken"), Example(copy), *distinct(20)])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("the small fan waited under the bridge", "the small fan turned under the bridge"),
+        ("I do like this phone and its battery", "I do not like this phone and its battery"),
+        ("feeling #happy", "feeling #sad"),
+        ("I am #happy with the lamp today", "I am #angry with the lamp today"),
+        ("the lamp is here 😍", "the lamp is here 😡"),
+        ("the lamp is here :)", "the lamp is here :("),
+        ("I give this lamp 1 star", "I give this lamp 5 star"),
+        ("https://example.com/login", "https://example.org/prize"),
+        ("酒店的服务很好。", "酒店的服务很差。"),
+        ("?", "!"),
+    ],
+)
+def test_short_texts_that_differ_in_a_word_stay_apart(first, second):
+    assert [0] in linked_rows([Example(first), Example(second), *distinct(20)])
+
+
+def random_texts(count, words):
+    chance = random.Random(0)
+    vocabulary = ["".join(chance.choices("abcdefghijklmnop", k=5)) for _ in range(300)]
+    return [" ".join(chance.choices(vocabulary, k=words)) for _ in range(count)]
+
+
+def test_long_texts_are_joined_across_a_small_edit_and_not_to_others():
+    texts = random_texts(200, 60)
+    edited = [f"{text[:100]}x{text[101:]} Sent from a phone" for text in texts]
+    clusters = linked_rows([*map(Example, texts + edited)])
+    assert all(len({row % 200 for row in rows}) == 1 for rows in clusters)
+    assert sum(len(rows) == 2 for rows in clusters) >= 190
+
+
+def test_pairs_are_near_copies_only_if_both_texts_are():
+    rows = [Example(LONG, "is it late?"), Example(f"{LONG}.", "Is it late"), Example(LONG, "why")]
+    assert linked_rows([*rows, *distinct(20)])[:2] == [[0, 1], [2]]
+
+
+def test_filled_in_forms_can_still_be_split():
+    forms = [Example(f"{LONG} {LONG[::-1]} {row}") for row in range(100)]
+    assert held_out(forms, repeat(a=50, b=50), 20).total() == 20

@@ -16,7 +16,7 @@ import alberti
 from alberti import checkpoint
 from alberti.config import PRESETS
 from alberti.data import Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.training import defaults
 from alberti.training.objective import FineTuning
 

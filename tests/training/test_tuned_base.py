@@ -2,16 +2,21 @@
 
 from contextlib import closing
 
+import numpy as np
+import pytest
 import tiny
 
 import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
-from alberti.data.holdout import fingerprint
-from alberti.training.data import digest
+from alberti.data.copies import fingerprint
+from alberti.tasks import task_named
+from alberti.training.data import EncodedRows, Scored, digest
+from alberti.training.inheritance import Inheritance
 from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import Sources, read_split
 from alberti.training.settings import FitSettings
+from alberti.training.split import hold_out
 
 OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.
 
@@ -62,3 +67,55 @@ def test_a_run_that_ignored_the_bases_split_resumes_with_its_own_rows(base, clas
     earlier = digest(prepared(base, OLD_ROWS).train)
     assert digest(prepared(classifier, OLD_ROWS).train) != earlier
     assert digest(prepared(classifier, OLD_ROWS, resumed_train=earlier).train) == earlier
+
+
+def noisy(count, seed):
+    """A fifth of the labels are flipped, so no model can score much over 0.8 on new rows."""
+    other = {"pos": "neg", "neg": "pos"}
+    rows = enumerate(tiny.reviews(count, seed))
+    return [(text, other[label] if row % 5 == 0 else label) for row, (text, label) in rows]
+
+
+@pytest.mark.parametrize("folds", [3, 0])
+def test_added_mistakes_neither_score_nor_calibrate_the_next_model(base, tmp_path, folds):
+    options, rows, pool = tiny.QUICK | {"folds": folds}, noisy(200, 1), noisy(400, 2)
+    first = alberti.fit(rows, tmp_path / "first", base=base, **options)
+    answers = alberti.load(first.output).predict([text for text, _ in pool])
+    wrong = [row for row, answer in zip(pool, answers, strict=True) if answer.label != row[1]][:30]
+    second = alberti.fit(rows + wrong, tmp_path / "second", base=first.output, **options)
+    assert "picked for being hard" in " ".join(second.warnings)
+    record = checkpoint.read_split(second.output)
+    added = hashes(Example(text) for text, _ in wrong)
+    assert added <= record.train and not added & {*record.valid, *record.cross_validated}
+    if folds:
+        on_new_rows = alberti.evaluate(second.output, noisy(400, 3))["accuracy"]
+        assert second.scores["accuracy"] == pytest.approx(on_new_rows, abs=0.12)
+    else:
+        assert record.valid == checkpoint.read_split(first.output).valid
+
+
+def test_the_correction_removes_what_the_base_memorised():
+    chance, task = np.random.default_rng(0), task_named("classify")(labels=("a", "b"))
+    examples = [Example(f"text {row}") for row in range(50)]
+    memorised = chance.normal(size=(50, 2, 2))  # [rows, the base and its fold's model, C]
+    inherited = Inheritance(memorised=dict(zip(map(fingerprint, examples), memorised, strict=True)))
+    sharper = Scored(EncodedRows(examples, []), list(1.5 * memorised[:, :1] + [2, 0]))
+    found = inherited.corrected(task, sharper).outputs
+    np.testing.assert_allclose(found, 1.5 * memorised[:, 1:] + [2, 0])
+
+
+def test_evaluate_counts_near_copies_of_the_training_rows(classifier, caplog):
+    trained = checkpoint.read_split(classifier).train
+    seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:12]
+    copies = [(f"RT {text}!! #tag", label) for text, label in seen]
+    alberti.evaluate(classifier, copies + tiny.reviews(20, seed=7))
+    assert "12 of the 32 rows" in caplog.text and "near copies" in caplog.text
+
+
+def test_a_run_that_split_near_copies_resumes_with_its_own_rows(base):
+    rows = OLD_ROWS[:100] + [(f"{text}!", label) for text, label in OLD_ROWS[:100]]
+    split = prepared(base, rows)
+    examples = sorted(split.examples, key=lambda example: example.row)
+    earlier = digest(hold_out(split.task, examples, 5, near=False)[0])
+    assert digest(split.train) != earlier
+    assert digest(prepared(base, rows, resumed_train=earlier).train) == earlier

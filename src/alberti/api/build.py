@@ -47,7 +47,7 @@ def build(
     started = time.monotonic()
     chosen, reading, goal = resolve_fit(settings, options, Goal, defaults=BUILD_DEFAULTS)
     inputs = [data, valid, unlabelled, chosen.base]
-    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite)
+    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite, frontier=True)
     from alberti.pipeline.build import build
 
     with shown(progress):

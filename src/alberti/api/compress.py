@@ -68,7 +68,7 @@ def compress(
         [SearchSettings, SearchGoal, ReadOptions], None, options, DEFAULTS
     )
     inputs = [model, data, valid, unlabelled, goal.student]
-    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite)
+    folder = run_folder(output, inputs, resume=resume, overwrite=overwrite, frontier=True)
     from alberti.pipeline.compress import compress
 
     sources = Sources(data, valid, unlabelled, reading)

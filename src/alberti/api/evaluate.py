@@ -69,7 +69,7 @@ def evaluate(
 
 def _older_model(against: ModelOrPredictor, new: Predictor, options: dict[str, Any]) -> Predictor:
     """Speed settings are the new model's alone, so that it can be compared with itself."""
-    for_both = options.keys() & {"device", "task", "truncate", "pooling"}
+    for_both = options.keys() & {"device", "task", "truncate", "pooling", "label_names"}
     shared = {name: options[name] for name in for_both} | {"threads": new.threads}
     old = against if isinstance(against, Predictor) else Predictor(against, **shared)
     if old.assumed:

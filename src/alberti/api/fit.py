@@ -55,13 +55,13 @@ def fit(
     return fit_result(folder.folder, history)
 
 
-def run_folder(output: File, inputs: list[Any], *, resume: bool, overwrite: bool) -> "RunFolder":
+def run_folder(output: File, inputs: list[Any], **how: bool) -> "RunFolder":
     """For a command that trains. It is refused if it would replace one of its `inputs`."""
     require_training()
     from alberti.training.loop.folder import RunFolder
 
     check_inputs(path := Path(output).expanduser(), inputs)
-    return RunFolder(path, resume=resume, overwrite=overwrite)
+    return RunFolder(path, **how)
 
 
 def require_training() -> None:

@@ -1,4 +1,4 @@
-"""`split.json`: which rows made a model. They are kept as fingerprints, so it holds no text."""
+"""`split.json`: which rows made a model. They are kept as hashes, so it holds no text."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ import numpy as np
 from alberti.errors import ModelError
 
 FILE = "split.json"
+SET_KEYS = ("train", "valid", "sketches")
+OUTPUT_KEYS = ("cross_validated", "cross_validated_exits")
 Outputs = dict[str, np.ndarray]  # by fingerprint
 
 
@@ -19,6 +21,7 @@ class SplitRecord:
     # For a model that trained on every row, what each row got from a fold's model that did not:
     cross_validated: Outputs = field(default_factory=dict)  # [C]
     cross_validated_exits: Outputs = field(default_factory=dict)  # [1 + passes, windows, C]
+    sketches: set[str] = field(default_factory=set)  # of `train`, to tell its near copies
 
 
 def read_split(folder: Path | None) -> SplitRecord:
@@ -27,19 +30,19 @@ def read_split(folder: Path | None) -> SplitRecord:
         return SplitRecord()
     try:
         stored = json.loads(path.read_bytes())
-        train, valid = (set(stored.get(side, ())) for side in ("train", "valid"))
+        train, valid, sketches = ({*map(str, stored.get(key, ()))} for key in SET_KEYS)
         last, exits = (
             {row: np.array(outputs, np.float32) for row, outputs in stored.get(key, {}).items()}
-            for key in ("cross_validated", "cross_validated_exits")
+            for key in OUTPUT_KEYS
         )
     except (ValueError, AttributeError, TypeError) as error:
         raise ModelError(f"{path} is damaged. Delete it.") from error
-    return SplitRecord(train, valid, last, exits)
+    return SplitRecord(train, valid, last, exits, sketches)
 
 
 def write_split(record: SplitRecord, folder: Path) -> None:
-    stored: dict[str, object] = {"train": sorted(record.train), "valid": sorted(record.valid)}
-    for key, outputs in vars(record).items():
-        if outputs and key not in stored:
+    stored: dict[str, object] = {key: sorted(getattr(record, key)) for key in SET_KEYS}
+    for key in OUTPUT_KEYS:
+        if outputs := getattr(record, key):
             stored[key] = {row: own.tolist() for row, own in outputs.items()}
     (folder / FILE).write_text(json.dumps(stored))

@@ -12,7 +12,7 @@ import torch
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.split_record import Outputs
 from alberti.compression.exits import calibrated, with_taught_exits
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.engine.exits import confidence
 from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
@@ -70,7 +70,8 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
         logits = temperature * exit_logits(taught, data.valid.items).astype(np.float64)
         by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
         found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))
-    return found
+    # A model's exits agree on the rows that trained its base, so those cannot judge them.
+    return {key: own for key, own in found.items() if key not in job.split.inherited.record.train}
 
 
 def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:

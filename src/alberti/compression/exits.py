@@ -21,7 +21,7 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.ngrams import with_exit_zero
 from alberti.config import NGRAMS
 from alberti.data import Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.quantization import sizes
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import LossKind

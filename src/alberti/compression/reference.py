@@ -11,7 +11,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.candidates import Candidate
 from alberti.compression.exits import in_fixed_order
 from alberti.data import Example
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.engine.network import Network
 from alberti.tasks import Task
 from alberti.training.balance import rarities

@@ -1,28 +1,21 @@
-"""Hold out validation rows so that no text, and no group of rows, lies on both sides."""
+"""Hold out validation rows so that no text, near copy or group of rows lies on both sides."""
 
-import hashlib
+import math
 import random
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass
 
+from alberti.data.copies import NearCopies, fingerprint, sketch
 from alberti.data.example import Example
 from alberti.errors import DataError
 
-
-def fingerprint(example: Example) -> str:
-    """Hash the texts, ignoring case, white space and Unicode form.
-
-    Model folders store these, so a change here hides leaks from every model already saved.
-    """
-    # Folding leaves no line break, so the boundary between the two texts is unambiguous.
-    folded = f"{_fold(example.text)}\n{_fold(example.pair or '')}"
-    return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest()[:16]
+# Texts that are all alike, such as filled-in forms, must still be split. So near copies join no
+# more than this share of the rows.
+LARGEST_CLUSTER = 0.2
 
 
 def count_seen(examples: Sequence[Example], fingerprints: Set[str]) -> int:
-    """How many of the rows are among these, such as those that trained a model."""
     return sum(fingerprint(example) in fingerprints for example in examples) if fingerprints else 0
 
 
@@ -34,19 +27,23 @@ def split(
     seed: int,
     train_only: Set[int] = frozenset(),
     preferred: Set[int] = frozenset(),
+    near: bool = True,
 ) -> tuple[list[int], list[int]]:
     """Return the sorted indices of (train, valid), with `size` rows in valid if that can be.
 
     The rules, strongest first:
 
-    1. Rows linked by a fingerprint or a group stay together; every stratum keeps a row in train.
-       The rows in `train_only` stay in train.
+    1. Rows linked by a fingerprint, a group or being `near` copies stay together. Every stratum
+       keeps a row in train. The rows in `train_only` stay in train.
     2. Every stratum gets a row in valid, even beyond `size`, up to half of the data.
     3. Valid has `size` rows, and each stratum its proportional share of them.
     4. The rows in `preferred` go to valid before others do.
     """
-    clusters = [_Cluster(rows, Counter(strata[row] for row in rows)) for rows in _link(examples)]
-    clusters = [cluster for cluster in clusters if train_only.isdisjoint(cluster.rows)]
+    clusters = [
+        _Cluster(rows, Counter(strata[row] for row in rows))
+        for rows in linked_rows(examples, near=near)
+        if train_only.isdisjoint(rows)
+    ]
     valid = _Holdout(Counter(strata), size)
     random.Random(seed).shuffle(clusters)
     # The sort is stable, so the clusters that fit stay in random order.
@@ -123,9 +120,9 @@ class _Holdout:
         return True
 
 
-def _link(examples: Sequence[Example]) -> list[list[int]]:
-    """Partition the rows into those joined by any chain of equal fingerprints or groups."""
-    parent = list(range(len(examples)))  # a union-find forest
+def linked_rows(examples: Sequence[Example], *, near: bool = True) -> list[list[int]]:
+    """Partition the rows into those joined by any chain of copies or groups."""
+    parent, sizes = list(range(len(examples))), [1] * len(examples)  # a union-find forest
 
     def root(row: int) -> int:
         while parent[row] != row:
@@ -133,18 +130,27 @@ def _link(examples: Sequence[Example]) -> list[list[int]]:
             row = parent[row]
         return row
 
+    def join(row: int, other: int, largest: float = math.inf) -> None:
+        own, theirs = root(row), root(other)
+        if own != theirs and sizes[own] + sizes[theirs] <= largest:
+            parent[own] = theirs
+            sizes[theirs] += sizes[own]
+
     first_with_text: dict[str, int] = {}
     first_in_group: dict[str, int] = {}
     for row, example in enumerate(examples):
-        parent[row] = root(first_with_text.setdefault(fingerprint(example), row))
+        join(row, first_with_text.setdefault(fingerprint(example), row))
         if example.group:
-            parent[root(row)] = root(first_in_group.setdefault(example.group, row))
+            join(row, first_in_group.setdefault(example.group, row))
+
+    earlier, first_with_sketch = NearCopies(), dict[str, int]()
+    for row, own in enumerate(map(sketch, examples if near else ())):
+        first_with_sketch.setdefault(own, row)
+        earlier.add(own)
+        for other in sorted(first_with_sketch[each] for each in {own, *earlier.of(own)}):
+            join(row, other, LARGEST_CLUSTER * len(examples))
 
     members = defaultdict(list)
     for row in range(len(examples)):
         members[root(row)].append(row)
     return list(members.values())
-
-
-def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

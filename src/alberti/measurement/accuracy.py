@@ -12,7 +12,7 @@ from alberti.analysis.comparison import in_spelling_of
 from alberti.analysis.evaluation import Answered, plan_scoring, report
 from alberti.analysis.settings import EvaluateOptions
 from alberti.data import Dataset, Example, ReadOptions, Source, write_table
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint, trained_on
 from alberti.engine import Predictor
 from alberti.tasks import Answer, AnswerOptions, Task
 from alberti.tasks.lengths import LengthReport
@@ -70,13 +70,16 @@ def _answered(
 
 
 def _warn_of_seen_rows(predictor: Predictor, dataset: Dataset) -> None:
-    split, hashes = checkpoint.read_split(predictor.folder), [*map(fingerprint, dataset.examples)]
-    uses = {"trained the model": split.train, "chose or calibrated the model": split.valid}
-    for use, known in uses.items():
-        if count := sum(digest in known for digest in hashes):
+    record, rows = checkpoint.read_split(predictor.folder), dataset.examples
+    counts = {
+        "trained the model {}, or are near copies of rows that did": sum(trained_on(record, rows)),
+        "chose or calibrated the model {}": sum(fingerprint(row) in record.valid for row in rows),
+    }
+    for use, count in counts.items():
+        if count:
             log.warning(
-                f"{count:,} of the {len(hashes):,} rows of {dataset.name} {use} "
-                f"{predictor.name}, so they flatter its scores."
+                f"{count:,} of the {len(rows):,} rows of {dataset.name} "
+                f"{use.format(predictor.name)}, so they flatter its scores."
             )
 
 

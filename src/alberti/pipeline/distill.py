@@ -11,7 +11,7 @@ from alberti.checkpoint import Checkpoint, Weights
 from alberti.compression.exits import fit_exits, trace, with_exits
 from alberti.compression.reference import held_out_outputs
 from alberti.config import Config
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.lessons import label_texts, rows_per_second, scoring_in_time
 from alberti.pipeline.run import Run, carry_out
@@ -21,7 +21,7 @@ from alberti.training.bases import lengthened
 from alberti.training.cut import cut, observe, steps_down
 from alberti.training.data import EncodedRows, Scored
 from alberti.training.heads.start import InitialHead
-from alberti.training.job import Job
+from alberti.training.job import Job, symbol_texts
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.schedule import Validation, planned_steps
 from alberti.training.loop.session import session
@@ -56,7 +56,8 @@ def distill(
     """Carry out a run, and return the student's history."""
     with session(settings, folder) as cluster:
         teacher, split = read_teacher(name, sources, settings, settings.seed)
-        student = _student(teacher, options, settings)
+        split.task.warn_of_ignored(options)
+        student = _student(teacher, split, options, settings)
         identity = settings.identity() | options.identity() | teacher_identity(teacher, split)
         run = Run(folder, cluster, Budget.of(settings, started))
         make = partial(_distilled, name, teacher, student, split, settings, options)
@@ -75,7 +76,8 @@ def _distilled(
     if settings.budget_seconds:
         split = scoring_in_time(run, split, run.step("speed", rows_per_second, teacher, split))
     if not options.student:
-        student = _student(_with_fitted_parts(run, teacher, split, options), options, settings)
+        fitted = _with_fitted_parts(run, teacher, split, options)
+        student = _student(fitted, split, options, settings)
     lessons = _lessons(run, teacher, split, settings, options)
     length = settings.max_length or min(split.task.max_length, student.config.max_positions)
     job = Job.of(name, student, replace(split, task=replace(split.task, max_length=length)))
@@ -125,10 +127,12 @@ def _distilled(
     return model
 
 
-def _student(start: Checkpoint, options: StudentOptions, settings: TuningSettings) -> Checkpoint:
+def _student(
+    start: Checkpoint, split: Split, options: StudentOptions, settings: TuningSettings
+) -> Checkpoint:
     if settings.attention == "full":  # first, since only then may it drop tokens
         start = replace(start, config=replace(start.config, pattern="full"))
-    return lengthened(make_student(start, options, settings.seed), settings)
+    return lengthened(make_student(start, options, settings.seed, symbol_texts(split)), settings)
 
 
 def _with_fitted_parts(

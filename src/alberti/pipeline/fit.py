@@ -11,7 +11,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.evidence import fold_exit_outputs
 from alberti.compression.settings import Goal
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.errors import UsageError
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.progress import stages

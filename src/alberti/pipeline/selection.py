@@ -88,7 +88,8 @@ def _folds(
         log.info("Folds would take too much time or memory, so rows are held out instead.")
         return []
     count = (settings.folds or FOLDS) if is_wanted else 0
-    return make_folds(job.task, split.examples, count, settings.seed, split.inherited)
+    unscored = split.inherited.unscored_rows(split.examples)
+    return make_folds(job.task, split.examples, count, settings.seed, unscored)
 
 
 def _mention_auto(seconds: float, settings: FitSettings) -> None:
@@ -126,7 +127,7 @@ class Contest:
 
     def by_hold_out(self) -> Outcome:
         outcome, _ = self.tuner.last_run()
-        tuned = self._balanced(outcome)
+        tuned = self._balanced(replace(outcome, scored=self._scored(outcome.scored.outputs)))
         if reason := self._reason_for_frozen(tuned.scored):
             kept = self.frozen_outcome(reason, tuned.notes, tuned.scored)
             training = tuned.training | {"best_step": 0, "kept": FROZEN}
@@ -135,7 +136,7 @@ class Contest:
 
     def by_folds(self) -> Outcome:
         results = self._cross_validate()
-        raw = self._scored(results)
+        raw = self._scored_by(results)
         scored = offset_scored(raw, offsets := self._offsets(raw))
         notes = [collapse for result in results for collapse in result.collapses]
         if reason := self._reason_for_frozen(scored):
@@ -209,7 +210,7 @@ class Contest:
         if job.cuts and sum(len(each.outputs) for each in done) < FEWEST_ROWS_FOR_EXITS:
             return True
         if self._has_rival:
-            raw = self._scored(done)
+            raw = self._scored_by(done)
             tuned = offset_scored(raw, self._offsets(raw))
             if selection.is_in_doubt(job, self.frozen_scored(), tuned):
                 return True
@@ -242,11 +243,14 @@ class Contest:
 
     def _raw_frozen(self) -> Scored:
         assert self.tuner.frozen
-        return Scored.of_first(self.job.scored_rows(), list(self.tuner.frozen.outputs[:, None]))
+        return self._scored(list(self.tuner.frozen.outputs[:, None]))
 
-    def _scored(self, results: Sequence[FoldResult]) -> Scored:
-        outputs = [own for result in results for own in result.outputs]
-        return Scored.of_first(self.job.scored_rows(), outputs)
+    def _scored_by(self, results: Sequence[FoldResult]) -> Scored:
+        return self._scored([own for result in results for own in result.outputs])
+
+    def _scored(self, outputs: Sequence[np.ndarray]) -> Scored:
+        raw = Scored.of_first(self.job.scored_rows(), outputs)
+        return self.job.split.inherited.corrected(self.job.task, raw)
 
     def _offsets(self, scored: Scored) -> np.ndarray | float:
         """--class-weights has weighed the classes already, as the user wants them."""

@@ -7,7 +7,7 @@ from itertools import chain
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import NONE, SearchGoal, SearchSettings
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.pipeline.lessons import label_texts
 from alberti.pipeline.progress import stages
@@ -18,7 +18,7 @@ from alberti.tasks.coverage import unknown_share
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
 from alberti.training.encoders import choose_encoder
-from alberti.training.job import Job, with_small_words
+from alberti.training.job import Job, symbol_texts, with_small_words
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.split import Split
@@ -45,7 +45,7 @@ def named_student(teacher: Checkpoint, split: Split, goal: SearchGoal, seed: int
     """The one that `--student` names. It is refused before any work if it cannot serve."""
     if goal.student in (AUTO, NONE):
         return None
-    encoder = make_student(teacher, StudentOptions(student=goal.student), seed)
+    encoder = make_student(teacher, StudentOptions(student=goal.student), seed, symbol_texts(split))
     if split.task.head_kind == "mask" and encoder.tokenizer != teacher.tokenizer:
         raise UsageError(
             "A student that fills masks needs its teacher's words. Leave out --student."
@@ -78,7 +78,8 @@ def chosen_student(
     if wants_small_encoder(teacher, split, goal):
         stages.info("Choosing a student.")
         if choice := run.step("student", _choice, run, teacher, split, settings, goal):
-            encoder = make_student(teacher, StudentOptions(student=choice.name), settings.seed)
+            options = StudentOptions(student=choice.name)
+            encoder = make_student(teacher, options, settings.seed, symbol_texts(split))
             return _job(choice.name, first_passes(encoder, choice.layers), teacher, split, choice)
     layers = min(len(teacher.config.passes) // 2, fitting_layers(teacher, goal.max_megabytes))
     if goal.student != AUTO or split.task.classifies or not layers:
@@ -122,7 +123,7 @@ def _choice(
     except (ModelError, UsageError) as error:
         log.warning(f"{error} Going on without a small student.")
         return None
-    encoder = bases.load_base(choice.name, settings)
+    encoder = bases.load_base(choice.name, settings, symbol_texts(split))
     if problem := _vocabulary_problem(choice.name, encoder, teacher, split):
         log.warning(f"{problem} Name a small encoder for this language with --student.")
         return None

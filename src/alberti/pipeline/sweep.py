@@ -14,7 +14,7 @@ from alberti.compression.evidence import exit_logits
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
 from alberti.compression.reference import Reference, outputs_of
 from alberti.compression.settings import Goal
-from alberti.data.holdout import count_seen, fingerprint
+from alberti.data.copies import fingerprint
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
@@ -72,14 +72,15 @@ class Sweeper:
         found = quantize_verified(
             model, task, calibration, check, threads=threads, min_agreement=min_agreement
         )
-        trained = model.split.train if len(model.split.train) <= MOST_RECORDED_ROWS else set()
-        held = {*map(fingerprint, reference.labelled.rows.examples)} - trained
-        return replace(found.model, task=task.settings(), split=SplitRecord(trained, held))
+        trained = model.split if len(model.split.train) <= MOST_RECORDED_ROWS else SplitRecord()
+        held = {*map(fingerprint, reference.labelled.rows.examples)} - trained.train
+        record = SplitRecord(trained.train, held, sketches=trained.sketches)
+        return replace(found.model, task=task.settings(), split=record)
 
     def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:
         reference, task, limit = self.reference, self.reference.task, self.goal.max_megabytes
         model, rows, stored = plain.model, plain.scored.rows, self.model.split.cross_validated_exits
-        lacks_exits = reference.by_folds and count_seen(rows.examples, stored.keys()) < len(rows)
+        lacks_exits = reference.by_folds and not {*map(fingerprint, rows.examples)} <= stored.keys()
         if lacks_exits or not (model.head and model.head.can_exit):
             return
         stages.info("Teaching the exits, and choosing their thresholds.")

@@ -22,7 +22,7 @@ from alberti.training.bases import BaseChoice
 from alberti.training.cut import SIZES, cut_config
 from alberti.training.data import EncodedRows
 from alberti.training.heads.states import FrozenEncoder
-from alberti.training.job import WORD_BITS, layers_within
+from alberti.training.job import WORD_BITS, layers_within, symbol_texts
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split
@@ -128,7 +128,7 @@ def _load_candidates(
     planned = defaults.examples_seen(len(train), task, settings)
     examples = max(min(planned, len(train)), planned / 2)
     candidates = []
-    for name, model in _fetched(names, settings).items():
+    for name, model in _fetched(names, settings, symbol_texts(split)).items():
         cuts = name != bases.ALBERT and can_cut(split, settings)
         fitting = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
@@ -143,12 +143,14 @@ def _load_candidates(
     return candidates
 
 
-def _fetched(names: Sequence[str], settings: FitSettings) -> dict[str, Checkpoint]:
+def _fetched(
+    names: Sequence[str], settings: FitSettings, texts: Sequence[str]
+) -> dict[str, Checkpoint]:
     """Those that are cached or can be downloaded."""
     models, failures = {}, {}
     for name in names:
         try:
-            models[name] = bases.load_base(name, settings)
+            models[name] = bases.load_base(name, settings, texts)
         except ModelError as error:
             failures[name] = error
     if not models:

@@ -2,20 +2,24 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
-from alberti import checkpoint, data
+from alberti import data
 from alberti.data import Dataset, Example, ReadOptions, Source
-from alberti.data.holdout import fingerprint
-from alberti.errors import UsageError
+from alberti.data.copies import fingerprint
+from alberti.errors import DataError, UsageError
+from alberti.machine import cpu_count
 from alberti.tasks import Task, task_named
 from alberti.tasks.findings import examine
 from alberti.training.bases import is_auto
 from alberti.training.data import digest
+from alberti.training.inheritance import Inheritance
 from alberti.training.settings import FitSettings
-from alberti.training.split import Split, hold_out, hold_out_unseen
+from alberti.training.split import Split, hold_out
 
 log = logging.getLogger("alberti")
 
@@ -47,23 +51,48 @@ def read_split(sources: Sources, settings: FitSettings, resumed_train: str | Non
         "rows_skipped": {reason: len(rows) for reason, rows in dataset.skipped.items()},
         **findings.facts,
     }
-    base = None if is_auto(settings.base) else checkpoint.locate(settings.base, weights=False)
-    inherited = checkpoint.read_split(base)
+    if is_auto(settings.base):
+        inherited = Inheritance()
+    else:  # With --valid, none of the data's rows is scored.
+        scored, threads = [] if given else dataset.examples, settings.threads or cpu_count()
+        inherited = Inheritance.of(settings.base, task, scored, threads)
+    for note in inherited.notes:
+        log.warning(note)
     if given:
         task.check(given)
         train, held = dataset.examples, list(given.examples)
         facts["validation_file"] = given.name
     else:
-        train, held = hold_out(task, dataset.examples, settings.seed)
-        # A resumed run keeps its rows, even if they were chosen without the base's split.
-        if (inherited.train or inherited.valid) and digest(train) != resumed_train:
-            unseen = hold_out_unseen(task, dataset.examples, settings.seed, inherited)
-            train, held = unseen or (train, held)
+        splits = _hold_outs(task, dataset.examples, settings.seed, inherited)
+        train, held = first = next(splits)
+        if resumed_train:
+            same = (each for each in chain([first], splits) if digest(each[0]) == resumed_train)
+            train, held = next(same, first)
     random.Random(settings.seed).shuffle(held)
     unlabelled = apart_from(held, read_unlabelled(sources, task))
-    return Split.holding_out(
-        train, held, task=task, unlabelled=unlabelled, inherited=inherited, facts=facts
-    )
+    split = Split.holding_out(train, held, task=task, unlabelled=unlabelled, facts=facts)
+    return replace(split, inherited=inherited, warnings=list(inherited.notes))
+
+
+def _hold_outs(
+    task: Task, examples: Sequence[Example], seed: int, inherited: Inheritance
+) -> Iterator[tuple[list[Example], list[Example]]]:
+    """The split to use; then those of runs in format 2 and 1, which keep theirs when resumed."""
+    record, strata = inherited.record, task.strata(examples)
+    keys = [*map(fingerprint, examples)] if record.train or record.valid else []
+    validated = {row for row, key in enumerate(keys) if key in record.valid}
+    unscored = inherited.unscored_rows(examples)
+    try:
+        yield hold_out(task, examples, seed, train_only=unscored, preferred=validated)
+    except DataError:  # Groups may tie all the other rows to the unscored ones.
+        yield hold_out(task, examples, seed)
+    have_unseen = {strata[row] for row, key in enumerate(keys) if key not in record.train}
+    seen = {
+        row for row, key in enumerate(keys) if key in record.train and strata[row] in have_unseen
+    }
+    with suppress(DataError):
+        yield hold_out(task, examples, seed, train_only=seen, preferred=validated, near=False)
+    yield hold_out(task, examples, seed, near=False)
 
 
 def read_training_set(
@@ -77,7 +106,7 @@ def read_training_set(
         dataset = data.read_labelled(source, reading)
         kind = task_named(dataset.kind)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
-    task = task.for_data(dataset)
+    task = replace(task.for_data(dataset), numbered_labels=reading.label_names)
     task.check(dataset)
     return task, dataset
 

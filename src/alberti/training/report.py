@@ -8,7 +8,6 @@ from typing import Any
 from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
-from alberti.data.holdout import count_seen
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
 from alberti.training.bag_of_words import fit_bag_of_words, solvable_rows
@@ -55,7 +54,7 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
         "training_rows": len(split.train),
         "validation_rows": len(split.held_out),
     }
-    if TEACHER not in scores and (leaked := count_seen(examples, split.inherited.train)):
+    if TEACHER not in scores and (leaked := split.inherited.leaks(examples)):
         facts[LEAKED_ROWS] = leaked
         warnings.append(
             f"{leaked:,} of the {len(examples):,} validation rows trained the base, so they "

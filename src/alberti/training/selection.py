@@ -5,7 +5,7 @@ Each `reason` is a sentence for the user that says why the frozen model is kept,
 
 import numpy as np
 
-from alberti.data.holdout import fingerprint
+from alberti.data.copies import fingerprint
 from alberti.tasks import Task
 from alberti.training.data import Scored
 from alberti.training.heads.frozen import ROWS_TO_COMPARE_ON

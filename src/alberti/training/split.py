@@ -8,15 +8,16 @@ from typing import Any, Self
 
 from alberti.checkpoint import Description, SplitRecord
 from alberti.data import Example
-from alberti.data.holdout import fingerprint, split
+from alberti.data.copies import fingerprint, sketch
+from alberti.data.holdout import split
 from alberti.errors import DataError
 from alberti.tasks import Task
+from alberti.training.inheritance import Inheritance
 from alberti.training.settings import FitSettings
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
 FEWEST_ROWS = 4  # to judge a faster model by
-FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
 # In seconds. Pairs have no frozen model to fall back on if two runs do not fit in the time.
 SHORTEST_BUDGET_FOR_PAIRS = 60
 
@@ -28,7 +29,7 @@ class Split:
     folds: list[list[int]]  # the examples that each holds out, in random order
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
     unlabelled: list[Example] = field(default_factory=list)
-    inherited: SplitRecord = field(default_factory=SplitRecord)  # of a tuned base or a teacher
+    inherited: Inheritance = field(default_factory=Inheritance)
     facts: dict[str, Any] = field(default_factory=dict)  # for the card
     warnings: list[str] = field(default_factory=list)
 
@@ -74,9 +75,10 @@ class Split:
 
     def record(self) -> SplitRecord:
         """The inherited rows count too, because the new model has what they taught."""
-        train = {*map(fingerprint, self.train), *self.inherited.train}
-        valid = {*map(fingerprint, self.held_out), *(self.inherited.valid - train)}
-        return SplitRecord(train, valid)
+        earlier = self.inherited.record
+        train = {*map(fingerprint, self.train), *earlier.train}
+        valid = {*map(fingerprint, self.held_out), *(earlier.valid - train)}
+        return SplitRecord(train, valid, sketches={*map(sketch, self.train), *earlier.sketches})
 
 
 def are_few(rows: int, task: Task) -> bool:
@@ -100,7 +102,7 @@ def validation_size(rows: int) -> int:
 
 
 def hold_out(
-    task: Task, examples: Sequence[Example], seed: int, size: int | None = None, **rules: Set[int]
+    task: Task, examples: Sequence[Example], seed: int, size: int | None = None, **rules: Any
 ) -> tuple[list[Example], list[Example]]:
     """The rows to train on and the others. `rules` are those of `holdout.split`."""
     keys, size = [*map(task.leak_key, examples)], size or validation_size(len(examples))
@@ -108,35 +110,15 @@ def hold_out(
     return [examples[row] for row in train], [examples[row] for row in held]
 
 
-def hold_out_unseen(
-    task: Task, examples: Sequence[Example], seed: int, base: SplitRecord
-) -> tuple[list[Example], list[Example]] | None:
-    """Hold out rows that did not train the base, and first those that validated it.
-
-    Returns None if they are too few to validate on.
-    """
-    kept = _kept_in_training(task, examples, base)
-    validated = {row for row, each in enumerate(examples) if fingerprint(each) in base.valid}
-    try:
-        train, held = hold_out(task, examples, seed, train_only=kept, preferred=validated)
-    except DataError:
-        return None
-    is_enough = len(held) >= min(validation_size(len(examples)) / 2, FEWEST_UNSEEN)
-    return (train, held) if is_enough else None
-
-
 def make_folds(
-    task: Task, examples: Sequence[Example], count: int, seed: int, base: SplitRecord | None = None
+    task: Task, examples: Sequence[Example], count: int, seed: int, unscored: Set[int] = frozenset()
 ) -> list[list[int]]:
     """The rows that each fold holds out, by the rules of `holdout.split`.
 
-    So a label's only row is in no fold, and tiny data may have fewer folds than `count`. Rows that
-    trained the `base` are in none either, unless too few others are left to score.
+    So a label's only row is in no fold, and tiny data may have fewer folds than `count`.
     """
     keys, strata = [*map(task.leak_key, examples)], task.strata(examples)
-    folds, used = [], _kept_in_training(task, examples, base) if base else set()
-    if len(examples) - len(used) < FEWEST_UNSEEN:
-        used = set()
+    folds, used = [], set(unscored)
     for remaining in range(count, 0, -1):
         size = max(1, (len(examples) - len(used)) // remaining)
         try:
@@ -146,14 +128,3 @@ def make_folds(
         folds.append(random.Random(seed).sample(held, len(held)))
         used.update(held)
     return folds
-
-
-def _kept_in_training(task: Task, examples: Sequence[Example], base: SplitRecord) -> set[int]:
-    """The rows that trained the base, except for a label that has no other rows.
-
-    Such a label would get no score, and tuning could forget it unnoticed.
-    """
-    strata = task.strata(examples)
-    seen = {row for row, example in enumerate(examples) if fingerprint(example) in base.train}
-    have_unseen = {stratum for row, stratum in enumerate(strata) if row not in seen}
-    return {row for row in seen if strata[row] in have_unseen}

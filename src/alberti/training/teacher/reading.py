@@ -11,15 +11,17 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
-from alberti.data.holdout import count_seen, fingerprint
+from alberti.data.copies import fingerprint, trained_on
 from alberti.errors import DataError
 from alberti.tasks import Task, is_assumed, no_head, ranking, task_of
+from alberti.tasks.naming import with_label_names
 from alberti.training.bases import read_trainable
 from alberti.training.data import digest
+from alberti.training.inheritance import FEWEST_UNSEEN, Inheritance
 from alberti.training.reading import Sources, apart_from, read_texts, read_unlabelled
 from alberti.training.report import LEAKED_ROWS
 from alberti.training.settings import TaskSettings
-from alberti.training.split import FEWEST_ROWS, FEWEST_UNSEEN, FOLDS, Split, hold_out
+from alberti.training.split import FEWEST_ROWS, FOLDS, Split, hold_out
 from alberti.training.teacher.agreement_labels import labelled_by_teacher, needs_no_labels
 
 log = logging.getLogger("alberti")
@@ -41,7 +43,7 @@ def read_teacher(
 ) -> tuple[Checkpoint, Split]:
     """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric."""
     teacher = read_trainable(name)
-    task = task_of(teacher, name, settings.task)
+    task = with_label_names(task_of(teacher, name, settings.task), sources.reading.label_names)
     if is_assumed(task, teacher, settings.task):
         raise no_head(name)
     task = pooled = replace(task, metric=settings.metric or task.metric or task.metrics[0])
@@ -55,7 +57,7 @@ def read_teacher(
     else:
         ungrouped = replace(sources.reading, group_column=None)
         given = _read_rows(sources.valid, teacher, task, ungrouped, seed)
-        held, seen = given.labelled, count_seen(given.labelled, record.train)
+        held, seen = given.labelled, sum(trained_on(record, given.labelled))
         warnings = [f"The teacher was trained on {seen:,} rows of {given.name}."] if seen else []
     if task.metric in ranking.METRICS and (count := len(_rankable_queries(held))) < FEWEST_QUERIES:
         problem = (
@@ -77,9 +79,8 @@ def read_teacher(
     if task.metric in ranking.METRICS:  # Only the first rows may be judged, so queries stay whole.
         held = [held[row] for rows in ranking.queries(held) for row in rows]
     facts = {"file": rows.name, "unlabelled": len(texts)}
-    split = Split.holding_out(
-        train, held, task=task, unlabelled=texts, inherited=record, facts=facts, warnings=warnings
-    )
+    split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
+    split = replace(split, inherited=Inheritance(record), warnings=warnings)
     return replace(teacher, task=task.settings()), split
 
 
@@ -110,8 +111,9 @@ def _held_out_rows(
     if rows.by_teacher:
         return some(labelled, len(labelled) // 2), []
     size = min(MOST_HELD, len(labelled) // 6)
-    unseen = [e for e in labelled if fingerprint(e) not in record.train] if record.train else []
-    if len(unseen) >= FEWEST_UNSEEN:
+    seen = trained_on(record, labelled)
+    unseen = [example for example, is_seen in zip(labelled, seen, strict=True) if not is_seen]
+    if record.train and len(unseen) >= FEWEST_UNSEEN:
         are_few = len(unseen) <= min(MOST_HELD, len(labelled) // 4)
         return unseen if are_few else some(unseen, size), []
     scored = [e for e in labelled if fingerprint(e) in record.cross_validated]

@@ -1,5 +1,6 @@
 """A student's first weights."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +24,15 @@ def is_preset(name: str | None) -> bool:
     return name in PRESETS and not Path(str(name), "config.json").is_file()
 
 
-def make_student(teacher: Checkpoint, options: StudentOptions, seed: int) -> Checkpoint:
-    """Before any pruning. Only one that starts from the teacher has a head."""
+def make_student(
+    teacher: Checkpoint, options: StudentOptions, seed: int, texts: Sequence[str] = ()
+) -> Checkpoint:
+    """Before any pruning. A pretrained one has no head, and learns the symbols of the `texts`."""
     student, layers = teacher, options.layers
     if is_preset(options.student):
         student = _from_preset(teacher, options, seed)
     elif options.student:
-        student = _pretrained(options.student, single_texts=teacher.task.get("texts") == 1)
+        student = _pretrained(options.student, texts, single_texts=teacher.task.get("texts") == 1)
     elif not (layers or options.ffn_size or options.heads or options.keep_tokens < 1):
         layers = max(1, len(teacher.config.passes) // 2)
     config = student.config
@@ -49,8 +52,8 @@ def make_student(teacher: Checkpoint, options: StudentOptions, seed: int) -> Che
     return replace(student, config=config)
 
 
-def _pretrained(name: str, *, single_texts: bool) -> Checkpoint:
-    model = load_base(name, LoopSettings())
+def _pretrained(name: str, texts: Sequence[str], *, single_texts: bool) -> Checkpoint:
+    model = load_base(name, LoopSettings(), texts)
     weights = without_output(without_pooler(model.weights) if single_texts else model.weights)
     return replace(model, weights=weights, task={})
 
