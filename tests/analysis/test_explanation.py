@@ -8,33 +8,54 @@ import toy
 import alberti
 from alberti.analysis import explanation
 from alberti.data import Example
+from alberti.tasks.classify import Classification, Classify
 
 
-def score_of(model, given, label):
-    return next(e.score for e in model.predict([given], top_k=9)[0].top if e.label == label)
+def log_odds(model, given, label):
+    """Of a classifier with two labels, or of one label of a set."""
+    logits, chosen = model.logits([given])[0] / model.task.temperature, model.labels.index(label)
+    return logits[chosen] - (logits[1 - chosen] if model.task.name == "classify" else 0)
 
 
-def test_a_weight_is_the_fall_in_the_score_without_the_word(classifier):
+def test_a_weight_is_the_fall_in_the_log_odds_without_the_word(classifier):
     model, words = alberti.load(classifier), ["the", "plot", "is", "awful"]
     [answer] = model.predict([" ".join(words)], explain=True)
     shorter = [" ".join(words[:i] + words[i + 1 :]) for i in range(len(words))]
-    wanted = [answer.score - score_of(model, text, answer.label) for text in shorter]
-    assert [word.weight for word in answer.explanation] == pytest.approx(wanted, abs=1e-5)
-    assert max(answer.explanation, key=lambda word: word.weight).text == "awful"
+    whole = np.log(answer.score / (1 - answer.score))
+    wanted = [whole - log_odds(model, text, answer.label) for text in shorter]
+    assert [word.weight for word in answer.explanation] == pytest.approx(wanted, abs=1e-3)
+    assert [word.text for word in answer.explanation if word.strength] == ["awful"]
+    assert answer.explanation_note == ""
     assert answer.pair_explanation is None
     assert "explanation" not in model.predict(["good"])[0].to_dict()
 
 
 @pytest.mark.parametrize(
+    ("leads", "strengths"),
+    [
+        ([60, 59.9, 15, 60.2], [0, 0.75, 0]),  # Every probability here rounds to 1.
+        ([9, 8.8, 9.3, 9], [0, 0, 0]),  # sure, with words that say the same
+        ([0.0001, 0.00006, 0.00014, 0], [0, 0, 0]),  # near a tie
+        ([2, -2, 3, 2], [1, 0.25, 0]),
+    ],
+)
+def test_strength_is_judged_against_the_answers_lead(leads, strengths):
+    task, example = Classify(labels=("a", "b")), Example("one two three.")
+    [item] = task.encode([example], tiny.tokenizer())
+    whole, *omitted = (np.array([[0, lead]], np.float32) for lead in [*leads, 0])
+    answer = explanation.explained(task, Classification("b", 1), example, item, whole, omitted)
+    assert [word.strength for word in answer.explanation] == strengths
+    assert ("No single word decides" in answer.explanation_note) == (not any(strengths))
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
-        (
-            "  It isn't well-made... (really)",
-            ["It", "isn't", "well-made", "...", "(", "really", ")"],
-        ),
-        ("房间很好，wifi慢", ["房", "间", "很", "好", "，", "wifi", "慢"]),
-        ("फ़िल्म अच्छी है 👍🏽", ["फ़िल्म", "अच्छी", "है", "👍🏽"]),
-        (" ", []),
+        ("  It isn't well-made... (really)", ["It", "isn't", "well-made", "really"]),
+        ("房间很好，wifi慢。", ["房", "间", "很", "好", "wifi", "慢"]),
+        ("फ़िल्म अच्छी है। 👍🏽", ["फ़िल्म", "अच्छी", "है", "👍🏽"]),
+        ("wonderful😍, cafe\u0301 ❤\ufe0f", ["wonderful", "😍", "cafe\u0301", "❤\ufe0f"]),
+        (" \u200b ?!", []),
     ],
 )
 def test_words_are_characters_of_the_original_text(classifier, text, words):
@@ -48,10 +69,10 @@ def test_leaving_a_word_out_joins_no_others():
     found = explanation.omissions(example, alberti.tasks.Item([tiny.tokenizer().join([5])]))
     assert [each.text for each in found] == [
         ",bad and dull",
-        "good bad and dull",
         "good, and dull",
         "good,bad dull",
         "good,bad and",
+        "",
     ]
 
 
@@ -71,27 +92,31 @@ def test_a_number_and_a_set_of_labels_are_explained(tuned):
     [answer] = model.predict(["good fine bad"], explain=True)
     [without] = model.predict(["good fine"])
     assert answer.explanation[2].weight == pytest.approx(answer.value - without.value, abs=0.01)
+    assert answer.explanation[2].strength > 0
 
     model = alberti.load(tuned("multilabel").output)
     found, none = model.predict(["the film in paris", "the film"], explain=True)
     assert [entry.label for entry in found.labels] == ["paris"]
-    wanted = found.labels[0].score - score_of(model, "the film in", "paris")
-    assert found.explanation[3].weight == pytest.approx(wanted, abs=1e-5)
+    whole, rest = (log_odds(model, f"the film in{end}", "paris") for end in (" paris", ""))
+    assert found.explanation[3].weight == pytest.approx(whole - rest, abs=1e-3)
     assert not none.labels and len(none.explanation) == 2
 
 
 def test_a_choice_is_explained_by_its_question_and_its_passage(tuned):
     model, [row] = alberti.load(tuned("choice").output), toy.rows("choice", 1)
     [answer] = model.predict([row], explain=True)
-    [without] = model.predict([row | {"question": "a _"}], top_k=9)
-    rest = next(option.score for option in without.top if option.index == answer.index)
-    assert answer.explanation[2].weight == pytest.approx(answer.score - rest, abs=1e-5)
+    odds = np.exp(model.logits([row, row | {"question": "a _"}]), dtype=float)
+    odds **= 1 / model.task.temperature
+    whole, rest = np.log(odds[:, answer.index] / np.delete(odds, answer.index, 1).sum(1))
+    assert answer.explanation[-1].weight == pytest.approx(whole - rest, abs=1e-3)
+    [alone] = model.predict([row | {"options": row["options"][:1]}], explain=True)
+    assert {word.weight for word in alone.explanation} == {0}
     assert [word.text for word in answer.pair_explanation] == row["context"].split()
 
 
 def test_the_command_explains_and_refuses_other_tasks(cli, classifier, tmp_path):
     printed = cli("predict", classifier, "-t", "a dull film", "--explain").json
-    assert [*printed["explanation"][1]] == ["text", "start", "end", "weight"]
+    assert [*printed["explanation"][1]] == ["text", "start", "end", "weight", "strength"]
     cli("predict", classifier, "-t", "a dull film", "--explain", "-o", tmp_path / "out.jsonl")
     written = json.loads((tmp_path / "out.jsonl").read_text())["explanation"]
     np.testing.assert_equal(written, printed["explanation"])

@@ -14,6 +14,7 @@ import tiny
 from waiting import wait_for
 
 import alberti
+from alberti.analysis.explanation import MIN_PHRASES
 
 
 class Gate:
@@ -44,8 +45,8 @@ def held(serve, classifier):
     gate = Gate(client)
     with ThreadPoolExecutor(16) as pool:
 
-        def send(*inputs):
-            return pool.submit(client.post, "/v1/predict", json={"inputs": inputs})
+        def send(*inputs, **more):
+            return pool.submit(client.post, "/v1/predict", json={"inputs": inputs, **more})
 
         send("first")
         gate.wait_for_queue(1)
@@ -77,6 +78,28 @@ def test_a_huge_request_does_not_starve_a_small_one(held):
     assert huge.result().status_code == small.result().status_code == 200
     assert 3 in map(len, gate.batches[1])
     assert len(gate.batches) > 10
+
+
+@pytest.mark.parametrize("filler", ["\u200b ", "a" * 199 + " "])
+def test_an_explanation_of_many_characters_and_few_tokens_takes_turns(held, monkeypatch, filler):
+    send, gate = held
+    tokenizer, read = gate.client.server.service.predictor.tokenizer, []
+    encode = tokenizer.encode
+
+    def counting(texts):
+        read.extend((len(gate.batches), len(text)) for text in texts)
+        return encode(texts)
+
+    monkeypatch.setattr(tokenizer, "encode", counting)
+    huge = send(*[filler * (100_000 // len(filler))] * 2, explain=True)
+    gate.wait_for_queue(2)
+    small = send("good")
+    gate.wait_for_queue(3)
+    gate.open.set()
+    assert huge.result().status_code == small.result().status_code == 200
+    batches = [batch for batch, length in read if length > 4]
+    assert len(batches) == len(set(batches)) <= 2 * (1 + MIN_PHRASES)  # one reading a batch
+    assert next(batch for batch, length in read if length == 4) <= 2
 
 
 def test_a_request_that_fails_takes_no_other_with_it(held, caplog):

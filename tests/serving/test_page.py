@@ -30,7 +30,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser, serve):
-    page, strays = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page, strays = browser.new_page(viewport={"width": 360, "height": 700}, has_touch=True), []
     page.on("pageerror", strays.append)
     page.on("request", lambda request: "//127.0.0.1:" in request.url or strays.append(request.url))
     page.set_default_timeout(30_000)
@@ -174,8 +174,10 @@ def test_a_wrong_key_is_called_wrong(visit, classifier):
     for wrong in ("guess", "密码"):
         expect(run(page, key=wrong)).to_have_text("That key is wrong.")
     expect(page.locator("#key-note")).to_have_text("That key is wrong.")
-    expect(run(page, key="secret")).to_contain_text("pos")
+    page.get_by_label("Key").fill("s")
     expect(page.locator("#key-note")).to_be_empty()
+    expect(page.locator("#key[aria-invalid]")).to_have_count(0)
+    expect(run(page, key="secret")).to_contain_text("pos")
 
 
 def test_a_proxy_a_stopped_server_and_another_model_on_its_port(visit, serve, classifier):
@@ -259,6 +261,61 @@ def test_right_to_left_text_starts_at_the_right(visit):
     assert second["x"] < first["x"]
 
 
+def test_ticking_explain_explains_and_a_weight_is_read_by_keyboard_or_touch(visit, classifier):
+    page, text = visit(classifier), "the film was lovely."
+    expect(run(page, first=text).locator(".value")).to_have_text("pos")
+    page.get_by_label("Explain").check()
+    [answer] = alberti.load(classifier).predict([text], explain=True)
+    shown = [f"{w.text} {w.weight:+.3g}".replace("-", "−") for w in answer.explanation]
+    expect(page.locator(".passage span")).to_have_count(4)
+    for key, place in [("Tab", 0), ("ArrowRight", 1), ("ArrowRight", 2), ("ArrowLeft", 1)]:
+        page.keyboard.press(key)
+        expect(page.locator("#weight")).to_have_text(shown[place])
+    page.get_by_role("button", name="lovely").tap()
+    expect(page.locator("#weight")).to_have_text(shown[3])
+    page.get_by_label("Explain").uncheck()
+    expect(page.locator(".passage")).to_have_count(0)
+    expect(page.locator(".value")).to_have_text("pos")
+
+
+def test_a_long_text_has_a_short_summary_and_a_short_curl_box(visit, classifier):
+    page, text = visit(classifier), "the plot is dull " * 300
+    phrase = {"text": text, "start": 0, "end": len(text), "weight": 2, "strength": 1}
+    answer_with(page, {"label": "neg", "top": [], "explanation": [phrase], "explanation_note": ""})
+    summary = run(page, first=text).get_by_text("Most weight")
+    expect(summary).to_have_text(f"Most weight: {text[:30]}… +2")
+    assert page.locator("#curl").bounding_box()["height"] < 200
+
+
+def test_it_is_said_when_no_word_decides(visit, classifier):
+    page = visit(classifier)
+    page.get_by_label("Explain").check()
+    result = run(page, first="good good good good")
+    expect(result).to_contain_text("No single word decides")
+    expect(result).not_to_contain_text("Most weight")
+
+
+def test_every_option_is_shown_and_limits_are_in_the_pages_words(visit):
+    page = visit(STORED / "model-1/choice", max_characters=3000, max_body_bytes=4000)
+    options = "\n".join(map(str, range(120)))
+    result = run(page, first="a _", second="the plot", options=options)
+    expect(result.locator(".score")).to_have_count(120)
+    expect(run(page, options="a\n" * 257)).to_have_text("Give at most 256 options.")
+    expect(run(page, options="a\nb", second="a" * 2990)).to_have_text(
+        "This comes to 3,001 characters, and the server takes 3,000. Shorten it."
+    )
+    expect(page.get_by_label("Passage")).to_be_focused()
+    expect(run(page, second="好" * 2000)).to_contain_text("Try a shorter text.")
+
+
+def test_candidates_under_no_answer_are_called_rejected(visit):
+    page, found = visit(STORED / "model-1/qa"), {"answer": "paris", "score": 0.1}
+    answer_with(page, {"answer": None, "score": 0.9, "top": [found]})
+    expect(run(page, first="where?", second="in paris")).to_have_text(
+        "The passage has no answer.The closest candidates, which the model rejectsparis10.0%"
+    )
+
+
 def test_words_are_coloured_by_weight_and_the_curl_line_is_copied(visit, classifier):
     page = visit(classifier)
     page.get_by_label("Explain").check()
@@ -266,9 +323,9 @@ def test_words_are_coloured_by_weight_and_the_curl_line_is_copied(visit, classif
     [answer] = alberti.load(classifier).predict(["😀 the film was lovely"], explain=True)
     expect(words).to_have_text([word.text for word in answer.explanation])
     strengths = words.evaluate_all("all => all.map(w => +w.style.getPropertyValue('--strength'))")
-    assert strengths[-1] == 1 > max(strengths[:-1])
+    assert strengths == pytest.approx([word.strength**0.5 for word in answer.explanation], abs=1e-3)
     expect(words.last).to_have_class("supports")
-    expect(words.last).to_have_attribute("title", f"{answer.explanation[-1].weight:+.3f}")
+    expect(page.locator("#result")).to_contain_text("Most weight: lovely +")
 
     line = page.locator("#curl").inner_text()
     page.get_by_role("button", name="Copy").click()

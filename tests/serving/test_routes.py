@@ -6,9 +6,12 @@ import openai
 import pytest
 import tiny
 import toy
+from huggingface_hub import InferenceClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import alberti
+from alberti.cli import main
+from alberti.tasks.classify import Classify
 
 
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
@@ -17,8 +20,9 @@ def test_every_task_answers_as_it_does_offline(serve, tuned, task):
     texts = ("text", "question", "context", "options", "sentence1", "sentence2")
     inputs = [{k: v for k, v in row.items() if k in texts} for row in toy.rows(task, 12)]
     inputs = ["a [MASK] . " * 30, ""] if task == "mask" else inputs
-    wanted = [answer.to_dict() for answer in alberti.load(folder).predict(inputs, top_k=2)]
-    found = client.post("/v1/predict", json={"inputs": inputs, "top_k": 2}).json()
+    asked = {} if task in ("regress", "tag", "embed") else {"top_k": 2}
+    wanted = [answer.to_dict() for answer in alberti.load(folder).predict(inputs, **asked)]
+    found = client.post("/v1/predict", json={"inputs": inputs, **asked}).json()
     assert found == {"results": json.loads(json.dumps(wanted))}
     described = client.get("/openapi.json").json()
     assert "inputs" in json.dumps(described["paths"]["/v1/predict"]["post"]["requestBody"])
@@ -77,8 +81,13 @@ def test_embeddings_through_both_routes_and_openais_client(serve, base):
         reply = theirs.embeddings.create(model="any", input=texts, **form)
         np.testing.assert_allclose([entry.embedding for entry in reply.data], unit, atol=1e-6)
         assert reply.usage.prompt_tokens == 8
-    with pytest.raises(openai.AuthenticationError):
+    assert len(theirs.embeddings.create(model="any", input=["a"] * 2048, user="u").data) == 2048
+    with pytest.raises(openai.UnprocessableEntityError) as caught:
+        theirs.embeddings.create(model="any", input="a", dimensions=99)
+    assert caught.value.body["message"] == "`dimensions` is at most 32 for this model."
+    with pytest.raises(openai.AuthenticationError) as caught:
         openai.OpenAI(api_key="wrong", **address).embeddings.create(model="any", input="a")
+    assert caught.value.type == "Unauthorized"
 
 
 def test_a_key_guards_all_but_health_and_the_page(serve, classifier):
@@ -97,7 +106,7 @@ BAD = [
     ("/v1/predict", b'{"inputs": []}', 400),
     ("/predict", b'{"inputs": "' + b"a" * 2_000_000 + b'"}', 413),
     ("/predict", b'{"inputs": "' + b"a" * 100_001 + b'"}', 413),
-    ("/v1/predict", json.dumps({"inputs": ["a"] * 257}).encode(), 413),
+    ("/v1/predict", json.dumps({"inputs": ["a"] * 2049}).encode(), 413),
     ("/predict", b'{"inputs": ', 422),
     ("/predict", b'{"inputs": "\xff"}', 422),
     ("/predict", b'{"inputs": "\\ud83d"}', 422),
@@ -183,6 +192,7 @@ def test_a_setting_that_would_be_ignored_is_refused(serve, base, tmp_path):
         ({"truncation_direction": "Right", "prompt_name": None}, 200),
         ({"truncation_direction": "left"}, 422),
         ({"prompt_name": "query"}, 422),
+        ({"trunkate": True}, 422),
     ]:
         for reply in (
             vectors.post("/embed", json={"inputs": "a"} | setting),
@@ -192,6 +202,78 @@ def test_a_setting_that_would_be_ignored_is_refused(serve, base, tmp_path):
         ):
             assert reply.status_code == status
             assert status == 200 or next(iter(setting)) in reply.json()["error"]
+
+
+def test_unknown_and_unsuited_fields_are_named_and_those_of_known_clients_pass(serve, base):
+    client = serve(base, {"task": "embed"})
+    for field, error in [
+        ({"topk": 2}, "The field `topk` is unknown. Did you mean `top_k`?"),
+        ({"parameters": {}}, "The field `parameters` is unknown. Known: truncate, "),
+        ({"top_k": 2}, "`top_k` does not suit"),
+        ({"min_score": 0.5}, "`min_score` does not suit"),
+    ]:
+        reply = client.post("/v1/predict", json={"inputs": ["a"]} | field)
+        assert reply.status_code == 422 and reply.json()["error"].startswith(error)
+    sent_along = {"parameters": {}, "options": {"wait_for_model": True}, "model": "any"}
+    assert client.post("/", json={"inputs": "a"} | sent_along).status_code == 200
+    theirs = InferenceClient(client.server.url, token="none")
+    assert theirs.feature_extraction("a", truncate=True, encoding_format="float").shape == (1, 32)
+    assert theirs.sentence_similarity("a", ["a"]) == [pytest.approx(1)]
+
+
+def test_a_request_can_turn_truncation_off(serve, base):
+    client, text = serve(base, {"task": "embed", "truncate": True}), "good " * 70 + "bad " * 70
+    for truncate, setting in [
+        (True, {}),
+        (False, {"truncate": False}),
+        (False, {"parameters": {"truncate": False}}),
+    ]:
+        reply = client.post("/embed", json={"inputs": text, "normalize": False} | setting)
+        wanted = alberti.load(base, task="embed", truncate=truncate).logits([text])
+        np.testing.assert_allclose(reply.json(), wanted, atol=1e-5)
+        assert reply.headers["x-truncated-inputs"] == str(int(truncate))
+
+
+def test_a_number_that_is_not_finite_is_an_error(serve, base, classifier, monkeypatch):
+    vectors, scores = serve(base, {"task": "embed"}), serve(classifier)
+    broken = [(np.full((3, 32), np.inf, np.float32), 3)]
+    monkeypatch.setattr(vectors.server.service.predictor, "run", lambda _: broken)
+    monkeypatch.setattr(Classify, "scores", lambda _, logits: logits * np.nan)
+    for reply in (
+        vectors.post("/v1/embeddings", json={"input": "a", "encoding_format": "base64"}),
+        scores.post("/predict", json={"inputs": "a"}),
+        scores.post("/v1/predict", json={"inputs": ["a"] * 9}),
+    ):
+        assert reply.status_code == 500 and "not finite" in reply.text
+    assert "alberti_score_sum 0.0" in scores.get("/metrics").text
+
+
+def test_allowed_methods_and_the_scrapers_format(serve, classifier):
+    client = serve(classifier)
+    for path, allowed in {"/predict": "POST", "/health": "GET", "/": "GET, POST"}.items():
+        reply = client.put(path)
+        assert (reply.status_code, reply.headers["allow"]) == (405, allowed)
+    for asked in ("text/plain; version=0.0.4", "application/openmetrics-text; version=1.0.0"):
+        reply = client.get("/metrics", headers={"accept": asked})
+        assert reply.headers["content-type"].startswith(asked)
+        assert reply.text.endswith("# EOF\n") == ("openmetrics" in asked)
+
+
+def test_an_empty_key_in_the_environment_is_refused(cli, monkeypatch):
+    monkeypatch.setenv("ALBERTI_API_KEY", "")
+    outcome = cli("serve", "./absent")
+    assert outcome.code == 2 and "ALBERTI_API_KEY is empty" in outcome.stderr
+
+
+def test_the_address_of_a_kubernetes_service_is_no_port(monkeypatch):
+    asked = []
+    monkeypatch.setattr(alberti, "serve", lambda model, **options: asked.append(options))
+    monkeypatch.setattr("sys.argv", ["alberti", "serve", "model"])
+    for value in ("tcp://10.0.0.11:80", "81"):
+        monkeypatch.setenv("ALBERTI_PORT", value)
+        with pytest.raises(SystemExit, match="0"):
+            main()
+    assert asked == [{}, {"port": 81}]
 
 
 def test_explanations_are_as_they_are_offline(serve, classifier):

@@ -1,14 +1,19 @@
-"""Each word's weight in an answer: how far the answer's score falls when the word is left out."""
+"""Each word's weight in an answer: how far its log-odds fall when the word is left out.
+
+A probability would saturate, and give a sure answer's words only noise. A regression has its value.
+"""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from alberti.data import Example
+from alberti.data import Example, LabelKind
 from alberti.data.examples.tags import UNSPACED
 from alberti.errors import UsageError
 from alberti.tasks import Item, Task
@@ -18,10 +23,11 @@ from alberti.tasks.parts.answering import Explainable, WordWeight
 # An input that would take more tokens than this is left out a phrase at a time instead.
 TOKEN_BUDGET = 16_384
 MIN_PHRASES = 8
+CHARACTERS_A_TOKEN = 8  # More than ordinary text has.
+FAINTEST = 0.1  # A smaller strength is noise: leaving out "the" can move an answer by as much.
+NO_WORD_DECIDES = "No single word decides: leaving out any one barely moves the answer."
 
-_PUNCTUATION = r"!-/:-@\[-`{-~¡«»¿،؟।\u2010-\u205e"
-_LETTER = rf"[^\s{UNSPACED}{_PUNCTUATION}]"  # Unlike \w, this takes vowel signs and emoji.
-_WORD = re.compile(rf"[{UNSPACED}]|{_LETTER}+(?:[-'’]{_LETTER}+)*|[{_PUNCTUATION}]+")
+_WORD = re.compile(r"c\+*|w[w+]*(?:-w[w+]*)*|s[s+]*")  # over the characters' `_kind`s
 
 
 class Phrase(NamedTuple):
@@ -40,9 +46,17 @@ def check_explainable(task: Task) -> None:
         )
 
 
+def reading_cost(example: Example, item: Item) -> int:
+    """In tokens. Characters that give few or none, such as blanks, still have to be tokenized."""
+    question = len(example.text) * max(1, len(example.options))  # It is read with each option.
+    characters = question + len(example.pair or "") + sum(map(len, example.options))
+    return max(1, item.size, characters // CHARACTERS_A_TOKEN)
+
+
 def omissions(example: Example, item: Item) -> list[Example]:
-    """The example without each of its phrases in turn."""
-    return [without(example, phrase) for phrase in phrases(example, item)]
+    """The example without each of its phrases in turn, and last without any text."""
+    blank = replace(example, text="", pair=example.pair and "")
+    return [*(without(example, phrase) for phrase in phrases(example, item)), blank]
 
 
 def explained(
@@ -55,23 +69,32 @@ def explained(
 ) -> Any:
     """The answer with its explanation. `omitted` holds the outputs for each of the `omissions`."""
     assert isinstance(task, Explainable)
-    whole, *partial = task.support(outputs, [outputs, *omitted])
-    weights: dict[str, list[WordWeight]] = {"text": [], "pair": []}
-    for (field, start, end), rest in zip(phrases(example, item), partial, strict=True):
-        words = getattr(example, field)[start:end]
-        weights[field].append(WordWeight(words, start, end, float(whole - rest)))
+    whole, *partial, blank = task.support(outputs, [outputs, *omitted]).tolist()
+    weights = [whole - rest for rest in partial]
+    # A weight is judged against the answer's lead: over even odds, or over a blank text's value.
+    # A lead counts as at least 1 in log-odds, or an answer near a tie would magnify the noise.
+    lead = abs(whole - blank) if task.label_kind == LabelKind.NUMBER else max(1, abs(whole))
+    scale = max([lead, *map(abs, weights)])
+    words: dict[str, list[WordWeight]] = {"text": [], "pair": []}
+    for (field, start, end), weight in zip(phrases(example, item), weights, strict=True):
+        strength = abs(weight) / scale if abs(weight) > FAINTEST * scale else 0.0
+        text = getattr(example, field)[start:end]
+        words[field].append(WordWeight(text, start, end, weight, strength))
+    is_decided = any(word.strength for word in words["text"] + words["pair"])
     # Some questions of one file have a passage and others none, but all get the same columns.
     has_pair = example.pair is not None or task.head_kind == "choice"
     return replace(
-        answer, explanation=weights["text"], pair_explanation=weights["pair"] if has_pair else None
+        answer,
+        explanation=words["text"],
+        pair_explanation=words["pair"] if has_pair else None,
+        explanation_note="" if is_decided else NO_WORD_DECIDES,
     )
 
 
 def phrases(example: Example, item: Item) -> list[Phrase]:
     """Every word, or as many runs of neighbouring words as the budget allows."""
-    first = [match.span() for match in _WORD.finditer(example.text)]
-    second = [match.span() for match in _WORD.finditer(example.pair or "")]
-    allowed = max(MIN_PHRASES, TOKEN_BUDGET // item.size)
+    first, second = _words(example.text), _words(example.pair or "")
+    allowed = max(MIN_PHRASES, TOKEN_BUDGET // reading_cost(example, item))
     # The shorter text of a pair, such as a query, gets up to half. The longer one gets the rest.
     for_first = min(len(first), max(allowed // 2, allowed - len(second)))
     return [
@@ -88,9 +111,26 @@ def without(example: Example, phrase: Phrase) -> Example:
         after = after.lstrip()
     if not after:
         before = before.rstrip()
-    gap = " " if re.fullmatch(_LETTER * 2, before[-1:] + after[:1]) else ""
+    gap = " " if re.fullmatch("[w+]w", "".join(map(_kind, before[-1:] + after[:1]))) else ""
     changes: dict[str, Any] = {phrase.field: before + gap + after}
     return replace(example, **changes)
+
+
+def _words(text: str) -> list[tuple[int, int]]:
+    """Punctuation is no word. A text without its full stop is odd, rather than less positive."""
+    return [match.span() for match in _WORD.finditer("".join(map(_kind, text)))]
+
+
+@lru_cache(maxsize=2**14)
+def _kind(character: str) -> str:
+    category = unicodedata.category(character)
+    if category[0] in "LN":  # In Chinese and Japanese, each character is a word.
+        return "c" if re.match(f"[{UNSPACED}]", character) else "w"
+    if category[0] == "M" or character in "\u200c\u200d\xad🏻🏼🏽🏾🏿":  # part of what precedes it
+        return "+"
+    if category in ("So", "Cn"):  # emoji, including those that are newer than this Python
+        return "s"
+    return "-" if character in "-'’" else " "
 
 
 def _merged(words: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:

@@ -10,28 +10,36 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_type_hints
 
-import prometheus_client
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
+from prometheus_client.exposition import choose_encoder
 from pydantic import ValidationError, create_model
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from alberti.engine import Predictor
 from alberti.engine.predictor import Row
-from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher, Job
+from alberti.serving.batcher import INPUT_BYTES, QUEUE_BYTES, SMALL_BYTES, Batcher, Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
 from alberti.serving.page import build_page
-from alberti.serving.refusals import Refusal, overloaded
-from alberti.serving.routes import ROUTES, Answers, Route, is_reranker, root_routes
+from alberti.serving.refusals import Refusal, not_finite, overloaded
+from alberti.serving.routes import (
+    MOST_OPTIONS,
+    ROUTES,
+    Answers,
+    OpenAIEmbeddings,
+    Route,
+    is_reranker,
+    root_routes,
+)
 from alberti.tasks import Item
 from alberti.tasks.parts.answering import Explainable
 
 CLIENT_LEFT = 499
 UPLOAD_SECONDS = 20
 LARGE_REPLY = 8  # inputs, past which a reply is made into JSON off the event loop
-Error = create_model("Error", error=(str, ...), error_type=(str, ...))
+Error = create_model("Error", error=(str | dict[str, str | None], ...), error_type=(str, ...))
 
 
 class Service:
@@ -43,7 +51,6 @@ class Service:
         )
         self.metrics = Metrics()
         self.batcher = Batcher(predictor, options.max_queue, self.metrics)
-        self.draining = False  # once it has been told to stop
         self._uploading = 0  # bytes of bodies that are still arriving
 
     @asynccontextmanager
@@ -75,13 +82,11 @@ class Service:
                 response = await self._answer(kinds, request)
                 self.metrics.seconds.labels(kind.path).observe(time.perf_counter() - clock)
             except Refusal as refusal:
-                response = refused(refusal)
+                response = refused(request, refusal)
             except ClientDisconnect:
                 response = Response(status_code=CLIENT_LEFT)
             self.metrics.requests.labels(kind.path, response.status_code).inc()
             response.headers["x-total-time"] = f"{1000 * (time.perf_counter() - clock):.1f}"
-            if self.draining:
-                response.headers["connection"] = "close"
             return response
 
         return answer
@@ -96,11 +101,7 @@ class Service:
             )
         body = await self._body(request)
         route = _parsed(kinds, body)
-        route.check()
-        if route.explains and not isinstance(self.predictor.task, Explainable):
-            raise Refusal(
-                422, f"`explain` does not suit a {self.predictor.task.name} model. Leave it out."
-            )
+        route.check(self.predictor.task)
         answers: list[tuple[dict[str, Any], int]] = []  # each with its depth
 
         def convert(row: Row) -> Any:
@@ -108,13 +109,9 @@ class Service:
             answers.append((route.counted(self.predictor, row, result), row.depth))
             return result
 
-        job = Job(
-            self._checked(route),
-            convert,
-            truncate=route.truncates,
-            explain=route.explains,
-            size=len(body),
-        )
+        inputs = self._checked(route)
+        size = max(len(body), INPUT_BYTES * len(inputs))
+        job = Job(inputs, convert, route.truncates, route.explains, size)
         self.batcher.submit(job)
         done, gone = asyncio.wrap_future(job.future), asyncio.ensure_future(request.receive())
         try:
@@ -124,15 +121,11 @@ class Service:
         finally:
             for waiting in (gone, done, job.future):
                 waiting.cancel()
-        self.metrics.inputs.inc(len(job.inputs))
         reply = route.reply(done.result(), self.name, job.tokens)
+        text = await asyncio.to_thread(_json, reply) if len(inputs) > LARGE_REPLY else _json(reply)
+        self.metrics.inputs.inc(len(inputs))
         for answer, depth in answers:
             self.metrics.count_answer(answer, depth)
-        text = (
-            await asyncio.to_thread(json.dumps, reply)
-            if len(job.inputs) > LARGE_REPLY
-            else json.dumps(reply)
-        )
         headers = {"x-compute-tokens": str(job.tokens), "x-truncated-inputs": str(job.truncated)}
         return Response(text, headers=headers, media_type="application/json")
 
@@ -204,15 +197,17 @@ class Service:
             "labels": task.labels,
             "label_column": task.label_column,
             "explains": isinstance(task, Explainable),
+            "ignores": list(task.ignores),
             "engine": predictor.engine,
             "kernel": predictor.kernel,
             "passes": len(predictor.config.passes),
             "max_body_bytes": self.options.max_body_bytes,
             "max_characters": self.options.max_characters,
+            "max_options": MOST_OPTIONS,
         }
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, is_stopping: Callable[[], bool]) -> FastAPI:
     # The usual pages of documentation would load their scripts from other hosts.
     app = FastAPI(
         title="Alberti",
@@ -221,10 +216,8 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.add_exception_handler(Refusal, lambda _, error: refused(error))
-    app.add_exception_handler(
-        HTTPException, lambda _, error: refused(Refusal(error.status_code, error.detail))
-    )
+    app.add_exception_handler(Refusal, refused)
+    app.add_exception_handler(HTTPException, _unrouted)
     answer = get_type_hints(service.predictor.task.answer)["return"]
     results = create_model("Results", results=(list[answer], ...))  # type: ignore[valid-type]
     for kind in ROUTES:
@@ -250,7 +243,7 @@ def create_app(service: Service) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        if service.draining:
+        if is_stopping():
             raise Refusal(503, "The server is stopping.")
         return {"status": "ok"}
 
@@ -262,15 +255,32 @@ def create_app(service: Service) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def metrics(request: Request) -> Response:
         service.check_key(request)
-        text = prometheus_client.generate_latest(service.metrics.registry)
-        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(service.metrics.registry), media_type=media_type)
 
     return app
 
 
-def refused(refusal: Any) -> Response:
+def refused(request: Request, refusal: Any) -> Response:
+    for_openai = request.url.path in (OpenAIEmbeddings.path, *OpenAIEmbeddings.aliases)
     headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(refusal.status)
-    return Response(json.dumps(refusal.body()), refusal.status, headers, "application/json")
+    body = json.dumps(refusal.body(for_openai=for_openai))
+    return Response(body, refusal.status, headers, "application/json")
+
+
+def _unrouted(request: Request, error: Any) -> Response:
+    response = refused(request, Refusal(error.status_code, error.detail))
+    if error.status_code == 405:  # Starlette's own header has the methods of only one route.
+        routes = [route for route in request.app.routes if route.path == request.url.path]
+        response.headers["allow"] = ", ".join(sorted(set().union(*(r.methods for r in routes))))
+    return response
+
+
+def _json(reply: Any) -> str:
+    try:
+        return json.dumps(reply, allow_nan=False)
+    except ValueError:
+        raise not_finite() from None
 
 
 def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:

@@ -9,16 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from alberti.analysis.explanation import omissions
+from alberti.analysis.explanation import omissions, reading_cost
 from alberti.data import Example
 from alberti.engine.predictor import Predictor, Row
 from alberti.errors import AlbertiError
 from alberti.serving.metrics import Metrics
-from alberti.serving.refusals import Refusal, overloaded
+from alberti.serving.refusals import Refusal, not_finite, overloaded
 from alberti.tasks import Item
 from alberti.tasks.parts.answering import MOST_OUTPUTS
 from alberti.text import Tokens
@@ -27,33 +28,34 @@ log = logging.getLogger("alberti")
 
 SMALL_BYTES = 20_000  # a request under this is never refused for the size of others
 QUEUE_BYTES = 16_000_000
+INPUT_BYTES = 400  # the least that an input counts as, since its answer takes memory too
 MOST_MASKS = 512  # in a request: each is scored against the whole vocabulary
 
+Turns = Iterator[tuple[Tokens, float]]  # sequences, each with its cost in tokens
 
+
+@dataclass(eq=False)
 class Job:
     """A request's inputs. `convert` turns each row into a result; cancel `future` to drop it."""
 
-    def __init__(
-        self,
-        inputs: Sequence[Any],
-        convert: Callable[[Row], Any],
-        *,
-        truncate: bool,
-        size: int,
-        explain: bool = False,
-    ) -> None:
-        self.inputs, self.convert, self.truncate, self.size = inputs, convert, truncate, size
-        self.explain = explain
+    inputs: Sequence[Any]
+    convert: Callable[[Row], Any]
+    truncate: bool | None  # None leaves it to the model
+    explain: bool
+    size: int  # in bytes
+
+    def __post_init__(self) -> None:
         self.future: Future[list[Any]] = Future()
         self.tokens = self.truncated = 0
         self._results: list[Any] = []
-        # Encoded, and not yet answered. An input's own item comes first, and then its omissions.
-        self._open: deque[tuple[Example, list[Item]]] = deque()
-        self._computed: list[tuple[np.ndarray, int]] = []  # whole items of the first of those
+        # Inputs that are not yet answered, each with its item and its number of omissions.
+        self._open: deque[tuple[Example, Item, int]] = deque()
+        self._lengths: deque[int] = deque()  # in sequences, of each item or omission under way
+        self._computed: list[tuple[np.ndarray, int]] = []  # whole items of the first open input
         self._parts: list[tuple[np.ndarray, int]] = []  # sequences of its next item
 
-    def sequences(self, predictor: Predictor) -> Iterator[Tokens]:
-        """Each input is tokenised only when its turn comes."""
+    def sequences(self, predictor: Predictor) -> Turns:
+        """Each input, and each of its omissions, is tokenized only when its turn comes."""
         masks = 0
         for number, value in enumerate(self.inputs, 1):
             example = predictor.task.example(value, number)
@@ -61,25 +63,33 @@ class Job:
             masks += item.reads * (predictor.task.head_kind == "mask")
             if item.reads * predictor.width > MOST_OUTPUTS or masks > MOST_MASKS:
                 raise Refusal(413, f"At input {number}, too many outputs are asked for. Send less.")
-            items = [item]
-            if self.explain:
-                items += predictor.encode(omissions(example, item), truncate=self.truncate)
-            self._open.append((example, items))
-            self.tokens += sum(each.size for each in items)
+            others = omissions(example, item) if self.explain else []
+            self._open.append((example, item, len(others)))
             self.truncated += item.truncated
-            yield from (tokens for each in items for tokens in each.sequences)
+            yield from self._turns(example, item)
+            for other in others:
+                yield from self._turns(other, *predictor.encode([other], truncate=self.truncate))
+
+    def _turns(self, example: Example, item: Item) -> Turns:
+        self._lengths.append(len(item.sequences))
+        self.tokens += item.size
+        cost_of_a_token = reading_cost(example, item) / item.size
+        return ((tokens, cost_of_a_token * len(tokens.ids)) for tokens in item.sequences)
 
     def receive(self, part: tuple[np.ndarray, int]) -> None:
-        example, items = self._open[0]
+        if not np.isfinite(part[0]).all():
+            raise not_finite()
         self._parts.append(part)
-        if len(self._parts) == len(items[len(self._computed)].sequences):
+        if len(self._parts) == self._lengths[0]:
+            self._lengths.popleft()
             (outputs, depths), self._parts = zip(*self._parts, strict=True), []
             self._computed.append((np.concatenate(outputs), max(depths)))
-        if len(self._computed) == len(items):
+        example, item, omission_count = self._open[0]
+        if len(self._computed) > omission_count:
             (own, *others), self._computed = self._computed, []
             self._open.popleft()
             omitted = [rows for rows, _ in others] if self.explain else None
-            self._results.append(self.convert(Row(example, items[0], *own, omitted)))
+            self._results.append(self.convert(Row(example, item, *own, omitted)))
         if len(self._results) == len(self.inputs):
             self.future.set_result(self._results)
 
@@ -87,7 +97,7 @@ class Job:
 class Batcher:
     def __init__(self, predictor: Predictor, max_queue: int, metrics: Metrics) -> None:
         self._predictor, self._max_queue, self._metrics = predictor, max_queue, metrics
-        self._turns: deque[tuple[Job, Iterator[Tokens]]] = deque()
+        self._turns: deque[tuple[Job, Turns]] = deque()
         self._jobs: set[Job] = set()  # waiting or running
         self._changed, self._closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._work, name="alberti-batcher", daemon=True)
@@ -132,16 +142,17 @@ class Batcher:
     def _gather(self) -> list[tuple[Job, Tokens]]:
         """A sequence from each job in turn, until the batch is full or nothing waits."""
         batch: list[tuple[Job, Tokens]] = []
-        total = 0
+        total = 0.0
         while total < self._predictor.batch_tokens:
             with self._changed:
                 if not self._turns:
                     break
                 job, sequences = self._turns.popleft()
             with _failing(job):
-                if not job.future.done() and (tokens := next(sequences, None)):
+                if not job.future.done() and (turn := next(sequences, None)):
+                    tokens, cost = turn
                     batch.append((job, tokens))
-                    total += len(tokens.ids)
+                    total += cost
                     with self._changed:
                         self._turns.append((job, sequences))
         return batch

@@ -15,5 +15,5 @@ class ServeOptions(Checked):
     api_key: str | None = setting(None, "Server", "Require this bearer key.", KEY)
     max_queue: int = setting(128, "Limits", "Requests that may wait; more get 429.", POSITIVE)
     max_body_bytes: int = setting(2_000_000, "Limits", "Of one request.", POSITIVE)
-    max_inputs: int = setting(256, "Limits", "In one request.", POSITIVE)
+    max_inputs: int = setting(2048, "Limits", "In one request.", POSITIVE)
     max_characters: int = setting(100_000, "Limits", "In one input.", POSITIVE)

@@ -1,6 +1,7 @@
 """Each route that runs the model: what its body holds, and how rows become its reply."""
 
 import base64
+import difflib
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -9,13 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
-from alberti.tasks import AnswerOptions
+from alberti.tasks import AnswerOptions, Task
 from alberti.tasks.labels import positive_label
+from alberti.tasks.parts.answering import Explainable
 
 # Lists fail fast, or a body of wrong items would make an error of each.
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
-Record = dict[str, str | Annotated[Texts, Field(max_length=256)] | None]
+MOST_OPTIONS = 256
+Record = dict[str, str | Annotated[Texts, Field(max_length=MOST_OPTIONS)] | None]
 MOST_FIELDS = 32
 MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
 
@@ -23,14 +26,22 @@ MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its wo
 class Encoding(BaseModel):
     """How texts become tokens, in the terms of text-embeddings-inference."""
 
-    model_config = ConfigDict(strict=True)
+    # `check` refuses the first unknown field, where pydantic would make an error of each.
+    model_config = ConfigDict(
+        strict=True, extra="allow", json_schema_extra={"additionalProperties": False}
+    )
 
-    truncate: bool | None = Field(None, description="Cut long texts, instead of reading windows.")
+    truncate: bool | None = Field(None, description="Cut long texts, or read them in windows.")
     truncation_direction: str | None = Field(None, description='Only "right" is supported.')
     prompt_name: str | None = Field(None, description="Only null is supported.")
 
-    def check(self) -> None:
+    def check(self, task: Task) -> None:
         """Refuse a setting that would not be honoured."""
+        for unknown in self.model_extra or ():
+            name, known = unknown[:60], type(self).model_fields
+            close = difflib.get_close_matches(name, known, n=1)
+            remedy = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(known)}."
+            raise Refusal(422, f"The field `{name}` is unknown. {remedy}")
         if self.truncation_direction not in (None, "right", "Right"):
             raise Refusal(
                 422,
@@ -50,8 +61,8 @@ class Route(Encoding):
     takes_empty_text: ClassVar[bool] = False
 
     @property
-    def truncates(self) -> bool:
-        return bool(self.truncate)
+    def truncates(self) -> bool | None:
+        return self.truncate
 
     @property
     def explains(self) -> bool:
@@ -86,7 +97,7 @@ class Answers(Route):
         fail_fast=True,
         description="Texts, pairs of texts, or objects with `question`, `context` and `options`.",
     )
-    top_k: int | None = Field(None, ge=1, le=100)
+    top_k: int | None = Field(None, ge=1, le=MOST_OPTIONS)
     min_score: float | None = Field(None, ge=0, le=1)
     explain: bool | None = Field(None, description="Add each word's weight in the answer.")
 
@@ -94,8 +105,13 @@ class Answers(Route):
     def explains(self) -> bool:
         return bool(self.explain)
 
-    def check(self) -> None:
-        super().check()
+    def check(self, task: Task) -> None:
+        super().check(task)
+        unsuited = [name for name in task.ignores if getattr(self, name, None) is not None]
+        if self.explain and not isinstance(task, Explainable):
+            unsuited.append("explain")
+        if unsuited:
+            raise Refusal(422, f"`{unsuited[0]}` does not suit a {task.name} model. Leave it out.")
         if self.explain and len(self.inputs) > MOST_EXPLAINED:
             raise Refusal(413, f"With `explain`, send at most {MOST_EXPLAINED} inputs at once.")
 
@@ -120,7 +136,29 @@ class Answers(Route):
         return {"results": results}
 
 
-class Predict(Route):
+class Compatible(Route):
+    """A route of another server's API, with the fields that its clients send along."""
+
+    parameters: Encoding | None = None
+    model: str | None = Field(None, description="Has no effect: a server has one model.")
+    user: str | None = Field(None, description="Has no effect.")
+    options: dict[Literal["wait_for_model", "use_cache"], bool] | None = Field(
+        None, description="`wait_for_model` and `use_cache`, which have no effect."
+    )
+
+    @property
+    def truncates(self) -> bool | None:
+        if self.truncate is None and self.parameters:
+            return self.parameters.truncate
+        return self.truncate
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if self.parameters:
+            self.parameters.check(task)
+
+
+class Predict(Compatible):
     """Every label with its score, the best first, as text-embeddings-inference gives them."""
 
     path = "/predict"
@@ -147,7 +185,7 @@ class Predict(Route):
         return results if self._is_batch else results[0]
 
 
-class Rerank(Route):
+class Rerank(Compatible):
     """Texts in the order of a pair model's score for each with the query."""
 
     path = "/rerank"
@@ -177,7 +215,7 @@ class Rerank(Route):
         ]
 
 
-class _Vectors(Route):
+class _Vectors(Compatible):
     head_kind = "pool"
 
     dimensions: int | None = Field(None, ge=1, description="Keep only the first ones.")
@@ -196,6 +234,7 @@ class Embed(_Vectors):
 
     inputs: str | Texts
     normalize: bool | None = True
+    encoding_format: Literal["float"] | None = None
 
     def given(self) -> list[Any]:
         return [self.inputs] if isinstance(self.inputs, str) else self.inputs
@@ -211,7 +250,6 @@ class OpenAIEmbeddings(_Vectors):
     aliases = ("/embeddings",)
 
     input: str | Texts
-    model: str | None = Field(None, description="Ignored: a server has one model.")
     encoding_format: Literal["float", "base64"] | None = None
 
     def given(self) -> list[Any]:
@@ -236,23 +274,13 @@ class Sentences(BaseModel):
     sentences: Texts
 
 
-class Similarity(Route):
+class Similarity(Compatible):
     """The cosine between one text's vector and that of each of the others."""
 
     path = "/similarity"
     head_kind = "pool"
 
     inputs: Sentences = Field(description="An object with `source_sentence` and `sentences`.")
-    parameters: Encoding | None = None
-
-    @property
-    def truncates(self) -> bool:
-        return bool(self.truncate or (self.parameters and self.parameters.truncate))
-
-    def check(self) -> None:
-        super().check()
-        if self.parameters:
-            self.parameters.check()
 
     def given(self) -> list[Any]:
         others = self.inputs.sentences

@@ -1,6 +1,5 @@
 """Listening, and stopping without losing a request."""
 
-import asyncio
 import logging
 import socket
 from functools import partial
@@ -21,7 +20,7 @@ from alberti.serving.options import ServeOptions
 
 log = logging.getLogger("alberti")
 
-LAST_CALL = 0.5  # seconds for requests that are already on their way
+LAST_CALL = 1  # seconds after the signal to stop, for requests that are already on their way
 BACKLOG = 2048  # connections that the system holds until they are accepted
 
 
@@ -32,7 +31,7 @@ class Server(uvicorn.Server):
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         # No access log: a client may put its text in a URL.
         config = uvicorn.Config(
-            create_app(self.service),
+            create_app(self.service, is_stopping=lambda: self.should_exit),
             http=partial(Connection, {}, connection_limit()),  # type: ignore[arg-type]
             ws="none",
             backlog=ACCEPTED_AT_ONCE,
@@ -40,6 +39,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             timeout_keep_alive=65,
+            timeout_lame_duck=LAST_CALL,
             timeout_graceful_shutdown=REPLY_SECONDS,
         )
         super().__init__(config)
@@ -53,14 +53,6 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         self.socket.listen(BACKLOG)  # asyncio has set it to the number that it accepts at once.
         log.info(f"Serving {self.service.name} ({self.service.predictor.task.name}) at {self.url}")
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """uvicorn closes a connection whose request it has not read yet, so those get a moment."""
-        self.service.draining = True
-        for server in self.servers:
-            server.close()
-        await asyncio.sleep(LAST_CALL)
-        await super().shutdown(sockets)
 
 
 def _bound(options: ServeOptions) -> socket.socket:

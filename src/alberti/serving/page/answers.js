@@ -1,6 +1,8 @@
 // An answer as elements.
 
 const LISTED_WORDS = 3;
+const LISTED_CHARACTERS = 30; // of a phrase, which in a long text may be thousands
+const STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
 // Strings become text nodes, so nothing from a user or a model is ever read as markup.
 function make(tag, className, ...children) {
@@ -12,8 +14,8 @@ function make(tag, className, ...children) {
 const note = (...children) => make("p", "soft", ...children);
 // A user's text keeps its own direction, and does not reorder what stands beside it.
 const isolated = (text) => make("bdi", "", text);
-// A model that is very sure gives every word a small weight.
-const signed = (weight) => (weight < 0 ? "−" : "+") + Math.abs(weight).toFixed(Math.abs(weight) < 0.001 ? 5 : 3);
+const signed = (weight) => (weight < 0 ? "−" : "+") + Number(Math.abs(weight).toPrecision(3));
+const verdict = (text) => make("p", "value", isolated(text));
 
 function bar(name, share, figure = `${(100 * share).toFixed(1)}%`) {
   const filled = make("div", "bar");
@@ -22,6 +24,11 @@ function bar(name, share, figure = `${(100 * share).toFixed(1)}%`) {
 }
 
 const bars = (entries, field) => entries.map((entry) => bar([isolated(entry[field])], entry.score));
+
+function labelScores({ top }, { labels }) {
+  const title = top.length < labels.length ? `The ${top.length} likeliest of ${labels.length} labels` : "Each label's score";
+  return [note(title), ...bars(top, "label")];
+}
 
 // A text in which `wrap` makes an element of each span. The spans are in order.
 function passage(text, spans, wrap) {
@@ -46,23 +53,39 @@ function marked(text, spans, tags = []) {
   });
 }
 
+function weighed({ text, weight }) {
+  const characters = Array.from(text);
+  const shown = characters.length > LISTED_CHARACTERS ? `${characters.slice(0, LISTED_CHARACTERS).join("")}…` : text;
+  return [isolated(shown), ` ${signed(weight)}`];
+}
+
+// The words are one stop for the Tab key, and the arrow keys move among them.
 function explanation(answer, input) {
   const texts = [[input.first, answer.explanation], [input.second, answer.pair_explanation ?? []]];
-  const words = texts.flatMap(([, weights]) => weights);
-  words.sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
-  const greatest = Math.abs(words[0]?.weight ?? 0) || 1;
-  const coloured = (text, { weight }) => {
-    const node = Object.assign(make("span", weight < 0 ? "opposes" : "supports", text), { title: signed(weight) });
-    node.style.setProperty("--strength", Math.abs(weight) / greatest);
+  const reading = Object.assign(note("For a word's weight, touch it, or Tab to the words and use ← and →."), { id: "weight" });
+  const nodes = [];
+  const coloured = (text, word) => {
+    const node = make("span", word.weight < 0 ? "opposes" : "supports", text);
+    const place = nodes.push(node) - 1;
+    Object.assign(node, { tabIndex: place ? -1 : 0, role: "button" });
+    node.style.setProperty("--strength", Math.sqrt(word.strength));
+    node.onfocus = node.onclick = node.onpointerenter = () => reading.replaceChildren(...weighed(word));
+    node.onkeydown = (event) => {
+      if (!(event.key in STEPS)) return;
+      event.preventDefault();
+      nodes[place + STEPS[event.key] * (node.matches(":dir(rtl)") ? -1 : 1)]?.focus();
+    };
     return node;
   };
   const [up, down, subject] = "value" in answer ? ["raise", "lower", "value"] : ["support", "oppose", "answer"];
-  const heaviest = words.slice(0, LISTED_WORDS);
-  return [
-    ...texts.filter(([text]) => text).map(([text, weights]) => passage(text, weights, coloured)),
+  const words = texts.flatMap(([, weights]) => weights).filter((word) => word.strength);
+  const strongest = words.sort((a, b) => b.strength - a.strength).slice(0, LISTED_WORDS);
+  const summary = answer.explanation_note ? [make("p", "", answer.explanation_note)] : [
     note("Words that ", make("span", "supports", up), " and ", make("span", "opposes", down), ` the ${subject}.`),
-    note(...heaviest.flatMap((word, rank) => [rank ? " · " : "Most weight: ", isolated(word.text), ` ${signed(word.weight)}`])),
+    note(...strongest.flatMap((word, rank) => [rank ? " · " : "Most weight: ", ...weighed(word)])),
   ];
+  const passages = texts.filter(([text]) => text).map(([text, weights]) => passage(text, weights, coloured));
+  return [...passages, ...summary, ...(nodes.length ? [reading] : [])];
 }
 
 // A regression from `fit` keeps the units of its labels. Any other single output is a logit.
@@ -71,7 +94,7 @@ function number(answer, input, model) {
   if (model.labels[0] === "value" && answer.score === undefined) {
     const column = model.label_column ? ["the column “", isolated(model.label_column), "”"] : ["the labels"];
     const subject = input.second ? "pair" : "text";
-    return [make("p", "value", shown), note(`This ${subject}'s value, on the scale of `, ...column, " in the training data.")];
+    return [verdict(shown), note(`This ${subject}'s value, on the scale of `, ...column, " in the training data.")];
   }
   const score = 1 / (1 + Math.exp(-answer.value));
   return [
@@ -93,11 +116,11 @@ function vector(answer) {
 
 // By the field that tells each kind of answer.
 const VIEWS = {
-  label: (answer) => bars(answer.top, "label"),
+  label: (answer, input, model) => [verdict(answer.label), ...labelScores(answer, model)],
   value: number,
-  labels: (answer) => [
-    make("p", "passage", answer.labels.map((entry) => entry.label).join(", ") || "No label applies."),
-    ...bars(answer.top, "label"),
+  labels: (answer, input, model) => [
+    verdict(answer.labels.map((entry) => entry.label).join(", ") || "No label applies."),
+    ...labelScores(answer, model),
   ],
   entities: (answer, input, model) => [
     marked(input.first, answer.entities, model.labels),
@@ -105,10 +128,11 @@ const VIEWS = {
     ...(answer.entities.length ? [] : [note("No entities.")]),
   ],
   answer: (answer, input) => [
-    answer.answer === null ? make("p", "passage", "The passage has no answer.") : marked(input.second, [answer]),
+    answer.answer === null ? verdict("The passage has no answer.") : marked(input.second, [answer]),
+    ...(answer.top.length ? [note(answer.answer === null ? "The closest candidates, which the model rejects" : "The best candidates")] : []),
     ...bars(answer.top.slice(0, 3), "answer"),
   ],
-  index: (answer) => bars(answer.top, "text"),
+  index: (answer) => [verdict(answer.text), note("Each option's score"), ...bars(answer.top, "text")],
   masks: (answer) => answer.masks.length
     ? answer.masks.flatMap((fillers, index) => [note(`Mask ${index + 1}`), ...bars(fillers.slice(0, 5), "token")])
     : [note("Put [MASK] in the text, where a word should go.")],

@@ -2,6 +2,7 @@
 
 const $ = (id) => document.getElementById(id);
 const PAIR_LABELS = /entail|contradict|duplicate|paraphrase|equivalent|relevant/i;
+const SHOWN_LABELS = 10;
 
 let model = null; // what the server last said of itself
 let running = new AbortController();
@@ -76,12 +77,20 @@ function typed() {
   };
   const first = $("first").value;
   const second = secondText() === "absent" || isBlank($("second").value) ? null : $("second").value;
-  const options = $("options").value.split("\n").filter((line) => !isBlank(line));
+  const options = model.head === "choice" ? $("options").value.split("\n").filter((line) => !isBlank(line)) : [];
   if (isBlank(first)) refuse("first", asksQuestion() ? "Type a question." : "Type a text.");
   if (second === null && secondText() === "required") {
     refuse("second", asksQuestion() ? "This model needs a passage too." : "This model needs a second text too.");
   }
   if (model.head === "choice" && options.length < 2) refuse("options", "Give at least two options, one a line.");
+  if (options.length > model.max_options) refuse("options", `Give at most ${model.max_options} options.`);
+  // The server reads a question again with each option.
+  const parts = [first, second ?? "", ...options.flatMap((option) => [first, option])];
+  const length = parts.reduce((sum, part) => sum + Array.from(part).length, 0);
+  if (length > model.max_characters) {
+    const [found, most] = [length, model.max_characters].map((count) => count.toLocaleString("en"));
+    refuse(second?.length > first.length ? "second" : "first", `This comes to ${found} characters, and the server takes ${most}. Shorten it.`);
+  }
   return { first, second, options };
 }
 
@@ -91,7 +100,8 @@ function requestBody({ first, second, options }) {
     input = { question: first, context: second ?? undefined, options: model.head === "choice" ? options : undefined };
   }
   const explain = (model.explains && $("explain").checked) || undefined;
-  return JSON.stringify({ inputs: [input], top_k: 10, explain });
+  const top_k = model.ignores.includes("top_k") ? undefined : options.length || SHOWN_LABELS;
+  return JSON.stringify({ inputs: [input], top_k, explain });
 }
 
 function facts(answer, headers) {
@@ -170,7 +180,8 @@ $("form").addEventListener("submit", (event) => {
 $("form").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form").requestSubmit();
 });
-$("form").addEventListener("input", forget);
+$("form").addEventListener("input", (event) => (event.target === $("explain") && !$("request").hidden ? run() : forget()));
+$("key").addEventListener("input", () => showKeyState(null));
 $("pairs").addEventListener("change", layOut);
 $("key").addEventListener("change", describe);
 $("copy").addEventListener("click", copy);

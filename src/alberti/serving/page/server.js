@@ -39,6 +39,7 @@ function contentOf(response, text, key) {
       "Check that alberti serve is running behind it, then press Run.");
   }
   if (response.status === 401) throw new KeyRefused(key ? "That key is wrong." : "Enter the server's key.");
+  if (response.status === 413) throw new Error("This is more than the server takes at once. Try a shorter text.");
   throw new Error(content.error);
 }
 
