@@ -78,11 +78,30 @@ alberti.load("model").predict(["good"], explain=True)
         (["good", "bad"], pandas.Series(["a", None], dtype="string"), "Row 2 has no label"),
         (["good", "bad"], ["a"], "one label for each of the 2"),
         ([["a", "b", "c"]], ["a"], "two columns for pairs"),
+        (["good", "bad"], [1.0, 0.25], "y is continuous: it holds 0.25"),
+        (["good", "bad"], [1.0, np.inf], "y is continuous"),
+        (["good", "bad"], ["a", "a"], "only one label"),  # from deep inside `fit`
     ],
 )
 def test_bad_input_is_refused(estimator, X, y, advice):
-    with pytest.raises(alberti.DataError, match=advice):
+    with pytest.raises(alberti.DataError, match=advice) as caught:
         estimator.fit(X, y)
+    assert isinstance(caught.value, ValueError)
+
+
+def test_columns_must_come_as_they_did_in_fit(estimator, base):
+    columns = {"premise": TEXTS, "claim": TEXTS[::-1]}
+    frame, y = pandas.DataFrame(columns), [float(label == "pos") for label in LABELS]
+    fitted = estimator.set_params(base=base).fit(frame, y)
+    assert fitted.feature_names_in_.tolist() == [*columns]
+    np.testing.assert_array_equal(fitted.predict_proba(frame), fitted.predict_proba(frame.values))
+    swapped = dict(reversed(columns.items()))
+    for make in (pandas.DataFrame, polars.DataFrame):
+        with pytest.raises(ValueError, match=r"in fit it had \['premise', 'claim'\]"):
+            fitted.predict(make(swapped))
+    with pytest.raises(ValueError, match="a pair of texts"):
+        fitted.predict(TEXTS)
+    assert not hasattr(fitted.fit(TEXTS, y), "feature_names_in_")
 
 
 def test_probabilities_are_the_scores_of_the_answers(classifier, tuned):

@@ -6,7 +6,8 @@ Fitting needs the [train] extra. A fitted one unpickles and predicts without it.
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +33,18 @@ __all__ = ["AlbertiClassifier"]
 _PLAIN_NAME = re.compile(r"\w+([ -]\w+)*")
 
 
+class InvalidData(DataError, ValueError):
+    """scikit-learn and its users expect a ValueError for bad data."""
+
+
+@contextmanager
+def _raising_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise InvalidData(*error.args).with_traceback(error.__traceback__) from None
+
+
 @dataclass(eq=False, repr=False)
 class AlbertiClassifier(ClassifierMixin, BaseEstimator):
     """Fine-tunes an encoder. `X` is a column of texts, or two columns for pairs.
@@ -41,7 +54,8 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
     With `build`, it is the model of `alberti.build`, whose settings `options` may then hold.
 
     After `fit`, `classes_` has the labels, `model_files_` the model, which so goes into a pickle,
-    and `validation_scores_` the scores on the rows that `fit` held out.
+    and `validation_scores_` the scores on the rows that `fit` held out. If `X` had named columns,
+    `feature_names_in_` has them, and a later frame must have the same ones in the same order.
     """
 
     base: str | os.PathLike[str] | None = None
@@ -65,6 +79,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
     options: dict[str, Any] | None = None
     build: bool = False
 
+    @_raising_value_errors()
     def fit(self, X: Any, y: Any) -> Self:
         inputs, given = _inputs(X), np.asarray(y)
         given = given[:, 0] if given.shape[1:] == (1,) else given
@@ -75,6 +90,11 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
             )
         if missing := [row for row, label in enumerate(given.tolist(), 1) if _is_missing(label)]:
             raise DataError(f"Row {missing[0]} has no label. Fill it in, or leave the row out.")
+        if fractions := [v for v in given.tolist() if isinstance(v, float) and not v.is_integer()]:
+            raise DataError(
+                f"y is continuous: it holds {fractions[0]}. Give classes, as strings or whole "
+                'numbers. To learn a number, call alberti.fit with task="regress".'
+            )
         classes, numbers = np.unique(given, return_inverse=True)
         names = _label_names(classes)
         examples = [
@@ -90,12 +110,19 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
                 alberti.quantize(result.output, examples, folder, threads=self.threads)
             files = {path.name: path.read_bytes() for path in MODEL.paths(folder) if path.is_file()}
         self.classes_, self.model_files_, self.validation_scores_ = classes, files, result.scores
+        vars(self).pop("feature_names_in_", None)
+        if columns := _column_names(X):
+            self.feature_names_in_ = np.array(columns, dtype=object)
         self._predictor = self._load()
         return self
 
+    @_raising_value_errors()
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities `[texts, classes]`, in the order of `classes_`."""
         self._check_fitted()
+        columns, fitted = _column_names(X), list(getattr(self, "feature_names_in_", ()))
+        if columns and fitted and columns != fitted:
+            raise DataError(f"X has the columns {columns}, but in fit it had {fitted}. Give those.")
         names, found = _label_names(self.classes_), self._predictor.predict_proba(_inputs(X))
         probabilities = np.zeros((len(found), len(names)))
         # A class whose texts were all blank was not learned, and keeps its zeros.
@@ -161,6 +188,12 @@ def _inputs(X: Iterable[Any]) -> list[tuple[str, ...]]:
         if not all(isinstance(part, str) for part in row):
             raise DataError(f"Row {number} of X is not text but {row!r:.60}. Give strings.")
     return rows
+
+
+def _column_names(X: Any) -> list[str]:
+    """Of a frame of pandas, polars or Arrow. Numbers, as in scikit-learn, are no names."""
+    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def _is_missing(label: Any) -> bool:
