@@ -7,11 +7,12 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from types import FrameType
 
-CGROUP = Path("/sys/fs/cgroup")
+CGROUP, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # mallopt's parameters
 LARGEST_BLOCK = 32 << 20  # that glibc will serve from its heap
 
@@ -19,10 +20,10 @@ LARGEST_BLOCK = 32 << 20  # that glibc will serve from its heap
 def cpu_count() -> int:
     """Cores that the process may use: its affinity, cut to the container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quotas = [_numbers(folder / "cpu.max") for folder in _cgroups()]
-    quotas.append(
-        _numbers(CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(CGROUP / "cpu/cpu.cfs_period_us")
-    )
+    quotas = [
+        _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        for folder in _cgroups("cpu")
+    ]
     # Rounded down: threads that spin past the quota get the whole process throttled.
     limits = [math.floor(quota[0] / quota[1]) for quota in quotas if len(quota) == 2]
     return max(1, min([cores, *limits]))
@@ -30,9 +31,8 @@ def cpu_count() -> int:
 
 def memory_limit() -> int | None:
     """The container's memory limit in bytes, if it has one."""
-    files = [folder / "memory.max" for folder in _cgroups()]
-    files.append(CGROUP / "memory/memory.limit_in_bytes")
-    return min((limit for file in files for limit in _numbers(file)), default=None)
+    limits = (_numbers(f, "memory.max", "memory.limit_in_bytes") for f in _cgroups("memory"))
+    return min(chain.from_iterable(limits), default=None)
 
 
 def descriptor_limit() -> int | None:
@@ -98,18 +98,25 @@ def reusing_memory() -> Iterator[None]:
             release_memory()
 
 
-def _cgroups() -> list[Path]:
-    """This process's cgroup (v2) and those above it: a limit on any of them binds."""
-    try:
-        own = Path("/proc/self/cgroup").read_text().split("0::/")[1].split("\n")[0]
-    except (OSError, IndexError):
-        own = ""
-    return [CGROUP / path for path in (Path(own), *Path(own).parents)]
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's cgroups and those above them: a limit on any of them binds.
+
+    Version 2 has one tree, whose line names no controller. Version 1 has a tree for each.
+    """
+    own = {}
+    with suppress(OSError):
+        for line in OWN_CGROUPS.read_text().splitlines():
+            _, names, path = line.split(":", 2)
+            own |= dict.fromkeys(names.split(","), path.lstrip("/"))
+    for tree in ("", controller):
+        inner = Path(own.get(tree, ""))
+        yield from (CGROUP / tree / folder for folder in (inner, *inner.parents))
 
 
-def _numbers(file: Path) -> list[int]:
-    """The numbers in a file. No limit is spelled `max` or `-1`, and so gives none."""
-    try:
-        return [int(word) for word in file.read_text().split() if word.isdigit()]
-    except OSError:
-        return []
+def _numbers(folder: Path, *names: str) -> list[int]:
+    """Those in the files that exist. No limit is spelled `max` or `-1`, and so gives none."""
+    words = []
+    for name in names:
+        with suppress(OSError):
+            words += (folder / name).read_text().split()
+    return [int(word) for word in words if word.isdigit()]
