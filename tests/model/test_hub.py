@@ -136,6 +136,8 @@ def test_offline_a_cache_that_may_be_incomplete_gets_a_warning(half_cached, monk
         ((403, {"X-Error-Code": "GatedRepo"}), "is gated. Accept its terms"),
         ((403, {}), "refused access.*a token that may read"),
         ((429, {"Retry-After": "42"}), "rate limit.*in 42 seconds"),
+        ((429, {"RateLimit": '"api";r=0;t=55'}), "rate limit.*in 55 seconds"),
+        ((429, {}), "rate limit.*in a few minutes"),
         ((503, {}), r"out of service \(HTTP 503\)"),
     ],
 )
@@ -149,6 +151,10 @@ def test_each_refusal_has_its_own_message(hub, failure, message):
 def test_a_wrong_name_a_wrong_revision_and_no_connection(hub):
     with pytest.raises(ModelError, match="Check the spelling"):
         alberti.load("someone/else")
+    hub.failure = (401, {"X-Error-Message": "Invalid username or password."})  # with no token
+    with pytest.raises(ModelError, match="Check the spelling"):
+        alberti.load("someone/else")
+    hub.failure = None
     with pytest.raises(ModelError, match="no revision 'v9'"):
         alberti.load(f"{REPO}@v9")
     hub.shutdown()
@@ -156,6 +162,20 @@ def test_a_wrong_name_a_wrong_revision_and_no_connection(hub):
     huggingface_hub.close_session()
     with pytest.raises(ModelError, match="could not be reached"):
         alberti.load(REPO)
+
+
+@pytest.mark.parametrize("said", ["Invalid credentials in Authorization header", "It has expired"])
+def test_a_bad_token_is_not_taken_for_a_wrong_name(hub, monkeypatch, said):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    hub.failure = (401, {"X-Error-Message": said})
+    with pytest.raises(ModelError, match=r"refused the token.*HF_TOKEN"):
+        alberti.load(REPO)
+
+
+def test_the_encoders_settings_are_fetched_under_an_older_name(hub):
+    hub.commits[NEW]["sentence_albert_config.json"] = b'{"max_seq_length": 16}'
+    assert (checkpoint.locate(REPO) / "sentence_albert_config.json").is_file()
 
 
 def test_a_full_disk(hub, monkeypatch):

@@ -78,7 +78,8 @@ def _not_marked_absent(folder: Path) -> set[str]:
 
 def _missing(folder: Path, listed: Collection[str], weights: bool) -> list[str]:
     """Which of a commit's `listed` files are still needed. Shards show once their index is here."""
-    wanted = [name for name in SETTINGS if name in listed]
+    # Older names of the encoder's settings are too rare to make a cached model look incomplete.
+    wanted = sorted({*SETTINGS, *settings.ENCODER_FILES}.intersection(listed))
     if weights:
         vocabulary = [name for name in LOADERS if name in listed][:1]
         wanted += vocabulary + ([MERGES] if vocabulary == ["vocab.json"] else [])

@@ -11,6 +11,7 @@ LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 def explain(error: BaseException, repo: str, revision: str | None) -> str:
     from huggingface_hub import constants, errors
+    from huggingface_hub.utils import parse_ratelimit_headers
 
     causes = list(_causes(error))
 
@@ -35,6 +36,12 @@ def explain(error: BaseException, repo: str, revision: str | None) -> str:
             f"{repo} is no folder, and HF_HUB_OFFLINE forbids fetching what the cache lacks of it. "
             "Check the name, or run once without that setting."
         )
+    # For a name that it will not show, the hub answers 401 without a token and 404 with a good one.
+    if status == 401 and "authorization" in responses[0].request.headers:
+        return (
+            f"The hub refused the token (HTTP 401), so {repo} could not be downloaded. Replace or "
+            "unset HF_TOKEN if it is set, and otherwise run `hf auth login` or `hf auth logout`."
+        )
     if caused_by(errors.GatedRepoError):
         return f"{repo} is gated. Accept its terms on its page on the hub, and then {LOG_IN}."
     if caused_by(errors.RevisionNotFoundError):
@@ -43,7 +50,8 @@ def explain(error: BaseException, repo: str, revision: str | None) -> str:
             "its branches, tags or commits."
         )
     if status == 429:
-        wait = responses[0].headers.get("Retry-After", "")
+        limit = parse_ratelimit_headers(headers := responses[0].headers)
+        wait = str(limit.reset_in_seconds) if limit else headers.get("Retry-After", "")
         when = f"in {wait} seconds" if wait.isdecimal() else "in a few minutes"
         return (
             f"The hub's rate limit stopped the download of {repo}. Try again {when}. For a higher "
