@@ -1,15 +1,14 @@
 """The pages of `--help`. Typer's own show Python's types, and leave little room for the words."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
 from alberti.tasks import TASKS
+from alberti.terminal import PROSE_WIDTH
 
-INDENT = "  "
-FLAGS_WIDTH = 27  # Longer flags get a line of their own.
 PLACEHOLDERS = {
     "FILE": ("--data", "--valid", "--unlabelled", "--settings", "--output"),
     "DIR": ("--cache",),
@@ -98,29 +97,17 @@ def _about_task(name: str) -> str:
 
 def _print_page(usage: str, about: str, sections: dict[str, Section]) -> None:
     from rich.console import Console
-    from rich.text import Text
+    from rich.table import Column, Table
 
-    from alberti.cli.render.table import GAP, Columns, print_lines, print_prose
-    from alberti.terminal import PROSE_WIDTH
-
-    console = Console()
-    print_prose(console, Text(" ".join(usage.split()), "bold"))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = min(PROSE_WIDTH, console.width)
+    console.print(" ".join(usage.split()), style="bold")
     for paragraph in about.split("\n\n"):
-        console.line()
-        print_prose(console, Text(" ".join(paragraph.split())))
-    left = len(INDENT) + _flags_width(sections.values())
-    columns = Columns([left, max(20, min(PROSE_WIDTH, console.width) - left - GAP)])
+        console.print("\n" + " ".join(paragraph.split()))
+    width = max(len(spelling) for entries in sections.values() for spelling, _ in entries)
     for title, entries in sections.items():
-        lines = [Text(), Text(title, "bold")]
+        table = Table.grid(Column(style="cyan"), Column(overflow="fold"), padding=(0, 2))
         for spelling, text in entries:
-            flags = Text(INDENT + spelling, "cyan")
-            if len(flags) > left:
-                lines.append(flags)
-                flags = Text()
-            lines += columns.lines([flags, Text(" ".join(text.split()))])
-        print_lines(console, lines)
-
-
-def _flags_width(sections: Iterable[Sequence[tuple[str, str]]]) -> int:
-    widths = (len(spelling) for entries in sections for spelling, _ in entries)
-    return max(width for width in widths if width <= FLAGS_WIDTH)
+            table.add_row(f"  {spelling:{width}}", " ".join(text.split()))
+        console.print(f"\n{title}", style="bold")
+        console.print(table)
