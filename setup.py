@@ -1,6 +1,7 @@
 """The native engine's C extension. pyproject.toml has the rest of the build."""
 
 import os
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -22,17 +23,19 @@ FLAGS = [
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 BUILDS = {"strict": ["-Werror"], "sanitized": ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]}
 EXTRA_FLAGS = BUILDS.get(os.environ.get("ALBERTI_BUILD", ""), [])
+# A free-threaded Python has no stable ABI, so there the extension is built for that one version.
+IS_STABLE = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 core = Extension(
     "alberti.engine.native._core",
     sources=sorted(path.as_posix() for path in SOURCES.rglob("*.c")),
     depends=sorted(path.as_posix() for path in SOURCES.rglob("*.h")),
-    define_macros=[("Py_LIMITED_API", "0x030B0000")],
-    py_limited_api=True,
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if IS_STABLE else [],
+    py_limited_api=IS_STABLE,
     extra_compile_args=[*FLAGS, *EXTRA_FLAGS],
     extra_link_args=["-pthread", *EXTRA_FLAGS],
     libraries=["m"],
     optional=not EXTRA_FLAGS,
 )
 
-setup(ext_modules=[core], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+setup(ext_modules=[core], options={"bdist_wheel": {"py_limited_api": "cp311"} if IS_STABLE else {}})
