@@ -1,6 +1,8 @@
 """What the commands may replace, and what they must leave alone."""
 
 import errno
+import hashlib
+import json
 import os
 import shutil
 import signal
@@ -20,11 +22,10 @@ from alberti import checkpoint
 from alberti.checkpoint.output import OutputFolder
 from alberti.publishing import save_model
 
-MODEL = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "README.md"}
-EXPORT = {
-    *("model.onnx", "config.json", "task.json", "labels.json"),
-    *("tokenizer.json", "tokenizer_config.json"),
-}
+RECORD = "alberti-files.json"
+BOTH = {"config.json", "tokenizer.json", "tokenizer_config.json", RECORD}
+MODEL = {"model.safetensors", "README.md", *BOTH}
+EXPORT = {"model.onnx", "task.json", "labels.json", *BOTH}
 FIT = "fit data.csv --base base --max-steps 2 --threads 1 --precision fp32"
 QUANTIZE = "quantize model --data data.csv --min-agreement 0 --threads 1"
 COMMANDS = {"fit": FIT, "quantize": QUANTIZE, "export": "export model --data data.csv --threads 1"}
@@ -52,10 +53,22 @@ def assert_refused(run, command, cause):
     assert contents() == before
 
 
+def as_released(folder):
+    """Released versions kept no record, and their runs left an empty mark."""
+    Path(folder, RECORD).unlink()
+    if (mark := Path(folder, "training/alberti-run")).exists():
+        mark.write_text("")
+
+
+@pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize("name", COMMANDS)
-def test_overwrite_replaces_the_model_and_nothing_else(run, name):
+def test_overwrite_replaces_the_model_and_nothing_else(run, name, released):
+    if released:
+        as_released("out")
     mine = ["notes.txt", ".git/HEAD", "training/.gitignore", "training/mine.csv"]
-    for path in (Path("out", path) for path in [*mine, "frontier.png", "special_tokens_map.json"]):
+    mine += ["vocab.txt", "merges.txt", "frontier.png", "pytorch_model.bin"]
+    mine += ["training/tensorboard/notes.txt"]
+    for path in (Path("out", path) for path in mine):
         path.parent.mkdir(exist_ok=True)
         path.write_text("text")
     shutil.copy("data.csv", "out")
@@ -69,13 +82,108 @@ def test_overwrite_replaces_the_model_and_nothing_else(run, name):
     assert left == (EXPORT if name == "export" else MODEL | {"split.json"})
     assert not Path("out/training/stages").exists()
     assert Path("out/tokenizer.json").stat().st_mode & 0o777 == 0o600
+    if name != "export":
+        assert alberti.load("out").labels == ("neg", "pos")
 
 
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("README.md", "would be lost"),
+        ("split.json", "would change how"),
+        ("special_tokens_map.json", "would change how"),
+        ("added_tokens.json", "would change how"),
+        ("modules.json", "would change how"),
+        ("sentence_albert_config.json", "would change how"),
+    ],
+)
+def test_a_file_in_the_new_models_way_is_named_and_kept(run, name, cause, released):
+    if released:
+        as_released("out")
+    Path("out", name).write_text('{"train": [1, 2], "valid": [3]}')
+    assert_refused(run, f"{QUANTIZE} -o out --overwrite", f"{name} {cause}")
+    Path("out", name).rename("moved")
+    assert run(f"{QUANTIZE} -o out --overwrite").code == 0
+
+
+def test_an_edited_card_is_the_users_but_an_edited_model_is_replaced(run):
+    card = Path("out/README.md").read_text()
+    Path("out/README.md").write_text(card + "Our own notes.")
+    Path("out/config.json").write_text("damaged")
+    assert_refused(run, f"{FIT} -o out --overwrite", "README.md would be lost")
+    Path("out/README.md").write_text(card)
+    assert run(f"{FIT} -o out --overwrite").code == 0
+
+
+def test_another_tools_model_is_not_replaced(run):
+    shutil.rmtree("out/training")
+    as_released("out")
+    config = json.loads(Path("out/config.json").read_text())
+    Path("out/config.json").write_text(json.dumps({k: config[k] for k in config if k != "alberti"}))
+    assert_refused(run, f"{FIT} -o out --overwrite", "does not hold a model that Alberti wrote")
+
+
+def test_a_record_cannot_claim_other_files(run):
+    shutil.copy("data.csv", "out")
+    record = json.loads(Path("out", RECORD).read_text())
+    digest = hashlib.sha256(Path("data.csv").read_bytes()).hexdigest()
+    record["sha256"] |= {"data.csv": digest, "../data.csv": digest}
+    Path("out", RECORD).write_text(json.dumps(record))
+    assert run(f"{QUANTIZE} -o out --overwrite").code == 0
+    assert Path("data.csv").read_bytes() == Path("out/data.csv").read_bytes()
+
+
+@pytest.mark.parametrize("flag", ["", "--overwrite", "--resume"])
+@pytest.mark.parametrize(
+    "names", ["log.jsonl", "log.jsonl settings.toml", "log.jsonl lock", "checkpoint.safetensors"]
+)
+def test_a_users_training_folder_is_no_run(run, names, flag):
+    Path("new/training").mkdir(parents=True)
+    for name in names.split():
+        Path("new/training", name).write_text("mine")
+    for command in (FIT, QUANTIZE.replace(" --threads", " --overwrite --threads")):
+        assert_refused(run, f"{command} -o new {flag * (command == FIT)}", "is not empty")
+
+
+def test_a_users_log_beside_our_model_is_kept(run):
+    shutil.rmtree("out/training")
+    Path("out/training").mkdir()
+    Path("out/training/log.jsonl").write_text("mine")
+    assert_refused(run, f"{FIT} -o out --overwrite", "log.jsonl would be lost")
+    assert run(f"{QUANTIZE} -o out --overwrite").code == 0
+    assert contents("out/training") == {"log.jsonl": b"mine"}
+
+
+def test_a_users_frontier_stops_a_build_before_it_trains(run):
+    Path("out/frontier.png").write_text("mine")
+    assert_refused(run, "build data.csv --base base -o out --overwrite", "frontier.png would be")
+
+
+def test_what_a_kill_among_the_moves_leaves_is_replaced(run):
+    for name in ("config.json", "tokenizer.json"):
+        Path("out", name).unlink()
+    assert run(f"{QUANTIZE} -o out --overwrite").code == 0
+    assert contents("out").keys() == MODEL | {"split.json"}
+
+
+@pytest.mark.parametrize(
+    "sample", ["model-1/embed", "model-2/classify", "checkpoint-1/run", "checkpoint-2/run"]
+)
+def test_what_earlier_releases_wrote_is_replaced_whole(run, sample):
+    shutil.copytree(Path(__file__).parent / "formats" / sample, "old")
+    assert run(f"{QUANTIZE} -o old --overwrite").code == 0
+    assert contents("old").keys() == MODEL | {"split.json"}
+
+
+@pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize("name", ["fit", "quantize"])
-def test_a_model_replaces_an_export_but_not_a_file_beside_it(run, name):
+def test_a_model_replaces_an_export_but_not_a_file_beside_it(run, name, released):
     assert run("export model -o web").code == 0
+    if released:
+        as_released("web")
     Path("web/README.md").write_text("mine")
-    assert_refused(run, f"{COMMANDS[name]} -o web --overwrite", "README.md is not part of a model")
+    assert_refused(run, f"{COMMANDS[name]} -o web --overwrite", "README.md would be lost")
     Path("web/README.md").unlink()
     assert run(f"{COMMANDS[name]} -o web --overwrite").code == 0
     assert {path for path in contents("web") if "/" not in path} == MODEL | {"split.json"}
@@ -140,7 +248,7 @@ def test_an_output_is_never_an_input(run):
     Path("link.json").symlink_to("model/split.json")
     Path("texts/pos").mkdir(parents=True)
     Path("texts/pos/1.json").write_text("good")
-    shutil.copy("data.csv", "out/vocab.txt")
+    shutil.copy("data.csv", "out/labels.json")
     for command, cause in [
         ("predict model data.csv -o model/config.json", "destroy the model"),
         ("predict model data.csv -o model/modules.json", "destroy the model"),
@@ -149,7 +257,7 @@ def test_an_output_is_never_an_input(run):
         ("evaluate model data.csv --errors link.csv", "the input file"),
         ("predict model data.csv -o hard.csv", "the input file"),
         ("predict model texts -o texts/pos/1.json", "the input file"),
-        ("quantize model --data out/vocab.txt -o out --overwrite", "is an input"),
+        ("quantize model --data out/labels.json -o out --overwrite", "is an input"),
         ("export model -o model --overwrite", "is an input"),
         ("fit data.csv --base model -o model --overwrite", "is an input"),
         ("pretrain data.csv --tokenizer model -o model --overwrite", "is an input"),

@@ -1,10 +1,11 @@
-"""Which files in a folder belong to a model, to an export or to a run. The rest are the user's."""
+"""The names of the files that a model, an export or a run may have."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from alberti.checkpoint import sentence_transformers
 from alberti.checkpoint.hub import KNOWN_FILES
+from alberti.text import settings
 
 
 @dataclass(frozen=True)
@@ -13,42 +14,54 @@ class Contents:
 
     weights: str
     manifest: str
-    others: tuple[str, ...]
-    # Patterns for the files that other tools save with this kind, and that a loader would read.
-    foreign: tuple[str, ...] = ()
+    parts: tuple[str, ...]  # the others that it cannot do without
+    extras: tuple[str, ...] = ()  # those that it may have, and that may be the user's instead
+    # Loaders obey these even beside our files, so none may be left from another model.
+    settings: tuple[str, ...] = ()
+
+    @property
+    def essential(self) -> tuple[str, ...]:
+        return (self.manifest, *self.parts, self.weights)
 
     @property
     def written(self) -> tuple[str, ...]:
-        return (self.weights, *self.others, self.manifest)
+        return (*self.essential, *self.extras)
 
     def paths(self, folder: Path) -> list[Path]:
-        """Every file that this kind has, or could have, in the folder. The manifest is first."""
-        paths = [folder / name for name in reversed(self.written)]
-        for pattern in self.foreign:
-            paths += sorted(folder.glob(pattern)) if "?" in pattern else [folder / pattern]
-        return list(dict.fromkeys(paths))
+        """Every file that one of this kind has or could have, whichever tool saved it."""
+        names = dict.fromkeys((*self.written, *self.settings, *KNOWN_FILES, *OLDER_CONFIGS))
+        return [*(folder / name for name in names), *sorted(folder.glob(SHARDS))]
 
 
 TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
+CARD, SPLIT, FRONTIER = "README.md", "split.json", "frontier.png"
+OLDER_CONFIGS, SHARDS = ("albert_config.json", "bert_config.json"), "*model-?????-of-?????.*"
 MODEL = Contents(
     weights="model.safetensors",
     manifest="config.json",
-    others=(*TOKENIZER, *sentence_transformers.FILES, "split.json", "README.md", "frontier.png"),
-    foreign=(
-        *KNOWN_FILES,
-        "model-?????-of-?????.safetensors",
-        "pytorch_model-?????-of-?????.bin",
-        "albert_config.json",
-        "bert_config.json",
+    parts=TOKENIZER,
+    extras=(*sentence_transformers.FILES, SPLIT, CARD, FRONTIER),
+    settings=(
+        *settings.FILES,
+        *settings.ENCODER_FILES,
+        *sentence_transformers.FILES,
+        SPLIT,
         "2_Normalize/config.json",
+        "adapter_config.json",
     ),
 )
 EXPORT = Contents(
-    weights="model.onnx", manifest="task.json", others=(*TOKENIZER, "labels.json", "config.json")
+    weights="model.onnx",
+    manifest="task.json",
+    parts=(*TOKENIZER, "labels.json", "config.json"),
+    settings=settings.FILES,
 )
+RECORD = "alberti-files.json"  # lists the files that were written, with their hashes
 
 # A run keeps its files in this folder, beside the model.
 WORK = "training"
 MARK, LOCK, STAGES = "alberti-run", "lock", "stages"
-RUN_STATE = ("checkpoint.safetensors", STAGES)  # These exist only until the run has finished.
-RUN_LOGS = ("log.jsonl", "settings.toml", "curve.png", "tensorboard")
+CHECKPOINT, SETTINGS = "checkpoint.safetensors", "settings.toml"
+LOG, CURVE, EVENTS = "log.jsonl", "curve.png", "tensorboard/events.out.tfevents.*"
+RUN_STATE = (CHECKPOINT, STAGES)  # These exist only until the run has finished.
+RUN_LOGS = (LOG, SETTINGS, CURVE, EVENTS)

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alberti import files
+from alberti.checkpoint import ownership
 from alberti.checkpoint.contents import (
+    CARD,
+    EVENTS,
     EXPORT,
     LOCK,
     MARK,
     MODEL,
+    RECORD,
     RUN_LOGS,
     RUN_STATE,
     WORK,
@@ -25,17 +29,16 @@ if TYPE_CHECKING:
 
 
 class OutputFolder:
-    """The folder `path`, which is to receive these `contents`."""
+    """The folder `path`, which is to receive these `contents` and the files that `also` names."""
 
-    def __init__(self, path: Path, contents: Contents = MODEL) -> None:
+    def __init__(self, path: Path, contents: Contents = MODEL, also: Iterable[str] = ()) -> None:
         self.path, self.work, self._contents = path, path / WORK, contents
+        self._needed = [*contents.essential, *[CARD] * (contents is MODEL), RECORD, *also]
         self._lock: BaseFileLock | None = None
 
     @property
     def has_run(self) -> bool:
-        """Whether `training/` is ours. The first release made no mark, so its files count too."""
-        signs = [(MARK,), (LOCK,), (RUN_STATE[0],), ("log.jsonl", "settings.toml")]
-        return any(all((self.work / name).is_file() for name in names) for names in signs)
+        return ownership.has_run(self.work)
 
     @property
     def has_unfinished_run(self) -> bool:
@@ -48,6 +51,7 @@ class OutputFolder:
         if self._lock:
             return
         lock = filelock.FileLock(self.work / LOCK, timeout=0)
+        logs = ownership.own_logs(self.work)  # before our own lock could pass for an earlier run's
         with files.write_errors(self.work):
             self.work.mkdir(parents=True, exist_ok=True)
             try:
@@ -58,7 +62,8 @@ class OutputFolder:
                 ) from None
             self._lock = lock
             # The lock cannot be the mark, because on Windows filelock deletes it on release.
-            (self.work / MARK).touch()
+            if not (self.work / MARK).is_file():
+                ownership.record_logs(self.work, logs)
 
     def close(self) -> None:
         if self._lock:
@@ -70,18 +75,32 @@ class OutputFolder:
         files.check_folder(self.path)
         if self.has_run:
             self.lock()
-        if self._is_vacant():
-            return
-        if not overwrite:
-            raise UsageError(
-                f"{self.path} is not empty. Give a new folder, or --overwrite to replace its model."
-            )
-        if not self.has_run and not self._old_files():
-            raise UsageError(
-                f"{self.path} does not hold a model, and --overwrite replaces only a model. "
-                "Give a new folder."
-            )
+        if not self._is_vacant():
+            has_ours = self.has_run or ownership.own_files(self.path)
+            if has_ours and not overwrite:
+                raise UsageError(
+                    f"{self.path} is not empty. Give a new folder, or --overwrite to replace its "
+                    "model."
+                )
+            if not has_ours:
+                raise UsageError(
+                    f"{self.path} is not empty, and does not hold a model that Alberti wrote. "
+                    "--overwrite replaces only those. Give a new folder, or empty this one."
+                )
         self._check_replaceable()
+
+    def claim_logs(self, *names: str) -> None:
+        """Record, before they are written, that these of `RUN_LOGS` are the run's own."""
+        ownership.record_logs(self.work, ownership.own_logs(self.work).union(names))
+
+    def remove_logs(self, *names: str) -> None:
+        own = ownership.own_logs(self.work)
+        with files.write_errors(self.work):
+            for path in _matches(self.work, own.intersection(names)):
+                path.unlink()
+        with suppress(OSError):  # it stays if it holds a file of the user's
+            (self.work / EVENTS).parent.rmdir()
+        ownership.record_logs(self.work, own.difference(names))
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
@@ -91,7 +110,7 @@ class OutputFolder:
             for folder in (new, old):
                 folder.mkdir()
             yield new
-            self._check_replaceable()
+            ownership.write_record(new)
             self._swap(new, old)
 
     @contextmanager
@@ -119,10 +138,10 @@ class OutputFolder:
     def remove_run(self) -> None:
         """Remove a run's files and give up the lock. The user's files in `training/` stay."""
         self.remove_unfinished_run()
+        self.remove_logs(*RUN_LOGS)
         with files.write_errors(self.work):
             self.remove_partial_files()
-            for name in (*RUN_LOGS, MARK):
-                _remove(self.work / name)
+            (self.work / MARK).unlink()
         self.close()
         with suppress(OSError):
             (self.work / LOCK).unlink(missing_ok=True)
@@ -133,50 +152,49 @@ class OutputFolder:
         entries = list(self.path.iterdir()) if self.path.exists() else []
         if entries != [self.work] or not self.work.is_dir():
             return not entries
-        return not self.has_unfinished_run if self.has_run else not any(self.work.iterdir())
+        if self.has_run:
+            return not self.has_unfinished_run
+        return all(map(_is_bare_lock, self.work.iterdir()))
 
-    def _old_files(self) -> list[Path]:
-        """The files of the model or the export that is here now."""
-        # A process that was killed while it moved a model in has left weights with no manifest.
-        found = [
-            path
-            for kind in (MODEL, EXPORT)
-            if (self.path / kind.weights).is_file()
-            and ((self.path / kind.manifest).is_file() or (self.has_run and kind is self._contents))
-            for path in kind.paths(self.path)
-        ]
-        return [path for path in dict.fromkeys(found) if path.is_file() or path.is_symlink()]
-
-    def _check_replaceable(self) -> None:
-        old = self._old_files()
-        needed = [self.path / name for name in self._contents.written]
-        if not self.has_run:
-            needed += [self.work / name for name in (*RUN_STATE, *RUN_LOGS)]
-        for path in needed:
-            if os.path.lexists(path) and path not in old:
+    def _check_replaceable(self, arriving: Iterable[str] = ()) -> list[Path]:
+        """Return the old files of ours, if no other file stands in the new model's way."""
+        old = ownership.own_files(self.path)
+        run = [*ownership.own_logs(self.work), *RUN_STATE, LOCK] if self.has_run else []
+        ours = [*old, *_matches(self.work, run)]
+        needed = [*self._needed, *arriving, *(f"{WORK}/{name}" for name in (*RUN_STATE, LOCK))]
+        for names, outcome in (
+            (needed, "would be lost"),
+            (self._contents.settings, "would change how the new model loads"),
+        ):
+            found = [
+                p for p in _matches(self.path, names) if p not in ours and not _is_bare_lock(p)
+            ]
+            if found:
                 raise UsageError(
-                    f"{path} is not part of a model, and would be lost. Move it away, and repeat "
-                    "the command."
+                    f"{', '.join(map(str, found))} {outcome}. Alberti removes only what it wrote "
+                    "and nobody has edited. Move that away, or give a new folder."
                 )
         for path in old:
             if not path.is_symlink():
                 files.check_writable(path)
+        return old
 
     def _swap(self, new: Path, old: Path) -> None:
         """Move the old files out and the new ones in, or undo every move after an error.
 
         The manifest goes out first and comes in last, so a mixture of two models never loads.
+        The record goes out last and comes in first, so it lists whatever a kill leaves.
         A link is replaced and not written through, because its target is another model's file.
         """
-        order = {self._contents.weights: 0, self._contents.manifest: 2}
+        order = {RECORD: 0, self._contents.manifest: 2}
         names = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
         arriving = sorted(names, key=lambda name: order.get(name, 1))
+        leaving = self._check_replaceable(arriving)
         for name in arriving:
             (self.path / name).parent.mkdir(exist_ok=True)
             if not (self.path / name).is_symlink():
                 files.copy_permissions(self.path / name, new / name)
             files.sync(new / name)
-        leaving = sorted(self._old_files(), key=lambda p: p.name in (MODEL.weights, EXPORT.weights))
         moves = [(path, old / str(number)) for number, path in enumerate(leaving)]
         moves += [(new / name, self.path / name) for name in arriving]
         try:
@@ -204,8 +222,8 @@ def check_inputs(folder: Path, inputs: Iterable[object]) -> None:
 
     These are models, files or folders. Anything else, such as a data frame, is not at risk.
     """
-    replaced = [*MODEL.paths(folder), *EXPORT.paths(folder)]
-    replaced += [folder / WORK / name for name in (*RUN_STATE, *RUN_LOGS)]
+    replaced = [folder / name for name in (*MODEL.written, *EXPORT.written)]
+    replaced += _matches(folder / WORK, (*RUN_STATE, *RUN_LOGS))
     # A link in the folder is itself replaced, so only the path that leads to it is resolved.
     targets = {path.parent.resolve() / path.name for path in replaced}
     for given in inputs:
@@ -236,6 +254,7 @@ def output_folder(
         if not folder.exists():
             with files.atomic_folder(folder) as partial:
                 yield partial
+                ownership.write_record(partial)
             return
         keeps_run = output.has_run
         output.lock()
@@ -247,6 +266,17 @@ def output_folder(
         finally:
             if not keeps_run:
                 output.remove_run()
+
+
+def _matches(folder: Path, names: Iterable[str]) -> list[Path]:
+    """What exists under these names or patterns, broken links included."""
+    paths = (p for name in names for p in (folder.glob(name) if "*" in name else [folder / name]))
+    return [path for path in dict.fromkeys(paths) if os.path.lexists(path)]
+
+
+def _is_bare_lock(path: Path) -> bool:
+    """A run that was killed as it began leaves this, with no mark."""
+    return path.name == LOCK and path.is_file() and not path.stat().st_size
 
 
 def _remove(path: Path) -> None:

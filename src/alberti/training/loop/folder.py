@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +16,17 @@ from torch import Tensor
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.contents import STAGES
+from alberti.checkpoint.contents import (
+    CHECKPOINT,
+    CURVE,
+    EVENTS,
+    FRONTIER,
+    LOG,
+    RUN_LOGS,
+    SETTINGS,
+    STAGES,
+    WORK,
+)
 from alberti.checkpoint.output import OutputFolder
 from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
@@ -28,7 +37,7 @@ from alberti.training.loop.journal import Journal
 log = logging.getLogger("alberti")
 
 FORMAT = 2  # since version 2, `fit` may train exits, other passes than the base's, or every row
-STAGE_NOTES, SETTINGS = "notes.json", "settings.toml"
+STAGE_NOTES = "notes.json"
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
@@ -52,11 +61,15 @@ class Saved:
 class RunFolder:
     """Everything of the run's own lies in `training/`. Only the main rank opens it."""
 
-    def __init__(self, folder: Path, *, resume: bool, overwrite: bool) -> None:
+    def __init__(
+        self, folder: Path, *, resume: bool, overwrite: bool, frontier: bool = False
+    ) -> None:
+        """`frontier` says that the model will come with that plot."""
         self.folder, self.resume, self.overwrite = folder, resume, overwrite
-        self._output = OutputFolder(folder)
+        logs = [f"{WORK}/{name}" for name in RUN_LOGS]
+        self._output = OutputFolder(folder, also=[*logs, FRONTIER] if frontier else logs)
         self.work = self._output.work
-        self.checkpoint = self.work / "checkpoint.safetensors"
+        self.checkpoint = self.work / CHECKPOINT
         self.stages = self.work / STAGES
         self.identity: dict[str, Any] = {}
         self.journal: Journal | None = None
@@ -76,6 +89,7 @@ class RunFolder:
     def open(self, identity: dict[str, Any]) -> None:
         """Take the folder."""
         self.identity = json.loads(json.dumps(identity))
+        self.check()
         self._output.lock()
         self.check()  # again, now that no other run can change the answer
         self._output.remove_partial_files()
@@ -124,21 +138,21 @@ class RunFolder:
             self.discard_checkpoint()
             self.discard_logs()
         size, step = (saved.notes["log_bytes"], saved.notes["state"]["step"]) if saved else (0, 0)
+        self._output.claim_logs(LOG, EVENTS)
         self.journal = Journal(self.work, keep_bytes=size, step=step)
 
     def save_settings(self, toml: str | None) -> None:
         """With None, any that an earlier run left are removed."""
         if toml is None:
-            (self.work / SETTINGS).unlink(missing_ok=True)
+            self._output.remove_logs(SETTINGS)
             return
+        self._output.claim_logs(SETTINGS)
         with atomic_file(self.work / SETTINGS) as partial:
             partial.write_text(toml, encoding="utf-8")
 
     def discard_logs(self) -> None:
         """Those of an earlier run in this folder, which would pass for this one's."""
-        shutil.rmtree(self.work / "tensorboard", ignore_errors=True)
-        for name in ("log.jsonl", "curve.png"):
-            (self.work / name).unlink(missing_ok=True)
+        self._output.remove_logs(LOG, CURVE, EVENTS)
 
     def record(self, event: str, step: int, **values: float) -> None:
         if self.journal:
@@ -147,6 +161,7 @@ class RunFolder:
     def plot(self, metric: str) -> None:
         """The folder of a stage has no settings, and it goes before anyone could see a plot."""
         if self.journal and self.journal.size and (self.work / SETTINGS).is_file():
+            self._output.claim_logs(CURVE)
             self.journal.plot(metric)
 
     def save(self, saved: Saved) -> None:

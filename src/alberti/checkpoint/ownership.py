@@ -1,0 +1,110 @@
+"""Which files in a folder Alberti wrote. Only those may be removed; a name alone proves nothing."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from alberti.checkpoint import contents, sentence_transformers
+from alberti.checkpoint.contents import EXPORT, MARK, MODEL, RECORD, RUN_LOGS
+from alberti.checkpoint.description import read_json
+from alberti.errors import ModelError
+from alberti.files import atomic_file
+
+FORMAT = 1
+
+
+def write_record(folder: Path) -> None:
+    """For a folder that holds only what was just written."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    hashes = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
+    (folder / RECORD).write_text(json.dumps({"format": FORMAT, "sha256": hashes}, indent=2) + "\n")
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The files of our model or export, in the order in which to remove them.
+
+    A file that has been edited is the user's, unless it is an essential part of a whole model.
+    """
+    hashes, names = _entry(folder / RECORD, "sha256"), []
+    for kind in (MODEL, EXPORT):
+        is_whole = all((folder / name).is_file() for name in (kind.manifest, kind.weights))
+        if is_whole and kind.weights in hashes:
+            names += kind.essential
+        elif is_whole and not hashes:
+            names += _unrecorded(folder, kind)
+    for name in (*MODEL.written, *EXPORT.written):  # An edited record cannot name any other file.
+        path = folder / name
+        if name in hashes.keys() - names and path.is_file() and hashes[name] == _digest(path):
+            names.append(name)
+    paths = [folder / name for name in [*names, *([RECORD] if hashes else [])]]
+    return [path for path in paths if path.is_file() or path.is_symlink()]
+
+
+def has_run(work: Path) -> bool:
+    """Whether a run has worked in this folder. The first release left no mark."""
+    if (work / MARK).is_file():
+        return True
+    with suppress(OSError, SafetensorError), safe_open(work / contents.CHECKPOINT, "np") as file:
+        return "alberti" in (file.metadata() or {})
+    history = _entry(work.parent / MODEL.manifest, "alberti", "history")
+    return (work / contents.LOCK).is_file() and "identity" in history
+
+
+def own_logs(work: Path) -> set[str]:
+    """Those that the run's mark lists. Earlier releases listed none, and owned any that exist."""
+    if not has_run(work):
+        return set()
+    listed = _entry(work / MARK, "logs")
+    return {name for name in RUN_LOGS if listed.get(name, any(work.glob(name)))}
+
+
+def record_logs(work: Path, names: Iterable[str]) -> None:
+    """Mark the folder as a run's, and these logs as its own."""
+    own = set(names)
+    with atomic_file(work / MARK) as partial:
+        partial.write_text(json.dumps({"logs": {name: name in own for name in RUN_LOGS}}) + "\n")
+
+
+def _unrecorded(folder: Path, kind: contents.Contents) -> list[str]:
+    """Earlier releases kept no record, but their manifest shows what they wrote beside it."""
+    if kind is EXPORT:
+        is_ours = {"name", "max_length"} <= _entry(folder / kind.manifest).keys()
+        return [*kind.essential] if is_ours else []
+    if not _entry(config := folder / kind.manifest, "alberti"):
+        return []
+    card = (folder / contents.CARD).read_bytes() if (folder / contents.CARD).is_file() else b""
+    is_embedder = _entry(config, "alberti", "task").get("name") == "embed"
+    is_resaved = "__version__" in _entry(folder / sentence_transformers.GENERAL)
+    extras = {
+        contents.CARD: card.split()[:3] == [b"---", b"library_name:", b"alberti"],
+        contents.SPLIT: _is_split(folder / contents.SPLIT),
+        contents.FRONTIER: "compression" in _entry(config, "alberti", "history"),
+    } | dict.fromkeys(sentence_transformers.FILES, is_embedder and not is_resaved)
+    return [*kind.essential, *(name for name, is_ours in extras.items() if is_ours)]
+
+
+def _is_split(path: Path) -> bool:
+    """Ours holds hashes, where a user's would hold the numbers or the texts of rows."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads(path.read_bytes())
+        return all(len(bytes.fromhex(row)) >= 6 for row in stored["train"] + stored["valid"])
+    return False
+
+
+def _entry(path: Path, *keys: str) -> dict[str, Any]:
+    """A JSON file's object, or one inside it. Anything else is someone else's file, and empty."""
+    with suppress(OSError, ModelError, LookupError, TypeError):
+        return {**reduce(getitem, keys, read_json(path))}
+    return {}
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
