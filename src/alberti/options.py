@@ -1,13 +1,17 @@
 """An option is a field of a dataclass. Keywords and TOML tables are checked against those."""
 
 import difflib
+import logging
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, get_args, get_origin, get_type_hints
 
 from alberti.errors import UsageError
+
+log = logging.getLogger("alberti")
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -74,6 +78,36 @@ def split_off(kind: type, given: Mapping[str, Any]) -> tuple[dict[str, Any], dic
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def changed(options: Any, among: Collection[str]) -> list[str]:
+    """Those of these fields that a dataclass has, and that are not at their defaults."""
+    named = (entry for entry in fields(options) if entry.name in among)
+    return [entry.name for entry in named if getattr(options, entry.name) != entry.default]
+
+
+def warn_of_unused(names: Iterable[str], subject: str) -> None:
+    """No setting is ignored in silence. Each task and format lists those that it cannot use."""
+    for name in names:
+        log.warning(f"{flag(name)} does not apply to {subject}, and was not used.")
+
+
+def name_list(given: str | Sequence[str]) -> tuple[str, ...]:
+    """The names of `--label-names`. A name's place is its number, so none may be passed over."""
+    parts = [given] if isinstance(given, str) else [*map(str, given)]
+    names = tuple(map(str.strip, parts[0].split(",") if len(parts) == 1 else parts))
+    if "" in names:
+        problem = f"no name for the number {names.index('')}"
+    elif repeated := [name for name, count in Counter(names).items() if count > 1]:
+        problem = f"{repeated[0]!r} more than once"
+    elif len(names) == 1:
+        problem = "only one name"
+    else:
+        return names
+    raise UsageError(
+        f"--label-names has {problem}. Give each number from 0 a name of its own, even if no row "
+        "has it, with commas between them. If names hold commas, repeat the option for each."
+    )
 
 
 def build(kinds: Sequence[type], given: Mapping[str, Any]) -> list[Any]:

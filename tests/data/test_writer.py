@@ -60,7 +60,9 @@ def test_csv_escapes_formulas_but_never_numbers(tmp_path, verbatim):
 
 def test_xlsx_holds_formulas_as_text(tmp_path):
     path = written(tmp_path / "a.xlsx", ["text"], [[cell] for cell in FORMULAS])
-    cells = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    cells = (
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
     assert [cell for (cell,) in cells[1:]] == FORMULAS
 
 

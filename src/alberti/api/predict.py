@@ -5,11 +5,12 @@ from typing import Any
 
 from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
-from alberti.data import Example, Source
+from alberti.data import Example, ReadOptions, Source
 from alberti.data.frames import frame_maker
 from alberti.engine import Predictor
 from alberti.engine.tables import answer_records, write_answers
 from alberti.files import File
+from alberti.options import warn_of_unused
 from alberti.tasks import Answer, AnswerOptions
 
 
@@ -37,8 +38,8 @@ def predict(
     `explain` adds each word's weight in the answer, at the cost of a run for each word.
     `options` are those of `load`, and those that say how to read the data.
     """
-    asked: dict[str, Any] = {"top_k": top_k, "min_score": min_score, "explain": explain}
-    for _, answer in examples_and_answers(model, data, **asked, **options):
+    options |= {"top_k": top_k, "min_score": min_score, "explain": explain}
+    for _, answer in examples_and_answers(model, data, **options):
         yield answer
 
 
@@ -52,8 +53,7 @@ def examples_and_answers(
     **options: Any,
 ) -> Iterator[tuple[Example, Answer]]:
     """As `predict`, with each input as it was read, for a terminal to show beside its answer."""
-    wanted = AnswerOptions(top_k, min_score)
-    predictor, reading = split_options(model, options)
+    predictor, reading, wanted = _prepared(model, top_k, min_score, options)
     with predictor.task.open(data, reading) as inputs:
         live = isinstance(data, str) and data == "-"
         examples = (example for example, _ in inputs)
@@ -76,8 +76,7 @@ def predict_frame(
     same index, so that `frame.join` adds it to the rows.
     """
     make = frame_maker(frame)
-    predictor, reading = split_options(model, options)
-    wanted = AnswerOptions(top_k, min_score)
+    predictor, reading, wanted = _prepared(model, top_k, min_score, options)
     return make(answer_records(predictor, frame, reading, wanted, explain=explain))
 
 
@@ -97,7 +96,17 @@ def predict_to_file(
     In CSV and TSV, text that a spreadsheet would run as a formula is escaped, unless `verbatim`.
     Returns the number of rows.
     """
+    predictor, reading, wanted = _prepared(model, top_k, min_score, options)
+    path = output_file(output, data, model=predictor.folder)
+    if verbatim and path.suffix.lower() not in (".csv", ".tsv"):
+        warn_of_unused(["verbatim"], path.name)
+    return write_answers(predictor, data, path, reading, wanted, explain=explain, verbatim=verbatim)
+
+
+def _prepared(
+    model: ModelOrPredictor, top_k: int | None, min_score: float | None, options: dict[str, Any]
+) -> tuple[Predictor, ReadOptions, AnswerOptions]:
     wanted = AnswerOptions(top_k, min_score)
     predictor, reading = split_options(model, options)
-    path = output_file(output, data, model=predictor.folder)
-    return write_answers(predictor, data, path, reading, wanted, explain=explain, verbatim=verbatim)
+    predictor.task.warn_of_ignored(wanted)
+    return predictor, reading, wanted

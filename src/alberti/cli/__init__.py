@@ -1,5 +1,6 @@
 """The command line: options in, rendering out."""
 
+import os
 import sys
 
 from alberti.cli.commands import app
@@ -8,4 +9,7 @@ from alberti.cli.commands import app
 def main() -> None:
     # Tables show users' texts, of which a terminal in an older encoding may lack characters.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Kubernetes gives the address of a service named alberti so. That is no setting of ours.
+    if "://" in os.environ.get("ALBERTI_PORT", ""):
+        del os.environ["ALBERTI_PORT"]
     app(prog_name="alberti")

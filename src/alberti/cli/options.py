@@ -67,7 +67,7 @@ def _flag(entry: Field[Any], hint: Any, default: Any) -> inspect.Parameter:
     )
 
 
-LOADING = flags(LoadOptions)
+LOADING = flags(LoadOptions, without=["label_names"])
 # For commands that split rows; for those that do not; and for those that read no labels.
 SPLIT_READING = flags(ReadOptions)
 READING = flags(ReadOptions, without=["group_column"])
@@ -81,6 +81,7 @@ def from_environment(*groups: Iterable[inspect.Parameter]) -> list[inspect.Param
     options = []
     for option in (option for group in groups for option in group):
         kind, about = get_args(option.annotation)
+        kind = str | None if list[str] in get_args(kind) else kind  # or spaces would split it
         about = copy.copy(about)
         about.envvar = f"ALBERTI_{option.name.upper()}"
         options.append(option.replace(annotation=Annotated[kind, about]))

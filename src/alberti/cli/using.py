@@ -1,5 +1,6 @@
 """The commands that use models. Each is one call of a public function."""
 
+import os
 import sys
 from typing import Annotated, Any
 
@@ -25,6 +26,8 @@ from alberti.cli.options import (
     with_options,
 )
 from alberti.data import Example
+from alberti.engine.options import LoadOptions
+from alberti.options import warn_of_unused
 from alberti.serving.options import ServeOptions
 
 
@@ -67,6 +70,7 @@ def predict(
         count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
         render.result({"output": output, "examples": count}, as_json)
     else:
+        warn_of_unused(["verbatim"] * verbatim, "answers on stdout")
         render.answers(examples_and_answers(model, data, **options), as_json, live=data == "-")
 
 
@@ -141,7 +145,7 @@ def bench(
 
 
 @reported
-@with_options(from_environment(flags(ServeOptions), LOADING))
+@with_options(from_environment(flags(ServeOptions), flags(LoadOptions)))
 def serve(
     model: Annotated[
         str, Argument(metavar="MODEL", envvar="ALBERTI_MODEL", help="A model folder or a hub id.")
@@ -149,6 +153,11 @@ def serve(
     **options: Any,
 ) -> None:
     """Answer over HTTP, with a page to try the model on."""
+    # Typer takes an empty variable for an unset one, which would leave the server open to all.
+    if options["api_key"] is None and os.environ.get("ALBERTI_API_KEY") == "":
+        raise alberti.UsageError(
+            "ALBERTI_API_KEY is empty. Set it to a key, or unset it to serve without one."
+        )
     alberti.serve(model, **given(options))
 
 

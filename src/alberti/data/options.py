@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from alberti.data.values import split_labels
-from alberti.options import setting
+from alberti.options import name_list, setting
 
 # A path; "-" for stdin; an iterable of texts, tuples, dicts or Examples; a dict of columns;
 # a pandas or polars frame; an Arrow table; a Hugging Face data set.
@@ -50,8 +49,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if isinstance(self.label_column, str | int):
             object.__setattr__(self, "label_column", (self.label_column,))
-        if len(self.label_names) == 1:
-            object.__setattr__(self, "label_names", tuple(split_labels(self.label_names[0])))
+        object.__setattr__(self, "label_names", name_list(self.label_names))
 
     def __repr__(self) -> str:
         """Stored pretraining runs hash this, so the newer options show only when they are set."""
@@ -89,6 +87,7 @@ class Expected:
     columns: Columns | None = None  # preferred, if the table has them
     texts: int | None = None  # 1, or 2 for a model of pairs
     labels: tuple[str, ...] = ()  # other spellings of these are mapped to them
+    numbered_labels: tuple[str, ...] = ()  # what numbers stand for, if a file gives those
 
 
 @dataclass(frozen=True)

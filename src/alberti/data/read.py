@@ -18,6 +18,7 @@ from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Requ
 from alberti.data.table import SHOWN_ROWS, Row, Table, count_rows, list_rows, log, peek, warn
 from alberti.data.values import cell_text
 from alberti.errors import DataError
+from alberti.options import changed, warn_of_unused
 from alberti.text.specials import ANY_MASK
 
 NO_OPTIONS, ANYTHING = ReadOptions(), Expected()
@@ -98,7 +99,7 @@ class Inputs:
 
     def __init__(self, table: Table, request: Request) -> None:
         sample, self._rows = peek(table.rows, table.sample_size)
-        self._table, self.name = table, table.name
+        self._table, self.name, self.arrow = table, table.name, table.arrow
         self.summary, roles = f"{table.name}: {_form(table)}; no rows", {}
         if sample:  # Having nothing to answer is no error.
             self._schema = find_schema(Finder(table, sample, request), labelled=False)
@@ -135,6 +136,7 @@ def open_inputs(
     """Stream the rows of a source in flat memory. It needs no labels, and no text is skipped."""
     request = Request(options, expected, labelled=False)
     with open_table(source, request) as table:
+        warn_of_unused(changed(options, ["label_names", "exact_labels"]), "texts without labels")
         inputs = Inputs(in_plain_columns(table, request), request)
         if table.format != "python" or not table.roles:  # Otherwise there was nothing to guess.
             log.info(inputs.summary)
@@ -158,5 +160,4 @@ def _warn_of_skipped(table: Table) -> None:
 def _form(table: Table) -> str:
     layout = f"{table.layout} layout" if table.layout and table.format != "conll" else ""
     details = ", ".join(filter(None, (table.encoding(), *table.details, layout)))
-    titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
-    return titles.get(table.format, table.format) + (f" ({details})" if details else "")
+    return table.title + (f" ({details})" if details else "")

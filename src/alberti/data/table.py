@@ -47,8 +47,15 @@ class Table:
     layout: str = ""  # the known layout that the rows were converted from
     label_columns: tuple[str, ...] = ()  # the candidates, where the layout fixes them
     reviewed: bool = False  # every row was annotated, so one without spans has no entities
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, from 0
+    arrow: Any = None  # the same rows in their own types, as a stream of Arrow or a data frame
     # The rows that were left out, by reason. Every stage of the reading adds to it.
     skipped: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def title(self) -> str:
+        titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
+        return titles.get(self.format, self.format)
 
     def record(self, row: Row) -> Record:
         """The cells by name. A column that has none goes by its number."""

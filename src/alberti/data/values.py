@@ -157,6 +157,11 @@ def whole_number(value: Any) -> int | None:
     return int(text) if len(text) < 12 and text.removeprefix("-").isdecimal() else None
 
 
+def label_number(label: str) -> int | None:
+    """The number of a label that has no name. transformers calls such a one `LABEL_0`."""
+    return whole_number(label.removeprefix("LABEL_"))
+
+
 def as_flag(value: str) -> bool | None:
     """What a cell of a 0/1 column says, or None if it is not such a cell."""
     key = label_key(value[:10])

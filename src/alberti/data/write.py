@@ -10,6 +10,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,24 @@ Write = Callable[[Sequence[Any]], None]
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
+_TIMES = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
 _BATCH = 4096
 
 
 @contextmanager
-def write_table(path: Path, header: Sequence[str], *, verbatim: bool = False) -> Iterator[Write]:
+def write_table(
+    path: Path, header: Sequence[str], *, verbatim: bool = False, types: Sequence[Any] = ()
+) -> Iterator[Write]:
     """Yield a function that writes one row. The format follows the suffix of `path`.
 
     In CSV and TSV, a text that a spreadsheet would run as a formula gets a leading apostrophe,
-    unless `verbatim` is set. A name that comes twice in the header gets a number.
+    unless `verbatim` is set. A name that comes twice in the header gets a number. `types` are
+    Arrow's, for the last columns of a Parquet file.
     """
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
@@ -38,12 +48,12 @@ def write_table(path: Path, header: Sequence[str], *, verbatim: bool = False) ->
             f"Cannot tell the format to write from the name {path.name}. "
             f"End it in one of {', '.join(_SUFFIXES)}."
         )
-    titles = _distinct(header)
+    titles = distinct(header)
     with staged_file(path) as partial:
         if suffix == ".xlsx":
             writer = _workbook(partial, titles, path.name)
         elif suffix == ".parquet":
-            writer = _parquet(partial, titles)
+            writer = _parquet(partial, titles, types)
         elif suffix in (".csv", ".tsv"):
             writer = _delimited(partial, titles, "," if suffix == ".csv" else "\t", verbatim)
         else:
@@ -61,7 +71,7 @@ def write_table(path: Path, header: Sequence[str], *, verbatim: bool = False) ->
             writer.__exit__(None, None, None)
 
 
-def _distinct(header: Sequence[str]) -> list[str]:
+def distinct(header: Sequence[str]) -> list[str]:
     given, titles = set(header), {}
     for name in header:
         numbered = (f"{name}_{number}" for number in itertools.count(2))
@@ -123,10 +133,10 @@ def _workbook(path: Path, header: list[str], name: str) -> Iterator[Write]:
         for column, value in enumerate(map(plain, row)):
             if isinstance(value, bool):
                 sheet.write_boolean(number, column, value)
-            elif isinstance(value, int | float) and abs(value) < 10**_EXCEL_DIGITS:
+            elif _is_excel_number(value):
                 sheet.write_number(number, column, value)
-            elif type(value) in dates and value.year > 1900 and not getattr(value, "tzinfo", None):
-                sheet.write_datetime(number, column, value, dates[type(value)])
+            elif form := _excel_time_format(value):
+                sheet.write_datetime(number, column, value, formats[form])
             elif len(text := cell_text(value)) > _EXCEL_CHARACTERS:
                 raise too_much(f"row {number + 1}: a cell takes {_EXCEL_CHARACTERS:,} characters")
             elif text.startswith("<r>") and text.endswith("</r>"):
@@ -139,10 +149,7 @@ def _workbook(path: Path, header: list[str], name: str) -> Iterator[Write]:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         workbook = xlsxwriter.Workbook(str(path), options)
         sheet = workbook.add_worksheet()
-        dates = {
-            datetime.date: workbook.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.datetime: workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-        }
+        formats = {form: workbook.add_format({"num_format": form}) for form in _TIMES.values()}
         try:
             write(header)
             yield write
@@ -155,17 +162,32 @@ def _workbook(path: Path, header: list[str], name: str) -> Iterator[Write]:
             raise error.args[0] from None  # the OSError inside, which write_table explains
 
 
+def _is_excel_number(value: Any) -> bool:
+    """Excel would round a longer one, such as an id."""
+    if isinstance(value, int | Decimal) and Decimal(value).is_finite():
+        return len(Decimal(value).as_tuple().digits) <= _EXCEL_DIGITS
+    return isinstance(value, float) and math.isfinite(value)
+
+
+def _excel_time_format(value: Any) -> str | None:
+    """Excel has no time zones, no nanoseconds, and no sound dates before 1901."""
+    if any(getattr(value, part, None) for part in ("tzinfo", "nanosecond", "nanoseconds")):
+        return None
+    form = next((form for kind, form in _TIMES.items() if isinstance(value, kind)), None)
+    return form if getattr(value, "year", 1901) > 1900 else None
+
+
 @contextmanager
-def _parquet(path: Path, header: list[str]) -> Iterator[Write]:
+def _parquet(path: Path, header: list[str], fixed: Sequence[Any]) -> Iterator[Write]:
     # Parquet wants each column's type before the first row, but the last row may change it.
     # So batches wait in a private temporary file until all have been seen.
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
-    types: list[Any] = [arrow.null()] * len(header)
+    types: list[Any] = [arrow.null()] * (len(header) - len(fixed))
     batch: list[Sequence[Any]] = []
 
     def flush() -> None:
         columns = [list(map(plain, column)) for column in zip(*batch, strict=True)]
-        types[:] = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=True)]
+        types[:] = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=False)]
         pickle.dump(columns, spool)
         batch.clear()
 
@@ -180,22 +202,30 @@ def _parquet(path: Path, header: list[str]) -> Iterator[Write]:
             flush()
         end = spool.tell()
         spool.seek(0)
-        schema = arrow.schema(zip(header, types, strict=True))
+        schema = arrow.schema(zip(header, [*types, *fixed], strict=True))
         with parquet.ParquetWriter(path, schema) as writer:
             while spool.tell() < end:
                 columns = [
                     [None if value is None else cell_text(value) for value in column]
                     if kind == arrow.string()
-                    else column
-                    for column, kind in zip(pickle.load(spool), types, strict=True)
+                    else _blanks_as_nulls(column)
+                    for column, kind in zip(pickle.load(spool), schema.types, strict=True)
                 ]
                 writer.write_table(arrow.table(columns, schema=schema))
+
+
+def _blanks_as_nulls(values: list[Any]) -> list[Any]:
+    """A worksheet's empty cell is read as "", which must not make text of a column of numbers."""
+    return [None if isinstance(value, str) and not value else value for value in values]
 
 
 def _wider_type(arrow: Any, kind: Any, values: list[Any]) -> Any:
     """A type that holds both what `kind` holds and these values; text, if no other does."""
     try:
-        schemas = [arrow.schema([("", each)]) for each in (kind, arrow.array(values).type)]
+        schemas = [
+            arrow.schema([("", each)])
+            for each in (kind, arrow.array(_blanks_as_nulls(values)).type)
+        ]
         wider = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
     except (arrow.ArrowException, OverflowError, TypeError, ValueError):
         return arrow.string()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.data import Example, Inputs, ReadOptions, Source, write_table
+from alberti.engine import parquet
 from alberti.engine.predictor import Predictor
 from alberti.errors import DataError
 from alberti.tasks import Answer, AnswerOptions
@@ -24,11 +25,7 @@ def answer_records(
             f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
             "do not fit its rows. Use alberti.predict."
         )
-    if not records:  # An empty frame gets one record, for the columns that any other would have.
-        blank = Example("", "" if predictor.task.texts == 2 else None)
-        [row] = predictor.rows([blank], explain=explain)
-        records = [predictor.answer(row, wanted).to_dict()]
-    return records
+    return records or [_blank_answer(predictor, wanted, explain=explain).to_dict()]
 
 
 def write_answers(
@@ -45,16 +42,26 @@ def write_answers(
     with predictor.task.open(data, reading) as inputs:
         rows = _answered(predictor, inputs, wanted, explain=explain)
         first = list(islice(rows, 1))
-        names = list(first[0][1].to_dict()) if first else []
+        sample = first[0][1] if first else _blank_answer(predictor, wanted, explain=explain)
         taken = {name.strip().casefold() for name in inputs.header}
-        prefix = "predicted_" if taken.intersection(names) else ""
-        header = [*inputs.header, *(prefix + name for name in names)]
+        prefix = "predicted_" if taken.intersection(sample.to_dict()) else ""
+        names, rows = [prefix + name for name in sample.to_dict()], chain(first, rows)
+        types = parquet.answer_types(sample) if path.suffix.lower() == ".parquet" else []
+        if types and (own := parquet.own_columns(inputs.arrow)):
+            return parquet.write_beside(path, own, names, types, (answer for _, answer in rows))
         count = 0
-        with write_table(path, header, verbatim=verbatim) as write:
-            for cells, answer in chain(first, rows):
+        with write_table(path, [*inputs.header, *names], verbatim=verbatim, types=types) as write:
+            for cells, answer in rows:
                 write([*cells, *answer.to_dict().values()])
                 count += 1
     return count
+
+
+def _blank_answer(predictor: Predictor, wanted: AnswerOptions, *, explain: bool) -> Answer:
+    """It gives a table without rows the columns that any other would have."""
+    blank = Example("[MASK]", "" if predictor.task.texts == 2 else None)  # any task takes it
+    [row] = predictor.rows([blank], explain=explain)
+    return predictor.answer(row, wanted)
 
 
 def _answered(

@@ -22,15 +22,17 @@ class Column:
         self.table, self.position, self.sample = table, position, sample
         self.name, self.key = table.header[position], names.key(table.header[position])
         self.option = self.name or str(position + 1)  # what an option would call it
+        self.class_names = tuple(table.class_names.get(self.name, ()))
 
     def __str__(self) -> str:
         return repr(self.name[:60]) if self.name else f"column {self.position + 1}"
 
     def cell(self, row: Row) -> Any:
-        return plain(row.cells[self.position])
+        value = plain(row.cells[self.position])
+        return None if self.class_names and value == -1 else value  # Hugging Face's "no label"
 
     def string(self, row: Row) -> str:
-        return cell_text(row.cells[self.position]).strip()
+        return cell_text(self.cell(row)).strip()
 
     @cached_property
     def values(self) -> list[str]:

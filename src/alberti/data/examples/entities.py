@@ -12,7 +12,7 @@ from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.columns.profile import mostly
 from alberti.data.example import Example, Span
-from alberti.data.examples.label_forms import unnamed
+from alberti.data.examples.label_forms import name_of, number_names, unnamed
 from alberti.data.examples.labels import unify
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
 from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
@@ -46,7 +46,6 @@ class Entities(Schema):
 
     def __init__(self, finder: Finder) -> None:
         super().__init__(finder)
-        self._tag_names = finder.options.label_names
         # Where sentences were gathered from words, the options have been used already.
         texts, labels = ((), ()) if self.table.layout == LAYOUT else finder.given()
         given, self._given_label = next(iter(texts), None), next(iter(labels), None)
@@ -122,14 +121,19 @@ class Entities(Schema):
         ]
 
     @cached_property
+    def _tags(self) -> list[str]:
+        """Those of the first rows."""
+        return [tag for tags in _values(self.labels[0]) for tag in _items(tags)]
+
+    @cached_property
+    def _tag_names(self) -> tuple[str, ...]:
+        return number_names(self.labels[0], self.finder.request, set(self._tags))
+
+    @cached_property
     def _prefix(self) -> str | None:
         """What the file's tags lack, or None if they are numbers without names."""
-        tags = [self._named(tag) or tag for tags in _values(self.labels[0]) for tag in _items(tags)]
+        tags = [name_of(tag, self._tag_names) or tag for tag in self._tags]
         return None if tags and None not in map(whole_number, tags) else plain_prefix(tags)
-
-    def _named(self, tag: str) -> str | None:
-        number = whole_number(tag) if self._tag_names else None
-        return dict(enumerate(self._tag_names)).get(-1 if number is None else number)
 
     def _from_tags(self, row: Row, example: Example, value: Any) -> list[Span]:
         tags, words = _items(value), example.words
@@ -142,7 +146,7 @@ class Entities(Schema):
     def _full_tag(self, row: Row, word: str, tag: str) -> str:
         """The tag as it is spelled in a scheme such as BIO."""
         if self._tag_names:
-            if (name := self._named(tag)) is None:
+            if (name := name_of(tag, self._tag_names)) is None:
                 raise self.error(row, f"the tag {tag!r} {unnamed(len(self._tag_names))}")
             tag = name
         if self._prefix is None:

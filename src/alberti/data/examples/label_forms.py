@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from alberti.data import values
@@ -12,7 +13,7 @@ from alberti.data.columns.column import Column
 from alberti.data.example import Example
 from alberti.data.options import LabelKind, Request
 from alberti.data.table import warn
-from alberti.data.values import cell_text, listed, listed_labels, split_labels, structure
+from alberti.data.values import cell_text, label_key, listed, listed_labels, split_labels, structure
 from alberti.errors import DataError
 
 Sets = dict[str, list[str]]  # the labels in each distinct cell
@@ -27,22 +28,47 @@ _CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds 
 class LabelCells:
     """The cells of a column of labels, as text. Each distinct one is looked at once."""
 
-    file: str
-    column: str  # as --label-column would name it
+    column: Column
     rows: Mapping[str, int]  # the first row of each distinct cell
     request: Request
 
     def refusal(self, cell: str, problem: str) -> DataError:
-        return DataError(f"{self.file}, row {self.rows[cell]}: the label {cell:.80} {problem}")
+        place = f"{self.column.table.name}, row {self.rows[cell]}"
+        return DataError(f"{place}: the label {cell:.80} {problem}")
 
-    def name(self, cell: str, number: int | None) -> str:
-        """The label that a number or a position stands for."""
-        given = self.request.options.label_names
-        if not given:
-            return str(number)
-        if number is None or not 0 <= number < len(given):
-            raise self.refusal(cell, unnamed(len(given)))
-        return given[number]
+    def name(self, cell: str, number: str, names: Sequence[str]) -> str:
+        if (name := name_of(number, names)) is None:
+            raise self.refusal(cell, unnamed(len(names)))
+        return name
+
+    def warn(self, message: str) -> None:
+        warn(self.column.table.name, message)
+
+
+def number_names(column: Column, request: Request, labels: Collection[str]) -> tuple[str, ...]:
+    """What a column's numbers stand for: by the option, by the file, or as the model was told."""
+    expected, own = request.expected, column.class_names
+    known, saved = set(expected.labels), expected.numbered_labels
+    if request.options.label_names:
+        return request.options.label_names
+    if own and saved:  # The model may have been given other names for this very file.
+        return own if {*map(label_key, own)} <= {*map(label_key, saved)} else saved
+    if own and expected.kind == LabelKind.NUMBER:
+        return () if None in map(values.parse_number, own) else own
+    if own:  # A model that was trained on the numbers knows none of the names.
+        return (
+            ()
+            if known and known.isdisjoint(own) and None not in map(values.label_number, known)
+            else own
+        )
+    numbers = {label: values.whole_number(label) for label in labels}
+    named = (n is None or (n >= len(saved) and label in known) for label, n in numbers.items())
+    return () if any(named) else saved
+
+
+def name_of(label: str, names: Sequence[str]) -> str | None:
+    number = values.whole_number(label)
+    return names[number] if number is not None and 0 <= number < len(names) else None
 
 
 def unnamed(count: int) -> str:
@@ -97,7 +123,7 @@ def _vectors(cells: LabelCells) -> Sets | None:
         vectors[cell] = numbers
     if len(set(map(len, vectors.values()))) > 1 or max(map(len, vectors.values())) < 2:
         return None
-    known, given = cells.request.expected.labels, cells.request.options.label_names
+    known, given = cells.request.expected.labels, number_names(cells.column, cells.request, ())
     for cell, numbers in vectors.items():
         if not {0, 1}.issuperset(numbers):
             raise cells.refusal(cell, "holds scores. Round them to 0 and 1, or give one label.")
@@ -105,8 +131,8 @@ def _vectors(cells: LabelCells) -> Sets | None:
             raise cells.refusal(cell, f"has {len(numbers)} positions. Name each in --label-names.")
     if not given and not known:
         taken = "took lists of 0 and 1 for labels by position, called 0, 1 and so on"
-        warn(cells.file, f"{taken}. To name them, give --label-names.")
-    return {c: [cells.name(c, at) for at, on in enumerate(v) if on] for c, v in vectors.items()}
+        cells.warn(f"{taken}. To name them, give --label-names.")
+    return {cell: [str(at) for at, on in enumerate(v) if on] for cell, v in vectors.items()}
 
 
 def _joined(cells: LabelCells) -> Sets | None:
@@ -123,7 +149,7 @@ def _joined(cells: LabelCells) -> Sets | None:
     if asked or len(alone) * 2 > len(parts):
         return sets
     if alone and not expected.kind:
-        warn(cells.file, "kept # inside labels. If it joins them, give --task multilabel.")
+        cells.warn("kept # inside labels. If it joins them, give --task multilabel.")
     return None
 
 
@@ -147,7 +173,7 @@ def _listed(cells: LabelCells) -> Sets | None:
         raise cells.refusal(
             repeated[0],
             "repeats an item, as votes or a vector do. List each label once, give 0/1 vectors "
-            f"one length, or take one item, as with --label-column {cells.column}.0.",
+            f"one length, or take one item, as with --label-column {cells.column.option}.0.",
         )
     return sets
 
@@ -157,7 +183,7 @@ def _items(
 ) -> list[str]:
     value = structure(cell)
     if any(isinstance(item, dict | list | tuple) for item in listed(value)):
-        paths = ", ".join([*dict.fromkeys(values.inner_paths(value, cells.column))][:20])
+        paths = ", ".join([*dict.fromkeys(values.inner_paths(value, cells.column.option))][:20])
         remedy = f"Give --label-column one of {paths}." if paths else "Give a name, or a flat list."
         raise cells.refusal(cell, f"is not a name or a list of names. {remedy}")
     return [*map(cell_text, value)] if isinstance(value, list) else split(cell)
@@ -183,7 +209,7 @@ def read_labels(
             warn(table.name, f"read -1 as a label in {counts['-1']:,} row(s). {remedy}")
         rows = {cell: e.row for e, cell in reversed([*zip(examples, cells, strict=True)])}
         rows = {cell: rows[cell] for cell in counts if cell not in read}
-        found, are_sets = _by_form(LabelCells(table.name, column.option, rows, request))
+        found, are_sets = _by_form(LabelCells(column, rows, request))
         read |= found
     kept = []
     for example, cell in zip(examples, cells, strict=True):
@@ -195,19 +221,21 @@ def read_labels(
 
 
 def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
-    expected, names = cells.request.expected, cells.request.options.label_names
-    if not cells.rows or (set(cells.rows) <= set(expected.labels) and not names):
-        return {}, None
-    form, sets = next(((form, sets) for form in _FORMS if (sets := form(cells))), (None, {}))
-    if names and form is not _vectors:
-        sets = sets or {cell: split_labels(cell) for cell in cells.rows}
-        sets = {c: [cells.name(c, values.whole_number(part)) for part in sets[c]] for c in sets}
+    expected, is_known = (
+        cells.request.expected,
+        set(cells.rows) <= set(cells.request.expected.labels),
+    )
+    forms = () if is_known else _FORMS
+    form, sets = next(((form, sets) for form in forms if (sets := form(cells))), (None, {}))
+    parts = sets or {cell: split_labels(cell) for cell in cells.rows}
+    if names := number_names(cells.column, cells.request, {*chain(*parts.values())}):
+        sets = {cell: [cells.name(cell, part, names) for part in parts[cell]] for cell in parts}
     if not sets:
         return {}, None
 
     single = all(len(labels) == 1 for labels in sets.values())
     if single and form is _listed and not expected.kind:
-        warn(cells.file, "each list holds one label, so --task classify suits it.")
+        cells.warn("each list holds one label, so --task classify suits it.")
     if expected.kind == LabelKind.SET or (not expected.kind and (form is _listed or not single)):
         if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
             sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}

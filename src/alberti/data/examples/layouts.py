@@ -62,7 +62,7 @@ def _by_question(
                 ) from error
 
     is_flat = table.format in ("csv", "tsv", "xlsx")
-    return None if is_flat else replace(table, header=header, rows=rows())
+    return None if is_flat else replace(table, header=header, rows=rows(), arrow=None)
 
 
 def _nested_question(finder: Finder) -> Table | None:

@@ -42,7 +42,7 @@ class Plain(Schema):
 
     def with_label(self, row: Row, example: Example) -> Example:
         """The label is left as the cell spells it, to be judged with all the others."""
-        cells = [cell_text(row.cells[column.position]) for column in self.labels]
+        cells = [cell_text(column.cell(row)) for column in self.labels]
         label = self._flags(row) if len(cells) > 1 else "".join(cells)
         text, pair = example.text.strip(), example.pair and example.pair.strip()
         return Example(text, pair, label, row.number)

@@ -55,8 +55,9 @@ def as_sentences(finder: Finder) -> Table | None:
         return None
     details = [f"words in {word}", *([f"tags in {tag}"] if tag else [])] * (len(table.header) > 2)
     rows = _sentences(table, word, tag, numbers)
-    table = replace(table, header=("tokens", "tags"), rows=rows, sample_size=1)
-    return replace(table, details=(*table.details, *details))
+    table = replace(table, header=("tokens", "tags"), rows=rows, sample_size=1, arrow=None)
+    classes = {"tags": tag.class_names} if tag else {}
+    return replace(table, details=(*table.details, *details), class_names=classes)
 
 
 def _given(finder: Finder, wanted: Sequence[str | int], option: str) -> Column | None:

@@ -4,12 +4,13 @@ The libraries are recognised by their methods, so none of them is imported.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from alberti.data.example import Example
 from alberti.data.limits import SAMPLE
 from alberti.data.table import Row, Table, check_width, numbered, peek, warn
-from alberti.data.values import cell_text, plain
+from alberti.data.values import at_path, cell_text, plain
 from alberti.errors import DataError
 
 Records = Iterator[tuple[int, Any]]  # each with its number
@@ -30,15 +31,16 @@ def column_values(source: Any) -> Any:
 def object_table(source: Any, list_name: str = "a list") -> Table:
     source = column_values(source)
     if hasattr(source, "itertuples"):  # pandas
-        return _table("a data frame", source.columns, source.itertuples(index=False, name=None))
+        return _frame(source, source.columns, source.itertuples(index=False, name=None))
     if hasattr(source, "iter_rows"):  # polars
-        return _table("a data frame", source.columns, source.iter_rows())
-    if hasattr(source, "to_batches"):  # Arrow
-        return _table("a data frame", source.column_names, arrow_rows(source.to_batches(1024)))
-    if hasattr(source, "num_columns") and hasattr(source, "columns"):  # one batch of Arrow
-        return _table("a data frame", source.column_names, arrow_rows([source]))
+        return _frame(source, source.columns, source.iter_rows())
+    if hasattr(source, "num_columns") and hasattr(source, "columns"):  # Arrow's table or batch
+        batches = (source.slice(start, 1024) for start in range(0, len(source), 1024))
+        return _frame(source, source.column_names, arrow_rows(batches))
     if hasattr(source, "features") and hasattr(source, "column_names"):  # Hugging Face
-        return record_table("a data set", enumerate(_with_class_names(source), 1))
+        table = record_table("a data set", enumerate(source, 1))
+        features = source.features.to_dict() if source.features else {}
+        return replace(table, class_names=class_names(features))
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
         return record_table(list_name, enumerate(source, 1))
     raise DataError(
@@ -49,7 +51,18 @@ def object_table(source: Any, list_name: str = "a list") -> Table:
 
 def arrow_rows(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
     for batch in batches:
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        try:
+            columns = [column.to_pylist() for column in batch.columns]
+        except (ValueError, OverflowError):
+            columns = [*map(column_values, batch.columns)]
+        yield from zip(*columns, strict=True)
+
+
+def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Hugging Face keeps a `ClassLabel`, or a list of them, as numbers with the names aside."""
+    paths = ("names", "feature.names", "0.names")
+    found = ((column, at_path(kind, path)) for column, kind in features.items() for path in paths)
+    return {c: [*map(cell_text, names)] for c, names in found if names and isinstance(names, list)}
 
 
 def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
@@ -102,29 +115,26 @@ def _values_by_key(name: str, records: Records, keys: dict[Any, None]) -> Record
 
 
 def _python_value(value: Any) -> Any:
+    """A time that Python cannot hold, with nanoseconds or past the year 9999, is given as text."""
     method = next((name for name in _TO_PYTHON if hasattr(value, name)), None)
-    return getattr(value, method)() if method else value
+    try:
+        return getattr(value, method)() if method else value
+    except (ValueError, OverflowError):
+        if hasattr(value, "keys") and not hasattr(value.type, "key_type"):
+            return {key: _python_value(part) for key, part in value.items()}
+        if hasattr(value, "values"):
+            return [*map(_python_value, value.values)]
+        return value.cast("string").as_py()
+
+
+def _frame(source: Any, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
+    return replace(_table("a data frame", header, rows), arrow=source)
 
 
 def _table(name: str, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
     # pandas numbers the columns that have no names.
     titles = tuple("" if isinstance(title, int) else cell_text(title).strip() for title in header)
     return Table(name, "python", numbered(rows), titles)
-
-
-def _with_class_names(dataset: Any) -> Iterator[dict[str, Any]]:
-    """Hugging Face keeps classes as numbers, with their names aside and -1 for "no label"."""
-    classes = {
-        column: dict(enumerate(feature.names))
-        for column, outer in (dataset.features or {}).items()
-        if hasattr(feature := getattr(outer, "feature", outer), "int2str")
-    }
-    for record in dataset:
-        for column, known in classes.items():
-            value = plain(record[column])
-            named = [*map(known.get, value)] if isinstance(value, list) else known.get(value)
-            record = {**record, column: named}
-        yield record
 
 
 def _example_cells(record: tuple[int, Any]) -> tuple[int, Any]:

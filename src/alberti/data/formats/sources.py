@@ -13,8 +13,9 @@ from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.folders import files_read, folder_table
 from alberti.data.formats.streams import ByteStream, open_bytes
 from alberti.data.options import FORMATS, Request, Source
-from alberti.data.table import Table, warn
+from alberti.data.table import Table
 from alberti.errors import DataError
+from alberti.options import changed, warn_of_unused
 
 _TEXT_FORMATS = {
     None: delimited.delimited_table,  # It finds the separator, or reads plain lines.
@@ -29,6 +30,13 @@ _TEXT_FORMATS = {
 }
 _BINARY_FORMATS = {"xlsx": workbook.workbook_table, "parquet": parquet.parquet_table}
 _ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
+_USED_BY = {  # the formats that have a use for each option
+    "sheet": ("xlsx",),
+    "delimiter": ("csv", "tsv"),
+    "header": ("csv", "tsv", "xlsx", "lines"),
+    "encoding": (*_TEXT_FORMATS, "folder"),
+    "format": FORMATS,
+}
 _MARKUP = {
     "YAML": re.compile(r"(.*\n){0,5}?nlu:\s*\n"),
     "XML": re.compile(r"\s*<\?xml "),
@@ -65,8 +73,9 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
                 text = stack.enter_context(decoded(stream, options.encoding))
                 read = _TEXT_FORMATS[chosen or _text_format(text, request)]
                 table = replace(read(text, request), encoding=lambda: text.encoding)
-        if options.key is not None and f"key {options.key!r}" not in table.details:
-            warn(table.name, "it is not one JSON object, so --key does not apply to it.")
+        unused = [name for name, formats in _USED_BY.items() if table.format not in formats]
+        unused += ["key"] * (f"key {options.key!r}" not in table.details)
+        warn_of_unused(changed(options, unused), f"{table.name} ({table.title})")
         yield table
 
 

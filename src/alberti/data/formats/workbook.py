@@ -30,7 +30,7 @@ def workbook_table(stream: ByteStream, request: Request) -> Table:
             title = _likely_sheet(workbook, titles, request, stream.name)
         else:
             title = _named_sheet(workbook.sheet_names, request.options.sheet, stream.name)
-        rows = _sheet_rows(workbook.get_sheet_by_name(title))
+        rows = _sheet_rows(workbook.get_sheet_by_name(title, load_merged_cells=True))
     details = (f"sheet {title!r}",) if len(workbook.sheet_names) > 1 else ()
     return grid.with_header(Table(stream.name, "xlsx", rows, details=details), request)
 
@@ -66,7 +66,7 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
         return
     margin = [""] * sheet.start[1]  # so that column 2 is always B
     merges = defaultdict(list)
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
         merges[top].append((column, bottom))
     carried: list[tuple[int, int, Any]] = []  # the column, the last row and the value
     for index, found in enumerate(sheet.iter_rows()):
@@ -95,7 +95,7 @@ def _likely_sheet(workbook: Any, titles: list[str], request: Request, name: str)
         return titles[0]
     tops, heights = {}, {}
     for title in titles:
-        sheet = workbook.get_sheet_by_name(title)
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
         rows = itertools.islice(_sheet_rows(sheet), 2 * TOP)
         tops[title], heights[title] = [grid.trimmed(row.cells) for row in rows], sheet.height
     filled = [title for title, top in tops.items() if any(top)]
