@@ -23,7 +23,7 @@ _HARMFUL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """The text on one line, with nothing in it that could drive the terminal."""
-    return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], re.sub(r"\s", " ", text))
+    return _escaped(re.sub(r"\s", " ", text))
 
 
 def words(text: str) -> list[str]:
@@ -47,13 +47,23 @@ def line_starts(text: str, width: int, *, fold: bool = True) -> list[int]:
 
 
 def print_message(message: str, stream: TextIO) -> None:
-    """Lines are broken only on a terminal, and never within a path, which may be copied."""
+    """A message is one line, which may have a blank line and a listing under it.
+
+    Lines are broken only on a terminal, and never within a path, which may be copied.
+    """
+    first, gap, listing = message.partition("\n\n")
+    lines = [first, *(["", *listing.split("\n")] if gap else [])]
     if stream.isatty():
         from rich.console import Console
 
         width = min(PROSE_WIDTH, Console(file=stream).width)
-        message = "\n".join(_wrapped(line, width) for line in message.split("\n"))
-    print(message, file=stream, flush=True)
+        print(*(_wrapped(line, width) for line in lines), sep="\n", file=stream, flush=True)
+    else:  # A log is shown on a terminal sooner or later.
+        print(*map(_escaped, lines), sep="\n", file=stream, flush=True)
+
+
+def _escaped(text: str) -> str:
+    return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _wrapped(line: str, width: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.tasks import TASKS, Task
+from alberti.terminal import printable
 
 SECTIONS = {
     "encoder": "The encoder that these weights derive from",
@@ -163,7 +164,7 @@ def _text(value: Any) -> str:
         return f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    text = " ".join(str("" if value is None else value).split())
+    text = " ".join(printable(str("" if value is None else value)).split())
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # An underscore inside a word is no emphasis, and names are easier to read without a backslash.
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", text)
