@@ -120,7 +120,7 @@ def test_the_word_that_decides_gets_the_strongest_colour(shown, classifier):
     text = shown(f"predict {classifier} -t 'the film was lovely' --explain", styles=True)
     support_colour = re.search(r"(\x1b\[[\d;]+m)support", text)[1]
     assert re.findall(re.escape(support_colour) + r"(\w+)", text) == ["support", "lovely"]
-    assert re.search(r"lovely\xa0\+[01]\.\d+", text)
+    assert re.search(r"lovely\xa0\+\d+\.?\d*", text)
 
 
 def test_bars_make_room_for_long_labels(shown, base, tmp_path):

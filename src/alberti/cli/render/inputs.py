@@ -20,7 +20,6 @@ MARKED = "bold underline"
 # own text colour, so that it can be read on a dark terminal and on a light one.
 SUPPORTS = ("color(16) on color(195)", "color(16) on color(153)", "color(16) on color(75)")
 OPPOSES = ("color(16) on color(230)", "color(16) on color(223)", "color(16) on color(214)")
-FAINTEST = 0.1  # Words under this share of the greatest weight get no colour.
 
 EXPLANATION_KEY = {
     is_number: Text.assemble(
@@ -50,26 +49,31 @@ def input_lines(example: Example, answer: Answer, width: int) -> list[Text]:
 
 
 def _explained(example: Example, answer: Answer, width: int) -> list[Text]:
-    """The heaviest words are listed too, for their figures and for a terminal without colours."""
+    """The strongest words are listed too, for their figures and for a terminal without colours."""
     first: Sequence[WordWeight] = getattr(answer, "explanation", ())
     second: Sequence[WordWeight] = getattr(answer, "pair_explanation", None) or ()
-    heaviest = sorted([*first, *second], key=lambda word: -abs(word.weight))[:LISTED_WORDS]
-    greatest = abs(heaviest[0].weight) if heaviest else 0.0
-    lines = wrap(_styled(example.text, _shades(first, greatest)), width)
+    lines = wrap(_styled(example.text, _shades(first)), width)
     if example.pair is not None:
-        lines += wrap(Text("+ ") + _styled(example.pair, _shades(second, greatest)), width)
-    # A no-break space keeps each word beside its weight, which is small if the model is very sure.
-    digits = 5 if greatest < 0.01 else 3
-    listed = (f"{printable(word.text)}\xa0{word.weight:+.{digits}f}" for word in heaviest)
-    return lines + (wrap(Text("  ".join(listed), "dim"), width) if heaviest else [])
+        lines += wrap(Text("+ ") + _styled(example.pair, _shades(second)), width)
+    strongest = sorted([*first, *second], key=lambda word: -word.strength)[:LISTED_WORDS]
+    listed = [  # A no-break space keeps each word beside its weight.
+        f"{printable(_shortened(word.text))}\xa0{word.weight:+.3g}"
+        for word in strongest
+        if word.strength
+    ]
+    summary = "  ".join([*listed, getattr(answer, "explanation_note", None) or ""])
+    return lines + wrap(Text(summary, "dim"), width)
 
 
-def _shades(weights: Iterable[WordWeight], greatest: float) -> Iterable[Span]:
+def _shades(weights: Iterable[WordWeight]) -> Iterable[Span]:
     for word in weights:
-        if abs(word.weight) > FAINTEST * greatest:
+        if word.strength:
             shades = SUPPORTS if word.weight > 0 else OPPOSES
-            level = min(len(shades) - 1, int(len(shades) * abs(word.weight) / greatest))
-            yield word.start, word.end, shades[level]
+            yield word.start, word.end, shades[int(word.strength * (len(shades) - 1) + 0.5)]
+
+
+def _shortened(phrase: str) -> str:
+    return phrase if len(phrase) <= LEAD else f"{phrase[:LEAD]}…"
 
 
 def _around(passage: str, start: int, end: int, width: int) -> list[Text]:
