@@ -98,7 +98,8 @@ class Config:
         for name, limit in LIMITS.items():
             _check_count(name, getattr(self, name), limit)
         _check_count("the number of blocks run", len(self.blocks), MAX_PASSES)
-        _check_count("attention_size", self.attention_width, self.hidden_size)
+        if self.attention_size is not None:
+            _check_count("attention_size", self.attention_size, self.hidden_size)
         for name, share in (
             ("--keep-tokens", self.keep),
             ("--exit-threshold", self.exit_threshold),
@@ -131,9 +132,10 @@ class Config:
             raise UsageError(f"The activation {self.activation!r} is not one of {ACTIVATIONS}.")
         if self.pooler_activation not in POOLER_ACTIVATIONS:
             raise UsageError(f"The pooler's activation must be one of {POOLER_ACTIVATIONS}.")
-        for name in ("norm_eps", "dropout", "attention_dropout", "head_dropout"):
-            value = getattr(self, name)
-            if not isinstance(value, int | float) or not 0 <= value < 1:
+        if not 0 < self.norm_eps < 1:
+            raise UsageError(f"norm_eps must be more than 0 and under 1, not {self.norm_eps!r}.")
+        for name in ("dropout", "attention_dropout", "head_dropout"):
+            if not 0 <= (value := getattr(self, name)) < 1:
                 raise UsageError(f"{name} must be at least 0 and under 1, not {value!r}.")
         for numbers in zip(*self.blocks, strict=True):
             if set(numbers) != set(range(len(set(numbers)))) or not all(self.passes):

@@ -48,7 +48,7 @@ def test_models_that_skip_work_give_their_recorded_logits_and_depths(version):
 
 
 def test_every_model_is_written_in_the_newest_format(classifier):
-    assert json.loads((classifier / "config.json").read_text())["alberti"]["format"] == 2
+    assert json.loads((classifier / "config.json").read_text())["alberti"]["format"] == 3
 
 
 def assert_resumes_at_step_4(cli, folder, *command, finished="finished.safetensors"):

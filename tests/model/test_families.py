@@ -52,7 +52,7 @@ def assert_round_trip(folder):
     save_model(checkpoint.read(folder / "theirs"), folder / "ours")
     assert_agrees(folder / "ours", wanted)
     np.testing.assert_allclose(their_outputs(folder / "ours", *PAIR), wanted, atol=1e-5, rtol=0)
-    assert json.loads((folder / "ours/config.json").read_text())["alberti"]["format"] == 2
+    assert json.loads((folder / "ours/config.json").read_text())["alberti"]["format"] == 3
 
 
 @pytest.mark.slow

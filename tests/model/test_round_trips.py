@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import support
 import tiny
+import toy
 import transformers
 from families import edit_json, saved, their_outputs, wordpiece
 
@@ -86,7 +87,7 @@ def test_a_prompt_and_lowercasing_hold_there_and_back(library, tmp_path):
     wanted = assert_same_vectors(library, folder)
     save_model(checkpoint.read(folder), tmp_path / "ours")
     np.testing.assert_allclose(assert_same_vectors(library, tmp_path / "ours"), wanted, atol=1e-5)
-    assert json.loads((tmp_path / "ours/config.json").read_text())["alberti"]["format"] == 2
+    assert json.loads((tmp_path / "ours/config.json").read_text())["alberti"]["format"] == 3
 
 
 def test_our_embedder_opens_there_and_its_files_go_with_it(library, base, reviews, tmp_path):
@@ -138,3 +139,34 @@ def test_an_older_cross_encoder_ranks_as_it_does_there(library, tmp_path, settin
     edit_json(tmp_path / "tokenizer_config.json", model_max_length=16)
     found = [answer.score for answer in alberti.load(tmp_path).predict(PAIRS)]
     np.testing.assert_allclose(found, library.CrossEncoder(str(tmp_path)).predict(PAIRS), atol=1e-5)
+
+
+@pytest.mark.parametrize("default", [None, "query"])
+def test_named_prompts_outlive_tuning(library, base, tmp_path, caplog, default):
+    prompts = {"query": "who: ", "passage": "where: "}
+    theirs = wrapped(library, base, tmp_path / "a", prompts=prompts, default_prompt_name=default)
+    quick = tiny.QUICK | {"max_steps": 2}
+    ours = alberti.fit(toy.rows("embed", 40), tmp_path / "b", base=theirs, task="embed", **quick)
+    assert caplog.text.count(f"{theirs} has the prompts 'query', 'passage'") == (default is None)
+    again = library.SentenceTransformer(str(ours.output))
+    assert (prompts.items() <= again.prompts.items(), again.default_prompt_name) == (True, default)
+    assert_same_vectors(library, ours.output)
+
+
+@pytest.mark.parametrize("name", ["processor_kwargs", "config_kwargs", "model_kwargs", "novel"])
+def test_an_encoders_option_that_we_cannot_follow_is_named(library, base, tmp_path, name):
+    wrapped(library, base, tmp_path)
+    edit_json(tmp_path / "sentence_bert_config.json", **{name: {"trust_remote_code": True}})
+    assert alberti.load(tmp_path).logits(TEXTS).shape == (2, 32)
+    edit_json(tmp_path / "sentence_bert_config.json", **{name: {"num_hidden_layers": 1}})
+    with pytest.raises(alberti.UsageError, match=name):
+        alberti.load(tmp_path)
+
+
+def test_the_encoders_settings_are_found_under_an_older_name(library, tmp_path):
+    saved(tmp_path / "base", "Bert", words=wordpiece(do_lower_case=False))
+    folder = wrapped(library, tmp_path / "base", tmp_path / "theirs", "mean")
+    (folder / "sentence_bert_config.json").unlink()
+    settings = {"max_seq_length": 10, "do_lower_case": True}
+    (folder / "sentence_albert_config.json").write_text(json.dumps(settings))
+    assert_same_vectors(library, folder)

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 import alberti
 from alberti.engine.native import _core
 from alberti.engine.native.layers import Packer
-from alberti.errors import ModelError
+from alberti.errors import ModelError, UsageError
 from alberti.text import pack
 
 BATCH = pack([item.sequences[0] for item in items([3, 5])])
@@ -25,11 +25,22 @@ def model():
 
 
 @pytest.mark.parametrize("axis", [0, -1])
-def test_a_tensor_that_is_too_small_is_refused_as_the_model_loads(model, axis):
+def test_a_tensor_that_is_too_small_is_refused_as_the_model_loads(tmp_path, axis):
+    path = shutil.copytree(STORED, tmp_path / "model") / "model.safetensors"
+    weights = load_file(path)
+    for name, array in weights.items():
+        save_file(weights | {name: np.delete(array, 0, axis)}, path)
+        with pytest.raises(ModelError, match=name.rpartition(".exact_")[0] or name):
+            alberti.load(path.parent, engine="native")
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_the_c_code_refuses_a_block_with_a_tensor_that_is_too_small(model, axis):
     for name, array in model.weights.items():
-        damaged = replace(model, weights=model.weights | {name: np.delete(array, 0, axis)})
-        with pytest.raises(ModelError, match="Quantize"):
-            damaged.network("native")
+        if name.startswith(("attention.", "ffn.")):
+            damaged = replace(model, weights=model.weights | {name: np.delete(array, 0, axis)})
+            with pytest.raises((ValueError, UsageError)):
+                damaged.network("native")(BATCH)
 
 
 def test_values_that_are_not_finite_spoil_only_the_answer(model):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import families
 import numpy as np
 import pytest
 import support
@@ -9,7 +12,7 @@ from seqeval import metrics as seqeval
 import alberti
 from alberti.data import Example, ReadOptions, Span, read_labelled
 from alberti.data.examples.tags import join_words, tagged_runs
-from alberti.tasks.tag import Tag
+from alberti.tasks.tag import Entities, Entity, Tag
 from alberti.text import Tokenizer
 
 TAGS = st.sampled_from(["O", *(f"{place}-{kind}" for place in "BIES" for kind in "xy")])
@@ -57,7 +60,7 @@ def test_f1_equals_seqevals(sentences):
         ("John , ( Paris )", ["John", "Paris"]),
         ("John,(Paris)", ["John", "Paris"]),
         ("wait… ½ ﬁn New York", ["½", "ﬁn", "New York"]),
-        ("👩‍👩‍👧 Paris 😀 İstanbul❤️", ["Paris", "😀", "İstanbul"]),
+        ("👩‍👩‍👧 Paris 😀 İstanbul❤️", ["Paris", "İstanbul"]),
         ("in \u200b Paris \u200b now", ["Paris"]),
         ("  Cafe\u0301  Zoë’s\n“Rome”", ["Cafe\u0301", "Zoë", "Rome"]),
         ("far " * 40 + "New York " + "away " * 40 + "Paris", ["New York", "Paris"]),
@@ -116,3 +119,54 @@ def test_a_tagger_of_parts_of_speech_from_elsewhere_tags_each_word():
     items = task.encode(examples, tiny.tokenizer())
     [answer] = task.answers(examples, items, [np.eye(2)[[0, 0, 1]]])
     assert [entity.text for entity in answer.entities] == ["good", "fine", "film"]
+
+
+def all_one_entity(text, task=TASK, words=None):
+    """What is left of an entity that the model runs over the whole text."""
+    examples = [task.example(text, 1)]
+    items = task.encode(examples, words or tiny.tokenizer())
+    [answer] = task.answers(examples, items, [np.eye(5)[[2] * items[0].reads]])
+    return [entity.text for entity in answer.entities]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Paris😍", ["Paris"]),
+        ("🇫🇷 👍🏽New York❤️ 1️⃣ 👩‍👧", ["New York"]),
+        ("I❤️NY", ["I❤️NY"]),
+        ("😍 ⏰", []),
+        (["😍", "New", "York", "😍"], ["New York"]),
+        ("John\nMary Lee😍\r\n\n😍\u2028Paris", ["John", "Mary Lee", "Paris"]),
+        ("New \t York", ["New \t York"]),
+    ],
+)
+def test_an_entity_has_no_emoji_at_its_edge_and_no_unseen_line_break(tokenizer, text, names):
+    assert all_one_entity(text, replace(TASK, max_length=64), tokenizer) == names
+
+
+def test_a_model_that_sees_line_breaks_may_run_over_one(tmp_path):
+    families.byte_level().save_pretrained(tmp_path)
+    assert all_one_entity("a\nb", words=Tokenizer.from_folder(tmp_path)) == ["a\nb"]
+
+
+def test_a_type_keeps_the_emoji_and_lines_that_its_training_rows_give_it(tokenizer):
+    spans = [[0, 1, "face"], [5, 21, "address"]]
+    dataset = Tag().read([{"text": "😍 at 1 Main St\nBoston", "entities": spans}], ReadOptions())
+    [answer] = perfect_answers(Tag().for_data(dataset), dataset.examples, tokenizer)
+    assert [entity.text for entity in answer.entities] == ["😍", "1 Main St\nBoston"]
+
+
+def test_entities_that_no_training_row_marks_are_scored_apart():
+    trained = [Example("in PARIS now", spans=(Span(3, 8, "x"),))]
+    rows = [Example(f"to {name}", spans=(Span(3, 8, "x"),)) for name in ("Paris", "Turin", "Basel")]
+    rows += [rows[0], Example("to lunch")]
+    found = [[Entity("", "x", 3, 8, 1.0)] * given for given in (1, 1, 0, 1, 1)]
+    task = replace(TASK, seen=TASK.memorable(trained))
+    scores = task.score(rows, [*map(Entities, found)])
+    assert (scores["f1"], scores["unseen_f1"], scores["unseen_share"]) == (0.75, 0.5, 0.5)
+    assert "f1 is 0.500, and not 0.750" in task.caveats(scores)[0]
+    known = task.score(rows[:1], [Entities(found[0])])
+    assert "unseen_f1" not in known
+    assert "say little of new names" in task.caveats(known)[0]
+    assert "seen" not in task.settings()

@@ -8,13 +8,14 @@ from typing import Any
 
 from alberti.checkpoint import foreign
 from alberti.checkpoint.families import family_named
-from alberti.config import Block, Config, Head
+from alberti.checkpoint.stored import built, typed
+from alberti.config import Config, Head
 from alberti.errors import ModelError, UsageError
 from alberti.text import Tokenizer
 
 log = logging.getLogger("alberti")
 
-FORMAT = 2
+FORMAT = 3
 # Fields of the config that transformers cannot compute, with their usual values.
 ONLY_IN_ALBERTI = {
     "pooling": "first",
@@ -95,23 +96,30 @@ def render(description: Description, tokenizer: Tokenizer) -> str:
 
 
 def _parse_ours(ours: dict[str, Any], name: str) -> Description:
-    if ours["format"] > FORMAT:
+    if typed(ours["format"], int, "format") > FORMAT:
         raise ModelError(
             f"{name} has format version {ours['format']}, and this Alberti reads up to version "
             f"{FORMAT}. Upgrade Alberti."
         )
-    fields = _without_easing(ours["config"])
-    family_named(fields.get("family", Config.family))
-    passes = tuple(tuple(Block(*block) for block in blocks) for blocks in fields["passes"])
-    thresholds = tuple(fields.get("exit_thresholds", ()))
-    return Description(
-        config=Config(**{**fields, "passes": passes, "exit_thresholds": thresholds}),
-        head=ours["head"] and Head(**ours["head"]),
-        task=dict(ours["task"]),
-        int8=ours["int8"],
-        history=dict(ours["history"]),
-        sources=tuple(ours.get("sources", ())),
+    config = built(Config, _without_easing(ours["config"]))
+    family_named(config.family)
+    head = None if ours["head"] is None else built(Head, ours["head"])
+    rest = {key: ours[key] for key in ("task", "int8", "history")}
+    found = built(
+        Description, rest | {"config": config, "head": head, "sources": ours.get("sources", ())}
     )
+    for part in ("data", "settings", "training"):  # Commands read these, and only cards the rest.
+        typed(found.history.get(part, {}), dict[str, Any], f"history.{part}")
+    if ours["format"] < 3 and found.task.get("name") == "multilabel":
+        return _with_its_windows(found)
+    return found
+
+
+def _with_its_windows(model: Description) -> Description:
+    """Format 2 averaged a label's windows. If it trained on any, its thresholds suit only that."""
+    if not model.history.get("data", {}).get("windowed"):
+        return model
+    return replace(model, task=model.task | {"averages_windows": True})
 
 
 def _without_easing(stored: dict[str, Any]) -> dict[str, Any]:
@@ -139,13 +147,22 @@ def _reconciled(ours: Description, raw: dict[str, Any], name: str) -> Descriptio
     """transformers copies our block unread when it saves a model, so its own fields are newer."""
     theirs = _parse_foreign(raw)
     written = _parse_foreign(foreign.render_fields(ours.config, ours.head, ours.task, pad=0))
-    if (theirs.head, theirs.task) != (written.head, written.task):
+    is_resaved = "transformers_version" in raw
+    if not is_resaved:
+        if (theirs.head, theirs.task.get("name")) != (written.head, written.task.get("name")):
+            raise UsageError(
+                "its `alberti` block has another head or task than its other fields. Undo the "
+                "edit, or remove the block to go by the other fields alone."
+            )
+        if theirs.task != written.task:  # Labels that were renamed by hand keep their calibration.
+            ours = replace(ours, task=ours.task | theirs.task)
+    elif (theirs.head, theirs.task) != (written.head, written.task):
         log.info(
             f"In {name}, the head or its labels have changed since Alberti saved the model, so "
             "its earlier task settings, calibration and scores are not used."
         )
         return replace(theirs, sources=ours.sources)
     # A model that transformers saved has only the tensors that it knows, and so no exits.
-    is_untouched = "transformers_version" not in raw and theirs.config == written.config
+    is_untouched = not is_resaved and theirs.config == written.config
     config = ours.config if is_untouched else theirs.config
     return replace(ours, config=config, skipped_positions=theirs.skipped_positions)

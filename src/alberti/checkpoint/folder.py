@@ -15,6 +15,7 @@ from alberti.checkpoint.names import from_transformers, to_transformers, transfo
 from alberti.checkpoint.packed_words import pack_words, unpack_words
 from alberti.checkpoint.sentence_transformers import with_their_settings, write_embedding_settings
 from alberti.checkpoint.split_record import SplitRecord, write_split
+from alberti.checkpoint.tensors import StoredTensors
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
 from alberti.config import Config, Head, Shapes
 from alberti.errors import ModelError
@@ -59,12 +60,13 @@ def read(model: Model) -> Checkpoint:
     stored = unpack_words(read_weights(folder), config)
     if found.interchangeable:
         stored = from_transformers(stored, config, found.skipped_positions)
+    tensors = StoredTensors(stored, folder, found.int8)
 
     def stored_name(name: str) -> str:
         return transformers_name(name, config, head) if found.interchangeable else name
 
     def take(shapes: Shapes) -> Weights:
-        return {name: _checked(stored, stored_name(name), shapes[name], folder) for name in shapes}
+        return {name: tensors.checked(stored_name(name), shapes[name]) for name in shapes}
 
     def has(shapes: Shapes) -> bool:
         return all(stored_name(name) in stored for name in shapes)
@@ -81,7 +83,7 @@ def read(model: Model) -> Checkpoint:
     else:
         found = replace(found, head=None, task={})
     if found.int8:
-        weights = stored  # with scales and the like, which the engine checks
+        weights |= tensors.int8_parts(weights, config.hidden_size)
     tokenizer = _read_tokenizer(folder, config)
     return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
 
@@ -104,7 +106,9 @@ def write_files(checkpoint: Checkpoint, folder: Path) -> None:
     tokenizer.save(folder, max_length=length, segments=config.segments > 1)
     if checkpoint.split.train or checkpoint.split.valid:
         write_split(checkpoint.split, folder)
-    (folder / "config.json").write_text(description.render(checkpoint, tokenizer), encoding="utf-8")
+    rendered = description.render(checkpoint, tokenizer)
+    # A file name that is not UTF-8 has surrogates, whose escapes are valid JSON.
+    (folder / "config.json").write_text(rendered, encoding="utf-8", errors="backslashreplace")
 
 
 def _describe(folder: Path) -> Description:
@@ -114,20 +118,6 @@ def _describe(folder: Path) -> Description:
     if (folder / "training").is_dir():
         raise ModelError(f"{folder} holds a run that has not finished. Repeat it with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
-
-
-def _checked(stored: Weights, name: str, shape: tuple[int, ...], folder: Path) -> np.ndarray:
-    if name not in stored:
-        raise ModelError(f"{folder} lacks the tensor {name}. Its weights do not fit its config.")
-    array = stored[name]
-    if array.shape != shape:
-        raise ModelError(
-            f"In {folder}, the tensor {name} has the shape {list(array.shape)}, but the config "
-            f"needs {list(shape)}. Are they from the same model?"
-        )
-    if not np.isfinite(array).all():
-        raise ModelError(f"In {folder}, the tensor {name} holds NaN or infinity. It is unusable.")
-    return array
 
 
 def _read_tokenizer(folder: Path, config: Config) -> Tokenizer:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from alberti.checkpoint.families import Family, family_named
+from alberti.checkpoint.stored import built, typed
 from alberti.config import Config, Head, HeadKind, plan_passes
 from alberti.errors import UsageError
 
@@ -63,8 +64,7 @@ def skipped_positions(raw: Fields) -> int:
     """The rows at the start of the position embedding that no token uses."""
     if not _family_of(raw).skips_positions:
         return 0
-    pad = raw.get("pad_token_id", 1)
-    if not isinstance(pad, int) or pad < 0:
+    if (pad := typed(raw.get("pad_token_id", 1), int, "pad_token_id")) < 0:
         raise UsageError(f"pad_token_id must be the id of a token, not {pad!r}.")
     return pad + 1
 
@@ -146,18 +146,14 @@ def _config(raw: Fields, family: Family, *, tied_words: bool) -> Config:
     else:
         passes = plan_passes(layers, share="none")
     narrow = fields.setdefault("embedding_size", fields["hidden_size"])
-    return Config(
-        family=family.name,
-        passes=passes,
-        projection=family.has_projection(narrow, fields["hidden_size"]),
-        pooler_activation=family.pooler_activation,
-        tied_words=bool(tied_words),
-        **fields,
-    )
+    fields["projection"] = family.has_projection(narrow, fields["hidden_size"])
+    fields |= {"family": family.name, "pooler_activation": family.pooler_activation}
+    return built(Config, fields | {"passes": passes, "tied_words": tied_words})
 
 
 def _head_kind(raw: Fields, family: Family) -> HeadKind | None:
-    architecture = (raw.get("architectures") or [""])[0]
+    architectures = typed(raw.get("architectures"), tuple[str, ...] | None, "architectures")
+    architecture = architectures[0] if architectures else ""
     if family.pretrains_masks:
         architecture = architecture.replace("PreTraining", "MaskedLM")
     return next((kind for kind, end in ARCHITECTURES.items() if architecture.endswith(end)), None)
@@ -173,10 +169,14 @@ def _task(raw: Fields, kind: HeadKind | None, config: Config) -> tuple[Head | No
         if kind not in tasks:
             return None, {}
         return Head(kind, tasks[kind][1]), {"name": tasks[kind][0]}
-    names = raw.get("id2label") or {}
+    names = typed(raw.get("id2label"), dict[str, Any] | None, "id2label") or {}
+    if not all(type(label) in (str, int) for label in names.values()):
+        raise UsageError("Each of id2label must be a string or a whole number.")
+    if (problem := raw.get("problem_type")) not in (None, *PROBLEMS.values()):
+        raise UsageError(f"problem_type is one of {', '.join(PROBLEMS.values())}, not {problem!r}.")
     count = len(names) or min(raw.get("num_labels", 2), config.vocab_size)
     labels = [str(names[str(i)]) if names else f"LABEL_{i}" for i in range(count)]
-    name = {problem: name for name, problem in PROBLEMS.items()}.get(raw.get("problem_type", ""))
+    name = next((name for name in PROBLEMS if PROBLEMS[name] == problem), None)
     if count == 1 and name != "multilabel":  # one class is no choice, whatever an earlier head was
         name = "regress"
     return Head(kind, count), {

@@ -9,7 +9,7 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
 from alberti.engine.interface import Engine, Observer, Unsupported
-from alberti.errors import ModelError, UsageError
+from alberti.errors import UsageError
 
 log = logging.getLogger("alberti")
 
@@ -122,9 +122,4 @@ def _check_supported(
 def _start_native(config: Config, head: Head, weights: Weights, threads: int) -> Engine:
     from alberti.engine.native.engine import NativeEngine
 
-    try:
-        return NativeEngine(config, head, weights, threads=threads, kernel=choose_kernel())
-    except (KeyError, ValueError) as error:
-        raise ModelError(
-            f"A tensor of this int8 model is missing or misshapen ({error}). Quantize it again."
-        ) from error
+    return NativeEngine(config, head, weights, threads=threads, kernel=choose_kernel())

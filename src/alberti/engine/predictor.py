@@ -12,7 +12,7 @@ import numpy as np
 
 from alberti import checkpoint
 from alberti.analysis import explanation
-from alberti.checkpoint import Checkpoint, hub, int8
+from alberti.checkpoint import Checkpoint, hub
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
@@ -54,8 +54,6 @@ class Predictor:
         task = task_of(stored, self.name, task_name, **self.options.task_settings)
         self.task = with_label_names(task, self.options.label_names)
         self.assumed = is_assumed(self.task, stored, self.options.task)
-        if stored.int8:
-            int8.check_weights(stored)
         self.width = self.task.head(stored.config).outputs
         stored = self._as_it_runs(stored)
         assert stored.folder

@@ -13,9 +13,10 @@ from alberti.inspection.audit import audit_labels
 from alberti.inspection.estimate import estimate_training
 from alberti.inspection.lengths import count_tokens
 from alberti.inspection.reading import showing_first_rows
-from alberti.tasks.coverage import mismatch, unknown_share
+from alberti.tasks.coverage import language_note, mismatch, unknown_share
 from alberti.tasks.findings import examine, label_counts
 from alberti.text import Tokenizer
+from alberti.text.symbols import missing_symbols, with_tokens
 from alberti.training.bases import candidate_bases, with_base
 from alberti.training.reading import read_training_set
 from alberti.training.settings import FitSettings
@@ -50,7 +51,11 @@ def inspect_data(
     )
     tokenizer = Tokenizer.from_folder(checkpoint.locate(settings.base)).with_plain_typography()
     task = with_base(task, base, settings)
-    if problem := mismatch(dataset.examples, tokenizer):
+    if task.head_kind != "mask":  # as `fit` will
+        texts = [text for e in dataset.examples for text in (e.text, e.pair, *e.options) if text]
+        tokenizer = with_tokens(tokenizer, missing_symbols(tokenizer, texts))
+    examples = dataset.examples
+    if problem := mismatch(examples, tokenizer) or language_note(examples, tokenizer):
         warnings.append(problem)
     tokens = count_tokens(task, dataset, tokenizer)
     rows = len(dataset.examples)

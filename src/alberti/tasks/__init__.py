@@ -70,7 +70,7 @@ def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: 
     settings = dict(model.task)
     if wanted and wanted != settings.get("name") and task_named(wanted).head_kind == "pool":
         settings = {"name": wanted, **stretched(settings)}
-    elif model.head is None or settings.get("name") not in TASKS:
+    elif model.head is None or settings.get("name") not in tuple(TASKS):
         raise no_head(name)
     elif wanted and wanted != settings["name"]:
         if task_named(settings["name"]).pretrained:
@@ -78,16 +78,19 @@ def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: 
         raise ModelError(f"{name} was trained for the task {settings['name']}, not {wanted}.")
     own = settings == model.task
     kind = task_named(settings.pop("name"))
+    given = kind.applicable(options)
     try:
-        task = kind.from_settings(settings | kind.applicable(options))
-        task = replace(task, max_length=min(task.max_length, model.config.max_positions))
+        task = kind.from_settings({key: settings[key] for key in settings.keys() - given.keys()})
         if own and task.head(model.config) != model.head:
-            raise ValueError("they do not fit its head")
-    except (TypeError, ValueError) as error:
+            raise UsageError("They do not fit its head.")
+    except embed.UnsupportedPooling:
+        raise
+    except UsageError as error:
         raise ModelError(
-            f"The task settings in {name}'s config.json are damaged: {error}."
+            f"The task settings in {name}'s config.json cannot be used: {error} Correct them, or "
+            "copy the model again."
         ) from error
-    return task
+    return replace(task, max_length=min(task.max_length, model.config.max_positions), **given)
 
 
 def is_assumed(task: Task, model: Checkpoint, wanted: str | None) -> bool:

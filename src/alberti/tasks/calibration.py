@@ -2,10 +2,26 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+from alberti.errors import UsageError
+from alberti.tasks.parts.answering import Answering
+
 TEMPERATURES = np.geomspace(1 / 16, 16, 161)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tempered(Answering):
+    """For a task whose logits are divided by a fitted temperature."""
+
+    temperature: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1e-3 <= self.temperature <= 1e3:
+            raise UsageError(f"temperature must be from 0.001 to 1,000, not {self.temperature}.")
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from alberti.config import Config, Head
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError
 from alberti.tasks import metrics
-from alberti.tasks.calibration import log_odds, softmax, softmax_temperature
+from alberti.tasks.calibration import Tempered, log_odds, softmax, softmax_temperature
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Explainable, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import Target
@@ -41,7 +41,7 @@ class Choice(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultipleChoice(Task, Explainable):
+class MultipleChoice(Task, Tempered, Explainable):
     name = "choice"
     title = "Multiple-choice model"
     label_kind = LabelKind.OPTION
@@ -50,8 +50,6 @@ class MultipleChoice(Task, Explainable):
     metrics = ("accuracy",)
     fixed_shape = False
     abstains = True
-
-    temperature: float = 1.0
 
     def sample_input(self) -> str:
         return '{"question": "Which?", "options": ["this", "that"]}'

@@ -11,7 +11,7 @@ import numpy as np
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics, ranking
-from alberti.tasks.calibration import log_odds, softmax, softmax_temperature
+from alberti.tasks.calibration import Tempered, log_odds, softmax, softmax_temperature
 from alberti.tasks.labels import (
     LabelScore,
     label_numbers,
@@ -40,7 +40,7 @@ class Classification(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classify(SequenceTask):
+class Classify(SequenceTask, Tempered):
     name = "classify"
     title = "Text classifier"
     label_kind = LabelKind.CLASS
@@ -48,8 +48,6 @@ class Classify(SequenceTask):
     metrics = ("macro_f1", "accuracy", "matthews", "f1", *ranking.METRICS)
     abstains = True
     answers_are_labels = True
-
-    temperature: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

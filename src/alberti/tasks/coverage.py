@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from alberti.data import Example
 from alberti.data.examples.tags import UNSPACED
 from alberti.text import Tokenizer
+from alberti.text.scripts import is_multilingual
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_UNKNOWN = 0.3
@@ -43,6 +44,19 @@ def has_english_letters(examples: Sequence[Example]) -> bool:
     """Whether few letters are outside A to Z. An English vocabulary loses or flattens those."""
     letters = [letter for text in _sample(examples) for letter in text if letter.isalpha()]
     return sum(not letter.isascii() for letter in letters) <= MAX_FOREIGN_LETTERS * len(letters)
+
+
+def language_note(examples: Sequence[Example], tokenizer: Tokenizer) -> str | None:
+    """A sentence for the user, if the vocabulary is English and the text is not."""
+    if is_english(examples):
+        return None
+    whole = tokenizer.encode([f" {word}" for word in ENGLISH_WORDS])
+    if any(len(ids) > 1 or tokenizer.unknown in ids for ids in whole) or is_multilingual(tokenizer):
+        return None
+    return (
+        "The text does not look like English, and the base is an English model. If it is in "
+        f"another language, give --base auto, or a model for that language such as {MULTILINGUAL}."
+    )
 
 
 def may_be_unknown(examples: Sequence[Example]) -> bool:

@@ -18,6 +18,10 @@ from alberti.tasks.task import Task
 from alberti.text import Tokenizer, Tokens, window_starts
 
 
+class UnsupportedPooling(UsageError):
+    """The model is sound, and runs once the user names a pooling."""
+
+
 @dataclass(frozen=True)
 class Embedding(Answer):
     embedding: list[float]
@@ -44,9 +48,11 @@ class Embed(Task):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pooling not in ("mean", "first"):
-            raise UsageError(
+            raise UnsupportedPooling(
                 f"Alberti cannot pool by {self.pooling!r}. Give --pooling mean or --pooling first."
             )
+        if len(self.score_range) != 2 or self.score_range[0] >= self.score_range[1]:
+            raise UsageError("score_range must be a low and a high number.")
 
     def head(self, config: Config) -> Head:
         return Head("pool", config.vector_size or config.hidden_size)
@@ -59,14 +65,15 @@ class Embed(Task):
 
     def for_base(self, settings: Mapping[str, Any]) -> Self:
         kept = settings.keys() & {"pooling", "normalize", "prompt", "prompts"}
-        return replace(self, **{name: settings[name] for name in kept})
+        base = self.from_settings({name: settings[name] for name in kept})
+        return replace(self, **{name: getattr(base, name) for name in kept})
 
     def check(self, dataset: Dataset) -> None:
         check_numbers(dataset)
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         low, high = self.score_range
-        cosines = (numbers(examples) - low) / (high - low or 1)
+        cosines = (numbers(examples) - low) / (high - low)
         return [Target(np.array(cosine, np.float32)) for cosine in cosines]
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:

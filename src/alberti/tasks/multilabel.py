@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from alberti.data import Dataset, Example, LabelKind, split_labels
-from alberti.errors import DataError
+from alberti.errors import DataError, UsageError
 from alberti.tasks import metrics
-from alberti.tasks.calibration import best_temperature, sigmoid
+from alberti.tasks.calibration import Tempered, best_temperature, sigmoid
 from alberti.tasks.labels import (
     LabelScore,
     label_numbers,
@@ -41,7 +41,7 @@ class Labels(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiLabel(SequenceTask):
+class MultiLabel(SequenceTask, Tempered):
     name = "multilabel"
     title = "Multi-label classifier"
     label_kind = LabelKind.SET
@@ -49,13 +49,19 @@ class MultiLabel(SequenceTask):
     metrics = ("macro_f1", "micro_f1", "exact_match")
     fits_decisions = True
 
-    temperature: float = 1.0
     thresholds: tuple[float, ...] = ()  # one for each label; 0.5 if there are none
+    averages_windows: bool = False  # as a model does that was trained so, in an earlier format
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.thresholds) not in (0, len(self.labels)):
-            raise ValueError("there must be one threshold for each label")
+            raise UsageError("There must be one threshold for each label.")
+        if not all(0 < threshold <= 1 for threshold in self.thresholds):
+            raise UsageError("thresholds must be more than 0 and at most 1.")
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        """A long text has a label if any of its windows does."""
+        return outputs.mean(0) if self.averages_windows else outputs.max(0)
 
     def _matrix(self, sets: Sequence[Sequence[str]]) -> np.ndarray:
         numbers = label_numbers(self.labels)

@@ -77,6 +77,8 @@ class QuestionAnswering(Task):
         super().__post_init__()
         if not np.isfinite(self.no_answer_threshold or 0):
             raise UsageError("--no-answer-threshold must be a finite number.")
+        if self.answer_tokens < 1:
+            raise UsageError(f"answer_tokens must be at least 1, not {self.answer_tokens}.")
 
     def sample_input(self) -> str:
         return '{"question": "Who?", "context": "A passage."}'

@@ -16,7 +16,7 @@ from alberti.text import Tokenizer, fit_pair, window_starts
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceTask(Task, Explainable):
-    """A long text is read in windows, whose outputs are averaged."""
+    """A long text is read in windows, and `logits` joins their outputs."""
 
     head_kind = "sequence"
 

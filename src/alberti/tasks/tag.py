@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
@@ -18,17 +18,20 @@ import numpy as np
 from alberti.data import Dataset, Example, LabelKind, Span
 from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagged_runs
 from alberti.errors import DataError
-from alberti.tasks import metrics
-from alberti.tasks.calibration import softmax, softmax_temperature
-from alberti.tasks.labels import in_words, label_table, sorted_labels, unknown_label
+from alberti.tasks import entity_scores, metrics
+from alberti.tasks.calibration import Tempered, softmax, softmax_temperature
+from alberti.tasks.labels import in_words, sorted_labels, unknown_label
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.task import Task
 from alberti.text import Pieces, Tokenizer, window_starts
+from alberti.text.vocabularies import EMOJI, EMOJI_MARKS
 
 _MARKS = r"\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff"  # accents, skin tones
 _UNIT = re.compile(rf"(?:[^\W_{UNSPACED}][{_MARKS}]*)+|\S(?:[{_MARKS}]|\u200d[^\w\s])*")
+_EMOJI = re.compile(rf"(?:.[{EMOJI_MARKS}]++|[{EMOJI}\u200d\U000e0020-\U000e007f])++")
+_LINE_BREAK = re.compile("[\n\v\f\r\x85\u2028\u2029]")
 
 Place = tuple[int, int]
 
@@ -37,6 +40,7 @@ class Unit(NamedTuple):
     start: int
     end: int
     first: int  # the index of its first token or, in a word, of its first unit
+    after_break: bool = False  # whether it follows a line break that the model cannot see
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Entities(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tag(Task):
+class Tag(Task, Tempered):
     name = "tag"
     title = "Entity tagger"
     label_kind = LabelKind.ENTITIES
@@ -66,7 +70,9 @@ class Tag(Task):
     ignores = ("top_k",)
 
     texts: int | None = 1
-    temperature: float = 1.0
+    # The types that the training rows give to a lone emoji, and to text on several lines.
+    emoji_types: tuple[str, ...] = ()
+    multiline_types: tuple[str, ...] = ()
 
     @property
     def _types(self) -> tuple[str, ...]:
@@ -87,7 +93,10 @@ class Tag(Task):
         if not types:
             raise DataError(f"{dataset.name} marks no entity at all. Tag some, to learn from.")
         tags = ("O", *(f"{place}-{kind}" for kind in types for place in "BI"))
-        return replace(self, labels=tags)
+        marked = [(e.text[s.start : s.end], s.label) for e in dataset.examples for s in e.spans]
+        emoji = sorted_labels(kind for text, kind in marked if _EMOJI.fullmatch(text))
+        multiline = sorted_labels(kind for text, kind in marked if _LINE_BREAK.search(text))
+        return replace(self, labels=tags, emoji_types=emoji, multiline_types=multiline)
 
     def check(self, dataset: Dataset) -> None:
         known = self._types
@@ -145,6 +154,11 @@ class Tag(Task):
 
     def _item(self, text: str, pieces: Pieces, tokenizer: Tokenizer) -> Item:
         units = _grouped(pieces.offsets, [match.span() for match in _UNIT.finditer(text)])
+        if not tokenizer.is_byte_level and _LINE_BREAK.search(text):
+            units[1:] = [
+                unit._replace(after_break=bool(_LINE_BREAK.search(text, before.end, unit.start)))
+                for before, unit in pairwise(units)
+            ]
         room = self.max_length - 2
         long = len(pieces.ids) > room
         starts = window_starts(len(pieces.ids), room, room * 3 // 4)[: 1 if self.truncate else None]
@@ -172,29 +186,37 @@ class Tag(Task):
         places = [unit[:2] for unit in item.layout]
         words = _grouped(places, example.words or places)  # a given word takes its first unit's tag
         scores = softmax(outputs[[word.first for word in words]] / self.temperature)
-        entities = []
         tags = [self.labels[number] for number in scores.argmax(1)]
         prefix = "" if "O" in self.labels else plain_prefix(self.labels)  # for parts of speech
+        entities = []
         for first, stop, kind in tagged_runs([prefix + tag for tag in tags]):
-            start, end = words[first].start, words[stop - 1].end
-            score = float(scores[first:stop].max(1).mean())
-            if score >= (options.min_score or 0):
+            breaks = [
+                at for at in range(first + 1, stop) if item.layout[words[at].first].after_break
+            ]
+            if kind in self.multiline_types:
+                breaks = []
+            for line in starmap(range, pairwise([first, *breaks, stop])):
+                kept = [at for at in line if not _EMOJI.fullmatch(example.text, *words[at][:2])]
+                if not kept and "O" in self.labels and kind not in self.emoji_types:
+                    continue
+                head, last = (kept or line)[0], (kept or line)[-1]
+                start, end = words[head].start, words[last].end
+                score = float(scores[head : last + 1].max(1).mean())
                 entities.append(Entity(example.text[start:end], kind, start, end, score))
-        return Entities(entities)
+        return Entities([each for each in entities if each.score >= (options.min_score or 0)])
 
     def score(self, examples: Sequence[Example], answers: Sequence[Entities]) -> Scores:
-        tallies: list[Counter[str]] = [Counter(), Counter(), Counter()]
-        for example, answer in zip(examples, answers, strict=True):
-            found, actual = self.decision(answer), self.truth(example)
-            for tally, spans in zip(tallies, (found & actual, found, actual), strict=True):
-                tally.update(span.label for span in spans)
-        types = sorted_labels(tallies[1] + tallies[2])
-        counts = [np.array([tally[kind] for kind in types], np.int64) for tally in tallies]
-        precision, recall, f1 = map(float, metrics.precision_recall_f1(*map(np.sum, counts)))
-        table = label_table(types, *counts)
-        macro = fmean([row["f1"] for row in table] or [0])
-        scores = {"f1": f1, "precision": precision, "recall": recall, "macro_f1": macro}
-        return scores | {"labels": table}
+        found, actual = [*map(self.decision, answers)], [*map(self.truth, examples)]
+        scores = entity_scores.by_type(found, actual)
+        if self.seen:
+            scores |= entity_scores.of_unseen(examples, found, self.seen)
+        return scores
+
+    def memorable(self, examples: Sequence[Example]) -> set[str]:
+        return entity_scores.name_keys(examples)
+
+    def caveats(self, scores: Scores) -> list[str]:
+        return entity_scores.caveats(scores)
 
     def decision(self, answer: Entities) -> frozenset[Span]:
         return frozenset(Span(entity.start, entity.end, entity.label) for entity in answer.entities)

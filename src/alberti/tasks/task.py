@@ -1,9 +1,10 @@
 """A task: its three parts, and the settings that are saved with a model."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
+from alberti.checkpoint.stored import built
 from alberti.errors import UsageError
 from alberti.options import flag
 from alberti.tasks.labels import in_words
@@ -19,11 +20,7 @@ class Task(Supervision, Scoring):
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        values: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in settings.items()
-        }
-        return cls(**values)
+        return built(cls, settings)
 
     @classmethod
     def applicable(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,7 +31,8 @@ class Task(Supervision, Scoring):
         return given
 
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+        saved = (entry.name for entry in fields(self) if entry.name != "seen")
+        return {"name": self.name, **{name: getattr(self, name) for name in saved}}
 
     def subject(self) -> str | None:
         """What the model tells apart or estimates, for its card's title."""

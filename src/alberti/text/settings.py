@@ -30,6 +30,7 @@ BERT_OPTIONS = {
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
+SWITCHES = (*BERT_OPTIONS, "keep_accents", "add_prefix_space", "lowercase_first")
 TOKEN_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 CASED_SHARE = 0.02  # of tokens with a capital; an uncased vocabulary has only a few special ones
 
@@ -52,6 +53,12 @@ def withholds_segments(folder: Path) -> bool:
 
 def check_settings(settings: Mapping[str, Any], path: Path) -> None:
     """Refuse by name what cannot be honoured. `path` is the vocabulary that is to be read."""
+    for name in SWITCHES:
+        if not isinstance(settings.get(name), bool | None):
+            raise UnsupportedSetting(
+                f"{name.replace('lowercase_first', 'do_lower_case')} must be true or false, not "
+                f"{json.dumps(settings[name]):.60}"
+            )
     refused = {"split_special_tokens": settings.get("split_special_tokens")}
     if path.name != "tokenizer.json":  # that file holds all of its steps itself
         kind = settings.get("tokenizer_class")

@@ -1,5 +1,6 @@
 """A tokenizer's special tokens, and the template in which they frame one text or two."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ ANY_MASK = re.compile("|".join(map(re.escape, USUAL_TOKENS["mask"])))  # each se
 
 
 class UnsupportedSetting(ValueError):
-    """The files are sound, but ask for something that Alberti does not do."""
+    """The files can be read, but ask for something that Alberti does not do."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ def required_role(roles: Mapping[str, int], role: str) -> int:
 
 def find_template(backend: tokenizers.Tokenizer, roles: Mapping[str, int]) -> Template:
     """The tokenizer's own template. If it has none, that of BERT or of RoBERTa, by its tokens."""
+    if backend.post_processor:
+        _check_processor(backend)
     if not backend.num_special_tokens_to_add(True):
         cls, sep = required_role(roles, "cls"), required_role(roles, "sep")
         return (
@@ -81,6 +84,8 @@ def find_template(backend: tokenizers.Tokenizer, roles: Mapping[str, int]) -> Te
             else Template(cls, sep)
         )
     single, pair = backend.encode("a"), backend.encode("a", "a")
+    if any(backend.token_to_id(t) != index for t, index in zip(pair.tokens, pair.ids, strict=True)):
+        raise ValueError("its post_processor gives a special token another id than the vocabulary")
     separators = backend.num_special_tokens_to_add(True) - 2
     template = Template(pair.ids[0], pair.ids[-1], separators, any(pair.type_ids))
     start, end, second = (template.cls, 0), (template.sep, 0), int(template.has_segments)
@@ -98,6 +103,15 @@ def find_template(backend: tokenizers.Tokenizer, roles: Mapping[str, int]) -> Te
             "separator after each"
         )
     return template
+
+
+def _check_processor(backend: tokenizers.Tokenizer) -> None:
+    """The library loads a template that names an undefined token, and panics as it applies it."""
+    whole = json.loads(backend.post_processor.__getstate__())
+    for step in whole.get("processors", [whole]):
+        for piece in [*step.get("single", ()), *step.get("pair", ())]:
+            if (token := piece.get("SpecialToken")) and token["id"] not in step["special_tokens"]:
+                raise ValueError(f"its post_processor does not define {token['id']!r}")
 
 
 def _outline(encoding: tokenizers.Encoding) -> list[tuple[int | str, int]]:

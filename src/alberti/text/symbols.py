@@ -29,6 +29,8 @@ def missing_symbols(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
 
 def with_tokens(tokenizer: Tokenizer, symbols: Sequence[str]) -> Tokenizer:
     """They take the next ids. As entries of the vocabulary itself, they cost no time to find."""
+    if not symbols:
+        return tokenizer
     state = json.loads(tokenizer.serialised())
     model = state["model"]
     # Added tokens go in too, or the library would number them anew after the symbols.

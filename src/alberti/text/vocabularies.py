@@ -18,7 +18,7 @@ BYTE_SPACE = "Ġ"  # how a byte-level vocabulary spells a space
 
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
-EMOJI = "\u2600-\u266c\u2670-\u27bf\u2b50\u2b55\U0001f000-\U0001faff"  # The gap is ♭, ♮ and ♯.
+EMOJI = "⌚⌛⏩-⏺◽◾⬛⬜⭐⭕\u2600-\u266c\u2670-\u27bf\U0001f000-\U0001faff"  # not ♭, ♮ or ♯
 FORMER_EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"  # A step with this parted fewer, and slowly.
 EMOJI_MARKS = "\u20e3\ufe0e\ufe0f"  # a keycap, and the choice between text and a picture
 

@@ -13,10 +13,10 @@ from alberti.errors import DataError, UsageError
 from alberti.quantization.sizes import fitting_layers
 from alberti.quantization.words import with_coarse_words
 from alberti.tasks import Task
-from alberti.tasks.coverage import mismatch
+from alberti.tasks.coverage import language_note, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.training.bases import BaseChoice, load_base, with_base
+from alberti.training.bases import BaseChoice, is_auto, load_base, with_base
 from alberti.training.data import EncodedRows, TrainingData, digest
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.settings import FitSettings
@@ -91,6 +91,9 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
         raise DataError(
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
         )
+    if not is_auto(settings.base) and (note := language_note(split.examples, base.tokenizer)):
+        log.warning(note)
+        split = replace(split, warnings=[*split.warnings, note])
     has_pattern = base.config.pattern != "full"
     if task.head_kind == "span" and has_pattern and not base.tokenizer.template.has_segments:
         raise UsageError(

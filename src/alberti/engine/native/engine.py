@@ -13,7 +13,6 @@ from alberti.engine.native.layers import (
     Attention,
     Ffn,
     Packer,
-    check_shapes,
     floats,
 )
 from alberti.text import Packed
@@ -31,7 +30,6 @@ class NativeEngine:
     ) -> None:
         self.batch_tokens = min(TOKENS_PER_THREAD * threads, MAX_BATCH_TOKENS)
         self._config, self._head, self.kernel, self._threads = config, head, kernel, threads
-        check_shapes(config, head, weights)
         packer = Packer(config, weights, kernel)
 
         words, scales = weights["embeddings.word.weight"], weights.get("embeddings.word.scale")

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from alberti.checkpoint import Weights
-from alberti.config import QKV, Config, Head
+from alberti.config import QKV, Config
 from alberti.engine.interface import ACTIVATION_ZERO, Unsupported, least_peak
 from alberti.engine.native import _core
-from alberti.errors import ModelError
 
 IDENTITY = 0
 ACTIVATIONS = {"gelu": 1, "gelu_tanh": 2, "relu": 3}  # as csrc/layers.h numbers them
@@ -89,38 +88,13 @@ class Packer:
         smooth = floats(self._weights.get(f"{first}.smooth", np.ones(weight.shape[1])))
         zero = ACTIVATION_ZERO if activated else 128
         least = least_peak(self._config.activation if activated else None)
-        quantizer = Quantizer(zero, self._step(first), least, activated)
+        step = self._weights.get(f"{first}.step", np.zeros(1)).item()  # 0 for one a token
+        quantizer = Quantizer(zero, step, least, activated)
         scale = floats(joined("scale"))
         packed = _core.pack_int8(self._kernel, weight, bias, scale, smooth, quantizer)
         if packed is None:
             raise Unsupported(f"the weights of {first}, whose sums could overflow")
         return packed
-
-    def _step(self, layer: str) -> float:
-        step = self._weights.get(f"{layer}.step")
-        if step is None:
-            return 0.0
-        if step.size != 1 or not step.item() > 0:
-            raise ModelError(f"The tensor {layer}.step is damaged. Quantize the model again.")
-        return step.item()
-
-
-def check_shapes(config: Config, head: Head, weights: Weights) -> None:
-    """Raise a ValueError that names a misshapen tensor.
-
-    The C code is safe without this, but some shapes it sees only as it runs, and it knows no names.
-    """
-    shapes, hidden = config.shapes() | head.shapes(config), config.hidden_size
-    for name, array in weights.items():
-        layer, _, leaf = name.rpartition(".")
-        if leaf == "scale" and f"{layer}.weight" in shapes:
-            shapes[name] = shapes[f"{layer}.weight"][:1]
-        elif name.endswith(".exact_up.bias"):
-            shapes[f"{layer}.weight"] = len(array), hidden
-            shapes[f"{layer.removesuffix('up')}down.weight"] = hidden, len(array)
-    for name, shape in shapes.items():
-        if name in weights and weights[name].shape != shape:
-            raise ValueError(name)
 
 
 def floats(array: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From a user's input to tokens, and from the model's outputs to an answer."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, fields
@@ -103,6 +104,11 @@ class Answering(ABC):
     def __post_init__(self) -> None:
         if self.max_length < MIN_LENGTH:
             raise UsageError(f"--max-length must be at least {MIN_LENGTH}, not {self.max_length}.")
+        if self.texts not in (None, 1, 2):
+            raise UsageError(f"texts must be 1 or 2, not {self.texts}.")
+        for labels in (self.labels, self.numbered_labels):
+            if len(set(labels)) < len(labels):
+                raise UsageError(f"The label {Counter(labels).most_common(1)[0][0]!r} is repeated.")
 
     def warn_of_ignored(self, options: Any) -> None:
         """`options` is a dataclass of the user's settings."""

@@ -1,8 +1,8 @@
 """Holding answers against the labels, or against another model's answers."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ class Scoring(Answering):
     answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
 
     metric: str | None = None
+    # The `memorable` parts of the model's training rows, if they are known. It is not a setting.
+    seen: Set[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,6 +41,14 @@ class Scoring(Answering):
     @abstractmethod
     def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
         """Each of `metrics` as a float, and any details as lists or tables."""
+
+    def memorable(self, examples: Sequence[Example]) -> set[str]:
+        """Hashes of the answers that a model could learn by heart from these rows."""
+        return set()
+
+    def caveats(self, scores: Scores) -> list[str]:
+        """Sentences for the user, where these scores promise more than new text will give."""
+        return []
 
     def main_metric(self, examples: Sequence[Example]) -> str:
         """The one to judge a trained model by, on rows like these."""
