@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import tiny
@@ -30,6 +32,36 @@ def test_copies_of_a_wrong_row_do_not_vouch_for_each_other():
     found = audit.audit(examples, lambda texts: vectors[[*map(int, texts)]])
     assert [(s["row"], s["label"], s["suggested"]) for s in found.suspects] == [(0, "b", "a")] * 8
     assert found.too_rare == ["rare"]
+
+
+def test_many_labels_are_audited_in_parts_with_the_same_result(monkeypatch):
+    chance, classes = np.random.default_rng(0), np.arange(3000) % 500
+    vectors = chance.normal(0, 0.1, (3000, 32)) + chance.normal(size=(500, 32))[classes]
+    examples = [Example(str(n), label=str(c), row=n) for n, c in enumerate(classes)]
+    examples[7] = Example("7", label="8", row=7)
+
+    def audited(labels_at_once, scores_at_once):
+        monkeypatch.setattr(audit, "LABELS_AT_ONCE", labels_at_once)
+        monkeypatch.setattr(audit, "SCORES_AT_ONCE", scores_at_once)
+        tracemalloc.start()
+        found = audit.audit(examples, lambda texts: vectors[[*map(int, texts)]])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert found.suspects[0]["score"] > 0.9
+        return [(s["row"], s["suggested"]) for s in found.suspects], peak
+
+    (whole, _), (in_parts, peak) = audited(500, 10**9), audited(25, 75_000)
+    assert in_parts[0] == (7, "7") and sorted(in_parts) == sorted(whole)
+    assert peak < 8 * 3000 * 500  # less than one matrix of rows by labels
+
+
+def test_near_copies_of_a_wrong_row_do_not_vouch_for_each_other():
+    chance, classes = np.random.default_rng(0), np.arange(60) % 3
+    vectors = chance.normal(0, 0.1, (60, 100)) + np.eye(100)[classes]
+    examples = [Example(f"{n} is this row's number", label="abc"[c]) for n, c in enumerate(classes)]
+    examples[:1] = [Example(examples[0].text + "!" * n, label="b") for n in range(8)]
+    found = audit.audit(examples, lambda texts: vectors[[int(t.split()[0]) for t in texts]])
+    assert [(s["label"], s["suggested"]) for s in found.suspects] == [("b", "a")] * 8
 
 
 def test_flipped_labels_come_first(cli, classifier, tmp_path, capsys):

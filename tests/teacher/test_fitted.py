@@ -31,7 +31,7 @@ def taught(classifier, reviews):
 def test_ridge_equals_scikit_learns():
     chance = np.random.default_rng(0)
     x, y = chance.normal(3, 2, (60, 8)), chance.normal(size=(60, 3))
-    matrix, bias, _ = fit_ridge(x, y, [0.1])
+    matrix, bias, *_ = fit_ridge(x, y, [0.1])
     wanted = Ridge(0.1 * len(x) * x.var(0).mean()).fit(x, y)
     np.testing.assert_allclose(matrix, wanted.coef_, atol=1e-6)
     np.testing.assert_allclose(bias, wanted.intercept_, atol=1e-6)

@@ -15,6 +15,8 @@ class Ridge(NamedTuple):
     weight: np.ndarray  # [outputs, features]
     bias: np.ndarray  # [outputs]
     left_out: np.ndarray  # [rows, outputs]: each row's prediction by a fit to the other rows
+    leverage: np.ndarray  # [rows]: how much each row's own target counts in its prediction
+    penalty: float
 
 
 def fit_ridge(
@@ -27,14 +29,13 @@ def fit_ridge(
     rotated = centred @ axes
     squares, covariances = rotated**2, rotated.T @ (targets - mean)
 
-    def solved(penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    def solved(penalty: float) -> Ridge:
         shrinkage = 1 / (variances.clip(0) + penalty * variances.mean() + 1e-12)
         along_axes = shrinkage[:, None] * covariances
-        leverage = 1 / len(features) + squares @ shrinkage
-        errors = (targets - mean - rotated @ along_axes) / (1 - leverage).clip(1e-9)[:, None]
-        return along_axes, errors
+        leverage = (1 / len(features) + squares @ shrinkage).clip(max=1 - 1e-9)
+        errors = (targets - mean - rotated @ along_axes) / (1 - leverage)[:, None]
+        weight = (axes @ along_axes).T
+        bias = (mean - weight @ centre).astype(np.float32)
+        return Ridge(weight.astype(np.float32, "C"), bias, targets - errors, leverage, penalty)
 
-    along_axes, errors = min(map(solved, penalties), key=lambda fit: np.square(fit[1]).sum())
-    weight = (axes @ along_axes).T
-    bias = mean - weight @ centre
-    return Ridge(weight.astype(np.float32, order="C"), bias.astype(np.float32), targets - errors)
+    return min(map(solved, penalties), key=lambda fit: np.square(fit.left_out - targets).sum())

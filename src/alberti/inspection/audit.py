@@ -6,7 +6,7 @@ from typing import Any
 from alberti import checkpoint
 from alberti.analysis.audit import FEWEST_TEXTS, audit
 from alberti.data import Dataset, LabelKind
-from alberti.data.holdout import count_seen
+from alberti.data.copies import trained_on
 from alberti.engine import Predictor
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Task
@@ -46,8 +46,7 @@ def audit_labels(
             f"The embeddings predict only {found.agreement:.0%} of the labels, and the commonest "
             f"label is {found.majority:.0%}. So many suspects will be hard rows, not wrong ones."
         )
-    trained = checkpoint.read_split(encoder.folder).train
-    if seen := count_seen(dataset.examples, trained):
+    if seen := sum(trained_on(checkpoint.read_split(encoder.folder), dataset.examples)):
         warnings.append(
             f"{encoder.name} was trained on {seen:,} of these rows, so it may have learned their "
             "wrong labels. Audit without --base."
