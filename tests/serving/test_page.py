@@ -266,7 +266,9 @@ def test_ticking_explain_explains_and_a_weight_is_read_by_keyboard_or_touch(visi
     expect(run(page, first=text).locator(".value")).to_have_text("pos")
     page.get_by_label("Explain").check()
     [answer] = alberti.load(classifier).predict([text], explain=True)
-    shown = [f"{w.text} {w.weight:+.3g}".replace("-", "−") for w in answer.explanation]
+    shown = [
+        f"The weight of {w.text} is {w.weight:+.3g}".replace("-", "−") for w in answer.explanation
+    ]
     expect(page.locator(".passage span")).to_have_count(4)
     for key, place in [("Tab", 0), ("ArrowRight", 1), ("ArrowRight", 2), ("ArrowLeft", 1)]:
         page.keyboard.press(key)

@@ -221,6 +221,17 @@ def test_unknown_and_unsuited_fields_are_named_and_those_of_known_clients_pass(s
     assert theirs.sentence_similarity("a", ["a"]) == [pytest.approx(1)]
 
 
+def test_a_misspelt_passage_is_not_left_out(serve, tuned):
+    client, row = (
+        serve(tuned("choice").output),
+        {"id": "7", "question": "a _", "options": ["a", "b"]},
+    )
+    for field, status in {"context": 200, "source": 200, "contxt": 422}.items():
+        reply = client.post("/v1/predict", json={"inputs": [row, row | {field: "the plot"}]})
+        assert reply.status_code == status
+    assert "Did you mean `context`?" in reply.text
+
+
 def test_a_request_can_turn_truncation_off(serve, base):
     client, text = serve(base, {"task": "embed", "truncate": True}), "good " * 70 + "bad " * 70
     for truncate, setting in [

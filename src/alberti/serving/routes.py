@@ -127,6 +127,12 @@ class Answers(Route):
         return self.inputs
 
     def convert(self, predictor: Predictor, row: Row) -> Any:
+        # An object is read like a row of a file, whose other columns are passed over. A choice is
+        # the one answer that can do without a field, so there a misspelt one would go unseen.
+        if predictor.task.head_kind == "choice" and row.example.pair is None:
+            fields = {*self.inputs[row.example.row - 1]} - {"context"}
+            if close := difflib.get_close_matches("context", fields, n=1, cutoff=0.8):
+                raise Refusal(422, f"The field `{close[0]}` is unknown. Did you mean `context`?")
         return predictor.answer(row, AnswerOptions(self.top_k, self.min_score)).to_dict()
 
     def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:

@@ -53,10 +53,10 @@ function marked(text, spans, tags = []) {
   });
 }
 
-function weighed({ text, weight }) {
+function weighed({ text, weight }, between = " ") {
   const characters = Array.from(text);
   const shown = characters.length > LISTED_CHARACTERS ? `${characters.slice(0, LISTED_CHARACTERS).join("")}…` : text;
-  return [isolated(shown), ` ${signed(weight)}`];
+  return [isolated(shown), between + signed(weight)];
 }
 
 // The words are one stop for the Tab key, and the arrow keys move among them.
@@ -69,7 +69,7 @@ function explanation(answer, input) {
     const place = nodes.push(node) - 1;
     Object.assign(node, { tabIndex: place ? -1 : 0, role: "button" });
     node.style.setProperty("--strength", Math.sqrt(word.strength));
-    node.onfocus = node.onclick = node.onpointerenter = () => reading.replaceChildren(...weighed(word));
+    node.onfocus = node.onclick = node.onpointerenter = () => reading.replaceChildren("The weight of ", ...weighed(word, " is "));
     node.onkeydown = (event) => {
       if (!(event.key in STEPS)) return;
       event.preventDefault();
@@ -85,7 +85,7 @@ function explanation(answer, input) {
     note(...strongest.flatMap((word, rank) => [rank ? " · " : "Most weight: ", ...weighed(word)])),
   ];
   const passages = texts.filter(([text]) => text).map(([text, weights]) => passage(text, weights, coloured));
-  return [...passages, ...summary, ...(nodes.length ? [reading] : [])];
+  return [...passages, ...(nodes.length ? [reading] : []), ...summary];
 }
 
 // A regression from `fit` keeps the units of its labels. Any other single output is a logit.
