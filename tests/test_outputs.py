@@ -168,12 +168,25 @@ def test_what_a_kill_among_the_moves_leaves_is_replaced(run):
 
 
 @pytest.mark.parametrize(
-    "sample", ["model-1/embed", "model-2/classify", "checkpoint-1/run", "checkpoint-2/run"]
+    "sample",
+    ["model-1/embed", "model-2/classify", "checkpoint-1/run", "checkpoint-2/run", "stages-1/compress"],
 )
 def test_what_earlier_releases_wrote_is_replaced_whole(run, sample):
     shutil.copytree(Path(__file__).parent / "formats" / sample, "old")
     assert run(f"{QUANTIZE} -o old --overwrite").code == 0
     assert contents("old").keys() == MODEL | {"split.json"}
+
+
+def test_a_released_compressed_model_goes_with_its_plot_and_its_split(run):
+    """Its split has only validation rows, if its teacher came from elsewhere."""
+    as_released("out")
+    config = json.loads(Path("out/config.json").read_text())
+    config["alberti"]["history"]["compression"] = {}
+    Path("out/config.json").write_text(json.dumps(config))
+    Path("out/split.json").write_text('{"valid": ["120d314610de002f"]}')
+    Path("out/frontier.png").write_text("ours")
+    assert run("export model -o out --overwrite").code == 0
+    assert contents("out").keys() == EXPORT
 
 
 @pytest.mark.parametrize("released", [False, True])

@@ -61,7 +61,7 @@ RECORD = "alberti-files.json"  # lists the files that were written, with their h
 # A run keeps its files in this folder, beside the model.
 WORK = "training"
 MARK, LOCK, STAGES = "alberti-run", "lock", "stages"
-CHECKPOINT, SETTINGS = "checkpoint.safetensors", "settings.toml"
+CHECKPOINT, STAGE_NOTES, SETTINGS = "checkpoint.safetensors", "notes.json", "settings.toml"
 LOG, CURVE, EVENTS = "log.jsonl", "curve.png", "tensorboard/events.out.tfevents.*"
 RUN_STATE = (CHECKPOINT, STAGES)  # These exist only until the run has finished.
 RUN_LOGS = (LOG, SETTINGS, CURVE, EVENTS)

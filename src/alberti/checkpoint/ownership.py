@@ -32,7 +32,7 @@ def own_files(folder: Path) -> list[Path]:
 
     A file that has been edited is the user's, unless it is an essential part of a whole model.
     """
-    hashes, names = _entry(folder / RECORD, "sha256"), []
+    hashes, names = _entry(folder / RECORD, "sha256"), list[str]()
     for kind in (MODEL, EXPORT):
         is_whole = all((folder / name).is_file() for name in (kind.manifest, kind.weights))
         if is_whole and kind.weights in hashes:
@@ -53,6 +53,8 @@ def has_run(work: Path) -> bool:
         return True
     with suppress(OSError, SafetensorError), safe_open(work / contents.CHECKPOINT, "np") as file:
         return "alberti" in (file.metadata() or {})
+    if "identity" in _entry(work / contents.STAGES / contents.STAGE_NOTES):
+        return True
     history = _entry(work.parent / MODEL.manifest, "alberti", "history")
     return (work / contents.LOCK).is_file() and "identity" in history
 
@@ -92,9 +94,10 @@ def _unrecorded(folder: Path, kind: contents.Contents) -> list[str]:
 
 def _is_split(path: Path) -> bool:
     """Ours holds hashes, where a user's would hold the numbers or the texts of rows."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    with suppress(OSError, ValueError, AttributeError, TypeError):
         stored = json.loads(path.read_bytes())
-        return all(len(bytes.fromhex(row)) >= 6 for row in stored["train"] + stored["valid"])
+        rows = [*stored.get("train", ()), *stored.get("valid", ())]
+        return bool(rows) and all(len(bytes.fromhex(row)) == 8 for row in rows)
     return False
 
 

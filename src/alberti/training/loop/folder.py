@@ -24,6 +24,7 @@ from alberti.checkpoint.contents import (
     LOG,
     RUN_LOGS,
     SETTINGS,
+    STAGE_NOTES,
     STAGES,
     WORK,
 )
@@ -37,7 +38,6 @@ from alberti.training.loop.journal import Journal
 log = logging.getLogger("alberti")
 
 FORMAT = 2  # since version 2, `fit` may train exits, other passes than the base's, or every row
-STAGE_NOTES = "notes.json"
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
