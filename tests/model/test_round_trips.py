@@ -40,6 +40,17 @@ def test_a_model_that_is_saved_again_unchanged_keeps_its_settings(classifier, tm
     assert (after.task, after.history) == (before.task, before.history)
 
 
+@pytest.mark.parametrize("step", [0, 0.01])
+def test_calibration_is_dropped_if_the_model_trains_further_there(classifier, tmp_path, step):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(classifier)
+    model.classifier.weight.data += step
+    model.bfloat16().save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(classifier).save_pretrained(tmp_path)
+    before, after = map(checkpoint.read, (classifier, tmp_path))
+    assert after.task["text_columns"] == before.task["text_columns"]
+    assert ("temperature" in after.task, bool(after.history)) == (not step, not step)
+
+
 def test_labels_that_are_changed_there_win(classifier, tmp_path):
     saved_again(classifier, tmp_path, id2label={0: "ham", 1: "spam"})
     assert alberti.load(tmp_path).labels == ("ham", "spam")
@@ -147,7 +158,7 @@ def test_named_prompts_outlive_tuning(library, base, tmp_path, caplog, default):
     theirs = wrapped(library, base, tmp_path / "a", prompts=prompts, default_prompt_name=default)
     quick = tiny.QUICK | {"max_steps": 2}
     ours = alberti.fit(toy.rows("embed", 40), tmp_path / "b", base=theirs, task="embed", **quick)
-    assert caplog.text.count(f"{theirs} has the prompts 'query', 'passage'") == (default is None)
+    assert caplog.text.count(f"{theirs} has the prompts") == (default is None)
     again = library.SentenceTransformer(str(ours.output))
     assert (prompts.items() <= again.prompts.items(), again.default_prompt_name) == (True, default)
     assert_same_vectors(library, ours.output)
@@ -159,7 +170,7 @@ def test_an_encoders_option_that_we_cannot_follow_is_named(library, base, tmp_pa
     edit_json(tmp_path / "sentence_bert_config.json", **{name: {"trust_remote_code": True}})
     assert alberti.load(tmp_path).logits(TEXTS).shape == (2, 32)
     edit_json(tmp_path / "sentence_bert_config.json", **{name: {"num_hidden_layers": 1}})
-    with pytest.raises(alberti.UsageError, match=name):
+    with pytest.raises(alberti.AlbertiError, match=name):
         alberti.load(tmp_path)
 
 

@@ -3,12 +3,15 @@
 import json
 import logging
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from alberti.checkpoint.description import Description, read_json
+from alberti.checkpoint.stored import typed
 from alberti.config import Head
-from alberti.errors import ModelError
+from alberti.errors import ModelError, UsageError
+from alberti.text.settings import encoder_settings
 
 log = logging.getLogger("alberti")
 
@@ -17,8 +20,13 @@ ENCODER, GENERAL = "sentence_bert_config.json", "config_sentence_transformers.js
 FILES = (MODULES, POOLING, ENCODER, GENERAL)
 MODES = {"mean_tokens": "mean", "cls_token": "first", "cls": "first"}
 SCORE_FUNCTIONS = {"regress": "Sigmoid", "multilabel": "Sigmoid", "classify": "Softmax"}
-# Options of the encoder's module that would change its tokens or its outputs.
-ENCODER_OPTIONS = ("processing_kwargs", "model_args", "tokenizer_args", "config_args")
+# The keys of the encoder's module that we follow, or that change no output. Any other that is set,
+# such as `processor_kwargs` or `model_kwargs`, is refused by name.
+UNDERSTOOD = {
+    *("max_seq_length", "do_lower_case", "transformer_task", "modality_config"),
+    *("module_output_name", "unpad_inputs", "backend"),
+    *("trust_remote_code", "attn_implementation", "dtype", "torch_dtype"),
+}
 
 
 def with_their_settings(found: Description, folder: Path) -> Description:
@@ -31,23 +39,29 @@ def with_their_settings(found: Description, folder: Path) -> Description:
                 entry["type"].rsplit(".", 1)[-1]: Path(entry["path"]).name
                 for entry in read_json(folder / MODULES)
             }
-            general, encoder = (_read_optional(folder / name) for name in (GENERAL, ENCODER))
+            general, encoder = _read_optional(folder / GENERAL), encoder_settings(folder)
         elif general := _older_cross_encoder(found, folder):
             modules, encoder = {}, {}
         else:
             return found
         unsupported = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
-        unsupported += [name for name in ENCODER_OPTIONS if encoder.get(name)]
+        unsupported += _not_understood(encoder)
         if general.get("model_type") == "CrossEncoder":
             head, settings = found.head, _ranking(found, general, unsupported, folder)
         else:
             head = Head("pool", found.config.hidden_size)
             settings = _embedding(folder, modules, general, unsupported)
-        length = encoder.get("max_seq_length")
+        if (prompts := _named_prompts(general)) and not _default_prompt(general):
+            _warn_once(
+                f"{folder} has the prompts {', '.join(map(repr, prompts))}, and none is its "
+                "default. Alberti adds only a default prompt, so put theirs before your texts: "
+                f"{', '.join(map(repr, prompts.values()))}."
+            )
+        length = typed(encoder.get("max_seq_length"), int | None, "max_seq_length")
         length = length or _read_optional(folder / "tokenizer_config.json").get("model_max_length")
         most = found.config.max_positions
         settings["max_length"] = int(min(length or most, most))
-    except (OSError, LookupError, TypeError, AttributeError) as error:
+    except (OSError, LookupError, TypeError, ValueError, AttributeError, UsageError) as error:
         raise ModelError(
             f"The sentence-transformers settings in {folder} are damaged or incomplete "
             f"({error!r}). Copy the whole folder again."
@@ -57,7 +71,9 @@ def with_their_settings(found: Description, folder: Path) -> Description:
     # have no version, and there the model's own setting holds.
     if "truncate" not in own or "__version__" in general:
         settings["truncate"] = True
-    task = {name: value for name, value in own.items() if name != "prompt"} | settings
+    task = {
+        name: value for name, value in own.items() if name not in ("prompt", "prompts")
+    } | settings
     return replace(found, head=head, task=task, history=found.history if own else {})
 
 
@@ -69,7 +85,8 @@ def write_embedding_settings(model: Description, folder: Path) -> None:
         return
     modules = {"Transformer": "", "Pooling": "1_Pooling"}
     modules |= {"Normalize": "2_Normalize"} if task.get("normalize") else {}
-    prompt = task.get("prompt")
+    prompt, prompts = task.get("prompt"), task.get("prompts", {})
+    default = next((name for name in prompts if prompts[name] == prompt), "default")
     files = {
         MODULES: [
             {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
@@ -82,8 +99,8 @@ def write_embedding_settings(model: Description, folder: Path) -> None:
         },
         ENCODER: {"max_seq_length": task.get("max_length", model.config.max_positions)},
         GENERAL: {
-            "prompts": {"default": prompt} if prompt else {},
-            "default_prompt_name": "default" if prompt else None,
+            "prompts": prompts | ({default: prompt} if prompt else {}),
+            "default_prompt_name": default if prompt else None,
         },
     }
     for name, content in files.items():
@@ -103,6 +120,26 @@ def _older_cross_encoder(found: Description, folder: Path) -> dict[str, Any]:
     function = (config.get("sentence_transformers") or {}).get("activation_fn")
     function = function or config.get("sbert_ce_default_activation_function")
     return {"model_type": "CrossEncoder", "activation_fn": function} if function else {}
+
+
+def _not_understood(settings: dict[str, Any]) -> list[str]:
+    """A group of options, such as `model_kwargs`, counts if any option in it does."""
+    return [
+        name
+        for name, value in settings.items()
+        if name not in UNDERSTOOD
+        and (value.keys() - UNDERSTOOD if isinstance(value, dict) else value)
+    ]
+
+
+@cache  # A command reads a model's description several times.
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def _named_prompts(general: dict[str, Any]) -> dict[str, str]:
+    """The library saves an empty `query` and `document` with every model."""
+    return {name: text for name, text in (general.get("prompts") or {}).items() if text}
 
 
 def _default_prompt(general: dict[str, Any]) -> str:
@@ -129,12 +166,13 @@ def _embedding(
         steps.append("truncate_dim")
     normalize, similarity = "Normalize" in modules, general.get("similarity_fn_name") or "cosine"
     if similarity != "cosine" and not (similarity == "dot" and normalize):
-        log.warning(
+        _warn_once(
             f"{folder} sets similarity_fn_name to {similarity}, but a pair's `similarity` is "
             "always the cosine. Compute the other measure from the two vectors."
         )
     settings = {"name": "embed", "pooling": " + ".join(steps), "normalize": normalize}
-    return settings | ({"prompt": prompt} if prompt else {})
+    prompts = {"prompt": prompt, "prompts": _named_prompts(general)}
+    return settings | {name: value for name, value in prompts.items() if value}
 
 
 def _ranking(
