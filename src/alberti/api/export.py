@@ -9,6 +9,7 @@ from alberti.checkpoint.output import check_inputs, check_output
 from alberti.data import Source
 from alberti.exporting.folder import ExportResult, export_model
 from alberti.files import File
+from alberti.options import changed, warn_of_unused
 
 
 def export(
@@ -27,5 +28,7 @@ def export(
     folder = Path(output).expanduser()
     check_output(folder, EXPORT, overwrite=overwrite)
     predictor, reading = split_options(model, options)
+    if data is None:
+        warn_of_unused(changed(reading, options), "an export without --data")
     check_inputs(folder, [predictor.folder, data])
     return export_model(predictor, folder, data, reading, overwrite=overwrite)

@@ -1,6 +1,7 @@
 """Arguments that several public functions share."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,13 @@ def split_options(
 ) -> tuple[Predictor, ReadOptions]:
     """Load the model with those options that `load` takes. The rest are for reading the data."""
     loading, others = split_off(LoadOptions, given)
+    reading = read_options(others)
     if not isinstance(model, Predictor):
-        reading = read_options(others)
         return Predictor(model, **loading), reading
-    # A loaded model keeps its labels, so names can only be for the data's numbers.
-    reading = read_options(others | {"label_names": loading.pop("label_names", None)})
-    if loading:
-        raise UsageError(f"The model is loaded already. Give {', '.join(loading)} to alberti.load.")
+    if settled := loading.keys() - {"label_names"}:
+        raise UsageError(f"The model is loaded already. Give {', '.join(settled)} to alberti.load.")
+    if loading.get("label_names"):  # The caller's own model keeps its labels.
+        model = Predictor(model.folder, **asdict(model.options) | loading)
     return model, reading
 
 

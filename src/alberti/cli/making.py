@@ -11,18 +11,18 @@ from alberti.cli.failures import reported
 from alberti.cli.options import (
     RAW_READING,
     READING,
+    RUN,
+    SETTINGS,
     SPLIT_READING,
+    UNLABELLED,
+    VALID,
     Data,
-    File,
     Folder,
     Json,
     Labelled,
     Model,
     Overwrite,
-    Resume,
     Texts,
-    Unlabelled,
-    Valid,
     flags,
     given,
     with_options,
@@ -31,6 +31,7 @@ from alberti.compression.settings import DEFAULTS as SEARCH_DEFAULTS
 from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.engine.options import ModelOptions
 from alberti.machine import is_main_rank
+from alberti.options import warn_of_unused
 from alberti.pretraining.settings import DEFAULTS, Pretraining
 from alberti.studies.ablate import STEPS, TIME, TUNING_STEPS
 from alberti.studies.grids import STUDIES
@@ -40,60 +41,41 @@ from alberti.training.teacher.settings import StudentOptions
 
 
 @reported
-@with_options(flags(Goal), flags(FitSettings, defaults=BUILD_DEFAULTS), SPLIT_READING)
+@with_options(
+    [VALID, UNLABELLED, SETTINGS, *RUN],
+    flags(Goal),
+    flags(FitSettings, defaults=BUILD_DEFAULTS),
+    SPLIT_READING,
+)
 def build(
     data: Annotated[list[str], Argument(metavar="DATA...", help="Labelled files, or - for stdin.")],
     output: Folder,
-    valid: Valid = None,
-    unlabelled: Unlabelled = None,
-    file: File = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Make a small, fast, verified model from labelled data, in 10 minutes at most by default."""
-    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
     source = data[0] if len(data) == 1 else [*map(Path, data)]
-    result = alberti.build(source, output, settings=file, **given(options))
+    result = alberti.build(source, output, **given(options))
     if is_main_rank():
         render.result(result, as_json, only=("summary", "warnings"))
 
 
 @reported
-@with_options(flags(FitSettings), SPLIT_READING)
-def fit(
-    data: Data,
-    output: Folder,
-    valid: Valid = None,
-    file: File = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    **options: Any,
-) -> None:
+@with_options([VALID, SETTINGS, *RUN], flags(FitSettings), SPLIT_READING)
+def fit(data: Data, output: Folder, as_json: Json = False, **options: Any) -> None:
     """Fine-tune a model on labelled data."""
-    result = alberti.fit(
-        data,
-        output,
-        valid=valid,
-        resume=resume,
-        overwrite=overwrite,
-        settings=file,
-        **given(options),
-    )
-    _show(result, as_json)
+    _show(alberti.fit(data, output, **given(options)), as_json)
 
 
 @reported
 @with_options(
+    [VALID],
     flags(FitSettings, "base", "task", "recipe", "max_length", "truncate"),
     flags(FitSettings, "epochs", "max_steps", "batch_size", "freeze_layers"),
     SPLIT_READING,
 )
 def inspect(
     data: Data,
-    valid: Valid = None,
     rows: Annotated[bool, Option("--rows", help="Print each example as JSON Lines.")] = False,
     audit: Annotated[
         bool, Option("--audit", help="List the rows whose label is most likely wrong.")
@@ -105,10 +87,11 @@ def inspect(
     if rows and audit:
         raise alberti.UsageError("Give --rows or --audit, not both.")
     if rows:
+        warn_of_unused(["valid"] * bool(options.pop("valid")), "--rows")
         for row in alberti.inspect_rows(data, **given(options)):
             render.print_json(row)
     else:
-        report = alberti.inspect(data, valid=valid, audit=audit, **given(options))
+        report = alberti.inspect(data, audit=audit, **given(options))
         render.inspection(report, as_json)
 
 
@@ -133,60 +116,48 @@ def quantize(
 
 
 @reported
-@with_options(flags(SearchGoal), flags(SearchSettings, defaults=SEARCH_DEFAULTS), SPLIT_READING)
+@with_options(
+    [VALID, UNLABELLED, *RUN],
+    flags(SearchGoal),
+    flags(SearchSettings, defaults=SEARCH_DEFAULTS),
+    SPLIT_READING,
+)
 def compress(
-    model: Model,
-    data: Labelled,
-    output: Folder,
-    valid: Valid = None,
-    unlabelled: Unlabelled = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    **options: Any,
+    model: Model, data: Labelled, output: Folder, as_json: Json = False, **options: Any
 ) -> None:
     """Find the fastest model that loses at most --max-drop points, in 45 minutes by default."""
-    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
     found = alberti.compress(model, data, output, **given(options))
     render.result(found, as_json, only=("summary", "exits", "frontier", "warnings"))
 
 
 @reported
-@with_options(flags(StudentOptions), flags(TuningSettings), SPLIT_READING)
+@with_options(
+    [VALID, UNLABELLED, SETTINGS, *RUN], flags(StudentOptions), flags(TuningSettings), SPLIT_READING
+)
 def distill(
     teacher: Annotated[str, Argument(metavar="TEACHER", help="A tuned model.")],
     data: Labelled,
     output: Folder,
-    valid: Valid = None,
-    unlabelled: Unlabelled = None,
-    file: File = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Train one smaller student from a tuned model."""
-    options |= {"valid": valid, "unlabelled": unlabelled, "resume": resume, "overwrite": overwrite}
-    result = alberti.distill(teacher, data, output, settings=file, **given(options))
-    _show(result, as_json)
+    _show(alberti.distill(teacher, data, output, **given(options)), as_json)
 
 
 @reported
-@with_options(flags(Pretraining), flags(LoopSettings, defaults=DEFAULTS), RAW_READING)
+@with_options(
+    [SETTINGS, *RUN], flags(Pretraining), flags(LoopSettings, defaults=DEFAULTS), RAW_READING
+)
 def pretrain(
     corpus: Annotated[list[str], Argument(metavar="CORPUS", help="Files or folders of raw text.")],
     output: Folder,
     recipe: Annotated[str | None, Option(help="paper: ALBERT's own settings.")] = None,
-    file: File = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Pretrain on raw text: a preset from nothing, or a --base further."""
-    options |= {"recipe": recipe, "resume": resume, "overwrite": overwrite}
-    result = alberti.pretrain(corpus, output, settings=file, **given(options))
-    _show(result, as_json)
+    _show(alberti.pretrain(corpus, output, recipe=recipe, **given(options)), as_json)
 
 
 @reported

@@ -19,14 +19,8 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help="A labelled file, or -
 Texts = Annotated[
     str, typer.Option("--data", help="Texts like those it will get; no labels needed.")
 ]
-Valid = Annotated[str | None, typer.Option(help="Validation data. Held out of DATA by default.")]
 Folder = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The new model folder.")]
 Labelled = Annotated[str, typer.Option("--data", help="Labelled data, such as it was tuned on.")]
-Unlabelled = Annotated[str | None, typer.Option(help="More text of the same kind, with no labels.")]
-File = Annotated[
-    str | None, typer.Option("--settings", "--config", help="A TOML file of these options.")
-]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
 
@@ -59,13 +53,23 @@ def _flag(entry: Field[Any], hint: Any, default: Any) -> inspect.Parameter:
     # A column's number comes as text, like its name.
     kind = list[str] if get_origin(hint) is tuple else str if str in get_args(hint) else hint
     option = typer.Option(spelling, help=text, rich_help_panel=about["group"])
-    return inspect.Parameter(
-        entry.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, option],
-    )
+    return _passed_on(entry.name, Annotated[kind | None, option])
 
+
+def _passed_on(name: str, kind: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+
+
+def _text(name: str, text: str, *spellings: str) -> inspect.Parameter:
+    return _passed_on(name, Annotated[str | None, typer.Option(*spellings, help=text)])
+
+
+# What the commands that train pass on as it is.
+VALID = _text("valid", "Validation data. Held out of DATA by default.")
+UNLABELLED = _text("unlabelled", "More text of the same kind, with no labels.")
+SETTINGS = _text("settings", "A TOML file of these options.", "--settings", "--config")
+_Resume = Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")]
+RUN = [_passed_on("resume", _Resume, False), _passed_on("overwrite", Overwrite, False)]
 
 LOADING = flags(LoadOptions, without=["label_names"])
 # For commands that split rows; for those that do not; and for those that read no labels.

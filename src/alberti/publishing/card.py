@@ -105,6 +105,11 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         lines.append("They were cross-validated. The saved model then trained on all rows.")
     if "quantization" in history:
         lines.append("They were scored before quantization.")
+    if "unseen_share" in validation.get("metrics", {}):
+        lines.append(
+            "`unseen_f1` counts only the entities whose text no training row marks, and "
+            "`unseen_share` is their share. Expect that score for new names."
+        )
     lines += ["", *_table(rows)]
     if labels := validation.get("labels"):
         about = "The weakest come first. Support is how often a label occurs in those rows."

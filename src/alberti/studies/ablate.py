@@ -19,7 +19,7 @@ from alberti.errors import UsageError
 from alberti.files import File
 from alberti.machine import is_main_rank
 from alberti.messages import shown
-from alberti.options import incidental_names, split_off
+from alberti.options import incidental_names, split_off, warn_of_unused
 from alberti.pretraining.settings import Pretraining
 from alberti.studies import grids, report
 from alberti.studies.notes import Notes
@@ -63,6 +63,7 @@ def ablate(
     from alberti.training.loop.hardware import choose_device
 
     reading, options = split_off(ReadOptions, options)
+    warn_of_unused(reading if data is None else (), "a study without --data")
     options = _with_length(study, grid, options)
     incidental = incidental_names(LoopSettings, Pretraining)
     plan = {name: value for name, value in options.items() if name not in incidental}

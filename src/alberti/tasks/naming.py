@@ -21,7 +21,7 @@ def with_label_names(task: Task, names: tuple[str, ...]) -> Task:
         warn_of_unused(["label_names"], f"the task {task.name}")
         return task
     numbers = [number for number in map(label_number, task.labels) if number is not None]
-    if len(numbers) < len(task.labels) or names == task.numbered_labels:
+    if len(numbers) < len(task.labels) or task.numbered_labels:
         if not set(task.labels) <= set(names):
             log.info("The model's labels keep their names: --label-names names only numbers.")
         return replace(task, numbered_labels=names)
