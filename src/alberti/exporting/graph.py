@@ -26,10 +26,6 @@ INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 MASKED = -1e30
 
 
-def _ints(*values: int) -> np.ndarray:
-    return np.array(values, np.int64)
-
-
 class PortableGraph(graphs.Layers):
     def __init__(
         self, config: Config, head: Head, weights: Weights, task: Mapping[str, Any]
@@ -40,8 +36,8 @@ class PortableGraph(graphs.Layers):
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
-        self._lay_out(self.op("Greater", mask, np.array(0)))
-        counted = self.op("CumSum", mask, np.array(1), exclusive=1)
+        self._lay_out(self.op("Greater", mask, 0))
+        counted = self.op("CumSum", mask, 1, exclusive=1)
         self._pattern = None if config.pattern == "full" else self._allowed(mask, segments, head)
         ids, positions, segments = map(self._packed, (ids, counted, segments))
         x = self.embed(ids, positions, segments)
@@ -49,7 +45,7 @@ class PortableGraph(graphs.Layers):
             first = None
             if config.ngrams and self._exit_rule.is_open(0):
                 first = ngram_exit(self, ids, positions, self._sums)
-            self._answer_by_text(x, head, self.op("ReduceSum", mask, _ints(1), keepdims=0), first)
+            self._answer_by_text(x, head, self.op("ReduceSum", mask, [1], keepdims=0), first)
         else:
             for depth in range(1, len(config.passes) + 1):
                 x, _ = self._pass(x, depth)
@@ -75,9 +71,7 @@ class PortableGraph(graphs.Layers):
         if kind != "MatMulIntegerToFloat":
             return super().op(kind, *inputs, **attributes)
         levels, matrix, step, scales, zero, _, *bias = inputs
-        product = self.op(
-            "Cast", self.op("MatMulInteger", levels, matrix, zero), to=TensorProto.FLOAT
-        )
+        product = self.floats(self.op("MatMulInteger", levels, matrix, zero))
         product = self.op("Mul", product, self.op("Mul", step, scales))
         return self.op("Add", product, *bias) if bias else product
 
@@ -85,18 +79,17 @@ class PortableGraph(graphs.Layers):
         """Left as it is stored, since the word embedding is also the mask head's matrix."""
         stored: Value = self.weights[f"{name}.weight"]
         if f"{name}.scale" in self.weights:
-            stored = self.op("Cast", stored, to=TensorProto.FLOAT)
+            stored = self.floats(stored)
             stored = self.op("Mul", stored, self.weights[f"{name}.scale"][:, None])
         return self.op("Transpose", stored)
 
     def _constant(self, array: np.ndarray) -> str:
         """Named by its content, so that what every pass uses is stored once."""
-        array = np.asarray(array, order="C")
         if self._compact and array.dtype == np.float32 and array.ndim == 2 and array.size > 4096:
             with np.errstate(over="ignore"):
                 half = array.astype(np.float16)
             if np.array_equal(half, array):
-                return self.op("Cast", half, to=TensorProto.FLOAT)
+                return self.floats(half)
         content = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         name = f"constant_{content.hexdigest()[:12]}"
         self.constants[name] = array
@@ -108,28 +101,28 @@ class PortableGraph(graphs.Layers):
         """`real` `[B, L]` marks the tokens. Each padded place gets the packed row `slots`."""
         self._real = real
         flat = self.op("Flatten", real, axis=0)  # [1, B * L]
-        self._places = self.op("Gather", self.op("NonZero", flat), np.array(1))  # [T]
-        before = self.op("CumSum", self.op("Cast", flat, to=TensorProto.INT64), np.array(1))
+        self._places = self.op("Gather", self.op("NonZero", flat), 1)  # [T]
+        before = self.op("CumSum", self.ints(flat), 1)
         slots = self.op("Reshape", before, self.op("Shape", real), allowzero=1)
-        self._slots = self.op("Max", self.op("Sub", slots, np.array(1)), np.array(0))
+        self._slots = self.op("Max", self.op("Sub", slots, 1), 0)
 
     def _packed(self, padded: str) -> str:
         """`[B, L]` to `[T]`."""
         return self.op(
-            "Gather", self.op("Squeeze", self.op("Flatten", padded, axis=0), _ints(0)), self._places
+            "Gather", self.op("Squeeze", self.op("Flatten", padded, axis=0), [0]), self._places
         )
 
     def _firsts(self, x: str) -> str:
-        return self.op("Gather", x, self.op("Gather", self._slots, np.array(0), axis=1))
+        return self.op("Gather", x, self.op("Gather", self._slots, 0, axis=1))
 
     def _sums(self, rows: str) -> str:
         """`[T, N]` to each text's sum, `[B, N]`."""
-        real = self.op("Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(2))
+        real = self.op("Unsqueeze", self.floats(self._real), [2])
         padded = self.op("Mul", self.op("Gather", rows, self._slots), real)
-        return self.op("ReduceSum", padded, _ints(1), keepdims=0)
+        return self.op("ReduceSum", padded, [1], keepdims=0)
 
     def _means(self, rows: str) -> str:
-        counts = self.op("ReduceSum", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(1))
+        counts = self.op("ReduceSum", self.floats(self._real), [1])
         return self.op("Div", self._sums(rows), counts)
 
     def _keep_tokens(self, x: str, slots: str, real: str) -> str:
@@ -139,7 +132,7 @@ class PortableGraph(graphs.Layers):
 
     def _keep_texts(self, going_on: str, x: str, *by_text: str) -> list[str]:
         """The tokens `x`, and each array `[B]`, for the texts that go on."""
-        stay = self.op("Gather", self.op("NonZero", going_on), np.array(0))
+        stay = self.op("Gather", self.op("NonZero", going_on), 0)
         slots, real, *kept = (
             self.op("Gather", v, stay) for v in (self._slots, self._real, *by_text)
         )
@@ -160,13 +153,13 @@ class PortableGraph(graphs.Layers):
     def _attention(self, x: str, name: str, first_only: bool) -> tuple[str, str]:
         config = self.config
         fused = self.op("Gather", self.product(x, [f"{name}.{part}" for part in QKV]), self._slots)
-        fused = self.op("Reshape", fused, _ints(0, 0, 3, config.heads, config.head_size))
+        fused = self.op("Reshape", fused, [0, 0, 3, config.heads, config.head_size])
         fused = self.op("Transpose", fused, perm=[2, 0, 3, 1, 4])  # [3, B, heads, L, size]
-        query, key, value = (self.op("Gather", fused, np.array(part)) for part in range(3))
-        query = self.op("Gather", query, _ints(0), axis=2) if first_only else query
+        query, key, value = (self.op("Gather", fused, part) for part in range(3))
+        query = self.op("Gather", query, [0], axis=2) if first_only else query
         scores = self.op("MatMul", query, self.op("Transpose", key, perm=[0, 1, 3, 2]))
         scores = self.op("Mul", scores, scalar(config.head_size**-0.5))
-        allowed = self.op("Unsqueeze", self._real, _ints(1, 2))
+        allowed = self.op("Unsqueeze", self._real, [1, 2])
         if self._pattern and not first_only:
             allowed = self.op("And", allowed, self._pattern)
         mask = self.op("Where", allowed, scalar(0), scalar(MASKED))
@@ -181,31 +174,25 @@ class PortableGraph(graphs.Layers):
 
     def _allowed(self, mask: str, segments: str, head: Head) -> str:
         """The rule of `text.patterns` as a mask `[B, heads or 1, L, L]`, which saves no work."""
-        config, zero, one = self.config, np.array(0), np.array(1)
-        places = self.op("Range", zero, self.op("Gather", self.op("Shape", mask), one), one)
-        last = self.op("Sub", self.op("ReduceSum", mask, _ints(1)), one)  # [B, 1]
-        second = self.op("ReduceSum", self.op("Mul", mask, segments), _ints(1))
+        config = self.config
+        places = self.op("Range", 0, self.op("Gather", self.op("Shape", mask), 1), 1)
+        last = self.op("Sub", self.op("ReduceSum", mask, [1]), 1)  # [B, 1]
+        second = self.op("ReduceSum", self.op("Mul", mask, segments), [1])
         middle = self.op("Sub", last, second)
         marks = self.op("LessOrEqual" if head.kind == "span" else "Equal", places, middle)
-        for place in (zero, last):
+        for place in (0, last):
             marks = self.op("Or", marks, self.op("Equal", places, place))
         if config.pattern == "sparse":
-            distance = self.op(
-                "Abs", self.op("Sub", self.op("Unsqueeze", places, _ints(1)), places)
-            )
-            near = self.op("LessOrEqual", distance, np.array(config.span))
+            distance = self.op("Abs", self.op("Sub", self.op("Unsqueeze", places, [1]), places))
+            near = self.op("LessOrEqual", distance, config.span)
         else:
-            blocks, final = (self.op("Div", v, np.array(config.span)) for v in (places, last))
+            blocks, final = (self.op("Div", v, config.span) for v in (places, last))
             shifted = self.op(
-                "Add",
-                self.op("Unsqueeze", blocks, _ints(1)),
-                head_shifts(config.heads)[:, None, None],
+                "Add", self.op("Unsqueeze", blocks, [1]), head_shifts(config.heads)[:, None, None]
             )
-            seen = self.op(
-                "Min", self.op("Max", shifted, zero), self.op("Unsqueeze", final, _ints(2, 3))
-            )
+            seen = self.op("Min", self.op("Max", shifted, 0), self.op("Unsqueeze", final, [2, 3]))
             near = self.op("Equal", seen, blocks)
-        hubs = self.op("Or", *(self.op("Unsqueeze", marks, _ints(1, axis)) for axis in (2, 3)))
+        hubs = self.op("Or", *(self.op("Unsqueeze", marks, [1, axis]) for axis in (2, 3)))
         return self.op("Or", near, hubs)
 
     # Answers
@@ -219,7 +206,7 @@ class PortableGraph(graphs.Layers):
     ) -> None:
         """`exit_zero` is its logits, and whether it knows enough of each text."""
         config, last, logits = self.config, len(self.config.passes), None
-        alive = self.op("CumSum", self.op("Min", lengths, np.array(1)), np.array(0), exclusive=1)
+        alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)
         read = self._means if config.pooling == "mean" else self._firsts
         if exit_zero:
             logits, has_coverage = exit_zero
@@ -234,7 +221,7 @@ class PortableGraph(graphs.Layers):
             if depth < last and not self._exit_rule.is_open(depth):
                 continue
             found = self.head(x if first_only else read(x), head, depth)
-            places = self.op("Unsqueeze", alive, _ints(1))
+            places = self.op("Unsqueeze", alive, [1])
             logits = found if logits is None else self.op("ScatterND", logits, places, found)
             if depth < last:
                 x, alive, lengths = self._keep_texts(
@@ -248,9 +235,9 @@ class PortableGraph(graphs.Layers):
         rule = self._exit_rule
         if rule.multilabel:
             each = self.op("Sigmoid", self.op("Abs", logits))
-            confidence = self.op("ReduceProd", each, _ints(1), keepdims=0)
+            confidence = self.op("ReduceProd", each, [1], keepdims=0)
         else:
-            confidence = self.op("ReduceMax", self.op("Softmax", logits), _ints(1), keepdims=0)
+            confidence = self.op("ReduceMax", self.op("Softmax", logits), [1], keepdims=0)
         return self.op("Less", confidence, scalar(rule.thresholds[depth]))
 
     def _ranks(self, entering: str, shares: str, depth: int) -> str:
@@ -258,41 +245,37 @@ class PortableGraph(graphs.Layers):
         if self.config.ranked:
             scores = self.op("MatMul", entering, self.weights[RANKING][depth - 1])
             return self.op("Gather", scores, self._slots)
-        asking = self.op(
-            "Unsqueeze", self.op("Cast", self._real, to=TensorProto.FLOAT), _ints(1, 3)
-        )
-        return self.op("ReduceSum", self.op("Mul", shares, asking), _ints(1, 2), keepdims=0)
+        asking = self.op("Unsqueeze", self.floats(self._real), [1, 3])
+        return self.op("ReduceSum", self.op("Mul", shares, asking), [1, 2], keepdims=0)
 
     def _strongest(self, received: str, lengths: str, depth: int) -> tuple[str, str]:
         """The slots and the mask of the tokens that go on, by the rule of `text.dropping`."""
-        width = self.op("Gather", self.op("Shape", received), np.array(1))
-        columns = self.op("Range", np.array(0), width, np.array(1))
+        width = self.op("Gather", self.op("Shape", received), 1)
+        columns = self.op("Range", 0, width, 1)
         received = self.op("Where", self._real, received, scalar(MASKED))
-        received = self.op(
-            "Where", self.op("Equal", columns, np.array(0)), scalar(-MASKED), received
-        )
+        received = self.op("Where", self.op("Equal", columns, 0), scalar(-MASKED), received)
         share = self.op(
             "Mul",
             self.op("Cast", lengths, to=TensorProto.DOUBLE),
             np.array(self.config.keep**depth),
         )
-        wanted = self.op("Cast", self.op("Ceil", share), to=TensorProto.INT64)
-        wanted = self.op("Max", wanted, self.op("Min", lengths, np.array(FEWEST)))
-        most = self.op("ReduceMax", self.op("Concat", wanted, _ints(1), axis=0))  # [1]
+        wanted = self.ints(self.op("Ceil", share))
+        wanted = self.op("Max", wanted, self.op("Min", lengths, FEWEST))
+        most = self.op("ReduceMax", self.op("Concat", wanted, [1], axis=0))  # [1]
         order = f"order_{depth}"
         # A spare row: once every text has left, TopK of none kills ONNX Runtime 1.30 and older.
-        spared = self.op("Pad", received, _ints(0, 0, 1, 0))
+        spared = self.op("Pad", received, [0, 0, 1, 0])
         self.nodes.append(helper.make_node("TopK", [spared, most], [f"ranks_{depth}", order]))
-        order = self.op("Slice", order, _ints(0), _ints(-1))
-        columns = self.op("Slice", columns, _ints(0), most)
-        real = self.op("Less", columns, self.op("Unsqueeze", wanted, _ints(1)))
+        order = self.op("Slice", order, [0], [-1])
+        columns = self.op("Slice", columns, [0], most)
+        real = self.op("Less", columns, self.op("Unsqueeze", wanted, [1]))
         return self.op("GatherElements", self._slots, order, axis=1), real
 
     def _answer_by_token(self, rows: str, head: Head, task: Mapping[str, Any]) -> None:
         padded = self.op("Gather", rows, self._slots)  # [B, L, C]
         if head.kind == "span":
             for index, name in enumerate(("start_logits", "end_logits")):
-                self._give(name, self.op("Gather", padded, np.array(index), axis=2), "length")
+                self._give(name, self.op("Gather", padded, index, axis=2), "length")
         elif head.kind != "pool":
             self._give("logits", padded, "length", head.outputs)
         else:

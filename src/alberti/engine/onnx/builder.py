@@ -24,7 +24,7 @@ FUSED = {"FastGelu", "MatMulIntegerToFloat", "FusedMatMul"}
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 INLINE_BYTES = 4096
 
-Value = str | np.ndarray  # a node's output, or a constant
+Value = str | np.ndarray | int | list[int]  # a node's output, or a constant; plain ints are int64
 
 
 class Graph:
@@ -45,10 +45,18 @@ class Graph:
 
     def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
         name = f"{kind}_{len(self.nodes)}"
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        names = [
+            v if isinstance(v, str) else self._constant(np.asarray(v, order="C")) for v in inputs
+        ]
         domain = "com.microsoft" if kind in FUSED else None
         self.nodes.append(helper.make_node(kind, names, [name], name, domain=domain, **attributes))
         return name
+
+    def floats(self, value: Value) -> str:
+        return self.op("Cast", value, to=TensorProto.FLOAT)
+
+    def ints(self, value: Value) -> str:
+        return self.op("Cast", value, to=TensorProto.INT64)
 
     def output(self, name: str, value: str) -> None:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
@@ -85,7 +93,7 @@ class Graph:
 
     def _constant(self, array: np.ndarray) -> str:
         name = f"constant_{len(self.constants)}"
-        self.constants[name] = np.asarray(array, order="C")
+        self.constants[name] = array
         return name
 
 

@@ -7,7 +7,6 @@ and Q the most rows that go on from one sequence.
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto
 
 from alberti.checkpoint import Weights
 from alberti.config import QKV, Config, Head
@@ -31,9 +30,9 @@ class Layers(Graph):
         x = self.op("Gather", weights["embeddings.word.weight"], ids)
         if "embeddings.word.scale" in weights:
             scales = self.op("Gather", weights["embeddings.word.scale"][:, None], ids)
-            x = self.op("Mul", self.op("Cast", x, to=TensorProto.FLOAT), scales)
+            x = self.op("Mul", self.floats(x), scales)
         if config.segments == 1:
-            segments = self.op("Mul", segments, np.array(0))
+            segments = self.op("Mul", segments, 0)
         x = self.op("Add", x, self.op("Gather", weights["embeddings.segment.weight"], segments))
         x = self.op("Add", x, self.op("Gather", weights["embeddings.position.weight"], positions))
         x = self.norm(x, "embeddings.norm")
@@ -96,7 +95,7 @@ class Layers(Graph):
             return multiply(x, weights[f"{first}.step"].reshape(()), bias)
         top = 255 - int(zero)
         least = least_peak(self.config.activation if activated else None)
-        peak = self.op("ReduceMax", x if activated else self.op("Abs", x), np.array([1]))
+        peak = self.op("ReduceMax", x if activated else self.op("Abs", x), [1])
         peak = self.op("Max", peak, scalar(least))  # [T, 1]
         product = multiply(self.op("Div", x, peak), scalar(1 / top))
         return self.op("Add", self.op("Mul", product, peak), bias)
@@ -185,12 +184,12 @@ class BlockGraph(Layers):
         # As [T * 3 * heads, size], the fused product has a row for each head of each query, key
         # and value. So one gather splits it, pads it and puts heads first, with no transpose.
         fused = self.product(x, [f"{name}.{part}" for part in QKV])
-        fused = self.op("Reshape", fused, np.array([-1, config.head_size]))
+        fused = self.op("Reshape", fused, [-1, config.head_size])
         context = self._attend(fused, "")
         if config.pattern != "full":
             context = self.op("Concat", context, self._attend(fused, "near_"), axis=0)
         context = self.op("Gather", context, self.input("unpad", np.int64, "R", config.heads))
-        return self.op("Reshape", context, np.array([-1, config.attention_width]))
+        return self.op("Reshape", context, [-1, config.attention_width])
 
     def _attend(self, fused: str, group: str) -> str:
         """`[B * heads * Q, size]`, for the queries and keys that this group's inputs pick."""
@@ -207,10 +206,8 @@ class BlockGraph(Layers):
         shares = self.op("Softmax", self.op("Add", scores, mask))
         if self._ranking:
             asked = self.op("Mul", shares, self.input("asking", np.float32, "B", 1, "Q", 1))
-            self.output("received", self.op("ReduceSum", asked, np.array([1, 2]), keepdims=0))
-        return self.op(
-            "Reshape", self.op("MatMul", shares, value), np.array([-1, config.head_size])
-        )
+            self.output("received", self.op("ReduceSum", asked, [1, 2], keepdims=0))
+        return self.op("Reshape", self.op("MatMul", shares, value), [-1, config.head_size])
 
 
 def scalar(value: float) -> np.ndarray:
