@@ -53,14 +53,11 @@ def test_added_tokens_beside_a_plain_vocabulary(tmp_path):
         Tokenizer.from_folder(tmp_path)
 
 
-def test_lowercasing_a_cased_vocabulary_gets_a_note_whose_advice_works(tmp_path, caplog):
+def test_a_cased_vocabulary_keeps_its_case_unless_a_setting_says_otherwise(tmp_path):
     (tmp_path / "vocab.txt").write_text("\n".join(CASED))
-    assert_same_tokens(tmp_path, transformers.BertTokenizer)
-    assert '{"do_lower_case": false}' in caplog.text
-    caplog.clear()
-    edit_json(tmp_path / "tokenizer_config.json", do_lower_case=False)
     assert Tokenizer.from_folder(tmp_path).encode(["Paris"]) == [[CASED.index("Paris")]]
-    assert not caplog.text
+    edit_json(tmp_path / "tokenizer_config.json", do_lower_case=True)
+    assert_same_tokens(tmp_path, transformers.BertTokenizer)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ class Description:
     sources: tuple[str, ...] = ()  # the models that its weights came from, the earliest first
     # The unused rows at the start of the position embedding, in the file that was read.
     skipped_positions: int = 0
+    # Some weights of the head as Alberti saved it, if transformers has saved the model since.
+    head_sample: tuple[float, ...] = ()
 
     @property
     def interchangeable(self) -> bool:
@@ -78,7 +80,7 @@ def parse(path: Path, name: str | None = None) -> Description:
         raise ModelError(f"{name} has a field of the wrong kind ({error}).") from error
 
 
-def render(description: Description, tokenizer: Tokenizer) -> str:
+def render(description: Description, tokenizer: Tokenizer, head_sample: list[float]) -> str:
     config, head, task = description.config, description.head, description.task
     if head is None or head.kind != "mask":  # there is no matrix to untie
         config = replace(config, tied_words=True)
@@ -86,6 +88,7 @@ def render(description: Description, tokenizer: Tokenizer) -> str:
     ours["config"] = asdict(config)
     ours["head"] = head and asdict(head)
     ours |= {"history": description.history, "sources": description.sources}
+    ours["head_sample"] = head_sample
     # Given a type that it does not know, AlbertModel.from_pretrained only warns, then makes up
     # the weights that it misses. An activation that it does not know stops it.
     activation = family_named(config.family).keys["activation"]
@@ -162,6 +165,9 @@ def _reconciled(ours: Description, raw: dict[str, Any], name: str) -> Descriptio
             "its earlier task settings, calibration and scores are not used."
         )
         return replace(theirs, sources=ours.sources)
+    else:
+        sample = typed(raw["alberti"].get("head_sample", ()), tuple[float, ...], "head_sample")
+        ours = replace(ours, head_sample=sample)
     # A model that transformers saved has only the tensors that it knows, and so no exits.
     is_untouched = not is_resaved and theirs.config == written.config
     config = ours.config if is_untouched else theirs.config

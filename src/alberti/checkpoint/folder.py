@@ -1,6 +1,8 @@
 """A model folder, read whole and checked, or written whole."""
 
 import hashlib
+import logging
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,6 +23,11 @@ from alberti.config import Config, Head, Shapes
 from alberti.errors import ModelError
 from alberti.text import Tokenizer
 from alberti.text.settings import withholds_segments
+
+log = logging.getLogger("alberti")
+
+SAMPLED_WEIGHTS = 8
+HALF_PRECISION = 2**-7  # Saving a weight as bfloat16 changes it by less than this share.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +91,8 @@ def read(model: Model) -> Checkpoint:
         found = replace(found, head=None, task={})
     if found.int8:
         weights |= tensors.int8_parts(weights, config.hidden_size)
+    if found.head_sample and found.head:
+        found = _unless_retrained(found, _head_sample(weights), folder)
     tokenizer = _read_tokenizer(folder, config)
     return Checkpoint(**vars(found), weights=weights, tokenizer=tokenizer, folder=folder)
 
@@ -106,7 +115,7 @@ def write_files(checkpoint: Checkpoint, folder: Path) -> None:
     tokenizer.save(folder, max_length=length, segments=config.segments > 1)
     if checkpoint.split.train or checkpoint.split.valid:
         write_split(checkpoint.split, folder)
-    rendered = description.render(checkpoint, tokenizer)
+    rendered = description.render(checkpoint, tokenizer, _head_sample(checkpoint.weights))
     # A file name that is not UTF-8 has surrogates, whose escapes are valid JSON.
     (folder / "config.json").write_text(rendered, encoding="utf-8", errors="backslashreplace")
 
@@ -118,6 +127,22 @@ def _describe(folder: Path) -> Description:
     if (folder / "training").is_dir():
         raise ModelError(f"{folder} holds a run that has not finished. Repeat it with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
+
+
+def _head_sample(weights: Weights) -> list[float]:
+    return np.ravel(weights.get("head.output.weight", ()))[:SAMPLED_WEIGHTS].tolist()
+
+
+def _unless_retrained(found: Description, sample: list[float], folder: Path) -> Description:
+    """Calibration and scores hold only for the weights that they were measured on."""
+    pairs = zip(sample, found.head_sample, strict=False)
+    if all(math.isclose(a, b, rel_tol=HALF_PRECISION, abs_tol=1e-7) for a, b in pairs):
+        return found
+    log.info(f"{folder} was trained further elsewhere, so its calibration and scores are not used.")
+    task = {k: v for k, v in found.task.items() if k not in ("temperature", "thresholds")}
+    if task.get("no_answer_threshold"):
+        task["no_answer_threshold"] = 0.0
+    return replace(found, task=task, history={})
 
 
 def _read_tokenizer(folder: Path, config: Config) -> Tokenizer:

@@ -85,11 +85,8 @@ def apply_settings(tokenizer: Tokenizer, settings: Mapping[str, Any], path: Path
         if not (settings.get("tokenizer_class") or "").startswith(GENERIC_CLASSES):
             _rebuild_steps(tokenizer, settings)
     elif "do_lower_case" not in settings and _lowercases(tokenizer) and _is_cased(tokenizer):
-        log.warning(
-            f"{path} has capitals, but no setting says to keep them, so text is lowercased as in "
-            'transformers. For a cased model, put {"do_lower_case": false} in '
-            "tokenizer_config.json beside it."
-        )
+        # transformers would lowercase, and the model would never see most of its words.
+        _rebuild_steps(tokenizer, {"do_lower_case": False})
     if settings["lowercase_first"] and not _lowercases(tokenizer):
         steps = [normalizers.Lowercase(), *normalizer_steps(tokenizer)]
         tokenizer.normalizer = normalizers.Sequence(steps)

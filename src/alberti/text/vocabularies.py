@@ -2,7 +2,7 @@
 
 import importlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unicodedata import category
@@ -75,7 +75,7 @@ def from_byte_pairs(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     prefixed = bool(settings.get("add_prefix_space"))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefixed)
     tokenizer.decoder = decoders.ByteLevel()
-    _add_roberta_tokens(tokenizer)
+    _add_special_tokens(tokenizer, (*ROBERTA_SPECIAL, "<mask>"))
     return tokenizer
 
 
@@ -90,7 +90,7 @@ def from_fairseq_pieces(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(SPACE)]
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     tokenizer.decoder = decoders.Metaspace()
-    _add_roberta_tokens(tokenizer)
+    _add_special_tokens(tokenizer, (*ROBERTA_SPECIAL, "<mask>"))
     return tokenizer
 
 
@@ -181,15 +181,9 @@ def _read_unigram(path: Path) -> Any:
     return proto
 
 
-def _add_roberta_tokens(tokenizer: Tokenizer) -> None:
-    # The mask stands for a word together with the space before it.
-    tokens = [AddedToken(name, normalized=False) for name in ROBERTA_SPECIAL]
-    tokens.append(AddedToken("<mask>", lstrip=True, normalized=False))
+def _add_special_tokens(tokenizer: Tokenizer, names: Sequence[str] = SPECIAL) -> None:
+    # RoBERTa's mask stands for a word together with the space before it.
+    tokens = [AddedToken(name, lstrip=name == "<mask>", normalized=False) for name in names]
     tokenizer.add_special_tokens(
         [t for t in tokens if tokenizer.token_to_id(t.content) is not None]
     )
-
-
-def _add_special_tokens(tokenizer: Tokenizer) -> None:
-    present = [name for name in SPECIAL if tokenizer.token_to_id(name) is not None]
-    tokenizer.add_special_tokens([AddedToken(name, normalized=False) for name in present])
