@@ -103,7 +103,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
     Version 2 has one tree, whose line names no controller. Version 1 has a tree for each.
     """
-    own = {}
+    own: dict[str, str] = {}
     with suppress(OSError):
         for line in OWN_CGROUPS.read_text().splitlines():
             _, names, path = line.split(":", 2)

@@ -110,7 +110,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
                 alberti.quantize(result.output, examples, folder, threads=self.threads)
             files = {path.name: path.read_bytes() for path in MODEL.paths(folder) if path.is_file()}
         self.classes_, self.model_files_, self.validation_scores_ = classes, files, result.scores
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns := _column_names(X):
             self.feature_names_in_ = np.array(columns, dtype=object)
         self._predictor = self._load()

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
@@ -17,9 +17,9 @@ from alberti.tasks.parts.answering import Explainable
 # Lists fail fast, or a body of wrong items would make an error of each.
 Texts = Annotated[list[str], Field(fail_fast=True)]
 Sequence = Annotated[Texts, Field(min_length=1, max_length=2)]
-MOST_OPTIONS = 256
-Record = dict[str, str | Annotated[Texts, Field(max_length=MOST_OPTIONS)] | None]
-MOST_FIELDS = 32
+MOST_OPTIONS, MOST_FIELDS = 256, 32
+Cell = str | Annotated[Texts, Field(max_length=MOST_OPTIONS)] | None
+Record = Annotated[dict[str, Cell], Field(fail_fast=True, max_length=MOST_FIELDS)]
 MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
 
 
@@ -114,14 +114,6 @@ class Answers(Route):
             raise Refusal(422, f"`{unsuited[0]}` does not suit a {task.name} model. Leave it out.")
         if self.explain and len(self.inputs) > MOST_EXPLAINED:
             raise Refusal(413, f"With `explain`, send at most {MOST_EXPLAINED} inputs at once.")
-
-    @field_validator("inputs", mode="before")
-    @classmethod
-    def _few_fields(cls, inputs: Any) -> Any:
-        for value in inputs if isinstance(inputs, list) else ():
-            if isinstance(value, dict) and len(value) > MOST_FIELDS:
-                raise ValueError(f"an object has over {MOST_FIELDS} fields")
-        return inputs
 
     def given(self) -> list[Any]:
         return self.inputs
