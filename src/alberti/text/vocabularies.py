@@ -136,8 +136,8 @@ def part_symbols(tokenizer: Tokenizer) -> None:
     codes = sorted(ord(each) for each in endings if category(each)[0] == "S")
     known = "".join(rf"\u{code:04x}" for code in codes if 0x7F < code <= 0xFFFF)
     symbols = Regex(rf"[{EMOJI}{EMOJI_MARKS}]|[^\x00-\x7f{known}\P{{S}}]")
-    steps = list(splitter) if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]
-    steps = [step for step in steps if FORMER_EMOJI not in step.__getstate__().decode()]
+    present: Any = splitter if isinstance(splitter, pre_tokenizers.Sequence) else [splitter]
+    steps = [step for step in present if FORMER_EMOJI not in step.__getstate__().decode()]
     # As the first step it searches each text once, and not each word.
     apart = pre_tokenizers.Split(symbols, "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([apart, *steps])
