@@ -83,12 +83,10 @@ class Job:
         }
 
 
-def load_job(
-    split: Split, settings: FitSettings, choice: BaseChoice | None = None, *, symbols: bool = True
-) -> Job:
+def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = None) -> Job:
     """Load the base, cut to the chosen depth and with the pooling that its head will have."""
     name, task = choice.name if choice else settings.base, split.task
-    base = load_base(name, settings, symbol_texts(split) if symbols else ())
+    base = load_base(name, settings, symbol_texts(split))
     if not settings.allow_unknown and (problem := mismatch(split.examples, base.tokenizer)):
         raise DataError(
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
