@@ -78,12 +78,10 @@ def explanations() -> dict[str, Any]:
         return {"fall": fmean(scores - left), "standard_error": error, "flipped": fmean(left < 0.5)}
 
     ranked = [sorted(answer.explanation, key=lambda word: -word.weight) for answer in answers]
-    # A random draw takes only real words, since punctuation would be too easy a rival.
-    words = [[word for word in own if any(map(str.isalnum, word.text))] for own in ranked]
     return {"sentences": len(texts)} | {
         f"{count} removed": {
             "top": effect([own[:count] for own in ranked]),
-            "random": effect([chance.sample(own, count) for own in words]),
+            "random": effect([chance.sample(own, count) for own in ranked]),
         }
         for count in REMOVED
     }

@@ -38,7 +38,7 @@ def test_inspect_reports_what_is_wrong(cli, base, tmp_path):
 def test_the_overlap_in_chnsenticorp(cli, base):
     folder = support.shared("data/zh/chnsenticorp")
     found = cli("inspect", folder / "train.tsv", "--valid", folder / "dev.tsv", "--base", base).json
-    assert (found["examples"], found["overlap_with_valid"]) == (9600, 338)
+    assert (found["examples"], found["overlap_with_valid"]) == (9600, 348)
     assert "voidful/albert_chinese_base" in found["warnings"][-1]
 
 

@@ -22,6 +22,7 @@ class SplitRecord:
     cross_validated: Outputs = field(default_factory=dict)  # [C]
     cross_validated_exits: Outputs = field(default_factory=dict)  # [1 + passes, windows, C]
     sketches: set[str] = field(default_factory=set)  # of `train`, to tell its near copies
+    entities: set[str] = field(default_factory=set)  # hashes of the names that a tagger trained on
 
 
 def read_split(folder: Path | None) -> SplitRecord:
@@ -35,9 +36,10 @@ def read_split(folder: Path | None) -> SplitRecord:
             {row: np.array(outputs, np.float32) for row, outputs in stored.get(key, {}).items()}
             for key in OUTPUT_KEYS
         )
+        entities = set(stored.get("entities", ()))
     except (ValueError, AttributeError, TypeError) as error:
         raise ModelError(f"{path} is damaged. Delete it.") from error
-    return SplitRecord(train, valid, last, exits, sketches)
+    return SplitRecord(train, valid, last, exits, sketches, entities)
 
 
 def write_split(record: SplitRecord, folder: Path) -> None:
@@ -45,4 +47,5 @@ def write_split(record: SplitRecord, folder: Path) -> None:
     for key in OUTPUT_KEYS:
         if outputs := getattr(record, key):
             stored[key] = {row: own.tolist() for row, own in outputs.items()}
+    stored["entities"] = sorted(record.entities)
     (folder / FILE).write_text(json.dumps(stored))

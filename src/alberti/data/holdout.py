@@ -15,10 +15,6 @@ from alberti.errors import DataError
 LARGEST_CLUSTER = 0.2
 
 
-def count_seen(examples: Sequence[Example], fingerprints: Set[str]) -> int:
-    return sum(fingerprint(example) in fingerprints for example in examples) if fingerprints else 0
-
-
 def split(
     examples: Sequence[Example],
     strata: Sequence[Hashable],

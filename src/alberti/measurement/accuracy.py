@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,7 +12,7 @@ from alberti import checkpoint
 from alberti.analysis.comparison import in_spelling_of
 from alberti.analysis.evaluation import Answered, plan_scoring, report
 from alberti.analysis.settings import EvaluateOptions
-from alberti.data import Dataset, Example, ReadOptions, Source, write_table
+from alberti.data import Dataset, Example, ReadOptions, Source, write_rows
 from alberti.data.copies import fingerprint, trained_on
 from alberti.engine import Predictor
 from alberti.tasks import Answer, AnswerOptions, Task
@@ -34,11 +35,14 @@ def measure_accuracy(
     task = new.task
     old_task = in_spelling_of(task, old.task) if old else None
     dataset = task.with_labels(old_task.labels if old_task else ()).read(data, reading)
-    scoring = plan_scoring(task, old_task, dataset, asked)
+    seen = checkpoint.read_split(new.folder).entities
+    scoring = plan_scoring(replace(task, seen=seen), old_task, dataset, asked)
     lengths = LengthReport(task.max_length)
     after = _answered(new, task, dataset, lengths, timed=old is not None)
     before = _answered(old, old_task, dataset, None, timed=True) if old and old_task else None
     found, failures = report(scoring, dataset.examples, after, before, asked)
+    for caveat in task.caveats(found):
+        log.warning(caveat)
 
     skipped = sum(map(len, dataset.skipped.values()))
     found = {"examples": len(dataset.examples), **found, "skipped": skipped, **lengths.counts()}
@@ -92,7 +96,8 @@ def _write_errors(
     given = ["row", "text", *extra]
     fields = list(answers[0].to_dict())
     names = [name if name == "score" else f"predicted_{name}" for name in fields]
-    with write_table(path, [*given, "label", *names]) as write:
-        for example, answer in wrong:
-            cells = [getattr(example, name) for name in given]
-            write([*cells, task.shown_truth(example), *map(answer.to_dict().get, fields)])
+    rows = (
+        [*(getattr(e, name) for name in given), task.shown_truth(e), *map(a.to_dict().get, fields)]
+        for e, a in wrong
+    )
+    write_rows(path, [*given, "label", *names], rows)

@@ -67,6 +67,7 @@ def compress(
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
             )
+        split = split.resuming(cluster.from_main(folder.earlier_identity))
         named = student.named_student(teacher, split, goal, settings.seed)
         may_shrink = named or student.wants_small_encoder(teacher, split, goal)
         is_limited = goal.max_megabytes and not may_shrink

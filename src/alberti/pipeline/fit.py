@@ -58,7 +58,7 @@ def prepare(
     if run.budget.spendable <= 0:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
     earlier = cluster.from_main(run.folder.earlier_identity)
-    split = read_split(sources, settings, earlier.get("train"))
+    split = read_split(sources, settings, earlier.get("train")).resuming(earlier)
     choice = earlier.get("choice")  # It depends on timings, so a resumed run keeps its own.
     if bases.is_auto(settings.base) and not choice:
         stages.info("Choosing an encoder.")
@@ -84,7 +84,9 @@ def prepare(
             )
         job = replace(job, base=first_passes(job.base, layers))
     check_freezing(job.base.config, settings.freeze_layers, settings.freeze)
-    identity = settings.identity() | job.identity() | {"choice": choice}
+    identity = (
+        settings.identity() | job.identity() | {"choice": choice, "symbols": split.learns_symbols}
+    )
     del identity["base"]  # The base may move: the digest of its weights identifies it.
     return job, identity
 

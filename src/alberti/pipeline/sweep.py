@@ -74,7 +74,9 @@ class Sweeper:
         )
         trained = model.split if len(model.split.train) <= MOST_RECORDED_ROWS else SplitRecord()
         held = {*map(fingerprint, reference.labelled.rows.examples)} - trained.train
-        record = SplitRecord(trained.train, held, sketches=trained.sketches)
+        record = SplitRecord(
+            trained.train, held, sketches=trained.sketches, entities=set(task.seen)
+        )
         return replace(found.model, task=task.settings(), split=record)
 
     def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:

@@ -101,13 +101,14 @@ def quantize_model(
         "speedup": int8_speed / fp32_speed,
     }
     # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
-    fitted = checkpoint.read_split(source).valid.union(map(fingerprint, unseen))
+    record = checkpoint.read_split(source)
+    fitted = record.valid.union(map(fingerprint, unseen))
     history = {k: v for k, v in original.history.items() if k != "identity"}
     result = replace(
         trial.model,
         weights=compacted(trial.model.weights),
         task=task.settings(),
-        split=SplitRecord(valid=fitted),
+        split=SplitRecord(valid=fitted, entities=record.entities),
         history=history | {"quantization": report},
     )
     save_model(result, folder, overwrite=overwrite)

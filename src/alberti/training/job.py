@@ -120,7 +120,7 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
 
 def symbol_texts(split: Split) -> list[str]:
     """Those whose symbols a model learns. A mask head keeps its tokens, which are its answers."""
-    return [] if split.task.head_kind == "mask" else split.training_texts()
+    return split.training_texts() if split.learns_symbols and split.task.head_kind != "mask" else []
 
 
 def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> int:

@@ -2,7 +2,7 @@
 
 It gives `[exits]`: against the label in `LOSSES`, and against a teacher's outputs `[reads, C]` in
 `SOFT_LOSSES`. There, classes use T^2 x KL at the temperature T. A text that is read in windows
-counts by the mean of their outputs, as in prediction.
+counts by the mean of their outputs, or for a set of labels by their maximum, as in prediction.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
 
 
 def _sigmoid(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    (present, weights), logits = target, outputs.mean(1)  # [2, C]
+    (present, weights), logits = target, outputs.amax(1)  # [2, C]
     return (weights * (F.softplus(logits) - present * logits)).sum(1)
 
 
@@ -77,7 +77,7 @@ def _soft_classes(student: Tensor, teacher: Tensor, item: Item, temperature: flo
 
 def _soft_sigmoid(student: Tensor, teacher: Tensor, item: Item, temperature: float) -> Tensor:
     # Each label becomes two classes, with a logit of zero for "no".
-    student, teacher = (F.pad(x.mean(-2)[..., None], (0, 1)) for x in (student, teacher))
+    student, teacher = (F.pad(x.amax(-2)[..., None], (0, 1)) for x in (student, teacher))
     return _divergence(student, teacher, temperature) * len(teacher)
 
 

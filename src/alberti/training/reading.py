@@ -70,6 +70,7 @@ def read_split(sources: Sources, settings: FitSettings, resumed_train: str | Non
             train, held = next(same, first)
     random.Random(settings.seed).shuffle(held)
     unlabelled = apart_from(held, read_unlabelled(sources, task))
+    task = replace(task, seen=inherited.record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=unlabelled, facts=facts)
     return replace(split, inherited=inherited, warnings=list(inherited.notes))
 

@@ -118,13 +118,15 @@ def baseline_answers(job: Job, count: int) -> Baselines:
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:
     count = min(len(examples), len(answers))
     found = task.score(examples[:count], answers[:count])
-    return {"examples": count} | {name: found[name] for name in task.metrics if name in found}
+    return {"examples": count} | {
+        name: found[name] for name in (*task.metrics, "unseen_f1", "unseen_share") if name in found
+    }
 
 
 def _warnings(
     task: Task, scores: dict[str, Scores], training: dict[str, Any], is_constant: bool
 ) -> list[str]:
-    metric, warnings = str(task.metric), []
+    metric, warnings = str(task.metric), task.caveats(scores["model"])
     own = scores["model"][metric]
     if is_constant:
         warnings.append(

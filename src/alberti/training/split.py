@@ -28,15 +28,23 @@ class Split:
     examples: list[Example]
     folds: list[list[int]]  # the examples that each holds out, in random order
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
+    learns_symbols: bool = True
     unlabelled: list[Example] = field(default_factory=list)
     inherited: Inheritance = field(default_factory=Inheritance)
     facts: dict[str, Any] = field(default_factory=dict)  # for the card
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def holding_out(cls, train: Sequence[Example], held: Sequence[Example], **others: Any) -> Self:
+    def holding_out(
+        cls, train: Sequence[Example], held: Sequence[Example], task: Task, **others: Any
+    ) -> Self:
         fold = list(range(len(train), len(train) + len(held)))
-        return cls(examples=[*train, *held], folds=[fold], **others)
+        task = replace(task, seen=task.seen | task.memorable(train))
+        return cls(task=task, examples=[*train, *held], folds=[fold], **others)
+
+    def resuming(self, earlier: dict[str, Any]) -> Self:
+        """For a run with this `earlier` identity. One from before symbols were learned has none."""
+        return replace(self, learns_symbols=earlier.get("symbols", not earlier))
 
     def with_folds(self, folds: list[list[int]]) -> Self:
         """No folds leave it a hold-out."""
@@ -78,7 +86,12 @@ class Split:
         earlier = self.inherited.record
         train = {*map(fingerprint, self.train), *earlier.train}
         valid = {*map(fingerprint, self.held_out), *(earlier.valid - train)}
-        return SplitRecord(train, valid, sketches={*map(sketch, self.train), *earlier.sketches})
+        return SplitRecord(
+            train,
+            valid,
+            sketches={*map(sketch, self.train), *earlier.sketches},
+            entities=set(self.task.seen),
+        )
 
 
 def are_few(rows: int, task: Task) -> bool:

@@ -79,6 +79,7 @@ def read_teacher(
     if task.metric in ranking.METRICS:  # Only the first rows may be judged, so queries stay whole.
         held = [held[row] for rows in ranking.queries(held) for row in rows]
     facts = {"file": rows.name, "unlabelled": len(texts)}
+    task = replace(task, seen=record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
     split = replace(split, inherited=Inheritance(record), warnings=warnings)
     return replace(teacher, task=task.settings()), split
@@ -87,7 +88,8 @@ def read_teacher(
 def teacher_identity(teacher: Checkpoint, split: Split) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     train = hashlib.sha256((digest(split.train) + digest(split.unlabelled)).encode()).hexdigest()
-    return {"train": train, "valid": digest(split.held_out), "teacher": teacher.digest()}
+    digests = {"train": train, "valid": digest(split.held_out), "teacher": teacher.digest()}
+    return digests | {"symbols": split.learns_symbols}
 
 
 def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
