@@ -8,14 +8,16 @@ import signal
 import stat
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import FrameType
+from typing import TypeVar
 
 from alberti.errors import CheckFailed, UsageError
 
 File = str | os.PathLike[str]
+T = TypeVar("T")
 
 PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 PARTIAL_CHARACTERS = 50  # A partial file repeats this much of a name, and so fits in 255 bytes.
@@ -24,32 +26,23 @@ STOP_SIGNALS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM,
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """As `staged_file`, for a block that only writes: any OSError in it is a failed write."""
-    with staged_file(path) as partial, write_errors(path):
-        yield partial
-
-
-@contextmanager
-def staged_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` once the block ends without an error.
 
-    A file that is replaced keeps its permissions, and a symbolic link is written through.
+    A file that is replaced keeps its permissions, and a symbolic link is written through. Any
+    OSError in the block is a failed write.
     """
     check_writable(path)
     target = Path(os.path.realpath(path))
     partial = partial_path(target)
-    with cleanup_on_signals():
+    with cleanup_on_signals(), write_errors(path):
         try:
-            with write_errors(path):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                # Private text is never open to other users.
-                partial.touch(0o600 if target.exists() else 0o666)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch(0o600 if target.exists() else 0o666)  # Private text stays private.
             yield partial
-            with write_errors(path):
-                copy_permissions(target, partial)
-                sync(partial)
-                partial.replace(target)
-                sync(target.parent)
+            copy_permissions(target, partial)
+            sync(partial)
+            partial.replace(target)
+            sync(target.parent)
         finally:
             with suppress(OSError):
                 partial.unlink()
@@ -136,6 +129,26 @@ def write_errors(path: Path) -> Iterator[None]:
             f"Could not write {path}: {error.strerror or error}. "
             "Check the free space and the permissions."
         ) from error
+
+
+@contextmanager
+def read_apart(items: Iterable[T]) -> Iterator[Iterator[T]]:
+    """For a block that writes what it reads: an OSError of the reading is not a failed write."""
+
+    def read() -> Iterator[T]:
+        try:
+            yield from items
+        except OSError as error:
+            raise _ReadFailed(error) from None
+
+    try:
+        yield read()
+    except _ReadFailed as failure:
+        raise failure.args[0] from None
+
+
+class _ReadFailed(Exception):
+    """Carries an OSError past `write_errors`."""
 
 
 @contextmanager

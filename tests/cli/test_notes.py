@@ -8,7 +8,7 @@ import pytest
 import tiny
 import toy
 
-from alberti.data import write_table
+from alberti.data import write_rows
 
 READING = {"--sheet": 1, "--delimiter": ",", "--encoding": "utf-8", "--key": "rows"}
 
@@ -28,9 +28,7 @@ def unused(outcome):
     ],
 )
 def test_options_that_a_format_has_no_use_for(cli, classifier, tmp_path, suffix, used):
-    with write_table(path := tmp_path / f"a.{suffix}", ["text", "label"]) as write:
-        for row in tiny.reviews(4):
-            write(row)
+    write_rows(path := tmp_path / f"a.{suffix}", ["text", "label"], tiny.reviews(4))
     flags = ["--header", *(part for pair in READING.items() for part in pair)]
     assert unused(cli("evaluate", classifier, path, *flags)) == {*READING, "--header"} - used
     assert unused(cli("evaluate", classifier, path)) == set()

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from alberti.data import open_inputs, read_labelled, write_table
+from alberti.data import open_inputs, read_labelled, write_rows
 from alberti.errors import DataError
 
 seeded = settings(
@@ -75,9 +75,7 @@ def test_any_dialect_reads_back(read, rows, separator, quoting, end, encoding, t
 @given(rows=TABLES)
 def test_any_format_reads_back(tmp_path, suffix, rows):
     path = tmp_path / f"data{suffix}"
-    with write_table(path, ["text", "label"]) as write:
-        for row in rows:
-            write(row)
+    write_rows(path, ["text", "label"], rows)
     assert [(example.text, example.label) for example in read_labelled(path).examples] == rows
 
 
@@ -99,8 +97,7 @@ def test_any_json(save, values, name):
 def test_any_damage(tmp_path, save, suffix, place, byte):
     path = tmp_path / f"sound{suffix}"
     if not path.exists():
-        with write_table(path, ["text", "label"]) as write:
-            write(["a fine film", "pos"])
+        write_rows(path, ["text", "label"], [["a fine film", "pos"]])
     content = bytearray(path.read_bytes())
     content[int(place * len(content))] = byte
     survives(save(bytes(content), f"damaged{suffix}"))

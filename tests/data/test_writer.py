@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 from python_calamine import CalamineWorkbook
 
-from alberti.data import open_inputs, write_table
+from alberti.data import open_inputs, write_rows
 from alberti.data import write as writer
 from alberti.errors import DataError, UsageError
 
@@ -15,9 +15,7 @@ FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", " =A1", "\tx"]
 
 
 def written(path, header, rows, **options):
-    with write_table(path, header, **options) as write:
-        for row in rows:
-            write(row)
+    write_rows(path, header, rows, **options)
     return path
 
 
@@ -34,9 +32,13 @@ def test_what_is_written_reads_back_with_every_column(tmp_path, suffix):
 def test_a_failure_leaves_the_old_file(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), write_table(path, ["text"]) as write:
-        write(["new"])
+
+    def rows():
+        yield ["new"]
         raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_rows(path, ["text"], rows())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

@@ -1,13 +1,12 @@
 """Users' files, lists and data frames in; typed examples and result tables out."""
 
 from alberti.data.example import Example, Span
-from alberti.data.options import FORMATS, Columns, Expected, LabelKind, ReadOptions, Source
+from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Source
 from alberti.data.read import Dataset, Inputs, open_inputs, read_labelled, read_record
 from alberti.data.values import parse_number, split_labels
-from alberti.data.write import write_table
+from alberti.data.write import write_rows
 
 __all__ = [
-    "FORMATS",
     "Columns",
     "Dataset",
     "Example",
@@ -22,5 +21,5 @@ __all__ = [
     "read_labelled",
     "read_record",
     "split_labels",
-    "write_table",
+    "write_rows",
 ]

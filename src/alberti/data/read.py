@@ -160,4 +160,5 @@ def _warn_of_skipped(table: Table) -> None:
 def _form(table: Table) -> str:
     layout = f"{table.layout} layout" if table.layout and table.format != "conll" else ""
     details = ", ".join(filter(None, (table.encoding(), *table.details, layout)))
-    return table.title + (f" ({details})" if details else "")
+    titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
+    return titles.get(table.format, table.format) + (f" ({details})" if details else "")

@@ -52,11 +52,6 @@ class Table:
     # The rows that were left out, by reason. Every stage of the reading adds to it.
     skipped: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
 
-    @property
-    def title(self) -> str:
-        titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
-        return titles.get(self.format, self.format)
-
     def record(self, row: Row) -> Record:
         """The cells by name. A column that has none goes by its number."""
         cells = enumerate(zip(self.header, row.cells, strict=True), 1)

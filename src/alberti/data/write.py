@@ -8,22 +8,21 @@ import math
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from alberti.data.values import cell_text, parse_number, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
-from alberti.files import staged_file, write_errors
+from alberti.files import atomic_file, read_apart
 
-Write = Callable[[Sequence[Any]], None]
+Rows = Iterable[Sequence[Any]]
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
-_TIMES = {
+_EXCEL_TIMES = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.date: "yyyy-mm-dd",
     datetime.time: "hh:mm:ss",
@@ -32,46 +31,34 @@ _TIMES = {
 _BATCH = 4096
 
 
-@contextmanager
-def write_table(
-    path: Path, header: Sequence[str], *, verbatim: bool = False, types: Sequence[Any] = ()
-) -> Iterator[Write]:
-    """Yield a function that writes one row. The format follows the suffix of `path`.
+def write_rows(
+    path: Path, header: Sequence[str], rows: Rows, verbatim: bool = False, types: Sequence[Any] = ()
+) -> None:
+    """The format follows the suffix of `path`. `types` are Arrow's, for Parquet's last columns.
 
     In CSV and TSV, a text that a spreadsheet would run as a formula gets a leading apostrophe,
-    unless `verbatim` is set. A name that comes twice in the header gets a number. `types` are
-    Arrow's, for the last columns of a Parquet file.
+    unless `verbatim` is set.
     """
-    suffix = path.suffix.lower()
+    suffix, titles = path.suffix.lower(), distinct(header)
     if suffix not in _SUFFIXES:
         raise UsageError(
             f"Cannot tell the format to write from the name {path.name}. "
             f"End it in one of {', '.join(_SUFFIXES)}."
         )
-    titles = distinct(header)
-    with staged_file(path) as partial:
+    with read_apart(rows) as rows, atomic_file(path) as partial:
         if suffix == ".xlsx":
-            writer = _workbook(partial, titles, path.name)
+            _workbook(partial, itertools.chain([titles], rows), path.name)
         elif suffix == ".parquet":
-            writer = _parquet(partial, titles, types)
+            _parquet(partial, titles, rows, types)
         elif suffix in (".csv", ".tsv"):
-            writer = _delimited(partial, titles, "," if suffix == ".csv" else "\t", verbatim)
+            separator = "," if suffix == ".csv" else "\t"
+            _delimited(partial, itertools.chain([titles], rows), separator, verbatim)
         else:
-            writer = _json(partial, titles, array=suffix == ".json")
-        # The caller's block reads its input too, so only the writer's own errors are failed writes.
-        with write_errors(path):
-            write = writer.__enter__()
-        try:
-            yield write_errors(path)(write)
-        except BaseException as error:
-            with suppress(OSError):  # On a full disk closing fails too, and would hide the cause.
-                writer.__exit__(type(error), error, error.__traceback__)
-            raise
-        with write_errors(path):
-            writer.__exit__(None, None, None)
+            _json(partial, titles, rows, array=suffix == ".json")
 
 
 def distinct(header: Sequence[str]) -> list[str]:
+    """A name that comes twice gets a number."""
     given, titles = set(header), {}
     for name in header:
         numbered = (f"{name}_{number}" for number in itertools.count(2))
@@ -81,31 +68,23 @@ def distinct(header: Sequence[str]) -> list[str]:
     return list(titles.values())
 
 
-@contextmanager
-def _delimited(path: Path, header: list[str], separator: str, verbatim: bool) -> Iterator[Write]:
+def _delimited(path: Path, rows: Rows, separator: str, verbatim: bool) -> None:
     def spell(value: Any) -> str:
         text = str(value) if isinstance(value, float) and value == value else cell_text(value)
         risky = not verbatim and _FORMULA.match(text) and parse_number(text) is None
         return f"'{text}" if risky else text
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=separator)
-        writer.writerow(map(spell, header))
-        yield lambda row: writer.writerow(map(spell, row))
+        csv.writer(file, delimiter=separator).writerows(map(spell, row) for row in rows)
 
 
-@contextmanager
-def _json(path: Path, header: list[str], array: bool) -> Iterator[Write]:
+def _json(path: Path, header: list[str], rows: Rows, array: bool) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
-        separators = itertools.chain(["\n"], itertools.repeat(",\n"))
-
-        def write(row: Sequence[Any]) -> None:
+        file.write("[" * array)
+        for number, row in enumerate(rows):
             record = dict(zip(header, map(_json_value, row), strict=True))
             line = without_surrogates(json.dumps(record, ensure_ascii=False, default=cell_text))
-            file.write(next(separators) + line if array else line + "\n")
-
-        file.write("[" * array)
-        yield write
+            file.write(f"{',' * (number > 0)}\n{line}" if array else f"{line}\n")
         file.write("\n]\n" * array)
 
 
@@ -118,114 +97,82 @@ def _json_value(value: Any) -> Any:
     return None if isinstance(value, float) and math.isinf(value) else value
 
 
-@contextmanager
-def _workbook(path: Path, header: list[str], name: str) -> Iterator[Write]:
+def _workbook(path: Path, rows: Rows, name: str) -> None:
     xlsxwriter = require("xlsxwriter", "tables")
-    numbers = itertools.count()
 
     def too_much(what: str) -> DataError:
         return DataError(f"{name} cannot hold {what}. Write a .csv or .parquet file instead.")
 
-    def write(row: Sequence[Any]) -> None:
-        number = next(numbers)
-        if number >= _EXCEL_ROWS or len(row) > _EXCEL_COLUMNS:
+    def write(number: int, column: int, value: Any) -> None:
+        if number >= _EXCEL_ROWS or column >= _EXCEL_COLUMNS:
             raise too_much(f"more than {_EXCEL_ROWS:,} rows or {_EXCEL_COLUMNS:,} columns")
-        for column, value in enumerate(map(plain, row)):
-            if isinstance(value, bool):
-                sheet.write_boolean(number, column, value)
-            elif _is_excel_number(value):
-                sheet.write_number(number, column, value)
-            elif form := _excel_time_format(value):
-                sheet.write_datetime(number, column, value, formats[form])
-            elif len(text := cell_text(value)) > _EXCEL_CHARACTERS:
-                raise too_much(f"row {number + 1}: a cell takes {_EXCEL_CHARACTERS:,} characters")
-            elif text.startswith("<r>") and text.endswith("</r>"):
-                # XlsxWriter would take this for its own markup, and copy it in unescaped.
-                sheet.write_rich_string(number, column, text[0], text[1], text[2:])
-            elif text:
-                sheet.write_string(number, column, text)
+        if _excel_holds(value):
+            form = next((form for kind, form in forms.items() if isinstance(value, kind)), None)
+            sheet.write(number, column, value, form)
+        elif len(text := cell_text(value)) > _EXCEL_CHARACTERS:
+            raise too_much(f"row {number + 1}: a cell takes {_EXCEL_CHARACTERS:,} characters")
+        elif text.startswith("<r>") and text.endswith("</r>"):
+            # XlsxWriter would take this for its own markup, and copy it in unescaped.
+            sheet.write_rich_string(number, column, text[0], text[1], text[2:])
+        elif text:
+            sheet.write_string(number, column, text)
 
     with tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         workbook = xlsxwriter.Workbook(str(path), options)
         sheet = workbook.add_worksheet()
-        formats = {form: workbook.add_format({"num_format": form}) for form in _TIMES.values()}
-        try:
-            write(header)
-            yield write
-        except BaseException:
-            sheet.row_data_fh.close()  # without the cost of packing a file that nobody will see
-            raise
-        try:
-            workbook.close()
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # the OSError inside, which write_table explains
+        forms = {kind: workbook.add_format({"num_format": f}) for kind, f in _EXCEL_TIMES.items()}
+        with sheet.row_data_fh:  # After an error, nothing is packed into a file that nobody sees.
+            for number, row in enumerate(rows):
+                for column, value in enumerate(row):
+                    write(number, column, plain(value))
+            try:
+                workbook.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None  # the OSError inside, which is a failed write
 
 
-def _is_excel_number(value: Any) -> bool:
-    """Excel would round a longer one, such as an id."""
-    if isinstance(value, int | Decimal) and Decimal(value).is_finite():
-        return len(Decimal(value).as_tuple().digits) <= _EXCEL_DIGITS
-    return isinstance(value, float) and math.isfinite(value)
+def _excel_holds(value: Any) -> bool:
+    """As a number or a time. It has no long ids, time zones, nanoseconds or dates before 1901."""
+    if isinstance(value, int | float | Decimal):
+        digits = 0 if isinstance(value, float) else len(Decimal(value).as_tuple().digits)
+        return digits <= _EXCEL_DIGITS and math.isfinite(value)
+    lost = (getattr(value, part, None) for part in ("tzinfo", "nanosecond", "nanoseconds"))
+    is_time = isinstance(value, tuple(_EXCEL_TIMES))
+    return is_time and not any(lost) and getattr(value, "year", 1901) > 1900
 
 
-def _excel_time_format(value: Any) -> str | None:
-    """Excel has no time zones, no nanoseconds, and no sound dates before 1901."""
-    if any(getattr(value, part, None) for part in ("tzinfo", "nanosecond", "nanoseconds")):
-        return None
-    form = next((form for kind, form in _TIMES.items() if isinstance(value, kind)), None)
-    return form if getattr(value, "year", 1901) > 1900 else None
-
-
-@contextmanager
-def _parquet(path: Path, header: list[str], fixed: Sequence[Any]) -> Iterator[Write]:
+def _parquet(path: Path, header: list[str], rows: Iterator[Any], fixed: Sequence[Any]) -> None:
     # Parquet wants each column's type before the first row, but the last row may change it.
     # So batches wait in a private temporary file until all have been seen.
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
-    types: list[Any] = [arrow.null()] * (len(header) - len(fixed))
-    batch: list[Sequence[Any]] = []
-
-    def flush() -> None:
-        columns = [list(map(plain, column)) for column in zip(*batch, strict=True)]
-        types[:] = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=False)]
-        pickle.dump(columns, spool)
-        batch.clear()
-
-    def write(row: Sequence[Any]) -> None:
-        batch.append(tuple(row))
-        if len(batch) == _BATCH:
-            flush()
-
+    types, batches = [arrow.null()] * (len(header) - len(fixed)), 0
     with tempfile.TemporaryFile() as spool:
-        yield write
-        if batch:
-            flush()
-        end = spool.tell()
+        while batch := list(itertools.islice(rows, _BATCH)):
+            columns = [list(map(plain, column)) for column in zip(*batch, strict=True)]
+            types = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=False)]
+            pickle.dump(columns, spool)
+            batches += 1
         spool.seek(0)
         schema = arrow.schema(zip(header, [*types, *fixed], strict=True))
+        are_texts = [kind == arrow.string() for kind in schema.types]
         with parquet.ParquetWriter(path, schema) as writer:
-            while spool.tell() < end:
-                columns = [
-                    [None if value is None else cell_text(value) for value in column]
-                    if kind == arrow.string()
-                    else _blanks_as_nulls(column)
-                    for column, kind in zip(pickle.load(spool), schema.types, strict=True)
-                ]
+            for _ in range(batches):
+                columns = [*map(_stored, pickle.load(spool), are_texts)]
                 writer.write_table(arrow.table(columns, schema=schema))
 
 
-def _blanks_as_nulls(values: list[Any]) -> list[Any]:
+def _stored(values: list[Any], as_text: bool = False) -> list[Any]:
     """A worksheet's empty cell is read as "", which must not make text of a column of numbers."""
-    return [None if isinstance(value, str) and not value else value for value in values]
+    if as_text:
+        return [None if value is None else cell_text(value) for value in values]
+    return [None if value == "" else value for value in values]
 
 
 def _wider_type(arrow: Any, kind: Any, values: list[Any]) -> Any:
     """A type that holds both what `kind` holds and these values; text, if no other does."""
     try:
-        schemas = [
-            arrow.schema([("", each)])
-            for each in (kind, arrow.array(_blanks_as_nulls(values)).type)
-        ]
+        schemas = [arrow.schema([("", each)]) for each in (kind, arrow.array(_stored(values)).type)]
         wider = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
     except (arrow.ArrowException, OverflowError, TypeError, ValueError):
         return arrow.string()

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
-from alberti.data import Example, Inputs, ReadOptions, Source, write_table
+from alberti.data import Example, Inputs, ReadOptions, Source, write_rows
 from alberti.engine import parquet
 from alberti.engine.predictor import Predictor
 from alberti.errors import DataError
@@ -49,12 +49,10 @@ def write_answers(
         types = parquet.answer_types(sample) if path.suffix.lower() == ".parquet" else []
         if types and (own := parquet.own_columns(inputs.arrow)):
             return parquet.write_beside(path, own, names, types, (answer for _, answer in rows))
-        count = 0
-        with write_table(path, [*inputs.header, *names], verbatim=verbatim, types=types) as write:
-            for cells, answer in rows:
-                write([*cells, *answer.to_dict().values()])
-                count += 1
-    return count
+        numbers = count()
+        cells = ([*own, *a.to_dict().values()] for (own, a), _ in zip(rows, numbers, strict=False))
+        write_rows(path, [*inputs.header, *names], cells, verbatim, types)
+    return next(numbers)
 
 
 def _blank_answer(predictor: Predictor, wanted: AnswerOptions, *, explain: bool) -> Answer:

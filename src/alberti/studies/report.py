@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from alberti.data import write_table
+from alberti.data import write_rows
 from alberti.files import atomic_file
 from alberti.studies.grids import Study
 
@@ -34,9 +34,7 @@ def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[di
 def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    with write_table(folder / TABLE, list(rows[0])) as add:
-        for row in rows:
-            add(list(row.values()))
+    write_rows(folder / TABLE, [*rows[0]], [[*row.values()] for row in rows])
     titles = {
         "mlm_loss": None if study.by_time else "Held-out MLM loss (lower is better)",
         "under_unigram": "Held-out nats under the unigram" if study.by_time else None,

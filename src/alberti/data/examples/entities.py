@@ -121,18 +121,15 @@ class Entities(Schema):
         ]
 
     @cached_property
-    def _tags(self) -> list[str]:
-        """Those of the first rows."""
-        return [tag for tags in _values(self.labels[0]) for tag in _items(tags)]
-
-    @cached_property
     def _tag_names(self) -> tuple[str, ...]:
-        return number_names(self.labels[0], self.finder.request, set(self._tags))
+        tags = {tag for tags in _values(self.labels[0]) for tag in _items(tags)}
+        return number_names(self.labels[0], self.finder.request, tags)
 
     @cached_property
     def _prefix(self) -> str | None:
         """What the file's tags lack, or None if they are numbers without names."""
-        tags = [name_of(tag, self._tag_names) or tag for tag in self._tags]
+        found = (tag for tags in _values(self.labels[0]) for tag in _items(tags))
+        tags = [name_of(tag, self._tag_names) or tag for tag in found]
         return None if tags and None not in map(whole_number, tags) else plain_prefix(tags)
 
     def _from_tags(self, row: Row, example: Example, value: Any) -> list[Span]:

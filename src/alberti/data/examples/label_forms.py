@@ -28,21 +28,18 @@ _CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds 
 class LabelCells:
     """The cells of a column of labels, as text. Each distinct one is looked at once."""
 
+    file: str
     column: Column
     rows: Mapping[str, int]  # the first row of each distinct cell
     request: Request
 
     def refusal(self, cell: str, problem: str) -> DataError:
-        place = f"{self.column.table.name}, row {self.rows[cell]}"
-        return DataError(f"{place}: the label {cell:.80} {problem}")
+        return DataError(f"{self.file}, row {self.rows[cell]}: the label {cell:.80} {problem}")
 
     def name(self, cell: str, number: str, names: Sequence[str]) -> str:
         if (name := name_of(number, names)) is None:
             raise self.refusal(cell, unnamed(len(names)))
         return name
-
-    def warn(self, message: str) -> None:
-        warn(self.column.table.name, message)
 
 
 def number_names(column: Column, request: Request, labels: Collection[str]) -> tuple[str, ...]:
@@ -51,16 +48,13 @@ def number_names(column: Column, request: Request, labels: Collection[str]) -> t
     known, saved = set(expected.labels), expected.numbered_labels
     if request.options.label_names:
         return request.options.label_names
-    if own and saved:  # The model may have been given other names for this very file.
-        return own if {*map(label_key, own)} <= {*map(label_key, saved)} else saved
-    if own and expected.kind == LabelKind.NUMBER:
+    if own and saved and not {*map(label_key, own)} <= {*map(label_key, saved)}:
+        warn(column.table.name, f"read {own[0]!r} as {saved[0]!r}, and so on, by --label-names.")
+    elif own and expected.kind == LabelKind.NUMBER:
         return () if None in map(values.parse_number, own) else own
-    if own:  # A model that was trained on the numbers knows none of the names.
-        return (
-            ()
-            if known and known.isdisjoint(own) and None not in map(values.label_number, known)
-            else own
-        )
+    elif own:  # A model that was trained on the numbers knows none of the names.
+        by_number = known and None not in map(values.label_number, known)
+        return () if by_number and known.isdisjoint(own) else own
     numbers = {label: values.whole_number(label) for label in labels}
     named = (n is None or (n >= len(saved) and label in known) for label, n in numbers.items())
     return () if any(named) else saved
@@ -131,7 +125,7 @@ def _vectors(cells: LabelCells) -> Sets | None:
             raise cells.refusal(cell, f"has {len(numbers)} positions. Name each in --label-names.")
     if not given and not known:
         taken = "took lists of 0 and 1 for labels by position, called 0, 1 and so on"
-        cells.warn(f"{taken}. To name them, give --label-names.")
+        warn(cells.file, f"{taken}. To name them, give --label-names.")
     return {cell: [str(at) for at, on in enumerate(v) if on] for cell, v in vectors.items()}
 
 
@@ -149,7 +143,7 @@ def _joined(cells: LabelCells) -> Sets | None:
     if asked or len(alone) * 2 > len(parts):
         return sets
     if alone and not expected.kind:
-        cells.warn("kept # inside labels. If it joins them, give --task multilabel.")
+        warn(cells.file, "kept # inside labels. If it joins them, give --task multilabel.")
     return None
 
 
@@ -209,7 +203,7 @@ def read_labels(
             warn(table.name, f"read -1 as a label in {counts['-1']:,} row(s). {remedy}")
         rows = {cell: e.row for e, cell in reversed([*zip(examples, cells, strict=True)])}
         rows = {cell: rows[cell] for cell in counts if cell not in read}
-        found, are_sets = _by_form(LabelCells(column, rows, request))
+        found, are_sets = _by_form(LabelCells(table.name, column, rows, request))
         read |= found
     kept = []
     for example, cell in zip(examples, cells, strict=True):
@@ -221,11 +215,8 @@ def read_labels(
 
 
 def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
-    expected, is_known = (
-        cells.request.expected,
-        set(cells.rows) <= set(cells.request.expected.labels),
-    )
-    forms = () if is_known else _FORMS
+    expected = cells.request.expected
+    forms = () if set(cells.rows) <= set(expected.labels) else _FORMS
     form, sets = next(((form, sets) for form in forms if (sets := form(cells))), (None, {}))
     parts = sets or {cell: split_labels(cell) for cell in cells.rows}
     if names := number_names(cells.column, cells.request, {*chain(*parts.values())}):
@@ -235,7 +226,7 @@ def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
 
     single = all(len(labels) == 1 for labels in sets.values())
     if single and form is _listed and not expected.kind:
-        cells.warn("each list holds one label, so --task classify suits it.")
+        warn(cells.file, "each list holds one label, so --task classify suits it.")
     if expected.kind == LabelKind.SET or (not expected.kind and (form is _listed or not single)):
         if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
             sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}

@@ -15,6 +15,7 @@ from alberti.errors import DataError
 
 Records = Iterator[tuple[int, Any]]  # each with its number
 
+_FRAME = "a data frame"
 _EXAMPLE_FIELDS = ("text", "pair", "label", "group")
 _TO_PYTHON = ("as_py", "to_pylist", "to_list", "tolist")
 
@@ -31,12 +32,12 @@ def column_values(source: Any) -> Any:
 def object_table(source: Any, list_name: str = "a list") -> Table:
     source = column_values(source)
     if hasattr(source, "itertuples"):  # pandas
-        return _frame(source, source.columns, source.itertuples(index=False, name=None))
+        return _table(_FRAME, source.columns, source.itertuples(index=False, name=None), source)
     if hasattr(source, "iter_rows"):  # polars
-        return _frame(source, source.columns, source.iter_rows())
+        return _table(_FRAME, source.columns, source.iter_rows(), source)
     if hasattr(source, "num_columns") and hasattr(source, "columns"):  # Arrow's table or batch
         batches = (source.slice(start, 1024) for start in range(0, len(source), 1024))
-        return _frame(source, source.column_names, arrow_rows(batches))
+        return _table(_FRAME, source.column_names, arrow_rows(batches), source)
     if hasattr(source, "features") and hasattr(source, "column_names"):  # Hugging Face
         table = record_table("a data set", enumerate(source, 1))
         features = source.features.to_dict() if source.features else {}
@@ -127,14 +128,10 @@ def _python_value(value: Any) -> Any:
         return value.cast("string").as_py()
 
 
-def _frame(source: Any, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
-    return replace(_table("a data frame", header, rows), arrow=source)
-
-
-def _table(name: str, header: Iterable[Any], rows: Iterable[Sequence[Any]]) -> Table:
+def _table(name: str, header: Iterable[Any], rows: Iterable[Any], frame: Any = None) -> Table:
     # pandas numbers the columns that have no names.
     titles = tuple("" if isinstance(title, int) else cell_text(title).strip() for title in header)
-    return Table(name, "python", numbered(rows), titles)
+    return Table(name, "python", numbered(rows), titles, arrow=frame)
 
 
 def _example_cells(record: tuple[int, Any]) -> tuple[int, Any]:

@@ -31,6 +31,10 @@ def parquet_table(stream: ByteStream, request: Request) -> Table:
                 check_expansion(stream.name, size, unpacked := unpacked + batch.nbytes)
                 yield batch
 
-    rows, header = numbered(arrow_rows(batches())), tuple(map(str.strip, schema.names))
+    def rows() -> Iterator[Any]:
+        with naming_damage(stream.name, "Parquet"):  # A text's bytes are checked only here.
+            yield from arrow_rows(batches())
+
+    header = tuple(map(str.strip, schema.names))
     again = arrow.RecordBatchReader.from_batches(schema, batches())
-    return Table(stream.name, "parquet", rows, header, class_names=classes, arrow=again)
+    return Table(stream.name, "parquet", numbered(rows()), header, class_names=classes, arrow=again)

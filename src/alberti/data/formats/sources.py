@@ -75,7 +75,7 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
                 table = replace(read(text, request), encoding=lambda: text.encoding)
         unused = [name for name, formats in _USED_BY.items() if table.format not in formats]
         unused += ["key"] * (f"key {options.key!r}" not in table.details)
-        warn_of_unused(changed(options, unused), f"{table.name} ({table.title})")
+        warn_of_unused(changed(options, unused), f"{table.name} ({table.format})")
         yield table
 
 
