@@ -169,7 +169,13 @@ def test_what_a_kill_among_the_moves_leaves_is_replaced(run):
 
 @pytest.mark.parametrize(
     "sample",
-    ["model-1/embed", "model-2/classify", "checkpoint-1/run", "checkpoint-2/run", "stages-1/compress"],
+    [
+        "model-1/embed",
+        "model-2/classify",
+        "checkpoint-1/run",
+        "checkpoint-2/run",
+        "stages-1/compress",
+    ],
 )
 def test_what_earlier_releases_wrote_is_replaced_whole(run, sample):
     shutil.copytree(Path(__file__).parent / "formats" / sample, "old")
