@@ -15,7 +15,7 @@ from alberti.checkpoint import Weights
 from alberti.config import QKV, RANKING, Config, Head
 from alberti.engine.exits import ExitRule
 from alberti.engine.onnx import graphs
-from alberti.engine.onnx.builder import IR_VERSION, OPSET, Value
+from alberti.engine.onnx.builder import Value
 from alberti.engine.onnx.graphs import scalar
 from alberti.exporting.ngrams import ngram_exit
 from alberti.tasks import gives_label_sets
@@ -52,16 +52,8 @@ class PortableGraph(graphs.Layers):
             self._answer_by_token(self.head(x, head), head, task)
 
     def model(self) -> ModelProto:
-        outputs = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-            for name, shape in self._shapes.items()
-        ]
         tensors = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
-        graph = helper.make_graph(self.nodes, "alberti", self.inputs, outputs, tensors)
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="alberti"
-        )
+        return self.proto(tensors, self._shapes)
 
     # Standard forms of what the engine takes from ONNX Runtime's own operators
 

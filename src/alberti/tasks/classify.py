@@ -18,7 +18,6 @@ from alberti.tasks.labels import (
     label_table,
     positive_label,
     sorted_labels,
-    unknown_label,
 )
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
@@ -79,11 +78,6 @@ class Classify(SequenceTask, Tempered):
                 "Add rows with another label, or name the right column with --label-column."
             )
         return replace(super().for_data(dataset), labels=labels)
-
-    def check(self, dataset: Dataset) -> None:
-        for example in dataset.examples:
-            if example.label not in self._numbers:
-                raise unknown_label(dataset, example, str(example.label), self.labels)
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
         return [example.label for example in examples]

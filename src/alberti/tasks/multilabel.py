@@ -18,7 +18,6 @@ from alberti.tasks.labels import (
     label_numbers,
     label_table,
     sorted_labels,
-    unknown_label,
 )
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
@@ -83,13 +82,6 @@ class MultiLabel(SequenceTask, Tempered):
                 "Add other rows, or name the right column with --label-column."
             )
         return replace(super().for_data(dataset), labels=labels)
-
-    def check(self, dataset: Dataset) -> None:
-        known = label_numbers(self.labels)
-        for example in dataset.examples:
-            for label in self.label_names(example):
-                if label not in known:
-                    raise unknown_label(dataset, example, label, self.labels)
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
         """Each row's rarest label."""

@@ -20,7 +20,7 @@ from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagge
 from alberti.errors import DataError
 from alberti.tasks import entity_scores, metrics
 from alberti.tasks.calibration import Tempered, softmax, softmax_temperature
-from alberti.tasks.labels import in_words, sorted_labels, unknown_label
+from alberti.tasks.labels import in_words, sorted_labels
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import OutputScale, Target
@@ -75,7 +75,7 @@ class Tag(Task, Tempered):
     multiline_types: tuple[str, ...] = ()
 
     @property
-    def _types(self) -> tuple[str, ...]:
+    def known_labels(self) -> tuple[str, ...]:
         return sorted_labels(run.label for tag in self.labels for run in tagged_runs([tag]))
 
     def subject(self) -> str:
@@ -97,13 +97,6 @@ class Tag(Task, Tempered):
         emoji = sorted_labels(kind for text, kind in marked if _EMOJI.fullmatch(text))
         multiline = sorted_labels(kind for text, kind in marked if _LINE_BREAK.search(text))
         return replace(self, labels=tags, emoji_types=emoji, multiline_types=multiline)
-
-    def check(self, dataset: Dataset) -> None:
-        known = self._types
-        for example in dataset.examples:
-            for span in example.spans:
-                if span.label not in known:
-                    raise unknown_label(dataset, example, span.label, known)
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
         """Each row's rarest type of entity."""

@@ -2,12 +2,13 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from alberti.engine.onnx import forks
 from alberti.errors import UsageError
@@ -62,6 +63,19 @@ class Graph:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         self.outputs.append(name)
 
+    def proto(self, tensors: list[TensorProto], shapes: Mapping[str, Any]) -> ModelProto:
+        """`tensors` are its constants, and `shapes` are those of any of its outputs."""
+        outputs = [
+            helper.make_tensor_value_info(k, TensorProto.FLOAT, shapes.get(k)) for k in self.outputs
+        ]
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain for node in self.nodes):
+            opsets.append(helper.make_opsetid("com.microsoft", 1))
+        graph = helper.make_graph(self.nodes, "alberti", self.inputs, outputs, tensors)
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="alberti"
+        )
+
     def start(self, *, threads: int = 1, spin: bool = True, device: str = "cpu") -> "Session":
         """`spin` keeps threads awake between runs: quick, unless other sessions need the cores."""
         options = ort.SessionOptions()
@@ -78,12 +92,7 @@ class Graph:
             _placeholder(name, array) if name in large else numpy_helper.from_array(array, name)
             for name, array in self.constants.items()
         ]
-        outputs = [helper.make_tensor_value_info(k, TensorProto.FLOAT, None) for k in self.outputs]
-        model = helper.make_model(
-            helper.make_graph(self.nodes, "alberti", self.inputs, outputs, tensors),
-            opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)],
-            ir_version=IR_VERSION,
-        )
+        model = self.proto(tensors, {})
         with forks.postponed():
             session = ort.InferenceSession(model.SerializeToString(), options, [PROVIDERS[device]])
         forks.register(session)

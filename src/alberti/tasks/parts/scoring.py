@@ -9,6 +9,7 @@ import numpy as np
 
 from alberti.data import Dataset, Example
 from alberti.errors import UsageError
+from alberti.tasks.labels import label_numbers, unknown_label
 from alberti.tasks.parts.answering import Answer, Answering, Item
 
 Scores = dict[str, Any]
@@ -37,6 +38,16 @@ class Scoring(Answering):
 
     def check(self, dataset: Dataset) -> None:
         """Raise, naming the row, if a label is one that this model cannot be scored on."""
+        known = label_numbers(self.known_labels)
+        for example in dataset.examples:
+            for label in self.label_names(example):
+                if label not in known:
+                    raise unknown_label(dataset, example, label, self.known_labels)
+
+    @property
+    def known_labels(self) -> tuple[str, ...]:
+        """As the data spells them."""
+        return self.labels
 
     @abstractmethod
     def score(self, examples: Sequence[Example], answers: Sequence[Any]) -> Scores:
