@@ -73,6 +73,9 @@ def _summary(result: FitResult, interval: list[float], found: dict[str, Any]) ->
     )
     rivals = [f"{name} {100 * own[metric]:.1f}" for name, own in result.baselines.items()]
     score += f". Beside it: {', '.join(rivals)}." if rivals else "."
+    if "unseen_f1" in result.scores:
+        share, f1 = result.scores["unseen_share"], result.scores["unseen_f1"]
+        score += f" On the {share:.0%} of entities that it never saw, f1 is {100 * f1:.1f}."
     cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
     command = f"alberti predict {shlex.quote(str(result.output))} FILE"
     lines = what_it_is(found), score, f"{speed_and_size(found)} {cost}", f"Next: {command}"

@@ -25,6 +25,7 @@ from alberti.training.split import Split
 
 SHOWN_LABELS = 5
 MUCH_FASTER = 1.5
+TIMING_SECONDS = 1  # about, for each model in fp32
 FEWEST_TIMED, MOST_TIMED = 3, 600  # rows
 
 
@@ -36,6 +37,7 @@ class Sweep:
     split: Split
     reference: Reference
     judged: list[Judged]
+    rows_per_second: float  # of the network in fp32
     facts: dict[str, Any] = field(default_factory=dict)  # for the report, if one is saved
 
     def score(self, each: Judged) -> float:
@@ -65,9 +67,10 @@ class Yardstick:
 
 
 def speeds(
-    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, flops: float
+    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick
 ) -> tuple[float, dict[Judged, float]]:
-    """Texts a second: the yardstick's, and a few settings'. Each may take about `flops`."""
+    """Texts a second: the yardstick's, and a few settings'."""
+    flops = TIMING_SECONDS * sweeps[0].rows_per_second * sweeps[0].judged[0].candidate.flops
     threads, found = torch.get_num_threads(), {}
     for sweep in sweeps:
         task, plain, count = sweep.reference.task, sweep.judged[0].candidate, len(sweep.judged)
@@ -106,14 +109,10 @@ def _on_unseen_texts(
 
 
 def summarise(
-    sweeps: Sequence[Sweep],
-    chosen: Judged,
-    yardstick: Yardstick,
-    goal: Goal,
-    flops: float,
+    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, goal: Goal
 ) -> dict[str, Any]:
     """What `compress` returns, and what the card shows. The first sweep is the teacher's own."""
-    unit, timed = speeds(sweeps, chosen, yardstick, flops)
+    unit, timed = speeds(sweeps, chosen, yardstick)
     reference, task = sweeps[0].reference, sweeps[0].reference.task
 
     def outcome(each: Judged) -> str:

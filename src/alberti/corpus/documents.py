@@ -12,6 +12,7 @@ from alberti.data import Expected, ReadOptions, open_inputs
 from alberti.data.formats.decoding import decoded
 from alberti.data.formats.streams import open_bytes
 from alberti.errors import DataError
+from alberti.options import changed, warn_of_unused
 
 log = logging.getLogger("alberti")
 
@@ -70,6 +71,8 @@ def _documents(path: Path, options: ReadOptions) -> Iterator[Iterable[str]]:
     with open_bytes(path) as stream:
         table = options.format or stream.suffix in _TABLES or stream.head.lstrip().startswith(b'{"')
         if not table:
+            unused = [name for name in vars(options) if name != "encoding"]
+            warn_of_unused(changed(options, unused), f"{path.name} (raw text)")
             with decoded(stream, options.encoding) as text:
                 if len(_JUNK.findall(text.head)) > len(text.head) / 50:
                     raise DataError(f"{path} is not text. Remove it, or name its --encoding.")

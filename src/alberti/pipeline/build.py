@@ -15,11 +15,11 @@ from alberti.compression.report import Yardstick
 from alberti.compression.settings import Goal
 from alberti.config import PRESETS
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.compress import checked, fastest, sweep
+from alberti.pipeline.compress import checked, fastest
 from alberti.pipeline.fit import fit_model, prepare
-from alberti.pipeline.lessons import rows_per_second
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
+from alberti.pipeline.sweep import sweep
 from alberti.tasks import Task
 from alberti.training.data import digest
 from alberti.training.job import Job
@@ -64,8 +64,7 @@ def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint
         split = replace(split, cross_validates=True)
     name = tuned.history["settings"]["base"].rpartition("/")[2]
     sweeps = [sweep(run, name, tuned, split, goal)]
-    speed = run.step("speed", rows_per_second, tuned, split)
-    fast = fastest(run, sweeps, _albert_in_fp32(tuned, job.task), goal, speed)
+    fast = fastest(run, sweeps, _albert_in_fp32(tuned, job.task), goal)
 
     first, second = tuned.history, fast.history
     metrics = second["validation"]["metrics"]

@@ -11,18 +11,17 @@ from dataclasses import replace
 from typing import Any
 
 from alberti.checkpoint import Checkpoint
-from alberti.checkpoint.scripts import with_used_scripts
 from alberti.compression import verdict
-from alberti.compression.reference import held_out_outputs, reference_of
+from alberti.compression.reference import held_out_outputs
 from alberti.compression.report import Sweep, Yardstick, summarise
 from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.pipeline import student
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import SCORING_SHARE, rows_per_second, scoring_in_time
+from alberti.pipeline.lessons import scoring_in_time
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
-from alberti.pipeline.sweep import Sweeper
+from alberti.pipeline.sweep import sweep
 from alberti.quantization.scheme import compacted
 from alberti.quantization.sizes import megabytes
 from alberti.quantization.timing import slower_warning
@@ -42,7 +41,6 @@ log = logging.getLogger("alberti")
 COPIES_WITH_EXITS = 4  # about this many sets of outputs are in memory while exits are compared
 # If there is a student: the shares of the time by which the teacher's sweep and its tuning end.
 TEACHER_SHARE, STUDENT_SHARE = 0.5, 0.85
-TIMING_SECONDS = 1  # about, for each model in fp32
 
 
 class Unconfirmed(CheckFailed, Unfinished):
@@ -94,8 +92,7 @@ def _search(
     settings: SearchSettings,
     goal: SearchGoal,
 ) -> Checkpoint:
-    speed = run.step("speed", rows_per_second, teacher, split)
-    split = scoring_in_time(run, _within_memory(teacher, split), speed)
+    split = scoring_in_time(run, teacher, _within_memory(teacher, split))
     tuning = student.student_settings(settings, goal)
     if named:
         job: Job | None = replace(named, split=named.split.scoring_only(len(split.held_out)))
@@ -104,7 +101,7 @@ def _search(
     sweeps = [sweep(run.until(TEACHER_SHARE) if job else run, "the teacher", teacher, split, goal)]
     yardstick = Yardstick("the fp32 teacher", teacher)
     if job is None:
-        return fastest(run, sweeps, yardstick, goal, speed)
+        return fastest(run, sweeps, yardstick, goal)
     labeller = sweeps[0].judged[0].candidate.model if run.cluster.device.type == "cpu" else teacher
     lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
     if taught := run.shared_step("taught", student.taught_student, *lessons):
@@ -113,40 +110,16 @@ def _search(
         credit = bases.credit(job.name, job.base)
         own = sweep(run, credit["name"], taught, job.split, goal, answered)
         sweeps.append(replace(own, facts={"teacher": teacher.lineage[-1], "student": credit}))
-    return fastest(run, sweeps, yardstick, goal, speed)
+    return fastest(run, sweeps, yardstick, goal)
 
 
-def sweep(
-    run: Run,
-    name: str,
-    model: Checkpoint,
-    split: Split,
-    goal: Goal,
-    teacher: Scored | None = None,
-) -> Sweep:
-    """The model's settings, each with its verdict. A student comes with its `teacher`'s outputs."""
-    smaller = with_used_scripts(model, split.training_texts())
-    own = "students-" if teacher else ""
-    speed, seconds = (
-        run.step(f"{own}speed", rows_per_second, model, split),
-        SCORING_SHARE * run.left,
-    )
-    most_texts = run.step(f"{own}judged-texts", lambda: max(0, int(seconds * speed)))
-    reference = reference_of(model, smaller, split, most_texts, teacher)
-    judged = Sweeper(run, name, smaller, reference, goal, speed).judged()
-    return Sweep(name, split.noting_lost_words(model, smaller), reference, judged)
-
-
-def fastest(
-    run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal, speed: float
-) -> Checkpoint:
-    """The setting to save, with its report. `speed` is the rows a second of the first in fp32."""
+def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal) -> Checkpoint:
+    """The setting to save, with its report."""
     judged = [each for own in sweeps for each in own.judged]
     if (chosen := verdict.choose(judged, goal)) is None:
         raise _nothing_passed(judged, str(sweeps[0].reference.task.metric), goal)
     stages.info("Timing.")
-    flops = TIMING_SECONDS * speed * sweeps[0].judged[0].candidate.flops
-    found = summarise(sweeps, chosen, yardstick, goal, flops)
+    found = summarise(sweeps, chosen, yardstick, goal)
     if goal.strict and found["verdict"] != "confirmed":
         raise Unconfirmed(
             f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "

@@ -13,7 +13,7 @@ from alberti.compression.reference import held_out_outputs
 from alberti.config import Config
 from alberti.data.copies import fingerprint
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import label_texts, rows_per_second, scoring_in_time
+from alberti.pipeline.lessons import label_texts, scoring_in_time
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.tuning import trained_outcome
 from alberti.training import defaults
@@ -75,7 +75,7 @@ def _distilled(
     run: Run,
 ) -> Checkpoint:
     if settings.budget_seconds:
-        split = scoring_in_time(run, split, run.step("speed", rows_per_second, teacher, split))
+        split = scoring_in_time(run, teacher, split)
     if not options.student:
         fitted = _with_fitted_parts(run, teacher, split, options)
         student = _student(fitted, split, options, settings)

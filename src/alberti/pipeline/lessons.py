@@ -30,8 +30,9 @@ def rows_per_second(model: Checkpoint, split: Split) -> float:
     return texts_per_second([model], timed, torch.get_num_threads())[0]
 
 
-def scoring_in_time(run: Run, split: Split, speed: float) -> Split:
-    """Without the held-out rows that a teacher of this `speed` has no time to answer."""
+def scoring_in_time(run: Run, teacher: Checkpoint, split: Split) -> Split:
+    """Without the held-out rows that the teacher has no time to answer."""
+    speed = run.step("speed", rows_per_second, teacher, split)
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
         return split

@@ -41,11 +41,12 @@ class Run:
     cluster: Cluster
     budget: Budget
     share: float = 1.0  # of the budget, by which these steps must have ended
+    prefix: str = ""  # of their names, for a part of the pipeline that runs twice
 
     @property
     def steps(self) -> Steps:
         """For the main rank alone."""
-        return Steps(self.folder.stages)
+        return Steps(self.folder.stages, self.prefix)
 
     @property
     def left(self) -> float:

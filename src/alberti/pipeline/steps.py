@@ -29,6 +29,7 @@ JSON, TENSOR = "json", "__tensor__"
 @dataclass(frozen=True)
 class Steps:
     folder: Path
+    prefix: str = ""
 
     def has(self, name: str) -> bool:
         return self._path(name).is_file()
@@ -56,7 +57,7 @@ class Steps:
         return self.write(name, function(*arguments))
 
     def _path(self, name: str) -> Path:
-        return self.folder / f"{name}.step"
+        return self.folder / f"{self.prefix}{name}.step"
 
 
 def returned_type(function: Callable[..., Any]) -> Any:

@@ -7,24 +7,42 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint, SplitRecord
+from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.evidence import exit_logits
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
-from alberti.compression.reference import Reference, outputs_of
+from alberti.compression.reference import Reference, outputs_of, reference_of
+from alberti.compression.report import Sweep
 from alberti.compression.settings import Goal
 from alberti.data.copies import fingerprint
+from alberti.pipeline.lessons import SCORING_SHARE, rows_per_second
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
 from alberti.quantization.sizes import fitting_layers
 from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified
 from alberti.tasks import Item
+from alberti.training.data import Scored
+from alberti.training.split import Split
 
 CHECKED_ROWS = 200  # On fewer, one near tie would push int8 to a slower scheme.
 INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
 MOST_RECORDED_ROWS = 20_000  # The fingerprints of more would be a large part of the folder.
+
+
+def sweep(
+    run: Run, name: str, model: Checkpoint, split: Split, goal: Goal, teacher: Scored | None = None
+) -> Sweep:
+    """The model's settings, each with its verdict. A student comes with its `teacher`'s outputs."""
+    run = replace(run, prefix="students-") if teacher else run
+    smaller = with_used_scripts(model, split.training_texts())
+    speed, seconds = run.step("speed", rows_per_second, model, split), SCORING_SHARE * run.left
+    most_texts = run.step("judged-texts", lambda: max(0, int(seconds * speed)))
+    reference = reference_of(model, smaller, split, most_texts, teacher)
+    judged = Sweeper(run, name, smaller, reference, goal, speed).judged()
+    return Sweep(name, split.noting_lost_words(model, smaller), reference, judged, speed)
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,7 @@ class Sweeper:
         reference, judged = self.reference, self.reference.judged
         rows = INT8_SHARE * self.run.left * self.rows_per_second
         tokens = rows * judged.rows.tokens / len(judged.rows)
-        model = self.run.step(self._own(step), self._in_int8, min_agreement, tokens)
+        model = self.run.step(step, self._in_int8, min_agreement, tokens)
         outputs = outputs_of(model, reference.task, judged.rows.examples)
         if reference.by_folds:  # Their outputs get the change that rounding made to each row.
             exact = outputs_of(self.model, reference.task, judged.rows.examples)
@@ -89,7 +107,7 @@ class Sweeper:
         texts, seconds = (reference.train, reference.unlabelled), TEACHING_SHARE * self.run.left
         device = self.run.cluster.device
         model = self.run.step(
-            self._own("exits"), with_taught_exits, model, task, *texts, device, seconds, limit
+            "exits", with_taught_exits, model, task, *texts, device, seconds, limit
         )
         if reference.by_folds:
             parts = [
@@ -105,9 +123,6 @@ class Sweeper:
         elif depth := fitting_layers(model, limit):
             fitting = first_passes(model, depth)
             yield from candidates.by_threshold(fitting, rows, logits, reference.expected)
-
-    def _own(self, step: str) -> str:
-        return step if self.reference.teacher is None else f"students-{step}"
 
 
 def _for_windows(logits: np.ndarray, item: Item) -> np.ndarray:

@@ -124,7 +124,8 @@ class TunedBase:
     def why_hard(self, new: Sequence[Example], total: int) -> str | None:
         """A note for the user, if it does clearly worse on the new rows than on its own."""
         recorded = self.model.history.get("scores", {}).get("model", {})
-        if (metric := "accuracy" if "accuracy" in recorded else self.task.metric) not in recorded:
+        metric = "accuracy" if "accuracy" in recorded else str(self.task.metric)
+        if metric not in recorded:
             return None
         tested = self._answered(random.Random(0).sample(new, min(len(new), MOST_TESTED)))
         score = tested.score(replace(self.task, metric=metric))
