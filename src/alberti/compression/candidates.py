@@ -1,5 +1,6 @@
 """The settings of one int8 model, from safe to bold, each with its outputs on the judged rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,7 +22,7 @@ class Candidate:
     model: Checkpoint
     scored: Scored
     depths: np.ndarray  # the passes that each sequence of those rows took
-    fitted_cost: float | None = None  # of its exits, if it has any
+    least_drop: float = -math.inf  # the fitted cost of its exits, if it has any
 
     @property
     def lengths(self) -> np.ndarray:

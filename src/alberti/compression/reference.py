@@ -44,7 +44,7 @@ class Reference:
         return own + self._behind_teacher if self._behind_teacher else own
 
     def own_drop(self, candidate: Candidate) -> Drop:
-        return self.expected.drop(candidate.scored.outputs, candidate.fitted_cost)
+        return self.expected.drop(candidate.scored.outputs, candidate.least_drop)
 
     @cached_property
     def expected(self) -> ExpectedScore:

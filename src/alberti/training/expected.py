@@ -105,14 +105,12 @@ class ExpectedScore:
         """`[..., rows]`: of answering by `logits` `[..., rows, labels]`, which are for `texts`."""
         return ((self.given[texts] - _decisions(self.task, logits)) * self.gains[texts]).sum(-1)
 
-    def drop(self, outputs: Sequence[np.ndarray], fitted: float | None = None) -> Drop:
-        """One changed answer moves the mean cost far, so it is averaged with a `fitted` one."""
+    def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
         logits = np.stack([*map(self.task.logits, outputs)])
         costs, rows = self.costs(logits), len(logits)
         error = math.sqrt(np.square(costs - costs.mean()).sum() + PRIOR_COST**2) / rows
         recall = _lost_recall(self.probabilities, self.given, _decisions(self.task, logits))
-        value = float(costs.mean() if fitted is None else (costs.mean() + fitted) / 2)
-        return Drop(value, error, rows, *recall)
+        return Drop(max(least, float(costs.mean())), error, rows, *recall)
 
 
 def _given(task: Task, outputs: Sequence[np.ndarray]) -> np.ndarray:
