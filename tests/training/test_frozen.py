@@ -10,6 +10,7 @@ from families import saved
 import alberti
 from alberti import checkpoint
 from alberti.config import Head
+from alberti.data import Example, ReadOptions
 from alberti.engine.network import Network
 from alberti.publishing import save_model
 from alberti.tasks import Item
@@ -157,3 +158,18 @@ def test_a_tagger_drops_the_averaging_pass_of_its_base(fit, base, tmp_path):
     save_model(with_averaging_pass(model), tmp_path / "averaging")
     tagger = fit(toy.rows("tag", 20), base=tmp_path / "averaging", **IDLE).output
     assert checkpoint.read_description(tagger).config.passes == model.config.passes
+
+
+def test_a_frozen_set_of_labels_is_scored_by_its_best_windows_as_in_prediction(fit, monkeypatch):
+    def long(reviews):
+        padding = " ".join(tiny.FILLER * 3)
+        return [{"text": f"{text} {padding}", "labels": [label]} for text, label in reviews]
+
+    monkeypatch.setattr(selection, "reason_from_scores", lambda *_: "It lost.")
+    result = fit(long(ROWS[:90]), valid=long(UNSEEN), task="multilabel", max_length=16, **IDLE)
+    assert result.training["kept"] == "frozen encoder"
+    model, examples = alberti.load(result.output), [Example(r["text"]) for r in long(UNSEEN)]
+    labelled = model.task.read(long(UNSEEN), ReadOptions()).examples
+    outputs = [row.outputs for row in model.rows(examples)]
+    again = model.task.calibrated(labelled, [], outputs)
+    assert (again.temperature, again.thresholds) == (model.task.temperature, model.task.thresholds)

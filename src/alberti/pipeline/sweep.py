@@ -70,8 +70,8 @@ class Sweeper:
         outputs = outputs_of(model, reference.task, judged.rows.examples)
         if reference.by_folds:  # Their outputs get the change that rounding made to each row.
             exact = outputs_of(self.model, reference.task, judged.rows.examples)
-            parts = zip(judged.outputs, outputs, exact, strict=True)
-            outputs = [own + a - b.mean(0) / reference.temperature for own, a, b in parts]
+            parts = zip(judged.outputs, outputs, map(reference.task.logits, exact), strict=True)
+            outputs = [own + a - b / reference.temperature for own, a, b in parts]
         candidate = candidates.at_full_depth(model, judged.rows, outputs)
         drop, is_student = reference.drop(candidate), reference.teacher is not None
         return verdict.judge(candidate, drop, self.goal, has_margin=is_student)

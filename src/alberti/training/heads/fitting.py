@@ -4,7 +4,7 @@ A random head sends the encoder gradients that are mostly noise, and ALBERT may 
 making all texts alike. A fitted one gives useful gradients from the first step (Kumar et al. 2022).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -93,18 +93,24 @@ class HeadFitter:
         return exits
 
     def outputs(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
-        """`[rows, outputs]`, as the model with this head gives them."""
+        """`[rows, outputs]`, from each row's mean state, to which the head was fitted."""
         return Linear.of(head, OUTPUT)(
             pooled(self.base.config, head, design.features(self.base, states))
         )
 
-    def held_out_outputs(
+    def logits(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
+        """`[rows, outputs]`, as in prediction, where the task joins the outputs of the windows."""
+        found = self.outputs(design, head, states)
+        for row, windows in states.windows.items():
+            found[row] = self.task.logits(self.outputs(design, head, windows))
+        return found
+
+    def held_out(
         self, design: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
-    ) -> np.ndarray:
-        """For the rows of each fold in turn, from a head that was fitted on the other rows."""
-        heads = (self.fit(design, self.rows_outside(fold), regularisation) for fold in folds)
-        parts = zip(heads, folds, strict=True)
-        return np.concatenate([self.outputs(design, h, self.states[fold]) for h, fold in parts])
+    ) -> Iterator[tuple[Weights, States]]:
+        """For each fold, a head that was fitted on the other rows, and the fold's own states."""
+        for fold in folds:
+            yield self.fit(design, self.rows_outside(fold), regularisation), self.states[fold]
 
     def loss(self, outputs: np.ndarray, rows: np.ndarray) -> float:
         standardised = (outputs - self.output_scale.shift) / self.output_scale.scale

@@ -92,10 +92,11 @@ def fit_frozen(
     choice = _choose(fitter, held, settings)
     head = fitter.fit(choice.reads, fitter.rows_outside([]), choice.regularisation)
     if valid_states is not None:  # With many rows, tuning the whole base makes up for its start.
-        outputs = fitter.outputs(choice.reads, head, valid_states)
+        outputs = fitter.logits(choice.reads, head, valid_states)
         tuning_reads, left_out = plain_design(base), [list[int]()]
     else:
-        outputs = fitter.held_out_outputs(choice.reads, held, choice.regularisation)
+        parts = fitter.held_out(choice.reads, held, choice.regularisation)
+        outputs = np.concatenate([fitter.logits(choice.reads, *part) for part in parts])
         # The passes that a frozen head cannot use are those that tuning gains most from.
         is_deep = choice.reads.depth > len(base.config.passes) / 2
         tuning_reads = choice.reads if choice.is_clear and is_deep else plain_design(base)
@@ -141,7 +142,8 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettin
 
     @cache
     def loss(design: HeadInput, regularisation: Regularisation) -> float:
-        return fitter.loss(fitter.held_out_outputs(design, folds, regularisation), rows)
+        parts = fitter.held_out(design, folds, regularisation)
+        return fitter.loss(np.concatenate([fitter.outputs(design, *part) for part in parts]), rows)
 
     design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, regularisation))
     regularisation = _coordinate_search(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -28,12 +28,15 @@ class States:
 
     first: np.ndarray  # of [CLS]
     mean: np.ndarray  # of all tokens
+    windows: "dict[int, States]" = field(default_factory=dict)  # by row, with a row for each window
 
     def __len__(self) -> int:
         return self.first.shape[1]
 
     def __getitem__(self, rows: np.ndarray | slice) -> "States":
-        return States(self.first[:, rows], self.mean[:, rows])
+        kept = enumerate(np.arange(len(self))[rows].tolist())
+        windows = {place: self.windows[row] for place, row in kept if row in self.windows}
+        return States(self.first[:, rows], self.mean[:, rows], windows)
 
 
 class FrozenEncoder:
@@ -53,7 +56,9 @@ class FrozenEncoder:
             rows = range(len(found), len(found) + count)
             for batch in batch_by_tokens(rows, sizes, self._batch_tokens):
                 found.update(zip(batch, self._states([items[row] for row in batch]), strict=True))
-        return States(*np.stack([found[row] for row in range(len(found))], 2))
+        means = np.stack([found[row].mean(2) for row in range(len(found))], 2)
+        windows = {row: States(*own.copy()) for row, own in found.items() if own.shape[2] > 1}
+        return States(means[0], means[1], windows)
 
     def seconds_per_token(self, items: Sequence[Item]) -> float:
         """Of a forward pass. The first pass pays for set-up, and so is not timed."""
@@ -66,11 +71,11 @@ class FrozenEncoder:
 
     @torch.no_grad()
     def _states(self, items: Sequence[Item]) -> list[np.ndarray]:
-        """`[2, passes, H]` for each item."""
+        """`[2, passes, windows, H]` for each item."""
         ids, lengths, segments, _ = encoder_inputs(items, self._device)
         layout, firsts = Layout(lengths), lengths.cumsum(0) - lengths
         with hardware.autocast(self._device, self._precision):
             passes = self._model.encoder.passes(ids, lengths, segments, None)
             pooled = torch.stack([torch.stack([x[firsts], layout.means(x)]) for x in passes], 1)
         by_item = pooled.cpu().split([len(item.sequences) for item in items], 2)
-        return [windows.mean(2).numpy() for windows in by_item]
+        return [windows.numpy() for windows in by_item]
