@@ -194,6 +194,12 @@ LONG = "The parcel came three days late, the box was crushed, and nobody has ans
         "the lamp is broken #fail #lamps",
         "#fail the lamp is broken https://example.com/a1",
         "Re: the lamp is broken",
+        "the lamp is broken #fail !",
+        '"RT @shop: the lamp is broken"',
+        ".@shop the lamp is broken pic.twitter.com/a1",
+        "[RT] the lamp is broken (via @shop)",
+        "«the lamp is broken» (https://example.com/a1)",
+        "the lamp is broken | <https://example.com/a1>",
     ],
 )
 def test_marks_links_and_tags_make_no_new_text(copy):
@@ -201,8 +207,22 @@ def test_marks_links_and_tags_make_no_new_text(copy):
 
 
 @pytest.mark.parametrize(
+    ("text", "copy"),
+    [
+        ("love it", "RT @shop: love it"),
+        ("यह फिल्म अच्छी है", "यह फिल्म अच्छी है।"),
+        ("أين طلبي الآن", "أين طلبي الآن؟"),
+        ("酒店的服务很好", "酒店的服务很好t.cn/a1"),
+    ],
+)
+def test_nor_do_they_in_other_scripts_or_in_a_very_short_text(text, copy):
+    assert [0, 1] in linked_rows([Example(text), Example(copy), *distinct(20)])
+
+
+@pytest.mark.parametrize(
     ("first", "second"),
     [
+        ("यह फिल्म बहुत अच्छी है और मुझे यह पसंद है", "यह फिल्म बहुत अच्छी है और मुझे यह नापसंद है"),
         ("the small fan waited under the bridge", "the small fan turned under the bridge"),
         ("I do like this phone and its battery", "I do not like this phone and its battery"),
         ("feeling #happy", "feeling #sad"),

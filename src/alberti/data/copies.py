@@ -7,6 +7,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 
 import numpy as np
 
@@ -16,11 +17,17 @@ from alberti.data.example import Example
 # A sketch is a MinHash with one byte for each minimum. Two texts agree in about the share of
 # their bytes that they have in common of their runs of eight bytes.
 SKETCH_BYTES, BAND_BYTES, LEAST_AGREEING = 16, 4, 12
-SHORT_TEXT = 80  # bytes. In a shorter text any word may be the one that matters.
+SHORT_TEXT = 80  # characters. In a shorter text any word may be the one that matters.
 SHORTEST_MESSAGE = 12  # bytes. If its additions leave less, they are what the text says.
 
-_ADDITIONS = re.compile(r"^(?:(?:rt\b:?|re:|fwd?:|[@#]\S+) ?)+|(?:https?://|www\.|(?<!\S)@)\S+")
-_MARKS = re.compile(r"[.,!?;:\"'*~\-\u2013\u2014\u2018-\u201f\u3001\u3002\u300c-\u300f¡¿]")
+_FORWARDING = re.compile(r"\brt\b(?: @[!-~]+)?|^(?:(?:re|fwd?): ?)+")
+_LINK = r"<?https?://|www\.|(?<![a-z0-9.-])[a-z0-9.-]+\.[a-z]{2,}/"  # also t.co/abc
+_ADDITIONS = re.compile(rf"(?:{_LINK}|(?:\bvia |(?<!\w))@)[!-~]+")
+_MARK = (
+    r"[.,!?;:\"'*~|\-¡¿«»\u060c\u061f\u06d4\u0964\u200b\u2013-\u201f\u3001\u3002\u300c-\u3011]"
+    r"|(?<![:;=-])[()\[\]]"  # The bracket of a smiley is no mere mark.
+)
+_MARKS, _HASHTAG_OR_MARKS = re.compile(_MARK), re.compile(rf"(?:{_MARK})*+(?:#.*)?")
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 _STARTS = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(60)
 
@@ -73,22 +80,23 @@ def _fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _message(text: str) -> bytes:
-    """The text without punctuation, links, mentions, a leading "RT" or hashtags at its ends."""
+def _message(text: str) -> str:
+    """The text without punctuation, links, mentions, "RT" or the hashtags at its ends."""
     folded = _fold(text)
-    words = _ADDITIONS.sub(" ", folded).split()
-    while words and words[-1].startswith("#"):
-        words.pop()
-    for kept in (" ".join(words), folded):
-        message = " ".join(_MARKS.sub(" ", kept).split()).encode(errors="surrogatepass")
-        if len(message) >= SHORTEST_MESSAGE:
+    own = _FORWARDING.sub(" ", folded)
+    words = _ADDITIONS.sub(" ", own).split()
+    for _ in ("end", "start"):
+        words = [*dropwhile(_HASHTAG_OR_MARKS.fullmatch, reversed(words))]
+    for kept in (" ".join(words), own):
+        message = " ".join(_MARKS.sub(" ", kept).split())
+        if len(message.encode(errors="surrogatepass")) >= SHORTEST_MESSAGE:
             break
-    return message or folded.encode(errors="surrogatepass")
+    return message or folded
 
 
 def _sketch(text: str) -> np.ndarray:
-    message = _message(text)
-    if len(message) < SHORT_TEXT:
+    message = (characters := _message(text)).encode(errors="surrogatepass")
+    if len(characters) < SHORT_TEXT:
         return np.frombuffer(hashlib.sha256(message).digest()[:SKETCH_BYTES], np.uint8)
     runs = np.ndarray(len(message) - 7, "<u8", message, strides=1)
     hashes = np.sort(runs * _MULTIPLIER)
