@@ -159,6 +159,13 @@ def test_a_model_from_elsewhere(family, tmp_path):
     assert_honest(tmp_path, TEXTS, ["config.json", "tokenizer_config.json"])
 
 
+@pytest.mark.parametrize("labels", [(False, True), (0.0, 0.5)])
+def test_labels_from_elsewhere_may_be_booleans_or_fractions(labels, tmp_path):
+    families.saved(tmp_path, "Bert", "ForSequenceClassification")
+    families.edit_json(tmp_path / "config.json", id2label=dict(enumerate(labels)))
+    assert alberti.load(tmp_path).task.labels == tuple(map(str, labels))
+
+
 def test_labels_that_are_renamed_by_hand_keep_their_calibration(tmp_path):
     folder = shutil.copytree(MODELS / "multilabel", tmp_path / "model")
     before = alberti.load(folder).task

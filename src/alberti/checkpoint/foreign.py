@@ -170,8 +170,8 @@ def _task(raw: Fields, kind: HeadKind | None, config: Config) -> tuple[Head | No
             return None, {}
         return Head(kind, tasks[kind][1]), {"name": tasks[kind][0]}
     names = typed(raw.get("id2label"), dict[str, Any] | None, "id2label") or {}
-    if not all(type(label) in (str, int) for label in names.values()):
-        raise UsageError("Each of id2label must be a string or a whole number.")
+    if not all(isinstance(label, str | int | float) for label in names.values()):
+        raise UsageError("Each of id2label must be a string, a number, true or false.")
     if (problem := raw.get("problem_type")) not in (None, *PROBLEMS.values()):
         raise UsageError(f"problem_type is one of {', '.join(PROBLEMS.values())}, not {problem!r}.")
     count = len(names) or min(raw.get("num_labels", 2), config.vocab_size)
