@@ -67,7 +67,10 @@ def test_overwrite_replaces_the_model_and_nothing_else(run, name, released):
         as_released("out")
     mine = ["notes.txt", ".git/HEAD", "training/.gitignore", "training/mine.csv"]
     mine += ["vocab.txt", "merges.txt", "frontier.png", "pytorch_model.bin"]
-    mine += ["training/tensorboard/notes.txt"]
+    mine += [
+        "training/tensorboard/notes.txt",
+        "training/tensorboard/events.out.tfevents.1.host.2.0",
+    ]
     for path in (Path("out", path) for path in mine):
         path.parent.mkdir(exist_ok=True)
         path.write_text("text")
@@ -114,6 +117,14 @@ def test_an_edited_card_is_the_users_but_an_edited_model_is_replaced(run):
     assert_refused(run, f"{FIT} -o out --overwrite", "README.md would be lost")
     Path("out/README.md").write_text(card)
     assert run(f"{FIT} -o out --overwrite").code == 0
+
+
+def test_an_edited_card_does_not_stop_resuming_a_run_that_has_finished(run):
+    assert run(f"{FIT} -o new").code == 0
+    Path("new/README.md").write_text("Our own notes.")
+    before = contents("new")
+    assert run(f"{FIT} -o new --resume").code == 0
+    assert contents("new") == before
 
 
 def test_another_tools_model_is_not_replaced(run):

@@ -84,7 +84,14 @@ class RunFolder:
                 f"{self.folder} is not empty: it holds an unfinished run. Add --resume to "
                 "continue it, or --overwrite to start again."
             )
-        output.check(overwrite=self.overwrite or (self.resume and output.has_run))
+        if not self._resumes_finished_run:  # which writes nothing
+            output.check(overwrite=self.overwrite or (self.resume and output.has_run))
+
+    @property
+    def _resumes_finished_run(self) -> bool:
+        has_ended = self._output.has_run and not self._output.has_unfinished_run
+        has_model = (self.folder / "config.json").is_file()
+        return self.resume and not self.overwrite and has_ended and has_model
 
     def open(self, identity: dict[str, Any]) -> None:
         """Take the folder."""
@@ -125,8 +132,7 @@ class RunFolder:
 
     def finished(self) -> checkpoint.Description | None:
         """The model, if `--resume` was given for a run that has already ended."""
-        done = (self.folder / "config.json").is_file() and not self._output.has_unfinished_run
-        if not (self.resume and done) or self.overwrite:
+        if not self._resumes_finished_run:
             return None
         model = checkpoint.read_description(self.folder)
         self.compare(model.history.get("identity", {}))
