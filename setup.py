@@ -6,7 +6,8 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-SOURCES = Path("src/alberti/engine/native/csrc")
+RUNTIME = Path("src/alberti/runtime")
+FOLDERS = [RUNTIME, Path("src/alberti/engine/native/binding")]
 FLAGS = [
     "-std=gnu11",
     "-O3",
@@ -28,8 +29,9 @@ IS_STABLE = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 core = Extension(
     "alberti.engine.native._core",
-    sources=sorted(path.as_posix() for path in SOURCES.rglob("*.c")),
-    depends=sorted(path.as_posix() for path in SOURCES.rglob("*.h")),
+    sources=sorted(path.as_posix() for folder in FOLDERS for path in folder.rglob("*.c")),
+    depends=sorted(path.as_posix() for folder in FOLDERS for path in folder.rglob("*.h")),
+    include_dirs=[RUNTIME.as_posix()],
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if IS_STABLE else [],
     py_limited_api=IS_STABLE,
     extra_compile_args=[*FLAGS, *EXTRA_FLAGS],

@@ -4,7 +4,7 @@
 #       bochs bochs-term bochsbios vgabios
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-sources=$here/../../../src/alberti/engine/native/csrc
+sources=$here/../../../src/alberti/runtime
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 cd "$work"

@@ -1,1 +1,1 @@
-"""The native engine: int8 passes in C, whose sources are in `csrc/`."""
+"""The native engine: int8 passes in C, whose sources are in `runtime/`."""

@@ -11,7 +11,7 @@ from alberti.engine.interface import ACTIVATION_ZERO, Unsupported, least_peak
 from alberti.engine.native import _core
 
 IDENTITY = 0
-ACTIVATIONS = {"gelu": 1, "gelu_tanh": 2, "relu": 3}  # as csrc/layers.h numbers them
+ACTIVATIONS = {"gelu": 1, "gelu_tanh": 2, "relu": 3}  # as runtime/layers.h numbers them
 
 
 class Quantizer(NamedTuple):

@@ -1,6 +1,6 @@
 #include "layer_arguments.h"
 
-#include "../pack.h"
+#include "pack.h"
 
 static const char LINEAR[] = "alberti.Linear";
 

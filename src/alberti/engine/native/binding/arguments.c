@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "../pool.h"
+#include "pool.h"
 
 bool require(Call *call, bool condition, const char *message) {
     if (!call->failed && !condition) {

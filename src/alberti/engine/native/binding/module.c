@@ -2,8 +2,8 @@
 
 #include "layer_arguments.h"
 
-#include "../embed.h"
-#include "../linear.h"
+#include "embed.h"
+#include "linear.h"
 
 #define WITHOUT_GIL(statement)                      \
     do {                                            \

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../block.h"
+#include "block.h"
 
 enum { MAX_ARRAYS = 12 };
 
