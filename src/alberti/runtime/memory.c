@@ -23,10 +23,19 @@ static pthread_key_t scratch_key;
 static bool has_key;
 
 void *allocate(size_t bytes) {
+#if defined(ALBERTI_MAY_ALLOCATE)
+    extern bool ALBERTI_MAY_ALLOCATE(size_t bytes);
+    if (!ALBERTI_MAY_ALLOCATE(bytes))
+        return NULL;
+#endif
     void *data;
-    if (posix_memalign(&data, ALIGNMENT, bytes ? bytes : 1))
+    if (bytes > SIZE_MAX / 2 || posix_memalign(&data, ALIGNMENT, bytes ? bytes : 1))
         return NULL;
     return memset(data, 0, bytes);
+}
+
+void release(void *data) {
+    free(data);
 }
 
 static void free_scratch(void *pointer) {

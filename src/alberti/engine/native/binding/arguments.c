@@ -2,7 +2,7 @@
 
 #include "pool.h"
 
-bool require(Call *call, bool condition, const char *message) {
+bool expect(Call *call, bool condition, const char *message) {
     if (!call->failed && !condition) {
         PyErr_SetString(PyExc_ValueError, message);
         call->failed = true;
@@ -37,7 +37,7 @@ static bool has_type(const Py_buffer *view, ArrayType type) {
 
 static void *array_argument(Call *call, PyObject *object, const char *name, ArrayType type,
                             int dimensions, size_t *const sizes[]) {
-    if (!require(call, call->view_count < MAX_ARRAYS, "there are too many arrays"))
+    if (!expect(call, call->view_count < MAX_ARRAYS, "there are too many arrays"))
         return NULL;
     Py_buffer *view = &call->views[call->view_count];
     const int flags =
@@ -78,7 +78,7 @@ Rows rows_argument(Call *call, PyObject *object, const char *name, ArrayType typ
 
 // Room for `count` indices and one more, which lasts until the call ends.
 static size_t *new_indices(Call *call, size_t count) {
-    if (!require(call, call->copy_count < MAX_ARRAYS, "there are too many arrays"))
+    if (!expect(call, call->copy_count < MAX_ARRAYS, "there are too many arrays"))
         return NULL;
     size_t *indices = call->copies[call->copy_count++] = calloc(count + 1, sizeof *indices);
     if (!indices) {
@@ -116,13 +116,13 @@ size_t *starts_argument(Call *call, PyObject *lengths, size_t *count, size_t tok
     size_t total = 0;
     for (size_t text = 0; text < *count; text++) {
         const size_t length = starts[text];
-        if (!require(call, length && length <= tokens - total, "lengths do not fit the tokens"))
+        if (!expect(call, length && length <= tokens - total, "lengths do not fit the tokens"))
             return NULL;
         starts[text] = total;
         total += length;
     }
     starts[*count] = total;
-    return require(call, total == tokens, "lengths do not fit the tokens") ? starts : NULL;
+    return expect(call, total == tokens, "lengths do not fit the tokens") ? starts : NULL;
 }
 
 Texts texts_argument(Call *call, PyObject *lengths, PyObject *rows, size_t tokens) {
@@ -133,7 +133,7 @@ Texts texts_argument(Call *call, PyObject *lengths, PyObject *rows, size_t token
     texts.rows = rows == Py_None ? counting(call, tokens)
                                  : indices_argument(call, rows, "rows", &row_count, tokens);
     for (size_t row = 1; !call->failed && row < row_count; row++)
-        require(call, texts.rows[row - 1] < texts.rows[row], "rows do not rise");
+        expect(call, texts.rows[row - 1] < texts.rows[row], "rows do not rise");
     size_t *row_starts = new_indices(call, texts.count);
     if (call->failed)
         return (Texts){0};
@@ -147,6 +147,6 @@ Texts texts_argument(Call *call, PyObject *lengths, PyObject *rows, size_t token
 }
 
 size_t threads_argument(Call *call, Py_ssize_t threads) {
-    return require(call, threads >= 1, "threads is under 1") ? smaller((size_t)threads, MAX_THREADS)
-                                                             : 0;
+    return expect(call, threads >= 1, "threads is under 1") ? smaller((size_t)threads, MAX_THREADS)
+                                                            : 0;
 }

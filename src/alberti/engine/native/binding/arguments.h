@@ -28,7 +28,7 @@ typedef enum { FLOAT32, INT8, INT64, FLOAT32_OUT } ArrayType;
 #define ANY SIZE_MAX
 
 // Fails the call with a ValueError unless `condition` holds. Returns whether the call is sound.
-bool require(Call *call, bool condition, const char *message);
+bool expect(Call *call, bool condition, const char *message);
 
 // Releases the call's arrays. Returns None, or NULL if it failed or `had_memory` is false.
 PyObject *end_call(Call *call, bool had_memory);

@@ -17,27 +17,27 @@ const Kernel *kernel_argument(Call *call, const char *name) {
         if (strcmp((*kernel)->name, name) == 0)
             return *kernel;
     }
-    require(call, false, "this processor cannot run that kernel");
+    expect(call, false, "this processor cannot run that kernel");
     return NULL;
 }
 
 Activation activation_argument(Call *call, int number) {
-    bool known = require(call, number >= IDENTITY && number <= RELU, "the activation is unknown");
+    bool known = expect(call, number >= IDENTITY && number <= RELU, "the activation is unknown");
     return known ? (Activation)number : IDENTITY;
 }
 
 const Linear *linear_argument(Call *call, PyObject *capsule, size_t inputs, size_t outputs) {
-    if (!require(call, PyCapsule_IsValid(capsule, LINEAR), "a layer is not a packed layer"))
+    if (!expect(call, PyCapsule_IsValid(capsule, LINEAR), "a layer is not a packed layer"))
         return NULL;
     const Linear *layer = PyCapsule_GetPointer(capsule, LINEAR);
     bool fits =
         (inputs == ANY || inputs == layer->inputs) && (outputs == ANY || outputs == layer->outputs);
-    return require(call, fits, "a layer does not fit its neighbours") ? layer : NULL;
+    return expect(call, fits, "a layer does not fit its neighbours") ? layer : NULL;
 }
 
 // Only a tuple will do, since it keeps its items alive while the GIL is released.
 static bool unpack(Call *call, PyObject *tuple, const char *format, ...) {
-    if (!require(call, PyTuple_Check(tuple), "a layer is not a tuple"))
+    if (!expect(call, PyTuple_Check(tuple), "a layer is not a tuple"))
         return false;
     va_list items;
     va_start(items, format);
@@ -67,7 +67,7 @@ Attention attention_argument(Call *call, PyObject *tuple) {
     attention.qkv = linear_argument(call, qkv, hidden, 3 * width);
     attention.norm = norm_argument(call, norm, hidden);
     attention.heads = (size_t)heads;
-    require(call, heads > 0 && width % attention.heads == 0, "the heads do not divide the width");
+    expect(call, heads > 0 && width % attention.heads == 0, "the heads do not divide the width");
     return attention;
 }
 
@@ -93,7 +93,7 @@ static void free_capsule(PyObject *capsule) {
 // Ends the call, and returns the packed layer; or None, if the kernel cannot run it exactly.
 static PyObject *pack(Call *call, const char *kernel_name, const StoredLinear *stored) {
     const Kernel *kernel = kernel_argument(call, kernel_name);
-    if (!require(call, stored->outputs, "weight has no rows") || !can_pack(kernel, stored))
+    if (!expect(call, stored->outputs, "weight has no rows") || !can_pack(kernel, stored))
         return end_call(call, true);
     Linear *layer = pack_linear(kernel, stored);
     Py_XDECREF(end_call(call, layer));
@@ -132,6 +132,6 @@ PyObject *py_pack_int8(PyObject *Py_UNUSED(module), PyObject *args) {
     stored.bias = vector_argument(&call, bias, "bias", FLOAT32, &stored.outputs);
     stored.scales = vector_argument(&call, scale, "scale", FLOAT32, &stored.outputs);
     stored.smooth = vector_argument(&call, smooth, "smooth", FLOAT32, &stored.inputs);
-    require(&call, zero >= 0 && zero < 255, "the zero level is out of range");
+    expect(&call, zero >= 0 && zero < 255, "the zero level is out of range");
     return pack(&call, kernel, &stored);
 }

@@ -146,7 +146,7 @@ static PyObject *py_run_at_peak(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     Call call = {0};
     const Kernel *kernel = kernel_argument(&call, kernel_name);
-    if (!require(&call, rounds >= 0, "rounds is negative"))
+    if (!expect(&call, rounds >= 0, "rounds is negative"))
         return NULL;
     uint64_t products;
     WITHOUT_GIL(products = kernel->run_at_peak((size_t)rounds, widened));

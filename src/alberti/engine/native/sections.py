@@ -1,0 +1,22 @@
+"""Named arrays as one flat block of bytes. `runtime/sections.h` gives the layout, and reads it."""
+
+import struct
+from collections.abc import Mapping
+
+import numpy as np
+
+VERSION = 1
+TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i4", "<u4", "<u8", "<f4", "<f8")]
+HEADER, ENTRY = struct.Struct("<8sIIQ"), struct.Struct("<46sxBQQ")
+
+
+def write_sections(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """An array's shape is not kept, only its items in C order."""
+    offset = HEADER.size + len(arrays) * ENTRY.size
+    entries, contents = [], []
+    for name, array in sorted(arrays.items()):
+        assert len(name) <= 46, name
+        entries.append(ENTRY.pack(name.encode(), TYPES.index(array.dtype), offset, array.size))
+        contents.append(array.ravel().data)
+        offset += array.nbytes
+    return b"".join([HEADER.pack(b"ALBERTI", VERSION, len(arrays), offset), *entries, *contents])
