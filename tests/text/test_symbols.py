@@ -13,7 +13,6 @@ import alberti
 from alberti import checkpoint
 from alberti.checkpoint.symbols import with_symbols
 from alberti.text import Tokenizer
-from alberti.text.ascii_words import ascii_words
 from alberti.text.symbols import missing_symbols, with_tokens
 
 BERT, ALBERT = "google-bert/bert-base-uncased", "albert/albert-base-v2"
@@ -41,11 +40,11 @@ def test_a_symbol_that_the_vocabulary_goes_on_with_stays_in_its_word(tmp_path):
     assert spelt(words(tmp_path, "##€"), "5€") == ["5", "##€"]
 
 
-def test_parting_is_saved_once_and_keeps_the_short_cut(tmp_path):
+def test_parting_is_saved_once_and_runs_in_c(tmp_path):
     first = words(tmp_path, "##€")
     first.save(tmp_path, max_length=64)
     assert Tokenizer.from_folder(tmp_path) == first
-    assert ascii_words(tokenizers.Tokenizer.from_str(first.serialised()))
+    assert first.sections()
 
 
 @settings(derandomize=True, deadline=None)

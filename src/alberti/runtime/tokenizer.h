@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "room.h"
 #include "sections.h"
 
 typedef struct Tokenizer Tokenizer;
@@ -11,11 +12,6 @@ typedef struct Tokenizer Tokenizer;
 typedef struct {
     uint32_t start, end;
 } Span;
-
-typedef struct {
-    void *data;
-    size_t bytes;
-} Room;
 
 // Start with all zeros, and use it for text after text, on one thread at a time. Each text
 // replaces the results of the last.
@@ -26,7 +22,7 @@ typedef struct {
     // False if the text has a character or a sequence that the tables do not settle. The tokens
     // are then valid and nearly always right, but only `tokenizers` can say for certain.
     bool is_certain;
-    Room rooms[5]; // the memory behind the results and the work
+    Room rooms[6]; // the memory behind the results and the work
 } Tokenized;
 
 // Every id that it gives is under `vocabulary_size`. It lasts as long as what `sections` owns, and

@@ -27,5 +27,21 @@ def origins(text: str) -> list[int]:
     return [place for place in range(len(text) + 1) if place not in gone]
 
 
+def compositions() -> list[tuple[str, str, str]]:
+    """Each letter and mark that become one character, and that one, in order. Korean has a rule."""
+    apart = {each: unicodedata.normalize("NFD", each) for each in map(chr, range(0x3100))}
+    plain = {parts[0] for parts in apart.values() if len(parts) > 1}
+    marks = [
+        mark for mark in re.findall(f"[{MARKS}]", "".join(apart)) if unicodedata.combining(mark)
+    ]
+    return [
+        (letter, mark, both)
+        for letter, parts in apart.items()
+        if parts[0] in plain
+        for mark in marks
+        if len(both := unicodedata.normalize("NFC", letter + mark)) == 1
+    ]
+
+
 def _letter(match: re.Match[str]) -> str:
     return min(match[0], unicodedata.normalize("NFC", match[0]), key=len)

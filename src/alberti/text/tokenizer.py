@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import tokenizers
 
 from alberti.errors import ModelError
 from alberti.text import vocabularies
-from alberti.text.ascii_words import ascii_words
 from alberti.text.composing import composed, origins
 from alberti.text.packing import Tokens
 from alberti.text.settings import apply_settings, check_settings, read_settings
@@ -22,6 +22,7 @@ from alberti.text.specials import (
     find_template,
     required_role,
 )
+from alberti.text.tables import tokenizer_sections
 
 PIECE_MARK = re.compile("^(▁|##)(?=.)")
 
@@ -53,7 +54,6 @@ class Tokenizer:
         self.mask, self.pad = roles.get("mask"), roles.get("pad", 0)
         self.is_byte_level = isinstance(backend.decoder, tokenizers.decoders.ByteLevel)
         backend.post_processor = self.template.processor(backend)
-        self._ascii = ascii_words(backend)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and (
@@ -140,12 +140,9 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, without special tokens."""
-        found = [self._ascii.encode(text) if self._ascii else None for text in texts]
-        others = [composed(text) for text, ids in zip(texts, found, strict=True) if ids is None]
-        encodings = iter(
-            self._backend.encode_batch_fast(others, add_special_tokens=False) if others else []
-        )
-        return [next(encodings).ids if ids is None else ids for ids in found]
+        plain = [*map(composed, texts)]
+        encodings = self._backend.encode_batch_fast(plain, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
     def pieces(self, texts: Sequence[str]) -> list[Pieces]:
         """Token ids with offsets, which never include the space before a word.
@@ -163,6 +160,14 @@ class Tokenizer:
                 offsets = [(places[start], places[end]) for start, end in offsets]
             found.append(Pieces(encoding.ids, offsets))
         return found
+
+    def sections(self, *, complete: bool = False) -> dict[str, np.ndarray] | None:
+        """The tables with which the C runtime does what `pieces` does, or None if it cannot.
+
+        To cover every character takes a second or two. Without `complete`, they cover common ones
+        and the vocabulary's, and C reports a text that has any other.
+        """
+        return tokenizer_sections(self._backend, complete=complete)
 
     def join(self, first: list[int], second: list[int] | None = None) -> Tokens:
         """One text or two in the template, such as `[CLS] first [SEP] second [SEP]`."""

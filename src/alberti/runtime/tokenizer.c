@@ -1,0 +1,280 @@
+// The stages are those of `tokenizers`: find the added tokens, normalise what lies between them,
+// split that into words, and spell each word in pieces.
+
+#include "tokenizer.h"
+
+#include "characters.h"
+#include "vocabulary.h"
+
+// SentencePiece writes this for a space, and puts it before a text's first word or before each.
+enum { WORD_MARK = 0x2581 };
+typedef enum { NO_MARKS, MARK_SPACES, MARK_FIRST, MARK_ALL } Marking;
+
+enum { IDS, OFFSETS, LETTERS, PLACES, NORMAL, PATHS, ROOMS };
+_Static_assert(sizeof((Tokenized){0}.rooms) == ROOMS * sizeof(Room), "each has a room");
+
+struct Tokenizer {
+    Characters characters;
+    Vocabulary vocabulary;
+    uint32_t unknown;
+    Marking marking;
+    // WordPiece
+    uint32_t longest_word;
+    Cursor endings; // after the ## that starts every piece but a word's first
+    // Unigram
+    const double *scores; // by id, or NULL for WordPiece
+    double unknown_score;
+};
+
+const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
+    Tokenizer *self = own(sections, 1, sizeof *self);
+    size_t three = 3, prefix_length = ANY, pieces = ANY;
+    const uint32_t *settings = section(sections, "tokenizer.settings", U32, &three);
+    const uint32_t *prefix = section(sections, "tokenizer.prefix", U32, &prefix_length);
+    if (has_section(sections, "tokenizer.scores"))
+        self->scores = section(sections, "tokenizer.scores", F64, &pieces);
+    if (!is_sound(sections) || !load_characters(&self->characters, sections) ||
+        !load_vocabulary(&self->vocabulary, sections, vocabulary_size, pieces) ||
+        !require(sections, settings[0] < vocabulary_size && settings[1] <= MARK_ALL,
+                 "the tokenizer's settings"))
+        return NULL;
+    self->unknown = settings[0];
+    self->marking = settings[1];
+    self->longest_word = settings[2];
+
+    // If no token has the prefix, this ends at an empty slot, which is no node's parent.
+    self->endings = root_of(PIECES);
+    for (size_t i = 0; i < prefix_length; i++)
+        descend(&self->vocabulary, &self->endings, prefix[i]);
+    for (size_t id = 0; self->scores && id < pieces; id++)
+        if (!id || self->scores[id] < self->unknown_score)
+            self->unknown_score = self->scores[id];
+    self->unknown_score -= 10;
+    return self;
+}
+
+// One text's work.
+typedef struct {
+    const Tokenizer *tokenizer;
+    Tokenized *result;
+    const Character *letters;
+    const uint32_t *places; // NULL unless offsets are wanted
+} Job;
+
+static Run part(Run run, size_t start, size_t end) {
+    return (Run){run.at + start, end - start};
+}
+
+static bool has_flag(const Job *job, Character character, uint32_t flag) {
+    return entry_of(&job->tokenizer->characters, character.code) & flag;
+}
+
+static bool expect_tokens(const Job *job, size_t more) {
+    Tokenized *result = job->result;
+    const size_t count = result->count + more;
+    result->ids = make_room(&result->rooms[IDS], count, sizeof(uint32_t));
+    result->offsets = job->places ? make_room(&result->rooms[OFFSETS], count, sizeof(Span)) : NULL;
+    return result->ids && (result->offsets || !job->places);
+}
+
+// Offsets leave out the space before a word, and a bare word mark covers no character.
+static Span offsets_of(const Job *job, Run token, bool may_be_mark) {
+    uint32_t start = token.at[0].origin, end = token.at[token.count - 1].origin + 1;
+    if (may_be_mark && token.count == 1 && token.at[0].code == WORD_MARK)
+        start = end = has_flag(job, job->letters[start], SPACE) ? end : start;
+    while (start < end && has_flag(job, job->letters[start], INVISIBLE))
+        start++;
+    return (Span){job->places[start], job->places[end]};
+}
+
+static inline void add_token(const Job *job, uint32_t id, Run token, bool may_be_mark) {
+    Tokenized *result = job->result;
+    if (job->places)
+        result->offsets[result->count] = offsets_of(job, token, may_be_mark);
+    result->ids[result->count++] = id;
+}
+
+// Returns the longest token that starts at `start`, and sets `*end`; or returns NULL.
+static inline const Node *longest_token(const Vocabulary *vocabulary, Cursor cursor, Run run,
+                                        size_t start, size_t *end) {
+    const Node *found = NULL;
+    for (size_t at = start; at < run.count;) {
+        const Node *node = descend(vocabulary, &cursor, run.at[at++].code);
+        if (!node->parent)
+            break;
+        if (node->kind)
+            found = node, *end = at;
+    }
+    return found;
+}
+
+// The longest piece each time. A word that cannot be spelt that way is one unknown token.
+static void spell_wordpiece(const Job *job, Run word) {
+    const Tokenizer *self = job->tokenizer;
+    const size_t before = job->result->count;
+    for (size_t start = 0, end = 0; start < word.count; start = end) {
+        const Cursor cursor = start ? self->endings : root_of(PIECES);
+        const Node *piece = longest_token(&self->vocabulary, cursor, word, start, &end);
+        if (!piece || word.count > self->longest_word) {
+            job->result->count = before;
+            add_token(job, self->unknown, word, false);
+            return;
+        }
+        add_token(job, piece->id, part(word, start, end), !start);
+    }
+}
+
+// The best way found so far to spell a word up to some character.
+typedef struct {
+    double score;
+    uint32_t id, length; // of its last piece; the length is 0 if there is no way yet
+} Path;
+
+static inline void offer(Path *path, double score, uint32_t id, size_t length) {
+    if (!path->length || score > path->score)
+        *path = (Path){score, id, (uint32_t)length};
+}
+
+// The pieces with the highest sum of scores, by Viterbi's algorithm.
+static bool spell_unigram(const Job *job, Run word) {
+    const Tokenizer *self = job->tokenizer;
+    Path *paths = make_room(&job->result->rooms[PATHS], word.count + 1, sizeof *paths);
+    if (!paths)
+        return false;
+    memset(paths, 0, (word.count + 1) * sizeof *paths);
+    for (size_t start = 0; start < word.count; start++) {
+        const double score = paths[start].score;
+        Cursor cursor = root_of(PIECES);
+        bool is_known = false;
+        for (size_t end = start; end < word.count;) {
+            const Node *node = descend(&self->vocabulary, &cursor, word.at[end++].code);
+            if (!node->parent)
+                break;
+            if (node->kind) {
+                offer(&paths[end], score + self->scores[node->id], node->id, end - start);
+                is_known |= end == start + 1;
+            }
+        }
+        if (!is_known)
+            offer(&paths[start + 1], score + self->unknown_score, self->unknown, 1);
+    }
+
+    // Turn the best path round, so that each piece is noted at its start. Unknown ones join up.
+    Path piece = paths[word.count];
+    for (size_t start = word.count - piece.length;; start -= piece.length) {
+        Path earlier = paths[start];
+        while (start && piece.id == self->unknown && earlier.id == self->unknown) {
+            piece.length += earlier.length;
+            earlier = paths[start -= earlier.length];
+        }
+        paths[start] = piece;
+        if (!start)
+            break;
+        piece = earlier;
+    }
+    for (size_t start = 0; start < word.count; start += paths[start].length)
+        add_token(job, paths[start].id, part(word, start, start + paths[start].length), true);
+    return true;
+}
+
+static bool spell(const Job *job, Run word) {
+    if (job->tokenizer->scores)
+        return spell_unigram(job, word);
+    spell_wordpiece(job, word);
+    return true;
+}
+
+// Spaces become marks, and each mark starts a word. A first mark overwrites the character before
+// the run, which is spare or has been read.
+static bool spell_marked(const Job *job, Run run) {
+    const Marking marking = job->tokenizer->marking;
+    const Character first = run.at[0];
+    if (first.code != ' ' && first.code != WORD_MARK &&
+        (marking == MARK_ALL || (marking == MARK_FIRST && !first.origin))) {
+        run = (Run){run.at - 1, run.count + 1};
+        run.at[0] = (Character){WORD_MARK, first.origin};
+    }
+    size_t start = 0;
+    for (size_t at = 0; at < run.count; at++) {
+        if (run.at[at].code != ' ' && run.at[at].code != WORD_MARK)
+            continue;
+        run.at[at].code = WORD_MARK;
+        if (at && !spell(job, part(run, start, at)))
+            return false;
+        start = at;
+    }
+    return spell(job, part(run, start, run.count));
+}
+
+static bool split_words(const Job *job, Run run) {
+    if (!expect_tokens(job, 2 * run.count)) // Each character may get a mark.
+        return false;
+    for (size_t start = 0, end; start < run.count; start = end) {
+        end = start + 1;
+        if (has_flag(job, run.at[start], SEPARATES))
+            continue;
+        if (!has_flag(job, run.at[start], ALONE))
+            while (end < run.count && !has_flag(job, run.at[end], SEPARATES | ALONE))
+                end++;
+        const Run word = part(run, start, end);
+        if (!(job->tokenizer->marking ? spell_marked(job, word) : spell(job, word)))
+            return false;
+    }
+    return true;
+}
+
+// Takes out the added tokens of `trie`, leftmost and longest first, and passes the rest on.
+static bool split_added(const Job *job, Run run, Trie trie, bool (*next)(const Job *, Run)) {
+    const Vocabulary *vocabulary = &job->tokenizer->vocabulary;
+    size_t done = 0;
+    for (size_t at = 0; at < run.count; at++) {
+        if (!vocabulary->opens[trie][run.at[at].code % 256])
+            continue;
+        size_t start = at, end = at;
+        const Node *token = longest_token(vocabulary, root_of(trie), run, at, &end);
+        if (!token)
+            continue;
+        while (token->kind & STRIPS_LEFT && start > done &&
+               has_flag(job, run.at[start - 1], STRIPPED))
+            start--;
+        while (token->kind & STRIPS_RIGHT && end < run.count &&
+               has_flag(job, run.at[end], STRIPPED))
+            end++;
+        if (!next(job, part(run, done, start)) || !expect_tokens(job, 1))
+            return false;
+        add_token(job, token->id, part(run, start, end), true);
+        done = end;
+        at = end - 1;
+    }
+    return next(job, part(run, done, run.count));
+}
+
+static bool normalize_and_split(const Job *job, Run letters) {
+    Tokenized *result = job->result;
+    const Run normal = normalize_text(&job->tokenizer->characters, letters, &result->rooms[NORMAL],
+                                      &result->is_certain);
+    return normal.at && split_added(job, normal, ADDED_NORMALIZED, split_words);
+}
+
+bool tokenize(const Tokenizer *tokenizer, const char *text, size_t size, bool with_offsets,
+              Tokenized *result) {
+    result->count = 0;
+    result->is_certain = true;
+    if (size > INT32_MAX) // Places are counted in 32 bits.
+        return false;
+    Character *letters = make_room(&result->rooms[LETTERS], size + 1, sizeof *letters);
+    uint32_t *places =
+        with_offsets ? make_room(&result->rooms[PLACES], size + 1, sizeof *places) : NULL;
+    if (!letters || (with_offsets && !places))
+        return false;
+    const size_t count =
+        compose_text(&tokenizer->characters, text, size, letters, places, &result->is_certain);
+    const Job job = {tokenizer, result, letters, places};
+    return split_added(&job, (Run){letters, count}, ADDED, normalize_and_split);
+}
+
+void release_tokenized(Tokenized *result) {
+    for (size_t room = 0; room < ROOMS; room++)
+        release(result->rooms[room].data);
+    *result = (Tokenized){0};
+}
