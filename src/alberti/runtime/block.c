@@ -28,7 +28,7 @@ static size_t length(Range range) {
 
 static Rows scratch_rows(Buffer buffer, size_t rows, size_t width) {
     const size_t stride = (ceil_div(width, ROW_PADDING) | 1) * ROW_PADDING;
-    return (Rows){scratch(buffer, rows * stride * sizeof(float)), stride};
+    return (Rows){scratch(buffer, times(rows, stride * sizeof(float))), stride};
 }
 
 static bool attend_one_head(const void *context, size_t index) {

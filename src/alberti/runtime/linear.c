@@ -68,7 +68,8 @@ bool run_linear(Product product, size_t rows, const Norm *norm, size_t threads) 
     const size_t tile_rows = layer->kernel->tile_rows, tiles = ceil_div(rows, tile_rows);
     if (!layer->floats) {
         Quantized *quantized = &product.quantized;
-        quantized->levels = scratch(LEVELS, tiles * layer->chunks * tile_rows * CHUNK);
+        const size_t tile_bytes = layer->chunks * tile_rows * CHUNK * layer->kernel->level_bytes;
+        quantized->levels = scratch(LEVELS, times(tiles, tile_bytes));
         quantized->steps = scratch(STEPS, rows * sizeof(float));
         quantized->energy =
             scratch(ENERGY, tiles * layer->chunks * SPANS_PER_CHUNK * sizeof(int32_t));

@@ -1,9 +1,8 @@
 #include "memory.h"
 
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "system.h"
 
 enum { ALIGNMENT = 64 };
 
@@ -19,44 +18,31 @@ typedef struct {
     size_t bytes[BUFFER_COUNT];
 } Scratch;
 
-static pthread_key_t scratch_key;
-static bool has_key;
-
 void *allocate(size_t bytes) {
 #if defined(ALBERTI_MAY_ALLOCATE)
     extern bool ALBERTI_MAY_ALLOCATE(size_t bytes);
     if (!ALBERTI_MAY_ALLOCATE(bytes))
         return NULL;
 #endif
-    void *data;
-    if (bytes > SIZE_MAX / 2 || posix_memalign(&data, ALIGNMENT, bytes ? bytes : 1))
-        return NULL;
-    return memset(data, 0, bytes);
+    void *data = bytes > SIZE_MAX / 2 ? NULL : allocate_aligned(ALIGNMENT, bytes ? bytes : 1);
+    return data ? memset(data, 0, bytes) : NULL;
 }
 
 void release(void *data) {
-    free(data);
+    release_aligned(data);
 }
 
-static void free_scratch(void *pointer) {
-    Scratch *own = pointer;
+void end_thread(void *value) {
+    Scratch *own = value;
     for (int buffer = 0; buffer < BUFFER_COUNT; buffer++)
-        free(own->data[buffer]);
-    free(own);
-}
-
-static void create_key(void) {
-    has_key = pthread_key_create(&scratch_key, free_scratch) == 0;
+        release(own->data[buffer]);
+    release(own);
 }
 
 static Scratch *own_scratch(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_key);
-    if (!has_key)
-        return NULL;
-    Scratch *own = pthread_getspecific(scratch_key);
-    if (!own && (own = calloc(1, sizeof *own)) && pthread_setspecific(scratch_key, own)) {
-        free(own);
+    Scratch *own = thread_value();
+    if (!own && (own = allocate(sizeof *own)) && !set_thread_value(own)) {
+        release(own);
         return NULL;
     }
     return own;
@@ -68,8 +54,8 @@ void *scratch(Buffer buffer, size_t bytes) {
         return NULL;
     bool fits = EXACT_SIZES ? bytes == own->bytes[buffer] : bytes <= own->bytes[buffer];
     if (!fits || !own->data[buffer]) {
-        free(own->data[buffer]);
-        own->bytes[buffer] = EXACT_SIZES ? bytes : bytes + bytes / 4;
+        release(own->data[buffer]);
+        own->bytes[buffer] = EXACT_SIZES || bytes > SIZE_MAX / 2 ? bytes : bytes + bytes / 4;
         own->data[buffer] = allocate(own->bytes[buffer]);
     }
     return own->data[buffer];

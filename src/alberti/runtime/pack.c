@@ -123,13 +123,13 @@ Linear *pack_linear(const Kernel *kernel, const StoredLinear *stored) {
 }
 
 void free_linear(Linear *layer) {
-    free(layer->bias);
-    free(layer->floats);
-    free(layer->weights);
-    free(layer->scales);
-    free(layer->smooth);
-    free(layer->offsets);
-    free(layer->lane_offsets);
-    free(layer->max_energy);
-    free(layer);
+    release(layer->bias);
+    release(layer->floats);
+    release(layer->weights);
+    release(layer->scales);
+    release(layer->smooth);
+    release(layer->offsets);
+    release(layer->lane_offsets);
+    release(layer->max_energy);
+    release(layer);
 }

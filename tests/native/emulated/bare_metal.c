@@ -16,7 +16,6 @@ static void write_port(uint16_t port, const char *text) {
 }
 
 __attribute__((section(".entry"))) void start(void) {
-    __builtin_cpu_init();
     main();
     write_port(SHUTDOWN_PORT, "Shutdown");
 }
@@ -47,7 +46,7 @@ void *allocate(size_t bytes) {
     return memset(data, 0, bytes);
 }
 
-void free(void *data) {
+void release(void *data) {
     (void)data;
 }
 

@@ -46,7 +46,7 @@ END
     expect "$@"
 }
 
-build aarch64-linux-gnu-gcc -pthread -o arm "$sources/memory.c" "$sources/pool.c"
+build aarch64-linux-gnu-gcc -pthread -o arm "$sources/memory.c" "$sources/pool.c" "$sources/system/posix.c"
 qemu-aarch64 -cpu neoverse-n1 ./arm >log
 expect neoverse-n1 arm-dot
 # An older processor must be offered nothing that it cannot run.

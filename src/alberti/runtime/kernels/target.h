@@ -20,8 +20,8 @@
 #endif
 
 // Together, these let a tile's loops vanish and its sums live in registers. With a sanitizer's
-// checks in every copy of a loop, they would only make the build slow.
-#if defined(__SANITIZE_ADDRESS__)
+// checks in every copy of a loop, or with no optimiser, they would only make the build slow.
+#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
 #define INLINE static inline
 #define UNROLL
 #else

@@ -6,6 +6,9 @@
 #ifndef SIGNED_LEVELS
 #define SIGNED_LEVELS 0
 #endif
+#ifndef LEVEL_BYTES
+#define LEVEL_BYTES 1
+#endif
 #ifndef USES_AMX
 #define USES_AMX 0
 #endif
@@ -31,6 +34,7 @@ const Kernel KERNEL = {
     .tile_rows = INT8_ROWS,
     .chunks_at_once = CHUNKS_AT_ONCE,
     .columns = COLUMNS,
+    .level_bytes = LEVEL_BYTES,
     .adds_pairs = ADDS_PAIRS,
     .signed_levels = SIGNED_LEVELS,
     .normalize = normalize,

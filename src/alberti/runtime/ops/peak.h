@@ -23,7 +23,7 @@ INLINE uint64_t repeat_tile(const bool widened, uint16_t repeats) {
     uint64_t additions = 0;
     FOR_TILE(row, TILE_ROWS, v)
         additions += (uint64_t)sums[row][v][0];
-    return additions * LANES * QUAD;
+    return additions * LANES * QUAD / LEVEL_BYTES;
 }
 
 static uint64_t run_at_peak(size_t rounds, bool widened) {

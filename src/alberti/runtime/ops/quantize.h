@@ -29,7 +29,8 @@ INLINE float row_step(const Linear *layer, const float *x) {
 // Where in its tile a chunk of a row lies.
 INLINE size_t level_offset(size_t row, size_t chunk) {
     const size_t within = chunk % CHUNKS_AT_ONCE;
-    return (chunk - within) * LEVELS_PER_CHUNK + (row * CHUNKS_AT_ONCE + within) * CHUNK;
+    return (chunk - within) * LEVELS_PER_CHUNK +
+           (row * CHUNKS_AT_ONCE + within) * CHUNK * LEVEL_BYTES;
 }
 
 static void quantize(const Linear *shared, Rows x, Range rows, Quantized out) {

@@ -2,6 +2,8 @@
 
 #if ADDS_PAIRS
 #include "tile_pairs.h"
+#elif LEVEL_BYTES == 2
+#include "tile_wide.h"
 #else
 #include "tile_dot.h"
 #endif
