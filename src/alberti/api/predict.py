@@ -57,8 +57,7 @@ def examples_and_answers(
     with predictor.task.open(data, reading) as inputs:
         live = isinstance(data, str) and data == "-"
         examples = (example for example, _ in inputs)
-        for row in predictor.rows(examples, live=live, explain=explain):
-            yield row.example, predictor.answer(row, wanted)
+        yield from predictor.answers(examples, wanted, live=live, explain=explain)
 
 
 def predict_frame(

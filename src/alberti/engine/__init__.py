@@ -1,4 +1,4 @@
-"""Prediction: the scheduler, and the two engines that do its arithmetic. No torch."""
+"""Prediction: `Predictor`, and the two engines that run a model for it. No torch."""
 
 from alberti.engine.predictor import Predictor
 

@@ -8,8 +8,11 @@ import numpy as np
 
 from alberti.checkpoint import Weights
 from alberti.config import Config, Head
+from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Engine, Observer, Unsupported
 from alberti.errors import UsageError
+from alberti.tasks import Task
+from alberti.text import Tokenizer
 
 log = logging.getLogger("alberti")
 
@@ -33,36 +36,42 @@ def choose_device(name: str, *, int8: bool) -> str:
 
 
 def start_engine(
-    name: str,
     config: Config,
     head: Head,
     weights: Weights,
+    rule: ExitRule,
     *,
     threads: int,
-    device: str,
-    pauses: bool,
-    observer: Observer | None,
+    engine: str = "auto",
+    device: str = "cpu",
+    observer: Observer | None = None,
+    task: tuple[Task, Tokenizer] | None = None,
 ) -> Engine:
-    """`auto` is the native engine where it can run the model and is the faster, or else ONNX's."""
-    if name not in ENGINES:
-        raise UsageError(f"--engine is auto, native or onnx, not {name!r}.")
-    if name == "native" and (reason := why_not_built()):
+    """`auto` is the native engine where it can run the model and is the faster, or else ONNX's.
+
+    An `observer` is shown the input of every matrix product in the blocks. With the `task`, the
+    native engine can read texts too.
+    """
+    if engine not in ENGINES:
+        raise UsageError(f"--engine is auto, native or onnx, not {engine!r}.")
+    if engine == "native" and (reason := why_not_built()):
         raise UsageError(f"{reason} Or use --engine onnx.")
-    if name != "onnx":
+    model = config, head, weights, rule
+    if engine != "onnx":
         try:
-            _check_supported(config, weights, device, observer)
-            if name == "native" or not why_not_default():
-                return _start_native(config, head, weights, threads)
+            check_supported(config, weights, device, observer)
+            if engine == "native" or not why_not_default():
+                from alberti.engine.native.engine import NativeEngine
+
+                return NativeEngine(*model, threads=threads, kernel=choose_kernel(), task=task)
         except Unsupported as error:
-            if name == "native":
+            if engine == "native":
                 message = f"The native engine cannot run {error}. Use --engine auto or onnx."
                 raise UsageError(message) from None
 
-    from alberti.engine.onnx.engine import OnnxEngine
+    from alberti.engine.onnx.scheduler import ScheduledEngine
 
-    return OnnxEngine(
-        config, head, weights, threads=threads, device=device, pauses=pauses, observer=observer
-    )
+    return ScheduledEngine(*model, threads=threads, device=device, observer=observer)
 
 
 def why_not_built() -> str | None:
@@ -105,9 +114,10 @@ def choose_kernel() -> str:
     return named or supported[0]
 
 
-def _check_supported(
-    config: Config, weights: Weights, device: str, observer: Observer | None
+def check_supported(
+    config: Config, weights: Weights, device: str = "cpu", observer: Observer | None = None
 ) -> None:
+    """Raises `Unsupported` unless the native engine can run the model."""
     if device != "cpu":
         raise Unsupported(f"on {device}")
     if observer:
@@ -117,9 +127,3 @@ def _check_supported(
     blocks = (array for name, array in weights.items() if name.startswith(("attention.", "ffn.")))
     if not any(array.dtype == np.int8 for array in blocks):
         raise Unsupported("an fp32 model, until `alberti quantize` has made it int8")
-
-
-def _start_native(config: Config, head: Head, weights: Weights, threads: int) -> Engine:
-    from alberti.engine.native.engine import NativeEngine
-
-    return NativeEngine(config, head, weights, threads=threads, kernel=choose_kernel())

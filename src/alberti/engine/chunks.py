@@ -1,8 +1,9 @@
-"""Cutting a stream of examples into chunks, within which the engine may sort by length."""
+"""Cutting a stream of inputs into chunks, each of which is one call to an engine."""
 
 import queue
 import threading
 from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from alberti.data import Example
 
@@ -11,13 +12,18 @@ MAX_CHARACTERS = 200_000
 
 _PAUSE = object()
 
+Input = TypeVar("Input", bound=str | Example)
 
-def chunks(examples: Iterator[Example], *, live: bool = False) -> Iterator[list[Example]]:
+
+def chunks(examples: Iterator[Input], *, live: bool = False) -> Iterator[list[Input]]:
     """If `live`, a chunk also ends where the source pauses, as a person or a program may."""
-    chunk: list[Example] = []
+    chunk: list[Any] = []
     characters = 0
     for example in _with_pauses(examples) if live else examples:
-        if isinstance(example, Example):
+        if isinstance(example, str):
+            chunk.append(example)
+            characters += len(example)
+        elif isinstance(example, Example):
             chunk.append(example)
             characters += len(example.text) + len(example.pair or "")
         if chunk and (example is _PAUSE or len(chunk) >= MAX_ROWS or characters >= MAX_CHARACTERS):
@@ -27,8 +33,8 @@ def chunks(examples: Iterator[Example], *, live: bool = False) -> Iterator[list[
         yield chunk
 
 
-def _with_pauses(examples: Iterator[Example]) -> Iterator[object]:
-    waiting: queue.Queue[Example | Exception | None] = queue.Queue(MAX_ROWS)
+def _with_pauses(examples: Iterator[object]) -> Iterator[object]:
+    waiting: queue.Queue[object] = queue.Queue(MAX_ROWS)
 
     def read() -> None:
         try:

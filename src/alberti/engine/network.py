@@ -1,50 +1,33 @@
-"""The scheduler: it takes packed tokens through exit 0, the passes and the head.
-
-After each pass it decides which rows go on. Texts that are sure of their answer leave, and idle
-tokens are dropped. An engine does the arithmetic.
+"""A model that runs, from tokens to outputs, on whichever engine suits it.
 
 A pass is one layer of the encoder: in ALBERT, one use of the shared block. An exit is a head that
 can answer before the last pass, and exit 0 does so from n-grams alone. A sequence's reads are the
 tokens whose states the head needs: `[CLS]` for a class, and a token for each word when tagging.
 
-Shapes: B sequences, T tokens in all, R reads in all, H hidden units and C outputs.
+Shapes: R reads in all, H hidden units and C outputs.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import islice, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
-from alberti.config import RANKING, Config, Head
+from alberti.config import Config, Head
 from alberti.engine.choice import start_engine
 from alberti.engine.exits import ExitRule
-from alberti.engine.interface import Observer
-from alberti.engine.ngrams import NgramExit
+from alberti.engine.interface import Result
 from alberti.tasks import Item, gives_label_sets
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.text import Packed, Tokens, batch_by_tokens, pack
-from alberti.text.dropping import kept_counts, strongest
-from alberti.text.patterns import global_tokens
-
-# When texts leave early, this many batches start together, so that the rest still fill one.
-MERGED_BATCHES = 16
-FEWEST_TEXTS_TO_PAUSE = 8  # for fewer, finishing [CLS] apart from the rest costs more than it saves
-
-Result = tuple[np.ndarray, int]  # outputs `[reads, C]`, and the passes that they took
-# Given the states that the head reads, it says which texts go on: a mask, or a bool for all.
-ExitCheck = Callable[[np.ndarray], np.ndarray | bool]
-# The same, given first the pass's number and the indices of the texts that are still there.
-Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | bool]
+from alberti.text import Packed, Tokens
 
 
 class Network:
-    """A model that runs. It keeps no state between calls.
+    """It keeps no state between calls.
 
-    With `multilabel`, an exit is sure of a set of labels, and not of one class. An `observer` is
-    shown the input of every matrix product in the blocks. `engine` is auto, native or onnx.
+    With `multilabel`, an exit is sure of a set of labels, and not of one class. `options` are those
+    of `start_engine`.
     """
 
     def __init__(
@@ -53,35 +36,12 @@ class Network:
         head: Head,
         weights: Weights,
         *,
-        threads: int,
-        device: str = "cpu",
-        engine: str = "auto",
         multilabel: bool = False,
-        observer: Observer | None = None,
+        **options: Any,
     ) -> None:
         self._config = config = head.usable(config)
-        self._head, self._last = head, len(config.passes)
         self.exit_rule = ExitRule(config.thresholds, multilabel)
-        self._open_exits = {d for d in range(1, self._last) if self.exit_rule.is_open(d)}
-        self._ngrams = None
-        if config.ngrams and self.exit_rule.is_open(0):
-            self._ngrams = NgramExit(weights, config.vocab_size)
-        self._shrinks = config.keep < 1 or bool(self._open_exits)
-        self._ranking = weights[RANKING] if config.ranked and config.keep < 1 else None
-        self._ranks_by_attention = config.keep < 1 and not config.ranked
-        # What follows attention is three quarters of a pass. An exit that reads only [CLS] can
-        # answer before the other tokens have paid for that.
-        self._checks_mid_pass = bool(self._open_exits) and config.pooling == "first"
-        self.engine = start_engine(
-            engine,
-            config,
-            head,
-            weights,
-            threads=threads,
-            device=device,
-            pauses=self._checks_mid_pass or self._ranks_by_attention,
-            observer=observer,
-        )
+        self.engine = start_engine(config, head, weights, self.exit_rule, **options)
 
     @classmethod
     def of(cls, model: Checkpoint, **options: Any) -> Self:
@@ -91,8 +51,8 @@ class Network:
         return cls(model.config, model.head, model.weights, multilabel=multilabel, **options)
 
     def __call__(self, batch: Packed) -> np.ndarray:
-        """The encoder's outputs `[R, C]` at the tokens that the batch reads."""
-        return self._answer(batch)[0]
+        """The outputs `[R, C]` at the tokens that the batch reads."""
+        return np.concatenate([rows for rows, _ in self.engine.run(_unpacked(batch))])
 
     def outputs(self, items: Sequence[Item]) -> list[np.ndarray]:
         """`[item.reads, C]` for each item, in order, whatever order they were computed in."""
@@ -100,166 +60,37 @@ class Network:
 
     def run(self, items: Sequence[Item]) -> list[Result]:
         """The same, each with the most passes that any of its sequences took."""
-        sequences = [tokens for item in items for tokens in item.sequences]
-        found = self._answer_by_ngrams(sequences)
-        if len(found) < len(sequences):
-            rest = (index for index in range(len(sequences)) if index not in found)
-            found |= self._in_batches(sequences, rest, self._answer)
-        return _by_item(items, found)
+        return _by_item(items, self.engine.run(_sequences(items)))
 
     def trace(self, items: Sequence[Item]) -> Iterator[np.ndarray]:
         """The states that the head reads after every pass, `[item.reads, passes, H]`.
 
         No text leaves early.
         """
-        for part in batches_by_output(items, self._last * self._config.hidden_size):
-            sequences = [tokens for item in items[part] for tokens in item.sequences]
-            found = self._in_batches(sequences, range(len(sequences)), self._states)
+        for part in batches_by_output(items, len(self._config.passes) * self._config.hidden_size):
+            found = self.engine.trace(_sequences(items[part]))
             yield from (states for states, _ in _by_item(items[part], found))
 
-    def _answer_by_ngrams(self, sequences: Sequence[Tokens]) -> dict[int, Result]:
-        """For the indices of the sequences that leave at exit 0."""
-        if self._ngrams is None or not sequences:
-            return {}
-        logits, has_coverage = self._ngrams(pack(sequences))
-        leaving = np.flatnonzero(has_coverage & self.exit_rule.leaves(logits, 0))
-        return {index: (logits[index : index + 1], 0) for index in leaving.tolist()}
 
-    def _in_batches(
-        self,
-        sequences: Sequence[Tokens],
-        indices: Iterable[int],
-        compute: Callable[[Packed], tuple[np.ndarray, np.ndarray]],
-    ) -> dict[int, Result]:
-        """`compute` gives an array with a row for each read, and each sequence's depth."""
-        sizes = [len(tokens.ids) for tokens in sequences]
-        budget = self.engine.batch_tokens * (MERGED_BATCHES if self._shrinks else 1)
-        found = {}
-        for chosen in batch_by_tokens(indices, sizes, budget):
-            batch = pack([sequences[index] for index in chosen])
-            rows, depths = compute(batch)
-            bounds = pairwise([0, *batch.read_counts.cumsum().tolist()])
-            for index, (start, stop), depth in zip(chosen, bounds, depths.tolist(), strict=True):
-                found[index] = rows[start:stop], depth
-        return found
-
-    def _answer(self, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
-        """Outputs `[R, C]`, and the passes `[B]` that each sequence took."""
-        outputs = np.empty((len(batch.reads), self._head.outputs), np.float32)
-        depths = np.full(len(batch.lengths), self._last)
-
-        def visit(depth: int, alive: np.ndarray, states: np.ndarray) -> np.ndarray | bool:
-            logits = self.engine.head(states, depth)
-            outputs[alive if self._open_exits else slice(None)] = logits
-            if depth == self._last:
-                return False
-            leaving = self.exit_rule.leaves(logits, depth)
-            if not np.count_nonzero(leaving):
-                return True
-            depths[alive[leaving]] = depth
-            return ~leaving
-
-        self._walk(batch, visit, self._open_exits)
-        return outputs, depths
-
-    def _states(self, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
-        found: list[np.ndarray] = []
-
-        def visit(depth: int, alive: np.ndarray, states: np.ndarray) -> bool:
-            found.append(states)
-            return True
-
-        self._walk(batch, visit, range(self._last))
-        return np.stack(found, 1), np.full(len(batch.lengths), self._last)
-
-    def _walk(self, batch: Packed, visit: Visitor, visited: Container[int]) -> None:
-        """Run the passes. Visit the last one, and the earlier ones that are in `visited`."""
-        config, engine = self._config, self.engine
-        x, lengths, reads = engine.embed(batch), batch.lengths, batch.reads
-        alive, is_global = np.arange(len(lengths)), None
-        if config.pattern != "full":
-            is_global = global_tokens(lengths, batch.segments, question=self._head.kind == "span")
-        layout = engine.layout(lengths, is_global)
-        for depth in range(1, self._last):
-            check = partial(visit, depth, alive) if depth in visited else None
-            if not self._shrinks:
-                x = engine.run_pass(depth, x, layout)
-                if check:
-                    check(self._read(x, lengths, reads))
-                continue
-            to_keep = lengths
-            if config.keep < 1:
-                to_keep = kept_counts(batch.lengths[alive], config.keep, depth)
-            entering = len(x)
-            x, kept, counts = self._shrinking_pass(depth, x, layout, lengths, to_keep, check)
-            if not len(kept):
-                return
-            if len(kept) < entering:
-                alive, lengths = alive[counts > 0], counts[counts > 0]
-                is_global = None if is_global is None else is_global[kept]
-                reads, layout = lengths.cumsum() - lengths, engine.layout(lengths, is_global)
-        if config.pooling == "mean":
-            states = self._read(engine.run_pass(self._last, x, layout), lengths, reads)
-        else:  # in the last pass, only what is read is computed
-            states = engine.run_pass(self._last, x, layout, reads)
-        visit(self._last, alive, states)
-
-    def _shrinking_pass(
-        self,
-        depth: int,
-        x: np.ndarray,
-        layout: Any,
-        lengths: np.ndarray,
-        to_keep: np.ndarray,
-        check: ExitCheck | None,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A pass after which each text has `to_keep` of its tokens, unless `check` lets it leave.
-
-        Returns the new hidden states, their indices in `x`, and each text's tokens: 0 if it left.
-        """
-        engine = self.engine
-        checks_mid_pass = self._checks_mid_pass and len(lengths) >= FEWEST_TEXTS_TO_PAUSE
-        if self._ranks_by_attention or (check and checks_mid_pass):
-            paused = engine.begin_pass(depth, x, layout)
-            if check and checks_mid_pass:
-                first_states = paused.finish(lengths.cumsum() - lengths)
-                to_keep, check = np.where(check(first_states), to_keep, 0), None
-            ranks = paused.received if self._ranks_by_attention else self._ranks(x, depth)
-            kept = strongest(ranks, lengths, to_keep)
-            x = paused.finish(kept)
-        elif self._ranking is not None:
-            kept = strongest(self._ranks(x, depth), lengths, to_keep)
-            x = engine.run_pass(depth, x, layout, kept)
-        else:
-            x, kept = engine.run_pass(depth, x, layout), np.arange(len(x))
-        if check is None or (going_on := check(self._read(x, to_keep))) is True:
-            return x, kept, to_keep
-        counts = np.where(going_on, to_keep, 0)
-        staying = (counts > 0).repeat(to_keep)
-        return x[staying], kept[staying], counts
-
-    def _ranks(self, x: np.ndarray, depth: int) -> np.ndarray:
-        """`[T]`: the tokens' learned scores in this pass. Without those, all tokens are alike."""
-        if self._ranking is None:
-            return np.zeros(len(x))
-        # Not by BLAS, whose threads would spin against the engine's.
-        return np.einsum("th,h->t", x, self._ranking[depth - 1])
-
-    def _read(
-        self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray | None = None
-    ) -> np.ndarray:
-        """What the head reads of `[T, H]`: each text's mean, or `reads`, or each first token."""
-        if self._config.pooling == "mean":
-            return self.engine.mean(x, lengths)
-        return x[lengths.cumsum() - lengths if reads is None else reads]
+def _sequences(items: Sequence[Item]) -> list[Tokens]:
+    return [tokens for item in items for tokens in item.sequences]
 
 
-def _by_item(items: Sequence[Item], found: dict[int, Result]) -> list[Result]:
-    """Join the results of each item's sequences, which are numbered through all the items."""
-    results = map(found.__getitem__, range(len(found)))
+def _unpacked(batch: Packed) -> list[Tokens]:
+    ends, read_ends = batch.lengths.cumsum()[:-1], batch.read_counts.cumsum()[:-1]
+    ids, segments = np.split(batch.ids, ends), np.split(batch.segments, ends)
+    reads = np.split(batch.positions[batch.reads], read_ends)
+    return [
+        Tokens(i.tolist(), len(s) - int(s.sum()), r.tolist())
+        for i, s, r in zip(ids, segments, reads, strict=True)
+    ]
+
+
+def _by_item(items: Sequence[Item], found: list[Result]) -> list[Result]:
+    """Join the results of each item's sequences."""
     if len(found) == len(items):
-        return list(results)
-    joined = []
+        return found
+    results, joined = iter(found), []
     for item in items:
         rows, depths = zip(*islice(results, len(item.sequences)), strict=True)
         joined.append((np.concatenate(rows), max(depths)))

@@ -26,6 +26,7 @@ class NgramExit:
         buckets, idf = weights[f"{NGRAMS}.bucket"], weights[f"{NGRAMS}.idf"]
         if buckets.dtype.kind != "i" or not 0 <= buckets.min() <= buckets.max() < self.size:
             raise ModelError("The model's table of n-grams is damaged. Copy the model again.")
+        self.buckets = buckets
         self.row_of_bucket = np.zeros(self.size, np.uint16)
         self.row_of_bucket[buckets] = np.arange(1, len(buckets) + 1)
         self.levels = np.pad(weights[f"{NGRAMS}.weight"], ((1, 0), (0, 0)))  # [1 + N, C] in int8

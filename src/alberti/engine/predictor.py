@@ -16,9 +16,13 @@ from alberti.checkpoint import Checkpoint, hub
 from alberti.checkpoint.order import read_for
 from alberti.data import Example
 from alberti.data.formats.objects import column_values
-from alberti.engine.choice import choose_device
+from alberti.engine.answerer import Answerer, as_example
+from alberti.engine.choice import check_supported, choose_device
 from alberti.engine.chunks import chunks
-from alberti.engine.network import Network
+from alberti.engine.interface import Answered, Unsupported
+from alberti.engine.native.model_sections import model_sections
+from alberti.engine.native.sections import write_sections
+from alberti.engine.native.task_sections import task_sections
 from alberti.engine.options import LoadOptions
 from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
@@ -26,8 +30,11 @@ from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.naming import with_label_names
 from alberti.tasks.parts.answering import batches_by_output
+from alberti.tasks.sequence import SequenceTask
 
 log = logging.getLogger("alberti")
+
+NO_OPTIONS = AnswerOptions()
 
 
 class Row(NamedTuple):
@@ -62,9 +69,10 @@ class Predictor:
         pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
         self._source = pinned or self.folder
         self._is_compressed = "compression" in stored.history
-        self._network = Network.of(
-            stored, threads=self.threads, device=device, engine=self.options.engine
+        self._answerer = Answerer(
+            stored, self.task, threads=self.threads, device=device, engine=self.options.engine
         )
+        self._network = self._answerer.network
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, self._source, **asdict(self.options)), ()
@@ -112,28 +120,62 @@ class Predictor:
         explain: bool = False,
     ) -> Iterator[Any]:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
-        options = AnswerOptions(top_k, min_score)
-        self.task.warn_of_ignored(options)
-        return (self.answer(row, options) for row in self.rows(inputs, explain=explain))
+        options = NO_OPTIONS
+        if top_k is not None or min_score is not None:
+            self.task.warn_of_ignored(options := AnswerOptions(top_k, min_score))
+        return (answer for _, answer in self.answers(inputs, options, explain=explain))
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
-        return self._stacked([self.task.logits(row.outputs) for row in self.rows(inputs)])
+        return self._stacked([*map(self.task.logits, self._outputs(inputs))])
 
     def predict_proba(self, inputs: Iterable[Any]) -> Any:
         """Calibrated probabilities, `[texts, labels]`. For multiple choice, a list of arrays."""
-        return self._stacked([self.task.probabilities(row.outputs) for row in self.rows(inputs)])
+        return self._stacked([*map(self.task.probabilities, self._outputs(inputs))])
 
     # The rest is for Alberti's own commands.
 
-    def answer(self, row: Row, options: AnswerOptions = AnswerOptions()) -> Any:
+    @property
+    def answers_in_c(self) -> bool:
+        """Whether a batch is one call into C, from texts to answers."""
+        return self._network.engine.reads_texts
+
+    def answers(
+        self,
+        inputs: Iterable[Any],
+        options: AnswerOptions = NO_OPTIONS,
+        *,
+        live: bool = False,
+        lengths: LengthReport | None = None,
+        explain: bool = False,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each input, as a string or an `Example`, with its answer. The rest is as for `rows`."""
+        if explain or not self.answers_in_c:
+            for row in self.rows(inputs, live=live, lengths=lengths, explain=explain):
+                yield row.example, self.answer(row, options)
+            return
+        lengths = lengths or LengthReport(self.task.max_length)
+        for chunk in chunks(self._checked(inputs), live=live):
+            yield from zip(chunk, self._answer_chunk(chunk, options, lengths), strict=True)
+        lengths.warn()
+
+    def answer_batch(
+        self,
+        inputs: Sequence[str | Example],
+        options: AnswerOptions = NO_OPTIONS,
+        logits: np.ndarray | None = None,
+    ) -> Answered:
+        """With no checks and no warnings. For classes, sets and values it can fill `logits`."""
+        return self._answerer(inputs, options, logits)
+
+    def answer(self, row: Row, options: AnswerOptions = NO_OPTIONS) -> Any:
         """From a row's raw outputs. For a model with early exits, it includes the depth."""
         answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
         if row.omitted is not None:
             answer = explanation.explained(
                 self.task, answer, row.example, row.item, row.outputs, row.omitted
             )
-        return replace(answer, depth=row.depth) if self._network.exit_rule.thresholds else answer
+        return self._answerer.with_depth(answer, row.depth)
 
     def rows(
         self,
@@ -146,18 +188,8 @@ class Predictor:
         """Tokenize and run the inputs, a chunk at a time. If `live`, it waits for none to fill."""
         if explain:
             explanation.check_explainable(self.task)
-        inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
-        if (
-            hasattr(inputs, "columns")
-            or hasattr(inputs, "keys")
-            or not isinstance(inputs, Iterable)
-        ):
-            raise DataError(
-                f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
-                "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
-            )
         lengths = lengths or LengthReport(self.task.max_length)
-        for examples in chunks(map(self.task.example, inputs, count(1)), live=live):
+        for examples in chunks(map(self.task.example, _values(inputs), count(1)), live=live):
             if not lengths.total:
                 self._check_first(examples)
             items = self.encode(examples)
@@ -182,6 +214,49 @@ class Predictor:
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
         """The weights as this predictor runs them. It keeps no copy, and reads them again."""
         return self._as_it_runs(model or read_for(self.folder, self.options.task)[0])
+
+    def to_bytes(self) -> bytes:
+        """All that the C runtime needs to answer as this predictor does: a `model.alberti`."""
+        model = self.stored()
+        assert model.head
+        config, rule = model.head.usable(model.config), self._network.exit_rule
+        try:
+            check_supported(config, model.weights)
+            sections = task_sections(self.task, self.tokenizer, complete=True)
+        except Unsupported as error:
+            raise UsageError(f"The C runtime cannot run {error}. Use --format onnx.") from None
+        return write_sections(sections | model_sections(config, model.head, model.weights, rule))
+
+    def _checked(self, inputs: Iterable[Any]) -> Iterator[str | Example]:
+        """A lone text stays a string, since making an `Example` takes as long as answering it."""
+        is_plain, example = self.task.texts != 2, self.task.example
+        for row, value in enumerate(_values(inputs), 1):
+            yield value if is_plain and isinstance(value, str) else example(value, row)
+
+    def _answer_chunk(
+        self,
+        chunk: list[str | Example],
+        options: AnswerOptions,
+        lengths: LengthReport,
+        logits: np.ndarray | None = None,
+    ) -> list[Any]:
+        found = self._answerer(chunk, options, logits)
+        if found.unknown and not lengths.total:
+            self._check_first([*map(as_example, chunk)])
+        lengths.count(found.sizes, found.truncated, found.windowed)
+        return found.answers
+
+    def _outputs(self, inputs: Iterable[Any]) -> Iterator[np.ndarray]:
+        """Each input's `[reads, C]`. Where C has joined a text's windows, they are one row."""
+        if not (self.answers_in_c and isinstance(self.task, SequenceTask)):
+            yield from (row.outputs for row in self.rows(inputs))
+            return
+        lengths = LengthReport(self.task.max_length)
+        for chunk in chunks(self._checked(inputs)):
+            logits = np.empty((len(chunk), 1, self.width), np.float32)
+            self._answer_chunk(chunk, NO_OPTIONS, lengths, logits)
+            yield from logits
+        lengths.warn()
 
     def _as_it_runs(self, model: Checkpoint) -> Checkpoint:
         head = self.task.head(model.config)
@@ -209,3 +284,15 @@ class Predictor:
             return
         if problem := mismatch(examples, self.tokenizer, is_compressed=self._is_compressed):
             log.warning(problem)
+
+
+def _values(inputs: Any) -> Iterable[Any]:
+    if type(inputs) is list:
+        return inputs
+    inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
+    if hasattr(inputs, "columns") or hasattr(inputs, "keys") or not isinstance(inputs, Iterable):
+        raise DataError(
+            f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
+            "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
+        )
+    return inputs

@@ -18,8 +18,8 @@ def answer_records(
 ) -> list[dict[str, Any]]:
     """One for each row of the frame."""
     with predictor.task.open(frame, reading) as inputs:
-        rows = predictor.rows((example for example, _ in inputs), explain=explain)
-        records = [predictor.answer(row, wanted).to_dict() for row in rows]
+        found = predictor.answers((example for example, _ in inputs), wanted, explain=explain)
+        records = [answer.to_dict() for _, answer in found]
     if len(records) != len(frame):
         raise DataError(
             f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
@@ -58,8 +58,8 @@ def write_answers(
 def _blank_answer(predictor: Predictor, wanted: AnswerOptions, *, explain: bool) -> Answer:
     """It gives a table without rows the columns that any other would have."""
     blank = Example("[MASK]", "" if predictor.task.texts == 2 else None)  # any task takes it
-    [row] = predictor.rows([blank], explain=explain)
-    return predictor.answer(row, wanted)
+    [(_, answer)] = predictor.answers([blank], wanted, explain=explain)
+    return answer
 
 
 def _answered(
@@ -72,5 +72,5 @@ def _answered(
             waiting.append(cells)
             yield example
 
-    for row in predictor.rows(examples(), explain=explain):
-        yield waiting.popleft(), predictor.answer(row, options)
+    for _, answer in predictor.answers(examples(), options, explain=explain):
+        yield waiting.popleft(), answer

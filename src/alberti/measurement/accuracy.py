@@ -65,10 +65,10 @@ def _answered(
     if timed:
         predictor.run(predictor.encode(dataset.examples[:WARM_UP_ROWS]))
     clock = time.perf_counter()
-    rows = predictor.rows(dataset.examples, lengths=lengths)
     if task is predictor.task:
-        answers = [predictor.answer(row) for row in rows]
+        answers = [answer for _, answer in predictor.answers(dataset.examples, lengths=lengths)]
     else:  # The old model answers in the new one's spelling of the labels.
+        rows = predictor.rows(dataset.examples, lengths=lengths)
         answers = [task.answer(r.example, r.item, r.outputs, AnswerOptions()) for r in rows]
     return Answered(predictor.name, answers, len(answers) / (time.perf_counter() - clock))
 

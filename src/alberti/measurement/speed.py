@@ -1,6 +1,7 @@
 """A loaded model's speed, latency and memory on this machine."""
 
 import time
+from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,6 +13,7 @@ from alberti.engine import Predictor
 from alberti.engine.choice import why_not_default
 from alberti.errors import DataError
 from alberti.messages import silenced
+from alberti.tasks.lengths import LengthReport
 
 LATENCY_ROWS = 100
 
@@ -45,10 +47,8 @@ def measure_speed(
     with silenced():
         predictor.predict(examples[:8])  # warm up
 
-    clock, tokens = time.perf_counter(), 0
-    for row in predictor.rows(examples):
-        predictor.answer(row)
-        tokens += row.item.size
+    clock, lengths = time.perf_counter(), LengthReport(predictor.task.max_length)
+    deque(predictor.answers(examples, lengths=lengths), maxlen=0)
     seconds = time.perf_counter() - clock
     latencies = []
     with silenced():
@@ -65,7 +65,7 @@ def measure_speed(
         engine=predictor.engine,
         kernel=predictor.kernel,
         texts_per_second=len(examples) / seconds,
-        tokens_per_second=tokens / seconds,
+        tokens_per_second=lengths.tokens / seconds,
         median_latency_ms=float(np.median(latencies)),
         p95_latency_ms=float(np.percentile(latencies, 95)),
         load_seconds=load_seconds,

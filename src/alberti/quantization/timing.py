@@ -7,7 +7,7 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
-from alberti.engine.network import Network
+from alberti.engine.answerer import Answerer
 from alberti.tasks import task_of
 
 TURNS = 3
@@ -19,17 +19,14 @@ def texts_per_second(
     models: Sequence[Checkpoint], examples: Sequence[Example], threads: int
 ) -> list[float]:
     """Each model's speed, with tokenising and making the answers."""
-    running = [
-        (task_of(m, "the model"), m.tokenizer, Network.of(m, threads=threads)) for m in models
-    ]
+    running = [Answerer(m, task_of(m, "the model"), threads=threads) for m in models]
     seconds = np.zeros(len(models))
     for turn in range(min(TURNS, len(examples))):
-        for index, (task, tokenizer, network) in enumerate(running):
+        for index, answer in enumerate(running):
             time.sleep(SETTLING_SECONDS if threads > 1 else 0)
-            network.outputs(task.encode(examples[:WARM_UP_ROWS], tokenizer))
+            answer(examples[:WARM_UP_ROWS])
             part, clock = examples[turn::TURNS], time.perf_counter()
-            items = task.encode(part, tokenizer)
-            task.answers(part, items, network.outputs(items))
+            answer(part)
             seconds[index] += time.perf_counter() - clock
     return (len(examples) / seconds).tolist()
 

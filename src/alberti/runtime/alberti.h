@@ -61,7 +61,11 @@ typedef struct {
     // replaces the saved thresholds.
     bool has_min_score;
     double min_score;
-    // If it is set, the calling thread asks it now and then during a long call.
+    // Room for [count, outputs], or NULL. It gets the raw outputs for classes, sets and values.
+    float *logits;
+    bool skips_uncertain; // whether to leave `uncertain` texts without an answer
+    // If it is set, the calling thread asks it now and then during a long call. It must not call
+    // this library.
     bool (*should_stop)(void *context);
     void *context;
 } alberti_options;
@@ -89,6 +93,10 @@ typedef struct {
 
     int depth;                // the passes that it took, or -1 if the model has no early exits
     bool windowed, truncated; // how a text that was too long for the model was read
+    size_t tokens, unknown_tokens;
+    // Whether the text has a rare sequence, such as loose accents, whose tokens may differ from
+    // those that the model was trained on.
+    bool uncertain;
 } alberti_answer;
 
 // Checks the bytes of a `model.alberti`, and copies what it needs, so they may be freed at once.

@@ -2,37 +2,36 @@
 
 #include <string.h>
 
-void embed(const Kernel *kernel, const Embeddings *tables, const Tokens *tokens, Rows out) {
+void embed(const Kernel *kernel, const Embeddings *tables, const Sequence *sequence, Rows out) {
     const size_t width = tables->norm.width;
-    for (size_t token = 0; token < tokens->count; token++) {
-        const size_t id = tokens->ids[token];
-        float *x = row_at(out, token);
+    for (size_t token = 0; token < sequence->length; token++) {
+        const size_t id = sequence->ids[token];
+        const bool is_second = token >= sequence->second && tables->segment_count > 1;
+        const float *segment = tables->segments + is_second * width;
+        const float *position = tables->positions + token * width;
+        float *restrict x = row_at(out, token);
         if (tables->floats) {
-            memcpy(x, tables->floats + id * width, width * sizeof *x);
+            const float *word = tables->floats + id * width;
+            for (size_t i = 0; i < width; i++)
+                x[i] = word[i] + segment[i] + position[i];
         } else {
             const int8_t *levels = tables->levels + id * width;
             const float scale = tables->scales[id];
             for (size_t i = 0; i < width; i++)
-                x[i] = levels[i] * scale;
+                x[i] = levels[i] * scale + segment[i] + position[i];
         }
-        const float *segment = tables->segments + tokens->segments[token] * width;
-        const float *position = tables->positions + tokens->positions[token] * width;
-        for (size_t i = 0; i < width; i++)
-            x[i] = x[i] + segment[i] + position[i];
         kernel->normalize(&tables->norm, out, (Range){token, token + 1});
     }
 }
 
-void average_texts(Rows x, size_t width, const size_t *starts, size_t texts, Rows out) {
-    for (size_t text = 0; text < texts; text++) {
-        float *mean = memset(row_at(out, text), 0, width * sizeof *mean);
-        for (size_t row = starts[text]; row < starts[text + 1]; row++) {
-            const float *state = row_at(x, row);
-            for (size_t i = 0; i < width; i++)
-                mean[i] += state[i];
-        }
-        const float length = (float)(starts[text + 1] - starts[text]);
+void average_rows(Rows x, Range rows, size_t width, float *restrict mean) {
+    memset(mean, 0, width * sizeof *mean);
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        const float *state = row_at(x, row);
         for (size_t i = 0; i < width; i++)
-            mean[i] /= length;
+            mean[i] += state[i];
     }
+    const float length = (float)(rows.end - rows.begin);
+    for (size_t i = 0; i < width; i++)
+        mean[i] /= length;
 }

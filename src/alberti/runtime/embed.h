@@ -3,22 +3,19 @@
 #pragma once
 
 #include "kernel.h"
+#include "sequence.h"
 
 typedef struct {
-    const float *floats;               // [vocabulary, width], or NULL if the words are int8
-    const int8_t *levels;              // [vocabulary, width]
-    const float *scales;               // [vocabulary]
+    size_t word_count, position_count, segment_count;
+    const float *floats;               // [word_count, width], or NULL if the words are int8
+    const int8_t *levels;              // [word_count, width]
+    const float *scales;               // [word_count]
     const float *positions, *segments; // [their count, width]
     Norm norm;
 } Embeddings;
 
-typedef struct {
-    size_t count;
-    const size_t *ids, *positions, *segments; // [count]
-} Tokens;
+// Writes each token's normalised embedding to `out` [length, width].
+void embed(const Kernel *kernel, const Embeddings *tables, const Sequence *sequence, Rows out);
 
-// Writes each token's normalised embedding to `out` [T, width].
-void embed(const Kernel *kernel, const Embeddings *tables, const Tokens *tokens, Rows out);
-
-// From `x` [T, width] to `out` [B, width], for texts that start at the rows `starts` [B + 1].
-void average_texts(Rows x, size_t width, const size_t *starts, size_t texts, Rows out);
+// From `rows` of `x` to `mean` [width].
+void average_rows(Rows x, Range rows, size_t width, float *mean);

@@ -42,6 +42,8 @@ typedef enum {
     READS,
     POOLED,
     LOGITS,
+    LABEL_SCORES,
+    SORTED_LABELS,
     BUFFER_COUNT,
 } Buffer;
 

@@ -95,7 +95,7 @@ void *own(Sections *sections, size_t count, size_t item_size) {
     Owned *owned = allocate(sizeof *owned);
     if (!owned || !(owned->data = allocate(times(count, item_size)))) {
         release(owned);
-        refuse(sections, ALBERTI_NO_MEMORY, "%s", "There is not enough memory for the model.");
+        refuse(sections, ALBERTI_NO_MEMORY, "%s", "There is not enough memory.");
         return NULL;
     }
     owned->next = sections->owned;
@@ -111,6 +111,19 @@ const void *section(Sections *sections, const char *name, SectionType type, size
         require(sections, fits, name) ? own(sections, (size_t)entry.count, ITEM_BYTES[type]) : NULL;
     *count = copy ? (size_t)entry.count : 0;
     return copy ? memcpy(copy, sections->bytes + entry.offset, *count * ITEM_BYTES[type]) : NULL;
+}
+
+double real_number(Sections *sections, const char *name, double least, double most) {
+    const double *value = section(sections, name, F64, &(size_t){1});
+    return value && require(sections, *value >= least && *value <= most, name) ? *value : least;
+}
+
+size_t whole_number(Sections *sections, const char *name, size_t least, size_t most) {
+    return (size_t)real_number(sections, name, (double)least, (double)most);
+}
+
+bool is_set(Sections *sections, const char *name) {
+    return whole_number(sections, name, 0, 1);
 }
 
 void release_sections(Sections *sections, const Owned *mark) {

@@ -38,6 +38,11 @@ bool has_section(const Sections *sections, const char *name);
 // this type and `*count` items. Its contents are still to be checked.
 const void *section(Sections *sections, const char *name, SectionType type, size_t *count);
 
+// A setting is a section of one F64. These give `least` unless it is from `least` to `most`.
+double real_number(Sections *sections, const char *name, double least, double most);
+size_t whole_number(Sections *sections, const char *name, size_t least, size_t most);
+bool is_set(Sections *sections, const char *name);
+
 // Zeroed room for `count` items, which lasts as long as the model.
 void *own(Sections *sections, size_t count, size_t item_size);
 

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise, starmap
 from statistics import fmean
 from typing import Any, NamedTuple, Self
@@ -28,10 +29,15 @@ from alberti.tasks.task import Task
 from alberti.text import Pieces, Tokenizer, window_starts
 from alberti.text.vocabularies import EMOJI, EMOJI_MARKS
 
-_MARKS = r"\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff"  # accents, skin tones
-_UNIT = re.compile(rf"(?:[^\W_{UNSPACED}][{_MARKS}]*)+|\S(?:[{_MARKS}]|\u200d[^\w\s])*")
-_EMOJI = re.compile(rf"(?:.[{EMOJI_MARKS}]++|[{EMOJI}\u200d\U000e0020-\U000e007f])++")
-_LINE_BREAK = re.compile("[\n\v\f\r\x85\u2028\u2029]")
+# The runtime gets these classes of characters as a table, and has the patterns in its units.c.
+LETTER, SYMBOL = rf"[^\W_{UNSPACED}]", r"[^\w\s]"
+MARK = r"[\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff]"  # accents, skin tones
+EMOJI_PART, EMOJI_MARK = rf"[{EMOJI}\u200d\U000e0020-\U000e007f]", f"[{EMOJI_MARKS}]"
+LINE_BREAK = "[\n\v\f\r\x85\u2028\u2029]"
+
+_UNIT = re.compile(rf"(?:{LETTER}{MARK}*)+|\S(?:{MARK}|\u200d{SYMBOL})*")
+_EMOJI = re.compile(rf"(?:.{EMOJI_MARK}++|{EMOJI_PART})++")
+_LINE_BREAK = re.compile(LINE_BREAK)
 
 Place = tuple[int, int]
 
@@ -77,6 +83,12 @@ class Tag(Task, Tempered):
     @property
     def known_labels(self) -> tuple[str, ...]:
         return sorted_labels(run.label for tag in self.labels for run in tagged_runs([tag]))
+
+    @cached_property
+    def prefixed_labels(self) -> tuple[str, ...]:
+        """With the prefix that parts of speech lack."""
+        prefix = "" if "O" in self.labels else plain_prefix(self.labels)
+        return tuple(prefix + tag for tag in self.labels)
 
     def subject(self) -> str:
         return in_words([*dict.fromkeys(tag[2:] for tag in self.labels if tag != "O")])
@@ -179,10 +191,9 @@ class Tag(Task, Tempered):
         places = [unit[:2] for unit in item.layout]
         words = _grouped(places, example.words or places)  # a given word takes its first unit's tag
         scores = softmax(outputs[[word.first for word in words]] / self.temperature)
-        tags = [self.labels[number] for number in scores.argmax(1)]
-        prefix = "" if "O" in self.labels else plain_prefix(self.labels)  # for parts of speech
+        tags = [self.prefixed_labels[number] for number in scores.argmax(1)]
         entities = []
-        for first, stop, kind in tagged_runs([prefix + tag for tag in tags]):
+        for first, stop, kind in tagged_runs(tags):
             breaks = [
                 at for at in range(first + 1, stop) if item.layout[words[at].first].after_break
             ]

@@ -30,6 +30,11 @@ def plain_prefix(tags: Sequence[str]) -> str:
     return "I-" if (len(tags) - len(typed)) * 5 >= len(tags) else "S-"
 
 
+def split_tag(tag: str) -> tuple[str, str]:
+    """A word's place in its entity, such as B, and the entity's type."""
+    return (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
+
+
 def tagged_runs(tags: Sequence[str]) -> list[Span]:
     """Entities as ranges of words, from IOB1, BIO, BIOES, BILOU or BMES tags.
 
@@ -41,7 +46,7 @@ def tagged_runs(tags: Sequence[str]) -> list[Span]:
         if tag == "O":
             continues = None
             continue
-        place, kind = (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
+        place, kind = split_tag(tag)
         if place in "BSU" or kind != continues:
             runs.append(Span(index, index + 1, kind))
         else:

@@ -1,1 +1,1 @@
-"""The native engine: int8 passes in C, whose sources are in `runtime/`."""
+"""The native engine: the C library in `runtime/`, and the bytes that it loads."""

@@ -1,73 +1,46 @@
-"""The C extension. Arrays are C-contiguous, indices are int64, and results go to `out`.
+"""The C extension. Arrays are C-contiguous float32, and results go to `out`.
 
 An argument of the wrong type or shape, or an index out of range, raises a ValueError.
 """
 
-from typing import NewType
+from collections.abc import Sequence
+from typing import Any, NewType
 
 import numpy as np
 
-from alberti.engine.native.layers import Attention, Ffn, Norm, Quantizer
+from alberti.engine.native.task_sections import Records
+from alberti.text import Tokens
 
-Linear = NewType("Linear", object)
+Model = NewType("Model", object)
 
 def kernels() -> list[str]:
     """Those that this processor can run, fastest first."""
 
-def pack_floats(kernel: str, weight: np.ndarray, bias: np.ndarray, /) -> Linear:
-    """Copy a float layer `[outputs, inputs]` into the kernel's layout."""
+def load(model: bytes, kernel: str, /) -> Model:
+    """Damage raises a ValueError, and what the kernel cannot run a NotImplementedError."""
 
-def pack_int8(
-    kernel: str,
-    weight: np.ndarray,
-    bias: np.ndarray,
-    scale: np.ndarray,
-    smooth: np.ndarray,
-    quantizer: Quantizer,
-    /,
-) -> Linear | None:
-    """The same for an int8 layer. It gives None if the kernel's sums could overflow."""
+def run(
+    model: Model, sequences: Sequence[Tokens], out: np.ndarray, threads: int, traces: bool, /
+) -> list[int]:
+    """Fill `[R, C]`, or `[R, passes, H]` if it `traces`. Returns each sequence's depth."""
 
-def embed(
-    kernel: str,
-    words: np.ndarray,
-    word_scales: np.ndarray | None,
-    position_table: np.ndarray,
-    segment_table: np.ndarray,
-    norm: Norm,
-    ids: np.ndarray,
-    positions: np.ndarray,
-    segments: np.ndarray,
-    out: np.ndarray,
-    /,
-) -> None:
-    """The normalised sum of each token's three embeddings, `[T, width]`."""
+def head(model: Model, depth: int, x: np.ndarray, out: np.ndarray, threads: int, /) -> None:
+    """From `[R, H]` to `[R, C]`."""
 
-def block(
-    attention: Attention,
-    ffn: Ffn,
-    x: np.ndarray,
-    lengths: np.ndarray | None,
-    rows: np.ndarray | None,
-    context: np.ndarray | None,
-    received: np.ndarray | None,
-    out: np.ndarray | None,
+def predict(
+    model: Model,
+    records: Records,
+    inputs: tuple[str | tuple[str, str] | None, ...],
+    top_k: int,
+    min_score: float,
+    logits: np.ndarray | None,
     threads: int,
     /,
-) -> None:
-    """From `x` `[T, H]` to `out` `[R, H]`, for some rising `rows` or for all.
+) -> tuple[tuple[list[Any], list[int], int, int, int], int]:
+    """The fields of `Answered`, and how many answers are None, since C cannot read their texts.
 
-    Without `out` it stops at the `context` `[R, A]`, and without `lengths` it starts from there.
+    A `top_k` of 0 and a negative `min_score` stand for none.
     """
-
-def linear(layer: Linear, activation: int, x: np.ndarray, out: np.ndarray, threads: int, /) -> None:
-    """From `[R, inputs]` to `[R, outputs]`."""
-
-def normalize(kernel: str, norm: Norm, x: np.ndarray, /) -> None:
-    """LayerNorm, in place."""
-
-def average(x: np.ndarray, lengths: np.ndarray, out: np.ndarray, /) -> None:
-    """From `[T, H]` to each text's mean, `[B, H]`."""
 
 def run_at_peak(kernel: str, rounds: int, widened: bool, /) -> int:
     """Sum int8 products on one core, with no memory to wait for, and return how many.

@@ -1,4 +1,7 @@
-"""The engine on ONNX Runtime: one graph for each distinct block, run once for each pass."""
+"""The arithmetic on ONNX Runtime: one graph for each distinct block, run once for each pass.
+
+T counts the packed tokens of B texts, R the rows that are wanted, and H is the hidden size.
+"""
 
 import math
 from collections.abc import Sequence
@@ -75,6 +78,7 @@ class OnnxEngine:
         layout: Sequence[AttentionFeeds],
         rows: np.ndarray | None = None,
     ) -> np.ndarray:
+        """From `[T, H]` to `[T, H]`, or to `[R, H]` for rising `rows`, with some in each text."""
         found = []
         for batch in layout:
             hidden = x[batch.tokens]
@@ -90,6 +94,7 @@ class OnnxEngine:
     def begin_pass(
         self, depth: int, x: np.ndarray, layout: Sequence[AttentionFeeds]
     ) -> "PausedOnnxPass":
+        """The same pass, for a caller that does not yet know which rows it wants."""
         stages = self._passes[depth - 1]
         begun = [self._begin(stages, x[batch.tokens], batch) for batch in layout]
         hidden, context, received = map(_joined, zip(*begun, strict=True))
@@ -135,9 +140,10 @@ class PausedOnnxPass:
     stages: Sequence[Session]  # those that are left
     hidden: np.ndarray  # [T, H]
     context: np.ndarray  # [T, width]
-    received: np.ndarray  # [T]
+    received: np.ndarray  # [T]: the attention that each gets in the pass's first block, if asked
 
     def finish(self, rows: np.ndarray) -> np.ndarray:
+        """The new hidden states `[R, H]` of some rising `rows`, or of none. It may be repeated."""
         if not len(rows):
             return self.hidden[:0]
         found = []

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -54,8 +54,7 @@ class Answer:
     """Fields that default to None are extras, left out of JSON unless they were asked for."""
 
     def to_dict(self) -> dict[str, Any]:
-        values = asdict(self)
-        return {name: values[name] for name in self._shown()}
+        return {name: _plain(getattr(self, name)) for name in self._shown()}
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown())
@@ -64,9 +63,17 @@ class Answer:
     def _shown(self) -> list[str]:
         return [
             field.name
-            for field in fields(self)
+            for field in self.__dataclass_fields__.values()
             if field.default is not None or getattr(self, field.name) is not None
         ]
+
+
+def _plain(value: Any) -> Any:
+    """As `dataclasses.asdict` has it, in a fraction of the time."""
+    if isinstance(value, list):
+        return [item if isinstance(item, float) else _plain(item) for item in value]
+    names = getattr(value, "__dataclass_fields__", None)
+    return value if names is None else {name: _plain(getattr(value, name)) for name in names}
 
 
 @dataclass(frozen=True)

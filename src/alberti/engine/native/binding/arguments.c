@@ -1,152 +1,157 @@
 #include "arguments.h"
 
+#include <string.h>
+
 #include "pool.h"
 
-bool expect(Call *call, bool condition, const char *message) {
-    if (!call->failed && !condition) {
+static const char MODEL[] = "alberti.Model";
+
+bool expect(bool condition, const char *message) {
+    if (!condition)
         PyErr_SetString(PyExc_ValueError, message);
-        call->failed = true;
-    }
-    return !call->failed;
+    return condition;
 }
 
-static void *reject(Call *call, const char *name, const char *problem) {
-    PyErr_Format(PyExc_ValueError, "%s %s", name, problem);
-    call->failed = true;
-    return NULL;
-}
-
-PyObject *end_call(Call *call, bool had_memory) {
-    while (call->view_count)
-        PyBuffer_Release(&call->views[--call->view_count]);
-    while (call->copy_count)
-        free(call->copies[--call->copy_count]);
-    if (call->failed)
-        return NULL;
-    return had_memory ? Py_NewRef(Py_None) : PyErr_NoMemory();
-}
-
-static bool has_type(const Py_buffer *view, ArrayType type) {
-    const char *format = view->format ? view->format : "B";
-    if (type == INT8)
-        return strcmp(format, "b") == 0;
-    if (type == INT64)
-        return view->itemsize == 8 && (strcmp(format, "l") == 0 || strcmp(format, "q") == 0);
-    return strcmp(format, "f") == 0;
-}
-
-static void *array_argument(Call *call, PyObject *object, const char *name, ArrayType type,
-                            int dimensions, size_t *const sizes[]) {
-    if (!expect(call, call->view_count < MAX_ARRAYS, "there are too many arrays"))
-        return NULL;
-    Py_buffer *view = &call->views[call->view_count];
-    const int flags =
-        PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (type == FLOAT32_OUT ? PyBUF_WRITABLE : 0);
-    if (PyObject_GetBuffer(object, view, flags) < 0) {
-        call->failed = true;
-        return NULL;
-    }
-    call->view_count++;
-    if (!has_type(view, type) || (uintptr_t)view->buf % (size_t)view->itemsize)
-        return reject(call, name, "has the wrong type");
-    if (view->ndim != dimensions)
-        return reject(call, name, "has the wrong shape");
-    for (int axis = 0; axis < dimensions; axis++) {
-        if (*sizes[axis] != ANY && *sizes[axis] != (size_t)view->shape[axis])
-            return reject(call, name, "has the wrong shape");
-        *sizes[axis] = (size_t)view->shape[axis];
-    }
-    return view->buf;
-}
-
-void *vector_argument(Call *call, PyObject *object, const char *name, ArrayType type,
-                      size_t *size) {
-    return array_argument(call, object, name, type, 1, (size_t *[]){size});
-}
-
-void *matrix_argument(Call *call, PyObject *object, const char *name, ArrayType type, size_t *rows,
-                      size_t *columns) {
-    void *data = array_argument(call, object, name, type, 2, (size_t *[]){rows, columns});
-    return call->failed || *columns ? data : reject(call, name, "has no columns");
-}
-
-Rows rows_argument(Call *call, PyObject *object, const char *name, ArrayType type, size_t *rows,
-                   size_t width) {
-    float *data = matrix_argument(call, object, name, type, rows, &width);
-    return (Rows){data, width};
-}
-
-// Room for `count` indices and one more, which lasts until the call ends.
-static size_t *new_indices(Call *call, size_t count) {
-    if (!expect(call, call->copy_count < MAX_ARRAYS, "there are too many arrays"))
-        return NULL;
-    size_t *indices = call->copies[call->copy_count++] = calloc(count + 1, sizeof *indices);
-    if (!indices) {
+bool succeeded(alberti_status status, const char *message) {
+    message = message ? message : alberti_explain(status);
+    if (status == ALBERTI_NO_MEMORY)
         PyErr_NoMemory();
-        call->failed = true;
+    else if (status == ALBERTI_UNSUPPORTED)
+        PyErr_SetString(PyExc_NotImplementedError, message);
+    else if (status != ALBERTI_STOPPED) // A signal's handler has raised that one's.
+        expect(status == ALBERTI_OK, message);
+    return status == ALBERTI_OK;
+}
+
+static void free_capsule(PyObject *capsule) {
+    alberti_free(PyCapsule_GetPointer(capsule, MODEL));
+}
+
+PyObject *model_capsule(alberti_model *model) {
+    PyObject *capsule = PyCapsule_New(model, MODEL, free_capsule);
+    if (!capsule)
+        alberti_free(model);
+    return capsule;
+}
+
+int model_argument(PyObject *capsule, void *model) {
+    return (*(const alberti_model **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
+}
+
+int threads_argument(PyObject *number, void *threads) {
+    const long given = PyLong_AsLong(number);
+    *(size_t *)threads = smaller((size_t)given, MAX_THREADS);
+    return !PyErr_Occurred() && expect(given >= 1, "threads is under 1");
+}
+
+// Asking the processor takes microseconds in a virtual machine, so it is done once, under the GIL.
+const Kernel *const *kernel_list(void) {
+    static const Kernel *kernels[MAX_KERNELS + 1];
+    if (!kernels[0])
+        supported_kernels(kernels);
+    return kernels;
+}
+
+int kernel_argument(PyObject *name, void *kernel) {
+    const char *wanted = PyUnicode_AsUTF8AndSize(name, NULL);
+    const Kernel *const *found = kernel_list();
+    while (wanted && *found && strcmp((*found)->name, wanted))
+        found++;
+    *(const Kernel **)kernel = *found;
+    return wanted && expect(*found, "this processor cannot run that kernel");
+}
+
+bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py_buffer *view) {
+    const int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (writable ? PyBUF_WRITABLE : 0);
+    if (PyObject_GetBuffer(array, view, flags) < 0)
+        return false;
+    const bool holds_floats =
+        view->format && !strcmp(view->format, "f") && (uintptr_t)view->buf % sizeof(float) == 0;
+    const size_t count = (size_t)view->len / sizeof(float);
+    if (expect(holds_floats, "an array has the wrong type") &&
+        expect(count % width == 0 && count / width == rows, "an array has the wrong shape"))
+        return true;
+    PyBuffer_Release(view);
+    return false;
+}
+
+// `count` numbers under `limit`, from any sequence.
+static bool read_numbers(PyObject *numbers, size_t count, size_t limit, uint32_t *found) {
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = PySequence_GetItem(numbers, (Py_ssize_t)i);
+        const long long number = item ? PyLong_AsLongLong(item) : -1;
+        Py_XDECREF(item);
+        if ((number == -1 && PyErr_Occurred()) ||
+            !expect((unsigned long long)number < limit, "an id or a read is out of range"))
+            return false;
+        found[i] = (uint32_t)number;
     }
-    return indices;
+    return true;
 }
 
-// 0, 1, ..., count.
-static size_t *counting(Call *call, size_t count) {
-    size_t *indices = new_indices(call, count);
-    for (size_t i = 0; indices && i <= count; i++)
-        indices[i] = i;
-    return indices;
+// Even if it fails, it leaves what it has allocated in `link`.
+static bool read_sequence(const alberti_model *model, PyObject *tokens, Sequence **link) {
+    PyObject *ids, *reads;
+    Py_ssize_t second, length, count;
+    if (!expect(PyTuple_Check(tokens), "a sequence is not a tuple") ||
+        !PyArg_ParseTuple(tokens, "OnO", &ids, &second, &reads) ||
+        (length = PySequence_Size(ids)) < 0 || (count = PySequence_Size(reads)) < 0 ||
+        !expect(length && (size_t)length <= model->embeddings.position_count,
+                "a sequence's length is out of range") ||
+        !expect(count && count <= length, "a sequence reads too few or too many tokens"))
+        return false;
+    Sequence *sequence = *link = new_sequence((size_t)length, (size_t)count, 0);
+    if (!succeeded(sequence ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) ||
+        !read_numbers(ids, sequence->length, model->embeddings.word_count, sequence->ids) ||
+        !read_numbers(reads, sequence->read_count, sequence->length, sequence->reads))
+        return false;
+    sequence->second = (size_t)second;
+    bool rises = true;
+    for (Py_ssize_t i = 1; i < count; i++)
+        rises &= sequence->reads[i - 1] < sequence->reads[i];
+    return expect(rises, "reads do not rise") &&
+           expect(!answers_whole_texts(model) || !sequence->reads[count - 1],
+                  "this model reads only the first token");
 }
 
-size_t *indices_argument(Call *call, PyObject *object, const char *name, size_t *count,
-                         size_t limit) {
-    const int64_t *given = vector_argument(call, object, name, INT64, count);
-    size_t *indices = new_indices(call, *count);
-    for (size_t i = 0; indices && i < *count; i++) {
-        const uint64_t index = (uint64_t)given[i];
-        if (index >= limit)
-            return reject(call, name, "holds a number that is out of range");
-        indices[i] = (size_t)index;
+bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first) {
+    PyObject *all = PySequence_Tuple(list);
+    bool is_read = all;
+    *first = NULL;
+    Sequence **link = first;
+    for (Py_ssize_t i = 0; is_read && i < PyTuple_Size(all); i++) {
+        if ((is_read = read_sequence(model, PyTuple_GetItem(all, i), link)))
+            link = &(*link)->next;
     }
-    return indices;
+    Py_XDECREF(all);
+    if (!is_read)
+        release_sequences(*first);
+    return is_read;
 }
 
-size_t *starts_argument(Call *call, PyObject *lengths, size_t *count, size_t tokens) {
-    size_t *starts = indices_argument(call, lengths, "lengths", count, tokens + 1);
-    if (!starts)
-        return NULL;
-    size_t total = 0;
-    for (size_t text = 0; text < *count; text++) {
-        const size_t length = starts[text];
-        if (!expect(call, length && length <= tokens - total, "lengths do not fit the tokens"))
-            return NULL;
-        starts[text] = total;
-        total += length;
+// A signal's handler that called a model would overwrite this thread's buffers.
+static _Thread_local bool is_away;
+
+bool leave_python(Away *away) {
+    if (is_away) {
+        PyErr_SetString(PyExc_RuntimeError,
+                        "A signal handler cannot use a model while it interrupts another call.");
+        return false;
     }
-    starts[*count] = total;
-    return expect(call, total == tokens, "lengths do not fit the tokens") ? starts : NULL;
+    is_away = true;
+    away->state = PyEval_SaveThread();
+    return true;
 }
 
-Texts texts_argument(Call *call, PyObject *lengths, PyObject *rows, size_t tokens) {
-    Texts texts = {.count = lengths == Py_None ? tokens : ANY};
-    texts.token_starts = lengths == Py_None ? counting(call, tokens)
-                                            : starts_argument(call, lengths, &texts.count, tokens);
-    size_t row_count = rows == Py_None ? tokens : ANY;
-    texts.rows = rows == Py_None ? counting(call, tokens)
-                                 : indices_argument(call, rows, "rows", &row_count, tokens);
-    for (size_t row = 1; !call->failed && row < row_count; row++)
-        expect(call, texts.rows[row - 1] < texts.rows[row], "rows do not rise");
-    size_t *row_starts = new_indices(call, texts.count);
-    if (call->failed)
-        return (Texts){0};
-    for (size_t text = 1, row = 0; text <= texts.count; text++) {
-        while (row < row_count && texts.rows[row] < texts.token_starts[text])
-            row++;
-        row_starts[text] = row;
-    }
-    texts.row_starts = row_starts;
-    return texts;
+bool is_interrupted(void *pointer) {
+    Away *away = pointer;
+    PyEval_RestoreThread(away->state);
+    const bool has_raised = PyErr_CheckSignals() < 0;
+    away->state = PyEval_SaveThread();
+    return has_raised;
 }
 
-size_t threads_argument(Call *call, Py_ssize_t threads) {
-    return expect(call, threads >= 1, "threads is under 1") ? smaller((size_t)threads, MAX_THREADS)
-                                                            : 0;
+void return_to_python(Away *away) {
+    PyEval_RestoreThread(away->state);
+    is_away = false;
 }

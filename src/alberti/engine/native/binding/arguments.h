@@ -1,52 +1,41 @@
 // The boundary with Python. Every type, shape and index is checked here, and trusted after.
-//
-// Once a check fails, it sets a Python exception and `call->failed`. Later checks then do nothing
-// and return zeros, so a function can read all its arguments and test for failure once.
+// A function that fails sets a Python exception, and returns false or NULL.
 
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "block.h"
+#include "scheduler.h"
 
-enum { MAX_ARRAYS = 12 };
+// Raises a ValueError unless `condition` holds.
+bool expect(bool condition, const char *message);
 
-// What one call has borrowed or allocated.
+// Raises what a failure stands for. `message` may be NULL.
+bool succeeded(alberti_status status, const char *message);
+
+PyObject *model_capsule(alberti_model *model);
+
+// These are converters for the format "O&".
+int model_argument(PyObject *capsule, void *model);    // to a const alberti_model *
+int threads_argument(PyObject *number, void *threads); // to a size_t
+int kernel_argument(PyObject *name, void *kernel);     // to a const Kernel *
+
+// The kernels that this processor can run, fastest first, and then NULL.
+const Kernel *const *kernel_list(void);
+
+// Borrows a contiguous float32 array of `rows` times `width` numbers, for PyBuffer_Release.
+bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py_buffer *view);
+
+// From a list of `Tokens`, with no room for outputs. They are copied, as another thread could
+// change them after the check.
+bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first);
+
+// A stretch of work without the GIL. It runs Python's signal handlers when it is asked to.
 typedef struct {
-    bool failed;
-    size_t view_count, copy_count;
-    Py_buffer views[MAX_ARRAYS];
-    size_t *copies[MAX_ARRAYS];
-} Call;
+    PyThreadState *state;
+} Away;
 
-typedef enum { FLOAT32, INT8, INT64, FLOAT32_OUT } ArrayType;
-
-// A size that is ANY takes the value that the array has.
-#define ANY SIZE_MAX
-
-// Fails the call with a ValueError unless `condition` holds. Returns whether the call is sound.
-bool expect(Call *call, bool condition, const char *message);
-
-// Releases the call's arrays. Returns None, or NULL if it failed or `had_memory` is false.
-PyObject *end_call(Call *call, bool had_memory);
-
-void *vector_argument(Call *call, PyObject *object, const char *name, ArrayType type, size_t *size);
-void *matrix_argument(Call *call, PyObject *object, const char *name, ArrayType type, size_t *rows,
-                      size_t *columns);
-Rows rows_argument(Call *call, PyObject *object, const char *name, ArrayType type, size_t *rows,
-                   size_t width);
-
-// Indices under `limit`. They are copied, as another thread could change them after the check.
-size_t *indices_argument(Call *call, PyObject *object, const char *name, size_t *count,
-                         size_t limit);
-
-// From `lengths` [B] that add up to `tokens`, to where each text starts, [B + 1].
-size_t *starts_argument(Call *call, PyObject *lengths, size_t *count, size_t tokens);
-
-// `rows` are the wanted tokens, or None for all. With None for `lengths`, each token is a text.
-Texts texts_argument(Call *call, PyObject *lengths, PyObject *rows, size_t tokens);
-
-size_t threads_argument(Call *call, Py_ssize_t threads);
+bool leave_python(Away *away);
+bool is_interrupted(void *away); // for `should_stop`
+void return_to_python(Away *away);

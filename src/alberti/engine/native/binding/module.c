@@ -1,16 +1,9 @@
 // The functions that Python calls; _core.pyi describes them. Each computes without the GIL.
 
-#include "layer_arguments.h"
+#include "records.h"
 
-#include "embed.h"
-#include "linear.h"
-
-#define WITHOUT_GIL(statement)                      \
-    do {                                            \
-        PyThreadState *state = PyEval_SaveThread(); \
-        statement;                                  \
-        PyEval_RestoreThread(state);                \
-    } while (false)
+#include "exits.h"
+#include "memory.h"
 
 static PyObject *py_kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *names = PyList_New(0);
@@ -23,145 +16,197 @@ static PyObject *py_kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
     return names;
 }
 
-static PyObject *py_embed(PyObject *Py_UNUSED(module), PyObject *args) {
-    const char *kernel_name;
-    PyObject *words, *scales, *position_table, *segment_table, *norm, *ids, *positions, *segments,
-        *out;
-    if (!PyArg_ParseTuple(args, "sOOOOOOOOO", &kernel_name, &words, &scales, &position_table,
-                          &segment_table, &norm, &ids, &positions, &segments, &out))
+static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *bytes;
+    Py_ssize_t size;
+    const Kernel *kernel;
+    Away away;
+    if (!PyArg_ParseTuple(args, "y#O&", &bytes, &size, kernel_argument, &kernel) ||
+        !leave_python(&away))
         return NULL;
-    Call call = {0};
-    const Kernel *kernel = kernel_argument(&call, kernel_name);
-    size_t width = ANY, word_count = ANY, position_count = ANY, segment_count = ANY;
-    Embeddings tables = {0};
-    if (scales == Py_None) {
-        tables.floats = matrix_argument(&call, words, "words", FLOAT32, &word_count, &width);
-    } else {
-        tables.levels = matrix_argument(&call, words, "words", INT8, &word_count, &width);
-        tables.scales = vector_argument(&call, scales, "scales", FLOAT32, &word_count);
+    alberti_error error;
+    alberti_model *model = load_model(bytes, (size_t)size, kernel, &error);
+    return_to_python(&away);
+    return succeeded(error.status, error.message) ? model_capsule(model) : NULL;
+}
+
+// Runs the sequences, whose outputs lie side by side in `out`.
+static bool run_into(Schedule *schedule, Sequence *first, PyObject *out) {
+    const alberti_model *model = schedule->model;
+    const size_t width = schedule->traces ? model->pass_count * model->hidden : model->outputs;
+    size_t reads = 0;
+    for (const Sequence *sequence = first; sequence; sequence = sequence->next)
+        reads += sequence->read_count;
+    Py_buffer view;
+    if (!borrow_floats(out, reads, width, true, &view))
+        return false;
+    bool has_run = leave_python(schedule->context);
+    if (has_run) {
+        float *outputs = view.buf;
+        for (Sequence *sequence = first; sequence; sequence = sequence->next) {
+            sequence->outputs = outputs;
+            outputs += sequence->read_count * width;
+            if (!schedule->traces)
+                try_exit_zero(model, sequence);
+        }
+        const alberti_status status = run_sequences(schedule, first);
+        return_to_python(schedule->context);
+        has_run = succeeded(status, NULL);
     }
-    tables.positions = matrix_argument(&call, position_table, "the position table", FLOAT32,
-                                       &position_count, &width);
-    tables.segments =
-        matrix_argument(&call, segment_table, "the segment table", FLOAT32, &segment_count, &width);
-    tables.norm = norm_argument(&call, norm, width);
-    Tokens tokens = {.count = ANY};
-    tokens.ids = indices_argument(&call, ids, "ids", &tokens.count, word_count);
-    tokens.positions =
-        indices_argument(&call, positions, "positions", &tokens.count, position_count);
-    tokens.segments = indices_argument(&call, segments, "segments", &tokens.count, segment_count);
-    const Rows rows = rows_argument(&call, out, "out", FLOAT32_OUT, &tokens.count, width);
-    if (!call.failed)
-        WITHOUT_GIL(embed(kernel, &tables, &tokens, rows));
-    return end_call(&call, true);
+    PyBuffer_Release(&view);
+    return has_run;
 }
 
-static PyObject *py_block(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *attention_tuple, *ffn_tuple, *x, *lengths, *rows, *context, *received, *out;
-    Py_ssize_t wanted_threads;
-    if (!PyArg_ParseTuple(args, "OOOOOOOOn", &attention_tuple, &ffn_tuple, &x, &lengths, &rows,
-                          &context, &received, &out, &wanted_threads))
+static PyObject *py_run(PyObject *Py_UNUSED(module), PyObject *args) {
+    Schedule schedule = {.should_stop = is_interrupted, .context = &(Away){0}};
+    PyObject *list, *out;
+    int traces;
+    Sequence *first;
+    if (!PyArg_ParseTuple(args, "O&OOO&p", model_argument, &schedule.model, &list, &out,
+                          threads_argument, &schedule.threads, &traces) ||
+        !read_sequences(schedule.model, list, &first))
         return NULL;
-    Call call = {0};
-    const size_t threads = threads_argument(&call, wanted_threads);
-    const Attention attention = attention_argument(&call, attention_tuple);
-    const Ffn ffn = ffn_argument(&call, ffn_tuple, attention.norm.width);
-    Block block = {.attention = &attention,
-                   .ffn = &ffn,
-                   .first_half = lengths != Py_None,
-                   .second_half = out != Py_None};
-    size_t tokens = ANY;
-    block.x = rows_argument(&call, x, "x", FLOAT32, &tokens, attention.norm.width);
-    block.texts = texts_argument(&call, lengths, rows, tokens);
-    if (call.failed)
-        return end_call(&call, true);
-    size_t row_count = block.texts.row_starts[block.texts.count];
-    if (context != Py_None || !block.first_half)
-        block.context = rows_argument(&call, context, "context", FLOAT32_OUT, &row_count,
-                                      attention.output->inputs);
-    if (received != Py_None)
-        block.received = vector_argument(&call, received, "received", FLOAT32_OUT, &tokens);
-    if (block.second_half)
-        block.out = rows_argument(&call, out, "out", FLOAT32_OUT, &row_count, attention.norm.width);
-    bool had_memory = true;
-    if (!call.failed)
-        WITHOUT_GIL(had_memory = run_block(&block, threads));
-    return end_call(&call, had_memory);
+    schedule.traces = traces;
+    PyObject *depths = run_into(&schedule, first, out) ? PyList_New(0) : NULL;
+    for (const Sequence *sequence = first; depths && sequence; sequence = sequence->next) {
+        PyObject *depth = PyLong_FromLong(sequence->depth);
+        if (!depth || PyList_Append(depths, depth) < 0)
+            Py_CLEAR(depths);
+        Py_XDECREF(depth);
+    }
+    release_sequences(first);
+    return depths;
 }
 
-static PyObject *py_linear(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule, *x, *out;
-    int activation;
-    Py_ssize_t wanted_threads;
-    if (!PyArg_ParseTuple(args, "OiOOn", &capsule, &activation, &x, &out, &wanted_threads))
-        return NULL;
-    Call call = {0};
-    const Linear *layer = linear_argument(&call, capsule, ANY, ANY);
-    if (!layer)
-        return end_call(&call, true);
-    size_t rows = ANY, threads = threads_argument(&call, wanted_threads);
-    Product product = {.layer = layer, .activation = activation_argument(&call, activation)};
-    product.in = rows_argument(&call, x, "x", FLOAT32, &rows, layer->inputs);
-    product.out = rows_argument(&call, out, "out", FLOAT32_OUT, &rows, layer->outputs);
-    threads = useful_threads(threads, rows * layer->inputs * layer->outputs);
-    bool had_memory = true;
-    if (!call.failed)
-        WITHOUT_GIL(had_memory = run_linear(product, rows, NULL, threads));
-    return end_call(&call, had_memory);
+static PyObject *py_head(PyObject *Py_UNUSED(module), PyObject *args) {
+    const alberti_model *model;
+    PyObject *x, *out;
+    Py_ssize_t depth, rows;
+    size_t threads;
+    Py_buffer states = {0}, outputs = {0};
+    Away away;
+    bool has_run =
+        PyArg_ParseTuple(args, "O&nOOO&", model_argument, &model, &depth, &x, &out,
+                         threads_argument, &threads) &&
+        expect(depth >= 1 && (size_t)depth <= model->pass_count, "depth is out of range") &&
+        (rows = PyObject_Size(x)) >= 0 &&
+        borrow_floats(x, (size_t)rows, model->hidden, false, &states) &&
+        borrow_floats(out, (size_t)rows, model->outputs, true, &outputs) && leave_python(&away);
+    if (has_run) {
+        has_run = !rows || run_head(model, (size_t)depth, (Rows){states.buf, model->hidden},
+                                    (size_t)rows, (Rows){outputs.buf, model->outputs}, threads);
+        return_to_python(&away);
+        succeeded(has_run ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL);
+    }
+    PyBuffer_Release(&states);
+    PyBuffer_Release(&outputs);
+    return has_run ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *py_normalize(PyObject *Py_UNUSED(module), PyObject *args) {
-    const char *kernel_name;
-    PyObject *norm_tuple, *x;
-    if (!PyArg_ParseTuple(args, "sOO", &kernel_name, &norm_tuple, &x))
-        return NULL;
-    Call call = {0};
-    size_t count = ANY;
-    const Kernel *kernel = kernel_argument(&call, kernel_name);
-    const Norm norm = norm_argument(&call, norm_tuple, ANY);
-    const Rows rows = rows_argument(&call, x, "x", FLOAT32_OUT, &count, norm.width);
-    if (!call.failed)
-        WITHOUT_GIL(run_norm(kernel, &norm, rows, count, 1));
-    return end_call(&call, true);
+static const char *utf8_of(PyObject *string, size_t *size) {
+    Py_ssize_t found = 0;
+    const char *bytes = PyUnicode_AsUTF8AndSize(string, &found);
+    *size = bytes ? (size_t)found : 0;
+    if (!bytes)
+        PyErr_Clear();
+    return bytes;
 }
 
-static PyObject *py_average(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *x, *lengths, *out;
-    if (!PyArg_ParseTuple(args, "OOO", &x, &lengths, &out))
+// From a string, or a tuple of two. Anything else, such as half of a surrogate pair, is Python's to
+// answer: it becomes an empty text, whose `text` is NULL.
+static alberti_text text_of(const alberti_model *model, PyObject *input) {
+    const bool is_pair = PyTuple_Check(input) && PyTuple_Size(input) == 2;
+    alberti_text text = {0};
+    text.text = utf8_of(is_pair ? PyTuple_GetItem(input, 0) : input, &text.size);
+    text.pair = is_pair ? utf8_of(PyTuple_GetItem(input, 1), &text.pair_size) : NULL;
+    if (text.text && (text.pair || !is_pair))
+        return text;
+    return (alberti_text){.pair = model->info.texts == 2 ? "" : NULL};
+}
+
+static PyObject *python_results(const alberti_model *model, const Records *records,
+                                PyObject *inputs, const alberti_text *texts,
+                                const alberti_answer *answers) {
+    const Py_ssize_t count = PyTuple_Size(inputs);
+    PyObject *found = PyList_New(count), *sizes = PyList_New(count);
+    Py_ssize_t truncated = 0, windowed = 0, unknown = 0, skipped = 0;
+    for (Py_ssize_t i = 0; found && sizes && i < count; i++) {
+        const alberti_answer *answer = &answers[i];
+        const bool is_answered = texts[i].text && !answer->uncertain;
+        PyObject *made = is_answered
+                             ? python_answer(model, records, answer, PyTuple_GetItem(inputs, i))
+                             : Py_NewRef(Py_None);
+        PyObject *size = PyLong_FromSize_t(answer->tokens);
+        PyList_SetItem(found, i, made);
+        PyList_SetItem(sizes, i, size);
+        if (!made || !size)
+            Py_CLEAR(found);
+        truncated += is_answered && answer->truncated;
+        windowed += is_answered && answer->windowed;
+        unknown += is_answered ? (Py_ssize_t)answer->unknown_tokens : 0;
+        skipped += !is_answered;
+    }
+    return Py_BuildValue("(NNnnn)n", found, sizes, truncated, windowed, unknown, skipped);
+}
+
+static PyObject *py_predict(PyObject *Py_UNUSED(module), PyObject *args) {
+    const alberti_model *model;
+    Records records;
+    PyObject *inputs, *logits;
+    size_t threads;
+    Py_ssize_t top_k;
+    Away away;
+    alberti_options options = {
+        .skips_uncertain = true, .should_stop = is_interrupted, .context = &away};
+    if (!PyArg_ParseTuple(args, "O&O&O!ndOO&", model_argument, &model, records_argument, &records,
+                          &PyTuple_Type, &inputs, &top_k, &options.min_score, &logits,
+                          threads_argument, &threads) ||
+        !expect(model->task.tokenizer, "the model has no task"))
         return NULL;
-    Call call = {0};
-    size_t tokens = ANY, texts = ANY;
-    const Rows states = rows_argument(&call, x, "x", FLOAT32, &tokens, ANY);
-    const size_t *starts = starts_argument(&call, lengths, &texts, tokens);
-    const Rows means = rows_argument(&call, out, "out", FLOAT32_OUT, &texts, states.stride);
-    if (!call.failed)
-        WITHOUT_GIL(average_texts(states, states.stride, starts, texts, means));
-    return end_call(&call, true);
+    const size_t count = (size_t)PyTuple_Size(inputs);
+    Py_buffer view = {0};
+    if (logits != Py_None && !borrow_floats(logits, count, model->outputs, true, &view))
+        return NULL;
+    options.threads = (int)threads;
+    options.top_k = (size_t)top_k;
+    options.has_min_score = options.min_score >= 0;
+    options.logits = view.buf;
+    alberti_text *texts = allocate(times(count, sizeof *texts));
+    alberti_answer *answers = allocate(times(count, sizeof *answers));
+    for (size_t i = 0; texts && i < count; i++)
+        texts[i] = text_of(model, PyTuple_GetItem(inputs, (Py_ssize_t)i));
+    PyObject *results = NULL;
+    if (succeeded(texts && answers ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) && leave_python(&away)) {
+        const alberti_status status = alberti_predict(model, texts, count, &options, answers);
+        return_to_python(&away);
+        if (succeeded(status, NULL))
+            results = python_results(model, &records, inputs, texts, answers);
+        alberti_free_answers(answers, count);
+    }
+    release(texts);
+    release(answers);
+    PyBuffer_Release(&view);
+    return results;
 }
 
 static PyObject *py_run_at_peak(PyObject *Py_UNUSED(module), PyObject *args) {
-    const char *kernel_name;
+    const Kernel *kernel;
     int rounds, widened;
-    if (!PyArg_ParseTuple(args, "sip", &kernel_name, &rounds, &widened))
+    Away away;
+    if (!PyArg_ParseTuple(args, "O&ip", kernel_argument, &kernel, &rounds, &widened) ||
+        !expect(rounds >= 0, "rounds is negative") || !leave_python(&away))
         return NULL;
-    Call call = {0};
-    const Kernel *kernel = kernel_argument(&call, kernel_name);
-    if (!expect(&call, rounds >= 0, "rounds is negative"))
-        return NULL;
-    uint64_t products;
-    WITHOUT_GIL(products = kernel->run_at_peak((size_t)rounds, widened));
+    const uint64_t products = kernel->run_at_peak((size_t)rounds, widened);
+    return_to_python(&away);
     return PyLong_FromUnsignedLongLong(products);
 }
 
 static PyMethodDef functions[] = {
     {"kernels", py_kernels, METH_NOARGS, NULL},
-    {"pack_floats", py_pack_floats, METH_VARARGS, NULL},
-    {"pack_int8", py_pack_int8, METH_VARARGS, NULL},
-    {"embed", py_embed, METH_VARARGS, NULL},
-    {"block", py_block, METH_VARARGS, NULL},
-    {"linear", py_linear, METH_VARARGS, NULL},
-    {"normalize", py_normalize, METH_VARARGS, NULL},
-    {"average", py_average, METH_VARARGS, NULL},
+    {"load", py_load, METH_VARARGS, NULL},
+    {"run", py_run, METH_VARARGS, NULL},
+    {"head", py_head, METH_VARARGS, NULL},
+    {"predict", py_predict, METH_VARARGS, NULL},
     {"run_at_peak", py_run_at_peak, METH_VARARGS, NULL},
     {0},
 };

@@ -1,0 +1,91 @@
+#include "records.h"
+
+int records_argument(PyObject *tuple, void *pointer) {
+    Records *records = pointer;
+    return expect(PyTuple_Check(tuple), "the records are not a tuple") &&
+           PyArg_ParseTuple(tuple, "(O!O!)(O!O!)O!", &PyType_Type, &records->answer.class,
+                            &PyTuple_Type, &records->answer.fields, &PyType_Type,
+                            &records->item.class, &PyTuple_Type, &records->item.fields,
+                            &PyTuple_Type, &records->names);
+}
+
+// It takes the reference to `values`, a tuple or NULL. The fields after those are None.
+static PyObject *new_record(const Record *record, PyObject *values) {
+    PyObject *made = values ? PyType_GenericNew((PyTypeObject *)record->class, NULL, NULL) : NULL;
+    const Py_ssize_t count = made ? PyTuple_Size(record->fields) : 0;
+    const Py_ssize_t given = made ? PyTuple_Size(values) : 0;
+    for (Py_ssize_t i = 0; made && i < count; i++) {
+        PyObject *value = i < given ? PyTuple_GetItem(values, i) : Py_None;
+        if (PyObject_GenericSetAttr(made, PyTuple_GetItem(record->fields, i), value) < 0)
+            Py_CLEAR(made);
+    }
+    Py_XDECREF(values);
+    return made;
+}
+
+// It takes the reference to `item`, which may be NULL. Returns the list, or else NULL.
+static PyObject *with_item(PyObject *list, size_t index, PyObject *item) {
+    if (!item || PyList_SetItem(list, (Py_ssize_t)index, item) < 0)
+        Py_CLEAR(list);
+    return list;
+}
+
+// With a `text`, they are its entities.
+static PyObject *label_list(const Records *records, const alberti_label *labels, size_t count,
+                            PyObject *text) {
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        const Py_ssize_t start = (Py_ssize_t)labels[i].start, end = (Py_ssize_t)labels[i].end;
+        PyObject *name = PyTuple_GetItem(records->names, labels[i].index);
+        PyObject *values = text ? Py_BuildValue("NOnnd", PyUnicode_Substring(text, start, end),
+                                                name, start, end, labels[i].score)
+                                : Py_BuildValue("Od", name, labels[i].score);
+        list = with_item(list, i, new_record(&records->item, values));
+    }
+    return list;
+}
+
+static PyObject *float_list(const float *vector, size_t width) {
+    PyObject *list = PyList_New((Py_ssize_t)width);
+    for (size_t i = 0; list && i < width; i++)
+        list = with_item(list, i, PyFloat_FromDouble(vector[i]));
+    return list;
+}
+
+static PyObject *top_of(const Records *records, const alberti_answer *answer) {
+    return answer->top ? label_list(records, answer->top, answer->top_count, NULL)
+                       : Py_NewRef(Py_None);
+}
+
+static PyObject *depth_of(const alberti_answer *answer) {
+    return answer->depth < 0 ? Py_NewRef(Py_None) : PyLong_FromLong(answer->depth);
+}
+
+static PyObject *values_of(const alberti_model *model, const Records *records,
+                           const alberti_answer *answer, PyObject *text) {
+    const size_t width = model->outputs;
+    switch (model->info.task) {
+    case ALBERTI_CLASSIFY:
+        return Py_BuildValue(
+            "OdNN", answer->label ? PyTuple_GetItem(records->names, answer->index) : Py_None,
+            answer->score, top_of(records, answer), depth_of(answer));
+    case ALBERTI_MULTILABEL:
+        return Py_BuildValue("NNN", label_list(records, answer->labels, answer->count, NULL),
+                             top_of(records, answer), depth_of(answer));
+    case ALBERTI_REGRESS:
+        return Py_BuildValue(model->task.gives_sigmoid ? "(dd)" : "(d)", answer->value,
+                             answer->score);
+    case ALBERTI_EMBED:
+        if (!answer->pair_embedding)
+            return Py_BuildValue("(N)", float_list(answer->embedding, width));
+        return Py_BuildValue("NNd", float_list(answer->embedding, width),
+                             float_list(answer->pair_embedding, width), answer->score);
+    default:
+        return Py_BuildValue("(N)", label_list(records, answer->labels, answer->count, text));
+    }
+}
+
+PyObject *python_answer(const alberti_model *model, const Records *records,
+                        const alberti_answer *answer, PyObject *text) {
+    return new_record(&records->answer, values_of(model, records, answer, text));
+}

@@ -1,0 +1,245 @@
+#include "answers.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "memory.h"
+#include "utf8.h"
+
+// Joins the outputs of `count` windows into the first one's, and returns those.
+static float *join_windows(const alberti_model *model, const Sequence *sequence, size_t count) {
+    float *joined = sequence->outputs;
+    const bool by_maximum = model->task.joins_by_maximum;
+    for (size_t window = 1; window < count; window++) {
+        sequence = sequence->next;
+        const float *more = sequence->outputs;
+        for (size_t i = 0; i < model->outputs; i++)
+            joined[i] = !by_maximum           ? joined[i] + more[i]
+                        : more[i] > joined[i] ? more[i]
+                                              : joined[i];
+    }
+    for (size_t i = 0; count > 1 && !by_maximum && i < model->outputs; i++)
+        joined[i] /= (float)count;
+    return joined;
+}
+
+static double sigmoid(float logit) {
+    return 1 / (1 + exp(-(double)logit));
+}
+
+// Returns the likeliest label, and leaves each label's log-odds against that one in `logits`.
+static alberti_label likeliest(const alberti_model *model, float *logits) {
+    size_t best = 0;
+    for (size_t i = 0; i < model->outputs; i++)
+        logits[i] /= model->task.temperature;
+    float most = logits[0];
+    for (size_t i = 1; i < model->outputs; i++) {
+        if (logits[i] > most)
+            most = logits[best = i];
+    }
+    double sum = 0;
+    for (size_t i = 0; i < model->outputs; i++)
+        sum += exp(logits[i] -= most);
+    return (alberti_label){.label = model->info.labels[best], .index = (int)best, .score = 1 / sum};
+}
+
+// Shell's sort, with the best first, and of equals the earlier.
+static void sort_labels(uint32_t *order, size_t count, const double *scores) {
+    for (size_t gap = count; gap > 1;) {
+        gap = (gap + 1) / 3;
+        for (size_t i = gap; i < count; i++) {
+            const uint32_t label = order[i];
+            size_t at = i;
+            for (; at >= gap; at -= gap) {
+                const uint32_t other = order[at - gap];
+                if (scores[other] > scores[label] ||
+                    (scores[other] == scores[label] && other < label))
+                    break;
+                order[at] = other;
+            }
+            order[at] = label;
+        }
+    }
+}
+
+// Lists the best `most` of the labels whose `scores` reach their `limits`, or else `limit`.
+static bool list_labels(const alberti_model *model, const double *scores, const double *limits,
+                        double limit, size_t most, alberti_label **list, size_t *count) {
+    uint32_t *order = scratch(SORTED_LABELS, model->outputs * sizeof *order);
+    size_t found = 0;
+    for (uint32_t i = 0; order && i < model->outputs; i++) {
+        if (scores[i] >= (limits ? limits[i] : limit))
+            order[found++] = i;
+    }
+    if (!found)
+        return order;
+    sort_labels(order, found, scores);
+    if (!(*list = allocate(smaller(found, most) * sizeof **list)))
+        return false;
+    *count = smaller(found, most);
+    for (size_t i = 0; i < *count; i++)
+        (*list)[i] = (alberti_label){.label = model->info.labels[order[i]],
+                                     .index = (int)order[i],
+                                     .score = scores[order[i]]};
+    return true;
+}
+
+static bool write_labels(const alberti_model *model, float *logits, const alberti_options *options,
+                         alberti_answer *answer) {
+    const bool is_set = model->info.task == ALBERTI_MULTILABEL;
+    if (!is_set) {
+        const alberti_label best = likeliest(model, logits);
+        answer->label =
+            options->has_min_score && !(best.score >= options->min_score) ? NULL : best.label;
+        answer->index = best.index;
+        answer->score = best.score;
+        if (!options->top_k)
+            return true;
+    }
+    double *scores = scratch(LABEL_SCORES, times(model->outputs, sizeof *scores));
+    if (!scores)
+        return false;
+    for (size_t i = 0; i < model->outputs; i++)
+        scores[i] =
+            is_set ? sigmoid(logits[i] / model->task.temperature) : exp(logits[i]) * answer->score;
+    const double *limits = options->has_min_score ? NULL : model->task.thresholds;
+    return (!is_set || list_labels(model, scores, limits, options->min_score, SIZE_MAX,
+                                   &answer->labels, &answer->count)) &&
+           (!options->top_k ||
+            list_labels(model, scores, NULL, 0, options->top_k, &answer->top, &answer->top_count));
+}
+
+static double dot(const float *a, const float *b, size_t width) {
+    double sum = 0;
+    for (size_t i = 0; i < width; i++)
+        sum += (double)a[i] * b[i];
+    return sum;
+}
+
+static double norm_of(const float *vector, size_t width) {
+    const double norm = sqrt(dot(vector, vector, width));
+    return norm < 1e-12 ? 1e-12 : norm;
+}
+
+static float *new_embedding(const alberti_model *model, const Sequence *first, size_t count) {
+    const float *mean = join_windows(model, first, count);
+    const float norm = model->task.normalizes ? (float)norm_of(mean, model->outputs) : 1;
+    float *vector = allocate(model->outputs * sizeof *vector);
+    for (size_t i = 0; vector && i < model->outputs; i++)
+        vector[i] = mean[i] / norm;
+    return vector;
+}
+
+static bool write_embeddings(const alberti_model *model, const Input *input,
+                             alberti_answer *answer) {
+    const float *a = answer->embedding = new_embedding(model, input->first, input->first_count);
+    if (!a || input->first_count == input->count)
+        return a;
+    const Sequence *second = input->first;
+    for (size_t i = 0; i < input->first_count; i++)
+        second = second->next;
+    const size_t width = model->outputs, count = input->count - input->first_count;
+    const float *b = answer->pair_embedding = new_embedding(model, second, count);
+    if (b)
+        answer->score = dot(a, b, width) / norm_of(a, width) / norm_of(b, width);
+    return b;
+}
+
+// Whether a unit with the tag `next` belongs to the entity of the unit before it.
+static bool continues(const TaskSettings *task, int before, int next, const Unit *unit) {
+    const uint8_t flags = task->tag_flags[next];
+    return !(task->tag_flags[before] & ENDS) && !(flags & (OUTSIDE | BEGINS)) &&
+           !strcmp(task->types[before], task->types[next]) &&
+           (!unit->after_break || flags & SPANS_LINES);
+}
+
+// Makes an entity of some units, less the emoji at either end. Returns false if they are none.
+static bool make_entity(const TaskSettings *task, const Unit *units, const alberti_label *tags,
+                        Range run, alberti_label *entity) {
+    const int index = tags[run.begin].index;
+    Range kept = run;
+    while (kept.begin < kept.end && units[kept.begin].is_emoji)
+        kept.begin++;
+    while (kept.begin < kept.end && units[kept.end - 1].is_emoji)
+        kept.end--;
+    if (kept.begin == kept.end && !(task->tag_flags[index] & ALLOWS_EMOJI))
+        return false;
+    kept = kept.begin < kept.end ? kept : run;
+    double sum = 0;
+    for (size_t i = kept.begin; i < kept.end; i++)
+        sum += tags[i].score;
+    *entity = (alberti_label){
+        .label = task->types[index],
+        .index = index,
+        .score = sum / (double)(kept.end - kept.begin),
+        .start = units[kept.begin].start,
+        .end = units[kept.end - 1].end,
+    };
+    return true;
+}
+
+static void note_bytes(const alberti_text *text, alberti_label *entities, size_t count) {
+    size_t at = 0, character = 0;
+    for (alberti_label *entity = entities; count--; entity++) {
+        for (; character < entity->start; character++)
+            next_character(text->text, text->size, &at);
+        entity->start_byte = at;
+        for (; character < entity->end; character++)
+            next_character(text->text, text->size, &at);
+        entity->end_byte = at;
+    }
+}
+
+// The list first holds each unit's tag. Entities, which are no more, then take their places.
+static bool write_entities(const alberti_model *model, const alberti_text *text, const Input *input,
+                           const alberti_options *options, alberti_answer *answer) {
+    const TaskSettings *task = &model->task;
+    alberti_label *tags = allocate(times(input->unit_count, sizeof *tags));
+    if (!tags)
+        return false;
+    size_t unit = 0, count = 0;
+    for (const Sequence *window = input->first; unit < input->unit_count; window = window->next) {
+        for (size_t read = 0; read < window->read_count; read++)
+            tags[unit++] = likeliest(model, window->outputs + read * model->outputs);
+    }
+    for (Range run = {0}; (run.begin = run.end++) < input->unit_count;) {
+        if (task->tag_flags[tags[run.begin].index] & OUTSIDE)
+            continue;
+        while (
+            run.end < input->unit_count &&
+            continues(task, tags[run.end - 1].index, tags[run.end].index, &input->units[run.end]))
+            run.end++;
+        if (make_entity(task, input->units, tags, run, &tags[count]))
+            count += !options->has_min_score || tags[count].score >= options->min_score;
+    }
+    note_bytes(text, tags, count);
+    if (count && (answer->labels = allocate(count * sizeof *tags))) {
+        memcpy(answer->labels, tags, count * sizeof *tags);
+        answer->count = count;
+    }
+    release(tags);
+    return answer->count == count;
+}
+
+bool write_answer(const alberti_model *model, const alberti_text *text, const Input *input,
+                  const alberti_options *options, float *logits, alberti_answer *answer) {
+    answer->depth = -1;
+    const Sequence *sequence = input->first;
+    for (size_t i = 0; i < input->count; i++, sequence = sequence->next) {
+        answer->tokens += sequence->length;
+        if (model->reports_depth && sequence->depth > answer->depth)
+            answer->depth = sequence->depth;
+    }
+    if (model->info.task == ALBERTI_TAG)
+        return write_entities(model, text, input, options, answer);
+    if (model->info.task == ALBERTI_EMBED)
+        return write_embeddings(model, input, answer);
+    float *joined = join_windows(model, input->first, input->count);
+    if (logits)
+        memcpy(logits, joined, model->outputs * sizeof *logits);
+    if (model->info.task != ALBERTI_REGRESS)
+        return write_labels(model, joined, options, answer);
+    answer->value = joined[0];
+    answer->score = model->task.gives_sigmoid ? sigmoid(joined[0]) : 0;
+    return true;
+}

@@ -1,0 +1,16 @@
+// Where an answer comes from: exit 0, or the head after a pass.
+
+#pragma once
+
+#include "model.h"
+
+// Answers the sequence from its n-grams alone, if the model has that exit and it is sure.
+void try_exit_zero(const alberti_model *model, Sequence *sequence);
+
+// From `count` states [H] to outputs [C], by the head after pass `depth`. Returns false if memory
+// ran out.
+bool run_head(const alberti_model *model, size_t depth, Rows states, size_t count, Rows outputs,
+              size_t threads);
+
+// The probability of the likeliest class, or set of labels, for `logits` [C].
+float confidence(const alberti_model *model, const float *logits);

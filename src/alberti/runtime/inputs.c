@@ -1,0 +1,156 @@
+#include "inputs.h"
+
+#include <string.h>
+
+#include "memory.h"
+
+// Some neighbouring tokens of a text.
+typedef struct {
+    const uint32_t *ids;
+    size_t count;
+} Part;
+
+// How many windows of `room` tokens cover `length`, at most `stride` apart.
+static size_t window_count(size_t length, size_t room, size_t stride) {
+    return length <= room ? 1 : 1 + ceil_div(length - room, larger(1, stride));
+}
+
+// Windows are evenly spaced and all full, so the last is never a scrap without context.
+static size_t window_start(size_t length, size_t room, size_t index, size_t count) {
+    return index ? (size_t)((uint64_t)(length - room) * index / (count - 1)) : 0;
+}
+
+static Part window(const Tokenized *tokens, size_t room, size_t index, size_t count) {
+    room = smaller(room, tokens->count);
+    return (Part){room ? tokens->ids + window_start(tokens->count, room, index, count) : NULL,
+                  room};
+}
+
+static uint32_t *copy_part(uint32_t *ids, Part part) {
+    if (part.count)
+        memcpy(ids, part.ids, part.count * sizeof *ids);
+    return ids + part.count;
+}
+
+// Appends `[CLS] first [SEP]`, or the same for a pair.
+static Sequence *add_sequence(const alberti_model *model, Input *input, Part first,
+                              const Part *second, size_t read_count) {
+    const TaskSettings *task = &model->task;
+    const size_t length = first.count + 2 + (second ? task->separators + second->count : 0);
+    Sequence *sequence = new_sequence(length, read_count, model->outputs);
+    if (!sequence)
+        return NULL;
+    sequence->ids[0] = task->cls;
+    uint32_t *ids = copy_part(sequence->ids + 1, first);
+    if (second) {
+        for (size_t i = 0; i < task->separators; i++)
+            *ids++ = task->sep;
+        if (task->has_segments)
+            sequence->second = (size_t)(ids - sequence->ids);
+        ids = copy_part(ids, *second);
+    }
+    *ids = task->sep;
+    sequence->is_averaged = task->averages;
+    *(input->last ? &input->last->next : &input->first) = sequence;
+    input->count++;
+    return input->last = sequence;
+}
+
+// Notes how a text that needs `count` windows is read, and returns how many of them are.
+static size_t windows_read(const TaskSettings *task, size_t count, alberti_answer *answer) {
+    answer->truncated |= count > 1 && task->truncate;
+    answer->windowed |= count > 1 && !task->truncate;
+    return task->truncate ? 1 : count;
+}
+
+// Both texts advance together, so a short one is repeated beside each part of a long one.
+static bool add_windows(const alberti_model *model, const Tokenized *first, const Tokenized *second,
+                        Input *input, alberti_answer *answer) {
+    const TaskSettings *task = &model->task;
+    const size_t room = task->max_length - 2 - (second ? task->separators : 0);
+    const size_t a = first->count, b = second ? second->count : 0;
+    // The longer text gives way first.
+    const size_t shorter = smaller(smaller(a, b), room / 2);
+    const size_t kept_a = a + b <= room ? a : a > b ? room - shorter : shorter;
+    const size_t kept_b = smaller(b, room - kept_a);
+    const size_t count = larger(window_count(a, kept_a, kept_a), window_count(b, kept_b, kept_b));
+    for (size_t index = 0, read = windows_read(task, count, answer); index < read; index++) {
+        const Part other = second ? window(second, kept_b, index, count) : (Part){0};
+        if (!add_sequence(model, input, window(first, kept_a, index, count), second ? &other : NULL,
+                          1))
+            return false;
+    }
+    return true;
+}
+
+// Windows overlap, and a unit is read in the one that gives it context on both sides.
+static bool add_tagged_windows(const alberti_model *model, const Tokenized *tokens, Input *input,
+                               alberti_answer *answer) {
+    const size_t room = model->task.max_length - 2, length = tokens->count;
+    const size_t count = window_count(length, room, room * 3 / 4);
+    size_t unit = 0;
+    for (size_t index = 0, read = windows_read(&model->task, count, answer); index < read;
+         index++) {
+        const size_t start = window_start(length, room, index, count), first_unit = unit;
+        const size_t next =
+            index + 1 < read ? window_start(length, room, index + 1, count) : start + room;
+        while (unit < input->unit_count && input->units[unit].first < (start + room + next) / 2)
+            unit++;
+        if (unit == first_unit)
+            continue;
+        Sequence *sequence =
+            add_sequence(model, input, window(tokens, room, index, count), NULL, unit - first_unit);
+        if (!sequence)
+            return false;
+        for (size_t i = first_unit; i < unit; i++)
+            sequence->reads[i - first_unit] = (uint32_t)(1 + input->units[i].first - start);
+    }
+    input->unit_count = unit;
+    return input->count || add_sequence(model, input, (Part){0}, NULL, 1);
+}
+
+static bool read_tokens(const alberti_model *model, const char *text, size_t size,
+                        Tokenized *tokens, alberti_answer *answer) {
+    const TaskSettings *task = &model->task;
+    char *prompted = NULL;
+    if (task->prompt_size) {
+        if (!(prompted = allocate(task->prompt_size + size)))
+            return false;
+        memcpy(prompted, task->prompt, task->prompt_size);
+        if (size)
+            memcpy(prompted + task->prompt_size, text, size);
+    }
+    const bool had_memory =
+        tokenize(task->tokenizer, prompted ? prompted : text, task->prompt_size + size,
+                 model->info.task == ALBERTI_TAG, tokens);
+    release(prompted);
+    for (size_t i = 0; had_memory && i < tokens->count; i++)
+        answer->unknown_tokens += tokens->ids[i] == task->unknown;
+    answer->uncertain |= !tokens->is_certain;
+    return had_memory;
+}
+
+bool read_input(const alberti_model *model, const alberti_text *text, Tokenized tokens[2],
+                Input *input, alberti_answer *answer) {
+    Tokenized *first = &tokens[0], *second = text->pair ? &tokens[1] : NULL;
+    if (!read_tokens(model, text->text, text->size, first, answer) ||
+        (second && !read_tokens(model, text->pair, text->pair_size, second, answer)))
+        return false;
+    if (model->info.task == ALBERTI_TAG)
+        return find_units(&model->task, text, first, input) &&
+               add_tagged_windows(model, first, input, answer);
+    if (model->info.task != ALBERTI_EMBED)
+        return add_windows(model, first, second, input, answer);
+    if (!add_windows(model, first, NULL, input, answer))
+        return false;
+    input->first_count = input->count;
+    return !second || add_windows(model, second, NULL, input, answer);
+}
+
+void release_input(Input *input) {
+    if (input->last)
+        input->last->next = NULL;
+    release_sequences(input->first);
+    release(input->units);
+    *input = (Input){0};
+}

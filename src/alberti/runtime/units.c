@@ -1,0 +1,111 @@
+// A tagger's units, as the patterns of tasks/tag.py find them. The model has a table of the classes
+// of characters in those patterns.
+
+#include "inputs.h"
+#include "memory.h"
+#include "utf8.h"
+
+// In the order of CHARACTER_CLASSES in engine/native/task_sections.py.
+enum {
+    IS_LETTER = 1 << 0,
+    IS_MARK = 1 << 1,
+    IS_SPACE = 1 << 2,
+    IS_SYMBOL = 1 << 3,
+    IS_JOINER = 1 << 4,
+    IS_EMOJI = 1 << 5,
+    IS_EMOJI_MARK = 1 << 6,
+    IS_BREAK = 1 << 7,
+    IS_NEWLINE = 1 << 8,
+};
+
+static uint16_t classes_of(const TaskSettings *task, uint32_t character) {
+    size_t low = 0;
+    for (size_t high = task->range_count; high - low > 1;) {
+        const size_t middle = (low + high) / 2;
+        *(task->range_starts[middle] <= character ? &low : &high) = middle;
+    }
+    return task->range_classes[low];
+}
+
+// The end of the unit that starts at `at`. `classes` has a zero after the last character's.
+static size_t unit_end(const uint16_t *classes, size_t at) {
+    if (classes[at++] & IS_LETTER) {
+        while (classes[at] & (IS_LETTER | IS_MARK))
+            at++;
+        return at;
+    }
+    while (classes[at] & IS_MARK || (classes[at] & IS_JOINER && classes[at + 1] & IS_SYMBOL))
+        at += classes[at] & IS_MARK ? 1 : 2;
+    return at;
+}
+
+static bool is_all_emoji(const uint16_t *classes, size_t at, size_t end) {
+    while (at < end) {
+        if (at + 1 < end && classes[at + 1] & IS_EMOJI_MARK && !(classes[at] & IS_NEWLINE)) {
+            for (at++; at < end && classes[at] & IS_EMOJI_MARK;)
+                at++;
+        } else if (!(classes[at++] & IS_EMOJI)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// How many of the spans start before `place`.
+static size_t count_before(const Span *spans, size_t count, size_t place) {
+    size_t low = 0;
+    while (low < count) {
+        const size_t middle = (low + count) / 2;
+        if (spans[middle].start < place)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+// Gathers the tokens by the spans that they lie in. Spans that share a token become one unit.
+static void group_tokens(const Tokenized *tokens, const Span *spans, size_t count, Input *input) {
+    Unit *unit = NULL;
+    for (size_t token = 0; token < tokens->count; token++) {
+        const Span offsets = tokens->offsets[token];
+        size_t first = count_before(spans, count, (size_t)offsets.start + 1);
+        const size_t stop = count_before(spans, count, offsets.end);
+        first -= first && spans[first - 1].end > offsets.start;
+        if (offsets.start == offsets.end || first >= stop)
+            continue;
+        if (!unit || spans[first].start >= unit->end) {
+            unit = &input->units[input->unit_count++];
+            *unit = (Unit){.start = spans[first].start, .first = (uint32_t)token};
+        }
+        unit->end = (uint32_t)larger(unit->end, spans[stop - 1].end);
+    }
+}
+
+bool find_units(const TaskSettings *task, const alberti_text *text, const Tokenized *tokens,
+                Input *input) {
+    uint16_t *classes = allocate(times(text->size + 1, sizeof *classes));
+    Span *spans = allocate(times(text->size, sizeof *spans));
+    input->units = allocate(times(tokens->count, sizeof *input->units));
+    const bool had_memory = classes && spans && input->units;
+    size_t length = 0, count = 0;
+    for (size_t at = 0; had_memory && at < text->size;)
+        classes[length++] = classes_of(task, next_character(text->text, text->size, &at));
+    for (size_t at = 0; at < length;) {
+        const size_t start = at;
+        at = classes[at] & IS_SPACE ? at + 1 : unit_end(classes, at);
+        if (!(classes[start] & IS_SPACE))
+            spans[count++] = (Span){(uint32_t)start, (uint32_t)at};
+    }
+    if (had_memory)
+        group_tokens(tokens, spans, count, input);
+    for (size_t i = 0; i < input->unit_count; i++) {
+        Unit *unit = &input->units[i];
+        unit->is_emoji = is_all_emoji(classes, unit->start, unit->end);
+        for (size_t at = i ? unit[-1].end : unit->start; at < unit->start; at++)
+            unit->after_break |= (classes[at] & IS_BREAK) != 0;
+    }
+    release(classes);
+    release(spans);
+    return had_memory;
+}
