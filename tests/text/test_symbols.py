@@ -3,7 +3,6 @@ import unicodedata
 import numpy as np
 import pytest
 import tiny
-import tokenizers
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -18,7 +18,7 @@ static inline void *make_room(Room *room, size_t count, size_t item_size) {
     const size_t needed = times(count, item_size);
     if (room->data && needed <= room->bytes)
         return room->data;
-    const size_t bytes = needed + needed / 2;
+    const size_t grown = room->bytes + room->bytes / 2, bytes = needed > grown ? needed : grown;
     void *data = allocate(bytes);
     if (!data)
         return NULL;

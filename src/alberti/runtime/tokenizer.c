@@ -69,7 +69,7 @@ static bool has_flag(const Job *job, Character character, uint32_t flag) {
     return entry_of(&job->tokenizer->characters, character.code) & flag;
 }
 
-static bool expect_tokens(const Job *job, size_t more) {
+static inline bool expect_tokens(const Job *job, size_t more) {
     Tokenized *result = job->result;
     const size_t count = result->count + more;
     result->ids = make_room(&result->rooms[IDS], count, sizeof(uint32_t));
@@ -178,6 +178,8 @@ static bool spell_unigram(const Job *job, Run word) {
 }
 
 static bool spell(const Job *job, Run word) {
+    if (!expect_tokens(job, word.count))
+        return false;
     if (job->tokenizer->scores)
         return spell_unigram(job, word);
     spell_wordpiece(job, word);
@@ -207,8 +209,6 @@ static bool spell_marked(const Job *job, Run run) {
 }
 
 static bool split_words(const Job *job, Run run) {
-    if (!expect_tokens(job, 2 * run.count)) // Each character may get a mark.
-        return false;
     for (size_t start = 0, end; start < run.count; start = end) {
         end = start + 1;
         if (has_flag(job, run.at[start], SEPARATES))
@@ -270,7 +270,8 @@ bool tokenize(const Tokenizer *tokenizer, const char *text, size_t size, bool wi
     const size_t count =
         compose_text(&tokenizer->characters, text, size, letters, places, &result->is_certain);
     const Job job = {tokenizer, result, letters, places};
-    return split_added(&job, (Run){letters, count}, ADDED, normalize_and_split);
+    return expect_tokens(&job, 0) &&
+           split_added(&job, (Run){letters, count}, ADDED, normalize_and_split);
 }
 
 void release_tokenized(Tokenized *result) {

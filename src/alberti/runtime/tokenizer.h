@@ -19,8 +19,8 @@ typedef struct {
     size_t count;
     uint32_t *ids; // [count]
     Span *offsets; // [count], if they were asked for
-    // False if the text has a character or a sequence that the tables do not settle. The tokens
-    // are then valid and nearly always right, but only `tokenizers` can say for certain.
+    // False if the text has a character that the tables do not cover, or a rare sequence of marks
+    // or control characters. The tokens are then valid, but may not be those of `tokenizers`.
     bool is_certain;
     Room rooms[6]; // the memory behind the results and the work
 } Tokenized;

@@ -63,16 +63,16 @@ def character_sections(steps: Sequence[Step], known: str | None) -> dict[str, np
     numbers: dict[bytes, int] = {}
     index = [numbers.setdefault(page.tobytes(), len(numbers)) for page in pages]
     pairs = compositions() if known is None else []
-    kinds = {step.kind for step in steps}
-    squeezed = (
-        WORD_MARK if Kind.SQUEEZE_TO_MARK in kinds else " " if Kind.SQUEEZE in kinds else "\0"
+    strips_end = any(step.kind == Kind.STRIP_END for step in steps)
+    runs = (
+        step.state["content"] for step in steps if step.kind in (Kind.SQUEEZE, Kind.SQUEEZE_TO_MARK)
     )
     return {
         "pages": np.array(index, np.uint16),
         "entries": np.frombuffer(b"".join(numbers), np.uint32),
         "forms": joined,
         "pairs": np.array([ord(a) << 42 | ord(b) << 21 | ord(c) for a, b, c in pairs], np.uint64),
-        "spaces": np.array([Kind.STRIP_END in kinds, ord(squeezed)], np.uint32),
+        "spaces": np.array([strips_end, ord(next(runs, "\0"))], np.uint32),
     }
 
 
