@@ -14,6 +14,7 @@ from alberti.serving.server import Server
 def serve(monkeypatch):
     """Start a real server on loopback, and give a client for it with the server attached."""
     monkeypatch.setattr("alberti.serving.server.LAST_CALL", 0)
+    monkeypatch.setattr("alberti.serving.server.TICK_SECONDS", 0.01)
     with ExitStack() as stack:
 
         def start(model, loading=None, port=0, **options):
@@ -23,7 +24,7 @@ def serve(monkeypatch):
             thread = threading.Thread(target=server.run_until_stopped)
             thread.start()
             stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
+            stack.callback(server.stop)
             while not server.started:
                 assert thread.is_alive()
                 time.sleep(0.01)

@@ -1,6 +1,7 @@
-"""Clients that connect and then stall."""
+"""Clients that connect and then stall, and the less usual parts of HTTP."""
 
 import asyncio
+import re
 import resource
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from alberti.serving.connections import HEADER_SECONDS
+from alberti.serving.connections import HEADER_SECONDS, IDLE_SECONDS, REPLY_SECONDS
 
 HALF_THE_HEADERS = b"POST /predict HTTP/1.1\r\nHost: loc"
 HALF_THE_BODY = b'POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"in'
@@ -84,6 +85,72 @@ def test_trickling_headers_does_not_renew_the_deadline(url, clock):
         let_the_server_read(url)
         connection.settimeout(HEADER_SECONDS / 4)  # less than a renewed deadline would leave
         assert is_closed(connection)
+
+
+def test_a_connection_is_idle_after_the_body_of_a_refused_request_and_then_closed(url, clock):
+    with connect(url) as connection:
+        connection.sendall(post("/absent", LENGTH))
+        assert connection.recv(4096).startswith(b"HTTP/1.1 404")
+        connection.sendall(BODY)
+        let_the_server_read(url)
+        clock.seconds += HEADER_SECONDS
+        let_the_server_read(url)
+        assert_healthy(connection)
+        let_the_server_read(url)
+        clock.seconds += IDLE_SECONDS
+        assert is_closed(connection)
+
+
+def test_a_reply_that_is_not_read_is_given_up(serve, base, clock):
+    client = serve(base, {"task": "embed"})
+    client.server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    body = b'{"inputs": [%s"a"]}' % (b'"a", ' * 2000)
+    with connect(client.server.url) as connection:
+        connection.sendall(post("/embed", b"Content-Length: %d" % len(body)) + body)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        with connect(client.server.url) as witness:
+            let_the_server_read(client.server.url)
+            clock.seconds += REPLY_SECONDS
+            assert is_closed(witness)
+        with suppress(ConnectionResetError), connection.makefile("rb") as reply:
+            assert not reply.read().endswith(b"]]")
+
+
+def post(path, *headers):
+    return b"\r\n".join([b"POST %s HTTP/1.1" % path.encode(), b"Host: a", *headers, b"", b""])
+
+
+def statuses(connection):
+    """Of all the replies, up to the connection's end."""
+    with connection.makefile("rb") as replies:
+        return [int(code) for code in re.findall(rb"HTTP/1\.[01] (\d+)", replies.read())]
+
+
+BODY, LENGTH, CLOSE = b'{"inputs": "a"}', b"Content-Length: 15", b"Connection: close"
+CHUNKED = b"Transfer-Encoding: chunked"
+UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk"
+LAST = post("/predict/", LENGTH, CLOSE) + BODY
+
+
+@pytest.mark.parametrize(
+    ("parts", "wanted"),
+    [
+        # Java's client offers HTTP/2 in this way.
+        ([post("/predict", UPGRADE, LENGTH) + BODY, LAST], [200, 200]),
+        ([post("/predict", UPGRADE, CHUNKED), b"f\r\n%s\r\n0\r\n\r\n" % BODY, LAST], [200, 200]),
+        ([post("/predict", b"Expect: 100-continue", LENGTH, CLOSE), BODY], [100, 200]),
+        ([(post("/predict", LENGTH) + BODY) * 99 + LAST], [200] * 100),
+        ([post("/absent", LENGTH), BODY + LAST], [404, 200]),
+        ([post("/predict", CHUNKED) + b"no size\r\n"], [400]),
+        ([post("/predict", b"Cookie: " + b"a" * 30_000)], [400]),
+    ],
+)
+def test_upgrades_expectations_pipelines_and_broken_requests(url, parts, wanted):
+    with connect(url) as connection:
+        for part in parts:
+            connection.sendall(part)
+            let_the_server_read(url)
+        assert statuses(connection) == wanted
 
 
 @pytest.mark.slow

@@ -22,16 +22,24 @@ class Gate:
 
     def __init__(self, client):
         predictor = client.server.service.predictor
-        self.run, predictor.run = predictor.run, self
         self.open, self.batches, self.poison = threading.Event(), [], None
-        self.client = client
+        self.client, own = client, alberti.load(predictor.folder, threads=1)
 
-    def __call__(self, items):
+        def run(items):
+            self.enter(items)
+            return own.run(items)
+
+        def answer_batch(examples, *given, **more):
+            self.enter(own.encode(examples))
+            return own.answer_batch(examples, *given, **more)
+
+        predictor.run, predictor.answer_batch = run, answer_batch
+
+    def enter(self, items):
         self.batches.append([item.sequences[0].ids for item in items])
         assert self.open.wait(60)
         if self.poison in self.batches[-1]:
             raise RuntimeError("private words")
-        return self.run(items)
 
     def wait_for_queue(self, size):
         line = f"alberti_queue_requests {size}.0"
@@ -76,7 +84,7 @@ def test_a_huge_request_does_not_starve_a_small_one(held):
     gate.wait_for_queue(3)
     gate.open.set()
     assert huge.result().status_code == small.result().status_code == 200
-    assert 3 in map(len, gate.batches[1])
+    assert [[*map(len, batch)] for batch in gate.batches[1:3] if len(batch) == 1] == [[3]]
     assert len(gate.batches) > 10
 
 
@@ -99,7 +107,39 @@ def test_an_explanation_of_many_characters_and_few_tokens_takes_turns(held, monk
     assert huge.result().status_code == small.result().status_code == 200
     batches = [batch for batch, length in read if length > 4]
     assert len(batches) == len(set(batches)) <= 2 * (1 + MIN_PHRASES)  # one reading a batch
-    assert next(batch for batch, length in read if length == 4) <= 2
+    assert [3] in [[*map(len, batch)] for batch in gate.batches[:5]]
+
+
+def test_a_request_of_many_short_texts_takes_turns_too(held):
+    send, gate = held
+    huge = send(*["the film is good"] * 2000)
+    gate.wait_for_queue(2)
+    small = send("good")
+    gate.wait_for_queue(3)
+    gate.open.set()
+    assert huge.result().status_code == small.result().status_code == 200
+    assert 3 in map(len, gate.batches[1])
+    assert len(gate.batches) > 10
+
+
+def test_requests_that_wait_together_keep_their_options_their_order_and_their_counts(
+    held, classifier
+):
+    send, gate = held
+    # The third text is short, and yet its normal form is too long for the model.
+    texts, model = ["good " * 99, "bad", "\ufdfa" * 20, "", "dull " * 70], alberti.load(classifier)
+    asked = [{}, {"top_k": 2}, {"min_score": 1}, {"truncate": True}]
+    replies = [send(*texts, **options) for options in asked]
+    gate.wait_for_queue(5)
+    gate.open.set()
+    for options, reply in zip(asked, replies, strict=True):
+        own = alberti.load(classifier, truncate=True) if options.pop("truncate", 0) else model
+        wanted = [answer.to_dict() for answer in own.predict(texts, **options)]
+        items = [row.item for row in own.rows(texts)]
+        assert reply.result().json()["results"] == wanted
+        headers = reply.result().headers
+        assert int(headers["x-compute-tokens"]) == sum(item.size for item in items)
+        assert int(headers["x-truncated-inputs"]) == sum(item.truncated for item in items)
 
 
 def test_a_request_that_fails_takes_no_other_with_it(held, caplog):
@@ -125,10 +165,17 @@ def test_work_for_a_client_that_left_is_dropped(held):
     gate.open.set()
     assert send("good film").result().status_code == 200
     assert [[len(ids) for ids in batch] for batch in gate.batches[1:]] == [[4]]
+    assert 'route="/predict",status="499"} 1.0' in gate.client.get("/metrics").text
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex((url.host, url.port)) == 0
 
 
 @pytest.mark.slow
-def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
+@pytest.mark.parametrize(("sign", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+def test_a_signal_finishes_open_requests_and_no_text_is_logged(classifier, sign, status):
     settings = {"ALBERTI_MODEL": str(classifier), "ALBERTI_PORT": "0", "ALBERTI_API_KEY": "k"}
     code = "import sys, alberti.cli; sys.modules['torch'] = None; alberti.cli.main()"
     command = [sys.executable, "-c", code, "serve"]
@@ -141,6 +188,9 @@ def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
             base_url=url, headers={"authorization": "Bearer k"}, trust_env=False, timeout=60
         )
         assert client.post("/predict?q=secret", content=b'{"inputs": "secret').status_code == 422
+        with socket.create_connection((url.host, url.port), 60) as connection:
+            connection.sendall(b"GET /secret HTTP/1.1\r\nsecret secret\r\n\r\n")
+            assert connection.recv(100).split()[1] == b"400"
         body = b'{"inputs": ["%s"]}' % (b"secret good " * 2000)
         head = b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer k\r\n"
         head += b"Content-Length: %d\r\n\r\n"
@@ -148,14 +198,24 @@ def test_sigterm_finishes_open_requests_and_no_text_is_logged(classifier):
         for connection in connections:
             connection.sendall(head % len(body) + body[:-1])
         assert client.get("/health").status_code == 200  # so all eight have been accepted
-        server.send_signal(signal.SIGTERM)
+        server.send_signal(sign)
+        wait_for(lambda: not is_listening(url), 60)
         for connection in connections:
             connection.sendall(body[-1:])
         for connection in connections:
             with connection, connection.makefile("rb") as reply:
                 assert reply.readline().split()[1] == b"200"
-        assert server.wait(60) == 0
+        assert server.wait(60) == status
         assert "secret" not in server.stderr.read()
+
+
+def test_a_stopping_server_says_so_and_closes_each_connection(serve, classifier, monkeypatch):
+    client = serve(classifier)
+    monkeypatch.setattr("alberti.serving.server.LAST_CALL", 1)
+    client.server.stop()
+    health, answer = client.get("/health"), client.post("/predict", json={"inputs": "a"})
+    assert (health.status_code, answer.status_code) == (503, 200)
+    assert answer.headers["connection"] == "close"
 
 
 def test_a_stalled_upload_is_given_up(serve, classifier, monkeypatch):

@@ -57,7 +57,7 @@ def run(page, **fields):
 
 
 def stop(page):
-    page.client.server.should_exit = True
+    page.client.server.stop()
     page.client.thread.join()
 
 

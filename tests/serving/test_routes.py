@@ -253,10 +253,25 @@ def test_a_number_that_is_not_finite_is_an_error(serve, base, classifier, monkey
     for reply in (
         vectors.post("/v1/embeddings", json={"input": "a", "encoding_format": "base64"}),
         scores.post("/predict", json={"inputs": "a"}),
-        scores.post("/v1/predict", json={"inputs": ["a"] * 9}),
+        scores.post("/v1/predict", json={"inputs": ["a " * 99]}),
     ):
         assert reply.status_code == 500 and "not finite" in reply.text
     assert "alberti_score_sum 0.0" in scores.get("/metrics").text
+
+
+def test_a_short_text_with_broken_weights_is_an_error_and_a_label_may_be_named_nan(serve, tmp_path):
+    client = serve(tiny.save(tmp_path / "m", ["NaN", "Infinity"]))
+    assert client.post("/predict", json={"inputs": "a"}).status_code == 200
+    predictor = client.server.service.predictor
+
+    def broken(*given, logits, answer_batch=predictor.answer_batch):
+        found = answer_batch(*given, logits=logits)
+        logits[:, 0] = -np.inf  # Its scores would still be finite.
+        return found
+
+    predictor.answer_batch = broken
+    reply = client.post("/v1/predict", json={"inputs": ["a"]})
+    assert reply.status_code == 500 and "not finite" in reply.text
 
 
 def test_allowed_methods_and_the_scrapers_format(serve, classifier):

@@ -17,7 +17,7 @@ def serve(model: ModelOrPredictor, **options: Any) -> None:
     """
     loading, others = split_off(LoadOptions, options)
     [own] = build([ServeOptions], others)
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
+    for module in ("aiohttp", "prometheus_client", "pydantic"):
         require(module, "serve")
     from alberti.serving.server import Server
 

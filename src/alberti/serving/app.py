@@ -4,42 +4,29 @@ import asyncio
 import hmac
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
-from importlib.metadata import version
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse
+from aiohttp.http import HttpProcessingError, HttpVersion11
+from aiohttp.web import BaseRequest, RequestPayloadError, Response
 from prometheus_client.exposition import choose_encoder
-from pydantic import ValidationError, create_model
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from pydantic import ValidationError
+from pydantic_core import to_json
 
 from alberti.engine import Predictor
-from alberti.engine.predictor import Row
-from alberti.serving.batcher import INPUT_BYTES, QUEUE_BYTES, SMALL_BYTES, Batcher, Job
+from alberti.serving import description
+from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher
+from alberti.serving.job import Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
 from alberti.serving.page import build_page
-from alberti.serving.refusals import Refusal, not_finite, overloaded
-from alberti.serving.routes import (
-    MOST_OPTIONS,
-    ROUTES,
-    Answers,
-    OpenAIEmbeddings,
-    Route,
-    is_reranker,
-    root_routes,
-)
+from alberti.serving.refusals import Refusal, not_finite, overloaded, refusal_for
+from alberti.serving.routes import ROUTES, OpenAIEmbeddings, Route, root_routes
 from alberti.tasks import Item
-from alberti.tasks.parts.answering import Explainable
 
 CLIENT_LEFT = 499
 UPLOAD_SECONDS = 20
-LARGE_REPLY = 8  # inputs, past which a reply is made into JSON off the event loop
-Error = create_model("Error", error=(str | dict[str, str | None], ...), error_type=(str, ...))
 
 
 class Service:
@@ -49,97 +36,120 @@ class Service:
         self.name = (
             predictor.folder.resolve().name if Path(predictor.name).exists() else predictor.name
         )
-        self.metrics = Metrics()
+        self.metrics = Metrics(len(predictor.config.passes))
         self.batcher = Batcher(predictor, options.max_queue, self.metrics)
+        self.is_stopping = False
         self._uploading = 0  # bytes of bodies that are still arriving
+        self._page, self._document = build_page(), to_json(description.openapi(predictor))
+        # A path answers as the first of its routes whose body it is given.
+        posted = {path: [kind] for kind in ROUTES for path in (kind.path, *kind.aliases)}
+        posted["/"] = root_routes(predictor)  # The hub's client posts here.
+        shown = {"/": self._home, "/health": self._health, "/info": self._info}
+        shown |= {"/metrics": self._metrics, "/openapi.json": self._openapi}
+        self._paths: dict[str, dict[str, Any]] = {"GET": shown, "POST": posted}
 
-    @asynccontextmanager
-    async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+    def warm_up(self) -> None:
         words = self.predictor.tokenizer
         for length in (self.predictor.task.max_length - 2, 8):  # the first runs pay for set-up
             self.predictor.run([Item([words.join([words.unknown] * min(128, length))])])
-        self.batcher.start()
-        yield
-        await asyncio.to_thread(self.batcher.close)
 
-    def check_key(self, request: Request) -> None:
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        wanted = self.options.api_key
-        if not wanted:
+    async def respond(self, request: BaseRequest) -> Response:
+        path, method = request.path.rstrip("/") or "/", request.method
+        try:
+            if found := self._paths.get(method, {}).get(path):
+                response = found(request) if method == "GET" else await self._post(found, request)
+            elif allowed := ", ".join(name for name, paths in self._paths.items() if path in paths):
+                raise Refusal(405, "Method Not Allowed", {"allow": allowed})
+            else:
+                raise Refusal(404, "Not Found")
+        except Exception as error:
+            response = _refused(request, error)
+        response.headers["server"] = "alberti"  # or else it names each library's version
+        if self.is_stopping:
+            response.force_close()
+        return response
+
+    def _home(self, request: BaseRequest) -> Response:
+        headers = {"content-security-policy": self._page.policy}
+        return Response(text=self._page.html, content_type="text/html", headers=headers)
+
+    def _health(self, request: BaseRequest) -> Response:
+        if self.is_stopping:
+            raise Refusal(503, "The server is stopping.")
+        return _json({"status": "ok"})
+
+    def _info(self, request: BaseRequest) -> Response:
+        self._check_key(request)
+        return _json(description.info(self.predictor, self.name, self.options))
+
+    def _openapi(self, request: BaseRequest) -> Response:
+        return Response(body=self._document, content_type="application/json")
+
+    def _metrics(self, request: BaseRequest) -> Response:
+        self._check_key(request)
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(body=encode(self.metrics.registry), headers={"content-type": media_type})
+
+    def _check_key(self, request: BaseRequest) -> None:
+        if not (wanted := self.options.api_key):
             return
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not key:
             raise Refusal(401, "Give the server's key, in the header `Authorization: Bearer KEY`.")
-        if not hmac.compare_digest(key.encode("latin-1"), wanted.encode()):
+        if not hmac.compare_digest(key.encode(errors="surrogateescape"), wanted.encode()):
             raise Refusal(401, "The key is wrong. Give the one that the server was started with.")
 
-    def endpoint(self, *kinds: type[Route]) -> Callable[[Request], Awaitable[Response]]:
-        """It answers as the first of these routes whose body it is given."""
-        kind = kinds[0]
+    async def _post(self, kinds: Sequence[type[Route]], request: BaseRequest) -> Response:
+        clock, path, status = time.perf_counter(), kinds[0].path, CLIENT_LEFT
+        try:
+            response = await self._answer(kinds, request)
+            self.metrics.seconds(path).observe(time.perf_counter() - clock)
+            status = response.status
+        except Exception as error:
+            response = _refused(request, error)
+            status = response.status
+        finally:
+            self.metrics.requests(path, status).inc()
+        response.headers["x-total-time"] = f"{1000 * (time.perf_counter() - clock):.1f}"
+        return response
 
-        async def answer(request: Request) -> Response:
-            clock = time.perf_counter()
-            try:
-                response = await self._answer(kinds, request)
-                self.metrics.seconds.labels(kind.path).observe(time.perf_counter() - clock)
-            except Refusal as refusal:
-                response = refused(request, refusal)
-            except ClientDisconnect:
-                response = Response(status_code=CLIENT_LEFT)
-            self.metrics.requests.labels(kind.path, response.status_code).inc()
-            response.headers["x-total-time"] = f"{1000 * (time.perf_counter() - clock):.1f}"
-            return response
-
-        return answer
-
-    async def _answer(self, kinds: Sequence[type[Route]], request: Request) -> Response:
-        self.check_key(request)
+    async def _answer(self, kinds: Sequence[type[Route]], request: BaseRequest) -> Response:
+        self._check_key(request)
+        task = self.predictor.task
         if not kinds[0].suits(self.predictor):
             raise Refusal(
-                424,
-                f"{request.url.path} does not suit a {self.predictor.task.name} model. "
-                "Use /v1/predict.",
+                424, f"{request.path} does not suit a {task.name} model. Use /v1/predict."
             )
         body = await self._body(request)
+        if not body.strip():
+            raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
         route = _parsed(kinds, body)
-        route.check(self.predictor.task)
-        answers: list[tuple[dict[str, Any], int]] = []  # each with its depth
-
-        def convert(row: Row) -> Any:
-            result = route.convert(self.predictor, row)
-            answers.append((route.counted(self.predictor, row, result), row.depth))
-            return result
-
-        inputs = self._checked(route)
-        size = max(len(body), INPUT_BYTES * len(inputs))
-        job = Job(inputs, convert, route.truncates, route.explains, size)
-        self.batcher.submit(job)
-        done, gone = asyncio.wrap_future(job.future), asyncio.ensure_future(request.receive())
-        try:
-            await asyncio.wait((done, gone), return_when=asyncio.FIRST_COMPLETED)
-            if not done.done():
-                raise ClientDisconnect
-        finally:
-            for waiting in (gone, done, job.future):
-                waiting.cancel()
-        reply = route.reply(done.result(), self.name, job.tokens)
-        text = await asyncio.to_thread(_json, reply) if len(inputs) > LARGE_REPLY else _json(reply)
-        self.metrics.inputs.inc(len(inputs))
-        for answer, depth in answers:
-            self.metrics.count_answer(answer, depth)
+        route.check(task)
+        job = Job(self.predictor, route, self._checked(route), len(body))
+        await self.batcher.run(job)
         headers = {"x-compute-tokens": str(job.tokens), "x-truncated-inputs": str(job.truncated)}
-        return Response(text, headers=headers, media_type="application/json")
+        response = _json(route.reply(job.results, self.name, job.tokens), 200, headers)
+        self.metrics.inputs.inc(len(job.answers))
+        for answer in job.answers:
+            self.metrics.count_answer(answer)
+        return response
 
-    async def _body(self, request: Request) -> bytes:
-        limit, declared = self.options.max_body_bytes, request.headers.get("content-length", "0")
+    async def _body(self, request: BaseRequest) -> bytes:
+        stream, limit = request.content, self.options.max_body_bytes
+        if stream.is_eof() and stream.total_bytes <= limit:  # It came with the headers.
+            return stream.read_nowait()
         too_large = Refusal(
             413, f"The body is over the limit of {limit:,} bytes. Send less at once."
         )
-        if declared.isdecimal() and int(declared) > limit:
+        if (request.content_length or 0) > limit:
             raise too_large
+        expects = request.headers.get("expect", "").lower() == "100-continue"
+        if expects and request.version == HttpVersion11:
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = bytearray()
         try:
             async with asyncio.timeout(UPLOAD_SECONDS):
-                async for chunk in request.stream():
+                async for chunk in stream.iter_any():
                     body += chunk
                     self._uploading += len(chunk)
                     if len(body) > limit:
@@ -148,10 +158,10 @@ class Service:
                         raise overloaded()
         except TimeoutError:
             raise Refusal(408, f"The body took over {UPLOAD_SECONDS} seconds to arrive.") from None
+        except (HttpProcessingError, RequestPayloadError):
+            raise Refusal(400, "The body's chunks are not valid HTTP.") from None
         finally:
             self._uploading -= len(body)
-        if not body.strip():
-            raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
         return bytes(body)
 
     def _checked(self, route: Route) -> list[Any]:
@@ -171,116 +181,22 @@ class Service:
             )
         return inputs
 
-    def info(self) -> dict[str, Any]:
-        predictor, task = self.predictor, self.predictor.task
-        numbers = {label: index for index, label in enumerate(task.labels)}
-        labels = {"id2label": dict(enumerate(task.labels)), "label2id": numbers}
-        if task.head_kind == "pool":
-            pooling = task.settings()["pooling"].replace("first", "cls")
-            kind: dict[str, Any] = {"embedding": {"pooling": pooling}}
-        else:
-            kind = {"reranker" if is_reranker(predictor) else "classifier": labels}
-        return {
-            "model_id": self.name,
-            "model_dtype": "int8" if predictor.int8 else "float32",
-            "model_type": kind,
-            "max_concurrent_requests": self.options.max_queue,
-            "max_input_length": task.max_length,
-            "max_batch_tokens": predictor.batch_tokens,
-            "max_client_batch_size": self.options.max_inputs,
-            "auto_truncate": task.truncate,
-            "tokenization_workers": 1,
-            "version": version("alberti"),
-            "task": task.name,
-            "head": task.head_kind,
-            "texts": task.texts,
-            "labels": task.labels,
-            "label_column": task.label_column,
-            "explains": isinstance(task, Explainable),
-            "ignores": list(task.ignores),
-            "engine": predictor.engine,
-            "kernel": predictor.kernel,
-            "passes": len(predictor.config.passes),
-            "max_body_bytes": self.options.max_body_bytes,
-            "max_characters": self.options.max_characters,
-            "max_options": MOST_OPTIONS,
-        }
+
+def _refused(request: BaseRequest, error: Exception) -> Response:
+    refusal = refusal_for(error)
+    for_openai = request.path.rstrip("/") in (OpenAIEmbeddings.path, *OpenAIEmbeddings.aliases)
+    return _json(refusal.body(for_openai=for_openai), refusal.status, refusal.headers)
 
 
-def create_app(service: Service, is_stopping: Callable[[], bool]) -> FastAPI:
-    # The usual pages of documentation would load their scripts from other hosts.
-    app = FastAPI(
-        title="Alberti",
-        version=version("alberti"),
-        lifespan=service.lifespan,
-        docs_url=None,
-        redoc_url=None,
-    )
-    app.add_exception_handler(Refusal, refused)
-    app.add_exception_handler(HTTPException, _unrouted)
-    answer = get_type_hints(service.predictor.task.answer)["return"]
-    results = create_model("Results", results=(list[answer], ...))  # type: ignore[valid-type]
-    for kind in ROUTES:
-        schema = {"application/json": {"schema": _without_references(kind.model_json_schema())}}
-        for path in (kind.path, *kind.aliases):
-            app.post(
-                path,
-                name=kind.__name__,
-                description=kind.__doc__,
-                openapi_extra={"requestBody": {"required": True, "content": schema}},
-                responses={
-                    "4XX": {"model": Error},
-                    **({200: {"model": results}} if kind is Answers else {}),
-                },
-            )(service.endpoint(kind))
-    # The hub's client posts here.
-    app.post("/", include_in_schema=False)(service.endpoint(*root_routes(service.predictor)))
-    page = build_page()
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return HTMLResponse(page.html, headers={"content-security-policy": page.policy})
-
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        if is_stopping():
-            raise Refusal(503, "The server is stopping.")
-        return {"status": "ok"}
-
-    @app.get("/info")
-    async def info(request: Request) -> dict[str, Any]:
-        service.check_key(request)
-        return service.info()
-
-    @app.get("/metrics", response_class=Response)
-    async def metrics(request: Request) -> Response:
-        service.check_key(request)
-        encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(service.metrics.registry), media_type=media_type)
-
-    return app
+def _json(reply: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    body = to_json(reply)
+    if b"NaN" in body or b"Infinity" in body:  # Only a parser can tell such a number from a text.
+        json.loads(body, parse_constant=_refuse_number)
+    return Response(body=body, status=status, headers=headers, content_type="application/json")
 
 
-def refused(request: Request, refusal: Any) -> Response:
-    for_openai = request.url.path in (OpenAIEmbeddings.path, *OpenAIEmbeddings.aliases)
-    headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(refusal.status)
-    body = json.dumps(refusal.body(for_openai=for_openai))
-    return Response(body, refusal.status, headers, "application/json")
-
-
-def _unrouted(request: Request, error: Any) -> Response:
-    response = refused(request, Refusal(error.status_code, error.detail))
-    if error.status_code == 405:  # Starlette's own header has the methods of only one route.
-        routes = [route for route in request.app.routes if route.path == request.url.path]
-        response.headers["allow"] = ", ".join(sorted(set().union(*(r.methods for r in routes))))
-    return response
-
-
-def _json(reply: Any) -> str:
-    try:
-        return json.dumps(reply, allow_nan=False)
-    except ValueError:
-        raise not_finite() from None
+def _refuse_number(name: str) -> None:
+    raise not_finite()
 
 
 def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:
@@ -300,21 +216,10 @@ def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:
     raise Refusal(422, f"{place} is not valid. {about or first['msg']}")
 
 
-def _without_references(schema: dict[str, Any]) -> dict[str, Any]:
-    """Inline a schema's definitions, to which references would break inside an OpenAPI document."""
-    definitions = schema.pop("$defs", {})
-
-    def inline(node: dict[str, Any]) -> dict[str, Any]:
-        name = node.pop("$ref", "").removeprefix("#/$defs/")
-        return definitions.get(name, {}) | node
-
-    return json.loads(json.dumps(schema), object_hook=inline)
-
-
 def _characters(value: Any) -> int:
+    if isinstance(value, str | None):
+        return len(value or "")
     if isinstance(value, dict) and isinstance(value.get("options"), list):
         repeated = len(value["options"]) * _characters(value.get("question"))  # read with each
         return repeated + _characters([*value.values()])
-    if isinstance(value, dict | list | tuple):
-        return sum(map(_characters, value.values() if isinstance(value, dict) else value))
-    return len(value or "")
+    return sum(map(_characters, value.values() if isinstance(value, dict) else value))

@@ -1,79 +1,98 @@
 """Closing connections whose clients stall, so that they cannot use up the file descriptors."""
 
 import asyncio
-from typing import Any
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
 
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from aiohttp import EMPTY_PAYLOAD, StreamReader, web
 
 from alberti import machine
 
 HEADER_SECONDS = 10  # for a request's headers to arrive
+IDLE_SECONDS = 65  # between requests
 REPLY_SECONDS = 120  # for the client to read a reply
 # asyncio accepts this many connections in each turn of its loop, and it takes four turns to close
 # others in their place. The spare descriptors cover those, and the process's own files.
 ACCEPTED_AT_ONCE, SPARE_DESCRIPTORS = 16, 128
 
 
-def connection_limit() -> int | None:
-    descriptors = machine.descriptor_limit()
-    return descriptors and max(descriptors // 2, descriptors - SPARE_DESCRIPTORS)
+class Connections(web.Server):
+    """aiohttp's server, with a deadline whenever it waits for a client.
 
-
-class Connection(H11Protocol):
-    """uvicorn's HTTP protocol, with a deadline whenever it waits for the client.
-
-    `waiting` is shared by a server's connections. It holds those that wait for their clients, the
-    longest waiting first. Over the `limit` of open connections, that one is closed.
+    `waiting` has those connections with their deadlines, the longest waiting first. Near the limit
+    of open files, that one is closed. A client that leaves cancels its request's handler.
     """
 
-    def __init__(self, waiting: dict["Connection", None], limit: int | None, **given: Any) -> None:
-        super().__init__(**given)
-        self._waiting, self._limit = waiting, limit
-        self._deadline: asyncio.TimerHandle | None = None
-        self._between_requests = False
+    def __init__(self, handle: Callable[[web.BaseRequest], Awaitable[web.Response]]) -> None:
+        super().__init__(self._respond, handler_cancellation=True)
+        self._handle, descriptors = handle, machine.descriptor_limit() or math.inf
+        self.limit = max(descriptors / 2, descriptors - SPARE_DESCRIPTORS)
+        self.open: set[Connection] = set()
+        self.waiting: dict[Connection, float] = {}
+        self.time = asyncio.get_running_loop().time
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+    def __call__(self) -> "Connection":
+        return Connection(self)
+
+    def close_late(self) -> None:
+        """To be called now and then, which costs less than a timer for each request."""
+        now = self.time()
+        for connection in [one for one, deadline in self.waiting.items() if deadline <= now]:
+            connection.abort()
+
+    async def _respond(self, request: web.BaseRequest) -> web.Response:
+        connection = cast(Connection, request.protocol)
+        connection.is_idle, connection.body = False, request.content
+        connection.wait(math.inf)  # The application has a deadline of its own for the body.
+        request.content.on_eof(lambda: connection.is_idle or connection.wait(None))
+        response = await self._handle(request)
+        connection.is_idle = True
+        connection.wait(REPLY_SECONDS)
+        return response
+
+
+class Connection(web.RequestHandler):
+    def __init__(self, server: Connections) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            keepalive_timeout=IDLE_SECONDS,
+            auto_decompress=False,
+            # Its logs would quote what a client sent.
+            access_log=None,  # type: ignore[arg-type]
+            logger=logging.Logger("silent", logging.CRITICAL),
+        )
+        self._server, self.is_idle = server, False  # It is idle from a reply to the next request.
+        self.body: StreamReader = EMPTY_PAYLOAD  # of the last request
+
+    def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._wait(HEADER_SECONDS)
-        if self._limit and len(self.connections) > self._limit:
-            next(iter(self._waiting))._abort()
+        self.wire: asyncio.Transport = transport  # aiohttp forgets it before it has closed.
+        self._server.open.add(self)
+        self.wait(HEADER_SECONDS)
+        if len(self._server.open) > self._server.limit:
+            next(iter(self._server.waiting)).abort()
 
     def data_received(self, data: bytes) -> None:
+        if self.is_idle and data and self.body.is_eof():  # or else it is the rest of a refused body
+            self.is_idle = False
+            self.wait(HEADER_SECONDS)
         super().data_received(data)
-        if self._has_request:
-            self._cancel_deadline()  # The application has a deadline of its own for the body.
-            if not self.cycle.more_body:
-                self._waiting.pop(self, None)
-        elif self._between_requests:
-            self._wait(HEADER_SECONDS)
-        self._between_requests = False
 
-    def on_response_complete(self) -> None:
-        super().on_response_complete()
-        self._wait(REPLY_SECONDS)
-        self._between_requests = True
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._cancel_deadline()
-        self._waiting.pop(self, None)
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self.abort()
         super().connection_lost(exc)
 
-    @property
-    def _has_request(self) -> bool:
-        return self.cycle is not None and not self.cycle.response_complete
+    def wait(self, seconds: float | None) -> None:
+        """With None, it is the client that waits for the server."""
+        self._server.waiting.pop(self, None)
+        if seconds and self in self._server.open:
+            self._server.waiting[self] = self._server.time() + seconds
 
-    def _wait(self, seconds: float) -> None:
-        self._cancel_deadline()
-        self._deadline = self.loop.call_later(seconds, self._abort)
-        self._waiting.pop(self, None)
-        self._waiting[self] = None
-
-    def _cancel_deadline(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-
-    def _abort(self) -> None:
+    def abort(self) -> None:
         # Closing is not enough, because that waits until the client has read everything.
-        self.transport.abort()
-        self._waiting.pop(self, None)
-        self.connections.discard(self)
+        self.wire.abort()
+        self._server.open.discard(self)
+        self.wait(None)

@@ -1,6 +1,7 @@
 """What Prometheus is told. No label holds anything that a client chose."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -9,14 +10,18 @@ SCORES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, passes: int) -> None:
+        self._passes = passes
         own = self.registry = CollectorRegistry()
         ProcessCollector(registry=own)
-        self.requests = Counter(
-            "alberti_requests", "Requests for answers.", ["route", "status"], registry=own
+        # Finding a series by its labels takes longer than counting in it.
+        self.requests = cache(
+            Counter(
+                "alberti_requests", "Requests for answers.", ["route", "status"], registry=own
+            ).labels
         )
-        self.seconds = Histogram(
-            "alberti_request_seconds", "Time to answer.", ["route"], registry=own
+        self.seconds = cache(
+            Histogram("alberti_request_seconds", "Time to answer.", ["route"], registry=own).labels
         )
         self.inputs = Counter("alberti_inputs", "Inputs answered.", registry=own)
         self.queue = Gauge("alberti_queue_requests", "Requests waiting or running.", registry=own)
@@ -26,20 +31,24 @@ class Metrics:
             buckets=[2**n for n in range(4, 14)],
             registry=own,
         )
-        self.answers = Counter("alberti_answers", "Labels given.", ["label"], registry=own)
+        self.answers = cache(
+            Counter("alberti_answers", "Labels given.", ["label"], registry=own).labels
+        )
         self.abstentions = Counter("alberti_abstentions", "Answers withheld.", registry=own)
-        self.exits = Counter(
-            "alberti_exits", "Inputs by the passes that they took.", ["depth"], registry=own
+        self.exits = cache(
+            Counter(
+                "alberti_exits", "Inputs by the passes that they took.", ["depth"], registry=own
+            ).labels
         )
         self.scores = Histogram("alberti_score", "Answers' scores.", buckets=SCORES, registry=own)
 
-    def count_answer(self, answer: Mapping[str, Any], depth: int) -> None:
+    def count_answer(self, answer: Mapping[str, Any]) -> None:
         """Each label of a set, and each entity, counts on its own."""
-        self.exits.labels(depth).inc()
-        if any(answer.get(field, "") is None for field in ("label", "answer", "index")):
+        self.exits(answer.get("depth", self._passes)).inc()
+        if None in (answer.get("label", ""), answer.get("answer", ""), answer.get("index", "")):
             self.abstentions.inc()
         for part in answer.get("labels", answer.get("entities", [answer])):
             if part.get("label") is not None:
-                self.answers.labels(part["label"]).inc()
+                self.answers(part["label"]).inc()
             if "score" in part:
                 self.scores.observe(part["score"])

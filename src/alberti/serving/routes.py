@@ -3,12 +3,13 @@
 import base64
 import difflib
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from alberti.engine.predictor import Predictor, Row
+from alberti.data import Example
+from alberti.engine import Predictor
 from alberti.serving.refusals import Refusal
 from alberti.tasks import AnswerOptions, Task
 from alberti.tasks.labels import positive_label
@@ -21,6 +22,12 @@ MOST_OPTIONS, MOST_FIELDS = 256, 32
 Cell = str | Annotated[Texts, Field(max_length=MOST_OPTIONS)] | None
 Record = Annotated[dict[str, Cell], Field(fail_fast=True, max_length=MOST_FIELDS)]
 MOST_EXPLAINED = 16  # inputs in a request: each is run again for each of its words
+
+
+class Result(NamedTuple):
+    example: Example
+    answer: dict[str, Any]  # as `/v1/predict` gives it; empty for a route without answer options
+    outputs: np.ndarray  # `[reads, C]`
 
 
 class Encoding(BaseModel):
@@ -72,16 +79,16 @@ class Route(Encoding):
     def suits(cls, predictor: Predictor) -> bool:
         return cls.head_kind in (None, predictor.task.head_kind)
 
+    def answer_options(self) -> AnswerOptions | None:
+        """Routes that give only scores have answers too, for the metrics. A vector has none."""
+        return None if self.head_kind == "pool" else AnswerOptions()
+
     @abstractmethod
     def given(self) -> list[Any]:
         """The inputs, as `Predictor.predict` takes them."""
 
     @abstractmethod
-    def convert(self, predictor: Predictor, row: Row) -> Any: ...
-
-    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
-        """The row's answer as `/v1/predict` would give it, for the metrics. A vector has none."""
-        return predictor.answer(row).to_dict() if self.head_kind == "sequence" else {}
+    def convert(self, predictor: Predictor, row: Result) -> Any: ...
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return results
@@ -115,20 +122,20 @@ class Answers(Route):
         if self.explain and len(self.inputs) > MOST_EXPLAINED:
             raise Refusal(413, f"With `explain`, send at most {MOST_EXPLAINED} inputs at once.")
 
+    def answer_options(self) -> AnswerOptions:
+        return AnswerOptions(self.top_k, self.min_score)
+
     def given(self) -> list[Any]:
         return self.inputs
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         # An object is read like a row of a file, whose other columns are passed over. A choice is
         # the one answer that can do without a field, so there a misspelt one would go unseen.
         if predictor.task.head_kind == "choice" and row.example.pair is None:
             fields = {*self.inputs[row.example.row - 1]} - {"context"}
             if close := difflib.get_close_matches("context", fields, n=1, cutoff=0.8):
                 raise Refusal(422, f"The field `{close[0]}` is unknown. Did you mean `context`?")
-        return predictor.answer(row, AnswerOptions(self.top_k, self.min_score)).to_dict()
-
-    def counted(self, predictor: Predictor, row: Row, result: Any) -> dict[str, Any]:
-        return result
+        return row.answer
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
         return {"results": results}
@@ -174,7 +181,7 @@ class Predict(Compatible):
     def given(self) -> list[Any]:
         return [*self.inputs] if self._is_batch else [self.inputs]
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         scores = _scores(predictor, row, self.raw_scores)
         order = np.argsort(-scores, kind="stable")
         return [{"label": predictor.labels[i], "score": float(scores[i])} for i in order]
@@ -202,7 +209,7 @@ class Rerank(Compatible):
     def given(self) -> list[Any]:
         return [(self.query, text) for text in self.texts]
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         return float(_scores(predictor, row, self.raw_scores)[positive_label(predictor.labels)])
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
@@ -218,7 +225,7 @@ class _Vectors(Compatible):
 
     dimensions: int | None = Field(None, ge=1, description="Keep only the first ones.")
 
-    def vector(self, predictor: Predictor, row: Row, normalize: bool) -> np.ndarray:
+    def vector(self, predictor: Predictor, row: Result, normalize: bool) -> np.ndarray:
         if (self.dimensions or 0) > predictor.width:
             raise Refusal(422, f"`dimensions` is at most {predictor.width} for this model.")
         vector = row.outputs.mean(0)[: self.dimensions]
@@ -237,7 +244,7 @@ class Embed(_Vectors):
     def given(self) -> list[Any]:
         return [self.inputs] if isinstance(self.inputs, str) else self.inputs
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         return self.vector(predictor, row, self.normalize is not False).tolist()
 
 
@@ -253,7 +260,7 @@ class OpenAIEmbeddings(_Vectors):
     def given(self) -> list[Any]:
         return [self.input] if isinstance(self.input, str) else self.input
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         vector = self.vector(predictor, row, True)
         if self.encoding_format == "base64":
             return base64.b64encode(vector.astype("<f4").tobytes()).decode()
@@ -284,7 +291,7 @@ class Similarity(Compatible):
         others = self.inputs.sentences
         return [self.inputs.source_sentence, *others] if others else []
 
-    def convert(self, predictor: Predictor, row: Row) -> Any:
+    def convert(self, predictor: Predictor, row: Result) -> Any:
         return _unit(row.outputs.mean(0))
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
@@ -310,6 +317,6 @@ def _unit(vector: np.ndarray) -> np.ndarray:
     return vector / max(np.linalg.norm(vector), np.float32(1e-12))
 
 
-def _scores(predictor: Predictor, row: Row, raw: bool) -> np.ndarray:
+def _scores(predictor: Predictor, row: Result, raw: bool) -> np.ndarray:
     logits = predictor.task.logits(row.outputs)
     return logits if raw else predictor.task.scores(logits)

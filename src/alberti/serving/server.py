@@ -1,58 +1,67 @@
 """Listening, and stopping without losing a request."""
 
+import asyncio
 import logging
 import socket
-from functools import partial
-
-import uvicorn
+from collections.abc import Callable
+from contextlib import suppress
 
 from alberti.engine import Predictor
 from alberti.errors import UsageError
 from alberti.machine import on_sigterm
-from alberti.serving.app import Service, create_app
-from alberti.serving.connections import (
-    ACCEPTED_AT_ONCE,
-    REPLY_SECONDS,
-    Connection,
-    connection_limit,
-)
+from alberti.serving.app import Service
+from alberti.serving.connections import ACCEPTED_AT_ONCE, REPLY_SECONDS, Connections
 from alberti.serving.options import ServeOptions
 
 log = logging.getLogger("alberti")
 
 LAST_CALL = 1  # seconds after the signal to stop, for requests that are already on their way
 BACKLOG = 2048  # connections that the system holds until they are accepted
+TICK_SECONDS = 0.1  # between looks at the deadlines
 
 
-class Server(uvicorn.Server):
+class Server:
     def __init__(self, predictor: Predictor, options: ServeOptions) -> None:
         self.service, self.socket = Service(predictor, options), _bound(options)
         host, port = self.socket.getsockname()[:2]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        # No access log: a client may put its text in a URL.
-        config = uvicorn.Config(
-            create_app(self.service, is_stopping=lambda: self.should_exit),
-            http=partial(Connection, {}, connection_limit()),  # type: ignore[arg-type]
-            ws="none",
-            backlog=ACCEPTED_AT_ONCE,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=65,
-            timeout_lame_duck=LAST_CALL,
-            timeout_graceful_shutdown=REPLY_SECONDS,
-        )
-        super().__init__(config)
+        self.started = False
 
     def run_until_stopped(self) -> None:
-        # uvicorn raises the signal again once it has finished. For SIGTERM, finishing was the wish.
-        with on_sigterm(lambda *_: None), self.socket:
-            self.run([self.socket])
+        with on_sigterm(self.stop), self.socket:
+            self.service.warm_up()
+            asyncio.run(self._serve())
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.socket.listen(BACKLOG)  # asyncio has set it to the number that it accepts at once.
-        log.info(f"Serving {self.service.name} ({self.service.predictor.task.name}) at {self.url}")
+    def stop(self, *_: object) -> None:
+        self.service.is_stopping = True
+
+    async def _serve(self) -> None:
+        service, connections = self.service, Connections(self.service.respond)
+
+        async def watch(until: Callable[[], bool], seconds: float | None = None) -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not until():
+                        await asyncio.sleep(TICK_SECONDS)
+                        connections.close_late()
+
+        with service.batcher:
+            listener = await asyncio.get_running_loop().create_server(
+                connections, sock=self.socket, backlog=ACCEPTED_AT_ONCE
+            )
+            self.socket.listen(BACKLOG)  # asyncio has set it to the number that it accepts at once.
+            log.info(f"Serving {service.name} ({service.predictor.task.name}) at {self.url}")
+            self.started = True
+            try:
+                await watch(lambda: service.is_stopping)
+            finally:  # Ctrl-C cancels the wait.
+                self.stop()  # From now on, each reply closes its connection.
+                await asyncio.sleep(LAST_CALL)
+                listener.close()
+                for connection in connections.open:
+                    if connection.is_idle:
+                        connection.wire.close()
+                await watch(lambda: not connections.open, REPLY_SECONDS)
 
 
 def _bound(options: ServeOptions) -> socket.socket:
