@@ -12,9 +12,9 @@ from oracle import through_engine, through_torch
 
 import alberti
 from alberti import ModelError, checkpoint
+from alberti.engine.exits import ExitRule
 from alberti.engine.native.engine import NativeEngine
 from alberti.publishing import save_model
-from alberti.text import pack
 
 HEADS = [
     "ForSequenceClassification",
@@ -29,12 +29,10 @@ BRIEF = tiny.QUICK | {"max_steps": 3, "progress": False}
 
 def through_native_layers(folder, sequences):
     """Users get this engine only for int8, but in float its heads can be checked exactly."""
-    model, batch = checkpoint.read(folder), pack(sequences)
-    engine = NativeEngine(model.config, model.head, model.weights, threads=1, kernel="plain")
-    x, depths = engine.embed(batch), range(1, len(model.config.passes) + 1)
-    for depth in depths:
-        x = engine.run_pass(depth, x, batch.lengths)
-    return engine.head(x[batch.reads], depths[-1])
+    model = checkpoint.read(folder)
+    parts = model.config, model.head, model.weights, ExitRule(())
+    found = NativeEngine(*parts, threads=1, kernel="plain").run(sequences)
+    return np.concatenate([rows for rows, _ in found])
 
 
 def assert_agrees(folder, wanted, texts=PAIR):

@@ -10,7 +10,7 @@ from native.models import assert_close, in_int8, items, odd_model
 
 from alberti.config import Head
 from alberti.engine.choice import KERNEL_VARIABLE, supported_kernels
-from alberti.text import pack
+from alberti.tasks import Item
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -19,31 +19,23 @@ def test_every_step_of_every_kernel_on_odd_shapes(seed, monkeypatch):
     longest = 512 if seed % 8 == 4 else chance.randint(20, 70)
     lengths = [1, longest, *(chance.randint(1, 34) for _ in range(6))]
     chance.shuffle(lengths)
-    batch = pack([item.sequences[0] for item in items(lengths, seed)])
-    rows = np.union1d(batch.reads, chance.sample(range(sum(lengths)), sum(lengths) // 3))
-    oracle = model.network("onnx").engine
-    x = oracle.embed(batch)
+    whole, dropping = items(lengths, seed, read_all=True), items(lengths, seed)
+    some = [Item([t._replace(reads=t.reads[::3])]) for item in whole for t in item.sequences]
 
-    def steps(engine):
-        layout = engine.layout(batch.lengths, None)
-        paused = engine.begin_pass(1, x, layout)
-        assert paused.finish(rows[:0]).shape == (0, x.shape[1])
-        return [
-            engine.embed(batch),
-            engine.run_pass(1, x, layout),
-            engine.run_pass(2, x, layout, rows),
-            paused.received,
-            paused.finish(rows),
-            engine.mean(x, batch.lengths),
-            engine.head(x, 2),
-        ]
+    def steps(engine, threads=1):
+        """States after each pass: of all tokens, of some, and of [CLS] as others are dropped."""
+        plain, shrinking = (model.network(engine, threads, keep=keep) for keep in (1.0, 0.7))
+        states = [np.concatenate([*plain.trace(given)]) for given in (whole, some)]
+        x = np.random.default_rng(seed).normal(size=states[0][:, 0].shape).astype(np.float32)
+        found = [states[0][:, 0], states[0][:, 1], states[1][:, 1], plain.engine.head(x, 2)]
+        return plain.engine, [*found, np.concatenate([*shrinking.trace(dropping)])[:, 0]]
 
-    expected = steps(oracle)
+    expected = steps("onnx")[1]
     for kernel in supported_kernels():
         monkeypatch.setenv(KERNEL_VARIABLE, kernel)
-        engine = model.network("native", threads=1 + seed % 3).engine
+        engine, results = steps("native", threads=1 + seed % 3)
         assert (engine.name, engine.kernel) == ("native", kernel)
-        for found, wanted in zip(steps(engine), expected, strict=True):
+        for found, wanted in zip(results, expected, strict=True):
             assert_close(found, wanted)
 
 
@@ -85,3 +77,5 @@ def test_texts_leave_at_the_same_exits(changes):
     assert len(set(depths)) > 1
     assert same.mean() > 0.95
     assert_close(found[same], expected[same])
+    traces = (model.network(engine).trace(given) for engine in ("native", "onnx"))
+    assert_close(*(np.concatenate([*states]) for states in traces))

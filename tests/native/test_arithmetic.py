@@ -1,25 +1,51 @@
 """Each kernel's products and activations, against exact ones."""
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
+import tiny
 
+from alberti.config import Head, plan_passes
+from alberti.engine.exits import ExitRule
 from alberti.engine.native import _core
-from alberti.engine.native.layers import ACTIVATIONS, IDENTITY, Quantizer
+from alberti.engine.native.model_sections import ACTIVATIONS, model_sections
+from alberti.engine.native.sections import floats, numbers, write_sections
 from alberti.quantization.rounding import PAIR_LIMIT
 
 pytestmark = pytest.mark.parametrize("kernel", _core.kernels())
 
 
+class Quantizer(NamedTuple):
+    zero: int
+    step: float  # 0 gives each token its own
+    least_peak: float
+    one_sided: bool
+
+
+def through_layer(kernel, x, layer, activation=0, threads=1):
+    """The layer is the pooler of a model that has nothing else in its head."""
+    outputs, width = layer["weight"].shape
+    shape = {"hidden_size": width, "heads": 1, "attention_size": 1, "passes": plan_passes(1)}
+    config = replace(tiny.CONFIG, vocab_size=1, max_positions=1, ffn_size=1, **shape)
+    weights = {name: np.zeros(size, np.float32) for name, size in config.shapes().items()}
+    sections = model_sections(config, Head("pool", width), weights, ExitRule(()))
+    sections |= {f"head.pooler.{leaf}": array for leaf, array in layer.items()}
+    sections |= {"head.pooler.bias": np.zeros(outputs, np.float32)}
+    model = _core.load(write_sections(sections | numbers("head.", activation=activation)), kernel)
+    found = np.empty((len(x), outputs), np.float32)
+    _core.head(model, 1, floats(x), found, threads)
+    return found
+
+
 def assert_exact(kernel, x, weight, quantizer, threads=1):
     """For inputs that are whole levels, less the zero level."""
     outputs, inputs = weight.shape
-    bias, scale = np.zeros(outputs, np.float32), np.ones(outputs, np.float32)
-    smooth = np.ones(inputs, np.float32)
-    layer = _core.pack_int8(kernel, weight.astype(np.int8), bias, scale, smooth, quantizer)
-    found = np.empty((len(x), outputs), np.float32)
-    _core.linear(layer, IDENTITY, x.astype(np.float32), found, threads)
+    layer = {"weight": weight.astype(np.int8), "quantizer": floats(quantizer)}
+    layer |= {"scale": np.ones(outputs, np.float32), "smooth": np.ones(inputs, np.float32)}
+    found = through_layer(kernel, x, layer, threads=threads)
     levels = x.clip(-quantizer.zero, 255 - quantizer.zero)
     np.testing.assert_array_equal(found, levels @ weight.T)
 
@@ -68,9 +94,7 @@ def test_sums_are_exact_on_both_sides_of_16_bits(kernel, step):
 )
 def test_activations(kernel, name, exact, tolerance):
     x = np.array([*np.linspace(-8, 8, 4001), -1e6, 1e6], np.float32)[:, None]
-    layer = _core.pack_floats(kernel, np.ones((1, 1), np.float32), np.zeros(1, np.float32))
-    found = np.empty_like(x)
-    _core.linear(layer, ACTIVATIONS[name], x, found, 1)
+    found = through_layer(kernel, x, {"weight": np.ones((1, 1), np.float32)}, ACTIVATIONS[name])
     assert np.abs(found[:, 0] - [*map(exact, x[:, 0].tolist())]).max() <= tolerance
 
 

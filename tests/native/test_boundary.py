@@ -10,10 +10,12 @@ from native.models import STORED, in_int8, items
 from safetensors.numpy import load_file, save_file
 
 import alberti
+from alberti.engine.exits import ExitRule
 from alberti.engine.native import _core
-from alberti.engine.native.layers import Packer
+from alberti.engine.native.model_sections import model_sections
+from alberti.engine.native.sections import numbers, write_sections
 from alberti.errors import ModelError, UsageError
-from alberti.text import pack
+from alberti.text import Tokens, pack
 
 BATCH = pack([item.sequences[0] for item in items([3, 5])])
 H = tiny.CONFIG.hidden_size
@@ -70,78 +72,76 @@ def test_a_folder_with_a_damaged_int8_tensor_is_refused_by_its_name(tmp_path, na
         alberti.load(path.parent)
 
 
-@pytest.mark.parametrize("field", ["ids", "positions", "segments"])
-@pytest.mark.parametrize("side", ["under", "over"])
-def test_an_index_outside_its_table_is_refused(model, field, side):
-    config = model.config
-    sizes = {"ids": config.vocab_size, "positions": config.max_positions, "segments": 2}
-    indices = np.append(getattr(BATCH, field)[:-1], -1 if side == "under" else sizes[field])
-    with pytest.raises(ValueError, match=f"{field} holds a number that is out of range"):
-        model.network("native").engine.embed(BATCH._replace(**{field: indices}))
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        (Tokens([1, -1], 2), "out of range"),
+        (Tokens([1, tiny.CONFIG.vocab_size], 2), "out of range"),
+        (Tokens([], 0), "length is out of range"),
+        (Tokens([1] * (tiny.CONFIG.max_positions + 1), 2), "length is out of range"),
+        (Tokens([1, 2], 2, (2,)), "out of range"),
+        (Tokens([1, 2], 2, ()), "too few or too many"),
+        (Tokens([1, 2], 2, (1, 1)), "do not rise"),
+        (Tokens([1, 2], 2, (0, 1)), "only the first token"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_sequence_that_does_not_fit_the_model_is_refused(model, tokens, message):
+    with pytest.raises(ValueError, match=message):
+        model.network("native", keep=0.5).engine.run([Tokens([1], 1), tokens])
 
 
 def floats(*shape):
     return np.zeros(shape, np.float32)
 
 
-@pytest.fixture
-def arguments(model):
-    """Sound ones for `_core.block`, in order."""
-    packer = Packer(model.config, model.weights, _core.kernels()[0])
-    sound = {
-        "attention": packer.attention("attention.0"),
-        "ffn": packer.ffn("ffn.0"),
-        "x": floats(8, H),
-        "lengths": np.array([3, 5]),
-        "rows": np.array([0, 3]),
-        "context": floats(2, H),
-        "received": floats(8),
-        "out": floats(2, H),
-        "threads": 1,
-    }
-    _core.block(*sound.values())
-    return sound
-
-
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("x", floats(8, H - 1), "x has the wrong shape"),
-        ("x", floats(8 * H), "x has the wrong shape"),
-        ("x", np.zeros((8, H)), "x has the wrong type"),
-        ("x", floats(8, 2 * H)[:, ::2], "contiguous"),
-        ("lengths", np.array([3, 4]), "do not fit"),
-        ("lengths", np.array([3, 6]), "do not fit"),
-        ("lengths", np.array([0, 8]), "do not fit"),
-        ("lengths", np.array([-1, 9]), "out of range"),
-        ("lengths", np.array([3, 5], np.int32), "wrong type"),
-        ("rows", np.array([0, 8]), "out of range"),
-        ("rows", np.array([3, 3]), "do not rise"),
-        ("context", floats(1, H), "context has the wrong shape"),
-        ("received", floats(7), "received has the wrong shape"),
-        ("out", floats(1, H), "out has the wrong shape"),
-        ("out", np.frombuffer(bytes(8 * H), np.float32).reshape(2, H), "read-only"),
+        ("model", None, "PyCapsule"),
+        ("depth", 0, "out of range"),
+        ("depth", 4, "out of range"),
+        ("x", floats(2, H - 1), "wrong shape"),
+        ("x", np.zeros((2, H)), "wrong type"),
+        ("x", floats(2, 2 * H)[:, ::2], "contiguous"),
+        ("out", floats(1, 3), "wrong shape"),
+        ("out", np.frombuffer(bytes(24), np.float32).reshape(2, 3), "read-only"),
         ("threads", 0, "under 1"),
-        ("attention", None, "not a tuple"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_argument_is_refused(arguments, name, value, message):
+def test_a_wrong_argument_is_refused(model, name, value, message):
+    loaded = model.network("native").engine._model
+    sound = {"model": loaded, "depth": 1, "x": floats(2, H), "out": floats(2, 3), "threads": 1}
+    _core.head(*sound.values())
     with pytest.raises(ValueError, match=message):
-        _core.block(*(arguments | {name: value}).values())
+        _core.head(*(sound | {name: value}).values())
 
 
-def test_layers_that_do_not_fit_together_are_refused(arguments):
-    attention, ffn = arguments["attention"], arguments["ffn"]
-    for wrong in (
-        {"attention": attention._replace(qkv=attention.output)},
-        {"attention": attention._replace(output=None)},
-        {"attention": attention._replace(heads=5)},
-        {"attention": attention._replace(heads=0)},
-        {"ffn": ffn._replace(down=ffn.up)},
-        {"ffn": ffn._replace(exact_down=None)},
-        {"ffn": ffn._replace(exact_down=ffn.down)},
-        {"ffn": ffn._replace(activation=4)},
-    ):
-        with pytest.raises(ValueError, match=r"layer|heads|activation"):
-            _core.block(*(arguments | wrong).values())
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        numbers(heads=5),
+        numbers(heads=0),
+        numbers(activation=4),
+        {"blocks": np.array([0, 0, 0, 3, 0, 0], np.uint32)},
+        {"passes": np.array([1, 1, 2], np.uint32)},
+        {"shares": np.array([1, 2.0, 1])},
+        {"ffn.0.up.quantizer": np.array([255, 0, 0, 0], np.float32)},
+        {"ffn.0.up.bias": np.zeros(tiny.CONFIG.ffn_size)},
+    ],
+    ids=lambda wrong: next(iter(wrong)),
+)
+def test_sections_that_do_not_fit_together_are_refused(model, wrong):
+    sections = model_sections(model.config, model.head, model.weights, ExitRule(()))
+    _core.load(write_sections(sections), "plain")
+    with pytest.raises(ValueError, match=r"The model is damaged \(.+\)"):
+        _core.load(write_sections(sections | wrong), "plain")
+
+
+def test_another_format_is_told_from_damage():
+    sound = write_sections({})
+    with pytest.raises(NotImplementedError, match="another format"):
+        _core.load(sound[:8] + b"\2" + sound[9:], "plain")
+    with pytest.raises(ValueError, match=r"not a model\.alberti"):
+        _core.load(b"{}", "plain")
