@@ -22,7 +22,7 @@ $(CORE): $(C_SOURCES) setup.py
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh "$(OUT)" "$(DATA)" "$(TEST)"
 
-test: install $(if $(shell command -v npm),examples/web/node_modules)
+test: install $(if $(shell command -v npm),examples/onnx/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-quick: install
@@ -45,13 +45,13 @@ test-emulated:
 floors:
 	OMP_NUM_THREADS=1 $(PYTHON) scripts/check_floors.py .venv-floors
 
-examples/web/node_modules: examples/web/package.json
-	cd examples/web && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+examples/onnx/node_modules: examples/onnx/package.json
+	cd examples/onnx && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) tests/native/emulated/*.c
+	$(BIN)/clang-format --dry-run --Werror $(C_SOURCES) $(shell find tests -name '*.[ch]')
 	$(BIN)/mypy
 	$(BIN)/lint-imports

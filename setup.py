@@ -1,10 +1,12 @@
 """The native engine's C extension. pyproject.toml has the rest of the build."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 RUNTIME = Path("src/alberti/runtime")
 FOLDERS = [RUNTIME, Path("src/alberti/engine/native/binding")]
@@ -40,4 +42,27 @@ core = Extension(
     optional=not EXTRA_FLAGS,
 )
 
-setup(ext_modules=[core], options={"bdist_wheel": {"py_limited_api": "cp311"} if IS_STABLE else {}})
+
+class BuildWithZig(build_ext):
+    """For Windows, where Microsoft's compiler lacks the vector notation of the kernels."""
+
+    def build_extension(self, extension: Extension) -> None:
+        target = Path(self.get_ext_fullpath(extension.name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        processor = "aarch64" if self.plat_name == "win-arm64" else "x86_64"
+        python = "python3" if IS_STABLE else f"python{sysconfig.get_config_var('VERSION')}t"
+        command = [sys.executable, "-m", "ziglang", "cc", "-target", f"{processor}-windows-gnu"]
+        command += ["-shared", "-s", *extension.extra_compile_args]
+        command += ["-DMS_WIN64="]  # Older Pythons define it for Microsoft's compiler alone.
+        command += [] if IS_STABLE else ["-DPy_GIL_DISABLED=1"]
+        command += [f"-D{name}={value}" for name, value in extension.define_macros]
+        command += [f"-I{folder}" for folder in (*extension.include_dirs, *self.include_dirs)]
+        command += [f"-L{Path(sys.base_exec_prefix, 'libs')}", f"-l{python}"]
+        self.spawn([*command, *extension.sources, "-o", str(target)])
+
+
+setup(
+    ext_modules=[core],
+    cmdclass={"build_ext": BuildWithZig} if os.name == "nt" else {},
+    options={"bdist_wheel": {"py_limited_api": "cp311"} if IS_STABLE else {}},
+)

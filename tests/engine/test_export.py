@@ -108,7 +108,7 @@ def test_base_stores_each_weight_once(real, tmp_path):
 
 
 def test_the_example_runs_it_in_onnxruntime_web(real):
-    example = support.ROOT / "examples/web"
+    example = support.ROOT / "examples/onnx"
     if not (shutil.which("node") and (example / "node_modules").is_dir()):
         support.unavailable(
             "Node.js and the example's packages are absent; `make test` installs the packages"

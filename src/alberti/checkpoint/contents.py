@@ -1,5 +1,6 @@
 """The names of the files that a model, an export or a run may have."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +57,8 @@ EXPORT = Contents(
     parts=(*TOKENIZER, "labels.json", "config.json"),
     settings=settings.FILES,
 )
+# The files of a C or WebAssembly export. Which sources there are varies with the version.
+STANDALONE_FILE = re.compile(r"\w+\.(alberti|c|h|mjs|wasm)")
 RECORD = "alberti-files.json"  # lists the files that were written, with their hashes
 
 # A run keeps its files in this folder, beside the model.

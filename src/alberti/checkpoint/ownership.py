@@ -39,7 +39,12 @@ def own_files(folder: Path) -> list[Path]:
             names += kind.essential
         elif is_whole and not hashes:
             names += _unrecorded(folder, kind)
-    for name in (*MODEL.written, *EXPORT.written):  # An edited record cannot name any other file.
+    # An edited record cannot name any other file.
+    for name in (
+        *MODEL.written,
+        *EXPORT.written,
+        *filter(contents.STANDALONE_FILE.fullmatch, hashes),
+    ):
         path = folder / name
         if name in hashes.keys() - names and path.is_file() and hashes[name] == _digest(path):
             names.append(name)

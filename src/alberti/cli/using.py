@@ -162,17 +162,20 @@ def serve(
 
 
 @reported
-@with_options(LOADING, READING)
+@with_options(LOADING, [option for option in READING if option.name != "format"])
 def export(
     model: Model,
     output: Folder,
-    data: Annotated[str | None, Option(help="Texts to check and time it on.")] = None,
+    format: Annotated[str, Option(help="onnx, c or wasm.")] = "onnx",
+    data: Annotated[str | None, Option(help="Texts to check it on.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Write one ONNX file for other runtimes, and check it against the engine."""
-    result = alberti.export(model, output, data=data, overwrite=overwrite, **given(options))
+    """Write a model as ONNX, C or WebAssembly, and check it against the engine."""
+    result = alberti.export(
+        model, output, format=format, data=data, overwrite=overwrite, **given(options)
+    )
     render.result(result, as_json)
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import onnxruntime
 
-from alberti.data import ReadOptions, Source
+from alberti.data import Example, ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, DataError
 from alberti.exporting.graph import INPUTS
@@ -22,6 +22,14 @@ SAMPLE = (
     "The parcel came two days late, but the people who answered my call were kind and quick. "
     "我觉得还不错。 Nobody in Paris could say why the film, which cost 40 million, was so dull!"
 )
+
+
+def first_examples(predictor: Predictor, data: Source, reading: ReadOptions) -> list[Example]:
+    with predictor.task.open(data, reading) as inputs:
+        examples = [example for example, _ in islice(inputs, CHECK_ROWS)]
+    if not examples:
+        raise DataError(f"{inputs.name} has no rows to check on. Give a file with some texts.")
+    return examples
 
 
 def sample_sequences(
@@ -42,10 +50,7 @@ def sample_sequences(
             for n, p in enumerate(parts)
         ]
     else:
-        with task.open(data, reading) as inputs:
-            examples = [example for example, _ in islice(inputs, CHECK_ROWS)]
-        if not examples:
-            raise DataError(f"{inputs.name} has no rows to check on. Give a file with some texts.")
+        examples = first_examples(predictor, data, reading)
         found = [tokens for item in predictor.encode(examples) for tokens in item.sequences]
     limit = CHECK_TOKENS // (8 if task.head_kind == "mask" else 1)  # it scores every word at each
     found = found[: max(2, int(np.searchsorted(np.cumsum([len(t.ids) for t in found]), limit)))]

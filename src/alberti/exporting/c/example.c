@@ -1,0 +1,104 @@
+// clang-format off
+//go:build ignore
+// clang-format on
+
+// Reads a text a line, and prints an answer a line in JSON:
+//
+//     cc -O2 *.c -lm -pthread && ./a.out model.alberti
+//
+// If the model takes pairs, a tab parts them. The mark above keeps this file out of a Go build.
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "alberti.h"
+
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+typedef struct {
+    char *data;
+    size_t size, room;
+} Bytes;
+
+static void fail(const char *place, const char *message) {
+    fprintf(stderr, "%s: %s\n", place, message);
+    exit(2);
+}
+
+static void reserve(Bytes *bytes, size_t room) {
+    if (room > bytes->room && !(bytes->data = realloc(bytes->data, bytes->room = 2 * room)))
+        fail("Error", alberti_explain(ALBERTI_NO_MEMORY));
+}
+
+static alberti_model *load_file(const char *path) {
+    FILE *file = fopen(path, "rb");
+    Bytes bytes = {0};
+    while (file && !feof(file) && !ferror(file)) {
+        reserve(&bytes, bytes.size + (1 << 24));
+        bytes.size += fread(bytes.data + bytes.size, 1, bytes.room - bytes.size, file);
+    }
+    if (!file || ferror(file)) {
+        perror(path);
+        exit(2);
+    }
+    fclose(file);
+    alberti_error error;
+    alberti_model *model = alberti_load(bytes.data, bytes.size, &error);
+    if (!model)
+        fail(path, error.message);
+    free(bytes.data);
+    return model;
+}
+
+// Returns false at the end of the input. The line has no line break.
+static bool read_line(Bytes *line) {
+    int byte;
+    for (line->size = 0; (byte = getchar()) != EOF && byte != '\n';) {
+        reserve(line, line->size + 1);
+        line->data[line->size++] = (char)byte;
+    }
+    if (byte == EOF && !line->size)
+        return false;
+    if (line->size && line->data[line->size - 1] == '\r')
+        line->size--;
+    return true;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2)
+        fail("Usage", "./a.out model.alberti < texts.txt");
+#if defined(_WIN32)
+    _setmode(_fileno(stdin), _O_BINARY); // Otherwise a Ctrl-Z in a text would end the input.
+#endif
+    alberti_model *model = load_file(argv[1]);
+    Bytes line = {0}, json = {0};
+    reserve(&line, 1);
+    while (read_line(&line)) {
+        alberti_text text = {.text = line.data, .size = line.size};
+        if (alberti_describe(model)->texts == 2) {
+            const char *tab = memchr(line.data, '\t', line.size);
+            if (!tab)
+                fail("stdin", "This model takes two texts on each line. Put a tab between them.");
+            text.size = (size_t)(tab - line.data);
+            text.pair = tab + 1;
+            text.pair_size = line.size - text.size - 1;
+        }
+        alberti_answer answer;
+        const alberti_status status = alberti_predict(model, &text, 1, NULL, &answer);
+        if (status != ALBERTI_OK)
+            fail("stdin", alberti_explain(status));
+        reserve(&json, alberti_json(model, &text, &answer, NULL, 0) + 1);
+        alberti_json(model, &text, &answer, json.data, json.room);
+        alberti_free_answers(&answer, 1);
+        puts(json.data);
+        fflush(stdout);
+    }
+    free(line.data);
+    free(json.data);
+    alberti_free(model);
+    return 0;
+}
