@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alberti import checkpoint
+from alberti import checkpoint, machine
 from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, hub
 from alberti.checkpoint.order import read_for
@@ -73,6 +73,8 @@ class Predictor:
             stored, self.task, threads=self.threads, device=device, engine=self.options.engine
         )
         self._network = self._answerer.network
+        del stored  # The engine has its own copy of the weights.
+        machine.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, self._source, **asdict(self.options)), ()

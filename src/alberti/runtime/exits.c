@@ -10,6 +10,8 @@
 enum { BIGRAM_BUCKETS = 524287, FEWEST_KNOWN = 5, LEAST_KNOWN_EIGHTHS = 3 };
 static const uint64_t MULTIPLIER = 2654435761;
 
+enum { TOKENS_AT_ONCE = 32 };
+
 void load_ngrams(alberti_model *model) {
     Sections *sections = &model->sections;
     Ngrams *ngrams = &model->ngrams;
@@ -32,6 +34,25 @@ void load_ngrams(alberti_model *model) {
     ngrams->row_of_bucket = rows;
 }
 
+// Lists the rows of the unigram and the bigram that end at each token, and returns their number.
+// The tables are larger than the caches, so it starts to fetch all the rows before any is needed.
+static size_t find_rows(const alberti_model *model, const uint32_t *ids, Range tokens,
+                        uint16_t *rows) {
+    const Ngrams *ngrams = &model->ngrams;
+    size_t count = 0;
+    for (size_t token = tokens.begin; token < tokens.end; token++) {
+        const size_t bigram =
+            (ids[token ? token - 1 : 0] * MULTIPLIER + ids[token]) % BIGRAM_BUCKETS;
+        rows[count++] = ngrams->row_of_bucket[ids[token]];
+        rows[count++] = ngrams->row_of_bucket[model->embeddings.word_count + bigram];
+    }
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(ngrams->levels + rows[i] * model->outputs);
+        __builtin_prefetch(ngrams->levels + (rows[i] + 1) * model->outputs - 1);
+    }
+    return count;
+}
+
 void try_exit_zero(const alberti_model *model, Sequence *sequence) {
     const Ngrams *ngrams = &model->ngrams;
     if (!ngrams->row_of_bucket)
@@ -40,18 +61,16 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence) {
     float *restrict logits = memset(sequence->outputs, 0, width * sizeof *logits);
     float squared_norm = 0;
     size_t known = 0;
-    for (size_t token = 0; token < sequence->length; token++) {
-        const uint32_t id = sequence->ids[token], previous = sequence->ids[token ? token - 1 : 0];
-        const size_t bigram = (previous * MULTIPLIER + id) % BIGRAM_BUCKETS;
-        const size_t buckets[] = {id, model->embeddings.word_count + bigram};
-        for (int n = 0; n < 2; n++) {
-            const size_t row = ngrams->row_of_bucket[buckets[n]];
-            const int8_t *levels = ngrams->levels + row * width;
-            const float scale = ngrams->scales[row];
-            for (size_t i = 0; row && i < width; i++)
+    for (size_t token = 0; token < sequence->length; token += TOKENS_AT_ONCE) {
+        uint16_t rows[2 * TOKENS_AT_ONCE];
+        const Range tokens = {token, smaller(token + TOKENS_AT_ONCE, sequence->length)};
+        for (size_t n = 0, count = find_rows(model, sequence->ids, tokens, rows); n < count; n++) {
+            const int8_t *levels = ngrams->levels + rows[n] * width;
+            const float scale = ngrams->scales[rows[n]];
+            for (size_t i = 0; rows[n] && i < width; i++)
                 logits[i] += levels[i] * scale;
-            squared_norm += ngrams->squared_idf[row];
-            known += row > 0;
+            squared_norm += ngrams->squared_idf[rows[n]];
+            known += rows[n] > 0;
         }
     }
     if (known < FEWEST_KNOWN || 8 * known < LEAST_KNOWN_EIGHTHS * 2 * sequence->length)

@@ -11,7 +11,7 @@
 
 enum {
     TOKENS_PER_THREAD = 512,
-    SHRINKING_FACTOR = 8, // When texts leave early, more start together, so that enough are left.
+    SHRINKING_FACTOR = 4, // When texts leave early, more start together, so that enough are left.
     MOST_TOKENS = 16384,  // of a wave, which bounds the memory
     TEXTS_PER_SLICE = 12, // Threads share the work between blocks in slices of a wave.
     READS_AT_ONCE = 48,

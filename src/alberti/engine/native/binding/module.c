@@ -119,7 +119,7 @@ static alberti_text text_of(const alberti_model *model, PyObject *input) {
     alberti_text text = {0};
     text.text = utf8_of(is_pair ? PyTuple_GetItem(input, 0) : input, &text.size);
     text.pair = is_pair ? utf8_of(PyTuple_GetItem(input, 1), &text.pair_size) : NULL;
-    if (text.text && (text.pair || !is_pair))
+    if (text.text && (text.pair || !is_pair) && model->info.texts != (is_pair ? 1 : 2))
         return text;
     return (alberti_text){.pair = model->info.texts == 2 ? "" : NULL};
 }
