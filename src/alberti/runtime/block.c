@@ -9,7 +9,8 @@
 enum {
     GROUP_TOKENS = 96,    // Texts go through in groups of about this, which stay in the cache.
     TEXTS_PER_THREAD = 4, // With fewer, threads share each product, and not the groups.
-    ROW_PADDING = 16,     // It keeps the rows of a buffer from falling in the same cache sets.
+    TILES_PER_THREAD = 2,
+    ROW_PADDING = 16, // It keeps the rows of a buffer from falling in the same cache sets.
 };
 
 // Neighbouring texts, with their part of each array.
@@ -78,6 +79,25 @@ static void sum_received(const Group *group) {
     }
 }
 
+// With a few tiles for each, threads divide the rows. Then they meet only around attention, and a
+// row stays in one core's cache. With fewer, they divide the weights of each product.
+static size_t row_shares(const Group *group, size_t rows) {
+    const size_t tile_rows = group->block->attention->qkv->kernel->tile_rows;
+    return rows >= group->threads * TILES_PER_THREAD * tile_rows ? group->threads : 1;
+}
+
+static bool project_share(const void *context, size_t index) {
+    const Group *group = context;
+    const size_t shares = row_shares(group, length(group->tokens));
+    const Range own = share_of(length(group->tokens), shares, index);
+    const Product product = {
+        .layer = group->block->attention->qkv,
+        .in = rows_from(group->block->x, group->tokens.begin + own.begin, 0),
+        .out = rows_from(group->qkv, own.begin, 0),
+    };
+    return run_linear(product, length(own), NULL, group->threads / shares);
+}
+
 // From the hidden states of all tokens to the context of the wanted rows.
 static bool first_half(Group group) {
     const Block *block = group.block;
@@ -89,9 +109,7 @@ static bool first_half(Group group) {
     if (!group.qkv.data || !group.asking || (block->received && !group.received))
         return false;
     note_asking_tokens(&group);
-    const Rows x = rows_from(block->x, group.tokens.begin, 0);
-    if (!run_linear((Product){.layer = qkv, .in = x, .out = group.qkv}, tokens, NULL,
-                    group.threads) ||
+    if (!parallel_for(group.threads, row_shares(&group, tokens), project_share, &group) ||
         !parallel_for(group.threads, length(group.texts) * heads, attend_one_head, &group))
         return false;
     if (block->received)
@@ -102,8 +120,12 @@ static bool first_half(Group group) {
 // The hidden states of the wanted rows, side by side. They are copied to `spare` if need be.
 static Rows wanted_states(const Group *group, Rows spare) {
     const Block *block = group->block;
-    if (length(group->rows) == length(group->tokens))
-        return rows_from(block->x, group->tokens.begin, 0);
+    const size_t *rows = block->texts.rows + group->rows.begin, count = length(group->rows);
+    size_t in_a_run = 0;
+    while (in_a_run < count && rows[in_a_run] == rows[0] + in_a_run)
+        in_a_run++;
+    if (count && in_a_run == count)
+        return rows_from(block->x, rows[0], 0);
     for (size_t row = group->rows.begin; row < group->rows.end; row++)
         memcpy(row_at(spare, row - group->rows.begin), row_at(block->x, block->texts.rows[row]),
                block->ffn->norm.width * sizeof(float));
@@ -120,8 +142,14 @@ static bool add_exact_neurons(const Ffn *ffn, Rows x, size_t rows, size_t thread
            run_linear(down, rows, NULL, threads);
 }
 
-// From the context of the wanted rows to their new hidden states.
-static bool second_half(Group group) {
+// From the context of a share of the wanted rows to their new hidden states.
+static bool second_half(const void *context, size_t index) {
+    Group group = *(const Group *)context;
+    const size_t shares = row_shares(&group, length(group.rows));
+    const Range own = share_of(length(group.rows), shares, index);
+    group.context = rows_from(group.context, own.begin, 0);
+    group.rows = (Range){group.rows.begin + own.begin, group.rows.begin + own.end};
+    group.threads /= shares;
     const Attention *attention = group.block->attention;
     const Ffn *ffn = group.block->ffn;
     const size_t rows = length(group.rows), threads = group.threads;
@@ -181,8 +209,9 @@ static bool run_group(const void *context, size_t index) {
     group.context = block->context.data ? rows_from(block->context, group.rows.begin, 0)
                                         : scratch_rows(CONTEXT, length(group.rows),
                                                        block->attention->output->inputs);
+    const size_t shares = block->second_half ? row_shares(&group, length(group.rows)) : 0;
     return group.context.data && (!block->first_half || first_half(group)) &&
-           (!block->second_half || second_half(group));
+           parallel_for(group.threads, shares, second_half, &group);
 }
 
 bool run_block(const Block *block, size_t threads) {

@@ -69,6 +69,11 @@ enum { MAX_KERNELS = 6 };
 // Lists the kernels that this processor can run, fastest first, and returns their number.
 size_t supported_kernels(const Kernel *found[MAX_KERNELS]);
 
+// The `index`th of `shares` nearly equal parts of `count` things.
+static inline Range share_of(size_t count, size_t shares, size_t index) {
+    return (Range){count * index / shares, count * (index + 1) / shares};
+}
+
 static inline float *row_at(Rows x, size_t row) {
     return x.data + row * x.stride;
 }

@@ -16,11 +16,6 @@ typedef struct {
     size_t row_shares, panel_shares;
 } Job;
 
-// The `index`th of `shares` nearly equal parts of `count` things.
-static Range share_of(size_t count, size_t shares, size_t index) {
-    return (Range){count * index / shares, count * (index + 1) / shares};
-}
-
 static Range rows_of_tiles(const Job *job, Range tiles) {
     const size_t height = job->kernel->tile_rows;
     return (Range){tiles.begin * height, smaller(tiles.end * height, job->rows)};

@@ -5,7 +5,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-BEGIN_TARGET("avx2,fma")
+BEGIN_TARGET("avx2,fma,prfchw")
 
 #define KERNEL avx2_kernel
 #define NAME "avx2"

@@ -5,7 +5,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512vnni")
+BEGIN_TARGET("avx2,fma,prfchw,avx512f,avx512bw,avx512vnni")
 
 #define KERNEL avx512_vnni_kernel
 #define NAME "avx512-vnni"

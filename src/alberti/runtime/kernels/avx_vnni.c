@@ -5,7 +5,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-BEGIN_TARGET("avx2,fma,avxvnni")
+BEGIN_TARGET("avx2,fma,prfchw,avxvnni")
 
 #define KERNEL avx_vnni_kernel
 #define NAME "avx-vnni"

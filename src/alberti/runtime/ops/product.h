@@ -1,17 +1,30 @@
 // Matrix products. The scales, the bias, the activation and the residual are applied to each tile
 // while it is still at hand.
 
-// Writes the first `width` columns of a tile's results, from its linear part.
-INLINE void write_tile(const Activation activation, const size_t width, const Product *product,
-                       Range rows, size_t panel, FloatTile tile) {
+// The sums of a tile: whole numbers for an int8 layer, and floats for any other.
+typedef union {
+    IntTile ints;
+    FloatTile floats;
+} Sums;
+
+// Writes the first `width` columns of a tile's results.
+INLINE void write_tile(const bool is_int8, const Activation activation, const size_t width,
+                       const Product *product, Range rows, size_t panel, const Sums *sums) {
     const size_t first = panel * COLUMNS;
     const Rows residual = product->residual, out = product->out;
-    Floats bias[PANEL_VECTORS];
-    memcpy(bias, product->layer->bias + first, sizeof bias);
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        UNROLL
-        for (int v = 0; v < PANEL_VECTORS; v++) {
-            Floats y = activate(activation, tile[row - rows.begin][v] + bias[v]);
+    const float *steps = product->quantized.steps;
+    Floats bias[PANEL_VECTORS], scales[PANEL_VECTORS];
+    FOR_EACH(v, PANEL_VECTORS) {
+        bias[v] = load(product->layer->bias + first + v * LANES);
+        scales[v] = is_int8 ? load(product->layer->scales + first + v * LANES) : splat(1);
+    }
+    for (size_t row = rows.begin, i = 0; row < rows.end; row++, i++) {
+        const float step = is_int8 ? steps[row] : 1;
+        FOR_EACH(v, PANEL_VECTORS) {
+            Floats y = is_int8
+                           ? __builtin_convertvector(sums->ints[i][v], Floats) * (step * scales[v])
+                           : sums->floats[i][v];
+            y = activate(activation, y + bias[v]);
             if (residual.data)
                 y += load_within(row_at(residual, row) + first, v * LANES, width);
             store_within(row_at(out, row) + first, v * LANES, width, y);
@@ -20,19 +33,20 @@ INLINE void write_tile(const Activation activation, const size_t width, const Pr
 }
 
 // The usual cases get code of their own, with no tests in it.
-INLINE void finish_tile(const Product *product, Range rows, size_t panel, FloatTile tile) {
+INLINE void finish_tile(const bool is_int8, const Product *product, Range rows, size_t panel,
+                        const Sums *sums) {
     const size_t width = smaller(COLUMNS, product->layer->outputs - panel * COLUMNS);
     if (width == COLUMNS && product->activation == IDENTITY)
-        write_tile(IDENTITY, COLUMNS, product, rows, panel, tile);
-    else if (width == COLUMNS && product->activation == GELU)
-        write_tile(GELU, COLUMNS, product, rows, panel, tile);
-    else if (width == COLUMNS && product->activation == GELU_TANH)
-        write_tile(GELU_TANH, COLUMNS, product, rows, panel, tile);
+        write_tile(is_int8, IDENTITY, COLUMNS, product, rows, panel, sums);
+    else if (is_int8 && width == COLUMNS && product->activation == GELU)
+        write_tile(is_int8, GELU, COLUMNS, product, rows, panel, sums);
+    else if (is_int8 && width == COLUMNS && product->activation == GELU_TANH)
+        write_tile(is_int8, GELU_TANH, COLUMNS, product, rows, panel, sums);
     else
-        write_tile(product->activation, width, product, rows, panel, tile);
+        write_tile(is_int8, product->activation, width, product, rows, panel, sums);
 }
 
-INLINE void multiply_int8(const Product *product, Range rows, size_t panel, FloatTile out) {
+INLINE void multiply_int8(const Product *product, Range rows, size_t panel) {
     const Linear *layer = product->layer;
     const size_t first_chunk = rows.begin / INT8_ROWS * layer->chunks;
     const size_t panel_bytes = layer->chunks * WEIGHTS_PER_CHUNK;
@@ -46,19 +60,12 @@ INLINE void multiply_int8(const Product *product, Range rows, size_t panel, Floa
         .weights = weights,
         .upcoming = (uintptr_t)weights + panel_bytes + turn * panel_bytes / PREFETCHING_TILES,
     };
-    IntTile sums;
-    int8_tile(rows.end - rows.begin, &in, sums);
-    const float *steps = product->quantized.steps + rows.begin;
-    Floats scales[PANEL_VECTORS];
-    memcpy(scales, layer->scales + panel * COLUMNS, sizeof scales);
-    for (size_t row = 0; row < rows.end - rows.begin; row++) {
-        UNROLL
-        for (int v = 0; v < PANEL_VECTORS; v++)
-            out[row][v] = __builtin_convertvector(sums[row][v], Floats) * (steps[row] * scales[v]);
-    }
+    Sums sums;
+    int8_tile(rows.end - rows.begin, &in, sums.ints);
+    finish_tile(true, product, rows, panel, &sums);
 }
 
-INLINE void multiply_floats(const Product *product, Range rows, size_t panel, FloatTile out) {
+INLINE void multiply_floats(const Product *product, Range rows, size_t panel) {
     const Linear *layer = product->layer;
     const FloatOperands in = {
         .a = row_at(product->in, rows.begin),
@@ -67,14 +74,20 @@ INLINE void multiply_floats(const Product *product, Range rows, size_t panel, Fl
         .b = {layer->floats + panel * layer->inputs * COLUMNS, COLUMNS},
         .depth = layer->inputs,
     };
-    float_tile(rows.end - rows.begin, &in, out);
+    Sums sums;
+    float_tile(rows.end - rows.begin, &in, sums.floats);
+    finish_tile(false, product, rows, panel, &sums);
 }
 
 // A tile's rows lie far apart, so the processor would not fetch them ahead by itself. With AMX
 // there are so many that fetching them would hold up the loads of the weights.
-INLINE void prefetch_tile(Rows x, Range rows, size_t panel) {
-    for (size_t row = rows.begin; !USES_AMX && x.data && row < rows.end; row++)
-        __builtin_prefetch(row_at(x, row) + panel * COLUMNS);
+INLINE void prefetch_tile(const bool to_write, Rows x, Range rows, size_t panel) {
+    for (size_t row = rows.begin; !USES_AMX && x.data && row < rows.end; row++) {
+        if (to_write) // This takes the line from the core that last read it.
+            __builtin_prefetch(row_at(x, row) + panel * COLUMNS, 1);
+        else
+            __builtin_prefetch(row_at(x, row) + panel * COLUMNS);
+    }
 }
 
 // A panel stays in the nearest cache while all the rows pass it.
@@ -85,14 +98,12 @@ static void multiply(const Product *product, Range rows, Range panels) {
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
         for (size_t row = rows.begin; row < rows.end; row += height) {
             const Range tile_rows = {row, smaller(row + height, rows.end)};
-            Floats tile[ROWS_AT_ONCE][PANEL_VECTORS];
-            prefetch_tile(product->residual, tile_rows, panel);
-            prefetch_tile(product->out, tile_rows, panel);
+            prefetch_tile(false, product->residual, tile_rows, panel);
+            prefetch_tile(true, product->out, tile_rows, panel);
             if (product->layer->floats)
-                multiply_floats(product, tile_rows, panel, tile);
+                multiply_floats(product, tile_rows, panel);
             else
-                multiply_int8(product, tile_rows, panel, tile);
-            finish_tile(product, tile_rows, panel, tile);
+                multiply_int8(product, tile_rows, panel);
         }
     }
     end_int8(&saved);
