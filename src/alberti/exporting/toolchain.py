@@ -21,7 +21,7 @@ PROGRAM = "a.exe" if os.name == "nt" else "a.out"
 # It takes only the headers of WASI's libc. wasm/libc.c says why.
 WASM_FLAGS = (
     *("-target", "wasm32-wasi", "-msimd128", "-mbulk-memory", "-mnontrapping-fptoint"),
-    *("-O2", "-ffp-contract=off", "-fvisibility=hidden", "-s"),
+    *("-O3", "-ffp-contract=off", "-fvisibility=hidden", "-s"),
     *("-nostdlib", "-Wl,--no-entry", "-Wl,-z,stack-size=1048576"),
 )
 

@@ -49,7 +49,7 @@ struct Kernel {
     size_t tile_rows;      // of an int8 tile
     size_t columns;        // of a panel
     size_t chunks_at_once; // how many chunks of a row one step of its int8 tile reads
-    size_t level_bytes;    // 1, or 2 if it widens each level as it stores it
+    size_t level_bytes;    // 1, or 2 if it holds levels and weights in 16 bits
     bool adds_pairs;       // whether it uses ops/tile_pairs.h
     bool signed_levels;    // whether it stores each level less 128
 

@@ -42,7 +42,7 @@ typedef struct {
     float *floats; // [panels, inputs, columns], or NULL if the layer is int8
 
     size_t chunks;   // of a row, rounded up to a multiple of the kernel's `chunks_at_once`
-    int8_t *weights; // [panels, chunks * CHUNK / QUAD, columns, QUAD]
+    int8_t *weights; // [panels, chunks * CHUNK * level_bytes / QUAD, columns, QUAD]
     float *scales;   // [panels * columns]
     float *smooth;   // [chunks * CHUNK]
     Quantizer quantizer;

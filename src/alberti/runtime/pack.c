@@ -69,9 +69,14 @@ static void pack_output(Linear *layer, size_t output, const int8_t *row) {
         int8_t padded[CHUNK] = {0};
         if (left < CHUNK)
             weights = memcpy(padded, weights, left);
-        for (size_t k = 0; k < CHUNK; k += QUAD)
-            memcpy(layer->weights + (index * CHUNK + k) * columns + column * QUAD, weights + k,
-                   QUAD);
+        int16_t wide[CHUNK];
+        for (size_t k = 0; kernel->level_bytes == 2 && k < CHUNK; k++)
+            wide[k] = weights[k];
+        const int8_t *bytes = kernel->level_bytes == 2 ? (const int8_t *)wide : weights;
+        const size_t size = CHUNK * kernel->level_bytes;
+        int8_t *lane = layer->weights + index * size * columns + column * QUAD;
+        for (size_t k = 0; k < size; k += QUAD)
+            memcpy(lane + k * columns, bytes + k, QUAD);
         for (size_t k = 0; k < CHUNK; k++)
             sum += weights[k];
         for (size_t k = 0; kernel->adds_pairs && k < CHUNK; k += layer->span)
@@ -88,7 +93,7 @@ static bool pack_int8(Linear *layer, const StoredLinear *stored) {
     const size_t at_once = layer->kernel->chunks_at_once;
     layer->chunks = ceil_div(layer->inputs, at_once * CHUNK) * at_once;
     const size_t all_chunks = layer->panels * layer->chunks;
-    layer->weights = allocate(all_chunks * columns * CHUNK);
+    layer->weights = allocate(times(all_chunks, columns * CHUNK * layer->kernel->level_bytes));
     layer->offsets = allocate(layer->panels * columns * sizeof(int32_t));
     layer->scales = padded_copy(stored->scales, layer->outputs, layer->panels * columns);
     layer->smooth = padded_copy(stored->smooth, layer->inputs, layer->chunks * CHUNK);

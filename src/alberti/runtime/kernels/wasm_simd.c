@@ -30,19 +30,13 @@ INLINE v128_t round_to_levels(Floats x) {
     return (v128_t)(minimum(maximum(x, splat(0)), splat(255)) + 0x1p23f);
 }
 
-// Each quad is stored in 16 bits and in the order 0, 2, 1, 3, as ops/tile_wide.h reads it.
 INLINE void store_levels(uint8_t *levels, const Floats x[CHUNK / LANES]) {
     UNROLL
     for (int i = 0; i < CHUNK / LANES; i += 2) {
         const v128_t first = round_to_levels(x[i]), second = round_to_levels(x[i + 1]);
         wasm_v128_store(levels + i * LANES * LEVEL_BYTES,
-                        wasm_i16x8_shuffle(first, second, 0, 4, 2, 6, 8, 12, 10, 14));
+                        wasm_i16x8_shuffle(first, second, 0, 2, 4, 6, 8, 10, 12, 14));
     }
-}
-
-// The even or the odd bytes, widened to 16 bits.
-INLINE Ints widen_bytes(Ints bytes, const bool odd) {
-    return wasm_i16x8_shr(odd ? bytes : wasm_i16x8_shl(bytes, 8), 8);
 }
 
 // Adds to each lane of `sums` the products of its two levels and its two weights.

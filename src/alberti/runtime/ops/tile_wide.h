@@ -1,7 +1,7 @@
 // The int8 tile, for WebAssembly, whose dot product takes only 16-bit numbers.
 //
-// Levels are widened once, as they are stored. Weights stay in 8 bits, and each vector of them is
-// widened once for all the rows of a tile: first its even bytes, and then its odd ones.
+// Levels are widened as they are stored, and weights as they are packed. So a lane takes two
+// inputs.
 
 // out[row, column] = the sum of (level - zero) * weight.
 INLINE void int8_tile_of(const int rows, const Int8Operands *in, IntTile out) {
@@ -9,18 +9,16 @@ INLINE void int8_tile_of(const int rows, const Int8Operands *in, IntTile out) {
     FOR_TILE(row, rows, v)
         sums[row][v] = load_ints(in->layer->offsets + in->panel * COLUMNS + v * LANES);
     for (size_t chunk = 0; chunk < in->layer->chunks; chunk++) {
-        FOR_EACH(odd, 2) {
-            const uint8_t *levels = in->levels + chunk * LEVELS_PER_CHUNK + odd * 2 * LEVEL_BYTES;
-            const int8_t *weights = in->weights + chunk * WEIGHTS_PER_CHUNK;
-            const int8_t *end = weights + WEIGHTS_PER_CHUNK;
-            // V8 does all the loads of a loop's body first, so a longer one would spill registers.
-            for (; weights != end; weights += QUAD * COLUMNS, levels += QUAD * LEVEL_BYTES) {
-                // Pointers that the compiler cannot follow leave their offsets in the loads.
-                __asm__("" : "+r"(weights), "+r"(levels));
-                FOR_TILE(row, rows, v)
-                    sums[row][v] = dot(sums[row][v], load_quad(levels + row * CHUNK * LEVEL_BYTES),
-                                       widen_bytes(load_ints(weights + v * LANES * QUAD), odd));
-            }
+        const uint8_t *levels = in->levels + chunk * LEVELS_PER_CHUNK;
+        const int8_t *weights = in->weights + chunk * WEIGHTS_PER_CHUNK;
+        const int8_t *end = weights + WEIGHTS_PER_CHUNK;
+        // V8 does all the loads of a loop's body first, so a longer one would spill registers.
+        for (; weights != end; weights += QUAD * COLUMNS, levels += QUAD) {
+            // Pointers that the compiler cannot follow leave their offsets in the loads.
+            __asm__("" : "+r"(weights), "+r"(levels));
+            FOR_TILE(row, rows, v)
+                sums[row][v] = dot(sums[row][v], load_quad(levels + row * CHUNK * LEVEL_BYTES),
+                                   load_ints(weights + v * LANES * QUAD));
         }
     }
     FOR_TILE(row, rows, v)
