@@ -8,6 +8,7 @@
 //
 // If the model takes pairs, a tab parts them. The mark above keeps this file out of a Go build.
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,8 @@
 #if defined(_WIN32)
 #include <fcntl.h>
 #include <io.h>
+#else
+#include <sys/mman.h>
 #endif
 
 typedef struct {
@@ -36,21 +39,28 @@ static void reserve(Bytes *bytes, size_t room) {
 
 static alberti_model *load_file(const char *path) {
     FILE *file = fopen(path, "rb");
-    Bytes bytes = {0};
-    while (file && !feof(file) && !ferror(file)) {
-        reserve(&bytes, bytes.size + (1 << 24));
-        bytes.size += fread(bytes.data + bytes.size, 1, bytes.room - bytes.size, file);
-    }
-    if (!file || ferror(file)) {
-        perror(path);
-        exit(2);
-    }
-    fclose(file);
+    const long size = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
+    if (size <= 0)
+        fail(path, size ? strerror(errno) : "It is empty.");
     alberti_error error;
-    alberti_model *model = alberti_load(bytes.data, bytes.size, &error);
+#if defined(_WIN32)
+    void *bytes = malloc(size);
+    rewind(file);
+    if (!bytes || !fread(bytes, size, 1, file))
+        fail(path, strerror(errno));
+    alberti_model *model = alberti_load(bytes, size, &error);
+    free(bytes);
+#else
+    // Reading it would take a third of the time to the first answer.
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    if (bytes == MAP_FAILED)
+        fail(path, strerror(errno));
+    alberti_model *model = alberti_load(bytes, size, &error);
+    munmap(bytes, size);
+#endif
+    fclose(file);
     if (!model)
         fail(path, error.message);
-    free(bytes.data);
     return model;
 }
 

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -18,7 +19,18 @@ static bool key_exists;
 
 void *allocate_aligned(size_t alignment, size_t bytes) {
     void *data;
-    return posix_memalign(&data, alignment, bytes) ? NULL : data;
+    if (posix_memalign(&data, alignment, bytes))
+        return NULL;
+#if defined(MADV_POPULATE_WRITE)
+    // All of it is about to be written, and a fault for each page would take most of a model's
+    // load.
+    const uintptr_t page = 4096, start = ((uintptr_t)data + page - 1) / page * page;
+    if (bytes >= 1 << 22)
+        madvise((void *)start, bytes - page, MADV_HUGEPAGE);
+    if (bytes >= 1 << 16)
+        madvise((void *)start, bytes - page, MADV_POPULATE_WRITE);
+#endif
+    return data;
 }
 
 void release_aligned(void *data) {
