@@ -1,20 +1,23 @@
 """The native engine against ONNX Runtime's, and against other int8 runtimes, on SST-2 dev.
 
-Run it on a quiet machine. Name parts to run only those: base, minilm, long_texts, first_answer.
+Run it on a quiet machine. Name parts to run only those: base, minilm, long_texts, first_answer,
+two_threads, share_of_peak. The last two also take the model that build.py trains on SST-2.
 The first run tunes MiniLM and quantizes both models. `minilm` needs the `peers` extra.
 """
 
 import time
+import timeit
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import fused_peers
 import numpy as np
 import peers
-from common import CACHE, DATA, THREADS, run_parts, sst2, teacher_int8, tuned_rival
+from common import CACHE, DATA, RIVALS, THREADS, run_parts, sst2, teacher_int8, tuned_rival
 from inference import cold_start
 
 import alberti
@@ -26,6 +29,8 @@ ENGINES = ("onnx", "native")
 MODES = ("bulk", "single")
 LONG_TOKENS, LONG_TEXTS, LONG_TURNS = 512, 4, 3
 PEAK_ROUNDS, PEAK_TRIES = 20_000, 10
+SHORT_TOKENS, SHORT_TURNS, SHORT_CALLS = 30, 15, 20
+PASS_TEXTS, PASS_TURNS = 128, 9
 
 
 def minilm_int8() -> Path:
@@ -62,22 +67,24 @@ def gain(rows: dict[str, dict[str, float]], *others: str) -> dict[str, float]:
     return {mode: rows["native"][mode] / max(rows[name][mode] for name in others) for mode in MODES}
 
 
-def peak(*, widened: bool) -> float:
+def peak(*, widened: bool, threads: int = THREADS, tries: int = PEAK_TRIES) -> float:
     """Operations a second with every thread at once. A product and its addition are two."""
     run, best = partial(_core.run_at_peak, choose_kernel()), 0.0
-    with ThreadPoolExecutor(THREADS) as pool:
-        for _ in range(PEAK_TRIES):
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(tries):
             clock = time.perf_counter()
-            products = sum(pool.map(run, [PEAK_ROUNDS] * THREADS, [widened] * THREADS))
+            products = sum(pool.map(run, [PEAK_ROUNDS] * threads, [widened] * threads))
             best = max(best, 2 * products / (time.perf_counter() - clock))
     return best
 
 
-def int8_operations(config: Config, tokens: float) -> float:
-    """For one text. After its queries, keys and values, the last block computes only [CLS]."""
+def int8_operations(config: Config, tokens: float, *, reads_all: bool = False) -> float:
+    """For one text. Unless its head `reads_all` tokens, the last block finishes only [CLS]."""
     hidden, width, blocks = config.hidden_size, config.attention_width, len(config.blocks)
     qkv, rest = 3 * hidden * width, hidden * (width + 2 * config.ffn_size)
-    return 2 * (tokens * blocks * qkv + (tokens * (blocks - 1) + 1) * rest)
+    return 2 * (
+        tokens * blocks * qkv + (tokens * (blocks - 1) + (tokens if reads_all else 1)) * rest
+    )
 
 
 def base() -> dict[str, Any]:
@@ -132,5 +139,57 @@ def first_answer() -> dict[str, Any]:
     return {name: cold_start(code.format(str(teacher_int8()), name)) for name in ENGINES}
 
 
+def whole_encoders(threads: int) -> dict[str, alberti.Predictor]:
+    """Two of width 384, with no exits: MiniLM-L6 as it comes, and one that `build` has cut."""
+    if not (uncut := CACHE / "minilm-embed-int8").exists():
+        texts = [text for text, _ in sst2("train.tsv")[:256]]
+        alberti.quantize(RIVALS["minilm"], texts, uncut, task="embed")
+    options = {"threads": threads, "engine": "native"}
+    return {
+        "minilm": alberti.load(uncut, **options),
+        "build": alberti.load(CACHE / "build-sst2-0", exit_threshold=1, **options),
+    }
+
+
+def two_threads() -> dict[str, Any]:
+    """One text of 30 tokens, on one thread and on two by turns: the median of all calls."""
+    models, results = {threads: whole_encoders(threads) for threads in (1, 2)}, {}
+    for name, model in models[1].items():
+        text = next(t for t, _ in sst2("dev.tsv") if token_count(model, t) == SHORT_TOKENS)
+        seconds: dict[int, list[float]] = {1: [], 2: []}
+        for _ in range(SHORT_TURNS):
+            for threads, spent in seconds.items():
+                call = partial(models[threads][name].logits, [text])
+                spent += timeit.repeat(call, number=1, repeat=SHORT_CALLS)
+        one, two = map(median, seconds.values())
+        results[name] = {"milliseconds": {"one": 1e3 * one, "two": 1e3 * two}, "ratio": one / two}
+    return results
+
+
+def share_of_peak() -> dict[str, Any]:
+    """The int8 products of whole passes on one thread, by turns with the two peaks."""
+    texts, results = [text for text, _ in sst2("dev.tsv")[:PASS_TEXTS]], {}
+    for name, model in whole_encoders(1).items():
+        assert model.config.keep == 1 and "mean" in (
+            model.config.pooling,
+            model.task.settings().get("pooling"),
+        )
+        tokens = sum(token_count(model, text) for text in texts)
+        operations = int8_operations(model.config, tokens, reads_all=True)
+        turns = [
+            [
+                operations / timeit.timeit(partial(model.logits, texts), number=1),
+                *(peak(widened=widened, threads=1, tries=1) for widened in (True, False)),
+            ]
+            for _ in range(PASS_TURNS)
+        ]
+        reached, wide, narrow = np.max(turns, 0)
+        results[name] = {
+            "gigaoperations_per_second": reached / 1e9,
+            "share": {"32-bit sums": reached / wide, "narrowest sums": reached / narrow},
+        }
+    return {"kernel": choose_kernel(), **results}
+
+
 if __name__ == "__main__":
-    run_parts("engines", base, minilm, long_texts, first_answer)
+    run_parts("engines", base, minilm, long_texts, first_answer, two_threads, share_of_peak)

@@ -25,6 +25,7 @@ BY_PROCESSOR = ("kernel.c", "kernels_arm_dot.c", "kernels_avx2.c", "pool.c")
         ("x86_64-macos", BY_PROCESSOR, b"\xcf\xfa\xed\xfe\x07"),
         ("aarch64-linux-gnu", BY_PROCESSOR, b"\x7fELF"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_sources_compile(tmp_path, target, names, start):
     """Linking is left out, because Zig would first spend a minute on the system's libraries."""

@@ -54,7 +54,7 @@ def tables_made_once():
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def model(tmp_path_factory, tuned):
     """A tiny model in int8: for one of the tasks, for pairs, with odd labels, or with exit 0."""
 
     @cache
@@ -62,7 +62,7 @@ def model(tmp_path_factory):
         if name == "exits":
             return STORED / "shortcuts-3/taught"
         folder = tmp_path_factory.mktemp(name)
-        source = STORED / "model-3" / name
+        source = tuned(name).output if name == "tag" else STORED / "model-3" / name
         if name not in TASKS:
             source = tiny.save(folder / "fp32", [MARKUP, "b", "c"])
         if name == "pairs":
@@ -122,6 +122,7 @@ def test_the_example_answers_as_predict_does(model, export, name, kind):
     expected = [answer.to_dict() for answer in alberti.load(model(name)).predict(inputs)]
     # WebAssembly has no fused multiply-add, so now and then an int8 level moves by one.
     assert_alike(found, expected, {"c": 0, "wasm": 0.01}[kind])
+    assert name != "tag" or any(answer["entities"] for answer in found)
     assert name != "exits" or len({answer["depth"] for answer in found}) > 1
 
 

@@ -81,8 +81,8 @@ def why_not_built() -> str | None:
     except ImportError:
         return (
             "The native engine, which runs int8 faster, was not built when Alberti was installed. "
-            "It needs Linux or macOS, Python's headers, and GCC 11 or Clang 12 or later. "
-            "Install those, and then Alberti again."
+            "It needs Python's headers, and GCC 11 or Clang 12 or later, or on Windows the package "
+            "ziglang. Install those, and then Alberti again."
         )
     return None
 
