@@ -41,7 +41,8 @@ def assert_healthy(connection):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Moves the time of the server's event loop forward."""
+    """Moves the time of the server's event loop forward. That of uvloop cannot be moved."""
+    monkeypatch.setattr("alberti.serving.server.new_event_loop", asyncio.new_event_loop)
     ahead, real = SimpleNamespace(seconds=0), asyncio.BaseEventLoop.time
     monkeypatch.setattr(asyncio.BaseEventLoop, "time", lambda loop: real(loop) + ahead.seconds)
     return ahead
@@ -145,7 +146,8 @@ LAST = post("/predict/", LENGTH, CLOSE) + BODY
         ([post("/predict", b"Cookie: " + b"a" * 30_000)], [400]),
     ],
 )
-def test_upgrades_expectations_pipelines_and_broken_requests(url, parts, wanted):
+def test_upgrades_expectations_pipelines_and_broken_requests(serve, classifier, parts, wanted):
+    url = serve(classifier).server.url
     with connect(url) as connection:
         for part in parts:
             connection.sendall(part)

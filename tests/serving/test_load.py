@@ -62,7 +62,7 @@ def held(serve, classifier):
         gate.open.set()
 
 
-def test_waiting_requests_share_a_batch_and_the_queue_is_bounded(held, classifier):
+def test_waiting_requests_share_batches_and_the_queue_is_bounded(held, classifier):
     send, gate = held
     texts = [text for text, _ in tiny.reviews(9)]
     replies = [send(text) for text in texts]
@@ -73,7 +73,8 @@ def test_waiting_requests_share_a_batch_and_the_queue_is_bounded(held, classifie
     gate.open.set()
     offline = [answer.to_dict() for answer in alberti.load(classifier).predict(texts)]
     assert [reply.result().json()["results"][0] for reply in replies] == offline
-    assert [len(batch) for batch in gate.batches] == [1, 9]
+    # Half of them go first, so that their replies are sent while the model runs the rest.
+    assert [len(batch) for batch in gate.batches] in ([1, 5, 4], [1, 4, 4, 1])
 
 
 def test_a_huge_request_does_not_starve_a_small_one(held):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -27,6 +28,18 @@ def test_every_task_answers_as_it_does_offline(serve, tuned, task):
     described = client.get("/openapi.json").json()
     assert "inputs" in json.dumps(described["paths"]["/v1/predict"]["post"]["requestBody"])
     assert f'"{next(iter(wanted[0]))}"' in json.dumps(described["components"])
+
+
+def test_the_native_engine_answers_short_and_long_texts_as_it_does_offline(serve):
+    folder = Path(__file__).parents[1] / "formats/model-3/int8"
+    client, model = serve(folder), alberti.load(folder)
+    assert model.answers_in_c
+    texts = ["good " * 200, "a dull film", ".", "bad " * 200, "the plot is good"]
+    reply = client.post("/v1/predict", json={"inputs": texts, "min_score": 0})
+    assert reply.json()["results"] == [pytest.approx(a.to_dict()) for a in model.predict(texts)]
+    assert int(reply.headers["x-compute-tokens"]) == sum(r.item.size for r in model.rows(texts))
+    raw = client.post("/predict", json={"inputs": [[text] for text in texts], "raw_scores": True})
+    np.testing.assert_allclose([row[0]["score"] for row in raw.json()], model.logits(texts).max(1))
 
 
 def test_predict_tells_a_text_from_a_pair_from_a_batch(serve, tmp_path):

@@ -1,5 +1,6 @@
 """`alberti.serve`."""
 
+import sys
 from typing import Any
 
 from alberti.api.options import ModelOrPredictor, split_options
@@ -19,6 +20,8 @@ def serve(model: ModelOrPredictor, **options: Any) -> None:
     [own] = build([ServeOptions], others)
     for module in ("aiohttp", "prometheus_client", "pydantic"):
         require(module, "serve")
+    if sys.platform != "win32":
+        require("uvloop", "serve")
     from alberti.serving.server import Server
 
     predictor, _ = split_options(model, loading)

@@ -7,13 +7,14 @@ loop and this thread share only a deque, and the loop is woken once for a whole 
 import asyncio
 import threading
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from alberti.engine.predictor import Predictor
-from alberti.serving.job import Job, Turn, Turns
+from alberti.serving.job import Job, Turn
 from alberti.serving.metrics import Metrics
 from alberti.serving.refusals import not_finite, overloaded, refusal_for
 from alberti.tasks import AnswerOptions, Item
@@ -21,6 +22,7 @@ from alberti.text import Tokens
 
 SMALL_BYTES = 20_000  # a request under this is never refused for the size of others
 QUEUE_BYTES = 16_000_000
+FEWEST_NEWCOMERS = 4  # that a batch has room for
 
 Batch = list[tuple[Job, Any]]  # of turns that are all whole inputs, or all sequences
 
@@ -28,7 +30,7 @@ Batch = list[tuple[Job, Any]]  # of turns that are all whole inputs, or all sequ
 class Batcher:
     def __init__(self, predictor: Predictor, max_queue: int, metrics: Metrics) -> None:
         self._predictor, self._max_queue, self._metrics = predictor, max_queue, metrics
-        self._turns: deque[tuple[Job, Turns]] = deque()
+        self._turns: deque[tuple[Job, Iterator[tuple[int, Turn]]]] = deque()
         self._jobs: set[Job] = set()  # waiting or running; only the event loop changes it
         self._woken, self._closed = threading.Event(), False
         metrics.queue.set_function(lambda: len(self._jobs))
@@ -50,7 +52,7 @@ class Batcher:
         ):
             raise overloaded()
         self._jobs.add(job)
-        self._turns.append(entry := (job, job.turns()))
+        self._turns.append(entry := (job, enumerate(job.turns())))
         if not self._woken.is_set():
             self._woken.set()
         try:
@@ -82,23 +84,26 @@ class Batcher:
         """
         jobs, batches = set(), defaultdict(list)
         room: float = self._predictor.batch_tokens
-        while room > 0:
+        # If all the clients shared each batch, this thread would rest while the loop replies.
+        newcomers = max(FEWEST_NEWCOMERS, len(self._jobs) // 2)
+        while room > 0 and newcomers:
             try:
                 job, turns = entry = self._turns.popleft()
             except IndexError:
                 break
             if job.is_finished or job.done.cancelled():
                 continue
-            try:
-                turn: Turn | None = next(turns, None)
-            except Exception as error:
-                job.refusal, turn = refusal_for(error), None
             jobs.add(job)
-            if turn:
-                work, cost = turn
-                batches[None if isinstance(work, Tokens) else job.options].append((job, work))
-                room -= cost
-                self._turns.append(entry)
+            try:
+                number, (work, cost) = next(turns)
+            except StopIteration:
+                continue
+            except Exception as error:
+                job.refusal = refusal_for(error)
+                continue
+            batches[None if isinstance(work, Tokens) else job.options].append((job, work))
+            room, newcomers = room - cost, newcomers - (number == 0)
+            self._turns.append(entry)
         return jobs, batches
 
     def _run(self, options: AnswerOptions | None, batch: Batch) -> None:

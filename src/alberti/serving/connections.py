@@ -13,9 +13,7 @@ from alberti import machine
 HEADER_SECONDS = 10  # for a request's headers to arrive
 IDLE_SECONDS = 65  # between requests
 REPLY_SECONDS = 120  # for the client to read a reply
-# asyncio accepts this many connections in each turn of its loop, and it takes four turns to close
-# others in their place. The spare descriptors cover those, and the process's own files.
-ACCEPTED_AT_ONCE, SPARE_DESCRIPTORS = 16, 128
+SPARE_DESCRIPTORS = 128  # for the process's own files, and connections that are being closed
 
 
 class Connections(web.Server):

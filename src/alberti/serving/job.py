@@ -24,7 +24,6 @@ BYTES_A_TOKEN = 4  # in ordinary text
 
 # A short input, which the model answers whole, or one sequence of any other; and its tokens.
 Turn = tuple[Example | Tokens, float]
-Turns = Iterator[Turn]
 
 
 class Job:
@@ -48,7 +47,7 @@ class Job:
     def is_finished(self) -> bool:
         return bool(self.refusal) or len(self.answers) == len(self._inputs)
 
-    def turns(self) -> Turns:
+    def turns(self) -> Iterator[Turn]:
         """Each input, and each of its omissions, is tokenized only when its turn comes."""
         predictor, route, task, masks = self._predictor, self._route, self._predictor.task, 0
         for number, value in enumerate(self._inputs, 1):
@@ -71,7 +70,7 @@ class Job:
             for one in others:
                 yield from self._sequences(one, *predictor.encode([one], truncate=route.truncates))
 
-    def _sequences(self, example: Example, item: Item) -> Turns:
+    def _sequences(self, example: Example, item: Item) -> Iterator[Turn]:
         self._lengths.append(len(item.sequences))
         self.tokens += item.size
         cost_of_a_token = reading_cost(example, item) / item.size

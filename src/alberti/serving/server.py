@@ -1,8 +1,10 @@
 """Listening, and stopping without losing a request."""
 
 import asyncio
+import gc
 import logging
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,8 +12,13 @@ from alberti.engine import Predictor
 from alberti.errors import UsageError
 from alberti.machine import on_sigterm
 from alberti.serving.app import Service
-from alberti.serving.connections import ACCEPTED_AT_ONCE, REPLY_SECONDS, Connections
+from alberti.serving.connections import REPLY_SECONDS, Connections
 from alberti.serving.options import ServeOptions
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 log = logging.getLogger("alberti")
 
@@ -28,9 +35,17 @@ class Server:
         self.started = False
 
     def run_until_stopped(self) -> None:
-        with on_sigterm(self.stop), self.socket:
+        with (
+            on_sigterm(self.stop),
+            self.socket,
+            asyncio.Runner(loop_factory=new_event_loop) as runner,
+        ):
             self.service.warm_up()
-            asyncio.run(self._serve())
+            gc.freeze()  # or else each full collection would stop all requests to walk the modules
+            try:
+                runner.run(self._serve())
+            finally:
+                gc.unfreeze()
 
     def stop(self, *_: object) -> None:
         self.service.is_stopping = True
@@ -47,9 +62,8 @@ class Server:
 
         with service.batcher:
             listener = await asyncio.get_running_loop().create_server(
-                connections, sock=self.socket, backlog=ACCEPTED_AT_ONCE
+                connections, sock=self.socket, backlog=BACKLOG
             )
-            self.socket.listen(BACKLOG)  # asyncio has set it to the number that it accepts at once.
             log.info(f"Serving {service.name} ({service.predictor.task.name}) at {self.url}")
             self.started = True
             try:
