@@ -1,19 +1,27 @@
-"""`alberti serve` on loopback, against the engine itself and a plain FastAPI wrapper.
+"""`alberti serve` on loopback, against its last release, the engine and a plain FastAPI wrapper.
 
-The clients share the two cores with the server. Run it on a quiet machine; it takes five minutes.
-Name parts to run only those: base, compressed, overloaded, wrapper.
+The clients share the two cores with the server. Run it on a quiet machine; it takes six minutes.
+Name parts to run only those: exit_zero, deep, base, compressed, overloaded, wrapper.
+
+The first two take 40 seconds each. They need `wrk`, the `peers` extra, and the models that
+`python benchmarks/build.py train:banking77 train:sst2` leaves in the cache. Their first run also
+compiles the release.
 """
 
 import asyncio
 import json
+import os
+import random
+import shutil
 import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -21,11 +29,13 @@ from typing import Any
 
 import peers
 import psutil
-from common import CACHE, TEACHER, THREADS, run_parts, sst2, teacher_int8
+from common import CACHE, HERE, TEACHER, THREADS, run_parts, sst2, teacher_int8
+from public_data import DATA_SETS, labelled
 
 import alberti
 
 CLIENTS, TURNS, SINGLES, OVERLOAD, OVERLOAD_SECONDS = 32, 4, 150, 5, 60
+RELEASE, TURN_SECONDS = "be2bb74", 3
 
 WRAPPER = f"""
 import sys, fastapi, torch, transformers, uvicorn
@@ -43,10 +53,12 @@ Reply = tuple[int, Any]
 
 
 @contextmanager
-def started(*command: str) -> Iterator[tuple[subprocess.Popen, int]]:
+def started(*command: str, **environment: str) -> Iterator[tuple[subprocess.Popen, int]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen([sys.executable, *command, str(port)]) as process:
+    with subprocess.Popen(
+        [sys.executable, *command, str(port)], env=os.environ | environment
+    ) as process:
         try:
             while process.poll() is None:
                 with socket.socket() as probe:
@@ -162,8 +174,92 @@ async def terminate(port: int, process: subprocess.Popen, texts: list[str]) -> d
     return {**counts, "exit_code": process.wait(30)}
 
 
-def serving(folder: Path) -> AbstractContextManager[tuple[subprocess.Popen, int]]:
-    return started("-m", "alberti", "serve", str(folder), f"--threads={THREADS}", "--port")
+def serving(
+    folder: Path, **environment: str
+) -> AbstractContextManager[tuple[subprocess.Popen, int]]:
+    return started(
+        "-m", "alberti", "serve", str(folder), f"--threads={THREADS}", "--port", **environment
+    )
+
+
+def released_sources() -> Path:
+    """Out of git's history, with their own engine compiled."""
+    folder = CACHE / f"release-{RELEASE}"
+    if not any(folder.glob("src/**/_core*.so")):
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+        subprocess.run(build, cwd=folder, env=os.environ | {"ALBERTI_BUILD": "strict"}, check=True)
+    return folder / "src"
+
+
+def in_format_2(model: Path, copy: Path) -> Path:
+    """The release reads no later format. For a classifier, only the number differs."""
+    shutil.copytree(model, copy, ignore=shutil.ignore_patterns("training"))
+    config = json.loads((copy / "config.json").read_text())
+    config["alberti"]["format"] = 2
+    (copy / "config.json").write_text(json.dumps(config))
+    return copy
+
+
+async def answers(port: int, texts: list[str]) -> list[dict[str, Any]]:
+    client = await Client().connect(port)
+    return [(await client.post(text))[1]["results"][0] for text in texts]
+
+
+def load(server: subprocess.Popen, port: int, bodies: Path) -> dict[str, float]:
+    """One turn under wrk, whose clients take far less of the two cores than Python's would."""
+    command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{TURN_SECONDS}", "-s", HERE / "serving.lua"]
+    process = psutil.Process(server.pid)
+    before = sum(process.cpu_times()[:2])
+    printed = subprocess.check_output([*command, f"http://127.0.0.1:{port}/v1/predict", bodies])
+    found = json.loads(printed.splitlines()[-1])
+    assert not found["failed"], printed
+    return {
+        "requests_per_second": found["requests"] / found["seconds"],
+        "p99_ms": found["p99_ms"],
+        "cpu_microseconds": 1e6 * (sum(process.cpu_times()[:2]) - before) / found["requests"],
+    }
+
+
+def against_release(name: str) -> dict[str, Any]:
+    """Both serve one folder, by turns, and each figure is the median of the turns."""
+    texts = [text for text, _ in labelled(DATA_SETS[name].scored)]
+    random.Random(0).shuffle(texts)  # The file may be sorted by label.
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        model = in_format_2(CACHE / f"build-{name}-0", Path(scratch, "model"))
+        bodies = Path(scratch, "bodies")
+        bodies.write_text("".join(json.dumps({"inputs": [text]}) + "\n" for text in texts))
+        servers = {
+            "released": stack.enter_context(serving(model, PYTHONPATH=str(released_sources()))),
+            "now": stack.enter_context(serving(model)),
+        }
+        old, new = (asyncio.run(answers(port, texts[:SINGLES])) for _, port in servers.values())
+        turns = [{key: load(*own, bodies) for key, own in servers.items()} for _ in range(TURNS)]
+        depths = [answer.depth for answer in alberti.load(model).predict(texts)]
+    found: dict[str, Any] = {
+        key: {figure: statistics.median(turn[key][figure] for turn in turns) for figure in own}
+        for key, own in turns[0].items()
+    }
+    ratios = [t["now"]["requests_per_second"] / t["released"]["requests_per_second"] for t in turns]
+    return found | {
+        "ratio": statistics.median(ratios),
+        "ratios": ratios,
+        "same_labels": statistics.mean(
+            a["label"] == b["label"] for a, b in zip(old, new, strict=True)
+        ),
+        "share_at_exit_zero": depths.count(0) / len(depths),
+        "mean_depth": statistics.fmean(depths),
+    }
+
+
+def exit_zero() -> dict[str, Any]:
+    return against_release("banking77")
+
+
+def deep() -> dict[str, Any]:
+    return against_release("sst2")
 
 
 def loaded(folder: Path) -> tuple[alberti.Predictor, list[str]]:
@@ -203,4 +299,4 @@ def wrapper() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    run_parts("serving", base, compressed, overloaded, wrapper)
+    run_parts("serving", exit_zero, deep, base, compressed, overloaded, wrapper)
