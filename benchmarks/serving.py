@@ -5,7 +5,7 @@ Name parts to run only those: exit_zero, deep, base, compressed, overloaded, wra
 
 The first two take 40 seconds each. They need `wrk`, the `peers` extra, and the models that
 `python benchmarks/build.py train:banking77 train:sst2` leaves in the cache. Their first run also
-compiles the release.
+compiles the release. Its uvicorn takes uvloop too, since that is now installed.
 """
 
 import asyncio
@@ -195,10 +195,11 @@ def released_sources() -> Path:
 
 
 def in_format_2(model: Path, copy: Path) -> Path:
-    """The release reads no later format. For a classifier, only the number differs."""
+    """The release reads no later format. A classifier has one setting that it does not know."""
     shutil.copytree(model, copy, ignore=shutil.ignore_patterns("training"))
     config = json.loads((copy / "config.json").read_text())
     config["alberti"]["format"] = 2
+    config["alberti"]["task"].pop("numbered_labels", None)
     (copy / "config.json").write_text(json.dumps(config))
     return copy
 

@@ -44,7 +44,7 @@ class Connections(web.Server):
         connection = cast(Connection, request.protocol)
         connection.is_idle, connection.body = False, request.content
         connection.wait(math.inf)  # The application has a deadline of its own for the body.
-        request.content.on_eof(lambda: connection.is_idle or connection.wait(None))
+        request.content.on_eof(lambda: None if connection.is_idle else connection.wait(None))
         response = await self._handle(request)
         connection.is_idle = True
         connection.wait(REPLY_SECONDS)
@@ -62,7 +62,7 @@ class Connection(web.RequestHandler):
             access_log=None,  # type: ignore[arg-type]
             logger=logging.Logger("silent", logging.CRITICAL),
         )
-        self._server, self.is_idle = server, False  # It is idle from a reply to the next request.
+        self._server, self.is_idle = server, True  # It is idle until a request begins.
         self.body: StreamReader = EMPTY_PAYLOAD  # of the last request
 
     def connection_made(self, transport: Any) -> None:

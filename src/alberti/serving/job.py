@@ -89,7 +89,7 @@ class Job:
             self._open.popleft()
             omitted = [rows for rows, _ in others] if self._route.explains else None
             row = Row(example, item, *own, omitted)
-            answer = self.options and self._predictor.answer(row, self.options)
+            answer = self._predictor.answer(row, self.options) if self.options else None
             self.receive_answer(example, answer, row.outputs)
 
     def receive_answer(
