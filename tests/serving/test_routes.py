@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -27,6 +28,18 @@ def test_every_task_answers_as_it_does_offline(serve, tuned, task):
     described = client.get("/openapi.json").json()
     assert "inputs" in json.dumps(described["paths"]["/v1/predict"]["post"]["requestBody"])
     assert f'"{next(iter(wanted[0]))}"' in json.dumps(described["components"])
+
+
+def test_the_native_engine_answers_short_and_long_texts_as_it_does_offline(serve):
+    folder = Path(__file__).parents[1] / "formats/model-3/int8"
+    client, model = serve(folder), alberti.load(folder)
+    assert model.answers_in_c
+    texts = ["good " * 200, "a dull film", ".", "bad " * 200, "the plot is good"]
+    reply = client.post("/v1/predict", json={"inputs": texts, "min_score": 0})
+    assert reply.json()["results"] == [pytest.approx(a.to_dict()) for a in model.predict(texts)]
+    assert int(reply.headers["x-compute-tokens"]) == sum(r.item.size for r in model.rows(texts))
+    raw = client.post("/predict", json={"inputs": [[text] for text in texts], "raw_scores": True})
+    np.testing.assert_allclose([row[0]["score"] for row in raw.json()], model.logits(texts).max(1))
 
 
 def test_predict_tells_a_text_from_a_pair_from_a_batch(serve, tmp_path):
@@ -253,10 +266,25 @@ def test_a_number_that_is_not_finite_is_an_error(serve, base, classifier, monkey
     for reply in (
         vectors.post("/v1/embeddings", json={"input": "a", "encoding_format": "base64"}),
         scores.post("/predict", json={"inputs": "a"}),
-        scores.post("/v1/predict", json={"inputs": ["a"] * 9}),
+        scores.post("/v1/predict", json={"inputs": ["a " * 99]}),
     ):
         assert reply.status_code == 500 and "not finite" in reply.text
     assert "alberti_score_sum 0.0" in scores.get("/metrics").text
+
+
+def test_a_short_text_with_broken_weights_is_an_error_and_a_label_may_be_named_nan(serve, tmp_path):
+    client = serve(tiny.save(tmp_path / "m", ["NaN", "Infinity"]))
+    assert client.post("/predict", json={"inputs": "a"}).status_code == 200
+    predictor = client.server.service.predictor
+
+    def broken(*given, logits, answer_batch=predictor.answer_batch):
+        found = answer_batch(*given, logits=logits)
+        logits[:, 0] = -np.inf  # Its scores would still be finite.
+        return found
+
+    predictor.answer_batch = broken
+    reply = client.post("/v1/predict", json={"inputs": ["a"]})
+    assert reply.status_code == 500 and "not finite" in reply.text
 
 
 def test_allowed_methods_and_the_scrapers_format(serve, classifier):

@@ -1,0 +1,41 @@
+// The boundary with Python. Every type, shape and index is checked here, and trusted after.
+// A function that fails sets a Python exception, and returns false or NULL.
+
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "scheduler.h"
+
+// Raises a ValueError unless `condition` holds.
+bool expect(bool condition, const char *message);
+
+// Raises what a failure stands for. `message` may be NULL.
+bool succeeded(alberti_status status, const char *message);
+
+PyObject *model_capsule(alberti_model *model);
+
+// These are converters for the format "O&".
+int model_argument(PyObject *capsule, void *model);    // to a const alberti_model *
+int threads_argument(PyObject *number, void *threads); // to a size_t
+int kernel_argument(PyObject *name, void *kernel);     // to a const Kernel *
+
+// The kernels that this processor can run, fastest first, and then NULL.
+const Kernel *const *kernel_list(void);
+
+// Borrows a contiguous float32 array of `rows` times `width` numbers, for PyBuffer_Release.
+bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py_buffer *view);
+
+// From a list of `Tokens`, with no room for outputs. They are copied, as another thread could
+// change them after the check.
+bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first);
+
+// A stretch of work without the GIL. It runs Python's signal handlers when it is asked to.
+typedef struct {
+    PyThreadState *state;
+} Away;
+
+bool leave_python(Away *away);
+bool is_interrupted(void *away); // for `should_stop`
+void return_to_python(Away *away);
