@@ -223,8 +223,8 @@ class Predictor:
         assert model.head
         config, rule = model.head.usable(model.config), self._network.exit_rule
         try:
-            check_supported(config, model.weights)
             sections = task_sections(self.task, self.tokenizer, complete=True)
+            check_supported(config, model.weights)
         except Unsupported as error:
             raise UsageError(f"The C runtime cannot run {error}. Use --format onnx.") from None
         return write_sections(sections | model_sections(config, model.head, model.weights, rule))

@@ -10,10 +10,11 @@ from itertools import chain
 import tokenizers
 
 from alberti.text.tokenizer import Tokenizer
-from alberti.text.vocabularies import EMOJI
+from alberti.text.vocabularies import EMOJI, EMOJI_MARKS
 
 FEWEST_TEXTS, MOST_SYMBOLS = 2, 1000
-ANY_EMOJI = re.compile(f"[{EMOJI}]")  # those too that are newer than Python's Unicode tables
+# Those too that are newer than Python's Unicode tables.
+ANY_EMOJI = re.compile(f"[{EMOJI}{EMOJI_MARKS}]")
 
 
 def missing_symbols(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
