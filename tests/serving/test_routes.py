@@ -6,6 +6,7 @@ import numpy as np
 import openai
 import pytest
 import tiny
+import tokenizers
 import toy
 from huggingface_hub import InferenceClient
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import alberti
 from alberti.cli import main
 from alberti.tasks.classify import Classify
+from alberti.text import Tokenizer
 
 
 @pytest.mark.parametrize("task", ["regress", "multilabel", "tag", "qa", "choice", "mask", "embed"])
@@ -256,6 +258,15 @@ def test_a_request_can_turn_truncation_off(serve, base):
         wanted = alberti.load(base, task="embed", truncate=truncate).logits([text])
         np.testing.assert_allclose(reply.json(), wanted, atol=1e-5)
         assert reply.headers["x-truncated-inputs"] == str(int(truncate))
+
+
+def test_a_few_wide_letters_that_are_many_byte_pairs_are_truncated(serve, tmp_path):
+    trained = tokenizers.ByteLevelBPETokenizer()
+    trained.train_from_iterator(["a film"], 300, 1, False, ["<s>", "<pad>", "</s>", "<unk>"])
+    words = Tokenizer(tokenizers.Tokenizer.from_str(trained.to_str()))
+    client = serve(tiny.save(tmp_path / "model", ["0", "1"], words))
+    cut = client.post("/predict", json={"inputs": "𝐛𝐨𝐥𝐝" * 10, "truncate": True})
+    assert (cut.headers["x-truncated-inputs"], cut.headers["x-compute-tokens"]) == ("1", "64")
 
 
 def test_a_number_that_is_not_finite_is_an_error(serve, base, classifier, monkeypatch):

@@ -53,10 +53,8 @@ class Job:
         for number, value in enumerate(self._inputs, 1):
             example = task.example(value, number)
             if task.head_kind == "sequence" and not route.explains:
-                # No token is shorter than a byte of this, so such an input is never cut or split.
-                text = (example.text + (example.pair or ""))[: task.max_length]
-                size = len(unicodedata.normalize("NFKD", text).encode()) + ADDED_TOKENS
-                if size <= task.max_length:
+                size = _most_tokens((example.text + (example.pair or ""))[: task.max_length])
+                if size <= task.max_length:  # It will be neither cut nor split.
                     yield example, size / BYTES_A_TOKEN
                     continue
             [item] = predictor.encode([example], truncate=route.truncates)
@@ -99,3 +97,9 @@ class Job:
         self.results[example.row - 1] = self._route.convert(self._predictor, result)
         self.answers.append(result.answer)
         self.tokens += tokens
+
+
+def _most_tokens(text: str) -> int:
+    """A token is at least a byte of the text, whether or not the tokenizer normalises it."""
+    normal = unicodedata.normalize("NFKD", text)
+    return max(len(text.encode()), len(normal.encode())) + ADDED_TOKENS
