@@ -155,6 +155,13 @@ def test_upgrades_expectations_pipelines_and_broken_requests(serve, classifier, 
         assert statuses(connection) == wanted
 
 
+@pytest.mark.parametrize("sent", [post("/absent", CLOSE), b"not HTTP\r\n\r\n"])
+def test_no_reply_names_the_versions_of_libraries(url, sent):
+    with connect(url) as connection, connection.makefile("rb") as reply:
+        connection.sendall(sent)
+        assert re.findall(rb"(?i)\nserver: (.*)\r", reply.read()) == [b"alberti"]
+
+
 @pytest.mark.slow
 def test_more_stalled_clients_than_descriptors_do_not_keep_others_out(classifier):
     code = """

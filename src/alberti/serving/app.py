@@ -64,7 +64,6 @@ class Service:
                 raise Refusal(404, "Not Found")
         except Exception as error:
             response = _refused(request, error)
-        response.headers["server"] = "alberti"  # or else it names each library's version
         if self.is_stopping:
             response.force_close()
         return response

@@ -14,6 +14,7 @@ HEADER_SECONDS = 10  # for a request's headers to arrive
 IDLE_SECONDS = 65  # between requests
 REPLY_SECONDS = 120  # for the client to read a reply
 SPARE_DESCRIPTORS = 128  # for the process's own files, and connections that are being closed
+NAME = {"server": "alberti"}  # By default, this header gives the versions of Python and aiohttp.
 
 
 class Connections(web.Server):
@@ -46,6 +47,7 @@ class Connections(web.Server):
         connection.wait(math.inf)  # The application has a deadline of its own for the body.
         request.content.on_eof(lambda: None if connection.is_idle else connection.wait(None))
         response = await self._handle(request)
+        response.headers.update(NAME)
         connection.is_idle = True
         connection.wait(REPLY_SECONDS)
         return response
@@ -82,6 +84,12 @@ class Connection(web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         self.abort()
         super().connection_lost(exc)
+
+    def handle_error(self, *args: Any, **options: Any) -> web.StreamResponse:
+        """The reply to a request that is not valid HTTP, which the application never sees."""
+        response = super().handle_error(*args, **options)
+        response.headers.update(NAME)
+        return response
 
     def wait(self, seconds: float | None) -> None:
         """With None, it is the client that waits for the server."""
