@@ -162,6 +162,7 @@ def test_the_example_reads_any_bytes_and_explains_bad_input(model, export, kind,
     for done, words in (
         (run([*example(kind)[:-1], tmp_path / "cut"], folder, ["good"]), b"damaged"),
         (run([*example(kind)[:-1], tmp_path / "absent"], folder, ["good"]), b"such file"),
+        (run([*example(kind)[:-1], folder], folder, ["good"]), b"a directory"),
         (run(example(kind), export("pairs", kind), ["good"]), b"tab"),
     ):
         assert (done.returncode, done.stdout) == (2, b"")

@@ -39,9 +39,11 @@ static void reserve(Bytes *bytes, size_t room) {
 
 static alberti_model *load_file(const char *path) {
     FILE *file = fopen(path, "rb");
-    const long size = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
-    if (size <= 0)
-        fail(path, size ? strerror(errno) : "It is empty.");
+    if (!file || getc(file) == EOF) // A folder may open, but it cannot be read.
+        fail(path, file && feof(file) ? "It is empty." : strerror(errno));
+    const long size = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
+    if (size < 0)
+        fail(path, strerror(errno));
     alberti_error error;
 #if defined(_WIN32)
     void *bytes = malloc(size);
