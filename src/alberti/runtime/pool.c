@@ -8,7 +8,7 @@
 #include "system.h"
 
 // Waking a thread takes longer than a short text's product. So a worker stays awake for long
-// enough to span Python's work between two passes, or two texts, and only then sleeps.
+// enough to span the caller's work between two products, or two texts, and only then sleeps.
 enum { AWAKE_NANOSECONDS = 500000, SPINS_PER_YIELD = 64 };
 
 typedef struct {
