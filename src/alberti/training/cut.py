@@ -27,8 +27,7 @@ from alberti.training.objective import FineTuning
 from alberti.training.teacher.running import start_teacher
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
-# Right after the cut, for each thousand training rows: more rows win back more of it.
-MOST_DROP = 0.015
+MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
 IDLE_DROP = 0.03  # by an earlier exit. Tuning moves much of what later layers do into it.
 MOST_BLOCK_MEGABYTES = 10  # so that an English model takes under 20 in all
 DAMPING = 1e-3  # of the refit, towards the weights as they were
@@ -150,7 +149,6 @@ def cut_by_evidence(
         return expected.drop(outputs(of)).value
 
     most = min(megabytes or math.inf, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
-    allowed = MOST_DROP * max(1, len(objective.sizes) / 1000)
     smaller, layers = None, len(model.config.passes)
     for size in SIZES:
         shape = cut_config(model.config, size)
@@ -162,7 +160,7 @@ def cut_by_evidence(
         if smaller and is_too_shallow:
             break
         smaller = first_passes(cut(model, activations, shape), max(1, depth))
-        if size is SIZES[-1] or drop(smaller) <= allowed:
+        if size is SIZES[-1] or drop(smaller) <= MOST_DROP:
             break
     assert smaller
     return smaller

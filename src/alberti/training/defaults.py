@@ -50,10 +50,9 @@ def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
 def epochs(rows: int, labels: int, batch_size: int, *, cuts: bool = False) -> int:
     """Fewer as the data grows (6 for 300 rows, 2 for 7,000, 1 for 70,000); more for many labels.
 
-    A model that is cut has had an epoch before, and overfits a small file sooner. On a large one
-    it needs longer, to win back what it lost.
+    A model that is cut has had an epoch before, and overfits a small file sooner.
     """
-    for_two_labels = min(3, math.sqrt(200_000 / rows)) if cuts else min(6, math.sqrt(30_000 / rows))
+    for_two_labels = min(3 if cuts else 6, math.sqrt(30_000 / rows))
     by_size = min(MAX_EPOCHS_BY_SIZE, for_two_labels * (1 + math.log(max(labels, 2) / 2) / 2))
     for_steps = math.ceil(MIN_STEPS / math.ceil(rows / batch_size))
     return min(MAX_EPOCHS, max(1, round(by_size), for_steps))
