@@ -1,7 +1,7 @@
 """`alberti serve` on loopback, against its last release, the engine and a plain FastAPI wrapper.
 
 The clients share the two cores with the server. Run it on a quiet machine; it takes six minutes.
-Name parts to run only those: exit_zero, deep, base, compressed, overloaded, wrapper.
+Name parts to run only those: exit_zero, deep, base, overloaded, wrapper.
 
 The first two take 40 seconds each. They need `wrk`, the `peers` extra, and the models that
 `python benchmarks/build.py train:banking77 train:sst2` leaves in the cache. Their first run also
@@ -280,11 +280,6 @@ def base() -> dict[str, Any]:
     return under_clients(teacher_int8())
 
 
-def compressed() -> dict[str, Any]:
-    """It needs the model that `compression.py sst2` makes."""
-    return under_clients(CACHE / "sst2-fast")
-
-
 def overloaded() -> dict[str, Any]:
     model, texts = loaded(teacher_int8())
     seconds, answers = peers.timed(partial(model.predict, texts))
@@ -300,4 +295,4 @@ def wrapper() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    run_parts("serving", exit_zero, deep, base, compressed, overloaded, wrapper)
+    run_parts("serving", exit_zero, deep, base, overloaded, wrapper)

@@ -13,11 +13,13 @@ import numpy as np
 
 from alberti.checkpoint import SplitRecord
 from alberti.data.example import Example
+from alberti.data.examples.tags import UNSPACED
 
 # A sketch is a MinHash with one byte for each minimum. Two texts agree in about the share of
 # their bytes that they have in common of their runs of eight bytes.
 SKETCH_BYTES, BAND_BYTES, LEAST_AGREEING = 16, 4, 12
-SHORT_TEXT = 80  # characters. In a shorter text any word may be the one that matters.
+# In letters, of which a Chinese character counts as three. In a shorter text any word may matter.
+SHORT_TEXT = 80
 SHORTEST_MESSAGE = 12  # bytes. If its additions leave less, they are what the text says.
 
 _FORWARDING = re.compile(r"\brt\b(?: @[!-~]+)?|^(?:(?:re|fwd?): ?)+")
@@ -28,6 +30,7 @@ _MARK = (
     r"|(?<![:;=-])[()\[\]]"  # The bracket of a smiley is no mere mark.
 )
 _MARKS, _HASHTAG_OR_MARKS = re.compile(_MARK), re.compile(rf"(?:{_MARK})*+(?:#.*)?")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 _STARTS = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(60)
 
@@ -96,7 +99,7 @@ def _message(text: str) -> str:
 
 def _sketch(text: str) -> np.ndarray:
     message = (characters := _message(text)).encode(errors="surrogatepass")
-    if len(characters) < SHORT_TEXT:
+    if len(characters) + 2 * len(_UNSPACED.findall(characters)) < SHORT_TEXT:
         return np.frombuffer(hashlib.sha256(message).digest()[:SKETCH_BYTES], np.uint8)
     runs = np.ndarray(len(message) - 7, "<u8", message, strides=1)
     hashes = np.sort(runs * _MULTIPLIER)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import tokenizers
@@ -84,7 +84,8 @@ def find_template(backend: tokenizers.Tokenizer, roles: Mapping[str, int]) -> Te
             else Template(cls, sep)
         )
     single, pair = backend.encode("a"), backend.encode("a", "a")
-    if any(backend.token_to_id(t) != index for t, index in zip(pair.tokens, pair.ids, strict=True)):
+    special = compress(zip(pair.tokens, pair.ids, strict=True), pair.special_tokens_mask)
+    if any(backend.token_to_id(token) != index for token, index in special):
         raise ValueError("its post_processor gives a special token another id than the vocabulary")
     separators = backend.num_special_tokens_to_add(True) - 2
     template = Template(pair.ids[0], pair.ids[-1], separators, any(pair.type_ids))
