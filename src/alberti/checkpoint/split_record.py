@@ -3,13 +3,14 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from alberti.errors import ModelError
 
 FILE = "split.json"
-SET_KEYS = ("train", "valid", "sketches")
+SET_KEYS = ("train", "valid", "sketches", "entities")
 OUTPUT_KEYS = ("cross_validated", "cross_validated_exits")
 Outputs = dict[str, np.ndarray]  # by fingerprint
 
@@ -31,15 +32,14 @@ def read_split(folder: Path | None) -> SplitRecord:
         return SplitRecord()
     try:
         stored = json.loads(path.read_bytes())
-        train, valid, sketches = ({*map(str, stored.get(key, ()))} for key in SET_KEYS)
-        last, exits = (
-            {row: np.array(outputs, np.float32) for row, outputs in stored.get(key, {}).items()}
+        found: dict[str, Any] = {key: {*map(str, stored.get(key, ()))} for key in SET_KEYS}
+        found |= {
+            key: {row: np.array(own, np.float32) for row, own in stored.get(key, {}).items()}
             for key in OUTPUT_KEYS
-        )
-        entities = set(stored.get("entities", ()))
+        }
     except (ValueError, AttributeError, TypeError) as error:
         raise ModelError(f"{path} is damaged. Delete it.") from error
-    return SplitRecord(train, valid, last, exits, sketches, entities)
+    return SplitRecord(**found)
 
 
 def write_split(record: SplitRecord, folder: Path) -> None:
@@ -47,5 +47,4 @@ def write_split(record: SplitRecord, folder: Path) -> None:
     for key in OUTPUT_KEYS:
         if outputs := getattr(record, key):
             stored[key] = {row: own.tolist() for row, own in outputs.items()}
-    stored["entities"] = sorted(record.entities)
     (folder / FILE).write_text(json.dumps(stored))

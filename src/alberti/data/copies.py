@@ -38,7 +38,7 @@ _STARTS = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(60)
 def fingerprint(example: Example) -> str:
     """A hash of the texts that ignores case, white space and Unicode form."""
     # Folding leaves no line break, so the boundary between the two texts is unambiguous.
-    folded = f"{_fold(example.text)}\n{_fold(example.pair or '')}"
+    folded = f"{fold(example.text)}\n{fold(example.pair or '')}"
     return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
@@ -79,13 +79,14 @@ def trained_on(record: SplitRecord, examples: Sequence[Example]) -> list[bool]:
     ]
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
+    """Without differences of case, white space and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _message(text: str) -> str:
     """The text without punctuation, links, mentions, "RT" or the hashtags at its ends."""
-    folded = _fold(text)
+    folded = fold(text)
     own = _FORWARDING.sub(" ", folded)
     words = _ADDITIONS.sub(" ", own).split()
     for _ in ("end", "start"):

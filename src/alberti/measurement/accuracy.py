@@ -35,8 +35,11 @@ def measure_accuracy(
     task = new.task
     old_task = in_spelling_of(task, old.task) if old else None
     dataset = task.with_labels(old_task.labels if old_task else ()).read(data, reading)
-    seen = checkpoint.read_split(new.folder).entities
-    scoring = plan_scoring(replace(task, seen=seen), old_task, dataset, asked)
+    record = checkpoint.read_split(new.folder)
+    scoring = plan_scoring(replace(task, seen=record.entities), old_task, dataset, asked)
+    _warn_of_seen_rows(new.name, record, dataset)
+    if old:
+        _warn_of_seen_rows(old.name, checkpoint.read_split(old.folder), dataset)
     lengths = LengthReport(task.max_length)
     after = _answered(new, task, dataset, lengths, timed=old is not None)
     before = _answered(old, old_task, dataset, None, timed=True) if old and old_task else None
@@ -61,7 +64,6 @@ def _answered(
     *,
     timed: bool,
 ) -> Answered:
-    _warn_of_seen_rows(predictor, dataset)
     if timed:
         predictor.run(predictor.encode(dataset.examples[:WARM_UP_ROWS]))
     clock = time.perf_counter()
@@ -73,17 +75,19 @@ def _answered(
     return Answered(predictor.name, answers, len(answers) / (time.perf_counter() - clock))
 
 
-def _warn_of_seen_rows(predictor: Predictor, dataset: Dataset) -> None:
-    record, rows = checkpoint.read_split(predictor.folder), dataset.examples
+def _warn_of_seen_rows(name: str, record: checkpoint.SplitRecord, dataset: Dataset) -> None:
+    rows = dataset.examples
+    trained = sum(trained_on(record, rows))
+    held_out = sum(fingerprint(row) in record.valid for row in rows)
     counts = {
-        "trained the model {}, or are near copies of rows that did": sum(trained_on(record, rows)),
-        "chose or calibrated the model {}": sum(fingerprint(row) in record.valid for row in rows),
+        f"trained the model {name}, or are near copies of rows that did": trained,
+        f"chose or calibrated the model {name}": held_out,
     }
     for use, count in counts.items():
         if count:
             log.warning(
                 f"{count:,} of the {len(rows):,} rows of {dataset.name} "
-                f"{use.format(predictor.name)}, so they flatter its scores."
+                f"{use}, so they flatter its scores."
             )
 
 

@@ -1,7 +1,6 @@
 """A tagger's scores: on all entities, and on those whose text no training row marks as one."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence, Set
 from functools import lru_cache
@@ -10,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from alberti.data import Example, Span
+from alberti.data.copies import fold
 from alberti.tasks.labels import label_table, sorted_labels
 from alberti.tasks.metrics import precision_recall_f1
 from alberti.tasks.parts.scoring import Scores
@@ -68,5 +68,4 @@ def caveats(scores: Scores) -> list[str]:
 @lru_cache(maxsize=2**14)  # Resampling scores the same entities hundreds of times.
 def _key(name: str) -> str:
     """Model folders store these, so a change here makes every name unseen."""
-    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest()[:8]
+    return hashlib.sha256(fold(name).encode(errors="surrogatepass")).hexdigest()[:8]

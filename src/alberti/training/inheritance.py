@@ -44,7 +44,7 @@ class Inheritance:
     unscored: frozenset[str] = frozenset()  # the fingerprints of the rows that no fold may hold
     # For scored rows that trained the base, [2, C]: its outputs, and those of its fold's model.
     memorised: Outputs = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    note: str | None = None  # for the user, if the new rows are hard
 
     @classmethod
     def of(cls, name: str, task: Task, examples: Sequence[Example], threads: int) -> Self:
@@ -61,19 +61,15 @@ class Inheritance:
             if key in record.cross_validated:
                 standings[row] = Standing.CORRECTABLE
             elif standings[row] == Standing.FAIR and key not in record.valid:
-                new += [row] if known.issuperset(task.label_names(examples[row])) else []
+                new.append(row)
+        new = [row for row in new if known.issuperset(task.label_names(examples[row]))]
         note = base.why_hard([examples[row] for row in new], len(examples)) if new else None
         for row in new if note else ():
             standings[row] = Standing.HARD
         unscored = _unscored(keys, standings, task.strata(examples))
         correctable = record.cross_validated.keys() - unscored
         rows = [example for key, example in zip(keys, examples, strict=True) if key in correctable]
-        return cls(
-            record,
-            unscored,
-            base.memorised(task, rows, record) if rows else {},
-            (note,) if note else (),
-        )
+        return cls(record, unscored, base.memorised(task, rows, record) if rows else {}, note)
 
     def unscored_rows(self, examples: Sequence[Example]) -> set[int]:
         keys = map(fingerprint, examples if self.unscored else ())

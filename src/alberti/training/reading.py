@@ -56,8 +56,8 @@ def read_split(sources: Sources, settings: FitSettings, resumed_train: str | Non
     else:  # With --valid, none of the data's rows is scored.
         scored, threads = [] if given else dataset.examples, settings.threads or cpu_count()
         inherited = Inheritance.of(settings.base, task, scored, threads)
-    for note in inherited.notes:
-        log.warning(note)
+    if inherited.note:
+        log.warning(inherited.note)
     if given:
         task.check(given)
         train, held = dataset.examples, list(given.examples)
@@ -72,7 +72,7 @@ def read_split(sources: Sources, settings: FitSettings, resumed_train: str | Non
     unlabelled = apart_from(held, read_unlabelled(sources, task))
     task = replace(task, seen=inherited.record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=unlabelled, facts=facts)
-    return replace(split, inherited=inherited, warnings=list(inherited.notes))
+    return replace(split, inherited=inherited, warnings=[inherited.note] if inherited.note else [])
 
 
 def _hold_outs(
