@@ -17,6 +17,7 @@ from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import Sources, read_split
 from alberti.training.settings import FitSettings
 from alberti.training.split import hold_out
+from alberti.training.teacher.reading import read_teacher
 
 OLD_ROWS = tiny.reviews(400)  # The classifier was tuned on these.
 
@@ -119,3 +120,26 @@ def test_a_run_that_split_near_copies_resumes_with_its_own_rows(base):
     earlier = digest(hold_out(split.task, examples, 5, near=False)[0])
     assert digest(split.train) != earlier
     assert digest(prepared(base, rows, resumed_train=earlier).train) == earlier
+
+
+def test_a_teachers_run_that_split_near_copies_resumes_with_its_own_rows(classifier):
+    rows = tiny.reviews(100, seed=7)
+    sources = Sources(rows + [(f"{t}!", label) for t, label in rows], None, None, ReadOptions())
+
+    def crossing(earlier):
+        split = read_teacher(str(classifier), sources, FitSettings(), 0, earlier=earlier)[1]
+        held, train = ({e.text.rstrip("!") for e in side} for side in (split.held_out, split.train))
+        return held & train
+
+    assert not crossing({}) and not crossing({"train": "a digest", "symbols": True})
+    assert crossing({"train": "a digest"})
+
+
+def test_compress_is_told_of_folds_that_the_base_had_seen(classifier, tmp_path):
+    trained = checkpoint.read_split(classifier).train
+    seen = [row for row in OLD_ROWS if fingerprint(Example(row[0])) in trained][:60]
+    options = tiny.QUICK | {"folds": 2, "max_steps": 2}
+    found = alberti.fit(seen, tmp_path / "m", base=classifier, **options)
+    assert "60 of the 60 validation rows trained the base" in " ".join(found.warnings)
+    small = alberti.compress(found.output, seen, tmp_path / "c", student="none", threads=1)
+    assert "trained the teacher's base" in " ".join(small["warnings"])

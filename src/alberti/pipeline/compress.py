@@ -60,12 +60,14 @@ def compress(
     with session(settings, folder) as cluster, progress_line(budget):
         if cluster.size > 1:
             raise UsageError("compress times models on one machine. Run it without torchrun.")
-        teacher, split = read_teacher(name, sources, settings, settings.seed, prefer_ranking=True)
+        earlier = cluster.from_main(folder.earlier_identity)
+        teacher, split = read_teacher(
+            name, sources, settings, settings.seed, prefer_ranking=True, earlier=earlier
+        )
         if len(split.held_out) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."
             )
-        split = split.resuming(cluster.from_main(folder.earlier_identity))
         named = student.named_student(teacher, split, goal, settings.seed)
         may_shrink = named or student.wants_small_encoder(teacher, split, goal)
         is_limited = goal.max_megabytes and not may_shrink

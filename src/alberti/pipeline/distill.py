@@ -55,9 +55,9 @@ def distill(
 ) -> dict[str, Any]:
     """Carry out a run, and return the student's history."""
     with session(settings, folder) as cluster:
-        teacher, split = read_teacher(name, sources, settings, settings.seed)
+        earlier = cluster.from_main(folder.earlier_identity)
+        teacher, split = read_teacher(name, sources, settings, settings.seed, earlier=earlier)
         split.task.warn_of_ignored(options)
-        split = split.resuming(cluster.from_main(folder.earlier_identity))
         student = _student(teacher, split, options, settings)
         identity = settings.identity() | options.identity() | teacher_identity(teacher, split)
         run = Run(folder, cluster, Budget.of(settings, started))

@@ -39,9 +39,18 @@ class _Rows:
 
 
 def read_teacher(
-    name: str, sources: Sources, settings: TaskSettings, seed: int, *, prefer_ranking: bool = False
+    name: str,
+    sources: Sources,
+    settings: TaskSettings,
+    seed: int,
+    *,
+    prefer_ranking: bool = False,
+    earlier: dict[str, Any] | None = None,
 ) -> tuple[Checkpoint, Split]:
-    """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric."""
+    """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric.
+
+    `earlier` is the identity of a run that is being resumed.
+    """
     teacher = read_trainable(name)
     task = with_label_names(task_of(teacher, name, settings.task), sources.reading.label_names)
     if is_assumed(task, teacher, settings.task):
@@ -53,7 +62,9 @@ def read_teacher(
     if prefer_ranking and not settings.metric:
         task = replace(task, metric=task.main_metric(rows.labelled))
     if sources.valid is None:
-        held, warnings = _held_out_rows(rows, teacher, task, seed)
+        # A run from before symbols were learned also split near copies, and it keeps its rows.
+        near = not earlier or earlier.get("symbols", False)
+        held, warnings = _held_out_rows(rows, teacher, task, seed, near=near)
     else:
         ungrouped = replace(sources.reading, group_column=None)
         given = _read_rows(sources.valid, teacher, task, ungrouped, seed)
@@ -82,7 +93,7 @@ def read_teacher(
     task = replace(task, seen=record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
     split = replace(split, inherited=Inheritance(record), warnings=warnings)
-    return replace(teacher, task=task.settings()), split
+    return replace(teacher, task=task.settings()), split.resuming(earlier or {})
 
 
 def teacher_identity(teacher: Checkpoint, split: Split) -> dict[str, Any]:
@@ -99,7 +110,7 @@ def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def _held_out_rows(
-    rows: _Rows, teacher: Checkpoint, task: Task, seed: int
+    rows: _Rows, teacher: Checkpoint, task: Task, seed: int, *, near: bool
 ) -> tuple[list[Example], list[str]]:
     """Rows that did not train the teacher; else those with cross-validated outputs; else any.
 
@@ -107,7 +118,7 @@ def _held_out_rows(
     """
 
     def some(examples: Sequence[Example], size: int) -> list[Example]:
-        return hold_out(task, examples, seed, max(2, size))[1]
+        return hold_out(task, examples, seed, max(2, size), near=near)[1]
 
     labelled, record = rows.labelled, teacher.split
     if rows.by_teacher:
