@@ -32,12 +32,17 @@ _BATCH = 4096
 
 
 def write_rows(
-    path: Path, header: Sequence[str], rows: Rows, verbatim: bool = False, types: Sequence[Any] = ()
+    path: Path,
+    header: Sequence[str],
+    rows: Rows,
+    verbatim: bool = False,
+    types: Sequence[Any] = (),
+    encoding: str = "utf-8",
 ) -> None:
     """The format follows the suffix of `path`. `types` are Arrow's, for Parquet's last columns.
 
-    In CSV and TSV, a text that a spreadsheet would run as a formula gets a leading apostrophe,
-    unless `verbatim` is set.
+    CSV and TSV are in `encoding`. There a text that a spreadsheet would run as a formula gets a
+    leading apostrophe, unless `verbatim` is set.
     """
     suffix, titles = path.suffix.lower(), distinct(header)
     if suffix not in _SUFFIXES:
@@ -52,7 +57,7 @@ def write_rows(
             _parquet(partial, titles, rows, types)
         elif suffix in (".csv", ".tsv"):
             separator = "," if suffix == ".csv" else "\t"
-            _delimited(partial, itertools.chain([titles], rows), separator, verbatim)
+            _delimited(partial, itertools.chain([titles], rows), separator, verbatim, encoding)
         else:
             _json(partial, titles, rows, array=suffix == ".json")
 
@@ -68,13 +73,13 @@ def distinct(header: Sequence[str]) -> list[str]:
     return list(titles.values())
 
 
-def _delimited(path: Path, rows: Rows, separator: str, verbatim: bool) -> None:
+def _delimited(path: Path, rows: Rows, separator: str, verbatim: bool, encoding: str) -> None:
     def spell(value: Any) -> str:
         text = str(value) if isinstance(value, float) and value == value else cell_text(value)
         risky = not verbatim and _FORMULA.match(text) and parse_number(text) is None
         return f"'{text}" if risky else text
 
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=separator).writerows(map(spell, row) for row in rows)
 
 
