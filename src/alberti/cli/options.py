@@ -71,12 +71,12 @@ SETTINGS = _text("settings", "A TOML file of these options.", "--settings", "--c
 _Resume = Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")]
 RUN = [_passed_on("resume", _Resume, False), _passed_on("overwrite", Overwrite, False)]
 
-LOADING = flags(LoadOptions, without=["label_names"])
+LOADING = flags(LoadOptions, without=["label_names", "min_score"])
 # For commands that split rows; for those that do not; and for those that read no labels.
 SPLIT_READING = flags(ReadOptions)
 READING = flags(ReadOptions, without=["group_column"])
 RAW_READING = flags(
-    ReadOptions, without=["group_column", "label_column", "label_names", "exact_labels"]
+    ReadOptions, without=["group_column", "label_column", "label_names", "exact_labels", "complete"]
 )
 
 

@@ -53,7 +53,10 @@ def predict(
         str | None, Option("--output", "-o", help="Write .csv, .tsv, .xlsx, .parquet or .json(l).")
     ] = None,
     top_k: Annotated[int | None, Option(help="Add this many best answers.")] = None,
-    min_score: Annotated[float | None, Option(help="Abstain under this score.")] = None,
+    min_score: Annotated[
+        float | None,
+        Option(help="Abstain under this score; the model's own by default, and 0 never."),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each word's weight in the answer.")
     ] = False,
@@ -162,7 +165,10 @@ def serve(
 
 
 @reported
-@with_options(LOADING, [option for option in READING if option.name != "format"])
+@with_options(
+    flags(LoadOptions, without=["label_names"]),
+    [option for option in READING if option.name != "format"],
+)
 def export(
     model: Model,
     output: Folder,
