@@ -91,7 +91,8 @@ class Embed(Task):
 
     def _windows(self, ids: list[int], tokenizer: Tokenizer) -> list[Tokens]:
         room = self.max_length - tokenizer.special_count(pair=False)
-        starts = window_starts(len(ids), room, room)[: 1 if self.truncate else None]
+        starts = window_starts(len(ids), room, room)
+        starts = tokenizer.truncated(starts, 1) if self.truncate else starts
         windows = [tokenizer.join(ids[start : start + room]) for start in starts]
         if self.pooling == "first":
             return windows
