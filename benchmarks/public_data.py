@@ -10,7 +10,7 @@ from common import DATA
 import alberti
 from alberti.data import ReadOptions, read_labelled
 from alberti.training.job import Job
-from alberti.training.report import baseline_answers
+from alberti.training.rivals import baseline_answers
 from alberti.training.split import Split
 
 RESAMPLES = 300

@@ -283,7 +283,9 @@ class Head:
     def usable(self, config: Config) -> Config:
         """Without the shortcuts that this head cannot take, since they were made for another."""
         if self.kind != "sequence":
-            config = replace(config.without_early_exits(), ngrams=0)
+            config = replace(config, ngrams=0)
+        if self.kind not in ("sequence", "token"):
+            config = config.without_early_exits()
         return config if self.pooled else replace(config, keep=1.0, pooling="first")
 
 

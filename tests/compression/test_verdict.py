@@ -15,7 +15,7 @@ from alberti.tasks import Item
 from alberti.tasks.classify import Classify
 from alberti.training.balance import metric_offsets, rarities
 from alberti.training.data import EncodedRows, Scored
-from alberti.training.expected import Drop, ExpectedScore, labelled_drop
+from alberti.training.expected import Drop, expected_score, labelled_drop
 from alberti.training.linear import LinearTargets
 
 POPULATION = 40_000
@@ -40,7 +40,7 @@ def scored(logits, classes):
 
 def expected(logits, classes, task=TASK):
     labelled = scored(logits, classes)
-    return ExpectedScore.of(task, labelled, labelled.outputs, np.zeros(2))
+    return expected_score(task, labelled, labelled, np.zeros(2))
 
 
 def sweep(outputs, classes):

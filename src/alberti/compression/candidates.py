@@ -8,12 +8,12 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
-from alberti.compression.evidence import ExitOutputs, by_item
+from alberti.compression.evidence import ExitOutputs
 from alberti.compression.exits import with_temperatures
 from alberti.compression.thresholds import exit_temperatures, exits_taken, threshold_sweep
 from alberti.config import NGRAMS
-from alberti.training.data import EncodedRows, Scored
-from alberti.training.expected import ExpectedScore
+from alberti.training.data import EncodedRows, Scored, by_item
+from alberti.training.expected import Expected
 from alberti.training.linear import LinearTargets
 
 
@@ -48,15 +48,15 @@ def by_depth(model: Checkpoint, rows: EncodedRows, logits: np.ndarray) -> Iterat
 
 
 def by_threshold(
-    model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: ExpectedScore
+    model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: Expected
 ) -> Iterator[Candidate]:
     """Ever lower thresholds. The model may have fewer passes than the `logits` have exits."""
     kind, passes = expected.task.loss_kind, len(model.config.passes)
-    wanted = LinearTargets.from_logits(kind, logits[-1])
-    outputs = ExitOutputs(logits[: passes + 1], multilabel=kind == "sigmoid")
+    wanted = LinearTargets.from_logits("softmax" if kind == "token" else kind, logits[-1])
+    reads = np.array([len(tokens.reads) for item in rows.items for tokens in item.sequences])
+    outputs = ExitOutputs(logits[: passes + 1], reads, multilabel=kind == "sigmoid")
     _, on_all_rows = exit_temperatures(outputs, wanted, np.ones(passes))
-    texts = np.arange(len(rows)).repeat([item.reads for item in rows.items])
-    costs = expected.costs(on_all_rows.logits, texts)
+    costs = np.stack([*map(expected.sequence_costs, on_all_rows.logits)])
     shared = model.config.ffn_count < passes
     for thresholds, fitted_cost in threshold_sweep(on_all_rows, costs, shared=shared):
         temperatures, own = exit_temperatures(outputs, wanted, thresholds)
@@ -67,6 +67,6 @@ def by_threshold(
         if not (depths == 0).any():
             config = replace(config, ngrams=0, exit_thresholds=(1.0, *config.exit_thresholds[1:]))
             weights = {name: array for name, array in weights.items() if NGRAMS not in name}
-        taken = by_item(own.logits[depths, np.arange(len(depths))], rows.items)
+        taken = by_item(own.logits[depths.repeat(reads), np.arange(reads.sum())], rows.items)
         cut = replace(cut, config=config, weights=weights)
         yield Candidate(cut, Scored(rows, taken), depths, fitted_cost)

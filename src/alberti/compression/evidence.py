@@ -18,6 +18,7 @@ from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
 from alberti.tasks import Item
 from alberti.text import pack
+from alberti.training.data import by_item
 from alberti.training.report import Outcome
 
 DECIMALS = 3  # of the logits that are stored
@@ -28,12 +29,14 @@ class ExitOutputs:
     """Logits `[1 + passes, R, C]` for R reads. Exit 0 gives zeros where it knows too little."""
 
     logits: np.ndarray
+    reads: np.ndarray  # [sequences]: how many each has. Only a tagger's have more than one.
     multilabel: bool = False
 
     def confidence(self, depth: int) -> np.ndarray:
-        """`[R]`. It is under any threshold where exit 0 cannot answer."""
-        found = confidence(self.logits[depth], multilabel=self.multilabel)
-        return found if depth else np.where(self.logits[0].any(1), found, -1)
+        """`[sequences]`. It is under any threshold where exit 0 cannot answer."""
+        found = confidence(self.logits[depth], self.reads, multilabel=self.multilabel)
+        can_answer = self.logits[0, self.reads.cumsum() - 1].any(1)
+        return found if depth else np.where(can_answer, found, -1)
 
     def confidences(self) -> np.ndarray:
         return np.stack([*map(self.confidence, range(len(self.logits)))])
@@ -60,20 +63,14 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
     """Each fold's model has its exits taught as the saved model's will be, and answers its fold."""
     job, found = outcome.job, Outputs()
     task = outcome.scored.calibrate(job.task)
-    temperature, share = task.settings()["temperature"], seconds / len(outcome.fold_models) / 2
+    temperature = task.settings().get("temperature", 1.0)
+    share = seconds / len(outcome.fold_models) / 2
     for number, model in enumerate(outcome.fold_models):
-        data, model = (
-            job.data(number),
-            calibrated(replace(model, task=task.settings()), temperature),
-        )
+        data, model = job.data(number), replace(model, task=task.settings())
+        model = calibrated(model, temperature) if task.classifies else model
         taught = with_taught_exits(model, task, data.train.examples, [], device, share)
         logits = temperature * exit_logits(taught, data.valid.items).astype(np.float64)
         by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
         found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))
     # A model's exits agree on the rows that trained its base, so those cannot judge them.
     return {key: own for key, own in found.items() if key not in job.split.inherited.record.train}
-
-
-def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:
-    """Deal out an array that has a place for each read."""
-    return np.split(array, np.cumsum([item.reads for item in items])[:-1], axis)

@@ -71,7 +71,7 @@ def with_taught_exits(
             "would use more."
         )
     model = with_exits(model, fit_exits(model, task, found))
-    if not (most := solvable_rows(task)):
+    if not (task.classifies and (most := solvable_rows(task))):
         return model
     labelled = EncodedRows.of(train[:most], task, model.tokenizer)
     labels = LinearTargets.of(task.loss_kind, labelled.targets(task), len(task.labels))

@@ -16,7 +16,13 @@ from alberti.engine.network import Network
 from alberti.tasks import Task
 from alberti.training.balance import rarities
 from alberti.training.data import EncodedRows, Scored
-from alberti.training.expected import METRICS, Drop, ExpectedScore, labelled_drop
+from alberti.training.expected import (
+    Drop,
+    Expected,
+    expected_score,
+    has_expected_drop,
+    labelled_drop,
+)
 from alberti.training.reading import apart_from
 from alberti.training.split import FEWEST_ROWS, Split
 
@@ -47,17 +53,13 @@ class Reference:
         return self.expected.drop(candidate.scored.outputs, candidate.least_drop)
 
     @cached_property
-    def expected(self) -> ExpectedScore:
+    def expected(self) -> Expected:
         rarity = rarities(self.task, self.train)
-        return ExpectedScore.of(self.task, self.labelled, self.judged.outputs, rarity)
+        return expected_score(self.task, self.labelled, self.judged, rarity)
 
     @cached_property
     def _behind_teacher(self) -> Drop | None:
         return labelled_drop(self.task, self.teacher, self.labelled) if self.teacher else None
-
-
-def has_expected_drop(task: Task) -> bool:
-    return task.classifies and task.metric in METRICS
 
 
 def outputs_of(model: Checkpoint, task: Task, examples: Sequence[Example]) -> list[np.ndarray]:
@@ -110,7 +112,8 @@ def reference_of(
     unseen = unseen[: min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(unseen)))]
     # Labelled rows judge no exits if the folds left none, or if they may have trained the model.
     judging = len(with_exits) if by_folds else len(held) * bool(record.train)
-    if has_expected_drop(task) and len(unseen) >= max(FEWEST_JUDGED, judging):
+    can_judge = task.classifies and has_expected_drop(task)  # Others are calibrated on these rows.
+    if can_judge and len(unseen) >= max(FEWEST_JUDGED, judging):
         outputs = [own / temperature for own in outputs_of(original, task, unseen)]
         judged = Scored(EncodedRows.of(unseen, task, model.tokenizer), outputs)
         texts, by_folds = apart_from(unseen, texts), False

@@ -26,7 +26,7 @@ IDLE_EXIT = 0.003  # an exit that fewer take is closed, since asking it has a co
 
 
 def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """`[R]`: each sequence's depth, in a model with as many passes as there are thresholds."""
+    """Each sequence's depth, in a model with as many passes as there are thresholds."""
     leaves = (confidences[: len(thresholds)] >= thresholds[:, None]) & (thresholds[:, None] < 1)
     return np.where(leaves.any(0), leaves.argmax(0), len(thresholds))
 
@@ -37,8 +37,8 @@ def threshold_sweep(
     """Each setting has a threshold for exit 0 and for every pass that it keeps but the last.
 
     With it comes its mean fitted cost, which a few lucky rows cannot hide as they can a true one.
-    `costs` `[1 + passes, R]` are those of each exit's answers. If the passes have `shared` weights,
-    dropping one saves no space, so all are kept for the rare text that needs them.
+    `costs` `[1 + passes, sequences]` are those of each exit's answers. If the passes have `shared`
+    weights, dropping one saves no space, so all are kept for the rare text that needs them.
     """
     confidences = outputs.confidences()
     can_answer, saved = confidences >= 0, np.arange(len(confidences) - 1, 0, -1)
@@ -69,7 +69,7 @@ def exit_temperatures(
         temperatures.append(wanted[reaching].temperature(logits[reaching]))
         logits /= temperatures[-1]
         if depth < len(thresholds) and thresholds[depth] < 1:
-            reaching &= outputs.confidence(depth) < thresholds[depth]
+            reaching &= (outputs.confidence(depth) < thresholds[depth]).repeat(outputs.reads)
     return temperatures, outputs
 
 

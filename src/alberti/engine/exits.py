@@ -15,13 +15,20 @@ class ExitRule:
     def is_open(self, depth: int) -> bool:
         return depth < len(self.thresholds) and self.thresholds[depth] < 1
 
-    def leaves(self, logits: np.ndarray, depth: int) -> np.ndarray:
-        """Which of the rows `[B, C]` take this open exit."""
-        return confidence(logits, multilabel=self.multilabel) >= self.thresholds[depth]
+    def leaves(self, logits: np.ndarray, depth: int, reads: np.ndarray | None = None) -> np.ndarray:
+        """Which sequences take this open exit. The arguments are those of `confidence`."""
+        return confidence(logits, reads, multilabel=self.multilabel) >= self.thresholds[depth]
 
 
-def confidence(logits: np.ndarray, *, multilabel: bool) -> np.ndarray:
-    """The probability of the likeliest class, or set of labels, for logits `[..., C]`."""
+def confidence(
+    logits: np.ndarray, reads: np.ndarray | None = None, *, multilabel: bool
+) -> np.ndarray:
+    """The probability of each sequence's likeliest class, set of labels or run of tags.
+
+    `logits` are `[R, C]`, and `reads` says how many of those rows each has, if not one.
+    """
     if multilabel:
-        return np.exp(-np.log1p(np.exp(-np.abs(logits))).sum(-1))
-    return 1 / np.exp(logits - logits.max(-1, keepdims=True)).sum(-1)
+        each = np.exp(-np.log1p(np.exp(-np.abs(logits))).sum(-1))
+    else:
+        each = 1 / np.exp(logits - logits.max(-1, keepdims=True)).sum(-1)
+    return each if reads is None else np.multiply.reduceat(each, reads.cumsum() - reads)

@@ -27,7 +27,8 @@ from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.session import session
 from alberti.training.reading import Sources, read_split
-from alberti.training.report import baseline_answers, finished_model
+from alberti.training.report import finished_model
+from alberti.training.rivals import baseline_answers
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
 
@@ -62,12 +63,7 @@ def prepare(
     choice = earlier.get("choice")  # It depends on timings, so a resumed run keeps its own.
     if bases.is_auto(settings.base) and not choice:
         stages.info("Choosing an encoder.")
-        names = bases.candidate_bases(settings.base, split.train)
-        if split.task.head_kind in ("mask", "pool"):
-            # Only the first has a head that fills masks, and the others were made to embed.
-            names = (
-                names[:1] if split.task.head_kind == "mask" else bases.small_encoders(split.train)
-            )
+        names = bases.candidate_bases(settings.base, split.train, split.task)
         seconds = run.left * cluster.size
         chosen = cluster.from_main(
             lambda: choose_encoder(names, split, settings, cluster.device, seconds, megabytes)
@@ -106,7 +102,7 @@ def fit_model(
         map(fingerprint, scored.rows.examples), map(job.task.logits, scored.outputs), strict=True
     )
     record = replace(model.split, cross_validated=dict(last))
-    if job.task.classifies and outcome.fold_models:
+    if outcome.fold_models:
         stages.info("Trying the exits on the held-out rows.")
         exits = run.step("fold-exits", fold_exit_outputs, outcome, run.cluster.device, run.left)
         record = replace(record, cross_validated_exits=exits)

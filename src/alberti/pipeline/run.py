@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -89,7 +88,7 @@ class Run:
             with closing(
                 RunFolder(self.folder.stages / stage, resume=True, overwrite=False)
             ) as own:
-                self.cluster.from_main(partial(own.open, {}))
+                self.cluster.from_main(own.open_as_stage)
                 trained = train(objective, self.cluster, own, settings, validation, share * seconds)
         self.budget.catch_up(began + trained.seconds)  # Its checkpoint is newer than the notes.
         return trained
@@ -124,12 +123,12 @@ def carry_out(
         # An error with a cause, such as a full disk, may not come again.
         can_resume = isinstance(error, Unfinished) or error.__cause__ or folder.checkpoint.is_file()
         if run.cluster.is_main and not can_resume:
-            shutil.rmtree(folder.stages)
+            folder.discard_stages()
         raise
     model = replace(model, history=model.history | {"identity": folder.identity})
     found = model.history.get("compression")
     from_main(partial(folder.publish, model, found and partial(plot_frontier, found)))
-    from_main(partial(shutil.rmtree, folder.stages))
+    from_main(folder.discard_stages)
     return model.history
 
 

@@ -18,9 +18,14 @@ from alberti.quantization.sizes import fitting_layers
 from alberti.training import defaults, selection
 from alberti.training.balance import metric_offsets, offset_model, offset_scored
 from alberti.training.data import Scored
-from alberti.training.encoders import can_probe
-from alberti.training.heads.carried import kept_weights
-from alberti.training.heads.frozen import FrozenModel, fit_frozen, most_rows
+from alberti.training.heads.carried import kept_weights, knows_labels
+from alberti.training.heads.frozen import (
+    FrozenModel,
+    can_probe,
+    fit_frozen,
+    most_rows,
+    untuned_model,
+)
 from alberti.training.heads.start import InitialHead, blank_head
 from alberti.training.heads.states import FrozenEncoder
 from alberti.training.job import Job
@@ -57,7 +62,7 @@ def tune_and_select(
         job = replace(job, split=replace(job.split, warnings=[*job.split.warnings, note]))
     frozen = run.step("heads", _frozen_model, job, settings, device, seconds)
     blank = InitialHead()
-    if job.cuts or lessons:
+    if lessons or (job.cuts and not knows_labels(job.base, job.task)):
         encoder = FrozenEncoder(job.base, device, settings.precision)
         blank = run.step("blank-head", blank_head, job.data(0), encoder)
     contest = Contest(Tuner(run, job, settings, frozen, blank, lessons, megabytes))
@@ -84,7 +89,7 @@ def _folds(
         runs = 1 + is_wanted * (settings.folds or 1)
         _mention_auto(runs * epochs * defaults.TRAINING_COST * encoding, settings)
     is_too_much = encoding > seconds or len(rows) > most_rows(job.base.config)
-    if is_wanted and is_too_much and can_probe(job.task, split) and not settings.folds:
+    if is_wanted and is_too_much and can_probe(job) and not settings.folds:
         log.info("Folds would take too much time or memory, so rows are held out instead.")
         return []
     count = (settings.folds or FOLDS) if is_wanted else 0
@@ -103,7 +108,10 @@ def _mention_auto(seconds: float, settings: FitSettings) -> None:
 def _frozen_model(
     job: Job, settings: FitSettings, device: torch.device, seconds: float
 ) -> FrozenModel | None:
-    if not can_probe(job.task, job.split):
+    if job.choice and job.task.head_kind == "span" and knows_labels(job.base, job.task):
+        stages.info("Scoring the encoder as it is.")
+        return untuned_model(job, device)
+    if not can_probe(job):
         return None
     stages.info("Fitting a head to the frozen encoder.")
     return fit_frozen(job, FrozenEncoder(job.base, device, settings.precision), settings, seconds)
@@ -126,7 +134,7 @@ class Contest:
         return bool(self.tuner.frozen) and fitting_layers(base, limit) == len(base.config.passes)
 
     def by_hold_out(self) -> Outcome:
-        outcome, _ = self.tuner.last_run()
+        outcome = self.tuner.last_run()
         tuned = self._balanced(replace(outcome, scored=self._scored(outcome.scored.outputs)))
         if reason := self._reason_for_frozen(tuned.scored):
             kept = self.frozen_outcome(reason, tuned.notes, tuned.scored)
@@ -141,11 +149,11 @@ class Contest:
         notes = [collapse for result in results for collapse in result.collapses]
         if reason := self._reason_for_frozen(scored):
             return self.frozen_outcome(reason, notes, scored)
-        last, planned = self.tuner.last_run()
+        last = self.tuner.last_run()
         notes += last.notes
         if self._has_rival:
             frozen, own = self.frozen_scored(), offset_scored(last.scored, offsets)
-            steps = last.training["steps"]
+            steps, planned = last.training["steps"], last.training["planned_steps"]
             if reason := selection.reason_from_last_run(self.job.task, frozen, own, steps, planned):
                 return self.frozen_outcome(reason, notes, scored)
         training = last.training | self._folds_run(len(results)) | {"retries": len(notes)}
@@ -162,8 +170,8 @@ class Contest:
     ) -> Outcome:
         job, run, frozen = self.job, self.tuner.run, self.tuner.frozen
         assert frozen
-        note = f"{reason} So the encoder is kept frozen, with a head on "
-        note += f"{frozen.reads.describe(job.base)}."
+        head = f"a head on {frozen.reads.describe(job.base)}" if frozen.head else "its own head"
+        note = f"{reason} So the encoder is kept frozen, with {head}."
         if self.tuner.settings.exit_share:
             note += " It has no exits, despite --exit-share."
         log.warning(note)
@@ -243,7 +251,7 @@ class Contest:
 
     def _raw_frozen(self) -> Scored:
         assert self.tuner.frozen
-        return self._scored(list(self.tuner.frozen.outputs[:, None]))
+        return self._scored([*map(np.atleast_2d, self.tuner.frozen.outputs)])
 
     def _scored_by(self, results: Sequence[FoldResult]) -> Scored:
         return self._scored([own for result in results for own in result.outputs])

@@ -118,7 +118,7 @@ class Sweeper:
             logits[-1] = np.concatenate(plain.scored.outputs)
         else:
             logits = exit_logits(model, rows.items)
-        if not task.classifies:
+        if not task.leaves_when_sure:
             yield from candidates.by_depth(model, rows, logits)
         elif depth := fitting_layers(model, limit):
             fitting = first_passes(model, depth)

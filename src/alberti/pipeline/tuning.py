@@ -69,8 +69,8 @@ class Tuner:
         model = objective.trained_model() if objective.model.encoder.config.exits else None
         return FoldResult(outputs, trained.state.collapses, trained.seconds, model)
 
-    def last_run(self) -> tuple[Outcome, int]:
-        """The model to save, and the steps that were planned for it.
+    def last_run(self) -> Outcome:
+        """The model to save.
 
         After folds it is scored on some of its own rows, and it keeps its last step.
         """
@@ -81,7 +81,7 @@ class Tuner:
         stages.info(f"Tuning on {len(objective.data.train):,} rows.")
         self._describe(objective)
         trained = self.run.train(objective, self.settings, validation)
-        return trained_outcome(self.run, self.job, objective, trained), trained.plan.steps
+        return trained_outcome(self.run, self.job, objective, trained)
 
     def _objective(self, data: TrainingData, fold: int | None) -> FineTuning:
         if not self.job.cuts:

@@ -9,6 +9,7 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs
+from alberti.checkpoint.threshold import without_threshold
 from alberti.data import ReadOptions, Source
 from alberti.data.copies import fingerprint
 from alberti.engine.options import ModelOptions
@@ -120,6 +121,7 @@ def _load(model: checkpoint.Model, options: ModelOptions) -> tuple[Checkpoint, T
     original, task_name = read_for(model, options.task)
     if original.int8:
         raise ModelError(f"{model} is int8 already. Give its fp32 original.")
+    original = without_threshold(original, str(model))
     task = task_of(original, str(model), task_name, pooling=options.pooling)
     if is_assumed(task, original, task_name):
         raise no_head(str(model))

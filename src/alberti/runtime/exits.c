@@ -78,7 +78,7 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence) {
     const float norm = sqrtf(squared_norm);
     for (size_t i = 0; i < width; i++)
         logits[i] = logits[i] / norm + ngrams->bias[i];
-    if (confidence(model, logits) >= ngrams->threshold)
+    if (confidence(model, sequence) >= ngrams->threshold)
         sequence->depth = 0;
 }
 
@@ -110,7 +110,7 @@ bool run_head(const alberti_model *model, size_t depth, Rows states, size_t coun
     return true;
 }
 
-float confidence(const alberti_model *model, const float *logits) {
+static float confidence_of_read(const alberti_model *model, const float *logits) {
     float best = logits[0], sum = 0;
     if (model->multilabel) {
         double odds = 1;
@@ -123,4 +123,11 @@ float confidence(const alberti_model *model, const float *logits) {
     for (size_t i = 0; i < model->outputs; i++)
         sum += expf(logits[i] - best);
     return 1 / sum;
+}
+
+float confidence(const alberti_model *model, const Sequence *sequence) {
+    float product = 1;
+    for (size_t read = 0; read < sequence->read_count; read++)
+        product *= confidence_of_read(model, sequence->outputs + read * model->outputs);
+    return product;
 }

@@ -12,5 +12,5 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence);
 bool run_head(const alberti_model *model, size_t depth, Rows states, size_t count, Rows outputs,
               size_t threads);
 
-// The probability of the likeliest class, or set of labels, for `logits` [C].
-float confidence(const alberti_model *model, const float *logits);
+// The probability of the sequence's likeliest class, set of labels or run of tags.
+float confidence(const alberti_model *model, const Sequence *sequence);

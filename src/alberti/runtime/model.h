@@ -42,7 +42,7 @@ typedef struct {
     bool has_segments, truncate;
 
     float temperature;
-    const double *thresholds;  // [C], for a set of labels
+    const double *thresholds;  // [C]: the least score that each label is given with
     bool joins_by_maximum;     // whether windows' outputs are joined so, or else by their mean
     bool gives_sigmoid;        // for a regression
     bool averages, normalizes; // for an embedding
@@ -85,8 +85,7 @@ struct alberti_model {
 
 // Whether it takes a shortcut that leaves one row of output for a sequence, whatever that reads.
 static inline bool answers_whole_texts(const alberti_model *model) {
-    return model->pools_mean || model->drops_tokens || model->has_open_exits ||
-           model->ngrams.row_of_bucket;
+    return model->pools_mean || model->drops_tokens || model->ngrams.row_of_bucket;
 }
 
 // As `alberti_load`, but for any kernel, and the bytes need have no tokenizer and no task.

@@ -257,7 +257,7 @@ static bool answer_slice(const void *context, size_t slice) {
     for (size_t text = texts.begin; text < texts.end; text++) {
         Sequence *sequence = wave->sequences[text];
         if (wave->depth == model->pass_count ||
-            confidence(model, sequence->outputs) >= current_pass(wave)->threshold)
+            confidence(model, sequence) >= current_pass(wave)->threshold)
             sequence->depth = (int)wave->depth;
     }
     return true;
@@ -325,7 +325,7 @@ static bool run_pass(Wave *wave) {
     const bool averages = model->pools_mean || wave->sequences[0]->is_averaged;
     // What follows attention is three quarters of a pass. An exit that reads only [CLS] can answer
     // before the other tokens have paid for that.
-    const bool checks_early = may_exit && !averages && wave->count >= FEWEST_TO_PAUSE;
+    const bool checks_early = may_exit && !averages && model->pooler && wave->count >= FEWEST_TO_PAUSE;
     const bool ranks_by_attention = drops && !pass->ranking;
     if (drops && pass->ranking)
         for_each_slice(wave, rank_slice, wave);

@@ -11,7 +11,6 @@ import numpy as np
 from alberti.config import Config, Head
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError
-from alberti.tasks import metrics
 from alberti.tasks.calibration import Tempered, log_odds, softmax, softmax_temperature
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Explainable, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
@@ -104,7 +103,8 @@ class MultipleChoice(Task, Tempered, Explainable):
             seconds = tokenizer.encode([_filled(question, o) for o in example.options or [""]])
             longest = max(map(len, seconds))
             kept, most = fit_pair(len(first), longest, room)  # all options see the same passage
-            sequences = [tokenizer.join(first[:kept], second[:most]) for second in seconds]
+            passage = tokenizer.truncated(first, kept)
+            sequences = [tokenizer.join(passage, tokenizer.truncated(s, most)) for s in seconds]
             items.append(Item(sequences, truncated=len(first) + longest > room))
         return items
 
@@ -123,7 +123,7 @@ class MultipleChoice(Task, Tempered, Explainable):
         order = np.argsort(-scores, kind="stable")[: options.top_k or 1].tolist()
         top = [Option(i, example.options[i], float(scores[i])) for i in order]
         best, shown = top[0], top if options.top_k else None
-        if best.score < (options.min_score or 0):
+        if best.score < (self.least_score(options) or 0):
             return Choice(None, None, best.score, shown)
         return Choice(best.index, best.text, best.score, shown)
 
@@ -132,9 +132,7 @@ class MultipleChoice(Task, Tempered, Explainable):
         return log_odds(logits, int(self.logits(outputs).argmax()))
 
     def score(self, examples: Sequence[Example], answers: Sequence[Choice]) -> Scores:
-        right = sum(map(self.is_right, examples, answers))
-        interval = metrics.wilson_interval(right, len(examples))
-        return {"accuracy": right / len(examples), "accuracy_interval": list(interval)}
+        return {"accuracy": sum(map(self.is_right, examples, answers)) / len(examples)}
 
     def decision(self, answer: Choice) -> Hashable:
         return answer.index

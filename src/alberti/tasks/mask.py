@@ -88,7 +88,7 @@ class FillMask(Task):
     def _item(self, example: Example, ids: list[int], tokenizer: Tokenizer) -> Item:
         room = self.max_length - tokenizer.special_count(pair=True)
         long = len(ids) > room
-        ids = ids[:room] if self.truncate else ids
+        ids = tokenizer.truncated(ids, room) if self.truncate else ids
         places = [place for place, token in enumerate(ids) if token == tokenizer.mask]
         hidden = _label_tokens(example, tokenizer)
         if example.label == "":  # the same text always hides the same tokens
@@ -129,7 +129,9 @@ class FillMask(Task):
         for scores in map(softmax, outputs[:count]):
             best = sorted(np.argpartition(-scores, shown - 1)[:shown], key=lambda i: -scores[i])
             fillers = [Filler(tokenizer.spelling(int(i)), float(scores[i])) for i in best]
-            masks.append([filler for filler in fillers if filler.score >= (options.min_score or 0)])
+            masks.append(
+                [filler for filler in fillers if filler.score >= (self.least_score(options) or 0)]
+            )
         return Masks(masks, [*map(tokenizer.spelling, hidden)] or None)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Masks]) -> Scores:

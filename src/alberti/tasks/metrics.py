@@ -57,7 +57,7 @@ def pearson(a: np.ndarray, b: np.ndarray) -> float:
 
 def spearman(a: np.ndarray, b: np.ndarray) -> float:
     """The correlation of two series' ranks; tied values share their mean rank."""
-    return pearson(_ranks(a), _ranks(b))
+    return pearson(ranks(a), ranks(b))
 
 
 def r_squared(truth: np.ndarray, values: np.ndarray) -> float:
@@ -69,7 +69,7 @@ def r_squared(truth: np.ndarray, values: np.ndarray) -> float:
 def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
     """The chance that a positive row scores above a negative one; a tie counts half."""
     count = int(positive.sum())
-    wins = _ranks(scores)[positive].sum() - count * (count + 1) / 2
+    wins = ranks(scores)[positive].sum() - count * (count + 1) / 2
     return float(_ratio(np.nan_to_num(wins), count * (len(positive) - count)))
 
 
@@ -112,7 +112,7 @@ def _varies(values: np.ndarray) -> bool:
     return bool(np.isfinite(values).all() and (values != values[:1]).any())
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
+def ranks(values: np.ndarray) -> np.ndarray:
     _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
     ranks = ties.cumsum() - (ties - 1) / 2  # [distinct values]
     return np.where(np.isnan(values), np.nan, ranks[inverse])

@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Self
@@ -17,6 +17,7 @@ from alberti.tasks.calibration import sigmoid, softmax
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import Target
+from alberti.tasks.passages import Sentences
 from alberti.tasks.squad import match_and_f1, words
 from alberti.tasks.task import Task
 from alberti.text import Tokenizer, window_starts
@@ -28,14 +29,22 @@ MOST_OVERLAP = 384  # long windows go further apart, or each token would be read
 CANDIDATES = 20  # starts, and ends, tried in each window
 THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
 LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
+# Each `focus` to try, with the share of the training rows' answers that it may pass over.
+FOCUS_LIMITS = {0.2: 0.015, 0.1: 0.015}
+FOCUS_LIMITS_FOR_NOVICES = {0.7: 0.25, 0.4: 0.25} | FOCUS_LIMITS
+MATCH_WEIGHTS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0)
 _RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")  # a longer one may not fit an answer
 
 
 class PassageWindows(NamedTuple):
-    offsets: np.ndarray  # [tokens of the passage, 2]
-    starts: list[int]  # of each window in the passage
+    """Arrays have a row for each token of the passage that is read."""
+
+    offsets: np.ndarray  # [tokens, 2]
+    starts: list[int]  # of each window among those tokens
     width: int  # of every window
-    edges: np.ndarray  # [tokens of the passage, 2]: whether an answer may start, and end, at each
+    edges: np.ndarray  # [tokens, 2]: whether an answer may start, and end, at each
+    places: np.ndarray  # [tokens]: of each in the whole passage
+    matches: np.ndarray  # [tokens]: how well its sentence matches the question, up to 1
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,7 @@ class QuestionAnswering(Task):
     head_kind = "span"
     loss_kind = "span"
     metrics = ("f1", "exact_match")
+    expected_metrics = ("f1",)
     fixed_shape = False
     fits_decisions = True
 
@@ -72,6 +82,9 @@ class QuestionAnswering(Task):
     answer_tokens: int = ANSWER_TOKENS
     # It abstains if "no answer" leads the best span by more than this. With None it never does.
     no_answer_threshold: float | None = None
+    # A sentence is read only if it matches the question at least this well, against the best one.
+    focus: float = 0.0
+    match_weight: float = 0.0  # the logits that a span loses if its sentence does not match at all
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,6 +92,8 @@ class QuestionAnswering(Task):
             raise UsageError("--no-answer-threshold must be a finite number.")
         if self.answer_tokens < 1:
             raise UsageError(f"answer_tokens must be at least 1, not {self.answer_tokens}.")
+        if not (0 <= self.focus <= 1 and 0 <= self.match_weight < np.inf):
+            raise UsageError("focus must be from 0 to 1, and match_weight at least 0.")
 
     def sample_input(self) -> str:
         return '{"question": "Who?", "context": "A passage."}'
@@ -94,6 +109,24 @@ class QuestionAnswering(Task):
             log.info(f"{unanswerable:,} questions have no answer, so the model learns to abstain.")
         longest = max(ANSWER_TOKENS, round(1.25 * np.percentile(lengths, 99)))
         return replace(self, answer_tokens=longest, no_answer_threshold=0 if unanswerable else None)
+
+    def focused(self, examples: Sequence[Example], *, is_novice: bool) -> Self:
+        """With as much of each passage passed over as these rows allow.
+
+        A novice is a model that has only a few rows to learn the task from. It learns far more
+        from short passages, and would miss most of the answers that they lack.
+        """
+        sentences = {text: Sentences.of(text) for text in {e.pair or "" for e in examples}}
+
+        def best_match(example: Example) -> float:
+            own = sentences[example.pair or ""]
+            ends = np.array([[span.start, span.end - 1] for span in example.spans])
+            return float(own.matches(example.text)[own.at(ends)].min(1).max())
+
+        matches = np.array([best_match(example) for example in examples if example.spans])
+        limits = FOCUS_LIMITS_FOR_NOVICES if is_novice else FOCUS_LIMITS
+        allowed = (f for f, limit in limits.items() if (matches < f).sum() <= limit * len(matches))
+        return replace(self, focus=next(allowed, 0.0))
 
     def check(self, dataset: Dataset) -> None:
         if self.no_answer_threshold is None and not all(e.spans for e in dataset.examples):
@@ -111,7 +144,7 @@ class QuestionAnswering(Task):
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
         targets = []
         for example, item in zip(examples, items, strict=True):
-            offsets, starts, width, _ = item.layout
+            offsets, starts, width, *_ = item.layout
             ends = np.zeros((len(starts), 2), np.int64)  # [CLS], where a window lacks the answer
             if example.spans:
                 begin, end, _ = example.spans[0]
@@ -128,11 +161,28 @@ class QuestionAnswering(Task):
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
     ) -> dict[str, Sequence[Answer]]:
-        if self.no_answer_threshold is None:
-            return {}
-        return {"always abstain": [Extract(None, None, None, 1.0)] * len(valid)}
+        found: dict[str, Sequence[Answer]] = {"best-matching sentence": [*map(_sentence, valid)]}
+        if self.no_answer_threshold is not None:
+            found["always abstain"] = [Extract(None, None, None, 1.0)] * len(valid)
+        return found
 
     def calibrated(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        rows = examples, items, outputs
+        return (self._with_match_weight(*rows) if self.focus else self)._with_threshold(*rows)
+
+    def _with_match_weight(
+        self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
+    ) -> Self:
+        def total_f1(weight: float) -> float:
+            task = replace(self, match_weight=weight, no_answer_threshold=None)
+            pairs = zip(examples, task.answers(examples, items, outputs), strict=True)
+            return sum(_measure(example, answer.answer)[1] for example, answer in pairs)
+
+        return replace(self, match_weight=max(MATCH_WEIGHTS, key=total_f1))
+
+    def _with_threshold(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
         if self.no_answer_threshold is None or len({bool(e.spans) for e in examples}) < 2:
@@ -160,16 +210,21 @@ class QuestionAnswering(Task):
         passages = {}
         for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True):
             offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
-            passages[text] = pieces.ids, offsets, _edges(text, offsets)
+            sentences = Sentences.of(text if self.focus else "")
+            passages[text] = np.array(pieces.ids, int), offsets, _edges(text, offsets), sentences
         items, specials = [], tokenizer.special_count(pair=True)
         questions = tokenizer.encode([example.text for example in examples])
         for example, whole in zip(examples, questions, strict=True):
-            question = whole[: min(QUESTION_TOKENS, self.max_length // 3)]
-            ids, offsets, edges = passages[example.pair or ""]
+            question = tokenizer.truncated(whole, min(QUESTION_TOKENS, self.max_length // 3))
+            whole_ids, offsets, edges, sentences = passages[example.pair or ""]
+            matches = sentences.matches(example.text)[sentences.at(offsets[:, 0])]
+            kept = np.flatnonzero(matches >= self.focus)
+            ids = whole_ids[kept].tolist()
             width = min(len(ids), self.max_length - len(question) - specials)
             stride = max(min(STRIDE, width // 2), width - MOST_OVERLAP)
             starts = window_starts(len(ids), width, stride)
-            starts, long = starts[: 1 if self.truncate else None], len(starts) > 1
+            long = len(starts) > 1
+            starts = tokenizer.truncated(starts, 1) if self.truncate else starts
             first = len(question) + specials - 1  # only one special token follows the passage
             reads = [0, *range(first, first + width)]
             windows = [
@@ -177,9 +232,8 @@ class QuestionAnswering(Task):
                 for start in starts
             ]
             cut = len(question) < len(whole) or (long and self.truncate)
-            items.append(
-                Item(windows, cut, len(starts) > 1, PassageWindows(offsets, starts, width, edges))
-            )
+            layout = PassageWindows(offsets[kept], starts, width, edges[kept], kept, matches[kept])
+            items.append(Item(windows, cut, len(starts) > 1, layout))
         return items
 
     def _spans(
@@ -197,9 +251,10 @@ class QuestionAnswering(Task):
                 tokens[np.argsort(-window[1 + tokens, side], kind="stable")[:CANDIDATES]]
                 for side, tokens in enumerate(allowed)
             )
-            length = lasts - firsts[:, None]
+            length = layout.places[start + lasts] - layout.places[start + firsts, None]
             i, j = np.nonzero((length >= 0) & (length < self.answer_tokens))
             logits = window[1 + firsts[i], 0] + window[1 + lasts[j], 1]
+            logits -= self.match_weight * (1 - layout.matches[start + firsts[i]])
             columns = (-logits, offsets[firsts[i], 0], offsets[lasts[j], 1])
             found += zip(*(column.tolist() for column in columns), strict=True)
         spans: dict[tuple[int, int], float] = {}
@@ -222,7 +277,7 @@ class QuestionAnswering(Task):
         best, shown = top[0], top if options.top_k else None
         if silent > best.score:
             return Extract(None, None, None, silent, shown)
-        if best.score < (options.min_score or 0):
+        if best.score < (self.least_score(options) or 0):
             return Extract(None, None, None, best.score, shown)
         return Extract(best.answer, best.start, best.end, best.score, shown)
 
@@ -270,13 +325,36 @@ class QuestionAnswering(Task):
 
         Among thousands of spans some always nearly tie, and any rounding at all tips those.
         """
-        costs = []
-        first, second = (self.answers(examples, items, side) for side in (exact, rounded))
-        for item, outputs, a, b in zip(items, exact, first, second, strict=True):
+        changes = self._changes(examples, items, exact, rounded)
+        return 1 - fmean(lack * (1 - after / before) for lack, before, after in changes)
+
+    def change_costs(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        own: Sequence[np.ndarray],
+        new: Sequence[np.ndarray],
+    ) -> np.ndarray:
+        changes = self._changes(examples, items, own, new)
+        return np.array([lack * (before - after) for lack, before, after in changes])
+
+    def _changes(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        own: Sequence[np.ndarray],
+        new: Sequence[np.ndarray],
+    ) -> Iterator[tuple[float, float, float]]:
+        """How little each row's two answers overlap, and the probability that `own` gives each."""
+        first, second = (self.answers(examples, items, side) for side in (own, new))
+        for item, outputs, a, b in zip(items, own, first, second, strict=True):
             logits = self._choices(item.layout, outputs)
-            lead = max(logits.values()) - logits.get((b.start, b.end), -np.inf)
-            costs.append((1 - self.agreement([a], [b])) * (1 - np.exp(-lead)))
-        return 1 - fmean(costs)
+            shares = dict(zip(logits, softmax(np.array([*logits.values()])), strict=True))
+            yield (
+                1 - self.agreement([a], [b]),
+                max(shares.values()),
+                shares.get((b.start, b.end), 0),
+            )
 
     def _choices(self, layout: PassageWindows, outputs: np.ndarray) -> dict[Any, float]:
         """Logits by start and end, which are both None for no answer."""
@@ -288,6 +366,13 @@ class QuestionAnswering(Task):
         """The F1 of one model's answers against the other's."""
         pairs = zip(first, second, strict=True)
         return fmean(match_and_f1(b.answer, [a.answer or ""])[1] for a, b in pairs)
+
+
+def _sentence(example: Example) -> Extract:
+    """The one that matches the question best, as the answer."""
+    sentences = Sentences.of(passage := example.pair or "")
+    start, end = sentences.bounds[sentences.matches(example.text).argmax() :][:2].tolist()
+    return Extract(passage[start:end], start, end, 1.0)
 
 
 def _edges(text: str, offsets: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Regression: one number for a text or a pair."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Self
 
@@ -33,23 +33,31 @@ class Regress(SequenceTask):
     label_kind = LabelKind.NUMBER
     loss_kind = "squared"
     metrics = ("spearman", "pearson", "r2", *ranking.METRICS)
+    expected_metrics = ("spearman", "pearson", "r2")
     keeps_head = False  # an earlier one is in other units
     ignores = ("top_k", "min_score", "temperature")
 
     labels: tuple[str, ...] = ("value",)
     sigmoid: bool = False  # whether an answer has a `score`
+    spread: float | None = None  # the mean absolute deviation of the labels that trained it
 
     @property
     def _gives_logit(self) -> bool:
         """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
         return self.sigmoid or self.labels != Regress.labels
 
+    @property
+    def usual_lead(self) -> float:
+        """How far a value must lie from a neutral one to say something, or 0 if that is unknown."""
+        return self.spread or (1.0 if self._gives_logit else 0.0)
+
     def subject(self) -> str | None:
         return self.label_column
 
     def for_data(self, dataset: Dataset) -> Self:
         value_range(dataset)
-        return super().for_data(dataset)
+        values = numbers(dataset.examples)
+        return replace(super().for_data(dataset), spread=float(abs(values - values.mean()).mean()))
 
     def check(self, dataset: Dataset) -> None:
         check_numbers(dataset)
@@ -114,6 +122,22 @@ class Regress(SequenceTask):
 
     def severity(self, example: Example, answer: Regression) -> float:
         return abs(answer.value - float(numbers([example])[0]))
+
+    def change_costs(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        own: Sequence[np.ndarray],
+        new: Sequence[np.ndarray],
+    ) -> np.ndarray:
+        """The model's value is its best guess, so any change adds its square to the error."""
+        sides = [np.array([self.logits(rows)[0] for rows in side], float) for side in (own, new)]
+        if self.metric == "r2":
+            return np.square(sides[0] - sides[1]) / (sides[0].var() + 1e-12)
+        if self.metric != "pearson":
+            sides = [*map(metrics.ranks, sides)]
+        before, after = ((side - side.mean()) / (side.std() + 1e-12) for side in sides)
+        return np.square(before - after) / 2  # Their mean is 1 less the correlation.
 
     def agreement(self, first: Sequence[Regression], second: Sequence[Regression]) -> float:
         """The share of the first model's variance that the second one explains."""

@@ -54,7 +54,7 @@ class SequenceTask(Task, Explainable):
         # Both texts advance together, so a short one is repeated beside each part of a long one.
         count = max(len(window_starts(n, k, k)) for n, k in zip(lengths, kept, strict=True))
         windows = []
-        for index in range(1 if self.truncate else count):
+        for index in tokenizer.truncated([*range(count)], 1 if self.truncate else count):
             a, b = ((n - k) * index // (count - 1) for n, k in zip(lengths, kept, strict=True))
             part = None if second is None else second[b : b + kept[1]]
             windows.append(tokenizer.join(first[a : a + kept[0]], part))

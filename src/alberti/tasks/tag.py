@@ -21,6 +21,7 @@ from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagge
 from alberti.errors import DataError
 from alberti.tasks import entity_scores, metrics
 from alberti.tasks.calibration import Tempered, softmax, softmax_temperature
+from alberti.tasks.dictionary import tagged_by_dictionary
 from alberti.tasks.labels import in_words, sorted_labels
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
@@ -58,9 +59,10 @@ class Entity:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Entities(Answer):
     entities: list[Entity]
+    depth: int | None = None  # the passes that it took, if the model has early exits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +73,7 @@ class Tag(Task, Tempered):
     head_kind = "token"
     loss_kind = "token"
     metrics = ("f1", "macro_f1", "precision", "recall")
+    expected_metrics = ("f1",)
     fixed_shape = False
     answers_are_labels = True
     ignores = ("top_k",)
@@ -146,6 +149,16 @@ class Tag(Task, Tempered):
         tags = [f"{place}{mark}{kind}" for place in f"{places}IBS" for mark in "-_"]
         return next(self.labels.index(tag) for tag in (*tags, kind) if tag in self.labels)
 
+    def baselines(
+        self, train: Sequence[Example], valid: Sequence[Example]
+    ) -> dict[str, Sequence[Answer]]:
+        texts = [example.text for example in valid]
+        answers = [
+            Entities([Entity(text[start:end], kind, start, end, 1.0) for start, end, kind in spans])
+            for text, spans in zip(texts, tagged_by_dictionary(train, texts, _UNIT), strict=True)
+        ]
+        return {"dictionary": answers}
+
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
@@ -166,9 +179,14 @@ class Tag(Task, Tempered):
             ]
         room = self.max_length - 2
         long = len(pieces.ids) > room
-        starts = window_starts(len(pieces.ids), room, room * 3 // 4)[: 1 if self.truncate else None]
+        starts = window_starts(len(pieces.ids), room, room * 3 // 4)
+        starts = tokenizer.truncated(starts, 1) if self.truncate else starts
         # Windows overlap, and a unit is read in the one that gives it context on both sides.
-        borders = [0, *((a + room + b) // 2 for a, b in pairwise(starts)), starts[-1] + room]
+        borders = [
+            starts[0],
+            *((a + room + b) // 2 for a, b in pairwise(starts)),
+            starts[-1] + room,
+        ]
         firsts = [unit.first for unit in units]
         cuts = [bisect_left(firsts, border) for border in borders]
         windows = [
@@ -182,7 +200,7 @@ class Tag(Task, Tempered):
             windows or [tokenizer.join([])],
             truncated=long and self.truncate,
             windowed=long and not self.truncate,
-            layout=units[: cuts[-1]],
+            layout=units[cuts[0] : cuts[-1]],
         )
 
     def answer(
@@ -207,7 +225,9 @@ class Tag(Task, Tempered):
                 start, end = words[head].start, words[last].end
                 score = float(scores[head : last + 1].max(1).mean())
                 entities.append(Entity(example.text[start:end], kind, start, end, score))
-        return Entities([each for each in entities if each.score >= (options.min_score or 0)])
+        return Entities(
+            [each for each in entities if each.score >= (self.least_score(options) or 0)]
+        )
 
     def score(self, examples: Sequence[Example], answers: Sequence[Entities]) -> Scores:
         found, actual = [*map(self.decision, answers)], [*map(self.truth, examples)]
@@ -239,6 +259,29 @@ class Tag(Task, Tempered):
 
     def shown_truth(self, example: Example) -> Any:
         return [{"text": example.text[s.start : s.end], **s._asdict()} for s in example.spans]
+
+    def change_costs(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        own: Sequence[np.ndarray],
+        new: Sequence[np.ndarray],
+    ) -> np.ndarray:
+        """An entity adds to F1 by as much as its probability is over half of the F1."""
+        beliefs = [softmax(outputs / self.temperature) for outputs in own]
+        before, after = ([*map(self._likelihoods, beliefs, side)] for side in (own, new))
+        given = [likelihood for row in before for likelihood in row]
+        half = fmean(given or [1]) / 2
+        worth = np.array([[sum(row) - half * len(row) for row in side] for side in (before, after)])
+        return (worth[0] - worth[1]) * len(own) / (len(given) + 1)
+
+    def _likelihoods(self, beliefs: np.ndarray, outputs: np.ndarray) -> list[float]:
+        """Of each entity in `outputs`, by other probabilities: that of its least likely unit."""
+        tags, found = outputs.argmax(1), []
+        for first, stop, kind in tagged_runs([self.prefixed_labels[tag] for tag in tags]):
+            goes_on = beliefs[stop, self._number("IM", kind)] if stop < len(tags) else 0
+            found.append(float(min(1 - goes_on, *beliefs[range(first, stop), tags[first:stop]])))
+        return found
 
     def agreement(self, first: Sequence[Entities], second: Sequence[Entities]) -> float:
         return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))

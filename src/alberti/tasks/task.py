@@ -31,8 +31,14 @@ class Task(Supervision, Scoring):
         return given
 
     def settings(self) -> dict[str, Any]:
-        saved = (entry.name for entry in fields(self) if entry.name != "seen")
-        return {"name": self.name, **{name: getattr(self, name) for name in saved}}
+        saved = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        left_out = {"seen"} | ({"min_score"} if self.min_score is None else set())
+        return {"name": self.name} | {k: v for k, v in saved.items() if k not in left_out}
+
+    @property
+    def leaves_when_sure(self) -> bool:
+        """Whether an exit can tell how sure it is. Other tasks run to a fixed depth."""
+        return self.classifies or self.head_kind == "token"
 
     def subject(self) -> str | None:
         """What the model tells apart or estimates, for its card's title."""

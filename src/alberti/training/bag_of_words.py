@@ -16,7 +16,7 @@ from alberti.text import Tokenizer, pack
 from alberti.text.ngrams import bucket_count, ngram_buckets
 from alberti.training.linear import LinearTargets, fit_linear
 
-PRIOR_VARIANCE = 100.0
+PRIOR_VARIANCE, PRIOR_VARIANCE_FOR_NUMBERS = 100.0, 2.0
 MOST_WEIGHTS = 2_000_000  # With these the solver takes seconds, so more labels get fewer n-grams.
 MOST_LABELS, MOST_TARGETS = 1000, 10_000_000  # The targets are rows x labels.
 SHORTEST_WORD = 3  # letters, of a word that is worth a row though no text had it
@@ -38,7 +38,7 @@ class BagOfWords:
 
 def solvable_rows(task: Task) -> int:
     """How many rows a bag of words may be fitted on; 0 if the task can have none."""
-    is_solvable = task.classifies and len(task.labels) <= MOST_LABELS
+    is_solvable = task.head_kind == "sequence" and len(task.labels) <= MOST_LABELS
     return MOST_TARGETS // len(task.labels) if is_solvable else 0
 
 
@@ -74,7 +74,8 @@ def fit_bag_of_words(
         vectors = word_vectors[words] - word_vectors[words].mean(0)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
     inputs = _side_by_side(features, features[:, : len(words)] @ vectors)
-    fitted = fit_linear(inputs, targets, PRIOR_VARIANCE)
+    variance = PRIOR_VARIANCE_FOR_NUMBERS if targets.kind == "squared" else PRIOR_VARIANCE
+    fitted = fit_linear(inputs, targets, variance)
     matrix, of_vectors = np.split(fitted.weight.T, [len(buckets)])
     matrix[: len(words)] += vectors @ of_vectors
     return BagOfWords(vocab_size, buckets, idf, matrix, fitted.bias)

@@ -8,19 +8,27 @@ from alberti import checkpoint
 from alberti.checkpoint import Checkpoint, Description
 from alberti.checkpoint.lengths import for_length
 from alberti.checkpoint.symbols import with_symbols
+from alberti.checkpoint.threshold import without_threshold
 from alberti.data import Example
 from alberti.errors import ModelError, UsageError
 from alberti.tasks import Task, stretched
 from alberti.tasks.coverage import MULTILINGUAL, has_english_letters, is_english
 from alberti.training.settings import ALBERT, AUTO, FitSettings, LoopSettings
 
-# Hub ids with their licences, the most capable first.
-SMALL_ENCODERS = {
-    "intfloat/e5-small-v2": "MIT",
-    "sentence-transformers/all-MiniLM-L6-v2": "Apache-2.0",
-}
-MULTILINGUAL_ENCODERS = {MULTILINGUAL: "Apache-2.0"}
-SMALL_WIDTH = 384  # of them all
+SMALL_WIDTH = 384
+# Each list of hub ids has the most capable first. Rerankers have learned to compare two texts.
+SMALL_ENCODERS = ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v2"]
+MULTILINGUAL_ENCODERS = [MULTILINGUAL]
+RERANKERS = ["cross-encoder/ms-marco-MiniLM-L12-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"]
+MULTILINGUAL_RERANKERS = ["cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"]
+# These are twice as wide, and know what the small ones do not.
+INFERENCE_MODEL, READER = "cross-encoder/nli-MiniLM2-L6-H768", "deepset/tinyroberta-squad2"
+WIDE_ENCODERS = (ALBERT, INFERENCE_MODEL, READER)
+
+LICENCES = dict.fromkeys(
+    [*SMALL_ENCODERS, MULTILINGUAL, *RERANKERS, *MULTILINGUAL_RERANKERS, *WIDE_ENCODERS],
+    "Apache-2.0",
+) | {SMALL_ENCODERS[0]: "MIT", READER: "CC-BY-4.0"}
 
 
 @dataclass(frozen=True)
@@ -31,10 +39,12 @@ class BaseChoice:
     layers: int
     reason: str
     cuts: bool = False  # whether it is cut early in tuning
+    scored_rows: int | None = None  # the most that there is time to score, if that is a limit
 
     @property
-    def is_small(self) -> bool:
-        return self.name != ALBERT
+    def is_tuned_lightly(self) -> bool:
+        """Whether its word vectors stay frozen, and a head for whole texts reads the mean state."""
+        return self.cuts or self.name != ALBERT
 
 
 def is_auto(base: str) -> bool:
@@ -42,33 +52,45 @@ def is_auto(base: str) -> bool:
     return base == AUTO and not Path(AUTO, "config.json").is_file()
 
 
-def small_encoders(examples: Sequence[Example]) -> list[str]:
-    """Those for the language of this text.
+def compares_texts(task: Task) -> bool:
+    """Whether the encoder reads two texts together."""
+    return task.texts == 2 and task.head_kind in ("sequence", "span")
+
+
+def small_encoders(examples: Sequence[Example], task: Task | None = None) -> list[str]:
+    """Those for the task, and for the language of this text.
 
     Plain letters without English's small words may be Indonesian, or a list of English keywords.
     Such text gets the encoders of both kinds, and their probes decide.
     """
+    english, multilingual = SMALL_ENCODERS, MULTILINGUAL_ENCODERS
+    if task and compares_texts(task):
+        english, multilingual = RERANKERS, MULTILINGUAL_RERANKERS
     if is_english(examples):
-        return list(SMALL_ENCODERS)
-    return [*MULTILINGUAL_ENCODERS, *(SMALL_ENCODERS if has_english_letters(examples) else ())]
+        return list(english)
+    return [*multilingual, *(english if has_english_letters(examples) else ())]
 
 
-def candidate_bases(base: str, examples: Sequence[Example]) -> list[str]:
+def candidate_bases(base: str, examples: Sequence[Example], task: Task | None = None) -> list[str]:
     """The models that `--base` may stand for, the most capable first. It needs no download."""
     if not is_auto(base):
         return [base]
-    return [ALBERT, *small_encoders(examples)] if is_english(examples) else small_encoders(examples)
+    small, kind = small_encoders(examples, task), task and task.head_kind
+    if not is_english(examples) or kind in ("token", "pool"):  # ALBERT is no better at these.
+        return small[:1] if kind == "mask" else small
+    if task and compares_texts(task):
+        return [READER if kind == "span" else INFERENCE_MODEL, *small]
+    return [ALBERT] if kind == "mask" else [ALBERT, *small]  # Only it has a head that fills masks.
 
 
 def credit(name: str, model: Checkpoint) -> dict[str, str]:
     """An encoder's name, revision and licence, for a card. A folder gives only its last name."""
     repository = name.partition("@")[0]
-    licences = SMALL_ENCODERS | MULTILINGUAL_ENCODERS | {ALBERT: "Apache-2.0"}
     revision = model.lineage[-1].partition("@")[2] if model.lineage else ""
     return {
         "name": shown_name(repository),
         "revision": revision or "not known",
-        "licence": licences.get(repository) or "not known",
+        "licence": LICENCES.get(repository) or "not known",
     }
 
 
@@ -81,7 +103,7 @@ def read_trainable(name: str) -> Checkpoint:
     model = checkpoint.read(name)
     if model.int8:
         raise ModelError(f"{name} is int8 and cannot be trained. Give its fp32 original.")
-    return model
+    return without_threshold(model, name)
 
 
 def load_base(name: str, settings: LoopSettings, texts: Sequence[str] = ()) -> Checkpoint:

@@ -21,15 +21,16 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.config import QKV, Config
 from alberti.quantization.sizes import fitting_layers, megabytes_in_int8
 from alberti.text import batch_by_tokens
+from alberti.training.bases import SMALL_WIDTH
 from alberti.training.data import EncodedRows, Scored, rows_within
-from alberti.training.expected import ExpectedScore
+from alberti.training.expected import expected_score
 from alberti.training.objective import FineTuning
 from alberti.training.teacher.running import start_teacher
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
 MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
 IDLE_DROP = 0.03  # by an earlier exit. Tuning moves much of what later layers do into it.
-MOST_BLOCK_MEGABYTES = 10  # so that an English model takes under 20 in all
+MOST_BLOCK_MEGABYTES = 10  # of a small encoder, so that an English one takes under 20 in all
 DAMPING = 1e-3  # of the refit, towards the weights as they were
 LEAST_KEPT = 0.8  # A shared block does not survive a large cut, so `distill` cuts it in steps.
 
@@ -143,12 +144,15 @@ def cut_by_evidence(
 
     uncut = outputs(model)
     labelled = Scored.of_first(valid, uncut[: len(valid)])
-    expected = ExpectedScore.of(replace(task, metric=None), labelled, uncut, np.zeros(1))
+    plain = replace(task, metric=None)
+    expected = expected_score(plain, labelled, Scored(rows, uncut), np.zeros(1))
 
     def drop(of: Checkpoint) -> float:
         return expected.drop(outputs(of)).value
 
-    most = min(megabytes or math.inf, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
+    most = megabytes or math.inf
+    if model.config.hidden_size <= SMALL_WIDTH:
+        most = min(most, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
     smaller, layers = None, len(model.config.passes)
     for size in SIZES:
         shape = cut_config(model.config, size)

@@ -94,5 +94,10 @@ def rows_within(sizes: Sequence[int], tokens: float) -> int:
     return max(1, int(np.searchsorted(np.cumsum(sizes), tokens, "right")))
 
 
+def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:
+    """Deal out an array that has a place for each read."""
+    return np.split(array, np.cumsum([item.reads for item in items])[:-1], axis)
+
+
 def digest(examples: Sequence[Example]) -> str:
     return hashlib.sha256(ascii([example.content() for example in examples]).encode()).hexdigest()

@@ -21,6 +21,7 @@ from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
 from alberti.training.cut import SIZES, cut_config
 from alberti.training.data import EncodedRows
+from alberti.training.heads.carried import knows_labels
 from alberti.training.heads.states import FrozenEncoder
 from alberti.training.job import WORD_BITS, layers_within, symbol_texts
 from alberti.training.linear import LinearTargets
@@ -29,12 +30,15 @@ from alberti.training.split import Split
 
 log = logging.getLogger("alberti")
 
-PROBING_SHARE, TRAINING_SHARE = 0.12, 0.6  # of the time
+PROBING_SHARE, TRAINING_SHARE, SCORING_SHARE = 0.12, 0.6, 0.05  # of the time
 FEWEST_PROBED_ROWS, MOST_PROBED_ROWS = 64, 1200
-WEAK_PROBE = 0.15  # Only under this score is ALBERT probed too, which takes four times as long.
+FEWEST_SCORED_ROWS = 100
+WEAK_PROBE = 0.15  # Only under this score is a wide encoder probed too, which takes far longer.
 # What a probe must score to pay for a billion operations a token. ALBERT takes 0.17 billion, so it
 # must lead e5 by 0.045, and e5 must lead MiniLM by 0.007.
 PRICE_OF_WORK = 0.35
+WIDEST_CUT = 768  # Observing a wider encoder takes gigabytes.
+CUT_WORK = 2 / 3  # The most that a cut leaves of the work.
 LEAST_DEPTH = 2 / 3  # of an encoder's layers. A probe cannot show what tuning adds to late ones.
 
 
@@ -48,6 +52,7 @@ class Candidate:
     fitting: int  # the most layers that fit in the size
     affordable: int  # the most of those that there is time to train
     cuts: bool
+    scored_rows: int | None
 
     @property
     def layers(self) -> int:
@@ -59,26 +64,21 @@ class Candidate:
         return self.layers if self.model.config.ffn_count < self.layers else 1
 
     def taken(self, layers: int, reason: str) -> BaseChoice:
-        return BaseChoice(self.name, layers, reason, self.cuts)
+        return BaseChoice(self.name, layers, reason, self.cuts, self.scored_rows)
 
 
-def can_probe(task: Task, split: Split) -> bool:
-    """Frozen states say little about pairs of texts, or about single tokens."""
-    return task.head_kind == "sequence" and split.examples[0].pair is None
-
-
-def can_cut(split: Split, settings: FitSettings) -> bool:
-    return split.task.classifies and can_probe(split.task, split) and not settings.sets_layers
+def can_cut(model: Checkpoint, task: Task, settings: FitSettings) -> bool:
+    """Choices, masks and embeddings have no expected drop to choose a size by."""
+    is_suited = task.head_kind in ("sequence", "token", "span") and not settings.sets_layers
+    return is_suited and model.config.hidden_size <= WIDEST_CUT
 
 
 def named_for_cutting(
     split: Split, settings: FitSettings, megabytes: float | None
 ) -> BaseChoice | None:
-    """For `build`: a base that the user names is cut too, if it is a small and untuned encoder."""
+    """For `build`: a base that the user names is cut too, unless it knows the task already."""
     model = bases.load_base(settings.base, settings)
-    config, is_tuned = model.config, model.task.get("name") == split.task.name
-    is_small = config.hidden_size <= bases.SMALL_WIDTH and config.ffn_count == len(config.passes)
-    if is_tuned or not (is_small and can_cut(split, settings)):
+    if knows_labels(model, split.task) or not can_cut(model, split.task, settings):
         return None
     layers = layers_within(_at_its_smallest(model), split, megabytes)
     return BaseChoice(settings.base, layers, "It was named.", cuts=True) if layers else None
@@ -103,11 +103,13 @@ def choose_encoder(
 ) -> BaseChoice:
     """One of the `names`, which are the most capable first, to be tuned in `seconds`."""
     candidates = _load_candidates(names, split, settings, device, seconds, megabytes)
+    if knows_labels((first := candidates[0]).model, split.task):
+        return first.taken(first.fitting, "It knows the task already.")
     in_time = [each for each in candidates if each.affordable >= each.fewest_layers]
-    if in_time and can_probe(split.task, split):
+    if in_time and split.task.head_kind == "sequence":  # Probes say little of single tokens.
         return _by_probes(in_time, split.task, PROBING_SHARE * seconds)
     for each in candidates:
-        if each.affordable == each.fitting:
+        if each.affordable >= each.fitting * (CUT_WORK if each.cuts else 1):
             return each.taken(each.fitting, "It is the most capable one that trains in the time.")
     fastest = min(candidates, key=lambda each: each.row_seconds)
     layers = max(fastest.affordable, fastest.fewest_layers, math.ceil(fastest.fitting / 2))
@@ -129,14 +131,18 @@ def _load_candidates(
     examples = max(min(planned, len(train)), planned / 2)
     candidates = []
     for name, model in _fetched(names, settings, symbol_texts(split)).items():
-        cuts = name != bases.ALBERT and can_cut(split, settings)
+        cuts = can_cut(model, task, settings)
         fitting = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
         encoder = FrozenEncoder(model, device, settings.precision)
         row_seconds = encoder.seconds_per_token(rows.items) * rows.tokens / len(rows)
         share = TRAINING_SHARE * seconds / (defaults.TRAINING_COST * examples * row_seconds)
         affordable = int(min(fitting, share * len(model.config.passes)))
-        candidate = Candidate(name, model, encoder, rows, row_seconds, fitting, affordable, cuts)
+        # Questions take long to score, and the second half of `build` scores them twice more.
+        in_time = max(FEWEST_SCORED_ROWS, SCORING_SHARE * seconds / row_seconds)
+        scored = int(min(len(split.held_out), in_time)) if task.head_kind == "span" else None
+        limits = fitting, affordable, cuts, scored
+        candidate = Candidate(name, model, encoder, rows, row_seconds, *limits)
         candidates += [candidate] if fitting >= candidate.fewest_layers else []
     if not candidates:
         raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
@@ -154,7 +160,7 @@ def _fetched(
         except ModelError as error:
             failures[name] = error
     if not models:
-        name = min(failures, key=lambda name: name == bases.ALBERT)
+        name = min(failures, key=lambda name: name in bases.WIDE_ENCODERS)
         raise ModelError(
             f"{failures[name]} To work without a network, fetch it where there is one, with "
             f"`alberti predict {name} --task embed -t test`, and copy the hub's cache."
@@ -170,7 +176,7 @@ def _at_its_smallest(model: Checkpoint) -> Checkpoint:
 
 
 def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> BaseChoice:
-    small = [each for each in candidates if each.name != bases.ALBERT] or candidates
+    small = [each for each in candidates if each.name not in bases.WIDE_ENCODERS] or candidates
     count = int(max(FEWEST_PROBED_ROWS, seconds / sum(each.row_seconds for each in small)))
     labelled = small[0].rows.first(count)
     targets = LinearTargets.of(task.loss_kind, labelled.targets(task), len(task.labels)).values

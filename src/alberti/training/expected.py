@@ -16,7 +16,7 @@ from torch import Tensor
 
 from alberti.tasks import Task
 from alberti.training.balance import calibration
-from alberti.training.data import Scored
+from alberti.training.data import Scored, by_item
 from alberti.training.linear import LinearTargets
 
 # No change on a few rows proves little, so one more row with this cost counts in the error.
@@ -71,24 +71,51 @@ def labelled_drop(task: Task, before: Scored, after: Scored) -> Drop:
     return Drop(first.value - second.value, first.standard_error(second), first.rows, recall, error)
 
 
+def has_expected_drop(task: Task) -> bool:
+    return task.metric in (METRICS if task.classifies else task.expected_metrics)
+
+
 @dataclass(frozen=True)
-class ExpectedScore:
+class ExpectedByTask:
+    """For a task that is not a classifier's, and says itself what a change costs."""
+
+    task: Task
+    judged: Scored
+
+    def sequence_costs(self, logits: np.ndarray) -> np.ndarray:
+        """`[sequences]`: of answering by `logits` `[reads, C]`. A text's windows share its cost."""
+        items = self.judged.rows.items
+        costs = self._costs(by_item(logits, items))
+        windows = np.array([len(item.sequences) for item in items])
+        return (costs / windows).repeat(windows)
+
+    def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
+        # A number that has not changed at all on some rows will not jump on the next one.
+        prior = 0 if self.task.loss_kind == "squared" else PRIOR_COST
+        return _mean_drop(self._costs(outputs), prior, least, np.zeros(0), np.zeros(0))
+
+    def _costs(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        rows = self.judged.rows
+        return self.task.change_costs(rows.examples, rows.items, self.judged.outputs, outputs)
+
+
+@dataclass(frozen=True)
+class ExpectedClasses:
     """A classifier's view of some texts. All arrays are `[texts, labels]`."""
 
     task: Task
     probabilities: np.ndarray
     given: np.ndarray  # its own answers, as zeros and ones
     gains: np.ndarray  # what giving a label to a text adds to the metric, times the texts
+    windows: list[int]  # of each text
 
     @classmethod
-    def of(
-        cls, task: Task, labelled: Scored, outputs: Sequence[np.ndarray], rarity: np.ndarray
-    ) -> Self:
-        """`labelled` rows calibrate the model. Other metrics than `METRICS` count right answers."""
+    def of(cls, task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray) -> Self:
+        """Other metrics than `METRICS` count right answers."""
         temperature, offsets = calibration(task, labelled, rarity)
-        logits = (np.stack([*map(task.logits, outputs)]) + offsets) / temperature
+        logits = (np.stack([*map(task.logits, judged.outputs)]) + offsets) / temperature
         probabilities = LinearTargets.from_logits(task.loss_kind, logits).values
-        given = _given(task, outputs)
+        given = _given(task, judged.outputs)
         # Each label gets one more average row, since some have none among so few texts.
         hits, predicted, true = (
             torch.tensor(each.sum(0) + each.sum(1).mean() + 1e-6, requires_grad=True)
@@ -99,18 +126,36 @@ class ExpectedScore:
         per_hit, per_answer = torch.autograd.grad(score, [hits, predicted], materialize_grads=True)
         smoothed_rows = len(given) + len(task.labels)
         gains = (probabilities * per_hit.numpy() + per_answer.numpy()) * smoothed_rows
-        return cls(task, probabilities, given, gains)
+        return cls(task, probabilities, given, gains, [item.reads for item in judged.rows.items])
 
-    def costs(self, logits: np.ndarray, texts: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """`[..., rows]`: of answering by `logits` `[..., rows, labels]`, which are for `texts`."""
-        return ((self.given[texts] - _decisions(self.task, logits)) * self.gains[texts]).sum(-1)
+    def sequence_costs(self, logits: np.ndarray) -> np.ndarray:
+        """`[sequences]`: of answering each window's text by its `logits` `[sequences, labels]`."""
+        return self._costs(logits, np.arange(len(self.windows)).repeat(self.windows))
 
     def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
         logits = np.stack([*map(self.task.logits, outputs)])
-        costs, rows = self.costs(logits), len(logits)
-        error = math.sqrt(np.square(costs - costs.mean()).sum() + PRIOR_COST**2) / rows
         recall = _lost_recall(self.probabilities, self.given, _decisions(self.task, logits))
-        return Drop(max(least, float(costs.mean())), error, rows, *recall)
+        return _mean_drop(self._costs(logits, slice(None)), PRIOR_COST, least, *recall)
+
+    def _costs(self, logits: np.ndarray, texts: np.ndarray | slice) -> np.ndarray:
+        return ((self.given[texts] - _decisions(self.task, logits)) * self.gains[texts]).sum(-1)
+
+
+Expected = ExpectedClasses | ExpectedByTask
+
+
+def expected_score(task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray) -> Expected:
+    """A model's view of the `judged` texts, once the `labelled` rows have calibrated it."""
+    if task.classifies:
+        return ExpectedClasses.of(task, labelled, judged, rarity)
+    return ExpectedByTask(labelled.calibrate(task), judged)
+
+
+def _mean_drop(
+    costs: np.ndarray, prior: float, least: float, recall: np.ndarray, recall_error: np.ndarray
+) -> Drop:
+    error = math.sqrt(np.square(costs - costs.mean()).sum() + prior**2) / len(costs)
+    return Drop(max(least, float(costs.mean())), error, len(costs), recall, recall_error)
 
 
 def _given(task: Task, outputs: Sequence[np.ndarray]) -> np.ndarray:

@@ -16,11 +16,13 @@ from alberti.tasks import Task
 from alberti.tasks.coverage import language_note, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
+from alberti.tasks.qa import QuestionAnswering
 from alberti.training.bases import BaseChoice, is_auto, load_base, with_base
 from alberti.training.data import EncodedRows, TrainingData, digest
 from alberti.training.heads.averaging import averaging_parts
+from alberti.training.heads.carried import knows_labels
 from alberti.training.settings import FitSettings
-from alberti.training.split import Split
+from alberti.training.split import MANY_ROWS, Split
 
 log = logging.getLogger("alberti")
 
@@ -105,17 +107,27 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
         base = first_passes(base, len(base.config.passes) - 1)
     if choice:
         base = first_passes(base, choice.layers)
-        reads_mean = choice.is_small and task.head_kind == "sequence" and task.texts == 1
+        reads_mean = choice.is_tuned_lightly and task.head_kind == "sequence"
     else:
         stored = checkpoint.read_description(base.folder or name)
         reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
     if reads_mean:
         base = replace(base, config=replace(base.config, pooling="mean"))
     if choice and choice.cuts:
-        base, split = with_small_words(
-            replace(base, config=replace(base.config, exits=True)), split
+        # Exits cannot tell when they are sure of a span, and training them would cost accuracy.
+        config = replace(base.config, exits=task.head_kind != "span")
+        base, split = with_small_words(replace(base, config=config), split)
+    task = with_base(task, base, settings)
+    if choice and isinstance(task, QuestionAnswering):
+        is_novice = len(split.train) < MANY_ROWS and not knows_labels(base, task)
+        task = task.focused(split.train, is_novice=is_novice)
+    if choice and choice.scored_rows and choice.scored_rows < len(split.held_out):
+        log.warning(
+            f"There is time to score only {choice.scored_rows:,} of the {len(split.held_out):,} "
+            "validation rows. A larger --time-budget would use more."
         )
-    return Job.of(name, base, replace(split, task=with_base(task, base, settings)), choice)
+        split = split.scoring_only(choice.scored_rows)
+    return Job.of(name, base, replace(split, task=task), choice)
 
 
 def symbol_texts(split: Split) -> list[str]:

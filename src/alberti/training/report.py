@@ -1,7 +1,7 @@
 """A finished model, with its scores beside those of its baselines."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,19 +10,15 @@ from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
-from alberti.training.bag_of_words import fit_bag_of_words, solvable_rows
-from alberti.training.balance import metric_offsets, offset_scored
 from alberti.training.data import Scored
 from alberti.training.job import Job
-from alberti.training.linear import LinearTargets
+from alberti.training.rivals import Baselines, best_rival
 from alberti.training.settings import TuningSettings
 
 log = logging.getLogger("alberti")
 
 FROZEN, TUNED, TEACHER = "frozen encoder", "tuned encoder", "teacher"
 LEAKED_ROWS = "validation_rows_that_trained_the_base"  # a key of the facts
-
-Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
 
 
 @dataclass(frozen=True)
@@ -78,6 +74,7 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
         | outcome.used,
         "training": training,
     }
+    history |= best_rival(task, examples, answers, {} if TEACHER in baselines else baselines)
     if job.choice:
         history["encoder"] = bases.credit(job.name, job.base)
     return replace(
@@ -89,30 +86,6 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
         sources=job.base.lineage,
         folder=None,
     )
-
-
-def baseline_answers(job: Job, count: int) -> Baselines:
-    """What simple models answer to the first `count` scored rows, by name.
-
-    The bag of words gets the same help with rare classes as the encoder does.
-    """
-    task, baselines, outputs, answered = job.task, dict[str, list[Answer]](), [], 0
-    for data in map(job.data, range(len(job.split.folds))):
-        if answered >= count:
-            break
-        answered += len(data.valid)
-        for name, answers in task.baselines(data.train.examples, data.valid.examples).items():
-            baselines.setdefault(name, []).extend(answers)
-        if most := solvable_rows(task):
-            train, words = data.train.shuffled(0).first(most), job.base.tokenizer
-            labels = LinearTargets.of(task.loss_kind, train.targets(task), len(task.labels))
-            model = fit_bag_of_words(train.items, labels, words, vocab_size=words.size)
-            outputs += list(model.logits(data.valid.items)[:, None])
-    if outputs:
-        scored = Scored.of_first(job.scored_rows(), outputs[:count])
-        offsets = metric_offsets(task, scored, job.split.train)
-        baselines["bag of words"] = offset_scored(scored, offsets).answers(task)
-    return baselines
 
 
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:

@@ -63,7 +63,7 @@ def for_tuning(
         weighs_rare_classes=cuts and wants_balance(task) and not settings.class_weights,
         # Word vectors are half or more of a small encoder, and the optimiser would visit all of
         # them in every step. Left as they are, they also stay aligned across languages.
-        freezes_words=bool(choice and choice.is_small),
+        freezes_words=bool(choice and choice.is_tuned_lightly),
     )
     return replace(data, base=replace(base, config=config, weights=weights)), head, defaults_used
 
@@ -117,7 +117,7 @@ def make_objective(
         epochs=how.epochs,
         exit_shares=_exit_shares(len(base.config.passes) if base.config.exits else 1, how),
         label_smoothing=LABEL_SMOOTHING if how.is_regularised else 0.0,
-        word_dropout=WORD_DROPOUT if how.is_regularised else 0.0,
+        word_dropout=WORD_DROPOUT if how.is_regularised and task.texts == 1 else 0.0,
         sink=head.sink,
         teaching=teaching,
     )

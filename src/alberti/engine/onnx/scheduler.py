@@ -51,7 +51,7 @@ class ScheduledEngine(OnnxEngine):
         self._ranks_by_attention = config.keep < 1 and not config.ranked
         # What follows attention is three quarters of a pass. An exit that reads only [CLS] can
         # answer before the other tokens have paid for that.
-        self._checks_mid_pass = bool(self._open_exits) and config.pooling == "first"
+        self._checks_mid_pass = bool(self._open_exits) and head.has_pooler(config)
         pauses = self._checks_mid_pass or self._ranks_by_attention
         super().__init__(config, head, weights, pauses=pauses, **options)
 
@@ -98,10 +98,10 @@ class ScheduledEngine(OnnxEngine):
 
         def visit(depth: int, alive: np.ndarray, states: np.ndarray) -> np.ndarray | bool:
             logits = self.head(states, depth)
-            outputs[alive if self._open_exits else slice(None)] = logits
+            outputs[_reads_among(batch, alive)] = logits
             if depth == self._last:
                 return False
-            leaving = self._rule.leaves(logits, depth)
+            leaving = self._rule.leaves(logits, depth, batch.read_counts[alive])
             if not np.count_nonzero(leaving):
                 return True
             depths[alive[leaving]] = depth
@@ -139,13 +139,14 @@ class ScheduledEngine(OnnxEngine):
             if config.keep < 1:
                 to_keep = kept_counts(batch.lengths[alive], config.keep, depth)
             entering = len(x)
-            x, kept, counts = self._shrinking_pass(depth, x, layout, lengths, to_keep, check)
+            reads = _reads(batch, alive, to_keep)
+            x, kept, counts = self._shrinking_pass(depth, x, layout, lengths, to_keep, reads, check)
             if not len(kept):
                 return
             if len(kept) < entering:
                 alive, lengths = alive[counts > 0], counts[counts > 0]
                 is_global = None if is_global is None else is_global[kept]
-                reads, layout = lengths.cumsum() - lengths, self.layout(lengths, is_global)
+                reads, layout = _reads(batch, alive, lengths), self.layout(lengths, is_global)
         if config.pooling == "mean":
             states = self._read(self.run_pass(self._last, x, layout), lengths, reads)
         else:  # in the last pass, only what is read is computed
@@ -159,10 +160,12 @@ class ScheduledEngine(OnnxEngine):
         layout: Any,
         lengths: np.ndarray,
         to_keep: np.ndarray,
+        reads: np.ndarray,
         check: ExitCheck | None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A pass after which each text has `to_keep` of its tokens, unless `check` lets it leave.
 
+        `reads` are the rows of the kept tokens that `check` is given.
         Returns the new hidden states, their indices in `x`, and each text's tokens: 0 if it left.
         """
         checks_mid_pass = self._checks_mid_pass and len(lengths) >= FEWEST_TEXTS_TO_PAUSE
@@ -179,7 +182,7 @@ class ScheduledEngine(OnnxEngine):
             x = self.run_pass(depth, x, layout, kept)
         else:
             x, kept = self.run_pass(depth, x, layout), np.arange(len(x))
-        if check is None or (going_on := check(self._read(x, to_keep))) is True:
+        if check is None or (going_on := check(self._read(x, to_keep, reads))) is True:
             return x, kept, to_keep
         counts = np.where(going_on, to_keep, 0)
         staying = (counts > 0).repeat(to_keep)
@@ -192,10 +195,19 @@ class ScheduledEngine(OnnxEngine):
         # Not by BLAS, whose threads would spin against the engine's.
         return np.einsum("th,h->t", x, self._ranking[depth - 1])
 
-    def _read(
-        self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray | None = None
-    ) -> np.ndarray:
-        """What the head reads of `[T, H]`: each text's mean, or `reads`, or each first token."""
-        if self._config.pooling == "mean":
-            return self.mean(x, lengths)
-        return x[lengths.cumsum() - lengths if reads is None else reads]
+    def _read(self, x: np.ndarray, lengths: np.ndarray, reads: np.ndarray) -> np.ndarray:
+        """What the head reads of `[T, H]`: each text's mean, or the rows `reads`."""
+        return self.mean(x, lengths) if self._config.pooling == "mean" else x[reads]
+
+
+def _reads_among(batch: Packed, alive: np.ndarray) -> np.ndarray:
+    """`[R]`: which of the batch's reads belong to the sequences `alive`."""
+    is_alive = np.zeros(len(batch.lengths), bool)
+    is_alive[alive] = True
+    return is_alive.repeat(batch.read_counts)
+
+
+def _reads(batch: Packed, alive: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The rows that the head reads, once only the sequences `alive` are left, at these lengths."""
+    places = batch.positions[batch.reads[_reads_among(batch, alive)]]
+    return (lengths.cumsum() - lengths).repeat(batch.read_counts[alive]) + places

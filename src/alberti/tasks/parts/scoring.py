@@ -21,6 +21,7 @@ class Scoring(Answering):
 
     metrics: ClassVar[tuple[str, ...]]  # the first picks the best model by default
     answers_are_labels: ClassVar[bool] = False  # whether one model can be scored against another
+    expected_metrics: ClassVar[tuple[str, ...]] = ()  # those whose drop `change_costs` estimates
 
     metric: str | None = None
     # The `memorable` parts of the model's training rows, if they are known. It is not a setting.
@@ -120,6 +121,19 @@ class Scoring(Answering):
         """How alike two models' answers are, from 0 to 1."""
         pairs = zip(map(self.decision, first), map(self.decision, second), strict=True)
         return sum(a == b for a, b in pairs) / len(first)
+
+    def change_costs(
+        self,
+        examples: Sequence[Example],
+        items: Sequence[Item],
+        own: Sequence[np.ndarray],
+        new: Sequence[np.ndarray],
+    ) -> np.ndarray:
+        """What each row's `new` outputs should cost, by the calibrated model's `own` outputs.
+
+        The mean over the rows is the expected drop in any of the `expected_metrics`.
+        """
+        raise NotImplementedError
 
     def fidelity(
         self,

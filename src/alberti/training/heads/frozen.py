@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 
 from alberti.checkpoint import Weights
 from alberti.config import Config
@@ -34,6 +35,7 @@ from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds
+from alberti.training.teacher.running import start_teacher
 
 log = logging.getLogger("alberti")
 
@@ -57,12 +59,17 @@ CLEAR_LOSS_RATIO = 0.9
 class FrozenModel:
     reads: HeadInput
     head: Weights  # fitted on all the training rows that were encoded
-    outputs: np.ndarray  # [rows, C], for the first of the job's scored rows
+    outputs: list[np.ndarray]  # for the first of the job's scored rows
     has_learned: bool  # whether the text lowers its loss
     tuning_reads: HeadInput
     # What tuning starts from: without each fold's rows in turn, and last with all training rows.
     initial_heads: list[InitialHead]
     fold_head: Weights  # as `head`, but fitted without the first fold; only if the job cuts
+
+
+def can_probe(job: Job) -> bool:
+    """Frozen states say little about single tokens, and only a reranker's say much about pairs."""
+    return job.task.head_kind == "sequence" and (job.task.texts != 2 or bool(job.choice))
 
 
 def most_rows(config: Config) -> int:
@@ -109,7 +116,16 @@ def fit_frozen(
     outside = fitter.rows_outside(left_out[0])
     fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if job.cuts else {}
     learned = choice.has_learned
-    return FrozenModel(choice.reads, head, outputs, learned, tuning_reads, initial, fold_head)
+    return FrozenModel(
+        choice.reads, head, [*outputs[:, None]], learned, tuning_reads, initial, fold_head
+    )
+
+
+def untuned_model(job: Job, device: torch.device) -> FrozenModel:
+    """For a base that knows the task, and so has a head already."""
+    base = replace(job.base, head=job.task.head(job.base.config))
+    outputs = start_teacher(base, device).outputs(job.scored_rows().items)
+    return FrozenModel(plain_design(base), {}, outputs, True, plain_design(base), [], {})
 
 
 def _encoded_sample(
@@ -235,6 +251,6 @@ def _name_states(job: Job, encoder: FrozenEncoder) -> States | None:
     base, task = job.base, job.task
     names = [re.sub(r"[_\W]+", " ", label) for label in task.labels]
     are_words = all(sum(map(str.isalpha, name)) >= 2 for name in names)
-    if task.loss_kind != "softmax" or not are_words or knows_labels(base, task):
+    if task.loss_kind != "softmax" or task.texts == 2 or not are_words or knows_labels(base, task):
         return None
     return encoder.encode(task.encode([*map(Example, names)], base.tokenizer))

@@ -56,6 +56,7 @@ class Summary:
     """What a model's history says of its training."""
 
     steps: int = 0
+    planned_steps: int = 0  # had there been time
     best_step: int = 0
     stopped_early: bool = False
     retries: int
@@ -78,6 +79,7 @@ class Trained:
         assert self.state.best
         return Summary(
             steps=self.state.step,
+            planned_steps=self.plan.steps,
             best_step=self.state.best.step,
             stopped_early=self.state.stopped_early,
             retries=len(self.state.collapses),

@@ -1,0 +1,56 @@
+"""Which sentences of a passage can hold the answer to a question, by the words that they share."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from alberti.data.examples.tags import UNSPACED
+
+_SENTENCE_END = re.compile(r"""[.!?]["”’)]*\s+|[。！？；\n]+\s*""")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+STEM_LETTERS = 5
+# What a term counts for when it is only in the sentence before, which a pronoun may refer to, or
+# in the one after.
+BEFORE, AFTER = 0.5, 0.25
+
+Term = str | tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Sentences:
+    bounds: np.ndarray  # [sentences + 1]: where each starts in the passage, and then its end
+    with_term: dict[Term, list[int]]  # the sentences that have it
+
+    @classmethod
+    def of(cls, passage: str) -> Self:
+        ends = [match.end() for match in _SENTENCE_END.finditer(passage.rstrip())]
+        bounds = [0, *(end for end in ends if end < len(passage.rstrip())), len(passage)]
+        with_term: dict[Term, list[int]] = {}
+        for number, (start, end) in enumerate(pairwise(bounds)):
+            for term in _terms(passage[start:end]):
+                with_term.setdefault(term, []).append(number)
+        return cls(np.array(bounds), with_term)
+
+    def matches(self, question: str) -> np.ndarray:
+        """`[sentences]`, as shares of the best one's. A term counts for more if few have it."""
+        count = len(self.bounds) - 1
+        totals = np.zeros(count)
+        for having in filter(None, map(self.with_term.get, _terms(question))):
+            present = np.zeros(count + 2)
+            present[np.add(having, 1)] = 1
+            near = np.maximum.reduce([present[1:-1], BEFORE * present[:-2], AFTER * present[2:]])
+            totals += near * np.log((count + 1) / (len(having) + 0.5))
+        return totals / totals.max() if totals.any() else np.ones(count)
+
+    def at(self, offsets: np.ndarray) -> np.ndarray:
+        """The number of the sentence that each of these characters is in."""
+        return np.searchsorted(self.bounds[1:-1], offsets, "right")
+
+
+def _terms(text: str) -> list[Term]:
+    """Its distinct stems, and pairs of them. A Chinese character is a stem."""
+    stems = [word[:STEM_LETTERS] for word in _WORD.findall(text.casefold())]
+    return list(dict.fromkeys([*stems, *pairwise(stems)]))
