@@ -28,6 +28,7 @@ class Example:
     options: tuple[str, ...] = ()  # of a multiple-choice question
     spans: tuple[Span, ...] = ()  # entities in the text, or answers in the passage
     words: tuple[tuple[int, int], ...] = ()  # where the file came split into words
+    shares: tuple[tuple[str, float], ...] = ()  # of a soft label; they need not sum to 1
 
     def content(self) -> dict[str, Any]:
         """The fields that are set. Checkpoints hash this, so a new field changes no old hash."""

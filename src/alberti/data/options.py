@@ -11,7 +11,7 @@ from alberti.options import name_list, setting
 Source = Any
 
 FORMATS = (
-    *("csv", "tsv", "jsonl", "json", "xlsx", "parquet"),
+    *("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow"),
     *("fasttext", "label-first", "conll", "lines"),
 )
 READING = "Reading (found from the file by default)"
@@ -46,6 +46,13 @@ class ReadOptions:
         (), READING, "Names for labels given as numbers from 0: O,B-PER,I-PER."
     )
 
+    complete: bool | None = setting(
+        None,
+        READING,
+        "Whether a label or an entity that nobody marked is absent, and not just unknown.",
+        spelling="--complete/--incomplete",
+    )
+
     def __post_init__(self) -> None:
         if isinstance(self.label_column, str | int):
             object.__setattr__(self, "label_column", (self.label_column,))
@@ -53,7 +60,8 @@ class ReadOptions:
 
     def __repr__(self) -> str:
         """Stored pretraining runs hash this, so the newer options show only when they are set."""
-        values = {k: v for k, v in asdict(self).items() if v or k not in ("key", "label_names")}
+        newer = ("key", "label_names", "complete")
+        values = {k: v for k, v in asdict(self).items() if v not in (None, ()) or k not in newer}
         if len(self.label_column) < 2:
             values["label_column"] = next(iter(self.label_column), None)
         return f"ReadOptions({', '.join(f'{name}={value!r}' for name, value in values.items())})"
@@ -97,6 +105,7 @@ class Request:
     options: ReadOptions
     expected: Expected
     labelled: bool  # whether labels are needed, in which case all rows are held in memory
+    may_be_pool: bool = False  # whether other files may have the labels, and this one only texts
 
     @property
     def column_names(self) -> list[str]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data.columns.finder import Finder
+from alberti.data.columns import names
+from alberti.data.columns.finder import Finder, NoLabels
 from alberti.data.example import Example
 from alberti.data.examples.kinds import find_schema
 from alberti.data.examples.layouts import in_plain_columns, with_paths
@@ -15,7 +16,18 @@ from alberti.data.formats.objects import record_table
 from alberti.data.formats.sources import open_table
 from alberti.data.limits import SAMPLE
 from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Request, Source
-from alberti.data.table import SHOWN_ROWS, Row, Table, count_rows, list_rows, log, peek, warn
+from alberti.data.table import (
+    NO_ANNOTATION,
+    NO_LABEL,
+    SHOWN_ROWS,
+    Row,
+    Table,
+    count_rows,
+    list_rows,
+    log,
+    peek,
+    warn,
+)
 from alberti.data.values import cell_text
 from alberti.errors import DataError
 from alberti.options import changed, warn_of_unused
@@ -34,64 +46,87 @@ class Dataset:
     kind: LabelKind  # the expected one, or else a guess
     skipped: dict[str, list[int]]  # the rows, by reason
     summary: str
+    unlabelled: list[Example]  # the rows that have only a text
 
 
 def read_labelled(
-    source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
+    source: Source,
+    options: ReadOptions = NO_OPTIONS,
+    expected: Expected = ANYTHING,
+    *,
+    partly: bool = False,
 ) -> Dataset:
     """Read every example that has a text and a label, and report the rows that do not.
 
     Where the label is a text, a text without a `[MASK]` is its own label. A list of paths is read
-    as one set of rows.
+    as one set of rows. With `partly` the caller uses the unlabelled rows, so all may be such.
     """
-    if isinstance(source, list) and source and all(isinstance(each, Path) for each in source):
-        return _joined([read_labelled(path, options, expected) for path in source])
     request = Request(options, expected, labelled=expected.kind != LabelKind.TEXT)
+    if not (isinstance(source, list) and source and all(isinstance(p, Path) for p in source)):
+        return _read(source, request, partly)
+    if partly and len(source) > 1:
+        parts = [_read(path, replace(request, may_be_pool=True), partly) for path in source]
+        if any(part.examples for part in parts):
+            return _joined(parts)
+    return _joined([_read(path, request, partly) for path in source])
+
+
+def _read(source: Source, request: Request, partly: bool) -> Dataset:
     with open_table(source, request) as raw:
         table = in_plain_columns(raw, request)
         rows = [row for row in table.rows if any(cell_text(cell).strip() for cell in row.cells)]
     name, skipped = table.name, table.skipped
     if not rows:
-        but = f" but those with {' or '.join(skipped)}" if skipped else ""
-        raise DataError(f"{name} has no rows of data{but}. Check that it is the right file.")
-    finder = Finder(table, _spread(rows), request)
+        raise DataError(f"{name} has no rows of data. Check that it is the right file.")
+    left_out = {number for numbers in skipped.values() for number in numbers}
+    kept = [row for row in rows if row.number not in left_out]
+    finder = Finder(table, _spread(kept or rows), request)
     values = (value for column in finder.columns for value in column.values)
-    labelled = request.labelled or any(map(ANY_MASK.search, values))
-    schema = find_schema(finder, labelled=labelled)
-    examples = schema.read(rows)
+    try:
+        schema = find_schema(finder, labelled=request.labelled or any(map(ANY_MASK.search, values)))
+        examples = schema.read(kept) if kept else []
+    except NoLabels:
+        if not partly:
+            raise
+        schema, examples = find_schema(finder, labelled=False), []
+        skipped[NO_LABEL] += [row.number for row in kept]
+    open_rows = {*skipped.get(NO_LABEL, ()), *skipped.get(NO_ANNOTATION, ())}
+    texts = (schema.with_group(row, schema.example(row)) for row in rows if row.number in open_rows)
+    unlabelled = [*filter(schema.has_text, texts)]
 
-    warn_of_left_out(finder, schema, rows)
-    _warn_of_skipped(table)
+    warn_of_left_out(finder, schema, kept)
+    _warn_of_skipped(table, but=(NO_LABEL, NO_ANNOTATION) if partly else ())
     for doubt, found in schema.doubts.items():
         warn(name, f"{count_rows(len(found))} had {doubt}: {list_rows(sorted(found))}.")
-    if not examples:
-        raise finder.question(
-            f"No row of {name} has both a text and a label ({schema}). "
-            "Fill them in, or choose other columns with --text-column and --label-column."
-        )
-    summary = f"{name}: {count_rows(len(examples))} of {_form(table)}; {schema}"
+    if not (examples or (partly and unlabelled)):
+        raise finder.question(f"No row of {name} has both a text and a label ({schema}). Add some.")
+    summary = f"{name}: {count_rows(len(examples or unlabelled))} of {_form(table)}; {schema}"
     log.info(summary)
-    texts, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
-    columns = Columns(texts if all(texts) else (), label.strip(", ") or None)
-    encoding, kind = table.encoding(), schema.kind
-    return Dataset(examples, name, columns, table.format, encoding, kind, dict(skipped), summary)
+    titles, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
+    columns = Columns(titles if all(titles) else (), label.strip(", ") or None)
+    form = (
+        table.format,
+        table.encoding(),
+        schema.kind if examples else request.expected.kind or LabelKind.CLASS,
+    )
+    return Dataset(examples, name, columns, *form, dict(skipped), summary, unlabelled)
 
 
 def _joined(parts: Sequence[Dataset]) -> Dataset:
-    first = parts[0]
+    first = next((part for part in parts if part.examples), parts[0])
+    skipped: dict[str, list[int]] = {}
     for part in parts:
-        are_pairs = {each.examples[0].pair is not None for each in (first, part)}
-        if part.kind != first.kind or len(are_pairs) > 1:
+        are_pairs = {(each.examples or each.unlabelled)[0].pair is None for each in (first, part)}
+        if len(are_pairs) > 1 or (part.examples and part.kind != first.kind):
             raise DataError(
                 f"{first.name} and {part.name} do not have the same kind of texts and labels. "
                 "Name the task with --task, or the columns with --text-column and --label-column."
             )
-    skipped: dict[str, list[int]] = {}
-    for reason, rows in (entry for part in parts for entry in part.skipped.items()):
-        skipped.setdefault(reason, []).extend(rows)
+        skipped |= {reason: skipped.get(reason, []) + rows for reason, rows in part.skipped.items()}
     examples = [example for part in parts for example in part.examples]
+    unlabelled = [example for part in parts for example in part.unlabelled]
     name = " and ".join(part.name for part in parts)
-    return replace(first, examples=examples, name=name, skipped=skipped)
+    return replace(first, examples=examples, name=name, skipped=skipped, unlabelled=unlabelled)
 
 
 class Inputs:
@@ -100,14 +135,21 @@ class Inputs:
     def __init__(self, table: Table, request: Request) -> None:
         sample, self._rows = peek(table.rows, table.sample_size)
         self._table, self.name, self.arrow = table, table.name, table.arrow
-        self.summary, roles = f"{table.name}: {_form(table)}; no rows", {}
+        self.summary, finder = (
+            f"{table.name}: {_form(table)}; no rows",
+            Finder(table, sample, request),
+        )
+        self.text_positions: tuple[int, ...] = ()
         if sample:  # Having nothing to answer is no error.
-            self._schema = find_schema(Finder(table, sample, request), labelled=False)
+            self._schema = find_schema(finder, labelled=False)
             self.summary = f"{table.name}: {_form(table)}; {self._schema}"
-            positions = (column.position for column in self._schema.texts)
-            roles = dict(zip(positions, ("text", "pair"), strict=False))
-        names = enumerate(table.header)
-        self.header = tuple(name or roles.get(at, f"column {at + 1}") for at, name in names)
+            self.text_positions = tuple(column.position for column in self._schema.texts)
+        self.is_verbatim = bool(sample) and not table.layout and self._schema.is_verbatim
+        label = sample and (self._schema.label or finder.named(sorted(names.PLAIN_LABEL)))
+        self.label_position = label.position if label else None
+        roles = dict(zip(self.text_positions, ("text", "pair"), strict=False))
+        titles = enumerate(table.header)
+        self.header = tuple(name or roles.get(at, f"column {at + 1}") for at, name in titles)
 
     def __iter__(self) -> Iterator[tuple[Example, Sequence[Any]]]:
         empty, first_empty = 0, []
@@ -117,8 +159,11 @@ class Inputs:
                 first_empty.append(row.number)
             yield example, row.cells
         _warn_of_skipped(self._table)
-        if empty:
-            warn(self.name, f"{count_rows(empty)} with an empty text: {list_rows(first_empty)}.")
+        self.warn_of_empty(empty, first_empty)
+
+    def warn_of_empty(self, count: int, first: Sequence[int]) -> None:
+        if count:
+            warn(self.name, f"{count_rows(count)} with an empty text: {list_rows(first)}.")
 
 
 def read_record(record: Mapping[str, Any], number: int, expected: Expected) -> Example:
@@ -136,7 +181,9 @@ def open_inputs(
     """Stream the rows of a source in flat memory. It needs no labels, and no text is skipped."""
     request = Request(options, expected, labelled=False)
     with open_table(source, request) as table:
-        warn_of_unused(changed(options, ["label_names", "exact_labels"]), "texts without labels")
+        warn_of_unused(
+            changed(options, ["label_names", "exact_labels", "complete"]), "texts without labels"
+        )
         inputs = Inputs(in_plain_columns(table, request), request)
         if table.format != "python" or not table.roles:  # Otherwise there was nothing to guess.
             log.info(inputs.summary)
@@ -151,10 +198,11 @@ def _spread(rows: list[Row]) -> list[Row]:
     return [row for start in range(0, len(rows), step) for row in rows[start : start + run]]
 
 
-def _warn_of_skipped(table: Table) -> None:
+def _warn_of_skipped(table: Table, but: Sequence[str] = ()) -> None:
     for reason, rows in table.skipped.items():
         rows.sort()
-        warn(table.name, f"skipped {count_rows(len(rows))} with {reason}: {list_rows(rows)}.")
+        if reason not in but:
+            warn(table.name, f"skipped {count_rows(len(rows))} with {reason}: {list_rows(rows)}.")
 
 
 def _form(table: Table) -> str:

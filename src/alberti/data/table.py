@@ -15,6 +15,7 @@ log = logging.getLogger("alberti")
 
 SHOWN_ROWS = 10  # row numbers in one message
 SPILLED = 'left out cells past the last named column. If a text spilled, put "quotes" around it.'
+NO_LABEL, NO_ANNOTATION = "no label", "no annotation"  # why a text is unlabelled
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
@@ -73,16 +74,6 @@ class Table:
         rows = (Row(number, [cells[at] for at in kept]) for number, cells in self.rows)
         return replace(self, header=tuple(self.header[at] for at in kept), rows=rows)
 
-    def skipping(self, reason: Callable[[Record], str | None]) -> "Table":
-        """Leave out the rows for which there is a reason."""
-
-        def is_kept(row: Row) -> bool:
-            if found := reason(self.record(row)):
-                self.skipped[found].append(row.number)
-            return not found
-
-        return replace(self, rows=filter(is_kept, self.rows))
-
 
 def numbered(rows: Iterable[Sequence[Any]]) -> Iterator[Row]:
     return itertools.starmap(Row, enumerate(rows, 1))
@@ -110,6 +101,5 @@ def warn(name: str, message: str, rows: Sequence[int] = ()) -> None:
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise DataError(
-            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Give one example a "
-            "row; if these are not columns, use --delimiter or --format lines."
+            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Give one example a row."
         )

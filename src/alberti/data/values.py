@@ -14,8 +14,11 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _PRINTED_ARRAY = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern}|\d[\d.]*+)\s*+)++\]")  # has no commas
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
+_ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")  # how a cell that a spreadsheet runs begins
 _LONGEST_NUMBER = 64
 _LONGEST_LITERAL = 100_000
 
@@ -64,10 +67,15 @@ def structure(value: Any) -> Any:
 def _python_literal(text: str) -> Any:
     if len(text) >= _LONGEST_LITERAL:
         return None
-    if _PRINTED_ARRAY.fullmatch(text):
+    if _PRINTED_ARRAY.fullmatch(text := without_types(text)):
         return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
     is_range = text[0] == "(" and text[1] not in "'\"" and text.count(",") < 2  # as "(1,5)" is
     return None if is_range else ast.literal_eval(text)
+
+
+def without_types(text: str) -> str:
+    """`[np.int64(1)]` and `tensor([1])` as `[1]`."""
+    return _SCALAR.sub(r"\1\2", array[1] if (array := _ARRAY.fullmatch(text)) else text)
 
 
 def listed(value: Any) -> list[Any]:
@@ -162,9 +170,10 @@ def label_number(label: str) -> int | None:
     return whole_number(label.removeprefix("LABEL_"))
 
 
-def as_flag(value: str) -> bool | None:
-    """What a cell of a 0/1 column says, or None if it is not such a cell."""
+def as_score(value: str) -> float | None:
+    """A yes as 1 and a no as 0; a share or a count as itself; and None for anything else."""
     key = label_key(value[:10])
-    if key in ("1", "true", "yes", "y", "x", "✓", "是", "√"):
-        return True
-    return False if key in ("0", "false", "no", "n", "否", "") else None
+    if key in ("true", "yes", "y", "x", "✓", "是", "√"):
+        return 1
+    number = 0 if key in ("false", "no", "n", "否", "") else parse_number(value)
+    return None if number is None or number < 0 else number

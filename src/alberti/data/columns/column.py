@@ -10,7 +10,7 @@ from alberti.data.columns.profile import Profile, is_most
 from alberti.data.examples.tags import join_words
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row, Table
-from alberti.data.values import as_flag, cell_text, inner_paths, plain, structure
+from alberti.data.values import as_score, cell_text, inner_paths, plain, structure
 from alberti.errors import DataError
 
 _LISTED = 30  # columns named in one message
@@ -62,11 +62,22 @@ class Column:
         named = names.ends_in(self.name, names.IDENTIFIER) and not about_labels
         return named or unique_codes or self.profile.serial or self.profile.dates
 
+    @property
+    def is_guess(self) -> bool:
+        """Whether it holds a model's answers. The column "Suggestion" of a survey holds texts."""
+        if names.GUESS.isdisjoint(names.words(self.name)):
+            return False
+        return self.key == "suggested" or self.profile.repeats or not self.profile.prose
+
     @cached_property
+    def is_share(self) -> bool:
+        """Whether it says of one label yes or no, or how likely it is."""
+        shares = (score is not None and score <= 1 for score in map(as_score, set(self.values)))
+        return any(self.values) and all(shares) and not self.is_identifier
+
+    @property
     def is_flag(self) -> bool:
-        """Whether it says yes or no of one label, as a 0/1 column does."""
-        flags = map(as_flag, set(self.values))
-        return any(self.values) and None not in flags and not self.is_identifier
+        return self.is_share and {0, 1}.issuperset(map(as_score, set(self.values)))
 
     @cached_property
     def is_overflow(self) -> bool:

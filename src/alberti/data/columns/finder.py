@@ -1,6 +1,7 @@
 """Which columns hold the text and the label. Where two are likely, the user is asked."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
@@ -12,6 +13,8 @@ from alberti.data.values import label_key, split_labels
 Chosen = tuple[Column, ...]
 
 _SHOWN = 30  # columns, or paths inside them
+_ORDINAL = re.compile(r"\d+|first|second(ary)?|third|primary|main|other|additional")
+_OPENERS = {"the", "a", "i", "my", "we", "it", "this", "how", "what", "please"}  # of sentences
 
 
 class NoLabels(Question):
@@ -34,13 +37,22 @@ class Finder:
     def records(self) -> Iterator[Record]:
         return map(self.table.record, self.sample)
 
+    def leave_out(self, reason: Callable[[Record], str | None]) -> None:
+        """Give no example for the rows that have a reason. The sample must be the whole table."""
+        for row in self.sample:
+            if found := reason(self.table.record(row)):
+                self.table.skipped[found].append(row.number)
+
     def question(self, message: str, kind: type[Question] = Question) -> Question:
         return kind(message, {str(column): column.values[:3] for column in self.columns[:_SHOWN]})
 
     def given(self) -> tuple[Chosen, Chosen]:
         """The texts and the labels that the options name."""
         texts = (self.lookup(name, "--text-column") for name in self.options.text_columns)
-        labels = (self.lookup(name, "--label-column") for name in self.options.label_column)
+        wanted = self.options.label_column
+        if self.request.may_be_pool:
+            wanted = tuple(n for n in wanted if self._called(str(n)) or str(n).isdecimal())
+        labels = (self.lookup(name, "--label-column") for name in wanted)
         return tuple(texts), tuple(dict.fromkeys(labels))
 
     def group(self) -> Column | None:
@@ -101,6 +113,7 @@ class Finder:
         if self.table.roles:
             return tuple(filter(None, map(self._with_role, ("text", "pair"))))
         free = [c for c in self.columns if c not in (*labels, group) and not c.is_overflow]
+        free = [column for column in free if not column.is_guess]
         if self.tuples and (texts := self._by_position(free, labelled and not labels)):
             return texts
         if self.expected.columns and (texts := self._hinted(self.expected.columns.text, free)):
@@ -136,33 +149,54 @@ class Finder:
             if hinted:
                 return hinted
 
-        named = self._named_labels(free)
-        unnamed = self._likely_labels(free)
+        guesses, free = [c for c in free if c.is_guess], [c for c in free if not c.is_guess]
+        named, unnamed = self._named_labels(free), self._likely_labels(free)
         known = [column for column in dict.fromkeys(named + unnamed) if self._has_known(column)]
+        # Texts that are still to be labelled may well have a column of some other classes.
+        if self.request.may_be_pool and any(self.table.header):
+            unnamed = [column for column in unnamed if column.is_share and not column.is_flag]
+        elif given := {*map(names.key, self.options.label_names)}:
+            unnamed = [c for c in unnamed if c.key in given or c.is_structured]
         likely = [column for column in named if column in known] or known or named or unnamed
+        if not likely or any(not c.profile.count and c.key in names.PLAIN_LABEL for c in named):
+            raise self._no_labels(texts, free, guesses)
+        # `label2` beside `label` holds further labels, another rater's, or finer ones.
+        stem = _ORDINAL.sub("", likely[0].key)
+        seconds = [c for c in free if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
+        likely = [*dict.fromkeys(likely + seconds)]
         agree = all(column.mirrors(likely[0]) for column in likely[1:])
-        flags = [column for column in named or free if column.is_flag]
+        shares = [column for column in named or free if column.is_share]
         # Where blanks stand for 0, one column alone would give every row the same label.
         several = not agree or all(column.profile.distinct == 1 for column in likely)
-        if several and len(flags) > 1 and set(likely) <= set(flags):
+        if several and len(shares) > 1 and set(likely) <= set(shares):
             remedy = "To learn only some, give --label-column for each."
-            warn(self.table.name, f"took each of {describe(flags)} for a label. {remedy}")
-            return tuple(flags)
-        if likely and agree:
+            warn(self.table.name, f"took each of {describe(shares)} for a label. {remedy}")
+            return tuple(shares)
+        if agree:
             return (likely[0],)
-        if likely:
-            raise self.question(
-                f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
-                f"Say so with --label-column{', once for each 0/1 column' * (len(flags) > 1)}."
-            )
+        raise self.question(
+            f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
+            "Say so with --label-column, once for each if they are to be learned together."
+        )
+
+    def _no_labels(
+        self, texts: Sequence[Column], free: list[Column], guesses: list[Column]
+    ) -> Question:
+        others = [
+            column for column in self._likely_labels(free + guesses) if column.key != "suggested"
+        ]
+        inside = [path for column in free for path in column.paths]
+        options = ", ".join([*(column.option for column in others), *inside][:_SHOWN])
+        option = options and f"--label-column one of {options}"
+        if len(self.columns) == 1:
+            option = _option_that_splits([line for line in texts[0].values if line])
         remedy = (
-            "Choose one with --label-column."
-            if len(self.columns) > 1
-            else "Add a column of labels. If each line has one already, name the separator with "
-            "--delimiter, or give --format label-first if it is the first word."
+            f"Give {option}."
+            if option
+            else "Add a column 'label', or give `build` the labels' names with --label-names."
         )
         message = f"No column of {self.table.name} holds labels. {self.listing} {remedy}"
-        raise self.question(message, NoLabels)
+        return self.question(message, NoLabels)
 
     def _hinted(self, wanted: Sequence[str], free: list[Column]) -> Chosen:
         """The columns that a model was fitted on, if the table has them all."""
@@ -223,8 +257,8 @@ class Finder:
 
     def _named_labels(self, free: list[Column]) -> list[Column]:
         named = _named(free, names.LABEL)
-        named = [column for column in named if column.profile.count] or named
-        return [column for column in named if column.key in names.PLAIN_LABEL] or named
+        plain = [column for column in named if column.key in names.PLAIN_LABEL]
+        return [column for column in plain or named if column.profile.count] or plain
 
     def _likely_labels(self, free: list[Column]) -> list[Column]:
         filled = [column for column in free if column.profile.count and not column.is_identifier]
@@ -240,7 +274,9 @@ class Finder:
         return likely
 
     def _has_known(self, column: Column) -> bool:
-        known = set(map(label_key, self.expected.labels))
+        known = {*map(label_key, (*self.expected.labels, *(given := self.options.label_names)))}
+        if "0" in column.values and column.profile.distinct >= min(3, len(given)):
+            known |= {*map(str, range(len(given)))}
         values = [value for value in column.values if value] if known else []
         return sum(label_key(value) in known for value in values) * 2 > len(values)
 
@@ -255,3 +291,20 @@ def _could_be_label(column: Column) -> bool:
         return True
     parts = [part for value in column.values for part in split_labels(value[:1000])]
     return (profile.count < 20 and not profile.prose) or Profile(parts).repeats
+
+
+def _option_that_splits(lines: Sequence[str]) -> str:
+    """The option that would part each line into a text and one of a few labels, if one would."""
+    for mark in sorted(mark for mark in {*"".join(lines[:1])} - {*"\"'"} if not mark.isalnum()):
+        rows = [line.split(mark, 1 if mark == " " else -1) for line in lines]
+        columns = [*zip(*rows, strict=True)] if {*map(len, rows)} == {2} else []
+        for labels in columns[: 1 if mark == " " else 2]:
+            found = Profile(labels)
+            few = found.repeats and found.distinct > 1 and found.singletons * 10 <= found.count
+            if (
+                few
+                and not found.prose
+                and len(_OPENERS & {*map(str.lower, labels)}) * 3 < found.distinct
+            ):
+                return "--format label-first" if mark == " " else f"--delimiter '{mark}'"
+    return ""

@@ -24,8 +24,9 @@ CLASS = _words(
 )
 LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
     "target sentiment polarity rating stars star emotion emotions y gold quality isduplicate "
-    "情感 评分 評分 星级 etiqueta"
+    "annotation 情感 评分 評分 星级 etiqueta"
 )
+GUESS = _words("suggested suggestion suggestions predicted prediction predictions pred 预测")
 WORD = ("tokens", "words", "word", "token", "form")
 WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
 PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")

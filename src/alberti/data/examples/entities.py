@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
@@ -15,21 +16,32 @@ from alberti.data.example import Example, Span
 from alberti.data.examples.label_forms import name_of, number_names, unnamed
 from alberti.data.examples.labels import unify
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
-from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
+from alberti.data.examples.tags import (
+    BARE,
+    TAG,
+    UNSPACED,
+    is_tag,
+    join_words,
+    plain_prefix,
+    tagged_runs,
+)
 from alberti.data.examples.words import LAYOUT
 from alberti.data.limits import MAX_TEXT
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
-from alberti.data.values import cell_text, item_text, split_words, structure, whole_number
+from alberti.data.values import cell_text, item_text, listed, split_words, structure, whole_number
 
 _SPANS = ("entities", "spans", "实体")
 _FIELDS = (
-    ("start", "start_offset", "begin", "start_idx"),
+    ("start", "start_offset", "begin", "start_idx", "startPos", "offset"),
     ("end", "end_offset", "end_idx"),
-    ("label", "type", "entity", "tag", "entity_group", "labels"),
+    ("label", "type", "entity", "tag", "entity_group", "labels", "category"),
 )
 _LOOKED_AT = 200  # cells that are not empty
 _IN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
+_LETTERS = re.compile(rf"[^\W{UNSPACED}] [^\W{UNSPACED}]")
+_NEXT_TAG = re.compile(r"[,;|#/+ ] ?(O$|[BIESLU]-)")
+_SEVERAL = "an entity with several types, of which the first was taken"
 _CUT = (
     "an entity that starts or ends inside a word, which the model can never match (offsets count "
     "characters, and an end is after the last)"
@@ -66,13 +78,13 @@ class Entities(Schema):
         if not (words or text) and (by_value or two_lists):
             tags = tags or candidates[1]
             words = next((column for column in finder.columns if column is not tags), None)
-        listed = words is not None and any(isinstance(structure(v), list) for v in _values(words))
-        self._aligned = _has_a_tag_a_word(words or text, tags, listed)
-        tags = tags if listed or by_value or self._aligned else None
+        in_lists = words is not None and any(map(_is_words, _values(words)))
+        self._aligned = _has_a_tag_a_word(words or text, tags, in_lists)
+        tags = tags if in_lists or by_value or self._aligned else None
 
         if spans and text is None:
             text = next((c for c in finder.columns if c is not spans and c.profile.wordy), None)
-        self.in_words = not (spans and text) and bool(listed or tags)
+        self.in_words = not (spans and text) and bool(in_lists or tags)
         source, self.label = (words or text, tags) if self.in_words else (spans and text, spans)
         self.texts = (source,) if source else ()
         self.prefers_raw_text = not source or (text is not None and words not in (None, text))
@@ -87,12 +99,10 @@ class Entities(Schema):
     def is_evident(self) -> bool:
         values, key = _values(self.labels[0]), self.labels[0].key
         if not self.in_words or self.table.layout == LAYOUT:
-            return (
-                bool(values) or not self.class_column
-            )  # doccano and Rasa write `entities` regardless.
-        listed = key in ("nertags", "ner", "tags") and any(isinstance(v, list) for v in values)
+            return bool(values) or not self.class_column  # Rasa writes `entities` regardless.
+        in_lists = key in ("nertags", "ner", "tags") and any(isinstance(v, list) for v in values)
         plain_tags = self._aligned and bool(self._given_label or not self._classes)
-        return listed or plain_tags or any(map(_is_tags, values))
+        return in_lists or plain_tags or any(map(_is_tags, values))
 
     def example(self, row: Row) -> Example:
         if not self.in_words:
@@ -103,10 +113,16 @@ class Entities(Schema):
         return Example(text, row=row.number, words=words)
 
     def with_label(self, row: Row, example: Example) -> Example | None:
-        if (value := self.labels[0].cell(row)) in (None, ""):
-            return example if self.table.reviewed and not self.in_words else None
-        read = self._from_tags if self.in_words else self._from_spans
-        return replace(example, spans=tuple(read(row, example, value)))
+        spans = []
+        if (value := self.labels[0].cell(row)) not in (None, ""):
+            spans = (self._from_tags if self.in_words else self._from_spans)(row, example, value)
+        elif self.in_words or not self.table.reviewed:
+            return None
+        if not spans and self.finder.options.complete is False:
+            return None
+        # Letters that came one a row, with the spaces between them, are not words.
+        are_letters = len(example.words) == len(example.text) and _LETTERS.search(example.text)
+        return replace(example, spans=tuple(spans), words=() if are_letters else example.words)
 
     def read(self, rows: list[Row]) -> list[Example]:
         examples = super().read(rows)
@@ -146,6 +162,9 @@ class Entities(Schema):
             if (name := name_of(tag, self._tag_names)) is None:
                 raise self.error(row, f"the tag {tag!r} {unnamed(len(self._tag_names))}")
             tag = name
+        if second := _NEXT_TAG.search(tag):
+            tag = tag[: second.start()]
+            self.doubts[_SEVERAL].add(row.number)
         if self._prefix is None:
             remedy = "Give their names in order from 0, as in --label-names O,B-PER,I-PER."
             raise self.error(row, f"the tags are numbers whose meaning is not given. {remedy}")
@@ -171,11 +190,18 @@ class Entities(Schema):
         if (span := _as_span(entry)) is None:
             needed = "a 'start', an 'end' and a 'label'"
             raise self.error(row, f"the entity {cell_text(entry):.80} needs {needed}.")
-        start, end, label = span
+        start, end, (label, *others) = span
         fields = entry if isinstance(entry, Mapping) else {}
         # Beside a `type`, as in CMeEE, `entity` is the text and not the label.
         quoted = cell_text(fields.get("text", fields.get("entity") if "type" in fields else ""))
-        if quoted and (start < 0 or text[start:end] != quoted):
+        # Tools that run in a browser count UTF-16 units, of which an emoji takes two.
+        units = _from_utf16(text, start), _from_utf16(text, end)
+        if _fits(text, *units, quoted) + (self.table.layout == "doccano") > _fits(
+            text, start, end, quoted
+        ):
+            start, end = units
+        if quoted and not _fits(text, start, end, quoted):
+            quoted = quoted if quoted in text else quoted.replace("\\n", "\n")
             if (found := nearest(text, quoted, start)) is None:
                 raise self.error(row, f"the entity {quoted!r} is not in the text. Correct it.")
             start, end = found, found + len(quoted)
@@ -184,9 +210,21 @@ class Entities(Schema):
         if not 0 <= start < end <= len(text) or part.isspace():
             remedy = f"Count its {len(text)} characters from 0, and end after the last one."
             raise self.error(row, f"the entity from {start} to {end} marks no word. {remedy}")
-        if any(_IN_WORD.match(text, place) for place in (start, end)):
-            self.doubts[_CUT].add(row.number)
+        for doubt in [_CUT] * (not _fits(text, start, end, "")) + [_SEVERAL] * bool(others):
+            self.doubts[doubt].add(row.number)
         return Span(end - len(part.lstrip()), start + len(part.rstrip()), label)
+
+
+def _from_utf16(text: str, offset: int) -> int:
+    before = text.encode("utf-16-le")[: 2 * max(0, offset)].decode("utf-16-le", "ignore")
+    return offset - sum(character > "\uffff" for character in before)
+
+
+def _fits(text: str, start: int, end: int, quoted: str) -> bool:
+    """Whether offsets mark the quoted text, or else whole words."""
+    if quoted:  # Label Studio spells a line break as \n.
+        return start >= 0 and quoted in (text[start:end], re.sub("[\r\n]", r"\\n", text[start:end]))
+    return end <= len(text) and not any(_IN_WORD.match(text, place) for place in (start, end))
 
 
 def _values(column: Column) -> list[Any]:
@@ -199,14 +237,18 @@ def _items(value: Any) -> list[str]:
     return [*map(item_text, items)] if isinstance(items, list) else split_words(cell_text(value))
 
 
-def _has_a_tag_a_word(words: Column | None, tags: Column | None, listed: bool) -> bool:
+def _is_words(value: Any) -> bool:
+    return isinstance(structure(value), list) and all(w.count(" ") < 3 for w in _items(value))
+
+
+def _has_a_tag_a_word(words: Column | None, tags: Column | None, in_lists: bool) -> bool:
     if words is None or tags is None or words is tags:
         return False
     pairs = [(a, b) for a, b in zip(words.values, tags.values, strict=True) if a and b]
     counts = [(len(_items(a)), len(_items(b))) for a, b in pairs[:_LOOKED_AT]]
     lengths = {count for _, count in counts}
     # Short texts and labels of a few words can match by chance, but not at several lengths.
-    telling = max(lengths, default=0) > 1 if listed else len(lengths - {1, 2}) > 1
+    telling = max(lengths, default=0) > 1 if in_lists else len(lengths - {1, 2}) > 1
     return telling and mostly(lambda pair: pair[0] == pair[1], counts)
 
 
@@ -216,8 +258,18 @@ def _is_tags(value: Any) -> bool:
 
 
 def _entries(value: Any) -> Any:
-    value = structure(value)
-    return structure(value.get("entities")) if isinstance(value, Mapping) else value  # spaCy's
+    """The list in a cell, in spaCy's `entities`, or in CLUENER's `{type: {text: [[start, last]]}}`."""
+    if not isinstance(value := structure(value), Mapping) or "entities" in value:
+        return structure(value["entities"]) if isinstance(value, Mapping) else value
+    try:  # A data frame gives every row the keys of all rows, with nulls.
+        return [
+            {"start": start, "endPos": last, "label": kind, "text": text}
+            for kind, texts in value.items()
+            for text, places in (texts or {}).items()
+            for start, last in structure(places) or ()
+        ]
+    except (AttributeError, TypeError, ValueError):
+        return None
 
 
 def _is_spans(value: Any) -> bool:
@@ -225,12 +277,24 @@ def _is_spans(value: Any) -> bool:
     return isinstance(entries, list) and bool(entries) and _as_span(entries[0]) is not None
 
 
-def _as_span(entry: Any) -> Span | None:
-    parts = structure(entry)
-    if isinstance(parts, Mapping):
-        parts = [next((parts[key] for key in keys if key in parts), None) for keys in _FIELDS]
+def _as_span(entry: Any) -> tuple[int, int, list[str]] | None:
+    """The start, the end and the types."""
+    parts = fields = structure(entry)
+    if isinstance(fields, Mapping):
+        parts = [next((fields[key] for key in keys if key in fields), None) for keys in _FIELDS]
+        with suppress(
+            KeyError, TypeError
+        ):  # LUIS gives the last character, its successor a length.
+            parts[1] = (
+                fields["endPos"] + 1
+                if "endPos" in fields
+                else parts[1] or parts[0] + fields["length"]
+            )
     if not isinstance(parts, list) or len(parts) != 3:
         return None
-    start, end, label = whole_number(parts[0]), whole_number(parts[1]), structure(parts[2])
-    label = cell_text(label[0] if isinstance(label, list) and len(label) == 1 else label).strip()
-    return None if start is None or end is None or not label else Span(start, end, label)
+    parts = (
+        parts if whole_number(parts[0]) is not None else [*parts[1:], parts[0]]
+    )  # Argilla's order
+    start, end = whole_number(parts[0]), whole_number(parts[1])
+    types = [kind for item in listed(parts[2]) if (kind := cell_text(item).strip())]
+    return None if start is None or end is None or not types else (start, end, types)

@@ -19,8 +19,7 @@ def find_schema(finder: Finder, *, labelled: bool) -> Schema:
         return Plain(finder, labelled)
     if isinstance(schema, Entities) and len(finder.options.text_columns) > 1:
         raise finder.question("Tagging takes one --text-column. For questions, give --task qa.")
-    has_tags = isinstance(schema, Entities) and schema.in_words
-    if labelled and finder.options.label_names and not has_tags:
+    if labelled and finder.options.label_names and not schema.in_words:
         raise finder.question(f"--label-names does not apply to {schema.holds}. Leave it out.")
     return schema
 

@@ -32,13 +32,13 @@ def without_thousands(labels: list[str], name: str) -> list[str]:
     return [label.replace(",", "") for label in labels]
 
 
-def guess_kind(labels: Iterable[str], column: str, are_sets: bool | None) -> LabelKind:
+def guess_kind(labels: Iterable[str], name: str, column: str, are_sets: bool | None) -> LabelKind:
     """A class, a number or a set."""
     counts = Counter(map(str.strip, labels))
     numbers = {label: number for label in counts if (number := parse_number(label)) is not None}
     # A few words among scores are mistakes to be reported, not a reason to make classes of all.
     numeric = is_most(sum(counts[label] for label in numbers), counts.total())
-    if _holds_sets(counts, numeric) if are_sets is None else are_sets:
+    if _holds_sets(counts, numeric, name) if are_sets is None else are_sets:
         return LabelKind.SET
     if not numeric:
         return LabelKind.CLASS
@@ -61,7 +61,7 @@ def _are_codes(counts: Counter[str], column: str) -> bool:
     return twins and len(counts) * 3 <= counts.total() and not names.ends_in(column, names.SCORE)
 
 
-def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
+def _holds_sets(counts: Counter[str], numeric: bool, name: str) -> bool:
     parts = {label: split_labels(label) for label in counts}
     several = {label: found for label, found in parts.items() if len(found) > 1}
     if not several:
@@ -76,13 +76,19 @@ def _holds_sets(counts: Counter[str], numeric: bool) -> bool:
         return not decimal and not halves and (mostly_whole or alone)
     if all(part.isdecimal() for found in several.values() for part in found):
         return True
-    # The parts of a set turn up in other cells; those of "Arts, Culture" do not.
-    uses = Counter(label_key(part) for found in parts.values() for part in found)
-    shared = sum(
-        (any if "|" in label else all)(uses[label_key(part)] > 1 for part in found)
-        for label, found in several.items()
-    )
-    return shared * 2 >= len(several)
+    # A later part of a set also comes first or alone. That of a path such as `Billing|Other`, or
+    # of a name such as `Arts, Culture`, does not.
+    firsts = {label_key(found[0]) for found in parts.values() if found}
+    later = [label_key(part) for found in several.values() for part in found[1:]]
+    moved = [part for part in later if part in firsts]
+    if len(moved) * 2 >= len(later) and len(set(moved)) >= min(2, len(set(later))):
+        return True
+    uses = Counter(part for found in parts.values() for part in found)
+    if shared := [
+        label for label, found in several.items() if max(map(uses.__getitem__, found)) > 1
+    ]:
+        warn(name, f"kept {shared[0]!r} whole. If it is a set, give --task multilabel.")
+    return False
 
 
 def unify(

@@ -20,7 +20,7 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
         warn(name, SPILLED, spilled)
     if finder.expected.columns or finder.table.roles:
         return
-    rest = [c for c in rest if c.profile.count and not c.is_overflow]
+    rest = [c for c in rest if c.profile.count and not c.is_overflow and not c.is_guess]
     rest = [c for c in rest if not any(map(c.mirrors, taken))]
 
     def tell(columns: list[Column], kind: str, remedy: str) -> None:

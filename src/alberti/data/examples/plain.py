@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 
+from alberti.data.columns import names
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
@@ -12,9 +14,10 @@ from alberti.data.examples.labels import guess_kind, unify, without_thousands
 from alberti.data.examples.schema import Schema
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
-from alberti.data.values import as_flag, cell_text, parse_number
+from alberti.data.values import as_score, cell_text, parse_number, without_types
 
 _TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計")
+_MEASURE = re.compile(r"^(p|prob\w*?|score|votes)[_.](?=\D)|[_.](prob\w*|score|votes)$")
 
 
 class Plain(Schema):
@@ -24,6 +27,7 @@ class Plain(Schema):
         super().__init__(finder)
         self.texts, self.others = finder.texts_and_labels(labelled=labelled)
         self.label = next(iter(self.others), None)
+        self._soft = [column for column in self.others if not column.is_flag]
 
     @property
     def labels(self) -> tuple[Column, ...]:
@@ -42,13 +46,13 @@ class Plain(Schema):
 
     def with_label(self, row: Row, example: Example) -> Example:
         """The label is left as the cell spells it, to be judged with all the others."""
-        cells = [cell_text(column.cell(row)) for column in self.labels]
-        label = self._flags(row) if len(cells) > 1 else "".join(cells)
+        cells = [without_types(cell_text(column.cell(row))) for column in self.labels]
+        label = self._scores(row) if len(cells) > 1 else "".join(cells)
         text, pair = example.text.strip(), example.pair and example.pair.strip()
         return Example(text, pair, label, row.number)
 
     def read(self, rows: list[Row]) -> list[Example]:
-        if (column := self.label) is None:
+        if (column := self.label) is None or self.finder.expected.kind == LabelKind.TEXT:
             return super().read(rows)
         name, skipped, expected = self.table.name, self.table.skipped, self.finder.expected
         if _ends_in_total(rows, column):
@@ -62,29 +66,27 @@ class Plain(Schema):
         labels = [example.label or "" for example in examples]
         if expected.kind in (None, LabelKind.NUMBER):
             labels = without_thousands(labels, name)
-        self.kind = expected.kind or guess_kind(labels, column.name, are_sets)
+        self.kind = expected.kind or guess_kind(labels, name, column.name, are_sets)
         if not self.finder.options.exact_labels:
-            labels = [*map(unify(labels, self.kind, expected.labels, name).__getitem__, labels)]
+            known = (*expected.labels, *self.finder.options.label_names)
+            labels = [*map(unify(labels, self.kind, known, name).__getitem__, labels)]
         pairs = zip(examples, labels, strict=True)
         return [e if e.label == label else replace(e, label=label) for e, label in pairs]
 
-    def _flags(self, row: Row) -> str:
-        """Several columns give one object of 0 and 1, which is a form that one cell may have."""
-        flags: dict[str, bool] = {}
-        for column in self.labels:
-            cell = column.string(row)
-            if column.profile.wordy and not column.is_flag:  # It names a label, as `topic2` does.
-                flags |= {cell: True} if cell else {}
-            elif (flag := as_flag(cell)) is not None:
-                flags[column.name or str(column)] = flag
+    def _scores(self, row: Row) -> str:
+        """Several columns give one object of scores, which is a form that one cell may have."""
+        scores: dict[str, object] = {}
+        for column in filter(lambda column: column.string(row), self.labels):
+            cell, is_named = column.string(row), column.key.rstrip("0123456789") in names.LABEL
+            if not column.is_share and (column.profile.wordy or is_named):  # as `topic2` is
+                scores[cell] = 1
+            elif as_score(cell) is None:
+                problem = f"{column} holds {cell!r:.40}, which is not 0 or 1, a share or a count"
+                raise self.error(row, f"{problem}. Correct it.")
             else:
-                remedy = "Correct it, or give --label-column only once."
-                raise self.error(row, f"{column} holds {cell!r:.40}, which is not 0 or 1. {remedy}")
-        # Blanks mean "no" only in columns that never write 0.
-        writes_zero = all(column.is_flag and column.profile.distinct > 1 for column in self.labels)
-        if writes_zero and not all(column.string(row) for column in self.labels):
-            return ""
-        return json.dumps(flags, ensure_ascii=False)
+                name = column.name or str(column)
+                scores[_MEASURE.sub("", name) if column in self._soft else name] = cell
+        return json.dumps(scores, ensure_ascii=False)
 
 
 def _ends_in_total(rows: list[Row], label: Column) -> bool:

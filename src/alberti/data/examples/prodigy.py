@@ -1,11 +1,14 @@
 """Prodigy's exports, in which `answer` says whether the rest of the row is true."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
-from alberti.data.table import Record, Table, warn
+from alberti.data.table import NO_ANNOTATION, Record, Table, warn
 from alberti.data.values import at_path, cell_text, label_key, listed
+
+_JOINED = "the text of an earlier row, which took their answers"
 
 
 def from_answers(finder: Finder) -> Table | None:
@@ -27,10 +30,11 @@ def from_answers(finder: Finder) -> Table | None:
         if one_question and not asked:
             outcome = "so accept and reject are the classes"
             warn(table.name, f"every row asks about {min(labels)!r}, {outcome}.")
-        table = table.skipping(lambda r: _reason_to_skip(r) if _answer(r) == "ignore" else None)
+        finder.leave_out(lambda r: _reason_to_skip(r) if _answer(r) == "ignore" else None)
         return replace(table.without([] if asked else held), label_columns=("answer",))
 
-    table = table.skipping(_reason_to_skip)
+    finder.leave_out(_reason_to_skip)
+    table = _merged(finder, table, "spans" if "spans" in held else "label")
     offered = {pair for record in records for pair in _options(record).items()}
     if "accept" in held and len(offered) > len(dict(offered)):  # Each row has options of its own.
         return table.with_columns(["answer"], _chosen).without(["accept"])
@@ -39,13 +43,36 @@ def from_answers(finder: Finder) -> Table | None:
     return replace(table, label_columns=tuple(held), reviewed=True)
 
 
+def _merged(finder: Finder, table: Table, column: str) -> Table:
+    """`teach` asks about one span or label a row. The first row of a text takes all that were right."""
+    accepted, firsts = defaultdict(list), {}
+    for row, record in zip(finder.sample, finder.records(), strict=True):
+        view = record.get("_view_id") or ("_input_hash" in record and "unnamed")
+        if _answer(record) == "accept" and view in ("ner", "classification", "unnamed"):
+            accepted[text := cell_text(record.get("text"))] += listed(record.get(column))
+            if firsts.setdefault(text, row.number) != row.number:
+                table.skipped[_JOINED].append(row.number)
+    if _JOINED in table.skipped or any(r.get("_view_id") == "ner" for r in finder.records()):
+        warn(table.name, f"only what was asked about is marked, so the {column} may be incomplete.")
+    if _JOINED not in table.skipped or column not in table.header:
+        return table
+
+    def merged(record: Record) -> Record:
+        found = accepted.get(cell_text(record.get("text")), listed(record[column]))
+        return {
+            column: found if column == "spans" else {"choices": sorted({*map(cell_text, found)})}
+        }
+
+    return table.with_columns([column], merged)
+
+
 def _answer(record: Record) -> str:
     return label_key(cell_text(record["answer"]))
 
 
 def _reason_to_skip(record: Record) -> str | None:
     answer = _answer(record)
-    return None if answer == "accept" else f"the answer {answer!r}" if answer else "no answer"
+    return None if answer == "accept" else f"the answer {answer!r}" if answer else NO_ANNOTATION
 
 
 def _options(record: Record) -> dict[str, str]:

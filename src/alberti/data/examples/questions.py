@@ -12,7 +12,7 @@ from alberti.data.example import Example, Span
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
-from alberti.data.values import as_flag, cell_text, structure, whole_number
+from alberti.data.values import as_score, cell_text, structure, whole_number
 
 _ANSWERS = ("answers", "answer", "answertext", "答案")
 _VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "否", ""}
@@ -61,7 +61,7 @@ class Questions(Schema):
         value = self.label and self.label.cell(row)
         if value is None and self._squad:
             return None
-        impossible = self._impossible and as_flag(self._impossible.string(row))
+        impossible = self._impossible and as_score(self._impossible.string(row))
         if not (impossible or cell_text(value).strip()):
             self.doubts["an empty answer, taken to mean that the context has none"].add(row.number)
         passage = example.pair or ""
@@ -79,6 +79,7 @@ class Questions(Schema):
 
     def _locate(self, row: Row, passage: str, text: str, offset: int | None) -> Span:
         """A span that ends at 0 is a further wording of the answer, good only for scoring."""
+        text = text if text in passage else text.replace("\\n", "\n")  # as Label Studio spells it
         answer = text.strip()
         wanted = None if offset is None else offset + text.index(answer)
         start = None if wanted is None else nearest(passage, answer, wanted)

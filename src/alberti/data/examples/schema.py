@@ -10,7 +10,7 @@ from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.example import Example
 from alberti.data.options import LabelKind
-from alberti.data.table import Row
+from alberti.data.table import NO_LABEL, Row
 from alberti.errors import DataError
 
 REPAIRED = "an offset that did not match its text, and was repaired by the nearest match"
@@ -27,6 +27,7 @@ class Schema(ABC):
     label: Column | None
     class_column: Column | None = None  # a column that may be the label of a plain task instead
     others: tuple[Column, ...] = ()  # further columns that are read
+    in_words = False  # whether a text is joined from a list of words
 
     def __init__(self, finder: Finder) -> None:
         self.finder, self.table, self.group = finder, finder.table, finder.group()
@@ -44,6 +45,11 @@ class Schema(ABC):
     def roles(self) -> dict[str, object]:
         texts, labels = " and ".join(map(str, self.texts)), ", ".join(map(str, self.labels))
         return {"text": texts, "label": labels}
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether each text is its cell as it stands."""
+        return not (self.in_words or any(column.is_structured for column in self.texts))
 
     def is_evident(self) -> bool:
         """Whether a table with these columns is of this kind even if nobody says so."""
@@ -71,7 +77,7 @@ class Schema(ABC):
             elif labelled := self.with_label(row, example):
                 examples.append(self.with_group(row, labelled))
             else:
-                self.table.skipped["no label"].append(row.number)
+                self.table.skipped[NO_LABEL].append(row.number)
         return examples
 
     def input(self, row: Row) -> Example:

@@ -57,7 +57,9 @@ def tagged_runs(tags: Sequence[str]) -> list[Span]:
 
 def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:
     """The text as it would be written, with no spaces in Chinese, and where each word lies."""
-    by_character = all(len(word) <= 1 for word in words) and any(map(_UNSPACED.match, words))
+    by_character = all(len(word) <= 1 for word in words) and (
+        " " in words or any(map(_UNSPACED.match, words))
+    )
     parts: list[str] = []
     places, end = [], 0
     for before, word in pairwise(["", *words]):

@@ -1,0 +1,117 @@
+"""Label Studio's and Argilla's exports. Each question that people answered gives one column."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+from alberti.data.columns.finder import Finder
+from alberti.data.table import NO_ANNOTATION, Record, Table, warn
+from alberti.data.values import at_path, cell_text, listed, structure
+
+_BOOKKEEPING = ("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at")
+_NOT_SUBMITTED = ("draft", "discarded", "default", "edited")  # Argilla's statuses
+
+
+def label_studio(finder: Finder) -> Table | None:
+    """The JSON export: a task a row, with its `data` and its annotations."""
+    if not any(_inside(record, "data") for record in finder.records()):
+        return None
+    table = _answered(finder, lambda record: _inside(record, "data", "data."), _results)
+    used = {"id", *table.label_columns, *finder.request.column_names}
+    return table.without(set(finder.table.header) - used)
+
+
+def label_studio_rows(finder: Finder) -> Table | None:
+    """The CSV, TSV and JSON-MIN exports: an annotation a row, beside the fields of its task."""
+    if not finder.request.labelled:
+        return None
+    finder.leave_out(lambda record: None if cell_text(record["annotation_id"]) else NO_ANNOTATION)
+    candidates = (name for name in finder.table.header if name not in (*_BOOKKEEPING, "agreement"))
+    return replace(finder.table, label_columns=tuple(candidates), reviewed=True)
+
+
+def argilla(finder: Finder) -> Table | None:
+    def fields(record: Record) -> Record:
+        return _inside(record, "fields") | _inside(record, "inputs")
+
+    def answers(record: Record) -> list[Record]:
+        found = _responses(record) if finder.request.labelled else {}
+        return [dict(zip(found, each, strict=True)) for each in zip_longest(*found.values())]
+
+    first = next(finder.records())
+    if not (questions := _responses(first)) and not {"fields", "responses"} <= first.keys():
+        return None
+    table = _answered(finder, fields, answers)
+    return replace(table, label_columns=table.label_columns or (*questions, "responses"))
+
+
+def _answered(
+    finder: Finder, fields: Callable[[Record], Record], answers: Callable[[Record], list[Record]]
+) -> Table:
+    """Of several people's answers, the commonest is taken, and of equals the last."""
+
+    def columns(record: Record) -> Record:
+        found = answers(record)
+        return {**fields(record), **max(reversed(found), key=found.count, default={})}
+
+    found = {row.number: answers(finder.table.record(row)) for row in finder.sample}
+    if finder.request.labelled:
+        if disputed := [row for row, each in found.items() if any(a != each[0] for a in each)]:
+            warn(
+                finder.table.name, "the annotations differ, and the commonest was taken.", disputed
+            )
+        finder.leave_out(lambda record: None if answers(record) else NO_ANNOTATION)
+    questions = {name: None for each in found.values() for answer in each for name in answer}
+    made = {name: None for record in finder.records() for name in fields(record)} | questions
+    table = finder.table.with_columns(made, columns)
+    return replace(table, label_columns=tuple(questions), reviewed=True)
+
+
+def _inside(record: Record, column: str, prefix: str = "") -> dict[str, Any]:
+    value = structure(record.get(column))
+    return {f"{prefix}{key}": value[key] for key in value} if isinstance(value, dict) else {}
+
+
+def _responses(record: Record) -> dict[str, list[Any]]:
+    """What was submitted for each question, in any of Argilla's forms. Suggestions are a model's."""
+    found = {f"{name}.responses": each for name, each in _inside(record, "responses").items()}
+    found = found if "fields" in record else {}
+    for name, value in record.items():
+        if name.endswith((".responses", ".suggestion")):
+            key = name.rpartition(".")[0] + ".responses"
+            found[key] = {"value": record.get(key), "status": record.get(f"{key}.status")}
+        elif f"{name}-suggestion" in record:
+            found[name] = structure(value)
+        elif name == "annotation" and "annotation_agent" in record:
+            found[name] = [{"value": value, "status": record.get("status")}]
+    submitted = {}
+    for name, each in found.items():
+        if isinstance(each, dict):  # a list of values beside a list of statuses
+            pairs = [*zip_longest(listed(each.get("value")), listed(each.get("status")))]
+        else:
+            pairs = [(at_path(one, "value"), at_path(one, "status")) for one in listed(each)]
+        counted = (v for v, status in pairs if cell_text(status).lower() not in _NOT_SUBMITTED)
+        submitted[name] = [structure(value) for value in counted if cell_text(value)]
+    return submitted
+
+
+def _results(record: Record) -> list[Record]:
+    """What each annotation that counts gave for each control. Predictions are a model's."""
+    annotations = listed(record.get("annotations", record.get("completions")))
+    annotations = [found for found in annotations if not at_path(found, "was_cancelled")]
+    answers: list[Record] = []
+    for annotation in [a for a in annotations if at_path(a, "ground_truth")] or annotations:
+        answer: dict[str, Any] = {}
+        for result in listed(at_path(annotation, "result")):
+            name, kind, value = (at_path(result, key) for key in ("from_name", "type", "value"))
+            if name is None:  # A relation between two spans belongs to no control.
+                continue
+            if at_path(value, "start") is None:
+                answer[str(name)] = {str(kind): at_path(value, str(kind))}
+            elif kind in ("labels", "hypertextlabels"):
+                span = {key: at_path(value, key) for key in ("start", "end", "text")}
+                spans = [*answer.get(str(name), []), span | {"labels": at_path(value, kind)}]
+                answer[str(name)] = sorted(spans, key=cell_text)
+        answers.append(answer)
+    return answers
