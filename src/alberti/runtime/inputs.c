@@ -56,11 +56,13 @@ static Sequence *add_sequence(const alberti_model *model, Input *input, Part fir
     return input->last = sequence;
 }
 
-// Notes how a text that needs `count` windows is read, and returns how many of them are.
-static size_t windows_read(const TaskSettings *task, size_t count, alberti_answer *answer) {
+// Notes how a text that needs `count` windows is read, and returns those that are.
+static Range windows_read(const TaskSettings *task, size_t count, alberti_answer *answer) {
     answer->truncated |= count > 1 && task->truncate;
     answer->windowed |= count > 1 && !task->truncate;
-    return task->truncate ? 1 : count;
+    if (!task->truncate)
+        return (Range){0, count};
+    return truncates_left(task->tokenizer) ? (Range){count - 1, count} : (Range){0, 1};
 }
 
 // Both texts advance together, so a short one is repeated beside each part of a long one.
@@ -74,7 +76,8 @@ static bool add_windows(const alberti_model *model, const Tokenized *first, cons
     const size_t kept_a = a + b <= room ? a : a > b ? room - shorter : shorter;
     const size_t kept_b = smaller(b, room - kept_a);
     const size_t count = larger(window_count(a, kept_a, kept_a), window_count(b, kept_b, kept_b));
-    for (size_t index = 0, read = windows_read(task, count, answer); index < read; index++) {
+    const Range read = windows_read(task, count, answer);
+    for (size_t index = read.begin; index < read.end; index++) {
         const Part other = second ? window(second, kept_b, index, count) : (Part){0};
         if (!add_sequence(model, input, window(first, kept_a, index, count), second ? &other : NULL,
                           1))
@@ -83,17 +86,27 @@ static bool add_windows(const alberti_model *model, const Tokenized *first, cons
     return true;
 }
 
+static void drop_units_before(Input *input, size_t token) {
+    size_t dropped = 0;
+    while (dropped < input->unit_count && input->units[dropped].first < token)
+        dropped++;
+    input->unit_count -= dropped;
+    if (dropped)
+        memmove(input->units, input->units + dropped, input->unit_count * sizeof *input->units);
+}
+
 // Windows overlap, and a unit is read in the one that gives it context on both sides.
 static bool add_tagged_windows(const alberti_model *model, const Tokenized *tokens, Input *input,
                                alberti_answer *answer) {
     const size_t room = model->task.max_length - 2, length = tokens->count;
     const size_t count = window_count(length, room, room * 3 / 4);
+    const Range read = windows_read(&model->task, count, answer);
+    drop_units_before(input, window_start(length, room, read.begin, count));
     size_t unit = 0;
-    for (size_t index = 0, read = windows_read(&model->task, count, answer); index < read;
-         index++) {
+    for (size_t index = read.begin; index < read.end; index++) {
         const size_t start = window_start(length, room, index, count), first_unit = unit;
         const size_t next =
-            index + 1 < read ? window_start(length, room, index + 1, count) : start + room;
+            index + 1 < read.end ? window_start(length, room, index + 1, count) : start + room;
         while (unit < input->unit_count && input->units[unit].first < (start + room + next) / 2)
             unit++;
         if (unit == first_unit)

@@ -18,6 +18,7 @@ struct Tokenizer {
     Vocabulary vocabulary;
     uint32_t unknown;
     Marking marking;
+    bool truncates_left;
     // WordPiece
     uint32_t longest_word;
     Cursor endings; // after the ## that starts every piece but a word's first
@@ -31,6 +32,7 @@ const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
     size_t three = 3, prefix_length = ANY, pieces = ANY;
     const uint32_t *settings = section(sections, "tokenizer.settings", U32, &three);
     const uint32_t *prefix = section(sections, "tokenizer.prefix", U32, &prefix_length);
+    self->truncates_left = is_set(sections, "tokenizer.truncates_left");
     if (has_section(sections, "tokenizer.scores"))
         self->scores = section(sections, "tokenizer.scores", F64, &pieces);
     if (!is_sound(sections) || !load_characters(&self->characters, sections) ||
@@ -51,6 +53,10 @@ const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
             self->unknown_score = self->scores[id];
     self->unknown_score -= 10;
     return self;
+}
+
+bool truncates_left(const Tokenizer *self) {
+    return self->truncates_left;
 }
 
 // One text's work.

@@ -29,6 +29,9 @@ typedef struct {
 // any number of threads may use it. On failure it returns NULL, and `sections` has the error.
 const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size);
 
+// Whether a text that is cut keeps its end, and not its start.
+bool truncates_left(const Tokenizer *tokenizer);
+
 // Takes time in proportion to `size`. Returns false only for want of memory.
 bool tokenize(const Tokenizer *tokenizer, const char *text, size_t size, bool with_offsets,
               Tokenized *result);

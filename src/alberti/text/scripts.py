@@ -94,7 +94,7 @@ def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | N
         token["id"] = numbers[token["id"]]
     template = replace(tokenizer.template, cls=numbers[tokenizer.cls], sep=numbers[tokenizer.sep])
     backend = tokenizers.Tokenizer.from_str(json.dumps(state))
-    return Tokenizer(backend, tokenizer.special_tokens, template)
+    return Tokenizer(backend, tokenizer.settings, template)
 
 
 def _trigrams(text: str) -> list[str]:

@@ -1,7 +1,6 @@
 """The settings that lie beside a vocabulary. Each means what it does to transformers."""
 
 import json
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,6 @@ from tokenizers import AddedToken, Tokenizer, normalizers, pre_tokenizers
 
 from alberti.text.specials import USUAL_TOKENS, UnsupportedSetting, token_text
 from alberti.text.vocabularies import SPECIAL, is_stock_albert, normalizer_steps
-
-log = logging.getLogger("alberti")
 
 FILES = ("special_tokens_map.json", "tokenizer_config.json", "added_tokens.json")
 # sentence-transformers reads the first of these that has any settings, and writes only the first.
@@ -73,11 +70,16 @@ def check_settings(settings: Mapping[str, Any], path: Path) -> None:
                 f"tokenizer_config.json sets {name} to {json.dumps(settings[name]):.60}, which "
                 "Alberti cannot do. If the model does not need that, remove the setting"
             )
-    if settings.get("truncation_side") == "left":
-        log.warning(
-            f"The tokenizer in {path.parent} sets truncation_side to left, which Alberti cannot "
-            "do: where it cuts a text, it keeps the start."
+
+
+def truncation_side(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> str:
+    """The end that a long text loses. The settings win over tokenizer.json's own truncation."""
+    side = settings.get("truncation_side") or (tokenizer.truncation or {}).get("direction", "right")
+    if side not in ("left", "right"):
+        raise UnsupportedSetting(
+            f"truncation_side must be left or right, not {json.dumps(side):.60}"
         )
+    return str(side)
 
 
 def apply_settings(tokenizer: Tokenizer, settings: Mapping[str, Any], path: Path) -> None:

@@ -42,7 +42,7 @@ def with_tokens(tokenizer: Tokenizer, symbols: Sequence[str]) -> Tokenizer:
     else:
         model["vocab"] = {token: index for index, token in enumerate(tokens) if token}
     backend = tokenizers.Tokenizer.from_str(json.dumps(state))
-    return Tokenizer(backend, tokenizer.special_tokens, tokenizer.template)
+    return Tokenizer(backend, tokenizer.settings, tokenizer.template)
 
 
 def _is_symbol(character: str) -> bool:

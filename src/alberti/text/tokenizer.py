@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tokenizers
@@ -14,7 +14,7 @@ from alberti.errors import ModelError
 from alberti.text import vocabularies
 from alberti.text.composing import composed, origins
 from alberti.text.packing import Tokens
-from alberti.text.settings import apply_settings, check_settings, read_settings
+from alberti.text.settings import apply_settings, check_settings, read_settings, truncation_side
 from alberti.text.specials import (
     Template,
     UnsupportedSetting,
@@ -25,6 +25,8 @@ from alberti.text.specials import (
 from alberti.text.tables import tokenizer_sections
 
 PIECE_MARK = re.compile("^(▁|##)(?=.)")
+
+T = TypeVar("T")
 
 
 class Pieces(NamedTuple):
@@ -43,7 +45,8 @@ class Tokenizer:
         settings: Mapping[str, Any] | None = None,
         template: Template | None = None,
     ) -> None:
-        """`settings` may name the special tokens, and `template` replaces the backend's own."""
+        """`settings` are as in tokenizer_config.json, and `template` replaces the backend's own."""
+        self.truncation_side = truncation_side(backend, settings or {})
         backend.no_padding()
         backend.no_truncation()  # tasks cut text themselves, and count what they cut
         roles = find_roles(backend, settings or {})
@@ -57,7 +60,9 @@ class Tokenizer:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and (
-            self is other or self.serialised() == other.serialised()
+            self is other
+            or (self.truncation_side, self.serialised())
+            == (other.truncation_side, other.serialised())
         )
 
     def serialised(self) -> str:
@@ -97,10 +102,15 @@ class Tokenizer:
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": inputs,
             "model_max_length": max_length,
-            **self.special_tokens,
+            **self.settings,
         }
         (folder / "tokenizer.json").write_text(self.serialised(), encoding="utf-8")
         (folder / "tokenizer_config.json").write_text(json.dumps(settings, indent=2) + "\n")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """What `serialised` leaves out, under transformers' names."""
+        return self.special_tokens | {"truncation_side": self.truncation_side}
 
     @property
     def special_tokens(self) -> dict[str, str]:
@@ -167,7 +177,14 @@ class Tokenizer:
         To cover every character takes a second or two. Without `complete`, they cover common ones
         and the vocabulary's, and C reports a text that has any other.
         """
-        return tokenizer_sections(self._backend, complete=complete)
+        sections = tokenizer_sections(self._backend, complete=complete)
+        truncates_left = np.array([self.truncation_side == "left"], np.float64)
+        return sections and sections | {"tokenizer.truncates_left": truncates_left}
+
+    def truncated(self, parts: list[T], count: int) -> list[T]:
+        """The `count` of a text's tokens or windows that truncation keeps."""
+        start = max(0, len(parts) - count) if self.truncation_side == "left" else 0
+        return parts[start : start + count]
 
     def join(self, first: list[int], second: list[int] | None = None) -> Tokens:
         """One text or two in the template, such as `[CLS] first [SEP] second [SEP]`."""
@@ -178,12 +195,12 @@ class Tokenizer:
         return Tokens(ids, len(head if self.template.has_segments else ids))
 
     def with_plain_typography(self) -> "Tokenizer":
-        return Tokenizer(vocabularies.fold_typography(self._backend), self.special_tokens)
+        return Tokenizer(vocabularies.fold_typography(self._backend), self.settings)
 
     def without_segments(self) -> "Tokenizer":
         """For a model that tells the two texts of a pair apart only by the separator."""
         backend = tokenizers.Tokenizer.from_str(self.serialised())
-        return Tokenizer(backend, self.special_tokens, replace(self.template, has_segments=False))
+        return Tokenizer(backend, self.settings, replace(self.template, has_segments=False))
 
 
 def _trim(text: str, encoding: tokenizers.Encoding, mark: str) -> list[tuple[int, int]]:
