@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from itertools import cycle
 from pathlib import Path
 
 import filelock
@@ -164,6 +165,39 @@ def test_a_users_log_beside_our_model_is_kept(run):
     assert_refused(run, f"{FIT} -o out --overwrite", "log.jsonl would be lost")
     assert run(f"{QUANTIZE} -o out --overwrite").code == 0
     assert contents("out/training") == {"log.jsonl": b"mine"}
+
+
+@pytest.mark.parametrize("command", [f"{FIT} --overwrite", f"{QUANTIZE} --overwrite"])
+@pytest.mark.parametrize("sample", ["runs-2/pruning", "runs-3/in-a-fold", "stages-1/distill"])
+def test_a_users_files_among_a_runs_stages_are_kept(run, sample, command):
+    shutil.copytree(Path(__file__).parent / "formats" / sample, "old")
+    names = ["mine.csv", "heads.safetensors.bak", "ranking.safetensors", "fold-1/training/mine.txt"]
+    mine = {".model/mine.txt", *(f"stages/{name}" for name in [*names, "stage-0/notes.txt"])}
+    for path in (Path("old/training", name) for name in mine):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("Our own notes.")
+    shutil.copytree("model", "old/training/stages/best-1")
+    mine |= {f"stages/best-1/{name}" for name in contents("model")}
+    assert run(f"{command} -o old").code == 0
+    assert {name for name in contents("old/training") if name.startswith(("st", "."))} == mine
+    assert "unfinished" not in run(f"{FIT} -o old").stderr
+
+
+@pytest.mark.parametrize("name", ["checkpoint.safetensors", "stages/notes.json", "stages/a.step"])
+def test_a_users_file_under_a_name_that_a_run_needs_is_kept(run, name):
+    Path("out/training/stages").mkdir()
+    Path("out/training", name).write_text('{"our": "own notes"}')
+    assert_refused(run, f"{FIT} -o out --overwrite", f"{name} would be lost")
+    assert run(f"{QUANTIZE} -o out --overwrite").code == 0
+    assert contents("out/training") == {name: b'{"our": "own notes"}'}
+
+
+def test_a_runs_files_that_were_cut_short_are_still_its_own(run):
+    shutil.copytree(Path(__file__).parent / "formats/runs-3/in-a-fold", "old")
+    for size, path in zip(cycle([0, 20, 60]), sorted(Path("old/training/stages").glob("*.*"))):
+        os.truncate(path, size)
+    assert run(f"{QUANTIZE} -o old --overwrite").code == 0
+    assert contents("old").keys() == MODEL | {"split.json"}
 
 
 def test_a_users_frontier_stops_a_build_before_it_trains(run):

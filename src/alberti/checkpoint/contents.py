@@ -68,4 +68,5 @@ CHECKPOINT, STAGE_NOTES, SETTINGS = "checkpoint.safetensors", "notes.json", "set
 LOG, CURVE = "log.jsonl", "curve.png"
 EVENTS = f"tensorboard/events.out.tfevents.*.{6 * '[0-9]'}"  # Only ours end in microseconds.
 RUN_STATE = (CHECKPOINT, STAGES)  # These exist only until the run has finished.
+STEPS = "*.step"
 RUN_LOGS = (LOG, SETTINGS, CURVE, EVENTS)

@@ -19,6 +19,7 @@ from alberti.checkpoint.contents import (
     RECORD,
     RUN_LOGS,
     RUN_STATE,
+    STAGES,
     WORK,
     Contents,
 )
@@ -42,7 +43,7 @@ class OutputFolder:
 
     @property
     def has_unfinished_run(self) -> bool:
-        return self.has_run and any((self.work / name).exists() for name in RUN_STATE)
+        return self.has_run and bool(ownership.unfinished_files(self.work))
 
     def lock(self) -> None:
         """Keep other commands out until `close`. The system frees the lock of a killed process."""
@@ -125,15 +126,16 @@ class OutputFolder:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def remove_partial_files(self) -> None:
-        """Remove what a killed write left. The first release staged its model in `.model`."""
+        """Remove what a killed write left."""
         for path in self.work.iterdir():
-            if files.PARTIAL_NAME.fullmatch(path.name) or path.name == ".model":
+            if files.PARTIAL_NAME.fullmatch(path.name):
                 _remove(path)
 
     def remove_unfinished_run(self) -> None:
         with files.write_errors(self.work):
-            for name in RUN_STATE:
-                _remove(self.work / name)
+            _remove_all(ownership.unfinished_files(self.work), within=self.work)
+        with suppress(OSError):  # it stays if it holds a file of the user's
+            (self.work / STAGES).rmdir()
 
     def remove_run(self) -> None:
         """Remove a run's files and give up the lock. The user's files in `training/` stay."""
@@ -159,9 +161,10 @@ class OutputFolder:
     def _check_replaceable(self, arriving: Iterable[str] = ()) -> list[Path]:
         """Return the old files of ours, if no other file stands in the new model's way."""
         old = ownership.own_files(self.path)
-        run = [*ownership.own_logs(self.work), *RUN_STATE, LOCK] if self.has_run else []
-        ours = [*old, *_matches(self.work, run)]
-        needed = [*self._needed, *arriving, *(f"{WORK}/{name}" for name in (*RUN_STATE, LOCK))]
+        ours = [*old, *ownership.unfinished_files(self.work)]
+        if self.has_run:
+            ours += _matches(self.work, [*ownership.own_logs(self.work), LOCK])
+        needed = [*self._needed, *arriving, f"{WORK}/{LOCK}"]
         for names, outcome in (
             (needed, "would be lost"),
             (self._contents.settings, "would change how the new model loads"),
@@ -268,6 +271,12 @@ def output_folder(
                 output.remove_run()
 
 
+def remove_stage(stage: Path) -> None:
+    """Remove what a stage wrote in its folder, and the folder if nothing else is in it."""
+    with files.write_errors(stage):
+        _remove_all(ownership.stage_files(stage), within=stage.parent)
+
+
 def _matches(folder: Path, names: Iterable[str]) -> list[Path]:
     """What exists under these names or patterns, broken links included."""
     paths = (p for name in names for p in (folder.glob(name) if "*" in name else [folder / name]))
@@ -277,6 +286,16 @@ def _matches(folder: Path, names: Iterable[str]) -> list[Path]:
 def _is_bare_lock(path: Path) -> bool:
     """A run that was killed as it began leaves this, with no mark."""
     return path.name == LOCK and path.is_file() and not path.stat().st_size
+
+
+def _remove_all(paths: list[Path], *, within: Path) -> None:
+    """Remove these, and the folders inside `within` that are left empty."""
+    for path in paths:
+        _remove(path)
+    for folder in sorted({up for path in paths for up in path.parents}, reverse=True):
+        if within in folder.parents:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _remove(path: Path) -> None:

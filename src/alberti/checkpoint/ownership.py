@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
@@ -12,12 +13,24 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from alberti.checkpoint import contents, sentence_transformers
-from alberti.checkpoint.contents import EXPORT, MARK, MODEL, RECORD, RUN_LOGS
+from alberti.checkpoint.contents import EXPORT, MARK, MODEL, RECORD, RUN_LOGS, STAGES, WORK
 from alberti.checkpoint.description import read_json
 from alberti.errors import ModelError
-from alberti.files import atomic_file
+from alberti.files import PARTIAL_NAME, atomic_file
 
 FORMAT = 1
+
+# An unfinished run's files change too often for a record, so they are known by their name and by
+# how they begin. In a safetensors file, eight bytes precede the header.
+RUN_FILES = {
+    re.escape(contents.CHECKPOINT): (8, b'{"__metadata__":{"alberti":'),
+    r"stages/notes\.json": (0, b'{"format": '),
+    r"stages/[^/]+\.step": (8, b'{"__metadata__": {"format": "pt", "crc32": '),
+    # Earlier releases kept their steps under these names.
+    r"stages/([0-9a-f]{32}|(heads|ranking|teacher|(exits|teacher)-\w+)\.safetensors)": (8, b'{"'),
+}
+# A stage that trains is a run in a folder of its own. Earlier releases left its model there too.
+STAGE_FOLDER = re.compile(r"\w+-\d+|student|teacher-int8")
 
 
 def write_record(folder: Path) -> None:
@@ -58,10 +71,32 @@ def has_run(work: Path) -> bool:
         return True
     with suppress(OSError, SafetensorError), safe_open(work / contents.CHECKPOINT, "np") as file:
         return "alberti" in (file.metadata() or {})
-    if "identity" in _entry(work / contents.STAGES / contents.STAGE_NOTES):
+    if "identity" in _entry(work / STAGES / contents.STAGE_NOTES):
         return True
     history = _entry(work.parent / MODEL.manifest, "alberti", "history")
     return (work / contents.LOCK).is_file() and "identity" in history
+
+
+def unfinished_files(work: Path) -> list[Path]:
+    """What a run keeps until it ends: its checkpoint, and its own files in `stages/`."""
+    found = []
+    for path in [work / contents.CHECKPOINT, *work.glob(f"{STAGES}/*")]:
+        if PARTIAL_NAME.fullmatch(path.name) or _is_run_file(path, work):
+            found.append(path)
+        elif STAGE_FOLDER.fullmatch(path.name):
+            found += stage_files(path)
+    return found
+
+
+def stage_files(stage: Path) -> list[Path]:
+    """Our files in the folder of one stage. The mark comes last, since it vouches for the logs."""
+    work = stage / WORK
+    if stage.is_symlink() or (stage / RECORD).exists():  # No stage is saved with a record.
+        return []
+    logs = [path for name in own_logs(work) for path in work.glob(name)]
+    partial = [path for path in work.glob(".*") if PARTIAL_NAME.fullmatch(path.name)]
+    marks = [path for path in (work / contents.LOCK, work / MARK) if path.is_file()]
+    return [*own_files(stage), *unfinished_files(work), *logs, *partial, *marks]
 
 
 def own_logs(work: Path) -> set[str]:
@@ -95,6 +130,16 @@ def _unrecorded(folder: Path, kind: contents.Contents) -> list[str]:
         contents.FRONTIER: "compression" in _entry(config, "alberti", "history"),
     } | dict.fromkeys(sentence_transformers.FILES, is_embedder and not is_resaved)
     return [*kind.essential, *(name for name, is_ours in extras.items() if is_ours)]
+
+
+def _is_run_file(path: Path, work: Path) -> bool:
+    """A file that was cut short counts, as far as it goes."""
+    for name, (offset, start) in RUN_FILES.items():
+        if re.fullmatch(name, path.relative_to(work).as_posix()) and path.is_file():
+            with path.open("rb") as file:
+                head = file.read(offset + len(start))
+            return start.startswith(head[offset:]) and (len(head) > offset or not head)
+    return False
 
 
 def _is_split(path: Path) -> bool:

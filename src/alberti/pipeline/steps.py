@@ -5,7 +5,6 @@ arrays, and rebuilt by the type that its function is declared to return. No pick
 """
 
 import json
-import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import tokenizers
 
 from alberti.checkpoint import Weights
+from alberti.checkpoint.output import remove_stage
 from alberti.checkpoint.weights import read_tensors, write_tensors
 from alberti.files import atomic_file
 from alberti.text import Tokenizer
@@ -48,7 +48,7 @@ class Steps:
         text = json.dumps(result, default=lambda value: _plain(value, tensors))
         with atomic_file(self._path(name)) as partial:
             write_tensors(tensors | {JSON: np.frombuffer(text.encode(), np.int8)}, partial)
-        shutil.rmtree(self.folder / name, ignore_errors=True)
+        remove_stage(self.folder / name)
         return result
 
     def cached(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
@@ -70,7 +70,7 @@ def _plain(value: Any, tensors: Weights) -> Any:
         tensors[key := str(len(tensors))] = np.require(value, requirements="C")
         return {TENSOR: key}
     if isinstance(value, Tokenizer):
-        return [value.serialised(), value.special_tokens, asdict(value.template)]
+        return [value.serialised(), value.settings, asdict(value.template)]
     if isinstance(value, set):
         return sorted(value)
     if isinstance(value, Path):
@@ -88,8 +88,8 @@ def _rebuilt(value: Any, hint: Any) -> Any:
         items = [_rebuilt(item, inner[0]) for item in value]
         return container(items) if container in (tuple, set) else items
     if hint is Tokenizer:
-        text, special_tokens, template = value
-        return Tokenizer(tokenizers.Tokenizer.from_str(text), special_tokens, Template(**template))
+        text, settings, template = value
+        return Tokenizer(tokenizers.Tokenizer.from_str(text), settings, Template(**template))
     if is_dataclass(hint) and isinstance(hint, type):
         hints = get_type_hints(hint)
         return hint(**{name: _rebuilt(item, hints[name]) for name, item in value.items()})

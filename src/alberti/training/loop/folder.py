@@ -26,6 +26,7 @@ from alberti.checkpoint.contents import (
     SETTINGS,
     STAGE_NOTES,
     STAGES,
+    STEPS,
     WORK,
 )
 from alberti.checkpoint.output import OutputFolder
@@ -66,8 +67,9 @@ class RunFolder:
     ) -> None:
         """`frontier` says that the model will come with that plot."""
         self.folder, self.resume, self.overwrite = folder, resume, overwrite
-        logs = [f"{WORK}/{name}" for name in RUN_LOGS]
-        self._output = OutputFolder(folder, also=[*logs, FRONTIER] if frontier else logs)
+        names = (*RUN_LOGS, CHECKPOINT, f"{STAGES}/{STAGE_NOTES}", f"{STAGES}/{STEPS}")
+        own = [f"{WORK}/{name}" for name in names]
+        self._output = OutputFolder(folder, also=[*own, FRONTIER] if frontier else own)
         self.work = self._output.work
         self.checkpoint = self.work / CHECKPOINT
         self.stages = self.work / STAGES
@@ -102,6 +104,11 @@ class RunFolder:
         self._output.remove_partial_files()
         if self.overwrite and not self.resume:
             self._output.remove_unfinished_run()
+
+    def open_as_stage(self) -> None:
+        """Take a folder in another run's `stages/`, whatever else has been put in it."""
+        self._output.lock()
+        self.open({})
 
     def earlier_identity(self) -> dict[str, Any]:
         """The identity of the run that `--resume` would go on with, or none if there is no run."""
@@ -186,6 +193,9 @@ class RunFolder:
 
     def discard_checkpoint(self) -> None:
         self.checkpoint.unlink(missing_ok=True)
+
+    def discard_stages(self) -> None:
+        self._output.remove_unfinished_run()
 
     def publish(self, model: Checkpoint, add_files: Callable[[Path], None] | None = None) -> None:
         """Move the model in, in place of any earlier one. `add_files` may write more beside it."""
