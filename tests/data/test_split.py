@@ -1,10 +1,11 @@
 import random
 from collections import Counter
-from itertools import product
+from itertools import permutations, product
 
 import pytest
 
-from alberti.data.copies import fingerprint
+from alberti.checkpoint import SplitRecord
+from alberti.data.copies import fingerprint, sketch, trained_on
 from alberti.data.example import Example
 from alberti.data.holdout import linked_rows, split
 from alberti.errors import DataError
@@ -210,6 +211,12 @@ def test_marks_links_and_tags_make_no_new_text(copy):
     ("text", "copy"),
     [
         ("love it", "RT @shop: love it"),
+        ("love it", "love it #lamps"),
+        ("#lamps love it!", "love it"),
+        ("love it https://t.co/a1", "@shop love it https://t.co/b2"),
+        ("feeling #happy", "feeling #happy #blessed"),
+        ("#happy", "#happy https://t.co/a1"),
+        ("很好", "很好 #酒店#"),
         ("यह फिल्म अच्छी है", "यह फिल्म अच्छी है।"),
         ("أين طلبي الآن", "أين طلبي الآن؟"),
         ("酒店的服务很好", "酒店的服务很好t.cn/a1"),
@@ -226,6 +233,9 @@ def test_nor_do_they_in_other_scripts_or_in_a_very_short_text(text, copy):
         ("the small fan waited under the bridge", "the small fan turned under the bridge"),
         ("I do like this phone and its battery", "I do not like this phone and its battery"),
         ("feeling #happy", "feeling #sad"),
+        ("so #very #happy t.co/a1", "so #very #sad t.co/a1"),
+        ("#happy", "#sad"),
+        ("love it #lamps", "hate it #lamps"),
         ("I am #happy with the lamp today", "I am #angry with the lamp today"),
         ("the lamp is here 😍", "the lamp is here 😡"),
         ("the lamp is here :)", "the lamp is here :("),
@@ -237,6 +247,18 @@ def test_nor_do_they_in_other_scripts_or_in_a_very_short_text(text, copy):
 )
 def test_short_texts_that_differ_in_a_word_stay_apart(first, second):
     assert [0] in linked_rows([Example(first), Example(second), *distinct(20)])
+
+
+@pytest.mark.parametrize("texts", [*permutations(["love it", "love it #a", "love it #b"])])
+def test_a_short_text_joins_all_its_tagged_copies_in_any_order(texts):
+    assert [0, 1, 2] in linked_rows([*map(Example, texts), *distinct(20)])
+
+
+def test_a_short_text_is_known_from_its_tagged_copy_in_training():
+    tagged = Example("love it #a")
+    record = SplitRecord({fingerprint(tagged)}, sketches={sketch(tagged)})
+    tested = map(Example, ["love it", "love it #a t.co/a1", "love it #b", "hate it #a"])
+    assert trained_on(record, [*tested]) == [True, True, False, False]
 
 
 def random_texts(count, words):

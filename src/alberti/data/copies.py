@@ -7,7 +7,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import dropwhile
+from itertools import dropwhile, product
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from alberti.data.examples.tags import UNSPACED
 SKETCH_BYTES, BAND_BYTES, LEAST_AGREEING = 16, 4, 12
 # In letters, of which a Chinese character counts as three. In a shorter text any word may matter.
 SHORT_TEXT = 80
-SHORTEST_MESSAGE = 12  # bytes. If its additions leave less, they are what the text says.
+# In bytes. A shorter message may need its hashtags, as "feeling #happy" does. Its sketch ends in a
+# hash of them, so that it is a copy of the bare message, but not of one with other hashtags.
+SHORTEST_MESSAGE, HASHTAG_BYTES = 12, 4
 
 _FORWARDING = re.compile(r"\brt\b(?: @[!-~]+)?|^(?:(?:re|fwd?): ?)+")
 _LINK = r"<?https?://|www\.|(?<![a-z0-9.-])[a-z0-9.-]+\.[a-z]{2,}/"  # also t.co/abc
@@ -38,33 +40,40 @@ _STARTS = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(60)
 def fingerprint(example: Example) -> str:
     """A hash of the texts that ignores case, white space and Unicode form."""
     # Folding leaves no line break, so the boundary between the two texts is unambiguous.
-    folded = f"{fold(example.text)}\n{fold(example.pair or '')}"
-    return hashlib.sha256(folded.encode(errors="surrogatepass")).hexdigest()[:16]
+    return _hash(f"{fold(example.text)}\n{fold(example.pair or '')}").hex()[:16]
 
 
 def sketch(example: Example) -> str:
     """In hexadecimal. Pairs agree in a byte only where both of their texts do."""
-    own = _sketch(example.text)
-    return (own ^ _sketch(example.pair)[::-1] if example.pair else own).tobytes().hex()
+    message, hashtags = _message(example.text)
+    own = _sketch(message)
+    if example.pair:
+        message, more = _message(example.pair)
+        own, hashtags = own ^ _sketch(message)[::-1], hashtags + more
+    ending = _hash(" ".join(hashtags))[:HASHTAG_BYTES] if hashtags else b""
+    return (own.tobytes() + ending).hex()
 
 
 class NearCopies:
     """Finds a near copy among the sketches that it was given, in constant time.
 
-    A sketch is compared only with the first one that shares each band of it.
+    A sketch is compared only with the first one that shares each band of it, and whose hashtags
+    are the same or missing on one side.
     """
 
     def __init__(self, sketches: Iterable[str] = ()) -> None:
-        self._first: dict[str, str] = {}
+        self._first: dict[tuple[str, str | None], str] = {}  # by band and hashtags, or None for any
         for each in sketches:
             self.add(each)
 
     def add(self, own: str) -> None:
         for band in _bands(own):
-            self._first.setdefault(band, own)
+            for hashtags in (_hashtags(own), None):
+                self._first.setdefault((band, hashtags), own)
 
     def of(self, own: str) -> set[str]:
-        others = {self._first[band] for band in _bands(own) if band in self._first}
+        keys = product(_bands(own), ("", _hashtags(own) or None))
+        others = {self._first[key] for key in keys if key in self._first}
         return {other for other in others if _agreeing(own, other) >= LEAST_AGREEING}
 
 
@@ -84,25 +93,44 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _message(text: str) -> str:
-    """The text without punctuation, links, mentions, "RT" or the hashtags at its ends."""
+def _message(text: str) -> tuple[str, list[str]]:
+    """The text without punctuation, links, mentions, "RT" or the hashtags at its ends.
+
+    Beside it are as many of those hashtags as a short message may need. A text that has nothing
+    but additions keeps them.
+    """
     folded = fold(text)
     own = _FORWARDING.sub(" ", folded)
-    words = _ADDITIONS.sub(" ", own).split()
+    words = (tagged := _ADDITIONS.sub(" ", own)).split()
     for _ in ("end", "start"):
         words = [*dropwhile(_HASHTAG_OR_MARKS.fullmatch, reversed(words))]
-    for kept in (" ".join(words), own):
-        message = " ".join(_MARKS.sub(" ", kept).split())
-        if len(message.encode(errors="surrogatepass")) >= SHORTEST_MESSAGE:
+    if not (message := _without_marks(" ".join(words))):
+        return _without_marks(tagged) or _without_marks(own) or folded, []
+    hashtags: list[str] = []
+    for word in filter(_HASHTAG_OR_MARKS.fullmatch, tagged.split()):
+        if len(_encoded(" ".join([message, *hashtags]))) >= SHORTEST_MESSAGE:
             break
-    return message or folded
+        hashtags += _without_marks(word).split()
+    return message, hashtags
 
 
-def _sketch(text: str) -> np.ndarray:
-    message = (characters := _message(text)).encode(errors="surrogatepass")
-    if len(characters) + 2 * len(_UNSPACED.findall(characters)) < SHORT_TEXT:
-        return np.frombuffer(hashlib.sha256(message).digest()[:SKETCH_BYTES], np.uint8)
-    runs = np.ndarray(len(message) - 7, "<u8", message, strides=1)
+def _without_marks(text: str) -> str:
+    return " ".join(_MARKS.sub(" ", text).split())
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.sha256(_encoded(text)).digest()
+
+
+def _sketch(message: str) -> np.ndarray:
+    if len(message) + 2 * len(_UNSPACED.findall(message)) < SHORT_TEXT:
+        return np.frombuffer(_hash(message)[:SKETCH_BYTES], np.uint8)
+    encoded = _encoded(message)
+    runs = np.ndarray(len(encoded) - 7, "<u8", encoded, strides=1)
     hashes = np.sort(runs * _MULTIPLIER)
     # The first hash after each of 16 points does for the least under each of 16 hash functions.
     least = hashes.take(hashes.searchsorted(_STARTS), mode="wrap")
@@ -111,6 +139,10 @@ def _sketch(text: str) -> np.ndarray:
 
 def _bands(own: str) -> list[str]:
     return [own[2 * at : 2 * (at + BAND_BYTES)] for at in range(0, SKETCH_BYTES, BAND_BYTES)]
+
+
+def _hashtags(own: str) -> str:
+    return own[2 * SKETCH_BYTES :]
 
 
 def _agreeing(own: str, other: str) -> int:

@@ -139,11 +139,12 @@ def linked_rows(examples: Sequence[Example], *, near: bool = True) -> list[list[
         if example.group:
             join(row, first_in_group.setdefault(example.group, row))
 
-    earlier, first_with_sketch = NearCopies(), dict[str, int]()
-    for row, own in enumerate(map(sketch, examples if near else ())):
+    sketches = [*map(sketch, examples if near else ())]
+    copies, first_with_sketch = NearCopies(sketches), dict[str, int]()
+    for row, own in enumerate(sketches):
         first_with_sketch.setdefault(own, row)
-        earlier.add(own)
-        for other in sorted(first_with_sketch[each] for each in {own, *earlier.of(own)}):
+    for row, own in enumerate(sketches):
+        for other in sorted(first_with_sketch[each] for each in {own, *copies.of(own)}):
             join(row, other, LARGEST_CLUSTER * len(examples))
 
     members = defaultdict(list)
