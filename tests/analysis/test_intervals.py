@@ -81,14 +81,39 @@ def test_pairs_without_queries_get_no_ranking():
 def test_the_interval_of_accuracy_is_wilsons(rows, wrong, monkeypatch):
     monkeypatch.setattr(resampling, "MOST_DRAWN", 500)
     answers = [Classification("b" if row < wrong else "a", 1) for row in range(rows)]
-    found = intervals(Classify(labels=("a", "b", "c")), [Example("", label="a")] * rows, answers)
+    examples = [Example(f"text {row}", label="a") for row in range(rows)]
+    found = intervals(Classify(labels=("a", "b", "c")), examples, answers)
     low, high = stats.binomtest(rows - wrong, rows).proportion_ci(method="wilson")
+    assert found["accuracy"] == pytest.approx((low, high), abs=0.07 * (high - low))
+
+
+@pytest.mark.parametrize("wrong", [0, 15])
+@pytest.mark.parametrize("by_group", [False, True])
+def test_near_copies_and_groups_narrow_no_interval(wrong, by_group):
+    examples = [
+        Example(f"{n} {end}", label="a", group=str(n))
+        if by_group
+        else Example(f"my order {n} is late {'#' * bool(end)}{end}", label="a")
+        for n in range(60)
+        for end in ("", "sad", "again", "fail", "help")
+    ]
+    answers = [Classification("b" if row < 5 * wrong else "a", 1) for row in range(300)]
+    found = intervals(Classify(labels=("a", "b", "c")), examples, answers)
+    low, high = stats.binomtest(60 - wrong, 60).proportion_ci(method="wilson")
+    assert found["accuracy"] == pytest.approx((low, high), abs=0.07 * (high - low))
+
+
+def test_two_groups_that_happen_to_score_alike_are_drawn_by_rows():
+    examples = [Example(f"text {row}", label="a", group=str(row % 2)) for row in range(200)]
+    answers = [Classification("b" if row < 50 else "a", 1) for row in range(200)]
+    found = intervals(Classify(labels=("a", "b", "c")), examples, answers)
+    low, high = stats.binomtest(150, 200).proportion_ci(method="wilson")
     assert found["accuracy"] == pytest.approx((low, high), abs=0.07 * (high - low))
 
 
 def test_the_interval_of_a_correlation_is_fishers():
     truth, noise = np.random.default_rng(0).normal(size=(2, 300))
-    examples, values = [Example("", label=str(y)) for y in truth], truth + noise
+    examples, values = [Example(f"text {y}", label=str(y)) for y in truth], truth + noise
     found = intervals(Regress(), examples, [*map(Regression, values)])
     wanted = stats.pearsonr(truth, values).confidence_interval()
     assert found["pearson"] == pytest.approx(wanted, abs=0.012)

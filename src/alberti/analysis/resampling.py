@@ -1,19 +1,25 @@
-"""How sure a score is, by the bootstrap. Models scored on the same rows share resamples."""
+"""How sure a score is, by the bootstrap. Models scored on the same rows share resamples.
+
+Rows that a split keeps together, such as near copies, are right or wrong together. So they are
+drawn together too.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from alberti.data import Example
+from alberti.data.holdout import linked_rows
 from alberti.tasks import Task, ranking
 from alberti.tasks.metrics import Z_95, wilson_interval
 
 RESAMPLES = 200
 # Of a larger file a resample takes this many rows, and its deviation is scaled to the whole.
 MOST_DRAWN = 2000
+FEWEST_GROUPS = 20  # Fewer tell too little of how groups vary, and could narrow an interval.
 CORRELATIONS = ("matthews", "pearson", "spearman")
 UNBOUNDED = ("r2", "mean_absolute_error")
 
@@ -25,6 +31,7 @@ class Score:
     value: float
     resampled: np.ndarray  # [RESAMPLES]; NaN where the metric is undefined, as AUC is for one class
     rows: int
+    clusters: int
 
     def standard_error(self, other: "Score") -> float:
         """Of the difference. Rows that all agree prove little, so half a disagreement is added."""
@@ -36,18 +43,30 @@ def resampled_scores(
 ) -> dict[str, Score]:
     """Each of the task's metrics."""
     values = {k: v for k, v in task.score(examples, answers).items() if isinstance(v, float)}
+    units = clusters(task, examples)
     draws = [
         (task.score(drawn, [answers[row] for row in rows]), scale)
-        for drawn, rows, scale in _resamples(task, examples)
+        for drawn, rows, scale in _resamples(task, examples, units)
     ]
     return {
         name: Score(
             value,
             np.array([value + scale * (own.get(name, np.nan) - value) for own, scale in draws]),
             len(examples),
+            len(units),
         )
         for name, value in values.items()
     }
+
+
+def clusters(task: Task, examples: Sequence[Example]) -> list[list[int]]:
+    """The rows of each independent draw: a reranker's query, or else a group or near copies."""
+    if task.ranks(examples):
+        return ranking.queries(examples)
+    keys = [*map(task.leak_key, examples)]
+    if len(found := linked_rows(keys)) >= FEWEST_GROUPS:
+        return found
+    return linked_rows([replace(key, group=None) for key in keys])
 
 
 def score_interval(metric: str, score: Score) -> tuple[float, float]:
@@ -64,7 +83,7 @@ def score_interval(metric: str, score: Score) -> tuple[float, float]:
         return (low, min(high, 1.0)) if metric == "r2" else (max(low, 0.0), high)
     least, width = (-1, 2) if metric in CORRELATIONS else (0, 1)
     share = min(1.0, (score.value - least) / width)
-    trials = score.rows * 1.0
+    trials = score.clusters * 1.0
     if 0 < share < 1 and variance > 1e-18:
         trials = share * (1 - share) * width**2 / variance
     low, high = wilson_interval(share * trials, trials)
@@ -80,31 +99,25 @@ def reported_intervals(found: Mapping[str, Any], scores: Mapping[str, Score]) ->
 
 
 def difference_interval(first: Score, second: Score) -> tuple[float, float]:
-    """95% of `first` minus `second`. If no row of n differs, one in n / 3 still may."""
+    """95% of `first` minus `second`. If no cluster of n differs, one in n / 3 still may."""
     difference = first.value - second.value
-    spread = max(Z_95 * first.standard_error(second), 3 / first.rows)
+    spread = max(Z_95 * first.standard_error(second), 3 / first.clusters)
     return difference - spread, difference + spread
 
 
 def _resamples(
-    task: Task, examples: Sequence[Example]
+    task: Task, examples: Sequence[Example], units: list[list[int]]
 ) -> Iterator[tuple[list[Example], list[int], float]]:
-    """The drawn examples, their indices, and the factor for the draw's deviation.
-
-    A reranker's rows are drawn by whole queries.
-    """
-    queries = ranking.queries(examples) if task.ranks(examples) else None
-    units = len(queries or examples)
-    count = math.ceil(units * min(1, MOST_DRAWN / len(examples)))
-    scale = math.sqrt(count / units)
-    for drawn in np.random.default_rng(0).integers(units, size=(RESAMPLES, count)).tolist():
-        if queries is None:
-            yield [examples[row] for row in drawn], drawn, scale
-            continue
-        # A query that is drawn twice must count twice, so each gets its place as a new text.
-        places = [(str(place), row) for place, query in enumerate(drawn) for row in queries[query]]
-        renamed = [Example(text, examples[row].pair, examples[row].label) for text, row in places]
-        yield renamed, [row for _, row in places], scale
+    """The drawn examples, their indices, and the factor for the draw's deviation."""
+    count = math.ceil(len(units) * min(1, MOST_DRAWN / len(examples)))
+    scale, ranks = math.sqrt(count / len(units)), task.ranks(examples)
+    for drawn in np.random.default_rng(0).integers(len(units), size=(RESAMPLES, count)).tolist():
+        rows = [row for unit in drawn for row in units[unit]]
+        chosen = [examples[row] for row in rows]
+        if ranks:  # A query that is drawn twice must count twice, so its place becomes its text.
+            places = (str(place) for place, unit in enumerate(drawn) for _ in units[unit])
+            chosen = [Example(p, e.pair, e.label) for p, e in zip(places, chosen, strict=True)]
+        yield chosen, rows, scale
 
 
 def _variance(values: np.ndarray) -> float:
