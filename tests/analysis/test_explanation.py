@@ -9,6 +9,7 @@ import alberti
 from alberti.analysis import explanation
 from alberti.data import Example
 from alberti.tasks.classify import Classification, Classify
+from alberti.tasks.regress import Regress, Regression
 
 
 def log_odds(model, given, label):
@@ -46,6 +47,23 @@ def test_strength_is_judged_against_the_answers_lead(leads, strengths):
     answer = explanation.explained(task, Classification("b", 1), example, item, whole, omitted)
     assert [word.strength for word in answer.explanation] == strengths
     assert ("No single word decides" in answer.explanation_note) == (not any(strengths))
+
+
+@pytest.mark.parametrize("unit", [0.001, 1, 1000])
+@pytest.mark.parametrize(
+    ("values", "strengths"),
+    [
+        ([3.02, 3.0, 3.05, 3.01, 3.0], [0, 0, 0]),  # a neutral text
+        ([3.2, 3.0, 3.2, 3.2, 3.0], [0.2, 0, 0]),
+        ([5, 3, 5.1, 4, 3], [1, 0, 0.5]),
+    ],
+)
+def test_a_numbers_strength_is_judged_against_the_labels_spread(values, strengths, unit):
+    task, example = Regress(spread=unit), Example("one two three")
+    [item] = task.encode([example], tiny.tokenizer())
+    whole, *omitted = (np.array([[unit * value]]) for value in values)
+    answer = explanation.explained(task, Regression(0), example, item, whole, omitted)
+    assert [word.strength for word in answer.explanation] == pytest.approx(strengths)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +111,7 @@ def test_a_number_and_a_set_of_labels_are_explained(tuned):
     [without] = model.predict(["good fine"])
     assert answer.explanation[2].weight == pytest.approx(answer.value - without.value, abs=0.01)
     assert answer.explanation[2].strength > 0
+    assert model.task.spread == pytest.approx(250, rel=0.1)  # four prices, 250 apart
 
     model = alberti.load(tuned("multilabel").output)
     found, none = model.predict(["the film in paris", "the film"], explain=True)

@@ -13,11 +13,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from alberti.data import Example, LabelKind
+from alberti.data import Example
 from alberti.data.examples.tags import UNSPACED
 from alberti.errors import UsageError
 from alberti.tasks import Item, Task
 from alberti.tasks.parts.answering import Explainable, WordWeight
+from alberti.tasks.regress import Regress
 
 # The model reads an input again for each word, so the work grows with the square of its length.
 # An input that would take more tokens than this is left out a phrase at a time instead.
@@ -72,9 +73,10 @@ def explained(
     whole, *partial, blank = task.support(outputs, [outputs, *omitted]).tolist()
     weights = [whole - rest for rest in partial]
     # A weight is judged against the answer's lead: over even odds, or over a blank text's value.
-    # A lead counts as at least 1 in log-odds, or an answer near a tie would magnify the noise.
-    lead = abs(whole - blank) if task.label_kind == LabelKind.NUMBER else max(1, abs(whole))
-    scale = max([lead, *map(abs, weights)])
+    # A lead counts as at least 1 in log-odds, or as the labels' spread. Otherwise an answer near a
+    # tie, or a neutral text, would magnify the noise.
+    neutral, least = (blank, task.usual_lead) if isinstance(task, Regress) else (0, 1)
+    scale = max([least, abs(whole - neutral), *map(abs, weights)])
     words: dict[str, list[WordWeight]] = {"text": [], "pair": []}
     for (field, start, end), weight in zip(phrases(example, item), weights, strict=True):
         strength = abs(weight) / scale if abs(weight) > FAINTEST * scale else 0.0
