@@ -57,13 +57,16 @@ def test_sentences(wanted):
 def test_case_and_accents_are_kept_apart_and_saved(tmp_path):
     text = [[f"Blåbær på Ås {n}. हिन्दी किताब"] for n in range(50)]
 
-    def pieces(**choices):
+    english = [[f"The blue berries of the {n} farms are ripe again"] for n in range(400)]
+
+    def pieces(text, **choices):
         train_tokenizer(text, 80, exact=False, **choices).save(tmp_path, max_length=64)
         words = Tokenizer.from_folder(tmp_path)
         return "".join(map(words.token, words.encode(["Ås किताब"])[0]))
 
-    assert pieces(keep_case=False, keep_accents=True) == "▁ås▁किताब"
-    assert pieces(keep_case=True, keep_accents=False) == "▁As▁कतब"
+    assert pieces(text, keep_case=False, keep_accents=False) == "▁ås▁किताब"
+    assert pieces(english + text[:15], keep_case=False, keep_accents=True) == "▁ås▁किताब"
+    assert pieces(english + text[:15], keep_case=True, keep_accents=False) == "▁As▁कतब"
     with pytest.raises(DataError, match="supports a vocabulary of"):
         train_tokenizer(text, 5000, exact=True, keep_case=False, keep_accents=False)
 

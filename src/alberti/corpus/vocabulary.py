@@ -26,14 +26,18 @@ LONGEST_LINE = 1000
 def train_tokenizer(
     documents: Iterable[list[str]], size: int, *, exact: bool, keep_case: bool, keep_accents: bool
 ) -> Tokenizer:
-    """Unless `exact`, the vocabulary is smaller than `size` where the text has no more pieces."""
+    """Unless `exact`, the vocabulary is smaller than `size` where the text has no more pieces.
+
+    Accents are kept in any case where the text has many, as Hindi and Norwegian do.
+    """
     lines = _sample(documents, CHARACTERS_A_PIECE * size)
     if not lines:
         raise DataError("The corpus is empty: it has no text.")
     some = "".join(lines[:2000])
     marks = sum(unicodedata.category(c)[0] == "M" for c in unicodedata.normalize("NFKD", some))
     if not keep_accents and marks > len(some) / 100:
-        log.warning("This text has many accents or vowel signs. To keep them, give --keep-accents.")
+        log.info("This text has many accents or vowel signs, so the tokenizer keeps them.")
+        keep_accents = True
     settings = {
         "do_lower_case": not keep_case,
         "keep_accents": keep_accents,

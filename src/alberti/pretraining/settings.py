@@ -47,7 +47,7 @@ class Pretraining(Checked):
     tokenizer: str | None = setting(None, "Tokenizer", "A folder or hub id with one. Else trained.")
     vocab_size: int | None = setting(None, "Tokenizer", "The preset's by default.", POSITIVE)
     keep_case: bool = setting(False, "Tokenizer", "Do not lower the case.")
-    keep_accents: bool = setting(False, "Tokenizer", "Keep accents and vowel signs.")
+    keep_accents: bool = setting(False, "Tokenizer", "Keep accents even if the text has few.")
     cache: str | None = setting(
         None, "Tokenizer", "Where prepared corpora are kept.", incidental=True
     )
