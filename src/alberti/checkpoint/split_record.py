@@ -12,6 +12,7 @@ from alberti.errors import ModelError
 FILE = "split.json"
 SET_KEYS = ("train", "valid", "sketches", "entities")
 OUTPUT_KEYS = ("cross_validated", "cross_validated_exits")
+MOST_INT8_ROWS = 20_000  # The hashes of more would be a large part of an int8 model's folder.
 Outputs = dict[str, np.ndarray]  # by fingerprint
 
 
@@ -24,6 +25,13 @@ class SplitRecord:
     cross_validated_exits: Outputs = field(default_factory=dict)  # [1 + passes, windows, C]
     sketches: set[str] = field(default_factory=set)  # of `train`, to tell its near copies
     entities: set[str] = field(default_factory=set)  # hashes of the names that a tagger trained on
+
+    def for_int8(self, valid: set[str]) -> "SplitRecord":
+        """What a model's int8 form keeps, where the rows in `valid` calibrated or judged that."""
+        kept = self if len(self.train) <= MOST_INT8_ROWS else SplitRecord()
+        return SplitRecord(
+            kept.train, valid - kept.train, sketches=kept.sketches, entities=self.entities
+        )
 
 
 def read_split(folder: Path | None) -> SplitRecord:
