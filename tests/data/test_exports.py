@@ -166,7 +166,7 @@ def test_label_studio_takes_the_annotation_that_counts(caplog):
     ]
     assert labels_of(rows) == ("classify", ["good, really", "good, really", "bad"])
     assert "row 4: the annotations differ" in caplog.text
-    assert "1 row with no annotation: row 2" in caplog.text
+    assert "1 row with no label: row 2" in caplog.text
     with open_inputs(rows) as inputs:
         assert [example.text for example, _ in inputs] == [TEXT] * 4
 

@@ -94,7 +94,7 @@ def test_a_json_array_across_many_blocks(read, monkeypatch):
     [
         ("a.jsonl", JSON_LINES + '{"text": "cut', "a.jsonl, line 4 is not valid JSON"),
         ("a.json", json.dumps(RECORDS, indent=1)[:-2], "a.json, line 13 is not valid JSON"),
-        ("a.jsonl", JSON_LINES + "[1]\n", "row 4 has no named fields"),
+        ("a.jsonl", JSON_LINES + "[1]\n", "row 4 is unlike row 1"),
         ("a.gz", gzip.compress(JSON_LINES.encode())[:-9], "unfinished gzip"),
         ("a.xlsx", FILES["xlsx"][:-99], "damaged"),
         ("a.parquet", b"PAR1 and no more", "damaged"),

@@ -82,7 +82,7 @@ def test_a_tsv_with_bare_quotes_keeps_those_around_a_whole_text(read):
 
 @pytest.mark.parametrize("start", [CLEAN, BODY + "quite good,pos\n"])
 def test_an_unquoted_comma_is_refused_by_row(read, start):
-    with pytest.raises(DataError, match=r"data.csv, row 6 has 3 cells.*--delimiter"):
+    with pytest.raises(DataError, match=r"data.csv, row 6 has 3 cells.*quotes"):
         read(start + "good, but long,pos\n")
 
 

@@ -1,5 +1,6 @@
 """The two ways to read: all labelled examples at once, or inputs as a stream."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,22 +17,13 @@ from alberti.data.formats.objects import record_table
 from alberti.data.formats.sources import open_table
 from alberti.data.limits import SAMPLE
 from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Request, Source
-from alberti.data.table import (
-    NO_ANNOTATION,
-    NO_LABEL,
-    SHOWN_ROWS,
-    Row,
-    Table,
-    count_rows,
-    list_rows,
-    log,
-    peek,
-    warn,
-)
+from alberti.data.table import NO_LABEL, SHOWN_ROWS, Row, Table, count_rows, list_rows, peek, warn
 from alberti.data.values import cell_text
 from alberti.errors import DataError
 from alberti.options import changed, warn_of_unused
 from alberti.text.specials import ANY_MASK
+
+log = logging.getLogger("alberti")
 
 NO_OPTIONS, ANYTHING = ReadOptions(), Expected()
 
@@ -90,26 +82,24 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
             raise
         schema, examples = find_schema(finder, labelled=False), []
         skipped[NO_LABEL] += [row.number for row in kept]
-    open_rows = {*skipped.get(NO_LABEL, ()), *skipped.get(NO_ANNOTATION, ())}
-    texts = (schema.with_group(row, schema.example(row)) for row in rows if row.number in open_rows)
+    numbers = set(skipped.get(NO_LABEL, ()))
+    texts = (schema.with_group(row, schema.example(row)) for row in rows if row.number in numbers)
     unlabelled = [*filter(schema.has_text, texts)]
 
     warn_of_left_out(finder, schema, kept)
-    _warn_of_skipped(table, but=(NO_LABEL, NO_ANNOTATION) if partly else ())
+    _warn_of_skipped(table, but=NO_LABEL if partly else "")
     for doubt, found in schema.doubts.items():
         warn(name, f"{count_rows(len(found))} had {doubt}: {list_rows(sorted(found))}.")
     if not (examples or (partly and unlabelled)):
-        raise finder.question(f"No row of {name} has both a text and a label ({schema}). Add some.")
+        problem = f"No row of {name} has both a text and a label ({schema})"
+        raise finder.question(f"{problem}. Fill some in.", NoLabels)
     summary = f"{name}: {count_rows(len(examples or unlabelled))} of {_form(table)}; {schema}"
     log.info(summary)
     titles, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
     columns = Columns(titles if all(titles) else (), label.strip(", ") or None)
-    form = (
-        table.format,
-        table.encoding(),
-        schema.kind if examples else request.expected.kind or LabelKind.CLASS,
-    )
-    return Dataset(examples, name, columns, *form, dict(skipped), summary, unlabelled)
+    kind = schema.kind if examples else request.expected.kind or LabelKind.CLASS
+    form = table.format, table.encoding()
+    return Dataset(examples, name, columns, *form, kind, dict(skipped), summary, unlabelled)
 
 
 def _joined(parts: Sequence[Dataset]) -> Dataset:
@@ -135,17 +125,13 @@ class Inputs:
     def __init__(self, table: Table, request: Request) -> None:
         sample, self._rows = peek(table.rows, table.sample_size)
         self._table, self.name, self.arrow = table, table.name, table.arrow
-        self.summary, finder = (
-            f"{table.name}: {_form(table)}; no rows",
-            Finder(table, sample, request),
-        )
-        self.text_positions: tuple[int, ...] = ()
-        if sample:  # Having nothing to answer is no error.
-            self._schema = find_schema(finder, labelled=False)
-            self.summary = f"{table.name}: {_form(table)}; {self._schema}"
-            self.text_positions = tuple(column.position for column in self._schema.texts)
-        self.is_verbatim = bool(sample) and not table.layout and self._schema.is_verbatim
-        label = sample and (self._schema.label or finder.named(sorted(names.PLAIN_LABEL)))
+        finder = Finder(table, sample, request)
+        schema = find_schema(finder, labelled=False) if sample else None  # No rows is no error.
+        self._schema: Any = schema
+        self.summary = f"{table.name}: {_form(table)}; {schema or 'no rows'}"
+        self.text_positions = tuple(column.position for column in schema.texts) if schema else ()
+        self.is_verbatim = bool(schema and schema.is_verbatim and not table.layout)
+        label = schema and (schema.label or finder.named(sorted(names.PLAIN_LABEL)))
         self.label_position = label.position if label else None
         roles = dict(zip(self.text_positions, ("text", "pair"), strict=False))
         titles = enumerate(table.header)
@@ -198,10 +184,10 @@ def _spread(rows: list[Row]) -> list[Row]:
     return [row for start in range(0, len(rows), step) for row in rows[start : start + run]]
 
 
-def _warn_of_skipped(table: Table, but: Sequence[str] = ()) -> None:
+def _warn_of_skipped(table: Table, but: str = "") -> None:
     for reason, rows in table.skipped.items():
         rows.sort()
-        if reason not in but:
+        if reason != but:
             warn(table.name, f"skipped {count_rows(len(rows))} with {reason}: {list_rows(rows)}.")
 
 

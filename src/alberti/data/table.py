@@ -15,7 +15,7 @@ log = logging.getLogger("alberti")
 
 SHOWN_ROWS = 10  # row numbers in one message
 SPILLED = 'left out cells past the last named column. If a text spilled, put "quotes" around it.'
-NO_LABEL, NO_ANNOTATION = "no label", "no annotation"  # why a text is unlabelled
+NO_LABEL = "no label"  # the reason for skipping a row that is a sound, unlabelled text
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
@@ -100,6 +100,5 @@ def warn(name: str, message: str, rows: Sequence[int] = ()) -> None:
 
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
-        raise DataError(
-            f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Give one example a row."
-        )
+        problem = f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}"
+        raise DataError(f"{problem}. Give one example a row.")

@@ -22,6 +22,7 @@ def rows_as_read(
     for example in examples:
         found = {"text": example.text, "label": None} | example.content()
         found.pop("words", None)
+        found |= {"shares": dict(example.shares)} if example.shares else {}
         yield found | ({"spans": [s._asdict() for s in example.spans]} if example.spans else {})
 
 

@@ -44,7 +44,7 @@ def inspect_data(
     if audit:
         audited, doubts = audit_labels(task, dataset, audit_encoder, settings.threads)
         warnings += doubts
-    settings = replace(settings, base=candidate_bases(settings.base, dataset.examples)[0])
+    settings = replace(settings, base=candidate_bases(settings.base, dataset.examples, task)[0])
     base = checkpoint.read_description(settings.base)
     config = config_for_length(
         base.config, settings.max_length, settings.attention, settings.attention_span

@@ -37,6 +37,11 @@ class Finder:
     def records(self) -> Iterator[Record]:
         return map(self.table.record, self.sample)
 
+    def adding(self, make: Callable[[Record], Record]) -> Table | None:
+        """The table with the columns that `make` computes from a row, or None if it gives none."""
+        made = dict.fromkeys(name for record in self.records() for name in make(record))
+        return self.table.with_columns(made, make) if made else None
+
     def leave_out(self, reason: Callable[[Record], str | None]) -> None:
         """Give no example for the rows that have a reason. The sample must be the whole table."""
         for row in self.sample:
@@ -66,20 +71,14 @@ class Finder:
         texts = texts or self._find_texts(labels, group, labelled)
         if labelled and not labels:
             labels = self._find_labels(texts, group)
-        if len(texts) > 2:
-            raise Question("Give --text-column once for a text, or twice for a pair of texts.")
         if twice := [column for column in texts if (*texts, *labels).count(column) > 1]:
-            raise self.question(
-                f"In {name}, {twice[0]} was chosen twice. "
-                f"Give --text-column and --label-column different columns. {self.listing}"
+            raise self.question(f"In {name}, {twice[0]} was chosen twice. {self.listing}")
+        if len(texts) > 2 or self.expected.texts not in (None, len(texts)):
+            takes = {1: "one text", 2: "pairs of texts", None: "one text or a pair"}
+            problem = (
+                f"The model takes {takes[self.expected.texts]}, not {describe(texts)} of {name}"
             )
-        if self.expected.texts not in (None, len(texts)):
-            pairs = self.expected.texts == 2
-            takes, remedy = ("pairs of texts", "twice") if pairs else ("one text", "once")
-            raise self.question(
-                f"The model takes {takes}, but {name} gives {' and '.join(map(str, texts))}. "
-                f"Give --text-column {remedy}. {self.listing}"
-            )
+            raise self.question(f"{problem}. Give --text-column once for each. {self.listing}")
         return texts, labels
 
     def lookup(self, wanted: str | int, option: str) -> Column:
@@ -88,17 +87,12 @@ class Finder:
         # pandas calls unnamed columns 0, 1, 2, which must not shift the user's numbers.
         if text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(self.columns):
             found = [self.columns[int(text) - 1]]
-        if len(found) > 1:
-            numbers = " or ".join(str(column.position + 1) for column in found)
-            raise self.question(
-                f"{self.table.name} has several columns called {text!r}. Give {option} {numbers}."
-            )
-        if not found:
-            raise self.question(
-                f"{self.table.name} has no column {text!r}. {self.listing} "
-                f"Give {option} a name, or a number from 1."
-            )
-        return found[0]
+        if len(found) == 1:
+            return found[0]
+        numbers = " or ".join(str(column.position + 1) for column in found)
+        problem = f"{self.table.name} has {'more than one' if found else 'no'} column {text!r}"
+        remedy = f"Give {option} {numbers or 'a name, or a number from 1'}."
+        raise self.question(f"{problem}. {self.listing} {remedy}")
 
     def named(self, keys: Iterable[str]) -> Column | None:
         """The column with the earliest of these names."""
@@ -112,8 +106,8 @@ class Finder:
     def _find_texts(self, labels: Chosen, group: Column | None, labelled: bool) -> Chosen:
         if self.table.roles:
             return tuple(filter(None, map(self._with_role, ("text", "pair"))))
-        free = [c for c in self.columns if c not in (*labels, group) and not c.is_overflow]
-        free = [column for column in free if not column.is_guess]
+        taken = (*labels, group)
+        free = [c for c in self.columns if not (c in taken or c.is_overflow or c.is_guess)]
         if self.tuples and (texts := self._by_position(free, labelled and not labels)):
             return texts
         if self.expected.columns and (texts := self._hinted(self.expected.columns.text, free)):
@@ -123,20 +117,14 @@ class Finder:
         pairs = [pair for pair in pairs if not any(column.profile.numeric for column in pair)]
         if len(pairs) == 1 and all(column in free for column in pairs[0]):
             return pairs[0]
-        likely = self._likely_texts(free, next(iter(labels or self._named_labels(free)), None))
-        if len(likely) == 1:
-            return (likely[0],)
-        if len(likely) == 2 and (self.expected.texts == 2 or self._is_unnamed_pair(*likely)):
+        likely = self._likely_texts(free, next(iter(labels or _named_labels(free)), None))
+        is_pair = len(likely) == 2 and (self.expected.texts == 2 or self._is_unnamed_pair(*likely))
+        if len(likely) == 1 or is_pair:
             return tuple(likely)
-        if likely:
-            raise self.question(
-                f"Which column of {self.table.name} is the text: {describe(likely, 'or')}? "
-                "Say so with --text-column, or give it twice for a pair of texts."
-            )
-        raise self.question(
-            f"No column of {self.table.name} looks like text. {self.listing} "
-            "Choose one with --text-column."
-        )
+        problem = f"Which column of {self.table.name} is the text: {describe(likely, 'or')}?"
+        if not likely:
+            problem = f"No column of {self.table.name} looks like text. {self.listing}"
+        raise self.question(f"{problem} Name one with --text-column, or two for a pair of texts.")
 
     def _find_labels(self, texts: Sequence[Column], group: Column | None) -> Chosen:
         free = [column for column in self.columns if column not in (*texts, group)]
@@ -144,28 +132,29 @@ class Finder:
             free = [column for column in free if column.name in self.table.label_columns]
         if len(free) == 1 and (self.tuples or self.table.label_columns):
             return (free[0],)
-        if hint := self.expected.columns and self.expected.columns.label:
-            hinted = self._hinted([hint], free) or self._hinted(hint.split(", "), free)
-            if hinted:
-                return hinted
+        hint = (self.expected.columns and self.expected.columns.label) or ""
+        if hinted := self._hinted([hint], free) or self._hinted(hint.split(", "), free):
+            return hinted
 
-        guesses, free = [c for c in free if c.is_guess], [c for c in free if not c.is_guess]
-        named, unnamed = self._named_labels(free), self._likely_labels(free)
+        own = [column for column in free if not column.is_guess]
+        own = [c for c in own if len(own) == len(free) or c.key not in ("score", "confidence")]
+        named, unnamed = _named_labels(own), self._likely_labels(own)
         known = [column for column in dict.fromkeys(named + unnamed) if self._has_known(column)]
         # Texts that are still to be labelled may well have a column of some other classes.
-        if self.request.may_be_pool and any(self.table.header):
-            unnamed = [column for column in unnamed if column.is_share and not column.is_flag]
-        elif given := {*map(names.key, self.options.label_names)}:
+        if given := {*map(names.key, self.options.label_names)}:
             unnamed = [c for c in unnamed if c.key in given or c.is_structured]
-        likely = [column for column in named if column in known] or known or named or unnamed
-        if not likely or any(not c.profile.count and c.key in names.PLAIN_LABEL for c in named):
-            raise self._no_labels(texts, free, guesses)
+        elif self.request.may_be_pool and any(self.table.header):
+            unnamed = []
+        if not (
+            likely := [column for column in named if column in known] or known or named or unnamed
+        ):
+            raise self._no_labels(free)
         # `label2` beside `label` holds further labels, another rater's, or finer ones.
         stem = _ORDINAL.sub("", likely[0].key)
-        seconds = [c for c in free if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
+        seconds = [c for c in own if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
         likely = [*dict.fromkeys(likely + seconds)]
         agree = all(column.mirrors(likely[0]) for column in likely[1:])
-        shares = [column for column in named or free if column.is_share]
+        shares = [column for column in named or own if column.is_share]
         # Where blanks stand for 0, one column alone would give every row the same label.
         several = not agree or all(column.profile.distinct == 1 for column in likely)
         if several and len(shares) > 1 and set(likely) <= set(shares):
@@ -179,24 +168,13 @@ class Finder:
             "Say so with --label-column, once for each if they are to be learned together."
         )
 
-    def _no_labels(
-        self, texts: Sequence[Column], free: list[Column], guesses: list[Column]
-    ) -> Question:
-        others = [
-            column for column in self._likely_labels(free + guesses) if column.key != "suggested"
-        ]
-        inside = [path for column in free for path in column.paths]
-        options = ", ".join([*(column.option for column in others), *inside][:_SHOWN])
-        option = options and f"--label-column one of {options}"
-        if len(self.columns) == 1:
-            option = _option_that_splits([line for line in texts[0].values if line])
-        remedy = (
-            f"Give {option}."
-            if option
-            else "Add a column 'label', or give `build` the labels' names with --label-names."
-        )
-        message = f"No column of {self.table.name} holds labels. {self.listing} {remedy}"
-        return self.question(message, NoLabels)
+    def _no_labels(self, free: list[Column]) -> Question:
+        others = [c.option for c in self._likely_labels(free) if c.key != "suggested"]
+        listed = ", ".join([*others, *(path for c in free for path in c.paths)][:_SHOWN])
+        option = f"--label-column one of {listed}" if listed else _option_that_splits(self.columns)
+        remedy = option or "it a column 'label', or `build` the labels' names with --label-names"
+        problem = f"No column of {self.table.name} holds labels"
+        return self.question(f"{problem}. {self.listing} Give {remedy}.", NoLabels)
 
     def _hinted(self, wanted: Sequence[str], free: list[Column]) -> Chosen:
         """The columns that a model was fitted on, if the table has them all."""
@@ -255,14 +233,8 @@ class Finder:
         warn(self.table.name, f"took {first} and {second} for a pair of texts. {remedy}")
         return True
 
-    def _named_labels(self, free: list[Column]) -> list[Column]:
-        named = _named(free, names.LABEL)
-        plain = [column for column in named if column.key in names.PLAIN_LABEL]
-        return [column for column in plain or named if column.profile.count] or plain
-
     def _likely_labels(self, free: list[Column]) -> list[Column]:
-        filled = [column for column in free if column.profile.count and not column.is_identifier]
-        likely = [*filter(_could_be_label, filled)]
+        likely = [c for c in free if c.profile.count and not c.is_identifier and _could_be_label(c)]
         # Each test may narrow the choice but not empty it. CoLA's sources are codes, and its
         # marks are mostly blank.
         for test in (
@@ -285,6 +257,13 @@ def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column
     return [c for c in columns if c.key in vocabulary or names.ends_in(c.name, vocabulary)]
 
 
+def _named_labels(free: list[Column]) -> list[Column]:
+    """A column `label` is the label even while it is empty."""
+    named = _named(free, names.LABEL)
+    named = [column for column in named if column.key in names.PLAIN_LABEL] or named
+    return [column for column in named if column.profile.count] or named
+
+
 def _could_be_label(column: Column) -> bool:
     profile = column.profile
     if profile.repeats or profile.numeric or profile.lists:
@@ -293,18 +272,14 @@ def _could_be_label(column: Column) -> bool:
     return (profile.count < 20 and not profile.prose) or Profile(parts).repeats
 
 
-def _option_that_splits(lines: Sequence[str]) -> str:
+def _option_that_splits(columns: list[Column]) -> str:
     """The option that would part each line into a text and one of a few labels, if one would."""
-    for mark in sorted(mark for mark in {*"".join(lines[:1])} - {*"\"'"} if not mark.isalnum()):
+    lines = [line for line in columns[0].values if line and len(columns) == 1]
+    for mark in sorted(set(re.findall(r"[^\w\"']", "".join(lines[:1])))):
         rows = [line.split(mark, 1 if mark == " " else -1) for line in lines]
-        columns = [*zip(*rows, strict=True)] if {*map(len, rows)} == {2} else []
-        for labels in columns[: 1 if mark == " " else 2]:
-            found = Profile(labels)
-            few = found.repeats and found.distinct > 1 and found.singletons * 10 <= found.count
-            if (
-                few
-                and not found.prose
-                and len(_OPENERS & {*map(str.lower, labels)}) * 3 < found.distinct
-            ):
+        for side in range(1 if mark == " " else 2) if {*map(len, rows)} == {2} else ():
+            found = Profile(labels := [cells[side].lower() for cells in rows])
+            are_few = found.repeats and found.distinct > 1 and found.singletons * 10 <= found.count
+            if are_few and not found.prose and len(_OPENERS & {*labels}) * 3 < found.distinct:
                 return "--format label-first" if mark == " " else f"--delimiter '{mark}'"
     return ""

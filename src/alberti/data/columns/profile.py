@@ -52,6 +52,7 @@ class Profile:
         other = self.numeric, self.dates, self.codes, self.lists, self.serial, trees
         self.wordy = self.count > 0 and not any(other)
         self.prose = self.wordy and self.words >= 2.5
+        self.is_free_text = self.prose and self.words >= 4 and not self.repeats
 
 
 def _is_list(value: str) -> bool:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from alberti.data.columns.finder import Finder
-from alberti.data.table import NO_ANNOTATION, Record, Table, warn
+from alberti.data.table import NO_LABEL, Record, Table, warn
 from alberti.data.values import at_path, cell_text, listed, structure
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at")
@@ -26,7 +26,7 @@ def label_studio_rows(finder: Finder) -> Table | None:
     """The CSV, TSV and JSON-MIN exports: an annotation a row, beside the fields of its task."""
     if not finder.request.labelled:
         return None
-    finder.leave_out(lambda record: None if cell_text(record["annotation_id"]) else NO_ANNOTATION)
+    finder.leave_out(lambda record: None if cell_text(record["annotation_id"]) else NO_LABEL)
     candidates = (name for name in finder.table.header if name not in (*_BOOKKEEPING, "agreement"))
     return replace(finder.table, label_columns=tuple(candidates), reviewed=True)
 
@@ -57,15 +57,11 @@ def _answered(
 
     found = {row.number: answers(finder.table.record(row)) for row in finder.sample}
     if finder.request.labelled:
-        if disputed := [row for row, each in found.items() if any(a != each[0] for a in each)]:
-            warn(
-                finder.table.name, "the annotations differ, and the commonest was taken.", disputed
-            )
-        finder.leave_out(lambda record: None if answers(record) else NO_ANNOTATION)
-    questions = {name: None for each in found.values() for answer in each for name in answer}
-    made = {name: None for record in finder.records() for name in fields(record)} | questions
-    table = finder.table.with_columns(made, columns)
-    return replace(table, label_columns=tuple(questions), reviewed=True)
+        if rows := [row for row, each in found.items() if any(a != each[0] for a in each)]:
+            warn(finder.table.name, "the annotations differ, and the commonest was taken.", rows)
+        finder.leave_out(lambda record: None if answers(record) else NO_LABEL)
+    questions = tuple({name: None for each in found.values() for one in each for name in one})
+    return replace(finder.adding(columns) or finder.table, label_columns=questions, reviewed=True)
 
 
 def _inside(record: Record, column: str, prefix: str = "") -> dict[str, Any]:
@@ -74,9 +70,9 @@ def _inside(record: Record, column: str, prefix: str = "") -> dict[str, Any]:
 
 
 def _responses(record: Record) -> dict[str, list[Any]]:
-    """What was submitted for each question, in any of Argilla's forms. Suggestions are a model's."""
-    found = {f"{name}.responses": each for name, each in _inside(record, "responses").items()}
-    found = found if "fields" in record else {}
+    """The submitted answers to each question, in any of Argilla's forms."""
+    nested = _inside(record, "responses") if "fields" in record else {}
+    found = {f"{name}.responses": each for name, each in nested.items()}
     for name, value in record.items():
         if name.endswith((".responses", ".suggestion")):
             key = name.rpartition(".")[0] + ".responses"
@@ -85,15 +81,17 @@ def _responses(record: Record) -> dict[str, list[Any]]:
             found[name] = structure(value)
         elif name == "annotation" and "annotation_agent" in record:
             found[name] = [{"value": value, "status": record.get("status")}]
-    submitted = {}
-    for name, each in found.items():
-        if isinstance(each, dict):  # a list of values beside a list of statuses
-            pairs = [*zip_longest(listed(each.get("value")), listed(each.get("status")))]
-        else:
-            pairs = [(at_path(one, "value"), at_path(one, "status")) for one in listed(each)]
-        counted = (v for v, status in pairs if cell_text(status).lower() not in _NOT_SUBMITTED)
-        submitted[name] = [structure(value) for value in counted if cell_text(value)]
-    return submitted
+    return {name: _submitted(each) for name, each in found.items()}
+
+
+def _submitted(responses: Any) -> list[Any]:
+    """From a list of objects, or from an object of lists."""
+    if isinstance(responses, dict):
+        responses = zip_longest(listed(responses.get("value")), listed(responses.get("status")))
+    else:
+        responses = [(at_path(one, "value"), at_path(one, "status")) for one in listed(responses)]
+    pairs = ((value, cell_text(status).lower()) for value, status in responses)
+    return [structure(v) for v, status in pairs if cell_text(v) and status not in _NOT_SUBMITTED]
 
 
 def _results(record: Record) -> list[Record]:

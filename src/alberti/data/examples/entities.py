@@ -1,8 +1,6 @@
 """Tagged text: words with a tag each, or a text with spans of characters."""
 
 import re
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
@@ -16,30 +14,17 @@ from alberti.data.example import Example, Span
 from alberti.data.examples.label_forms import name_of, number_names, unnamed
 from alberti.data.examples.labels import unify
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
-from alberti.data.examples.tags import (
-    BARE,
-    TAG,
-    UNSPACED,
-    is_tag,
-    join_words,
-    plain_prefix,
-    tagged_runs,
-)
+from alberti.data.examples.spans import as_span, entries_in, fits, holds_spans, placed
+from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
 from alberti.data.examples.words import LAYOUT
 from alberti.data.limits import MAX_TEXT
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
-from alberti.data.values import cell_text, item_text, listed, split_words, structure, whole_number
+from alberti.data.values import cell_text, item_text, split_words, structure, whole_number
 
 _SPANS = ("entities", "spans", "实体")
-_FIELDS = (
-    ("start", "start_offset", "begin", "start_idx", "startPos", "offset"),
-    ("end", "end_offset", "end_idx"),
-    ("label", "type", "entity", "tag", "entity_group", "labels", "category"),
-)
 _LOOKED_AT = 200  # cells that are not empty
-_IN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
-_LETTERS = re.compile(rf"[^\W{UNSPACED}] [^\W{UNSPACED}]")
+_WORD_END = re.compile("[a-z\u00df-\u06ff] ")  # in a script that has spaces
 _NEXT_TAG = re.compile(r"[,;|#/+ ] ?(O$|[BIESLU]-)")
 _SEVERAL = "an entity with several types, of which the first was taken"
 _CUT = (
@@ -66,7 +51,7 @@ class Entities(Schema):
         text = given or finder.named((*sorted(names.PLAIN_TEXT), *sorted(names.TEXT)))
 
         # A text with spans. A column that is named for them may have none yet.
-        spans = next((c for c in candidates if any(map(_is_spans, _values(c)))), None)
+        spans = next((c for c in candidates if any(map(holds_spans, _values(c)))), None)
         if not (labels or spans) and (named := finder.named(_SPANS)) and not _values(named):
             spans = named
 
@@ -121,7 +106,7 @@ class Entities(Schema):
         if not spans and self.finder.options.complete is False:
             return None
         # Letters that came one a row, with the spaces between them, are not words.
-        are_letters = len(example.words) == len(example.text) and _LETTERS.search(example.text)
+        are_letters = len(example.words) == len(example.text) and _WORD_END.search(example.text)
         return replace(example, spans=tuple(spans), words=() if are_letters else example.words)
 
     def read(self, rows: list[Row]) -> list[Example]:
@@ -176,8 +161,7 @@ class Entities(Schema):
         return f"{tag}-entity" if tag in BARE else tag
 
     def _from_spans(self, row: Row, example: Example, value: Any) -> list[Span]:
-        entries = _entries(value)
-        if not isinstance(entries, list):
+        if (entries := entries_in(value)) is None:
             raise self.error(row, f"{self.label} is not a list of entities. Write [] for none.")
         spans = sorted({self._span(row, example.text, entry) for entry in entries})
         for first, second in pairwise(spans):
@@ -187,21 +171,12 @@ class Entities(Schema):
         return spans
 
     def _span(self, row: Row, text: str, entry: Any) -> Span:
-        if (span := _as_span(entry)) is None:
+        if (marked := as_span(entry)) is None:
             needed = "a 'start', an 'end' and a 'label'"
             raise self.error(row, f"the entity {cell_text(entry):.80} needs {needed}.")
-        start, end, (label, *others) = span
-        fields = entry if isinstance(entry, Mapping) else {}
-        # Beside a `type`, as in CMeEE, `entity` is the text and not the label.
-        quoted = cell_text(fields.get("text", fields.get("entity") if "type" in fields else ""))
-        # Tools that run in a browser count UTF-16 units, of which an emoji takes two.
-        units = _from_utf16(text, start), _from_utf16(text, end)
-        if _fits(text, *units, quoted) + (self.table.layout == "doccano") > _fits(
-            text, start, end, quoted
-        ):
-            start, end = units
-        if quoted and not _fits(text, start, end, quoted):
-            quoted = quoted if quoted in text else quoted.replace("\\n", "\n")
+        start, end = placed(marked, text, in_utf16=self.table.layout == "doccano")
+        if marked.quoted and not fits(text, start, end, marked.quoted):
+            quoted = marked.quoted if marked.quoted in text else marked.quoted.replace("\\n", "\n")
             if (found := nearest(text, quoted, start)) is None:
                 raise self.error(row, f"the entity {quoted!r} is not in the text. Correct it.")
             start, end = found, found + len(quoted)
@@ -210,21 +185,11 @@ class Entities(Schema):
         if not 0 <= start < end <= len(text) or part.isspace():
             remedy = f"Count its {len(text)} characters from 0, and end after the last one."
             raise self.error(row, f"the entity from {start} to {end} marks no word. {remedy}")
-        for doubt in [_CUT] * (not _fits(text, start, end, "")) + [_SEVERAL] * bool(others):
-            self.doubts[doubt].add(row.number)
-        return Span(end - len(part.lstrip()), start + len(part.rstrip()), label)
-
-
-def _from_utf16(text: str, offset: int) -> int:
-    before = text.encode("utf-16-le")[: 2 * max(0, offset)].decode("utf-16-le", "ignore")
-    return offset - sum(character > "\uffff" for character in before)
-
-
-def _fits(text: str, start: int, end: int, quoted: str) -> bool:
-    """Whether offsets mark the quoted text, or else whole words."""
-    if quoted:  # Label Studio spells a line break as \n.
-        return start >= 0 and quoted in (text[start:end], re.sub("[\r\n]", r"\\n", text[start:end]))
-    return end <= len(text) and not any(_IN_WORD.match(text, place) for place in (start, end))
+        if not fits(text, start, end):
+            self.doubts[_CUT].add(row.number)
+        if len(marked.types) > 1:
+            self.doubts[_SEVERAL].add(row.number)
+        return Span(end - len(part.lstrip()), start + len(part.rstrip()), marked.types[0])
 
 
 def _values(column: Column) -> list[Any]:
@@ -255,46 +220,3 @@ def _has_a_tag_a_word(words: Column | None, tags: Column | None, in_lists: bool)
 def _is_tags(value: Any) -> bool:
     tags = _items(value)
     return len(tags) > 1 and "O" in tags and all(is_tag(tag) and tag not in BARE for tag in tags)
-
-
-def _entries(value: Any) -> Any:
-    """The list in a cell, in spaCy's `entities`, or in CLUENER's `{type: {text: [[start, last]]}}`."""
-    if not isinstance(value := structure(value), Mapping) or "entities" in value:
-        return structure(value["entities"]) if isinstance(value, Mapping) else value
-    try:  # A data frame gives every row the keys of all rows, with nulls.
-        return [
-            {"start": start, "endPos": last, "label": kind, "text": text}
-            for kind, texts in value.items()
-            for text, places in (texts or {}).items()
-            for start, last in structure(places) or ()
-        ]
-    except (AttributeError, TypeError, ValueError):
-        return None
-
-
-def _is_spans(value: Any) -> bool:
-    entries = _entries(value)
-    return isinstance(entries, list) and bool(entries) and _as_span(entries[0]) is not None
-
-
-def _as_span(entry: Any) -> tuple[int, int, list[str]] | None:
-    """The start, the end and the types."""
-    parts = fields = structure(entry)
-    if isinstance(fields, Mapping):
-        parts = [next((fields[key] for key in keys if key in fields), None) for keys in _FIELDS]
-        with suppress(
-            KeyError, TypeError
-        ):  # LUIS gives the last character, its successor a length.
-            parts[1] = (
-                fields["endPos"] + 1
-                if "endPos" in fields
-                else parts[1] or parts[0] + fields["length"]
-            )
-    if not isinstance(parts, list) or len(parts) != 3:
-        return None
-    parts = (
-        parts if whole_number(parts[0]) is not None else [*parts[1:], parts[0]]
-    )  # Argilla's order
-    start, end = whole_number(parts[0]), whole_number(parts[1])
-    types = [kind for item in listed(parts[2]) if (kind := cell_text(item).strip())]
-    return None if start is None or end is None or not types else (start, end, types)

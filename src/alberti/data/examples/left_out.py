@@ -28,17 +28,13 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
             warn(name, f"left out {kind} in {describe(columns)}. {remedy}")
 
     if not options.text_columns:
-        prose = [c for c in rest if c.profile.prose and c.profile.words >= 4]
-        remedy = "To read it, give --text-column, twice for a pair of texts."
-        texts = schema.texts[0].values
+        prose, texts = [c for c in rest if c.profile.is_free_text], schema.texts[0].values
         new = [c for c in prose if not all(map(str.__contains__, texts, c.values))]
-        tell([c for c in new if not c.profile.repeats], "the prose", remedy)
+        tell(new, "the prose", "To read it, give --text-column, twice for a pair of texts.")
     if not options.label_column:
         flags = [c for c in rest if c.is_flag and len(set(c.values)) > 1]
         if len(flags) > 1 or any(column.is_flag for column in schema.labels):
             tell(flags, "the 0/1 values", "To learn several labels, give --label-column for each.")
-        wanted = {"answer", "答案"} | (
-            names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else frozenset()
-        )
-        answers = [c for c in rest if c.key in wanted]
+        classes = names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else ()
+        answers = [c for c in rest if c.key in ("answer", "答案", *classes)]
         tell(answers, "what may be the labels", "To learn them, give --label-column.")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from alberti.data.columns import names
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
+from alberti.data.columns.profile import Profile
 from alberti.data.example import Example
 from alberti.data.examples.label_forms import read_labels
 from alberti.data.examples.labels import guess_kind, unify, without_thousands
@@ -15,6 +16,7 @@ from alberti.data.examples.schema import Schema
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import as_score, cell_text, parse_number, without_types
+from alberti.errors import DataError
 
 _TOTALS = ("total", "grand total", "sum", "合计", "总计", "合計", "總計")
 _MEASURE = re.compile(r"^(p|prob\w*?|score|votes)[_.](?=\D)|[_.](prob\w*|score|votes)$")
@@ -64,6 +66,8 @@ class Plain(Schema):
             rows = [row for row in rows if row.number not in again]
         examples, are_sets = read_labels(super().read(rows), column, self.finder.request)
         labels = [example.label or "" for example in examples]
+        if self.table.layout == "chat" and Profile(labels).is_free_text:
+            raise DataError(f"{name} has free text for answers. Give each row a field 'label'.")
         if expected.kind in (None, LabelKind.NUMBER):
             labels = without_thousands(labels, name)
         self.kind = expected.kind or guess_kind(labels, name, column.name, are_sets)

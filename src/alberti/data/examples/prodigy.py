@@ -1,11 +1,11 @@
 """Prodigy's exports, in which `answer` says whether the rest of the row is true."""
 
-from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
-from alberti.data.table import NO_ANNOTATION, Record, Table, warn
+from alberti.data.table import NO_LABEL, Record, Table, warn
 from alberti.data.values import at_path, cell_text, label_key, listed
 
 _JOINED = "the text of an earlier row, which took their answers"
@@ -34,7 +34,7 @@ def from_answers(finder: Finder) -> Table | None:
         return replace(table.without([] if asked else held), label_columns=("answer",))
 
     finder.leave_out(_reason_to_skip)
-    table = _merged(finder, table, "spans" if "spans" in held else "label")
+    table = _merged(finder, table, held[0]) if held[:1] in (["spans"], ["label"]) else table
     offered = {pair for record in records for pair in _options(record).items()}
     if "accept" in held and len(offered) > len(dict(offered)):  # Each row has options of its own.
         return table.with_columns(["answer"], _chosen).without(["accept"])
@@ -44,26 +44,23 @@ def from_answers(finder: Finder) -> Table | None:
 
 
 def _merged(finder: Finder, table: Table, column: str) -> Table:
-    """`teach` asks about one span or label a row. The first row of a text takes all that were right."""
-    accepted, firsts = defaultdict(list), {}
+    """`teach` asks about one span or label a row. A text's first row takes all the right ones."""
+    accepted: dict[str, list[Any]] = {}
     for row, record in zip(finder.sample, finder.records(), strict=True):
-        view = record.get("_view_id") or ("_input_hash" in record and "unnamed")
-        if _answer(record) == "accept" and view in ("ner", "classification", "unnamed"):
-            accepted[text := cell_text(record.get("text"))] += listed(record.get(column))
-            if firsts.setdefault(text, row.number) != row.number:
+        view = record.get("_view_id", "ner" if "_input_hash" in record else None)
+        if _answer(record) == "accept" and view in ("ner", "classification"):
+            if (text := cell_text(record.get("text"))) in accepted:
                 table.skipped[_JOINED].append(row.number)
-    if _JOINED in table.skipped or any(r.get("_view_id") == "ner" for r in finder.records()):
-        warn(table.name, f"only what was asked about is marked, so the {column} may be incomplete.")
-    if _JOINED not in table.skipped or column not in table.header:
-        return table
+            accepted.setdefault(text, []).extend(listed(record.get(column)))
 
     def merged(record: Record) -> Record:
-        found = accepted.get(cell_text(record.get("text")), listed(record[column]))
-        return {
-            column: found if column == "spans" else {"choices": sorted({*map(cell_text, found)})}
-        }
+        found = accepted.get(cell_text(record.get("text")), listed(record.get(column)))
+        labels = {"choices": sorted({*map(cell_text, found)})}
+        return {column: found if column == "spans" else labels}
 
-    return table.with_columns([column], merged)
+    if _JOINED in table.skipped or any(r.get("_view_id") == "ner" for r in finder.records()):
+        warn(table.name, f"only what was asked about is marked, so the {column} may be incomplete.")
+    return table.with_columns([column], merged) if _JOINED in table.skipped else table
 
 
 def _answer(record: Record) -> str:
@@ -72,7 +69,7 @@ def _answer(record: Record) -> str:
 
 def _reason_to_skip(record: Record) -> str | None:
     answer = _answer(record)
-    return None if answer == "accept" else f"the answer {answer!r}" if answer else NO_ANNOTATION
+    return None if answer == "accept" else f"the answer {answer!r}" if answer else NO_LABEL
 
 
 def _options(record: Record) -> dict[str, str]:

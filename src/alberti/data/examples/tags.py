@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from alberti.data.columns.profile import mostly
 from alberti.data.example import Span
 
 TAG = re.compile(r"O|[BIESLUM][-_]\S.*")
@@ -16,6 +17,16 @@ _UNSPACED = re.compile(f"[{UNSPACED}]")
 def is_tag(value: str) -> bool:
     """Whether a value says by its form that it is a tag."""
     return value in BARE or (" " not in value and bool(TAG.fullmatch(value)))
+
+
+def column_of_tags(columns: Sequence[Sequence[str]]) -> int | None:
+    """The last one, unless it only adds nested or predicted entities to an earlier one's."""
+    found, types = None, {""}
+    for at, column in enumerate(columns):
+        own = {tag[2:] for tag in column if tag != "O"}
+        if mostly(is_tag, column) and (found is None or (own and own.isdisjoint(types))):
+            found, types = at, own
+    return found
 
 
 def plain_prefix(tags: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from alberti.data.columns import names
 from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.columns.profile import mostly
-from alberti.data.examples.tags import is_tag
+from alberti.data.examples.tags import column_of_tags, is_tag
 from alberti.data.options import LabelKind
 from alberti.data.table import Row, Table
 from alberti.data.values import cell_text, label_key
@@ -41,7 +41,8 @@ def as_sentences(finder: Finder) -> Table | None:
     others = [column for column in finder.columns if column not in numbers]
     word = _given(finder, options.text_columns, "--text-column") or word or finder.named(["text"])
     tag = _given(finder, options.label_column, "--label-column")
-    tag = tag or next((column for column in reversed(tagged) if column is not word), None)
+    at = column_of_tags([() if column is word else column.values for column in finder.columns])
+    tag = tag or (None if at is None else finder.columns[at])
     tag = tag or finder.named((*names.WORD_TAG, *names.PART_OF_SPEECH))
     if conll:
         tag = None if len(others) < 2 else tag or others[-1]
@@ -75,9 +76,10 @@ def _marks_entities(column: Column, named: bool = False) -> bool:
 
 def _numbers_sentences(column: Column) -> bool:
     """Whether its values come in runs. Some tables fill only the first row of each run."""
-    if not column.key or not _SENTENCE.fullmatch(column.key) or column.profile.prose:
-        return False
-    return 0 < sum(1 for _ in groupby(filter(None, column.values))) * 3 <= len(column.values) * 2
+    runs = sum(1 for _ in groupby(filter(None, column.values)))
+    unnamed = column.position == 0 and column.profile.distinct == runs and not column.profile.wordy
+    named = _SENTENCE.fullmatch(column.key) if column.key else unnamed
+    return bool(named) and not column.profile.prose and 0 < runs * 3 <= len(column.values) * 2
 
 
 def _sentences(

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from alberti.data.columns import names
-from alberti.data.columns.profile import Profile, is_most, mostly
-from alberti.data.examples.tags import is_tag
+from alberti.data.columns.profile import Profile, is_most
+from alberti.data.examples.tags import column_of_tags, is_tag
 from alberti.data.formats.decoding import TextStream
 from alberti.data.formats.quoting import Dialect
 from alberti.data.options import LabelKind, Request
@@ -35,8 +35,7 @@ class _Shape(NamedTuple):
 
     @property
     def tags(self) -> tuple[str, ...]:
-        """The last column whose values look like tags."""
-        return next((column for column in reversed(self.columns) if mostly(is_tag, column)), ())
+        return () if (at := column_of_tags(self.columns)) is None else self.columns[at]
 
 
 def looks_like_conll(text: TextStream, request: Request) -> bool:
@@ -44,14 +43,8 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
     if text.suffix in _SUFFIXES or text.head.lstrip().startswith(_DOCUMENT):
         return True
     shape, options = _shape(text), request.options
-    if not shape.even or len(shape.columns) < 2:
-        return False
-    tags = shape.tags
-    others = [column for column in shape.columns if column is not tags]
-    titled = zip(shape.columns, shape.heading, strict=False)
-    named = [column for column, title in titled if names.key(title) in names.WORD]
-    words = next(iter(named + [c for c in others if not all(map(str.isdigit, c))]), others[0])
-    if not mostly(lambda word: " " not in word, words):
+    columns, tags = shape.columns, shape.tags
+    if not shape.even or len(columns) < 2 or any(Profile(column).prose for column in columns):
         return False
     wanted = request.expected.kind == LabelKind.ENTITIES
     told = options.delimiter or options.header or options.text_columns
@@ -59,11 +52,11 @@ def looks_like_conll(text: TextStream, request: Request) -> bool:
         return wanted or (not told and bool(shape.breaks or any(len(tag) > 1 for tag in tags)))
     # Plain tags, such as parts of speech, are known only by the sentences that they come in.
     last = Profile(shape.columns[-1])
-    in_sentences = 0 < shape.breaks * 2 < len(words) and not Profile(words).prose
+    in_sentences = 0 < shape.breaks * 2 < last.count
     if shape.is_conllu or not in_sentences:
         return in_sentences
     varied = last.distinct > 2 or "O" in shape.columns[-1]
-    usual = last.repeats and varied and not last.numeric and len(words) < shape.breaks * 100
+    usual = last.repeats and varied and not last.numeric and last.count < shape.breaks * 100
     return wanted or (usual and shape.breaks > 1 and not told and request.expected.kind is None)
 
 
@@ -85,13 +78,9 @@ def _by_commas(line: str) -> list[str]:
     return [field.strip(" ") for field in Dialect(",").parse([line]) or Dialect(",").split(line)]
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("# ") and (" = " in line or not is_tag(split_words(line)[-1]))
-
-
 def _shape(text: TextStream) -> _Shape:
     lines = text.head[:_HEAD_CHARACTERS].strip("\r\n").replace("\r\n", "\n").replace("\r", "\n")
-    everything = [line for line in lines.split("\n") if not _is_comment(line)]
+    everything = [line for line in lines.split("\n") if line[:1] != "#"]
     filled = [line for line in everything if line.strip(" \t,") and not line.startswith(_DOCUMENT)]
     split: Callable[[str], list[str]] = split_words
     for mark, way in ((",", _by_commas), ("\t", _by_tabs)):
@@ -110,10 +99,15 @@ def _shape(text: TextStream) -> _Shape:
 
 def _rows(text: TextStream, shape: _Shape, width: int) -> Iterator[Row]:
     conllu, inside = shape.is_conllu, False
+    numbered = bool(shape.columns) and all(map(str.isdigit, shape.columns[0]))
     word_first = not shape.columns or shape.tags is not shape.columns[0]
     for number, line in enumerate(text.lines(), 1):
         fields = shape.split(line)
-        if not inside and (_is_comment(line) or fields == shape.heading != []):
+        if not inside and fields == shape.heading != []:
+            continue
+        # A sentence may begin with the word "#", but then that has a tag like any other.
+        is_word = len(fields) == width and not numbered and line[:2] != "# "
+        if not inside and line[0] == "#" and (" = " in line or not (is_word or is_tag(fields[-1]))):
             continue
         if not (inside := any(fields) and not line.startswith(_DOCUMENT)):
             fields = [""] * width
@@ -121,14 +115,13 @@ def _rows(text: TextStream, shape: _Shape, width: int) -> Iterator[Row]:
             continue
         elif len(fields) == width - 1 == 1 and is_tag(fields[0]) and line[0] == " ":
             fields = ["", *fields]
+        elif len(fields) > width and is_tag(fields[width - 1]) and not is_tag(fields[-1]):
+            fields[width - 1 :] = [" ".join(fields[width - 1 :])]  # The type holds a space.
         elif len(fields) > width == 2 and word_first:  # The word holds the separator.
             fields = [line.strip()[: -len(fields[-1]) - 1].strip(" \t"), fields[-1]]
         if len(fields) != width:
             word = next((field for field in fields if not field.isdigit()), fields[0])
             problem = "has no tag" if len(fields) < width else f"has {len(fields)} columns"
-            raise DataError(
-                f"{text.name}, row {number}: the word {word!r:.60} {problem}, so the counts of "
-                f"words and tags differ. Other rows have {width} column(s); give each word one "
-                "tag, such as O."
-            )
+            remedy = f"Other rows have {width} column(s); give each word one tag, such as O."
+            raise DataError(f"{text.name}, row {number}: the word {word!r:.60} {problem}. {remedy}")
         yield Row(number, fields)

@@ -13,13 +13,13 @@ from alberti.data.table import SHOWN_ROWS, warn
 from alberti.errors import DataError
 
 # The encodings that chardet may choose among, and what to call them. It does worse with all.
-_MARKED = {"utf-8": "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16", "utf-32": "utf-32"}
-_NAMES = _MARKED | {"cp1252": "windows-1252", "big5hkscs": "big5", "gb18030": "gb18030"}
-_NAMES |= {"utf-16-le": "utf-16-le", "utf-16-be": "utf-16-be"}
+_CERTAIN = {"ascii": "utf-8", "utf-8-sig": "utf-8"} | {e: e for e in ("utf-8", "utf-16", "utf-32")}
+_NAMES = _CERTAIN | {f"cp{n}": f"windows-{n}" for n in (1250, 1251, 1252)} | {"big5hkscs": "big5"}
+_NAMES |= {name: name for name in ("utf-16-le", "utf-16-be", "cp932", "cp949", "gb18030")}
 REMEDY = "If the texts look wrong, name the encoding with --encoding."
-_NOT_ASCII = re.compile(rb"[\x80-\xff]|\0[^\0]\0")  # The second form is UTF-16.
-_WORD = re.compile(rb"[^\s,]*[\x80-\xff][^\s,]*[\s,]?")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_BAD = "\udfff"  # It marks a bad byte, since valid text may hold U+FFFD but not half a character.
+codecs.register_error("alberti", lambda error: (_BAD, error.end))  # type: ignore[attr-defined]
 
 
 class TextStream:
@@ -27,9 +27,10 @@ class TextStream:
 
     def __init__(self, stream: ByteStream, encoding: str | None = None) -> None:
         self.name, self.suffix = stream.name, stream.suffix
-        self.encoding, self.assumed = encoding or "utf-8", False
+        self.encoding = encoding or _encoding_of(stream.head)
+        self.assumed = not encoding and self.encoding not in _CERTAIN
         self.bad_lines: list[int] = []  # the first few in which a byte was replaced
-        blocks = self._decode(stream.chunks, detect=not encoding)
+        blocks = self._decode(stream.chunks)
         self.head = ("".join(blocks) if stream.whole else next(blocks, "")).removeprefix("\ufeff")
         self.blocks: Iterator[str] = itertools.chain([self.head], blocks)
         # Asking for more rows than a pipe has sent so far would keep their answers waiting, and
@@ -74,43 +75,27 @@ class TextStream:
                 )
         return content
 
-    def _decode(self, chunks: Iterator[bytes], detect: bool) -> Iterator[str]:
-        line = 1
-        # ASCII says nothing of the encoding, so the sample is taken where it first ends.
-        for chunk in chunks if detect else ():
-            if found := _NOT_ASCII.search(chunk):
-                start = max(0, found.start() - 40) // 4 * 4
-                self.encoding = _encoding_of(chunk[start : start + 1000])
-                self.assumed = self.encoding not in _MARKED
-                chunks = itertools.chain([chunk], chunks)
-                break
-            line += chunk.count(b"\n")
-            yield chunk.decode()
+    def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
         # What Windows calls Big5 has a few more characters than Python's codec of that name.
-        codec = "cp950" if self.encoding.lower() == "big5" else self.encoding
+        line, codec = 1, "cp950" if self.encoding.lower() == "big5" else self.encoding
         try:
             b"\0\0\0\0".decode(codec, "replace")  # This refuses codecs that do not give text.
-            for block in codecs.iterdecode(chunks, codec, "replace"):
-                if "\ufffd" in block and len(self.bad_lines) <= SHOWN_ROWS:
-                    lines = enumerate(block.split("\n"), line)
-                    self.bad_lines += [number for number, text in lines if "\ufffd" in text]
+            for block in codecs.iterdecode(chunks, codec, "alberti"):
+                if _BAD in block and len(self.bad_lines) <= SHOWN_ROWS:
+                    self.bad_lines += [
+                        n for n, s in enumerate(block.split("\n"), line) if _BAD in s
+                    ]
                 line += block.count("\n")
-                yield block
+                yield block.replace(_BAD, "\ufffd")
         except (LookupError, UnicodeError) as error:
-            raise DataError(
-                f"{self.name} cannot be read as {self.encoding}: {error}. "
-                "Try --encoding utf-8, utf-16, windows-1252, gb18030 or big5."
-            ) from error
+            problem = f"{self.name} cannot be read as {self.encoding}: {error}"
+            raise DataError(f"{problem}. Give another --encoding, such as utf-8.") from error
 
 
-def _encoding_of(sample: bytes) -> str:
-    import chardet  # It is slow to import, and ASCII does not need it.
+def _encoding_of(head: bytes) -> str:
+    import chardet  # It is slow to import.
 
-    # English around them, or a label that comes in every row, would drown the words that tell.
-    sample = sample if b"\0" in sample else b"".join(dict.fromkeys(_WORD.findall(sample)))
-    found = chardet.detect(
-        sample, include_encodings=_NAMES, no_match_encoding="utf-8", compat_names=False
-    )
+    found = chardet.detect(head, max_bytes=2 * HEAD, include_encodings=_NAMES, compat_names=False)
     return _NAMES[found["encoding"] or "utf-8"]
 
 

@@ -95,7 +95,15 @@ def _dialect(lines: Sequence[str], separator: str) -> Dialect:
     split = (line.rstrip("\r\n " + separator).rpartition(separator) for line in lines[:SAMPLE])
     after = [last[0] == " " for _, found, last in split if found]
     spaced = mostly(bool, after) and after[0] and separator not in (TAB, " ")
-    return Dialect(separator, separator != TAB or quoting_of_tsv(lines), spaced)
+    double = Dialect(separator, separator != TAB or quoting_of_tsv(lines), spaced)
+    # Single quotes count only if they wrap most rows' cells, or make more rows of one width.
+    start, single = f"(^|{re.escape(separator)}) ?", double._replace(quote="'", quoting=True)
+    wraps = [sum(bool(re.search(start + q, line)) for line in lines[:SAMPLE]) for q in "\"'"]
+    if wraps[1] <= wraps[0]:
+        return double
+    widths = ([len(row.cells) for row in split_rows(lines[:SAMPLE], d)] for d in (double, single))
+    before, after = (found.count(statistics.mode(found)) for found in widths)
+    return single if after + (wraps[1] * 2 > before) > before else double
 
 
 class _Fit(NamedTuple):

@@ -16,13 +16,15 @@ from alberti.errors import DataError
 
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{\s*"|\[\s*"|"[^\n]*"\s*[,\]]))')
+_ROW_KEYS = names.PLAIN_TEXT | {"question", "context", "review", "utterance"}
 _SPLITS = {"train", "test", "dev", "val", "valid", "validation"}
 
 
 def json_format(text: TextStream, key: str | None, is_table: bool) -> str | None:
     """One of "json" and "jsonl", or None. `is_table` says that the file is named like a CSV."""
     start = text.head.lstrip()
-    if text.suffix not in (".json", *_JSON_LINES_SUFFIXES) and not _JSON_START.match(start[:1000]):
+    is_named = text.suffix in (".json", *_JSON_LINES_SUFFIXES) and start[:1] in '[{"'
+    if not (is_named or _JSON_START.match(start[:1000])):
         return None
     first, *rest = re.split(r"[\r\n]+", start.rstrip(), maxsplit=1)
     try:
@@ -75,41 +77,44 @@ def _which_key(message: str, parts: Mapping[Any, Any]) -> Question:
 
 def _document_table(name: str, document: dict[str, Any], key: str | None) -> Table:
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
-    if key is not None:
-        return dict_table(name, document, key)
-    values = list(document.values())
-    lists = {} if _is_one_row(document) else _lists_of_rows(document)
+    values, titles, data = [*document.values()], document.get("columns"), document.get("data")
     records: list[Any] = [document]
-    titles, data = document.get("columns"), document.get("data")
-    if len(lists) > 1:
-        raise _which_key(f"Which key of {name} holds the rows", lists)
-    if lists:
+    if key is None and (lists := {} if _is_one_row(document) else _lists_of_rows(document)):
+        # Beside the rows, an export has lists of its labels, users or settings.
+        for usual in (names.TEXT, names.PLAIN_TEXT):
+            lists = {k: v for k, v in lists.items() if usual & {*map(names.key, v[0])}} or lists
+        if len(lists) > 1:
+            raise _which_key(f"Which key of {name} holds the rows", lists)
         (records,) = lists.values()
-    elif isinstance(titles, list) and isinstance(data, list):
+    elif key is None and isinstance(titles, list) and isinstance(data, list):
         table = objects.record_table(name, enumerate(data, 1))
         if len(titles) == len(table.header):
             return replace(table, header=tuple(map(str, titles)))
-    elif values and all(isinstance(value, list) for value in values):
-        return dict_table(name, document, None)
+    elif key is not None or (values and all(isinstance(value, list) for value in values)):
+        return dict_table(name, document, key)
     elif values and all(isinstance(value, dict) for value in values):
-        if len(values) == 1 and _lists_of_rows(values[0]):  # a wrapper around a wrapper
-            return _document_table(name, values[0], None)
-        index = dict.fromkeys(itertools.chain.from_iterable(values))
+        index, records = dict.fromkeys(itertools.chain.from_iterable(values)), values
         if all(map(str.isdigit, index)):  # columns of numbered rows, rather than rows by their ids
             records = [{key: column.get(row) for key, column in document.items()} for row in index]
-        else:
-            records = values
     return objects.record_table(name, enumerate(records, 1))
 
 
 def _is_one_row(document: dict[str, Any]) -> bool:
     keys = {names.key(key) for key, value in document.items() if isinstance(value, str)}
-    is_task = isinstance(document.get("data"), dict) and "annotations" in document  # Label Studio's
-    if is_task or keys & (names.PLAIN_TEXT | {"question", "context"}):
+    is_task = isinstance(document.get("data", document.get("fields")), dict)
+    if (is_task and {"annotations", "responses"} & document.keys()) or keys & _ROW_KEYS:
         return True
     return bool(keys or {"tokens", "words"} & document.keys()) and not _lists_of_rows(document)
 
 
 def _lists_of_rows(document: Mapping[Any, Any], kind: Any = dict) -> dict[Any, list[Any]]:
-    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
-    return {key: rows for key, rows in lists.items() if isinstance(rows[0], kind)}
+    """Those at any depth, by their dotted paths."""
+    found = {}
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], kind):
+            found[key] = value
+        elif isinstance(value, dict) and not _ROW_KEYS & {
+            names.key(str(k)) for k in value if isinstance(value[k], str)
+        }:
+            found |= {f"{key}.{path}": rows for path, rows in _lists_of_rows(value).items()}
+    return found

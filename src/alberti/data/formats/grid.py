@@ -60,7 +60,7 @@ def with_header(raw: Table, request: Request) -> Table:
     return replace(
         raw,
         header=tuple(header),
-        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw),
+        rows=_regular(itertools.islice(rows, start, None), len(header), room, raw, request),
         details=(*raw.details, *details),
         sample_size=max(1, len(sample) - start),
     )
@@ -185,8 +185,12 @@ def _lacks_index_name(width: int, below: Grid) -> bool:
     return bool(rows) and all(len(cells) == width + 1 and cells[0].isdigit() for cells in rows)
 
 
-def _regular(rows: Iterator[Row], width: int, room: int, table: Table) -> Iterator[Row]:
+def _regular(
+    rows: Iterator[Row], width: int, room: int, table: Table, request: Request
+) -> Iterator[Row]:
     """`room` counts the header's cells, with the empty ones at its end."""
+    remedy = 'Put "quotes" around a text that holds the separator.'
+    remedy += " If each line is one text, give --format lines." * (not request.labelled)
     spilled: list[int] = []
     empty: deque[int] = deque()  # Rows of bare separators wait: those at the end are only padding.
     for number, cells in rows:
@@ -197,11 +201,8 @@ def _regular(rows: Iterator[Row], width: int, room: int, table: Table) -> Iterat
         elif _MARKDOWN.fullmatch(content) and (width > 1 or content[0] == "`"):
             table.skipped["a code fence or a rule"].append(number)
         elif used > max(width, room):
-            raise DataError(
-                f"{table.name}, row {number} has {len(cells)} cells, but the table has {width} "
-                'columns. Put "quotes" around a text that holds the separator, name the separator '
-                "with --delimiter, or give --format lines if each line is one text."
-            )
+            problem = f"row {number} has {len(cells)} cells, but the table has {width} columns"
+            raise DataError(f"{table.name}, {problem}. {remedy}")
         else:
             if used > width and len(spilled) <= SHOWN_ROWS:
                 spilled.append(number)

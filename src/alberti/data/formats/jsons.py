@@ -79,7 +79,5 @@ def _refusal(error: Exception, name: str, line: int) -> DataError:
     if isinstance(error, RecursionError):
         return DataError(f"{name} nests deeper than the limit of {MAX_NESTING} levels. Flatten it.")
     cause = getattr(error, "msg", "a number has too many digits").lower().removesuffix(" at")
-    return DataError(
-        f"{name}, line {line + getattr(error, 'lineno', 1) - 1} is not valid JSON: {cause}. "
-        "Mend it, or name the file's real format with --format."
-    )
+    line += getattr(error, "lineno", 1) - 1
+    return DataError(f"{name}, line {line} is not valid JSON: {cause}. Mend it.")

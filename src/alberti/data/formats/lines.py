@@ -3,16 +3,28 @@
 import json
 import re
 
+from alberti.data.columns import names
+from alberti.data.columns.profile import Profile
 from alberti.data.formats.decoding import TextStream
+from alberti.data.limits import SAMPLE, TOP
 from alberti.data.options import Request
 from alberti.data.table import Row, Table, numbered
 
-FASTTEXT_LINE = re.compile(
-    r"\s*__label__[^\s,;]+,?[ \t]|[^\n\t]*([ \t]__label__\S+){1,99} *(\r|\n|$)"
-)
 TREC_LINES = re.compile(r"([A-Z]{3,4}:[a-z]+ [^\t\r\n]+(\s+|$)){3}")
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT_LINE = re.compile(
+    r"\s*__label__([^\s,;]|[,;]__)+,?[ \t]|[^\t]*([ \t]__label__\S+){1,99} *$"
+)
+_UP_TO_SPACE, _UP_TO_TAB = (
+    re.compile(rf"__label__(.+?)[,;|]?(?: ?(?=__label__)|{end}\s*|$)") for end in (r"\s", r"\t")
+)
 _ROLES = ("text", "label")
+
+
+def is_fasttext(start: str) -> bool:
+    """Lines with no label may come first. In a table, a header does."""
+    first, *rest = start.splitlines()[:TOP] or [""]
+    has_header = names.count_known(re.split("[\t,;|]", first), ())
+    return any(map(_FASTTEXT_LINE.match, [first] if has_header else [first, *rest]))
 
 
 def lines_table(text: TextStream, request: Request) -> Table:
@@ -22,11 +34,19 @@ def lines_table(text: TextStream, request: Request) -> Table:
 
 
 def fasttext_table(text: TextStream, request: Request) -> Table:
+    # Where a tab parts the labels from the text, they may hold spaces.
+    first = [line for line in text.head.splitlines()[:SAMPLE] if "__label__" in line]
+    tabbed = (
+        all("\t" in line for line in first)
+        and Profile(_UP_TO_TAB.findall("\t".join(first))).repeats
+    )
+    pattern = _UP_TO_TAB if tabbed else _UP_TO_SPACE
+
     def cells(line: str) -> tuple[str, str]:
-        labels = [label.rstrip(",") for label in _FASTTEXT_LABEL.findall(line)]
+        labels = pattern.findall(line := line.strip())
         label = json.dumps(labels, ensure_ascii=False) if len(labels) > 1 else "".join(labels)
         # fastText's own example files put a comma between the label and the text.
-        return _FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), label
+        return pattern.sub("", line).strip().removeprefix(", "), label
 
     rows = numbered(map(cells, text.lines()))
     return Table(text.name, "fasttext", rows, _ROLES, sample_size=1, roles=_ROLES)

@@ -88,31 +88,29 @@ def record_table(name: str, records: Records, sample_size: int = SAMPLE) -> Tabl
     """A table of numbered records: all dicts, all tuples, all Examples or all texts."""
     sample, records = peek(records, sample_size)
     first = next((item for _, item in sample if plain(item) is not None), "")
+    keys = dict.fromkeys(key for _, item in sample if isinstance(item, Mapping) for key in item)
     header = getattr(first, "_fields", ("",) * len(_as_cells(first)))  # A named tuple has fields.
     roles: tuple[str, ...] = ("text",) if header == ("",) else ()
-    if isinstance(first, Mapping):
-        keys = dict.fromkeys(key for _, item in sample if isinstance(item, Mapping) for key in item)
+    if is_keyed := isinstance(first, Mapping):
         header, roles = tuple(cell_text(key).strip() for key in keys), ()
-        records = _values_by_key(name, records, keys)
     elif isinstance(first, Example):
         paired = any(getattr(item, "pair", None) is not None for _, item in sample)
         header, roles = _EXAMPLE_FIELDS, ("text", "pair" if paired else "", "label", "group")
-        records = map(_example_cells, records)
     check_width(name, len(header))
-    rows = _sequence_rows(name, records, len(header))
-    return Table(name, "python", rows, header, sample_size=sample_size, roles=roles)
 
+    def rows() -> Iterator[Row]:
+        warned = False
+        for number, item in records:
+            cells = (None,) * len(header) if item is None else _as_cells(item)
+            if is_keyed and isinstance(item, Mapping):
+                cells = [item.get(key) for key in keys]
+                if not warned and (warned := bool(late := item.keys() - keys.keys())):
+                    warn(name, f"left out {late}. To keep those, add them to row 1.", [number])
+            elif is_keyed or isinstance(item, Mapping) or len(cells) != len(header):
+                raise DataError(f"{name}, row {number} is unlike row 1. Give every row one form.")
+            yield Row((isinstance(item, Example) and item.row) or number, cells)
 
-def _values_by_key(name: str, records: Records, keys: dict[Any, None]) -> Records:
-    warned = False
-    for number, record in records:
-        if not isinstance(record, Mapping):
-            raise DataError(f"{name}, row {number} has no named fields. Give every row one form.")
-        if not warned and (late := record.keys() - keys.keys()):
-            remedy = "To keep them, add them to the first row."
-            warn(name, f"left out the fields {late}, which the first rows lack. {remedy}", [number])
-            warned = True
-        yield number, [record.get(key) for key in keys]
+    return Table(name, "python", rows(), header, sample_size=sample_size, roles=roles)
 
 
 def _python_value(value: Any) -> Any:
@@ -134,24 +132,8 @@ def _table(name: str, header: Iterable[Any], rows: Iterable[Any], frame: Any = N
     return Table(name, "python", numbered(rows), titles, arrow=frame)
 
 
-def _example_cells(record: tuple[int, Any]) -> tuple[int, Any]:
-    number, item = record
-    if not isinstance(item, Example):
-        return record
-    return item.row or number, [getattr(item, field) for field in _EXAMPLE_FIELDS]
-
-
 def _as_cells(item: Any) -> Sequence[Any]:
+    if isinstance(item, Example):
+        return [getattr(item, field) for field in _EXAMPLE_FIELDS]
     item = item if isinstance(item, str) else plain(item)
     return item if isinstance(item, list | tuple) else (item,)
-
-
-def _sequence_rows(name: str, records: Records, width: int) -> Iterator[Row]:
-    for number, item in records:
-        cells = (None,) * width if item is None else _as_cells(item)
-        if len(cells) != width or isinstance(item, Mapping | Example):
-            raise DataError(
-                f"{name}, row {number} does not have the form of the first row. "
-                "Give every row the same number of values, in the same form."
-            )
-        yield Row(number, cells)

@@ -18,12 +18,14 @@ class Dialect(NamedTuple):
     quoting: bool | None = True  # False if quotes are ordinary characters, as in GLUE; None: unsure
     spaced: bool = False  # a space follows each separator
     single: bool = False  # one column, so that a separator outside quotes is part of the text
+    quote: str = '"'
 
     def parse(self, lines: Iterable[str], escape: str | None = None) -> list[str]:
         """The first row by the rules of CSV. It has no cells if it breaks them."""
         reader = csv.reader(
             lines,
             delimiter=self.separator,
+            quotechar=self.quote,
             skipinitialspace=self.spaced,
             escapechar=escape if escape != self.separator else None,
             strict=True,
@@ -49,7 +51,7 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
     source, number, warned = iter(lines), 1, not name
     returned: deque[str] = deque()  # A line is read ahead in vain only once, for linear time.
     while line := returned.popleft() if returned else next(source, ""):
-        taken, quoted = [line], '"' in line and dialect.quoting is not False
+        taken, quoted = [line], dialect.quote in line and dialect.quoting is not False
         cells = dialect.parse(taken if returned else _reading_on(taken, source)) if quoted else []
         if dialect.quoting is None and _are_whole_rows(taken, len(cells)):
             cells = []
@@ -62,7 +64,10 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
                     f"limit of {MAX_ROW:,} characters. Close it, or check that the file is whole."
                 )
             returned.extend(taken[1:])
-            taken, cells = [line], dialect.parse([line], "\\") if '\\"' in line else []
+            taken, cells = (
+                [line],
+                dialect.parse([line], "\\") if f"\\{dialect.quote}" in line else [],
+            )
             if not cells and not warned:
                 remedy = " If a cell spans lines, give --format csv." * (dialect.quoting is None)
                 log.warning(f"{name}, row {number} opens a quote that is kept as text.{remedy}")
@@ -74,14 +79,14 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
 
 def _is_cut_off(lines: Sequence[str], dialect: Dialect) -> bool:
     quotes = sum(line.replace('\\"', "").replace('""', "").count('"') for line in lines)
-    return quotes == 1 and dialect.separator != TAB and not dialect.single
+    return quotes == 1 and dialect.separator != TAB and not dialect.single and dialect.quote == '"'
 
 
 def _unwrapped(cell: str, dialect: Dialect) -> str:
     """Some programs put quotes around a text without doubling those inside it."""
-    inner = cell.strip(" ")
-    wrapped = dialect.separator != TAB and len(inner) > 1 and inner[0] == inner[-1] == '"'
-    return inner[1:-1].replace('""', '"') if wrapped else cell
+    inner, quote = cell.strip(" "), dialect.quote
+    wrapped = dialect.separator != TAB and len(inner) > 1 and inner[0] == inner[-1] == quote
+    return inner[1:-1].replace(2 * quote, quote) if wrapped else cell
 
 
 def quoting_of_tsv(lines: Sequence[str]) -> bool | None:
