@@ -22,9 +22,9 @@ from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import Sources
 from alberti.training.settings import FitSettings
 from alberti.training.teacher.augment import augmented
-from alberti.training.teacher.outputs import Lessons, altered_copies, teacher_outputs
+from alberti.training.teacher.outputs import Lessons, altered_copies
 from alberti.training.teacher.reading import read_teacher
-from alberti.training.teacher.running import EngineTeacher
+from alberti.training.teacher.running import EngineRunner
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import make_student
 from alberti.training.tune import Hyperparameters, make_objective
@@ -39,11 +39,9 @@ def objective(classifier, reviews):
         settings, options = FitSettings(), StudentOptions(**given)
         sources = Sources(reviews, None, None, ReadOptions())
         teacher, split = read_teacher(str(classifier), sources, settings, 0)
-        task, texts = split.task, [*split.train, *altered_copies(split.task, split.train, 50, 0)]
-        outputs = teacher_outputs(
-            EngineTeacher(teacher), task, task.encode(texts, teacher.tokenizer)
-        )
-        lessons = Lessons(teacher, task, texts, outputs, len(split.train), options)
+        texts = [*split.train, *altered_copies(split.task, split.train, 50, 0)]
+        outputs = teacher.lessons(teacher.encode(texts), torch.device("cpu"))
+        lessons = Lessons(teacher, texts, outputs, len(split.train), options)
         student = make_student(teacher, options, 0)
         change(student.weights)
         data, teaching = lessons.for_student(Job.of("", student, split).data())
@@ -178,7 +176,7 @@ def test_a_resumed_run_asks_the_teacher_nothing_and_ends_alike(classifier, revie
             alberti.distill(classifier, reviews, tmp_path / "m", **options)
         with pytest.raises(alberti.UsageError, match="--alpha was"):
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, alpha=1, **options)
-        with mock.patch.object(EngineTeacher, "trace", side_effect=AssertionError):
+        with mock.patch.object(EngineRunner, "trace", side_effect=AssertionError):
             with pytest.raises(KeyboardInterrupt):
                 alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)
             alberti.distill(classifier, reviews, tmp_path / "m", resume=True, **options)

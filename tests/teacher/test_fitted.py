@@ -25,7 +25,8 @@ from alberti.training.teacher.token_scores import fit_token_scores, with_token_s
 @pytest.fixture
 def taught(classifier, reviews):
     sources = Sources(reviews, None, None, ReadOptions())
-    return read_teacher(str(classifier), sources, TuningSettings(), 0)
+    teacher, split = read_teacher(str(classifier), sources, TuningSettings(), 0)
+    return teacher.model, split
 
 
 def test_ridge_equals_scikit_learns():

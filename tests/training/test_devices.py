@@ -15,7 +15,7 @@ from alberti import checkpoint
 from alberti.data import ReadOptions
 from alberti.training.loop import planning
 from alberti.training.loop.schedule import Validation
-from alberti.training.teacher.running import EngineTeacher, TorchTeacher
+from alberti.training.teacher.running import EngineRunner, TorchRunner
 
 
 def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):
@@ -48,7 +48,7 @@ def test_the_teacher_gives_the_same_in_torch_as_on_the_engine(classifier, tuned,
     rows = tiny.reviews(9) if name == "classify" else toy.rows(name, 9)
     model, task = checkpoint.read(folder), alberti.load(folder).task
     items = task.encode(task.read(rows, ReadOptions()).examples, model.tokenizer)
-    ours, theirs = TorchTeacher(model, torch.device("cpu")), EngineTeacher(model)
+    ours, theirs = TorchRunner(model, torch.device("cpu")), EngineRunner(model)
     for found, wanted in zip(ours.trace(items), theirs.trace(items), strict=True):
         np.testing.assert_allclose(found[0], wanted[0], atol=1e-4)
         np.testing.assert_allclose(found[1], wanted[1], atol=1e-4)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from alberti.checkpoint.families import Family, family_named
+from alberti.checkpoint.families import Family, UnsupportedNetwork, family_named
 from alberti.checkpoint.stored import built, typed
 from alberti.config import Config, Head, HeadKind, plan_passes
 from alberti.errors import UsageError
@@ -46,11 +46,11 @@ def parse_fields(raw: Fields) -> tuple[Config, Head | None, Fields]:
     family = _family_of(raw)
     for key, value in {**FIXED, **family.fixed}.items():
         if raw.get(key) is not None and raw[key] != value:
-            raise UsageError(
+            raise UnsupportedNetwork(
                 f"it sets {key} to {json.dumps(raw[key]):.60}, and Alberti runs only models "
                 f"where that is {json.dumps(value)}. Choose another model."
             )
-    kind = _head_kind(raw, family)
+    kind = _head_kind(raw, pretrains_masks=family.pretrains_masks)
     config = _config(raw, family, tied_words=kind != "mask" or raw.get("tie_word_embeddings", True))
     if not _has_mask_activation(config, kind):
         raise UsageError(
@@ -58,6 +58,11 @@ def parse_fields(raw: Fields) -> tuple[Config, Head | None, Fields]:
             "but Alberti runs both with one activation. Choose another model."
         )
     return config, *_task(raw, kind, config)
+
+
+def parse_head(raw: Fields, config: Config) -> tuple[Head | None, Fields]:
+    """The head and the task of any family's model. `config` need not be its shape."""
+    return _task(raw, _head_kind(raw), config)
 
 
 def skipped_positions(raw: Fields) -> int:
@@ -135,6 +140,8 @@ def _config(raw: Fields, family: Family, *, tied_words: bool) -> Config:
     from_google = not {"model_type", "architectures"} & raw.keys()  # where gelu is the tanh form
     if fields["activation"] in TANH_FORMS or (from_google and fields["activation"] == "gelu"):
         fields["activation"] = "gelu_tanh"
+    if isinstance(activation := fields["activation"], str) and activation not in ACTIVATIONS:
+        raise UnsupportedNetwork(f"Alberti does not have its activation, {activation!r:.60}.")
     if fields.get("head_dropout") is None:
         fields["head_dropout"] = fields.get("dropout", 0.1)
     if skipped := skipped_positions(raw):
@@ -151,10 +158,10 @@ def _config(raw: Fields, family: Family, *, tied_words: bool) -> Config:
     return built(Config, fields | {"passes": passes, "tied_words": tied_words})
 
 
-def _head_kind(raw: Fields, family: Family) -> HeadKind | None:
+def _head_kind(raw: Fields, *, pretrains_masks: bool = False) -> HeadKind | None:
     architectures = typed(raw.get("architectures"), tuple[str, ...] | None, "architectures")
     architecture = architectures[0] if architectures else ""
-    if family.pretrains_masks:
+    if pretrains_masks:
         architecture = architecture.replace("PreTraining", "MaskedLM")
     return next((kind for kind, end in ARCHITECTURES.items() if architecture.endswith(end)), None)
 

@@ -31,7 +31,7 @@ from alberti.training.heads.fitting import pooled
 from alberti.training.heads.scaling import exit_layers
 from alberti.training.linear import Linear, LinearTargets, fit_whitened
 from alberti.training.teacher.outputs import altered_copies, shards
-from alberti.training.teacher.running import start_teacher
+from alberti.training.teacher.running import start_runner
 
 log = logging.getLogger("alberti")
 
@@ -102,7 +102,7 @@ def trace(
     deadline, generator = time.monotonic() + seconds, np.random.default_rng(0)
     altered = altered_copies(task, [*unlabelled, *train], NEW_TEXTS - len(unlabelled), 0)
     texts = chain(unlabelled, altered, train[:MOST_TRAINING_ROWS])
-    teacher, rows = start_teacher(model, device), EncodedRows([], [])
+    teacher, rows = start_runner(model, device), EncodedRows([], [])
     logits, states, outputs, count = [], [], [], 0
     for shard in shards(task, model.tokenizer, texts):
         for own_states, own in teacher.trace(shard.items):

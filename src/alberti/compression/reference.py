@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.compression.candidates import Candidate
 from alberti.compression.exits import in_fixed_order
 from alberti.data import Example
@@ -67,16 +67,10 @@ def outputs_of(model: Checkpoint, task: Task, examples: Sequence[Example]) -> li
     return network.outputs(task.encode(examples, model.tokenizer))
 
 
-def is_cross_validated(model: Checkpoint, split: Split) -> bool:
-    """Whether the model trained on the held-out rows too, and its folds' outputs stand in."""
-    stored = model.split.cross_validated
+def is_cross_validated(record: SplitRecord, split: Split) -> bool:
+    """Whether a model trained on the held-out rows too, and its folds' outputs stand in."""
+    stored = record.cross_validated
     return bool(stored) and all(fingerprint(row) in stored for row in split.held_out)
-
-
-def held_out_outputs(model: Checkpoint, split: Split) -> list[np.ndarray]:
-    if is_cross_validated(model, split):
-        return [model.split.cross_validated[fingerprint(row)][None] for row in split.held_out]
-    return outputs_of(model, split.task, split.held_out)
 
 
 def reference_of(
@@ -87,13 +81,13 @@ def reference_of(
     teacher: Scored | None = None,
 ) -> Reference:
     """`model` is the `original`, perhaps with fewer words. What those cost counts in the drop."""
-    record, by_folds = original.split, is_cross_validated(original, split)
+    record, by_folds = original.split, is_cross_validated(original.split, split)
     train = in_fixed_order(split.examples if by_folds else split.train)
     if by_folds:
         held = [row for row in train if fingerprint(row) in record.cross_validated]
         outputs = [record.cross_validated[fingerprint(row)][None] for row in held]
     else:
-        held, outputs = split.held_out, held_out_outputs(original, split)
+        held, outputs = split.held_out, outputs_of(original, split.task, split.held_out)
     rows = EncodedRows.of(held, split.task, model.tokenizer)
     task, temperature = Scored(rows, outputs).calibrate(split.task), 1.0
     if task.classifies:

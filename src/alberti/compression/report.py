@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from alberti.analysis.card_scores import card_scores
-from alberti.checkpoint import Checkpoint
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.reference import Reference
@@ -22,11 +21,10 @@ from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
 from alberti.training.data import EncodedRows
 from alberti.training.split import Split
+from alberti.training.teacher.interface import FEWEST_TIMED, MOST_TIMED, TIMING_SECONDS, Teacher
 
 SHOWN_LABELS = 5
 MUCH_FASTER = 1.5
-TIMING_SECONDS = 1  # about, for each model in fp32
-FEWEST_TIMED, MOST_TIMED = 3, 600  # rows
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Yardstick:
     """The fp32 model that speeds are multiples of."""
 
     name: str
-    model: Checkpoint
+    model: Teacher
 
 
 def speeds(
@@ -80,13 +78,7 @@ def speeds(
         timed = texts_per_second([each.candidate.model for each in shown], rows, threads)
         for each, speed in zip(shown, timed, strict=True):
             found[each] = _on_unseen_texts(each.candidate, task, rows, speed, timed[0])
-    # The yardstick is slow, so it is timed on fewer rows, and their length is allowed for.
-    judged, model = sweeps[0].reference.judged.rows, yardstick.model
-    length = judged.tokens / len(judged)
-    rows = _timed_rows(judged, flops / length / model.config.flops_per_token(round(length)))
-    [speed] = texts_per_second([model], rows, threads)
-    tokens = EncodedRows.of(rows, sweeps[0].reference.task, model.tokenizer).tokens
-    return speed * tokens / len(rows) / length, found
+    return yardstick.model.bulk_speed(sweeps[0].reference.judged.rows.examples), found
 
 
 def _timed_rows(rows: EncodedRows, count: float) -> list[Example]:
@@ -111,7 +103,7 @@ def _on_unseen_texts(
 def summarise(
     sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, goal: Goal
 ) -> dict[str, Any]:
-    """What `compress` returns, and what the card shows. The first sweep is the teacher's own."""
+    """What `compress` returns, and what the card shows. The teacher's own sweep comes first."""
     unit, timed = speeds(sweeps, chosen, yardstick)
     reference, task = sweeps[0].reference, sweeps[0].reference.task
 
@@ -142,7 +134,7 @@ def summarise(
     needed = None if is_confirmed else verdict.rows_to_confirm(drop.rows, (low, high), goal.allowed)
     found = {name: value for name, value in points[chosen].items() if name != "outcome"} | {
         "metric": task.metric,
-        "teacher_score": reference.labelled.score(task).value,
+        "teacher_score": (reference.teacher or reference.labelled).score(task).value,
         "timed_against": yardstick.name,
         "examples": drop.rows,
         "max_drop": goal.max_drop,

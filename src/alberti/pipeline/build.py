@@ -29,6 +29,7 @@ from alberti.training.loop.session import session
 from alberti.training.reading import Sources
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
+from alberti.training.teacher.native import NativeTeacher
 
 FIT_SHARE = 0.85  # of the time
 
@@ -86,6 +87,5 @@ def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:
     head = task.head(config)
     shapes = config.shapes() | head.shapes(config)
     weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}
-    return Yardstick(
-        "ALBERT base in fp32", replace(tuned, config=config, head=head, weights=weights)
-    )
+    model = replace(tuned, config=config, head=head, weights=weights)
+    return Yardstick("ALBERT base in fp32", NativeTeacher.of(model, task))

@@ -2,7 +2,8 @@
 
     int8 -> teach the exits -> thresholds -> save
 
-A wide teacher also gets a student, which then goes the same way.
+A wide teacher also gets a student, which then goes the same way. If only transformers can run the
+teacher, that student is all that there is to save.
 """
 
 import logging
@@ -12,13 +13,12 @@ from typing import Any
 
 from alberti.checkpoint import Checkpoint
 from alberti.compression import verdict
-from alberti.compression.reference import held_out_outputs
 from alberti.compression.report import Sweep, Yardstick, summarise
 from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.pipeline import student
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import scoring_in_time
+from alberti.pipeline.lessons import held_out_answers, scoring_in_time
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
 from alberti.pipeline.sweep import sweep
@@ -27,14 +27,16 @@ from alberti.quantization.sizes import megabytes
 from alberti.quantization.timing import slower_warning
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training import bases
-from alberti.training.data import EncodedRows, Scored
 from alberti.training.job import Job, layers_within
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
 from alberti.training.reading import Sources
 from alberti.training.settings import AUTO
 from alberti.training.split import FEWEST_ROWS, Split
-from alberti.training.teacher.reading import read_teacher, teacher_identity
+from alberti.training.teacher.interface import Teacher
+from alberti.training.teacher.memorised import refuse_if_memorised
+from alberti.training.teacher.native import NativeTeacher
+from alberti.training.teacher.reading import MAY_BE_SEEN, read_teacher, teacher_identity
 
 log = logging.getLogger("alberti")
 
@@ -71,7 +73,11 @@ def compress(
         named = student.named_student(teacher, split, goal, settings.seed)
         may_shrink = named or student.wants_small_encoder(teacher, split, goal)
         is_limited = goal.max_megabytes and not may_shrink
-        if is_limited and not layers_within(teacher, split, goal.max_megabytes):
+        if (
+            is_limited
+            and teacher.model
+            and not layers_within(teacher.model, split, goal.max_megabytes)
+        ):
             raise UsageError(
                 f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
                 "more in int8. Allow a larger --max-megabytes, or name a smaller --student."
@@ -88,7 +94,7 @@ def compress(
 
 def _search(
     run: Run,
-    teacher: Checkpoint,
+    teacher: Teacher,
     split: Split,
     named: Job | None,
     settings: SearchSettings,
@@ -100,19 +106,31 @@ def _search(
         job: Job | None = replace(named, split=named.split.scoring_only(len(split.held_out)))
     else:
         job = student.chosen_student(run.until(STUDENT_SHARE), teacher, split, tuning, goal)
-    sweeps = [sweep(run.until(TEACHER_SHARE) if job else run, "the teacher", teacher, split, goal)]
-    yardstick = Yardstick("the fp32 teacher", teacher)
-    if job is None:
-        return fastest(run, sweeps, yardstick, goal)
-    labeller = sweeps[0].judged[0].candidate.model if run.cluster.device.type == "cpu" else teacher
+    if job and job.name != student.CUT_TEACHER and MAY_BE_SEEN in split.warnings:
+        remedy = ", or keep to its own weights with --student none" if teacher.model else ""
+        refuse_if_memorised(job, held_out_answers(run, teacher, split), remedy)
+    sweeps, labeller = [], teacher
+    if teacher.model:
+        own_run = run.until(TEACHER_SHARE) if job else run
+        sweeps = [sweep(own_run, "the teacher", teacher.model, split, goal)]
+        if run.cluster.device.type == "cpu":  # There it labels faster in int8.
+            labeller = NativeTeacher.of(sweeps[0].judged[0].candidate.model, teacher.task)
     lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
-    if taught := run.shared_step("taught", student.taught_student, *lessons):
-        rows = EncodedRows.of(split.held_out, split.task, teacher.tokenizer)
-        answered = Scored(rows, held_out_outputs(teacher, split))
-        credit = bases.credit(job.name, job.base)
+    if job and (taught := run.shared_step("taught", student.taught_student, *lessons)):
+        credit, answered = bases.credit(job.name, job.base), held_out_answers(run, teacher, split)
         own = sweep(run, credit["name"], taught, job.split, goal, answered)
-        sweeps.append(replace(own, facts={"teacher": teacher.lineage[-1], "student": credit}))
-    return fastest(run, sweeps, yardstick, goal)
+        own = own if sweeps else _with_nothing_safer(own, goal)
+        sweeps.append(replace(own, facts={"teacher": teacher.name, "student": credit}))
+    if not sweeps:
+        raise CheckFailed("There is no student, so nothing was written. Allow more --time-budget.")
+    return fastest(run, sweeps, Yardstick("the fp32 teacher", teacher), goal)
+
+
+def _with_nothing_safer(own: Sweep, goal: Goal) -> Sweep:
+    """Where the teacher cannot be saved, its student's plain int8 needs no margin."""
+    plain, *bolder = own.judged
+    certain = verdict.judge(plain.candidate, replace(plain.drop, error=0.0), goal)
+    return replace(own, judged=[replace(certain, drop=plain.drop), *bolder])
 
 
 def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal) -> Checkpoint:
@@ -155,12 +173,9 @@ def checked(history: dict[str, Any], goal: Goal) -> dict[str, Any]:
     return history
 
 
-def _within_memory(teacher: Checkpoint, split: Split) -> Split:
+def _within_memory(teacher: Teacher, split: Split) -> Split:
     """With the held-out rows whose outputs can be kept. A mask has one for each word."""
-    head, items = (
-        split.task.head(teacher.config),
-        split.task.encode(split.held_out, teacher.tokenizer),
-    )
+    head, items = teacher.head, teacher.encode(split.held_out).items
     copies = COPIES_WITH_EXITS if head.can_exit else 1
     return split.scoring_only(next(batches_by_output(items, copies * head.outputs)).stop)
 

@@ -9,17 +9,16 @@ from typing import Any
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.compression.exits import fit_exits, trace, with_exits
-from alberti.compression.reference import held_out_outputs
 from alberti.config import Config
 from alberti.data.copies import fingerprint
+from alberti.options import changed, warn_of_unused
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import label_texts, scoring_in_time
+from alberti.pipeline.lessons import held_out_answers, label_texts, projected, scoring_in_time
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.tuning import trained_outcome
 from alberti.training import defaults
-from alberti.training.bases import lengthened
+from alberti.training.bases import lengthened, small_encoders
 from alberti.training.cut import cut, observe, steps_down
-from alberti.training.data import EncodedRows, Scored
 from alberti.training.heads.start import InitialHead
 from alberti.training.job import Job, symbol_texts
 from alberti.training.loop.folder import RunFolder
@@ -31,6 +30,7 @@ from alberti.training.report import TEACHER, finished_model
 from alberti.training.settings import FitSettings, TuningSettings
 from alberti.training.settings_file import to_toml
 from alberti.training.split import Split
+from alberti.training.teacher.interface import Teacher
 from alberti.training.teacher.outputs import Lessons, altered_copies
 from alberti.training.teacher.reading import read_teacher, teacher_identity
 from alberti.training.teacher.settings import StudentOptions
@@ -58,6 +58,7 @@ def distill(
         earlier = cluster.from_main(folder.earlier_identity)
         teacher, split = read_teacher(name, sources, settings, settings.seed, earlier=earlier)
         split.task.warn_of_ignored(options)
+        options = options if teacher.model else _for_foreign_teacher(options, split)
         student = _student(teacher, split, options, settings)
         identity = settings.identity() | options.identity() | teacher_identity(teacher, split)
         run = Run(folder, cluster, Budget.of(settings, started))
@@ -67,7 +68,7 @@ def distill(
 
 def _distilled(
     name: str,
-    teacher: Checkpoint,
+    teacher: Teacher,
     student: Checkpoint,
     split: Split,
     settings: TuningSettings,
@@ -76,10 +77,12 @@ def _distilled(
 ) -> Checkpoint:
     if settings.budget_seconds:
         split = scoring_in_time(run, teacher, split)
-    if not options.student:
-        fitted = _with_fitted_parts(run, teacher, split, options)
-        student = _student(fitted, split, options, settings)
+    if teacher.model and not options.student:
+        fitted = _with_fitted_parts(run, teacher.model, split, options)
+        student = _student(replace(teacher, model=fitted), split, options, settings)
     lessons = _lessons(run, teacher, split, settings, options)
+    if teacher.head.kind == "pool" and teacher.model is None:
+        student = projected(run, student, split.task, lessons)
     length = settings.max_length or min(split.task.max_length, student.config.max_positions)
     job = Job.of(name, student, replace(split, task=replace(split.task, max_length=length)))
 
@@ -115,10 +118,7 @@ def _distilled(
     objective = objective_for(smaller(student, shapes[-1]))
     outcome = trained_outcome(run, job, objective, run.train(objective, stage, Validation.OFTEN))
 
-    rows = EncodedRows.of(split.held_out, split.task, teacher.tokenizer)
-    answers = run.cluster.from_main(
-        lambda: Scored(rows, held_out_outputs(teacher, split)).answers(split.task)
-    )
+    answers = held_out_answers(run, teacher, split).answers(split.task)
     model = finished_model(
         replace(outcome, used=outcome.used | asdict(options)), settings, {TEACHER: answers}
     )
@@ -128,12 +128,20 @@ def _distilled(
     return model
 
 
+def _for_foreign_teacher(options: StudentOptions, split: Split) -> StudentOptions:
+    """It has no weights for a student to start from, and no hidden states to match."""
+    warn_of_unused(changed(options, ["hidden_weight"]), "a teacher that transformers runs")
+    student = options.student or small_encoders(split.train, split.task)[0]
+    return replace(options, student=student, hidden_weight=0.0)
+
+
 def _student(
-    start: Checkpoint, split: Split, options: StudentOptions, settings: TuningSettings
+    teacher: Teacher, split: Split, options: StudentOptions, settings: TuningSettings
 ) -> Checkpoint:
-    if settings.attention == "full":  # first, since only then may it drop tokens
-        start = replace(start, config=replace(start.config, pattern="full"))
-    return lengthened(make_student(start, options, settings.seed, symbol_texts(split)), settings)
+    if teacher.model and settings.attention == "full":  # first, as only then may it drop tokens
+        config = replace(teacher.model.config, pattern="full")
+        teacher = replace(teacher, model=replace(teacher.model, config=config))
+    return lengthened(make_student(teacher, options, settings.seed, symbol_texts(split)), settings)
 
 
 def _with_fitted_parts(
@@ -157,16 +165,16 @@ def _with_fitted_parts(
 
 
 def _lessons(
-    run: Run, teacher: Checkpoint, split: Split, settings: TuningSettings, options: StudentOptions
+    run: Run, teacher: Teacher, split: Split, settings: TuningSettings, options: StudentOptions
 ) -> Lessons:
     """The teacher labels no more texts than the run can train on."""
     train, real = split.train, [*split.train, *split.unlabelled]
     copies = altered_copies(split.task, real, options.augment * len(real), settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size
-    examples, outputs = label_texts(run, teacher, split.task, islice(chain(real, copies), most))
+    examples, outputs = label_texts(run, teacher, islice(chain(real, copies), most))
     if missed := len(real[max(len(train), len(examples)) :]):
         log.warning(
             f"The run is too short for {missed:,} of the unlabelled texts, which come after the "
             "labelled rows. Allow more steps or time."
         )
-    return Lessons(teacher, split.task, examples, outputs, min(len(train), len(examples)), options)
+    return Lessons(teacher, examples, outputs, min(len(train), len(examples)), options)

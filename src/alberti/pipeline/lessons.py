@@ -9,18 +9,22 @@ from itertools import islice
 import torch
 
 from alberti.checkpoint import Checkpoint
+from alberti.compression.reference import is_cross_validated
 from alberti.data import Example
+from alberti.data.copies import fingerprint
 from alberti.pipeline.run import Run
 from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
+from alberti.training.data import Scored
 from alberti.training.loop.progress import LOG_SECONDS
 from alberti.training.split import FEWEST_ROWS, Split
-from alberti.training.teacher.outputs import TeacherOutput, shards, teacher_outputs
-from alberti.training.teacher.running import start_teacher
+from alberti.training.teacher.interface import Teacher, TeacherOutput
+from alberti.training.teacher.outputs import Lessons, shards
+from alberti.training.teacher.projection import fit_projection
 
 log = logging.getLogger("alberti")
 
-LABELLING_SHARE, SCORING_SHARE = 0.25, 0.1  # of the time that is left
+LABELLING_SHARE, SCORING_SHARE, PROJECTING_SHARE = 0.25, 0.1, 0.1  # of the time that is left
 MAX_BYTES = 2 << 30
 TIMED_ROWS = 12
 
@@ -30,9 +34,9 @@ def rows_per_second(model: Checkpoint, split: Split) -> float:
     return texts_per_second([model], timed, torch.get_num_threads())[0]
 
 
-def scoring_in_time(run: Run, teacher: Checkpoint, split: Split) -> Split:
+def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
     """Without the held-out rows that the teacher has no time to answer."""
-    speed = run.step("speed", rows_per_second, teacher, split)
+    speed = run.step("speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
         return split
@@ -43,25 +47,40 @@ def scoring_in_time(run: Run, teacher: Checkpoint, split: Split) -> Split:
     return split.scoring_only(count)
 
 
+def held_out_answers(run: Run, teacher: Teacher, split: Split) -> Scored:
+    rows, stored = teacher.encode(split.held_out), teacher.record.cross_validated
+    if is_cross_validated(teacher.record, split):
+        return Scored(rows, [stored[fingerprint(row)][None] for row in rows.examples])
+    return Scored(rows, run.step("held-out", teacher.outputs, rows))
+
+
 def label_texts(
-    run: Run, teacher: Checkpoint, task: Task, texts: Iterable[Example]
+    run: Run, teacher: Teacher, texts: Iterable[Example]
 ) -> tuple[list[Example], list[TeacherOutput]]:
     """The first of the `texts` with their outputs, as far as time and memory allow."""
     seconds = LABELLING_SHARE * run.left
-    return run.cluster.from_main(lambda: _label(run, teacher, task, texts, seconds))
+    return run.cluster.from_main(lambda: _label(run, teacher, texts, seconds))
+
+
+def projected(run: Run, student: Checkpoint, task: Task, lessons: Lessons) -> Checkpoint:
+    """An embedder's student, with the projection that best gives its teacher's vectors."""
+    known = lessons.examples, [each.outputs for each in lessons.outputs]
+    limits = run.cluster.device, PROJECTING_SHARE * run.left
+    projection = run.step("projection", fit_projection, student, task, *known, *limits)
+    return projection.applied_to(student, task)
 
 
 def _label(
-    run: Run, teacher: Checkpoint, task: Task, texts: Iterable[Example], seconds: float
+    run: Run, teacher: Teacher, texts: Iterable[Example], seconds: float
 ) -> tuple[list[Example], list[TeacherOutput]]:
-    steps, running = run.steps, start_teacher(teacher, run.cluster.device)
+    steps, device = run.steps, run.cluster.device
     known = steps.read("lessons") if steps.has("lessons") else None  # once they are all there
     deadline, logged = math.inf if known else time.monotonic() + seconds, time.monotonic()
     examples, outputs, size = list[Example](), list[TeacherOutput](), 0
-    for number, shard in enumerate(shards(task, teacher.tokenizer, islice(texts, known))):
+    for number, shard in enumerate(shards(teacher.task, teacher.tokenizer, islice(texts, known))):
         if outputs and time.monotonic() > deadline and not steps.has(f"lessons-{number}"):
             break
-        found = steps.cached(f"lessons-{number}", teacher_outputs, running, task, shard.items)
+        found = steps.cached(f"lessons-{number}", teacher.lessons, shard, device)
         examples += shard.examples
         outputs += found
         if (size := size + sum(array.nbytes for own in found for array in own)) > MAX_BYTES:

@@ -1,7 +1,9 @@
 """A student for a wide teacher: the first half once more, with the teacher's outputs as targets."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
 
 from alberti.checkpoint import Checkpoint
@@ -9,20 +11,22 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import NONE, SearchGoal, SearchSettings
 from alberti.data.copies import fingerprint
 from alberti.errors import CheckFailed, ModelError, UsageError
-from alberti.pipeline.lessons import label_texts
+from alberti.pipeline.lessons import held_out_answers, label_texts, projected
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.selection import tune_and_select
 from alberti.quantization.sizes import fitting_layers, megabytes_in_int8
 from alberti.tasks.coverage import unknown_share
-from alberti.training import bases
+from alberti.training import bases, cut
 from alberti.training.bases import BaseChoice
-from alberti.training.encoders import choose_encoder
-from alberti.training.job import Job, symbol_texts, with_small_words
+from alberti.training.encoders import choose_encoder, fetched_encoders
+from alberti.training.job import WORD_BITS, Job, layers_within, symbol_texts, with_small_words
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.split import Split
-from alberti.training.teacher.outputs import Lessons, TeacherOutput, altered_copies
+from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
+from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.teacher.projection import fit_projection
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student
 
@@ -32,6 +36,7 @@ LEAST_WIDENING = 1.5  # A teacher that is hardly wider than the small encoders g
 MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
 TEXTS = 3000  # Altered copies make the real ones up to this many, with at most `MOST_COPIES` each.
 MOST_COPIES = 4
+PROBED_ROWS = 400
 OPTIONS = StudentOptions(alpha=0.5, hidden_weight=0)
 CUT_TEACHER = "the teacher's first layers"
 
@@ -41,8 +46,13 @@ def student_settings(settings: SearchSettings, goal: SearchGoal) -> FitSettings:
     return FitSettings(**asdict(settings), base=AUTO, folds=0, dropout=0.0, lr=rate)
 
 
-def named_student(teacher: Checkpoint, split: Split, goal: SearchGoal, seed: int) -> Job | None:
+def named_student(teacher: Teacher, split: Split, goal: SearchGoal, seed: int) -> Job | None:
     """The one that `--student` names. It is refused before any work if it cannot serve."""
+    if goal.student == NONE and teacher.model is None:
+        raise UsageError(
+            "Alberti cannot run this teacher, so the result must be a student. Leave out "
+            "--student none."
+        )
     if goal.student in (AUTO, NONE):
         return None
     encoder = make_student(teacher, StudentOptions(student=goal.student), seed, symbol_texts(split))
@@ -64,15 +74,17 @@ def named_student(teacher: Checkpoint, split: Split, goal: SearchGoal, seed: int
     return replace(job, base=first_passes(job.base, layers))
 
 
-def wants_small_encoder(teacher: Checkpoint, split: Split, goal: SearchGoal) -> bool:
+def wants_small_encoder(teacher: Teacher, split: Split, goal: SearchGoal) -> bool:
     """Not for a teacher that `auto` chose over them already."""
-    is_wide = teacher.config.hidden_size >= LEAST_WIDENING * bases.SMALL_WIDTH
-    was_chosen = "why_this_base" in teacher.history.get("training", {})
+    if (model := teacher.model) is None:
+        return goal.student == AUTO
+    is_wide = model.config.hidden_size >= LEAST_WIDENING * bases.SMALL_WIDTH
+    was_chosen = "why_this_base" in model.history.get("training", {})
     return goal.student == AUTO and is_wide and not was_chosen and split.task.head_kind != "mask"
 
 
 def chosen_student(
-    run: Run, teacher: Checkpoint, split: Split, settings: FitSettings, goal: SearchGoal
+    run: Run, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> Job | None:
     """A small encoder. Without one, a task that cannot leave early gets half of the teacher."""
     if wants_small_encoder(teacher, split, goal):
@@ -81,14 +93,14 @@ def chosen_student(
             options = StudentOptions(student=choice.name)
             encoder = make_student(teacher, options, settings.seed, symbol_texts(split))
             return _job(choice.name, first_passes(encoder, choice.layers), teacher, split, choice)
-    layers = min(len(teacher.config.passes) // 2, fitting_layers(teacher, goal.max_megabytes))
-    if goal.student != AUTO or split.task.classifies or not layers:
+    if (model := teacher.model) is None or goal.student != AUTO or split.task.leaves_when_sure:
         return None
-    return Job.of(CUT_TEACHER, first_passes(teacher, layers), split)
+    layers = min(len(model.config.passes) // 2, fitting_layers(model, goal.max_megabytes))
+    return Job.of(CUT_TEACHER, first_passes(model, layers), split) if layers else None
 
 
 def taught_student(
-    run: Run, job: Job, teacher: Checkpoint, split: Split, settings: FitSettings, goal: SearchGoal
+    run: Run, job: Job, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> Checkpoint | None:
     """None if it collapses, or if there is no time. `teacher` may be in int8, to label faster."""
     stages.info("The teacher is labelling texts.")
@@ -96,45 +108,81 @@ def taught_student(
     real = [*unlabelled, *train]  # Only the teacher can make the first of any use.
     count = min(TEXTS - len(real), MOST_COPIES * len(real))
     texts = chain(real, altered_copies(split.task, real, count, settings.seed))
-    examples, outputs = label_texts(run, teacher, split.task, texts)
+    examples, outputs = label_texts(run, teacher, texts)
     start, stop = len(unlabelled), len(real)
     unasked = [TeacherOutput()] * (len(train) - len(outputs[start:stop]))
     outputs = [*outputs[start:stop], *unasked, *outputs[:start], *outputs[stop:]]
     examples = [*train, *examples[:start], *examples[stop:]]
-    lessons = Lessons(teacher, split.task, examples, outputs, len(train), OPTIONS)
+    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS)
+    is_projected = teacher.head.kind == "pool" and job.name != CUT_TEACHER
+    if is_projected:
+        job = replace(job, base=projected(run, job.base, job.task, lessons))
+    model, most = job.base, goal.max_megabytes
     try:
-        outcome = tune_and_select(run, job, settings, lessons=lessons, megabytes=goal.max_megabytes)
+        model = tune_and_select(run, job, settings, lessons=lessons, megabytes=most).model
     except (CheckFailed, OutOfTime) as error:
         if isinstance(error.__cause__, OSError):
             raise
         log.warning(f"The student's training gave nothing. {str(error).split('. ')[0]}.")
-        return None
+        if not is_projected:  # The projection alone makes a student.
+            return None
     record = job.split.record()
     record.train.update(map(fingerprint, unlabelled))  # They cannot judge its exits.
-    return replace(outcome.model, task=job.task.settings(), split=record, history={})
+    return replace(model, task=job.task.settings(), split=record, history={})
 
 
 def _choice(
-    run: Run, teacher: Checkpoint, split: Split, settings: FitSettings, goal: SearchGoal
+    run: Run, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> BaseChoice | None:
-    names, device = bases.small_encoders(split.train), run.cluster.device
+    """None if no small encoder can serve. A teacher without weights then has no other way."""
+    names, most = bases.small_encoders(split.train, split.task), goal.max_megabytes
     try:
-        choice = choose_encoder(names, split, settings, device, run.left, goal.max_megabytes)
+        if teacher.head.kind == "pool":
+            choice = _nearest_embedder(run, names, teacher, split, settings, most)
+        else:
+            choice = choose_encoder(names, split, settings, run.cluster.device, run.left, most)
+        encoder = bases.load_base(choice.name, settings, symbol_texts(split))
+        if problem := _vocabulary_problem(choice.name, encoder, teacher, split):
+            raise UsageError(f"{problem} Name a small encoder for this language with --student.")
     except (ModelError, UsageError) as error:
+        if teacher.model is None:
+            raise
         log.warning(f"{error} Going on without a small student.")
         return None
-    encoder = bases.load_base(choice.name, settings, symbol_texts(split))
-    if problem := _vocabulary_problem(choice.name, encoder, teacher, split):
-        log.warning(f"{problem} Name a small encoder for this language with --student.")
-        return None
-    return choice
+    # The cut could cost all that may be lost, and exits buy more speed for a point than it does.
+    is_worth_cutting = goal.allowed > cut.MOST_DROP or most is not None
+    return replace(choice, cuts=choice.cuts and is_worth_cutting)
+
+
+def _nearest_embedder(
+    run: Run,
+    names: Sequence[str],
+    teacher: Teacher,
+    split: Split,
+    settings: FitSettings,
+    megabytes: float | None,
+) -> BaseChoice:
+    """The one whose vectors best give the teacher's. It keeps every layer that fits in the size."""
+    known, task = held_out_answers(run, teacher, split).first(PROBED_ROWS), split.task
+    vectors = [*map(partial(pooled_outputs, task), known.rows.items, known.outputs)]
+    found: dict[BaseChoice, float] = {}
+    for name, encoder in fetched_encoders(names, settings, symbol_texts(split)).items():
+        shape = replace(encoder.config, vector_size=teacher.head.outputs, word_bits=WORD_BITS)
+        if layers := layers_within(replace(encoder, config=shape), split, megabytes):
+            student, device = first_passes(encoder, layers), run.cluster.device
+            share = fit_projection(student, task, known.rows.examples, vectors, device).explained
+            reason = f"It explains {share:.0%} of the variance in the teacher's vectors."
+            found[BaseChoice(name, layers, reason)] = share
+    if not found:
+        raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
+    return max(found, key=found.__getitem__)
 
 
 def _job(
-    name: str, encoder: Checkpoint, teacher: Checkpoint, split: Split, choice: BaseChoice | None
+    name: str, encoder: Checkpoint, teacher: Teacher, split: Split, choice: BaseChoice | None
 ) -> Job:
     """It has an exit after every layer. An embedder has a projection into the teacher's space."""
-    theirs = split.task.head(teacher.config)
+    theirs = teacher.head
     config = replace(
         encoder.config.plain(),
         exits=theirs.can_exit,
@@ -142,6 +190,8 @@ def _job(
         vector_size=theirs.outputs if theirs.kind == "pool" else None,
     )
     task = replace(split.task, max_length=min(split.task.max_length, config.max_positions))
+    if theirs.kind == "pool":  # The projection reads the mean state, however the teacher pools.
+        task = replace(task, **task.applicable({"pooling": "mean"}))
     base, split = replace(encoder, config=config, head=task.head(config)), replace(split, task=task)
     if choice:
         base, split = with_small_words(base, split)
@@ -149,10 +199,12 @@ def _job(
 
 
 def _vocabulary_problem(
-    name: str, student: Checkpoint, teacher: Checkpoint, split: Split
+    name: str, student: Checkpoint, teacher: Teacher, split: Split
 ) -> str | None:
     """A sentence, if the student's vocabulary covers much less of the text than the teacher's."""
-    ours, theirs = (unknown_share(split.train, model.tokenizer) for model in (student, teacher))
+    ours, theirs = (
+        unknown_share(split.train, each) for each in (student.tokenizer, teacher.tokenizer)
+    )
     if ours <= theirs + MORE_UNKNOWN:
         return None
     return f"{name} cannot be the student: its vocabulary lacks {ours:.0%} of the text."

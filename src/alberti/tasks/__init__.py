@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, Description
 from alberti.errors import ModelError, UsageError
 from alberti.tasks import choice, classify, embed, mask, multilabel, qa, regress, tag
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
@@ -62,7 +62,7 @@ def stretched(settings: dict[str, Any]) -> dict[str, Any]:
     return {"max_length": length} if isinstance(length, int) and length > Task.max_length else {}
 
 
-def task_of(model: Checkpoint, name: str, wanted: str | None = None, **options: Any) -> Task:
+def task_of(model: Description, name: str, wanted: str | None = None, **options: Any) -> Task:
     """The task that a model was trained for, or one that needs no head.
 
     `name` is what the user calls the model, and `options` replace the task's settings.

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from alberti.checkpoint.families import AS_TEACHER
 from alberti.config import Config, Head
 from alberti.data import Dataset, Example, Expected, LabelKind
 from alberti.errors import UsageError
@@ -49,7 +50,8 @@ class Embed(Task):
         super().__post_init__()
         if self.pooling not in ("mean", "first"):
             raise UnsupportedPooling(
-                f"Alberti cannot pool by {self.pooling!r}. Give --pooling mean or --pooling first."
+                f"Alberti cannot pool by {self.pooling!r}. Give --pooling mean or --pooling first. "
+                f"{AS_TEACHER}"
             )
         if len(self.score_range) != 2 or self.score_range[0] >= self.score_range[1]:
             raise UsageError("score_range must be a low and a high number.")

@@ -25,7 +25,7 @@ from alberti.training.bases import SMALL_WIDTH
 from alberti.training.data import EncodedRows, Scored, rows_within
 from alberti.training.expected import expected_score
 from alberti.training.objective import FineTuning
-from alberti.training.teacher.running import start_teacher
+from alberti.training.teacher.running import start_runner
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
 MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
@@ -140,7 +140,7 @@ def cut_by_evidence(
     rows = (valid + texts).within(tokens / 2)
 
     def outputs(of: Checkpoint) -> list[np.ndarray]:
-        return start_teacher(of, objective.device).outputs(rows.items)
+        return start_runner(of, objective.device).outputs(rows.items)
 
     uncut = outputs(model)
     labelled = Scored.of_first(valid, uncut[: len(valid)])

@@ -130,7 +130,7 @@ def _load_candidates(
     planned = defaults.examples_seen(len(train), task, settings)
     examples = max(min(planned, len(train)), planned / 2)
     candidates = []
-    for name, model in _fetched(names, settings, symbol_texts(split)).items():
+    for name, model in fetched_encoders(names, settings, symbol_texts(split)).items():
         cuts = can_cut(model, task, settings)
         fitting = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
@@ -149,7 +149,7 @@ def _load_candidates(
     return candidates
 
 
-def _fetched(
+def fetched_encoders(
     names: Sequence[str], settings: FitSettings, texts: Sequence[str]
 ) -> dict[str, Checkpoint]:
     """Those that are cached or can be downloaded."""

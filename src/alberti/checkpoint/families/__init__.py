@@ -11,17 +11,27 @@ from alberti.checkpoint.families.family import Family
 from alberti.checkpoint.families.roberta import ROBERTA, XLM_ROBERTA
 from alberti.errors import UsageError
 
-__all__ = ["FAMILIES", "Family", "family_named"]
+__all__ = ["AS_TEACHER", "FAMILIES", "Family", "UnsupportedNetwork", "family_named"]
 
 FAMILIES = {
     family.name: family for family in (ALBERT, BERT, DISTILBERT, ELECTRA, ROBERTA, XLM_ROBERTA)
 }
+AS_TEACHER = (
+    "If this one is tuned, it can teach a fast model: alberti compress MODEL --data FILE -o DIR."
+)
+
+
+class UnsupportedNetwork(UsageError):
+    """The config is sound, but describes a network that only transformers can run."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem} {AS_TEACHER}")
 
 
 def family_named(name: str) -> Family:
     if name not in FAMILIES:
         *others, last = (family.title for family in FAMILIES.values())
-        raise UsageError(
+        raise UnsupportedNetwork(
             f"its family is {name!r}. Alberti runs {', '.join(others)} and {last}: choose a "
             "model of one of those."
         )

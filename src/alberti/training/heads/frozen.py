@@ -35,7 +35,7 @@ from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds
-from alberti.training.teacher.running import start_teacher
+from alberti.training.teacher.running import start_runner
 
 log = logging.getLogger("alberti")
 
@@ -124,7 +124,7 @@ def fit_frozen(
 def untuned_model(job: Job, device: torch.device) -> FrozenModel:
     """For a base that knows the task, and so has a head already."""
     base = replace(job.base, head=job.task.head(job.base.config))
-    outputs = start_teacher(base, device).outputs(job.scored_rows().items)
+    outputs = start_runner(base, device).outputs(job.scored_rows().items)
     return FrozenModel(plain_design(base), {}, outputs, True, plain_design(base), [], {})
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from alberti.checkpoint import Weights
-from alberti.nn.model import INITIAL_STD, OUTPUTS
+from alberti.nn.model import OUTPUTS
 from alberti.training.data import TrainingData
 from alberti.training.heads.scaling import InputScale, exit_layers
 from alberti.training.heads.sink import Sink
@@ -30,11 +30,11 @@ def blank_head(data: TrainingData, encoder: FrozenEncoder) -> InitialHead:
     Fitted ones would explain a small file at once, and leave such an encoder little to learn.
     """
     config, task = data.base.config, data.task
-    head, generator = task.head(config), np.random.default_rng(0)
+    if (head := task.head(config)).kind == "pool":  # Its projection, if any, is fitted already.
+        return InitialHead()
     base_rates = task.output_scale(data.train.examples).shift
-    spread = INITIAL_STD if head.kind == "pool" else 0  # A vector of zeros has no direction.
     weights = {
-        name: np.full(shape, base_rates) if len(shape) == 1 else generator.normal(0, spread, shape)
+        name: np.full(shape, base_rates) if len(shape) == 1 else np.zeros(shape)
         for name, shape in head.shapes(config).items()
         if name.startswith(OUTPUTS)
     }

@@ -7,12 +7,10 @@ import random
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from alberti.checkpoint import Checkpoint
 from alberti.data import Example
-from alberti.engine.network import Network
 from alberti.tasks import Task, ranking
+from alberti.training.teacher.interface import Teacher
 
 MOST_LABELLED = 600  # the other rows serve as unlabelled text, as far as time allows
 MOST_CANDIDATES = 10  # of a query, so that the labelled rows cover many queries
@@ -23,7 +21,7 @@ def needs_no_labels(task: Task) -> bool:
 
 
 def labelled_by_teacher(
-    teacher: Checkpoint, task: Task, rows: list[Example], seed: int
+    teacher: Teacher, task: Task, rows: list[Example], seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Some rows with the teacher's score as their label, and the rest.
 
@@ -41,9 +39,9 @@ def labelled_by_teacher(
         rest = [row for row in rows if row.text not in asked]
     else:
         chosen, rest = rows[:MOST_LABELLED], rows[MOST_LABELLED:]
-    items = task.encode(chosen, teacher.tokenizer)
-    outputs = Network.of(teacher, threads=torch.get_num_threads()).outputs(items)
-    scores = np.array([*map(task.decision, task.answers(chosen, items, outputs))])
+    encoded = teacher.encode(chosen)
+    answers = task.answers(chosen, encoded.items, teacher.outputs(encoded))
+    scores = np.array([*map(task.decision, answers)])
     low, high = task.settings().get("score_range", (0, 1))  # training maps this range to cosines
     labels = (low + scores * (high - low)).tolist()
     return [replace(row, label=str(y)) for row, y in zip(chosen, labels, strict=True)], rest

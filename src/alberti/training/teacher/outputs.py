@@ -1,34 +1,26 @@
-"""What a teacher makes of texts, and how a student is to learn from that."""
+"""Texts for a teacher to read, and how a student is to learn from its outputs."""
 
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.tasks import Item, Target, Task
 from alberti.text import Tokenizer
 from alberti.training.data import EncodedRows, TrainingData
 from alberti.training.teacher.augment import augmented
-from alberti.training.teacher.running import Teacher
+from alberti.training.teacher.interface import Teacher, TeacherOutput
 from alberti.training.teacher.settings import StudentOptions
 
 log = logging.getLogger("alberti")
 
 MATCHED = 3  # hidden states a text, evenly spaced over the passes
 SHARD_TOKENS = 4096
-
-
-class TeacherOutput(NamedTuple):
-    # Both are empty for a labelled row that the teacher was not asked about.
-    outputs: np.ndarray = np.empty(0)  # [the teacher's reads, C]; for embeddings, [texts, H]
-    states: np.ndarray = np.empty(0)  # [MATCHED, H]: the mean of the rows that it reads
 
 
 @dataclass(frozen=True)
@@ -67,27 +59,19 @@ def shards(task: Task, tokenizer: Tokenizer, texts: Iterable[Example]) -> Iterat
         yield shard
 
 
-def teacher_outputs(teacher: Teacher, task: Task, items: Sequence[Item]) -> list[TeacherOutput]:
-    found = []
-    for item, (states, outputs) in zip(items, teacher.trace(items), strict=True):
-        if task.head_kind == "pool":
-            parts = np.split(outputs, [item.layout])
-            outputs = np.stack([part.mean(0) for part in parts if len(part)])
-        matched = states[:, matched_passes(states.shape[1])].mean(0)
-        found.append(TeacherOutput(outputs, matched.astype(np.float16)))
-    return found
-
-
 @dataclass(frozen=True)
 class Lessons:
     """Texts with the teacher's outputs. The first `labelled` are the training rows."""
 
-    teacher: Checkpoint
-    task: Task  # the teacher's
+    teacher: Teacher
     examples: list[Example]
     outputs: list[TeacherOutput]
     labelled: int
     options: StudentOptions
+
+    @property
+    def task(self) -> Task:
+        return self.teacher.task
 
     def for_student(self, data: TrainingData) -> tuple[TrainingData, Teaching]:
         """With all these texts as the training rows."""
@@ -107,7 +91,7 @@ class Lessons:
             labelled,
             options.temperature,
             options.hidden_weight,
-            self.teacher.config.hidden_size,
+            self.outputs[0].states.shape[-1],
         )
         return replace(data, train=train), teaching
 
@@ -116,9 +100,7 @@ class Lessons:
         kind, same_words = self.task.head_kind, data.base.tokenizer == self.teacher.tokenizer
         if kind in ("sequence", "choice", "pool"):
             return [True] * len(train)
-        pairs = zip(
-            train.items, self.task.encode(self.examples, self.teacher.tokenizer), strict=True
-        )
+        pairs = zip(train.items, self.teacher.encode(self.examples).items, strict=True)
         if same_words:
             return [ours.sequences == theirs.sequences for ours, theirs in pairs]
         # A tagger has an output for each unit of the text, whatever its tokens.
@@ -132,7 +114,7 @@ class Lessons:
                 "Leave out --student and --max-length."
             )
         log.info("Where the student has other tokens or windows, it learns the teacher's answers.")
-        texts = EncodedRows.of(self.examples[self.labelled :], self.task, self.teacher.tokenizer)
+        texts = self.teacher.encode(self.examples[self.labelled :])
         outputs = [each.outputs for each in self.outputs[self.labelled :]]
         answers = self.task.answers(texts.examples, texts.items, outputs)
         return [*self.examples[: self.labelled], *map(self.task.labelled, texts.examples, answers)]

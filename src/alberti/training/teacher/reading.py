@@ -7,15 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alberti import checkpoint
-from alberti.checkpoint import Checkpoint
 from alberti.data import Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
 from alberti.data.copies import fingerprint, trained_on
 from alberti.errors import DataError
-from alberti.tasks import Task, is_assumed, no_head, ranking, task_of
+from alberti.tasks import Task, ranking
 from alberti.tasks.naming import with_label_names
-from alberti.training.bases import read_trainable
 from alberti.training.data import digest
 from alberti.training.inheritance import FEWEST_UNSEEN, Inheritance
 from alberti.training.reading import Sources, apart_from, read_texts, read_unlabelled
@@ -23,11 +20,17 @@ from alberti.training.report import LEAKED_ROWS
 from alberti.training.settings import TaskSettings
 from alberti.training.split import FEWEST_ROWS, FOLDS, Split, hold_out
 from alberti.training.teacher.agreement_labels import labelled_by_teacher, needs_no_labels
+from alberti.training.teacher.interface import Teacher
+from alberti.training.teacher.loading import load_teacher
 
 log = logging.getLogger("alberti")
 
 MOST_HELD = 2000
 FEWEST_QUERIES = 10
+MAY_BE_SEEN = (
+    "The teacher may have been trained on the rows held out to judge by, so the estimated drop may "
+    "be too high or too low. Give rows that it never saw, with --valid."
+)
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,14 @@ def read_teacher(
     *,
     prefer_ranking: bool = False,
     earlier: dict[str, Any] | None = None,
-) -> tuple[Checkpoint, Split]:
+) -> tuple[Teacher, Split]:
     """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric.
 
     `earlier` is the identity of a run that is being resumed.
     """
-    teacher = read_trainable(name)
-    task = with_label_names(task_of(teacher, name, settings.task), sources.reading.label_names)
-    if is_assumed(task, teacher, settings.task):
-        raise no_head(name)
+    teacher = load_teacher(name, settings.task)
+    task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
     task = pooled = replace(task, metric=settings.metric or task.metric or task.metrics[0])
-    record = checkpoint.read_split(teacher.folder)
-    teacher = replace(teacher, head=task.head(teacher.config), task=task.settings(), split=record)
     rows = _read_rows(sources.data, teacher, task, sources.reading, seed)
     if prefer_ranking and not settings.metric:
         task = replace(task, metric=task.main_metric(rows.labelled))
@@ -93,10 +92,10 @@ def read_teacher(
     task = replace(task, seen=record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
     split = replace(split, inherited=Inheritance(record), warnings=warnings)
-    return replace(teacher, task=task.settings()), split.resuming(earlier or {})
+    return teacher.for_task(split.task), split.resuming(earlier or {})
 
 
-def teacher_identity(teacher: Checkpoint, split: Split) -> dict[str, Any]:
+def teacher_identity(teacher: Teacher, split: Split) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     train = hashlib.sha256((digest(split.train) + digest(split.unlabelled)).encode()).hexdigest()
     digests = {"train": train, "valid": digest(split.held_out), "teacher": teacher.digest()}
@@ -110,7 +109,7 @@ def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def _held_out_rows(
-    rows: _Rows, teacher: Checkpoint, task: Task, seed: int, *, near: bool
+    rows: _Rows, teacher: Teacher, task: Task, seed: int, *, near: bool
 ) -> tuple[list[Example], list[str]]:
     """Rows that did not train the teacher; else those with cross-validated outputs; else any.
 
@@ -120,7 +119,7 @@ def _held_out_rows(
     def some(examples: Sequence[Example], size: int) -> list[Example]:
         return hold_out(task, examples, seed, max(2, size), near=near)[1]
 
-    labelled, record = rows.labelled, teacher.split
+    labelled, record = rows.labelled, teacher.record
     if rows.by_teacher:
         return some(labelled, len(labelled) // 2), []
     size = min(MOST_HELD, len(labelled) // 6)
@@ -138,16 +137,13 @@ def _held_out_rows(
             "Some cross-validated rows trained the teacher's base, so its outputs flatter the "
             "teacher and the drop may be too high."
         )
-        return scored, [warning] if teacher.history.get("data", {}).get(LEAKED_ROWS) else []
-    warning = (
-        "The teacher may have been trained on the rows held out to judge by, so the "
-        "estimated drop may be too high or too low. Give rows that it never saw, with --valid."
-    )
-    return some(labelled, size), [warning]
+        facts = teacher.model.history.get("data", {}) if teacher.model else {}
+        return scored, [warning] if facts.get(LEAKED_ROWS) else []
+    return some(labelled, size), [MAY_BE_SEEN]
 
 
 def _read_rows(
-    source: Source, teacher: Checkpoint, task: Task, reading: ReadOptions, seed: int
+    source: Source, teacher: Teacher, task: Task, reading: ReadOptions, seed: int
 ) -> _Rows:
     if not (needs_no_labels(task) and _is_pairs_of_texts(source)):
         try:

@@ -1,4 +1,4 @@
-"""The teacher as it runs: on the engine if training is on the CPU, else on the same device."""
+"""Running one of our models: on the engine if training is on the CPU, else on the same device."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,21 +20,21 @@ BATCH_TOKENS = 8192
 Trace = tuple[np.ndarray, np.ndarray]  # states `[reads, passes, H]` and outputs `[reads, C]`
 
 
-class Teacher(Protocol):
+class Runner(Protocol):
     def trace(self, items: Sequence[Item]) -> Iterator[Trace]:
         """For each item, through all the passes."""
 
     def outputs(self, items: Sequence[Item]) -> list[np.ndarray]: ...
 
 
-def start_teacher(model: Checkpoint, device: torch.device) -> Teacher:
+def start_runner(model: Checkpoint, device: torch.device) -> Runner:
     """Only the engine runs int8 and lets texts leave early."""
     if device.type == "cpu" or model.int8 or model.config.thresholds:
-        return EngineTeacher(model)
-    return TorchTeacher(model, device)
+        return EngineRunner(model)
+    return TorchRunner(model, device)
 
 
-class EngineTeacher:
+class EngineRunner:
     def __init__(self, model: Checkpoint) -> None:
         self._network = Network.of(model, threads=torch.get_num_threads())
         self._passes = len(model.config.passes)
@@ -47,7 +47,7 @@ class EngineTeacher:
         return self._network.outputs(items)
 
 
-class TorchTeacher:
+class TorchRunner:
     def __init__(self, model: Checkpoint, device: torch.device) -> None:
         assert model.head
         self._model = Model.of(replace(model, config=model.head.usable(model.config))).to(device)

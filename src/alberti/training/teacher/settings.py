@@ -8,7 +8,9 @@ from alberti.options import AMOUNT, FACTOR, NATURAL, POSITIVE, SHARE, Checked, s
 @dataclass(frozen=True, kw_only=True)
 class StudentOptions(Checked):
     student: str | None = setting(
-        None, "Student", "A preset, or another pretrained model. The teacher itself by default."
+        None,
+        "Student",
+        "A preset, or another pretrained model. By default the teacher itself, if Alberti runs it.",
     )
     layers: int | None = setting(
         None,

@@ -15,6 +15,7 @@ from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
 from alberti.training.bases import load_base
 from alberti.training.settings import LoopSettings
+from alberti.training.teacher.interface import Teacher
 from alberti.training.teacher.settings import StudentOptions
 
 RANDOM_START_RATE = 5e-4  # for a preset
@@ -25,16 +26,23 @@ def is_preset(name: str | None) -> bool:
 
 
 def make_student(
-    teacher: Checkpoint, options: StudentOptions, seed: int, texts: Sequence[str] = ()
+    teacher: Teacher, options: StudentOptions, seed: int, texts: Sequence[str] = ()
 ) -> Checkpoint:
     """Before any pruning. A pretrained one has no head, and learns the symbols of the `texts`."""
-    student, layers = teacher, options.layers
-    if is_preset(options.student):
-        student = _from_preset(teacher, options, seed)
+    layers = options.layers
+    if options.student and not is_preset(options.student):
+        student = _pretrained(options.student, texts, single_texts=teacher.task.texts == 1)
+    elif teacher.model is None:
+        raise UsageError(
+            "A preset starts from its teacher's word vectors, and only this teacher's outputs can "
+            "be used. Name a pretrained model with --student, or leave that out."
+        )
     elif options.student:
-        student = _pretrained(options.student, texts, single_texts=teacher.task.get("texts") == 1)
-    elif not (layers or options.ffn_size or options.heads or options.keep_tokens < 1):
-        layers = max(1, len(teacher.config.passes) // 2)
+        student = _from_preset(teacher.model, options, seed)
+    else:
+        student = teacher.model
+        if not (layers or options.ffn_size or options.heads or options.keep_tokens < 1):
+            layers = max(1, len(student.config.passes) // 2)
     config = student.config
     for name, wanted, most in (
         ("--layers", layers, len(config.passes)),
@@ -44,7 +52,7 @@ def make_student(
         if wanted and wanted > most:
             raise UsageError(f"{name} is at most {most} for this student, not {wanted}.")
     # This refuses a task that needs every token.
-    SpeedSettings(keep_tokens=options.keep_tokens).applied_to(teacher)
+    SpeedSettings(keep_tokens=options.keep_tokens).applied_to(replace(student, head=teacher.head))
     student = first_passes(student, layers or len(config.passes))
     config = replace(
         student.config.without_early_exits(), exits=options.exits, keep=options.keep_tokens

@@ -1,0 +1,114 @@
+"""A teacher that only transformers can run, or sentence-transformers if it is an embedder.
+
+It reads each text as those libraries do. Its outputs are then given in the shape that our task
+expects, so that nothing after this knows the difference.
+"""
+
+import hashlib
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from alberti.data import Example
+from alberti.quantization.timing import WARM_UP_ROWS
+from alberti.text import batch_by_tokens
+from alberti.training.data import EncodedRows
+from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
+from alberti.training.teacher.running import CPU
+
+BATCH_TOKENS, BATCH_TEXTS = 1024, 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignTeacher(Teacher):
+    network: Any  # a module of torch
+    their_tokenizer: Any
+    max_length: int  # in tokens. The task's is that of a student.
+
+    @abstractmethod
+    def _outputs(self, rows: EncodedRows) -> list[np.ndarray]: ...
+
+    def digest(self) -> str:
+        total = hashlib.sha256()
+        for parameter in self.network.parameters():
+            total.update(parameter.detach().cpu().numpy().tobytes())
+        return total.hexdigest()
+
+    def outputs(self, rows: EncodedRows, device: torch.device = CPU) -> list[np.ndarray]:
+        self.network.to(device)
+        with torch.no_grad():
+            return self._outputs(rows)
+
+    def lessons(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
+        found = zip(rows.items, self.outputs(rows, device), strict=True)
+        return [TeacherOutput(pooled_outputs(self.task, item, own)) for item, own in found]
+
+    def texts_per_second(self, examples: Sequence[Example]) -> float:
+        rows = self.encode(examples)
+        self.outputs(rows.first(WARM_UP_ROWS))
+        clock = time.perf_counter()
+        self.outputs(rows)
+        return len(rows) / (time.perf_counter() - clock)
+
+    def _logits(self, inputs: Sequence[Any], **padding: Any) -> list[np.ndarray]:
+        """For each encoded input. Some decoders cannot pad, and take one at a time."""
+        tokenizer, sizes = self.their_tokenizer, [len(each["input_ids"]) for each in inputs]
+        pad = tokenizer.pad_token_id
+        can_pad = pad is not None and pad == getattr(self.network.config, "pad_token_id", None)
+        found: dict[int, np.ndarray] = {}
+        for rows in batch_by_tokens(range(len(inputs)), sizes, BATCH_TOKENS * can_pad):
+            batch = [inputs[row] for row in rows]
+            padded = tokenizer.pad(batch, padding=can_pad, return_tensors="pt", **padding)
+            logits = self.network(**padded.to(self.network.device)).logits
+            found.update(zip(rows, logits.cpu().numpy(), strict=True))
+        return [found[row] for row in range(len(inputs))]
+
+
+class ForeignClassifier(ForeignTeacher):
+    """Also a scorer or a reranker. It truncates a long text, and every window has that answer."""
+
+    def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
+        inputs = [
+            self.their_tokenizer(row.text, row.pair, truncation=True, max_length=self.max_length)
+            for row in rows.examples
+        ]
+        found = zip(rows.items, self._logits(inputs), strict=True)
+        return [np.tile(logits, (item.reads, 1)) for item, logits in found]
+
+
+class ForeignTagger(ForeignTeacher):
+    """It reads the task's windows, with its own special tokens around them."""
+
+    def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
+        sample = self.their_tokenizer("a", return_special_tokens_mask=True)
+        ids, special = sample["input_ids"], sample["special_tokens_mask"]
+        before, after = ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]
+        windows = [tokens for item in rows.items for tokens in item.sequences]
+        inputs = [{"input_ids": before + (each.ids[1:-1] or ids[:1]) + after} for each in windows]
+        logits = self._logits(inputs, padding_side="right", return_attention_mask=True)
+        read = (
+            own[np.array(tokens.reads) + len(before) - 1]
+            for tokens, own in zip(windows, logits, strict=True)
+        )
+        return [np.concatenate([next(read) for _ in item.sequences]) for item in rows.items]
+
+
+class ForeignEmbedder(ForeignTeacher):
+    """Every token of a text has the text's vector, so their mean is that too."""
+
+    def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
+        parts = (text for row in rows.examples for text in (row.text, row.pair))
+        texts = list(dict.fromkeys(text for text in parts if text is not None))
+        found = self.network.encode(texts, batch_size=BATCH_TEXTS, show_progress_bar=False)
+        vectors = dict(zip(texts, found, strict=True))
+        return [
+            np.stack(
+                [vectors[row.text if n < item.layout else row.pair] for n in range(item.reads)]
+            )
+            for row, item in zip(rows.examples, rows.items, strict=True)
+        ]
