@@ -6,8 +6,8 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Example, ReadOptions, Source
-from alberti.data.frames import frame_maker
 from alberti.engine import Predictor
+from alberti.engine.frames import frame_maker
 from alberti.engine.tables import answer_records, write_answers
 from alberti.files import File
 from alberti.options import warn_of_unused

@@ -13,12 +13,12 @@ from alberti.data.formats.decoding import decoded
 from alberti.data.formats.streams import open_bytes
 from alberti.errors import DataError
 from alberti.options import changed, warn_of_unused
+from alberti.shards.listing import is_glob, is_table, list_files
 
 log = logging.getLogger("alberti")
 
 LONGEST = 50_000  # characters, past which a document goes on as another: memory stays flat
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".parquet")
 _HEADING = re.compile(r"^ (= )+\S.*?( =)+ ?$", re.MULTILINE)  # WikiText's
 _PIECE = re.compile(r".{1,10000}(?:\s|$)|.{10000}", re.DOTALL)  # of a line that never ends
 _JOINER = re.compile(r" @(.)@ ")
@@ -30,11 +30,14 @@ def corpus_files(sources: Sequence[str | os.PathLike[str]]) -> list[Path]:
     files = []
     for source in sources:
         path = Path(source).expanduser()
-        if not path.is_dir() and not path.is_file():
+        if path.is_dir() or is_glob(path):
+            root, inside = list_files(path)
+            found = sorted(root / file for file in inside)
+        else:
+            found = [path] if path.is_file() else []
+        if not found and not path.is_dir():
             raise DataError(f"No such file or folder: {source}. A corpus is read more than once.")
-        inside = sorted(path.rglob("*")) if path.is_dir() else []
-        shown = [p for p in inside if not any(part[0] == "." for part in p.relative_to(path).parts)]
-        files += [p for p in shown or [path] if p.is_file()]
+        files += found
     if not files:
         raise DataError("The corpus is empty: it has no files. Give a file of text, or a folder.")
     return files
@@ -69,8 +72,8 @@ def documents(files: Sequence[Path], options: ReadOptions) -> Iterator[list[str]
 
 def _documents(path: Path, options: ReadOptions) -> Iterator[Iterable[str]]:
     with open_bytes(path) as stream:
-        table = options.format or stream.suffix in _TABLES or stream.head.lstrip().startswith(b'{"')
-        if not table:
+        is_json = stream.head.lstrip().startswith(b'{"')
+        if not (options.format or (stream.suffix and is_table(path)) or is_json):
             unused = [name for name in vars(options) if name != "encoding"]
             warn_of_unused(changed(options, unused), f"{path.name} (raw text)")
             with decoded(stream, options.encoding) as text:

@@ -6,21 +6,19 @@ import itertools
 import json
 import math
 import pickle
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from alberti.data.values import cell_text, parse_number, plain, without_surrogates
+from alberti.data.values import FORMULA, cell_text, parse_number, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
 from alberti.files import atomic_file, read_apart
 
 Rows = Iterable[Sequence[Any]]
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson", ".json")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_576, 16_384, 32_767, 15
 _EXCEL_TIMES = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -76,7 +74,7 @@ def distinct(header: Sequence[str]) -> list[str]:
 def _delimited(path: Path, rows: Rows, separator: str, verbatim: bool, encoding: str) -> None:
     def spell(value: Any) -> str:
         text = str(value) if isinstance(value, float) and value == value else cell_text(value)
-        risky = not verbatim and _FORMULA.match(text) and parse_number(text) is None
+        risky = not verbatim and FORMULA.match(text) and parse_number(text) is None
         return f"'{text}" if risky else text
 
     with path.open("w", encoding=encoding, newline="") as file:

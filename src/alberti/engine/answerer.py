@@ -1,20 +1,31 @@
 """A task and a network together: from a batch of inputs to their answers, by the fastest path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from alberti.analysis.explanation import explained
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.engine.interface import Answered
 from alberti.engine.network import Network
-from alberti.tasks import AnswerOptions, Task
+from alberti.tasks import AnswerOptions, Item, Task
 from alberti.tasks.parts.answering import batches_by_output
 
 if TYPE_CHECKING:
     from alberti.engine.native.engine import NativeEngine
+
+
+class Row(NamedTuple):
+    """An input with its raw outputs `[item.reads, C]`."""
+
+    example: Example
+    item: Item
+    outputs: np.ndarray
+    depth: int  # passes that it took
+    omitted: Sequence[np.ndarray] | None = None  # to explain it: the outputs without each word
 
 
 class Answerer:
@@ -42,8 +53,26 @@ class Answerer:
             found = Answered([None] * len(inputs), [0] * len(inputs), 0, 0, 0)
         return self._completed(found, inputs, options, logits)
 
-    def with_depth(self, answer: Any, depth: int) -> Any:
-        return replace(answer, depth=depth) if self.network.exit_rule.thresholds else answer
+    def columns(
+        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
+    ) -> tuple[Answered, np.ndarray]:
+        """As `NativeEngine.predict_columns`, and only where that engine reads texts."""
+        assert self._native
+        return self._native.predict_columns(texts, options, schema)
+
+    def rows(self, examples: Sequence[Example]) -> Iterator[Row]:
+        """Python tokenises them, and the network runs them."""
+        items = self._task.encode(examples, self._tokenizer)
+        for part in batches_by_output(items, self._width):
+            found = zip(examples[part], items[part], self.network.run(items[part]), strict=True)
+            yield from (Row(example, item, *result) for example, item, result in found)
+
+    def decode(self, row: Row, options: AnswerOptions) -> Any:
+        """For a model with early exits, the answer includes the depth."""
+        answer: Any = self._task.answer(row.example, row.item, row.outputs, options)
+        if row.omitted is not None:
+            answer = explained(self._task, answer, row.example, row.item, row.outputs, row.omitted)
+        return replace(answer, depth=row.depth) if self.network.exit_rule.thresholds else answer
 
     def _completed(
         self,
@@ -52,22 +81,16 @@ class Answerer:
         options: AnswerOptions,
         logits: np.ndarray | None,
     ) -> Answered:
-        """Python tokenises and decodes the inputs that have no answer yet."""
-        task, (answers, sizes, truncated, windowed, unknown) = self._task, found
+        """Python answers the inputs that have no answer yet."""
+        answers, sizes, truncated, windowed, unknown = found
         places = [place for place, answer in enumerate(answers) if answer is None]
-        examples = [as_example(inputs[place]) for place in places]
-        items = task.encode(examples, self._tokenizer)
-        for part in batches_by_output(items, self._width):
-            rows = places[part], examples[part], items[part], self.network.run(items[part])
-            for place, example, item, (outputs, depth) in zip(*rows, strict=True):
-                answers[place] = self.with_depth(
-                    task.answer(example, item, outputs, options), depth
-                )
-                sizes[place] = item.size
-                truncated, windowed = truncated + item.truncated, windowed + item.windowed
-                unknown += sum(each.ids.count(self._tokenizer.unknown) for each in item.sequences)
-                if logits is not None:
-                    logits[place] = task.logits(outputs)
+        rows = self.rows([as_example(inputs[place]) for place in places])
+        for place, row in zip(places, rows, strict=True):
+            answers[place], sizes[place] = self.decode(row, options), row.item.size
+            truncated, windowed = truncated + row.item.truncated, windowed + row.item.windowed
+            unknown += sum(each.ids.count(self._tokenizer.unknown) for each in row.item.sequences)
+            if logits is not None:
+                logits[place] = self._task.logits(row.outputs)
         return Answered(answers, sizes, truncated, windowed, unknown)
 
 

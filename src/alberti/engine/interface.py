@@ -25,7 +25,7 @@ class Unsupported(Exception):
 class Answered(NamedTuple):
     """The answers to a batch of inputs, and how those were read."""
 
-    answers: list[Any]
+    answers: Any  # a list, or an Arrow batch with a column for each field
     sizes: list[int]  # each input's tokens
     truncated: int
     windowed: int

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from alberti import checkpoint, machine
 from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, hub
 from alberti.checkpoint.order import read_for
-from alberti.data import Example
+from alberti.data import Example, ReadOptions
 from alberti.data.formats.objects import column_values
-from alberti.engine.answerer import Answerer, as_example
+from alberti.engine.answerer import Answerer, Row, as_example
+from alberti.engine.arrow import ArrowAnswers, batch_reader
 from alberti.engine.choice import check_supported, choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.interface import Answered, Unsupported
@@ -24,12 +24,12 @@ from alberti.engine.native.model_sections import model_sections
 from alberti.engine.native.sections import write_sections
 from alberti.engine.native.task_sections import task_sections
 from alberti.engine.options import LoadOptions
-from alberti.errors import DataError, UsageError
+from alberti.engine.pickling import model_files, received
+from alberti.errors import DataError, UsageError, require
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.naming import with_label_names
-from alberti.tasks.parts.answering import batches_by_output
 from alberti.tasks.sequence import SequenceTask
 
 log = logging.getLogger("alberti")
@@ -37,21 +37,11 @@ log = logging.getLogger("alberti")
 NO_OPTIONS = AnswerOptions()
 
 
-class Row(NamedTuple):
-    """An input with its raw outputs `[item.reads, C]`."""
-
-    example: Example
-    item: Item
-    outputs: np.ndarray
-    depth: int  # passes that it took
-    omitted: Sequence[np.ndarray] | None = None  # to explain it: the outputs without each word
-
-
 class Predictor:
     """A loaded model. It is safe to share between threads.
 
-    It takes the options of `alberti.load`, and pickles as those with its folder's path or, if it
-    came from the hub, its id and commit.
+    It takes the options of `alberti.load`, and pickles as those with its files or, if it came
+    from the hub, with its id and commit.
     """
 
     def __init__(self, model: checkpoint.Model, **options: Any) -> None:
@@ -66,8 +56,7 @@ class Predictor:
         assert stored.folder
         self.folder, self.threads = stored.folder.absolute(), self.options.cores
         self.config, self.tokenizer, self.int8 = stored.config, stored.tokenizer, stored.int8
-        pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
-        self._source = pinned or self.folder
+        self._pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
         self._is_compressed = "compression" in stored.history
         self._answerer = Answerer(
             stored, self.task, threads=self.threads, device=device, engine=self.options.engine
@@ -77,7 +66,8 @@ class Predictor:
         machine.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Predictor, self._source, **asdict(self.options)), ()
+        files = {} if self._pinned else model_files(self.folder)
+        return received, (Predictor, self._pinned or str(self.folder), files, asdict(self.options))
 
     def __repr__(self) -> str:
         return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
@@ -127,6 +117,35 @@ class Predictor:
             self.task.warn_of_ignored(options := AnswerOptions(top_k, min_score))
         return (answer for _, answer in self.answers(inputs, options, explain=explain))
 
+    def predict_arrow(
+        self,
+        batch: Any,
+        text_columns: str | Sequence[str | int] = (),
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        explain: bool = False,
+    ) -> Any:
+        """An Arrow `RecordBatch` or `Table`, with a column added for each field of the answers.
+
+        `text_columns` names the text, or the two of a pair. Without it, they are found as in a
+        file. The added types are fixed, so a batch with no rows gives the schema of the result.
+        """
+        arrow = require("pyarrow", "tables")
+        if not isinstance(batch, arrow.RecordBatch | arrow.Table):
+            raise DataError(
+                f"Give an Arrow RecordBatch or Table, not a {type(batch).__name__}. For pandas or "
+                "polars, use alberti.predict_frame."
+            )
+        names = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
+        reading, options = ReadOptions(text_columns=names), AnswerOptions(top_k, min_score)
+        self.task.warn_of_ignored(options)
+        with self.task.open(batch, reading) as inputs:
+            if not (reader := batch_reader(inputs.arrow)):
+                raise DataError("The batch does not have one input a row. Use alberti.predict.")
+            found = ArrowAnswers(self, inputs, reader, reading, options, explain=explain)
+            return found.beside(batch)
+
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""
         return self._stacked([*map(self.task.logits, self._outputs(inputs))])
@@ -152,8 +171,8 @@ class Predictor:
         explain: bool = False,
     ) -> Iterator[tuple[Any, Any]]:
         """Each input, as a string or an `Example`, with its answer. The rest is as for `rows`."""
-        if explain or not self.answers_in_c:
-            for row in self.rows(inputs, live=live, lengths=lengths, explain=explain):
+        if explain:
+            for row in self.rows(inputs, live=live, lengths=lengths, explain=True):
                 yield row.example, self.answer(row, options)
             return
         lengths = lengths or LengthReport(self.task.max_length)
@@ -170,14 +189,21 @@ class Predictor:
         """With no checks and no warnings. For classes, sets and values it can fill `logits`."""
         return self._answerer(inputs, options, logits)
 
+    def answer_columns(
+        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
+    ) -> tuple[Answered, np.ndarray]:
+        """Likewise from Arrow's strings, with the places of those that C left unanswered."""
+        return self._answerer.columns(texts, options, schema)
+
     def answer(self, row: Row, options: AnswerOptions = NO_OPTIONS) -> Any:
-        """From a row's raw outputs. For a model with early exits, it includes the depth."""
-        answer: Any = self.task.answer(row.example, row.item, row.outputs, options)
-        if row.omitted is not None:
-            answer = explanation.explained(
-                self.task, answer, row.example, row.item, row.outputs, row.omitted
-            )
-        return self._answerer.with_depth(answer, row.depth)
+        """From a row's raw outputs."""
+        return self._answerer.decode(row, options)
+
+    def blank_answer(self, options: AnswerOptions, is_pair: bool = False, *, explain: bool) -> Any:
+        """It has the fields that every answer will have."""
+        blank = Example("[MASK]", "" if is_pair or self.task.texts == 2 else None)  # for any task
+        [(_, answer)] = self.answers([blank], options, explain=explain)
+        return answer
 
     def rows(
         self,
@@ -193,14 +219,19 @@ class Predictor:
         lengths = lengths or LengthReport(self.task.max_length)
         for examples in chunks(map(self.task.example, _values(inputs), count(1)), live=live):
             if not lengths.total:
-                self._check_first(examples)
-            items = self.encode(examples)
-            lengths.add(items)
-            for part in batches_by_output(items, self.width):
-                found = zip(examples[part], items[part], self.run(items[part]), strict=True)
-                rows = (Row(example, item, *result) for example, item, result in found)
-                yield from map(self._with_omissions, rows) if explain else rows
+                self._check_task(examples)
+                self.check_vocabulary(examples)
+            for row in self._answerer.rows(examples):
+                lengths.add([row.item])
+                yield self._with_omissions(row) if explain else row
         lengths.warn()
+
+    def check_vocabulary(self, examples: list[Example]) -> None:
+        """Warn if much of these first inputs is unknown to the model."""
+        if not may_be_unknown(examples):
+            return
+        if problem := mismatch(examples, self.tokenizer, is_compressed=self._is_compressed):
+            log.warning(problem)
 
     def encode(self, examples: Sequence[Example], *, truncate: bool | None = None) -> list[Item]:
         task = self.task if truncate is None else replace(self.task, truncate=truncate)
@@ -230,8 +261,8 @@ class Predictor:
         return write_sections(sections | model_sections(config, model.head, model.weights, rule))
 
     def _checked(self, inputs: Iterable[Any]) -> Iterator[str | Example]:
-        """A lone text stays a string, since making an `Example` takes as long as answering it."""
-        is_plain, example = self.task.texts != 2, self.task.example
+        """For C a lone text stays a string, since an `Example` costs as much as its answer."""
+        is_plain, example = self.answers_in_c and self.task.texts != 2, self.task.example
         for row, value in enumerate(_values(inputs), 1):
             yield value if is_plain and isinstance(value, str) else example(value, row)
 
@@ -242,9 +273,11 @@ class Predictor:
         lengths: LengthReport,
         logits: np.ndarray | None = None,
     ) -> list[Any]:
+        if not lengths.total:
+            self._check_task(chunk)
         found = self._answerer(chunk, options, logits)
         if found.unknown and not lengths.total:
-            self._check_first([*map(as_example, chunk)])
+            self.check_vocabulary([*map(as_example, chunk)])
         lengths.count(found.sizes, found.truncated, found.windowed)
         return found.answers
 
@@ -263,9 +296,9 @@ class Predictor:
     def _as_it_runs(self, model: Checkpoint) -> Checkpoint:
         head = self.task.head(model.config)
         model = self.options.applied_to(replace(model, head=head, task=self.task.settings()))
-        if self.options.exit_threshold is not None and not self.task.classifies:
+        if self.options.exit_threshold is not None and not self.task.leaves_when_sure:
             raise UsageError(
-                "--exit-threshold is for the tasks classify and multilabel. Use --depth."
+                "--exit-threshold is for the tasks classify, multilabel and tag. Use --depth."
             )
         return model
 
@@ -278,14 +311,10 @@ class Predictor:
         items = self.encode(explanation.omissions(row.example, row.item))
         return row._replace(omitted=self._network.outputs(items))
 
-    def _check_first(self, examples: list[Example]) -> None:
-        """The first chunk shows whether the inputs suit the model's task and vocabulary."""
-        if self.assumed and not self.task.accepts(examples):
+    def _check_task(self, first: Sequence[str | Example]) -> None:
+        """A pretrained model is run with the head that it has only if the inputs ask for that."""
+        if self.assumed and not self.task.accepts([*map(as_example, first)]):
             raise no_head(self.name)
-        if not may_be_unknown(examples):
-            return
-        if problem := mismatch(examples, self.tokenizer, is_compressed=self._is_compressed):
-            log.warning(problem)
 
 
 def _values(inputs: Any) -> Iterable[Any]:

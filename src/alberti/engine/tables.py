@@ -2,12 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from alberti.data import Example, Inputs, ReadOptions, Source, write_rows
-from alberti.engine import parquet
+from alberti.data.table import peek
+from alberti.engine.arrow import ArrowAnswers, batch_reader
+from alberti.engine.columns import answer_names, answer_schema
+from alberti.engine.parquet import write_batches
 from alberti.engine.predictor import Predictor
 from alberti.errors import DataError
 from alberti.tasks import Answer, AnswerOptions
@@ -25,7 +28,7 @@ def answer_records(
             f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
             "do not fit its rows. Use alberti.predict."
         )
-    return records or [_blank_answer(predictor, wanted, explain=explain).to_dict()]
+    return records or [predictor.blank_answer(wanted, explain=explain).to_dict()]
 
 
 def write_answers(
@@ -40,26 +43,18 @@ def write_answers(
 ) -> int:
     """Each row's own cells, then its answer. Returns the number of rows."""
     with predictor.task.open(data, reading) as inputs:
-        rows = _answered(predictor, inputs, wanted, explain=explain)
-        first = list(islice(rows, 1))
-        sample = first[0][1] if first else _blank_answer(predictor, wanted, explain=explain)
-        taken = {name.strip().casefold() for name in inputs.header}
-        prefix = "predicted_" if taken.intersection(sample.to_dict()) else ""
-        names, rows = [prefix + name for name in sample.to_dict()], chain(first, rows)
-        types = parquet.answer_types(sample) if path.suffix.lower() == ".parquet" else []
-        if types and (own := parquet.own_columns(inputs.arrow)):
-            return parquet.write_beside(path, own, names, types, (answer for _, answer in rows))
+        is_parquet = path.suffix.lower() == ".parquet"
+        if is_parquet and (reader := batch_reader(inputs.arrow)):
+            found = ArrowAnswers(predictor, inputs, reader, reading, wanted, explain=explain)
+            return write_batches(path, found.schema, found.batches())
+        first, rows = peek(_answered(predictor, inputs, wanted, explain=explain), 1)
+        sample = first[0][1] if first else predictor.blank_answer(wanted, explain=explain)
+        names = answer_names([*sample.to_dict()], inputs.header)
+        types = answer_schema(sample).types if is_parquet else []
         numbers = count()
         cells = ([*own, *a.to_dict().values()] for (own, a), _ in zip(rows, numbers, strict=False))
         write_rows(path, [*inputs.header, *names], cells, verbatim, types)
     return next(numbers)
-
-
-def _blank_answer(predictor: Predictor, wanted: AnswerOptions, *, explain: bool) -> Answer:
-    """It gives a table without rows the columns that any other would have."""
-    blank = Example("[MASK]", "" if predictor.task.texts == 2 else None)  # any task takes it
-    [(_, answer)] = predictor.answers([blank], wanted, explain=explain)
-    return answer
 
 
 def _answered(

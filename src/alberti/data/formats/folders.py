@@ -1,38 +1,58 @@
-"""A folder as a table: a file for each text, in a folder for each label; RACE; or ATIS."""
+"""A folder as a table: a folder of texts for each label, or a known layout of several files."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from alberti.data.columns.names import RACE_KEYS
+from alberti.data.columns.names import RACE_KEYS, words
 from alberti.data.formats.decoding import REMEDY, TextStream
 from alberti.data.formats.jsons import parse_json
 from alberti.data.formats.objects import column_table, record_table
 from alberti.data.formats.streams import open_bytes
 from alberti.data.table import Table, numbered, warn
+from alberti.data.values import at_path, listed
 from alberti.errors import DataError
+from alberti.shards.listing import is_glob, is_table, list_files
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".json", ".xlsx", ".parquet", ".gz")
-_SEQUENCES = {"seq.in": "text", "seq.out": "tags", "label": "label"}
+_ROLES = dict.fromkeys(["label", "labels", "y"], "label") | {"tags": "tags", "out": "tags"}
+_FILLERS = {"text", "texts", "sentences", "data", "x", "in", "seq", "txt", *_ROLES}  # in such names
+_BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
+_RACE = (".txt", ".json")
 _LITTER = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def folder_table(folder: Path, encoding: str | None) -> Table:
+def folder_table(folder: Path, encoding: str | None) -> Table | None:
+    """None if its files are tables themselves."""
     name, files = folder.resolve().name, _files(folder)
+    records: Iterator[Any] | None = None
     if passages := _race_files(folder, files):
         records = (_race_record(*file) for file in _contents(folder, passages, encoding))
+    elif notes := [path for path in files if path.suffix == ".ann"]:  # brat's, each beside its text
+        texts = _contents(folder, [path.with_suffix(".txt") for path in notes], encoding)
+        marks = (_BRAT_ENTITY.findall(text) for _, text in _contents(folder, notes, encoding))
+        records = ({"id": str(path), "text": text, "entities": next(marks)} for path, text in texts)
+    elif intents := [path for path in files if "_usersays_" in path.name]:  # Dialogflow's
+        records = (
+            {"data": at_path(phrase, "data"), "intent": path.name.partition("_usersays_")[0]}
+            for path, text in _contents(folder, intents, encoding)
+            for phrase in listed(parse_json(text, str(path)))
+        )
+    if records:
         return replace(record_table(name, enumerate(records, 1), 1), format="folder")
-    if found := next((path for path in files if path.name == "seq.in"), None):
-        if len(found.parts) > 1:
-            raise DataError(f"{folder} holds splits. Give one, such as {folder / found.parent}.")
-        # ATIS and SNIPS keep the texts, their tags and their intents in three files, line by line.
-        parts = _contents(folder, [p for p in map(Path, _SEQUENCES) if p in files], encoding)
-        columns = {_SEQUENCES[path.name]: text.splitlines() for path, text in parts}
-        return replace(column_table(name, columns), format="folder")
+    if groups := _aligned(files):
+        if len(groups) > 1 or groups[0]["text"].parent.name:
+            raise DataError(
+                f"{folder} holds splits. Give one, such as {folder / groups[-1]['text']}."
+            )
+        return _aligned_table(folder, groups[0], encoding)
 
+    if _holds_tables(files):
+        return None
     documents = _without_loose_files(files)
-    if table := next((path for path in documents if path.suffix.lower() in _TABLES), None):
-        raise DataError(f"{folder} is a folder of tables. Give one file, such as {folder / table}.")
     if deep := next((path for path in documents if len(path.parts) > 2), None):
         raise DataError(
             f"{folder} has folders inside folders, so its labels are unclear. Give the folder that "
@@ -46,10 +66,41 @@ def folder_table(folder: Path, encoding: str | None) -> Table:
     return Table(name, "folder", rows, header, sample_size=1, roles=("", "text", "label"))
 
 
-def files_read(folder: Path) -> list[Path]:
-    """The files from which `folder_table` takes its rows."""
-    files = _files(folder)
-    return [folder / path for path in _race_files(folder, files) or _without_loose_files(files)]
+def texts_beside_labels(path: Path, encoding: str | None) -> Table | None:
+    """None unless a file of labels with as many lines lies beside this file of texts."""
+    for group in _aligned([Path(other.name) for other in path.parent.glob("*")]):
+        with suppress(DataError):
+            if group["text"].name == path.name:
+                return _aligned_table(path.parent, group, encoding)
+    return None
+
+
+def _aligned(files: list[Path]) -> list[dict[str, Path]]:
+    """Files that match line by line, as `train_text.txt` and `train_labels.txt`, or ATIS's, do."""
+    groups: dict[object, dict[str, Path]] = defaultdict(dict)
+    for path in sorted(path for path in files if not is_table(path)):
+        role = next((_ROLES[word] for word in words(path.name) if word in _ROLES), "text")
+        groups[path.parent, *(w for w in words(path.name) if w not in _FILLERS)][role] = path
+    return [group for group in groups.values() if "text" in group and len(group) > 1]
+
+
+def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table:
+    parts = _contents(folder, [*group.values()], encoding, lambda text: "".join(text.blocks))
+    lines = [re.split(r"\r\n|\r|\n", text.rstrip()) for _, text in parts]
+    name = " and ".join(path.name for path in group.values())
+    return replace(column_table(name, dict(zip(group, lines, strict=True))), format="folder")
+
+
+def files_read(source: Path) -> list[Path]:
+    """The files from which a folder or a glob takes its rows."""
+    if is_glob(source) or _holds_tables(files := _files(source)):
+        root, shards = list_files(source)
+        return [root / path for path in shards]
+    return [source / path for path in _race_files(source, files) or _without_loose_files(files)]
+
+
+def _holds_tables(files: list[Path]) -> bool:
+    return any(map(is_table, _without_loose_files([p for p in files if str(p)[0] != "_"])))
 
 
 def _files(folder: Path) -> list[Path]:
@@ -65,7 +116,7 @@ def _without_loose_files(files: list[Path]) -> list[Path]:
 def _race_files(folder: Path, files: list[Path]) -> list[Path]:
     passages = [path for path in files if not path.name.upper().startswith(("README", "LICEN"))]
     try:
-        first = next(_contents(folder, passages, None), None)
+        first = next(_contents(folder, [p for p in passages[:1] if p.suffix in _RACE], None), None)
         if not first or not set(RACE_KEYS) <= _race_record(*first).keys():
             return []
     except DataError:
@@ -81,12 +132,17 @@ def _race_record(path: Path, text: str) -> dict[str, object]:
     return value | {"id": path.as_posix()}
 
 
-def _contents(folder: Path, files: list[Path], encoding: str | None) -> Iterator[tuple[Path, str]]:
+def _contents(
+    folder: Path,
+    files: list[Path],
+    encoding: str | None,
+    read: Callable[..., str] = TextStream.read,
+) -> Iterator[tuple[Path, str]]:
     doubtful = []
     for path in files:
         with open_bytes(folder / path) as stream:
             text = TextStream(stream, encoding)
-            yield path, text.read()
+            yield path, read(text)
         if text.assumed or text.bad_lines:
             doubtful.append(f"{path}, which was read as {text.encoding}")
     if doubtful:

@@ -1,6 +1,7 @@
-"""Parquet files."""
+"""Parquet and Arrow files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from alberti.data.formats.objects import arrow_rows, class_names
@@ -10,31 +11,51 @@ from alberti.data.options import Request
 from alberti.data.table import Table, numbered
 from alberti.data.values import at_path
 from alberti.errors import require
+from alberti.shards.batches import BATCH_ROWS
+
+ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"  # how each begins
 
 
 def parquet_table(stream: ByteStream, request: Request) -> Table:
-    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    parquet = require("pyarrow.parquet", "tables")
     file, size = stream.seekable()
     with naming_damage(stream.name, "Parquet"):
         reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         check_expansion(stream.name, size, sum(group.total_byte_size for group in groups))
-        schema = reader.schema_arrow
-        notes = (schema.metadata or {}).get(b"huggingface", b"").decode()
-        classes = class_names(at_path(notes, "info.features") or {})
+        read = partial(reader.iter_batches, BATCH_ROWS, use_threads=False)
+        return _table(stream.name, "Parquet", size, reader.schema_arrow, read)
 
+
+def arrow_table(stream: ByteStream, request: Request) -> Table:
+    """Hugging Face's `datasets` saves Arrow's streams, and Feather is Arrow's file."""
+    arrow = require("pyarrow", "tables")
+    file, size = stream.seekable()
+    source = arrow.PythonFile(file, "r")
+    with naming_damage(stream.name, "Arrow"):
+        if stream.head.startswith(ARROW_FILE):
+            reader = arrow.ipc.open_file(source)
+            numbers = range(reader.num_record_batches)
+            read = partial(map, reader.get_batch, numbers)
+            return _table(stream.name, "Arrow", size, reader.schema, read)
+
+        def from_start() -> Any:
+            return arrow.ipc.open_stream(source.get_stream(0, size))
+
+        return _table(stream.name, "Arrow", size, from_start().schema, from_start)
+
+
+def _table(name: str, kind: str, size: int, schema: Any, read: Callable[[], Iterable]) -> Table:
     def batches() -> Iterator[Any]:
         unpacked = -FREE_REPETITION
-        with naming_damage(stream.name, "Parquet"):
-            # Small batches, because a dictionary can repeat one long text in every row.
-            for batch in reader.iter_batches(batch_size=256, use_threads=False):
-                check_expansion(stream.name, size, unpacked := unpacked + batch.nbytes)
-                yield batch
+        with naming_damage(name, kind):
+            for batch in read():
+                batch.validate(full=True)
+                check_expansion(name, size, unpacked := unpacked + batch.get_total_buffer_size())
+                yield from (batch.slice(at, BATCH_ROWS) for at in range(0, len(batch), BATCH_ROWS))
 
-    def rows() -> Iterator[Any]:
-        with naming_damage(stream.name, "Parquet"):  # A text's bytes are checked only here.
-            yield from arrow_rows(batches())
-
-    header = tuple(map(str.strip, schema.names))
-    again = arrow.RecordBatchReader.from_batches(schema, batches())
-    return Table(stream.name, "parquet", numbered(rows()), header, class_names=classes, arrow=again)
+    notes = (schema.metadata or {}).get(b"huggingface", b"").decode()
+    classes = class_names(at_path(notes, "info.features") or {})
+    rows, header = numbered(arrow_rows(batches())), tuple(map(str.strip, schema.names))
+    again = require("pyarrow", "tables").RecordBatchReader.from_batches(schema, batches())
+    return Table(name, kind.lower(), rows, header, class_names=classes, arrow=again)

@@ -6,16 +6,20 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from alberti.data.formats import conll, delimited, documents, lines, objects, parquet, workbook
 from alberti.data.formats.decoding import TextStream, decoded
-from alberti.data.formats.folders import files_read, folder_table
+from alberti.data.formats.folders import files_read, folder_table, texts_beside_labels
+from alberti.data.formats.shards import sharded_table
 from alberti.data.formats.streams import ByteStream, open_bytes
 from alberti.data.options import FORMATS, Request, Source
 from alberti.data.table import Table
 from alberti.errors import DataError
+from alberti.files import File
 from alberti.options import changed, warn_of_unused
+from alberti.shards.listing import is_glob
 
 _TEXT_FORMATS = {
     None: delimited.delimited_table,  # It finds the separator, or reads plain lines.
@@ -28,7 +32,11 @@ _TEXT_FORMATS = {
     "conll": conll.conll_table,
     "lines": lines.lines_table,
 }
-_BINARY_FORMATS = {"xlsx": workbook.workbook_table, "parquet": parquet.parquet_table}
+_BINARY_FORMATS = {
+    "xlsx": workbook.workbook_table,
+    "parquet": parquet.parquet_table,
+    "arrow": parquet.arrow_table,
+}
 _ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
 _USED_BY = {  # the formats that have a use for each option
     "sheet": ("xlsx",),
@@ -37,10 +45,13 @@ _USED_BY = {  # the formats that have a use for each option
     "encoding": (*_TEXT_FORMATS, "folder"),
     "format": FORMATS,
 }
-_MARKUP = {
-    "YAML": re.compile(r"(.*\n){0,5}?nlu:\s*\n"),
-    "XML": re.compile(r"\s*<\?xml "),
-    "ARFF": re.compile(r"(%.*\n|\s)*+@relation ", re.IGNORECASE),
+_AS_CSV = "Save the examples as CSV, with the header text,label and one example a row"
+_REFUSED = {  # formats that are known and not read: how each begins, and what to do
+    "YAML": (r"(.*\n){0,5}?nlu:\s*\n", _AS_CSV),
+    "XML": (r"<\?xml |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*<(?!.*</\1>\s*\S)", _AS_CSV),
+    "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", _AS_CSV),
+    "WebAnno TSV": ("#FORMAT=WebAnno", "Export the documents as CoNLL 2002"),
+    "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", "Give the folder, with its .txt files"),
 }
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
@@ -63,24 +74,37 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
         elif not isinstance(source, str | os.PathLike):
             table = objects.object_table(source)
         elif source != "-" and source and os.path.isdir(source):  # noqa: PTH112 (is_dir can raise)
-            table = folder_table(Path(source), options.encoding)
+            table = folder_table(Path(source), options.encoding) or _sharded(source, request)
+        elif is_glob(source):
+            table = _sharded(source, request)
         else:
-            stream = stack.enter_context(open_bytes(source, live=not request.labelled))
-            chosen = request.options.format or _binary_format(stream)
-            if chosen in _BINARY_FORMATS:
-                table = _BINARY_FORMATS[chosen](stream, request)
-            else:
-                text = stack.enter_context(decoded(stream, options.encoding))
-                read = _TEXT_FORMATS[chosen or _text_format(text, request)]
-                table = replace(read(text, request), encoding=lambda: text.encoding)
+            may_be_texts = request.labelled and not options.format
+            beside = texts_beside_labels(Path(source), options.encoding) if may_be_texts else None
+            table = beside or stack.enter_context(_open_file(request, source))
         unused = [name for name, formats in _USED_BY.items() if table.format not in formats]
         unused += ["key"] * (f"key {options.key!r}" not in table.details)
         warn_of_unused(changed(options, unused), f"{table.name} ({table.format})")
         yield table
 
 
+def _sharded(source: File, request: Request) -> Table:
+    return sharded_table(Path(source), partial(_open_file, request), labelled=request.labelled)
+
+
+@contextmanager
+def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
+    with open_bytes(path, name, live=not request.labelled) as stream:
+        chosen = request.options.format or _binary_format(stream)
+        if chosen in _BINARY_FORMATS:
+            yield _BINARY_FORMATS[chosen](stream, request)
+            return
+        with decoded(stream, request.options.encoding) as text:
+            read = _TEXT_FORMATS[chosen or _text_format(text, request)]
+            yield replace(read(text, request), encoding=lambda: text.encoding)
+
+
 def reads_file(source: Source | None, path: Path) -> bool:
-    """Whether the source is that file, a folder that holds it as a row, or a stream from it."""
+    """Whether the source is that file, a folder or a glob that reads it, or a stream from it."""
     if isinstance(source, str) and source == "-":
         source = sys.stdin
     try:
@@ -88,7 +112,8 @@ def reads_file(source: Source | None, path: Path) -> bool:
             descriptor = getattr(source, "fileno", None)
             return callable(descriptor) and os.path.samestat(os.fstat(descriptor()), path.stat())
         named = Path(source).expanduser()
-        return any(map(path.samefile, files_read(named) if named.is_dir() else [named]))
+        has_many = named.is_dir() or is_glob(named)
+        return any(map(path.samefile, files_read(named) if has_many else [named]))
     except (OSError, ValueError):  # One of the two is not a file that exists.
         return False
 
@@ -100,6 +125,8 @@ def _binary_format(stream: ByteStream) -> str | None:
             raise DataError(f"{stream.name} is {kind}.")
     if stream.head.startswith(b"PK\x03\x04"):
         return "xlsx"
+    if stream.head.startswith((parquet.ARROW_FILE, parquet.ARROW_STREAM)):
+        return "arrow"
     plausible = stream.suffix == ".parquet" or b"\0" in stream.head
     return "parquet" if plausible and stream.head.startswith(b"PAR1") else None
 
@@ -107,13 +134,10 @@ def _binary_format(stream: ByteStream) -> str | None:
 def _text_format(text: TextStream, request: Request) -> str | None:
     """The format that the text shows, or None for a table with separators or plain lines."""
     start = text.head.lstrip()[:10_000]
-    for kind, pattern in _MARKUP.items():
-        if pattern.match(start) or (kind == "YAML" and text.suffix in (".yml", ".yaml")):
-            raise DataError(
-                f"{text.name} is {kind}, which is not read. Save the examples as CSV, with the "
-                "header text,label and one example a row."
-            )
-    if lines.FASTTEXT_LINE.match(start):
+    for kind, (pattern, remedy) in _REFUSED.items():
+        if re.match(pattern, start) or (kind == "YAML" and text.suffix in (".yml", ".yaml")):
+            raise DataError(f"{text.name} is {kind}, which is not read. {remedy}.")
+    if lines.is_fasttext(start):
         return "fasttext"
     if lines.TREC_LINES.match(start):
         return "label-first"

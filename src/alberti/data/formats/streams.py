@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from alberti.data.limits import check_expansion
 from alberti.errors import AlbertiError, DataError
+from alberti.files import File
 
 CHUNK = 1 << 18
 HEAD = 1 << 20  # how much is looked at to find the format
@@ -60,14 +61,14 @@ class ByteStream:
 
 
 @contextmanager
-def open_bytes(path: str | os.PathLike[str], *, live: bool = False) -> Iterator[ByteStream]:
+def open_bytes(path: File, name: str = "", *, live: bool = False) -> Iterator[ByteStream]:
     """Open a path, or stdin for "-". With `live`, do not wait for a pipe to fill the head."""
     with ExitStack() as stack:
         if path == "-":
             # Unbuffered: Python aborts at exit if a waiting thread holds the lock of the buffer.
             name, file = "stdin", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
         else:
-            name, file = Path(path).name, stack.enter_context(_open(Path(path)))
+            name, file = name or Path(path).name, stack.enter_context(_open(Path(path)))
         stream = ByteStream(name, file, stack, live)
         if stream.head.startswith(b"\x1f\x8b"):
             packed, size = stream.seekable()

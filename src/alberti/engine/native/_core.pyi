@@ -12,6 +12,7 @@ from alberti.engine.native.task_sections import Records
 from alberti.text import Tokens
 
 Model = NewType("Model", object)
+Options = tuple[int, float, int]  # top_k or 0, min_score or a negative number, and threads
 
 def kernels() -> list[str]:
     """Those that this processor can run, fastest first."""
@@ -31,16 +32,14 @@ def predict(
     model: Model,
     records: Records,
     inputs: tuple[str | tuple[str, str] | None, ...],
-    top_k: int,
-    min_score: float,
+    options: Options,
     logits: np.ndarray | None,
-    threads: int,
     /,
 ) -> tuple[tuple[list[Any], list[int], int, int, int], int]:
-    """The fields of `Answered`, and how many answers are None, since C cannot read their texts.
+    """The fields of `Answered`, and how many answers are None, since C cannot read their texts."""
 
-    A `top_k` of 0 and a negative `min_score` stand for none.
-    """
+def predict_columns(model: Model, options: Options, /, *buffers: Any) -> tuple[bytes, ...]:
+    """From the `text_buffers` of texts, and of any pairs, to what `answer_columns` takes."""
 
 def run_at_peak(kernel: str, rounds: int, widened: bool, /) -> int:
     """Sum int8 products on one core, with no memory to wait for, and return how many.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from alberti.data import Example
 from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Answered, Result, Unsupported
 from alberti.engine.native import _core
+from alberti.engine.native.columns import ANSWER, answer_columns, text_buffers
 from alberti.engine.native.model_sections import model_sections
 from alberti.engine.native.sections import floats, write_sections
 from alberti.engine.native.task_sections import records_of, task_sections
@@ -58,12 +60,25 @@ class NativeEngine:
     ) -> tuple[Answered, int]:
         """With how many of the answers are None, because only Python can read their inputs."""
         texts = tuple([each if isinstance(each, str) else _texts_of(each) for each in inputs])
-        top_k = min(options.top_k or 0, self._width)
-        least = -1.0 if options.min_score is None else options.min_score
         found, skipped = _core.predict(
-            self._model, self._records, texts, top_k, least, logits, self._threads
+            self._model, self._records, texts, self._options(options), logits
         )
         return Answered._make(found), skipped
+
+    def predict_columns(
+        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
+    ) -> tuple[Answered, np.ndarray]:
+        """From one or two arrays of Arrow's large strings to a batch of answers with this schema.
+
+        It also returns the places of the texts that only Python can read, whose rows mean nothing.
+        """
+        buffers = (buffer for column in texts for buffer in text_buffers(column))
+        found = _core.predict_columns(self._model, self._options(options), *buffers)
+        batch = answer_columns(found, self._records.names, texts[0], schema)
+        rows = np.frombuffer(found[0], ANSWER)
+        is_read = rows["uncertain"] == 0
+        totals = (int(rows[name][is_read].sum()) for name in ("truncated", "windowed", "unknown"))
+        return Answered(batch, rows["tokens"].tolist(), *totals), np.flatnonzero(~is_read)
 
     def run(self, sequences: Sequence[Tokens]) -> list[Result]:
         return self._run(sequences, (self._width,), traces=False)
@@ -75,6 +90,10 @@ class NativeEngine:
         out = np.empty((len(x), self._width), np.float32)
         _core.head(self._model, depth, floats(x), out, self._threads)
         return out
+
+    def _options(self, options: AnswerOptions) -> tuple[int, float, int]:
+        least = -1.0 if options.min_score is None else options.min_score
+        return min(options.top_k or 0, self._width), least, self._threads
 
     def _run(
         self, sequences: Sequence[Tokens], shape: tuple[int, ...], *, traces: bool

@@ -1,5 +1,6 @@
 // The functions that Python calls; _core.pyi describes them. Each computes without the GIL.
 
+#include "columns.h"
 #include "records.h"
 
 #include "exits.h"
@@ -149,43 +150,98 @@ static PyObject *python_results(const alberti_model *model, const Records *recor
     return Py_BuildValue("(NNnnn)n", found, sizes, truncated, windowed, unknown, skipped);
 }
 
+// From `(top_k, min_score, threads)`. It is a converter for the format "O&".
+static int options_argument(PyObject *tuple, void *pointer) {
+    Py_ssize_t top_k;
+    double min_score;
+    size_t threads;
+    if (!expect(PyTuple_Check(tuple), "the options are not a tuple") ||
+        !PyArg_ParseTuple(tuple, "ndO&", &top_k, &min_score, threads_argument, &threads))
+        return false;
+    *(alberti_options *)pointer = (alberti_options){
+        .threads = (int)threads,
+        .top_k = (size_t)top_k,
+        .has_min_score = min_score >= 0,
+        .min_score = min_score,
+        .skips_uncertain = true,
+        .should_stop = is_interrupted,
+    };
+    return true;
+}
+
+// With every text empty.
+static alberti_text *new_texts(size_t count) {
+    alberti_text *texts = allocate(times(count, sizeof *texts));
+    return succeeded(texts ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) ? texts : NULL;
+}
+
+// Returns the answers, for `release_answers`, or else NULL.
+static alberti_answer *new_answers(const alberti_model *model, const alberti_text *texts,
+                                   size_t count, alberti_options options) {
+    Away away;
+    options.context = &away;
+    if (!expect(model->task.tokenizer, "the model has no task") || !leave_python(&away))
+        return NULL;
+    alberti_answer *answers = allocate(times(count, sizeof *answers));
+    const alberti_status status =
+        answers ? alberti_predict(model, texts, count, &options, answers) : ALBERTI_NO_MEMORY;
+    return_to_python(&away);
+    if (succeeded(status, NULL))
+        return answers;
+    release(answers);
+    return NULL;
+}
+
+static void release_answers(alberti_answer *answers, size_t count) {
+    alberti_free_answers(answers, answers ? count : 0);
+    release(answers);
+}
+
 static PyObject *py_predict(PyObject *Py_UNUSED(module), PyObject *args) {
     const alberti_model *model;
     Records records;
     PyObject *inputs, *logits;
-    size_t threads;
-    Py_ssize_t top_k;
-    Away away;
-    alberti_options options = {
-        .skips_uncertain = true, .should_stop = is_interrupted, .context = &away};
-    if (!PyArg_ParseTuple(args, "O&O&O!ndOO&", model_argument, &model, records_argument, &records,
-                          &PyTuple_Type, &inputs, &top_k, &options.min_score, &logits,
-                          threads_argument, &threads) ||
-        !expect(model->task.tokenizer, "the model has no task"))
+    alberti_options options;
+    if (!PyArg_ParseTuple(args, "O&O&O!O&O", model_argument, &model, records_argument, &records,
+                          &PyTuple_Type, &inputs, options_argument, &options, &logits))
         return NULL;
     const size_t count = (size_t)PyTuple_Size(inputs);
     Py_buffer view = {0};
     if (logits != Py_None && !borrow_floats(logits, count, model->outputs, true, &view))
         return NULL;
-    options.threads = (int)threads;
-    options.top_k = (size_t)top_k;
-    options.has_min_score = options.min_score >= 0;
     options.logits = view.buf;
-    alberti_text *texts = allocate(times(count, sizeof *texts));
-    alberti_answer *answers = allocate(times(count, sizeof *answers));
+    alberti_text *texts = new_texts(count);
     for (size_t i = 0; texts && i < count; i++)
         texts[i] = text_of(model, PyTuple_GetItem(inputs, (Py_ssize_t)i));
-    PyObject *results = NULL;
-    if (succeeded(texts && answers ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) && leave_python(&away)) {
-        const alberti_status status = alberti_predict(model, texts, count, &options, answers);
-        return_to_python(&away);
-        if (succeeded(status, NULL))
-            results = python_results(model, &records, inputs, texts, answers);
-        alberti_free_answers(answers, count);
-    }
+    alberti_answer *answers = texts ? new_answers(model, texts, count, options) : NULL;
+    PyObject *results = answers ? python_results(model, &records, inputs, texts, answers) : NULL;
+    release_answers(answers, count);
     release(texts);
-    release(answers);
     PyBuffer_Release(&view);
+    return results;
+}
+
+static PyObject *py_predict_columns(PyObject *Py_UNUSED(module), PyObject *args) {
+    const alberti_model *model;
+    alberti_options options;
+    TextColumn first = {0}, second = {0};
+    if (!PyArg_ParseTuple(args, "O&O&y*y*|y*y*", model_argument, &model, options_argument, &options,
+                          &first.offsets, &first.bytes, &second.offsets, &second.bytes))
+        return NULL;
+    const size_t bounds = (size_t)first.offsets.len / sizeof(int64_t);
+    const size_t count = bounds ? bounds - 1 : 0;
+    const bool has_pairs = second.offsets.obj;
+    alberti_text *texts = new_texts(count);
+    const bool is_read = texts && read_column(&first, false, texts, count) &&
+                         (!has_pairs || read_column(&second, true, texts, count));
+    alberti_answer *answers = is_read ? new_answers(model, texts, count, options) : NULL;
+    PyObject *results = answers ? answer_columns(model, answers, count, has_pairs) : NULL;
+    release_answers(answers, count);
+    release(texts);
+    PyBuffer_Release(&first.offsets);
+    PyBuffer_Release(&first.bytes);
+    PyBuffer_Release(&second.offsets);
+    PyBuffer_Release(&second.bytes);
     return results;
 }
 
@@ -207,6 +263,7 @@ static PyMethodDef functions[] = {
     {"run", py_run, METH_VARARGS, NULL},
     {"head", py_head, METH_VARARGS, NULL},
     {"predict", py_predict, METH_VARARGS, NULL},
+    {"predict_columns", py_predict_columns, METH_VARARGS, NULL},
     {"run_at_peak", py_run_at_peak, METH_VARARGS, NULL},
     {0},
 };

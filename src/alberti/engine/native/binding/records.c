@@ -81,7 +81,8 @@ static PyObject *values_of(const alberti_model *model, const Records *records,
         return Py_BuildValue("NNd", float_list(answer->embedding, width),
                              float_list(answer->pair_embedding, width), answer->score);
     default:
-        return Py_BuildValue("(N)", label_list(records, answer->labels, answer->count, text));
+        return Py_BuildValue("NN", label_list(records, answer->labels, answer->count, text),
+                             depth_of(answer));
     }
 }
 

@@ -1,0 +1,106 @@
+"""The files that a folder or a glob stands for, and what Hive's names of folders say of them."""
+
+import glob
+import logging
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from alberti.errors import DataError
+
+log = logging.getLogger("alberti")
+
+# Hadoop, Hive and Athena give their files numbers and no suffix.
+_TABLE = re.compile(
+    r"(.*\.(parquet|parq|pq|arrow|feather|ipc|jsonl?|ndjson|csv|tsv|xlsx)"
+    r"|(part-\d{5}|\d{6,}_\d)[\w-]*)(\.gz)?",
+    re.IGNORECASE,
+)
+# What Spark and Hugging Face's `datasets` keep beside a table's files.
+_BOOKKEEPING = re.compile(r"_[^=]*|(state|dataset_(info|infos|dict))\.json|cache-.*\.arrow")
+_TRANSACTION_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")
+_SPLIT = re.compile(r"(?<![a-z])(train|test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
+_INT32 = re.compile(r"0|-?[1-9][0-9]{0,8}")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Listing(NamedTuple):
+    root: Path  # the folder, or the one in which the glob begins
+    files: list[Path]  # under the root, with part-2 before part-10
+
+
+def list_files(source: Path) -> Listing:
+    """Hidden files are left out, and so is the bookkeeping beside tables."""
+    root = next(path for path in (source, *source.parents) if os.path.isdir(path))  # noqa: PTH112
+    pattern = str(source.relative_to(root))
+    matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+    found = {path for match in matches for path in (match, *match.rglob("*")) if path.is_file()}
+    files = [path.relative_to(root) for path in found]
+    files = [path for path in files if not any(part.startswith(".") for part in path.parts)]
+    if any(map(is_table, files)):
+        files = [path for path in files if not any(map(_BOOKKEEPING.fullmatch, path.parts))]
+    return Listing(root, sorted(files, key=_natural_order))
+
+
+def list_tables(source: Path, *, labelled: bool) -> Listing:
+    """The shards of one table. A glob says which belong together, and a folder is checked."""
+    root, listed = list_files(source)
+    listed = [path for path in listed if not path.name.upper().startswith(("README", "LICEN"))]
+    if not (files := [*filter(is_table, listed)] or listed):
+        raise DataError(f"No file of data matches {source}. Check the name and the folder.")
+    others = sorted(set(listed) - set(files))
+    if source == root:
+        _check_one_table(root, files if len(others) <= len(files) else files + others, labelled)
+    if others:
+        log.warning(f"{source}: left out {len(others):,} that are not tables, as {others[0]}.")
+    return Listing(root, files)
+
+
+def is_glob(source: str | os.PathLike[str]) -> bool:
+    """A file that really has such a name is no glob."""
+    return glob.has_magic(os.fspath(source)) and not os.path.lexists(source)
+
+
+def is_table(path: Path) -> bool:
+    return bool(_TABLE.fullmatch(path.name))
+
+
+def partitions(files: list[Path]) -> dict[str, list[str | int | None]]:
+    """For each key in folders such as `year=2024`, every file's value. `007` stays text."""
+    pairs = ([part.split("=", 1) for part in path.parent.parts if "=" in part] for path in files)
+    named = [{unquote(key): unquote(value) for key, value in each} for each in pairs]
+    columns: dict[str, list[str | int | None]] = {}
+    for key in dict.fromkeys(key for each in named for key in each):
+        values = [each.get(key, _HIVE_NULL) for each in named]
+        kind = int if all(map(_INT32.fullmatch, set(values) - {_HIVE_NULL})) else str
+        columns[key] = [None if value == _HIVE_NULL else kind(value) for value in values]
+    return columns
+
+
+def _check_one_table(folder: Path, files: list[Path], labelled: bool) -> None:
+    if any(any(folder.glob(name)) for name in _TRANSACTION_LOGS):
+        raise DataError(
+            f"{folder} is a Delta Lake, Iceberg or Hudi table, whose files may hold deleted rows. "
+            "Read it with its own library, and save the rows as Parquet."
+        )
+    # Where texts are only answered, a partition such as `split=test` is a column like any other.
+    paths = [" ".join(part for part in path.parts if labelled or "=" not in part) for path in files]
+    splits = sorted({split for path in paths for split in _SPLIT.findall(path)[:1]})
+    if len(splits) > 1:
+        wanted = next((split for split in splits if split.lower() == "train"), splits[0])
+        raise DataError(
+            f"{folder} holds the splits {', '.join(splits)}. "
+            f"Give one, such as the glob '{folder / '**' / f'*{wanted}*'}'."
+        )
+    kinds = [*dict.fromkeys(Path(path.name.removesuffix(".gz")).suffix for path in files)]
+    if len(kinds) > 1:
+        raise DataError(
+            f"{folder} holds files of several kinds. Give one file, or a glob such as "
+            f"'{folder / '**' / f'*{files[0].suffix}'}'."
+        )
+
+
+def _natural_order(path: Path) -> tuple[str, Path]:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.as_posix()), path

@@ -1,0 +1,175 @@
+"""A folder or a glob of files as one table."""
+
+import gzip
+import json
+import re
+
+import datasets
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+import tiny
+
+import alberti
+from alberti.corpus.documents import corpus_files, documents
+from alberti.data import ReadOptions, read_labelled
+from alberti.errors import DataError, UsageError
+
+ROWS = tiny.reviews(24)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tiny.save(tmp_path_factory.mktemp("shards") / "model", ["neg", "pos"])
+    return alberti.load(folder, threads=1)
+
+
+def write(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if ".json" in path.name:
+        lines = "".join(json.dumps(record) + "\n" for record in records).encode()
+        path.write_bytes(gzip.compress(lines) if path.suffix == ".gz" else lines)
+    elif path.suffix == ".csv":
+        tiny.write_csv(path, [record.values() for record in records], header=records[0])
+    elif path.suffix == ".feather":
+        pyarrow.feather.write_feather(pa.Table.from_pylist(records), path)
+    else:
+        pq.write_table(pa.Table.from_pylist(records), path)
+
+
+def records(rows=ROWS):
+    return [{"text": text, "label": label} for text, label in rows]
+
+
+def read(source):
+    return [(example.text, example.label) for example in read_labelled(source).examples]
+
+
+def advice(source):
+    with pytest.raises(DataError) as refusal:
+        read(source)
+    return re.findall(r"'([^']*\*[^']*)'", str(refusal.value))[-1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["part.{}.parquet", "{}.jsonl", "p{}.json.gz", "{}.feather", "{}.csv", "00000{}_0"],
+)
+def test_a_folder_or_a_glob_is_one_table_in_the_order_of_its_numbers(name, save, tmp_path):
+    for number in range(12):
+        write(tmp_path / "t" / name.format(number), records(ROWS[2 * number : 2 * number + 2]))
+    for litter in ("_SUCCESS", ".part.0.crc", "_committed_12", "_temporary/0/x", "README.md"):
+        save(b"crc\0\0\xff", f"t/{litter}")
+    assert read(tmp_path / "t") == read(tmp_path / "t/*") == read(f"{tmp_path}/**/*") == ROWS
+    assert [e.row for e in read_labelled(tmp_path / "t").examples][-1] >= len(ROWS)
+    assert read(tmp_path / "t" / name.format("1?")) == ROWS[20:]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".json"])
+def test_partitions_are_columns(suffix, model, tmp_path):
+    places = ["label=a%2Fb/year=9/zip=007", "label=c/year=10/zip=__HIVE_DEFAULT_PARTITION__"]
+    for place, (text, _) in zip(places, ROWS, strict=False):
+        write(tmp_path / "t" / place / f"part-0{suffix}", [{"text": text}])
+    assert read(tmp_path / "t") == [(ROWS[0][0], "a/b"), (ROWS[1][0], "c")]
+    assert read(tmp_path / "t/*/year=10") == [(ROWS[1][0], "c")]
+    alberti.predict_to_file(model, tmp_path / "t", tmp_path / "out.parquet")
+    found = pq.read_table(tmp_path / "out.parquet").to_pydict()
+    assert [*found] == ["text", "label", "year", "zip", "predicted_label", "predicted_score"]
+    assert (found["year"], found["zip"]) == ([9, 10], ["007", None])
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
+def test_no_column_or_value_of_a_later_file_is_lost(suffix, model, save, tmp_path):
+    when = "2020-01-01T10:00:00+02:00"
+    write(tmp_path / f"t/0{suffix}", [])
+    write(tmp_path / f"t/1{suffix}", [{"text": "a good film", "n": 1, "note": None}])
+    write(tmp_path / f"t/2{suffix}", [{"when": when, "note": "x", "n": 0.5, "text": "a dull one"}])
+    for _ in range(2):
+        alberti.predict_to_file(model, tmp_path / "t", tmp_path / "out.parquet")
+        found = pq.read_table(tmp_path / "out.parquet").to_pydict()
+        assert found["score"] == pytest.approx([a.score for a in model.predict(found["text"])])
+        assert (found["when"][:2], found["note"][:2]) == ([None, when], [None, "x"])
+        assert found["n"][:2] in ([1, 0.5], ["1", "0.5"])
+        write(tmp_path / f"t/3{suffix}", [{"text": "fine", "n": "many"}])
+    assert found["n"] == ["1", "0.5", "many"]
+
+
+def test_what_datasets_saves(model, tmp_path):
+    data = datasets.Dataset.from_list(records()).class_encode_column("label")
+    datasets.DatasetDict(train=data, test=data.select([0])).save_to_disk(
+        tmp_path / "d", num_shards={"train": 3, "test": 1}
+    )
+    datasets.load_from_disk(tmp_path / "d/train").map(lambda row: {"n": 1})  # It leaves a cache.
+    assert read(tmp_path / "d/train") == read(advice(tmp_path / "d")) == ROWS
+    assert read(tmp_path / "d/test/data-00000-of-00001.arrow") == ROWS[:1]
+    alberti.predict_to_file(model, tmp_path / "d/train", tmp_path / "out.parquet")
+    again = datasets.Dataset.from_parquet(str(tmp_path / "out.parquet"), cache_dir=tmp_path / "c")
+    assert again.select_columns(data.column_names).to_list() == data.to_list()
+    assert again.features["label"] == data.features["label"]
+    corpus = documents(corpus_files([tmp_path / "d/train"]), ReadOptions())
+    assert [*corpus] == [[text] for text, _ in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "other"),
+    [
+        ("data/train-00000-of-00001.parquet", "data/test-00000-of-00001.parquet"),
+        ("sst_train.jsonl", "sst_dev.jsonl"),
+        ("day=1/split=train/a.parquet", "day=1/split=test/a.parquet"),
+        ("a.csv", "a.parquet"),
+    ],
+)
+def test_splits_and_copies_are_not_joined_and_the_advice_works(wanted, other, tmp_path):
+    write(tmp_path / wanted, records())
+    write(tmp_path / other, records(ROWS[:3]))
+    assert read(advice(tmp_path)) == ROWS
+
+
+def test_unrelated_tables_are_joined_only_by_a_glob(tmp_path):
+    write(tmp_path / "a.jsonl", [record | {"id": 1} for record in records(ROWS[:9])])
+    write(tmp_path / "b.jsonl", [record | {"key": 1} for record in records(ROWS[9:])])
+    assert read(advice(tmp_path)) == ROWS
+
+
+def test_files_that_number_their_classes_differently_are_refused(tmp_path):
+    for number, names in enumerate((["neg", "pos"], ["pos", "neg"])):
+        data = datasets.Dataset.from_dict({"text": ["a good film"], "label": [0]})
+        data.cast_column("label", datasets.ClassLabel(names=names)).to_parquet(
+            tmp_path / f"{number}.parquet"
+        )
+    with pytest.raises(DataError, match="differ in their classes"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+def test_a_table_whose_files_may_hold_deleted_rows_is_refused(log, save, tmp_path):
+    write(tmp_path / "data/part-0.parquet", records())
+    save("{}", log)
+    with pytest.raises(DataError, match="deleted rows"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".feather"])
+def test_a_damaged_file_is_named_and_nothing_is_written(suffix, model, tmp_path):
+    for day in (1, 2):
+        write(path := tmp_path / f"t/day={day}/a{suffix}", records())
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(DataError, match=f"day=2.a{suffix} is a damaged"):
+        alberti.predict_to_file(model, tmp_path / "t", tmp_path / "out.parquet")
+    assert [path.name for path in tmp_path.iterdir()] == ["t"]
+
+
+def test_no_file_of_the_table_is_overwritten(model, tmp_path):
+    write(path := tmp_path / "t/a.parquet", records())
+    write(tmp_path / "t/_temporary/b.parquet", records())
+    for source in (tmp_path / "t", tmp_path / "t/*.parquet"):
+        with pytest.raises(UsageError, match="is the input file"):
+            alberti.predict_to_file(model, source, path)
+
+
+def test_a_name_with_brackets_is_no_glob_and_one_without_a_match_is_refused(tmp_path):
+    write(tmp_path / "[old]/a[1].jsonl", records())
+    assert read(tmp_path / "[old]/a[1].jsonl") == read(tmp_path / "[old]/*.jsonl") == ROWS
+    with pytest.raises(DataError, match="No file of data matches"):
+        read(tmp_path / "*.parquet")
