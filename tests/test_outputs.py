@@ -128,6 +128,12 @@ def test_an_edited_card_does_not_stop_resuming_a_run_that_has_finished(run):
     assert contents("new") == before
 
 
+def test_a_quantized_model_still_knows_its_training_rows(run):
+    assert run(f"{FIT} -o new").code == 0
+    assert run(f"{QUANTIZE.replace('model', 'new')} -o small").code == 0
+    assert "trained the model small" in run("evaluate small data.csv").stderr
+
+
 def test_another_tools_model_is_not_replaced(run):
     shutil.rmtree("out/training")
     as_released("out")
