@@ -43,6 +43,13 @@ static alberti_label likeliest(const alberti_model *model, float *logits) {
     return (alberti_label){.label = model->info.labels[best], .index = (int)best, .score = 1 / sum};
 }
 
+// Whether its score reaches the caller's threshold, or else the model's own.
+static bool is_given(const alberti_model *model, const alberti_options *options,
+                     const alberti_label *label) {
+    return label->score >=
+           (options->has_min_score ? options->min_score : model->task.thresholds[label->index]);
+}
+
 // Shell's sort, with the best first, and of equals the earlier.
 static void sort_labels(uint32_t *order, size_t count, const double *scores) {
     for (size_t gap = count; gap > 1;) {
@@ -89,8 +96,7 @@ static bool write_labels(const alberti_model *model, float *logits, const albert
     const bool is_set = model->info.task == ALBERTI_MULTILABEL;
     if (!is_set) {
         const alberti_label best = likeliest(model, logits);
-        answer->label =
-            options->has_min_score && !(best.score >= options->min_score) ? NULL : best.label;
+        answer->label = is_given(model, options, &best) ? best.label : NULL;
         answer->index = best.index;
         answer->score = best.score;
         if (!options->top_k)
@@ -210,7 +216,7 @@ static bool write_entities(const alberti_model *model, const alberti_text *text,
             continues(task, tags[run.end - 1].index, tags[run.end].index, &input->units[run.end]))
             run.end++;
         if (make_entity(task, input->units, tags, run, &tags[count]))
-            count += !options->has_min_score || tags[count].score >= options->min_score;
+            count += is_given(model, options, &tags[count]);
     }
     note_bytes(text, tags, count);
     if (count && (answer->labels = allocate(count * sizeof *tags))) {

@@ -55,15 +55,16 @@ void load_task(alberti_model *model) {
     info->task = whole_number(sections, "task", ALBERTI_CLASSIFY, ALBERTI_TAG);
     info->texts = (int)whole_number(sections, "task.texts", 0, 2);
     task->temperature = (float)real_number(sections, "task.temperature", 1e-3, 1e3);
-    if (info->task != ALBERTI_EMBED)
+    if (info->task != ALBERTI_EMBED) {
         info->labels = load_names(model, "task.labels");
+        task->thresholds = section(sections, "task.thresholds", F64, &(size_t){model->outputs});
+    }
     if (info->task == ALBERTI_EMBED || info->task == ALBERTI_TAG)
         require(sections, !answers_whole_texts(model), "task");
     switch (info->task) {
     case ALBERTI_CLASSIFY:
         break;
     case ALBERTI_MULTILABEL:
-        task->thresholds = section(sections, "task.thresholds", F64, &(size_t){model->outputs});
         task->joins_by_maximum = is_set(sections, "task.joins_by_maximum");
         break;
     case ALBERTI_REGRESS:

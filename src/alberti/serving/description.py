@@ -39,6 +39,7 @@ def info(predictor: Predictor, name: str, options: ServeOptions) -> dict[str, An
         "texts": task.texts,
         "labels": task.labels,
         "label_column": task.label_column,
+        "min_score": task.min_score,
         "explains": isinstance(task, Explainable),
         "ignores": list(task.ignores),
         "engine": predictor.engine,

@@ -105,7 +105,9 @@ class Answers(Route):
         description="Texts, pairs of texts, or objects with `question`, `context` and `options`.",
     )
     top_k: int | None = Field(None, ge=1, le=MOST_OPTIONS)
-    min_score: float | None = Field(None, ge=0, le=1)
+    min_score: float | None = Field(
+        None, ge=0, le=1, description="Replaces the model's own threshold; with 0 it always answers."
+    )
     explain: bool | None = Field(None, description="Add each word's weight in the answer.")
 
     @property

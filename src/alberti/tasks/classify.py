@@ -117,7 +117,7 @@ class Classify(SequenceTask, Tempered):
             order = np.argsort(-scores, kind="stable")[: options.top_k]
             top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
         score = float(scores[best])
-        label = self.labels[best] if score >= (options.min_score or 0) else None
+        label = self.labels[best] if score >= (self.least_score(options) or 0) else None
         return Classification(label, score, top)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:

@@ -132,12 +132,16 @@ class MultiLabel(SequenceTask, Tempered):
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return self.scores(self.logits(outputs))
 
+    def limits(self, options: AnswerOptions = AnswerOptions()) -> np.ndarray:
+        """The score that each label must reach, or one for all. `min_score` replaces its own."""
+        least = self.least_score(options)
+        return np.array((self.thresholds or 0.5) if least is None else least)
+
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Labels:
         scores = self.probabilities(outputs)
-        limits = (self.thresholds or 0.5) if options.min_score is None else options.min_score
-        order, passed = np.argsort(-scores, kind="stable"), scores >= np.array(limits)
+        order, passed = np.argsort(-scores, kind="stable"), scores >= self.limits(options)
 
         def listed(indices: np.ndarray) -> list[LabelScore]:
             return [LabelScore(self.labels[i], float(scores[i])) for i in indices]
@@ -148,7 +152,7 @@ class MultiLabel(SequenceTask, Tempered):
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
         """The mean log-odds of the labels given. For no label, those against the likeliest."""
         logits = np.stack([*map(self.logits, variants)]) / self.temperature
-        given = self.probabilities(outputs) >= np.array(self.thresholds or 0.5)
+        given = self.probabilities(outputs) >= self.limits()
         return logits[:, given].mean(1) if given.any() else -logits.max(1)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Labels]) -> Scores:

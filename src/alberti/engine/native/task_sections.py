@@ -80,9 +80,10 @@ def task_sections(task: Task, tokenizer: Tokenizer, *, complete: bool = False) -
         temperature=getattr(task, "temperature", 1),
     )
     sections["task.labels"] = _names(task.labels)
+    limits = task.limits() if isinstance(task, MultiLabel) else task.min_score or 0
+    sections["task.thresholds"] = np.full(len(task.labels), limits, np.float64)
     match task:
         case MultiLabel():
-            sections["task.thresholds"] = np.array(task.thresholds or [0.5] * len(task.labels), "d")
             sections |= numbers("task.", joins_by_maximum=not task.averages_windows)
         case Regress():
             sections |= numbers("task.", gives_sigmoid=task.sigmoid)

@@ -107,6 +107,7 @@ class Answering(ABC):
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
     numbered_labels: tuple[str, ...] = ()  # --label-names: what a file's numbers stand for
+    min_score: float | None = None  # the default of that option, as `calibrate` saves it
 
     def __post_init__(self) -> None:
         if self.max_length < MIN_LENGTH:
@@ -116,6 +117,14 @@ class Answering(ABC):
         for labels in (self.labels, self.numbered_labels):
             if len(set(labels)) < len(labels):
                 raise UsageError(f"The label {Counter(labels).most_common(1)[0][0]!r} is repeated.")
+        if self.min_score is not None and "min_score" in self.ignores:
+            raise UsageError(f"--min-score does not apply to the task {self.name}.")
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UsageError(f"min_score must be from 0 to 1, not {self.min_score}.")
+
+    def least_score(self, options: AnswerOptions) -> float | None:
+        """The caller's `min_score`, or else the model's own."""
+        return self.min_score if options.min_score is None else options.min_score
 
     def warn_of_ignored(self, options: Any) -> None:
         """`options` is a dataclass of the user's settings."""

@@ -1,0 +1,30 @@
+"""The threshold that `calibrate` saves: a setting of the task, and its record in the history."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from alberti.checkpoint.description import Description
+from alberti.checkpoint.folder import Checkpoint
+
+log = logging.getLogger("alberti")
+
+CALIBRATION = "calibration"  # its key in a model's history
+
+
+def calibration_of(model: Description) -> dict[str, Any]:
+    """The precision and coverage that were measured. It is empty if the model is not calibrated."""
+    found = model.history.get(CALIBRATION)
+    return found if isinstance(found, dict) else {}
+
+
+def without_threshold(model: Checkpoint, name: str) -> Checkpoint:
+    """For a command that makes other weights from these, on which nothing was measured."""
+    if calibration_of(model):
+        log.warning(
+            f"The precision that {name} was calibrated to holds only for its own weights. Run "
+            "`alberti calibrate` on the new model too."
+        )
+    task = {key: value for key, value in model.task.items() if key != "min_score"}
+    history = {key: value for key, value in model.history.items() if key != CALIBRATION}
+    return replace(model, task=task, history=history)
