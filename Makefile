@@ -4,7 +4,7 @@ OUT := demo-output
 CORE := src/alberti/engine/native/_core.abi3.so
 C_SOURCES := $(shell find src -name '*.[ch]')
 
-.PHONY: install demo test test-quick test-sanitized test-emulated floors lint
+.PHONY: install demo test test-quick test-sanitized test-emulated test-spark floors lint
 
 install: .venv/installed
 	@$(MAKE) --silent $(CORE)
@@ -26,7 +26,7 @@ test: install $(if $(shell command -v npm),examples/onnx/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-quick: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow and not spark"
 
 # The native engine's tests on a copy of the package, under AddressSanitizer and UBSan.
 # Python itself is not built with them, so their library must load first, and it would report leaks.
@@ -40,6 +40,18 @@ test-sanitized: install
 # The kernels for other processors. The script names the emulators that it needs.
 test-emulated:
 	sh tests/native/emulated/run.sh
+
+# The recipe for Spark, which is too large to install for every run. It needs Java 17 or later, and
+# takes one from conda-forge if the system has none.
+JAVA := $(if $(shell command -v java),,.venv/java)
+test-spark: install $(JAVA)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt pyspark
+	$(if $(JAVA),JAVA_HOME="$(CURDIR)/$(JAVA)/lib/jvm") OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -m spark tests/test_recipes.py
+
+.venv/java:
+	@command -v micromamba >/dev/null || { echo "Install Java 17 or later, or micromamba."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --channel conda-forge openjdk=17
 
 # The tests that touch a dependency, on the oldest versions that pyproject.toml allows.
 floors:

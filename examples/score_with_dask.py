@@ -3,7 +3,7 @@
     python examples/score_with_dask.py MODEL 'reviews-*.csv' answers --column text
 
 It starts its workers on this machine, or joins a cluster with --scheduler. Each worker needs
-Alberti, and a model folder must be at the same path there. A model from the hub is downloaded.
+Alberti. The model is sent to it.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def main() -> None:
         if arguments.scheduler
         else Client(**local, dashboard_address=None) as client
     ):
-        # The pickle holds only the model's name. Each worker loads it once, not once a partition.
+        # The model goes to each worker once, not with every partition.
         loaded = client.scatter(model, broadcast=True)
         scored = table.map_partitions(with_answers, loaded, arguments.column, meta=columns)
         scored.to_parquet(arguments.output, write_index=False)
