@@ -12,7 +12,9 @@ from alberti.errors import ModelError
 FILE = "split.json"
 SET_KEYS = ("train", "valid", "sketches", "entities")
 OUTPUT_KEYS = ("cross_validated", "cross_validated_exits")
-MOST_INT8_ROWS = 20_000  # The hashes of more would be a large part of an int8 model's folder.
+# More would be a large part of an int8 model's folder. The lowest hashes are a fair sample, which
+# is enough to tell that a file trained the model.
+MOST_INT8_ROWS, MOST_INT8_SKETCHES = 100_000, 20_000
 Outputs = dict[str, np.ndarray]  # by fingerprint
 
 
@@ -28,9 +30,11 @@ class SplitRecord:
 
     def for_int8(self, valid: set[str]) -> "SplitRecord":
         """What a model's int8 form keeps, where the rows in `valid` calibrated or judged that."""
-        kept = self if len(self.train) <= MOST_INT8_ROWS else SplitRecord()
         return SplitRecord(
-            kept.train, valid - kept.train, sketches=kept.sketches, entities=self.entities
+            {*sorted(self.train)[:MOST_INT8_ROWS]},
+            valid - self.train,
+            sketches={*sorted(self.sketches)[:MOST_INT8_SKETCHES]},
+            entities=self.entities,
         )
 
 

@@ -67,7 +67,8 @@ def tune_and_select(
         blank = run.step("blank-head", blank_head, job.data(0), encoder)
     contest = Contest(Tuner(run, job, settings, frozen, blank, lessons, megabytes))
     try:
-        return contest.by_folds() if folds else contest.by_hold_out()
+        outcome = contest.by_folds() if folds else contest.by_hold_out()
+        return replace(outcome, halving=frozen.halving if frozen else None)
     except (TrainingFailed, OutOfTime) as error:
         if not (frozen and frozen.has_learned) or contest.frozen_scored().is_constant(job.task):
             raise

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from alberti.checkpoint import Checkpoint, SplitRecord
+from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, verdict
@@ -29,7 +29,6 @@ from alberti.training.split import Split
 
 CHECKED_ROWS = 200  # On fewer, one near tie would push int8 to a slower scheme.
 INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
-MOST_RECORDED_ROWS = 20_000  # The fingerprints of more would be a large part of the folder.
 
 
 def sweep(
@@ -90,11 +89,8 @@ class Sweeper:
         found = quantize_verified(
             model, task, calibration, check, threads=threads, min_agreement=min_agreement
         )
-        trained = model.split if len(model.split.train) <= MOST_RECORDED_ROWS else SplitRecord()
-        held = {*map(fingerprint, reference.labelled.rows.examples)} - trained.train
-        record = SplitRecord(
-            trained.train, held, sketches=trained.sketches, entities=set(task.seen)
-        )
+        held = {*map(fingerprint, reference.labelled.rows.examples)}
+        record = replace(model.split, entities=set(task.seen)).for_int8(held)
         return replace(found.model, task=task.settings(), split=record)
 
     def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:

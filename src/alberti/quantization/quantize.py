@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
-from alberti.checkpoint import Checkpoint, SplitRecord
+from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs
 from alberti.checkpoint.threshold import without_threshold
@@ -109,7 +109,7 @@ def quantize_model(
         trial.model,
         weights=compacted(trial.model.weights),
         task=task.settings(),
-        split=SplitRecord(valid=fitted, entities=record.entities),
+        split=record.for_int8(fitted),
         history=history | {"quantization": report},
     )
     save_model(result, folder, overwrite=overwrite)

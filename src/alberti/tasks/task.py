@@ -32,7 +32,7 @@ class Task(Supervision, Scoring):
 
     def settings(self) -> dict[str, Any]:
         saved = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        left_out = {"seen"} | ({"min_score"} if self.min_score is None else set())
+        left_out = {"seen"} | {n for n in ("min_score", "min_scores") if saved.get(n) in (None, ())}
         return {"name": self.name} | {k: v for k, v in saved.items() if k not in left_out}
 
     @property

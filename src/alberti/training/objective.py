@@ -20,7 +20,7 @@ from alberti.training.heads.scaling import InputScale
 from alberti.training.heads.sink import Sink
 from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
-from alberti.training.losses import LOSSES, SOFT_LOSSES
+from alberti.training.losses import LOSSES, SOFT_LOSSES, as_predicted
 from alberti.training.model import TunedModel
 from alberti.training.teacher.outputs import Teaching, matched_passes
 
@@ -133,7 +133,7 @@ class FineTuning:
         weights = np.array([target.weight for target in targets[: len(outputs)]])
 
         def mean_loss(values: Sequence[np.ndarray]) -> float:
-            parts = (part[None] for part in to_device(values, CPU))
+            parts = (as_predicted(task, part[None]) for part in to_device(values, CPU))
             losses = torch.cat([*map(LOSSES[task.loss_kind], parts, labels, scored.rows.items)])
             return float(losses.numpy() @ weights / (weights.sum() or 1) / self._scale**2)
 
@@ -184,6 +184,7 @@ class FineTuning:
     ) -> Tensor:
         """`[rows, exits]`, from each row's outputs `[exits, reads, C]`."""
         labels = to_device([self.targets[row].values for row in rows], self.device)
+        outputs = [as_predicted(self.task, own) for own in outputs]
         if (teaching := self.teaching) is None:
             return torch.stack([*map(self._label_loss, outputs, labels, items)])
         taught = to_device([teaching.outputs[row].outputs for row in rows], self.device)
@@ -192,7 +193,7 @@ class FineTuning:
             alpha, loss = teaching.alphas[row], own.new_zeros(len(own))
             if alpha > 0:
                 loss = alpha * SOFT_LOSSES[self.task.loss_kind](
-                    own, teacher, item, teaching.temperature
+                    own, as_predicted(self.task, teacher), item, teaching.temperature
                 )
             if alpha > 0 and self.model.encoder.config.vector_size:
                 # A projected embedding replaces the teacher's, and a cosine leaves its norm free.

@@ -6,7 +6,6 @@ Cross-validation chooses which of the encoder's states it reads, and how it is r
 
 import logging
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -20,6 +19,7 @@ from alberti.config import Config
 from alberti.data import Example
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
+from alberti.training.balance import RARITY_POWER, rarities, wants_balance
 from alberti.training.data import EncodedRows
 from alberti.training.encoders import MOST_PROBED_ROWS, probe_score
 from alberti.training.heads.averaging import averaging_parts
@@ -31,6 +31,7 @@ from alberti.training.heads.sink import Sink
 from alberti.training.heads.start import InitialHead
 from alberti.training.heads.states import FrozenEncoder, States
 from alberti.training.job import Job
+from alberti.training.learning_curve import Halving
 from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
 from alberti.training.settings import FitSettings
@@ -65,6 +66,7 @@ class FrozenModel:
     # What tuning starts from: without each fold's rows in turn, and last with all training rows.
     initial_heads: list[InitialHead]
     fold_head: Weights  # as `head`, but fitted without the first fold; only if the job cuts
+    halving: Halving | None = None  # for a classifier that has learned
 
 
 def can_probe(job: Job) -> bool:
@@ -116,8 +118,9 @@ def fit_frozen(
     outside = fitter.rows_outside(left_out[0])
     fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if job.cuts else {}
     learned = choice.has_learned
+    halving = _halving(fitter, rows, held, choice) if learned and job.task.classifies else None
     return FrozenModel(
-        choice.reads, head, [*outputs[:, None]], learned, tuning_reads, initial, fold_head
+        choice.reads, head, [*outputs[:, None]], learned, tuning_reads, initial, fold_head, halving
     )
 
 
@@ -172,6 +175,18 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettin
     is_clear = loss(design, regularisation) < CLEAR_LOSS_RATIO * loss(plain, regularisation)
     log.info(f"The best frozen model reads {design.describe(fitter.base)}.")
     return _Choice(design, regularisation, has_learned, is_clear)
+
+
+def _halving(
+    fitter: HeadFitter, rows: EncodedRows, folds: Sequence[np.ndarray], choice: _Choice
+) -> Halving:
+    offsets = wants_balance(fitter.task) * RARITY_POWER * rarities(fitter.task, rows.examples)
+
+    def logits(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+        head = fitter.fit(choice.reads, train, choice.regularisation)
+        return fitter.logits(choice.reads, head, fitter.states[held]) + offsets
+
+    return Halving.measure(fitter.task, rows, folds, logits)
 
 
 def _coordinate_search(
@@ -248,8 +263,7 @@ def _head_fitter(
 
 def _name_states(job: Job, encoder: FrozenEncoder) -> States | None:
     """A name such as `card_arrival` says what its class is about, which helps when rows are few."""
-    base, task = job.base, job.task
-    names = [re.sub(r"[_\W]+", " ", label) for label in task.labels]
+    base, task, names = job.base, job.task, job.split.name_texts()
     are_words = all(sum(map(str.isalpha, name)) >= 2 for name in names)
     if task.loss_kind != "softmax" or task.texts == 2 or not are_words or knows_labels(base, task):
         return None
