@@ -13,6 +13,7 @@ from alberti.compression.thresholds import exit_temperatures, exits_taken, thres
 from alberti.data import Example
 from alberti.tasks import Item
 from alberti.tasks.classify import Classify
+from alberti.text import Tokens
 from alberti.training.balance import metric_offsets, rarities
 from alberti.training.data import EncodedRows, Scored
 from alberti.training.expected import Drop, expected_score, labelled_drop
@@ -30,12 +31,14 @@ def population(evidence, rare_share=0.5):
     gains = np.diff(evidence, prepend=0)[:, None]
     odds = generator.normal(gains * (classes - 0.5), gains**0.5).cumsum(0)
     odds += np.log(rare_share / (1 - rare_share))
-    return ExitOutputs(np.stack([-odds / 2, odds / 2], -1)), classes
+    return ExitOutputs(np.stack([-odds / 2, odds / 2], -1), np.ones(POPULATION, int)), classes
 
 
 def scored(logits, classes):
-    examples = [Example("", label=str(label)) for label in classes]
-    return Scored(EncodedRows(examples, [Item([])] * len(classes)), list(logits[:, None]))
+    examples = [Example(str(row), label=str(label)) for row, label in enumerate(classes)]
+    return Scored(
+        EncodedRows(examples, [Item([Tokens([0], 1)])] * len(classes)), list(logits[:, None])
+    )
 
 
 def expected(logits, classes, task=TASK):
@@ -44,7 +47,7 @@ def expected(logits, classes, task=TASK):
 
 
 def sweep(outputs, classes):
-    costs = expected(outputs.logits[-1], classes).costs(outputs.logits)
+    costs = np.stack([*map(expected(outputs.logits[-1], classes).sequence_costs, outputs.logits)])
     return list(threshold_sweep(outputs, costs))
 
 
@@ -64,7 +67,7 @@ def test_the_promise_holds_in_most_draws_and_still_saves_work(rows):
     full = np.mean(outputs.logits[-1].argmax(1) == classes)
     drops, depths = [], []
     for drawn in np.random.default_rng(1).integers(POPULATION, size=(100, rows)):
-        own = replace(outputs, logits=outputs.logits[:, drawn])
+        own = replace(outputs, logits=outputs.logits[:, drawn], reads=outputs.reads[drawn])
         view = expected(own.logits[-1], classes[drawn])
         judged = verdict.fixed_sequence_test(
             sweep(own, classes[drawn]),
@@ -166,7 +169,7 @@ def test_each_exit_is_calibrated_for_the_rows_that_reach_it():
     generator, count = np.random.default_rng(0), 6000
     first = generator.normal(2, 2, count)
     odds = np.stack([first, first + generator.normal(0, 2, count)])
-    outputs = ExitOutputs(np.stack([-odds / 2, odds / 2], -1))
+    outputs = ExitOutputs(np.stack([-odds / 2, odds / 2], -1), np.ones(odds.shape[1], int))
     wanted = LinearTargets.from_logits("softmax", np.tile([-20.0, 20], (count, 1)))
     errors = []
     for threshold in (1, 0.9):
@@ -179,6 +182,6 @@ def test_each_exit_is_calibrated_for_the_rows_that_reach_it():
 
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():
     outputs, classes = population(np.array([2.7, 80, 160, 240]))
-    few = replace(outputs, logits=outputs.logits[:, :30])
+    few = replace(outputs, logits=outputs.logits[:, :30], reads=outputs.reads[:30])
     (on_few, _), (on_all, _) = sweep(few, classes[:30])[0], sweep(outputs, classes)[0]
     assert len(on_few) > len(on_all) == 1

@@ -36,6 +36,7 @@ CASES = {
     "firsts": ("embed", {"pooling": "first"}, {}),
     "bio": ("tag", {"labels": BIO, "emoji_types": ["x"], "multiline_types": ["y"]}, {}),
     "bioes": ("tag", {"labels": [*BIO, "E-x", "S-y", "z"], "temperature": 0.5}, {}),
+    "early tags": ("tag", {"labels": BIO}, {"exits": True, "exit_thresholds": (1, 1, 1)}),
     "speech": ("tag", {"labels": ["NOUN", "VERB", "ADJ"]}, {}),
 }
 PARTS = [
@@ -75,10 +76,11 @@ def with_busy_exits(model, task):
     network = Network.of(model, threads=1)
     items = task.encode([task.example(each, 1) for each in inputs(task, 50)], model.tokenizer)
     states, thresholds = np.concatenate([*network.trace(items)]), [*model.config.thresholds]
+    reads = np.array([len(tokens.reads) for item in items for tokens in item.sequences])
     for depth in (1, 2):
         logits = network.engine.head(states[:, depth - 1], depth)
-        sure = confidence(logits, multilabel=network.exit_rule.multilabel)
-        thresholds[depth] = float(np.quantile(sure, 0.67)) + 1e-5
+        sure = confidence(logits, reads, multilabel=network.exit_rule.multilabel)
+        thresholds[depth] = float(np.quantile(sure, 0.67)) * (1 + 1e-4)
     return replace(model, config=replace(model.config, exit_thresholds=tuple(thresholds)))
 
 

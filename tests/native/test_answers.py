@@ -54,15 +54,16 @@ def test_an_answer_is_the_same_alone_or_in_any_batch_on_any_threads(folder, case
     assert loaded(folder(case), threads=3).predict(given) == expected
 
 
-@pytest.mark.parametrize("case", ["exits", "ranked", "sets"])
+@pytest.mark.parametrize("case", ["exits", "ranked", "sets", "early tags"])
 def test_texts_take_the_exits_that_the_python_scheduler_gives_them(folder, case):
     model, oracle = loaded(folder(case)), alberti.load(folder(case), engine="onnx", threads=1)
     given = inputs(model.task, 300)
     found, expected = (np.array([a.depth for a in m.predict(given)]) for m in (model, oracle))
-    assert {0, 1, 3} <= set(found)
-    same = found == expected
-    assert same.mean() > 0.97
-    assert_close(model.logits(given)[same], oracle.logits(given)[same])
+    assert {1, 3} <= set(found) and (0 in found) == bool(model.config.ngrams)
+    same = np.flatnonzero(found == expected)
+    assert len(same) > 0.97 * len(given)
+    ours, theirs = (m.logits([given[row] for row in same]) for m in (model, oracle))
+    assert_close(np.vstack(ours), np.vstack(theirs))
 
 
 @pytest.mark.parametrize("case", ["exits", "pairs", "sets", "scores"])

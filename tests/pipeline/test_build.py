@@ -1,7 +1,9 @@
 """`build`, with a tiny encoder in place of the hub's."""
 
+import contextlib
 import json
 import pickle
+import random
 import signal
 from dataclasses import replace
 from unittest import mock
@@ -197,12 +199,55 @@ def test_copies_that_differ_in_their_windows_are_judged(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["multilabel", "regress", "tag"])
-def test_other_tasks_are_built(tmp_path, task):
-    result = alberti.build(toy.rows(task, 400), tmp_path, **QUIET)
+@pytest.mark.parametrize(
+    ("task", "rival"),
+    [
+        ("multilabel", "bag of words"),
+        ("regress", "bag of words"),
+        ("tag", "dictionary"),
+        ("qa", "best-matching sentence"),
+    ],
+)
+def test_other_tasks_are_cut_and_have_a_rival(tmp_path, task, rival):
+    with contextlib.suppress(alberti.CheckFailed):  # Toy rows are made for a bag of words.
+        alberti.build(toy.rows(task, 400), tmp_path, **QUIET)
+    model, history = alberti.load(tmp_path), checkpoint.read_description(tmp_path).history
+    scores, metric = history["scores"], model.task.metric
+    assert model.int8 and model.config.ffn_size < 64 and rival in scores
+    assert bool(model.config.thresholds) == model.task.leaves_when_sure
     found = alberti.evaluate(tmp_path, toy.rows(task, 200, seed=4))
-    assert alberti.load(tmp_path).int8
-    assert found[result.metric] > max(0.5, result.scores[result.metric] - 0.15)
+    assert found[metric] > max(0.5, scores["model"][metric] - 0.15)
+
+
+@pytest.mark.slow
+def test_a_model_that_loses_to_its_rival_is_no_success(cli, tmp_path):
+    """The label is whether a word is in both texts, which a random encoder does not learn."""
+    chance, rows = random.Random(0), []
+    for _ in range(300):
+        first, other = (" ".join(chance.sample(tiny.LETTERS, 4)) for _ in "ab")
+        rows.append((first, first, "same") if chance.random() < 0.5 else (first, other, "other"))
+    pairs = tiny.write_csv(tmp_path / "pairs.csv", rows, ("sentence1", "sentence2", "label"))
+    for _ in ("built", "found finished"):
+        outcome = cli("build", pairs, "-o", tmp_path / "m", "--epochs", 1, "--resume")
+        assert outcome.code == 1 and "loses to the word overlap baseline" in outcome.stderr
+        assert "more labelled rows" in outcome.stderr
+    assert "loses to" in (tmp_path / "m/README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_reader_that_knows_the_task_is_kept_if_tuning_harms_it(hub, tmp_path, monkeypatch):
+    rows = toy.rows("qa", 400)
+    reader = alberti.fit(rows, tmp_path / "reader", base=hub, **tiny.QUICK).output
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [str(reader)])
+    result = alberti.build(toy.rows("qa", 400, seed=1), tmp_path / "m", lr=1.0, **QUIET)
+    assert result.training["kept"] == "frozen encoder" and result.scores["f1"] > 0.9
+
+
+@pytest.mark.slow
+def test_a_shared_block_is_cut_once_for_all_its_passes(tmp_path):
+    albert = tiny.with_telling_words(tmp_path / "albert", 5)
+    config = alberti.load(alberti.build(ROWS, tmp_path / "m", base=albert, **QUIET).output).config
+    assert config.ffn_count == 1 and config.ffn_size < 64 and config.thresholds
 
 
 def test_without_a_network_it_says_what_to_fetch(cli, reviews, tmp_path, monkeypatch):

@@ -24,7 +24,10 @@ def hub(tmp_path, monkeypatch):
         narrow = tiny.with_telling_words(tmp_path / "small", small, projection=False, **SMALL)
         for module in ("training.bases", "pipeline.selection"):
             monkeypatch.setattr(f"alberti.{module}.ALBERT", wide)
-        monkeypatch.setattr(bases, "SMALL_ENCODERS", {str(tmp_path / "absent"): "", narrow: ""})
+        monkeypatch.setattr(bases, "INFERENCE_MODEL", wide)
+        monkeypatch.setattr(bases, "WIDE_ENCODERS", (wide,))
+        for name in ("SMALL_ENCODERS", "RERANKERS"):
+            monkeypatch.setattr(bases, name, [str(tmp_path / "absent"), narrow])
 
         def speed(encoder, items):
             return seconds_per_token if encoder._model.encoder.config.family == "albert" else 1e-7
@@ -62,7 +65,7 @@ def test_the_encoder_that_knows_most_is_taken_with_exits_and_can_be_tuned_again(
     assert after == pytest.approx(before, abs=1e-3)
 
 
-@pytest.mark.parametrize("rows", [ROWS, PAIRS], ids=["by probes", "by capability"])
+@pytest.mark.parametrize("rows", [ROWS, PAIRS], ids=["texts", "pairs"])
 @pytest.mark.parametrize(("seconds_per_token", "wanted"), [(1e-6, "albert"), (10, "small")])
 def test_albert_is_taken_only_if_there_is_time(fit, hub, rows, seconds_per_token, wanted):
     hub(albert=5, small=0, seconds_per_token=seconds_per_token)
