@@ -68,7 +68,7 @@ def test_a_question_comes_with_the_first_rows_of_each_column(cli, tmp_path):
     path.write_text("text,late,broken,shop\n" + "".join(lines))
     for more in ([], ["--rows"]):
         asked = cli("inspect", path, *more).stderr
-        assert "Say so with --label-column, once for each 0/1 column." in asked
+        assert "Say so with --label-column, once for each if" in asked
         assert "'shop'    'a' | 'b' | 'c'" in asked
     given = ("--label-column", "late", "--label-column", "broken")
     labels = [row["label"] for row in cli("inspect", path, "--rows", *given).rows]

@@ -34,6 +34,7 @@ class Dataset:
     name: str
     columns: Columns
     format: str
+    layout: str  # the known one that the file has, if any
     encoding: str | None
     kind: LabelKind  # the expected one, or else a guess
     skipped: dict[str, list[int]]  # the rows, by reason
@@ -98,7 +99,7 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
     titles, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
     columns = Columns(titles if all(titles) else (), label.strip(", ") or None)
     kind = schema.kind if examples else request.expected.kind or LabelKind.CLASS
-    form = table.format, table.encoding()
+    form = table.format, table.layout, table.encoding()
     return Dataset(examples, name, columns, *form, kind, dict(skipped), summary, unlabelled)
 
 
@@ -167,9 +168,8 @@ def open_inputs(
     """Stream the rows of a source in flat memory. It needs no labels, and no text is skipped."""
     request = Request(options, expected, labelled=False)
     with open_table(source, request) as table:
-        warn_of_unused(
-            changed(options, ["label_names", "exact_labels", "complete"]), "texts without labels"
-        )
+        unused = changed(options, ["label_names", "exact_labels", "complete"])
+        warn_of_unused(unused, "texts without labels")
         inputs = Inputs(in_plain_columns(table, request), request)
         if table.format != "python" or not table.roles:  # Otherwise there was nothing to guess.
             log.info(inputs.summary)

@@ -1,4 +1,4 @@
-"""`inspect --audit`: choosing and running the encoder for the audit of labels."""
+"""`inspect --audit`: running the encoder for the audit of labels."""
 
 import logging
 from typing import Any
@@ -7,14 +7,12 @@ from alberti import checkpoint
 from alberti.analysis.audit import FEWEST_TEXTS, audit
 from alberti.data import Dataset, LabelKind
 from alberti.data.copies import trained_on
-from alberti.engine import Predictor
-from alberti.errors import DataError, ModelError, UsageError
+from alberti.engine.embedding import sentence_encoder
+from alberti.errors import DataError, UsageError
 from alberti.tasks import Task
-from alberti.tasks.coverage import MULTILINGUAL, is_english
 
 log = logging.getLogger("alberti")
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 LEAST_SKILL = 0.5  # the share of the majority label's mistakes that the audit's model should avoid
 SHOWN = 5
 
@@ -28,7 +26,7 @@ def audit_labels(
             f"--audit is for one class a row, and {dataset.name} was read for the task "
             f"{task.name}. If its labels are classes, add --task classify."
         )
-    encoder = _encoder(dataset, base, threads)
+    encoder = sentence_encoder(dataset.examples, base, threads)
     log.info(f"Auditing {len(dataset.examples):,} rows with the embeddings of {encoder.name}.")
     if (found := audit(dataset.examples, encoder.logits)) is None:
         raise DataError(
@@ -53,14 +51,3 @@ def audit_labels(
         )
     facts = {"audit_encoder": encoder.name, "audit_agreement": found.agreement}
     return facts | {"suspects": found.suspects}, warnings
-
-
-def _encoder(dataset: Dataset, base: str | None, threads: int | None) -> Predictor:
-    """By default a sentence encoder, whose vectors need no tuning to tell classes apart."""
-    if base:
-        return Predictor(base, task="embed", threads=threads)
-    name = ENGLISH if is_english(dataset.examples) else MULTILINGUAL
-    try:
-        return Predictor(name, task="embed", threads=threads)
-    except ModelError as error:
-        raise ModelError(f"{error} Or name another encoder for the audit with --base.") from error

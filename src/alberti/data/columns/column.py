@@ -101,16 +101,14 @@ class Column:
         if isinstance(value, list) and all(isinstance(v, str) and v.count(" ") < 2 for v in value):
             value = join_words(value)[0]
         if isinstance(value, list | dict):
-            paths = [*inner_paths(value, self.option)][:_LISTED] or [f"{self.option}.0"]
-            raise DataError(
-                f"{self.table.name}, row {row.number}: {self} holds {cell_text(value):.60}, which "
-                f"is not a text. Give --text-column one of {', '.join(paths)}, or another column."
-            )
+            first = [] if "." in self.option else [f"{self.option}.0"]  # A path gathers its list.
+            paths = ", ".join([*inner_paths(value, self.option)][:_LISTED] or first)
+            remedy = f"Give --text-column one of {paths}." if paths else "Name another column."
+            problem = f"{self} holds {cell_text(value):.60}, which is not a text"
+            raise DataError(f"{self.table.name}, row {row.number}: {problem}. {remedy}")
         if len(text := cell_text(value)) > MAX_TEXT:
-            raise DataError(
-                f"{self.table.name}, row {row.number} has a text of {len(text):,} characters, and "
-                f"the limit is {MAX_TEXT:,}. Shorten or split it."
-            )
+            problem = f"has a text of {len(text):,} characters, and the limit is {MAX_TEXT:,}"
+            raise DataError(f"{self.table.name}, row {row.number} {problem}. Shorten or split it.")
         return "" if text.isspace() else text
 
 

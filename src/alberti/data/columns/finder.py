@@ -74,10 +74,8 @@ class Finder:
         if twice := [column for column in texts if (*texts, *labels).count(column) > 1]:
             raise self.question(f"In {name}, {twice[0]} was chosen twice. {self.listing}")
         if len(texts) > 2 or self.expected.texts not in (None, len(texts)):
-            takes = {1: "one text", 2: "pairs of texts", None: "one text or a pair"}
-            problem = (
-                f"The model takes {takes[self.expected.texts]}, not {describe(texts)} of {name}"
-            )
+            takes = ("one text or a pair", "one text", "pairs of texts")[self.expected.texts or 0]
+            problem = f"The model takes {takes}, but {name} gives {describe(texts)}"
             raise self.question(f"{problem}. Give --text-column once for each. {self.listing}")
         return texts, labels
 

@@ -53,7 +53,8 @@ def _answered(
 
     def columns(record: Record) -> Record:
         found = answers(record)
-        return {**fields(record), **max(reversed(found), key=found.count, default={})}
+        commonest: Record = max(reversed(found), key=found.count, default={})
+        return {**fields(record), **commonest}
 
     found = {row.number: answers(finder.table.record(row)) for row in finder.sample}
     if finder.request.labelled:

@@ -22,6 +22,7 @@ Scores = dict[str, dict[str, float]]  # in each distinct cell, a number for each
 # The hash that ends `C#` is a part of the label.
 _JOINERS = {"#": r"(?<=.)#(?=[^#])"} | {mark: rf" ?[{mark}] ?" for mark in "_+/& "}
 _NUMBERS = re.compile(r"[01]([,;| ] ?[01]){2,}")
+_BOOLEANS = {"true": 1, "false": 0}
 _BARE_LIST = re.compile(r"\[[^\[\]'\"{}]*\]")
 _CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds of answer
 
@@ -131,9 +132,7 @@ def _vectors(cells: LabelCells) -> Scores:
     vectors: dict[str, Any] = {}
     for cell in cells.rows:
         items = re.findall("[01]", cell) if _NUMBERS.fullmatch(cell) else listed_labels(cell)
-        vectors[cell] = [
-            {"true": 1, "false": 0}.get(i, values.parse_number(i)) for i in items or ()
-        ]
+        vectors[cell] = [_BOOLEANS.get(item, values.parse_number(item)) for item in items or ()]
         if not all(number is not None and 0 <= number <= 1 for number in vectors[cell] or [None]):
             return {}
     size, *other_sizes = set(map(len, vectors.values()))
@@ -167,15 +166,11 @@ def _joined(cells: LabelCells) -> Sets | None:
     kind, known = cells.request.expected.kind, cells.request.expected.labels
     if kind not in (None, LabelKind.SET) or any(structure(c) is not c for c in cells.rows):
         return None
-    alone = {*cells.rows, *known}
+    alone, are_split = {*cells.rows, *known}, any(split_labels(cell)[1:] for cell in cells.rows)
     for mark, joiner in _JOINERS.items():
-        sets = {
-            cell: re.split(joiner, cell)
-            for cell in cells.rows
-            if mark in cell and cell not in known
-        }
-        sets = {c: s for c, s in sets.items() if len(s) > 1 and (mark == "#" or alone >= {*s})}
-        parts = {*chain(*sets.values())}
+        sets = {c: re.split(joiner, c) for c in cells.rows if mark in c and c not in known}
+        sets = {c: s for c, s in sets.items() if mark == "#" or (alone >= {*s} and not are_split)}
+        parts = {part for found in sets.values() if len(found) > 1 for part in found}
         if parts and (kind or (mark == "#" and len(parts & alone) * 2 > len(parts))):
             return {cell: sets.get(cell, [cell]) for cell in cells.rows}
         if parts & alone:

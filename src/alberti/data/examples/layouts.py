@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
 
+from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
-from alberti.data.columns.names import RACE_KEYS
 from alberti.data.examples import annotations, prodigy, words
+from alberti.data.formats.objects import record_table
 from alberti.data.options import Request
 from alberti.data.table import NO_LABEL, Record, Row, Table, count_rows, numbered, peek, warn
 from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed, structure
@@ -19,6 +20,7 @@ from alberti.errors import DataError
 
 _DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
 _MARKS = ("label", "labels", "entities", "cats")
+_GROUPS = ("patterns", "examples", "utterances")
 _CHATS = ("messages", "conversations", "conversation", "contents")
 
 
@@ -55,6 +57,26 @@ def _by_question(finder: Finder) -> Table | None:
 
     is_flat = table.format in ("csv", "tsv", "xlsx")
     return None if is_flat else replace(table, header=header, rows=numbered(rows()), arrow=None)
+
+
+def _grouped(finder: Finder) -> Table | None:
+    """Rows in groups, as an intent's examples are. Each row takes its group's plain fields."""
+
+    def rows() -> Iterator[Record]:
+        for group in map(finder.table.record, finder.table.rows):
+            shared = {name: cell for name, cell in group.items() if not isinstance(cell, list)}
+            for row in listed(group[key]):
+                yield shared | (row if isinstance(row, dict) else {"text": row})
+
+    first = next(finder.records())
+    lists = [name for name, cell in first.items() if isinstance(cell, list)]
+    key = next((k for k in lists if k in _GROUPS or at_path(first[k], "0.text")), "")
+    if key in ("", *names.WORD) or any(n.startswith(key) for n in finder.request.column_names):
+        return None
+    if any(c.profile.prose or c.key in names.TEXT for c in finder.columns if c.name not in lists):
+        return None
+    table = record_table(finder.table.name, enumerate(rows(), 1))
+    return replace(finder.table, header=table.header, rows=table.rows, arrow=None)
 
 
 def _nested_question(record: Record) -> Record:
@@ -137,7 +159,7 @@ def _suggestions(finder: Finder) -> Table:
 
 # The name, the columns that it must have, and a conversion that gives None if the values deny it.
 LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...] = (
-    ("RACE", RACE_KEYS, _by_question),
+    ("RACE", names.RACE_KEYS, _by_question),
     ("SQuAD", ["paragraphs"], _by_question),
     ("SQuAD", ["qas"], _by_question),
     ("Label Studio", ["data", "annotations"], annotations.label_studio),
@@ -151,6 +173,7 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("predict", ["label", "score", "top"], _predictions),
     ("suggest", ["suggested"], _suggestions),
     ("CommonsenseQA", ["question"], lambda finder: finder.adding(_nested_question)),
+    ("grouped", [], _grouped),
     (words.LAYOUT, [], words.as_sentences),
 )
 

@@ -63,7 +63,7 @@ def placed(span: Marked, text: str, *, in_utf16: bool) -> tuple[int, int]:
     wide = [found.start() + n for n, found in enumerate(re.finditer("[^\0-\uffff]", text))]
     start, end = (offset - sum(at < offset for at in wide) for offset in (span.start, span.end))
     readings = [(span.start, span.end), (start, end)][:: -1 if in_utf16 else 1]
-    return max(readings, key=lambda place: fits(text, *place, span.quoted))
+    return max(readings, key=lambda place: fits(text, place[0], place[1], span.quoted))
 
 
 def fits(text: str, start: int, end: int, quoted: str = "") -> bool:

@@ -47,7 +47,7 @@ def as_sentences(finder: Finder) -> Table | None:
     if conll:
         tag = None if len(others) < 2 else tag or others[-1]
     others = [column for column in others if column is not tag]
-    word = word or next((c for c in others if not all(map(str.isdigit, c.values))), None)
+    word = word or next((c for c in others if not c.profile.numeric), None)
     word = word or next(iter(others), None)
     # A list of words with a class each has neither sentences nor the tags of entities.
     in_sentences = (tag or not labelled) if numbers else tag and _marks_entities(tag, named=True)
@@ -85,11 +85,12 @@ def _numbers_sentences(column: Column) -> bool:
 def _sentences(
     table: Table, word: Column, tag: Column | None, numbers: list[Column]
 ) -> Iterator[Row]:
-    """A sentence ends at an empty row, or where any of its `numbers` changes."""
+    """A sentence ends where any of its `numbers` changes, or else at an empty row."""
     words: list[str] = []
     tags: list[str] = []
     first, current = 0, [""] * len(numbers)
-    for row in table.rows:
+    are_numbered = any(column.key.startswith("sent") for column in numbers)
+    for row in (row for row in table.rows if not are_numbered or any(map(cell_text, row.cells))):
         text = cell_text(row.cells[word.position])
         ends = text == "-DOCSTART-" or not any(map(cell_text, row.cells))
         place = [label_key(c.string(row)) or last for c, last in zip(numbers, current, strict=True)]

@@ -19,7 +19,7 @@ _NAMES |= {name: name for name in ("utf-16-le", "utf-16-be", "cp932", "cp949", "
 REMEDY = "If the texts look wrong, name the encoding with --encoding."
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _BAD = "\udfff"  # It marks a bad byte, since valid text may hold U+FFFD but not half a character.
-codecs.register_error("alberti", lambda error: (_BAD, error.end))  # type: ignore[attr-defined]
+codecs.register_error("alberti", lambda error: (_BAD, error.end))
 
 
 class TextStream:

@@ -102,8 +102,8 @@ def _dialect(lines: Sequence[str], separator: str) -> Dialect:
     if wraps[1] <= wraps[0]:
         return double
     widths = ([len(row.cells) for row in split_rows(lines[:SAMPLE], d)] for d in (double, single))
-    before, after = (found.count(statistics.mode(found)) for found in widths)
-    return single if after + (wraps[1] * 2 > before) > before else double
+    old, new = (found.count(statistics.mode(found)) for found in widths)
+    return single if new > old or (new == old and wraps[1] * 2 > old) else double
 
 
 class _Fit(NamedTuple):

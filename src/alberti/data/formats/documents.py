@@ -23,7 +23,7 @@ _SPLITS = {"train", "test", "dev", "val", "valid", "validation"}
 def json_format(text: TextStream, key: str | None, is_table: bool) -> str | None:
     """One of "json" and "jsonl", or None. `is_table` says that the file is named like a CSV."""
     start = text.head.lstrip()
-    is_named = text.suffix in (".json", *_JSON_LINES_SUFFIXES) and start[:1] in '[{"'
+    is_named = text.suffix in (".json", *_JSON_LINES_SUFFIXES) and start[:1] in '[{"`/#'
     if not (is_named or _JSON_START.match(start[:1000])):
         return None
     first, *rest = re.split(r"[\r\n]+", start.rstrip(), maxsplit=1)

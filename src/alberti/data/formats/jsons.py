@@ -31,7 +31,8 @@ def json_lines(text: TextStream) -> Iterator[tuple[int, Any]]:
     """Yield the value on each line, with the number of the line."""
     for number, line in enumerate(text.lines(), 1):
         # Files that were joined keep their marks, and lines cut from an array their commas.
-        if line := line.strip().removeprefix("\ufeff").removesuffix(","):
+        line = line.strip().removeprefix("\ufeff").removesuffix(",")
+        if line and not line.startswith(("```", "//")):  # a code fence or a comment
             yield number, parse_json(line, text.name, number)
 
 

@@ -36,11 +36,8 @@ def lines_table(text: TextStream, request: Request) -> Table:
 def fasttext_table(text: TextStream, request: Request) -> Table:
     # Where a tab parts the labels from the text, they may hold spaces.
     first = [line for line in text.head.splitlines()[:SAMPLE] if "__label__" in line]
-    tabbed = (
-        all("\t" in line for line in first)
-        and Profile(_UP_TO_TAB.findall("\t".join(first))).repeats
-    )
-    pattern = _UP_TO_TAB if tabbed else _UP_TO_SPACE
+    repeats = Profile(_UP_TO_TAB.findall("\t".join(first))).repeats
+    pattern = _UP_TO_TAB if repeats and all("\t" in line for line in first) else _UP_TO_SPACE
 
     def cells(line: str) -> tuple[str, str]:
         labels = pattern.findall(line := line.strip())
