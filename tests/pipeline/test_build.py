@@ -21,7 +21,7 @@ from alberti.config import PRESETS
 from alberti.pipeline import sweep
 from alberti.pipeline.tuning import Tuner
 from alberti.sklearn import AlbertiClassifier
-from alberti.training import bases, defaults
+from alberti.training import bases, cut, defaults
 from alberti.training.loop.folder import RunFolder
 
 ROWS = list(dict(tiny.reviews(240)).items())
@@ -235,11 +235,12 @@ def test_a_model_that_loses_to_its_rival_is_no_success(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_reader_that_knows_the_task_is_kept_if_tuning_harms_it(hub, tmp_path, monkeypatch):
+def test_a_reader_that_knows_the_task_is_kept_if_the_cut_harms_it(hub, tmp_path, monkeypatch):
     rows = toy.rows("qa", 400)
     reader = alberti.fit(rows, tmp_path / "reader", base=hub, **tiny.QUICK).output
     monkeypatch.setattr(bases, "candidate_bases", lambda *_: [str(reader)])
-    result = alberti.build(toy.rows("qa", 400, seed=1), tmp_path / "m", lr=1.0, **QUIET)
+    monkeypatch.setattr(cut, "SIZES", [cut.Size(0, 0)])
+    result = alberti.build(toy.rows("qa", 600, seed=1), tmp_path / "m", max_steps=1, **QUIET)
     assert result.training["kept"] == "frozen encoder" and result.scores["f1"] > 0.9
 
 
