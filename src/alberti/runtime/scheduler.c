@@ -1,74 +1,24 @@
 #include "scheduler.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "block.h"
 #include "exits.h"
 #include "linear.h"
 #include "memory.h"
-#include "pool.h"
+#include "wave.h"
 
 enum {
     TOKENS_PER_THREAD = 512,
     SHRINKING_FACTOR = 4, // When texts leave early, more start together, so that enough are left.
     MOST_TOKENS = 16384,  // of a wave, which bounds the memory
-    TEXTS_PER_SLICE = 12, // Threads share the work between blocks in slices of a wave.
     READS_AT_ONCE = 48,
     FEWEST_TO_PAUSE = 8, // For fewer texts, finishing [CLS] apart costs more than it saves.
-    FEWEST_KEPT = 4,     // as in text/dropping.py
-    PARTIAL_SUMS = 16,
 };
 static const uint64_t WORK_BETWEEN_POLLS = 1ull << 31;
 
-// The B sequences that go through the passes together, with the T tokens that they have left.
-typedef struct {
-    Schedule *schedule;
-    const alberti_model *model;
-    size_t depth, count;
-    Sequence **sequences; // [B]
-    size_t *starts;       // [B + 1]: where each one's rows start in `x`
-    size_t *next_starts;  // [B + 1]: the same in `next`, and in `rows`
-    size_t *rows;         // [up to T]: the rows of `x` that the next step wants
-    size_t *counting;     // 0, 1, ..., T
-    float *ranks;         // [T]
-    Rows x, next;         // [T, H]: the hidden states, and where the next step writes
-    Rows context;         // [T, A], while a pass is paused
-} Wave;
-
-static size_t token_count(const Wave *wave) {
-    return wave->starts[wave->count];
-}
-
-static const Pass *current_pass(const Wave *wave) {
-    return &wave->model->passes[wave->depth - 1];
-}
-
 static Rows scratch_matrix(Buffer buffer, size_t rows, size_t width) {
     return (Rows){scratch(buffer, times(rows, width * sizeof(float))), width};
-}
-
-static Range slice_of(const Wave *wave, size_t slice) {
-    return (Range){slice * TEXTS_PER_SLICE, smaller((slice + 1) * TEXTS_PER_SLICE, wave->count)};
-}
-
-static bool for_each_slice(const Wave *wave, Task *task, const void *context) {
-    const size_t slices = ceil_div(wave->count, TEXTS_PER_SLICE);
-    return parallel_for(wave->schedule->threads, slices, task, context);
-}
-
-static void swap_states(Wave *wave) {
-    const Rows x = wave->x;
-    wave->x = wave->next;
-    wave->next = x;
-}
-
-// What the last step wrote becomes the wave.
-static void advance(Wave *wave) {
-    size_t *starts = wave->starts;
-    wave->starts = wave->next_starts;
-    wave->next_starts = starts;
-    swap_states(wave);
 }
 
 static bool embed_slice(const void *context, size_t slice) {
@@ -93,109 +43,6 @@ static bool embed_wave(Wave *wave) {
     const Product product = {
         .layer = projection, .in = {wave->next.data, projection->inputs}, .out = wave->x};
     return run_linear(product, tokens, NULL, useful_threads(wave->schedule->threads, work));
-}
-
-// Choosing the rows that go on.
-
-static float learned_rank(const float *state, const float *weights, size_t width) {
-    float sums[PARTIAL_SUMS] = {0}, sum = 0;
-    size_t i = 0;
-    for (; i + PARTIAL_SUMS <= width; i += PARTIAL_SUMS) {
-        for (size_t lane = 0; lane < PARTIAL_SUMS; lane++)
-            sums[lane] += state[i + lane] * weights[i + lane];
-    }
-    for (; i < width; i++)
-        sum += state[i] * weights[i];
-    for (size_t lane = 0; lane < PARTIAL_SUMS; lane++)
-        sum += sums[lane];
-    return sum;
-}
-
-static bool rank_slice(const void *context, size_t slice) {
-    const Wave *wave = context;
-    const Range texts = slice_of(wave, slice);
-    for (size_t row = wave->starts[texts.begin]; row < wave->starts[texts.end]; row++)
-        wave->ranks[row] =
-            learned_rank(row_at(wave->x, row), current_pass(wave)->ranking, wave->model->hidden);
-    return true;
-}
-
-// Lists the `wanted` highest ranked of a text's `tokens`, with its first. Of equals, the earlier.
-static void list_strongest(float *ranks, Range tokens, size_t wanted, size_t *rows) {
-    for (size_t i = tokens.begin; i < tokens.end; i++)
-        ranks[i] = i == tokens.begin ? INFINITY : isnan(ranks[i]) ? -INFINITY : ranks[i];
-    for (size_t i = tokens.begin; i < tokens.end; i++) {
-        uint32_t ahead = 0;
-        for (size_t j = tokens.begin; j < i; j++)
-            ahead += ranks[j] >= ranks[i];
-        for (size_t j = i + 1; j < tokens.end; j++)
-            ahead += ranks[j] > ranks[i];
-        if (ahead < wanted)
-            *rows++ = i;
-    }
-}
-
-typedef enum { ALL_ROWS, READ_ROWS, KEPT_ROWS } Wanted;
-
-typedef struct {
-    const Wave *wave;
-    Wanted wanted;
-} Choice;
-
-static size_t wanted_count(const Wave *wave, size_t text, Wanted wanted) {
-    const Sequence *sequence = wave->sequences[text];
-    const size_t present = wave->starts[text + 1] - wave->starts[text];
-    if (sequence->depth != UNANSWERED)
-        return 0;
-    if (wanted != KEPT_ROWS)
-        return wanted == READ_ROWS ? sequence->read_count : present;
-    const size_t kept = (size_t)ceil((double)sequence->length * current_pass(wave)->share);
-    return smaller(present, larger(kept, FEWEST_KEPT));
-}
-
-static bool choose_in_slice(const void *context, size_t slice) {
-    const Choice *choice = context;
-    const Wave *wave = choice->wave;
-    const Range texts = slice_of(wave, slice);
-    for (size_t text = texts.begin; text < texts.end; text++) {
-        const Range tokens = {wave->starts[text], wave->starts[text + 1]};
-        const size_t count = wave->next_starts[text + 1] - wave->next_starts[text];
-        size_t *rows = wave->rows + wave->next_starts[text];
-        const uint32_t *reads = choice->wanted == READ_ROWS ? wave->sequences[text]->reads : NULL;
-        if (choice->wanted == KEPT_ROWS && count)
-            list_strongest(wave->ranks, tokens, count, rows);
-        for (size_t i = 0; choice->wanted != KEPT_ROWS && i < count; i++)
-            rows[i] = tokens.begin + (reads ? reads[i] : i);
-    }
-    return true;
-}
-
-// Fills `rows` and `next_starts`. A text that has left wants no rows.
-static void choose_rows(const Wave *wave, Wanted wanted) {
-    wave->next_starts[0] = 0;
-    for (size_t text = 0; text < wave->count; text++)
-        wave->next_starts[text + 1] = wave->next_starts[text] + wanted_count(wave, text, wanted);
-    for_each_slice(wave, choose_in_slice, &(Choice){wave, wanted});
-}
-
-typedef struct {
-    const Wave *wave;
-    Rows from, to;
-} Gather;
-
-static bool gather_slice(const void *context, size_t slice) {
-    const Gather *gather = context;
-    const Wave *wave = gather->wave;
-    const Range texts = slice_of(wave, slice);
-    for (size_t i = wave->next_starts[texts.begin]; i < wave->next_starts[texts.end]; i++)
-        memcpy(row_at(gather->to, i), row_at(gather->from, wave->rows[i]),
-               gather->to.stride * sizeof(float));
-    return true;
-}
-
-// Copies the chosen rows, side by side.
-static bool gather_rows(const Wave *wave, Rows from, Rows to) {
-    return to.data && for_each_slice(wave, gather_slice, &(Gather){wave, from, to});
 }
 
 // Reading the states, and answering.
@@ -268,25 +115,6 @@ static bool visit(const Wave *wave, bool holds_reads) {
     return for_each_slice(wave, task, &(Reading){wave, holds_reads});
 }
 
-// Forgets the texts that have left, and closes the gaps that their rows leave.
-static void drop_answered(Wave *wave) {
-    size_t wanted = 0, count = 0;
-    for (size_t text = 0; text < wave->count; text++)
-        wanted += wanted_count(wave, text, ALL_ROWS);
-    if (wanted < token_count(wave)) {
-        choose_rows(wave, ALL_ROWS);
-        gather_rows(wave, wave->x, wave->next);
-        advance(wave);
-    }
-    for (size_t text = 0; text < wave->count; text++) {
-        if (wave->sequences[text]->depth == UNANSWERED) {
-            wave->starts[count + 1] = wave->starts[text + 1];
-            wave->sequences[count++] = wave->sequences[text];
-        }
-    }
-    wave->count = count;
-}
-
 // The passes.
 
 // A whole block, from all the rows of `x` to the same rows of `next`.
@@ -325,10 +153,11 @@ static bool run_pass(Wave *wave) {
     const bool averages = model->pools_mean || wave->sequences[0]->is_averaged;
     // What follows attention is three quarters of a pass. An exit that reads only [CLS] can answer
     // before the other tokens have paid for that.
-    const bool checks_early = may_exit && !averages && model->pooler && wave->count >= FEWEST_TO_PAUSE;
+    const bool checks_early =
+        may_exit && !averages && model->pooler && wave->count >= FEWEST_TO_PAUSE;
     const bool ranks_by_attention = drops && !pass->ranking;
     if (drops && pass->ranking)
-        for_each_slice(wave, rank_slice, wave);
+        rank_tokens(wave);
 
     Block block;
     for (size_t index = 0;; index++) {
