@@ -139,7 +139,7 @@ def _unless_retrained(found: Description, sample: list[float], folder: Path) -> 
     if all(math.isclose(a, b, rel_tol=HALF_PRECISION, abs_tol=1e-7) for a, b in pairs):
         return found
     log.info(f"{folder} was trained further elsewhere, so its calibration and scores are not used.")
-    calibration = ("temperature", "thresholds", "min_score")
+    calibration = ("temperature", "thresholds", "min_score", "min_scores")
     task = {k: v for k, v in found.task.items() if k not in calibration}
     if task.get("no_answer_threshold"):
         task["no_answer_threshold"] = 0.0
