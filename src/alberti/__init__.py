@@ -13,6 +13,7 @@ from alberti.errors import AlbertiError, CheckFailed, DataError, ModelError, Usa
 if TYPE_CHECKING:
     from alberti.api.bench import bench
     from alberti.api.build import build
+    from alberti.api.calibrate import calibrate
     from alberti.api.compress import compress, distill
     from alberti.api.evaluate import evaluate
     from alberti.api.export import export
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from alberti.api.pretrain import pretrain
     from alberti.api.quantize import quantize
     from alberti.api.serve import serve
+    from alberti.api.suggest import suggest
     from alberti.engine import Predictor
     from alberti.studies.ablate import ablate
 
@@ -42,6 +44,7 @@ __all__ = [
     "ablate",
     "bench",
     "build",
+    "calibrate",
     "compress",
     "distill",
     "evaluate",
@@ -57,6 +60,7 @@ __all__ = [
     "pretrain",
     "quantize",
     "serve",
+    "suggest",
 ]
 
 _HOMES = {

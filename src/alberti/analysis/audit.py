@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from alberti.analysis.directions import Embed, embedded
 from alberti.analysis.ridge import PENALTIES, fit_ridge
 from alberti.data import Example
 from alberti.data.copies import sketch
@@ -33,7 +34,7 @@ class Audit:
     too_rare: list[str]  # labels whose rows were not audited
 
 
-def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray]) -> Audit | None:
+def audit(examples: Sequence[Example], embed: Embed) -> Audit | None:
     """`embed` gives texts their vectors. None if there are not two labels with enough texts."""
     keys = [*map(sketch, examples)]
     counts = Counter(label for _, label in set(zip(keys, (e.label for e in examples), strict=True)))
@@ -45,7 +46,7 @@ def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray])
     classes = np.array([numbers[str(examples[row].label)] for row in rows])
     # Copies of a text, or near copies, are left out together, or each would vouch for the others.
     _, firsts, text_of = np.unique(np.array(keys)[rows], return_index=True, return_inverse=True)
-    features = _features([examples[rows[first]] for first in firsts], embed)
+    features = embedded([examples[rows[first]] for first in firsts], embed).astype(np.float64)
     logits_of = _left_out_logits(features, text_of, classes)
     # Each part is spread evenly over the rows, so the first one can calibrate all.
     part_count = math.ceil(len(rows) * len(labels) / SCORES_AT_ONCE)
@@ -68,22 +69,6 @@ def audit(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray])
         majority=float(np.bincount(classes).max() / len(rows)),
         too_rare=sorted(str(label) for label in counts if label not in numbers),
     )
-
-
-def _features(examples: Sequence[Example], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
-    """Of length 1. A pair has both its vectors, their distances and their products."""
-    first = _directions(embed([example.text for example in examples]))
-    if examples[0].pair is None:
-        return first
-    second = _directions(embed([example.pair or "" for example in examples]))
-    parts = (first, second, np.abs(first - second), first * second * first.shape[1] ** 0.5)
-    return np.hstack(parts) / 2
-
-
-def _directions(vectors: np.ndarray) -> np.ndarray:
-    """From the centre, since raw vectors are all much alike."""
-    centred = vectors.astype(np.float64) - vectors.mean(0)
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
 
 
 def _left_out_logits(

@@ -4,7 +4,12 @@ import re
 
 import numpy as np
 
-NEIGHBOURS = 30  # the unlabelled texts that a name moves toward
+from alberti.analysis.directions import directions
+from alberti.tasks.calibration import softmax
+
+NEIGHBOURS = 30  # the unlabelled texts that a name first moves toward
+PULL = 2  # the weight of a label's texts, beside that of its name
+STEPS, TEMPERATURE = 3, 0.05  # With more steps, labels drift from their names to mere topics.
 
 _WORD_BREAK = re.compile(r"[_\-./:\s]+|(?<=[a-z])(?=[A-Z])")
 
@@ -15,19 +20,17 @@ def label_text(name: str, description: str = "") -> str:
     return f"{words}: {description}" if description else words
 
 
-def directions(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Of length 1 from the centre, since an encoder's raw vectors are all much alike."""
-    centred = vectors - centre
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
-
-
 def label_vectors(names: np.ndarray, texts: np.ndarray) -> np.ndarray:
-    """Directions `[labels, H]` from the texts' centre, each moved toward its nearest texts.
+    """Directions `[labels, H]` from the texts' centre, given the encoder's vectors of both.
 
-    `names` `[labels, H]` and `texts` `[rows, H]` are the encoder's raw vectors.
+    Each name moves toward its nearest texts. A few steps of soft k-means follow, in which the
+    names hold the centres back.
     """
-    texts = directions(texts, texts.mean(0))
-    names = directions(names, names.mean(0))
+    texts, names = directions(texts, texts.mean(0)), directions(names, names.mean(0))
     count = max(1, min(NEIGHBOURS, len(texts) // len(names)))
     nearest = np.argpartition(-names @ texts.T, count - 1)[:, :count]
-    return directions(names + texts[nearest].mean(1), np.zeros(1, np.float32))
+    vectors = directions(names + PULL * texts[nearest].mean(1))
+    for _ in range(STEPS):
+        shares = softmax(texts @ vectors.T / TEMPERATURE).astype(texts.dtype)  # [rows, labels]
+        vectors = directions(names + PULL * directions(shares.T @ texts))
+    return vectors

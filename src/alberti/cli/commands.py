@@ -34,9 +34,9 @@ def root(
 
 
 GROUPS = {
-    "The main job": (making.inspect, making.build, using.evaluate, using.predict),
+    "The main job": (making.inspect, using.suggest, making.build, using.evaluate, using.predict),
     "Step by step": (making.fit, making.compress, making.quantize, making.distill),
-    "Shipping": (using.bench, using.serve, using.export),
+    "Shipping": (using.calibrate, using.bench, using.serve, using.export),
     "The architecture": (using.info, making.pretrain, making.ablate),
 }
 for title, commands in GROUPS.items():

@@ -17,7 +17,7 @@ PLACEHOLDERS = {
     "SHARE": ("--warmup", "--keep-tokens", "--alpha", "--dropout"),
     "RATE": ("--lr",),
     "PART": ("--freeze", "--share"),
-    "N": ("--patience", "--augment", "--inner", "--max-queue"),
+    "N": ("--patience", "--augment", "--inner", "--max-queue", "--count"),
     "TEXT": ("--pair", "--option"),
 }
 
@@ -27,7 +27,7 @@ Section = list[tuple[str, str]]  # what to type, and what it does
 class CommandWithHelp(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """What must be typed, so that the line shows a whole command."""
-        pieces = [_placeholder(param) for param in self.params if _is_argument(param)]
+        pieces = [_placeholder(param) for param in _visible(self.params) if _is_argument(param)]
         for param in self.params:
             if param.required and not _is_argument(param):
                 pieces.append(f"{min(param.opts, key=len)} {_placeholder(param)}")
@@ -53,11 +53,15 @@ class GroupWithHelp(TyperGroup):
 
 def _option_sections(params: Iterable[Any]) -> dict[str, Section]:
     sections: dict[str, Section] = {}
-    for param in params:
+    for param in _visible(params):
         title = "Arguments" if _is_argument(param) else "Options"
         title = getattr(param, "rich_help_panel", None) or title
         sections.setdefault(title, []).append((_spelling(param), _about(param)))
     return sections
+
+
+def _visible(params: Iterable[Any]) -> list[Any]:
+    return [param for param in params if not param.hidden]
 
 
 def _is_argument(param: Any) -> bool:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import alberti
 from alberti.analysis.settings import EvaluateOptions
 from alberti.api.predict import examples_and_answers
+from alberti.api.suggest import SuggestOptions
 from alberti.cli import render
 from alberti.cli.failures import reported
 from alberti.cli.options import (
@@ -25,7 +26,7 @@ from alberti.cli.options import (
     given,
     with_options,
 )
-from alberti.data import Example
+from alberti.data import Example, ReadOptions
 from alberti.engine.options import LoadOptions
 from alberti.options import warn_of_unused
 from alberti.serving.options import ServeOptions
@@ -132,6 +133,51 @@ def evaluate(
         if failure.result:
             render.evaluation(failure.result, as_json)
         raise
+
+
+@reported
+@with_options(flags(SuggestOptions), flags(ReadOptions, without=["group_column", "label_names"]))
+def suggest(
+    pool: Annotated[str, Argument(metavar="POOL", help="Texts to choose from, or - for stdin.")],
+    output: Annotated[
+        str, Option("--output", "-o", help="The new .csv, .xlsx, .tsv, .parquet or .json(l) file.")
+    ],
+    more: Annotated[list[str] | None, Argument(hidden=True)] = None,  # from `--labelled *.csv`
+    labelled: Annotated[
+        list[str] | None, Option(metavar="FILE...", help="The files that are labelled so far.")
+    ] = None,
+    model: Annotated[str | None, Option(help="A classifier that says what is unsure.")] = None,
+    label_names: Annotated[
+        list[str] | None, Option(help="The labels wanted: a,b,c, or a file with one on each line.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Choose the rows that are most worth labelling, for a person to fill in."""
+    if more and not labelled:
+        raise alberti.UsageError("Give one POOL. Files that have labels go after --labelled.")
+    options |= {"labelled": (labelled or []) + (more or []), "label_names": label_names}
+    result = alberti.suggest(pool, output, model=model, **given(options))
+    render.result(result, as_json, only=["summary"])
+
+
+@reported
+@with_options(flags(LoadOptions, "threads", "device", "engine", "truncate"), READING)
+def calibrate(
+    model: Model,
+    data: Data,
+    output: Folder,
+    target_precision: Annotated[
+        float, Option(help="The share of its answers that must be right, such as 0.95.")
+    ],
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Save a copy of a model that answers only when it is sure enough."""
+    options = given({**options, "target_precision": target_precision, "overwrite": overwrite})
+    result = alberti.calibrate(model, data, output, **options)
+    render.result(result, as_json, only=["summary", "output", "labels"])
 
 
 @reported

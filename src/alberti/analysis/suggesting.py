@@ -1,0 +1,89 @@
+"""Which rows are most worth labelling.
+
+A row is covered as far as it resembles a labelled one. Each pick is the row that adds most cover
+to itself and its neighbours, each weighted by how unsure its label is. This is greedy facility
+location. With no labels all weights are equal, and it picks a typical row of each cluster.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+
+from alberti.analysis.directions import directions
+from alberti.tasks.calibration import best_temperature, log_softmax, softmax
+
+NEIGHBOURS = 30
+USUAL_TEMPERATURE = 0.07  # of cosines
+ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
+
+
+def best_first(vectors: np.ndarray, labelled: np.ndarray, doubt: np.ndarray) -> Iterator[int]:
+    """The numbers of the rows, each the best pick after those before it.
+
+    `vectors` `[rows, H]` and `labelled` `[others, H]` are directions. `doubt` is `[rows]`.
+    """
+    neighbours, likeness = _nearest(vectors)
+    cover = np.concatenate([(block @ labelled.T).max(1, initial=0) for block in _blocks(vectors)])
+
+    def gain(row: int) -> float:
+        near = neighbours[row]
+        return float(doubt[near] @ (likeness[row] - cover[near]).clip(0))
+
+    # Gains only fall, so a row whose new gain still beats all the old ones is the best.
+    waiting = sorted((-gain(row), row) for row in range(len(vectors)))
+    while waiting:
+        _, row = heapq.heappop(waiting)
+        if waiting and (entry := (-gain(row), row)) > waiting[0]:
+            heapq.heappush(waiting, entry)
+        else:
+            yield row
+            np.maximum(cover, vectors @ vectors[row], out=cover)
+
+
+def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """`[rows, classes]`, by the cosine to each class's centroid among `known`, and by its share.
+
+    The shares make a row unsure once it may be of a rare class, so that class is sought out. The
+    temperature is fitted on rows that are left out in turn. Where vectors say little about labels
+    it is high, all rows are about equally unsure, and the picks are simply spread out.
+    """
+    counts = np.bincount(classes)
+    sums = np.zeros((len(counts), known.shape[1]), np.float32)
+    np.add.at(sums, classes, known)
+    centroids, prior = directions(sums), np.log(counts)
+
+    has_others = counts[classes] > 1
+    rows, own = known[has_others], classes[has_others]
+    left_out, places = rows @ centroids.T, (np.arange(len(own)), own)
+    left_out[places] = (rows * directions(sums[own] - rows)).sum(1)
+
+    def loss(factor: float) -> float:
+        return -log_softmax(left_out / (USUAL_TEMPERATURE * factor) + prior)[places].sum()
+
+    return softmax(vectors @ centroids.T / (USUAL_TEMPERATURE * best_temperature(loss)) + prior)
+
+
+def doubt_of_class(probabilities: np.ndarray) -> np.ndarray:
+    """From 0 to 1: one less the lead of the likeliest class over the second."""
+    second, first = np.partition(probabilities, -2)[:, -2:].T
+    return 1 - (first - second)
+
+
+def doubt_of_set(probabilities: np.ndarray) -> np.ndarray:
+    """The same for the least certain label of a set, each of which is there or not."""
+    return 1 - np.abs(2 * probabilities - 1).min(1)
+
+
+def _nearest(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's neighbours, with itself among them, and its cosine to each."""
+    count, neighbours, likeness = min(NEIGHBOURS, len(vectors)), [], []
+    for block in _blocks(vectors):
+        cosines = block @ vectors.T
+        neighbours.append(np.argpartition(cosines, -count)[:, -count:].copy())
+        likeness.append(np.take_along_axis(cosines, neighbours[-1], 1))
+    return np.concatenate(neighbours), np.concatenate(likeness)
+
+
+def _blocks(vectors: np.ndarray) -> Iterator[np.ndarray]:
+    return (vectors[start : start + ROWS_AT_ONCE] for start in range(0, len(vectors), ROWS_AT_ONCE))

@@ -1,0 +1,37 @@
+"""The file in which a person labels the rows that `suggest` chose."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from alberti.data.pool import Pool, PoolRow
+from alberti.data.values import cell_text
+from alberti.data.write import write_rows
+from alberti.errors import UsageError
+
+SUGGESTED = "suggested"
+
+
+def check_worksheet(path: Path) -> None:
+    """Refuse a file that may hold someone's work, or a format that cannot be written."""
+    if path.exists() and path.stat().st_size:
+        raise UsageError(
+            f"{path} exists, and may hold someone's labels. Give a new name, or delete it first."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        write_rows(Path(folder, path.name), [], [])
+
+
+def write_worksheet(
+    path: Path, pool: Pool, rows: Sequence[PoolRow], guesses: Sequence[str]
+) -> None:
+    """The pool's columns, then those of `suggested` and the label that it lacks."""
+    added = [name for name in (SUGGESTED, *pool.columns_to_fill) if name not in pool.header]
+    header = [*pool.header, *added]
+    table = [[*row.cells, *[""] * len(added)] for row in rows]
+    for cells, guess in zip(table, guesses, strict=True):
+        cells[header.index(SUGGESTED)] = guess
+    # Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
+    is_ascii = all(cell_text(cell).isascii() for cells in (header, *table) for cell in cells)
+    check_worksheet(path)  # It may have appeared in the meantime.
+    write_rows(path, header, table, encoding="utf-8" if is_ascii else "utf-8-sig")

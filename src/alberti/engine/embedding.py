@@ -1,0 +1,27 @@
+"""The encoder for work that has no model yet: auditing labels, and choosing rows to label."""
+
+from collections.abc import Sequence
+
+from alberti import checkpoint
+from alberti.data import Example
+from alberti.engine.predictor import Predictor
+from alberti.errors import ModelError
+from alberti.tasks.coverage import MULTILINGUAL, has_english_letters, is_english
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def sentence_encoder(
+    examples: Sequence[Example],
+    base: checkpoint.Model | None,
+    threads: int | None,
+    names: Sequence[str] = (),
+) -> Predictor:
+    """`base`, or else one whose vectors need no tuning, for the language of texts and names."""
+    if base:
+        return Predictor(base, task="embed", threads=threads)
+    in_english = is_english(examples) and has_english_letters([*map(Example, names)])
+    try:
+        return Predictor(ENGLISH if in_english else MULTILINGUAL, task="embed", threads=threads)
+    except ModelError as error:
+        raise ModelError(f"{error} Or name another encoder with --base.") from error
