@@ -17,12 +17,14 @@ const row = (values) => new ort.Tensor("int64", BigInt64Array.from(values, BigIn
 for (const text of texts) {
   const { ids } = tokenizer.encode(text);
   if (ids.length > max_length) throw new Error(`A text has over ${max_length} tokens. Split it.`);
-  const { logits } = await session.run({
+  const { logits, given } = await session.run({
     input_ids: row(ids),
     attention_mask: row(ids.map(() => 1)),
     token_type_ids: row(ids.map(() => 0)),
   });
   const best = Math.max(...logits.data);
   const total = logits.data.reduce((sum, x) => sum + Math.exp((x - best) / temperature), 0);
-  console.log(JSON.stringify({ label: labels[logits.data.indexOf(best)], score: 1 / total }));
+  const index = logits.data.indexOf(best);
+  const abstains = given && !given.data[index]; // Only a calibrated model's graph has `given`.
+  console.log(JSON.stringify({ label: abstains ? null : labels[index], score: 1 / total }));
 }

@@ -21,6 +21,7 @@ EXITS = {"exits": True, "ngrams": 300, "exit_thresholds": (0.45, 1, 1)}
 BIO = ["O", "B-x", "I-x", "B-y", "I-y"]
 CASES = {
     "classes": ("classify", {"labels": LABELS, "temperature": 0.7}, {}),
+    "abstaining": ("classify", {"labels": LABELS, "min_scores": [0, 0.25, 0.3, 0.35, 1]}, {}),
     "exits": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7}),
     "ranked": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7, "ranked": True}),
     "pairs": ("classify", {"labels": LABELS, "texts": 2}, {"passes": plan_passes(2, inner=2)}),

@@ -4,10 +4,12 @@ Coverage is the share of all rows that get an answer, and precision the share of
 are right. A row whose label the model lacks is out of scope, and any answer to it is wrong.
 """
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +17,14 @@ import numpy as np
 from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.tasks import Task
+from alberti.tasks.labels import LISTED, label_numbers
 from alberti.tasks.metrics import Z_95, wilson_interval
 
+log = logging.getLogger("alberti")
+
 CURVE_POINTS = 20
+
+Draws = Sequence[Sequence[int]]  # the rows of each independent draw, as `clusters` gives them
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,14 @@ class Curve:
     answered: np.ndarray
     right: np.ndarray
     rows: int
+    design_effect: float  # how many of these rows tell as much as an independent one
 
     @classmethod
-    def of(cls, scores: np.ndarray, right: np.ndarray, rows: int) -> Self:
+    def of(cls, scores: np.ndarray, right: np.ndarray, rows: int, draws: Draws = ()) -> Self:
         """From each answer's score, and whether it is right. `rows` counts unanswered ones too."""
         negated, level, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
-        return cls(-negated, sizes.cumsum(), np.bincount(level, right).cumsum(), rows)
+        hits = np.bincount(level, right).cumsum()
+        return cls(-negated, sizes.cumsum(), hits, rows, _design_effect(draws))
 
     def at(self, min_score: float) -> dict[str, Any]:
         reached = int(np.count_nonzero(self.scores >= min_score))
@@ -42,20 +51,28 @@ class Curve:
         return {
             "min_score": min_score,
             "coverage": answered / self.rows,
-            "precision": right / answered if answered else None,
-            "precision_interval": list(wilson_interval(right, answered)),
-            "answered": answered,
+            **_precision(right, answered, self.design_effect),
         }
 
     def assured(self) -> np.ndarray:
         """At each score, the lower end of the precision's interval."""
-        counts = zip(self.right.tolist(), self.answered.tolist(), strict=True)
-        return np.array([wilson_interval(right, answered)[0] for right, answered in counts])
+        counts = np.stack([self.right, self.answered], 1) / self.design_effect
+        return np.array(
+            [wilson_interval(right, answered)[0] for right, answered in counts.tolist()]
+        )
 
     def threshold(self, target: float) -> float | None:
         """The lowest one that assures this precision, and so leaves a margin for new rows."""
         passing = np.flatnonzero(self.assured() >= target)
         return self._short_threshold(passing[-1]) if len(passing) else None
+
+    def rows_needed(self, target: float) -> int | None:
+        """How many rows like these would assure the target; None if no threshold is above it."""
+        precision = self.right / self.answered
+        if not (above := precision > target).any():
+            return None
+        shares = self.answered[above] / self.rows / self.design_effect
+        return math.ceil((answers_needed(target, precision[above]) / shares).min())
 
     def points(self, chosen: float | None) -> list[dict[str, Any]]:
         """Even steps of coverage, from the least, with the chosen threshold among them."""
@@ -81,33 +98,135 @@ def check_abstains(task: Task) -> None:
         )
 
 
-def answer_curve(task: Task, examples: Sequence[Example], answers: Sequence[Any]) -> Curve:
+def answer_curve(
+    task: Task, examples: Sequence[Example], answers: Sequence[Any], draws: Draws
+) -> Curve:
     """`task` must know the examples' labels."""
     # A question that the model finds unanswerable has no answer at any threshold.
     given = [(e, a) for e, a in zip(examples, answers, strict=True) if task.decision(a) is not None]
     scores = np.array([answer.score for _, answer in given], np.float64)
-    return Curve.of(scores, np.array([task.is_right(*row) for row in given], bool), len(examples))
+    right = np.array([task.is_right(*row) for row in given], bool)
+    return Curve.of(scores, right, len(examples), draws)
+
+
+def decisions(
+    task: Task, examples: Sequence[Example], answers: Sequence[Any], passed: Iterable[Any]
+) -> list[frozenset[Any]]:
+    """What each row is answered with: nothing, unless it `passed` its threshold.
+
+    A right answer is spelled as the truth is, since a question may have several.
+    """
+    found = (
+        task.truth(example) if task.is_right(example, answer) else task.decision(answer)
+        for example, answer in zip(examples, answers, strict=True)
+    )
+    return [_as_set(own if passes else None) for own, passes in zip(found, passed, strict=True)]
+
+
+def truths(task: Task, examples: Sequence[Example]) -> list[frozenset[Any]]:
+    """What each row should be answered with."""
+    return [_as_set(task.truth(example)) for example in examples]
+
+
+def measured(
+    task: Task,
+    examples: Sequence[Example],
+    given: Sequence[frozenset[Any]],
+    known: Sequence[bool],
+    draws: Draws,
+) -> dict[str, Any]:
+    """Precision counts each label given, and coverage the rows that got any."""
+    right = sum(len(own & truth) for own, truth in zip(given, truths(task, examples), strict=True))
+    answered = [*map(bool, given)]
+    found = _precision(right, sum(map(len, given)), _design_effect(draws))
+    return {"coverage": fmean(answered), **found, **out_of_scope(task, examples, answered, known)}
+
+
+def in_scope(task: Task, examples: Sequence[Example]) -> list[bool]:
+    """For each row, false if it has labels and the model knows none of them."""
+    if not task.classifies:
+        return [True] * len(examples)
+    known = label_numbers(task.labels).keys()
+    return [not names or not known.isdisjoint(names) for names in map(task.label_names, examples)]
 
 
 def out_of_scope(
-    examples: Sequence[Example], answers: Sequence[Any], known: Sequence[bool], min_score: float
+    task: Task, examples: Sequence[Example], answered: Sequence[bool], known: Sequence[bool]
 ) -> dict[str, Any]:
-    """How the threshold treats the rows whose label is not `known`, beside the others."""
-    answered, inside = np.array([a.score >= min_score for a in answers]), np.array(known)
-    return {
-        "labels": sorted({str(example.label) for example in compress(examples, ~inside)}),
-        "examples": int((~inside).sum()),
-        "rejected": float((~answered[~inside]).mean()),
-        "in_scope_coverage": float(answered[inside].mean()),
+    """How the rows whose labels are not `known` were treated, if there are any."""
+    if all(known):
+        return {}
+    is_answered, inside = np.array(answered), np.array(known)
+    strangers = list(compress(examples, ~inside))
+    labels = sorted({name for row in strangers for name in task.label_names(row)})
+    log.info(
+        f"{len(strangers):,} rows count as out of scope, since the model lacks their labels: "
+        f"{', '.join(map(repr, labels[:LISTED]))}."
+    )
+    found = {
+        "labels": labels,
+        "examples": len(strangers),
+        "rejected": float((~is_answered[~inside]).mean()),
+        "in_scope_coverage": float(is_answered[inside].mean()),
     }
+    return {"out_of_scope": found}
+
+
+def answers_needed(target: float, precision: Any = 1.0) -> Any:
+    """How many answers of this precision put the whole of its interval above the target."""
+    return np.ceil(Z_95**2 * target * (1 - target) / (precision - target) ** 2)
 
 
 def why_unreachable(curve: Curve, target: float) -> str:
     """For a target that no threshold assures."""
     best = math.floor(1000 * curve.assured().max(initial=0)) / 1000
-    needed = math.ceil(Z_95**2 * target / (1 - target))
-    return (
+    problem = (
         f"No threshold assures a precision of {target:g} on these {curve.rows:,} rows: the most "
-        f"that they assure is {best:g}. Even with no mistake it takes {needed:,} answers. "
-        "Give a lower --target-precision, or more rows."
+        f"that they assure is {best:g}. Even with no mistake it takes "
+        f"{answers_needed(target):,.0f} answers"
     )
+    if (rows := curve.rows_needed(target)) is None:
+        return (
+            f"{problem}, and even the surest answers here are wrong too often. Give a lower "
+            "--target-precision, or train the model on more rows."
+        )
+    return (
+        f"{problem}, which at this model's rate needs at least {rows:,} rows. Give more rows, or "
+        "a lower --target-precision."
+    )
+
+
+def in_words(found: Mapping[str, Any]) -> str:
+    """What a threshold was measured to do, as the end of a sentence."""
+    if found["precision"] is None:
+        return "the model answers no row."
+    low, high = found["precision_interval"]
+    words = (
+        f"the model answers {found['coverage']:.1%} of the rows, and {found['precision']:.1%} of "
+        f"those answers are right (95% interval {low:.1%} to {high:.1%})."
+    )
+    if outside := found.get("out_of_scope"):
+        words += (
+            f" It rejects {outside['rejected']:.1%} of the {outside['examples']:,} rows that are "
+            f"out of scope, and answers {outside['in_scope_coverage']:.1%} of the others."
+        )
+    return words
+
+
+def _as_set(decision: Any) -> frozenset[Any]:
+    return decision if isinstance(decision, frozenset) else frozenset({decision} - {None})
+
+
+def _design_effect(draws: Draws) -> float:
+    """Kish's, for rows of one draw that are right or wrong together."""
+    return sum(len(rows) ** 2 for rows in draws) / sum(map(len, draws)) if draws else 1.0
+
+
+def _precision(right: int, answered: int, design_effect: float) -> dict[str, Any]:
+    return {
+        "precision": right / answered if answered else None,
+        "precision_interval": list(
+            wilson_interval(right / design_effect, answered / design_effect)
+        ),
+        "answered": answered,
+    }

@@ -15,7 +15,7 @@ def card_scores(task: Task, examples: Sequence[Example], answers: Sequence[Any])
     found, scores = task.score(examples, answers), resampled_scores(task, examples, answers)
     metrics = {
         name: {"score": scores[name].value, "interval": interval}
-        for name, interval in reported_intervals(found, scores).items()
+        for name, interval in reported_intervals(scores).items()
     }
     occurring = [row for row in found.get("labels", ()) if row["support"]]
     return {

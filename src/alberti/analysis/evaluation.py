@@ -7,12 +7,12 @@ from itertools import compress
 from typing import Any
 
 from alberti.analysis import abstaining, comparison
-from alberti.analysis.resampling import Score, reported_intervals, resampled_scores
+from alberti.analysis.resampling import Score, clusters, reported_intervals, resampled_scores
 from alberti.analysis.settings import EvaluateOptions
 from alberti.data import Dataset, Example, LabelKind
 from alberti.errors import DataError, ModelError, UsageError
 from alberti.tasks import Task, ranking
-from alberti.tasks.labels import LISTED, label_numbers
+from alberti.tasks.labels import LISTED
 
 log = logging.getLogger("alberti")
 
@@ -38,6 +38,7 @@ class ScoringPlan:
     scored: list[bool]  # for each row, whether either model has its label
     in_scope: list[bool]  # for each row, whether the new model has it
     metric: str  # by which two models are compared
+    min_scores: dict[str, float]  # the new model's saved threshold for each label, if it applies
 
 
 def plan_scoring(
@@ -46,12 +47,13 @@ def plan_scoring(
     """Whatever is wrong with the labels or the metric is refused here, before any model runs."""
     examples = dataset.examples
     either = new.with_labels(old.labels if old else ())
-    scored, in_scope = (_has_label(task, examples) for task in (either, new))
+    scored, in_scope = (abstaining.in_scope(task, examples) for task in (either, new))
     if not any(in_scope):
         new.check(dataset)
-    if all(scored) or not asked.abstains:
-        _check_labels(either, dataset, advise=not all(scored))
-    if old and not any(_has_label(old, examples)):
+    saved = () if asked.abstains or new.min_score is not None else new.min_scores
+    if not (new.classifies and (asked.abstains or saved)):
+        _check_labels(either, dataset, advise=new.abstains and not all(scored))
+    if old and not any(abstaining.in_scope(old, examples)):
         raise ModelError(
             f"The model given to --against has none of the labels of {dataset.name}. It knows "
             f"{', '.join(map(repr, old.labels[:LISTED]))}."
@@ -64,7 +66,10 @@ def plan_scoring(
             f"The task {new.name} has no metric {asked.metric!r}. Choose from "
             f"{', '.join(new.metrics)}."
         )
-    return ScoringPlan(task, whole, scored, in_scope, asked.metric or _main_metric(new, task, rows))
+    metric = asked.metric or _main_metric(new, task, rows)
+    return ScoringPlan(
+        task, whole, scored, in_scope, metric, dict(zip(new.labels, saved, strict=False))
+    )
 
 
 def report(
@@ -82,11 +87,13 @@ def report(
     found, scores = task.score(rows, answers), _scores(task, rows, answers)
     if found.get("queries") == 0:
         log.warning("No query has candidates with different labels, so ndcg and mrr say nothing.")
-    found["intervals"] = reported_intervals(found, scores)
+    found["intervals"] = reported_intervals(scores)
     failures: list[str] = []
     if asked.abstains:
         fields, failures = _abstention(scoring, examples, new.answers, asked)
         found |= fields
+    elif scoring.min_scores:
+        found |= _abstention_by_label(scoring, examples, new.answers)
     if old:
         found["against"] = _comparison(scoring, rows, (new, old), scores)
         if asked.max_drop is not None:
@@ -103,12 +110,6 @@ def _scores(task: Task, rows: Sequence[Example], answers: Sequence[Any]) -> dict
         name: replace(score, rows=queries) if name in ranking.METRICS else score
         for name, score in resampled_scores(task, rows, answers).items()
     }
-
-
-def _has_label(task: Task, examples: Sequence[Example]) -> list[bool]:
-    """Only a row with one class can be out of scope."""
-    known = label_numbers(task.labels)
-    return [task.label_kind != LabelKind.CLASS or example.label in known for example in examples]
 
 
 def _check_labels(task: Task, dataset: Dataset, *, advise: bool) -> None:
@@ -138,7 +139,8 @@ def _abstention(
     answers: Sequence[Any],
     asked: EvaluateOptions,
 ) -> tuple[dict[str, Any], list[str]]:
-    curve = abstaining.answer_curve(scoring.whole, examples, answers)
+    draws = clusters(scoring.whole, examples)
+    curve = abstaining.answer_curve(scoring.whole, examples, answers, draws)
     min_score, found, failures = asked.min_score, {}, []
     if target := asked.target_precision:
         min_score, found["target_precision"] = curve.threshold(target), target
@@ -146,16 +148,21 @@ def _abstention(
             failures.append(abstaining.why_unreachable(curve, target))
     chosen: dict[str, Any] = {"min_score": None, "coverage": 0.0, "precision": None}
     if min_score is not None:
+        answered = [answer.score >= min_score for answer in answers]
         chosen = curve.at(min_score)
-    if min_score is not None and not all(scoring.in_scope):
-        chosen["out_of_scope"] = outside = abstaining.out_of_scope(
-            examples, answers, scoring.in_scope, min_score
-        )
-        log.info(
-            f"{outside['examples']:,} rows count as out of scope, since the model lacks their "
-            f"labels: {', '.join(map(repr, outside['labels'][:LISTED]))}."
-        )
+        chosen |= abstaining.out_of_scope(scoring.whole, examples, answered, scoring.in_scope)
     return found | chosen | {"curve": curve.points(min_score)}, failures
+
+
+def _abstention_by_label(
+    scoring: ScoringPlan, examples: Sequence[Example], answers: Sequence[Any]
+) -> dict[str, Any]:
+    """A set of labels has passed its thresholds already."""
+    task, limits = scoring.whole, scoring.min_scores
+    passed = (not task.abstains or answer.score >= limits[answer.label] for answer in answers)
+    given = abstaining.decisions(task, examples, answers, passed)
+    found = abstaining.measured(task, examples, given, scoring.in_scope, clusters(task, examples))
+    return {"min_score": min(limits.values()), "min_scores": limits, **found}
 
 
 def _comparison(

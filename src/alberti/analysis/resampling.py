@@ -90,12 +90,8 @@ def score_interval(metric: str, score: Score) -> tuple[float, float]:
     return least + width * low, least + width * high
 
 
-def reported_intervals(found: Mapping[str, Any], scores: Mapping[str, Score]) -> dict[str, Any]:
-    """For each metric: the task's own interval if `found` has one, or else the bootstrap's."""
-    return {
-        name: list(found.get(f"{name}_interval") or score_interval(name, score))
-        for name, score in scores.items()
-    }
+def reported_intervals(scores: Mapping[str, Score]) -> dict[str, Any]:
+    return {name: list(score_interval(name, score)) for name, score in scores.items()}
 
 
 def difference_interval(first: Score, second: Score) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """`alberti.evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ def evaluate(
     `errors` names a table to write the wrong answers to, the worst first.
 
     `min_score` adds the `coverage` and `precision` of the answers that reach it, and
-    `target_precision` finds that threshold. `plot` names a picture of the two.
+    `target_precision` finds that threshold. A calibrated model has its own. `plot` names a picture
+    of the two.
 
     `against` is an older model to compare with by `metric`. If that falls by more than `max_drop`
     points, or the target cannot be met, `CheckFailed` is raised, with the report as its `result`.
@@ -45,15 +47,17 @@ def evaluate(
     [asked] = build([EvaluateOptions], thresholds | {"max_drop": max_drop, "metric": metric})
     if against is None and (max_drop is not None or metric):
         raise UsageError("--max-drop and --metric are for a comparison. Add --against MODEL.")
-    if plot and not asked.abstains:
-        raise UsageError(
-            "--plot shows what abstaining buys. Add --target-precision or --min-score."
-        )
     predictor, reading = split_options(model, options)
     if predictor.assumed:
         raise no_head(predictor.name)
     if asked.abstains:
         check_abstains(predictor.task)
+    elif predictor.task.abstains:
+        asked = replace(asked, min_score=predictor.task.min_score)
+    if plot and not asked.abstains:
+        raise UsageError(
+            "--plot shows what abstaining buys. Add --target-precision or --min-score."
+        )
     old = None if against is None else _older_model(against, predictor, options)
     folders = [each.folder for each in (predictor, old) if each]
     errors_path, plot_path = (_output(name, data, folders) for name in (errors, plot))

@@ -4,7 +4,10 @@ from itertools import groupby
 from typing import Any
 
 from alberti.checkpoint.description import Description
+from alberti.checkpoint.threshold import calibration_of
 from alberti.config import PRESETS, Block, Config
+
+CALIBRATION_FACTS = ("target_precision", "min_score", "precision", "coverage", "examples")
 
 
 def summarise(config: Config, length: int, stored: Description | None = None) -> dict[str, Any]:
@@ -59,6 +62,8 @@ def _stored_facts(model: Description) -> dict[str, Any]:
         "int8": model.int8,
         "opens_in_transformers": model.interchangeable,
     }
+    if found := calibration_of(model):
+        facts["calibration"] = {k: v for k, v in found.items() if k in CALIBRATION_FACTS}
     if not config.exits and config.keep == 1:
         return facts
     return facts | {

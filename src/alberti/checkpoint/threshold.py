@@ -10,6 +10,7 @@ from alberti.checkpoint.folder import Checkpoint
 log = logging.getLogger("alberti")
 
 CALIBRATION = "calibration"  # its key in a model's history
+SETTINGS = ("min_score", "min_scores")
 
 
 def calibration_of(model: Description) -> dict[str, Any]:
@@ -25,6 +26,6 @@ def without_threshold(model: Checkpoint, name: str) -> Checkpoint:
             f"The precision that {name} was calibrated to holds only for its own weights. Run "
             "`alberti calibrate` on the new model too."
         )
-    task = {key: value for key, value in model.task.items() if key != "min_score"}
+    task = {key: value for key, value in model.task.items() if key not in SETTINGS}
     history = {key: value for key, value in model.history.items() if key != CALIBRATION}
     return replace(model, task=task, history=history)

@@ -5,7 +5,7 @@ from typing import Any
 
 from alberti import machine
 from alberti.checkpoint.speed_settings import SpeedSettings
-from alberti.options import Checked, Rule, name_list, setting
+from alberti.options import SHARE, Checked, Rule, name_list, setting
 
 THREADS: Rule = (lambda count: 1 <= count <= 1024, "from 1 to 1,024")
 
@@ -33,6 +33,9 @@ class LoadOptions(SpeedSettings, ModelOptions):
     no_answer_threshold: float | None = setting(
         None, "Engine", "For the task qa: lower abstains more often."
     )
+    min_score: float | None = setting(
+        None, "Engine", "Abstain under this score; the model's own by default, and 0 never.", SHARE
+    )
     label_names: tuple[str, ...] = setting(
         (), "Engine", "Names for labels that the model or the data numbers from 0: neg,pos."
     )
@@ -48,4 +51,5 @@ class LoadOptions(SpeedSettings, ModelOptions):
             "truncate": self.truncate,
             "pooling": self.pooling,
             "no_answer_threshold": self.no_answer_threshold,
+            "min_score": self.min_score,
         }

@@ -10,7 +10,7 @@ import onnxruntime
 from alberti.data import Example, ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, DataError
-from alberti.exporting.graph import INPUTS
+from alberti.exporting.graph import GIVEN, INPUTS
 from alberti.tasks import Item
 from alberti.text import Tokens
 
@@ -65,6 +65,7 @@ def compare(content: bytes, predictor: Predictor, sequences: list[Tokens]) -> di
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = predictor.threads, 3
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs() if output.name != GIVEN]
 
     def through_file(part: Sequence[Tokens]) -> list[np.ndarray]:
         found = []
@@ -73,7 +74,7 @@ def compare(content: bytes, predictor: Predictor, sequences: list[Tokens]) -> di
             arrays = np.zeros((3, len(batch), max(len(t.ids) for t in batch)), np.int64)
             for row, (ids, second, _) in enumerate(batch):
                 arrays[:, row, : len(ids)] = ids, np.ones(len(ids)), np.arange(len(ids)) >= second
-            outputs = session.run(None, dict(zip(INPUTS, arrays, strict=True)))
+            outputs = session.run(names, dict(zip(INPUTS, arrays, strict=True)))
             values = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
             found += [
                 v if v.ndim == 1 else v[: len(t.ids)] for v, t in zip(values, batch, strict=True)

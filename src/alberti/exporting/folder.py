@@ -1,7 +1,7 @@
 """An export's folder: the graph, if it passes its check, and what a runtime needs beside it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import onnx
@@ -40,10 +40,14 @@ def export_model(
     *,
     overwrite: bool,
 ) -> ExportResult:
+    # The graph is not told which tokens start a word, so a tagger cannot leave early there.
+    loses_exits = predictor.task.head_kind == "token" and bool(predictor.config.thresholds)
+    if loses_exits:
+        predictor = Predictor(predictor.folder, **asdict(predictor.options) | {"exit_threshold": 1})
     stored, task, config = predictor.stored(), predictor.task, predictor.config
     if sum(array.nbytes for array in stored.weights.values()) > MAX_BYTES:
         raise ModelError("One ONNX file holds at most 2 GB. Quantize the model first.")
-    graph = PortableGraph(config, task.head(config), stored.weights, task.settings()).model()
+    graph = PortableGraph(config, stored.weights, task).model()
     onnx.checker.check_model(graph)
     content, sequences = graph.SerializeToString(), sample_sequences(predictor, data, reading)
     figures = compare(content, predictor, sequences)
@@ -63,7 +67,7 @@ def export_model(
         outputs=[entry.name for entry in graph.graph.output],
         megabytes=len(content) / 1e6,
         kept=kept,
-        not_kept=not_kept,
+        not_kept=["early exits"] * loses_exits + not_kept,
         examples=len(sequences),
         **figures,
     )

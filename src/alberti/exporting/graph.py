@@ -5,7 +5,6 @@ and idle tokens are dropped between passes; once all have left, the rest runs on
 """
 
 import hashlib
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,21 +17,21 @@ from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Value
 from alberti.engine.onnx.graphs import scalar
 from alberti.exporting.ngrams import ngram_exit
-from alberti.tasks import gives_label_sets
+from alberti.tasks import Task
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+GIVEN = "given"  # the output that only a calibrated model has
 MASKED = -1e30
 
 
 class PortableGraph(graphs.Layers):
-    def __init__(
-        self, config: Config, head: Head, weights: Weights, task: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, config: Config, weights: Weights, task: Task) -> None:
+        head, is_set = task.head(config), task.loss_kind == "sigmoid"
         config = head.usable(config)
         super().__init__(config, weights)
-        self._exit_rule = ExitRule(config.thresholds, gives_label_sets(task))
+        self._exit_rule = ExitRule(config.thresholds, is_set)
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
@@ -45,11 +44,14 @@ class PortableGraph(graphs.Layers):
             first = None
             if config.ngrams and self._exit_rule.is_open(0):
                 first = ngram_exit(self, ids, positions, self._sums)
-            self._answer_by_text(x, head, self.op("ReduceSum", mask, [1], keepdims=0), first)
+            lengths = self.op("ReduceSum", mask, [1], keepdims=0)
+            self._give("logits", logits := self._by_text(x, head, lengths, first), head.outputs)
+            if task.classifies and (task.min_score or task.min_scores):
+                self._give(GIVEN, self._given(logits, task), head.outputs)
         else:
             for depth in range(1, len(config.passes) + 1):
                 x, _ = self._pass(x, depth)
-            self._answer_by_token(self.head(x, head), head, task)
+            self._answer_by_token(self.head(x, head), head, task.settings())
 
     def model(self) -> ModelProto:
         tensors = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
@@ -193,10 +195,8 @@ class PortableGraph(graphs.Layers):
         self.output(name, value)
         self._shapes[name] = ("batch", *shape)
 
-    def _answer_by_text(
-        self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None
-    ) -> None:
-        """`exit_zero` is its logits, and whether it knows enough of each text."""
+    def _by_text(self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None) -> str:
+        """The logits. `exit_zero` is its own, and whether it knows enough of each text."""
         config, last, logits = self.config, len(self.config.passes), None
         alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)
         read = self._means if config.pooling == "mean" else self._firsts
@@ -220,7 +220,16 @@ class PortableGraph(graphs.Layers):
                     self._is_unsure(found, depth), x, alive, lengths
                 )
         assert logits
-        self._give("logits", logits, head.outputs)
+        return logits
+
+    def _given(self, logits: str, task: Task) -> str:
+        """`[B, C]`: 1 for each label that passes its saved threshold. A class must be the best."""
+        tempered = self.op("Div", logits, scalar(task.settings()["temperature"]))
+        scores = self.op("Sigmoid" if self._exit_rule.multilabel else "Softmax", tempered)
+        passed = self.floats(self.op("GreaterOrEqual", scores, task.limits().astype(np.float32)))
+        if self._exit_rule.multilabel:
+            return passed
+        return self.op("Mul", passed, self.op("Hardmax", logits))
 
     def _is_unsure(self, logits: str, depth: int) -> str:
         """`[B]`, by the rule of `engine.exits`."""
@@ -263,7 +272,7 @@ class PortableGraph(graphs.Layers):
         real = self.op("Less", columns, self.op("Unsqueeze", wanted, [1]))
         return self.op("GatherElements", self._slots, order, axis=1), real
 
-    def _answer_by_token(self, rows: str, head: Head, task: Mapping[str, Any]) -> None:
+    def _answer_by_token(self, rows: str, head: Head, task: dict[str, Any]) -> None:
         padded = self.op("Gather", rows, self._slots)  # [B, L, C]
         if head.kind == "span":
             for index, name in enumerate(("start_logits", "end_logits")):

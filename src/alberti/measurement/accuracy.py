@@ -37,9 +37,9 @@ def measure_accuracy(
     dataset = task.with_labels(old_task.labels if old_task else ()).read(data, reading)
     record = checkpoint.read_split(new.folder)
     scoring = plan_scoring(replace(task, seen=record.entities), old_task, dataset, asked)
-    _warn_of_seen_rows(new.name, record, dataset)
+    warn_of_seen_rows(new.name, record, dataset)
     if old:
-        _warn_of_seen_rows(old.name, checkpoint.read_split(old.folder), dataset)
+        warn_of_seen_rows(old.name, checkpoint.read_split(old.folder), dataset)
     lengths = LengthReport(task.max_length)
     after = _answered(new, task, dataset, lengths, timed=old is not None)
     before = _answered(old, old_task, dataset, None, timed=True) if old and old_task else None
@@ -64,18 +64,20 @@ def _answered(
     *,
     timed: bool,
 ) -> Answered:
+    """The metrics need an answer for every row, so a saved threshold is applied afterwards."""
+    options = AnswerOptions(min_score=0 if task.abstains else None)
     if timed:
         predictor.run(predictor.encode(dataset.examples[:WARM_UP_ROWS]))
     clock = time.perf_counter()
     if task is predictor.task:
-        answers = [answer for _, answer in predictor.answers(dataset.examples, lengths=lengths)]
+        answers = [a for _, a in predictor.answers(dataset.examples, options, lengths=lengths)]
     else:  # The old model answers in the new one's spelling of the labels.
         rows = predictor.rows(dataset.examples, lengths=lengths)
-        answers = [task.answer(r.example, r.item, r.outputs, AnswerOptions()) for r in rows]
+        answers = [task.answer(r.example, r.item, r.outputs, options) for r in rows]
     return Answered(predictor.name, answers, len(answers) / (time.perf_counter() - clock))
 
 
-def _warn_of_seen_rows(name: str, record: checkpoint.SplitRecord, dataset: Dataset) -> None:
+def warn_of_seen_rows(name: str, record: checkpoint.SplitRecord, dataset: Dataset) -> None:
     rows = dataset.examples
     trained = sum(trained_on(record, rows))
     held_out = sum(fingerprint(row) in record.valid for row in rows)

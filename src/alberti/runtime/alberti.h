@@ -57,8 +57,8 @@ typedef struct {
 typedef struct {
     int threads;  // 1 by default
     size_t top_k; // how many of the best labels to list in `top`
-    // Under `min_score` a class is withheld and an entity left out. For a set of labels, it
-    // replaces the saved thresholds.
+    // Under `min_score` a class is withheld, and an entity or a label of a set is left out. It
+    // replaces the model's saved thresholds, so 0 turns those off.
     bool has_min_score;
     double min_score;
     // Room for [count, outputs], or NULL. It gets the raw outputs for classes, sets and values.
@@ -80,7 +80,7 @@ typedef struct {
 
 // A field that the task does not use is zero.
 typedef struct {
-    const char *label; // the class, or NULL if its score is under `min_score`
+    const char *label; // the class, or NULL if its score is under `min_score` or the saved one
     int index;         // of the best class, even then
     double score;      // the class's probability, a value's sigmoid, or two embeddings' cosine
     double value;      // of a regression

@@ -123,7 +123,7 @@ class Service:
         if not body.strip():
             raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
         route = _parsed(kinds, body)
-        route.check(task)
+        route.check(self.predictor)
         job = Job(self.predictor, route, self._checked(route), len(body))
         await self.batcher.run(job)
         headers = {"x-compute-tokens": str(job.tokens), "x-truncated-inputs": str(job.truncated)}

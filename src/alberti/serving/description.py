@@ -40,6 +40,7 @@ def info(predictor: Predictor, name: str, options: ServeOptions) -> dict[str, An
         "labels": task.labels,
         "label_column": task.label_column,
         "min_score": task.min_score,
+        "min_scores": dict(zip(task.labels, task.min_scores, strict=False)),
         "explains": isinstance(task, Explainable),
         "ignores": list(task.ignores),
         "engine": predictor.engine,

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from alberti.data import Example
 from alberti.engine import Predictor
 from alberti.serving.refusals import Refusal
-from alberti.tasks import AnswerOptions, Task
+from alberti.tasks import AnswerOptions
 from alberti.tasks.labels import positive_label
 from alberti.tasks.parts.answering import Explainable
 
@@ -39,21 +39,22 @@ class Encoding(BaseModel):
     )
 
     truncate: bool | None = Field(None, description="Cut long texts, or read them in windows.")
-    truncation_direction: str | None = Field(None, description='Only "right" is supported.')
+    truncation_direction: str | None = Field(None, description="Only the model's own side.")
     prompt_name: str | None = Field(None, description="Only null is supported.")
 
-    def check(self, task: Task) -> None:
+    def check(self, predictor: Predictor) -> None:
         """Refuse a setting that would not be honoured."""
         for unknown in self.model_extra or ():
             name, known = unknown[:60], type(self).model_fields
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(known)}."
             raise Refusal(422, f"The field `{name}` is unknown. {remedy}")
-        if self.truncation_direction not in (None, "right", "Right"):
+        side = predictor.tokenizer.truncation_side
+        if self.truncation_direction not in (None, side, side.capitalize()):
             raise Refusal(
                 422,
-                '`truncation_direction` can only be "right". Leave it out, or send only the end '
-                "of the text.",
+                f'`truncation_direction` can only be "{side}" for this model. Leave it out, or '
+                "send only the part of the text to read.",
             )
         if self.prompt_name is not None:
             raise Refusal(
@@ -106,7 +107,10 @@ class Answers(Route):
     )
     top_k: int | None = Field(None, ge=1, le=MOST_OPTIONS)
     min_score: float | None = Field(
-        None, ge=0, le=1, description="Replaces the model's own threshold; with 0 it always answers."
+        None,
+        ge=0,
+        le=1,
+        description="Replaces the model's own threshold; with 0 it always answers.",
     )
     explain: bool | None = Field(None, description="Add each word's weight in the answer.")
 
@@ -114,8 +118,9 @@ class Answers(Route):
     def explains(self) -> bool:
         return bool(self.explain)
 
-    def check(self, task: Task) -> None:
-        super().check(task)
+    def check(self, predictor: Predictor) -> None:
+        super().check(predictor)
+        task = predictor.task
         unsuited = [name for name in task.ignores if getattr(self, name, None) is not None]
         if self.explain and not isinstance(task, Explainable):
             unsuited.append("explain")
@@ -159,10 +164,10 @@ class Compatible(Route):
             return self.parameters.truncate
         return self.truncate
 
-    def check(self, task: Task) -> None:
-        super().check(task)
+    def check(self, predictor: Predictor) -> None:
+        super().check(predictor)
         if self.parameters:
-            self.parameters.check(task)
+            self.parameters.check(predictor)
 
 
 class Predict(Compatible):

@@ -58,6 +58,8 @@ def best_temperature(total_loss: Callable[[float], float]) -> float:
 
 
 def softmax_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    """For `logits` `[rows, classes]` and class numbers `truth` `[rows]`."""
+    """For `logits` `[rows, classes]` and `truth`: class numbers, or probabilities like those."""
+    if truth.ndim > 1:
+        return best_temperature(lambda t: -(log_softmax(logits / t) * truth).sum())
     rows = np.arange(len(truth))
     return best_temperature(lambda t: -log_softmax(logits / t)[rows, truth].sum())

@@ -18,6 +18,7 @@ from alberti.tasks.labels import (
     label_table,
     positive_label,
     sorted_labels,
+    with_shares,
 )
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
@@ -71,7 +72,8 @@ class Classify(SequenceTask, Tempered):
         return np.array([self._numbers[example.label] for example in examples])
 
     def for_data(self, dataset: Dataset) -> Self:
-        labels = sorted_labels(str(example.label) for example in dataset.examples)
+        rows = dataset.examples
+        labels = sorted_labels(name for e in rows for name in (str(e.label), *dict(e.shares)))
         if len(labels) < 2:
             raise DataError(
                 f"{dataset.name} has only one label, {labels[0]!r}, and a classifier needs two. "
@@ -83,12 +85,21 @@ class Classify(SequenceTask, Tempered):
         return [example.label for example in examples]
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        if any(example.shares for example in examples):
+            return [*map(Target, self._shares(examples))]
         return [Target(np.array(number)) for number in self._classes(examples)]
 
+    def _shares(self, examples: Sequence[Example]) -> np.ndarray:
+        """`[rows, labels]`: probabilities."""
+        one_hot = self._classes(examples)[:, None] == np.arange(len(self.labels))
+        shares = with_shares(self.labels, examples, one_hot)
+        return shares / shares.sum(1, keepdims=True)
+
     def balanced(self, targets: Sequence[Target]) -> list[Target]:
-        counts = np.bincount([target.values for target in targets])
-        share = len(targets) / np.count_nonzero(counts)
-        return [Target(number, float(share / counts[number])) for number, _ in targets]
+        values = np.stack([target.values for target in targets])
+        counts = values.sum(0) if values.ndim > 1 else np.bincount(values)
+        weights = len(targets) / np.count_nonzero(counts) / counts.clip(1)
+        return [target.weighed(weights) for target in targets]
 
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
@@ -100,7 +111,8 @@ class Classify(SequenceTask, Tempered):
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
         logits = np.stack([self.logits(rows) for rows in outputs])
-        return replace(self, temperature=softmax_temperature(logits, self._classes(examples)))
+        truth = np.stack([target.values for target in self.targets(examples, items)])
+        return replace(self, temperature=softmax_temperature(logits, truth))
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits / self.temperature)
@@ -117,7 +129,7 @@ class Classify(SequenceTask, Tempered):
             order = np.argsort(-scores, kind="stable")[: options.top_k]
             top = [LabelScore(self.labels[i], float(scores[i])) for i in order]
         score = float(scores[best])
-        label = self.labels[best] if score >= (self.least_score(options) or 0) else None
+        label = self.labels[best] if score >= (self.least_score(options, best) or 0) else None
         return Classification(label, score, top)
 
     def support(self, outputs: np.ndarray, variants: Sequence[np.ndarray]) -> np.ndarray:
@@ -178,7 +190,7 @@ class Classify(SequenceTask, Tempered):
 
     def with_labels(self, labels: Sequence[str]) -> Self:
         extra = sorted_labels(label for label in labels if label not in self._numbers)
-        return replace(self, labels=self.labels + extra, metric=None)
+        return replace(self, labels=self.labels + extra, metric=None, min_scores=())
 
     def label_names(self, example: Example) -> Sequence[str]:
         return [str(example.label)]

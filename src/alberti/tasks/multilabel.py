@@ -18,6 +18,7 @@ from alberti.tasks.labels import (
     label_numbers,
     label_table,
     sorted_labels,
+    with_shares,
 )
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item, WordWeight
 from alberti.tasks.parts.scoring import Scores
@@ -74,7 +75,7 @@ class MultiLabel(SequenceTask, Tempered):
 
     def for_data(self, dataset: Dataset) -> Self:
         labels = sorted_labels(
-            label for example in dataset.examples for label in self.label_names(example)
+            label for e in dataset.examples for label in (*self.label_names(e), *dict(e.shares))
         )
         if len({frozenset(self.label_names(example)) for example in dataset.examples}) < 2:
             raise DataError(
@@ -94,14 +95,16 @@ class MultiLabel(SequenceTask, Tempered):
         return OutputScale(np.log(share / (1 - share)))
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
-        rows = self._present(examples).astype(np.float32)
+        rows = with_shares(self.labels, examples, self._present(examples))
         return [Target(np.stack([row, np.ones_like(row)])) for row in rows]
 
     def balanced(self, targets: Sequence[Target]) -> list[Target]:
         present = np.stack([target.values[0] for target in targets])
         counts = present.sum(0).clip(1)
         weights = (counts.max() / counts).clip(max=MAX_WEIGHT)
-        return [Target(np.stack([row, np.where(row, weights, 1)], dtype="f")) for row in present]
+        return [
+            Target(np.stack([row, np.where(row >= 0.5, weights, 1)], dtype="f")) for row in present
+        ]
 
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
@@ -133,9 +136,9 @@ class MultiLabel(SequenceTask, Tempered):
         return self.scores(self.logits(outputs))
 
     def limits(self, options: AnswerOptions = AnswerOptions()) -> np.ndarray:
-        """The score that each label must reach, or one for all. `min_score` replaces its own."""
         least = self.least_score(options)
-        return np.array((self.thresholds or 0.5) if least is None else least)
+        own = self.min_scores or self.thresholds or 0.5
+        return np.full(len(self.labels), own if least is None else least, np.float64)
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
@@ -171,7 +174,7 @@ class MultiLabel(SequenceTask, Tempered):
     def with_labels(self, labels: Sequence[str]) -> Self:
         known = label_numbers(self.labels)
         extra = sorted_labels(label for label in labels if label not in known)
-        return replace(self, labels=self.labels + extra, metric=None, thresholds=())
+        return replace(self, labels=self.labels + extra, metric=None, thresholds=(), min_scores=())
 
     def labelled(self, example: Example, answer: Labels) -> Example:
         return replace(example, label=json.dumps([entry.label for entry in answer.labels]))

@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from alberti.analysis.abstaining import in_words
 from alberti.cli.render.results import print_records, print_result, print_title, spaced
 from alberti.cli.render.table import print_lines, print_prose
 from alberti.cli.render.values import cell
@@ -22,7 +23,15 @@ FLIPS = {
     None: ("The rows that moved most", None),
 }
 ABSTAINING = (
-    *("target_precision", "min_score", "coverage", "precision", "precision_interval", "answered"),
+    *(
+        "target_precision",
+        "min_score",
+        "min_scores",
+        "coverage",
+        "precision",
+        "precision_interval",
+        "answered",
+    ),
     *("out_of_scope", "curve"),
 )
 
@@ -38,14 +47,17 @@ def print_evaluation(found: Record) -> None:
         ],
     )
     apart = [*intervals, *(f"{name}_interval" for name in intervals), "intervals", "against"]
-    if "curve" in found:
+    if "coverage" in found:
         apart += ABSTAINING
-    if "curve" in found or "against" in found:
+    if "coverage" in found or "against" in found:
         apart += ["labels", "confusions"]
     console.line()
     print_result({k: v for k, v in found.items() if k not in apart}, {}, sideways=False)
     if "curve" in found:
         _print_abstaining(console, found)
+    elif "min_scores" in found:
+        console.line()
+        print_prose(console, cell(f"With its saved thresholds, {in_words(found)}"))
     if "against" in found:
         _print_comparison(console, found["against"])
 
@@ -77,24 +89,7 @@ def _print_abstaining(console: Console, found: Record) -> None:
         print_lines(console, _plot(found, min(PLOT_WIDTH, console.width - 10)))
     if found["min_score"] is not None:
         console.line()
-        print_prose(console, cell(_abstaining_in_words(found)))
-
-
-def _abstaining_in_words(found: Record) -> str:
-    words = f"With --min-score {found['min_score']}, the model answers "
-    if found["precision"] is None:
-        return words + "no row."
-    low, high = found["precision_interval"]
-    words += (
-        f"{found['coverage']:.1%} of the rows, and {found['precision']:.1%} of those answers are "
-        f"right (95% interval {low:.1%} to {high:.1%})."
-    )
-    if outside := found.get("out_of_scope"):
-        words += (
-            f" It rejects {outside['rejected']:.1%} of the {outside['examples']:,} rows that are "
-            f"out of scope, and answers {outside['in_scope_coverage']:.1%} of the others."
-        )
-    return words
+        print_prose(console, cell(f"With --min-score {found['min_score']}, {in_words(found)}"))
 
 
 def _plot(found: Record, width: int) -> list[Text]:

@@ -80,8 +80,7 @@ def task_sections(task: Task, tokenizer: Tokenizer, *, complete: bool = False) -
         temperature=getattr(task, "temperature", 1),
     )
     sections["task.labels"] = _names(task.labels)
-    limits = task.limits() if isinstance(task, MultiLabel) else task.min_score or 0
-    sections["task.thresholds"] = np.full(len(task.labels), limits, np.float64)
+    sections["task.thresholds"] = task.limits()
     match task:
         case MultiLabel():
             sections |= numbers("task.", joins_by_maximum=not task.averages_windows)

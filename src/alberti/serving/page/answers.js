@@ -30,11 +30,11 @@ function labelScores({ top }, { labels }) {
   return [note(title), ...bars(top, "label")];
 }
 
-// `choice` is null where the best score is under the model's threshold.
-function chosen(choice, model) {
+// `choice` is null where the best score is under the model's threshold, or that of the best label.
+function chosen(choice, { top }, model) {
   if (choice !== null) return [verdict(choice)];
-  const needed = `${Number((100 * model.min_score).toPrecision(6))}%`;
-  return [verdict("Not sure enough to answer."), note(`This model answers only with a score of ${needed} or more.`)];
+  const needed = Number((100 * (model.min_score ?? model.min_scores[top[0].label])).toPrecision(6));
+  return [verdict("Not sure enough to answer."), note(`The likeliest answer would need a score of ${needed}%.`)];
 }
 
 // A text in which `wrap` makes an element of each span. The spans are in order.
@@ -123,7 +123,7 @@ function vector(answer) {
 
 // By the field that tells each kind of answer.
 const VIEWS = {
-  label: (answer, input, model) => [...chosen(answer.label, model), ...labelScores(answer, model)],
+  label: (answer, input, model) => [...chosen(answer.label, answer, model), ...labelScores(answer, model)],
   value: number,
   labels: (answer, input, model) => [
     verdict(answer.labels.map((entry) => entry.label).join(", ") || "No label applies."),
@@ -136,12 +136,12 @@ const VIEWS = {
   ],
   answer: (answer, input, model) => [
     ...(answer.answer !== null ? [marked(input.second, [answer])]
-      : answer.score === answer.top[0]?.score ? chosen(null, model) // Else "no answer" scored best.
+      : answer.score === answer.top[0]?.score ? chosen(null, answer, model) // Else "no answer" scored best.
       : [verdict("The passage has no answer.")]),
     ...(answer.top.length ? [note(answer.answer === null ? "The closest candidates, which the model rejects" : "The best candidates")] : []),
     ...bars(answer.top.slice(0, 3), "answer"),
   ],
-  index: (answer, input, model) => [...chosen(answer.text, model), note("Each option's score"), ...bars(answer.top, "text")],
+  index: (answer, input, model) => [...chosen(answer.text, answer, model), note("Each option's score"), ...bars(answer.top, "text")],
   masks: (answer) => answer.masks.length
     ? answer.masks.flatMap((fillers, index) => [note(`Mask ${index + 1}`), ...bars(fillers.slice(0, 5), "token")])
     : [note("Put [MASK] in the text, where a word should go.")],

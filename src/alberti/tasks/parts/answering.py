@@ -108,6 +108,7 @@ class Answering(ABC):
     label_column: str | None = None
     numbered_labels: tuple[str, ...] = ()  # --label-names: what a file's numbers stand for
     min_score: float | None = None  # the default of that option, as `calibrate` saves it
+    min_scores: tuple[float, ...] = ()  # or one for each label, for a task that classifies
 
     def __post_init__(self) -> None:
         if self.max_length < MIN_LENGTH:
@@ -119,12 +120,23 @@ class Answering(ABC):
                 raise UsageError(f"The label {Counter(labels).most_common(1)[0][0]!r} is repeated.")
         if self.min_score is not None and "min_score" in self.ignores:
             raise UsageError(f"--min-score does not apply to the task {self.name}.")
-        if self.min_score is not None and not 0 <= self.min_score <= 1:
-            raise UsageError(f"min_score must be from 0 to 1, not {self.min_score}.")
+        for score in (self.min_score or 0, *self.min_scores):
+            if not 0 <= score <= 1:
+                raise UsageError(f"min_score must be from 0 to 1, not {score}.")
+        if len(self.min_scores) not in (0, len(self.labels)):
+            raise UsageError("min_scores must have one score for each label.")
 
-    def least_score(self, options: AnswerOptions) -> float | None:
-        """The caller's `min_score`, or else the model's own."""
-        return self.min_score if options.min_score is None else options.min_score
+    def least_score(self, options: AnswerOptions, label: int | None = None) -> float | None:
+        """The caller's `min_score`, or else the model's own, or else that of this label."""
+        least = self.min_score if options.min_score is None else options.min_score
+        if least is None and label is not None and self.min_scores:
+            return self.min_scores[label]
+        return least
+
+    def limits(self, options: AnswerOptions = AnswerOptions()) -> np.ndarray:
+        """`[labels]`: the score that each must reach to be given."""
+        labels = range(len(self.labels))
+        return np.array([self.least_score(options, label) or 0.0 for label in labels], np.float64)
 
     def warn_of_ignored(self, options: Any) -> None:
         """`options` is a dataclass of the user's settings."""

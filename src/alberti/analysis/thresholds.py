@@ -1,0 +1,148 @@
+"""The thresholds that assure a precision on some rows: one for all labels, or one for each.
+
+Texts that are out of scope resemble a few of a model's labels, and the model is as sure of them as
+of those labels' own texts. One threshold then has to be so high that little is answered. With a
+threshold for each class, only those few are held back.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from alberti.analysis import abstaining
+from alberti.analysis.abstaining import Curve
+from alberti.analysis.resampling import clusters
+from alberti.data import Example, LabelKind
+from alberti.tasks import Task
+from alberti.tasks.calibration import sigmoid
+from alberti.tasks.labels import label_numbers
+
+NEVER = 1.0  # the threshold of a label that is not to be given
+# One threshold holds better against new kinds of strangers, so a class gets its own only if that
+# answers this many times as many rows.
+WORTHWHILE = 1.1
+FOLDS, NEWTON_STEPS = 10, 25
+OFFSET_VARIANCE = 4.0  # see `_offsets`
+# A class that no stranger resembled in these rows could otherwise take any text at all.
+LOWEST_OF_A_CLASS = 0.5
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Either `min_score` or `min_scores`; or neither, and the `problem`, if none will do."""
+
+    given: list[frozenset[Any]]  # what each row is answered with
+    min_score: float | None = None
+    min_scores: tuple[float, ...] = ()
+    problem: str | None = None
+    withheld: dict[str, int] = field(default_factory=dict)  # labels never given, with their rows
+
+    @property
+    def answered(self) -> int:
+        return sum(map(len, self.given))
+
+
+@dataclass(frozen=True)
+class ThresholdSearch:
+    """For labelled rows, to which several settings of one model give their answers."""
+
+    task: Task  # It knows the model's labels, and after them those that only the rows have.
+    labels: Sequence[str]  # the model's
+    examples: Sequence[Example]
+    draws: list[list[int]]  # the rows that are independent of the others
+    target: float
+
+    @classmethod
+    def of(cls, task: Task, examples: Sequence[Example], target: float) -> Self:
+        whole = task.with_labels([name for row in examples for name in task.label_names(row)])
+        return cls(whole, task.labels, examples, clusters(whole, examples), target)
+
+    def __call__(self, answers: Sequence[Any]) -> Thresholds:
+        """`answers` were given with a `min_score` of 0."""
+        if self.task.label_kind == LabelKind.SET:
+            return self._for_sets(answers)
+        curve = abstaining.answer_curve(self.task, self.examples, answers, self.draws)
+        if (min_score := curve.threshold(self.target)) is None:
+            single = Thresholds([], problem=abstaining.why_unreachable(curve, self.target))
+        else:
+            passed = [answer.score >= min_score for answer in answers]
+            given = abstaining.decisions(self.task, self.examples, answers, passed)
+            single = Thresholds(given, min_score)
+        if self.task.label_kind != LabelKind.CLASS:
+            return single
+        each = self._by_class(answers)
+        return each if single.problem or each.answered > WORTHWHILE * single.answered else single
+
+    def _by_class(self, answers: Sequence[Any]) -> Thresholds:
+        """One threshold on the chance that an answer is right, given its score and its class.
+
+        A row's chance comes from the other folds, so the measured precision is not flattered.
+        """
+        numbers, count = label_numbers(self.labels), len(self.labels)
+        classes = np.array([numbers[answer.label] for answer in answers])
+        scores = np.array([answer.score for answer in answers])
+        odds = _log_odds(scores)
+        right = np.array([*map(self.task.is_right, self.examples, answers)])
+        chances = np.empty(len(answers))
+        for fold in range(FOLDS):
+            held = np.zeros(len(answers), bool)
+            held[[row for rows in self.draws[fold::FOLDS] for row in rows]] = True
+            offsets = _offsets(odds[~held], classes[~held], right[~held], count)
+            chances[held] = sigmoid(odds[held] + offsets[classes[held]])
+        eligible = scores >= LOWEST_OF_A_CLASS
+        curve = Curve.of(chances[eligible], right[eligible], len(answers), self.draws)
+        if (least := curve.threshold(self.target)) is None:
+            return Thresholds([], problem=abstaining.why_unreachable(curve, self.target))
+        limits = sigmoid(_log_odds(np.array(least)) - _offsets(odds, classes, right, count))
+        limits = limits.clip(LOWEST_OF_A_CLASS).round(6)
+        passed = eligible & (chances >= least)
+        given = abstaining.decisions(self.task, self.examples, answers, passed)
+        return Thresholds(given, min_scores=tuple(limits.tolist()))
+
+    def _for_sets(self, answers: Sequence[Any]) -> Thresholds:
+        """Each label is held to the target on its own."""
+        truths = abstaining.truths(self.task, self.examples)
+        by_row = [{entry.label: entry.score for entry in answer.labels} for answer in answers]
+        limits, withheld = {}, {}
+        for label in self.labels:
+            scores = np.array([own[label] for own in by_row])
+            present = np.array([label in truth for truth in truths])
+            limit = Curve.of(scores, present, len(answers), self.draws).threshold(self.target)
+            limits[label] = NEVER if limit is None else limit
+            withheld |= {label: int(present.sum())} if limit is None else {}
+        given = [frozenset(k for k, score in own.items() if score >= limits[k]) for own in by_row]
+        found = Thresholds(given, min_scores=tuple(limits.values()), withheld=withheld)
+        if len(withheld) < len(limits):
+            return found
+        return replace(found, given=[], problem=why_withheld(withheld, self.target))
+
+
+def why_withheld(rows_by_label: dict[str, int], target: float) -> str:
+    listed = ", ".join(f"{label!r} ({rows:,})" for label, rows in rows_by_label.items())
+    return (
+        f"No threshold assures a precision of {target:g} for these labels, with their rows: "
+        f"{listed}. Even with no mistake a label needs {abstaining.answers_needed(target):,.0f} "
+        "rows. Give more rows, or a lower --target-precision."
+    )
+
+
+def _log_odds(scores: np.ndarray) -> np.ndarray:
+    scores = scores.clip(1e-12, 1 - 1e-12)
+    return np.log(scores / (1 - scores))
+
+
+def _offsets(odds: np.ndarray, classes: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
+    """`[count]`: a logistic regression in which `sigmoid(odds + offsets[classes])` is `right`.
+
+    The offsets are drawn towards a common value, which a class with few rows stays near.
+    """
+    common, own = 0.0, np.zeros(count)
+    for _ in range(NEWTON_STEPS):
+        chances = sigmoid(odds + common + own[classes])
+        errors = np.bincount(classes, right - chances, count) - own / OFFSET_VARIANCE
+        weights = np.bincount(classes, chances * (1 - chances), count) + 1 / OFFSET_VARIANCE
+        own = own + (errors / weights).clip(-1, 1)
+        common, own = common + own.mean(), own - own.mean()
+    return common + own
