@@ -17,7 +17,9 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 import alberti
-from alberti.data import ReadOptions, read_labelled
+from alberti.data import Expected, ReadOptions, read_labelled
+from alberti.data.formats.sources import open_table
+from alberti.data.options import Request
 
 NANOS = 1_700_000_000_123_456_789
 COLUMNS = {
@@ -51,6 +53,16 @@ def test_parquet_columns_pass_through_as_they_are(classifier, typed, tmp_path, m
     before, after = pq.read_table(typed), pq.read_table(tmp_path / "out.parquet")
     assert after.drop_columns(["label", "score"]).equals(before, check_metadata=True)
     assert after["label"].to_pylist() == ["pos", "neg"] * 400
+
+
+def test_a_long_text_that_a_dictionary_repeats_is_refused_in_little_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("alberti.data.formats.parquet.FREE_REPETITION", 0)
+    texts = pa.DictionaryArray.from_arrays([0] * 5000, ["a " * 100_000])
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", store_schema=False)
+    with open_table(tmp_path / "a.parquet", Request(ReadOptions(), Expected(), False)) as table:
+        assert next(iter(table.arrow)).nbytes < 2 << 20
+        with pytest.raises(alberti.DataError, match="200 times its size"):
+            list(table.rows)
 
 
 def test_nanoseconds_are_read_without_pandas(classifier, typed, tmp_path):

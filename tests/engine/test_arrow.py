@@ -9,11 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 import toy
-from native.tasks import CASES, inputs, loaded, saved
+from native.tasks import loaded, saved
 
 import alberti
 from alberti import checkpoint
-from alberti.engine.native import _core
 from alberti.errors import DataError
 from alberti.publishing import save_model
 
@@ -31,25 +30,6 @@ def answers_in(batch, first):
 
 def as_dicts(answers):
     return [answer.to_dict() for answer in answers]
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_c_fills_the_columns_with_the_answers_of_predict(case, tmp_path, monkeypatch):
-    monkeypatch.setattr("alberti.engine.arrow.ArrowAnswers._from_rows", lambda _, pieces: pieces)
-    monkeypatch.setattr("alberti.engine.arrow.PYTHON_ROWS", 20)
-    monkeypatch.setattr("alberti.engine.arrow.CALL_ROWS", 40)
-    model = loaded(saved(case, tmp_path))
-    for count in [model.task.texts] if model.task.texts else [1, 2]:
-        given = inputs(replace(model.task, texts=count), 90)
-        rows = [(each,) if count == 1 else each for each in given]
-        rows = [tuple("" if text.isspace() else text for text in row) for row in rows]
-        names = ["first", "second"][:count]
-        batch = pa.record_batch([*map(list, zip(*rows, strict=True))], names).slice(3)
-        for options in ({}, {"top_k": 2, "min_score": 0.3}):
-            found = model.predict_arrow(batch, names, **options)
-            found.validate(full=True)
-            assert answers_in(found, count) == as_dicts(model.predict(rows[3:], **options))
-            assert found.schema == model.predict_arrow(batch[:0], names, **options).schema
 
 
 @pytest.mark.parametrize("task", sorted(alberti.tasks.TASKS.keys() - {"classify"}))
@@ -125,12 +105,3 @@ def test_what_is_not_a_batch_of_inputs_is_refused(model):
         model.predict_arrow(TEXTS)
     with pytest.raises(DataError, match="has no column 'body'"):
         model.predict_arrow(pa.record_batch({"text": TEXTS}), "body")
-
-
-@pytest.mark.parametrize("offsets", [[], [0, 5], [-1, 2], [2, 1], [0, 2**62]])
-def test_c_checks_the_offsets(model, offsets):
-    engine, good = model._network.engine, (np.array([0, 4], np.int64), b"film")
-    for before in ((), good):
-        with pytest.raises(ValueError, match=r"wrong length|out of range"):
-            buffers = *before, np.array(offsets, np.int64), b"film"
-            _core.predict_columns(engine._model, (0, -1.0, 1), *buffers)

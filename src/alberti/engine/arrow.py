@@ -1,6 +1,7 @@
 """Arrow batches in, and the same batches with their answers out."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from alberti.engine.predictor import Predictor
 
 PYTHON_ROWS = 1024  # answers that are held as Python values at once
-CALL_ROWS, CALL_BYTES = 8192, 8 << 20  # of the table, for one call into C
+# One call into C ends at this many rows, bytes of the table, or outputs of the model.
+CALL_ROWS, CALL_BYTES, CALL_OUTPUTS = 32_768, 8 << 20, 2 << 20
 # Spark and Avro trust their own note of a file's columns, and would not see the added ones.
 STALE_NOTES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
 
@@ -68,10 +70,13 @@ class ArrowAnswers:
         # A position past the last column is that of a path into a cell.
         are_strings = all(at < len(types) and _is_string(types[at]) for at in positions)
         in_c = self._predictor.answers_in_c and not self._explain
-        pieces = (piece for batch in self._reader for piece in _pieces(batch))
         if in_c and self._inputs.is_verbatim and are_strings:
-            return self._from_buffers(gathered(pieces, CALL_BYTES, CALL_ROWS))
-        return self._from_rows(pieces)
+            rows = min(CALL_ROWS, CALL_OUTPUTS // self._predictor.width + 1)
+            return self._from_buffers(gathered(self._pieces(rows), CALL_BYTES, rows))
+        return self._from_rows(self._pieces(PYTHON_ROWS))
+
+    def _pieces(self, rows: int) -> Iterator[Any]:
+        return (b.slice(at, rows) for b in self._reader for at in range(0, len(b), rows))
 
     def _from_rows(self, pieces: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
         examples = (example for example, _ in self._inputs)
@@ -85,16 +90,20 @@ class ArrowAnswers:
         compute = require("pyarrow.compute", "tables")
         lengths = LengthReport(self._predictor.task.max_length)
         empty, first_empty = 0, list[int]()
-        for table in tables:
+
+        def with_texts(table: Any) -> tuple[Any, list[Any], np.ndarray]:
             texts = [_texts(table[at]) for at in self._inputs.text_positions]
-            sizes = np.array([compute.utf8_length(column) for column in texts])  # [texts, rows]
+            return table, texts, np.array([*map(compute.utf8_length, texts)])  # [texts, rows]
+
+        for table, texts, sizes in _read_ahead(map(with_texts, tables)):
             if sizes.max() > MAX_TEXT:
                 raise DataError(
                     f"{self._inputs.name}, row {lengths.total + sizes.max(0).argmax() + 1} has a "
                     f"text over the limit of {MAX_TEXT:,} characters. Shorten or split it."
                 )
+            shown = SHOWN_ROWS + 1 - len(first_empty)
             numbers = lengths.total + 1 + np.flatnonzero(sizes.min(0) == 0)
-            empty, first_empty = empty + len(numbers), [*first_empty, *numbers][: SHOWN_ROWS + 1]
+            empty, first_empty = empty + len(numbers), first_empty + numbers[:shown].tolist()
             yield table, self._answer_texts(texts, lengths)
         self._inputs.warn_of_empty(empty, first_empty)
         lengths.warn()
@@ -151,8 +160,13 @@ def gathered(batches: Iterable[Any], most_bytes: int, most_rows: float = np.inf)
         yield arrow.Table.from_batches(group)
 
 
-def _pieces(batch: Any) -> Iterator[Any]:
-    return (batch.slice(at, PYTHON_ROWS) for at in range(0, len(batch), PYTHON_ROWS))
+def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """Another thread gets the next item while the engine works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
 
 
 def _is_string(kind: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from alberti.errors import DataError, require
 
-BATCH_ROWS = 256  # few, because a dictionary can repeat one long text in every row
+BATCH_ROWS = 2048
 
 Shard = tuple[str, Any, Mapping[str, Any]]  # a name, a reader of batches and its partition's values
 

@@ -14,6 +14,7 @@ from alberti.errors import require
 from alberti.shards.batches import BATCH_ROWS
 
 ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"  # how each begins
+BATCH_BYTES = 1 << 20
 
 
 def parquet_table(stream: ByteStream, request: Request) -> Table:
@@ -23,7 +24,10 @@ def parquet_table(stream: ByteStream, request: Request) -> Table:
         reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         check_expansion(stream.name, size, sum(group.total_byte_size for group in groups))
-        read = partial(reader.iter_batches, BATCH_ROWS, use_threads=False)
+        # Only reading shows a row's size, since a dictionary can repeat one long text in all.
+        first = next(reader.iter_batches(16, use_threads=False), None)
+        rows = len(first) * BATCH_BYTES // (first.nbytes + 1) if first else BATCH_ROWS
+        read = partial(reader.iter_batches, min(rows + 1, BATCH_ROWS), use_threads=False)
         return _table(stream.name, "Parquet", size, reader.schema_arrow, read)
 
 

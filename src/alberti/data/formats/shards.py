@@ -21,13 +21,14 @@ Opener = Callable[[Path, str], AbstractContextManager[Table]]  # from a file, an
 
 def sharded_table(source: Path, open_file: Opener, *, labelled: bool) -> Table:
     root, files = list_tables(source, labelled=labelled)
-    heads, filled = {}, {}  # each file's table without its rows, and with a schema as its `arrow`
+    heads: dict[Path, Table] = {}  # without their rows, and with a schema as their `arrow`
+    filled = []
     for path in files:
         with open_file(root / path, str(path)) as shard:
             schema = shard.arrow and shard.arrow.schema
             heads[path] = replace(shard, rows=iter(()), encoding=lambda: None, arrow=schema)
-            filled |= {path: heads[path]} if next(shard.rows, None) else {}
-    heads = filled or heads  # An empty file of text has no columns to compare.
+            filled += [path] if next(shard.rows, None) else []
+    heads = {path: heads[path] for path in filled} or heads  # An empty file may have no columns.
     widest, keys = max(heads.values(), key=lambda head: len(head.header)), partitions([*heads])
     for head in heads.values():
         if any(widest.class_names.get(name) != own for name, own in head.class_names.items()):
@@ -63,7 +64,7 @@ def sharded_table(source: Path, open_file: Opener, *, labelled: bool) -> Table:
     details = [f"{len(files):,} files"] * (len(files) > 1) + [f"by {key}" for key in keys]
     return replace(
         widest,
-        name=root.resolve().name if source == root else str(source.relative_to(root)),
+        name=str(root.resolve().name / source.relative_to(root)),
         header=tuple(name for name, _ in columns),
         rows=rows(),
         details=(*widest.details, *details),
