@@ -10,6 +10,8 @@ from alberti.compression.settings import Goal
 from alberti.data import Source
 from alberti.files import File
 from alberti.messages import shown
+from alberti.publishing.card import NO_SCORE
+from alberti.tasks.labels import in_words
 from alberti.training.reading import Sources
 from alberti.training.settings_file import BUILD_DEFAULTS, resolve_fit
 
@@ -19,7 +21,8 @@ class BuildResult(FitResult):
     """`scores` are those of the saved model. `speedup` is against ALBERT base in fp32."""
 
     summary: str
-    interval: list[float]  # 95% of the metric
+    interval: list[float]  # 95% of the metric; empty, as `scores` is, if no row could be scored
+    more_labels: dict[str, Any]  # the `gain` expected of twice the rows, and the neediest `labels`
     drop: float  # in points, against the tuned model at full depth in fp32
     speedup: float
     texts_per_second: float
@@ -43,6 +46,7 @@ def build(
 
     It takes what `fit` does. Its main `options` are `time_budget=`, `max_drop=`, `max_megabytes=`
     and `base=`. `unlabelled` is more text of the same kind, which makes the model faster.
+    With `label_names=`, a list, a file or a mapping to descriptions, no row needs a label.
     """
     started = time.monotonic()
     chosen, reading, goal = resolve_fit(settings, options, Goal, defaults=BUILD_DEFAULTS)
@@ -53,19 +57,49 @@ def build(
     with shown(progress):
         history = build(Sources(data, valid, unlabelled, reading), folder, chosen, goal, started)
     result, found = fit_result(folder.folder, history), history["compression"]
-    interval = history["validation"]["metrics"][result.metric]["interval"]
+    interval = history["validation"]["metrics"][result.metric]["interval"] if result.scores else []
     figures = ("drop", "speedup", "texts_per_second", "megabytes", "exits")
     return BuildResult(
         **vars(result),
-        summary=_summary(result, interval, found),
+        summary=_summary(result, interval, history),
         interval=interval,
+        more_labels=history.get("more_labels", {}),
         **{name: found[name] for name in figures},
     )
 
 
-def _summary(result: FitResult, interval: list[float], found: dict[str, Any]) -> str:
+def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) -> str:
     from alberti.compression.report import speed_and_size, what_it_is
 
+    found, folder = history["compression"], shlex.quote(str(result.output))
+    cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
+    lines = [
+        what_it_is(found),
+        _what_taught_it(history),
+        _score(result, interval) if result.scores else NO_SCORE,
+        f"{speed_and_size(found)} {cost}",
+        history.get("more_labels", {}).get("summary"),
+        f"Next: alberti predict {folder} FILE",
+    ]
+    if not result.scores:
+        lines[-2] = f"More labels would help. To choose rows: alberti suggest POOL --model {folder}"
+        lines[-2] += " --count 100 -o rows.csv"
+    return "\n".join(filter(None, lines))
+
+
+def _what_taught_it(history: dict[str, Any]) -> str | None:
+    """Nothing, if that was labelled rows alone."""
+    rows, texts = history["data"]["training_rows"], history["data"]["unlabelled"]
+    parts = ["the labels' names"] if history["training"].get("used_names") else []
+    if texts:
+        parts.append(
+            f"{texts:,} {'row' if texts == 1 else 'rows'} with no label as unlabelled text"
+        )
+    labelled = [f"{rows:,} labelled {'row' if rows == 1 else 'rows'}"] if rows else []
+    return f"It used {in_words([*labelled, *parts])}." if parts else None
+
+
+def _score(result: FitResult, interval: list[float]) -> str:
     metric, (low, high) = result.metric, interval
     score = (
         f"On {result.scores['examples']:,} held-out rows its {metric} is "
@@ -76,7 +110,4 @@ def _summary(result: FitResult, interval: list[float], found: dict[str, Any]) ->
     if "unseen_f1" in result.scores:
         share, f1 = result.scores["unseen_share"], result.scores["unseen_f1"]
         score += f" On the {share:.0%} of entities that it never saw, f1 is {100 * f1:.1f}."
-    cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
-    command = f"alberti predict {shlex.quote(str(result.output))} FILE"
-    lines = what_it_is(found), score, f"{speed_and_size(found)} {cost}", f"Next: {command}"
-    return "\n".join(lines)
+    return score

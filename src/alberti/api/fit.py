@@ -22,7 +22,7 @@ class FitResult:
     output: Path
     task: str
     metric: str
-    scores: dict[str, float]  # on the validation rows
+    scores: dict[str, float]  # on the validation rows; empty if no row could be scored
     baselines: dict[str, dict[str, float]]
     training: dict[str, Any]
     warnings: list[str]
@@ -75,7 +75,7 @@ def fit_result(folder: Path, history: dict[str, Any]) -> FitResult:
         output=folder,
         task=history["settings"]["task"],
         metric=history["settings"]["metric"],
-        scores=baselines.pop("model"),
+        scores=baselines.pop("model", {}),
         baselines=baselines,
         training=history["training"],
         warnings=history["warnings"],

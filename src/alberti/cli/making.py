@@ -48,7 +48,13 @@ from alberti.training.teacher.settings import StudentOptions
     SPLIT_READING,
 )
 def build(
-    data: Annotated[list[str], Argument(metavar="DATA...", help="Labelled files, or - for stdin.")],
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA...",
+            help="Files of texts, or - for stdin. With --label-names, none needs a label.",
+        ),
+    ],
     output: Folder,
     as_json: Json = False,
     **options: Any,

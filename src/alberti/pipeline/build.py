@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.report import Yardstick
+from alberti.compression.report import Yardstick, speed_and_size, what_it_is
 from alberti.compression.settings import Goal
 from alberti.config import PRESETS
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.compress import checked, fastest
+from alberti.pipeline.few_shot import self_labelled
 from alberti.pipeline.fit import fit_model, prepare
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
@@ -27,6 +28,7 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
 from alberti.training.reading import Sources
+from alberti.training.rivals import beating_rivals
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
 from alberti.training.teacher.native import NativeTeacher
@@ -47,9 +49,8 @@ def build(
             "unlabelled": digest(job.split.unlabelled),
         }
         toml = to_toml(settings, goal, sources.reading)
-        return checked(
-            carry_out(run, identity, toml, partial(_both_halves, job, settings, goal)), goal
-        )
+        history = carry_out(run, identity, toml, partial(_both_halves, job, settings, goal))
+        return beating_rivals(checked(history, goal), folder.folder)
 
 
 def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Checkpoint:
@@ -60,24 +61,35 @@ def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Check
 
 
 def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
-    split = job.split
+    first = tuned.history
+    split = job.split if first["scores"] else self_labelled(tuned, job.split)
     if tuned.split.cross_validated:
         split = replace(split, cross_validates=True)
-    name = tuned.history["settings"]["base"].rpartition("/")[2]
+    name = first["settings"]["base"].rpartition("/")[2]
     sweeps = [sweep(run, name, tuned, split, goal)]
     fast = fastest(run, sweeps, _albert_in_fp32(tuned, job.task), goal)
 
-    first, second = tuned.history, fast.history
-    metrics = second["validation"]["metrics"]
-    own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
-    history = first | second
-    history["scores"] = first["scores"] | {
-        "model": {"examples": second["validation"]["examples"]} | own
-    }
+    history = first | fast.history
     history["data"] = first["data"] | {"unlabelled": len(split.unlabelled)}
-    history["warnings"] = list(dict.fromkeys([*first["warnings"], *second["warnings"]]))
+    history["warnings"] = list(dict.fromkeys([*first["warnings"], *fast.history["warnings"]]))
     history["training"] = first["training"] | {"seconds": round(run.budget.spent)}
+    if not first["scores"]:  # The rows that it labelled itself neither score it nor are labelled.
+        del history["validation"]
+        history["compression"] = _without_scores(history["compression"])
+        return replace(fast, history=history, split=tuned.split)
+    metrics, count = history["validation"]["metrics"], history["validation"]["examples"]
+    own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
+    history["scores"] = first["scores"] | {"model": {"examples": count} | own}
     return replace(fast, history=history)
+
+
+def _without_scores(found: dict[str, Any]) -> dict[str, Any]:
+    def unscored(figures: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in figures.items() if not name.endswith("score")}
+
+    cost = f"By its own probabilities, that costs about {max(0, found['drop']):.1f} points."
+    summary = f"{what_it_is(found)} {speed_and_size(found)} {cost}"
+    return unscored(found) | {"summary": summary, "frontier": [*map(unscored, found["frontier"])]}
 
 
 def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:

@@ -14,6 +14,8 @@ from alberti.compression.settings import Goal
 from alberti.data.copies import fingerprint
 from alberti.errors import UsageError
 from alberti.pipeline.budget import Budget
+from alberti.pipeline.few_shot import fit_few_shot, sentence_encoder
+from alberti.pipeline.migration import migrated_split
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.selection import tune_and_select
@@ -59,9 +61,12 @@ def prepare(
     if run.budget.spendable <= 0:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
     earlier = cluster.from_main(run.folder.earlier_identity)
-    split = read_split(sources, settings, earlier.get("train")).resuming(earlier)
+    split = migrated_split(sources, settings, earlier)
+    split = (split or read_split(sources, settings, partly=goal is not None)).resuming(earlier)
     choice = earlier.get("choice")  # It depends on timings, so a resumed run keeps its own.
-    if bases.is_auto(settings.base) and not choice:
+    if split.is_few_shot:
+        choice = choice or asdict(sentence_encoder(split, settings, megabytes))
+    elif bases.is_auto(settings.base) and not choice:
         stages.info("Choosing an encoder.")
         names = bases.candidate_bases(settings.base, split.train, split.task)
         seconds = run.left * cluster.size
@@ -93,7 +98,10 @@ def fit_model(
     """After folds, its `split` has the outputs that the second half will judge by."""
     warn_of_dropped_labels(job.base, job.task)
     tuning = run.until(TUNING_SHARE) if job.cuts else run
-    outcome = tune_and_select(tuning, job, settings, megabytes=megabytes)
+    if job.split.is_few_shot:
+        outcome = fit_few_shot(run, job, settings)
+    else:
+        outcome = tune_and_select(tuning, job, settings, megabytes=megabytes)
     job, scored = outcome.job, outcome.scored
     model = finished_model(outcome, settings, baseline_answers(job, len(scored.rows)))
     if not job.split.cross_validates:

@@ -1,7 +1,8 @@
-"""The stages of an unfinished run in format 1 or 2, as the steps of today's format."""
+"""An unfinished run in format 1 or 2: its split, and its stages as the steps of today's format."""
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,55 @@ import numpy as np
 from alberti import checkpoint
 from alberti.checkpoint import Weights
 from alberti.checkpoint.weights import read_tensors
+from alberti.data import Example
+from alberti.data.copies import fingerprint
+from alberti.errors import DataError
+from alberti.training.data import digest
+from alberti.training.inheritance import Inheritance
+from alberti.training.reading import Rows, Sources, flattered
+from alberti.training.settings import FitSettings
+from alberti.training.split import Split, hold_out
 
 log = logging.getLogger("alberti")
 
 NOTES = {"note lessons": "lessons", "note judged": "judged"}
 TENSOR_FILES = {"exits-to_train": "exits", "ranking": "token-scores"}
+
+
+def is_older_run(earlier: dict[str, Any]) -> bool:
+    """Whether the run with this identity began in format 1 or 2, which learned no symbols."""
+    return bool(earlier) and not earlier.get("symbols")
+
+
+def migrated_split(
+    sources: Sources, settings: FitSettings, earlier: dict[str, Any]
+) -> Split | None:
+    """The split that a run with this identity began with, or None if today's rules made it."""
+    if not is_older_run(earlier):
+        return None
+    # It read a `ClassLabel` column by its numbers, as a model does that knows only numbers.
+    rows, seed = Rows.read(sources, settings, known=("0",)), settings.seed
+    inherited = rows.inheritance(settings, scores_data=not rows.valid)
+    if rows.valid:
+        return flattered(rows.split(rows.dataset.examples, rows.valid.examples, inherited, seed))
+    for train, held in _earlier_hold_outs(rows, inherited, seed):  # noqa: B007
+        if digest(train) == earlier.get("train"):
+            break
+    return rows.split(train, held, inherited, seed)
+
+
+def _earlier_hold_outs(
+    rows: Rows, inherited: Inheritance, seed: int
+) -> Iterator[tuple[list[Example], list[Example]]]:
+    """That of format 2, and that of format 1, which ignored the base. Both parted near copies."""
+    task, examples, trained = rows.task, rows.dataset.examples, inherited.record.train
+    strata, is_seen = task.strata(examples), [fingerprint(row) in trained for row in examples]
+    have_unseen = {stratum for stratum, seen in zip(strata, is_seen, strict=True) if not seen}
+    train_only = {row for row, seen in enumerate(is_seen) if seen and strata[row] in have_unseen}
+    preferred = inherited.validated_rows(examples)
+    with suppress(DataError):
+        yield hold_out(task, examples, seed, train_only=train_only, preferred=preferred, near=False)
+    yield hold_out(task, examples, seed, near=False)
 
 
 def migrated_steps(folder: Path, notes: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:

@@ -6,10 +6,13 @@ from typing import Any
 
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
+from alberti.checkpoint.threshold import calibration_of
 from alberti.tasks import TASKS, Task
 from alberti.terminal import printable
 
+NO_SCORE = "No score was measured, since that takes labelled rows."
 SECTIONS = {
+    "label_descriptions": "What the labels mean",
     "encoder": "The encoder that these weights derive from",
     "data": "Data",
     "settings": "Training settings",
@@ -43,8 +46,19 @@ def render_card(model: Description) -> str:
     lines += [f"This folder {opens} in transformers.", ""]
     if warnings := history.get("warnings"):
         lines += ["## Warnings", "", *(f"- {_text(warning)}" for warning in warnings), ""]
+    if found := calibration_of(model):
+        lines += _calibration(found)
     if history.get("scores") or history.get("validation"):
         lines += _scores(history)
+    elif "scores" in history:
+        lines += [
+            "## Scores",
+            "",
+            f"{NO_SCORE} `alberti evaluate` gives one on a labelled file.",
+            "",
+        ]
+    if advice := history.get("more_labels"):
+        lines += ["## Would more labels help?", "", _text(advice["summary"]), ""]
     if found := history.get("compression"):
         lines += _compression(found)
     for key, title in SECTIONS.items():
@@ -67,7 +81,8 @@ def _title(model: Description, task: Task | None) -> str:
         title += f" for {subject}"
     source = model.sources[0] if model.sources else None
     if "file" in data and "training_rows" in data:
-        source = f"{data['training_rows']:,} rows of {data['file']}"
+        rows = f"{data['training_rows']:,} rows" if data["training_rows"] else "names and the texts"
+        source = f"{rows} of {data['file']}"
     elif "training_tokens" in data:
         source = f"{data['training_tokens']:,} tokens of text"
     if source:
@@ -80,6 +95,12 @@ def _title(model: Description, task: Task | None) -> str:
     if model.int8:
         traits.append("int8")
     return _text(f"{title} ({', '.join(traits)})")
+
+
+def _calibration(found: Mapping[str, Any]) -> list[str]:
+    lines = ["## When it abstains", "", _text(found["summary"]), ""]
+    lines += ["The other figures on this card are from before that, and count every answer.", ""]
+    return lines + (_table(found["labels"]) if found["labels"] else [])
 
 
 def _scores(history: Mapping[str, Any]) -> list[str]:
@@ -100,9 +121,12 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         title = who if scored >= count else f"{who}, on {scored:,} of the rows"
         rows = [row | {title: theirs.get(row[""])} for row in rows]
     lines = ["## Scores on the validation rows", ""]
-    lines += [f"These {count:,} rows also chose the model, so expect a little less on new data."]
     if "folds" in history.get("training", {}):
-        lines.append("They were cross-validated. The saved model then trained on all rows.")
+        lines.append(f"These {count:,} rows were cross-validated. The saved model trained on all.")
+    else:
+        lines.append(
+            f"These {count:,} rows also chose the model, so expect a little less on new data."
+        )
     if "quantization" in history:
         lines.append("They were scored before quantization.")
     if "unseen_share" in validation.get("metrics", {}):

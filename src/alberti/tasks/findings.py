@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 from alberti.data import Dataset, Example
@@ -39,20 +40,25 @@ def examine(task: Task, dataset: Dataset, valid: Dataset | None) -> Findings:
             f"rows {shown}. Correct the wrong ones."
         )
     if valid is not None:
-        near = NearCopies(map(sketch, dataset.examples))
-        leaked = [
-            example.row
-            for example in valid.examples
-            if _key(example) in copies or (not example.options and near.of(sketch(example)))
-        ]
+        leaked = [row.row for row in compress(valid.examples, are_copies(valid, dataset))]
         facts["overlap_with_valid"] = len(leaked)
         if leaked:
             warnings.append(
                 f"{len(leaked):,} of the {len(valid.examples):,} rows of {valid.name} are also in "
                 f"{dataset.name}, or nearly, as rows {', '.join(map(str, leaked[:SHOWN]))}. They "
-                "flatter the validation scores; remove them from one file."
+                "would flatter a score, so they are left out of it."
             )
-    return Findings(facts, warnings + _label_warnings(label_counts(task, dataset.examples)))
+    counts = label_counts(task, dataset.examples)
+    return Findings(facts, warnings + _label_warnings(counts, are_named=bool(task.numbered_labels)))
+
+
+def are_copies(valid: Dataset, train: Dataset) -> list[bool]:
+    """For each row of `valid`, whether it is a copy or a near copy of a training row."""
+    exact, near = {*map(_key, train.examples)}, NearCopies(map(sketch, train.examples))
+    return [
+        _key(row) in exact or (not row.options and bool(near.of(sketch(row))))
+        for row in valid.examples
+    ]
 
 
 def label_counts(task: Task, examples: Sequence[Example]) -> dict[str, int]:
@@ -64,14 +70,15 @@ def _key(example: Example) -> Hashable:
     return fingerprint(example), example.options
 
 
-def _label_warnings(counts: dict[str, int]) -> list[str]:
+def _label_warnings(counts: dict[str, int], *, are_named: bool) -> list[str]:
     warnings, total = [], sum(counts.values())
     rare = [label for label, count in counts.items() if count < RARE]
     if rare:
         shown = ", ".join(f"{label!r:.40}" for label in rare[:SHOWN])
+        remedy = "Add" if are_named else "Are they misspelled? If not, add"
         warnings.append(
-            f"{len(rare):,} label(s) come fewer than {RARE} times, as {shown}. Are they "
-            "misspelled? If not, add rows for them."
+            f"{len(rare):,} label(s) come fewer than {RARE} times, as {shown}. {remedy} rows for "
+            "them."
         )
     if len(counts) > 1 and (most := max(counts.values())) > SKEWED * total:
         warnings.append(

@@ -42,6 +42,16 @@ def label_numbers(labels: Sequence[str]) -> dict[Hashable, int]:
     return numbers | {label: i for i, label in enumerate(labels)}
 
 
+def with_shares(labels: Sequence[str], examples: Sequence[Example], hard: np.ndarray) -> np.ndarray:
+    """`hard` `[rows, labels]`, with its shares in place of each row that has a soft label."""
+    numbers, soft = label_numbers(labels), hard.astype(np.float32)
+    for row, example in zip(soft, examples, strict=True):
+        if known := {numbers[name]: share for name, share in example.shares if name in numbers}:
+            row[:] = 0
+            row[[*known]] = [*known.values()]
+    return soft
+
+
 def positive_label(labels: Sequence[str]) -> int | None:
     """The output that says how well a pair fits."""
     folded = [label.casefold() for label in labels]

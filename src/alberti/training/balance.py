@@ -29,7 +29,7 @@ def wants_balance(task: Task) -> bool:
 def weighed_by_rarity(task: Task, rows: EncodedRows) -> list[Target]:
     """The rows' targets, so that a short run does not pass a rare class over."""
     weights = np.exp(RARITY_POWER * rarities(task, rows.examples))
-    return [Target(number, float(weights[number])) for number, _ in rows.targets(task)]
+    return [target.weighed(weights) for target in rows.targets(task)]
 
 
 def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
@@ -49,7 +49,9 @@ def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, 
     A tuned network undervalues rare classes. One number, a power of their rarity, corrects that.
     """
     logits = np.stack([*map(task.logits, scored.outputs)])
-    labels = LinearTargets.of(task.loss_kind, scored.rows.targets(task), len(task.labels))
+    rows = [replace(row, shares=()) for row in scored.rows.examples]  # as a metric sees them
+    targets = task.targets(rows, scored.rows.items)
+    labels = LinearTargets.of(task.loss_kind, targets, len(task.labels))
     temperature, offsets = labels.temperature(logits), 0 * rarity
     for _ in range(2):  # Each of the two is fitted with the other held still.
         losses = [labels.loss(logits / temperature + power * rarity)[0] for power in POWERS]

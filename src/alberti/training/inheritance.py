@@ -75,6 +75,10 @@ class Inheritance:
         keys = map(fingerprint, examples if self.unscored else ())
         return {row for row, key in enumerate(keys) if key in self.unscored}
 
+    def validated_rows(self, examples: Sequence[Example]) -> set[int]:
+        keys = map(fingerprint, examples if self.record.valid else ())
+        return {row for row, key in enumerate(keys) if key in self.record.valid}
+
     def leaks(self, examples: Sequence[Example]) -> int:
         """How many of these rows trained the base, and cannot be corrected for it."""
         others = [row for row in examples if fingerprint(row) not in self.memorised]

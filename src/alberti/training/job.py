@@ -88,12 +88,12 @@ class Job:
 def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = None) -> Job:
     """Load the base, cut to the chosen depth and with the pooling that its head will have."""
     name, task = choice.name if choice else settings.base, split.task
-    base = load_base(name, settings, symbol_texts(split))
-    if not settings.allow_unknown and (problem := mismatch(split.examples, base.tokenizer)):
+    base, texts = load_base(name, settings, symbol_texts(split)), split.examples or split.unlabelled
+    if not settings.allow_unknown and (problem := mismatch(texts, base.tokenizer)):
         raise DataError(
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
         )
-    if not is_auto(settings.base) and (note := language_note(split.examples, base.tokenizer)):
+    if not is_auto(settings.base) and (note := language_note(texts, base.tokenizer)):
         log.warning(note)
         split = replace(split, warnings=[*split.warnings, note])
     has_pattern = base.config.pattern != "full"
@@ -111,12 +111,14 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     else:
         stored = checkpoint.read_description(base.folder or name)
         reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
-    if reads_mean:
+    if reads_mean or split.is_few_shot:
         base = replace(base, config=replace(base.config, pooling="mean"))
     if choice and choice.cuts:
         # Exits cannot tell when they are sure of a span, and training them would cost accuracy.
         config = replace(base.config, exits=task.head_kind != "span")
         base, split = with_small_words(replace(base, config=config), split)
+    elif split.is_few_shot:
+        base, split = with_small_words(base, split)
     task = with_base(task, base, settings)
     if choice and isinstance(task, QuestionAnswering):
         is_novice = len(split.train) < MANY_ROWS and not knows_labels(base, task)

@@ -59,7 +59,7 @@ class LinearTargets:
     def of(cls, kind: LossKind, targets: Sequence[Target], outputs: int) -> Self:
         values = np.stack([target.values for target in targets])
         weights = np.array([[target.weight] for target in targets], np.float32)
-        if kind == "softmax":
+        if kind == "softmax" and values.ndim == 1:  # Soft labels are probabilities already.
             values = values[:, None] == np.arange(outputs)
         elif kind == "sigmoid":
             values, weights = values[:, 0], weights * values[:, 1]

@@ -11,8 +11,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from alberti.tasks import Item
+from alberti.tasks import Item, Task
+from alberti.tasks.multilabel import MultiLabel
 from alberti.tasks.parts.supervision import LossKind
+
+
+def as_predicted(task: Task, outputs: Tensor) -> Tensor:
+    """Outputs `[..., reads, C]` for a loss. An older model averages even a label's windows."""
+    averages = isinstance(task, MultiLabel) and task.averages_windows
+    return outputs.mean(-2, keepdim=True) if averages else outputs
 
 
 def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
@@ -22,6 +29,8 @@ def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
+    if target.ndim:  # A soft label has a probability for each class.
+        return -outputs.mean(1).log_softmax(1) @ target
     return _cross_entropy(outputs.mean(1, keepdim=True), target)
 
 

@@ -2,23 +2,24 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
+from typing import Any, Self
 
-from alberti import data
-from alberti.data import Dataset, Example, ReadOptions, Source
+from alberti import checkpoint, data
+from alberti.data import Dataset, Example, Expected, ReadOptions, Source
+from alberti.data.columns.finder import NoLabels
 from alberti.data.copies import fingerprint
+from alberti.data.label_names import DescribedReading
+from alberti.data.table import NO_LABEL
 from alberti.errors import DataError, UsageError
 from alberti.machine import cpu_count
 from alberti.tasks import Task, task_named
-from alberti.tasks.findings import examine
+from alberti.tasks.findings import Findings, are_copies, examine
+from alberti.training import scarce_labels
 from alberti.training.bases import is_auto
-from alberti.training.data import digest
-from alberti.training.inheritance import Inheritance
-from alberti.training.settings import FitSettings
+from alberti.training.inheritance import FEWEST_UNSEEN, Inheritance
+from alberti.training.settings import ALBERT, FitSettings
 from alberti.training.split import Split, hold_out
 
 log = logging.getLogger("alberti")
@@ -34,82 +35,172 @@ class Sources:
     reading: ReadOptions
 
 
-def read_split(sources: Sources, settings: FitSettings, resumed_train: str | None = None) -> Split:
-    """A hold-out. `resumed_train` is the `digest` of the training rows of a run being resumed."""
-    task, dataset = read_training_set(sources.data, settings, sources.reading)
-    _check_settings_apply(task, settings, has_valid=sources.valid is not None)
-    given = None
-    if sources.valid is not None:
-        given = task.read(sources.valid, replace(sources.reading, group_column=None))
-    findings = examine(task, dataset, given)
-    for warning in findings.warnings:
-        log.warning(warning)
-    facts: dict[str, Any] = {
-        "file": dataset.name,
-        "text_columns": dataset.columns.text,
-        "label_column": dataset.columns.label,
-        "rows_skipped": {reason: len(rows) for reason, rows in dataset.skipped.items()},
-        **findings.facts,
-    }
-    if is_auto(settings.base):
-        inherited = Inheritance()
-    else:  # With --valid, none of the data's rows is scored.
-        scored, threads = [] if given else dataset.examples, settings.threads or cpu_count()
-        inherited = Inheritance.of(settings.base, task, scored, threads)
-    if inherited.note:
-        log.warning(inherited.note)
-    if given:
-        task.check(given)
-        train, held = dataset.examples, list(given.examples)
-        facts["validation_file"] = given.name
+@dataclass(frozen=True)
+class Rows:
+    """What the sources hold, before it is split."""
+
+    task: Task
+    dataset: Dataset
+    valid: Dataset | None
+    unlabelled: list[Example]
+    descriptions: dict[str, str]  # of labels
+    findings: Findings
+
+    @classmethod
+    def read(
+        cls,
+        sources: Sources,
+        settings: FitSettings,
+        *,
+        partly: bool = False,
+        known: tuple[str, ...] = (),
+    ) -> Self:
+        """See `read_training_set` for `partly` and `known`."""
+        reading, valid = sources.reading, None
+        task, dataset = read_training_set(
+            sources.data, settings, reading, partly=partly, known=known
+        )
+        _check_settings_apply(task, settings, has_valid=sources.valid is not None)
+        if sources.valid is not None:
+            valid = task.read(sources.valid, replace(reading, group_column=None))
+        findings = examine(task, dataset, valid)
+        for warning in findings.warnings:
+            log.warning(warning)
+        if valid:
+            task.check(valid)
+        unlabelled = (dataset.unlabelled if partly else []) + read_unlabelled(sources, task)
+        given = reading.label_descriptions if isinstance(reading, DescribedReading) else ()
+        descriptions = dict(zip(reading.label_names, given, strict=False))
+        if partly:
+            skipped = {why: rows for why, rows in dataset.skipped.items() if why != NO_LABEL}
+            dataset = replace(dataset, skipped=skipped)
+        return cls(task, dataset, valid, unlabelled, descriptions, findings)
+
+    def inheritance(self, settings: FitSettings, *, scores_data: bool) -> Inheritance:
+        if is_auto(settings.base):
+            return Inheritance()
+        scored, threads = self.dataset.examples * scores_data, settings.threads or cpu_count()
+        inherited = Inheritance.of(settings.base, self.task, scored, threads)
+        if inherited.note:
+            log.warning(inherited.note)
+        return inherited
+
+    def split(
+        self, train: Sequence[Example], held: Sequence[Example], inherited: Inheritance, seed: int
+    ) -> Split:
+        held, dataset = list(held), self.dataset
+        random.Random(seed).shuffle(held)
+        facts: dict[str, Any] = {
+            "file": dataset.name,
+            "text_columns": dataset.columns.text,
+            "label_column": dataset.columns.label,
+            "rows_skipped": {reason: len(rows) for reason, rows in dataset.skipped.items()},
+            **self.findings.facts,
+        }
+        return Split.holding_out(
+            train,
+            held,
+            task=replace(self.task, seen=inherited.record.entities),
+            unlabelled=apart_from([*train, *held], self.unlabelled),
+            descriptions=self.descriptions,
+            inherited=inherited,
+            facts=facts | ({"validation_file": self.valid.name} if self.valid else {}),
+            warnings=[inherited.note] if inherited.note else [],
+        )
+
+
+def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False) -> Split:
+    """A hold-out, or folds if it is few-shot. With `partly`, rows and names may lack each other."""
+    rows, seed = Rows.read(sources, settings, partly=partly), settings.seed
+    task, examples, held = rows.task, rows.dataset.examples, _new_validation_rows(rows)
+    inherited = rows.inheritance(settings, scores_data=not held)
+    own = rows if held else replace(rows, valid=None)
+    whole = own.split(examples, held, inherited, seed)
+    if scarce_labels.is_few_shot(whole, settings):
+        split = scarce_labels.few_shot_split(whole, settings)
+    elif held:
+        split = whole
     else:
-        splits = _hold_outs(task, dataset.examples, settings.seed, inherited)
-        train, held = first = next(splits)
-        if resumed_train:
-            same = (each for each in chain([first], splits) if digest(each[0]) == resumed_train)
-            train, held = next(same, first)
-    random.Random(settings.seed).shuffle(held)
-    unlabelled = apart_from(held, read_unlabelled(sources, task))
-    task = replace(task, seen=inherited.record.entities)
-    split = Split.holding_out(train, held, task=task, unlabelled=unlabelled, facts=facts)
-    return replace(split, inherited=inherited, warnings=[inherited.note] if inherited.note else [])
+        try:
+            split = own.split(*_hold_out(task, examples, seed, inherited), inherited, seed)
+        except DataError:
+            if not rows.valid:
+                raise
+            return flattered(rows.split(examples, rows.valid.examples, inherited, seed))
+    if rows.valid and not held:
+        split = split.warning(
+            f"Too few rows of {rows.valid.name} are new to give a score, so it comes from rows of "
+            f"{rows.dataset.name} that are held out. Give --valid other rows, or leave it out."
+        )
+    return split if split.is_few_shot else scarce_labels.with_names_as_rows(split)
 
 
-def _hold_outs(
+def flattered(split: Split) -> Split:
+    """For one that keeps all the rows of `--valid`, though some may be training rows."""
+    if not (count := split.facts["overlap_with_valid"]):
+        return split
+    return split.warning(
+        f"The score counts {count:,} validation rows that also train the model after all, so new "
+        "rows will score lower. Give --valid other rows."
+    )
+
+
+def _new_validation_rows(rows: Rows) -> list[Example]:
+    """Those of `--valid` that are no copies of training rows, or none if too few are."""
+    if rows.valid is None:
+        return []
+    given, copies = rows.valid.examples, are_copies(rows.valid, rows.dataset)
+    new = [row for row, is_copy in zip(given, copies, strict=True) if not is_copy]
+    return new if len(new) >= min(FEWEST_UNSEEN, len(given) / 2) else []
+
+
+def _hold_out(
     task: Task, examples: Sequence[Example], seed: int, inherited: Inheritance
-) -> Iterator[tuple[list[Example], list[Example]]]:
-    """The split to use; then those of runs in format 2 and 1, which keep theirs when resumed."""
-    record, strata = inherited.record, task.strata(examples)
-    keys = [*map(fingerprint, examples)] if record.train or record.valid else []
-    validated = {row for row, key in enumerate(keys) if key in record.valid}
-    unscored = inherited.unscored_rows(examples)
+) -> tuple[list[Example], list[Example]]:
+    unscored, validated = inherited.unscored_rows(examples), inherited.validated_rows(examples)
     try:
-        yield hold_out(task, examples, seed, train_only=unscored, preferred=validated)
+        return hold_out(task, examples, seed, train_only=unscored, preferred=validated)
     except DataError:  # Groups may tie all the other rows to the unscored ones.
-        yield hold_out(task, examples, seed)
-    have_unseen = {strata[row] for row, key in enumerate(keys) if key not in record.train}
-    seen = {
-        row for row, key in enumerate(keys) if key in record.train and strata[row] in have_unseen
-    }
-    with suppress(DataError):
-        yield hold_out(task, examples, seed, train_only=seen, preferred=validated, near=False)
-    yield hold_out(task, examples, seed, near=False)
+        return hold_out(task, examples, seed)
 
 
 def read_training_set(
-    source: Source, settings: FitSettings, reading: ReadOptions
+    source: Source,
+    settings: FitSettings,
+    reading: ReadOptions,
+    *,
+    partly: bool = False,
+    known: tuple[str, ...] = (),
 ) -> tuple[Task, Dataset]:
-    """Read the data and find its task."""
-    if settings.task:
-        kind = task_named(settings.task)
-        dataset = kind().read(source, reading)
-    else:
-        dataset = data.read_labelled(source, reading)
-        kind = task_named(dataset.kind)
+    """Read the data and find its task. Labels are spelled as those that are `known`.
+
+    With `partly`, any row may lack a label, and a name in `--label-names` may lack rows.
+    """
+    names = reading.label_names or _names_of_base(settings)
+    expected = task_named(settings.task)().expected(labelled=True) if settings.task else Expected()
+    expected = replace(expected, labels=known, numbered_labels=names)
+    dataset = data.read_labelled(source, reading, expected, partly=partly)
+    if not (dataset.examples or reading.label_names):
+        raise NoLabels(
+            f"Found no labels in {dataset.name}. Name their column with --label-column. If no row "
+            "is labelled yet, list the labels that you want with --label-names a,b,c."
+        )
+    kind = task_named(settings.task or dataset.kind)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
-    task = replace(task.for_data(dataset), numbered_labels=reading.label_names)
+    named = scarce_labels.name_rows(task, dataset, reading.label_names) if partly else []
+    task = task.for_data(replace(dataset, examples=[*dataset.examples, *named]))
     task.check(dataset)
-    return task, dataset
+    is_named = reading.label_names or (task.labels and {*task.known_labels} <= {*names})
+    return replace(task, numbered_labels=names if is_named else ()), dataset
+
+
+def _names_of_base(settings: FitSettings) -> tuple[str, ...]:
+    """The `--label-names` that the base was fitted with, by which it read a file's numbers."""
+    if settings.base == ALBERT or is_auto(settings.base):  # So `inspect` needs no download.
+        return ()
+    stored = checkpoint.read_description(settings.base).task
+    is_same_task = settings.task in (None, stored.get("name"))
+    return tuple(stored.get("numbered_labels", ())) if is_same_task else ()
 
 
 def read_unlabelled(sources: Sources, task: Task) -> list[Example]:

@@ -12,6 +12,7 @@ from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
 from alberti.training.data import Scored
 from alberti.training.job import Job
+from alberti.training.learning_curve import Halving, more_labels
 from alberti.training.rivals import Baselines, best_rival
 from alberti.training.settings import TuningSettings
 
@@ -33,59 +34,79 @@ class Outcome:
     notes: Sequence[str] = ()  # warnings that have been given already
     rivals: Baselines = field(default_factory=dict)
     fold_models: Sequence[Checkpoint] = ()  # those that gave the scores, if they have exits
+    halving: Halving | None = None  # of the frozen encoder's head, if it learned from the rows
+    expected_accuracy: float | None = None  # on unlabelled texts, if the scored rows are harder
 
 
 def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baselines) -> Checkpoint:
-    """Calibrated on the scored rows, and with its history."""
-    job, scored, training = outcome.job, outcome.scored, dict(outcome.training)
-    split, examples, answers = job.split, scored.rows.examples, scored.answers(job.task)
-    task = scored.calibrate(job.task)
+    """With its history, and calibrated on the scored rows if there are any."""
+    job, scored, split = outcome.job, outcome.scored, outcome.job.split
+    task = scored.calibrate(job.task) if scored.outputs else job.task
+    used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
+    rows = {"training_rows": len(split.train), "validation_rows": len(split.held_out)}
+    history: dict[str, Any] = {
+        "scores": {},
+        "warnings": [*outcome.notes, *split.warnings],
+        "data": split.facts | rows,
+        "settings": settings.identity()
+        | {"base": bases.shown_name(job.name)}
+        | used
+        | outcome.used,
+        "training": dict(outcome.training),
+    }
+    if split.descriptions:
+        history["label_descriptions"] = dict(split.descriptions)
+    if job.choice:
+        history["encoder"] = bases.credit(job.name, job.base)
+        why = {"base_layers": job.choice.layers, "why_this_base": job.choice.reason}
+        history["training"] |= why
+    return replace(
+        outcome.model,
+        head=task.head(outcome.model.config),
+        task=task.settings(),
+        history=_with_scores(history, outcome, task, baselines) if scored.outputs else history,
+        split=split.record(),
+        sources=job.base.lineage,
+        folder=None,
+    )
+
+
+def _with_scores(
+    history: dict[str, Any], outcome: Outcome, task: Task, baselines: Baselines
+) -> dict[str, Any]:
+    split, facts, training = outcome.job.split, dict(history["data"]), dict(history["training"])
+    examples, answers = outcome.scored.rows.examples, outcome.scored.answers(outcome.job.task)
     scores = {
         name: _scores(task, examples, given)
         for name, given in {"model": answers, **baselines, **outcome.rivals}.items()
     }
     validation = card_scores(task, examples, answers)
     warnings = _warnings(task, scores, training, task.is_constant(examples, answers))
-    facts = split.facts | {
-        "training_rows": len(split.train),
-        "validation_rows": len(split.held_out),
-    }
     if TEACHER not in scores and (leaked := split.inherited.leaks(examples)):
         facts[LEAKED_ROWS] = leaked
         warnings.append(
             f"{leaked:,} of the {len(examples):,} validation rows trained the base, so they "
             "flatter the scores. Give rows that it never saw, with --valid."
         )
+    if expected := outcome.expected_accuracy:
+        training["expected_accuracy"] = expected
+        warnings.append(
+            "The labelled rows are harder than the unlabelled texts, as those that `suggest` picks "
+            f"are, so new texts should score higher. By its own confidence, about {expected:.0%} "
+            "of its answers to those are right. To measure that, label random rows for --valid."
+        )
     for warning in warnings:
         log.warning(warning)
     if split.cross_validates:
         training["score_interval"] = validation["metrics"][task.metric]["interval"]
-    if job.choice:
-        training |= {"base_layers": job.choice.layers, "why_this_base": job.choice.reason}
-    used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
-    history = {
-        "scores": scores,
-        "validation": validation,
-        "warnings": [*outcome.notes, *warnings, *split.warnings],
-        "data": facts,
-        "settings": settings.identity()
-        | {"base": bases.shown_name(job.name)}
-        | used
-        | outcome.used,
-        "training": training,
-    }
-    history |= best_rival(task, examples, answers, {} if TEACHER in baselines else baselines)
-    if job.choice:
-        history["encoder"] = bases.credit(job.name, job.base)
-    return replace(
-        outcome.model,
-        head=task.head(outcome.model.config),
-        task=task.settings(),
-        history=history,
-        split=split.record(),
-        sources=job.base.lineage,
-        folder=None,
-    )
+    history = history | {"scores": scores, "validation": validation}
+    history |= {"data": facts, "training": training, "warnings": history["warnings"] + warnings}
+    if TEACHER in baselines:
+        return history
+    if task.labels:
+        advice = more_labels(task, split.train, examples, answers, outcome.halving, expected)
+        history["more_labels"] = advice
+    return history | best_rival(task, examples, answers, baselines)
 
 
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:

@@ -3,13 +3,14 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from alberti import checkpoint
-from alberti.data import ReadOptions
+from alberti.data.label_names import DescribedReading, described_labels
 from alberti.errors import UsageError
 from alberti.files import File
 from alberti.options import build, checked, flag, option_names
@@ -38,8 +39,9 @@ def resolve_fit(
     defaults: Mapping[str, Any] | None = None,
 ) -> list[Any]:
     """`FitSettings`, `ReadOptions` and any `others`. Defaults follow `--recipe` and `--base`."""
-    kinds = FitSettings, ReadOptions, *others
-    values, defaults = _user_values(kinds, file, given), defaults or {}
+    kinds = FitSettings, DescribedReading, *others
+    values = _with_descriptions(_user_values(kinds, file, _with_descriptions(given)))
+    defaults = defaults or {}
     base = values.get("base", defaults.get("base", ALBERT))
     if is_auto(base):
         defaults = {"time_budget": AUTO_BUDGET, **defaults}
@@ -55,7 +57,20 @@ def resolve_fit(
 def to_toml(*groups: Any) -> str:
     """A file for `--settings` that repeats the run."""
     values = {name: value for group in groups for name, value in asdict(group).items()}
+    if not values.get("label_descriptions"):  # Commands that cannot use it would refuse the file.
+        values.pop("label_descriptions", None)
     return tomli_w.dumps({name: value for name, value in values.items() if value is not None})
+
+
+def _with_descriptions(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`label_names` may be a file or a mapping. It becomes names, with any descriptions apart."""
+    if not isinstance(given := values.get("label_names"), str | PathLike | Sequence | Mapping):
+        return dict(values)
+    described = described_labels(given)
+    found = {**values, "label_names": tuple(described)}
+    if any(described.values()):
+        found["label_descriptions"] = tuple(described.values())
+    return found
 
 
 def _user_values(

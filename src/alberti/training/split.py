@@ -1,11 +1,13 @@
 """Which rows train a model and which score it. A split is a list of folds; a hold-out has one."""
 
+import logging
 import math
 import random
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from alberti.analysis.label_vectors import label_text
 from alberti.checkpoint import Description, SplitRecord
 from alberti.data import Example
 from alberti.data.copies import fingerprint, sketch
@@ -14,6 +16,8 @@ from alberti.errors import DataError
 from alberti.tasks import Task
 from alberti.training.inheritance import Inheritance
 from alberti.training.settings import FitSettings
+
+log = logging.getLogger("alberti")
 
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
@@ -29,6 +33,8 @@ class Split:
     folds: list[list[int]]  # the examples that each holds out, in random order
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
     learns_symbols: bool = True
+    is_few_shot: bool = False  # If so, the encoder is not tuned, and there may be no examples.
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # of labels
     unlabelled: list[Example] = field(default_factory=list)
     inherited: Inheritance = field(default_factory=Inheritance)
     facts: dict[str, Any] = field(default_factory=dict)  # for the card
@@ -55,6 +61,11 @@ class Split:
         held = self.folds[0][:count]
         return replace(self, examples=self.examples[: held[-1] + 1], folds=[held])
 
+    def warning(self, text: str) -> Self:
+        """Warn the user now, and in the card."""
+        log.warning(text)
+        return replace(self, warnings=[*self.warnings, text])
+
     def noting_lost_words(self, whole: Description, kept: Description) -> Self:
         before, after = whole.config.vocab_size, kept.config.vocab_size
         warning = (
@@ -77,9 +88,14 @@ class Split:
         """The rows that the saved model does not train on."""
         return [] if self.cross_validates else [self.examples[row] for row in self.folds[0]]
 
+    def name_texts(self) -> list[str]:
+        """What an encoder reads for each label."""
+        return [label_text(name, self.descriptions.get(name, "")) for name in self.task.labels]
+
     def training_texts(self) -> list[str]:
         rows = [*self.train, *self.unlabelled]
-        return [text for row in rows for text in (row.text, row.pair, *row.options) if text]
+        texts = [text for row in rows for text in (row.text, row.pair, *row.options) if text]
+        return texts + (self.name_texts() if self.is_few_shot else [])
 
     def record(self) -> SplitRecord:
         """The inherited rows count too, because the new model has what they taught."""

@@ -19,6 +19,11 @@ class Target(NamedTuple):
     values: np.ndarray  # as the task's kind of loss reads them
     weight: float = 1.0  # its share in the batch's mean loss
 
+    def weighed(self, by_class: np.ndarray) -> "Target":
+        """For classes, whose `values` are a class's number or a probability for each."""
+        weight = by_class @ self.values if self.values.ndim else by_class[self.values]
+        return Target(self.values, float(weight))
+
 
 class OutputScale(NamedTuple):
     """A new head trains as `scale * output + shift`, which is folded into it when it is saved."""

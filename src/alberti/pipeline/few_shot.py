@@ -1,0 +1,177 @@
+"""The first half for labels with few rows or none, which tuning would only learn by heart.
+
+The encoder stays frozen and whole. Its head learns from the rows, the names and unlabelled text.
+"""
+
+import logging
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import torch
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression.reference import FEWEST_JUDGED, JUDGED_SHARE, outputs_of
+from alberti.data import Example
+from alberti.data.copies import fingerprint
+from alberti.errors import UsageError
+from alberti.options import changed, warn_of_unused
+from alberti.pipeline.progress import stages
+from alberti.pipeline.run import Run
+from alberti.tasks import Task
+from alberti.tasks.coverage import has_english_letters, is_english
+from alberti.training import bases
+from alberti.training.bases import BaseChoice
+from alberti.training.data import Scored
+from alberti.training.encoders import fetched_encoders
+from alberti.training.few_shot import FewShot
+from alberti.training.heads.carried import OUTPUT
+from alberti.training.heads.states import FrozenEncoder
+from alberti.training.job import Job, layers_within, with_small_words
+from alberti.training.learning_curve import Halving
+from alberti.training.linear import Linear, LinearTargets
+from alberti.training.loop.session import Summary
+from alberti.training.report import FROZEN, Outcome
+from alberti.training.settings import FitSettings
+from alberti.training.split import Split
+
+log = logging.getLogger("alberti")
+
+ENCODING_SHARE = 0.6  # of the time that is left
+MOST_TEXTS, TEXTS_AT_ONCE = 20_000, 250
+MOST_SELF_LABELLED = 400
+CLEARLY_SURER = 3  # standard errors
+TUNING_SETTINGS = (
+    *("epochs", "max_steps", "lr", "batch_size", "warmup", "schedule", "weight_decay", "dropout"),
+    *("patience", "layer_decay", "freeze_layers", "freeze", "exit_share", "keep_shape"),
+)
+
+
+@dataclass(frozen=True)
+class Heads:
+    saved: Linear
+    first_fold: Linear | None
+    outputs: list[np.ndarray]  # for the rows of each fold in turn
+    halving: Halving | None
+    uses_names: bool
+    texts: int  # unlabelled ones that it learned from
+    expected_accuracy: float | None
+
+
+def sentence_encoder(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:
+    """The base, or for `auto` one whose vectors need no tuning, in the language of the text."""
+    name, reason = settings.base, "It was named."
+    if bases.is_auto(name):
+        names = [*map(Example, split.name_texts())]
+        in_english = is_english([*split.examples, *split.unlabelled]) and has_english_letters(names)
+        name = (bases.SMALL_ENCODERS if in_english else bases.MULTILINGUAL_ENCODERS)[-1]
+        reason = "The labels have few rows, and its vectors need no tuning."
+    model = fetched_encoders([name], settings, ())[name]
+    if model.task.get("name") != "embed":
+        log.warning(f"{name} is no sentence encoder, so names tell it little. Try --base auto.")
+    model = replace(model, config=replace(model.config, pooling="mean", exits=True))
+    if not (layers := layers_within(with_small_words(model, split)[0], split, megabytes)):
+        raise UsageError(
+            f"{name} does not fit in {megabytes:g} MB. Allow a larger --max-megabytes."
+        )
+    return BaseChoice(name, layers, reason)
+
+
+def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
+    split = job.split
+    warn_of_unused(changed(settings, TUNING_SETTINGS), "a model without tuning")
+    stages.info("Fitting a head to the frozen encoder.")
+    heads = run.step("few-shot", _heads, job, settings, run.cluster.device, run.left)
+    parameters = heads.saved.weight.size + heads.saved.bias.size
+    seconds = round(run.budget.spent)
+    training = asdict(Summary(retries=0, trainable_parameters=parameters, seconds=seconds))
+    training |= {"kept": FROZEN, "used_names": heads.uses_names, "unlabelled_texts": heads.texts}
+    if split.cross_validates:
+        training |= {"folds": len(split.folds), "folds_run": len(split.folds)}
+    # Enough unlabelled texts judge the exits. Otherwise a fold's model must stand in.
+    fold = heads.first_fold if JUDGED_SHARE * heads.texts < FEWEST_JUDGED else None
+    return Outcome(
+        job,
+        _with_head(job, heads.saved),
+        Scored.of_first(job.scored_rows(), heads.outputs),
+        training,
+        fold_models=[_with_head(job, fold)] if fold and split.cross_validates else [],
+        halving=heads.halving,
+        expected_accuracy=heads.expected_accuracy,
+    )
+
+
+def self_labelled(model: Checkpoint, split: Split) -> Split:
+    """For the second half, if no row can be scored: some texts, with the model's own answers.
+
+    Each label is drawn by the model's probabilities, so that those count as calibrated.
+    """
+    task, chance = split.task, random.Random(0)
+    texts = chance.sample(split.unlabelled, min(len(split.unlabelled) // 2, MOST_SELF_LABELLED))
+    texts += map(Example, split.name_texts() * 2 if len(texts) < FEWEST_JUDGED else ())
+    rows = []
+    for text, outputs in zip(texts, outputs_of(model, task, texts), strict=True):
+        shares = task.probabilities(outputs).tolist()
+        [label] = chance.choices(task.labels, shares)
+        rows.append(replace(text, label=label, shares=tuple(zip(task.labels, shares, strict=True))))
+    own = Split.holding_out([*split.examples, *rows[::2]], rows[1::2], task)
+    return replace(split, examples=own.examples, folds=own.folds)
+
+
+def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float) -> Heads:
+    split, task, encoder = job.split, job.task, FrozenEncoder(job.base, device, settings.precision)
+    deadline = time.monotonic() + ENCODING_SHARE * seconds
+
+    def states(examples: Sequence[Example], deadline: float = np.inf) -> np.ndarray:
+        found = [np.zeros((0, job.base.config.hidden_size), np.float32)]
+        for start in range(0, len(examples), TEXTS_AT_ONCE):
+            if start == 0 or time.monotonic() < deadline:
+                items = task.encode(examples[start : start + TEXTS_AT_ONCE], job.base.tokenizer)
+                found.append(encoder.encode(items).mean[-1].copy())
+        return np.concatenate(found)
+
+    labelled, names = states(split.examples), states([*map(Example, split.name_texts())])
+    pool = [*{fingerprint(row): row for row in split.unlabelled}.values()]
+    pool = random.Random(settings.seed).sample(pool, min(len(pool), MOST_TEXTS))
+    if missed := len(pool) - len(texts := states(pool, deadline)):
+        log.warning(f"There was no time to learn from {missed:,} of the unlabelled texts.")
+    labels = np.zeros((0, len(task.labels)), np.float32)
+    if split.examples:
+        labels = LinearTargets.of("softmax", job.rows.targets(task), len(task.labels)).values
+    folds = [np.array(fold) for fold in split.folds if fold]
+    learner = FewShot.of(np.r_[labelled, texts], labels, names).with_names_if_they_help(folds)
+    uses_names = bool(len(learner.names))
+    if not folds:
+        return Heads(learner.head(), None, [], None, uses_names, len(texts), None)
+
+    by_fold = [*map(learner.head, folds)]
+    logits = np.concatenate([head(labelled[f]) for head, f in zip(by_fold, folds, strict=True)])
+    scored = Scored(job.scored_rows(), list(logits[:, None]))
+    saved = learner.head() if split.cross_validates else by_fold[0]
+    halving = Halving.measure(task, job.rows, folds, learner.seed_logits) if split.train else None
+    expected = None
+    if len(texts) >= FEWEST_JUDGED and "validation_file" not in split.facts:
+        expected = _accuracy_if_easier(scored.calibrate(task), logits, by_fold[0](texts))
+    return Heads(saved, by_fold[0], [*scored.outputs], halving, uses_names, len(texts), expected)
+
+
+def _accuracy_if_easier(task: Task, held: np.ndarray, unlabelled: np.ndarray) -> float | None:
+    """The calibrated confidence on the unlabelled texts, if it is clearly above the labelled rows'.
+
+    Rows that were picked for labelling are the hard ones, so they score far below new texts.
+    """
+    own, others = (task.scores(logits).max(1) for logits in (held, unlabelled))
+    error = np.sqrt(own.var() / len(own) + others.var() / len(others))
+    return float(others.mean()) if others.mean() - own.mean() > CLEARLY_SURER * error else None
+
+
+def _with_head(job: Job, output: Linear) -> Checkpoint:
+    config, weights = (
+        replace(job.base.config, exits=False),
+        job.base.weights | output.tensors(OUTPUT),
+    )
+    head = job.task.head(config)
+    own = {name: weights[name] for name in config.shapes() | head.shapes(config)}
+    return replace(job.base, config=config, head=head, weights=own)

@@ -1,0 +1,120 @@
+"""A head for a frozen sentence encoder, from the labels' names, a few rows and unlabelled text.
+
+    a seed head on the rows and the names -> its answers for all texts
+        -> averaged with each text's neighbours' (Zhou et al. 2004) -> a head on all texts
+
+Texts that want the same thing lie together, so the neighbours correct the seed's mistakes. Where
+the labels cut across such clusters, as sentiment does, neighbours disagree and get no say.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse, special
+
+from alberti.analysis.directions import directions
+from alberti.analysis.label_vectors import label_vectors
+from alberti.training.linear import Linear, LinearTargets, fit_linear, fit_whitened
+
+NEIGHBOURS, ONE_SIDED_WEIGHT, ROUNDS = 10, 0.2, 20
+# The neighbours' say in a text's answer, by how far beyond chance they agree with it.
+AGREEMENT, SAY = (0.3, 0.75), (0.0, 0.9)
+SEED_VARIANCE, SEED_SHARPNESS, NAME_WEIGHT = 30.0, 2, 2
+VARIANCE, SHRINKAGE, SHARPNESS, LABELLED_WEIGHT = 0.02, 5.0, 3, 5
+BLOCK = 1000  # texts whose similarities are held at once
+
+
+@dataclass(frozen=True)
+class FewShot:
+    """The first rows of `states` are the labelled ones."""
+
+    states: np.ndarray  # [texts, H]
+    labels: np.ndarray  # [labelled, C]: probabilities
+    names: np.ndarray  # [C, H]: directions from the texts' centre, or [0, H] if they are not used
+    neighbours: sparse.csr_array  # [texts, texts]; each row sums to 1
+
+    @classmethod
+    def of(cls, states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> Self:
+        """`names` has the encoder's state for each label's name."""
+        graph = _neighbour_graph(directions(states, states.mean(0)))
+        return cls(states, labels, label_vectors(names, states), graph)
+
+    def with_names_if_they_help(self, folds: Sequence[np.ndarray]) -> Self:
+        """A name such as `7` or `queue_b` misleads. But a label without rows has nothing else."""
+
+        def loss(learner: FewShot) -> float:
+            logits = [learner.seed_logits(self.rows_outside(fold), fold) for fold in folds]
+            held = self.labels[np.concatenate(folds)]
+            return _targets(held, np.ones(len(held))).loss(np.concatenate(logits))[0]
+
+        if not (folds and self.labels.any(0).all()):
+            return self
+        return min(self, replace(self, names=self.names[:0]), key=loss)
+
+    def rows_outside(self, fold: np.ndarray | Sequence[int] = ()) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.labels)), fold)
+
+    def seed_logits(self, rows: np.ndarray, texts: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """For these `texts`, by a head that knows only the labelled `rows` and the names."""
+        centre = self.states.mean(0)
+        features = np.r_[directions(self.states[rows], centre), self.names]
+        weights = np.r_[np.ones(len(rows)), np.full(len(self.names), NAME_WEIGHT)]
+        targets = _balanced(np.r_[self.labels[rows], self._one_hot], weights)
+        return fit_linear(features, targets, SEED_VARIANCE)(directions(self.states[texts], centre))
+
+    def head(self, held_out: np.ndarray | Sequence[int] = ()) -> Linear:
+        """It reads the encoder's own states. The `held_out` rows are no part of its fit."""
+        rows, centre = self.rows_outside(held_out), self.states.mean(0)
+        guessed = self._propagated(rows)[len(self.labels) :] ** SHARPNESS
+        radius = np.linalg.norm(self.states - centre, axis=1).mean()
+        known = np.r_[self.states[rows], centre + radius * self.names]
+        values = np.r_[self.labels[rows], self._one_hot, guessed / guessed.sum(1, keepdims=True)]
+        weights = np.r_[np.full(len(known), LABELLED_WEIGHT), np.ones(len(guessed))]
+        features = np.r_[known, self.states[len(self.labels) :]].astype(np.float32)
+        return fit_whitened(features, _balanced(values, weights), VARIANCE, SHRINKAGE)
+
+    @property
+    def _one_hot(self) -> np.ndarray:
+        return np.eye(len(self.names), self.labels.shape[1], dtype=np.float32)
+
+    def _propagated(self, rows: np.ndarray) -> np.ndarray:
+        """`[texts, C]`: probabilities. The labelled `rows` keep their own."""
+        seed = special.softmax(SEED_SHARPNESS * self.seed_logits(rows), 1).astype(np.float32)
+        seed[rows] = self.labels[rows]
+        say, current = float(np.interp(self._agreement(seed.argmax(1)), AGREEMENT, SAY)), seed
+        for _ in range(ROUNDS):
+            current = say * (self.neighbours @ current) + (1 - say) * seed
+            current[rows] = seed[rows]
+        return current
+
+    def _agreement(self, answers: np.ndarray) -> float:
+        """Cohen's kappa between each text's answer and its neighbours'."""
+        edges = self.neighbours.tocoo()
+        observed = edges.data[answers[edges.row] == answers[edges.col]].sum() / len(answers)
+        chance = np.square(np.bincount(answers) / len(answers)).sum()
+        return float((observed - chance) / max(1 - chance, 1e-9))
+
+
+def _neighbour_graph(texts: np.ndarray) -> sparse.csr_array:
+    """From unit vectors. Two texts that are each among the other's nearest are tied most."""
+    count, nearest = min(NEIGHBOURS, len(texts) - 1), []
+    for start in range(0, len(texts), BLOCK):
+        distances = -texts[start : start + BLOCK] @ texts.T
+        np.fill_diagonal(distances[:, start:], np.inf)
+        nearest.append(np.argpartition(distances, count)[:, :count].copy())
+    edges = np.arange(len(texts)).repeat(count), np.concatenate(nearest).ravel()
+    near = sparse.csr_array((np.ones(len(edges[0]), np.float32), edges), (len(texts),) * 2)
+    graph = near * near.T + ONE_SIDED_WEIGHT * (near + near.T)
+    return sparse.csr_array(sparse.diags_array(1 / graph.sum(1).clip(1e-9)) @ graph)
+
+
+def _targets(values: np.ndarray, weights: np.ndarray) -> LinearTargets:
+    return LinearTargets("softmax", values.astype(np.float32), weights[:, None].astype(np.float32))
+
+
+def _balanced(values: np.ndarray, weights: np.ndarray) -> LinearTargets:
+    """Each label weighs the same, or those with most rows would take over the unlabelled texts."""
+    totals = weights @ values
+    return _targets(values, weights * (values @ (totals.mean() / totals.clip(1))))

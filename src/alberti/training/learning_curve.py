@@ -1,0 +1,99 @@
+"""Whether more labelled rows would help, and which labels need them most.
+
+A head on the frozen encoder is fitted again to half of its rows. Doubling the rows then gains
+somewhat less than halving them lost, and never removes more than a part of the errors.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from alberti.data import Example
+from alberti.tasks import Answer, Task
+from alberti.tasks.findings import label_counts
+from alberti.tasks.labels import in_words
+from alberti.training.data import EncodedRows, Scored
+
+GAIN_OF_LOSS, MOST_OF_ERRORS = 0.7, 0.3
+LITTLE = 0.015  # of the metric
+NAMED_LABELS = 5
+
+
+@dataclass(frozen=True)
+class Halving:
+    """What the metric loses when a head has only half of its rows."""
+
+    loss: float
+    error: float
+    rows: int  # that it was measured on, which may be a sample
+
+    @classmethod
+    def measure(
+        cls,
+        task: Task,
+        rows: EncodedRows,
+        folds: Sequence[np.ndarray],
+        logits: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    ) -> Self:
+        """`logits(train, held)` fits a head to some of the rows, and answers others."""
+        strata = np.unique([*map(str, task.strata(rows.examples))], return_inverse=True)[1]
+        by_label = np.argsort(strata, kind="stable")  # So each half has half of every label.
+        others = [by_label[~np.isin(by_label, fold)] for fold in folds]
+        held = rows.rows(np.concatenate(folds).tolist())
+
+        def score(part: slice) -> Any:
+            found = [logits(train[part], fold) for train, fold in zip(others, folds, strict=True)]
+            return Scored(held, list(np.concatenate(found)[:, None])).score(task)
+
+        whole, first, second = map(score, (np.s_[:], np.s_[::2], np.s_[1::2]))
+        loss = whole.value - (first.value + second.value) / 2
+        return cls(loss, whole.standard_error(first), len(rows))
+
+
+def more_labels(
+    task: Task,
+    train: Sequence[Example],
+    scored: Sequence[Example],
+    answers: Sequence[Answer],
+    halving: Halving | None,
+    expected_accuracy: float | None = None,
+) -> dict[str, Any]:
+    """For a model's history: the `gain` from twice the rows, the `labels` and a `summary`.
+
+    `expected_accuracy` is that on new texts, if the `scored` rows are harder than those.
+    """
+    found = task.score(scored, answers)
+    labels = _neediest(task, train, found.get("labels", ()))
+    gain, verdict = None, "More labels may help, but these rows cannot tell how much."
+    if halving:
+        # Errors fall about as the root of the rows, and so does what a doubling gains.
+        scale = GAIN_OF_LOSS * min(1, halving.rows / len(train)) ** 0.5
+        most = MOST_OF_ERRORS * (1 - (expected_accuracy or found[str(task.metric)]))
+        if min(most, scale * (halving.loss + 2 * halving.error)) < LITTLE:
+            gain = max(0, min(most, scale * halving.loss))
+            verdict = "More labels would help little: expect a point or less from twice the rows."
+        elif halving.loss > halving.error:
+            points = max(1, round(100 * (gain := min(most, scale * halving.loss))))
+            verdict = (
+                f"More labels would help: twice the rows should add about {points} "
+                f"{'point' if points == 1 else 'points'}."
+            )
+    if labels:
+        need = "needs" if len(labels) == 1 else "need"
+        verdict += f" {in_words([*map(repr, labels)], NAMED_LABELS)} {need} rows most."
+    return {"summary": verdict, "gain": gain, "labels": labels}
+
+
+def _neediest(task: Task, train: Sequence[Example], table: Sequence[dict[str, Any]]) -> list[str]:
+    """Those without rows, and then those with most errors for each row that they have."""
+    counts = label_counts(task, train)
+
+    def need(entry: dict[str, Any]) -> float:
+        # On a few scored rows F1 is mostly luck, so one more row counts as half right.
+        errors = ((1 - entry["f1"]) * entry["support"] + 0.5) / (entry["support"] + 1)
+        return errors / count if (count := counts.get(entry["label"])) else np.inf
+
+    ranked = sorted(table, key=need, reverse=True)
+    return [entry["label"] for entry in ranked[: min(NAMED_LABELS, len(ranked) // 2)]]

@@ -1,0 +1,98 @@
+"""Labels with few rows or none: whether they are worth tuning on, and how they are scored."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from alberti import checkpoint
+from alberti.data import Dataset, Example
+from alberti.errors import DataError
+from alberti.tasks import Task
+from alberti.tasks.labels import in_words
+from alberti.training.bases import is_auto
+from alberti.training.settings import FitSettings
+from alberti.training.split import (
+    FEW_ROWS_PER_LABEL,
+    FEWEST_ROWS,
+    FOLDS,
+    Split,
+    are_few,
+    make_folds,
+)
+
+
+def name_rows(task: Task, dataset: Dataset, names: Sequence[str]) -> list[Example]:
+    """A row for each name, so that the task has it as a label."""
+    is_single = (dataset.examples or dataset.unlabelled)[0].pair is None
+    if not (dataset.examples or (is_single and task.loss_kind == "softmax")):
+        raise DataError(
+            f"No row of {dataset.name} has a label, and names alone teach only the task classify "
+            "on single texts. Label some rows, or give one --text-column and no --task."
+        )
+    return [_row(task, name, name) for name in names] if is_single and task.classifies else []
+
+
+def is_few_shot(split: Split, settings: FitSettings) -> bool:
+    """Whether a frozen sentence encoder, with the names and any unlabelled text, beats tuning."""
+    task, rows = split.task, len(split.train)
+    if not rows:
+        return True
+    asks_for_tuning = settings.sets_layers or settings.epochs or settings.max_steps or settings.lr
+    if task.loss_kind != "softmax" or task.texts != 1 or asks_for_tuning or settings.recipe:
+        return False
+    enough = FEW_ROWS_PER_LABEL if split.unlabelled else FEW_ROWS_PER_LABEL / 2
+    is_scarce = rows < enough * len(task.labels) or bool(_without_rows(split))
+    return is_scarce and are_few(rows, task) and _embeds_sentences(settings.base)
+
+
+def few_shot_split(whole: Split, settings: FitSettings) -> Split:
+    """From a split that holds out only the rows of `--valid`, if any."""
+    task, examples, split = whole.task, whole.examples, replace(whole, is_few_shot=True)
+    texts = dict(zip(task.labels, split.name_texts(), strict=True))
+    if mute := [name for name in _without_rows(split) if not _says_something(texts[name])]:
+        raise DataError(
+            f"No row has the label {mute[0]!r}, and its name says nothing of its texts. Label some "
+            "rows, or give --label-names a file with a line for each label: `name: description`."
+        )
+    if split.held_out:
+        return split
+    # A name stands in for its label, so even a label's only row can be held out.
+    rows = [*examples, *(_row(task, name, text) for name, text in texts.items())]
+    names = set(range(len(examples), len(rows)))
+    folds = make_folds(task, rows, settings.folds or FOLDS, settings.seed, names)
+    if sum(map(len, folds)) < FEWEST_ROWS:
+        return split
+    return replace(split, folds=folds[:1]) if settings.folds == 0 else split.with_folds(folds)
+
+
+def with_names_as_rows(split: Split) -> Split:
+    """For tuning, a label without rows gets its name as its one row."""
+    if not (missing := _without_rows(split)):
+        return split
+    texts = dict(zip(split.task.labels, split.name_texts(), strict=True))
+    train = [*split.train, *(_row(split.task, name, texts[name]) for name in missing)]
+    own = Split.holding_out(train, split.held_out, split.task)
+    return replace(split, examples=own.examples, folds=own.folds).warning(
+        f"No row has {in_words([*map(repr, missing)])}. The model learns such a label from its "
+        "name alone, and will seldom answer it. Add rows for it."
+    )
+
+
+def _without_rows(split: Split) -> list[str]:
+    task, found = split.task, set[str]()
+    for row in split.train if task.classifies else ():
+        found.update(task.label_names(row), dict(row.shares))
+    return [name for name in task.labels if name not in found] if task.classifies else []
+
+
+def _row(task: Task, name: str, text: str) -> Example:
+    return Example(text, label=name if task.loss_kind == "softmax" else json.dumps([name]))
+
+
+def _says_something(text: str) -> bool:
+    """`A` and `17` do not. One Chinese character may."""
+    return sum(1 + (not letter.isascii()) for letter in text if letter.isalpha()) > 1
+
+
+def _embeds_sentences(base: str) -> bool:
+    return is_auto(base) or checkpoint.read_description(base).task.get("name") == "embed"
