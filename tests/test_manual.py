@@ -14,6 +14,7 @@ from support import ROOT, hub
 
 import alberti
 from alberti.cli.commands import app
+from alberti.engine import embedding
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -25,6 +26,8 @@ SHORTER = {
     "compress": ["--time-budget", "4s", "--max-drop", "10"],
     "pretrain": ["--max-steps", "2", "--batch-size", "2"],
 }
+INTENTS = {"pos": "billing", "neg": "delivery"}
+MESSAGES = {text: INTENTS[label] for text, label in tiny.reviews(500, seed=3)}
 PARSED_ONLY = ("serve", "ablate")  # these never end, or take minutes; other tests run them
 
 
@@ -38,6 +41,12 @@ def commands(language, block):
             yield arguments, words[0] != "torchrun" and arguments[0] not in PARSED_ONLY
 
 
+def fill_in(path):
+    """Label the rows that `suggest` chose, as the reader of the page does."""
+    rows = pandas.read_csv(path)
+    rows.assign(label=rows["text"].map(MESSAGES)).to_csv(path, index=False)
+
+
 @pytest.fixture
 def desk(tmp_path, monkeypatch, reviews):
     """A working folder with the files that the pages speak of."""
@@ -47,6 +56,11 @@ def desk(tmp_path, monkeypatch, reviews):
         shutil.copy(reviews, name)
     texts = [text for text, _ in tiny.reviews(80)]
     Path("texts.txt").write_text("\n".join(texts))
+    new = [(f"{text} !{n}x", label) for n, (text, label) in enumerate(tiny.reviews(100, seed=9))]
+    tiny.write_csv(Path("new.csv"), new)
+    Path("messages.txt").write_text("\n".join(MESSAGES))
+    table = pandas.read_csv(reviews)
+    table.assign(year=2024 + table.index % 2).to_parquet("lake", partition_cols=["year"])
     Path("my-texts").mkdir()
     for name in ("wiki.txt", "my-texts/a.txt"):
         Path(name).write_text("\n\n".join(f"{text} .\nthe cast is fine ." for text in texts))
@@ -68,6 +82,7 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
     brief = {"base": classifier, "max_steps": 2}
     for name, extra in {"build": brief, "fit": brief, "quantize": {}}.items():
         monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **extra))
+    monkeypatch.setattr(embedding, "ENGLISH", classifier)
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(block, {"frame": pandas.read_csv(reviews)})
@@ -89,6 +104,8 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
                 arguments += ["--base", classifier]  # the last of a repeated option wins
             outcome = cli(*arguments, *SHORTER.get(name, ()), stdin="a fine film\n")
             assert outcome.code == 0, (arguments, outcome.stderr)
+            if name == "suggest":
+                fill_in(outcome.json["output"])
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda p: p.name)

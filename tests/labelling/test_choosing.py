@@ -53,7 +53,7 @@ def test_a_rare_class_is_sought_out():
     vectors, classes = clusters([950, 50], noise=0.5)
     known, known_classes = clusters([57, 3], noise=0.5, seed=1)
     scores = suggesting.class_probabilities(vectors, known, known_classes)
-    found = classes[first(100, vectors, known, suggesting.doubt_of_class(scores))].sum()
+    found = classes[first(100, vectors, known, suggesting.class_weights(scores))].sum()
     assert found >= 10  # twice as many as by chance
 
 
@@ -61,14 +61,24 @@ def test_labels_that_the_vectors_do_not_explain_leave_every_row_unsure():
     vectors, classes = clusters([100, 100])
     shuffled = np.random.default_rng(0).permutation(classes)
     told, untold = (
-        suggesting.doubt_of_class(suggesting.class_probabilities(vectors, vectors, labels))
+        suggesting.class_probabilities(vectors, vectors, labels).max(1)
         for labels in (classes, shuffled)
     )
-    assert told.max() < 0.1 and untold.min() > 0.5
+    assert told.min() > 0.95 and untold.max() < 0.75
+
+
+def test_doubt_counts_only_as_far_as_the_classifier_explains_the_labels():
+    def lead_of_the_unsure_row(others):
+        weights = suggesting.class_weights(np.array([[0.5, 0.5], *[others, others[::-1]] * 50]))
+        return weights[0] / weights[1]
+
+    assert lead_of_the_unsure_row([0.99, 0.01]) > 20
+    assert 1 < lead_of_the_unsure_row([0.7, 0.3]) < 1.1
+    assert np.isfinite(suggesting.class_weights(np.array([[1.0, 0.0]] * 3))).all()
 
 
 def test_a_set_is_as_unsure_as_its_least_certain_label():
-    doubt = suggesting.doubt_of_set(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
+    doubt = suggesting.set_weights(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
     assert doubt == pytest.approx([1, 0, 0.5])
 
 

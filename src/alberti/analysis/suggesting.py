@@ -1,8 +1,8 @@
 """Which rows are most worth labelling.
 
 A row is covered as far as it resembles a labelled one. Each pick is the row that adds most cover
-to itself and its neighbours, each weighted by how unsure its label is. This is greedy facility
-location. With no labels all weights are equal, and it picks a typical row of each cluster.
+to itself and its neighbours, weighted toward those that are unsure or of a rare class. This is
+greedy facility location. With no labels all weigh alike, and it picks each cluster's typical rows.
 """
 
 import heapq
@@ -18,17 +18,17 @@ USUAL_TEMPERATURE = 0.07  # of cosines
 ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
 
 
-def best_first(vectors: np.ndarray, labelled: np.ndarray, doubt: np.ndarray) -> Iterator[int]:
+def best_first(vectors: np.ndarray, labelled: np.ndarray, weights: np.ndarray) -> Iterator[int]:
     """The numbers of the rows, each the best pick after those before it.
 
-    `vectors` `[rows, H]` and `labelled` `[others, H]` are directions. `doubt` is `[rows]`.
+    `vectors` `[rows, H]` and `labelled` `[others, H]` are directions. `weights` are `[rows]`.
     """
     neighbours, likeness = _nearest(vectors)
     cover = np.concatenate([(block @ labelled.T).max(1, initial=0) for block in _blocks(vectors)])
 
     def gain(row: int) -> float:
         near = neighbours[row]
-        return float(doubt[near] @ (likeness[row] - cover[near]).clip(0))
+        return float(weights[near] @ (likeness[row] - cover[near]).clip(0))
 
     # Gains only fall, so a row whose new gain still beats all the old ones is the best.
     waiting = sorted((-gain(row), row) for row in range(len(vectors)))
@@ -44,9 +44,8 @@ def best_first(vectors: np.ndarray, labelled: np.ndarray, doubt: np.ndarray) -> 
 def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """`[rows, classes]`, by the cosine to each class's centroid among `known`, and by its share.
 
-    The shares make a row unsure once it may be of a rare class, so that class is sought out. The
-    temperature is fitted on rows that are left out in turn. Where vectors say little about labels
-    it is high, all rows are about equally unsure, and the picks are simply spread out.
+    The temperature is fitted on rows that are left out in turn, so that the probabilities are
+    flat where the vectors say little about the labels.
     """
     counts = np.bincount(classes)
     sums = np.zeros((len(counts), known.shape[1]), np.float32)
@@ -64,15 +63,25 @@ def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndar
     return softmax(vectors @ centroids.T / (USUAL_TEMPERATURE * best_temperature(loss)) + prior)
 
 
-def doubt_of_class(probabilities: np.ndarray) -> np.ndarray:
-    """From 0 to 1: one less the lead of the likeliest class over the second."""
+def class_weights(probabilities: np.ndarray) -> np.ndarray:
+    """High for a row whose two likeliest classes are close, or that may be of a rare class.
+
+    Doubt counts only as far as the classifier explains the labels. A weak one is unsure of rows
+    that are ambiguous in themselves, and those teach less than typical rows do.
+    """
+    shares = probabilities.mean(0).clip(1 / len(probabilities))
     second, first = np.partition(probabilities, -2)[:, -2:].T
-    return 1 - (first - second)
+    explained = 1 - _entropy(probabilities).mean() / max(_entropy(shares), 1e-9)
+    return (probabilities @ (1 / shares)) * (1 - first + second) ** max(explained, 0)
 
 
-def doubt_of_set(probabilities: np.ndarray) -> np.ndarray:
-    """The same for the least certain label of a set, each of which is there or not."""
+def set_weights(probabilities: np.ndarray) -> np.ndarray:
+    """For sets, in which each label is there or not: the doubt of the least certain one."""
     return 1 - np.abs(2 * probabilities - 1).min(1)
+
+
+def _entropy(probabilities: np.ndarray) -> np.ndarray:
+    return -(probabilities * np.log(probabilities.clip(1e-12))).sum(-1)
 
 
 def _nearest(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from alberti.data.pool import Pool, PoolRow
@@ -26,11 +27,12 @@ def write_worksheet(
     path: Path, pool: Pool, rows: Sequence[PoolRow], guesses: Sequence[str]
 ) -> None:
     """The pool's columns, then those of `suggested` and the label that it lacks."""
-    added = [name for name in (SUGGESTED, *pool.columns_to_fill) if name not in pool.header]
-    header = [*pool.header, *added]
-    table = [[*row.cells, *[""] * len(added)] for row in rows]
-    for cells, guess in zip(table, guesses, strict=True):
-        cells[header.index(SUGGESTED)] = guess
+    blank = dict.fromkeys((SUGGESTED, *pool.columns_to_fill), "")
+    header = [*pool.header, *(name for name in blank if name not in pool.header)]
+    table = []
+    for row, guess in zip(rows, guesses, strict=True):
+        ours = blank | {SUGGESTED: guess}
+        table.append([ours.get(name, cell) for name, cell in zip_longest(header, row.cells)])
     # Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
     is_ascii = all(cell_text(cell).isascii() for cells in (header, *table) for cell in cells)
     check_worksheet(path)  # It may have appeared in the meantime.

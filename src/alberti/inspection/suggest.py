@@ -25,6 +25,7 @@ from alberti.data import (
     split_labels,
 )
 from alberti.data.pool import SAMPLE_ROWS, Pool, PoolRow, Seen, read_pool
+from alberti.data.table import count_rows
 from alberti.engine import Predictor
 from alberti.errors import DataError
 from alberti.messages import silenced
@@ -61,7 +62,7 @@ class Known:
 
 
 class Guesses(NamedTuple):
-    doubt: np.ndarray  # [rows], from 0 to 1
+    weights: np.ndarray  # [rows]: how much a label near each would teach
     labels: Sequence[str]  # the likeliest for each row, or "" if there is nothing to go by
 
 
@@ -104,7 +105,7 @@ def choose(
     if names and (model or examples[0].pair is not None):
         warn_of_unused(["label_names"], "a model's own labels" if model else "pairs of texts")
         names = {}
-    log.info(f"Choosing among {len(examples):,} texts, by the embeddings of {encoder.name}.")
+    log.info(f"Choosing among {count_rows(len(examples))}, by the embeddings of {encoder.name}.")
     both = embedded([*examples, *known.examples], encoder.logits)
     vectors, known_vectors = both[: len(examples)], both[len(examples) :]
     if model:
@@ -116,7 +117,7 @@ def choose(
             raw = encoder.logits([label_text(*described) for described in names.items()])
             points = np.vstack([points, label_vectors(raw, both)])
         guesses = _by_centroids(vectors, points, [*(label for _, label in members), *names])
-    order, picked = suggesting.best_first(vectors, known_vectors, guesses.doubt), Seen()
+    order, picked = suggesting.best_first(vectors, known_vectors, guesses.weights), Seen()
     rows = [*islice((row for row in order if picked.add(pool.candidates[row].sketch)), count)]
     return [pool.candidates[row] for row in rows], [guesses.labels[row] for row in rows]
 
@@ -146,7 +147,7 @@ def _by_model(model: Predictor, examples: Sequence[Example]) -> Guesses:
     scores = model.predict_proba(examples)
     if model.task.label_kind == LabelKind.SET:
         sets = ["|".join(compress(model.labels, row >= 0.5)) for row in scores]
-        return Guesses(suggesting.doubt_of_set(scores), sets)
+        return Guesses(suggesting.set_weights(scores), sets)
     return _likeliest(scores, model.labels)
 
 
@@ -158,4 +159,4 @@ def _by_centroids(vectors: np.ndarray, points: np.ndarray, labels: Sequence[str]
 
 
 def _likeliest(scores: np.ndarray, labels: Sequence[str]) -> Guesses:
-    return Guesses(suggesting.doubt_of_class(scores), [labels[best] for best in scores.argmax(1)])
+    return Guesses(suggesting.class_weights(scores), [labels[best] for best in scores.argmax(1)])
