@@ -22,11 +22,14 @@ from alberti import checkpoint
 from alberti.compression.report import Sweep
 from alberti.compression.settings import Goal
 from alberti.compression.verdict import judge
-from alberti.data import Example
+from alberti.data import Example, ReadOptions
 from alberti.pipeline import compress as search
 from alberti.training.expected import Drop
+from alberti.training.reading import Sources
+from alberti.training.settings import TaskSettings
 from alberti.training.teacher.foreign import ForeignClassifier
 from alberti.training.teacher.loading import load_teacher
+from alberti.training.teacher.reading import read_teacher
 
 SHAPE = {
     "hidden_size": 32,
@@ -162,6 +165,21 @@ def test_an_embedder_answers_as_in_sentence_transformers(embedder, architecture)
     single, pair = task.answers(examples, items, outputs)
     ours = [single.embedding, pair.embedding, pair.pair_embedding]
     np.testing.assert_allclose(ours, model.encode(TEXTS[:3]), atol=1e-5)
+
+
+@pytest.mark.parametrize("graded", ["data", "valid"])
+def test_an_embedders_labels_are_taken_on_their_own_scale(embedder, graded):
+    """Both those of the user and the teacher's own then train towards cosines."""
+    pairs = [row | {"score": 5 * row["score"]} for row in toy.rows("embed", 30)]
+    data, valid = (pairs, TEXTS) if graded == "data" else (TEXTS, pairs)
+    sources = Sources(data, valid, None, ReadOptions())
+    teacher, split = read_teacher(str(embedder("MPNetModel")[0]), sources, TaskSettings(), 0)
+    rows = teacher.encode(split.examples)
+    cosines = np.array([target.values for target in rows.targets(split.task)])
+    by_teacher = [n for n, row in enumerate(rows.examples) if row.text in TEXTS]
+    theirs = split.task.answers(rows.examples, rows.items, teacher.outputs(rows))
+    assert set(np.delete(cosines, by_teacher)) == {0, 1}
+    assert cosines[by_teacher] == pytest.approx([theirs[n].similarity for n in by_teacher], 1e-4)
 
 
 @pytest.mark.slow

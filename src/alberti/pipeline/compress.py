@@ -19,6 +19,7 @@ from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.pipeline import student
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.lessons import held_out_answers, scoring_in_time
+from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
 from alberti.pipeline.sweep import sweep
@@ -64,8 +65,14 @@ def compress(
             raise UsageError("compress times models on one machine. Run it without torchrun.")
         earlier = cluster.from_main(folder.earlier_identity)
         teacher, split = read_teacher(
-            name, sources, settings, settings.seed, prefer_ranking=True, earlier=earlier
+            name,
+            sources,
+            settings,
+            settings.seed,
+            prefer_ranking=True,
+            near=not is_older_run(earlier),
         )
+        split = split.resuming(earlier)
         if len(split.held_out) < FEWEST_ROWS:
             raise DataError(
                 f"compress needs at least {FEWEST_ROWS} rows to judge by. Give more, or --valid."

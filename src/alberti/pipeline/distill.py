@@ -14,6 +14,7 @@ from alberti.data.copies import fingerprint
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.lessons import held_out_answers, label_texts, projected, scoring_in_time
+from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.tuning import trained_outcome
 from alberti.training import defaults
@@ -56,7 +57,10 @@ def distill(
     """Carry out a run, and return the student's history."""
     with session(settings, folder) as cluster:
         earlier = cluster.from_main(folder.earlier_identity)
-        teacher, split = read_teacher(name, sources, settings, settings.seed, earlier=earlier)
+        teacher, split = read_teacher(
+            name, sources, settings, settings.seed, near=not is_older_run(earlier)
+        )
+        split = split.resuming(earlier)
         split.task.warn_of_ignored(options)
         options = options if teacher.model else _for_foreign_teacher(options, split)
         student = _student(teacher, split, options, settings)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alberti.data import Example, ReadOptions, Source, parse_number
+from alberti.data import Dataset, Example, ReadOptions, Source, parse_number
 from alberti.data.columns.finder import NoLabels
 from alberti.data.copies import fingerprint, trained_on
 from alberti.errors import DataError
@@ -48,25 +48,27 @@ def read_teacher(
     seed: int,
     *,
     prefer_ranking: bool = False,
-    earlier: dict[str, Any] | None = None,
+    near: bool = True,
 ) -> tuple[Teacher, Split]:
     """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric.
 
-    `earlier` is the identity of a run that is being resumed.
+    With `near`, near copies stay on one side of the split.
     """
     teacher = load_teacher(name, settings.task)
     task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
     task = pooled = replace(task, metric=settings.metric or task.metric or task.metrics[0])
-    rows = _read_rows(sources.data, teacher, task, sources.reading, seed)
+    files = [_read(sources.data, task, sources.reading)]
+    if sources.valid is not None:
+        files.append(_read(sources.valid, task, replace(sources.reading, group_column=None)))
+    if task.head_kind == "pool" and (graded := [f for f in files if isinstance(f, Dataset)]):
+        task = pooled = task.for_data(graded[0])  # Its labels need not be on the teacher's scale.
+    rows = _labelled(files[0], teacher, task, seed)
     if prefer_ranking and not settings.metric:
         task = replace(task, metric=task.main_metric(rows.labelled))
     if sources.valid is None:
-        # A run from before symbols were learned also split near copies, and it keeps its rows.
-        near = not earlier or earlier.get("symbols", False)
         held, warnings = _held_out_rows(rows, teacher, task, seed, near=near)
     else:
-        ungrouped = replace(sources.reading, group_column=None)
-        given = _read_rows(sources.valid, teacher, task, ungrouped, seed)
+        given = _labelled(files[1], teacher, task, seed)
         held, seen = given.labelled, sum(trained_on(record, given.labelled))
         warnings = [f"The teacher was trained on {seen:,} rows of {given.name}."] if seen else []
     if task.metric in ranking.METRICS and (count := len(_rankable_queries(held))) < FEWEST_QUERIES:
@@ -92,7 +94,7 @@ def read_teacher(
     task = replace(task, seen=record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
     split = replace(split, inherited=Inheritance(record), warnings=warnings)
-    return teacher.for_task(split.task), split.resuming(earlier or {})
+    return teacher.for_task(split.task), split
 
 
 def teacher_identity(teacher: Teacher, split: Split) -> dict[str, Any]:
@@ -142,20 +144,26 @@ def _held_out_rows(
     return some(labelled, size), [MAY_BE_SEEN]
 
 
-def _read_rows(
-    source: Source, teacher: Teacher, task: Task, reading: ReadOptions, seed: int
-) -> _Rows:
+def _read(source: Source, task: Task, reading: ReadOptions) -> Dataset | _Rows:
+    """A dataset; or rows that are all unlabelled, if the task can do without labels."""
     if not (needs_no_labels(task) and _is_pairs_of_texts(source)):
         try:
             dataset = task.read(source, reading)
             task.check(dataset)
-            return _Rows(dataset.name, list(dataset.examples), [])
+            return dataset
         except NoLabels:
             if not needs_no_labels(task):
                 raise
     name, texts = read_texts(source, task, reading)
-    log.info(f"{name} has no labels, so the metric is measured against the teacher's scores.")
-    return _Rows(name, *labelled_by_teacher(teacher, task, texts, seed), by_teacher=True)
+    return _Rows(name, [], texts)
+
+
+def _labelled(file: Dataset | _Rows, teacher: Teacher, task: Task, seed: int) -> _Rows:
+    if isinstance(file, Dataset):
+        return _Rows(file.name, list(file.examples), [])
+    log.info(f"{file.name} has no labels, so the metric is measured against the teacher's scores.")
+    labelled, rest = labelled_by_teacher(teacher, task, file.unlabelled, seed)
+    return _Rows(file.name, labelled, rest, by_teacher=True)
 
 
 def _is_pairs_of_texts(source: Source) -> bool:
