@@ -28,7 +28,7 @@ class ByteStream:
         self.name, self._file, self._stack = name, file, stack
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.whole = True  # The head is all there is.
-        head, rest = bytearray(), self._read()
+        head, rest = bytearray(), _chunks(name, file)
         for chunk in rest:
             head += chunk
             if len(head) >= HEAD or (live and chunk.endswith(b"\n") and self._is_silent()):
@@ -46,12 +46,6 @@ class ByteStream:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         return file, size
-
-    def _read(self) -> Iterator[bytes]:
-        try:
-            yield from iter(lambda: self._file.read(CHUNK), b"")
-        except OSError as error:
-            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
 
     def _is_silent(self) -> bool:
         try:
@@ -80,6 +74,14 @@ def open_bytes(path: File, name: str = "", *, live: bool = False) -> Iterator[By
             file.rewind()
             stream = ByteStream(name, file, stack)
         yield stream
+
+
+def _chunks(name: str, file: Any) -> Iterator[bytes]:
+    """It must not refer to its stream, or a cycle would keep each file's head in memory."""
+    try:
+        yield from iter(lambda: file.read(CHUNK), b"")
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error.strerror or error}.") from error
 
 
 def _open(path: Path) -> IO[bytes]:
