@@ -27,7 +27,7 @@ import alberti
 from alberti.analysis.directions import directions
 from alberti.data import write_rows
 
-DRAWS = range(3)
+DRAWS, QUICK_DRAWS = 3, 8  # Parts that build no model can afford more.
 BANKING_ROUND, SMALL_ROUND, SMALL_ROUNDS = 150, 50, 3
 SMALL_SETS, PROBED_SETS = ("reviews", "films"), ("reviews", "films", "offensive", "irony")
 SMALL_POOL = 700  # of the 800 rows. `suggest` would choose alike in every draw from all of them.
@@ -102,8 +102,8 @@ def small(name: str, draw: int) -> Project:
     return Project(name, random.Random(draw).sample(rows, SMALL_POOL), draw, SMALL_ROUND)
 
 
-def over_draws(measure: Callable[[int], float]) -> dict[str, Any]:
-    values = [*map(measure, DRAWS)]
+def over_draws(measure: Callable[[int], float], draws: int = DRAWS) -> dict[str, Any]:
+    values = [*map(measure, range(draws))]
     return {"mean": fmean(values), "draws": values}
 
 
@@ -112,8 +112,13 @@ def on_banking(way: str, count: int) -> dict[str, Any]:
     return over_draws(lambda draw: banking(draw).built(way, count, test, "accuracy"))
 
 
-def on_small_sets(names: Sequence[str], score: Callable[[str, str, int], float]) -> dict[str, Any]:
-    return {name: {way: over_draws(partial(score, name, way)) for way in WAYS} for name in names}
+def both_ways(
+    cases: Sequence[Any], measure: Callable[[Any, str, int], float], draws: int = DRAWS
+) -> dict[str, Any]:
+    return {
+        str(case): {way: over_draws(partial(measure, case, way), draws) for way in WAYS}
+        for case in cases
+    }
 
 
 def names_only() -> dict[str, Any]:
@@ -135,7 +140,7 @@ def small_sets() -> dict[str, Any]:
         test = DATA / f"small/{name}/test.jsonl"
         return small(name, draw).built(way, SMALL_ROUNDS * SMALL_ROUND, test, "macro_f1")
 
-    return on_small_sets(SMALL_SETS, score)
+    return both_ways(SMALL_SETS, score)
 
 
 def small_sets_probed() -> dict[str, Any]:
@@ -155,20 +160,19 @@ def small_sets_probed() -> dict[str, Any]:
         probe.fit(directions(vectors, centre := vectors.mean(0)), labels)
         return f1_score(truth, probe.predict(directions(test, centre)), average="macro")
 
-    return on_small_sets(PROBED_SETS, score)
+    return both_ways(PROBED_SETS, score, QUICK_DRAWS)
 
 
 def rare_class() -> dict[str, Any]:
-    """Side effects among the rows labelled after each round, with no names to help."""
+    """Side effects found, by the number of rows labelled, with no names to help."""
     rows = labelled(DATA / "small/side-effects/test.jsonl")
 
-    def found(way: str, count: int, draw: int) -> float:
+    def found(count: int, way: str, draw: int) -> float:
         pool = random.Random(draw).sample(rows, 2 * SMALL_POOL)
         files = Project("side-effects", pool, draw, SMALL_ROUND).rounds(way, count)
         return sum(label == "side effect" for file in files for _, label in labelled(file))
 
-    counts = range(SMALL_ROUND, 5 * SMALL_ROUND, SMALL_ROUND)
-    return {way: {f"{n} rows": over_draws(partial(found, way, n)) for n in counts} for way in WAYS}
+    return both_ways(range(SMALL_ROUND, 5 * SMALL_ROUND, SMALL_ROUND), found, QUICK_DRAWS)
 
 
 def round_time() -> dict[str, float]:

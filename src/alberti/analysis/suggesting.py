@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from alberti.analysis.directions import directions
 from alberti.tasks.calibration import best_temperature, log_softmax, softmax
 
 NEIGHBOURS = 30
 USUAL_TEMPERATURE = 0.07  # of cosines
+DIFFUSE = 0.5  # The mean of a diffuse class's directions is shorter than this.
 ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
 
 
@@ -50,12 +50,12 @@ def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndar
     counts = np.bincount(classes)
     sums = np.zeros((len(counts), known.shape[1]), np.float32)
     np.add.at(sums, classes, known)
-    centroids, prior = directions(sums), np.log(counts)
+    centroids, prior = _centroids(sums, counts), np.log(counts)
 
     has_others = counts[classes] > 1
     rows, own = known[has_others], classes[has_others]
     left_out, places = rows @ centroids.T, (np.arange(len(own)), own)
-    left_out[places] = (rows * directions(sums[own] - rows)).sum(1)
+    left_out[places] = (rows * _centroids(sums[own] - rows, counts[own] - 1)).sum(1)
 
     def loss(factor: float) -> float:
         return -log_softmax(left_out / (USUAL_TEMPERATURE * factor) + prior)[places].sum()
@@ -78,6 +78,12 @@ def class_weights(probabilities: np.ndarray) -> np.ndarray:
 def set_weights(probabilities: np.ndarray) -> np.ndarray:
     """For sets, in which each label is there or not: the doubt of the least certain one."""
     return 1 - np.abs(2 * probabilities - 1).min(1)
+
+
+def _centroids(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Of length 1, but shorter for a diffuse class such as "other", whose direction is noise."""
+    lengths = np.maximum(np.linalg.norm(sums, axis=1), DIFFUSE * counts, dtype=sums.dtype)
+    return sums / lengths[:, None]
 
 
 def _entropy(probabilities: np.ndarray) -> np.ndarray:
