@@ -10,6 +10,7 @@ import alberti
 from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.data.copies import fingerprint
+from alberti.pipeline.migration import is_older_run, migrated_split
 from alberti.tasks import task_named
 from alberti.training.data import EncodedRows, Scored, digest
 from alberti.training.inheritance import Inheritance
@@ -26,10 +27,9 @@ def hashes(examples):
     return set(map(fingerprint, examples))
 
 
-def prepared(base, rows, valid=None, **more):
-    return read_split(
-        Sources(rows, valid, None, ReadOptions()), FitSettings(base=str(base), seed=5), **more
-    )
+def prepared(base, rows, resumed_train=None):
+    given = Sources(rows, None, None, ReadOptions()), FitSettings(base=str(base), seed=5)
+    return migrated_split(*given, {"train": resumed_train}) if resumed_train else read_split(*given)
 
 
 def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
@@ -127,7 +127,8 @@ def test_a_teachers_run_that_split_near_copies_resumes_with_its_own_rows(classif
     sources = Sources(rows + [(f"{t}!", label) for t, label in rows], None, None, ReadOptions())
 
     def crossing(earlier):
-        split = read_teacher(str(classifier), sources, FitSettings(), 0, earlier=earlier)[1]
+        near = not is_older_run(earlier)
+        split = read_teacher(str(classifier), sources, FitSettings(), 0, near=near)[1]
         held, train = ({e.text.rstrip("!") for e in side} for side in (split.held_out, split.train))
         return held & train
 

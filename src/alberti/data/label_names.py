@@ -47,6 +47,8 @@ def described_labels(given: LabelNames) -> dict[str, str]:
         if len(rows) < 2:
             raise DataError(f"{path} names fewer than two labels. Write one name on each line.")
         return _checked(rows)
+    if len(parts) == 1 and "," not in str(parts[0]):
+        parts = [re.sub("[，、]", ",", str(parts[0]))]
     return dict.fromkeys(name_list([*map(str, parts)]), "")
 
 

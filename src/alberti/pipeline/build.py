@@ -62,7 +62,7 @@ def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Check
 
 def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
     first = tuned.history
-    split = job.split if first["scores"] else self_labelled(tuned, job.split)
+    split = job.split if first["scores"] and job.split.train else self_labelled(tuned, job.split)
     if tuned.split.cross_validated:
         split = replace(split, cross_validates=True)
     name = first["settings"]["base"].rpartition("/")[2]

@@ -34,8 +34,9 @@ from alberti.training.learning_curve import Halving
 from alberti.training.linear import Linear, LinearTargets
 from alberti.training.loop.session import Summary
 from alberti.training.report import FROZEN, Outcome
+from alberti.training.scarce_labels import labels_without_rows
 from alberti.training.settings import FitSettings
-from alberti.training.split import Split
+from alberti.training.split import FEWEST_ROWS, Split
 
 log = logging.getLogger("alberti")
 
@@ -60,13 +61,16 @@ class Heads:
     expected_accuracy: float | None
 
 
+def encoder_name(examples: Sequence[Example], names: Sequence[str]) -> str:
+    in_english = is_english(examples) and has_english_letters([*map(Example, names)])
+    return (bases.SMALL_ENCODERS if in_english else bases.MULTILINGUAL_ENCODERS)[-1]
+
+
 def sentence_encoder(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:
     """The base, or for `auto` one whose vectors need no tuning, in the language of the text."""
     name, reason = settings.base, "It was named."
     if bases.is_auto(name):
-        names = [*map(Example, split.name_texts())]
-        in_english = is_english([*split.examples, *split.unlabelled]) and has_english_letters(names)
-        name = (bases.SMALL_ENCODERS if in_english else bases.MULTILINGUAL_ENCODERS)[-1]
+        name = encoder_name([*split.examples, *split.unlabelled], split.name_texts())
         reason = "The labels have few rows, and its vectors need no tuning."
     model = fetched_encoders([name], settings, ())[name]
     if model.task.get("name") != "embed":
@@ -104,7 +108,7 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
 
 
 def self_labelled(model: Checkpoint, split: Split) -> Split:
-    """For the second half, if no row can be scored: some texts, with the model's own answers.
+    """For the second half, if it lacks rows: some texts, with the model's own answers.
 
     Each label is drawn by the model's probabilities, so that those count as calibrated.
     """
@@ -116,7 +120,7 @@ def self_labelled(model: Checkpoint, split: Split) -> Split:
         shares = task.probabilities(outputs).tolist()
         [label] = chance.choices(task.labels, shares)
         rows.append(replace(text, label=label, shares=tuple(zip(task.labels, shares, strict=True))))
-    own = Split.holding_out([*split.examples, *rows[::2]], rows[1::2], task)
+    own = Split.holding_out([*split.train, *rows[::2]], split.held_out or rows[1::2], task)
     return replace(split, examples=own.examples, folds=own.folds)
 
 
@@ -141,7 +145,9 @@ def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float
     if split.examples:
         labels = LinearTargets.of("softmax", job.rows.targets(task), len(task.labels)).values
     folds = [np.array(fold) for fold in split.folds if fold]
-    learner = FewShot.of(np.r_[labelled, texts], labels, names).with_names_if_they_help(folds)
+    learner = FewShot.of(np.r_[labelled, texts], labels, names)
+    if folds and not labels_without_rows(split):
+        learner = learner.with_names_if_they_help(folds)
     uses_names = bool(len(learner.names))
     if not folds:
         return Heads(learner.head(), None, [], None, uses_names, len(texts), None)
@@ -150,8 +156,9 @@ def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float
     logits = np.concatenate([head(labelled[f]) for head, f in zip(by_fold, folds, strict=True)])
     scored = Scored(job.scored_rows(), list(logits[:, None]))
     saved = learner.head() if split.cross_validates else by_fold[0]
-    halving = Halving.measure(task, job.rows, folds, learner.seed_logits) if split.train else None
-    expected = None
+    halving = expected = None
+    if len(split.train) >= FEWEST_ROWS:
+        halving = Halving.measure(task, job.rows, folds, learner.seed_logits)
     if len(texts) >= FEWEST_JUDGED and "validation_file" not in split.facts:
         expected = _accuracy_if_easier(scored.calibrate(task), logits, by_fold[0](texts))
     return Heads(saved, by_fold[0], [*scored.outputs], halving, uses_names, len(texts), expected)

@@ -103,7 +103,8 @@ def fit_model(
     else:
         outcome = tune_and_select(tuning, job, settings, megabytes=megabytes)
     job, scored = outcome.job, outcome.scored
-    model = finished_model(outcome, settings, baseline_answers(job, len(scored.rows)))
+    baselines = baseline_answers(job, len(scored.rows)) if job.split.train else {}
+    model = finished_model(outcome, settings, baselines)
     if not job.split.cross_validates:
         return model
     last = zip(

@@ -42,15 +42,13 @@ class FewShot:
         return cls(states, labels, label_vectors(names, states), graph)
 
     def with_names_if_they_help(self, folds: Sequence[np.ndarray]) -> Self:
-        """A name such as `7` or `queue_b` misleads. But a label without rows has nothing else."""
+        """A name such as `7` or `queue_b` misleads, which the loss on the `folds` shows."""
 
         def loss(learner: FewShot) -> float:
             logits = [learner.seed_logits(self.rows_outside(fold), fold) for fold in folds]
             held = self.labels[np.concatenate(folds)]
             return _targets(held, np.ones(len(held))).loss(np.concatenate(logits))[0]
 
-        if not (folds and self.labels.any(0).all()):
-            return self
         return min(self, replace(self, names=self.names[:0]), key=loss)
 
     def rows_outside(self, fold: np.ndarray | Sequence[int] = ()) -> np.ndarray:

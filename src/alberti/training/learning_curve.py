@@ -67,7 +67,9 @@ def more_labels(
     found = task.score(scored, answers)
     labels = _neediest(task, train, found.get("labels", ()))
     gain, verdict = None, "More labels may help, but these rows cannot tell how much."
-    if halving:
+    if not train:
+        verdict = "More labels would help, since no labelled row trained it."
+    elif halving:
         # Errors fall about as the root of the rows, and so does what a doubling gains.
         scale = GAIN_OF_LOSS * min(1, halving.rows / len(train)) ** 0.5
         most = MOST_OF_ERRORS * (1 - (expected_accuracy or found[str(task.metric)]))

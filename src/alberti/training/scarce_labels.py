@@ -17,7 +17,7 @@ from alberti.training.split import (
     FOLDS,
     Split,
     are_few,
-    make_folds,
+    dealt_folds,
 )
 
 
@@ -41,7 +41,7 @@ def is_few_shot(split: Split, settings: FitSettings) -> bool:
     if task.loss_kind != "softmax" or task.texts != 1 or asks_for_tuning or settings.recipe:
         return False
     enough = FEW_ROWS_PER_LABEL if split.unlabelled else FEW_ROWS_PER_LABEL / 2
-    is_scarce = rows < enough * len(task.labels) or bool(_without_rows(split))
+    is_scarce = rows < enough * len(task.labels) or bool(labels_without_rows(split))
     return is_scarce and are_few(rows, task) and _embeds_sentences(settings.base)
 
 
@@ -49,25 +49,22 @@ def few_shot_split(whole: Split, settings: FitSettings) -> Split:
     """From a split that holds out only the rows of `--valid`, if any."""
     task, examples, split = whole.task, whole.examples, replace(whole, is_few_shot=True)
     texts = dict(zip(task.labels, split.name_texts(), strict=True))
-    if mute := [name for name in _without_rows(split) if not _says_something(texts[name])]:
+    if mute := [name for name in labels_without_rows(split) if not _says_something(texts[name])]:
         raise DataError(
             f"No row has the label {mute[0]!r}, and its name says nothing of its texts. Label some "
             "rows, or give --label-names a file with a line for each label: `name: description`."
         )
-    if split.held_out:
+    if split.held_out or len(examples) < FEWEST_ROWS:
         return split
-    # A name stands in for its label, so even a label's only row can be held out.
-    rows = [*examples, *(_row(task, name, text) for name, text in texts.items())]
-    names = set(range(len(examples), len(rows)))
-    folds = make_folds(task, rows, settings.folds or FOLDS, settings.seed, names)
-    if sum(map(len, folds)) < FEWEST_ROWS:
+    folds = dealt_folds(task, examples, settings.folds or FOLDS, settings.seed)
+    if len(examples) - max(map(len, folds)) < 2:  # Copies or a group tie nearly all rows together.
         return split
     return replace(split, folds=folds[:1]) if settings.folds == 0 else split.with_folds(folds)
 
 
 def with_names_as_rows(split: Split) -> Split:
     """For tuning, a label without rows gets its name as its one row."""
-    if not (missing := _without_rows(split)):
+    if not (missing := labels_without_rows(split)):
         return split
     texts = dict(zip(split.task.labels, split.name_texts(), strict=True))
     train = [*split.train, *(_row(split.task, name, texts[name]) for name in missing)]
@@ -78,7 +75,7 @@ def with_names_as_rows(split: Split) -> Split:
     )
 
 
-def _without_rows(split: Split) -> list[str]:
+def labels_without_rows(split: Split) -> list[str]:
     task, found = split.task, set[str]()
     for row in split.train if task.classifies else ():
         found.update(task.label_names(row), dict(row.shares))

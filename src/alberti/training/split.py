@@ -11,7 +11,7 @@ from alberti.analysis.label_vectors import label_text
 from alberti.checkpoint import Description, SplitRecord
 from alberti.data import Example
 from alberti.data.copies import fingerprint, sketch
-from alberti.data.holdout import split
+from alberti.data.holdout import linked_rows, split
 from alberti.errors import DataError
 from alberti.tasks import Task
 from alberti.training.inheritance import Inheritance
@@ -157,3 +157,13 @@ def make_folds(
         folds.append(random.Random(seed).sample(held, len(held)))
         used.update(held)
     return folds
+
+
+def dealt_folds(task: Task, examples: Sequence[Example], count: int, seed: int) -> list[list[int]]:
+    """Even folds of all rows. Even a label's only row is held out, as its name can stand in."""
+    clusters, strata = linked_rows([*map(task.leak_key, examples)]), task.strata(examples)
+    chance = random.Random(seed)
+    chance.shuffle(clusters)
+    clusters.sort(key=lambda rows: str(strata[rows[0]]))
+    folds = ([row for rows in clusters[start::count] for row in rows] for start in range(count))
+    return [chance.sample(fold, len(fold)) for fold in folds if fold]
