@@ -63,11 +63,11 @@ class Project:
         return files
 
     def built(self, way: str, count: int, test: Path, metric: str) -> float:
-        """The test score of `build` at its defaults."""
+        """The test score of `build`, with a budget that a busy machine does not use up."""
         if not (note := self.folder / f"{way}-{count}-rows.json").exists():
             files, model = [self.pool(), *self.rounds(way, count)], note.with_suffix("")
             options = {"label_names": self.names or None, "seed": self.draw, "threads": 1}
-            alberti.build(files, model, resume=True, **options)
+            alberti.build(files, model, time_budget="40m", resume=True, **options)
             note.write_text(json.dumps(alberti.evaluate(model, test, threads=1)))
         return json.loads(note.read_text())[metric]
 

@@ -242,9 +242,8 @@ def test_it_needs_no_training_extra(encoder, tmp_path):
         (["wo ist mein Paket"], [], embedding.MULTILINGUAL),
     ],
 )
-def test_the_encoder_suits_the_language(monkeypatch, texts, names, expected):
-    monkeypatch.setattr(embedding, "Predictor", lambda name, **options: name)
-    assert embedding.sentence_encoder([*map(Example, texts)], None, None, names) == expected
+def test_the_encoder_suits_the_language(texts, names, expected):
+    assert embedding.encoder_name([*map(Example, texts)], names) == expected
 
 
 @pytest.mark.slow

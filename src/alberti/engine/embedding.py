@@ -11,17 +11,22 @@ from alberti.tasks.coverage import MULTILINGUAL, has_english_letters, is_english
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+def encoder_name(examples: Sequence[Example], names: Sequence[str] = ()) -> str:
+    """One whose vectors need no tuning, for the language of these texts and labels' names."""
+    in_english = is_english(examples) and has_english_letters([*map(Example, names)])
+    return ENGLISH if in_english else MULTILINGUAL
+
+
 def sentence_encoder(
     examples: Sequence[Example],
     base: checkpoint.Model | None,
     threads: int | None,
     names: Sequence[str] = (),
 ) -> Predictor:
-    """`base`, or else one whose vectors need no tuning, for the language of texts and names."""
+    """`base`, or else the one that suits the language."""
     if base:
         return Predictor(base, task="embed", threads=threads)
-    in_english = is_english(examples) and has_english_letters([*map(Example, names)])
     try:
-        return Predictor(ENGLISH if in_english else MULTILINGUAL, task="embed", threads=threads)
+        return Predictor(encoder_name(examples, names), task="embed", threads=threads)
     except ModelError as error:
         raise ModelError(f"{error} Or name another encoder with --base.") from error
