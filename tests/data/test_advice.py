@@ -66,6 +66,7 @@ ANSWER = [{"start": 4, "end": 10, "text": "kettle", "labels": ["Answer"]}]
 ASKED = [{"ask": "What came?", "text": TEXT, "answer": ANSWER}]
 GAPS = [{"id": n, "text": TEXT, "label": ANSWER * (n % 2), "Comments": []} for n in range(4)]
 TAGGED = [{"text": TEXT, "entities": ANSWER, "shop": "a"}]
+PATHS = [(TEXT, path) for path in ("Cards|Other", "Cards|Lost", "Other")]
 RAW = [(f"the remark number {n}", n % 2) for n in range(60)]
 
 # A source (a name in `cases`, content with a suffix, or Python's values); what the message says;
@@ -119,7 +120,7 @@ ADVICE = [
         {"task": "regress"},
     ),
     ([(TEXT, [*"aab"]), (OTHER, [*"bbb"])], "--label-column 2.0", label("2.0"), (TEXT, "a")),
-    ([{"text": TEXT, "predicted": "a"}] * 3, "one of predicted", label("predicted"), (TEXT, "a")),
+    ([{"text": TEXT, "by": {"me": "a"}, "suggested": 1}], "by.me", label("by.me"), (TEXT, "a")),
     (
         "reports/second-label-column.csv",
         "'label' or 'label2'",
@@ -147,6 +148,8 @@ ADVICE = [
     (rows(label=["a"]), "--task classify", {"task": "classify"}, (TEXT, "a")),
     ([(TEXT, "a#b"), (OTHER, "b")], "--task multilabel", SETS, (TEXT, '["a", "b"]')),
     ([(TEXT, "a|b"), (OTHER, "a|c")], "--task multilabel", SETS, (TEXT, "a|b")),
+    (PATHS, "one class, or a set", {"task": "classify"}, (TEXT, "Cards|Other")),
+    (PATHS, "one class, or a set", SETS, (TEXT, "Cards|Other")),
     ([(TEXT, "Yes"), (OTHER, "yes"), (ONE, "yes")], "apart", {"exact_labels": True}, (TEXT, "Yes")),
     (rows(label=[1, 0]), "To name them", {"label_names": ("a,b",)}, (TEXT, "a")),
     (
@@ -290,6 +293,7 @@ def test_no_advice_is_left_untried(said):
     "source",
     [
         "reports/three-lines.txt",
+        ("## intent:greet\n" + "- hello to you\n" * 9 + "## intent:bye\n", ".md"),
         ("the lamp is late\nmy fan is broken\n" * 9, ".txt"),
         ("good, but it's long\nbad and short\n" * 2 + "what a film\nno more\nsay less\n", ".txt"),
     ],
@@ -314,8 +318,9 @@ def test_a_form_that_is_not_read_is_named_with_one_that_is(name, message):
         read_labelled(CASES / name)
 
 
-def test_texts_with_markup_are_not_xml(texts):
+def test_texts_with_markup_are_not_xml(texts, read):
     assert len(texts("<p><b>late</b> again</p>\n<p>fine</p>\n", "a.txt")) == 2
+    assert read(lines("<user> <url> {0},{1}"))[0] == (f"<user> <url> {TEXT}", "late")
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ def test_a_stray_byte_is_settled_by_the_option(read, caplog):
     assert "row 3: replaced bytes" in caplog.text
 
 
+def test_bytes_that_fit_no_encoding_are_damaged_utf8(read, caplog):
+    assert read(table([("很好😀 it’s", "a")]).encode() + b"caf\x81,b\n")[0] == ("很好😀 it’s", "a")
+    assert "row 3: replaced bytes" in caplog.text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
 @pytest.mark.parametrize("shift", ["", "a"])
 def test_a_sample_may_end_inside_a_character(texts, encoding, shift):

@@ -14,6 +14,7 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _PRINTED_ARRAY = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern}|\d[\d.]*+)\s*+)++\]")  # has no commas
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
+_NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")
 _SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
 _ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
@@ -70,7 +71,7 @@ def _python_literal(text: str) -> Any:
     if _PRINTED_ARRAY.fullmatch(text := without_types(text)):
         return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
     is_range = text[0] == "(" and text[1] not in "'\"" and text.count(",") < 2  # as "(1,5)" is
-    return None if is_range else ast.literal_eval(text)
+    return None if is_range else ast.literal_eval(_NAN.sub("None", text))
 
 
 def without_types(text: str) -> str:

@@ -65,9 +65,9 @@ class Column:
     @property
     def is_guess(self) -> bool:
         """Whether it holds a model's answers. The column "Suggestion" of a survey holds texts."""
-        if names.GUESS.isdisjoint(names.words(self.name)):
+        if not names.GUESS.search(" ".join(names.words(self.name))):
             return False
-        return self.key == "suggested" or self.profile.repeats or not self.profile.prose
+        return self.key == "suggested" or self.profile.repeats or not self.profile.wordy
 
     @cached_property
     def is_share(self) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
-from alberti.data.columns.profile import Profile
+from alberti.data.columns.profile import Profile, mostly
 from alberti.data.options import Request
 from alberti.data.table import Question, Record, Row, Table, warn
-from alberti.data.values import label_key, split_labels
+from alberti.data.values import as_score, label_key, split_labels
 
 Chosen = tuple[Column, ...]
 
@@ -134,8 +134,33 @@ class Finder:
         if hinted := self._hinted([hint], free) or self._hinted(hint.split(", "), free):
             return hinted
 
-        own = [column for column in free if not column.is_guess]
-        own = [c for c in own if len(own) == len(free) or c.key not in ("score", "confidence")]
+        likely = self._candidates(free)
+        # `label2` beside `label` holds further labels, another rater's, or finer ones.
+        stem = _ORDINAL.sub("", likely[0].key)
+        seconds = [c for c in free if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
+        likely = [*dict.fromkeys(likely + seconds)]
+        agree = all(column.mirrors(likely[0]) for column in likely[1:])
+        shares = [c for c in _named_labels(free) or free if c.is_share and not c.is_guess]
+        # Where blanks stand for 0, one column alone would give every row the same label.
+        several = not agree or all(column.profile.distinct == 1 for column in likely)
+        if several and set(likely) <= set(shares) and _are_one_label(shares):
+            remedy = "To learn only some, give --label-column for each."
+            warn(self.table.name, f"took each of {describe(shares)} for a label. {remedy}")
+            return tuple(shares)
+        if not agree:
+            raise self.question(
+                f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
+                "Say so with --label-column, once for each if they are to be learned together."
+            )
+        if likely[0].is_guess:
+            warn(self.table.name, f"the only labels are in {likely[0]}, which may be a model's.")
+        return (likely[0],)
+
+    def _candidates(self, free: list[Column]) -> list[Column]:
+        """A model's answers are among them only where no column is named or known as the label."""
+        guesses = [column for column in free if column.is_guess]
+        scores = ("score", "confidence") if guesses else ()
+        own = [column for column in free if not column.is_guess and column.key not in scores]
         named, unnamed = _named_labels(own), self._likely_labels(own)
         known = [column for column in dict.fromkeys(named + unnamed) if self._has_known(column)]
         # Texts that are still to be labelled may well have a column of some other classes.
@@ -143,28 +168,11 @@ class Finder:
             unnamed = [c for c in unnamed if c.key in given or c.is_structured]
         elif self.request.may_be_pool and any(self.table.header):
             unnamed = []
-        if not (
-            likely := [column for column in named if column in known] or known or named or unnamed
-        ):
-            raise self._no_labels(free)
-        # `label2` beside `label` holds further labels, another rater's, or finer ones.
-        stem = _ORDINAL.sub("", likely[0].key)
-        seconds = [c for c in own if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
-        likely = [*dict.fromkeys(likely + seconds)]
-        agree = all(column.mirrors(likely[0]) for column in likely[1:])
-        shares = [column for column in named or own if column.is_share]
-        # Where blanks stand for 0, one column alone would give every row the same label.
-        several = not agree or all(column.profile.distinct == 1 for column in likely)
-        if several and len(shares) > 1 and set(likely) <= set(shares):
-            remedy = "To learn only some, give --label-column for each."
-            warn(self.table.name, f"took each of {describe(shares)} for a label. {remedy}")
-            return tuple(shares)
-        if agree:
-            return (likely[0],)
-        raise self.question(
-            f"Which column of {self.table.name} is the label: {describe(likely, 'or')}? "
-            "Say so with --label-column, once for each if they are to be learned together."
-        )
+        elif any(column.key != "suggested" for column in guesses):
+            unnamed = self._likely_labels(free)
+        if likely := [column for column in named if column in known] or known or named or unnamed:
+            return likely
+        raise self._no_labels(free)
 
     def _no_labels(self, free: list[Column]) -> Question:
         others = [c.option for c in self._likely_labels(free) if c.key != "suggested"]
@@ -262,6 +270,14 @@ def _named_labels(free: list[Column]) -> list[Column]:
     return [column for column in named if column.profile.count] or named
 
 
+def _are_one_label(columns: list[Column]) -> bool:
+    """Whether they are flags, a few raters' shares, or sum to 1. Others may measure anything."""
+    rows = zip(*(column.values for column in columns), strict=True)
+    sums = [sum(as_score(cell) or 0 for cell in cells) for cells in rows if any(cells)]
+    are_votes = all(c.is_flag or (c.profile.repeats and c.profile.distinct < 7) for c in columns)
+    return len(columns) > 1 and (are_votes or mostly(lambda total: abs(total - 1) < 0.05, sums))
+
+
 def _could_be_label(column: Column) -> bool:
     profile = column.profile
     if profile.repeats or profile.numeric or profile.lists:
@@ -278,6 +294,7 @@ def _option_that_splits(columns: list[Column]) -> str:
         for side in range(1 if mark == " " else 2) if {*map(len, rows)} == {2} else ():
             found = Profile(labels := [cells[side].lower() for cells in rows])
             are_few = found.repeats and found.distinct > 1 and found.singletons * 10 <= found.count
-            if are_few and not found.prose and len(_OPENERS & {*labels}) * 3 < found.distinct:
+            are_words = not found.prose and mostly(names.key, labels)
+            if are_few and are_words and len(_OPENERS & {*labels}) * 3 < found.distinct:
                 return "--format label-first" if mark == " " else f"--delimiter '{mark}'"
     return ""

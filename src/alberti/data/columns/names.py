@@ -26,7 +26,7 @@ LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
     "target sentiment polarity rating stars star emotion emotions y gold quality isduplicate "
     "annotation 情感 评分 評分 星级 etiqueta"
 )
-GUESS = _words("suggested suggestion suggestions predicted prediction predictions pred 预测")
+GUESS = re.compile(r"\b(suggested|pred|predicted|predictions?|预测)\b|(?<!is )\bsuggestions?$")
 WORD = ("tokens", "words", "word", "token", "form")
 WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
 PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")

@@ -10,7 +10,7 @@ from alberti.data.table import NO_LABEL, Record, Table, warn
 from alberti.data.values import at_path, cell_text, listed, structure
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at")
-_NOT_SUBMITTED = ("draft", "discarded", "default", "edited")  # Argilla's statuses
+_NOT_SUBMITTED = ("draft", "discarded", "edited")  # Argilla's statuses
 
 
 def label_studio(finder: Finder) -> Table | None:
@@ -66,13 +66,16 @@ def _answered(
 
 
 def _inside(record: Record, column: str, prefix: str = "") -> dict[str, Any]:
-    value = structure(record.get(column))
+    value = at_path(record, column)
     return {f"{prefix}{key}": value[key] for key in value} if isinstance(value, dict) else {}
 
 
 def _responses(record: Record) -> dict[str, list[Any]]:
     """The submitted answers to each question, in any of Argilla's forms."""
     nested = _inside(record, "responses") if "fields" in record else {}
+    for one in listed(record.get("responses")) if "fields" in record else ():
+        for name, answer in _inside(one, "values").items():  # as Argilla 1 has them, by person
+            nested[name] = [*nested.get(name, []), one | {"value": at_path(answer, "value")}]
     found = {f"{name}.responses": each for name, each in nested.items()}
     for name, value in record.items():
         if name.endswith((".responses", ".suggestion")):
@@ -80,7 +83,7 @@ def _responses(record: Record) -> dict[str, list[Any]]:
             found[key] = {"value": record.get(key), "status": record.get(f"{key}.status")}
         elif f"{name}-suggestion" in record:
             found[name] = structure(value)
-        elif name == "annotation" and "annotation_agent" in record:
+        elif name == "annotation" and {"annotation_agent", "multi_label"} & record.keys():
             found[name] = [{"value": value, "status": record.get("status")}]
     return {name: _submitted(each) for name, each in found.items()}
 

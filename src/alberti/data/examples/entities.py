@@ -130,7 +130,7 @@ class Entities(Schema):
     def _prefix(self) -> str | None:
         """What the file's tags lack, or None if they are numbers without names."""
         found = (tag for tags in _values(self.labels[0]) for tag in _items(tags))
-        tags = [name_of(tag, self._tag_names) or tag for tag in found]
+        tags = [name_of(tag, self._tag_names) or _capitalised(tag) for tag in found]
         return None if tags and None not in map(whole_number, tags) else plain_prefix(tags)
 
     def _from_tags(self, row: Row, example: Example, value: Any) -> list[Span]:
@@ -147,6 +147,7 @@ class Entities(Schema):
             if (name := name_of(tag, self._tag_names)) is None:
                 raise self.error(row, f"the tag {tag!r} {unnamed(len(self._tag_names))}")
             tag = name
+        tag = tag if self._prefix == "S-" else _capitalised(tag)  # "o" may be a part of speech
         if second := _NEXT_TAG.search(tag):
             tag = tag[: second.start()]
             self.doubts[_SEVERAL].add(row.number)
@@ -200,6 +201,11 @@ def _values(column: Column) -> list[Any]:
 def _items(value: Any) -> list[str]:
     items = structure(value)
     return [*map(item_text, items)] if isinstance(items, list) else split_words(cell_text(value))
+
+
+def _capitalised(tag: str) -> str:
+    """`b-per` as `B-per`, and `o` as `O`."""
+    return tag[0].upper() + tag[1:] if re.fullmatch("o|[bies]-.+", tag) else tag
 
 
 def _is_words(value: Any) -> bool:

@@ -23,7 +23,7 @@ Scores = dict[str, dict[str, float]]  # in each distinct cell, a number for each
 _JOINERS = {"#": r"(?<=.)#(?=[^#])"} | {mark: rf" ?[{mark}] ?" for mark in "_+/& "}
 _NUMBERS = re.compile(r"[01]([,;| ] ?[01]){2,}")
 _BOOLEANS = {"true": 1, "false": 0}
-_BARE_LIST = re.compile(r"\[[^\[\]'\"{}]*\]")
+_BARE_LIST = re.compile(r"[\[{][^\[\]'\"{}]*[\]}]")  # as Java and PostgreSQL print one
 _CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds of answer
 
 
@@ -150,7 +150,10 @@ def _vectors(cells: LabelCells) -> Scores:
 def _flagged(cells: LabelCells, scores: Scores) -> Sets:
     """A missing flag means no only for a label that the file never gives a 0."""
     denied = {label for found in scores.values() for label, flag in found.items() if not flag}
-    known = [c for c in scores if cells.request.options.complete or denied <= scores[c].keys()]
+    # A row of blank columns has no labels, but nobody has judged an empty object.
+    given = [cell for cell in scores if cell != "{}" or not cells.column.is_structured]
+    known = [cell for cell in given if denied <= scores[cell].keys()]
+    known = [*scores] if cells.request.options.complete else known
     sets = {cell: [label for label, flag in scores[cell].items() if flag] for cell in known}
     if rows := sorted(chain(*(cells.rows[cell] for cell in scores if cell not in sets))):
         doubt = f"{count_rows(len(rows))} lack the 0 or 1 of some labels, which are then unknown"
@@ -271,7 +274,7 @@ def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
         warn(cells.file, "each list holds one label, so --task classify suits it.")
     if expected.kind == LabelKind.SET or (not expected.kind and (as_lists or not single)):
         if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
-            sets = {c: sets[c] for c in sets if c[0] == "[" and listed_labels(c) is None}
+            sets = {c: sets[c] for c in sets if c[0] in "[{" and listed_labels(c) is None}
         lists = {c: json.dumps([*filter(None, sets[c])], ensure_ascii=False) for c in sets}
         return unlabelled | lists, True
     if several := [cell for cell, labels in sets.items() if len(labels) > 1]:

@@ -4,11 +4,12 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from alberti.data.columns import names
 from alberti.data.columns.profile import is_most
 from alberti.data.options import LabelKind
-from alberti.data.table import warn
+from alberti.data.table import Question, warn
 from alberti.data.values import label_key, parse_number, split_labels
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -76,17 +77,22 @@ def _holds_sets(counts: Counter[str], numeric: bool, name: str) -> bool:
         return not decimal and not halves and (mostly_whole or alone)
     if all(part.isdecimal() for found in several.values() for part in found):
         return True
-    # A later part of a set also comes first or alone. That of a path such as `Billing|Other`, or
-    # of a name such as `Arts, Culture`, does not.
-    firsts = {label_key(found[0]) for found in parts.values() if found}
+    # A label of a set comes at any place in it. A part of a path such as `Billing|Other`, or of a
+    # name such as `Arts, Culture`, keeps to one.
+    places = defaultdict(list)
+    for place, part in chain.from_iterable(map(enumerate, parts.values())):
+        places[label_key(part)].append(place)
     later = [label_key(part) for found in several.values() for part in found[1:]]
-    moved = [part for part in later if part in firsts]
+    moved = [part for part in later if len(set(places[part])) > 1]
     if len(moved) * 2 >= len(later) and len(set(moved)) >= min(2, len(set(later))):
         return True
-    uses = Counter(part for found in parts.values() for part in found)
-    if shared := [
-        label for label, found in several.items() if max(map(uses.__getitem__, found)) > 1
-    ]:
+    shared = [k for k in several if any(len(places[label_key(part)]) > 1 for part in several[k])]
+    if moved and len(shared) * 2 > len(several):
+        raise Question(
+            f"Is {shared[0]!r} in {name} one class, or a set of labels? "
+            "Give --task classify or --task multilabel."
+        )
+    if shared:
         warn(name, f"kept {shared[0]!r} whole. If it is a set, give --task multilabel.")
     return False
 

@@ -3,6 +3,7 @@
 This works on tables, so the same rows read alike from any file and from a data frame.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -21,7 +22,8 @@ from alberti.errors import DataError
 _DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
 _MARKS = ("label", "labels", "entities", "cats")
 _GROUPS = ("patterns", "examples", "utterances")
-_CHATS = ("messages", "conversations", "conversation", "contents")
+_CHATS = ("messages", "conversations", "conversation", "contents", "prompt", "completion")
+_AROUND_ANSWER = re.compile(r"^\s*<think>.*?</think>|```\w*", re.DOTALL)
 
 
 def _race(record: Record) -> Iterator[tuple[Any, ...]]:
@@ -60,23 +62,26 @@ def _by_question(finder: Finder) -> Table | None:
 
 
 def _grouped(finder: Finder) -> Table | None:
-    """Rows in groups, as an intent's examples are. Each row takes its group's plain fields."""
-
-    def rows() -> Iterator[Record]:
-        for group in map(finder.table.record, finder.table.rows):
-            shared = {name: cell for name, cell in group.items() if not isinstance(cell, list)}
-            for row in listed(group[key]):
-                yield shared | (row if isinstance(row, dict) else {"text": row})
-
+    """Rows in groups, as an intent's examples are. Each row takes its group's short fields."""
     first = next(finder.records())
     lists = [name for name, cell in first.items() if isinstance(cell, list)]
     key = next((k for k in lists if k in _GROUPS or at_path(first[k], "0.text")), "")
     if key in ("", *names.WORD) or any(n.startswith(key) for n in finder.request.column_names):
         return None
-    if any(c.profile.prose or c.key in names.TEXT for c in finder.columns if c.name not in lists):
+    fields = [column for column in finder.columns if column.name not in lists]
+    texts = [c for c in fields if c.profile.prose or c.key in names.TEXT]
+    if any(key not in _GROUPS or column.key in names.PLAIN_TEXT for column in texts):
         return None
-    table = record_table(finder.table.name, enumerate(rows(), 1))
-    return replace(finder.table, header=table.header, rows=table.rows, arrow=None)
+    # A label may be a phrase, as an intent's name often is.
+    shared = [c.option for c in fields if c not in texts or c.key in {*names.LABEL, "name"}]
+    rows = (
+        {name: group[name] for name in shared} | (row if isinstance(row, dict) else {"text": row})
+        for group in map(finder.table.record, finder.table.rows)
+        for row in listed(group[key])
+    )
+    flat = record_table(finder.table.name, enumerate(rows, 1))
+    table = replace(finder.table, header=flat.header, rows=flat.rows, arrow=None)
+    return in_plain_columns(table, finder.request)
 
 
 def _nested_question(record: Record) -> Record:
@@ -95,27 +100,43 @@ def _pieces(record: Record) -> Record:
     return {"text": text, "entities": spans} if text and "text" not in record else {}
 
 
-def _exchange(record: Record) -> Record:
-    """Of a chat, the user's last turn is the text, and the assistant's answer the label."""
-    said: dict[str, Any] = {}
+def _exchanges(record: Record) -> list[dict[str, Any]]:
+    """What the user said up to each answer is a text, and the assistant's answer its label."""
+    found: list[dict[str, Any]] = []
     turns = [turn for key in _CHATS for turn in listed(record.get(key))]
     for turn in filter(lambda turn: isinstance(turn, Mapping), turns):
-        role = turn.get("role", turn.get("from"))
+        role = cell_text(turn.get("role", turn.get("from"))).lower()
         parts = turn.get("content") or turn.get("value") or turn.get("parts")
+        parts = parts or at_path(turn, "tool_calls.function.name")
         text = parts if isinstance(parts, str) else "\n".join(map(item_text, listed(parts)))
         if role in ("user", "human"):
-            said = {"text": text}
-        elif role in ("assistant", "gpt", "model"):
-            fields = structure(text.strip())  # The answer may be like {"intent": "refund"}.
-            is_wrapped = isinstance(fields, dict) and len(fields) == 1
-            said["label"] = next(iter(fields.values())) if is_wrapped else text
-    return {name: said[name] for name in said if name not in record}
+            before = [found.pop()["text"]] if found and found[-1]["label"] is None else []
+            found.append({"text": "\n".join([*before, text]), "label": None})
+        elif role in ("assistant", "gpt", "model", "chatbot") and found:
+            fields = structure(answer := _AROUND_ANSWER.sub("", text).strip())
+            is_wrapped = isinstance(fields, dict) and len(fields) == 1  # as {"intent": "refund"}
+            found[-1]["label"] = next(iter(fields.values())) if is_wrapped else answer
+    return found
+
+
+def _chat(finder: Finder) -> Table | None:
+    """Earlier exchanges are mostly examples in the prompt. A row's own text or label wins."""
+    table = finder.table
+    if not (chats := {r.number: c for r in finder.sample if (c := _exchanges(table.record(r)))}):
+        return None
+    if "text" not in table.header and (longer := [row for row in chats if len(chats[row]) > 1]):
+        warn(table.name, "of several exchanges in a chat, only the last was read.", longer)
+    has_labels = finder.request.labelled or any(chat[-1]["label"] for chat in chats.values())
+    made = [n for n in (("text", "label") if has_labels else ("text",)) if n not in table.header]
+    return table.with_columns(made, lambda record: (_exchanges(record) or [{}])[-1])
 
 
 def _doccano(finder: Finder) -> Table | None:
     """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
     table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
-    found = table if held and _DOCCANO & {*table.header} else None
+    is_certain = bool(held and _DOCCANO & {*table.header})
+    has_keys = "text" in table.header and any(c.name == "label" and c.is_structured for c in held)
+    found = table if is_certain or has_keys else None  # Some versions write only those keys.
     runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
     gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
     if not (gaps and finder.request.labelled and finder.options.complete is None):
@@ -127,13 +148,13 @@ def _doccano(finder: Finder) -> Table | None:
     longest = max(map(len, gaps[:-1]), default=0)
     if found and len(classes) > 1 and max(map(len, marks)) == 1:
         doubt = f"{len(rows):,} of {len(marks):,} rows are empty and the others have one label"
-    elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if found else 4):
+    elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if is_certain else 4):
         rows, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
-    elif found:
+    elif is_certain:
         problem = f"In {table.name}, nothing is marked in {count_rows(len(rows))}"
         raise finder.question(f"{problem}. {remedy} If nobody got to them, give --incomplete.")
     else:
-        return None
+        return found
     warn(table.name, f"{doubt}, so it seems that nobody has labelled those yet. {remedy}")
     table.skipped[NO_LABEL] += rows
     return found
@@ -141,8 +162,9 @@ def _doccano(finder: Finder) -> Table | None:
 
 def _predictions(finder: Finder) -> Table | None:
     """What `predict` writes. `top` has the probabilities, unless someone has corrected a label."""
-    best = ((record["label"], at_path(record, "top.0.label")) for record in finder.records())
-    agree = finder.request.labelled and all(cell_text(a) == cell_text(b) for a, b in best)
+    best = [cell_text(at_path(record, "top.0.label")) for record in finder.records()]
+    labels = [cell_text(record["label"]) for record in finder.records()]
+    agree = finder.request.labelled and any(best) and best == labels
     return replace(finder.table, label_columns=("top",)) if agree else None
 
 
@@ -169,7 +191,7 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("Prodigy", ["answer"], prodigy.from_answers),
     ("Snips", ["data"], lambda finder: finder.adding(_pieces)),
     ("doccano", ["id"], _doccano),
-    *(("chat", [key], lambda finder: finder.adding(_exchange)) for key in _CHATS),
+    *(("chat", [key], _chat) for key in _CHATS),
     ("predict", ["label", "score", "top"], _predictions),
     ("suggest", ["suggested"], _suggestions),
     ("CommonsenseQA", ["question"], lambda finder: finder.adding(_nested_question)),

@@ -1,9 +1,10 @@
 """A word a row, in a CoNLL file or any other table, gathered into a sentence a row."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from alberti.data.columns import names
 from alberti.data.columns.column import Column
@@ -12,7 +13,7 @@ from alberti.data.columns.profile import mostly
 from alberti.data.examples.tags import column_of_tags, is_tag
 from alberti.data.options import LabelKind
 from alberti.data.table import Row, Table
-from alberti.data.values import cell_text, label_key
+from alberti.data.values import cell_text, label_key, whole_number
 
 LAYOUT = "word-a-row"
 
@@ -55,7 +56,8 @@ def as_sentences(finder: Finder) -> Table | None:
     if not word or not (conll or (in_sentences and are_words)):
         return None
     details = [f"words in {word}", *([f"tags in {tag}"] if tag else [])] * (len(table.header) > 2)
-    rows = _sentences(table, word, tag, numbers)
+    counter = next(filter(_numbers_words, finder.columns[:2]), None)
+    rows = _sentences(table, word, tag, numbers, counter, _padding(filled, numbers, counter))
     table = replace(table, header=("tokens", "tags"), rows=rows, sample_size=1, arrow=None)
     classes = {"tags": tag.class_names} if tag else {}
     return replace(table, details=(*table.details, *details), class_names=classes)
@@ -82,22 +84,45 @@ def _numbers_sentences(column: Column) -> bool:
     return bool(named) and not column.profile.prose and 0 < runs * 3 <= len(column.values) * 2
 
 
+def _numbers_words(column: Column) -> bool:
+    """Whether it counts 1, 2, 3, and then begins again."""
+    steps = [(a, b) for a, b in pairwise(map(whole_number, column.values)) if b != 1]
+    counts = column.values[:2] == ["1", "2"] and column.values.count("1") > 1
+    return counts and all(a is not None and b == a + 1 for a, b in steps)
+
+
+def _padding(filled: list[Row], numbers: list[Column], counter: Column | None) -> float:
+    """How many empty rows may lie between two words of one sentence."""
+    gaps = [b.number - a.number - 1 for a, b in pairwise(filled)]
+    usual = min(gaps, default=0) if len(gaps) > 5 else 0  # Some programs double every line break.
+    # Numbers that change far less often than empty rows come are those of documents.
+    counts = [c.profile.distinct for c in numbers if not c.key.startswith("doc")]
+    sentences = max([*counts, counter.values.count("1") if counter else 0])
+    are_numbered = sentences > 1 and sum(gap > usual for gap in gaps) < 2 * sentences
+    return math.inf if are_numbered or any(c.key.startswith("sent") for c in numbers) else usual
+
+
 def _sentences(
-    table: Table, word: Column, tag: Column | None, numbers: list[Column]
+    table: Table,
+    word: Column,
+    tag: Column | None,
+    numbers: list[Column],
+    counter: Column | None,
+    padding: float,
 ) -> Iterator[Row]:
-    """A sentence ends where any of its `numbers` changes, or else at an empty row."""
+    """A sentence ends where its `numbers` change, the `counter` begins again, or rows are empty."""
     words: list[str] = []
     tags: list[str] = []
-    first, current = 0, [""] * len(numbers)
-    are_numbered = any(column.key.startswith("sent") for column in numbers)
-    for row in (row for row in table.rows if not are_numbered or any(map(cell_text, row.cells))):
+    first, empty, current = 0, 0, [""] * len(numbers)
+    for row in table.rows:
+        empty = 0 if any(map(cell_text, row.cells)) else empty + 1
         text = cell_text(row.cells[word.position])
-        ends = text == "-DOCSTART-" or not any(map(cell_text, row.cells))
         place = [label_key(c.string(row)) or last for c, last in zip(numbers, current, strict=True)]
-        if words and (ends or place != current):
+        is_first = place != current or (counter is not None and counter.string(row) == "1")
+        if words and (is_first or empty > padding or text == "-DOCSTART-"):
             yield Row(first, (words, tags or None))
             words, tags = [], []
-        if not ends:
+        if not empty and text != "-DOCSTART-":
             first, current = first if words else row.number, place
             words.append(text.strip(" ") or " ")  # The word itself was a space.
             tags += [tag.string(row)] if tag else []

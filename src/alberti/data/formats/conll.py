@@ -1,15 +1,18 @@
 """CoNLL and CoNLL-U files: a word a line, and a blank line between sentences."""
 
 import re
-from collections import Counter
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from alberti.data.columns import names
-from alberti.data.columns.profile import Profile, is_most
-from alberti.data.examples.tags import column_of_tags, is_tag
+from alberti.data.columns.profile import Profile, is_most, mostly
+from alberti.data.examples.tags import TAG, column_of_tags, is_tag
 from alberti.data.formats.decoding import TextStream
-from alberti.data.formats.quoting import Dialect
+from alberti.data.formats.quoting import TAB, Dialect
 from alberti.data.options import LabelKind, Request
 from alberti.data.table import Row, Table
 from alberti.data.values import split_words
@@ -19,14 +22,14 @@ _SUFFIXES = (".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes",
 _DOCUMENT = "-DOCSTART-"
 _CONLLU = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's contractions and empty nodes
-_HEAD_CHARACTERS = 100_000
+_HEAD_CHARACTERS, _TOP_LINES = 100_000, 4
 
 
 class _Shape(NamedTuple):
     split: Callable[[str], list[str]]
     columns: list[tuple[str, ...]]  # of the first rows that have the usual number of fields
     even: bool  # whether most do
-    heading: list[str]
+    top: list[list[str]]  # the lines above the first word: any title, and any header
     breaks: int  # blank lines
 
     @property
@@ -64,50 +67,72 @@ def conll_table(text: TextStream, request: Request) -> Table:
     """A row for each word, and an empty one for each break."""
     shape = _shape(text)
     unnamed = _CONLLU if shape.is_conllu else ("",) * max(1, len(shape.columns))
-    header = tuple(shape.heading) if len(shape.heading) == len(unnamed) else unnamed
+    named = (tuple(fields) for fields in filter(_is_header, shape.top))
+    header = next((found for found in named if len(found) == len(unnamed)), unnamed)
     arrived = len(shape.columns[0]) if shape.columns else 1
-    rows = _rows(text, shape, len(header))
-    return Table(text.name, "conll", rows, header, sample_size=arrived)
+    skipped: dict[str, list[int]] = defaultdict(list)
+    rows = _rows(text, shape, len(header), skipped)
+    return Table(text.name, "conll", rows, header, sample_size=arrived, skipped=skipped)
 
 
-def _by_tabs(line: str) -> list[str]:
-    return [field.strip(" ") for field in line.rstrip("\t\r\n ").split("\t")]
+def _splitter(lines: list[str]) -> Callable[[str], list[str]]:
+    """Fields that spaces separate may hold a semicolon or a pipe, as in `Case=Nom|Number=Sing`."""
+    for mark in (TAB, ",", ";", "|"):
+        found = [line for line in lines if mark in line and (mark in "\t," or " " not in line)]
+        if len(found) * 2 > len(lines):
+            quoting = mark != TAB or mostly(lambda line: line[0] == '"', found)
+            return partial(_fields, Dialect(mark, quoting))
+    return split_words
 
 
-def _by_commas(line: str) -> list[str]:
-    return [field.strip(" ") for field in Dialect(",").parse([line]) or Dialect(",").split(line)]
+def _fields(dialect: Dialect, line: str) -> list[str]:
+    line = line.rstrip("\t\r\n ")
+    fields = (dialect.quoting and dialect.parse([line])) or line.split(dialect.separator)
+    return [field.strip(" ") for field in fields]
 
 
 def _shape(text: TextStream) -> _Shape:
-    lines = text.head[:_HEAD_CHARACTERS].strip("\r\n").replace("\r\n", "\n").replace("\r", "\n")
-    everything = [line for line in lines.split("\n") if line[:1] != "#"]
-    filled = [line for line in everything if line.strip(" \t,") and not line.startswith(_DOCUMENT)]
-    split: Callable[[str], list[str]] = split_words
-    for mark, way in ((",", _by_commas), ("\t", _by_tabs)):
-        split = way if sum(mark in line for line in filled) * 2 > len(filled) else split
-    rows = [*map(split, filled)]
-    keys = [names.key(field) for field in rows[0][:20]] if rows else []
-    has_words = any(key in names.WORD for key in keys)
-    tag_names = names.WORD_TAG + (names.PART_OF_SPEECH if has_words else ())
-    titled = len(keys) > 1 and any(key in tag_names for key in (keys if has_words else keys[-1:]))
-    heading = rows.pop(0) if titled else []
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-    usual = [fields for fields in rows if len(fields) == width]
-    columns, even = [*zip(*usual, strict=True)], is_most(len(usual), len(rows))
-    return _Shape(split, columns, even, heading, len(everything) - len(filled))
+    lines = re.split(r"\r\n?|\n", text.head[:_HEAD_CHARACTERS].strip("\r\n"))
+    lines = [line for line in lines if not line.startswith(("#", '"#'))]
+    filled = [line for line in lines if line.strip(' \t,;|"') and not line.startswith(_DOCUMENT)]
+    rows = [*map(split := _splitter(filled), filled)]
+    width = statistics.mode(map(len, rows)) if rows else 0
+    are_tagged = mostly(_has_tag, rows[_TOP_LINES:])
+
+    def is_above_words(fields: list[str]) -> bool:
+        return _is_header(fields) or (not _has_tag(fields) if are_tagged else len(fields) < width)
+
+    top = [*takewhile(is_above_words, rows[:_TOP_LINES])]
+    usual = [fields for fields in rows[len(top) :] if len(fields) == width]
+    even = is_most(len(usual), len(rows) - len(top))
+    return _Shape(split, [*zip(*usual, strict=True)], even, top, len(lines) - len(filled))
 
 
-def _rows(text: TextStream, shape: _Shape, width: int) -> Iterator[Row]:
+def _has_tag(fields: list[str]) -> bool:
+    return any(is_tag(field) or TAG.fullmatch(field) for field in fields)
+
+
+def _is_header(fields: list[str]) -> bool:
+    keys = [*map(names.key, fields[:20])]
+    if {*keys} & {*names.WORD}:
+        return bool({*keys} & {*names.WORD_TAG, *names.PART_OF_SPEECH})
+    return len(keys) > 1 and keys[-1] in names.WORD_TAG
+
+
+def _rows(text: TextStream, shape: _Shape, width: int, skipped: dict) -> Iterator[Row]:
     conllu, inside = shape.is_conllu, False
     numbered = bool(shape.columns) and all(map(str.isdigit, shape.columns[0]))
     word_first = not shape.columns or shape.tags is not shape.columns[0]
     for number, line in enumerate(text.lines(), 1):
         fields = shape.split(line)
-        if not inside and fields == shape.heading != []:
+        if not inside and fields in shape.top:
+            if not _is_header(fields):
+                skipped["a title"].append(number)
             continue
         # A sentence may begin with the word "#", but then that has a tag like any other.
         is_word = len(fields) == width and not numbered and line[:2] != "# "
-        if not inside and line[0] == "#" and (" = " in line or not (is_word or is_tag(fields[-1]))):
+        may_be_comment = not inside and line.startswith(("#", '"#'))
+        if may_be_comment and (" = " in line or not (is_word or is_tag(fields[-1]))):
             continue
         if not (inside := any(fields) and not line.startswith(_DOCUMENT)):
             fields = [""] * width

@@ -95,7 +95,13 @@ class TextStream:
 def _encoding_of(head: bytes) -> str:
     import chardet  # It is slow to import.
 
-    found = chardet.detect(head, max_bytes=2 * HEAD, include_encodings=_NAMES, compat_names=False)
+    found = chardet.detect(
+        head,
+        max_bytes=2 * HEAD,
+        include_encodings=_NAMES,
+        compat_names=False,
+        no_match_encoding="utf-8",  # Bytes that fit no encoding are mostly damaged UTF-8.
+    )
     return _NAMES[found["encoding"] or "utf-8"]
 
 
@@ -106,6 +112,7 @@ def decoded(stream: ByteStream, encoding: str | None = None) -> Iterator[TextStr
     try:
         yield text
     finally:
+        text.blocks = iter(())  # They refer to the stream, and the cycle would keep its head.
         if text.assumed:
             warn(text.name, f"it is not UTF-8, so {text.encoding} was assumed. {REMEDY}")
         if text.bad_lines:

@@ -79,7 +79,9 @@ def _document_table(name: str, document: dict[str, Any], key: str | None) -> Tab
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
     values, titles, data = [*document.values()], document.get("columns"), document.get("data")
     records: list[Any] = [document]
-    if key is None and (lists := {} if _is_one_row(document) else _lists_of_rows(document)):
+    if key is None and (intents := _snips_intents(document)):
+        records = intents
+    elif key is None and (lists := {} if _is_one_row(document) else _lists_of_rows(document)):
         # Beside the rows, an export has lists of its labels, users or settings.
         for usual in (names.TEXT, names.PLAIN_TEXT):
             lists = {k: v for k, v in lists.items() if usual & {*map(names.key, v[0])}} or lists
@@ -99,10 +101,16 @@ def _document_table(name: str, document: dict[str, Any], key: str | None) -> Tab
     return objects.record_table(name, enumerate(records, 1))
 
 
+def _snips_intents(document: dict[str, Any]) -> list[dict[str, Any]]:
+    intents = found.items() if isinstance(found := document.get("intents"), dict) else ()
+    return [{"intent": name} | group for name, group in intents if isinstance(group, dict)]
+
+
 def _is_one_row(document: dict[str, Any]) -> bool:
     keys = {names.key(key) for key, value in document.items() if isinstance(value, str)}
     is_task = isinstance(document.get("data", document.get("fields")), dict)
-    if (is_task and {"annotations", "responses"} & document.keys()) or keys & _ROW_KEYS:
+    is_chat = isinstance(at_path(document, "messages.0.role"), str) and len(document) == 1
+    if (is_task and {"annotations", "responses"} & document.keys()) or is_chat or keys & _ROW_KEYS:
         return True
     return bool(keys or {"tokens", "words"} & document.keys()) and not _lists_of_rows(document)
 

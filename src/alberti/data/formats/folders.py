@@ -1,7 +1,6 @@
 """A folder as a table: a folder of texts for each label, or a known layout of several files."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,15 +10,16 @@ from typing import Any
 from alberti.data.columns.names import RACE_KEYS, words
 from alberti.data.formats.decoding import REMEDY, TextStream
 from alberti.data.formats.jsons import parse_json
-from alberti.data.formats.objects import column_table, record_table
+from alberti.data.formats.objects import record_table
 from alberti.data.formats.streams import open_bytes
 from alberti.data.table import Table, numbered, warn
 from alberti.data.values import at_path, listed
 from alberti.errors import DataError
 from alberti.shards.listing import is_glob, is_table, list_files
 
-_ROLES = dict.fromkeys(["label", "labels", "y"], "label") | {"tags": "tags", "out": "tags"}
-_FILLERS = {"text", "texts", "sentences", "data", "x", "in", "seq", "txt", *_ROLES}  # in such names
+_ROLES = dict.fromkeys(["label", "labels", "lbl", "y", "categories", "intents"], "label")
+_ROLES |= {"tags": "tags", "out": "tags"}
+_FILLERS = {"text", "texts", "sentences", "words", "data", "x", "in", "seq", "src", "txt", *_ROLES}
 _BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
 _RACE = (".txt", ".json")
 _LITTER = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
@@ -43,7 +43,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
         )
     if records:
         return replace(record_table(name, enumerate(records, 1), 1), format="folder")
-    if groups := _aligned(files):
+    # Among the many files of a label's folder, two may be so named by chance.
+    if (groups := _aligned(files)) and len(files) < 10 * len(groups):
         if len(groups) > 1 or groups[0]["text"].parent.name:
             raise DataError(
                 f"{folder} holds splits. Give one, such as {folder / groups[-1]['text']}."
@@ -77,18 +78,32 @@ def texts_beside_labels(path: Path, encoding: str | None) -> Table | None:
 
 def _aligned(files: list[Path]) -> list[dict[str, Path]]:
     """Files that match line by line, as `train_text.txt` and `train_labels.txt`, or ATIS's, do."""
-    groups: dict[object, dict[str, Path]] = defaultdict(dict)
-    for path in sorted(path for path in files if not is_table(path)):
-        role = next((_ROLES[word] for word in words(path.name) if word in _ROLES), "text")
-        groups[path.parent, *(w for w in words(path.name) if w not in _FILLERS)][role] = path
-    return [group for group in groups.values() if "text" in group and len(group) > 1]
+    found = {p: {*words(p.name)} for p in files if not (is_table(p) or _is_notice(p))}
+    texts = {path: own - _FILLERS for path, own in found.items() if own.isdisjoint(_ROLES)}
+    groups: dict[Path, dict[str, Path]] = {}
+    for path in sorted(found.keys() - texts.keys()):
+        # Its texts are in the file of the same name, or else in the only one with such a name.
+        name = found[path] - _FILLERS
+        beside = [text for text in texts if text.parent == path.parent and name <= texts[text]]
+        if len(beside := [text for text in beside if name == texts[text]] or beside) == 1:
+            role = _ROLES[min(found[path] & _ROLES.keys())]
+            groups.setdefault(beside[0], {"text": beside[0]})[role] = path
+    return [*groups.values()]
+
+
+def _is_notice(path: Path) -> bool:
+    return path.name.upper().startswith(("README", "LICEN"))
 
 
 def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table:
     parts = _contents(folder, [*group.values()], encoding, lambda text: "".join(text.blocks))
     lines = [re.split(r"\r\n|\r|\n", text.rstrip()) for _, text in parts]
     name = " and ".join(path.name for path in group.values())
-    return replace(column_table(name, dict(zip(group, lines, strict=True))), format="folder")
+    if len({*map(len, lines)}) > 1:
+        counts = " and ".join(f"{len(each):,}" for each in lines)
+        raise DataError(f"{name} have {counts} lines. Make them of one length: a line a text.")
+    rows = numbered(zip(*lines, strict=True))
+    return Table(name, "folder", rows, tuple(group))
 
 
 def files_read(source: Path) -> list[Path]:
@@ -114,7 +129,7 @@ def _without_loose_files(files: list[Path]) -> list[Path]:
 
 
 def _race_files(folder: Path, files: list[Path]) -> list[Path]:
-    passages = [path for path in files if not path.name.upper().startswith(("README", "LICEN"))]
+    passages = [path for path in files if not _is_notice(path)]
     try:
         first = next(_contents(folder, [p for p in passages[:1] if p.suffix in _RACE], None), None)
         if not first or not set(RACE_KEYS) <= _race_record(*first).keys():

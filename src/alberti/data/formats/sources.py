@@ -48,11 +48,12 @@ _USED_BY = {  # the formats that have a use for each option
 _AS_CSV = "Save the examples as CSV, with the header text,label and one example a row"
 _REFUSED = {  # formats that are known and not read: how each begins, and what to do
     "YAML": (r"(.*\n){0,5}?nlu:\s*\n", _AS_CSV),
-    "XML": (r"<\?xml |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*<(?!.*</\1>\s*\S)", _AS_CSV),
+    "XML": (r"<\?xml |<!-- |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*\n(\s*<|(?s:.*)</\1>)", _AS_CSV),
     "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", _AS_CSV),
     "WebAnno TSV": ("#FORMAT=WebAnno", "Export the documents as CoNLL 2002"),
     "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", "Give the folder, with its .txt files"),
 }
+_REFUSED_SUFFIXES = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
     b"%PDF-": "a PDF file. Copy its texts into a CSV or text file",
@@ -135,7 +136,7 @@ def _text_format(text: TextStream, request: Request) -> str | None:
     """The format that the text shows, or None for a table with separators or plain lines."""
     start = text.head.lstrip()[:10_000]
     for kind, (pattern, remedy) in _REFUSED.items():
-        if re.match(pattern, start) or (kind == "YAML" and text.suffix in (".yml", ".yaml")):
+        if re.match(pattern, start) or kind == _REFUSED_SUFFIXES.get(text.suffix):
             raise DataError(f"{text.name} is {kind}, which is not read. {remedy}.")
     if lines.is_fasttext(start):
         return "fasttext"
