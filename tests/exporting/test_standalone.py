@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from threading import Thread
 
 import pytest
@@ -65,6 +66,13 @@ def model(tmp_path_factory, tuned):
         source = tuned(name).output if name == "tag" else STORED / "model-3" / name
         if name not in TASKS:
             source = tiny.save(folder / "fp32", [MARKUP, "b", "c"])
+        if name == "abstaining":
+            stored = checkpoint.read(make("classify"))
+            answers = alberti.load(make("classify")).predict(TEXTS)
+            low, high = max(pairwise(sorted(a.score for a in answers)), key=lambda p: p[1] - p[0])
+            task = stored.task | {"min_score": (low + high) / 2}
+            save_model(replace(stored, task=task), folder / "sure")
+            return folder / "sure"
         if name == "pairs":
             stored = checkpoint.read(source)
             save_model(replace(stored, task=stored.task | {"texts": 2}), source := folder / "pairs")
@@ -113,7 +121,7 @@ def assert_alike(found, expected, tolerance):
 
 
 @pytest.mark.parametrize("kind", ["c", "wasm"])
-@pytest.mark.parametrize("name", [*TASKS, "exits", "pairs", "markup"])
+@pytest.mark.parametrize("name", [*TASKS, "exits", "pairs", "markup", "abstaining"])
 def test_the_example_answers_as_predict_does(model, export, name, kind):
     inputs = list(zip(TEXTS, reversed(TEXTS), strict=True))[5:] if name == "pairs" else TEXTS
     inputs = [i for i in inputs if name != "pairs" or "\t" not in i[0]]
@@ -123,6 +131,7 @@ def test_the_example_answers_as_predict_does(model, export, name, kind):
     # WebAssembly has no fused multiply-add, so now and then an int8 level moves by one.
     assert_alike(found, expected, {"c": 0, "wasm": 0.01}[kind])
     assert name != "tag" or any(answer["entities"] for answer in found)
+    assert name != "abstaining" or len({answer["label"] is None for answer in found}) == 2
     assert name != "exits" or len({answer["depth"] for answer in found}) > 1
 
 

@@ -335,3 +335,11 @@ def test_words_are_coloured_by_weight_and_the_curl_line_is_copied(visit, classif
     page.locator("#first").clear()
     page.keyboard.press("Control+V")
     expect(page.locator("#first")).to_have_value(line)
+
+
+def test_a_model_that_abstains_says_so(visit, tmp_path):
+    page = visit(tiny.save(tmp_path / "m", ["a", "b"]), {"min_score": 0.995})
+    result = run(page, first="a film")
+    expect(result).to_contain_text("Not sure enough to answer.")
+    expect(result).to_contain_text("would need a score of 99.5%")
+    expect(page.locator(".score")).to_have_count(2)

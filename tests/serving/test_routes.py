@@ -356,3 +356,11 @@ def test_metrics_count_answers_by_label_exit_and_score(serve, classifier):
     scores = [a.score for a in alberti.load(classifier).predict([*texts, "good", "good"])]
     assert found[("alberti_score_sum",)] == pytest.approx(sum(scores))
     assert (found["alberti_score_bucket", "0.5"], found["alberti_score_bucket", "1.0"]) == (0, 5)
+
+
+def test_a_threshold_applies_unless_the_request_has_its_own(serve, tmp_path):
+    client = serve(tiny.save(tmp_path / "m", ["a", "b"]), {"min_score": 0.995})
+    assert client.get("/info").json()["min_score"] == 0.995
+    for more, withholds in (({}, True), ({"min_score": 0}, False)):
+        [answer] = client.post("/v1/predict", json={"inputs": ["a film"]} | more).json()["results"]
+        assert (answer["label"] is None) == withholds

@@ -5,6 +5,7 @@ of those labels' own texts. One threshold then has to be so high that little is 
 threshold for each class, only those few are held back.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -17,7 +18,7 @@ from alberti.analysis.resampling import clusters
 from alberti.data import Example, LabelKind
 from alberti.tasks import Task
 from alberti.tasks.calibration import sigmoid
-from alberti.tasks.labels import label_numbers
+from alberti.tasks.labels import LISTED, label_numbers
 
 NEVER = 1.0  # the threshold of a label that is not to be given
 # One threshold holds better against new kinds of strangers, so a class gets its own only if that
@@ -64,18 +65,21 @@ class ThresholdSearch:
         if self.task.label_kind == LabelKind.SET:
             return self._for_sets(answers)
         curve = abstaining.answer_curve(self.task, self.examples, answers, self.draws)
-        if (min_score := curve.threshold(self.target)) is None:
-            single = Thresholds([], problem=abstaining.why_unreachable(curve, self.target))
-        else:
+        curves, found = [curve], Thresholds([])
+        if (min_score := curve.threshold(self.target)) is not None:
             passed = [answer.score >= min_score for answer in answers]
             given = abstaining.decisions(self.task, self.examples, answers, passed)
-            single = Thresholds(given, min_score)
-        if self.task.label_kind != LabelKind.CLASS:
-            return single
-        each = self._by_class(answers)
-        return each if single.problem or each.answered > WORTHWHILE * single.answered else single
+            found = Thresholds(given, min_score)
+        if self.task.label_kind == LabelKind.CLASS:
+            curve, each = self._by_class(answers)
+            curves.append(curve)
+            found = each if each.answered > WORTHWHILE * found.answered else found
+        if found.answered:
+            return found
+        nearest = min(curves, key=lambda own: own.rows_needed(self.target) or math.inf)
+        return Thresholds([], problem=abstaining.why_unreachable(nearest, self.target))
 
-    def _by_class(self, answers: Sequence[Any]) -> Thresholds:
+    def _by_class(self, answers: Sequence[Any]) -> tuple[Curve, Thresholds]:
         """One threshold on the chance that an answer is right, given its score and its class.
 
         A row's chance comes from the other folds, so the measured precision is not flattered.
@@ -94,12 +98,12 @@ class ThresholdSearch:
         eligible = scores >= LOWEST_OF_A_CLASS
         curve = Curve.of(chances[eligible], right[eligible], len(answers), self.draws)
         if (least := curve.threshold(self.target)) is None:
-            return Thresholds([], problem=abstaining.why_unreachable(curve, self.target))
+            return curve, Thresholds([])
         limits = sigmoid(_log_odds(np.array(least)) - _offsets(odds, classes, right, count))
         limits = limits.clip(LOWEST_OF_A_CLASS).round(6)
         passed = eligible & (chances >= least)
         given = abstaining.decisions(self.task, self.examples, answers, passed)
-        return Thresholds(given, min_scores=tuple(limits.tolist()))
+        return curve, Thresholds(given, min_scores=tuple(limits.tolist()))
 
     def _for_sets(self, answers: Sequence[Any]) -> Thresholds:
         """Each label is held to the target on its own."""
@@ -120,7 +124,10 @@ class ThresholdSearch:
 
 
 def why_withheld(rows_by_label: dict[str, int], target: float) -> str:
-    listed = ", ".join(f"{label!r} ({rows:,})" for label, rows in rows_by_label.items())
+    named = [f"{label!r} ({rows:,})" for label, rows in rows_by_label.items()]
+    listed = ", ".join(named[:LISTED]) + f" and {len(named) - LISTED:,} more" * (
+        len(named) > LISTED
+    )
     return (
         f"No threshold assures a precision of {target:g} for these labels, with their rows: "
         f"{listed}. Even with no mistake a label needs {abstaining.answers_needed(target):,.0f} "
