@@ -1,8 +1,11 @@
 """A folder or a glob of files as one table."""
 
+import gc
 import gzip
 import json
+import random
 import re
+import tracemalloc
 
 import datasets
 import pyarrow as pa
@@ -13,7 +16,9 @@ import tiny
 
 import alberti
 from alberti.corpus.documents import corpus_files, documents
-from alberti.data import ReadOptions, read_labelled
+from alberti.data import Expected, ReadOptions, read_labelled
+from alberti.data.formats.sources import open_table
+from alberti.data.options import Request
 from alberti.errors import DataError, UsageError
 
 ROWS = tiny.reviews(24)
@@ -173,3 +178,18 @@ def test_a_name_with_brackets_is_no_glob_and_one_without_a_match_is_refused(tmp_
     assert read(tmp_path / "[old]/a[1].jsonl") == read(tmp_path / "[old]/*.jsonl") == ROWS
     with pytest.raises(DataError, match="No file of data matches"):
         read(tmp_path / "*.parquet")
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
+def test_a_file_that_has_been_read_is_not_kept_in_memory(suffix, tmp_path, request):
+    """Batches make few Python objects, so the collector of cycles may not run for long."""
+    noise = random.Random(0).randbytes(600_000).hex()
+    for number in range(20):
+        write(tmp_path / f"{number}{suffix}", [{"text": "a film", "noise": noise}] * 2)
+    request.addfinalizer(gc.enable)
+    request.addfinalizer(tracemalloc.stop)
+    gc.disable()
+    tracemalloc.start()
+    with open_table(tmp_path, Request(ReadOptions(), Expected(), labelled=False)) as table:
+        assert sum(1 for _ in table.rows) == 40
+        assert tracemalloc.get_traced_memory()[0] < 8 << 20
