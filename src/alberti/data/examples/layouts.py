@@ -135,8 +135,9 @@ def _doccano(finder: Finder) -> Table | None:
     """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
     table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
     is_certain = bool(held and _DOCCANO & {*table.header})
-    has_keys = "text" in table.header and any(c.name == "label" and c.is_structured for c in held)
-    found = table if is_certain or has_keys else None  # Some versions write only those keys.
+    # Some of its versions write only these keys, which other files may have too.
+    is_likely = {*table.header} == {"id", "text", "label"} and held[0].is_structured
+    found = table if is_certain or (is_likely and finder.request.labelled) else None
     runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
     gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
     if not (gaps and finder.request.labelled and finder.options.complete is None):

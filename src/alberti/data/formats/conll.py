@@ -78,7 +78,9 @@ def conll_table(text: TextStream, request: Request) -> Table:
 def _splitter(lines: list[str]) -> Callable[[str], list[str]]:
     """Fields that spaces separate may hold a semicolon or a pipe, as in `Case=Nom|Number=Sing`."""
     for mark in (TAB, ",", ";", "|"):
-        found = [line for line in lines if mark in line and (mark in "\t," or " " not in line)]
+        found = [line for line in lines if mark in line]
+        if mark in ";|":
+            found = [line for line in found if " " not in line.replace(f"{mark} ", mark)]
         if len(found) * 2 > len(lines):
             quoting = mark != TAB or mostly(lambda line: line[0] == '"', found)
             return partial(_fields, Dialect(mark, quoting))
@@ -109,7 +111,7 @@ def _shape(text: TextStream) -> _Shape:
 
 
 def _has_tag(fields: list[str]) -> bool:
-    return any(is_tag(field) or TAG.fullmatch(field) for field in fields)
+    return any(is_tag(field) or TAG.fullmatch(field.upper()) for field in fields)
 
 
 def _is_header(fields: list[str]) -> bool:
