@@ -78,7 +78,7 @@ def read_sources(
     of_labels = ReadOptions(**{name: getattr(options, name) for name in ABOUT_LABELS})
     of_pool = replace(options, **{name: getattr(ReadOptions, name) for name in ABOUT_LABELS})
     expected = model.task.expected() if model else Expected(labels=names, numbered_labels=names)
-    record, known = checkpoint.read_split(model and model.folder), Known()
+    record, known = checkpoint.read_split(model.folder if model else None), Known()
     with open_inputs(source, of_pool, expected) as inputs:
         texts = tuple(inputs.header[at] for at in inputs.text_positions)
         alike = replace(expected, columns=Columns(texts, None), texts=len(texts) or None)
