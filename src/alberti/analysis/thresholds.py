@@ -115,7 +115,8 @@ class ThresholdSearch:
             present = np.array([label in truth for truth in truths])
             limit = Curve.of(scores, present, len(answers), self.draws).threshold(self.target)
             limits[label] = NEVER if limit is None else limit
-            withheld |= {label: int(present.sum())} if limit is None else {}
+            if limit is None:
+                withheld[label] = int(present.sum())
         given = [frozenset(k for k, score in own.items() if score >= limits[k]) for own in by_row]
         found = Thresholds(given, min_scores=tuple(limits.values()), withheld=withheld)
         if len(withheld) < len(limits):
