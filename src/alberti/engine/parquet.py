@@ -10,6 +10,9 @@ from alberti.errors import require
 from alberti.files import atomic_file
 
 GROUP_BYTES = 16 << 20  # of one row group
+# A column with more distinct values is stored plainly. By default Parquet tries a dictionary for
+# most of a row group, which nearly doubles the time for texts, ids and scores.
+DICTIONARY_BYTES = 64 << 10
 
 
 def write_batches(path: Path, schema: Any, batches: Iterable[Any]) -> int:
@@ -19,7 +22,9 @@ def write_batches(path: Path, schema: Any, batches: Iterable[Any]) -> int:
     # Reading fails only with a DataError, so any OSError is the writer's.
     with (
         atomic_file(path) as partial,
-        parquet.ParquetWriter(partial, schema) as writer,
+        parquet.ParquetWriter(
+            partial, schema, dictionary_pagesize_limit=DICTIONARY_BYTES
+        ) as writer,
         ThreadPoolExecutor(1) as thread,
     ):
         for group in gathered(batches, GROUP_BYTES):

@@ -50,16 +50,16 @@ def arrow_table(stream: ByteStream, request: Request) -> Table:
 
 
 def _table(name: str, kind: str, size: int, schema: Any, read: Callable[[], Iterable]) -> Table:
-    def batches() -> Iterator[Any]:
+    def batches(most: int) -> Iterator[Any]:
         unpacked = -FREE_REPETITION
         with naming_damage(name, kind):
             for batch in read():
                 batch.validate(full=True)
                 check_expansion(name, size, unpacked := unpacked + batch.get_total_buffer_size())
-                yield from (batch.slice(at, BATCH_ROWS) for at in range(0, len(batch), BATCH_ROWS))
+                yield from (batch.slice(at, most) for at in range(0, len(batch), most))
 
     notes = (schema.metadata or {}).get(b"huggingface", b"").decode()
     classes = class_names(at_path(notes, "info.features") or {})
-    rows, header = numbered(arrow_rows(batches())), tuple(map(str.strip, schema.names))
-    again = require("pyarrow", "tables").RecordBatchReader.from_batches(schema, batches())
+    rows, header = numbered(arrow_rows(batches(256))), tuple(map(str.strip, schema.names))
+    again = require("pyarrow", "tables").RecordBatchReader.from_batches(schema, batches(BATCH_ROWS))
     return Table(name, kind.lower(), rows, header, class_names=classes, arrow=again)
