@@ -105,7 +105,10 @@ def test_a_frozen_model_that_is_kept_says_that_it_has_no_exits(fit, monkeypatch)
 
 def test_a_short_run_still_scores_the_frozen_model_on_enough_rows(fit, monkeypatch, tuning_wins):
     monkeypatch.setattr(frozen, "FEWEST_TOKENS", 500)
-    assert fit(valid=ROWS, max_steps=2).baselines["frozen encoder"]["examples"] == 200
+    assert (
+        fit(valid=tiny.reviews(300, seed=11), max_steps=2).baselines["frozen encoder"]["examples"]
+        == 200
+    )
 
 
 def test_a_new_label_leaves_the_old_ones_as_they_were(fit, classifier):
@@ -162,7 +165,8 @@ def test_a_tagger_drops_the_averaging_pass_of_its_base(fit, base, tmp_path):
 
 def test_a_frozen_set_of_labels_is_scored_by_its_best_windows_as_in_prediction(fit, monkeypatch):
     def long(reviews):
-        padding = " ".join(tiny.FILLER * 3)
+        # Its own padding keeps a validation row from being a near copy of a training row.
+        padding = " ".join(tiny.FILLER[:: -1 if reviews is UNSEEN else 1] * 3)
         return [{"text": f"{text} {padding}", "labels": [label]} for text, label in reviews]
 
     monkeypatch.setattr(selection, "reason_from_scores", lambda *_: "It lost.")

@@ -73,17 +73,18 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
 
     found, folder = history["compression"], shlex.quote(str(result.output))
     cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
+    advice = (
+        "More labels would help. To choose rows: "
+        f"alberti suggest POOL --model {folder} --count 100 -o rows.csv"
+    )
     lines = [
         what_it_is(found),
         _what_taught_it(history),
         _score(result, interval) if result.scores else NO_SCORE,
         f"{speed_and_size(found)} {cost}",
-        history.get("more_labels", {}).get("summary"),
+        history.get("more_labels", {}).get("summary") if result.scores else advice,
         f"Next: alberti predict {folder} FILE",
     ]
-    if not result.scores:
-        lines[-2] = f"More labels would help. To choose rows: alberti suggest POOL --model {folder}"
-        lines[-2] += " --count 100 -o rows.csv"
     return "\n".join(filter(None, lines))
 
 

@@ -16,12 +16,12 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.reference import FEWEST_JUDGED, JUDGED_SHARE, outputs_of
 from alberti.data import Example
 from alberti.data.copies import fingerprint
+from alberti.engine.embedding import encoder_name
 from alberti.errors import UsageError
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.tasks import Task
-from alberti.tasks.coverage import has_english_letters, is_english
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
 from alberti.training.data import Scored
@@ -59,11 +59,6 @@ class Heads:
     uses_names: bool
     texts: int  # unlabelled ones that it learned from
     expected_accuracy: float | None
-
-
-def encoder_name(examples: Sequence[Example], names: Sequence[str]) -> str:
-    in_english = is_english(examples) and has_english_letters([*map(Example, names)])
-    return (bases.SMALL_ENCODERS if in_english else bases.MULTILINGUAL_ENCODERS)[-1]
 
 
 def sentence_encoder(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:

@@ -46,8 +46,8 @@ def render_card(model: Description) -> str:
     lines += [f"This folder {opens} in transformers.", ""]
     if warnings := history.get("warnings"):
         lines += ["## Warnings", "", *(f"- {_text(warning)}" for warning in warnings), ""]
-    if found := calibration_of(model):
-        lines += _calibration(found)
+    if calibration := calibration_of(model):
+        lines += _calibration(calibration)
     if history.get("scores") or history.get("validation"):
         lines += _scores(history)
     elif "scores" in history:
