@@ -88,12 +88,14 @@ def onnx_forward(path: Path) -> Forward:
 class Peer:
     """Tokenises once, sorts by length, and pads each batch only to its longest text."""
 
-    def __init__(self, folder: Path, forward: Forward, batch_size: int) -> None:
+    def __init__(
+        self, folder: Path, forward: Forward, batch_size: int, *, windows: bool = False
+    ) -> None:
         from tokenizers import Tokenizer
 
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.forward, self.batch_size = forward, batch_size
-        if _architecture(folder).endswith("QuestionAnswering"):
+        if windows or _architecture(folder).endswith("QuestionAnswering"):
             self.tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
 
     def __call__(self, texts: Sequence[Any]) -> list[np.ndarray]:
@@ -169,10 +171,10 @@ def practice(train: list[Any], scored: int, count: int = 96) -> list[Any]:
     return sorted(train[:scored], key=lambda text: len("".join(text)))[start : start + count]
 
 
-def tuned(folder: Path, forwards: list[Forward], texts: list[Any]) -> Peer:
+def tuned(folder: Path, forwards: list[Forward], texts: list[Any], **how: bool) -> Peer:
     """The fastest of these, at its best batch size."""
     sizes = [len(texts) // part for part in (24, 12, 6, 3)]
-    candidates = [Peer(folder, forward, size) for forward in forwards for size in sizes]
+    candidates = [Peer(folder, forward, size, **how) for forward in forwards for size in sizes]
     for candidate in candidates[::4]:
         candidate(texts[: sizes[2]])
     return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])
@@ -186,8 +188,9 @@ def stock(folder: Path, texts: list[Any]) -> dict[str, Peer]:
     }
 
 
-def stock_export(folder: Path, texts: list[Any]) -> Peer:
-    return tuned(folder, [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")], texts)
+def stock_export(folder: Path, texts: list[Any], **how: bool) -> Peer:
+    forwards = [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")]
+    return tuned(folder, forwards, texts, **how)
 
 
 def in_stock_int8(folder: Path, texts: list[Any]) -> Peer:

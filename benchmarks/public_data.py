@@ -69,7 +69,7 @@ def scored(model: alberti.Predictor, data: DataSet, sample: int | None = None) -
         for rows in draws
     ]
     job = Job.of("", model.stored(), Split.holding_out(train, examples, task=task))
-    rivals = {} if model.int8 else baseline_answers(job, len(examples))
+    rivals = baseline_answers(job, len(examples))
     scores = task.score(examples, answers)
     return {
         "score": scores[data.metric],

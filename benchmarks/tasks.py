@@ -20,7 +20,7 @@ from alberti import checkpoint
 from alberti.data import ReadOptions
 
 HELD_OUT = 5  # one of CMRC's passages in this many
-TIMED_CHARACTERS, STOCK_EVERY = 150_000, 8  # Stock ALBERT gets only every eighth timed text.
+TIMED_CHARACTERS, STOCK_EVERY = 100_000, 8  # Stock ALBERT gets only every eighth timed text.
 STOCK = "stock ALBERT"
 
 
@@ -70,7 +70,7 @@ def train(name: str) -> Path:
 
 def score(name: str) -> dict[str, Any]:
     """Stock ALBERT's speed does not depend on its head, so the ready SST-2 model stands for it."""
-    data, folder = data_set(WORKS[name].data), train(name)
+    data, folder = data_set(WORKS[name].data), CACHE / f"tasks-{name}"
     model, history = (
         alberti.load(folder, threads=THREADS),
         checkpoint.read_description(folder).history,
@@ -98,6 +98,9 @@ def score(name: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [f"score:{name}" for name in WORKS]:
+    for part in sys.argv[1:] or [f"{job}:{name}" for job in ("train", "score") for name in WORKS]:
         job, _, name = part.partition(":")
-        print(train(name)) if job == "train" else save("tasks", {name: score(name)})
+        if job == "train":
+            print(train(name))
+        else:
+            save("tasks", {name: score(name)})
