@@ -17,6 +17,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, no
 _NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")
 _SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
 _ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
+_R_VECTOR = re.compile(r'c\(("(?s:.*)"|[\d.]+, ?[\d., ]+)\)|character\(0\)')
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")  # how a cell that a spreadsheet runs begins
@@ -75,7 +76,9 @@ def _python_literal(text: str) -> Any:
 
 
 def without_types(text: str) -> str:
-    """`[np.int64(1)]` and `tensor([1])` as `[1]`."""
+    """`[np.int64(1)]` and `tensor([1])` as `[1]`, and R's `c("a", "b")` as `["a", "b"]`."""
+    if vector := _R_VECTOR.fullmatch(text):
+        return f"[{vector[1] or ''}]"
     return _SCALAR.sub(r"\1\2", array[1] if (array := _ARRAY.fullmatch(text)) else text)
 
 

@@ -1,5 +1,7 @@
 """A folder as a table: a folder of texts for each label, or a known layout of several files."""
 
+import csv
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alberti.data.columns.names import RACE_KEYS, words
+from alberti.data.columns.names import RACE_KEYS, count_known, words
 from alberti.data.formats.decoding import REMEDY, TextStream
 from alberti.data.formats.jsons import parse_json
 from alberti.data.formats.objects import record_table
@@ -19,7 +21,7 @@ from alberti.shards.listing import is_glob, is_table, list_files
 
 _ROLES = dict.fromkeys(["label", "labels", "lbl", "y", "categories", "intents"], "label")
 _ROLES |= {"tags": "tags", "out": "tags"}
-_FILLERS = {"text", "texts", "sentences", "words", "data", "x", "in", "seq", "src", "txt", *_ROLES}
+_FILLERS = {*_ROLES, *words("text texts sentences words data x in seq src txt csv")}
 _BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
 _RACE = (".txt", ".json")
 _LITTER = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
@@ -49,7 +51,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
             raise DataError(
                 f"{folder} holds splits. Give one, such as {folder / groups[-1]['text']}."
             )
-        return _aligned_table(folder, groups[0], encoding)
+        if table := _aligned_table(folder, groups[0], encoding):
+            return table
 
     if _holds_tables(files):
         return None
@@ -78,13 +81,15 @@ def texts_beside_labels(path: Path, encoding: str | None) -> Table | None:
 
 def _aligned(files: list[Path]) -> list[dict[str, Path]]:
     """Files that match line by line, as `train_text.txt` and `train_labels.txt`, or ATIS's, do."""
-    found = {p: {*words(p.name)} for p in files if not (is_table(p) or _is_notice(p))}
+    files = [path for path in files if path.suffix == ".csv" or not is_table(path)]
+    found = {path: {*words(path.name)} for path in files if not _is_notice(path)}
     texts = {path: own - _FILLERS for path, own in found.items() if own.isdisjoint(_ROLES)}
     groups: dict[Path, dict[str, Path]] = {}
     for path in sorted(found.keys() - texts.keys()):
         # Its texts are in the file of the same name, or else in the only one with such a name.
         name = found[path] - _FILLERS
         beside = [text for text in texts if text.parent == path.parent and name <= texts[text]]
+        beside = [text for text in beside if is_table(path) or not is_table(text)]
         if len(beside := [text for text in beside if name == texts[text]] or beside) == 1:
             role = _ROLES[min(found[path] & _ROLES.keys())]
             groups.setdefault(beside[0], {"text": beside[0]})[role] = path
@@ -95,9 +100,19 @@ def _is_notice(path: Path) -> bool:
     return path.name.upper().startswith(("README", "LICEN"))
 
 
-def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table:
-    parts = _contents(folder, [*group.values()], encoding, lambda text: "".join(text.blocks))
-    lines = [re.split(r"\r\n|\r|\n", text.rstrip()) for _, text in parts]
+def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table | None:
+    """None if a CSV file among them has several columns, and so is a table of its own."""
+    lines, sheets = [], []
+    for path, text in _contents(folder, [*group.values()], encoding, lambda t: "".join(t.blocks)):
+        if is_table(path):
+            cells = [*csv.reader(io.StringIO(text.rstrip(), newline=""))]
+            if {*map(len, cells)} - {0} != {1} or re.search("[;\t]", "".join(cells[0])):
+                return None
+            sheets.append([*map("".join, cells)])
+        lines.append(sheets[-1] if is_table(path) else re.split(r"\r\n|\r|\n", text.rstrip()))
+    if any(count_known(sheet[:1], ()) and sheet.count(sheet[0]) == 1 for sheet in sheets):
+        for sheet in sheets:
+            del sheet[0]  # the header
     name = " and ".join(path.name for path in group.values())
     if len({*map(len, lines)}) > 1:
         counts = " and ".join(f"{len(each):,}" for each in lines)
