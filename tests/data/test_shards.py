@@ -173,6 +173,32 @@ def test_no_file_of_the_table_is_overwritten(model, tmp_path):
             alberti.predict_to_file(model, source, path)
 
 
+def test_no_output_joins_the_table_that_it_answers(model, tmp_path):
+    write(tmp_path / "t/day=1/a.parquet", records())
+    for source, output in [("t", "t/o.csv"), ("t/*/*", "t/x/o.csv")]:
+        with pytest.raises(UsageError, match="would become a part of the table"):
+            alberti.predict_to_file(model, tmp_path / source, tmp_path / output)
+    with pytest.raises(UsageError, match="would become a part of the table"):
+        alberti.predict_to_file(model, tmp_path / "**/*.parquet", tmp_path / "o.parquet")
+    for source, output in [("t", "t/_o.parquet"), ("t/*/*.parquet", "t/o.parquet")]:
+        assert alberti.predict_to_file(model, tmp_path / source, tmp_path / output) == len(ROWS)
+
+
+def test_a_label_in_a_partition_is_no_split(tmp_path):
+    names = {"pos": "train_ticket", "neg": "test_result"}
+    for label, name in names.items():
+        texts = [{"text": text} for text, own in tiny.reviews(80) if own == label]
+        write(tmp_path / f"t/label={name}/part-0.parquet", texts)
+    wanted = [(text, names[label]) for text, label in tiny.reviews(80)]
+    assert sorted(read(tmp_path / "t")) == sorted(wanted)
+
+
+def test_a_quoted_glob_may_begin_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write(tmp_path / "t/a.jsonl", records())
+    assert read("~/t/*.jsonl") == ROWS
+
+
 def test_a_name_with_brackets_is_no_glob_and_one_without_a_match_is_refused(tmp_path):
     write(tmp_path / "[old]/a[1].jsonl", records())
     assert read(tmp_path / "[old]/a[1].jsonl") == read(tmp_path / "[old]/*.jsonl") == ROWS

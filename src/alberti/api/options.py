@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from alberti.engine.options import LoadOptions
 from alberti.errors import UsageError
 from alberti.files import File, check_writable, is_same_file
 from alberti.options import build, split_off
+from alberti.shards.listing import would_list
 
 ModelOrPredictor = checkpoint.Model | Predictor
 
@@ -43,6 +45,12 @@ def output_file(output: File, *sources: Source | None, model: Path | None = None
     path = Path(output).expanduser()
     if any(reads_file(source, path) for source in sources):
         raise UsageError(f"{output} is the input file, and would be lost. Give another name.")
+    for source in sources:
+        if isinstance(source, str | PathLike) and would_list(Path(source).expanduser(), path):
+            raise UsageError(
+                f"{output} would become a part of the table {source}, which would then have rows "
+                "twice. Write it in another folder."
+            )
     if model and any(is_same_file(path, own) for own in MODEL.paths(model)):
         raise UsageError(f"Writing {output} would destroy the model {model}. Give another name.")
     check_writable(path)

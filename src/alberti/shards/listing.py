@@ -4,6 +4,8 @@ import glob
 import logging
 import os
 import re
+from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -33,14 +35,14 @@ class Listing(NamedTuple):
 
 def list_files(source: Path) -> Listing:
     """Hidden files are left out, and so is the bookkeeping beside tables."""
-    root = next(path for path in (source, *source.parents) if os.path.isdir(path))  # noqa: PTH112
+    root = _root(source)
     pattern = str(source.relative_to(root))
     matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
     found = {path for match in matches for path in (match, *match.rglob("*")) if path.is_file()}
     files = [path.relative_to(root) for path in found]
-    files = [path for path in files if not any(part.startswith(".") for part in path.parts)]
+    files = [path for path in files if not _is_hidden(path)]
     if any(map(is_table, files)):
-        files = [path for path in files if not any(map(_BOOKKEEPING.fullmatch, path.parts))]
+        files = [path for path in files if not _is_bookkeeping(path)]
     return Listing(root, sorted(files, key=_natural_order))
 
 
@@ -56,6 +58,17 @@ def list_tables(source: Path, *, labelled: bool) -> Listing:
     if others:
         log.warning(f"{source}: left out {len(others):,} that are not tables, as {others[0]}.")
     return Listing(root, files)
+
+
+def would_list(source: Path, new: Path) -> bool:
+    """Whether a file that is yet to be written would be among the tables of a folder or a glob."""
+    root, new = _root(source), new.resolve()
+    if not (new.is_relative_to(root.resolve()) and is_table(new)):
+        return False
+    path, pattern = new.relative_to(root.resolve()), source.relative_to(root)
+    if _is_hidden(path) or _is_bookkeeping(path) or not _matches(path.parts, pattern.parts):
+        return False
+    return any(map(is_table, list_files(source).files))
 
 
 def is_glob(source: str | os.PathLike[str]) -> bool:
@@ -79,14 +92,39 @@ def partitions(files: list[Path]) -> dict[str, list[str | int | None]]:
     return columns
 
 
+def _root(source: Path) -> Path:
+    return next(path for path in (source, *source.parents) if os.path.isdir(path))  # noqa: PTH112
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
+def _is_bookkeeping(path: Path) -> bool:
+    return any(map(_BOOKKEEPING.fullmatch, path.parts))
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether a glob matches the path, or a folder that it lies in."""
+    if not (pattern and parts):
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatch(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
 def _check_one_table(folder: Path, files: list[Path], labelled: bool) -> None:
     if any(any(folder.glob(name)) for name in _TRANSACTION_LOGS):
         raise DataError(
             f"{folder} is a Delta Lake, Iceberg or Hudi table, whose files may hold deleted rows. "
             "Read it with its own library, and save the rows as Parquet."
         )
-    # Where texts are only answered, a partition such as `split=test` is a column like any other.
-    paths = [" ".join(part for part in path.parts if labelled or "=" not in part) for path in files]
+
+    def may_be_split(part: str) -> bool:
+        """`label=train_ticket` is none. Nor is `split=test`, where texts are only answered."""
+        return "=" not in part or (labelled and bool(_SPLIT.fullmatch(part.partition("=")[2])))
+
+    paths = [" ".join(filter(may_be_split, path.parts)) for path in files]
     splits = sorted({split for path in paths for split in _SPLIT.findall(path)[:1]})
     if len(splits) > 1:
         wanted = next((split for split in splits if split.lower() == "train"), splits[0])

@@ -69,6 +69,8 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
         if (form := _ALIASES.get(form, form)) not in FORMATS:
             raise DataError(f"--format {form} is unknown. Give one of {', '.join(FORMATS)}.")
         request = replace(request, options=replace(options, format=form))
+    if isinstance(source, str | os.PathLike):  # The shell leaves the ~ of a quoted glob.
+        source = os.path.expanduser(source)  # noqa: PTH111 (Path's can raise)
     with ExitStack() as stack:
         if isinstance(source, Mapping):
             table = documents.dict_table("a dict", source, options.key)
