@@ -101,7 +101,7 @@ def test_one_process(name, pattern, folder, lake, tmp_path, monkeypatch):
     assert_answered(tmp_path / "answers.parquet", folder)
 
 
-def test_a_pickle_brings_the_model_and_is_loaded_once(folder, tmp_path):
+def test_a_pickle_brings_the_model_and_is_loaded_once(folder, tmp_path, monkeypatch):
     model = alberti.load(shutil.copytree(folder, tmp_path / "model"), threads=1)
     sent, wanted = pickle.dumps(model), model.predict(TEXTS)
     tiny.save(tmp_path / "other", ["x", "y"])
@@ -109,8 +109,12 @@ def test_a_pickle_brings_the_model_and_is_loaded_once(folder, tmp_path):
     with pytest.raises(alberti.ModelError, match="is gone"):
         pickle.dumps(model)
     (tmp_path / "other").rename(tmp_path / "model")  # The worker has another model at that path.
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
     received = pickle.loads(sent)
     assert (received.predict(TEXTS), received.threads) == (wanted, 1)
     assert pickle.loads(sent) is received
     assert pickle.loads(pickle.dumps(received)).predict(TEXTS) == wanted
+    assert not any(scratch.iterdir())  # A worker that is killed leaves nothing behind.
+    assert alberti.load(received.folder, threads=1).predict(TEXTS) == wanted
     assert pickle.loads(pickle.dumps(alberti.load(tmp_path / "model"))).labels == ("x", "y")

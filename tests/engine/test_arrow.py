@@ -64,6 +64,15 @@ def test_columns_pass_through_and_a_null_is_an_empty_text(kind, model, caplog):
     assert model.predict_arrow(table) == pa.Table.from_batches([found, found])
 
 
+def test_slices_of_chunks_with_dictionaries_of_views(model):
+    """That is how polars holds its categories."""
+    views, places = pa.array(TEXTS, pa.string_view()), pa.array([4, 0, None, 3], "uint32")
+    chunk = pa.DictionaryArray.from_arrays(places, views)
+    table = pa.table({"text": pa.chunked_array([chunk, chunk[:0], chunk])}).slice(3, 4)
+    wanted = model.predict(["dull", "好 film", "a good film", ""])
+    assert answers_in(model.predict_arrow(table), 1) == as_dicts(wanted)
+
+
 def test_texts_that_are_not_plain_strings_are_read_as_in_a_file(model):
     wanted = as_dicts(model.predict(["a film", "1999"]))
     words = [["a", "film"], ["1999"]]
@@ -105,3 +114,5 @@ def test_what_is_not_a_batch_of_inputs_is_refused(model):
         model.predict_arrow(TEXTS)
     with pytest.raises(DataError, match="has no column 'body'"):
         model.predict_arrow(pa.record_batch({"text": TEXTS}), "body")
+    with pytest.raises(DataError, match="UTF8"):
+        model.predict_arrow(pa.record_batch({"text": pa.array([b"a \xff"]).view(pa.string())}))

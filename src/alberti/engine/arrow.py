@@ -177,7 +177,9 @@ def _is_string(kind: Any) -> bool:
 
 def _texts(column: Any) -> Any:
     """One array of large strings. As in the reader, a null or a blank cell is an empty text."""
-    compute = require("pyarrow.compute", "tables")
+    arrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
+    if arrow.types.is_dictionary(column.type):  # Arrow cannot decode a dictionary of views.
+        column = column.cast(arrow.dictionary(column.type.index_type, arrow.large_string()))
     texts = column.cast("large_string").combine_chunks()
     is_blank = compute.utf8_is_space(texts).fill_null(True)
     return compute.if_else(is_blank, "", texts) if is_blank.true_count else texts

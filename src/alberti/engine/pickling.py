@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,27 @@ def model_files(folder: Path) -> Files:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
-def received(load: Callable[..., Any], source: str, files: Files, options: dict[str, Any]) -> Any:
+def write_files(files: Files, folder: Path) -> Path:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def unpacked(files: Files, owner: object) -> Path:
+    """A temporary folder that lasts as long as its owner."""
+    folder = Path(tempfile.mkdtemp(prefix="alberti-"))
+    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    return write_files(files, folder)
+
+
+def received(kind: Any, source: str, files: Files, options: dict[str, Any]) -> Any:
     """A process loads a model once, however many tasks bring it. A hub's model has no `files`."""
     digests = [(name, hashlib.sha256(content).digest()) for name, content in files.items()]
     key = (source, repr(options), *digests)
     if (model := _received.get(key)) is None:
         is_here = not files or _holds(Path(source), files)
-        model = load(source, **options) if is_here else _unpacked(load, files, options)
+        model = kind(source, **options) if is_here else kind.from_files(source, files, **options)
         _received[key] = model
         for old in [*_received][:-KEPT_MODELS]:
             _received.pop(old, None)
@@ -42,18 +56,3 @@ def _holds(folder: Path, files: Files) -> bool:
     with suppress(OSError, ModelError):
         return model_files(folder) == files
     return False
-
-
-def _unpacked(load: Callable[..., Any], files: Files, options: dict[str, Any]) -> Any:
-    """The folder lasts as long as the model, which a worker may pickle again for another."""
-    folder = Path(tempfile.mkdtemp(prefix="alberti-"))
-    try:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        model = load(folder, **options)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
-    return model

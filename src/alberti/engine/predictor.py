@@ -1,11 +1,13 @@
 """Texts in, answers out."""
 
 import logging
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from alberti.engine.native.model_sections import model_sections
 from alberti.engine.native.sections import write_sections
 from alberti.engine.native.task_sections import task_sections
 from alberti.engine.options import LoadOptions
-from alberti.engine.pickling import model_files, received
+from alberti.engine.pickling import Files, model_files, received, unpacked, write_files
 from alberti.errors import DataError, UsageError, require
 from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
@@ -57,6 +59,8 @@ class Predictor:
         self.folder, self.threads = stored.folder.absolute(), self.options.cores
         self.config, self.tokenizer, self.int8 = stored.config, stored.tokenizer, stored.int8
         self._pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
+        self._source = str(self.folder)
+        self._files: Files = {}  # only if they came in a pickle
         self._is_compressed = "compression" in stored.history
         self._answerer = Answerer(
             stored, self.task, threads=self.threads, device=device, engine=self.options.engine
@@ -66,11 +70,16 @@ class Predictor:
         machine.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        files = {} if self._pinned else model_files(self.folder)
-        return received, (Predictor, self._pinned or str(self.folder), files, asdict(self.options))
+        files = {} if self._pinned else self._files or model_files(self.folder)
+        return received, (Predictor, self._pinned or self._source, files, asdict(self.options))
 
     def __repr__(self) -> str:
-        return f"Predictor({str(self.folder)!r}, task={self.task.name!r}, int8={self.int8})"
+        return f"Predictor({self._source!r}, task={self.task.name!r}, int8={self.int8})"
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the model's files are. Those of a pickle are written out only when asked for."""
+        return unpacked(self._files, owner=self)
 
     @property
     def engine(self) -> str:
@@ -137,6 +146,10 @@ class Predictor:
                 f"Give an Arrow RecordBatch or Table, not a {type(batch).__name__}. For pandas or "
                 "polars, use alberti.predict_frame."
             )
+        try:
+            batch.validate(full=True)
+        except arrow.ArrowInvalid as error:
+            raise DataError(f"The batch is damaged: {error}. Mend or drop that value.") from error
         names = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
         reading, options = ReadOptions(text_columns=names), AnswerOptions(top_k, min_score)
         self.task.warn_of_ignored(options)
@@ -155,6 +168,15 @@ class Predictor:
         return self._stacked([*map(self.task.probabilities, self._outputs(inputs))])
 
     # The rest is for Alberti's own commands.
+
+    @classmethod
+    def from_files(cls, source: str, files: Files, **options: Any) -> Self:
+        """It leaves nothing on the disk, since a worker may be killed before it can tidy up."""
+        with tempfile.TemporaryDirectory(prefix="alberti-") as scratch:
+            model = cls(write_files(files, Path(scratch)), **options)
+        model.name, model._source, model._files = source, source, files
+        del model.folder
+        return model
 
     @property
     def answers_in_c(self) -> bool:
