@@ -105,7 +105,7 @@ class ForeignEmbedder(ForeignTeacher):
         parts = (text for row in rows.examples for text in (row.text, row.pair))
         texts = list(dict.fromkeys(text for text in parts if text is not None))
         found = self.network.encode(texts, batch_size=BATCH_TEXTS, show_progress_bar=False)
-        vectors = dict(zip(texts, found, strict=True))
+        vectors = dict[str | None, np.ndarray](zip(texts, found, strict=True))
         return [
             np.stack(
                 [vectors[row.text if n < item.layout else row.pair] for n in range(item.reads)]

@@ -19,7 +19,12 @@ from alberti.tasks.embed import UnsupportedPooling
 from alberti.text import Tokenizer
 from alberti.text.specials import Template, UnsupportedSetting
 from alberti.training.bases import read_trainable
-from alberti.training.teacher.foreign import ForeignClassifier, ForeignEmbedder, ForeignTagger
+from alberti.training.teacher.foreign import (
+    ForeignClassifier,
+    ForeignEmbedder,
+    ForeignTagger,
+    ForeignTeacher,
+)
 from alberti.training.teacher.interface import Teacher
 from alberti.training.teacher.native import NativeTeacher
 
@@ -27,6 +32,11 @@ log = logging.getLogger("alberti")
 
 EXTRA = "teachers"
 UNSUPPORTED = (UnsupportedNetwork, UnsupportedPooling, UnsupportedSetting)
+KINDS: dict[str, type[ForeignTeacher]] = {
+    "sequence": ForeignClassifier,
+    "token": ForeignTagger,
+    "pool": ForeignEmbedder,
+}
 SKIPPED_POSITIONS = 2  # RoBERTa and its kin, such as MPNet, leave this many unused.
 
 
@@ -75,8 +85,7 @@ def _foreign_teacher(name: str, wanted: str | None) -> Teacher:
             f"The tokenizer of {name} cannot say where its tokens lie in a text, which a tagger "
             "needs. Choose a model that has a tokenizer.json."
         )
-    kinds = {"sequence": ForeignClassifier, "token": ForeignTagger, "pool": ForeignEmbedder}
-    return kinds[task.head_kind](
+    return KINDS[task.head_kind](
         name=hub.pinned_name(folder) or folder.resolve().name,
         task=replace(task, max_length=min(task.max_length, length)),
         head=Head(task.head_kind, width),
