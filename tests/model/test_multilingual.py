@@ -14,6 +14,7 @@ from alberti.config import Head
 from alberti.data import Example
 from alberti.publishing import save_model
 from alberti.quantization.words import with_coarse_words
+from alberti.tasks.classify import Classify
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases
 from alberti.training.settings import ALBERT
@@ -35,7 +36,7 @@ TEXTS = ["房间很好"] * 20 + ["服务很差, dull"]
     ],
 )
 def test_the_base_suits_the_text(text, base):
-    assert bases.candidate_bases("auto", [Example(text)])[0] == base
+    assert bases.candidate_bases("auto", [Example(text)], Classify(texts=1))[0] == base
 
 
 def test_fit_takes_the_chosen_base_and_only_rounds_its_words(tmp_path, monkeypatch):

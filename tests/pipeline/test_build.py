@@ -18,11 +18,17 @@ import alberti
 from alberti import checkpoint
 from alberti.compression import exits, ngrams
 from alberti.config import PRESETS
+from alberti.data import ReadOptions
 from alberti.pipeline import sweep
 from alberti.pipeline.tuning import Tuner
+from alberti.publishing.card import render_card
+from alberti.publishing.licences import LICENCES
 from alberti.sklearn import AlbertiClassifier
-from alberti.training import bases, cut, defaults
+from alberti.training import bases, cut, defaults, encoders
+from alberti.training.job import load_job
 from alberti.training.loop.folder import RunFolder
+from alberti.training.reading import Sources, read_split
+from alberti.training.settings import FitSettings
 
 ROWS = list(dict(tiny.reviews(240)).items())
 UNSEEN = tiny.reviews(300, seed=9)
@@ -234,14 +240,70 @@ def test_a_model_that_loses_to_its_rival_is_no_success(cli, tmp_path):
     assert "loses to" in (tmp_path / "m/README.md").read_text(encoding="utf-8")
 
 
+@pytest.fixture(scope="module")
+def reader(hub, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    return str(alberti.fit(toy.rows("qa", 400), folder, base=hub, **tiny.QUICK).output)
+
+
 @pytest.mark.slow
-def test_a_reader_that_knows_the_task_is_kept_if_the_cut_harms_it(hub, tmp_path, monkeypatch):
-    rows = toy.rows("qa", 400)
-    reader = alberti.fit(rows, tmp_path / "reader", base=hub, **tiny.QUICK).output
-    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [str(reader)])
+def test_a_reader_that_knows_the_task_is_kept_if_the_cut_harms_it(reader, tmp_path, monkeypatch):
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [reader])
     monkeypatch.setattr(cut, "SIZES", [cut.Size(0, 0)])
     result = alberti.build(toy.rows("qa", 600, seed=1), tmp_path / "m", max_steps=1, **QUIET)
     assert result.training["kept"] == "frozen encoder" and result.scores["f1"] > 0.9
+
+
+@pytest.mark.slow
+def test_a_named_reader_gets_a_focus_and_says_so(reader, tmp_path):
+    result = alberti.build(toy.rows("qa", 200, seed=1), tmp_path, base=reader, max_steps=1, **QUIET)
+    assert alberti.load(tmp_path).task.focus == 0.2 and result.scores["f1"] > 0.9
+    for text in (result.summary, (tmp_path / "README.md").read_text(encoding="utf-8")):
+        assert "passes over the sentences" in text
+
+
+@pytest.mark.slow
+def test_a_reader_keeps_its_focus_when_it_is_tuned_again(tmp_path):
+    rows, quick = toy.rows("qa", 60), {"max_steps": 1, **QUIET}
+    first = alberti.fit(rows, tmp_path / "first", base="auto", **quick).output
+    again = alberti.fit(rows, tmp_path / "again", base=first, **quick).output
+    assert alberti.load(again).task.focus == alberti.load(first).task.focus == 0.7
+
+
+@pytest.mark.slow
+def test_a_reader_that_does_not_fit_whole_gives_way(hub, reader, tmp_path, monkeypatch):
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [reader, hub])
+    monkeypatch.setattr(encoders, "layers_within", lambda *_: 2)
+    alberti.fit(toy.rows("qa", 60), tmp_path, base="auto", max_steps=1, **QUIET)
+    assert checkpoint.read_description(tmp_path).history["settings"]["base"] == "small"
+
+
+@pytest.mark.slow
+def test_a_start_that_knows_the_labels_keeps_its_head(hub, tmp_path, monkeypatch):
+    pairs = [(text, "a film", label) for text, label in ROWS]
+    knowing = alberti.fit(pairs, tmp_path / "knowing", base=hub, **tiny.QUICK).output
+    monkeypatch.setattr(bases, "candidate_bases", lambda *_: [str(knowing)])
+    result = alberti.build(pairs, tmp_path / "m", max_steps=1, **QUIET)
+    assert alberti.load(result.output).config.pooling == "first"
+    assert result.scores["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("task", ["pairs", "qa"])
+def test_a_run_of_an_earlier_release_keeps_reading_as_it_did(hub, task):
+    rows = toy.rows(task, 40) if task == "qa" else [(t, "a film", y) for t, y in ROWS]
+    settings = FitSettings(base="auto")
+    split = read_split(Sources(rows, None, None, ReadOptions()), settings)
+    earlier = {"choice": {"name": hub, "layers": 3, "reason": ""}}
+    job = load_job(split.resuming(earlier), settings, bases.BaseChoice(**earlier["choice"]))
+    assert job.base.config.pooling == "first" and not job.task.settings().get("focus")
+
+
+def test_the_card_credits_the_start_with_its_licence(built):
+    model = checkpoint.read_description(built.output)
+    card = render_card(replace(model, sources=(f"{bases.READER}@1234", "tuned"), history={}))
+    assert f"{bases.READER}, whose licence is CC-BY-4.0" in card
+    starts = [*bases.SMALL_ENCODERS, *bases.MULTILINGUAL_ENCODERS, *bases.WIDE_ENCODERS]
+    assert {*starts, *bases.RERANKERS, *bases.MULTILINGUAL_RERANKERS} == LICENCES.keys()
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 import tiny
 
 from alberti.data import Example, Span
+from alberti.publishing import standing
 from alberti.tasks.passages import Sentences
 from alberti.tasks.qa import QuestionAnswering
 from alberti.tasks.tag import Tag
@@ -91,3 +92,19 @@ def test_the_focus_is_one_that_keeps_the_training_answers():
     assert focus([near] * 99 + [far], is_novice=False) == 0.2
     assert focus([near] * 90 + [far] * 10, is_novice=False) == 0
     assert focus([near] * 90 + [far] * 10, is_novice=True) == 0.7
+
+
+@pytest.mark.parametrize(
+    ("score", "loses", "ties"),
+    [(0.7, True, False), (0.79, False, True), (0.81, False, True), (0.9, False, False)],
+)
+def test_a_lead_within_the_noise_is_a_tie(score, loses, ties):
+    history = {
+        "rival": {"name": "dictionary", "score": 0.8, "error": 0.02},
+        "settings": {"task": "tag", "metric": "f1"},
+        "scores": {"model": {"f1": score}},
+        "training": {"steps": 5, "planned_steps": 9, "stopped_early": False},
+    }
+    loss = standing.loss(history) or ""
+    assert ("--time-budget" in loss, bool(standing.tie(history))) == (loses, ties)
+    assert "--audit" not in loss  # It is for classes only.

@@ -5,12 +5,15 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from alberti import checkpoint
 from alberti.api.fit import FitResult, fit_result, run_folder
 from alberti.compression.settings import Goal
 from alberti.data import Source
 from alberti.files import File
 from alberti.messages import shown
+from alberti.publishing import standing
 from alberti.publishing.card import NO_SCORE
+from alberti.tasks import task_of
 from alberti.tasks.labels import in_words
 from alberti.training.reading import Sources
 from alberti.training.settings_file import BUILD_DEFAULTS, resolve_fit
@@ -72,15 +75,18 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
     from alberti.compression.report import speed_and_size, what_it_is
 
     found, folder = history["compression"], shlex.quote(str(result.output))
-    cost = f"Its int8 weights and early exits cost it about {max(0, found['drop']):.1f} points."
+    task = task_of(checkpoint.read_description(result.output), folder)
+    cost = f"Compressing the tuned model cost about {max(0, found['drop']):.1f} points."
     advice = (
         "More labels would help. To choose rows: "
         f"alberti suggest POOL --model {folder} --count 100 -o rows.csv"
     )
     lines = [
         what_it_is(found),
+        task.shortcut(),
         _what_taught_it(history),
         _score(result, interval) if result.scores else NO_SCORE,
+        standing.tie(history),
         f"{speed_and_size(found)} {cost}",
         history.get("more_labels", {}).get("summary") if result.scores else advice,
         f"Next: alberti predict {folder} FILE",

@@ -106,7 +106,8 @@ def reference_of(
     unseen = unseen[: min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(unseen)))]
     # Labelled rows judge no exits if the folds left none, or if they may have trained the model.
     judging = len(with_exits) if by_folds else len(held) * bool(record.train)
-    can_judge = task.classifies and has_expected_drop(task)  # Others are calibrated on these rows.
+    # Other tasks are calibrated again on the judged rows, which must therefore have labels.
+    can_judge = task.classifies and has_expected_drop(task)
     if can_judge and len(unseen) >= max(FEWEST_JUDGED, judging):
         outputs = [own / temperature for own in outputs_of(original, task, unseen)]
         judged = Scored(EncodedRows.of(unseen, task, model.tokenizer), outputs)

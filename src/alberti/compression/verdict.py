@@ -2,9 +2,9 @@
 
 A setting passes if its drop plus one standard error is within `--max-drop`, and no label clearly
 loses over three times that in recall. The drop is against the model at full depth in fp32: the
-expected drop for a classifier's own rounding and exits, and by labels for all else. A model's own
-plain int8 has no safer setting to fall back on, so it needs no margin. Settings are tried from safe
-to bold until one fails, so that luck cannot pick a winner from among many.
+expected drop for a model's own rounding and exits, where its metric has one, and by labels for all
+else. A model's own plain int8 has no safer setting to fall back on, so it needs no margin. Settings
+are tried from safe to bold until one fails, so that luck cannot pick a winner from among many.
 """
 
 import math

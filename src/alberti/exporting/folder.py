@@ -88,6 +88,7 @@ def _speedups(predictor: Predictor) -> tuple[list[str], list[str]]:
         "filling batches again after rows leave": config.thresholds,
         f"the work that {config.pattern} attention skips": config.pattern != "full",
         "the prompt, which is in task.json": bool(task.settings().get("prompt")),
+        "passing over sentences that do not match the question": bool(task.settings().get("focus")),
         "sorting texts by length": True,
         "windows for long texts": True,
     }

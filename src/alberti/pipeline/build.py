@@ -14,6 +14,7 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.report import Yardstick, speed_and_size, what_it_is
 from alberti.compression.settings import Goal
 from alberti.config import PRESETS
+from alberti.errors import CheckFailed
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.compress import checked, fastest
 from alberti.pipeline.few_shot import self_labelled
@@ -21,6 +22,7 @@ from alberti.pipeline.fit import fit_model, prepare
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.sweep import sweep
+from alberti.publishing import standing
 from alberti.tasks import Task
 from alberti.training.data import digest
 from alberti.training.job import Job
@@ -28,7 +30,6 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
 from alberti.training.reading import Sources
-from alberti.training.rivals import beating_rivals
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
 from alberti.training.teacher.native import NativeTeacher
@@ -50,7 +51,11 @@ def build(
         }
         toml = to_toml(settings, goal, sources.reading)
         history = carry_out(run, identity, toml, partial(_both_halves, job, settings, goal))
-        return beating_rivals(checked(history, goal), folder.folder)
+        if loss := standing.loss(checked(history, goal)):
+            raise CheckFailed(
+                f"{loss} The model is in {folder.folder}, to look at and not to ship."
+            )
+        return history
 
 
 def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Checkpoint:
@@ -80,6 +85,9 @@ def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint
     metrics, count = history["validation"]["metrics"], history["validation"]["examples"]
     own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
     history["scores"] = first["scores"] | {"model": {"examples": count} | own}
+    # It is the saved model that has to beat the rival, and its score is not the tuned one's.
+    others = [each for each in history["warnings"] if each != standing.loss(first)]
+    history["warnings"] = [*others, *filter(None, [standing.loss(history)])]
     return replace(fast, history=history)
 
 

@@ -21,7 +21,7 @@ from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.selection import tune_and_select
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
-from alberti.training.encoders import choose_encoder, named_for_cutting
+from alberti.training.encoders import choose_encoder, named_choice
 from alberti.training.heads.carried import warn_of_dropped_labels
 from alberti.training.job import Job, layers_within, load_job
 from alberti.training.layers import check_freezing
@@ -75,7 +75,7 @@ def prepare(
         )
         log.info(f"--base auto takes {chosen.name}, with {chosen.layers} layers. {chosen.reason}")
         choice = asdict(chosen)
-    elif goal and not choice and (named := named_for_cutting(split, settings, megabytes)):
+    elif goal and not choice and (named := named_choice(split, settings, megabytes)):
         choice = asdict(named)
     job = load_job(split, settings, BaseChoice(**choice) if choice else None)
     if megabytes and not choice:

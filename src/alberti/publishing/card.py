@@ -7,6 +7,8 @@ from typing import Any
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.threshold import calibration_of
+from alberti.publishing import standing
+from alberti.publishing.licences import licence_of
 from alberti.tasks import TASKS, Task
 from alberti.terminal import printable
 
@@ -44,6 +46,9 @@ def render_card(model: Description) -> str:
     lines += [f"print(model.predict([{sample}]))", "```", ""]
     opens = "also opens" if model.interchangeable else "does not open"
     lines += [f"This folder {opens} in transformers.", ""]
+    if task and (shortcut := task.shortcut()):
+        lines += [shortcut, ""]
+    lines += _credit(model.sources)
     if warnings := history.get("warnings"):
         lines += ["## Warnings", "", *(f"- {_text(warning)}" for warning in warnings), ""]
     if calibration := calibration_of(model):
@@ -97,6 +102,16 @@ def _title(model: Description, task: Task | None) -> str:
     return _text(f"{title} ({', '.join(traits)})")
 
 
+def _credit(sources: Sequence[str]) -> list[str]:
+    """It follows the weights through every command, since their sources do."""
+    return [
+        f"These weights are changed from those of {_text(source.partition('@')[0])}, whose licence "
+        f"is {licence}. Keep this credit with any copy.\n"
+        for source in sources
+        if (licence := licence_of(source))
+    ]
+
+
 def _calibration(found: Mapping[str, Any]) -> list[str]:
     lines = ["## When it abstains", "", _text(found["summary"]), ""]
     lines += ["The other figures on this card are from before that, and count every answer.", ""]
@@ -127,6 +142,8 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         lines.append(
             f"These {count:,} rows also chose the model, so expect a little less on new data."
         )
+    if tie := standing.tie(history):
+        lines.append(_text(tie))
     if "quantization" in history:
         lines.append("They were scored before quantization.")
     if "unseen_share" in validation.get("metrics", {}):

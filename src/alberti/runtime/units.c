@@ -1,5 +1,5 @@
-// A tagger's units, as the patterns of tasks/tag.py find them. The model has a table of the classes
-// of characters in those patterns.
+// A tagger's units, as the patterns of tasks/units.py find them. The model has a table of the
+// classes of characters in those patterns.
 
 #include "inputs.h"
 #include "memory.h"

@@ -2,22 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from re import Pattern
 
 from alberti.data import Example, Span
+from alberti.tasks.units import UNIT
 
 MOST_UNITS = 12  # of a phrase
 
 
-def tagged_by_dictionary(
-    train: Sequence[Example], texts: Sequence[str], unit: Pattern[str]
-) -> list[list[Span]]:
-    """Phrases start and end where a `unit` does. Of those that overlap, the first longest wins."""
+def tagged_by_dictionary(train: Sequence[Example], texts: Sequence[str]) -> list[list[Span]]:
+    """Phrases start and end where a unit does. Of those that overlap, the first longest wins."""
     marked = Counter((e.text[s.start : s.end], s.label) for e in train for s in e.spans)
     labels = {phrase: label for (phrase, label), _ in reversed(marked.most_common())}
 
     def found(text: str) -> Iterator[Span]:
-        units, taken = [match.span() for match in unit.finditer(text)], 0
+        units, taken = [match.span() for match in UNIT.finditer(text)], 0
         for first, (start, _) in enumerate(units):
             ends = [
                 end for _, end in units[first : first + MOST_UNITS] if text[start:end] in labels

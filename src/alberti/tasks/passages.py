@@ -9,7 +9,7 @@ import numpy as np
 
 from alberti.data.examples.tags import UNSPACED
 
-_SENTENCE_END = re.compile(r"""[.!?]["”’)]*\s+|[。！？；\n]+\s*""")
+_SENTENCE_END = re.compile(r"""[.!?؟।]["”’)]*\s+|[。！？；\n]+\s*""")
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 STEM_LETTERS = 5
 # What a term counts for when it is only in the sentence before, which a pronoun may refer to, or

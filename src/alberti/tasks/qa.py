@@ -1,12 +1,10 @@
 """Question answering: the part of a passage that answers a question, or none."""
 
 import logging
-import re
-import unicodedata
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +16,7 @@ from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import Target
 from alberti.tasks.passages import Sentences
+from alberti.tasks.spans import PassageWindows, SpanLogits, answer_edges
 from alberti.tasks.squad import match_and_f1, words
 from alberti.tasks.task import Task
 from alberti.text import Tokenizer, window_starts
@@ -26,25 +25,12 @@ log = logging.getLogger("alberti")
 
 QUESTION_TOKENS, ANSWER_TOKENS, STRIDE = 64, 30, 128
 MOST_OVERLAP = 384  # long windows go further apart, or each token would be read dozens of times
-CANDIDATES = 20  # starts, and ends, tried in each window
 THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
 LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
 # Each `focus` to try, with the share of the training rows' answers that it may pass over.
 FOCUS_LIMITS = {0.2: 0.015, 0.1: 0.015}
 FOCUS_LIMITS_FOR_NOVICES = {0.7: 0.25, 0.4: 0.25} | FOCUS_LIMITS
 MATCH_WEIGHTS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0)
-_RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")  # a longer one may not fit an answer
-
-
-class PassageWindows(NamedTuple):
-    """Arrays have a row for each token of the passage that is read."""
-
-    offsets: np.ndarray  # [tokens, 2]
-    starts: list[int]  # of each window among those tokens
-    width: int  # of every window
-    edges: np.ndarray  # [tokens, 2]: whether an answer may start, and end, at each
-    places: np.ndarray  # [tokens]: of each in the whole passage
-    matches: np.ndarray  # [tokens]: how well its sentence matches the question, up to 1
 
 
 @dataclass(frozen=True)
@@ -95,6 +81,14 @@ class QuestionAnswering(Task):
         if not (0 <= self.focus <= 1 and 0 <= self.match_weight < np.inf):
             raise UsageError("focus must be from 0 to 1, and match_weight at least 0.")
 
+    def shortcut(self) -> str | None:
+        if not self.focus:
+            return None
+        return (
+            "It passes over the sentences that share few words with the question, and misses any "
+            "answer there. The scores count those misses."
+        )
+
     def sample_input(self) -> str:
         return '{"question": "Who?", "context": "A passage."}'
 
@@ -109,6 +103,14 @@ class QuestionAnswering(Task):
             log.info(f"{unanswerable:,} questions have no answer, so the model learns to abstain.")
         longest = max(ANSWER_TOKENS, round(1.25 * np.percentile(lengths, 99)))
         return replace(self, answer_tokens=longest, no_answer_threshold=0 if unanswerable else None)
+
+    def for_base(self, settings: Mapping[str, Any]) -> Self:
+        """A base that was tuned on short passages goes on with them."""
+        return replace(self, focus=settings.get("focus", 0.0))
+
+    @property
+    def learned_as_novice(self) -> bool:
+        return self.focus > max(FOCUS_LIMITS)
 
     def focused(self, examples: Sequence[Example], *, is_novice: bool) -> Self:
         """With as much of each passage passed over as these rows allow.
@@ -142,21 +144,10 @@ class QuestionAnswering(Task):
         return replace(example, group=example.group or example.pair)
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
-        targets = []
-        for example, item in zip(examples, items, strict=True):
-            offsets, starts, width, *_ = item.layout
-            ends = np.zeros((len(starts), 2), np.int64)  # [CLS], where a window lacks the answer
-            if example.spans:
-                begin, end, _ = example.spans[0]
-                real = offsets[:, 0] < offsets[:, 1]
-                tokens = np.flatnonzero(real & (offsets[:, 1] > begin) & (offsets[:, 0] < end))
-                parts = [tokens[(tokens >= start) & (tokens < start + width)] for start in starts]
-                most = max(map(len, parts))  # all of it, unless no window is long enough
-                for row, start, part in zip(ends, starts, parts, strict=True):
-                    if len(part) == most > 0:
-                        row[:] = 1 + part[[0, -1]] - start
-            targets.append(Target(ends, len(starts)))
-        return targets
+        return [
+            Target(item.layout.ends_of(next(iter(example.spans), None)), len(item.sequences))
+            for example, item in zip(examples, items, strict=True)
+        ]
 
     def baselines(
         self, train: Sequence[Example], valid: Sequence[Example]
@@ -211,7 +202,12 @@ class QuestionAnswering(Task):
         for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True):
             offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
             sentences = Sentences.of(text if self.focus else "")
-            passages[text] = np.array(pieces.ids, int), offsets, _edges(text, offsets), sentences
+            passages[text] = (
+                np.array(pieces.ids, int),
+                offsets,
+                answer_edges(text, offsets),
+                sentences,
+            )
         items, specials = [], tokenizer.special_count(pair=True)
         questions = tokenizer.encode([example.text for example in examples])
         for example, whole in zip(examples, questions, strict=True):
@@ -236,31 +232,8 @@ class QuestionAnswering(Task):
             items.append(Item(windows, cut, len(starts) > 1, layout))
         return items
 
-    def _spans(
-        self, layout: PassageWindows, outputs: np.ndarray
-    ) -> tuple[dict[tuple[int, int], float], float]:
-        """Places in the passage with their logits, the best first; and "no answer"'s logit."""
-        windows = outputs.reshape(len(layout.starts), 1 + layout.width, 2).astype(np.float64)
-        found: list[tuple[float, int, int]] = []
-        for start, window in zip(layout.starts, windows, strict=True):
-            offsets = layout.offsets[start : start + layout.width]
-            allowed = (
-                np.flatnonzero(side) for side in layout.edges[start : start + layout.width].T
-            )
-            firsts, lasts = (
-                tokens[np.argsort(-window[1 + tokens, side], kind="stable")[:CANDIDATES]]
-                for side, tokens in enumerate(allowed)
-            )
-            length = layout.places[start + lasts] - layout.places[start + firsts, None]
-            i, j = np.nonzero((length >= 0) & (length < self.answer_tokens))
-            logits = window[1 + firsts[i], 0] + window[1 + lasts[j], 1]
-            logits -= self.match_weight * (1 - layout.matches[start + firsts[i]])
-            columns = (-logits, offsets[firsts[i], 0], offsets[lasts[j], 1])
-            found += zip(*(column.tolist() for column in columns), strict=True)
-        spans: dict[tuple[int, int], float] = {}
-        for cost, begin, end in sorted(found):
-            spans.setdefault((begin, end), -cost)
-        return spans, float(windows[:, 0].sum(1).min())
+    def _spans(self, layout: PassageWindows, outputs: np.ndarray) -> tuple[SpanLogits, float]:
+        return layout.spans(outputs, self.answer_tokens, self.match_weight)
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
@@ -373,19 +346,6 @@ def _sentence(example: Example) -> Extract:
     sentences = Sentences.of(passage := example.pair or "")
     start, end = sentences.bounds[sentences.matches(example.text).argmax() :][:2].tolist()
     return Extract(passage[start:end], start, end, 1.0)
-
-
-def _edges(text: str, offsets: np.ndarray) -> np.ndarray:
-    """No answer cuts a run of digits, or of letters with case. Other scripts join their words."""
-    edges = np.ones(len(text) + 1, bool)
-    for run in _RUN.finditer("".join(map(_kind, text))):
-        edges[run.start() + 1 : run.end()] = False
-    return edges[offsets] & (offsets[:, :1] < offsets[:, 1:])
-
-
-def _kind(letter: str) -> str:
-    is_letter = letter.lower() != letter.upper() or unicodedata.combining(letter)
-    return "0" if letter.isdecimal() else "a" if is_letter else " "
 
 
 def _measure(example: Example, answer: str | None) -> tuple[float, float]:

@@ -1,10 +1,5 @@
-"""Tagging: entities in a text.
+"""Tagging: entities in a text, from a tag for each of its units."""
 
-The model tags units: runs of letters, single Chinese characters and single symbols, each read
-at its first token. They come from the text alone, so training and prediction see the same ones.
-"""
-
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -12,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, starmap
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from alberti.data import Dataset, Example, LabelKind, Span
-from alberti.data.examples.tags import UNSPACED, join_words, plain_prefix, tagged_runs
+from alberti.data.examples.tags import join_words, plain_prefix, tagged_runs
 from alberti.errors import DataError
 from alberti.tasks import entity_scores, metrics
 from alberti.tasks.calibration import Tempered, softmax, softmax_temperature
@@ -27,27 +22,8 @@ from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.task import Task
-from alberti.text import Pieces, Tokenizer, window_starts
-from alberti.text.vocabularies import EMOJI, EMOJI_MARKS
-
-# The runtime gets these classes of characters as a table, and has the patterns in its units.c.
-LETTER, SYMBOL = rf"[^\W_{UNSPACED}]", r"[^\w\s]"
-MARK = r"[\u0300-\u036f\u20d0-\u20ff\ufe00-\ufe0f\U0001f3fb-\U0001f3ff]"  # accents, skin tones
-EMOJI_PART, EMOJI_MARK = rf"[{EMOJI}\u200d\U000e0020-\U000e007f]", f"[{EMOJI_MARKS}]"
-LINE_BREAK = "[\n\v\f\r\x85\u2028\u2029]"
-
-_UNIT = re.compile(rf"(?:{LETTER}{MARK}*)+|\S(?:{MARK}|\u200d{SYMBOL})*")
-_EMOJI = re.compile(rf"(?:.{EMOJI_MARK}++|{EMOJI_PART})++")
-_LINE_BREAK = re.compile(LINE_BREAK)
-
-Place = tuple[int, int]
-
-
-class Unit(NamedTuple):
-    start: int
-    end: int
-    first: int  # the index of its first token or, in a word, of its first unit
-    after_break: bool = False  # whether it follows a line break that the model cannot see
+from alberti.tasks.units import BREAK, EMOJI_RUN, UNIT, Place, grouped, in_windows
+from alberti.text import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -109,8 +85,8 @@ class Tag(Task, Tempered):
             raise DataError(f"{dataset.name} marks no entity at all. Tag some, to learn from.")
         tags = ("O", *(f"{place}-{kind}" for kind in types for place in "BI"))
         marked = [(e.text[s.start : s.end], s.label) for e in dataset.examples for s in e.spans]
-        emoji = sorted_labels(kind for text, kind in marked if _EMOJI.fullmatch(text))
-        multiline = sorted_labels(kind for text, kind in marked if _LINE_BREAK.search(text))
+        emoji = sorted_labels(kind for text, kind in marked if EMOJI_RUN.fullmatch(text))
+        multiline = sorted_labels(kind for text, kind in marked if BREAK.search(text))
         return replace(self, labels=tags, emoji_types=emoji, multiline_types=multiline)
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
@@ -121,7 +97,7 @@ class Tag(Task, Tempered):
 
     def output_scale(self, examples: Sequence[Example]) -> OutputScale:
         """Start from each tag's frequency, or the first steps would all go to learning O."""
-        units = ([match.span() for match in _UNIT.finditer(e.text)] for e in examples)
+        units = ([match.span() for match in UNIT.finditer(e.text)] for e in examples)
         tags = np.concatenate([*map(self._tags, examples, units)])
         counts = np.bincount(tags, minlength=len(self.labels)) + 1
         return OutputScale(np.log(counts / counts.max()))
@@ -155,7 +131,7 @@ class Tag(Task, Tempered):
         texts = [example.text for example in valid]
         answers = [
             Entities([Entity(text[start:end], kind, start, end, 1.0) for start, end, kind in spans])
-            for text, spans in zip(texts, tagged_by_dictionary(train, texts, _UNIT), strict=True)
+            for text, spans in zip(texts, tagged_by_dictionary(train, texts), strict=True)
         ]
         return {"dictionary": answers}
 
@@ -168,46 +144,15 @@ class Tag(Task, Tempered):
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         texts = [example.text for example in examples]
         pairs = zip(texts, tokenizer.pieces(texts), strict=True)
-        return [self._item(text, pieces, tokenizer) for text, pieces in pairs]
-
-    def _item(self, text: str, pieces: Pieces, tokenizer: Tokenizer) -> Item:
-        units = _grouped(pieces.offsets, [match.span() for match in _UNIT.finditer(text)])
-        if not tokenizer.is_byte_level and _LINE_BREAK.search(text):
-            units[1:] = [
-                unit._replace(after_break=bool(_LINE_BREAK.search(text, before.end, unit.start)))
-                for before, unit in pairwise(units)
-            ]
-        room = self.max_length - 2
-        long = len(pieces.ids) > room
-        starts = window_starts(len(pieces.ids), room, room * 3 // 4)
-        starts = tokenizer.truncated(starts, 1) if self.truncate else starts
-        # Windows overlap, and a unit is read in the one that gives it context on both sides.
-        borders = [
-            starts[0],
-            *((a + room + b) // 2 for a, b in pairwise(starts)),
-            starts[-1] + room,
+        return [
+            in_windows(*pair, tokenizer, self.max_length, truncate=self.truncate) for pair in pairs
         ]
-        firsts = [unit.first for unit in units]
-        cuts = [bisect_left(firsts, border) for border in borders]
-        windows = [
-            tokenizer.join(pieces.ids[start : start + room])._replace(
-                reads=[1 + first - start for first in firsts[a:b]]
-            )
-            for start, (a, b) in zip(starts, pairwise(cuts), strict=True)
-            if a < b
-        ]
-        return Item(
-            windows or [tokenizer.join([])],
-            truncated=long and self.truncate,
-            windowed=long and not self.truncate,
-            layout=units[cuts[0] : cuts[-1]],
-        )
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Entities:
         places = [unit[:2] for unit in item.layout]
-        words = _grouped(places, example.words or places)  # a given word takes its first unit's tag
+        words = grouped(places, example.words or places)  # a given word takes its first unit's tag
         scores = softmax(outputs[[word.first for word in words]] / self.temperature)
         tags = [self.prefixed_labels[number] for number in scores.argmax(1)]
         entities = []
@@ -218,7 +163,7 @@ class Tag(Task, Tempered):
             if kind in self.multiline_types:
                 breaks = []
             for line in starmap(range, pairwise([first, *breaks, stop])):
-                kept = [at for at in line if not _EMOJI.fullmatch(example.text, *words[at][:2])]
+                kept = [at for at in line if not EMOJI_RUN.fullmatch(example.text, *words[at][:2])]
                 if not kept and "O" in self.labels and kind not in self.emoji_types:
                     continue
                 head, last = (kept or line)[0], (kept or line)[-1]
@@ -285,19 +230,3 @@ class Tag(Task, Tempered):
 
     def agreement(self, first: Sequence[Entities], second: Sequence[Entities]) -> float:
         return fmean(map(metrics.overlap, map(self.decision, first), map(self.decision, second)))
-
-
-def _grouped(parts: Sequence[Place], wholes: Sequence[Place]) -> list[Unit]:
-    """Gather parts by the wholes that they lie in. Wholes that share a part become one."""
-    starts = [start for start, _ in wholes]
-    groups: list[Unit] = []
-    for index, (start, end) in enumerate(parts):
-        first, last = bisect_right(starts, start) - 1, bisect_left(starts, end) - 1
-        first += first < 0 or wholes[first][1] <= start
-        if start == end or first > last:
-            continue
-        if groups and wholes[first][0] < groups[-1].end:
-            groups[-1] = groups[-1]._replace(end=max(groups[-1].end, wholes[last][1]))
-        else:
-            groups.append(Unit(wholes[first][0], wholes[last][1], index))
-    return groups

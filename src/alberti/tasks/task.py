@@ -44,6 +44,10 @@ class Task(Supervision, Scoring):
         """What the model tells apart or estimates, for its card's title."""
         return in_words(self.labels)
 
+    def shortcut(self) -> str | None:
+        """A sentence for the user, if the model leaves part of its input unread."""
+        return None
+
     def sample_input(self) -> str:
         """An input in Python, for the card's example."""
         return '("a text", "another")' if self.texts == 2 else '"some text"'

@@ -11,6 +11,7 @@ from alberti.checkpoint.symbols import with_symbols
 from alberti.checkpoint.threshold import without_threshold
 from alberti.data import Example
 from alberti.errors import ModelError, UsageError
+from alberti.publishing.licences import licence_of
 from alberti.tasks import Task, stretched
 from alberti.tasks.coverage import MULTILINGUAL, has_english_letters, is_english
 from alberti.training.settings import ALBERT, AUTO, FitSettings, LoopSettings
@@ -21,19 +22,14 @@ SMALL_ENCODERS = ["intfloat/e5-small-v2", "sentence-transformers/all-MiniLM-L6-v
 MULTILINGUAL_ENCODERS = [MULTILINGUAL]
 RERANKERS = ["cross-encoder/ms-marco-MiniLM-L12-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"]
 MULTILINGUAL_RERANKERS = ["cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"]
-# These are twice as wide, and know what the small ones do not.
+# These are twice as wide. One has learned entailment, and the other to answer questions.
 INFERENCE_MODEL, READER = "cross-encoder/nli-MiniLM2-L6-H768", "deepset/tinyroberta-squad2"
 WIDE_ENCODERS = (ALBERT, INFERENCE_MODEL, READER)
-
-LICENCES = dict.fromkeys(
-    [*SMALL_ENCODERS, MULTILINGUAL, *RERANKERS, *MULTILINGUAL_RERANKERS, *WIDE_ENCODERS],
-    "Apache-2.0",
-) | {SMALL_ENCODERS[0]: "MIT", READER: "CC-BY-4.0"}
 
 
 @dataclass(frozen=True)
 class BaseChoice:
-    """What `auto` stands for."""
+    """What `auto` stands for, or how `build` is to treat a base that the user names."""
 
     name: str
     layers: int
@@ -57,30 +53,35 @@ def compares_texts(task: Task) -> bool:
     return task.texts == 2 and task.head_kind in ("sequence", "span")
 
 
-def small_encoders(examples: Sequence[Example], task: Task | None = None) -> list[str]:
+def small_encoders(examples: Sequence[Example], task: Task) -> list[str]:
     """Those for the task, and for the language of this text.
 
     Plain letters without English's small words may be Indonesian, or a list of English keywords.
     Such text gets the encoders of both kinds, and their probes decide.
     """
     english, multilingual = SMALL_ENCODERS, MULTILINGUAL_ENCODERS
-    if task and compares_texts(task):
+    if compares_texts(task):
         english, multilingual = RERANKERS, MULTILINGUAL_RERANKERS
     if is_english(examples):
         return list(english)
     return [*multilingual, *(english if has_english_letters(examples) else ())]
 
 
-def candidate_bases(base: str, examples: Sequence[Example], task: Task | None = None) -> list[str]:
+def candidate_bases(base: str, examples: Sequence[Example], task: Task) -> list[str]:
     """The models that `--base` may stand for, the most capable first. It needs no download."""
     if not is_auto(base):
         return [base]
-    small, kind = small_encoders(examples, task), task and task.head_kind
+    small, kind = small_encoders(examples, task), task.head_kind
     if not is_english(examples) or kind in ("token", "pool"):  # ALBERT is no better at these.
         return small[:1] if kind == "mask" else small
-    if task and compares_texts(task):
+    if compares_texts(task):
         return [READER if kind == "span" else INFERENCE_MODEL, *small]
     return [ALBERT] if kind == "mask" else [ALBERT, *small]  # Only it has a head that fills masks.
+
+
+def can_find_question(model: Checkpoint) -> bool:
+    """Block and sparse attention tell a question from its passage by its segment."""
+    return model.config.pattern == "full" or model.tokenizer.template.has_segments
 
 
 def credit(name: str, model: Checkpoint) -> dict[str, str]:
@@ -90,7 +91,7 @@ def credit(name: str, model: Checkpoint) -> dict[str, str]:
     return {
         "name": shown_name(repository),
         "revision": revision or "not known",
-        "licence": LICENCES.get(repository) or "not known",
+        "licence": licence_of(repository) or "not known",
     }
 
 

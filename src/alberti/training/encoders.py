@@ -63,6 +63,12 @@ class Candidate:
         """Passes that share their weights, as ALBERT's do, are tuned whole or not at all."""
         return self.layers if self.model.config.ffn_count < self.layers else 1
 
+    def suits(self, task: Task) -> bool:
+        """One that knows the task must fit whole, since its head reads its last layer."""
+        if task.head_kind == "span" and not bases.can_find_question(self.model):
+            return False
+        return self.fitting == self.layers or not knows_labels(self.model, task)
+
     def taken(self, layers: int, reason: str) -> BaseChoice:
         return BaseChoice(self.name, layers, reason, self.cuts, self.scored_rows)
 
@@ -73,15 +79,18 @@ def can_cut(model: Checkpoint, task: Task, settings: FitSettings) -> bool:
     return is_suited and model.config.hidden_size <= WIDEST_CUT
 
 
-def named_for_cutting(
-    split: Split, settings: FitSettings, megabytes: float | None
-) -> BaseChoice | None:
-    """For `build`: a base that the user names is cut too, unless it knows the task already."""
-    model = bases.load_base(settings.base, settings)
-    if knows_labels(model, split.task) or not can_cut(model, split.task, settings):
+def named_choice(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice | None:
+    """For `build`: a base that the user names is cut too, unless it knows the task already.
+
+    A reader that knows it still gets a focus, and is kept as it is if tuning harms it.
+    """
+    model, task = bases.load_base(settings.base, settings), split.task
+    knows_task = knows_labels(model, task)
+    cuts = can_cut(model, task, settings) and not knows_task
+    if not (cuts or (knows_task and task.head_kind == "span")):
         return None
-    layers = layers_within(_at_its_smallest(model), split, megabytes)
-    return BaseChoice(settings.base, layers, "It was named.", cuts=True) if layers else None
+    layers = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
+    return BaseChoice(settings.base, layers, "It was named.", cuts) if layers else None
 
 
 def probe_score(states: np.ndarray, targets: np.ndarray) -> float:
@@ -103,6 +112,7 @@ def choose_encoder(
 ) -> BaseChoice:
     """One of the `names`, which are the most capable first, to be tuned in `seconds`."""
     candidates = _load_candidates(names, split, settings, device, seconds, megabytes)
+    candidates = [each for each in candidates if each.suits(split.task)] or candidates
     if knows_labels((first := candidates[0]).model, split.task):
         return first.taken(first.fitting, "It knows the task already.")
     in_time = [each for each in candidates if each.affordable >= each.fewest_layers]

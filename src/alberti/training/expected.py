@@ -77,7 +77,7 @@ def has_expected_drop(task: Task) -> bool:
 
 @dataclass(frozen=True)
 class ExpectedByTask:
-    """For a task that is not a classifier's, and says itself what a change costs."""
+    """For tags, numbers and answers, where the task's `change_costs` prices a change."""
 
     task: Task
     judged: Scored

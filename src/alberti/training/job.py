@@ -17,7 +17,7 @@ from alberti.tasks.coverage import language_note, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.tasks.qa import QuestionAnswering
-from alberti.training.bases import BaseChoice, is_auto, load_base, with_base
+from alberti.training.bases import BaseChoice, can_find_question, is_auto, load_base, with_base
 from alberti.training.data import EncodedRows, TrainingData, digest
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import knows_labels
@@ -96,8 +96,7 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     if not is_auto(settings.base) and (note := language_note(texts, base.tokenizer)):
         log.warning(note)
         split = replace(split, warnings=[*split.warnings, note])
-    has_pattern = base.config.pattern != "full"
-    if task.head_kind == "span" and has_pattern and not base.tokenizer.template.has_segments:
+    if task.head_kind == "span" and not can_find_question(base):
         raise UsageError(
             f"--attention {base.config.pattern} finds the question by its segment, and {name} has "
             "no segments. Give --attention full, or an ALBERT, BERT or ELECTRA as the base."
@@ -107,7 +106,9 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
         base = first_passes(base, len(base.config.passes) - 1)
     if choice:
         base = first_passes(base, choice.layers)
-        reads_mean = choice.is_tuned_lightly and task.head_kind == "sequence"
+        # A head that knows the labels reads [CLS], and would make nothing of the mean state.
+        keeps_pooling = knows_labels(base, task) or (split.is_older_run and task.texts == 2)
+        reads_mean = choice.is_tuned_lightly and task.head_kind == "sequence" and not keeps_pooling
     else:
         stored = checkpoint.read_description(base.folder or name)
         reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
@@ -120,9 +121,9 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     elif split.is_few_shot:
         base, split = with_small_words(base, split)
     task = with_base(task, base, settings)
-    if choice and isinstance(task, QuestionAnswering):
-        is_novice = len(split.train) < MANY_ROWS and not knows_labels(base, task)
-        task = task.focused(split.train, is_novice=is_novice)
+    if isinstance(task, QuestionAnswering) and (choice or task.focus) and not split.is_older_run:
+        is_new_to_it = task.learned_as_novice or not knows_labels(base, task)
+        task = task.focused(split.train, is_novice=is_new_to_it and len(split.train) < MANY_ROWS)
     if choice and choice.scored_rows and choice.scored_rows < len(split.held_out):
         log.warning(
             f"There is time to score only {choice.scored_rows:,} of the {len(split.held_out):,} "

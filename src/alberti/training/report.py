@@ -8,6 +8,7 @@ from typing import Any
 from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
+from alberti.publishing import standing
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
 from alberti.training.data import Scored
@@ -81,7 +82,7 @@ def _with_scores(
         for name, given in {"model": answers, **baselines, **outcome.rivals}.items()
     }
     validation = card_scores(task, examples, answers)
-    warnings = _warnings(task, scores, training, task.is_constant(examples, answers))
+    warnings = _warnings(task, scores["model"], training, task.is_constant(examples, answers))
     if TEACHER not in scores and (leaked := split.inherited.leaks(examples)):
         facts[LEAKED_ROWS] = leaked
         warnings.append(
@@ -95,18 +96,20 @@ def _with_scores(
             f"are, so new texts should score higher. By its own confidence, about {expected:.0%} "
             "of its answers to those are right. To measure that, label random rows for --valid."
         )
-    for warning in warnings:
-        log.warning(warning)
     if split.cross_validates:
         training["score_interval"] = validation["metrics"][task.metric]["interval"]
     history = history | {"scores": scores, "validation": validation}
-    history |= {"data": facts, "training": training, "warnings": history["warnings"] + warnings}
-    if TEACHER in baselines:
-        return history
-    if task.labels:
-        advice = more_labels(task, split.train, examples, answers, outcome.halving, expected)
-        history["more_labels"] = advice
-    return history | best_rival(task, examples, answers, baselines)
+    history |= {"data": facts, "training": training}
+    if TEACHER not in baselines:
+        history |= best_rival(task, examples, answers, baselines)
+        if task.labels:
+            advice = more_labels(task, split.train, examples, answers, outcome.halving, expected)
+            history["more_labels"] = advice
+    if loss := standing.loss(history):
+        warnings.append(loss)
+    for warning in warnings:
+        log.warning(warning)
+    return history | {"warnings": history["warnings"] + warnings}
 
 
 def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) -> Scores:
@@ -117,22 +120,13 @@ def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) 
     }
 
 
-def _warnings(
-    task: Task, scores: dict[str, Scores], training: dict[str, Any], is_constant: bool
-) -> list[str]:
-    metric, warnings = str(task.metric), task.caveats(scores["model"])
-    own = scores["model"][metric]
+def _warnings(task: Task, scores: Scores, training: dict[str, Any], is_constant: bool) -> list[str]:
+    warnings = task.caveats(scores)
     if is_constant:
         warnings.append(
             f"This model gives one answer for every row and is of no use: {training['steps']} "
             "steps are too few to learn from. Train for longer."
         )
-    for name, baseline in scores.items():
-        if baseline[metric] > own and name not in (FROZEN, TUNED, TEACHER):
-            warnings.append(
-                f"The model loses to the {name} baseline: {metric} {own:.3f} against "
-                f"{baseline[metric]:.3f}. Try more rows or more --epochs, and check the labels."
-            )
     if skipped := training["skipped_steps"]:
         warnings.append(f"{skipped} steps had a non-finite gradient and were skipped.")
     return warnings

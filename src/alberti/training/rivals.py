@@ -1,17 +1,16 @@
-"""The simple models that a result has to beat, and what is said when it does not."""
+"""The simple models that a result has to beat."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from alberti.analysis.resampling import resampled_scores
 from alberti.data import Example
-from alberti.errors import CheckFailed
+from alberti.publishing.standing import Rival
 from alberti.tasks import Answer, Item, Task
 from alberti.training.bag_of_words import fit_bag_of_words, solvable_rows
 from alberti.training.balance import metric_offsets, offset_scored
@@ -22,19 +21,6 @@ from alberti.training.linear import LinearTargets, fit_linear
 OVERLAP_VARIANCE = 100.0  # Its few features need hardly any prior.
 
 Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
-
-
-@dataclass(frozen=True)
-class Rival:
-    """The best of the simple models, on the rows that scored the model."""
-
-    name: str
-    score: float
-    error: float  # of its difference from the model's score
-
-    def beats(self, score: float) -> bool:
-        """A lead within one standard error is a tie."""
-        return self.score - score > self.error
 
 
 def baseline_answers(job: Job, count: int) -> Baselines:
@@ -75,28 +61,6 @@ def best_rival(
     return {"rival": asdict(Rival(name, theirs.value, ours.standard_error(theirs)))}
 
 
-def beating_rivals(history: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The history of a saved model, unless that model loses to its rival."""
-    if "rival" not in history:
-        return history
-    rival, metric = Rival(**history["rival"]), history["settings"]["metric"]
-    if not rival.beats(score := history["scores"]["model"][metric]):
-        return history
-    raise CheckFailed(
-        f"The model loses to the {rival.name} baseline: {metric} {score:.3f} against "
-        f"{rival.score:.3f}. It is in {folder}, to look at and not to ship. {advice(history)}"
-    )
-
-
-def advice(history: Mapping[str, Any]) -> str:
-    """What would most likely help a model that loses."""
-    training = history["training"]
-    remedies = ["more labelled rows", "a --base that knows this kind of text"]
-    if training["steps"] < training.get("planned_steps", 0) and not training["stopped_early"]:
-        remedies.insert(0, "a larger --time-budget, since tuning was cut short")
-    return f"Try {', or '.join(remedies)}. `alberti inspect --audit` finds wrong labels."
-
-
 def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
     """Each one's outputs `[rows, C]` for the validation rows."""
     task, words = data.task, data.base.tokenizer
@@ -104,7 +68,8 @@ def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
         return {}
     train = data.train.shuffled(0).first(most)
     labels = LinearTargets.of(task.loss_kind, train.targets(task), len(task.labels))
-    mean = labels.values.mean(0) * (task.loss_kind == "squared")  # far from the prior of a bias
+    # Numbers are centred, since the prior would pull a large bias towards zero.
+    mean = labels.values.mean(0) * (task.loss_kind == "squared")
     labels = replace(labels, values=labels.values - mean)
     bag = fit_bag_of_words(train.items, labels, words, vocab_size=words.size)
     found = {"bag of words": bag.logits(data.valid.items) + mean}
@@ -115,7 +80,7 @@ def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
 
 
 def _overlaps(items: Sequence[Item], separator: int) -> np.ndarray:
-    """`[items, 4]`: the least and the most share of a text's tokens, and pairs, in the other."""
+    """`[items, 4]`: the share of each text's tokens, and of its bigrams, that the other has."""
 
     def shares(first: set[Any], second: set[Any]) -> list[float]:
         return sorted(len(first & second) / max(1, len(own)) for own in (first, second))

@@ -52,6 +52,11 @@ class Split:
         """For a run with this `earlier` identity. One from before symbols were learned has none."""
         return replace(self, learns_symbols=earlier.get("symbols", not earlier))
 
+    @property
+    def is_older_run(self) -> bool:
+        """Whether it resumes a run of format 1 or 2, whose model must keep reading as it did."""
+        return not self.learns_symbols
+
     def with_folds(self, folds: list[list[int]]) -> Self:
         """No folds leave it a hold-out."""
         return replace(self, folds=folds, cross_validates=True) if folds else self

@@ -12,7 +12,7 @@ import numpy as np
 from alberti.data.examples.tags import split_tag
 from alberti.engine.interface import Unsupported
 from alberti.engine.native.sections import Sections, numbers
-from alberti.tasks import Task, tag
+from alberti.tasks import Task, tag, units
 from alberti.tasks.classify import Classification, Classify
 from alberti.tasks.embed import Embed, Embedding
 from alberti.tasks.labels import LabelScore
@@ -30,14 +30,14 @@ ANSWERS: dict[type[Task], type] = {
 }
 # In the order of the bits in runtime/units.c.
 CHARACTER_CLASSES = (
-    tag.LETTER,
-    tag.MARK,
+    units.LETTER,
+    units.MARK,
     r"\s",
-    tag.SYMBOL,
+    units.SYMBOL,
     "\u200d",
-    tag.EMOJI_PART,
-    tag.EMOJI_MARK,
-    tag.LINE_BREAK,
+    units.EMOJI_PART,
+    units.EMOJI_MARK,
+    units.LINE_BREAK,
     "\n",
 )
 

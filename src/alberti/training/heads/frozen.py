@@ -1,4 +1,4 @@
-"""The frozen model: a linear head fitted to the untuned encoder.
+"""The frozen model: the untuned encoder with a fitted linear head, or a reader with its own.
 
 It is the rival that tuning must beat and, for a named base, the head that tuning starts from.
 Cross-validation chooses which of the encoder's states it reads, and how it is regularised.
@@ -70,7 +70,7 @@ class FrozenModel:
 
 
 def can_probe(job: Job) -> bool:
-    """Frozen states say little about single tokens, and only a reranker's say much about pairs."""
+    """Frozen states say little of single tokens. Of pairs, only those of a chosen encoder do."""
     return job.task.head_kind == "sequence" and (job.task.texts != 2 or bool(job.choice))
 
 
