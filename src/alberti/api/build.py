@@ -12,7 +12,7 @@ from alberti.data import Source
 from alberti.files import File
 from alberti.messages import shown
 from alberti.publishing import standing
-from alberti.publishing.card import NO_SCORE
+from alberti.publishing.card import why_no_score
 from alberti.tasks import task_of
 from alberti.tasks.labels import in_words
 from alberti.training.reading import Sources
@@ -24,7 +24,7 @@ class BuildResult(FitResult):
     """`scores` are those of the saved model. `speedup` is against ALBERT base in fp32."""
 
     summary: str
-    interval: list[float]  # 95% of the metric; empty, as `scores` is, if no row could be scored
+    interval: list[float]  # 95% of the metric; empty, as `scores` is, if no score was measured
     more_labels: dict[str, Any]  # the `gain` expected of twice the rows, and the neediest `labels`
     drop: float  # in points, against the tuned model at full depth in fp32
     speedup: float
@@ -85,10 +85,10 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
         what_it_is(found),
         task.shortcut(),
         _what_taught_it(history),
-        _score(result, interval) if result.scores else NO_SCORE,
+        _score(result, interval) if result.scores else why_no_score(history),
         standing.tie(history),
         f"{speed_and_size(found)} {cost}",
-        history.get("more_labels", {}).get("summary") if result.scores else advice,
+        history.get("more_labels", {}).get("summary", None if result.scores else advice),
         f"Next: alberti predict {folder} FILE",
     ]
     return "\n".join(filter(None, lines))

@@ -23,6 +23,7 @@ from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.sweep import sweep
 from alberti.publishing import standing
+from alberti.publishing.card import PICKED_ROWS
 from alberti.tasks import Task
 from alberti.training.data import digest
 from alberti.training.job import Job
@@ -67,7 +68,8 @@ def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Check
 
 def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
     first = tuned.history
-    split = job.split if first["scores"] and job.split.train else self_labelled(tuned, job.split)
+    has_rows = job.split.train and (first["scores"] or PICKED_ROWS in first["data"])
+    split = job.split if has_rows else self_labelled(tuned, job.split)
     if tuned.split.cross_validated:
         split = replace(split, cross_validates=True)
     name = first["settings"]["base"].rpartition("/")[2]
@@ -78,10 +80,11 @@ def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint
     history["data"] = first["data"] | {"unlabelled": len(split.unlabelled)}
     history["warnings"] = list(dict.fromkeys([*first["warnings"], *fast.history["warnings"]]))
     history["training"] = first["training"] | {"seconds": round(run.budget.spent)}
-    if not first["scores"]:  # The rows that it labelled itself neither score it nor are labelled.
+    if not first["scores"]:
         del history["validation"]
         history["compression"] = _without_scores(history["compression"])
-        return replace(fast, history=history, split=tuned.split)
+        # The texts that it labelled itself are not recorded, since a person may yet label them.
+        return replace(fast, history=history, split=fast.split if has_rows else tuned.split)
     metrics, count = history["validation"]["metrics"], history["validation"]["examples"]
     own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
     history["scores"] = first["scores"] | {"model": {"examples": count} | own}

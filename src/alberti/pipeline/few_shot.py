@@ -21,7 +21,6 @@ from alberti.errors import UsageError
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
-from alberti.tasks import Task
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
 from alberti.training.data import Scored
@@ -43,7 +42,6 @@ log = logging.getLogger("alberti")
 ENCODING_SHARE = 0.6  # of the time that is left
 MOST_TEXTS, TEXTS_AT_ONCE = 20_000, 250
 MOST_SELF_LABELLED = 400
-CLEARLY_SURER = 3  # standard errors
 TUNING_SETTINGS = (
     *("epochs", "max_steps", "lr", "batch_size", "warmup", "schedule", "weight_decay", "dropout"),
     *("patience", "layer_decay", "freeze_layers", "freeze", "exit_share", "keep_shape"),
@@ -58,10 +56,10 @@ class Heads:
     halving: Halving | None
     uses_names: bool
     texts: int  # unlabelled ones that it learned from
-    expected_accuracy: float | None
+    has_harder_rows: bool = False  # than those texts
 
 
-def sentence_encoder(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:
+def few_shot_base(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:
     """The base, or for `auto` one whose vectors need no tuning, in the language of the text."""
     name, reason = settings.base, "It was named."
     if bases.is_auto(name):
@@ -91,6 +89,8 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
         training |= {"folds": len(split.folds), "folds_run": len(split.folds)}
     # Enough unlabelled texts judge the exits. Otherwise a fold's model must stand in.
     fold = heads.first_fold if JUDGED_SHARE * heads.texts < FEWEST_JUDGED else None
+    if heads.has_harder_rows:
+        job = replace(job, split=replace(split, is_picked=True))
     return Outcome(
         job,
         _with_head(job, heads.saved),
@@ -98,7 +98,6 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
         training,
         fold_models=[_with_head(job, fold)] if fold and split.cross_validates else [],
         halving=heads.halving,
-        expected_accuracy=heads.expected_accuracy,
     )
 
 
@@ -145,35 +144,22 @@ def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float
         learner = learner.with_names_if_they_help(folds)
     uses_names = bool(len(learner.names))
     if not folds:
-        return Heads(learner.head(), None, [], None, uses_names, len(texts), None)
+        return Heads(learner.head(), None, [], None, uses_names, len(texts))
 
     by_fold = [*map(learner.head, folds)]
     logits = np.concatenate([head(labelled[f]) for head, f in zip(by_fold, folds, strict=True)])
-    scored = Scored(job.scored_rows(), list(logits[:, None]))
     saved = learner.head() if split.cross_validates else by_fold[0]
-    halving = expected = None
+    halving = None
     if len(split.train) >= FEWEST_ROWS:
         halving = Halving.measure(task, job.rows, folds, learner.seed_logits)
-    if len(texts) >= FEWEST_JUDGED and "validation_file" not in split.facts:
-        expected = _accuracy_if_easier(scored.calibrate(task), logits, by_fold[0](texts))
-    return Heads(saved, by_fold[0], [*scored.outputs], halving, uses_names, len(texts), expected)
-
-
-def _accuracy_if_easier(task: Task, held: np.ndarray, unlabelled: np.ndarray) -> float | None:
-    """The calibrated confidence on the unlabelled texts, if it is clearly above the labelled rows'.
-
-    Rows that were picked for labelling are the hard ones, so they score far below new texts.
-    """
-    own, others = (task.scores(logits).max(1) for logits in (held, unlabelled))
-    error = np.sqrt(own.var() / len(own) + others.var() / len(others))
-    return float(others.mean()) if others.mean() - own.mean() > CLEARLY_SURER * error else None
+    can_compare = len(texts) >= FEWEST_JUDGED and "validation_file" not in split.facts
+    are_harder = can_compare and learner.has_harder_rows(folds)
+    return Heads(saved, by_fold[0], [*logits[:, None]], halving, uses_names, len(texts), are_harder)
 
 
 def _with_head(job: Job, output: Linear) -> Checkpoint:
-    config, weights = (
-        replace(job.base.config, exits=False),
-        job.base.weights | output.tensors(OUTPUT),
-    )
+    config = replace(job.base.config, exits=False)
+    weights = job.base.weights | output.tensors(OUTPUT)
     head = job.task.head(config)
     own = {name: weights[name] for name in config.shapes() | head.shapes(config)}
     return replace(job.base, config=config, head=head, weights=own)

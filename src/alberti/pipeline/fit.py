@@ -14,7 +14,7 @@ from alberti.compression.settings import Goal
 from alberti.data.copies import fingerprint
 from alberti.errors import UsageError
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.few_shot import fit_few_shot, sentence_encoder
+from alberti.pipeline.few_shot import few_shot_base, fit_few_shot
 from alberti.pipeline.migration import migrated_split
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run, carry_out
@@ -65,7 +65,7 @@ def prepare(
     split = (split or read_split(sources, settings, partly=goal is not None)).resuming(earlier)
     choice = earlier.get("choice")  # It depends on timings, so a resumed run keeps its own.
     if split.is_few_shot:
-        choice = choice or asdict(sentence_encoder(split, settings, megabytes))
+        choice = choice or asdict(few_shot_base(split, settings, megabytes))
     elif bases.is_auto(settings.base) and not choice:
         stages.info("Choosing an encoder.")
         names = bases.candidate_bases(settings.base, split.train, split.task)

@@ -12,7 +12,7 @@ from alberti.publishing.licences import licence_of
 from alberti.tasks import TASKS, Task
 from alberti.terminal import printable
 
-NO_SCORE = "No score was measured, since that takes labelled rows."
+PICKED_ROWS = "rows_were_picked"  # a key of the facts about the data
 SECTIONS = {
     "label_descriptions": "What the labels mean",
     "encoder": "The encoder that these weights derive from",
@@ -56,12 +56,7 @@ def render_card(model: Description) -> str:
     if history.get("scores") or history.get("validation"):
         lines += _scores(history)
     elif "scores" in history:
-        lines += [
-            "## Scores",
-            "",
-            f"{NO_SCORE} `alberti evaluate` gives one on a labelled file.",
-            "",
-        ]
+        lines += ["## Scores", "", why_no_score(history), ""]
     if advice := history.get("more_labels"):
         lines += ["## Would more labels help?", "", _text(advice["summary"]), ""]
     if found := history.get("compression"):
@@ -70,6 +65,16 @@ def render_card(model: Description) -> str:
         if key in history:
             lines += [f"## {title}", "", *_fields(history[key])]
     return "\n".join(lines)
+
+
+def why_no_score(history: Mapping[str, Any]) -> str:
+    if history.get("data", {}).get(PICKED_ROWS):
+        return (
+            "No score was measured: the labelled rows are no fair sample, since rows picked for "
+            "labelling are mostly hard ones. For a score, label rows from `alberti suggest "
+            "--random`, and give them to `alberti evaluate` or `alberti calibrate`."
+        )
+    return "No score was measured, since that takes labelled rows. `alberti evaluate` gives one."
 
 
 def _task(model: Description) -> Task | None:

@@ -23,6 +23,7 @@ NEIGHBOURS, ONE_SIDED_WEIGHT, ROUNDS = 10, 0.2, 20
 AGREEMENT, SAY = (0.3, 0.75), (0.0, 0.9)
 SEED_VARIANCE, SEED_SHARPNESS, NAME_WEIGHT = 30.0, 2, 2
 VARIANCE, SHRINKAGE, SHARPNESS, LABELLED_WEIGHT = 0.02, 5.0, 3, 5
+CLEARLY_HARDER = 3  # standard errors
 BLOCK = 1000  # texts whose similarities are held at once
 
 
@@ -50,6 +51,20 @@ class FewShot:
             return _targets(held, np.ones(len(held))).loss(np.concatenate(logits))[0]
 
         return min(self, replace(self, names=self.names[:0]), key=loss)
+
+    def has_harder_rows(self, folds: Sequence[np.ndarray]) -> bool:
+        """Whether the labelled rows are closer calls than the texts, as those of `suggest` are.
+
+        The seed head judges, since the last one has learned the texts and is surer of those.
+        """
+        of_rows, of_texts = [], []
+        for fold in folds:
+            second, first = np.partition(self.seed_logits(self.rows_outside(fold)), -2)[:, -2:].T
+            of_rows.append((first - second)[fold])
+            of_texts.append((first - second)[len(self.labels) :])
+        rows, texts = np.concatenate(of_rows), np.stack(of_texts)
+        error = texts.std() * np.sqrt(1 / len(rows) + 1 / texts.shape[1])
+        return bool(texts.mean() - rows.mean() > CLEARLY_HARDER * error)
 
     def rows_outside(self, fold: np.ndarray | Sequence[int] = ()) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.labels)), fold)

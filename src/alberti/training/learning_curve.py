@@ -58,12 +58,8 @@ def more_labels(
     scored: Sequence[Example],
     answers: Sequence[Answer],
     halving: Halving | None,
-    expected_accuracy: float | None = None,
 ) -> dict[str, Any]:
-    """For a model's history: the `gain` from twice the rows, the `labels` and a `summary`.
-
-    `expected_accuracy` is that on new texts, if the `scored` rows are harder than those.
-    """
+    """For a model's history: the `gain` from twice the rows, the `labels` and a `summary`."""
     found = task.score(scored, answers)
     labels = _neediest(task, train, found.get("labels", ()))
     gain, verdict = None, "More labels may help, but these rows cannot tell how much."
@@ -72,7 +68,7 @@ def more_labels(
     elif halving:
         # Errors fall about as the root of the rows, and so does what a doubling gains.
         scale = GAIN_OF_LOSS * min(1, halving.rows / len(train)) ** 0.5
-        most = MOST_OF_ERRORS * (1 - (expected_accuracy or found[str(task.metric)]))
+        most = MOST_OF_ERRORS * (1 - found[str(task.metric)])
         if min(most, scale * (halving.loss + 2 * halving.error)) < LITTLE:
             gain = max(0, min(most, scale * halving.loss))
             verdict = "More labels would help little: expect a point or less from twice the rows."

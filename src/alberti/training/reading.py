@@ -20,7 +20,7 @@ from alberti.training import scarce_labels
 from alberti.training.bases import is_auto
 from alberti.training.inheritance import FEWEST_UNSEEN, Inheritance
 from alberti.training.settings import ALBERT, FitSettings
-from alberti.training.split import Split, hold_out
+from alberti.training.split import Split, are_few, hold_out
 
 log = logging.getLogger("alberti")
 
@@ -132,6 +132,9 @@ def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False)
             f"Too few rows of {rows.valid.name} are new to give a score, so it comes from rows of "
             f"{rows.dataset.name} that are held out. Give --valid other rows, or leave it out."
         )
+    # Thousands of rows with a column `suggested` are more likely a whole export with guesses.
+    if partly and not held and rows.dataset.layout == "suggest" and are_few(len(examples), task):
+        split = replace(split, is_picked=True)
     return split if split.is_few_shot else scarce_labels.with_names_as_rows(split)
 
 

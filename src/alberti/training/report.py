@@ -9,6 +9,7 @@ from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.publishing import standing
+from alberti.publishing.card import PICKED_ROWS
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
 from alberti.training.data import Scored
@@ -36,7 +37,6 @@ class Outcome:
     rivals: Baselines = field(default_factory=dict)
     fold_models: Sequence[Checkpoint] = ()  # those that gave the scores, if they have exits
     halving: Halving | None = None  # of the frozen encoder's head, if it learned from the rows
-    expected_accuracy: float | None = None  # on unlabelled texts, if the scored rows are harder
 
 
 def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baselines) -> Checkpoint:
@@ -89,22 +89,17 @@ def _with_scores(
             f"{leaked:,} of the {len(examples):,} validation rows trained the base, so they "
             "flatter the scores. Give rows that it never saw, with --valid."
         )
-    if expected := outcome.expected_accuracy:
-        training["expected_accuracy"] = expected
-        warnings.append(
-            "The labelled rows are harder than the unlabelled texts, as those that `suggest` picks "
-            f"are, so new texts should score higher. By its own confidence, about {expected:.0%} "
-            "of its answers to those are right. To measure that, label random rows for --valid."
-        )
-    if split.cross_validates:
-        training["score_interval"] = validation["metrics"][task.metric]["interval"]
-    history = history | {"scores": scores, "validation": validation}
-    history |= {"data": facts, "training": training}
-    if TEACHER not in baselines:
-        history |= best_rival(task, examples, answers, baselines)
-        if task.labels:
-            advice = more_labels(task, split.train, examples, answers, outcome.halving, expected)
-            history["more_labels"] = advice
+    history = history | {"data": facts, "training": training}
+    if split.is_picked:
+        facts[PICKED_ROWS] = True
+    else:
+        if split.cross_validates:
+            training["score_interval"] = validation["metrics"][task.metric]["interval"]
+        history |= {"scores": scores, "validation": validation}
+        if TEACHER not in baselines:
+            history |= best_rival(task, examples, answers, baselines)
+    if task.labels and TEACHER not in baselines:
+        history["more_labels"] = more_labels(task, split.train, examples, answers, outcome.halving)
     if loss := standing.loss(history):
         warnings.append(loss)
     for warning in warnings:

@@ -34,6 +34,7 @@ class Split:
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
     learns_symbols: bool = True
     is_few_shot: bool = False  # If so, the encoder is not tuned, and there may be no examples.
+    is_picked: bool = False  # If so, the rows are no fair sample, and their score would mislead.
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of labels
     unlabelled: list[Example] = field(default_factory=list)
     inherited: Inheritance = field(default_factory=Inheritance)
