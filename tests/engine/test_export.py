@@ -9,6 +9,7 @@ import pytest
 import support
 import tiny
 import transformers
+from native import tasks
 
 import alberti
 from alberti.config import plan_passes
@@ -70,6 +71,17 @@ def test_every_head_is_exported(cli, tuned, tmp_path, task):
     assert found["max_difference"] < 1e-3
     names = {"qa": ["start_logits", "end_logits"], "embed": ["embedding"]}
     assert found["outputs"] == names.get(task, ["logits"])
+
+
+def test_a_tagger_with_exits_is_exported_at_full_depth(tmp_path):
+    folder = tasks.saved("early tags", tmp_path)
+    assert min(answer.depth for answer in alberti.load(folder).predict(TEXTS)) < 3
+    result = alberti.export(folder, tmp_path / "out")
+    assert "early exits" in result.not_kept and "early exits" not in result.kept
+    whole = alberti.export(folder, tmp_path / "whole", exit_threshold=1)
+    assert "early exits" not in whole.not_kept
+    for name in ("model.onnx", "config.json"):
+        assert (result.output / name).read_bytes() == (whole.output / name).read_bytes()
 
 
 def test_the_config_names_the_family_and_the_labels(classifier, reviews, tmp_path):

@@ -1,18 +1,22 @@
 """`build` from the labels' names, a few rows and unlabelled text, on a tiny sentence encoder."""
 
+import math
 import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import tiny
+import torch
 
 import alberti
 from alberti import checkpoint
 from alberti.compression import exits
 from alberti.config import PRESETS
+from alberti.data import Example
 from alberti.pipeline import few_shot
 from alberti.publishing import save_model
+from alberti.tasks import task_of
 from alberti.training.few_shot import FewShot
 
 TOPICS = {"praise": tiny.GOOD, "complaint": tiny.BAD, "travel": ["paris", "york", "lives"]}
@@ -72,10 +76,37 @@ def test_partly_filled_suggestions_go_beside_the_pool_and_a_name_needs_no_rows(c
     pool = tiny.write_csv(tmp_path / "pool.csv", [(text, "web") for text in TEXTS], header[:2])
     result = alberti.build([pool, *files], tmp_path / "m", label_names=DESCRIBED, **QUIET)
     count = sum(bool(row[-1]) for row in filled)
-    assert result.scores["examples"] == count and result.training["steps"] == 0
+    assert not (result.scores or result.baselines) and result.training["steps"] == 0
+    card = (result.output / "README.md").read_text(encoding="utf-8")
+    assert "no fair sample" in result.summary and "no fair sample" in card
+    assert "| score |" not in card and len(checkpoint.read_split(result.output).train) == count
     assert f"{count} labelled rows" in result.summary and "as unlabelled text" in result.summary
     assert result.more_labels["labels"] == ["travel"] and "'travel' needs rows" in result.summary
     assert alberti.evaluate(result.output, UNSEEN)["macro_f1"] > 0.9
+
+
+def test_made_up_texts_are_strangers_only_if_the_last_exit_doubts_them(tmp_path):
+    model = checkpoint.read(tiny.save(tmp_path, [*TOPICS], exits=True))
+    task, cpu = task_of(model, "model"), torch.device("cpu")
+    task = replace(task, texts=1, temperature=1000)
+    found = exits.trace(model, task, [*map(Example, TEXTS[:50])], [], cpu, math.inf)
+    more = exits._with_strangers(found, model, task, cpu)
+    assert len(more.states) == len(more.outputs) == 1.5 * len(found.states)
+    assert not more.outputs[len(found.states) :].any()
+    sure = replace(task, temperature=0.001)
+    assert len(exits._with_strangers(found, model, sure, cpu).states) == len(found.states)
+
+
+def test_rows_that_were_not_picked_give_a_score(tmp_path):
+    result = alberti.build(POOL[:30], tmp_path, unlabelled=TEXTS, **QUIET)
+    assert result.scores["examples"] == 30 and result.scores["accuracy"] > 0.9
+
+
+def test_picked_rows_give_no_score_to_a_tuned_model_either(base, tmp_path):
+    rows = [(text, "pos", label) for text, label in tiny.reviews(100)]
+    path = tiny.write_csv(tmp_path / "round.csv", rows, ("text", "suggested", "label"))
+    result = alberti.build(path, tmp_path / "m", base=base, max_steps=2, **QUIET)
+    assert not result.scores and "no fair sample" in result.summary
 
 
 def test_validation_rows_score_a_model_from_names(tmp_path):
@@ -133,6 +164,17 @@ def test_unlabelled_texts_correct_a_head_from_one_row_a_label():
         return (learner.head()(unseen).argmax(1) == truth).mean()
 
     assert accuracy(states) > max(0.9, accuracy(states[:8]) + 0.1)
+
+
+@pytest.mark.parametrize("are_picked", [True, False])
+def test_rows_between_the_classes_are_found_to_be_harder(are_picked):
+    chance = np.random.default_rng(0)
+    centres = chance.normal(size=(8, 32))
+    states, labels = clusters(chance, centres, 400, 1.0)
+    if are_picked:
+        states[:40] += 0.4 * (centres[chance.integers(8, size=40)] - centres[labels[:40]])
+    learner = FewShot.of(states, np.eye(8, dtype="f")[labels[:40]], centres.astype("f"))
+    assert learner.has_harder_rows(np.split(np.arange(40), 5)) == are_picked
 
 
 @pytest.mark.parametrize("are_telling", [True, False])

@@ -1,7 +1,8 @@
 """Teaching a model's exits from its last one. The answers at full depth do not change.
 
 A model is too sure of the rows that trained it, so its exits learn most from other text: the
-unlabelled rows, and altered copies of the real ones.
+unlabelled rows, and altered copies of the real ones. An exit that has seen only texts in scope can
+be sure of a stranger, so those after each pass also learn to doubt some that are made up.
 """
 
 import logging
@@ -20,11 +21,12 @@ from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.ngrams import with_exit_zero
 from alberti.config import NGRAMS
-from alberti.data import Example
+from alberti.data import Example, LabelKind
 from alberti.data.copies import fingerprint
 from alberti.quantization import sizes
-from alberti.tasks import Task
+from alberti.tasks import Item, Task
 from alberti.tasks.parts.supervision import LossKind
+from alberti.text import Tokenizer
 from alberti.training.bag_of_words import solvable_rows
 from alberti.training.data import EncodedRows
 from alberti.training.heads.fitting import pooled
@@ -38,6 +40,10 @@ log = logging.getLogger("alberti")
 NEW_TEXTS = 2000  # Altered copies make the unlabelled ones up to this many.
 MOST_TRAINING_ROWS = 800
 MOST_STATES, STATES_OF_A_TEXT = 4500, 32  # More hardly improve the fit.
+STRANGERS_SHARE, MOST_STRANGERS = 0.5, 1500  # The share is of the texts that were traced.
+STRANGER_TOKENS = 4, 12  # the fewest and the most
+KEPT_SHARE = 0.5  # of a real text's tokens, in the stranger that is made from it
+STRANGER_SCORE = 0.5  # A made-up text that the last exit is surer of may well be in scope.
 VARIANCE, SHRINKAGE = 0.03, 3.0  # see `fit_whitened`
 # The closest fit has weights so large that the first steps of training would throw it far off.
 TRAINING_PENALTIES = (3.0,)
@@ -70,7 +76,7 @@ def with_taught_exits(
             f"There was no time for {missed:,} of the unlabelled texts. A larger --time-budget "
             "would use more."
         )
-    model = with_exits(model, fit_exits(model, task, found))
+    model = with_exits(model, fit_exits(model, task, _with_strangers(found, model, task, device)))
     if not (task.classifies and (most := solvable_rows(task))):
         return model
     labelled = EncodedRows.of(train[:most], task, model.tokenizer)
@@ -161,6 +167,36 @@ def calibrated(model: Checkpoint, temperature: float) -> Checkpoint:
     """With a task's temperature moved into all of its exits."""
     scaled = with_temperatures(model, [temperature] * (1 + len(model.config.passes)))
     return replace(scaled, task=model.task | {"temperature": 1.0})
+
+
+def _with_strangers(found: Trace, model: Checkpoint, task: Task, device: torch.device) -> Trace:
+    """With the states of made-up strangers, for which all classes are equally likely.
+
+    Of two classes one always has half the probability, so neither can turn a stranger away.
+    """
+    if task.label_kind != LabelKind.CLASS or task.texts != 1 or len(task.labels) <= 2:
+        return found
+    count = min(MOST_STRANGERS, math.ceil(STRANGERS_SHARE * len(found.rows)))
+    items = _made_up(found.rows.examples[:count], model.tokenizer)
+    doubted = [
+        states.astype(np.float16)
+        for states, outputs in start_runner(model, device).trace(items)
+        if task.probabilities(outputs).max() < STRANGER_SCORE
+    ]
+    states = np.concatenate([found.states, *doubted])
+    flat = np.zeros((len(doubted), len(task.labels)), np.float32)
+    return replace(found, states=states, outputs=np.concatenate([found.outputs, flat]))
+
+
+def _made_up(examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
+    """The start of each text, with some of its tokens swapped for any of the vocabulary's."""
+    chance, items = random.Random(0), []
+    others = sorted({*range(tokenizer.size)} - tokenizer.added_ids)
+    for ids in tokenizer.encode([example.text for example in examples]):
+        start = ids[: chance.randint(*STRANGER_TOKENS)]
+        mixed = [own if chance.random() < KEPT_SHARE else chance.choice(others) for own in start]
+        items.append(Item([tokenizer.join(mixed)]))
+    return items
 
 
 def _float_head(model: Checkpoint) -> Weights:
