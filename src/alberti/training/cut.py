@@ -43,6 +43,9 @@ class Size(NamedTuple):
 
 
 SIZES = (Size(1 / 4, 1 / 2), Size(1 / 3, 2 / 3), Size(1 / 2, 1))  # 33%, 44% and 67% of the work
+# A wide encoder loses far more by a cut, above all by that of its heads, and is too slow to tune at
+# the length that would make up for it.
+WIDE_SIZES = (Size(1 / 2, 1), Size(3 / 4, 1))  # 67% and 83%
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ def cut_config(config: Config, size: Size) -> Config:
         heads=heads,
         attention_size=None if inner == config.hidden_size else inner,
     )
+
+
+def sizes_for(config: Config) -> tuple[Size, ...]:
+    """The sizes that an encoder may be cut to, the smallest first."""
+    return SIZES if config.hidden_size <= SMALL_WIDTH else WIDE_SIZES
 
 
 def steps_down(config: Config, ffn_size: int | None, heads: int | None) -> Iterator[Config]:
@@ -154,7 +162,7 @@ def cut_by_evidence(
     if model.config.hidden_size <= SMALL_WIDTH:
         most = min(most, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
     smaller, layers = None, len(model.config.passes)
-    for size in SIZES:
+    for size in (sizes := sizes_for(model.config)):
         shape = cut_config(model.config, size)
         depth = fitting_layers(replace(model, config=shape), most)
         # A wider model may have to give up its last layers, which is worth it only if they idle.
@@ -164,7 +172,7 @@ def cut_by_evidence(
         if smaller and is_too_shallow:
             break
         smaller = first_passes(cut(model, activations, shape), max(1, depth))
-        if size is SIZES[-1] or drop(smaller) <= MOST_DROP:
+        if size is sizes[-1] or drop(smaller) <= MOST_DROP:
             break
     assert smaller
     return smaller

@@ -19,7 +19,7 @@ from alberti.errors import ModelError, UsageError
 from alberti.tasks import Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
-from alberti.training.cut import SIZES, cut_config
+from alberti.training.cut import cut_config, sizes_for
 from alberti.training.data import EncodedRows
 from alberti.training.heads.carried import knows_labels
 from alberti.training.heads.states import FrozenEncoder
@@ -181,7 +181,7 @@ def fetched_encoders(
 
 
 def _at_its_smallest(model: Checkpoint) -> Checkpoint:
-    shape = cut_config(model.config, SIZES[0])
+    shape = cut_config(model.config, sizes_for(model.config)[0])
     return replace(model, config=replace(shape, exits=True, pooling="mean", word_bits=WORD_BITS))
 
 
