@@ -53,7 +53,7 @@ def test_a_rare_class_is_sought_out():
     vectors, classes = clusters([950, 50], noise=0.5)
     known, known_classes = clusters([57, 3], noise=0.5, seed=1)
     scores = suggesting.class_probabilities(vectors, known, known_classes)
-    found = classes[first(100, vectors, known, suggesting.class_weights(scores))].sum()
+    found = classes[first(100, vectors, known, suggesting.weights_for_classes(scores))].sum()
     assert found >= 10  # twice as many as by chance
 
 
@@ -69,16 +69,18 @@ def test_labels_that_the_vectors_do_not_explain_leave_every_row_unsure():
 
 def test_doubt_counts_only_as_far_as_the_classifier_explains_the_labels():
     def lead_of_the_unsure_row(others):
-        weights = suggesting.class_weights(np.array([[0.5, 0.5], *[others, others[::-1]] * 50]))
+        weights = suggesting.weights_for_classes(
+            np.array([[0.5, 0.5], *[others, others[::-1]] * 50])
+        )
         return weights[0] / weights[1]
 
     assert lead_of_the_unsure_row([0.99, 0.01]) > 20
     assert 1 < lead_of_the_unsure_row([0.7, 0.3]) < 1.1
-    assert np.isfinite(suggesting.class_weights(np.array([[1.0, 0.0]] * 3))).all()
+    assert np.isfinite(suggesting.weights_for_classes(np.array([[1.0, 0.0]] * 3))).all()
 
 
 def test_a_set_is_as_unsure_as_its_least_certain_label():
-    doubt = suggesting.set_weights(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
+    doubt = suggesting.weights_for_sets(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
     assert doubt == pytest.approx([1, 0, 0.5])
 
 

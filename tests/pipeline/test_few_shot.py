@@ -13,11 +13,13 @@ import alberti
 from alberti import checkpoint
 from alberti.compression import exits
 from alberti.config import PRESETS
-from alberti.data import Example
+from alberti.data import Example, ReadOptions
 from alberti.pipeline import few_shot
 from alberti.publishing import save_model
 from alberti.tasks import task_of
 from alberti.training.few_shot import FewShot
+from alberti.training.reading import Sources, read_split
+from alberti.training.settings import FitSettings
 
 TOPICS = {"praise": tiny.GOOD, "complaint": tiny.BAD, "travel": ["paris", "york", "lives"]}
 DESCRIBED = {name: " ".join(words) for name, words in TOPICS.items()}
@@ -66,6 +68,9 @@ def test_names_and_texts_alone_make_a_fast_model_with_no_score(cli, tmp_path):
     assert alberti.evaluate(folder, UNSEEN)["accuracy"] > 0.9
     record = checkpoint.read_split(folder)
     assert not (record.train or record.valid)  # So any text may still be labelled, or calibrate.
+    calibrating = [tiny.write_csv(tmp_path / "new.csv", UNSEEN), "--target-precision", 0.8]
+    outcome = cli("calibrate", folder, *calibrating, "-o", tmp_path / "router")
+    assert outcome.json["precision"] > 0.8 and "does not record" not in outcome.stderr
     assert DESCRIBED["travel"] in (folder / "training/settings.toml").read_text()
 
 
@@ -95,6 +100,14 @@ def test_made_up_texts_are_strangers_only_if_the_last_exit_doubts_them(tmp_path)
     assert not more.outputs[len(found.states) :].any()
     sure = replace(task, temperature=0.001)
     assert len(exits._with_strangers(found, model, sure, cpu).states) == len(found.states)
+
+
+@pytest.mark.parametrize("pool", [None, TEXTS])
+def test_among_unlabelled_texts_a_name_without_rows_keeps_the_encoder_frozen(pool):
+    labelled = [row for row in rows(1800, 2) if row[1] != "travel"]
+    sources = Sources(labelled, None, pool, ReadOptions(label_names=tuple(TOPICS)))
+    split = read_split(sources, FitSettings(base="auto"), partly=True)
+    assert split.is_few_shot == bool(pool)
 
 
 def test_rows_that_were_not_picked_give_a_score(tmp_path):

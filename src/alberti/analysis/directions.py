@@ -1,6 +1,6 @@
 """A frozen encoder's vectors, made fit to compare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,11 +8,29 @@ from alberti.data import Example
 
 Embed = Callable[[list[str]], np.ndarray]
 
+ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
+
 
 def directions(vectors: np.ndarray, centre: np.ndarray | float = 0.0) -> np.ndarray:
     """Of length 1 from the centre, since an encoder's raw vectors are all much alike."""
     centred = vectors - centre
     return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+
+
+def cosines(vectors: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Between directions: `[rows, others]` for each block of `vectors`, with its start."""
+    for start in range(0, len(vectors), ROWS_AT_ONCE):
+        yield start, vectors[start : start + ROWS_AT_ONCE] @ others.T
+
+
+def nearest_others(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """`[rows, count]`, twice: each direction's neighbours, and its cosine to each."""
+    count, neighbours, likeness = min(most, len(vectors) - 1), [], []
+    for start, block in cosines(vectors, vectors):
+        np.fill_diagonal(block[:, start:], -np.inf)
+        neighbours.append(np.argpartition(-block, count)[:, :count].copy())
+        likeness.append(np.take_along_axis(block, neighbours[-1], 1))
+    return np.concatenate(neighbours), np.concatenate(likeness)
 
 
 def embedded(examples: Sequence[Example], embed: Embed) -> np.ndarray:

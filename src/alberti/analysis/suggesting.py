@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from alberti.analysis.directions import cosines, nearest_others
 from alberti.tasks.calibration import best_temperature, log_softmax, softmax
 
-NEIGHBOURS = 30
+NEIGHBOURS = 29
 USUAL_TEMPERATURE = 0.07  # of cosines
 DIFFUSE = 0.5  # The mean of a diffuse class's directions is shorter than this.
-ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
 
 
 def best_first(vectors: np.ndarray, labelled: np.ndarray, weights: np.ndarray) -> Iterator[int]:
@@ -23,8 +23,10 @@ def best_first(vectors: np.ndarray, labelled: np.ndarray, weights: np.ndarray) -
 
     `vectors` `[rows, H]` and `labelled` `[others, H]` are directions. `weights` are `[rows]`.
     """
-    neighbours, likeness = _nearest(vectors)
-    cover = np.concatenate([(block @ labelled.T).max(1, initial=0) for block in _blocks(vectors)])
+    others, likeness = nearest_others(vectors, NEIGHBOURS)
+    neighbours = np.c_[np.arange(len(vectors)), others]  # A pick covers itself too.
+    likeness = np.c_[np.ones(len(vectors), likeness.dtype), likeness]
+    cover = np.concatenate([block.max(1, initial=0) for _, block in cosines(vectors, labelled)])
 
     def gain(row: int) -> float:
         near = neighbours[row]
@@ -63,7 +65,7 @@ def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndar
     return softmax(vectors @ centroids.T / (USUAL_TEMPERATURE * best_temperature(loss)) + prior)
 
 
-def class_weights(probabilities: np.ndarray) -> np.ndarray:
+def weights_for_classes(probabilities: np.ndarray) -> np.ndarray:
     """High for a row whose two likeliest classes are close, or that may be of a rare class.
 
     Doubt counts only as far as the classifier explains the labels. A weak one is unsure of rows
@@ -75,7 +77,7 @@ def class_weights(probabilities: np.ndarray) -> np.ndarray:
     return (probabilities @ (1 / shares)) * (1 - first + second) ** max(explained, 0)
 
 
-def set_weights(probabilities: np.ndarray) -> np.ndarray:
+def weights_for_sets(probabilities: np.ndarray) -> np.ndarray:
     """For sets, in which each label is there or not: the doubt of the least certain one."""
     return 1 - np.abs(2 * probabilities - 1).min(1)
 
@@ -88,17 +90,3 @@ def _centroids(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _entropy(probabilities: np.ndarray) -> np.ndarray:
     return -(probabilities * np.log(probabilities.clip(1e-12))).sum(-1)
-
-
-def _nearest(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's neighbours, with itself among them, and its cosine to each."""
-    count, neighbours, likeness = min(NEIGHBOURS, len(vectors)), [], []
-    for block in _blocks(vectors):
-        cosines = block @ vectors.T
-        neighbours.append(np.argpartition(cosines, -count)[:, -count:].copy())
-        likeness.append(np.take_along_axis(cosines, neighbours[-1], 1))
-    return np.concatenate(neighbours), np.concatenate(likeness)
-
-
-def _blocks(vectors: np.ndarray) -> Iterator[np.ndarray]:
-    return (vectors[start : start + ROWS_AT_ONCE] for start in range(0, len(vectors), ROWS_AT_ONCE))

@@ -126,9 +126,9 @@ class ThresholdSearch:
 
 def why_withheld(rows_by_label: dict[str, int], target: float) -> str:
     named = [f"{label!r} ({rows:,})" for label, rows in rows_by_label.items()]
-    listed = ", ".join(named[:LISTED]) + f" and {len(named) - LISTED:,} more" * (
-        len(named) > LISTED
-    )
+    listed = ", ".join(named[:LISTED])
+    if len(named) > LISTED:
+        listed += f" and {len(named) - LISTED:,} more"
     return (
         f"No threshold assures a precision of {target:g} for these labels, with their rows: "
         f"{listed}. Even with no mistake a label needs {abstaining.answers_needed(target):,.0f} "

@@ -147,7 +147,7 @@ def _by_model(model: Predictor, examples: Sequence[Example]) -> Guesses:
     scores = model.predict_proba(examples)
     if model.task.label_kind == LabelKind.SET:
         sets = ["|".join(compress(model.labels, row >= 0.5)) for row in scores]
-        return Guesses(suggesting.set_weights(scores), sets)
+        return Guesses(suggesting.weights_for_sets(scores), sets)
     return _likeliest(scores, model.labels)
 
 
@@ -159,4 +159,6 @@ def _by_centroids(vectors: np.ndarray, points: np.ndarray, labels: Sequence[str]
 
 
 def _likeliest(scores: np.ndarray, labels: Sequence[str]) -> Guesses:
-    return Guesses(suggesting.class_weights(scores), [labels[best] for best in scores.argmax(1)])
+    return Guesses(
+        suggesting.weights_for_classes(scores), [labels[best] for best in scores.argmax(1)]
+    )

@@ -52,6 +52,11 @@ def calibrate_model(
 ) -> dict[str, Any]:
     task, record = predictor.task, checkpoint.read_split(predictor.folder)
     dataset = task.read(data, reading)
+    facts = checkpoint.read_description(predictor.folder).history.get("data", {})
+    if not record.train and facts.get("training_rows") != 0:  # A model from names has none.
+        log.warning(
+            f"{predictor.name} does not record its training rows. Be sure that none is among these."
+        )
     examples = _new_rows(predictor.name, record, dataset)
     if not any(known := abstaining.in_scope(task, examples)) or not task.classifies:
         task.check(dataset)
@@ -88,8 +93,6 @@ def calibrate_model(
 def _new_rows(name: str, record: SplitRecord, dataset: Dataset) -> list[Example]:
     """A model is too sure of the rows that trained it, so they would give too low a threshold."""
     rows = dataset.examples
-    if not record.train:
-        log.warning(f"{name} does not record its training rows. Be sure that none is among these.")
     trained = trained_on(record, rows)
     if repeats := list(compress(rows, trained)):
         problem = (

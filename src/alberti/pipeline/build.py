@@ -12,12 +12,12 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.compression.report import Yardstick, speed_and_size, what_it_is
+from alberti.compression.self_labelling import self_labelled
 from alberti.compression.settings import Goal
 from alberti.config import PRESETS
 from alberti.errors import CheckFailed
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.compress import checked, fastest
-from alberti.pipeline.few_shot import self_labelled
 from alberti.pipeline.fit import fit_model, prepare
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out

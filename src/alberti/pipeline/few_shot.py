@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.reference import FEWEST_JUDGED, JUDGED_SHARE, outputs_of
+from alberti.compression.reference import FEWEST_JUDGED, JUDGED_SHARE
 from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.engine.embedding import encoder_name
@@ -41,7 +41,6 @@ log = logging.getLogger("alberti")
 
 ENCODING_SHARE = 0.6  # of the time that is left
 MOST_TEXTS, TEXTS_AT_ONCE = 20_000, 250
-MOST_SELF_LABELLED = 400
 TUNING_SETTINGS = (
     *("epochs", "max_steps", "lr", "batch_size", "warmup", "schedule", "weight_decay", "dropout"),
     *("patience", "layer_decay", "freeze_layers", "freeze", "exit_share", "keep_shape"),
@@ -99,23 +98,6 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
         fold_models=[_with_head(job, fold)] if fold and split.cross_validates else [],
         halving=heads.halving,
     )
-
-
-def self_labelled(model: Checkpoint, split: Split) -> Split:
-    """For the second half, if it lacks rows: some texts, with the model's own answers.
-
-    Each label is drawn by the model's probabilities, so that those count as calibrated.
-    """
-    task, chance = split.task, random.Random(0)
-    texts = chance.sample(split.unlabelled, min(len(split.unlabelled) // 2, MOST_SELF_LABELLED))
-    texts += map(Example, split.name_texts() * 2 if len(texts) < FEWEST_JUDGED else ())
-    rows = []
-    for text, outputs in zip(texts, outputs_of(model, task, texts), strict=True):
-        shares = task.probabilities(outputs).tolist()
-        [label] = chance.choices(task.labels, shares)
-        rows.append(replace(text, label=label, shares=tuple(zip(task.labels, shares, strict=True))))
-    own = Split.holding_out([*split.train, *rows[::2]], split.held_out or rows[1::2], task)
-    return replace(split, examples=own.examples, folds=own.folds)
 
 
 def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float) -> Heads:

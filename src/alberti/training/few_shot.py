@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
-from alberti.analysis.directions import directions
+from alberti.analysis.directions import directions, nearest_others
 from alberti.analysis.label_vectors import label_vectors
 from alberti.training.linear import Linear, LinearTargets, fit_linear, fit_whitened
 
@@ -24,7 +24,6 @@ AGREEMENT, SAY = (0.3, 0.75), (0.0, 0.9)
 SEED_VARIANCE, SEED_SHARPNESS, NAME_WEIGHT = 30.0, 2, 2
 VARIANCE, SHRINKAGE, SHARPNESS, LABELLED_WEIGHT = 0.02, 5.0, 3, 5
 CLEARLY_HARDER = 3  # standard errors
-BLOCK = 1000  # texts whose similarities are held at once
 
 
 @dataclass(frozen=True)
@@ -112,12 +111,8 @@ class FewShot:
 
 def _neighbour_graph(texts: np.ndarray) -> sparse.csr_array:
     """From unit vectors. Two texts that are each among the other's nearest are tied most."""
-    count, nearest = min(NEIGHBOURS, len(texts) - 1), []
-    for start in range(0, len(texts), BLOCK):
-        distances = -texts[start : start + BLOCK] @ texts.T
-        np.fill_diagonal(distances[:, start:], np.inf)
-        nearest.append(np.argpartition(distances, count)[:, :count].copy())
-    edges = np.arange(len(texts)).repeat(count), np.concatenate(nearest).ravel()
+    nearest = nearest_others(texts, NEIGHBOURS)[0]
+    edges = np.arange(len(texts)).repeat(nearest.shape[1]), nearest.ravel()
     near = sparse.csr_array((np.ones(len(edges[0]), np.float32), edges), (len(texts),) * 2)
     graph = near * near.T + ONE_SIDED_WEIGHT * (near + near.T)
     return sparse.csr_array(sparse.diags_array(1 / graph.sum(1).clip(1e-9)) @ graph)

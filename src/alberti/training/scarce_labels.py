@@ -15,6 +15,7 @@ from alberti.training.split import (
     FEW_ROWS_PER_LABEL,
     FEWEST_ROWS,
     FOLDS,
+    MANY_ROWS,
     Split,
     are_few,
     dealt_folds,
@@ -41,8 +42,11 @@ def is_few_shot(split: Split, settings: FitSettings) -> bool:
     if task.loss_kind != "softmax" or task.texts != 1 or asks_for_tuning or settings.recipe:
         return False
     enough = FEW_ROWS_PER_LABEL if split.unlabelled else FEW_ROWS_PER_LABEL / 2
-    is_scarce = rows < enough * len(task.labels) or bool(labels_without_rows(split))
-    return is_scarce and are_few(rows, task) and _embeds_sentences(settings.base)
+    lacks_rows = bool(labels_without_rows(split))
+    is_scarce = are_few(rows, task) and (lacks_rows or rows < enough * len(task.labels))
+    # A tuned model seldom answers a label that has only a name, though the texts may be full of it.
+    needs_names = lacks_rows and bool(split.unlabelled) and rows < MANY_ROWS
+    return (is_scarce or needs_names) and _embeds_sentences(settings.base)
 
 
 def few_shot_split(whole: Split, settings: FitSettings) -> Split:

@@ -1,0 +1,26 @@
+"""Rows to compress a model by, if it had none: some unlabelled texts, with its own answers."""
+
+import random
+from dataclasses import replace
+
+from alberti.checkpoint import Checkpoint
+from alberti.compression.reference import FEWEST_JUDGED, outputs_of
+from alberti.data import Example
+from alberti.training.split import Split
+
+MOST_ROWS = 400
+
+
+def self_labelled(model: Checkpoint, split: Split) -> Split:
+    """Each label is drawn by the model's probabilities, so that those count as calibrated."""
+    task, chance = split.task, random.Random(0)
+    texts = chance.sample(split.unlabelled, min(len(split.unlabelled) // 2, MOST_ROWS))
+    if len(texts) < FEWEST_JUDGED:  # Even a handful of texts must leave rows on both sides.
+        texts += map(Example, split.name_texts() * 2)
+    rows = []
+    for text, outputs in zip(texts, outputs_of(model, task, texts), strict=True):
+        shares = task.probabilities(outputs).tolist()
+        [label] = chance.choices(task.labels, shares)
+        rows.append(replace(text, label=label, shares=tuple(zip(task.labels, shares, strict=True))))
+    own = Split.holding_out([*split.train, *rows[::2]], split.held_out or rows[1::2], task)
+    return replace(split, examples=own.examples, folds=own.folds)
