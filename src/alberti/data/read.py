@@ -117,6 +117,7 @@ def _joined(parts: Sequence[Dataset]) -> Dataset:
     examples = [example for part in parts for example in part.examples]
     unlabelled = [example for part in parts for example in part.unlabelled]
     name = " and ".join(part.name for part in parts)
+    first = replace(first, layout=max(parts, key=lambda part: len(part.examples)).layout)
     return replace(first, examples=examples, name=name, skipped=skipped, unlabelled=unlabelled)
 
 
