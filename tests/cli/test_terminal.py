@@ -97,7 +97,11 @@ def test_each_answer_stands_beside_its_text_which_cannot_drive_the_terminal(show
 @pytest.mark.parametrize(
     ("task", "arguments", "wanted"),
     [
-        ("embed", "-t good --pair bad", r"cosine +size.*\n +-?0\.\d+ +8 .*… +good\n +\+ bad\n$"),
+        (
+            "embed",
+            "-t good --pair bad",
+            r"similarity +size.*\n +-?0\.\d+ +8 .*… +good\n +\+ bad\n$",
+        ),
         ("mask", "-t 'a [MASK]' --top-k 2", r"1 +\S+ +0\.\d+ +a \[MASK\]\n +\S+ +0\.\d+\n$"),
         ("multilabel", "-t good --min-score 1", r"\(none\) +good"),
         ("regress", "-t good", r"1,\d{3}\.\d +good"),

@@ -71,9 +71,8 @@ def with_their_settings(found: Description, folder: Path) -> Description:
     # have no version, and there the model's own setting holds.
     if "truncate" not in own or "__version__" in general:
         settings["truncate"] = True
-    task = {
-        name: value for name, value in own.items() if name not in ("prompt", "prompts")
-    } | settings
+    theirs = ("prompt", "prompts", "similarity")  # These are in `settings` only where they are set.
+    task = {name: value for name, value in own.items() if name not in theirs} | settings
     return replace(found, head=head, task=task, history=found.history if own else {})
 
 
@@ -101,6 +100,7 @@ def write_embedding_settings(model: Description, folder: Path) -> None:
         GENERAL: {
             "prompts": prompts | ({default: prompt} if prompt else {}),
             "default_prompt_name": default if prompt else None,
+            **({"similarity_fn_name": task["similarity"]} if "similarity" in task else {}),
         },
     }
     for name, content in files.items():
@@ -165,12 +165,9 @@ def _embedding(
     if general.get("truncate_dim"):
         steps.append("truncate_dim")
     normalize, similarity = "Normalize" in modules, general.get("similarity_fn_name") or "cosine"
-    if similarity != "cosine" and not (similarity == "dot" and normalize):
-        _warn_once(
-            f"{folder} sets similarity_fn_name to {similarity}, but a pair's `similarity` is "
-            "always the cosine. Compute the other measure from the two vectors."
-        )
     settings = {"name": "embed", "pooling": " + ".join(steps), "normalize": normalize}
+    if similarity != "cosine" and not (similarity == "dot" and normalize):
+        settings["similarity"] = similarity
     prompts = {"prompt": prompt, "prompts": _named_prompts(general)}
     return settings | {name: value for name, value in prompts.items() if value}
 

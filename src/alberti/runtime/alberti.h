@@ -82,7 +82,7 @@ typedef struct {
 typedef struct {
     const char *label; // the class, or NULL if its score is under `min_score` or the saved one
     int index;         // of the best class, even then
-    double score;      // the class's probability, a value's sigmoid, or two embeddings' cosine
+    double score;      // the class's probability, a value's sigmoid, or a pair's similarity
     double value;      // of a regression
 
     size_t count, top_count;

@@ -127,6 +127,20 @@ static double norm_of(const float *vector, size_t width) {
     return norm < 1e-12 ? 1e-12 : norm;
 }
 
+// A distance is negated, so that a higher value always means more alike.
+static double similarity(Similarity kind, const float *a, const float *b, size_t width) {
+    if (kind == COSINE)
+        return dot(a, b, width) / norm_of(a, width) / norm_of(b, width);
+    if (kind == DOT)
+        return dot(a, b, width);
+    double sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        const double gap = fabs((double)a[i] - b[i]);
+        sum += kind == EUCLIDEAN ? gap * gap : gap;
+    }
+    return -(kind == EUCLIDEAN ? sqrt(sum) : sum);
+}
+
 static float *new_embedding(const alberti_model *model, const Sequence *first, size_t count) {
     const float *mean = join_windows(model, first, count);
     const float norm = model->task.normalizes ? (float)norm_of(mean, model->outputs) : 1;
@@ -147,7 +161,7 @@ static bool write_embeddings(const alberti_model *model, const Input *input,
     const size_t width = model->outputs, count = input->count - input->first_count;
     const float *b = answer->pair_embedding = new_embedding(model, second, count);
     if (b)
-        answer->score = dot(a, b, width) / norm_of(a, width) / norm_of(b, width);
+        answer->score = similarity(model->task.similarity, a, b, width);
     return b;
 }
 

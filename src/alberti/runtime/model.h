@@ -34,6 +34,8 @@ typedef struct {
 
 typedef enum { OUTSIDE = 1, BEGINS = 2, ENDS = 4, SPANS_LINES = 8, ALLOWS_EMOJI = 16 } TagFlag;
 
+typedef enum { COSINE, DOT, EUCLIDEAN, MANHATTAN } Similarity;
+
 // How texts become sequences, and outputs become answers. engine/native/task_sections.py has more.
 typedef struct {
     const Tokenizer *tokenizer; // or NULL, if the model is given ids and gives only outputs
@@ -46,6 +48,7 @@ typedef struct {
     bool joins_by_maximum;     // whether windows' outputs are joined so, or else by their mean
     bool gives_sigmoid;        // for a regression
     bool averages, normalizes; // for an embedding
+    Similarity similarity;
     const char *prompt;
     size_t prompt_size;
 

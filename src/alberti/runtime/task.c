@@ -73,6 +73,7 @@ void load_task(alberti_model *model) {
     case ALBERTI_EMBED:
         task->averages = is_set(sections, "task.averages");
         task->normalizes = is_set(sections, "task.normalizes");
+        task->similarity = whole_number(sections, "task.similarity", COSINE, MANHATTAN);
         task->prompt_size = ANY;
         task->prompt = section(sections, "task.prompt", U8, &task->prompt_size);
         break;

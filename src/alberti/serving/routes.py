@@ -287,7 +287,7 @@ class Sentences(BaseModel):
 
 
 class Similarity(Compatible):
-    """The cosine between one text's vector and that of each of the others."""
+    """How alike one text is to each of the others, by the model's measure."""
 
     path = "/similarity"
     head_kind = "pool"
@@ -299,10 +299,10 @@ class Similarity(Compatible):
         return [self.inputs.source_sentence, *others] if others else []
 
     def convert(self, predictor: Predictor, row: Result) -> Any:
-        return _unit(row.outputs.mean(0))
+        return predictor.task, predictor.task.logits(row.outputs)
 
     def reply(self, results: list[Any], model: str, tokens: int) -> Any:
-        return [float(results[0] @ vector) for vector in results[1:]]
+        return [task.compare(results[0][1], vector) for task, vector in results[1:]]
 
 
 ROUTES: tuple[type[Route], ...] = (Predict, Embed, Answers, Rerank, OpenAIEmbeddings, Similarity)

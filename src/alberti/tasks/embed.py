@@ -1,6 +1,6 @@
 """Embeddings: a vector for each text. Pairs with a score of their likeness train and test it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,6 +18,14 @@ from alberti.tasks.regress import check_numbers, numbers, value_range
 from alberti.tasks.task import Task
 from alberti.text import Tokenizer, Tokens, window_starts
 
+# As sentence-transformers names and computes them, in the order of `Similarity` in runtime/model.h.
+SIMILARITIES: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
+    "cosine": lambda a, b: _unit(a) @ _unit(b),
+    "dot": lambda a, b: a @ b,
+    "euclidean": lambda a, b: -np.linalg.norm(a - b),
+    "manhattan": lambda a, b: -np.abs(a - b).sum(),
+}
+
 
 class UnsupportedPooling(UsageError):
     """The model is sound, and runs once the user names a pooling."""
@@ -27,7 +35,7 @@ class UnsupportedPooling(UsageError):
 class Embedding(Answer):
     embedding: list[float]
     pair_embedding: list[float] | None = None  # given a pair
-    similarity: float | None = None  # the cosine of the two
+    similarity: float | None = None  # of the two, by the model's measure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,7 @@ class Embed(Task):
 
     pooling: str = "mean"
     normalize: bool = False
+    similarity: str = "cosine"  # Training gives only this one.
     prompt: str = ""  # goes before every text
     prompts: dict[str, str] = field(default_factory=dict, hash=False)  # for sentence-transformers
     score_range: tuple[float, ...] = (0.0, 1.0)  # training maps it to cosines from 0 to 1
@@ -53,8 +62,16 @@ class Embed(Task):
                 f"Alberti cannot pool by {self.pooling!r}. Give --pooling mean or --pooling first. "
                 f"{AS_TEACHER}"
             )
+        if self.similarity not in SIMILARITIES:
+            raise UsageError(
+                f"The model's similarity is {self.similarity!r}. Alberti computes only "
+                f"{', '.join(SIMILARITIES)}."
+            )
         if len(self.score_range) != 2 or self.score_range[0] >= self.score_range[1]:
             raise UsageError("score_range must be a low and a high number.")
+
+    def settings(self) -> dict[str, Any]:
+        return {k: v for k, v in super().settings().items() if (k, v) != ("similarity", "cosine")}
 
     def head(self, config: Config) -> Head:
         return Head("pool", config.vector_size or config.hidden_size)
@@ -111,13 +128,16 @@ class Embed(Task):
         if example.pair is None:
             return Embedding(first.tolist())
         second = self.logits(outputs[item.layout :])
-        return Embedding(first.tolist(), second.tolist(), float(_unit(first) @ _unit(second)))
+        return Embedding(first.tolist(), second.tolist(), self.compare(first, second))
+
+    def compare(self, first: np.ndarray, second: np.ndarray) -> float:
+        return float(SIMILARITIES[self.similarity](first.astype(float), second.astype(float)))
 
     def score(self, examples: Sequence[Example], answers: Sequence[Embedding]) -> Scores:
-        truth, cosines = numbers(examples), np.array([answer.similarity for answer in answers])
+        truth, found = numbers(examples), np.array([answer.similarity for answer in answers])
         return {
-            "spearman": metrics.spearman(truth, cosines),
-            "pearson": metrics.pearson(truth, cosines),
+            "spearman": metrics.spearman(truth, found),
+            "pearson": metrics.pearson(truth, found),
         }
 
     def decision(self, answer: Embedding) -> Hashable:

@@ -27,7 +27,7 @@ NAME_WIDTH = 20  # at least, if there may be more answers than were measured
 NUMBER_WIDTH = 6  # as in -0.123
 INPUT_SHARE = 0.45  # of the terminal's width, at least
 SHOWN_DIMENSIONS = 3
-NUMERIC = ("score", "value", "depth", "cosine", "size", "mask", "start", "end")
+NUMERIC = ("score", "value", "depth", "similarity", "size", "mask", "start", "end")
 
 Line = dict[str, Text]  # cells by the titles of their columns
 
@@ -121,8 +121,8 @@ def _lines(answer: Answer) -> list[Line]:
             ] or [_line(mask="", token="(no mask)", score="")]
         case Embedding():
             start = " ".join(f"{x:6.3f}" for x in answer.embedding[:SHOWN_DIMENSIONS])
-            cosine: Any = {} if answer.similarity is None else {"cosine": answer.similarity}
-            lines = [_line(**cosine, size=len(answer.embedding), embedding=f"{start} …")]
+            alike: Any = {} if answer.similarity is None else {"similarity": answer.similarity}
+            lines = [_line(**alike, size=len(answer.embedding), embedding=f"{start} …")]
         case _:
             fields = answer.to_dict().items()
             lines = [{name: cell(item) for name, item in fields if "explanation" not in name}]

@@ -14,7 +14,7 @@ from alberti.engine.interface import Unsupported
 from alberti.engine.native.sections import Sections, numbers
 from alberti.tasks import Task, tag, units
 from alberti.tasks.classify import Classification, Classify
-from alberti.tasks.embed import Embed, Embedding
+from alberti.tasks.embed import SIMILARITIES, Embed, Embedding
 from alberti.tasks.labels import LabelScore
 from alberti.tasks.multilabel import Labels, MultiLabel
 from alberti.tasks.regress import Regress, Regression
@@ -89,6 +89,7 @@ def task_sections(task: Task, tokenizer: Tokenizer, *, complete: bool = False) -
         case Embed():
             sections["task.prompt"] = np.frombuffer(task.prompt.encode(errors="replace"), np.uint8)
             sections |= numbers("task.", averages=task.pooling == "mean", normalizes=task.normalize)
+            sections |= numbers("task.", similarity=[*SIMILARITIES].index(task.similarity))
         case tag.Tag():
             sections |= _tags(task) | _character_ranges()
     return sections

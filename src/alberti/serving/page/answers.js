@@ -19,7 +19,7 @@ const verdict = (text) => make("p", "value", isolated(text));
 
 function bar(name, share, figure = `${(100 * share).toFixed(1)}%`) {
   const filled = make("div", "bar");
-  filled.style.width = `${100 * Math.max(0, share)}%`;
+  filled.style.width = `${100 * Math.min(1, Math.max(0, share))}%`;
   return make("div", "score", make("span", "", ...name), make("div", "track", filled), make("span", "", figure));
 }
 
@@ -116,7 +116,7 @@ function vector(answer) {
   if (answer.similarity === undefined) return nodes;
   return [
     bar(["Similarity"], answer.similarity, answer.similarity.toFixed(3)),
-    note("The cosine of the two vectors, from −1 to 1. The first text's vector:"),
+    note("The higher, the more alike. The first text's vector:"),
     ...nodes,
   ];
 }

@@ -15,7 +15,7 @@ from alberti.checkpoint.sentence_transformers import with_their_settings
 from alberti.config import PRESETS, Head
 from alberti.errors import ModelError, require
 from alberti.tasks import Task, is_assumed, no_head, task_of
-from alberti.tasks.embed import UnsupportedPooling
+from alberti.tasks.embed import Embed, UnsupportedPooling
 from alberti.text import Tokenizer
 from alberti.text.specials import Template, UnsupportedSetting
 from alberti.training.bases import read_trainable
@@ -51,7 +51,7 @@ def load_teacher(name: str, wanted: str | None) -> Teacher:
     else:
         if is_assumed(task, model, wanted):
             raise no_head(name)
-        return NativeTeacher.of(model, task)
+        return NativeTeacher.of(model, _by_cosine(task, name))
     return _foreign_teacher(name, wanted)
 
 
@@ -123,7 +123,18 @@ def _foreign_task(name: str, folder: Path, wanted: str | None) -> Task:
             f"Only transformers can run {name}, and such a teacher must be a classifier, a tagger, "
             "a reranker or an embedder. Tune it in transformers first, or give --task embed."
         )
-    return task_of(found, name, wanted)
+    return _by_cosine(task_of(found, name, wanted), name)
+
+
+def _by_cosine(task: Task, name: str) -> Task:
+    """A student learns the directions of the teacher's vectors, and not their lengths."""
+    if not isinstance(task, Embed) or task.similarity == "cosine":
+        return task
+    log.warning(
+        f"{name} compares vectors by the measure {task.similarity!r}, but the new model learns "
+        "their cosine. To keep the measure, use `alberti quantize` on a model that Alberti runs."
+    )
+    return replace(task, similarity="cosine")
 
 
 def _classifier(transformers: Any, source: str, task: Task, options: dict[str, Any]) -> Any:
