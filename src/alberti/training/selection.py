@@ -8,6 +8,7 @@ import numpy as np
 from alberti.data.copies import fingerprint
 from alberti.tasks import Task
 from alberti.training.data import Scored
+from alberti.training.heads.carried import knows_labels
 from alberti.training.heads.frozen import ROWS_TO_COMPARE_ON
 from alberti.training.job import Job
 
@@ -19,8 +20,10 @@ def needed_lead(job: Job) -> int:
 
     Tuning mostly improves a plain language model, and seldom a sentence encoder or a tuned model.
     Where `auto` chose the former, tuning has the benefit of the doubt. So has a small encoder that
-    is cut, since it is also the faster.
+    is cut, since it is also the faster. But a start that knows the task keeps its score first.
     """
+    if job.choice and knows_labels(job.base, job.task):
+        return 0
     is_plain = job.base.task.get("name") in (None, "mask")
     if job.cuts or (job.choice and is_plain):
         return -2
