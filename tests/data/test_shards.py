@@ -219,3 +219,11 @@ def test_a_file_that_has_been_read_is_not_kept_in_memory(suffix, tmp_path, reque
     with open_table(tmp_path, Request(ReadOptions(), Expected(), labelled=False)) as table:
         assert sum(1 for _ in table.rows) == 40
         assert tracemalloc.get_traced_memory()[0] < 8 << 20
+
+
+def test_a_partition_that_is_a_link_is_read(tmp_path):
+    records = [{"text": text, "label": label} for text, label in ROWS]
+    write(tmp_path / "lake/day=1/part-0.parquet", records[:10])
+    write(tmp_path / "archive/part-0.parquet", records[10:])
+    (tmp_path / "lake/day=2").symlink_to(tmp_path / "archive")
+    assert [row.text for row in read_labelled(tmp_path / "lake").examples] == [*dict(ROWS)]

@@ -38,7 +38,9 @@ def list_files(source: Path) -> Listing:
     root = _root(source)
     pattern = str(source.relative_to(root))
     matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-    found = {path for match in matches for path in (match, *match.rglob("*")) if path.is_file()}
+    walked = (step for match in matches for step in os.walk(match, followlinks=True))
+    inside = (Path(folder, name) for folder, _, names in walked for name in names)
+    found = {path for path in (*matches, *inside) if path.is_file()}
     files = [path.relative_to(root) for path in found]
     files = [path for path in files if not _is_hidden(path)]
     if any(map(is_table, files)):
