@@ -19,6 +19,8 @@ from alberti.training.linear import LinearTargets
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One setting of a model, with its outputs and depths on the judged rows."""
+
     model: Checkpoint
     scored: Scored
     depths: np.ndarray  # the passes that each sequence of those rows took
@@ -30,7 +32,7 @@ class Candidate:
 
     @property
     def flops(self) -> float:
-        """The encoder's operations for an average row. Unlike a time, they never vary."""
+        """The encoder's operations for an average row: a cost that, unlike a time, has no noise."""
         config, lengths = self.model.config, self.lengths
         per_pass = config.flops_per_token(int(lengths.mean())) / len(config.passes)
         return float(per_pass * lengths @ self.depths) / len(self.scored.rows)
@@ -42,7 +44,7 @@ def at_full_depth(model: Checkpoint, rows: EncodedRows, outputs: Sequence[np.nda
 
 
 def by_depth(model: Checkpoint, rows: EncodedRows, logits: np.ndarray) -> Iterator[Candidate]:
-    """Ever fewer passes, for a task whose exits cannot tell when they are sure."""
+    """Yield the model with ever fewer passes, for a task whose exits have no confidence."""
     for depth in range(len(model.config.passes) - 1, 0, -1):
         yield at_full_depth(first_passes(model, depth), rows, by_item(logits[depth], rows.items))
 
@@ -50,7 +52,7 @@ def by_depth(model: Checkpoint, rows: EncodedRows, logits: np.ndarray) -> Iterat
 def by_threshold(
     model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: Expected
 ) -> Iterator[Candidate]:
-    """Ever lower thresholds. The model may have fewer passes than the `logits` have exits."""
+    """Yield the model with ever lower exit thresholds. It may have fewer exits than `logits`."""
     kind, passes = expected.task.loss_kind, len(model.config.passes)
     wanted = LinearTargets.from_logits("softmax" if kind == "token" else kind, logits[-1])
     reads = np.array([len(tokens.reads) for item in rows.items for tokens in item.sequences])

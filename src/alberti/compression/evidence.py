@@ -60,7 +60,10 @@ def exit_logits(model: Checkpoint, items: Sequence[Item]) -> np.ndarray:
 
 
 def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) -> Outputs:
-    """Each fold's model has its exits taught as the saved model's will be, and answers its fold."""
+    """Every exit's out-of-fold logits, by the fingerprint of each row.
+
+    Each fold's model first has its exits taught, as the saved model's will be.
+    """
     job, found = outcome.job, Outputs()
     task = outcome.scored.calibrate(job.task)
     temperature = task.settings().get("temperature", 1.0)

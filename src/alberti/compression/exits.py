@@ -1,8 +1,9 @@
-"""Teaching a model's exits from its last one. The answers at full depth do not change.
+"""Distilling a model's last exit into its earlier ones. Answers at full depth do not change.
 
 A model is too sure of the rows that trained it, so its exits learn most from other text: the
 unlabelled rows, and altered copies of the real ones. An exit that has seen only texts in scope can
-be sure of a stranger, so those after each pass also learn to doubt some that are made up.
+be sure of one that is out of scope (a stranger), so the exits after each pass also learn to doubt
+made-up texts.
 """
 
 import logging
@@ -51,7 +52,7 @@ TRAINING_PENALTIES = (3.0,)
 
 @dataclass(frozen=True)
 class Trace:
-    """What a model made of some texts."""
+    """A model's outputs for some texts, and its hidden states after every pass."""
 
     rows: EncodedRows
     logits: list[np.ndarray]  # [C] for each of them, if the task classifies
@@ -68,7 +69,10 @@ def with_taught_exits(
     seconds: float,
     megabytes: float | None = None,
 ) -> Checkpoint:
-    """With an exit after every pass and, if it classifies, exit 0. Its outputs are calibrated."""
+    """The model with a fitted exit after every pass and, if it classifies, with exit 0.
+
+    The outputs of `model` must be calibrated already.
+    """
     train = in_fixed_order(train)
     found = trace(model, task, train, unlabelled, device, seconds)
     if task.classifies and (missed := len(unlabelled) - len(found.rows)) > 0:
@@ -91,7 +95,7 @@ def with_taught_exits(
 
 
 def in_fixed_order(rows: Sequence[Example]) -> list[Example]:
-    """Shuffled, and the same however the rows came, so that `compress` repeats `build`."""
+    """The rows in a shuffled order that ignores the given one, so `compress` repeats `build`."""
     ordered = sorted(rows, key=lambda row: (fingerprint(row), row.text, str(row.label)))
     return random.Random(0).sample(ordered, len(ordered))
 
@@ -104,7 +108,7 @@ def trace(
     device: torch.device,
     seconds: float,
 ) -> Trace:
-    """Of the unlabelled texts, altered ones and training rows, as far as the time allows."""
+    """Run the model on unlabelled texts, altered copies and training rows, as time allows."""
     deadline, generator = time.monotonic() + seconds, np.random.default_rng(0)
     altered = altered_copies(task, [*unlabelled, *train], NEW_TEXTS - len(unlabelled), 0)
     texts = chain(unlabelled, altered, train[:MOST_TRAINING_ROWS])
@@ -127,7 +131,10 @@ def trace(
 def fit_exits(
     model: Checkpoint, task: Task, found: Trace, *, for_training: bool = False
 ) -> Weights:
-    """The exits that the model has are corrected, and the others are made."""
+    """Fit a linear exit to the traced outputs for each pass but the last.
+
+    An exit that the model already has is corrected instead of replaced.
+    """
     exits: Weights = {}
     for depth, layer in enumerate(exit_layers(model.config)[:-1]):
         features = pooled(model.config, _float_head(model), found.states[:, depth].astype("f"))
@@ -151,7 +158,7 @@ def with_exits(model: Checkpoint, exits: Weights) -> Checkpoint:
 
 
 def with_temperatures(model: Checkpoint, temperatures: Sequence[float]) -> Checkpoint:
-    """With the logits of exit 0 and of the exit after each pass divided by these."""
+    """The model with each exit's logits divided by its temperature, from exit 0 on."""
     layers = [(f"{NGRAMS}.scale", f"{NGRAMS}.bias")]
     layers += [(f"{name}.weight", f"{name}.bias") for name in exit_layers(model.config)]
     scaled = {
@@ -164,15 +171,15 @@ def with_temperatures(model: Checkpoint, temperatures: Sequence[float]) -> Check
 
 
 def calibrated(model: Checkpoint, temperature: float) -> Checkpoint:
-    """With a task's temperature moved into all of its exits."""
+    """The model with its task's temperature folded into the weights of all its exits."""
     scaled = with_temperatures(model, [temperature] * (1 + len(model.config.passes)))
     return replace(scaled, task=model.task | {"temperature": 1.0})
 
 
 def _with_strangers(found: Trace, model: Checkpoint, task: Task, device: torch.device) -> Trace:
-    """With the states of made-up strangers, for which all classes are equally likely.
+    """The trace with made-up, out-of-scope texts added, whose target is the uniform distribution.
 
-    Of two classes one always has half the probability, so neither can turn a stranger away.
+    With only two classes none are added, since one class always has half the probability.
     """
     if task.label_kind != LabelKind.CLASS or task.texts != 1 or len(task.labels) <= 2:
         return found
@@ -209,7 +216,7 @@ def _float_head(model: Checkpoint) -> Weights:
 
 
 def _unusual_reads(outputs: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """Some of a text's reads, unusual ones above all: few tokens are in an entity or answer."""
+    """Sample a text's reads, favouring unusual outputs: few tokens are in an entity or answer."""
     if len(outputs) <= STATES_OF_A_TEXT:
         return np.arange(len(outputs))
     distance = np.square(outputs - np.median(outputs, 0)).sum(1).astype(float) + 1e-9

@@ -20,7 +20,7 @@ FEWEST_NGRAMS = 100
 def with_exit_zero(
     model: Checkpoint, items: Sequence[Item], targets: LinearTargets, megabytes: float
 ) -> Checkpoint:
-    """`megabytes` is the room that there is. With too little, the model stays as it is."""
+    """The model with a fitted exit 0 of at most `megabytes`, or unchanged if none fits."""
     row_bytes = targets.values.shape[1] + 12  # its weights, its bucket, its IDF and its scale
     if (most := int(1e6 * min(megabytes, MOST_MEGABYTES) / row_bytes)) < FEWEST_NGRAMS:
         return model

@@ -32,24 +32,29 @@ JUDGED_SHARE, FEWEST_JUDGED, MOST_JUDGED = 0.25, 100, 800
 
 @dataclass(frozen=True)
 class Reference:
-    """Its outputs are divided by the `temperature`, which the `task` then no longer has."""
+    """The fp32 model's calibrated outputs, against which each faster setting is judged.
+
+    They are already divided by `temperature`, so `task` has a temperature of 1.
+    """
 
     task: Task
     temperature: float
     labelled: Scored  # rows that did not train it, or that its folds' models answered
-    judged: Scored  # the same, those of them that have exits, or unlabelled texts if they tell more
+    judged: Scored  # `labelled`, its rows with stored exit outputs, or else unlabelled texts
     by_folds: bool  # whether the judged outputs are the folds' and not its own
     train: list[Example]
-    unlabelled: list[Example]  # those that are not judged
+    unlabelled: list[Example]  # the unlabelled texts that are not among `judged`
     teacher: Scored | None  # for a student: its teacher's outputs for the labelled rows
 
     def drop(self, candidate: Candidate) -> Drop:
+        """The score that the candidate loses. For a student, that is against its teacher."""
         if not has_expected_drop(self.task):
             return labelled_drop(self.task, self.teacher or self.labelled, candidate.scored)
         own = self.own_drop(candidate)
         return own + self._behind_teacher if self._behind_teacher else own
 
     def own_drop(self, candidate: Candidate) -> Drop:
+        """The expected drop from the candidate's rounding and exits alone."""
         return self.expected.drop(candidate.scored.outputs, candidate.least_drop)
 
     @cached_property
@@ -68,7 +73,7 @@ def outputs_of(model: Checkpoint, task: Task, examples: Sequence[Example]) -> li
 
 
 def is_cross_validated(record: SplitRecord, split: Split) -> bool:
-    """Whether a model trained on the held-out rows too, and its folds' outputs stand in."""
+    """Whether the model trained on the held-out rows, and stored out-of-fold outputs for them."""
     stored = record.cross_validated
     return bool(stored) and all(fingerprint(row) in stored for row in split.held_out)
 
@@ -80,7 +85,10 @@ def reference_of(
     most_texts: int,
     teacher: Scored | None = None,
 ) -> Reference:
-    """`model` is the `original`, perhaps with fewer words. What those cost counts in the drop."""
+    """Run and calibrate the `original` model, and choose the rows to judge by.
+
+    `model` is the `original`, perhaps with a smaller vocabulary, whose cost counts in the drop.
+    """
     record, by_folds = original.split, is_cross_validated(original.split, split)
     train = in_fixed_order(split.examples if by_folds else split.train)
     if by_folds:

@@ -29,7 +29,7 @@ MUCH_FASTER = 1.5
 
 @dataclass(frozen=True)
 class Sweep:
-    """One network's settings. The first is int8 at full depth."""
+    """One network's judged settings, from safe to bold. The first is int8 at full depth."""
 
     name: str
     split: Split
@@ -42,7 +42,10 @@ class Sweep:
         return self.card_scores(each)["metrics"][self.reference.task.metric]["score"]
 
     def card_scores(self, each: Judged) -> dict[str, Any]:
-        """A setting that was judged on other rows has the fp32 scores, less its own drop."""
+        """A setting's scores for the model card.
+
+        If it was not judged on the labelled rows, they are the fp32 scores less its expected drop.
+        """
         reference, task = self.reference, self.reference.task
         is_labelled = reference.judged is reference.labelled
         scored = each.candidate.scored if is_labelled else reference.labelled
@@ -67,7 +70,7 @@ class Yardstick:
 def speeds(
     sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick
 ) -> tuple[float, dict[Judged, float]]:
-    """Texts a second: the yardstick's, and a few settings'."""
+    """Texts a second for the yardstick, and for a few settings that include the chosen one."""
     flops = TIMING_SECONDS * sweeps[0].rows_per_second * sweeps[0].judged[0].candidate.flops
     threads, found = torch.get_num_threads(), {}
     for sweep in sweeps:
@@ -88,7 +91,7 @@ def _timed_rows(rows: EncodedRows, count: float) -> list[Example]:
 def _on_unseen_texts(
     candidate: Candidate, task: Task, rows: list[Example], speed: float, at_full_depth: float
 ) -> float:
-    """Rows that trained a model leave it early, so the time of the passes they skipped is added."""
+    """Correct a speed for unseen texts, which take more passes than training rows do."""
     model = candidate.model
     if not model.config.thresholds:
         return speed
@@ -103,7 +106,7 @@ def _on_unseen_texts(
 def summarise(
     sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, goal: Goal
 ) -> dict[str, Any]:
-    """What `compress` returns, and what the card shows. The teacher's own sweep comes first."""
+    """The report that `compress` returns and the card shows. A teacher's sweep must be first."""
     unit, timed = speeds(sweeps, chosen, yardstick)
     reference, task = sweeps[0].reference, sweeps[0].reference.task
 

@@ -1,4 +1,4 @@
-"""Rows to compress a model by, if it had none: some unlabelled texts, with its own answers."""
+"""Pseudo-labels for compressing a model that has no labelled rows to judge by."""
 
 import random
 from dataclasses import replace
@@ -12,7 +12,10 @@ MOST_ROWS = 400
 
 
 def self_labelled(model: Checkpoint, split: Split) -> Split:
-    """Each label is drawn by the model's probabilities, so that those count as calibrated."""
+    """The split with some unlabelled texts added as rows, labelled by the model.
+
+    Each label is sampled from the model's probabilities, so calibration leaves those as they are.
+    """
     task, chance = split.task, random.Random(0)
     texts = chance.sample(split.unlabelled, min(len(split.unlabelled) // 2, MOST_ROWS))
     if len(texts) < FEWEST_JUDGED:  # Even a handful of texts must leave rows on both sides.

@@ -11,7 +11,7 @@ NONE = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(RunSettings, TaskSettings):
-    """The search chooses the steps and the rates of its own runs."""
+    """The settings of `compress`. It has no schedule, since it chooses its own steps and rates."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ IDLE_EXIT = 0.003  # an exit that fewer take is closed, since asking it has a co
 
 
 def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Each sequence's depth, in a model with as many passes as there are thresholds."""
+    """The depth at which each sequence exits, in a model with one pass for each threshold."""
     leaves = (confidences[: len(thresholds)] >= thresholds[:, None]) & (thresholds[:, None] < 1)
     return np.where(leaves.any(0), leaves.argmax(0), len(thresholds))
 
@@ -34,11 +34,12 @@ def exits_taken(confidences: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 def threshold_sweep(
     outputs: ExitOutputs, costs: np.ndarray, *, shared: bool = False
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """Each setting has a threshold for exit 0 and for every pass that it keeps but the last.
+    """Yield sets of thresholds from safe to bold, each with its mean fitted cost.
 
-    With it comes its mean fitted cost, which a few lucky rows cannot hide as they can a true one.
-    `costs` `[1 + passes, sequences]` are those of each exit's answers. If the passes have `shared`
-    weights, dropping one saves no space, so all are kept for the rare text that needs them.
+    A set has a threshold for exit 0 and for every pass that it keeps but the last. A few lucky rows
+    can hide an observed cost, but not a fitted one. `costs` `[1 + passes, sequences]` are those of
+    each exit's answers. If the passes have `shared` weights, dropping one saves no space, so all
+    are kept for the rare text that needs them.
     """
     confidences = outputs.confidences()
     can_answer, saved = confidences >= 0, np.arange(len(confidences) - 1, 0, -1)
@@ -58,10 +59,11 @@ def threshold_sweep(
 def exit_temperatures(
     outputs: ExitOutputs, wanted: LinearTargets, thresholds: np.ndarray
 ) -> tuple[list[float], ExitOutputs]:
-    """One for each exit, so that a score means the same whichever gives it; and the new outputs.
+    """A temperature for each exit, and the outputs divided by them.
 
-    `wanted` are the last exit's probabilities. Each exit is fitted to the rows that reach it: every
-    earlier one found those hard, and an exit that was fitted to all rows is too sure of them.
+    A score then means the same at every exit. `wanted` are the last exit's probabilities. Each exit
+    is calibrated on the rows that reach it, which are the harder ones: calibrated on all rows, it
+    would be overconfident on those.
     """
     outputs = replace(outputs, logits=outputs.logits[: len(thresholds) + 1].copy())
     reaching, temperatures = np.ones(outputs.logits.shape[1], bool), []
@@ -74,7 +76,7 @@ def exit_temperatures(
 
 
 def _trimmed(thresholds: np.ndarray, depths: np.ndarray, *, shared: bool) -> np.ndarray:
-    """Without the passes and exits that hardly any text uses.
+    """The thresholds, less the passes and exits that hardly any text uses.
 
     One is added to each count, so that on a small sample no pass is dropped by chance.
     """

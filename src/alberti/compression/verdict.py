@@ -24,6 +24,8 @@ FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the slowes
 
 @dataclass(frozen=True, eq=False)
 class Judged:
+    """A candidate with its drop in score, and whether that is within the goal."""
+
     candidate: Candidate
     drop: Drop
     margin: float
@@ -42,7 +44,7 @@ def judge(candidate: Candidate, drop: Drop, goal: Goal, *, has_margin: bool = Tr
 def fixed_sequence_test(
     candidates: Iterable[Candidate], drop_of: Callable[[Candidate], Drop], goal: Goal
 ) -> list[Judged]:
-    """Those that pass, then the first that fails. No bolder one is looked at."""
+    """Judge the candidates in order, up to and including the first that fails."""
     judged: list[Judged] = []
     for candidate in candidates:
         judged.append(judge(candidate, drop_of(candidate), goal))
@@ -52,9 +54,9 @@ def fixed_sequence_test(
 
 
 def choose(judged: Sequence[Judged], goal: Goal) -> Judged | None:
-    """The one that does least work, or one before it that does hardly more.
+    """The cheapest setting that passes and fits, or a safer one that costs hardly more.
 
-    Under `--strict` that is among the confirmed ones, if there are any.
+    With `--strict`, confirmed settings are preferred. Returns None if none passes and fits.
     """
     good = [each for each in judged if each.passed and fits(each.candidate, goal)]
     if goal.strict:
@@ -71,7 +73,7 @@ def fits(candidate: Candidate, goal: Goal) -> bool:
 
 
 def interval(drop: Drop) -> tuple[float, float]:
-    """95% of the drop. If no row of n differs, one in n / 3 still may."""
+    """The drop's 95% confidence interval. By the rule of three, it reaches at least 3 / rows."""
     spread = max(Z_95 * drop.error, 3 / drop.rows)
     return drop.value - spread, drop.value + spread
 

@@ -29,7 +29,10 @@ class Row(NamedTuple):
 
 
 class Answerer:
-    """It checks no input and gives no warning. `options` are those of `Network`."""
+    """Answers batches of inputs: in C where it can, and otherwise with Python's tokenizer.
+
+    It checks no input and gives no warning. `options` are those of `Network`.
+    """
 
     def __init__(self, model: Checkpoint, task: Task, **options: Any) -> None:
         self._task, self._tokenizer = task, model.tokenizer
@@ -44,7 +47,7 @@ class Answerer:
         options: AnswerOptions = AnswerOptions(),
         logits: np.ndarray | None = None,
     ) -> Answered:
-        """For a task with one answer to a text, it can also fill `logits` `[inputs, C]`."""
+        """Answer a batch. For a task with one answer a text, also fill `logits` `[inputs, C]`."""
         if self._native:
             found, skipped = self._native.predict(inputs, options, logits)
             if not skipped:
@@ -56,19 +59,19 @@ class Answerer:
     def columns(
         self, texts: Sequence[Any], options: AnswerOptions, schema: Any
     ) -> tuple[Answered, np.ndarray]:
-        """As `NativeEngine.predict_columns`, and only where that engine reads texts."""
+        """Answer Arrow strings with `NativeEngine.predict_columns`. The engine must read texts."""
         assert self._native
         return self._native.predict_columns(texts, options, schema)
 
     def rows(self, examples: Sequence[Example]) -> Iterator[Row]:
-        """Python tokenises them, and the network runs them."""
+        """Tokenize the examples in Python, and yield each with the network's raw outputs."""
         items = self._task.encode(examples, self._tokenizer)
         for part in batches_by_output(items, self._width):
             found = zip(examples[part], items[part], self.network.run(items[part]), strict=True)
             yield from (Row(example, item, *result) for example, item, result in found)
 
     def decode(self, row: Row, options: AnswerOptions) -> Any:
-        """For a model with early exits, the answer includes the depth."""
+        """Turn a row's raw outputs into an answer, with its depth if the model has early exits."""
         answer: Any = self._task.answer(row.example, row.item, row.outputs, options)
         if row.omitted is not None:
             answer = explained(self._task, answer, row.example, row.item, row.outputs, row.omitted)
@@ -81,7 +84,7 @@ class Answerer:
         options: AnswerOptions,
         logits: np.ndarray | None,
     ) -> Answered:
-        """Python answers the inputs that have no answer yet."""
+        """Fill in the answers that C left as None, by way of Python's tokenizer."""
         answers, sizes, truncated, windowed, unknown = found
         places = [place for place, answer in enumerate(answers) if answer is None]
         rows = self.rows([as_example(inputs[place]) for place in places])

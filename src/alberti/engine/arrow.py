@@ -51,13 +51,13 @@ class ArrowAnswers:
         self.schema = arrow.schema(map(arrow.Field.with_name, [*own, *self._fields], titles), notes)
 
     def batches(self) -> Iterator[Any]:
-        """The rows with their answers."""
+        """Yield batches of the input rows, with the answer columns added."""
         for own, answers in self._answered():
             table = self._arrow.table([*own.columns, *answers.columns], schema=self.schema)
             yield from table.to_batches()
 
     def beside(self, whole: Any) -> Any:
-        """The batch or the table that the reader reads, with its answers. Nothing is copied."""
+        """Add the answer columns to `whole`, the reader's batch or table, without copying it."""
         parts = [answers for _, answers in self._answered()]
         added = self._arrow.Table.from_batches(parts, self._fields).columns
         if isinstance(whole, self._arrow.RecordBatch):
@@ -86,7 +86,7 @@ class ArrowAnswers:
         next(found, None)  # The reader gives its last warnings as it ends.
 
     def _from_buffers(self, tables: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-        """C reads the strings where they lie, and no row becomes a Python object."""
+        """Answer from Arrow's buffers, which C reads in place, with no Python object for a row."""
         compute = require("pyarrow.compute", "tables")
         lengths = LengthReport(self._predictor.task.max_length)
         empty, first_empty = 0, list[int]()

@@ -21,7 +21,7 @@ KERNEL_VARIABLE = "ALBERTI_KERNEL"
 
 
 def choose_device(name: str, *, int8: bool) -> str:
-    """ONNX Runtime has no CUDA kernel for our int8 products, so `auto` keeps int8 on the CPU."""
+    """Resolve `--device`. `auto` keeps int8 on the CPU, as CUDA has no kernel for our products."""
     if name == "cpu" or (name == "auto" and int8):
         return "cpu"
     from alberti.engine.onnx.builder import available_device
@@ -47,7 +47,7 @@ def start_engine(
     observer: Observer | None = None,
     task: tuple[Task, Tokenizer] | None = None,
 ) -> Engine:
-    """`auto` is the native engine where it can run the model and is the faster, or else ONNX's.
+    """Start an engine. `auto` is the native one if it can run the model fast, or else ONNX's.
 
     An `observer` is shown the input of every matrix product in the blocks. With the `task`, the
     native engine can read texts too.
@@ -104,7 +104,7 @@ def supported_kernels() -> list[str]:
 
 
 def choose_kernel() -> str:
-    """The one that the environment names, or else the fastest."""
+    """The kernel that ALBERTI_KERNEL names, or else the fastest on this processor."""
     supported, named = supported_kernels(), os.environ.get(KERNEL_VARIABLE)
     if named and named not in supported:
         raise UsageError(

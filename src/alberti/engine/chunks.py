@@ -16,7 +16,10 @@ Input = TypeVar("Input", bound=str | Example)
 
 
 def chunks(examples: Iterator[Input], *, live: bool = False) -> Iterator[list[Input]]:
-    """If `live`, a chunk also ends where the source pauses, as a person or a program may."""
+    """Yield the inputs in lists of bounded rows and characters.
+
+    With `live`, a list also ends where the source pauses, as a person or a program may.
+    """
     chunk: list[Any] = []
     characters = 0
     for example in _with_pauses(examples) if live else examples:

@@ -10,14 +10,14 @@ from alberti.tasks import Answer
 
 
 def answer_names(fields: Sequence[str], header: Sequence[str]) -> list[str]:
-    """If the table has a column named like any of the fields, all of them get a prefix."""
+    """The names of the answer columns. If one clashes with the `header`, all get a prefix."""
     taken = {name.strip().casefold() for name in header}
     prefix = "predicted_" if taken.intersection(fields) else ""
     return [prefix + name for name in fields]
 
 
 def answer_schema(answer: Answer) -> Any:
-    """From its declared fields, so that a column of nulls or of empty lists has its type too."""
+    """The Arrow schema of an answer, from its type hints, so that empty columns have types too."""
     arrow = require("pyarrow", "tables")
     scalars = {str: arrow.string(), int: arrow.int64(), float: arrow.float64()}
 

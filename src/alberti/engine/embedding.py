@@ -12,7 +12,7 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def encoder_name(examples: Sequence[Example], names: Sequence[str] = ()) -> str:
-    """One whose vectors need no tuning, for the language of these texts and labels' names."""
+    """The hub id of a sentence encoder for the language of these texts and label names."""
     in_english = is_english(examples) and has_english_letters([*map(Example, names)])
     return ENGLISH if in_english else MULTILINGUAL
 
@@ -23,7 +23,7 @@ def sentence_encoder(
     threads: int | None,
     names: Sequence[str] = (),
 ) -> Predictor:
-    """`base`, or else the one that suits the language."""
+    """Load `base` as an embedder, or without one the sentence encoder that suits the language."""
     if base:
         return Predictor(base, task="embed", threads=threads)
     try:

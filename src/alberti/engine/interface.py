@@ -23,7 +23,7 @@ class Unsupported(Exception):
 
 
 class Answered(NamedTuple):
-    """The answers to a batch of inputs, and how those were read."""
+    """The answers to a batch of inputs, with counts for warnings about length and vocabulary."""
 
     answers: Any  # a list, or an Arrow batch with a column for each field
     sizes: list[int]  # each input's tokens
@@ -33,7 +33,7 @@ class Answered(NamedTuple):
 
 
 def least_peak(activation: str | None) -> float:
-    """The least peak that a token's own int8 scale allows for, after this activation or none.
+    """The lower bound on a token's peak value in dynamic int8 scaling, after this activation.
 
     After GELU, it keeps the levels under the zero level wide enough for the negative values.
     """

@@ -24,10 +24,10 @@ from alberti.text import Packed, Tokens
 
 
 class Network:
-    """It keeps no state between calls.
+    """Runs a model's tokenized inputs on an engine, and keeps no state between calls.
 
-    With `multilabel`, an exit is sure of a set of labels, and not of one class. `options` are those
-    of `start_engine`.
+    With `multilabel`, an exit's confidence is that of a set of labels, and not of one class.
+    `options` are those of `start_engine`.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Network:
 
     @classmethod
     def of(cls, model: Checkpoint, **options: Any) -> Self:
-        """For a model with a head and a task. `options` are the constructor's."""
+        """The network of a checkpoint with a head and a task. `options` are the constructor's."""
         assert model.head
         multilabel = gives_label_sets(model.task)
         return cls(model.config, model.head, model.weights, multilabel=multilabel, **options)
@@ -59,7 +59,7 @@ class Network:
         return [rows for rows, _ in self.run(items)]
 
     def run(self, items: Sequence[Item]) -> list[Result]:
-        """The same, each with the most passes that any of its sequences took."""
+        """Each item's outputs `[item.reads, C]`, with the depth of its deepest sequence."""
         return _by_item(items, self.engine.run(_sequences(items)))
 
     def trace(self, items: Sequence[Item]) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ MOST_GATHERED = 1_000_000  # weights at once, so that many labels take no more m
 
 
 class NgramExit:
-    """A table with a row for each known n-gram. Row 0 stands for every unknown one.
+    """Exit 0, as a table with a row for each known n-gram. Row 0 stands for all unknown ones.
 
     An unknown n-gram adds nothing to the logits, but it counts in the vector's length as the
     rarest one does. So the less of a text is known, the less sure its answer is.

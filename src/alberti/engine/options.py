@@ -46,7 +46,7 @@ class LoadOptions(SpeedSettings, ModelOptions):
 
     @property
     def task_settings(self) -> dict[str, Any]:
-        """Those that replace the saved task's."""
+        """The options that override the settings of the saved task."""
         return {
             "truncate": self.truncate,
             "pooling": self.pooling,

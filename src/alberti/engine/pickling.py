@@ -1,4 +1,4 @@
-"""A loaded model on its way to another process, which may be on another machine."""
+"""Pickling a loaded model for another process, which may be on another machine."""
 
 import hashlib
 import shutil
@@ -33,14 +33,17 @@ def write_files(files: Files, folder: Path) -> Path:
 
 
 def unpacked(files: Files, owner: object) -> Path:
-    """A temporary folder that lasts as long as its owner."""
+    """Write the files to a temporary folder that lasts as long as `owner`."""
     folder = Path(tempfile.mkdtemp(prefix="alberti-"))
     weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     return write_files(files, folder)
 
 
 def received(kind: Any, source: str, files: Files, options: dict[str, Any]) -> Any:
-    """A process loads a model once, however many tasks bring it. A hub's model has no `files`."""
+    """Unpickle a model. Recent ones are cached, so a worker loads each only once.
+
+    A model from the hub comes without `files`.
+    """
     digests = [(name, hashlib.sha256(content).digest()) for name, content in files.items()]
     key = (source, repr(options), *digests)
     if (model := _received.get(key)) is None:

@@ -40,10 +40,10 @@ NO_OPTIONS = AnswerOptions()
 
 
 class Predictor:
-    """A loaded model. It is safe to share between threads.
+    """A loaded model that answers texts. It is safe to share between threads.
 
-    It takes the options of `alberti.load`, and pickles as those with its files or, if it came
-    from the hub, with its id and commit.
+    It takes the options of `alberti.load`. A pickle holds those options and the model's files or,
+    for a model from the hub, its id and commit.
     """
 
     def __init__(self, model: checkpoint.Model, **options: Any) -> None:
@@ -93,7 +93,7 @@ class Predictor:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """In the order of the columns of `logits` and `predict_proba`."""
+        """The model's labels, in the order of the columns of `logits` and `predict_proba`."""
         return self.task.labels
 
     def predict(
@@ -171,7 +171,10 @@ class Predictor:
 
     @classmethod
     def from_files(cls, source: str, files: Files, **options: Any) -> Self:
-        """It leaves nothing on the disk, since a worker may be killed before it can tidy up."""
+        """Load a model from its files' bytes.
+
+        Nothing stays on disk, since a worker may be killed before it can tidy up.
+        """
         with tempfile.TemporaryDirectory(prefix="alberti-") as scratch:
             model = cls(write_files(files, Path(scratch)), **options)
         model.name, model._source, model._files = source, source, files
@@ -192,7 +195,7 @@ class Predictor:
         lengths: LengthReport | None = None,
         explain: bool = False,
     ) -> Iterator[tuple[Any, Any]]:
-        """Each input, as a string or an `Example`, with its answer. The rest is as for `rows`."""
+        """Yield each input, as a string or an `Example`, with its answer. See `rows` for `live`."""
         if explain:
             for row in self.rows(inputs, live=live, lengths=lengths, explain=True):
                 yield row.example, self.answer(row, options)
@@ -208,21 +211,21 @@ class Predictor:
         options: AnswerOptions = NO_OPTIONS,
         logits: np.ndarray | None = None,
     ) -> Answered:
-        """With no checks and no warnings. For classes, sets and values it can fill `logits`."""
+        """Answer a batch without checks or warnings. See `Answerer.__call__` for `logits`."""
         return self._answerer(inputs, options, logits)
 
     def answer_columns(
         self, texts: Sequence[Any], options: AnswerOptions, schema: Any
     ) -> tuple[Answered, np.ndarray]:
-        """Likewise from Arrow's strings, with the places of those that C left unanswered."""
+        """Answer Arrow strings without checks. Also returns the indices of those that C skipped."""
         return self._answerer.columns(texts, options, schema)
 
     def answer(self, row: Row, options: AnswerOptions = NO_OPTIONS) -> Any:
-        """From a row's raw outputs."""
+        """Turn a row's raw outputs into an answer."""
         return self._answerer.decode(row, options)
 
     def blank_answer(self, options: AnswerOptions, is_pair: bool = False, *, explain: bool) -> Any:
-        """It has the fields that every answer will have."""
+        """The answer to a dummy input, which shows the fields that every answer will have."""
         blank = Example("[MASK]", "" if is_pair or self.task.texts == 2 else None)  # for any task
         [(_, answer)] = self.answers([blank], options, explain=explain)
         return answer
@@ -235,7 +238,10 @@ class Predictor:
         lengths: LengthReport | None = None,
         explain: bool = False,
     ) -> Iterator[Row]:
-        """Tokenize and run the inputs, a chunk at a time. If `live`, it waits for none to fill."""
+        """Tokenize and run the inputs a chunk at a time, and yield each with its raw outputs.
+
+        With `live`, a chunk runs as soon as the source pauses, even if it is not full.
+        """
         if explain:
             explanation.check_explainable(self.task)
         lengths = lengths or LengthReport(self.task.max_length)
@@ -267,7 +273,7 @@ class Predictor:
         return self._network.engine.batch_tokens
 
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
-        """The weights as this predictor runs them. It keeps no copy, and reads them again."""
+        """The checkpoint with this predictor's options applied. By default it is read from disk."""
         return self._as_it_runs(model or read_for(self.folder, self.options.task)[0])
 
     def to_bytes(self) -> bytes:
@@ -283,7 +289,7 @@ class Predictor:
         return write_sections(sections | model_sections(config, model.head, model.weights, rule))
 
     def _checked(self, inputs: Iterable[Any]) -> Iterator[str | Example]:
-        """For C a lone text stays a string, since an `Example` costs as much as its answer."""
+        """Validate the inputs. For C a text stays a string, since making an `Example` is slow."""
         is_plain, example = self.answers_in_c and self.task.texts != 2, self.task.example
         for row, value in enumerate(_values(inputs), 1):
             yield value if is_plain and isinstance(value, str) else example(value, row)
@@ -334,7 +340,7 @@ class Predictor:
         return row._replace(omitted=self._network.outputs(items))
 
     def _check_task(self, first: Sequence[str | Example]) -> None:
-        """A pretrained model is run with the head that it has only if the inputs ask for that."""
+        """If the task was only assumed from a pretrained head, refuse inputs not meant for it."""
         if self.assumed and not self.task.accepts([*map(as_example, first)]):
             raise no_head(self.name)
 

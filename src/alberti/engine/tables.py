@@ -19,7 +19,7 @@ from alberti.tasks import Answer, AnswerOptions
 def answer_records(
     predictor: Predictor, frame: Any, reading: ReadOptions, wanted: AnswerOptions, *, explain: bool
 ) -> list[dict[str, Any]]:
-    """One for each row of the frame."""
+    """The answer to each row of a frame, as a dict. An empty frame gets one, for its columns."""
     with predictor.task.open(frame, reading) as inputs:
         found = predictor.answers((example for example, _ in inputs), wanted, explain=explain)
         records = [answer.to_dict() for _, answer in found]
@@ -41,7 +41,7 @@ def write_answers(
     explain: bool,
     verbatim: bool,
 ) -> int:
-    """Each row's own cells, then its answer. Returns the number of rows."""
+    """Write each input row followed by its answer to `path`, and return the number of rows."""
     with predictor.task.open(data, reading) as inputs:
         is_parquet = path.suffix.lower() == ".parquet"
         if is_parquet and (reader := batch_reader(inputs.arrow)):

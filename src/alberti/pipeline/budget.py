@@ -7,7 +7,7 @@ from typing import Self
 
 from alberti.training.settings import RunSettings
 
-SAVING_SHARE, SAVING_SECONDS = 0.03, 3  # are kept for saving, and for a slow last validation
+SAVING_SHARE, SAVING_SECONDS = 0.03, 3  # reserved for saving, and for a slow last validation
 
 
 @dataclass
@@ -30,9 +30,9 @@ class Budget:
         return (1 - SAVING_SHARE) * self.total - SAVING_SECONDS
 
     def left(self, share: float = 1.0) -> float:
-        """The seconds until this share of the whole is spent. They may be negative."""
+        """The seconds until this share of the budget is spent; negative once it is overrun."""
         return share * self.spendable - self.spent
 
     def catch_up(self, spent: float) -> None:
-        """Count at least this much as spent."""
+        """Count at least this many seconds as spent."""
         self.started = min(self.started, time.monotonic() - spent)

@@ -41,7 +41,10 @@ FIT_SHARE = 0.85  # of the time
 def build(
     sources: Sources, folder: RunFolder, settings: FitSettings, goal: Goal, started: float
 ) -> dict[str, Any]:
-    """Carry out a run, and return the model's history."""
+    """Run `build`, save the int8 model in `folder`, and return its history.
+
+    Raises `CheckFailed` after saving if the model loses to a simple baseline.
+    """
     budget = Budget.of(settings, started)
     with session(settings, folder) as cluster, progress_line(budget):
         run = Run(folder, cluster, budget)
@@ -67,6 +70,7 @@ def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Check
 
 
 def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
+    """Compress the tuned model, and merge the histories of the two halves."""
     first = tuned.history
     has_rows = job.split.train and (first["scores"] or PICKED_ROWS in first["data"])
     split = job.split if has_rows else self_labelled(tuned, job.split)
@@ -83,12 +87,12 @@ def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint
     if not first["scores"]:
         del history["validation"]
         history["compression"] = _without_scores(history["compression"])
-        # The texts that it labelled itself are not recorded, since a person may yet label them.
+        # Self-labelled texts stay out of the split record, since a person may yet label them.
         return replace(fast, history=history, split=fast.split if has_rows else tuned.split)
     metrics, count = history["validation"]["metrics"], history["validation"]["examples"]
     own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
     history["scores"] = first["scores"] | {"model": {"examples": count} | own}
-    # It is the saved model that has to beat the rival, and its score is not the tuned one's.
+    # The compressed model has a new score, so the warning about the baseline is made anew.
     others = [each for each in history["warnings"] if each != standing.loss(first)]
     history["warnings"] = [*others, *filter(None, [standing.loss(history)])]
     return replace(fast, history=history)
@@ -104,7 +108,7 @@ def _without_scores(found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:
-    """Its shape is all that its speed depends on, so it needs no download."""
+    """ALBERT base with dummy weights, to time against. Speed depends only on its shape."""
     own = tuned.config
     config = replace(PRESETS["base"], vocab_size=own.vocab_size, max_positions=own.max_positions)
     head = task.head(config)

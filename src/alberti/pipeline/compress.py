@@ -58,7 +58,7 @@ def compress(
     goal: SearchGoal,
     started: float,
 ) -> dict[str, Any]:
-    """Carry out a search, and return the model's history."""
+    """Compress the tuned model `name`, save the result in `folder`, and return its history."""
     budget = Budget.of(settings, started)
     with session(settings, folder) as cluster, progress_line(budget):
         if cluster.size > 1:
@@ -107,6 +107,7 @@ def _search(
     settings: SearchSettings,
     goal: SearchGoal,
 ) -> Checkpoint:
+    """Sweep the teacher's settings and those of any student, and return the fastest that passes."""
     split = scoring_in_time(run, teacher, _within_memory(teacher, split))
     tuning = student.student_settings(settings, goal)
     if named:
@@ -134,14 +135,14 @@ def _search(
 
 
 def _with_nothing_safer(own: Sweep, goal: Goal) -> Sweep:
-    """Where the teacher cannot be saved, its student's plain int8 needs no margin."""
+    """Judge a student's plain int8 again without a margin, for a teacher that cannot be saved."""
     plain, *bolder = own.judged
     certain = verdict.judge(plain.candidate, replace(plain.drop, error=0.0), goal)
     return replace(own, judged=[replace(certain, drop=plain.drop), *bolder])
 
 
 def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal) -> Checkpoint:
-    """The setting to save, with its report."""
+    """The fastest model that passed, with its report as its history. Raises if none passed."""
     judged = [each for own in sweeps for each in own.judged]
     if (chosen := verdict.choose(judged, goal)) is None:
         raise _nothing_passed(judged, str(sweeps[0].reference.task.metric), goal)
@@ -174,14 +175,20 @@ def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal)
 
 
 def checked(history: dict[str, Any], goal: Goal) -> dict[str, Any]:
-    """A run that had finished already was not held to --strict."""
+    """Return the history, or raise if --strict is given and the drop is unconfirmed.
+
+    This catches `--resume` on a finished run, which skips the check in `fastest`.
+    """
     if goal.strict and history["compression"].get("verdict") != "confirmed":
         raise CheckFailed("The drop of the model that this run has saved is unconfirmed.")
     return history
 
 
 def _within_memory(teacher: Teacher, split: Split) -> Split:
-    """With the held-out rows whose outputs can be kept. A mask has one for each word."""
+    """The split with only as many held-out rows as have outputs that fit in memory.
+
+    A mask head has an output for every word of the vocabulary.
+    """
     head, items = teacher.head, teacher.encode(split.held_out).items
     copies = COPIES_WITH_EXITS if head.can_exit else 1
     return split.scoring_only(next(batches_by_output(items, copies * head.outputs)).stop)

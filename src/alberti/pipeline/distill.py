@@ -54,7 +54,7 @@ def distill(
     options: StudentOptions,
     started: float,
 ) -> dict[str, Any]:
-    """Carry out a run, and return the student's history."""
+    """Distil the teacher `name`, save the student in `folder`, and return its history."""
     with session(settings, folder) as cluster:
         earlier = cluster.from_main(folder.earlier_identity)
         teacher, split = read_teacher(
@@ -133,7 +133,7 @@ def _distilled(
 
 
 def _for_foreign_teacher(options: StudentOptions, split: Split) -> StudentOptions:
-    """It has no weights for a student to start from, and no hidden states to match."""
+    """The options for a teacher that transformers runs, which gives no weights or hidden states."""
     warn_of_unused(changed(options, ["hidden_weight"]), "a teacher that transformers runs")
     student = options.student or small_encoders(split.train, split.task)[0]
     return replace(options, student=student, hidden_weight=0.0)
@@ -171,7 +171,7 @@ def _with_fitted_parts(
 def _lessons(
     run: Run, teacher: Teacher, split: Split, settings: TuningSettings, options: StudentOptions
 ) -> Lessons:
-    """The teacher labels no more texts than the run can train on."""
+    """The teacher's outputs for real and altered texts, but no more than the run can train on."""
     train, real = split.train, [*split.train, *split.unlabelled]
     copies = altered_copies(split.task, real, options.augment * len(real), settings.seed)
     most = settings.max_steps and settings.max_steps * settings.batch_size

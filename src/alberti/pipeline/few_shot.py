@@ -1,4 +1,4 @@
-"""The first half for labels with few rows or none, which tuning would only learn by heart.
+"""The first half of `build` for labels with few rows or none, where tuning would overfit.
 
 The encoder stays frozen and whole. Its head learns from the rows, the names and unlabelled text.
 """
@@ -49,17 +49,19 @@ TUNING_SETTINGS = (
 
 @dataclass(frozen=True)
 class Heads:
+    """The fitted few-shot heads, with their out-of-fold outputs."""
+
     saved: Linear
     first_fold: Linear | None
     outputs: list[np.ndarray]  # for the rows of each fold in turn
     halving: Halving | None
     uses_names: bool
     texts: int  # unlabelled ones that it learned from
-    has_harder_rows: bool = False  # than those texts
+    has_harder_rows: bool = False  # whether the labelled rows are harder than those texts
 
 
 def few_shot_base(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice:
-    """The base, or for `auto` one whose vectors need no tuning, in the language of the text."""
+    """Choose the encoder: the named base, or for `auto` a sentence encoder for the language."""
     name, reason = settings.base, "It was named."
     if bases.is_auto(name):
         name = encoder_name([*split.examples, *split.unlabelled], split.name_texts())
@@ -76,6 +78,7 @@ def few_shot_base(split: Split, settings: FitSettings, megabytes: float | None) 
 
 
 def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
+    """Fit a linear head to the frozen encoder, and score it on the folds."""
     split = job.split
     warn_of_unused(changed(settings, TUNING_SETTINGS), "a model without tuning")
     stages.info("Fitting a head to the frozen encoder.")

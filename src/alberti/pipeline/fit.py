@@ -42,7 +42,7 @@ TUNING_SHARE = 0.92  # of the time, for a model that is cut. The rest is for its
 def fit(
     sources: Sources, folder: RunFolder, settings: FitSettings, started: float
 ) -> dict[str, Any]:
-    """Carry out a run, and return the model's history."""
+    """Run `fit`, save the tuned model in `folder`, and return its history."""
     with session(settings, folder) as cluster:
         run = Run(folder, cluster, Budget.of(settings, started))
         job, identity = prepare(run, sources, settings)
@@ -53,9 +53,9 @@ def fit(
 def prepare(
     run: Run, sources: Sources, settings: FitSettings, goal: Goal | None = None
 ) -> tuple[Job, dict[str, Any]]:
-    """Read, split and choose, which writes nothing. The job comes with the run's identity.
+    """Read and split the data and load an encoder. Returns the job and the run's identity.
 
-    `build` gives its `goal`.
+    Nothing is written yet. Only `build` gives a `goal`.
     """
     cluster, megabytes = run.cluster, goal.max_megabytes if goal else None
     if run.budget.spendable <= 0:
@@ -95,7 +95,11 @@ def prepare(
 def fit_model(
     run: Run, job: Job, settings: FitSettings, megabytes: float | None = None
 ) -> Checkpoint:
-    """After folds, its `split` has the outputs that the second half will judge by."""
+    """Tune the job's encoder, or fit a head to it, and return the scored fp32 model.
+
+    After cross-validation, the model's `split` holds the out-of-fold outputs that compression is
+    judged by.
+    """
     warn_of_dropped_labels(job.base, job.task)
     tuning = run.until(TUNING_SHARE) if job.cuts else run
     if job.split.is_few_shot:

@@ -35,7 +35,7 @@ def rows_per_second(model: Checkpoint, split: Split) -> float:
 
 
 def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
-    """Without the held-out rows that the teacher has no time to answer."""
+    """The split, less the held-out rows that the teacher has no time to answer."""
     speed = run.step("speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
@@ -48,6 +48,7 @@ def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
 
 
 def held_out_answers(run: Run, teacher: Teacher, split: Split) -> Scored:
+    """The teacher's outputs for the held-out rows: its folds' if it trained on those rows."""
     rows, stored = teacher.encode(split.held_out), teacher.record.cross_validated
     if is_cross_validated(teacher.record, split):
         return Scored(rows, [stored[fingerprint(row)][None] for row in rows.examples])
@@ -57,7 +58,7 @@ def held_out_answers(run: Run, teacher: Teacher, split: Split) -> Scored:
 def label_texts(
     run: Run, teacher: Teacher, texts: Iterable[Example]
 ) -> tuple[list[Example], list[TeacherOutput]]:
-    """The first of the `texts` with their outputs, as far as time and memory allow."""
+    """The first `texts` and the teacher's outputs for them, as far as time and memory allow."""
     seconds = LABELLING_SHARE * run.left
     return run.cluster.from_main(lambda: _label(run, teacher, texts, seconds))
 
@@ -74,7 +75,7 @@ def _label(
     run: Run, teacher: Teacher, texts: Iterable[Example], seconds: float
 ) -> tuple[list[Example], list[TeacherOutput]]:
     steps, device = run.steps, run.cluster.device
-    known = steps.read("lessons") if steps.has("lessons") else None  # once they are all there
+    known = steps.read("lessons") if steps.has("lessons") else None  # the count, if finished
     deadline, logged = math.inf if known else time.monotonic() + seconds, time.monotonic()
     examples, outputs, size = list[Example](), list[TeacherOutput](), 0
     for number, shard in enumerate(shards(teacher.task, teacher.tokenizer, islice(texts, known))):

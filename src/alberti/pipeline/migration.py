@@ -1,4 +1,4 @@
-"""An unfinished run in format 1 or 2: its split, and its stages as the steps of today's format."""
+"""Resuming an unfinished run of format 1 or 2: its split, and its stages as today's steps."""
 
 import logging
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def migrated_split(
     """The split that a run with this identity began with, or None if today's rules made it."""
     if not is_older_run(earlier):
         return None
-    # It read a `ClassLabel` column by its numbers, as a model does that knows only numbers.
+    # Those formats read a `ClassLabel` column as numbers, and a known label "0" repeats that.
     rows, seed = Rows.read(sources, settings, known=("0",)), settings.seed
     inherited = rows.inheritance(settings, scores_data=not rows.valid)
     if rows.valid:
@@ -52,7 +52,10 @@ def migrated_split(
 def _earlier_hold_outs(
     rows: Rows, inherited: Inheritance, seed: int
 ) -> Iterator[tuple[list[Example], list[Example]]]:
-    """That of format 2, and that of format 1, which ignored the base. Both parted near copies."""
+    """The hold-out of format 2, then that of format 1, which ignored what the base had seen.
+
+    Both formats let near copies fall on different sides.
+    """
     task, examples, trained = rows.task, rows.dataset.examples, inherited.record.train
     strata, is_seen = task.strata(examples), [fingerprint(row) in trained for row in examples]
     have_unseen = {stratum for stratum, seen in zip(strata, is_seen, strict=True) if not seen}

@@ -16,7 +16,7 @@ stages = logging.getLogger("alberti.stages")
 
 @contextmanager
 def progress_line(budget: Budget) -> Iterator[None]:
-    """Hold back all notes but the stages. A terminal shows those beside a bar of the budget."""
+    """Show only stages and warnings. A terminal shows the stage beside a bar of the time budget."""
     notes, console = logging.getLogger("alberti"), Console(stderr=True)
     level = notes.level
     stages.setLevel(notes.getEffectiveLevel())
@@ -41,7 +41,7 @@ def progress_line(budget: Budget) -> Iterator[None]:
 
 
 class _ClockBar(rich.progress.Progress):
-    """It moves with the clock, since no stage knows how much of the run it is."""
+    """A progress bar that follows the clock, since no stage knows its share of the run."""
 
     def __init__(self, elapsed: Callable[[], float], console: Console, *, shown: bool) -> None:
         self._elapsed = elapsed

@@ -36,6 +36,8 @@ class Unfinished(AlbertiError):
 
 @dataclass(frozen=True)
 class Run:
+    """What a command's steps share: the output folder, the ranks and the time budget."""
+
     folder: RunFolder
     cluster: Cluster
     budget: Budget
@@ -44,25 +46,26 @@ class Run:
 
     @property
     def steps(self) -> Steps:
-        """For the main rank alone."""
+        """The stored results of finished steps. Only the main rank may use them."""
         return Steps(self.folder.stages, self.prefix)
 
     @property
     def left(self) -> float:
-        """Seconds, by the main rank's clock."""
+        """The seconds until this part of the run must end, by the main rank's clock."""
         return self.cluster.from_main(partial(self.budget.left, self.share))
 
     def until(self, share: float) -> "Run":
+        """This run with an earlier deadline, at this share of its time."""
         return replace(self, share=share * self.share)
 
     def step(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
-        """Call the function on the main rank, unless this run has done so before."""
+        """Call the function on the main rank and store its result, or return the stored one."""
         result = self.cluster.from_main(lambda: self.steps.cached(name, function, *arguments))
         self.cluster.from_main(self.save_notes)
         return result
 
     def shared_step(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
-        """The same for a function that trains, and so needs every rank."""
+        """Like `step`, but every rank calls the function, as training needs."""
         if self.cluster.from_main(partial(self.steps.has, name)):
             return self.cluster.from_main(partial(self.steps.read, name, returned_type(function)))
         result = function(*arguments)
@@ -77,7 +80,10 @@ class Run:
         share: float = 1.0,
         stage: str | None = None,
     ) -> Trained:
-        """For a `share` of the time that is left. Only a run that is no `stage` keeps its logs."""
+        """Run the training loop for at most this `share` of the time that is left.
+
+        A named `stage` trains in a folder of its own, and its logs are not kept.
+        """
         left = self.left
         began, seconds = self.step(f"{stage or 'main'}-time", lambda: [self.budget.spent, left])
         if stage is None:
@@ -102,7 +108,7 @@ class Run:
 def carry_out(
     run: Run, identity: dict[str, Any], toml: str | None, make: Callable[[Run], Checkpoint]
 ) -> dict[str, Any]:
-    """Take the run's folder, save there the model that `make` gives, and return its history.
+    """Lock the run's folder, save there the model that `make` returns, and return its history.
 
     `identity` is what a resumed run must share with the one that it continues.
     """

@@ -1,4 +1,4 @@
-"""The frozen model, tuning, and whichever of the two scores higher.
+"""Choosing between the frozen encoder with a linear head and the tuned encoder.
 
 With few rows, folds compare the two, and the winner then trains on every row.
 """
@@ -42,7 +42,7 @@ log = logging.getLogger("alberti")
 
 ENCODING_SHARE = 0.12  # of the time, to encode rows for the frozen model
 FOLD_FLOPS = 3e13  # for all folds together: a few minutes of two cores
-FEWEST_ROWS_FOR_EXITS = 60  # On fewer, hardly a threshold could pass the verdict.
+FEWEST_ROWS_FOR_EXITS = 60  # With fewer scored rows, hardly any exit threshold could pass.
 LONG_RUN_SECONDS = 15 * 60
 
 
@@ -54,6 +54,10 @@ def tune_and_select(
     lessons: Lessons | None = None,
     megabytes: float | None = None,
 ) -> Outcome:
+    """Fit the frozen model, tune the encoder, and return the better of the two.
+
+    If tuning fails or runs out of time, a frozen model that has learned is returned.
+    """
     seconds, device = ENCODING_SHARE * run.left, run.cluster.device
     folds = run.step("folds", _folds, job, settings, device, seconds)
     job = replace(job, split=job.split.with_folds(folds))
@@ -80,7 +84,10 @@ def tune_and_select(
 def _folds(
     job: Job, settings: FitSettings, device: torch.device, seconds: float
 ) -> list[list[int]]:
-    """None for a hold-out. Folds need every row's states, so they must take at most `seconds`."""
+    """The rows of each cross-validation fold, or an empty list to keep the hold-out.
+
+    Folds need every row's frozen states, so by default those must take at most `seconds` to encode.
+    """
     split, rows, has_valid = job.split, job.rows, "validation_file" in job.split.facts
     is_wanted = wants_folds(len(rows), job.task, settings, has_valid=has_valid)
     encoder = FrozenEncoder(job.base, device, settings.precision)
@@ -120,7 +127,10 @@ def _frozen_model(
 
 @dataclass(frozen=True)
 class Contest:
-    """Both models are compared, and saved, with the offsets that suit the metric."""
+    """Trains the tuned model, compares it with the frozen one, and returns the winner.
+
+    Both are compared, and saved, with the logit offsets that suit the metric.
+    """
 
     tuner: Tuner
 
@@ -130,7 +140,7 @@ class Contest:
 
     @property
     def _has_rival(self) -> bool:
-        """The frozen model is not cut, so it may be too large where the tuned one is not."""
+        """Whether there is a frozen model, and it fits the size limit without being pruned."""
         base, limit = self.job.base, self.tuner.megabytes
         return bool(self.tuner.frozen) and fitting_layers(base, limit) == len(base.config.passes)
 
@@ -169,6 +179,7 @@ class Contest:
     def frozen_outcome(
         self, reason: str, collapses: Sequence[str], tuned: Scored | None = None
     ) -> Outcome:
+        """Keep the frozen model, and warn the user of the `reason`."""
         job, run, frozen = self.job, self.tuner.run, self.tuner.frozen
         assert frozen
         head = f"a head on {frozen.reads.describe(job.base)}" if frozen.head else "its own head"
@@ -207,9 +218,9 @@ class Contest:
         return results
 
     def _wants_another_fold(self, done: list[FoldResult], seconds: float) -> bool:
-        """As many as the time or the work allows. Doubt of the winner overrules the work.
+        """Whether to run one more fold: if there is time, and it is cheap or the winner is unclear.
 
-        A base from `auto` gets as few as will do, so that its last run has most of the time.
+        A base from `auto` runs as few folds as possible, so that its last run has most of the time.
         """
         job, settings = self.job, self.tuner.settings
         if settings.folds or not done:
@@ -262,7 +273,7 @@ class Contest:
         return self.job.split.inherited.corrected(self.job.task, raw)
 
     def _offsets(self, scored: Scored) -> np.ndarray | float:
-        """--class-weights has weighed the classes already, as the user wants them."""
+        """The logit offsets for the metric, or 0 if --class-weights has weighed the classes."""
         if self.tuner.settings.class_weights:
             return 0.0
         return metric_offsets(self.job.task, scored, self.job.split.train)

@@ -43,7 +43,7 @@ class Steps:
         return _rebuilt(json.loads(tensors[JSON].tobytes(), object_hook=with_arrays), hint)
 
     def write(self, name: str, result: T) -> T:
-        """A step that trained has a folder of its name with a checkpoint, which then goes."""
+        """Store and return a step's result, and remove the checkpoint that its training left."""
         tensors: Weights = {}
         text = json.dumps(result, default=lambda value: _plain(value, tensors))
         with atomic_file(self._path(name)) as partial:
@@ -52,6 +52,7 @@ class Steps:
         return result
 
     def cached(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
+        """The step's stored result, or else that of calling the function, which is then stored."""
         if self.has(name):
             return self.read(name, returned_type(function))
         return self.write(name, function(*arguments))
@@ -65,7 +66,7 @@ def returned_type(function: Callable[..., Any]) -> Any:
 
 
 def _plain(value: Any, tensors: Weights) -> Any:
-    """What JSON has no form for. Arrays move to `tensors`."""
+    """Convert a value that JSON cannot hold. Arrays are moved to `tensors`."""
     if isinstance(value, np.ndarray):
         tensors[key := str(len(tensors))] = np.require(value, requirements="C")
         return {TENSOR: key}

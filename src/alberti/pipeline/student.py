@@ -47,7 +47,7 @@ def student_settings(settings: SearchSettings, goal: SearchGoal) -> FitSettings:
 
 
 def named_student(teacher: Teacher, split: Split, goal: SearchGoal, seed: int) -> Job | None:
-    """The one that `--student` names. It is refused before any work if it cannot serve."""
+    """The job for the student that `--student` names, if any. An unusable one is refused."""
     if goal.student == NONE and teacher.model is None:
         raise UsageError(
             "Alberti cannot run this teacher, so the result must be a student. Leave out "
@@ -75,7 +75,10 @@ def named_student(teacher: Teacher, split: Split, goal: SearchGoal, seed: int) -
 
 
 def wants_small_encoder(teacher: Teacher, split: Split, goal: SearchGoal) -> bool:
-    """Not for a teacher that `auto` chose over them already."""
+    """Whether `auto` should look for a small student: for a foreign teacher or a wide one.
+
+    A wide teacher that `--base auto` already preferred to the small encoders gets none.
+    """
     if (model := teacher.model) is None:
         return goal.student == AUTO
     is_wide = model.config.hidden_size >= LEAST_WIDENING * bases.SMALL_WIDTH
@@ -86,7 +89,10 @@ def wants_small_encoder(teacher: Teacher, split: Split, goal: SearchGoal) -> boo
 def chosen_student(
     run: Run, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> Job | None:
-    """A small encoder. Without one, a task that cannot leave early gets half of the teacher."""
+    """The job for the student that `auto` chooses, if any.
+
+    That is a small encoder, or else the teacher's first half if the task cannot exit early.
+    """
     if wants_small_encoder(teacher, split, goal):
         stages.info("Choosing a student.")
         if choice := run.step("student", _choice, run, teacher, split, settings, goal):
@@ -102,10 +108,13 @@ def chosen_student(
 def taught_student(
     run: Run, job: Job, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> Checkpoint | None:
-    """None if it collapses, or if there is no time. `teacher` may be in int8, to label faster."""
+    """Train the student on the teacher's outputs. None if it collapses or runs out of time.
+
+    `teacher` may be in int8, to label faster.
+    """
     stages.info("The teacher is labelling texts.")
     train, unlabelled = split.train, split.unlabelled
-    real = [*unlabelled, *train]  # Only the teacher can make the first of any use.
+    real = [*unlabelled, *train]  # Unlabelled texts go first: they are useless without it.
     count = min(TEXTS - len(real), MOST_COPIES * len(real))
     texts = chain(real, altered_copies(split.task, real, count, settings.seed))
     examples, outputs = label_texts(run, teacher, texts)
@@ -134,7 +143,7 @@ def taught_student(
 def _choice(
     run: Run, teacher: Teacher, split: Split, settings: FitSettings, goal: SearchGoal
 ) -> BaseChoice | None:
-    """None if no small encoder can serve. A teacher without weights then has no other way."""
+    """The best small encoder, or None if none suits. A foreign teacher needs one, so it raises."""
     names, most = bases.small_encoders(split.train, split.task), goal.max_megabytes
     try:
         if teacher.head.kind == "pool":
@@ -149,7 +158,7 @@ def _choice(
             raise
         log.warning(f"{error} Going on without a small student.")
         return None
-    # The cut could cost all that may be lost, and exits buy more speed for a point than it does.
+    # Pruning could use up the whole allowed drop, and exits buy more speed for each point lost.
     is_worth_cutting = goal.allowed > cut.MOST_DROP or most is not None
     return replace(choice, cuts=choice.cuts and is_worth_cutting)
 
@@ -162,7 +171,7 @@ def _nearest_embedder(
     settings: FitSettings,
     megabytes: float | None,
 ) -> BaseChoice:
-    """The one whose vectors best give the teacher's. It keeps every layer that fits in the size."""
+    """The encoder whose states best predict the teacher's vectors, with all layers that fit."""
     known, task = held_out_answers(run, teacher, split).first(PROBED_ROWS), split.task
     vectors = [*map(partial(pooled_outputs, task), known.rows.items, known.outputs)]
     found: dict[BaseChoice, float] = {}
@@ -181,7 +190,10 @@ def _nearest_embedder(
 def _job(
     name: str, encoder: Checkpoint, teacher: Teacher, split: Split, choice: BaseChoice | None
 ) -> Job:
-    """It has an exit after every layer. An embedder has a projection into the teacher's space."""
+    """A student's job, with an exit after every layer if the teacher's head allows exits.
+
+    An embedder gets a projection into the teacher's space.
+    """
     theirs = teacher.head
     config = replace(
         encoder.config.plain(),
@@ -201,7 +213,7 @@ def _job(
 def _vocabulary_problem(
     name: str, student: Checkpoint, teacher: Teacher, split: Split
 ) -> str | None:
-    """A sentence, if the student's vocabulary covers much less of the text than the teacher's."""
+    """An error message, if the student's vocabulary covers much less text than the teacher's."""
     ours, theirs = (
         unknown_share(split.train, each) for each in (student.tokenizer, teacher.tokenizer)
     )

@@ -1,4 +1,4 @@
-"""One network's way through the second half: int8 -> teach the exits -> thresholds -> verdict."""
+"""Compressing one network: int8 -> teach the exits -> thresholds -> verdict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,7 +34,10 @@ INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
 def sweep(
     run: Run, name: str, model: Checkpoint, split: Split, goal: Goal, teacher: Scored | None = None
 ) -> Sweep:
-    """The model's settings, each with its verdict. A student comes with its `teacher`'s outputs."""
+    """Quantize a model, try ever faster settings of its exits, and judge each.
+
+    For a student, `teacher` has the teacher's outputs for the held-out rows.
+    """
     run = replace(run, prefix="students-") if teacher else run
     smaller = with_used_scripts(model, split.training_texts())
     speed, seconds = run.step("speed", rows_per_second, model, split), SCORING_SHARE * run.left
@@ -54,6 +57,7 @@ class Sweeper:
     rows_per_second: float  # that the model reads
 
     def judged(self) -> list[verdict.Judged]:
+        """Plain int8 and then, if it passes, ever bolder settings until one fails."""
         stages.info(f"Quantizing {self.name}.")
         plain = self._plain("int8", MIN_AGREEMENT)
         if not plain.passed and self.reference.teacher is None:
@@ -62,12 +66,13 @@ class Sweeper:
         return [plain, *verdict.fixed_sequence_test(bolder, self.reference.drop, self.goal)]
 
     def _plain(self, step: str, min_agreement: float) -> verdict.Judged:
+        """Quantize the model, and judge it at full depth."""
         reference, judged = self.reference, self.reference.judged
         rows = INT8_SHARE * self.run.left * self.rows_per_second
         tokens = rows * judged.rows.tokens / len(judged.rows)
         model = self.run.step(step, self._in_int8, min_agreement, tokens)
         outputs = outputs_of(model, reference.task, judged.rows.examples)
-        if reference.by_folds:  # Their outputs get the change that rounding made to each row.
+        if reference.by_folds:  # Add each row's int8 rounding error to its out-of-fold outputs.
             exact = outputs_of(self.model, reference.task, judged.rows.examples)
             parts = zip(judged.outputs, outputs, map(reference.task.logits, exact), strict=True)
             outputs = [own + a - b / reference.temperature for own, a, b in parts]
@@ -76,7 +81,10 @@ class Sweeper:
         return verdict.judge(candidate, drop, self.goal, has_margin=is_student)
 
     def _in_int8(self, min_agreement: float, tokens: float) -> Checkpoint:
-        """The check reads the judged texts but not their labels, so the verdict can use them."""
+        """The calibrated model in int8, verified against fp32.
+
+        The check reads the judged texts but not their labels, so the verdict can still use them.
+        """
         reference, task = self.reference, self.reference.task
         model = calibrated(self.model, reference.temperature) if task.classifies else self.model
         rows = [task.comparable(row) for row in reference.train[: CALIBRATION_ROWS + CHECKED_ROWS]]
@@ -94,6 +102,7 @@ class Sweeper:
         return replace(found.model, task=task.settings(), split=record)
 
     def _with_exits(self, plain: Candidate) -> Iterator[Candidate]:
+        """Teach the model's exits, and yield their settings from safe to bold."""
         reference, task, limit = self.reference, self.reference.task, self.goal.max_megabytes
         model, rows, stored = plain.model, plain.scored.rows, self.model.split.cross_validated_exits
         lacks_exits = reference.by_folds and not {*map(fingerprint, rows.examples)} <= stored.keys()
@@ -122,7 +131,10 @@ class Sweeper:
 
 
 def _for_windows(logits: np.ndarray, item: Item) -> np.ndarray:
-    """Texts that share a fingerprint may differ in their tokens, and so in their windows."""
+    """Stored logits, averaged and repeated if the item has another number of windows.
+
+    Texts that share a fingerprint may differ in their tokens.
+    """
     return (
         logits
         if logits.shape[1] == item.reads

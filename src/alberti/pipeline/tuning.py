@@ -46,6 +46,8 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class Tuner:
+    """Runs the training loop for a job, and prunes the encoder first if the job cuts."""
+
     run: Run
     job: Job
     settings: FitSettings
@@ -55,7 +57,7 @@ class Tuner:
     megabytes: float | None = None  # the most that the model may take in int8
 
     def fold(self, number: int) -> FoldResult:
-        """Tune without a fold's rows, and then answer them."""
+        """Tune without a fold's rows, and return the model's outputs for them."""
         data, folds = self.job.data(number), len(self.job.split.folds)
         objective = self._objective(_checking_health(data), number)
         stages.info(f"Tuning without fold {number + 1} of {folds}, to score the model on it.")
@@ -70,9 +72,10 @@ class Tuner:
         return FoldResult(outputs, trained.state.collapses, trained.seconds, model)
 
     def last_run(self) -> Outcome:
-        """The model to save.
+        """Tune the model that is to be saved.
 
-        After folds it is scored on some of its own rows, and it keeps its last step.
+        After cross-validation no rows are held out, so it keeps its last step's weights and is
+        scored on some training rows.
         """
         data, validation = self.job.data(), Validation.OFTEN
         if self.job.split.cross_validates:
@@ -90,13 +93,13 @@ class Tuner:
         return self._going_on(data, self._cut_model(fold or 0))
 
     def _cut_model(self, fold: int) -> Checkpoint:
-        """Later folds take the first one's shape, so that their exits stand for the same ones."""
+        """A fold's pruned model. All folds take the first one's shape, so their exits match."""
         shape = self._cut_model(0).config if fold else None
         uncut = self.run.shared_step(f"uncut-{fold}", self._uncut, fold)
         return self.run.step(f"cut-{fold}", self._cut, uncut, fold, shape)
 
     def _uncut(self, fold: int) -> Checkpoint:
-        """After about an epoch, a model has shown which of its parts the task needs."""
+        """Tune the whole encoder for up to an epoch, which shows what parts the task needs."""
         stages.info("Tuning the whole encoder for a moment, to see what can be cut.")
         objective = self._objective_from(_checking_health(self.job.data(fold)), self.blank_head)
         rows, settings = len(objective.sizes), self.settings
@@ -112,7 +115,7 @@ class Tuner:
     def _cut(self, uncut: Checkpoint, fold: int, shape: Config | None) -> Checkpoint:
         stages.info("Cutting neurons and heads.")
         data, task = self.job.data(fold), self.job.task
-        tokens = min(MOST_TOKENS, uncut.history["tokens"])  # It then takes about as long again.
+        tokens = min(MOST_TOKENS, uncut.history["tokens"])  # Cutting takes as long as tuning did.
         objective = self._going_on(data, uncut)
         if shape:
             return first_passes(cut(uncut, observe(objective, tokens), shape), len(shape.passes))
@@ -122,7 +125,10 @@ class Tuner:
         return cut_by_evidence(objective, others, tokens, self.megabytes)
 
     def _going_on(self, data: TrainingData, model: Checkpoint) -> FineTuning:
-        """From the model of an earlier stage. Its exits still count as new, and learn fast."""
+        """An objective that continues from an earlier stage's model.
+
+        The exits still count as new layers, and so keep their higher learning rate.
+        """
         exits = {name: array for name, array in model.weights.items() if name.startswith(OUTPUTS)}
         base = replace(self.job.base, config=model.config, weights=model.weights, task={})
         layers = zip(self.blank_head.input_scales, exit_layers(model.config), strict=False)
@@ -171,5 +177,5 @@ def trained_outcome(run: Run, job: Job, objective: FineTuning, trained: Trained)
 
 
 def _checking_health(data: TrainingData) -> TrainingData:
-    """Validate on some training rows. They reveal a collapse, and held-out rows steer nothing."""
+    """Validate on training rows, which reveal a collapse and keep the held-out rows unseen."""
     return replace(data, valid=data.train.shuffled(0).first(HEALTH_CHECK_ROWS))

@@ -24,9 +24,10 @@ TOKENS_PER_THREAD, MAX_BATCH_TOKENS = 512, 8192
 
 
 class NativeEngine:
-    """Holds each weight once, however many passes use it, and no state between calls.
+    """Runs an int8 model in the C library, and keeps no state between calls.
 
-    Given a `task` with a tokenizer that C can run, it also `reads_texts`.
+    Each weight is held once, however many passes use it. Given a `task` with a tokenizer that C can
+    run, the engine also `reads_texts`.
     """
 
     name = "native"
@@ -58,7 +59,7 @@ class NativeEngine:
     def predict(
         self, inputs: Sequence[str | Example], options: AnswerOptions, logits: np.ndarray | None
     ) -> tuple[Answered, int]:
-        """With how many of the answers are None, because only Python can read their inputs."""
+        """The answers, and how many of them are None because only Python can tokenize the input."""
         texts = tuple([each if isinstance(each, str) else _texts_of(each) for each in inputs])
         found, skipped = _core.predict(
             self._model, self._records, texts, self._options(options), logits
@@ -68,9 +69,9 @@ class NativeEngine:
     def predict_columns(
         self, texts: Sequence[Any], options: AnswerOptions, schema: Any
     ) -> tuple[Answered, np.ndarray]:
-        """From one or two arrays of Arrow's large strings to a batch of answers with this schema.
+        """Answer one or two arrays of Arrow's large strings, as a batch with this schema.
 
-        It also returns the places of the texts that only Python can read, whose rows mean nothing.
+        Also returns the indices of the texts that only Python can tokenize, whose rows are invalid.
         """
         buffers = (buffer for column in texts for buffer in text_buffers(column))
         found = _core.predict_columns(self._model, self._options(options), *buffers)

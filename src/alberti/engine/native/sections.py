@@ -22,7 +22,7 @@ def floats(values: ArrayLike) -> np.ndarray:
 
 
 def write_sections(arrays: Mapping[str, np.ndarray]) -> bytes:
-    """An array's shape is not kept, only its items in C order."""
+    """Serialize named arrays. Shapes are not kept, only the items in C order."""
     offset = HEADER.size + len(arrays) * ENTRY.size
     entries, contents = [], []
     for name, array in sorted(arrays.items()):

@@ -43,7 +43,7 @@ CHARACTER_CLASSES = (
 
 
 class Records(NamedTuple):
-    """What the binding makes answers of: two dataclasses, each with the names of its fields."""
+    """The dataclasses, with their field names, from which the C binding builds answers."""
 
     answer: tuple[type, tuple[str, ...]]
     item: tuple[type, tuple[str, ...]]
@@ -61,7 +61,10 @@ def records_of(task: Task) -> Records:
 
 
 def task_sections(task: Task, tokenizer: Tokenizer, *, complete: bool = False) -> Sections:
-    """`complete` makes the tokenizer's tables cover every character, as an export needs."""
+    """The arrays of a task and its tokenizer. Raises `Unsupported` if C cannot run either.
+
+    `complete` makes the tokenizer's tables cover every character, as an export needs.
+    """
     if type(task) not in ANSWERS:
         raise Unsupported(f"the task {task.name}")
     if (sections := tokenizer.sections(complete=complete)) is None:
@@ -96,7 +99,7 @@ def task_sections(task: Task, tokenizer: Tokenizer, *, complete: bool = False) -
 
 
 def _names(names: Iterable[str]) -> np.ndarray:
-    """As C strings, end to end."""
+    """The names as null-terminated UTF-8 strings, end to end."""
     joined = "".join(name.replace("\0", "\ufffd") + "\0" for name in names)
     return np.frombuffer(joined.encode(errors="replace"), np.uint8)
 

@@ -31,7 +31,7 @@ Value = str | np.ndarray | int | list[int]  # a node's output, or a constant; pl
 class Graph:
     def __init__(self) -> None:
         self.inputs: list[Any] = []
-        self.empty: dict[str, np.ndarray] = {}  # each input that has rows, with none
+        self.empty: dict[str, np.ndarray] = {}  # an array of no rows for each non-scalar input
         self.nodes: list[Any] = []
         self.outputs: list[str] = []
         self.constants: dict[str, np.ndarray] = {}
@@ -64,7 +64,7 @@ class Graph:
         self.outputs.append(name)
 
     def proto(self, tensors: list[TensorProto], shapes: Mapping[str, Any]) -> ModelProto:
-        """`tensors` are its constants, and `shapes` are those of any of its outputs."""
+        """The graph as an ONNX model, with `tensors` as constants and any known output `shapes`."""
         outputs = [
             helper.make_tensor_value_info(k, TensorProto.FLOAT, shapes.get(k)) for k in self.outputs
         ]
@@ -77,7 +77,11 @@ class Graph:
         )
 
     def start(self, *, threads: int = 1, spin: bool = True, device: str = "cpu") -> "Session":
-        """`spin` keeps threads awake between runs: quick, unless other sessions need the cores."""
+        """Start an ONNX Runtime session for the graph.
+
+        `spin` keeps its threads awake between runs, which is faster unless other sessions need the
+        cores.
+        """
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -117,7 +121,7 @@ class Session:
         self._threads, self._device, self._process = threads, device, os.getpid()
 
     def __call__(self, **values: np.ndarray) -> list[np.ndarray]:
-        """Run it on those of `values` that it takes."""
+        """Run the graph. Any `values` that are not among its inputs are ignored."""
         if os.getpid() != self._process:
             self._check_inherited()
         with forks.postponed():

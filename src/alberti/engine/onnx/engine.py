@@ -26,7 +26,9 @@ Inputs = dict[str, np.ndarray]
 
 
 class OnnxEngine:
-    """Holds each weight once, however many passes use it, and no state between calls.
+    """Computes embeddings, passes and heads on ONNX Runtime, and keeps no state between calls.
+
+    Each weight is held once, however many passes use it.
 
     `begin_pass` needs `pauses`. An `observer` is shown the input of every product in the blocks.
     """
@@ -78,7 +80,10 @@ class OnnxEngine:
         layout: Sequence[AttentionFeeds],
         rows: np.ndarray | None = None,
     ) -> np.ndarray:
-        """From `[T, H]` to `[T, H]`, or to `[R, H]` for rising `rows`, with some in each text."""
+        """Run pass `depth` on `[T, H]`, and return all rows or only `rows`, as `[R, H]`.
+
+        `rows` must be ascending, with at least one in each text.
+        """
         found = []
         for batch in layout:
             hidden = x[batch.tokens]
@@ -94,7 +99,7 @@ class OnnxEngine:
     def begin_pass(
         self, depth: int, x: np.ndarray, layout: Sequence[AttentionFeeds]
     ) -> "PausedOnnxPass":
-        """The same pass, for a caller that does not yet know which rows it wants."""
+        """Run a pass through attention, for a caller that does not yet know which rows it wants."""
         stages = self._passes[depth - 1]
         begun = [self._begin(stages, x[batch.tokens], batch) for batch in layout]
         hidden, context, received = map(_joined, zip(*begun, strict=True))
@@ -143,7 +148,7 @@ class PausedOnnxPass:
     received: np.ndarray  # [T]: the attention that each gets in the pass's first block, if asked
 
     def finish(self, rows: np.ndarray) -> np.ndarray:
-        """The new hidden states `[R, H]` of some rising `rows`, or of none. It may be repeated."""
+        """Finish the pass for these ascending `rows`, giving `[R, H]`. It may be called again."""
         if not len(rows):
             return self.hidden[:0]
         found = []
@@ -160,7 +165,7 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _stages(config: Config) -> list[list[tuple[Part, ...]]]:
-    """Each pass's graphs. One is a whole block, unless blocks share a half: it is held once."""
+    """Each pass's graphs: one for a block, or one for each half if blocks share a half."""
     paired = len(set(config.blocks)) == config.attention_count == config.ffn_count
 
     def graphs_of(block: Block) -> list[tuple[Part, ...]]:

@@ -26,7 +26,7 @@ def register(session: object) -> None:
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """Make a fork wait for the block. A child would inherit the session's locks, held for ever."""
+    """Delay any fork until the block ends, or the child would inherit locks held for ever."""
     thread = threading.get_ident()
     try:
         with _entrance:

@@ -18,7 +18,7 @@ ACTIVATIONS = {"gelu_tanh": "FastGelu", "gelu": "Gelu", "relu": "Relu", "tanh": 
 
 
 class Layers(Graph):
-    """A graph that can write the model's layers, on packed rows. Attention is left to its kinds."""
+    """A graph with methods that add the model's layers. Subclasses add the attention."""
 
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class Layers(Graph):
         return self.linear(x, "embeddings.projection") if config.projection else x
 
     def head(self, x: str, head: Head, depth: int | str | None = None) -> str:
-        """Through the exit after `depth` passes. That may be an input, counted from 0."""
+        """Add the exit after `depth` passes. A string names a graph input, which counts from 0."""
         if head.kind == "pool":
             return self.linear(x, "head.output") if self.config.vector_size else x
         if head.kind == "mask":
@@ -71,7 +71,7 @@ class Layers(Graph):
         return self.norm(self.op("Add", x, update), f"{name}.norm")
 
     def product(self, x: str, layers: Sequence[str], *, activated: bool = False) -> str:
-        """`x` through linear layers side by side, in float or in int8."""
+        """Add linear layers that all read `x` as one matrix product, in float or in int8."""
         weights, first = self.weights, layers[0]
         self.taps[first] = x
 
@@ -111,7 +111,7 @@ class Layers(Graph):
         return self.op("Gemm", x, self.matrix(name), self.weights[f"{name}.bias"])
 
     def matrix(self, name: str) -> Value:
-        """`[in, out]` in float, though it may be stored as int8 to save space."""
+        """A layer's matrix `[in, out]` in float, though it may be stored as int8 to save space."""
         stored = self.weights[f"{name}.weight"]
         return stored.T * self.weights[f"{name}.scale"] if stored.dtype == np.int8 else stored.T
 

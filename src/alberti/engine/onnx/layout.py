@@ -9,11 +9,14 @@ import numpy as np
 from alberti.config import Config
 from alberti.text.patterns import attention_groups, gathering, padded
 
-REMEMBERED_TOKENS = 128  # for a lone text this short, making the indices shows beside a pass
+REMEMBERED_TOKENS = 128  # Indices for a lone text this short are cached: they slow its passes.
 
 
 class AttentionFeeds:
-    """For the `sequences` of a longer run of packed ones, which take up its `tokens`."""
+    """The gather indices and the mask for one batch of attention.
+
+    The batch is the slice `sequences` of the packed sequences, and covers the slice `tokens`.
+    """
 
     def __init__(self, lengths: np.ndarray, sequences: slice, config: Config) -> None:
         start = int(lengths[: sequences.start].sum())
@@ -25,7 +28,7 @@ class AttentionFeeds:
 
     @cached_property
     def inputs(self) -> dict[str, np.ndarray]:
-        """Those that make a block compute every row."""
+        """The graph inputs that make a block compute every row."""
         return self._inputs(self._rows, self._lengths)
 
     def reading(self, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,7 +55,7 @@ class AttentionFeeds:
 
 
 class PatternFeeds(AttentionFeeds):
-    """For block or sparse attention: global tokens attend as usual, and the rest `near`."""
+    """The indices for block or sparse attention, where only global tokens see every key."""
 
     def __init__(
         self, lengths: np.ndarray, sequences: slice, config: Config, marks: np.ndarray
@@ -84,7 +87,7 @@ def _lone(length: int, config: Config) -> AttentionFeeds:
 def batches(
     lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
 ) -> list[AttentionFeeds]:
-    """Neighbouring sequences, in even batches of about `budget` tokens."""
+    """Divide consecutive sequences into even batches of about `budget` tokens."""
     if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and marks is None:
         return [_lone(int(lengths[0]), config)]
     ends = lengths.cumsum()

@@ -34,7 +34,7 @@ Visitor = Callable[[int, np.ndarray, np.ndarray], np.ndarray | bool]
 
 
 class ScheduledEngine(OnnxEngine):
-    """`options` are those of the engine that does its arithmetic."""
+    """The ONNX engine with early exits and token dropping. `options` go to `OnnxEngine`."""
 
     reads_texts = False
 
@@ -66,7 +66,7 @@ class ScheduledEngine(OnnxEngine):
         return [found[index] for index in range(len(sequences))]
 
     def _answer_by_ngrams(self, sequences: Sequence[Tokens]) -> dict[int, Result]:
-        """For the indices of the sequences that leave at exit 0."""
+        """The results of the sequences that leave at exit 0, by their index."""
         if self._ngrams is None or not sequences:
             return {}
         logits, has_coverage = self._ngrams(pack(sequences))
