@@ -51,7 +51,7 @@ def fit_bag_of_words(
     most_ngrams: int = MAX_NGRAMS,
     word_vectors: np.ndarray | None = None,
 ) -> BagOfWords:
-    """It keeps the n-grams that are in most texts.
+    """Fit a linear model to the TF-IDF of the n-grams that occur in most texts.
 
     With `word_vectors` `[vocab_size, E]`, a word's weights are partly a linear function of its
     vector. Similar words then share what they learn, and words that no text had fill spare rows.
@@ -82,14 +82,14 @@ def fit_bag_of_words(
 
 
 def _is_word(tokenizer: Tokenizer, index: int) -> bool:
-    """Pieces of words are left out, or gibberish would have the coverage to leave at exit 0."""
+    """Whether a token is a whole word. With word pieces, gibberish could leave at exit 0."""
     spelling = tokenizer.spelling(index)
     is_piece = tokenizer.token(index).startswith("##")
     return len(spelling) >= SHORTEST_WORD and spelling.isalpha() and not is_piece
 
 
 def _side_by_side(left: sparse.csr_array, right: np.ndarray) -> LinearOperator:
-    """One matrix, without storing the dense part as sparse."""
+    """`[left, right]` as one operator, so that the dense part is not stored as sparse."""
 
     def product(matrix: np.ndarray) -> np.ndarray:
         return left @ matrix[: left.shape[1]] + right @ matrix[left.shape[1] :]

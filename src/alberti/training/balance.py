@@ -27,13 +27,13 @@ def wants_balance(task: Task) -> bool:
 
 
 def weighed_by_rarity(task: Task, rows: EncodedRows) -> list[Target]:
-    """The rows' targets, so that a short run does not pass a rare class over."""
+    """The rows' targets with rare classes weighted up, so that a short run still learns them."""
     weights = np.exp(RARITY_POWER * rarities(task, rows.examples))
     return [target.weighed(weights) for target in rows.targets(task)]
 
 
 def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
-    """`[C]`: the log of how many times rarer than the commonest each class is; else zeros."""
+    """`[C]`: log(rows of the commonest class / rows of each class). Zeros for other tasks."""
     if task.loss_kind != "softmax":
         return np.zeros(len(task.labels), np.float32)
     numbers = label_numbers(task.labels)
@@ -44,7 +44,7 @@ def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
 
 
 def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, np.ndarray]:
-    """A temperature and offsets `[C]`, with which `(logits + offsets) / temperature` are honest.
+    """Fit a temperature and offsets `[C]` that calibrate `(logits + offsets) / temperature`.
 
     A tuned network undervalues rare classes. One number, a power of their rarity, corrects that.
     """
@@ -61,7 +61,7 @@ def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, 
 
 
 def metric_offsets(task: Task, scored: Scored, train: Sequence[Example]) -> np.ndarray | float:
-    """What to add to the logits. It is 0 unless the task has classes and the metric wants it."""
+    """The logit offsets `[C]` that favour rare classes, or 0 if the metric does not need them."""
     if not wants_balance(task):
         return 0.0
     rarity = rarities(task, train)
@@ -74,7 +74,7 @@ def offset_scored(scored: Scored, offsets: np.ndarray | float) -> Scored:
 
 
 def offset_model(model: Checkpoint, offsets: np.ndarray | float) -> Checkpoint:
-    """In the biases of all exits, so that every engine and export has them."""
+    """The model with the offsets added to every exit's bias, so engines and exports have them."""
     biases = (name for name in model.weights if name.startswith(OUTPUTS) and name.endswith("bias"))
     shifted = {name: model.weights[name] + offsets for name in biases}
     return replace(model, weights=model.weights | shifted)

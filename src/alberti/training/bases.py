@@ -44,7 +44,7 @@ class BaseChoice:
 
 
 def is_auto(base: str) -> bool:
-    """A model in a folder of that name wins, as it does over a hub id."""
+    """Whether `--base` asks Alberti to choose. A model in a folder named `auto` overrides that."""
     return base == AUTO and not Path(AUTO, "config.json").is_file()
 
 
@@ -54,7 +54,7 @@ def compares_texts(task: Task) -> bool:
 
 
 def small_encoders(examples: Sequence[Example], task: Task) -> list[str]:
-    """Those for the task, and for the language of this text.
+    """The hub ids of the small encoders for this task and the language of this text.
 
     Plain letters without English's small words may be Indonesian, or a list of English keywords.
     Such text gets the encoders of both kinds, and their probes decide.
@@ -80,7 +80,10 @@ def candidate_bases(base: str, examples: Sequence[Example], task: Task) -> list[
 
 
 def can_find_question(model: Checkpoint) -> bool:
-    """Block and sparse attention tell a question from its passage by its segment."""
+    """Whether the model can tell a question from its passage.
+
+    Block and sparse attention need segment ids for that.
+    """
     return model.config.pattern == "full" or model.tokenizer.template.has_segments
 
 
@@ -108,7 +111,7 @@ def read_trainable(name: str) -> Checkpoint:
 
 
 def load_base(name: str, settings: LoopSettings, texts: Sequence[str] = ()) -> Checkpoint:
-    """It can read the symbols of the `texts` that it is to train on."""
+    """Load a base for training, with tokens added for the unknown symbols of the `texts`."""
     if is_auto(name):
         raise UsageError("Only build and fit can choose a base. Give --base a folder or a hub id.")
     base = read_trainable(name)

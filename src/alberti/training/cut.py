@@ -29,7 +29,7 @@ from alberti.training.teacher.running import start_runner
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
 MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.
-IDLE_DROP = 0.03  # by an earlier exit. Tuning moves much of what later layers do into it.
+IDLE_DROP = 0.03  # from dropping the last layers. Tuning moves much of their work earlier.
 MOST_BLOCK_MEGABYTES = 10  # of a small encoder, so that an English one takes under 20 in all
 DAMPING = 1e-3  # of the refit, towards the weights as they were
 LEAST_KEPT = 0.8  # A shared block does not survive a large cut, so `distill` cuts it in steps.
@@ -50,7 +50,7 @@ WIDE_SIZES = (Size(1 / 2, 1), Size(3 / 4, 1))  # 67% and 83%
 
 @dataclass(frozen=True)
 class Activations:
-    """Of the input to one attention's output layer or one FFN's down layer, over some tokens."""
+    """Statistics of the input to one attention's output layer, or to one FFN's down layer."""
 
     mean: np.ndarray  # [inputs]
     covariance: np.ndarray  # [inputs, inputs]
@@ -74,7 +74,7 @@ def sizes_for(config: Config) -> tuple[Size, ...]:
 
 
 def steps_down(config: Config, ffn_size: int | None, heads: int | None) -> Iterator[Config]:
-    """Ever smaller shapes that end at this one. Every step keeps the same share."""
+    """Yield ever smaller shapes down to this size. Every step keeps the same share."""
     neurons = (ffn_size or config.ffn_size) / config.ffn_size
     last = Size(neurons, (heads or config.heads) / config.heads)
     count = math.ceil(math.log(min(last)) / math.log(LEAST_KEPT) - 1e-9)
@@ -83,7 +83,7 @@ def steps_down(config: Config, ffn_size: int | None, heads: int | None) -> Itera
 
 
 def observe(objective: FineTuning, most_tokens: float = MOST_TOKENS) -> dict[str, Activations]:
-    """By the name of each attention and FFN, as the objective's model reads its training rows."""
+    """Run training rows through the model, and return the activations of each attention and FFN."""
     model, heads = objective.model.eval(), objective.model.encoder.config.heads
     seen: list[tuple[str, Tensor]] = []
     hooks = [
@@ -117,7 +117,7 @@ def observe(objective: FineTuning, most_tokens: float = MOST_TOKENS) -> dict[str
 
 
 def cut(model: Checkpoint, activations: dict[str, Activations], shape: Config) -> Checkpoint:
-    """The model with as many neurons and heads as `shape` has."""
+    """The model pruned to as many neurons and heads as `shape` has."""
     weights, size = dict(model.weights), model.config.head_size
     for part, seen in activations.items():
         producers: tuple[str, ...]
@@ -139,7 +139,7 @@ def cut(model: Checkpoint, activations: dict[str, Activations], shape: Config) -
 def cut_by_evidence(
     objective: FineTuning, texts: EncodedRows, tokens: float, megabytes: float | None
 ) -> Checkpoint:
-    """The objective's model at the smallest size that changes few of its answers, or the largest.
+    """Prune the model to the smallest size that changes few answers, or else to the largest.
 
     The changes are counted on the validation rows and on `texts`, by the verdict's expected drop.
     """
@@ -187,7 +187,7 @@ def _note(seen: list[tuple[str, Tensor]], part: str, _: object, inputs: tuple[Te
 
 
 def _best_neurons(seen: Activations, count: int) -> np.ndarray:
-    """Each next one is the most important after the refit has used those before it.
+    """Pick neurons greedily, each by the importance that those picked before cannot explain.
 
     That is the order of the pivots in a Cholesky factorisation, with importance on the diagonal.
     """

@@ -1,4 +1,4 @@
-"""Rows in a model's own tokens, to train on or with the outputs that they got."""
+"""Tokenized rows: to train on, or together with a model's outputs for them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -70,7 +70,7 @@ class Scored:
 
     @classmethod
     def of_first(cls, rows: EncodedRows, outputs: Sequence[np.ndarray]) -> Self:
-        """For as many of the rows as there are outputs."""
+        """Pair the outputs with the first rows, as many as there are outputs."""
         return cls(rows.first(len(outputs)), outputs)
 
     def first(self, count: int) -> "Scored":
@@ -95,7 +95,7 @@ def rows_within(sizes: Sequence[int], tokens: float) -> int:
 
 
 def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:
-    """Deal out an array that has a place for each read."""
+    """Split an array with an entry for each read into one array for each item."""
     return np.split(array, np.cumsum([item.reads for item in items])[:-1], axis)
 
 

@@ -20,7 +20,10 @@ EXIT_SHARE = 0.5  # of the loss
 
 
 def learning_rate(config: Config) -> float:
-    """Wider models collapse at lower rates. Those pretrained with dropout (v1, BERT) bear more."""
+    """The default rate: lower for wide models, and higher for those pretrained with dropout.
+
+    Wide models collapse more easily. ALBERT v1 and BERT were pretrained with dropout.
+    """
     if config.hidden_size <= 384:
         return SMALL_RATE
     rate = 2e-5 if config.hidden_size <= 768 else 1e-5 if config.hidden_size <= 1024 else 5e-6
@@ -38,7 +41,10 @@ def tuning_rate(config: Config, task: Task, *, few_rows: bool) -> float:
 
 
 def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
-    """Exits that read the mean state cost no accuracy. On `[CLS]` they may cost some."""
+    """The share of the loss that trains the early exits, or 0 for a model without any.
+
+    Exits that read the mean state cost no accuracy. On `[CLS]` they may cost some.
+    """
     if len(config.passes) == 1:
         return 0.0
     if settings.exit_share is not None:
@@ -48,9 +54,10 @@ def exit_share(config: Config, task: Task, settings: FitSettings) -> float:
 
 
 def epochs(rows: int, labels: int, batch_size: int, *, cuts: bool = False) -> int:
-    """Fewer as the data grows (6 for 300 rows, 2 for 7,000, 1 for 70,000); more for many labels.
+    """The default number of epochs: 6 for 300 rows, 2 for 7,000 and 1 for 70,000.
 
-    A model that is cut has had an epoch before, and overfits a small file sooner.
+    Many labels get more. A pruned model gets fewer: it has had an epoch already, and overfits a
+    small file sooner.
     """
     for_two_labels = min(3 if cuts else 6, math.sqrt(30_000 / rows))
     by_size = min(MAX_EPOCHS_BY_SIZE, for_two_labels * (1 + math.log(max(labels, 2) / 2) / 2))

@@ -44,6 +44,8 @@ LEAST_DEPTH = 2 / 3  # of an encoder's layers. A probe cannot show what tuning a
 
 @dataclass(frozen=True)
 class Candidate:
+    """An encoder that `auto` may choose, with its measured speed and its limits on depth."""
+
     name: str
     model: Checkpoint
     encoder: FrozenEncoder
@@ -60,11 +62,11 @@ class Candidate:
 
     @property
     def fewest_layers(self) -> int:
-        """Passes that share their weights, as ALBERT's do, are tuned whole or not at all."""
+        """The least depth that it may keep. An encoder with shared weights must keep all passes."""
         return self.layers if self.model.config.ffn_count < self.layers else 1
 
     def suits(self, task: Task) -> bool:
-        """One that knows the task must fit whole, since its head reads its last layer."""
+        """Whether it can do the task. One that knows the task must fit whole to keep its head."""
         if task.head_kind == "span" and not bases.can_find_question(self.model):
             return False
         return self.fitting == self.layers or not knows_labels(self.model, task)
@@ -74,15 +76,19 @@ class Candidate:
 
 
 def can_cut(model: Checkpoint, task: Task, settings: FitSettings) -> bool:
-    """Choices, masks and embeddings have no expected drop to choose a size by."""
+    """Whether the encoder may be pruned.
+
+    Multiple choice, masks and embeddings have no expected drop to choose a size by.
+    """
     is_suited = task.head_kind in ("sequence", "token", "span") and not settings.sets_layers
     return is_suited and model.config.hidden_size <= WIDEST_CUT
 
 
 def named_choice(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice | None:
-    """For `build`: a base that the user names is cut too, unless it knows the task already.
+    """How `build` treats a base that the user names, or None to tune it as `fit` does.
 
-    A reader that knows it still gets a focus, and is kept as it is if tuning harms it.
+    The base is pruned unless it knows the task already. A question-answering model that knows the
+    task gets a choice too, so that it gets a `focus` and is kept untuned if tuning harms it.
     """
     model, task = bases.load_base(settings.base, settings), split.task
     knows_task = knows_labels(model, task)
@@ -94,6 +100,7 @@ def named_choice(split: Split, settings: FitSettings, megabytes: float | None) -
 
 
 def probe_score(states: np.ndarray, targets: np.ndarray) -> float:
+    """The leave-one-out R^2 of a ridge regression from the states to the targets."""
     if not (variance := float(targets.var(0).mean())):
         return 0.0
     standardised = (states - states.mean(0)) / states.std(0).clip(1e-6)
@@ -110,7 +117,7 @@ def choose_encoder(
     seconds: float,
     megabytes: float | None = None,
 ) -> BaseChoice:
-    """One of the `names`, which are the most capable first, to be tuned in `seconds`."""
+    """Choose the encoder and depth to tune in `seconds`. `names` has the most capable first."""
     candidates = _load_candidates(names, split, settings, device, seconds, megabytes)
     candidates = [each for each in candidates if each.suits(split.task)] or candidates
     if knows_labels((first := candidates[0]).model, split.task):
@@ -162,7 +169,7 @@ def _load_candidates(
 def fetched_encoders(
     names: Sequence[str], settings: FitSettings, texts: Sequence[str]
 ) -> dict[str, Checkpoint]:
-    """Those that are cached or can be downloaded."""
+    """Load the named encoders that are cached or can be downloaded. Raises if there is none."""
     models, failures = {}, {}
     for name in names:
         try:

@@ -19,7 +19,7 @@ from alberti.training.balance import calibration
 from alberti.training.data import Scored, by_item
 from alberti.training.linear import LinearTargets
 
-# No change on a few rows proves little, so one more row with this cost counts in the error.
+# Seeing no change on a few rows proves little, so the error counts one more row with this cost.
 PRIOR_COST = 0.45
 
 
@@ -60,7 +60,7 @@ class Drop:
 
 
 def labelled_drop(task: Task, before: Scored, after: Scored) -> Drop:
-    """Between two models' outputs for the same rows."""
+    """The drop from `before` to `after`, measured by the labels of the rows that both answered."""
     first, second = before.score(task), after.score(task)
     recall = error = np.zeros(0)
     if task.classifies:
@@ -77,13 +77,13 @@ def has_expected_drop(task: Task) -> bool:
 
 @dataclass(frozen=True)
 class ExpectedByTask:
-    """For tags, numbers and answers, where the task's `change_costs` prices a change."""
+    """The expected drop for tags, numbers and spans, as the task's `change_costs` prices it."""
 
     task: Task
     judged: Scored
 
     def sequence_costs(self, logits: np.ndarray) -> np.ndarray:
-        """`[sequences]`: of answering by `logits` `[reads, C]`. A text's windows share its cost."""
+        """The cost `[sequences]` of answering by `logits` `[reads, C]`, split among windows."""
         items = self.judged.rows.items
         costs = self._costs(by_item(logits, items))
         windows = np.array([len(item.sequences) for item in items])
@@ -101,7 +101,7 @@ class ExpectedByTask:
 
 @dataclass(frozen=True)
 class ExpectedClasses:
-    """A classifier's view of some texts. All arrays are `[texts, labels]`."""
+    """The expected drop for a classifier, from its probabilities. Arrays are `[texts, labels]`."""
 
     task: Task
     probabilities: np.ndarray
@@ -111,7 +111,10 @@ class ExpectedClasses:
 
     @classmethod
     def of(cls, task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray) -> Self:
-        """Other metrics than `METRICS` count right answers."""
+        """Calibrate on `labelled`, and linearise the metric around the answers to `judged`.
+
+        A metric that is not in `METRICS` is treated as accuracy, or for sets of labels as micro F1.
+        """
         temperature, offsets = calibration(task, labelled, rarity)
         logits = (np.stack([*map(task.logits, judged.outputs)]) + offsets) / temperature
         probabilities = LinearTargets.from_logits(task.loss_kind, logits).values
@@ -129,7 +132,7 @@ class ExpectedClasses:
         return cls(task, probabilities, given, gains, [item.reads for item in judged.rows.items])
 
     def sequence_costs(self, logits: np.ndarray) -> np.ndarray:
-        """`[sequences]`: of answering each window's text by its `logits` `[sequences, labels]`."""
+        """The cost `[sequences]` of answering each window's text by that window's `logits`."""
         return self._costs(logits, np.arange(len(self.windows)).repeat(self.windows))
 
     def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
@@ -145,7 +148,7 @@ Expected = ExpectedClasses | ExpectedByTask
 
 
 def expected_score(task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray) -> Expected:
-    """A model's view of the `judged` texts, once the `labelled` rows have calibrated it."""
+    """The estimator of the expected drop on the `judged` texts, calibrated on `labelled`."""
     if task.classifies:
         return ExpectedClasses.of(task, labelled, judged, rarity)
     return ExpectedByTask(labelled.calibrate(task), judged)
@@ -172,6 +175,6 @@ def _decisions(task: Any, logits: np.ndarray) -> np.ndarray:
 def _lost_recall(
     truth: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`[labels]`, and its standard error."""
+    """Each label's loss of recall `[labels]`, and its standard error."""
     lost, rows = (before - after) * truth, truth.sum(0).clip(1)
     return lost.sum(0) / rows, np.sqrt(np.square(lost).sum(0)) / rows

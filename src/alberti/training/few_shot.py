@@ -28,7 +28,7 @@ CLEARLY_HARDER = 3  # standard errors
 
 @dataclass(frozen=True)
 class FewShot:
-    """The first rows of `states` are the labelled ones."""
+    """A semi-supervised learner on frozen states, of which the first rows are the labelled ones."""
 
     states: np.ndarray  # [texts, H]
     labels: np.ndarray  # [labelled, C]: probabilities
@@ -37,12 +37,15 @@ class FewShot:
 
     @classmethod
     def of(cls, states: np.ndarray, labels: np.ndarray, names: np.ndarray) -> Self:
-        """`names` has the encoder's state for each label's name."""
+        """Build the neighbour graph. `names` has the encoder's state for each label's name."""
         graph = _neighbour_graph(directions(states, states.mean(0)))
         return cls(states, labels, label_vectors(names, states), graph)
 
     def with_names_if_they_help(self, folds: Sequence[np.ndarray]) -> Self:
-        """A name such as `7` or `queue_b` misleads, which the loss on the `folds` shows."""
+        """This learner with or without the labels' names, whichever has less loss on the `folds`.
+
+        A name such as `7` or `queue_b` misleads.
+        """
 
         def loss(learner: FewShot) -> float:
             logits = [learner.seed_logits(self.rows_outside(fold), fold) for fold in folds]
@@ -69,7 +72,7 @@ class FewShot:
         return np.setdiff1d(np.arange(len(self.labels)), fold)
 
     def seed_logits(self, rows: np.ndarray, texts: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """For these `texts`, by a head that knows only the labelled `rows` and the names."""
+        """Logits for the `texts`, from a head fitted only to the labelled `rows` and the names."""
         centre = self.states.mean(0)
         features = np.r_[directions(self.states[rows], centre), self.names]
         weights = np.r_[np.ones(len(rows)), np.full(len(self.names), NAME_WEIGHT)]
@@ -77,7 +80,7 @@ class FewShot:
         return fit_linear(features, targets, SEED_VARIANCE)(directions(self.states[texts], centre))
 
     def head(self, held_out: np.ndarray | Sequence[int] = ()) -> Linear:
-        """It reads the encoder's own states. The `held_out` rows are no part of its fit."""
+        """Fit a head on the raw states of all texts and names, leaving out the `held_out` rows."""
         rows, centre = self.rows_outside(held_out), self.states.mean(0)
         guessed = self._propagated(rows)[len(self.labels) :] ** SHARPNESS
         radius = np.linalg.norm(self.states - centre, axis=1).mean()
@@ -110,7 +113,7 @@ class FewShot:
 
 
 def _neighbour_graph(texts: np.ndarray) -> sparse.csr_array:
-    """From unit vectors. Two texts that are each among the other's nearest are tied most."""
+    """The row-normalised nearest-neighbour graph of unit vectors. Mutual neighbours weigh most."""
     nearest = nearest_others(texts, NEIGHBOURS)[0]
     edges = np.arange(len(texts)).repeat(nearest.shape[1]), nearest.ravel()
     near = sparse.csr_array((np.ones(len(edges[0]), np.float32), edges), (len(texts),) * 2)
@@ -123,6 +126,6 @@ def _targets(values: np.ndarray, weights: np.ndarray) -> LinearTargets:
 
 
 def _balanced(values: np.ndarray, weights: np.ndarray) -> LinearTargets:
-    """Each label weighs the same, or those with most rows would take over the unlabelled texts."""
+    """Targets in which each label weighs the same, or common ones would take over the texts."""
     totals = weights @ values
     return _targets(values, weights * (values @ (totals.mean() / totals.clip(1))))

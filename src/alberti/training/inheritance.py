@@ -40,6 +40,8 @@ class Standing(IntEnum):
 
 @dataclass(frozen=True)
 class Inheritance:
+    """Which rows a tuned base has seen, and so which of them can fairly score a new model."""
+
     record: SplitRecord = field(default_factory=SplitRecord)  # of a tuned base or a teacher
     unscored: frozenset[str] = frozenset()  # the fingerprints of the rows that no fold may hold
     # For scored rows that trained the base, [2, C]: its outputs, and those of its fold's model.
@@ -85,7 +87,7 @@ class Inheritance:
         return sum(trained_on(self.record, others))
 
     def corrected(self, task: Task, scored: Scored) -> Scored:
-        """With the base's share in each output replaced by that of a base that lacked the row."""
+        """The outputs, less what the base gained by training on these rows."""
         keys = [*map(fingerprint, scored.rows.examples)] if self.memorised else []
         if not (rows := [row for row, key in enumerate(keys) if key in self.memorised]):
             return scored
@@ -102,7 +104,10 @@ class Inheritance:
 def _unscored(
     keys: Sequence[str], standings: Sequence[Standing], strata: Sequence[Hashable]
 ) -> frozenset[str]:
-    """All rows but those of the best standings that make enough, and the best of each label.
+    """The fingerprints of the rows that must not score the model.
+
+    Rows are admitted from the best standing down until there are enough, and so are the best of
+    each label.
 
     A label with no scored row could be forgotten unnoticed.
     """
@@ -122,7 +127,7 @@ class TunedBase:
     threads: int
 
     def why_hard(self, new: Sequence[Example], total: int) -> str | None:
-        """A note for the user, if it does clearly worse on the new rows than on its own."""
+        """A note for the user, if the base does clearly worse on the new rows than it recorded."""
         recorded = self.model.history.get("scores", {}).get("model", {})
         metric = "accuracy" if "accuracy" in recorded else str(self.task.metric)
         if metric not in recorded:
@@ -130,7 +135,7 @@ class TunedBase:
         tested = self._answered(random.Random(0).sample(new, min(len(new), MOST_TESTED)))
         score = tested.score(replace(self.task, metric=metric))
         least = recorded[metric] - 1 / math.sqrt(recorded["examples"])  # by two standard errors
-        if len(new) > total / 2:  # They are then the data, unless it fails on most of them.
+        if len(new) > total / 2:  # Mostly new rows count as hard only if the score halves.
             least = min(least, recorded[metric] / 2)
         if score_interval(metric, score)[1] >= least:
             return None
@@ -142,7 +147,10 @@ class TunedBase:
         )
 
     def memorised(self, task: Task, examples: Sequence[Example], record: SplitRecord) -> Outputs:
-        """In the order of the new task's labels. One that the base lacks gets zeros."""
+        """Each row's logits `[2, C]`: the base's, and those of the fold that held the row out.
+
+        The columns follow the new task's labels. A label that the base lacks gets zeros.
+        """
         columns = np.equal.outer(self.task.labels, task.labels) if task.labels else None
         found = {}
         for example, outputs in zip(examples, self._answered(examples).outputs, strict=True):

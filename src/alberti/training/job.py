@@ -32,6 +32,8 @@ MOST_WORDS = 60_000  # of a multilingual one
 
 @dataclass(frozen=True)
 class Job:
+    """A base and a split, with the split's rows in that base's tokens."""
+
     name: str  # the base's folder or hub id
     base: Checkpoint  # with the tokenizer that the new model will have
     split: Split
@@ -42,7 +44,7 @@ class Job:
     def of(
         cls, name: str, base: Checkpoint, split: Split, choice: BaseChoice | None = None
     ) -> Self:
-        """It holds out no more rows than have outputs that fit in memory."""
+        """Tokenize the split's rows, less held-out rows whose outputs would not fit in memory."""
         rows, held = EncodedRows.of(split.examples, split.task, base.tokenizer), split.folds[0]
         width = split.task.head(base.config).outputs
         if (count := next(batches_by_output(rows.rows(held).items, width)).stop) < len(held):
@@ -62,7 +64,7 @@ class Job:
         return bool(self.choice and self.choice.cuts)
 
     def data(self, fold: int | None = None) -> TrainingData:
-        """For a fold's run, or with None for the run whose model is saved."""
+        """The training and validation rows of a fold's run, or with None of the saved model's."""
         train = self.rows.rows(self.split.training_rows(fold))
         return TrainingData(
             self.base, self.task, train, self.rows.rows(self.split.folds[fold or 0])
@@ -134,12 +136,15 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
 
 
 def symbol_texts(split: Split) -> list[str]:
-    """Those whose symbols a model learns. A mask head keeps its tokens, which are its answers."""
+    """The texts whose unknown symbols the model learns.
+
+    A mask task has none, since its vocabulary is also its set of answers.
+    """
     return split.training_texts() if split.learns_symbols and split.task.head_kind != "mask" else []
 
 
 def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> int:
-    """How many of its passes fit in int8, with the words that the split's texts need."""
+    """How many of the model's passes fit in `megabytes` in int8, with the vocabulary trimmed."""
     if megabytes is None:
         return len(model.config.passes)
     model = replace(model, head=split.task.head(model.config))
@@ -148,6 +153,9 @@ def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> i
 
 
 def with_small_words(base: Checkpoint, split: Split) -> tuple[Checkpoint, Split]:
-    """With the word vectors as they will be stored, so that tuning makes up for what they lose."""
+    """The base with its vocabulary trimmed and its word vectors rounded, and the split noting that.
+
+    This comes before tuning, so that tuning makes up for the rounding.
+    """
     small = with_used_scripts(base, split.training_texts(), MOST_WORDS)
     return with_coarse_words(small, WORD_BITS), split.noting_lost_words(base, small)

@@ -1,4 +1,4 @@
-"""Freezing and layer-wise rates, for a model whose layers are all one tensor."""
+"""Freezing and layer-wise learning rates, for a model whose layers may share their weights."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,7 +62,7 @@ def freeze(model: Model, depth: int | None, parts: Sequence[str]) -> None:
 
 
 def decayed_rates(model: Model) -> dict[str, float]:
-    """Each tensor's rate, against the head's.
+    """Each tensor's learning rate under layer-wise decay, as a share of the head's.
 
     A block gets the rate of its deepest pass, and the encoder scales the gradients of its
     other passes against that one. Scaling gradients alone would not do: Adam undoes it.

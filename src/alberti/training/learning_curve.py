@@ -37,7 +37,7 @@ class Halving:
         folds: Sequence[np.ndarray],
         logits: Callable[[np.ndarray, np.ndarray], np.ndarray],
     ) -> Self:
-        """`logits(train, held)` fits a head to some of the rows, and answers others."""
+        """Measure the loss on the folds. `logits(train, held)` fits a head and answers `held`."""
         strata = np.unique([*map(str, task.strata(rows.examples))], return_inverse=True)[1]
         by_label = np.argsort(strata, kind="stable")  # So each half has half of every label.
         others = [by_label[~np.isin(by_label, fold)] for fold in folds]
@@ -59,7 +59,7 @@ def more_labels(
     answers: Sequence[Answer],
     halving: Halving | None,
 ) -> dict[str, Any]:
-    """For a model's history: the `gain` from twice the rows, the `labels` and a `summary`."""
+    """Estimate the `gain` from twice the rows, with the neediest `labels` and a `summary`."""
     found = task.score(scored, answers)
     labels = _neediest(task, train, found.get("labels", ()))
     gain, verdict = None, "More labels may help, but these rows cannot tell how much."
@@ -85,7 +85,7 @@ def more_labels(
 
 
 def _neediest(task: Task, train: Sequence[Example], table: Sequence[dict[str, Any]]) -> list[str]:
-    """Those without rows, and then those with most errors for each row that they have."""
+    """The labels that most need rows: those with none, then those with most errors for each row."""
     counts = label_counts(task, train)
 
     def need(entry: dict[str, Any]) -> float:

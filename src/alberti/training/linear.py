@@ -35,7 +35,7 @@ class Linear:
         return Linear(self.weight + other.weight, self.bias + other.bias)
 
     def after(self, first: "Linear") -> "Linear":
-        """One map that does `first` and then this."""
+        """The composed map, which applies `first` and then this one."""
         return Linear(self.weight @ first.weight, self(first.bias))
 
     def scaled(self, factor: float, shift: np.ndarray | float = 0.0) -> "Linear":
@@ -88,7 +88,7 @@ class LinearTargets:
         return total, self.weights * (predicted - self.values)
 
     def temperature(self, logits: np.ndarray) -> float:
-        """What to divide these logits by, to come nearest to the targets."""
+        """The temperature that minimises the loss of these logits against the targets."""
         return best_temperature(lambda temperature: self.loss(logits / temperature)[0])
 
     def constant_loss(self) -> float:
@@ -140,7 +140,7 @@ def fit_whitened(
     shrinkage: float,
     offset: np.ndarray | float = 0.0,
 ) -> Linear:
-    """The same for an encoder's states, whose directions differ too much in size for one prior."""
+    """`fit_linear` on whitened features, as an encoder's directions vary too much for one prior."""
     whitening = WithinClassCovariance.of(features, targets).whitening(shrinkage)
     return fit_linear(whitening(features), targets, variance, offset).after(whitening)
 

@@ -17,7 +17,7 @@ from alberti.tasks.parts.supervision import LossKind
 
 
 def as_predicted(task: Task, outputs: Tensor) -> Tensor:
-    """Outputs `[..., reads, C]` for a loss. An older model averages even a label's windows."""
+    """Outputs `[..., reads, C]` for a loss. An older multi-label model averages its windows."""
     averages = isinstance(task, MultiLabel) and task.averages_windows
     return outputs.mean(-2, keepdim=True) if averages else outputs
 

@@ -27,9 +27,10 @@ class StandardisedLinear(nn.Linear):
 
 
 class TunedModel(Model):
-    """`weights` are only looked at for an averaging pass, which is frozen. They are not loaded.
+    """The PyTorch model that tuning trains.
 
-    With a `teachers_width`, it has a projection of its hidden states to that, which is not saved.
+    `weights` are not loaded: they only show whether there is an averaging pass, which is frozen.
+    With `teachers_width`, hidden states are projected to that width, by a layer that is not saved.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class TunedModel(Model):
 
 
 def _with_dropout(config: Config, dropout: float | None, *, has_averaging_pass: bool) -> Config:
-    """A model that reads mean states gets none by default: its noise would drown their signal."""
+    """The config with dropout set. Mean pooling has none by default, as it drowns the signal."""
     if config.pooling == "mean":
         config = replace(config, head_dropout=0.0)
     if dropout is None and (has_averaging_pass or config.pooling == "mean"):

@@ -29,7 +29,9 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning:
-    """At each exit, a row's loss is (1 - alpha) x the task's own + alpha x that to the teacher.
+    """The objective for tuning on a task, with or without a teacher.
+
+    At each exit, a row's loss is (1 - alpha) x the label loss + alpha x the distillation loss.
 
     While they train, the output layers have standardised inputs and outputs. `input_scales` and
     `output_scale` say how, and `trained_model` folds both into the weights.
@@ -212,12 +214,12 @@ class FineTuning:
 
 
 def _means(values: Tensor, counts: list[int]) -> Tensor:
-    """Over each run of rows."""
+    """The mean of each consecutive group of rows, where `counts` are the groups' sizes."""
     return torch.stack([part.mean(0) for part in values.split(counts)])
 
 
 def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:
-    """Drawn by NumPy, so that they are the same on any device."""
+    """Random initial values for the named tensors, drawn by NumPy to be the same on any device."""
     random, tensors = np.random.default_rng(seed), model.named_weights()
 
     def drawn(name: str) -> np.ndarray:
@@ -228,7 +230,7 @@ def fresh_weights(model: Model, names: Sequence[str], seed: int) -> Weights:
 
 
 def _rescaled(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
-    """With output layers that give `scale * output + shift`."""
+    """The weights, with output layers that give `scale * output + shift`."""
     return weights | {
         name: array * scale + (shift if name.endswith("bias") else 0)
         for name, array in weights.items()
@@ -237,7 +239,7 @@ def _rescaled(weights: Weights, shift: np.ndarray, scale: float) -> Weights:
 
 
 def _drop_words(tokens: Tokens, share: float, generator: np.random.Generator) -> Tokens:
-    """A single text without some of the tokens between its special ones, but never without all."""
+    """Drop a share of a single text's tokens at random, but never all, and no special ones."""
     first, *words, last = tokens.ids
     kept = [word for word in words if generator.random() >= share] or words
     return Tokens([first, *kept, last], len(kept) + 2)

@@ -37,7 +37,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class Rows:
-    """What the sources hold, before it is split."""
+    """The task and the rows that were read from the sources, before they are split."""
 
     task: Task
     dataset: Dataset
@@ -55,7 +55,7 @@ class Rows:
         partly: bool = False,
         known: tuple[str, ...] = (),
     ) -> Self:
-        """See `read_training_set` for `partly` and `known`."""
+        """Read and check all the sources. See `read_training_set` for `partly` and `known`."""
         reading, valid = sources.reading, None
         task, dataset = read_training_set(
             sources.data, settings, reading, partly=partly, known=known
@@ -110,7 +110,10 @@ class Rows:
 
 
 def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False) -> Split:
-    """A hold-out, or folds if it is few-shot. With `partly`, rows and names may lack each other."""
+    """Read the sources and split them: into a hold-out, or into folds for few-shot data.
+
+    With `partly`, rows may lack labels and label names may lack rows.
+    """
     rows, seed = Rows.read(sources, settings, partly=partly), settings.seed
     task, examples, held = rows.task, rows.dataset.examples, _new_validation_rows(rows)
     inherited = rows.inheritance(settings, scores_data=not held)
@@ -139,7 +142,7 @@ def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False)
 
 
 def flattered(split: Split) -> Split:
-    """For one that keeps all the rows of `--valid`, though some may be training rows."""
+    """The split, with a warning if any of its `--valid` rows are also training rows."""
     if not (count := split.facts["overlap_with_valid"]):
         return split
     return split.warning(
@@ -149,7 +152,7 @@ def flattered(split: Split) -> Split:
 
 
 def _new_validation_rows(rows: Rows) -> list[Example]:
-    """Those of `--valid` that are no copies of training rows, or none if too few are."""
+    """The rows of `--valid` that are not copies of training rows, or none if they are too few."""
     if rows.valid is None:
         return []
     given, copies = rows.valid.examples, are_copies(rows.valid, rows.dataset)
@@ -207,7 +210,7 @@ def _names_of_base(settings: FitSettings) -> tuple[str, ...]:
 
 
 def read_unlabelled(sources: Sources, task: Task) -> list[Example]:
-    """That is another file, with columns of its own."""
+    """The texts of `--unlabelled`. That file has its own columns, so only the encoding applies."""
     if sources.unlabelled is None:
         return []
     return read_texts(sources.unlabelled, task, ReadOptions(encoding=sources.reading.encoding))[1]

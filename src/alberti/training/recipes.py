@@ -43,7 +43,7 @@ def recipe_name(spelling: str) -> str:
 
 
 def recipe_settings(name: str, base: Config) -> dict[str, Any]:
-    """Only v1 was pretrained with dropout, which is how it is told from v2."""
+    """A recipe's settings for this base. ALBERT v1 is told from v2 by its dropout."""
     recipe = FOR_V1.get(name, RECIPES[name]) if base.dropout else RECIPES[name]
     settings = recipe._asdict()
     # As a share, so that it shrinks with --max-steps and --time-budget.

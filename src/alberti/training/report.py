@@ -26,7 +26,7 @@ LEAKED_ROWS = "validation_rows_that_trained_the_base"  # a key of the facts
 
 @dataclass(frozen=True)
 class Outcome:
-    """A model, and how it came about."""
+    """A trained or frozen model, with its held-out outputs and the record of its training."""
 
     job: Job
     model: Checkpoint
@@ -40,7 +40,7 @@ class Outcome:
 
 
 def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baselines) -> Checkpoint:
-    """With its history, and calibrated on the scored rows if there are any."""
+    """The outcome's model with its history, and calibrated on the scored rows if there are any."""
     job, scored, split = outcome.job, outcome.scored, outcome.job.split
     task = scored.calibrate(job.task) if scored.outputs else job.task
     used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}

@@ -48,7 +48,7 @@ def baseline_answers(job: Job, count: int) -> Baselines:
 def best_rival(
     task: Task, examples: Sequence[Example], answers: Sequence[Answer], baselines: Baselines
 ) -> dict[str, Any]:
-    """A `Rival` for the model's history, if there are any `baselines`."""
+    """The strongest baseline as an entry for the model's history, or `{}` if there is none."""
     metric, count = str(task.metric), len(examples)
     scores = {name: task.score(examples, own[:count])[metric] for name, own in baselines.items()}
     if not scores:
@@ -62,7 +62,7 @@ def best_rival(
 
 
 def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
-    """Each one's outputs `[rows, C]` for the validation rows."""
+    """Fit the linear baselines, and return their outputs `[rows, C]` for the validation rows."""
     task, words = data.task, data.base.tokenizer
     if not (most := solvable_rows(task)):
         return {}

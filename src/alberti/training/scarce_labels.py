@@ -50,7 +50,7 @@ def is_few_shot(split: Split, settings: FitSettings) -> bool:
 
 
 def few_shot_split(whole: Split, settings: FitSettings) -> Split:
-    """From a split that holds out only the rows of `--valid`, if any."""
+    """Deal the rows into few-shot folds, unless `whole` already holds out those of `--valid`."""
     task, examples, split = whole.task, whole.examples, replace(whole, is_few_shot=True)
     texts = dict(zip(task.labels, split.name_texts(), strict=True))
     if mute := [name for name in labels_without_rows(split) if not _says_something(texts[name])]:
@@ -67,7 +67,7 @@ def few_shot_split(whole: Split, settings: FitSettings) -> Split:
 
 
 def with_names_as_rows(split: Split) -> Split:
-    """For tuning, a label without rows gets its name as its one row."""
+    """The split for tuning, in which each label without rows has its name as its one row."""
     if not (missing := labels_without_rows(split)):
         return split
     texts = dict(zip(split.task.labels, split.name_texts(), strict=True))
@@ -91,7 +91,7 @@ def _row(task: Task, name: str, text: str) -> Example:
 
 
 def _says_something(text: str) -> bool:
-    """`A` and `17` do not. One Chinese character may."""
+    """Whether a label's name can carry meaning. `A` and `17` cannot; one Chinese character can."""
     return sum(1 + (not letter.isascii()) for letter in text if letter.isalpha()) > 1
 
 

@@ -16,11 +16,11 @@ FEWEST_STEPS = 15  # Under this there is no warm-up, so tuning damages a fitted 
 
 
 def needed_lead(job: Job) -> int:
-    """The standard errors by which tuning must lead, on rows so few that luck could decide.
+    """The standard errors by which tuning must lead the frozen model; negative if it may trail.
 
     Tuning mostly improves a plain language model, and seldom a sentence encoder or a tuned model.
-    Where `auto` chose the former, tuning has the benefit of the doubt. So has a small encoder that
-    is cut, since it is also the faster. But a start that knows the task keeps its score first.
+    So a plain model that `auto` chose has the benefit of the doubt, as has a pruned encoder, which
+    is also faster. A chosen base that knows the task is replaced only if tuning matches its score.
     """
     if job.choice and knows_labels(job.base, job.task):
         return 0
@@ -37,7 +37,7 @@ def is_in_doubt(job: Job, frozen: Scored, tuned: Scored) -> bool:
 
 
 def reason_from_scores(job: Job, frozen: Scored, tuned: Scored) -> str | None:
-    """On the rows that both answered and that trained neither. A tie goes to the tuned model."""
+    """Why to keep the frozen model, going by the held-out scores. A tie goes to the tuned one."""
     if found := _shortfall(job.task, frozen, tuned, min(0, needed_lead(job))):
         return f"Tuning did not beat the frozen encoder: {found}."
     if job.split.cross_validates and is_in_doubt(job, frozen, tuned):
@@ -49,9 +49,10 @@ def reason_from_scores(job: Job, frozen: Scored, tuned: Scored) -> str | None:
 def reason_from_last_run(
     task: Task, frozen: Scored, own: Scored, steps: int, planned_steps: int
 ) -> str | None:
-    """The run on all rows has none held out, so only its length and its `own` rows can fault it.
+    """Why to keep the frozen model, going by the last run, which trained on all rows.
 
-    On rows that trained it, it must match what the frozen model scored without their labels.
+    That run fails if it was far too short, or if it scores lower on its `own` training rows than
+    the frozen model did with those rows held out.
     """
     if steps < min(FEWEST_STEPS, planned_steps) and not frozen.is_constant(task):
         return f"The time budget left tuning {steps} of its {planned_steps:,} steps."

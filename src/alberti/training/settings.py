@@ -111,7 +111,7 @@ class TaskSettings(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class TuningSettings(LoopSettings, TaskSettings):
-    """A run on a task."""
+    """The settings of a training run on a labelled task."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +157,7 @@ class FitSettings(TuningSettings):
 
 
 def parse_seconds(name: str, text: str) -> float:
-    """The value of the setting `name`: a duration such as `90`, `45m` or `1h30m`."""
+    """The seconds in a duration such as `90`, `45m` or `1h30m`. Errors name the setting `name`."""
     number, units = r"\d+(?:\.\d+)?", {"h": 3600, "m": 60, "s": 1, "": 1}
     text = text.lower().replace(" ", "").replace("min", "m")
     if not re.fullmatch(rf"({number}[hms])+|{number}", text):

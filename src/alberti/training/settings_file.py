@@ -28,7 +28,7 @@ def resolve(
     given: Mapping[str, Any],
     defaults: Mapping[str, Any] | None = None,
 ) -> list[Any]:
-    """One instance of each of these dataclasses."""
+    """An instance of each dataclass in `kinds`, from the given values, the file and defaults."""
     return _over_defaults(kinds, _user_values(kinds, file, given), defaults or {})
 
 
@@ -38,7 +38,10 @@ def resolve_fit(
     *others: type,
     defaults: Mapping[str, Any] | None = None,
 ) -> list[Any]:
-    """`FitSettings`, `ReadOptions` and any `others`. Defaults follow `--recipe` and `--base`."""
+    """Resolve `FitSettings`, `DescribedReading` and any `others`.
+
+    The defaults depend on `--recipe` and `--base`.
+    """
     kinds = FitSettings, DescribedReading, *others
     values = _with_descriptions(_user_values(kinds, file, _with_descriptions(given)))
     defaults = defaults or {}

@@ -22,12 +22,14 @@ log = logging.getLogger("alberti")
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
 FEWEST_ROWS = 4  # to judge a faster model by
-# In seconds. Pairs have no frozen model to fall back on if two runs do not fit in the time.
+# In seconds. Pairs may have no frozen model to fall back on if two runs do not fit in the time.
 SHORTEST_BUDGET_FOR_PAIRS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
+    """A task's labelled rows, with the folds that are held out from training to score it."""
+
     task: Task
     examples: list[Example]
     folds: list[list[int]]  # the examples that each holds out, in random order
@@ -50,7 +52,10 @@ class Split:
         return cls(task=task, examples=[*train, *held], folds=[fold], **others)
 
     def resuming(self, earlier: dict[str, Any]) -> Self:
-        """For a run with this `earlier` identity. One from before symbols were learned has none."""
+        """The split for a run that resumes the `earlier` identity, which is empty for a new run.
+
+        Runs of format 1 or 2 learned no symbols, and their identities lack that key.
+        """
         return replace(self, learns_symbols=earlier.get("symbols", not earlier))
 
     @property
@@ -59,20 +64,21 @@ class Split:
         return not self.learns_symbols
 
     def with_folds(self, folds: list[list[int]]) -> Self:
-        """No folds leave it a hold-out."""
+        """The split that cross-validates on these folds, or the same hold-out if there are none."""
         return replace(self, folds=folds, cross_validates=True) if folds else self
 
     def scoring_only(self, count: int) -> Self:
-        """A hold-out without its later held-out rows."""
+        """This hold-out with only its first `count` held-out rows."""
         held = self.folds[0][:count]
         return replace(self, examples=self.examples[: held[-1] + 1], folds=[held])
 
     def warning(self, text: str) -> Self:
-        """Warn the user now, and in the card."""
+        """Log a warning, and return the split with that warning recorded for the card."""
         log.warning(text)
         return replace(self, warnings=[*self.warnings, text])
 
     def noting_lost_words(self, whole: Description, kept: Description) -> Self:
+        """The split with a warning for the card, if `kept` has fewer words than `whole`."""
         before, after = whole.config.vocab_size, kept.config.vocab_size
         warning = (
             f"This model keeps {after:,} of {before:,} word vectors. It cannot read scripts that "
@@ -81,7 +87,7 @@ class Split:
         return replace(self, warnings=[*self.warnings, warning]) if after < before else self
 
     def training_rows(self, fold: int | None = None) -> list[int]:
-        """Those outside a fold, or with None those of the model that is saved."""
+        """The indices of the rows that train a fold's model, or with None the saved model."""
         held = set() if fold is None and self.cross_validates else set(self.folds[fold or 0])
         return [row for row in range(len(self.examples)) if row not in held]
 
@@ -95,7 +101,7 @@ class Split:
         return [] if self.cross_validates else [self.examples[row] for row in self.folds[0]]
 
     def name_texts(self) -> list[str]:
-        """What an encoder reads for each label."""
+        """The text that an encoder reads for each label: its name and any description."""
         return [label_text(name, self.descriptions.get(name, "")) for name in self.task.labels]
 
     def training_texts(self) -> list[str]:
@@ -104,7 +110,10 @@ class Split:
         return texts + (self.name_texts() if self.is_few_shot else [])
 
     def record(self) -> SplitRecord:
-        """The inherited rows count too, because the new model has what they taught."""
+        """The fingerprints of the rows that trained and validated the model, to save with it.
+
+        The base's rows count too, because the new model keeps what they taught.
+        """
         earlier = self.inherited.record
         train = {*map(fingerprint, self.train), *earlier.train}
         valid = {*map(fingerprint, self.held_out), *(earlier.valid - train)}
@@ -132,14 +141,14 @@ def wants_folds(rows: int, task: Task, settings: FitSettings, *, has_valid: bool
 
 
 def validation_size(rows: int) -> int:
-    """A tenth of the rows, up to 1,000. A small file gives 15%, up to 100."""
+    """How many rows to hold out: a tenth up to 1,000, or of a small file 15% up to 100."""
     return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
 
 
 def hold_out(
     task: Task, examples: Sequence[Example], seed: int, size: int | None = None, **rules: Any
 ) -> tuple[list[Example], list[Example]]:
-    """The rows to train on and the others. `rules` are those of `holdout.split`."""
+    """The training rows and the held-out rows. `rules` are those of `holdout.split`."""
     keys, size = [*map(task.leak_key, examples)], size or validation_size(len(examples))
     train, held = split(keys, task.strata(examples), size=size, seed=seed, **rules)
     return [examples[row] for row in train], [examples[row] for row in held]
@@ -166,7 +175,7 @@ def make_folds(
 
 
 def dealt_folds(task: Task, examples: Sequence[Example], count: int, seed: int) -> list[list[int]]:
-    """Even folds of all rows. Even a label's only row is held out, as its name can stand in."""
+    """Stratified folds of all rows. A label's only row is held out too, as its name stands in."""
     clusters, strata = linked_rows([*map(task.leak_key, examples)]), task.strata(examples)
     chance = random.Random(seed)
     chance.shuffle(clusters)

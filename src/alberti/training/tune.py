@@ -1,4 +1,4 @@
-"""Setting a run of the loop up: its first weights, what trains, and how fast."""
+"""Setting up a training run: its initial weights, what is trained, and at what rates."""
 
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Hyperparameters:
-    """What a run uses where the settings are silent."""
+    """The defaults of a run, for whatever the user's settings leave open."""
 
     rate: float
     epochs: int
@@ -44,7 +44,11 @@ def for_tuning(
     *,
     few_rows: bool = False,
 ) -> tuple[TrainingData, InitialHead, Hyperparameters]:
-    """A base, without what it cannot keep of its head; the rest of that head; and the defaults."""
+    """Prepare a base for tuning. Returns the data, the initial head and the default settings.
+
+    The base loses the head tensors that do not suit the task. Output rows for labels that it knows
+    move into the initial head.
+    """
     base, task = data.base, data.task
     config, weights = base.config, kept_weights(base, task)
     if settings.freeze_layers:
@@ -76,7 +80,10 @@ def make_objective(
     device: torch.device,
     teaching: Teaching | None = None,
 ) -> FineTuning:
-    """Tensors that the base lacks are new: they start from `head`, or at random, and learn fast."""
+    """Build the model and its objective for the training loop.
+
+    Tensors that the base lacks start from `head`, or at random. New output layers learn faster.
+    """
     task, base = data.task, data.base
     base = replace(base, head=task.head(base.config), task=task.settings())
     assert base.head
@@ -143,7 +150,7 @@ def _rate_shares(model: TunedModel, base: Checkpoint, new: list[str]) -> dict[st
 
 
 def _exit_shares(exits: int, how: Hyperparameters) -> np.ndarray:
-    """An exit's share grows with its depth, or the first ones' large errors would dominate."""
+    """Each exit's share of the loss. It grows with depth, or early exits' errors would dominate."""
     shares = np.arange(1, exits + 1, dtype=np.float32)
     if how.exit_share and exits > 1:
         shares[-1] = shares[:-1].sum() * (1 - how.exit_share) / how.exit_share

@@ -35,7 +35,7 @@ def with_averaging_pass(model: Checkpoint) -> Checkpoint:
 
 
 def averaged(first: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """What the pass gives at `[CLS]`, from the states `[rows, H]` that enter it."""
+    """The averaging pass's output at `[CLS]`, from the states `[rows, H]` that enter it."""
     summed = first + GAIN * mean
     return (summed - summed.mean(1, keepdims=True)) / summed.std(1, keepdims=True)
 

@@ -13,6 +13,8 @@ from alberti.training.heads.states import States
 
 @dataclass(frozen=True)
 class HeadInput:
+    """What a head reads: `[CLS]` or the mean state, after a number of passes."""
+
     depth: int  # the base's passes that it keeps
     averages: bool = False  # whether an averaging pass follows them
 
@@ -36,10 +38,10 @@ def plain_design(base: Checkpoint) -> HeadInput:
 
 
 def averaging_designs(base: Checkpoint, task: Task) -> list[HeadInput]:
-    """An averaging pass after each depth at which the model still opens in transformers.
+    """A design with an averaging pass for each depth at which the model opens in transformers.
 
-    There ALBERT's layer groups must be of one size, which allows it only a depth of one or two.
-    A model that does not open there anyway may have any depth.
+    There ALBERT's layer groups must be of one size, which allows only a depth of one or two. A
+    model that does not open there anyway may have any depth.
     """
     if base.config.pooling == "mean" or base.config.pattern != "full":
         return []

@@ -108,7 +108,7 @@ class HeadFitter:
     def held_out(
         self, design: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
     ) -> Iterator[tuple[Weights, States]]:
-        """For each fold, a head that was fitted on the other rows, and the fold's own states."""
+        """Yield for each fold a head that was fitted on the other rows, and the fold's states."""
         for fold in folds:
             yield self.fit(design, self.rows_outside(fold), regularisation), self.states[fold]
 
@@ -136,7 +136,7 @@ def pooled(config: Config, head: Weights, features: np.ndarray) -> np.ndarray:
 
 
 def softened(head: Weights) -> Weights:
-    """The same classes with less confidence: no output layer is larger than a random one.
+    """The head scaled down, so that no output layer is larger than a random one.
 
     A fitted head magnifies small differences in `[CLS]`. It magnifies what each step does to the
     encoder just as much, so that the first steps would undo its answers.

@@ -40,9 +40,9 @@ from alberti.training.teacher.running import start_runner
 
 log = logging.getLogger("alberti")
 
-# Of the tokens that tuning will see. Encoding costs a third of training, so it adds a tenth.
+# The share of tuning's tokens to encode. Encoding costs a third of training, so this adds a tenth.
 TOKEN_SHARE = 0.3
-FEWEST_TOKENS = 30_000  # are encoded however short the run is
+FEWEST_TOKENS = 30_000  # This many are encoded however short the run is.
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
 ROWS_TO_COMPARE_ON = 200  # on fewer, a model can win by luck though it is far worse
 FOLDS_TO_CHOOSE_BY = 2  # enough to choose a design, when validation rows will give the score
@@ -58,6 +58,8 @@ CLEAR_LOSS_RATIO = 0.9
 
 @dataclass(frozen=True)
 class FrozenModel:
+    """A head on the untuned encoder, its held-out outputs, and the initial heads for tuning."""
+
     reads: HeadInput
     head: Weights  # fitted on all the training rows that were encoded
     outputs: list[np.ndarray]  # for the first of the job's scored rows
@@ -70,7 +72,10 @@ class FrozenModel:
 
 
 def can_probe(job: Job) -> bool:
-    """Frozen states say little of single tokens. Of pairs, only those of a chosen encoder do."""
+    """Whether a linear head on frozen states is worth fitting for this job.
+
+    Frozen states say little of single tokens, and of pairs only if the encoder was chosen for them.
+    """
     return job.task.head_kind == "sequence" and (job.task.texts != 2 or bool(job.choice))
 
 
@@ -82,9 +87,10 @@ def most_rows(config: Config) -> int:
 def fit_frozen(
     job: Job, encoder: FrozenEncoder, settings: FitSettings, seconds: float
 ) -> FrozenModel | None:
-    """None if the folds' rows are too many to hold, or their states are not finite.
+    """Fit a linear head to the frozen encoder's states.
 
-    With a hold-out, it is fitted on a sample that takes at most `seconds` to encode.
+    With a hold-out, it uses a sample that takes at most `seconds` to encode. Returns None if the
+    folds' rows are too many to hold, or if their states are not finite.
     """
     base, folds = job.base, job.split.folds
     if job.split.cross_validates:
@@ -125,7 +131,7 @@ def fit_frozen(
 
 
 def untuned_model(job: Job, device: torch.device) -> FrozenModel:
-    """For a base that knows the task, and so has a head already."""
+    """Score a base with the head that it has, since it knows the task already."""
     base = replace(job.base, head=job.task.head(job.base.config))
     outputs = start_runner(base, device).outputs(job.scored_rows().items)
     return FrozenModel(plain_design(base), {}, outputs, True, plain_design(base), [], {})
@@ -262,7 +268,10 @@ def _head_fitter(
 
 
 def _name_states(job: Job, encoder: FrozenEncoder) -> States | None:
-    """A name such as `card_arrival` says what its class is about, which helps when rows are few."""
+    """The states of the labels' names, or None if they cannot help.
+
+    A name such as `card_arrival` says what its class is about, which helps when rows are few.
+    """
     base, task, names = job.base, job.task, job.split.name_texts()
     are_words = all(sum(map(str.isalpha, name)) >= 2 for name in names)
     if task.loss_kind != "softmax" or task.texts == 2 or not are_words or knows_labels(base, task):

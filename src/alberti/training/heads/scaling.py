@@ -37,7 +37,7 @@ class InputScale:
         return self._tensors(matrix * self.deviation, bias + matrix @ self.mean)
 
     def folded(self, weights: Weights) -> Weights:
-        """The reverse."""
+        """The layer that gives the same outputs from raw inputs: the inverse of `unfolded`."""
         matrix = weights[f"{self.layer}.weight"] / self.deviation
         return self._tensors(matrix, weights[f"{self.layer}.bias"] - matrix @ self.mean)
 

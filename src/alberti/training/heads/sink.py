@@ -28,7 +28,7 @@ class Sink:
 
     @classmethod
     def find(cls, config: Config, states: States) -> "Sink | None":
-        """None unless the base is a deep ALBERT whose `[CLS]` is nearly constant there."""
+        """The sink of a deep ALBERT whose `[CLS]` is nearly constant halfway, or else None."""
         if len(config.passes) < FEWEST_PASSES or config.attention_count > 1:
             return None
         halfway = _halfway(states.first)
@@ -36,9 +36,10 @@ class Sink:
         return cls(mean) if halfway.var(0).mean() < MOST_VARIANCE * np.square(mean).mean() else None
 
     def gradient_only_penalty(self, first: Tensor) -> Tensor:
-        """`[R]`, from `[passes, R, H]`. It is zero, so that logs show the task's own loss.
+        """A penalty `[R]` on how far the `[CLS]` states `[passes, R, H]` are from the sink.
 
-        Its gradient is that of the squared distance from the sink.
+        Its gradient is that of the squared distance. Its value is zero, so logs show the task's
+        loss.
         """
         state = torch.as_tensor(self.state, device=first.device)
         distance = STRENGTH * (_halfway(first) - state).square().mean(1)

@@ -17,7 +17,7 @@ MEASURED_TOKENS = 3000
 
 @dataclass(frozen=True)
 class InitialHead:
-    """Any tensors of the head that are not among the `weights` start at random."""
+    """The head's weights at the start of tuning. Tensors that `weights` lacks start at random."""
 
     weights: Weights = field(default_factory=dict)
     input_scales: Sequence[InputScale] = ()
@@ -25,9 +25,9 @@ class InitialHead:
 
 
 def blank_head(data: TrainingData, encoder: FrozenEncoder) -> InitialHead:
-    """For a small encoder: exits that read standardised states, and start at the base rates.
+    """A head whose exits read standardised states, and at first predict the class priors.
 
-    Fitted ones would explain a small file at once, and leave such an encoder little to learn.
+    Fitted exits would explain a small file at once, and leave a small encoder little to learn.
     """
     config, task = data.base.config, data.task
     if (head := task.head(config)).kind == "pool":  # Its projection, if any, is fitted already.

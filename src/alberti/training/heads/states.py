@@ -1,4 +1,4 @@
-"""What a frozen encoder makes of texts after each pass, computed on the training device."""
+"""A frozen encoder's hidden states after each pass, computed on the training device."""
 
 import math
 import time
@@ -24,7 +24,7 @@ BATCHES_BETWEEN_CLOCKS = 3
 
 @dataclass(frozen=True)
 class States:
-    """`[passes, rows, H]`. A row that is read in windows has the mean over its windows."""
+    """Pooled states `[passes, rows, H]`. A row that is read in windows has their mean."""
 
     first: np.ndarray  # of [CLS]
     mean: np.ndarray  # of all tokens
@@ -61,7 +61,7 @@ class FrozenEncoder:
         return States(means[0], means[1], windows)
 
     def seconds_per_token(self, items: Sequence[Item]) -> float:
-        """Of a forward pass. The first pass pays for set-up, and so is not timed."""
+        """Time a forward pass on a sample of the items, after one warm-up call."""
         sequences = [Item([tokens]) for item in items[:512] for tokens in item.sequences]
         sample = sequences[: rows_within([s.size for s in sequences], self._batch_tokens // 2)]
         self._states(sample[:1])

@@ -21,7 +21,7 @@ def encoder_inputs(
 
 
 def to_device(arrays: Sequence[np.ndarray], device: torch.device) -> list[Tensor]:
-    """Arrays of one type and any shapes, in one copy. Empty ones may have any type."""
+    """Move arrays of one dtype to the device in one copy. Empty ones may have any dtype."""
     flat = np.concatenate([array.ravel() for array in arrays if array.size] or [np.empty(0)])
     parts = torch.as_tensor(flat, device=device).split([array.size for array in arrays])
     return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]

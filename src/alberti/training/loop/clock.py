@@ -26,7 +26,7 @@ class Clock:
         return (state.steps - state.step) * state.step_seconds + self._validation_seconds(state)
 
     def _validation_seconds(self, state: State) -> float:
-        """Of those still to come, at the speed that the steps have shown."""
+        """The time of the validations still to come, at the speed that the steps have shown."""
         plan = self.plan
         count = max(1, plan.validations - state.validated * plan.validations // state.steps)
         return count * plan.validation_seconds * state.step_seconds / plan.step_seconds

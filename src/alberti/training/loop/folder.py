@@ -60,12 +60,15 @@ class Saved:
 
 
 class RunFolder:
-    """Everything of the run's own lies in `training/`. Only the main rank opens it."""
+    """A run's output folder. Its logs and checkpoints lie in `training/`.
+
+    Only the main rank opens it.
+    """
 
     def __init__(
         self, folder: Path, *, resume: bool, overwrite: bool, frontier: bool = False
     ) -> None:
-        """`frontier` says that the model will come with that plot."""
+        """`frontier` says that the model will come with a plot of speed against score."""
         self.folder, self.resume, self.overwrite = folder, resume, overwrite
         names = (*RUN_LOGS, CHECKPOINT, f"{STAGES}/{STAGE_NOTES}", f"{STAGES}/{STEPS}")
         own = [f"{WORK}/{name}" for name in names]
@@ -77,7 +80,7 @@ class RunFolder:
         self.journal: Journal | None = None
 
     def check(self) -> None:
-        """Refuse a folder with anything to lose."""
+        """Refuse the folder if this run would overwrite something without permission."""
         output = self._output
         if output.has_run:
             output.lock()
@@ -96,7 +99,7 @@ class RunFolder:
         return self.resume and not self.overwrite and has_ended and has_model
 
     def open(self, identity: dict[str, Any]) -> None:
-        """Take the folder."""
+        """Check and lock the folder for a run with this identity."""
         self.identity = json.loads(json.dumps(identity))
         self.check()
         self._output.lock()
@@ -106,7 +109,7 @@ class RunFolder:
             self._output.remove_unfinished_run()
 
     def open_as_stage(self) -> None:
-        """Take a folder in another run's `stages/`, whatever else has been put in it."""
+        """Lock a folder in another run's `stages/`, even if it holds other files."""
         self._output.lock()
         self.open({})
 
@@ -155,7 +158,7 @@ class RunFolder:
         self.journal = Journal(self.work, keep_bytes=size, step=step)
 
     def save_settings(self, toml: str | None) -> None:
-        """With None, any that an earlier run left are removed."""
+        """Write the settings file, or with None remove any that an earlier run left."""
         if toml is None:
             self._output.remove_logs(SETTINGS)
             return
@@ -164,7 +167,7 @@ class RunFolder:
             partial.write_text(toml, encoding="utf-8")
 
     def discard_logs(self) -> None:
-        """Those of an earlier run in this folder, which would pass for this one's."""
+        """Remove an earlier run's logs, which would pass for this run's."""
         self._output.remove_logs(LOG, CURVE, EVENTS)
 
     def record(self, event: str, step: int, **values: float) -> None:
@@ -172,7 +175,7 @@ class RunFolder:
             self.journal.record(event, step, **values)
 
     def plot(self, metric: str) -> None:
-        """The folder of a stage has no settings, and it goes before anyone could see a plot."""
+        """Plot the learning curve, except in a stage's temporary folder, which has no settings."""
         if self.journal and self.journal.size and (self.work / SETTINGS).is_file():
             self._output.claim_logs(CURVE)
             self.journal.plot(metric)
@@ -234,6 +237,7 @@ class RunFolder:
             ) from error
 
     def compare(self, before: dict[str, Any]) -> None:
+        """Raise unless this run's identity matches the one from `before` the interruption."""
         before = {"command": None} | before
         changed = [key for key in before if before[key] != self.identity.get(key)]
         settings = [

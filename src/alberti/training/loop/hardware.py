@@ -39,7 +39,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_threads(threads: int | None) -> int:
-    """Ranks on one machine share its cores."""
+    """The threads for this rank: those given, or else its share of the machine's cores."""
     share = max(1, machine.cpu_count() // _local_ranks())
     return threads or (share if "RANK" in os.environ else min(share, torch.get_num_threads()))
 
@@ -64,13 +64,16 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 
 
 def limit_kernel_caches() -> None:
-    """oneDNN keeps a bf16 kernel for each shape, and no two packed batches have the same."""
+    """Limit oneDNN's cache of one bf16 kernel a shape, as every packed batch has a new shape."""
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "64")  # read at the first such product
 
 
 def max_batch_tokens(config: Config, device: torch.device, length: int, checkpointing: bool) -> int:
-    """Half of the memory that is left once gradients, moments and the best weights have theirs."""
+    """The tokens of a micro-batch that fit in half of the spare memory.
+
+    Gradients, the optimiser's moments and the best weights are subtracted first.
+    """
     spare = _free_memory(device) - 4 * 4 * config.parameters
     tokens = spare // 2 // config.activation_bytes_per_token(length, checkpointing=checkpointing)
     # A power of two, so that a little more or less free memory gives the same rounding.

@@ -26,7 +26,7 @@ def is_flat(losses: Sequence[float]) -> bool:
 
 
 def ignores_input(result: ValidationResult, plan: Plan) -> bool:
-    """A collapsed ALBERT maps every token to one vector, and does not recover by itself."""
+    """Whether the outputs hardly vary by row. A collapsed ALBERT does this, and never recovers."""
     return result.spread < 0.02 * plan.first_spread
 
 
@@ -40,17 +40,17 @@ def has_learned(result: ValidationResult) -> bool:
 
 
 def is_stuck(result: ValidationResult, state: State) -> bool:
-    """One answer for every row, with half of the run gone and the loss no longer falling."""
+    """Whether all rows get one answer, with half of the run gone and the loss no longer falling."""
     return result.constant and state.step >= state.steps / 2 and is_flat(state.losses)
 
 
 def is_too_short_to_judge(steps: int, lr: float, plan: Plan) -> bool:
-    """A few steps at a sane rate: too short to have learned, so a retry would not help."""
+    """Whether the run is too short to have learned at a sane rate, so a retry would not help."""
     return (steps < MIN_STEPS_TO_JUDGE or plan.may_be_constant) and lr <= 10 * plan.safe_lr
 
 
 def is_slow(result: ValidationResult, lr: float, plan: Plan) -> bool:
-    """Learning, and at a rate that is already safe, so that a lower one would not help."""
+    """Whether the model is learning at a safe rate, so a lower one would not help."""
     return is_learning(result) and lr <= plan.safe_lr
 
 

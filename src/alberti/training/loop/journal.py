@@ -17,7 +17,7 @@ from alberti.files import atomic_file, write_errors
 
 class Journal:
     def __init__(self, folder: Path, *, keep_bytes: int, step: int) -> None:
-        """Whatever was logged after the checkpoint at `step` is dropped: it will be run again."""
+        """Open the log, and drop what followed the checkpoint at `step`, as it will run again."""
         self.path = folder / "log.jsonl"
         with write_errors(self.path):
             self.path.touch()
@@ -65,7 +65,7 @@ class Journal:
             figure.savefig(partial, format="png", dpi=110)
 
     def _add_event(self, **fields: Any) -> None:
-        """`SummaryWriter` would write on a thread, whose failure prints a traceback."""
+        """Append a TensorBoard event. `SummaryWriter`'s thread prints a traceback on failure."""
         with write_errors(self._events), self._events.open("ab") as file:
             RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
 

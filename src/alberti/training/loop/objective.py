@@ -52,7 +52,7 @@ class Objective(Protocol):
 
     @property
     def optimizer(self) -> str:
-        """adamw or lamb."""
+        """The optimiser's name: adamw or lamb."""
 
     @property
     def max_length(self) -> int: ...

@@ -30,7 +30,10 @@ class OutOfTime(UsageError):
 def make_plan(
     stepper: Stepper, settings: LoopSettings, validation: Validation, started: float, budget: float
 ) -> Plan:
-    """The run has `budget` seconds from `started`. Every rank gets the same plan."""
+    """Time the model, and plan a run that ends `budget` seconds after `started`.
+
+    Every rank gets the same plan.
+    """
     objective = stepper.objective
     rows, valid_rows = len(objective.sizes), len(objective.valid_sizes)
     per_epoch = steps_per_epoch(rows, settings.batch_size)

@@ -61,14 +61,14 @@ def planned_examples(rows: int, settings: LoopSettings, epochs: int) -> float:
 
 
 def is_validation_due(step: int, last: int, steps: int, validations: int) -> bool:
-    """They are evenly spaced, and the last step has one. `last` is the step of the one before."""
+    """Whether to validate: at even intervals, and at the end. `last` is the step last validated."""
     has_passed_one = step * validations // steps > last * validations // steps
     # Under a time budget the end moves, and could make the same validation due twice.
     return step >= steps or (has_passed_one and 2 * (step - last) * validations >= steps)
 
 
 def batch_at(step: int, rows: int, batch_size: int, seed: int) -> list[int]:
-    """Every epoch has each row once, so its last batch may be short."""
+    """The rows of a step's batch. An epoch has each row once, so its last batch may be short."""
     epoch, index = divmod(step, steps_per_epoch(rows, batch_size))
     return _order(rows, seed, epoch)[index * batch_size : (index + 1) * batch_size].tolist()
 

@@ -30,9 +30,10 @@ log = logging.getLogger("alberti")
 
 @contextmanager
 def session(settings: RunSettings, run: RunFolder) -> Iterator[Cluster]:
-    """The caller's threads and random state are restored afterwards. Only the main rank logs.
+    """Set up the device, threads and ranks for a run, and yield the cluster.
 
-    Between runs of the loop, which answers signals itself, SIGTERM acts as Ctrl-C does.
+    The caller's threads and random state are restored afterwards. Only the main rank logs. SIGTERM
+    acts as Ctrl-C does, except inside the loop, which answers signals itself.
     """
     device = hardware.choose_device(settings.device)
     hardware.limit_kernel_caches()

@@ -56,7 +56,7 @@ class ForeignTeacher(Teacher):
         return len(rows) / (time.perf_counter() - clock)
 
     def _logits(self, inputs: Sequence[Any], **padding: Any) -> list[np.ndarray]:
-        """For each encoded input. Some decoders cannot pad, and take one at a time."""
+        """The logits of each encoded input. Decoders that cannot pad take one input at a time."""
         tokenizer, sizes = self.their_tokenizer, [len(each["input_ids"]) for each in inputs]
         pad = tokenizer.pad_token_id
         can_pad = pad is not None and pad == getattr(self.network.config, "pad_token_id", None)
@@ -70,7 +70,7 @@ class ForeignTeacher(Teacher):
 
 
 class ForeignClassifier(ForeignTeacher):
-    """Also a scorer or a reranker. It truncates a long text, and every window has that answer."""
+    """A classifier, scorer or reranker. It truncates long texts, so all windows get one answer."""
 
     def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
         inputs = [
@@ -82,7 +82,7 @@ class ForeignClassifier(ForeignTeacher):
 
 
 class ForeignTagger(ForeignTeacher):
-    """It reads the task's windows, with its own special tokens around them."""
+    """A tagger. It reads the task's windows, with its own special tokens around them."""
 
     def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
         sample = self.their_tokenizer("a", return_special_tokens_mask=True)
@@ -99,7 +99,7 @@ class ForeignTagger(ForeignTeacher):
 
 
 class ForeignEmbedder(ForeignTeacher):
-    """Every token of a text has the text's vector, so their mean is that too."""
+    """An embedder. Each token gets its text's vector, so that mean pooling returns that vector."""
 
     def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
         parts = (text for row in rows.examples for text in (row.text, row.pair))

@@ -48,10 +48,10 @@ class Teacher(ABC):
 
     @abstractmethod
     def texts_per_second(self, examples: Sequence[Example]) -> float:
-        """On the CPU, once it is warm."""
+        """The teacher's speed on the CPU, after a warm-up."""
 
     def for_task(self, task: Task) -> Self:
-        """With other settings of its task, such as the metric."""
+        """This teacher with other task settings, such as the metric."""
         model = self.model and replace(self.model, task=task.settings())
         return replace(self, task=task, model=model)
 
@@ -59,7 +59,7 @@ class Teacher(ABC):
         return EncodedRows.of(examples, self.task, self.tokenizer)
 
     def bulk_speed(self, examples: Sequence[Example]) -> float:
-        """Texts a second. Only the first are timed, and their length is allowed for."""
+        """Texts a second, timed on the first examples and corrected to the mean length of all."""
         count = TIMING_SECONDS * self.texts_per_second(examples[:FEWEST_TIMED])
         rows = self.encode(examples)
         timed = rows.first(int(np.clip(count, FEWEST_TIMED, MOST_TIMED)))
@@ -68,7 +68,7 @@ class Teacher(ABC):
 
 
 def pooled_outputs(task: Task, item: Item, outputs: np.ndarray) -> np.ndarray:
-    """An embedder's as one vector for each text of the row. Others stay as they are."""
+    """An embedder's outputs as one vector for each text of the row. Other outputs are unchanged."""
     if task.head_kind != "pool":
         return outputs
     return np.stack([part.mean(0) for part in np.split(outputs, [item.layout]) if len(part)])

@@ -41,7 +41,7 @@ SKIPPED_POSITIONS = 2  # RoBERTa and its kin, such as MPNet, leave this many unu
 
 
 def load_teacher(name: str, wanted: str | None) -> Teacher:
-    """`wanted` is the task that the user has named."""
+    """Load a teacher. `wanted` is the task that the user has named, if any."""
     try:
         model = read_trainable(name)
         task = task_of(model, name, wanted)
@@ -111,7 +111,7 @@ def _settings_folder(name: str) -> tuple[str, Path]:
 
 
 def _foreign_task(name: str, folder: Path, wanted: str | None) -> Task:
-    """By the rules for our own models. A stock shape stands in for the one that we cannot run."""
+    """A foreign model's task, found as for our own. A stock config stands in for its shape."""
     shape = PRESETS["base"]
     head, settings = foreign.parse_head(read_json(folder / hub.CONFIG), shape)
     found = with_their_settings(Description(config=shape, head=head, task=settings), folder)
@@ -127,7 +127,7 @@ def _foreign_task(name: str, folder: Path, wanted: str | None) -> Task:
 
 
 def _by_cosine(task: Task, name: str) -> Task:
-    """A student learns the directions of the teacher's vectors, and not their lengths."""
+    """The task with cosine similarity, since a student learns only the vectors' directions."""
     if not isinstance(task, Embed) or task.similarity == "cosine":
         return task
     log.warning(
@@ -160,7 +160,9 @@ def _not_loaded(name: str, error: Exception) -> ModelError:
 
 
 def _in_our_template(theirs: Any) -> Tokenizer:
-    """To measure texts, and to find a tagger's words. Its special tokens only hold places.
+    """Their tokenizer as our `Tokenizer`, to measure texts and to find a tagger's words.
+
+    Its special tokens are only placeholders.
 
     A tokenizer that is written in Python has no backend to copy, so whole words stand in.
     """

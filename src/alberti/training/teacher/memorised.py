@@ -1,4 +1,4 @@
-"""Noticing that a teacher knows the rows to judge by, as no student then can."""
+"""Detecting a teacher that has memorised the held-out rows, which no student could match."""
 
 from alberti.errors import UsageError
 from alberti.training.data import Scored
@@ -10,9 +10,10 @@ LEAST_SHARE_OF_MISTAKES = 1 / 8
 
 
 def refuse_if_memorised(job: Job, teacher: Scored, remedy: str) -> None:
-    """The `job` has the held-out rows that the `teacher` answered, and the tokens for the rivals.
+    """Raise if the teacher makes implausibly few mistakes on the job's held-out rows.
 
-    A rival that gives one answer to every row does not show that the task is hard.
+    The yardstick is the best simple baseline. One that gives the same answer to every row is
+    ignored, since it does not show that the task is hard.
     """
     task, examples = job.task, teacher.rows.examples
     metric = str(task.metric)

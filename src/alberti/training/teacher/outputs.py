@@ -25,7 +25,7 @@ SHARD_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Teaching:
-    """For each training row of a student. The first `labelled` rows have labels."""
+    """The distillation targets for each of a student's rows. The first `labelled` have labels."""
 
     outputs: Sequence[TeacherOutput]
     targets: Sequence[Target]
@@ -37,7 +37,7 @@ class Teaching:
 
 
 def matched_passes(count: int) -> list[int]:
-    """The layer map: a student's nth of these learns from the teacher's nth. They count from 0."""
+    """The evenly spaced passes, counted from 0, at which student and teacher states are matched."""
     return [math.ceil(count * part / MATCHED) - 1 for part in range(1, MATCHED + 1)]
 
 
@@ -74,7 +74,7 @@ class Lessons:
         return self.teacher.task
 
     def for_student(self, data: TrainingData) -> tuple[TrainingData, Teaching]:
-        """With all these texts as the training rows."""
+        """The student's data with all these texts as its training rows, and their targets."""
         task, labelled, options = data.task, self.labelled, self.options
         train = EncodedRows.of(self.examples, task, data.base.tokenizer)
         if not all(aligned := self._alignment(train, data)):
@@ -107,7 +107,10 @@ class Lessons:
         return [kind == "token" and _units(ours) == _units(theirs) for ours, theirs in pairs]
 
     def _with_teachers_labels(self) -> list[Example]:
-        """Outputs at other tokens mean nothing to a student, but the teacher's answers do."""
+        """The texts, with the teacher's answers as labels for the unlabelled ones.
+
+        A student with other tokens cannot use the teacher's raw outputs.
+        """
         if self.task.head_kind == "mask":
             raise UsageError(
                 "A student that fills masks needs its teacher's tokenizer and windows. "
@@ -121,7 +124,7 @@ class Lessons:
 
 
 def _targets(task: Task, train: EncodedRows, labelled: int) -> list[Target]:
-    """A row without a label has an empty target, and the weight of an average row."""
+    """Each row's target. An unlabelled row gets an empty one, with the weight of an average row."""
     targets = train.first(labelled).targets(task)
     per_token = sum(target.weight for target in targets) / train.first(labelled).tokens
     by_size = len({target.weight for target in targets}) > 1

@@ -25,7 +25,7 @@ class Projection(NamedTuple):
     explained: float  # the share of the variance in the teacher's vectors, on texts left out
 
     def applied_to(self, student: Checkpoint, task: Task) -> Checkpoint:
-        """The student is then an embedder already, so tuning keeps this head and starts from it."""
+        """The student as an embedder with this projection as its head, which tuning starts from."""
         config = replace(student.config, vector_size=len(self.bias))
         weights = student.weights | Linear(self.weight, self.bias).tensors(OUTPUT)
         return replace(
@@ -41,7 +41,10 @@ def fit_projection(
     device: torch.device,
     seconds: float = math.inf,
 ) -> Projection:
-    """By least squares. `vectors` are the teacher's, `[texts, H]` for each row that it has read."""
+    """Fit a ridge regression from the student's mean states to the teacher's `vectors`.
+
+    `vectors` has `[texts, H]` for each of the `examples`.
+    """
     known = {
         text: vector
         for row, own in zip(examples, vectors, strict=True)

@@ -50,9 +50,10 @@ def read_teacher(
     prefer_ranking: bool = False,
     near: bool = True,
 ) -> tuple[Teacher, Split]:
-    """With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric.
+    """Load the teacher `name`, read its data, and hold out the rows to judge by.
 
-    With `near`, near copies stay on one side of the split.
+    With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric. With
+    `near`, near copies stay on one side of the split.
     """
     teacher = load_teacher(name, settings.task)
     task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
@@ -105,7 +106,7 @@ def teacher_identity(teacher: Teacher, split: Split) -> dict[str, Any]:
 
 
 def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
-    """Those whose candidates differ in label."""
+    """The rows of each query whose candidates differ in label."""
     found = ranking.queries(examples)
     return [rows for rows in found if len({examples[row].label for row in rows}) > 1]
 
@@ -113,9 +114,9 @@ def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
 def _held_out_rows(
     rows: _Rows, teacher: Teacher, task: Task, seed: int, *, near: bool
 ) -> tuple[list[Example], list[str]]:
-    """Rows that did not train the teacher; else those with cross-validated outputs; else any.
+    """The rows to judge by, and any warnings about them.
 
-    With them come the warnings that they call for.
+    Best are rows that did not train the teacher, then those with out-of-fold outputs, then any.
     """
 
     def some(examples: Sequence[Example], size: int) -> list[Example]:
@@ -167,7 +168,7 @@ def _labelled(file: Dataset | _Rows, teacher: Teacher, task: Task, seed: int) ->
 
 
 def _is_pairs_of_texts(source: Source) -> bool:
-    """A list of such pairs would be read as texts with labels, which here must be numbers."""
+    """Whether the source is a list of text pairs, which would be misread as (text, label)."""
     return isinstance(source, list) and all(
         isinstance(row, tuple) and len(row) == 2 and parse_number(str(row[1])) is None
         for row in source

@@ -22,13 +22,13 @@ Trace = tuple[np.ndarray, np.ndarray]  # states `[reads, passes, H]` and outputs
 
 class Runner(Protocol):
     def trace(self, items: Sequence[Item]) -> Iterator[Trace]:
-        """For each item, through all the passes."""
+        """Yield each item's states after every pass, and its outputs at full depth."""
 
     def outputs(self, items: Sequence[Item]) -> list[np.ndarray]: ...
 
 
 def start_runner(model: Checkpoint, device: torch.device) -> Runner:
-    """Only the engine runs int8 and lets texts leave early."""
+    """The engine on a CPU or for a model with int8 or early exits, and PyTorch otherwise."""
     if device.type == "cpu" or model.int8 or model.config.thresholds:
         return EngineRunner(model)
     return TorchRunner(model, device)

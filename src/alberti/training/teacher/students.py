@@ -28,7 +28,10 @@ def is_preset(name: str | None) -> bool:
 def make_student(
     teacher: Teacher, options: StudentOptions, seed: int, texts: Sequence[str] = ()
 ) -> Checkpoint:
-    """Before any pruning. A pretrained one has no head, and learns the symbols of the `texts`."""
+    """The student before any pruning: a pretrained model, a preset or the teacher's first passes.
+
+    A pretrained one loses its head, and learns the symbols of the `texts`.
+    """
     layers = options.layers
     if options.student and not is_preset(options.student):
         student = _pretrained(options.student, texts, single_texts=teacher.task.texts == 1)

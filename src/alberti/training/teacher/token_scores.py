@@ -29,7 +29,7 @@ def with_token_scores(model: Checkpoint, scores: Weights) -> Checkpoint:
 
 
 def fit_token_scores(model: Checkpoint, items: Sequence[Item], seconds: float) -> Weights:
-    """A score for each pass but the last; or none, if there is too little time or text."""
+    """Fit a linear token score for each pass but the last. Empty if time or text is too short."""
     config = model.config
     if config.pattern != "full" or len(config.passes) == 1:
         return {}
@@ -51,7 +51,7 @@ def fit_token_scores(model: Checkpoint, items: Sequence[Item], seconds: float) -
 
 
 def _saliency(network: Model, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
-    """For all tokens but `[CLS]`, and all passes but the last.
+    """The features and targets of the token scores, without `[CLS]` and the last pass.
 
     The state that enters a pass, `[T, passes, H]`; and the log size of the answer's gradient at
     the one that leaves it, `[T, passes]`, less its text's mean.
