@@ -39,7 +39,7 @@ class Curve:
 
     @classmethod
     def of(cls, scores: np.ndarray, right: np.ndarray, rows: int, draws: Draws = ()) -> Self:
-        """From each answer's score, and whether it is right. `rows` counts unanswered ones too."""
+        """The curve of these scores and their correctness. `rows` counts unanswered ones too."""
         negated, level, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
         hits = np.bincount(level, right).cumsum()
         return cls(-negated, sizes.cumsum(), hits, rows, _design_effect(draws))
@@ -62,7 +62,7 @@ class Curve:
         )
 
     def threshold(self, target: float) -> float | None:
-        """The lowest one that assures this precision, and so leaves a margin for new rows."""
+        """The lowest threshold at which the precision's whole interval reaches the target."""
         passing = np.flatnonzero(self.assured() >= target)
         return self._short_threshold(passing[-1]) if len(passing) else None
 
@@ -101,7 +101,7 @@ def check_abstains(task: Task) -> None:
 def answer_curve(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], draws: Draws
 ) -> Curve:
-    """`task` must know the examples' labels."""
+    """The curve of precision against coverage. `task` must know the examples' labels."""
     # A question that the model finds unanswerable has no answer at any threshold.
     given = [(e, a) for e, a in zip(examples, answers, strict=True) if task.decision(a) is not None]
     scores = np.array([answer.score for _, answer in given], np.float64)
@@ -135,7 +135,7 @@ def measured(
     known: Sequence[bool],
     draws: Draws,
 ) -> dict[str, Any]:
-    """Precision counts each label given, and coverage the rows that got any."""
+    """The precision over all labels given, and the coverage: the share of rows that got any."""
     right = sum(len(own & truth) for own, truth in zip(given, truths(task, examples), strict=True))
     answered = [*map(bool, given)]
     found = _precision(right, sum(map(len, given)), _design_effect(draws))
@@ -178,7 +178,7 @@ def answers_needed(target: float, precision: Any = 1.0) -> Any:
 
 
 def why_unreachable(curve: Curve, target: float) -> str:
-    """For a target that no threshold assures."""
+    """An error message, with advice, for a target precision that no threshold assures."""
     best = math.floor(1000 * curve.assured().max(initial=0)) / 1000
     problem = (
         f"No threshold assures a precision of {target:g} on these {curve.rows:,} rows: the most "
@@ -218,7 +218,7 @@ def _as_set(decision: Any) -> frozenset[Any]:
 
 
 def _design_effect(draws: Draws) -> float:
-    """Kish's, for rows of one draw that are right or wrong together."""
+    """Kish's design effect, taking the rows of one draw to be right or wrong together."""
     return sum(len(rows) ** 2 for rows in draws) / sum(map(len, draws)) if draws else 1.0
 
 

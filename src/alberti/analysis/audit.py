@@ -35,7 +35,7 @@ class Audit:
 
 
 def audit(examples: Sequence[Example], embed: Embed) -> Audit | None:
-    """`embed` gives texts their vectors. None if there are not two labels with enough texts."""
+    """Find the suspect labels. None unless at least two labels have enough texts."""
     keys = [*map(sketch, examples)]
     counts = Counter(label for _, label in set(zip(keys, (e.label for e in examples), strict=True)))
     labels = sorted(str(label) for label, count in counts.items() if count >= FEWEST_TEXTS)
@@ -74,7 +74,7 @@ def audit(examples: Sequence[Example], embed: Embed) -> Audit | None:
 def _left_out_logits(
     features: np.ndarray, text_of: np.ndarray, classes: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Fit the texts. The result gives any rows their `[rows, labels]`, each without its text."""
+    """Fit the texts, and return a function from rows to their leave-one-out logits."""
     shares, labels = 1 / np.bincount(text_of)[text_of], np.arange(classes.max() + 1)
 
     def targets(texts: np.ndarray, wanted: np.ndarray) -> np.ndarray:

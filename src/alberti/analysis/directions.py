@@ -12,19 +12,19 @@ ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
 
 
 def directions(vectors: np.ndarray, centre: np.ndarray | float = 0.0) -> np.ndarray:
-    """Of length 1 from the centre, since an encoder's raw vectors are all much alike."""
+    """The vectors centred and scaled to length 1, since an encoder's raw ones are much alike."""
     centred = vectors - centre
     return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
 
 
 def cosines(vectors: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Between directions: `[rows, others]` for each block of `vectors`, with its start."""
+    """Yield each block's start and its cosines `[rows, others]`. Both inputs are unit vectors."""
     for start in range(0, len(vectors), ROWS_AT_ONCE):
         yield start, vectors[start : start + ROWS_AT_ONCE] @ others.T
 
 
 def nearest_others(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """`[rows, count]`, twice: each direction's neighbours, and its cosine to each."""
+    """Each unit vector's nearest neighbours `[rows, count]`, and its cosines to them."""
     count, neighbours, likeness = min(most, len(vectors) - 1), [], []
     for start, block in cosines(vectors, vectors):
         np.fill_diagonal(block[:, start:], -np.inf)
@@ -34,7 +34,7 @@ def nearest_others(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarr
 
 
 def embedded(examples: Sequence[Example], embed: Embed) -> np.ndarray:
-    """Directions from their own centre. A pair has both, their distances and their products."""
+    """Each example's centred unit vector. A pair joins both with their difference and product."""
 
     def centred(texts: list[str]) -> np.ndarray:
         vectors = embed(texts)

@@ -44,7 +44,7 @@ class ScoringPlan:
 def plan_scoring(
     new: Task, old: Task | None, dataset: Dataset, asked: EvaluateOptions
 ) -> ScoringPlan:
-    """Whatever is wrong with the labels or the metric is refused here, before any model runs."""
+    """Decide which rows and metric to score. Bad labels or metrics fail before any model runs."""
     examples = dataset.examples
     either = new.with_labels(old.labels if old else ())
     scored, in_scope = (abstaining.in_scope(task, examples) for task in (either, new))
@@ -104,7 +104,7 @@ def report(
 
 
 def _scores(task: Task, rows: Sequence[Example], answers: Sequence[Any]) -> dict[str, Score]:
-    """Where the resamples all agree, a ranking metric is only as sure as its queries are many."""
+    """Each metric with its resamples. A ranking metric counts queries as its rows."""
     queries = len(ranking.queries(rows))
     return {
         name: replace(score, rows=queries) if name in ranking.METRICS else score
@@ -124,7 +124,7 @@ def _check_labels(task: Task, dataset: Dataset, *, advise: bool) -> None:
 
 
 def _main_metric(saved: Task, scoring: Task, rows: Sequence[Example]) -> str:
-    """The model's own, unless these rows do not have it."""
+    """The model's own metric, or the task's default if these rows cannot give that one."""
     metric = saved.main_metric(rows)
     needs_two_labels = (
         metric == "f1" and saved.label_kind == LabelKind.CLASS and len(scoring.labels) > 2
@@ -157,7 +157,10 @@ def _abstention(
 def _abstention_by_label(
     scoring: ScoringPlan, examples: Sequence[Example], answers: Sequence[Any]
 ) -> dict[str, Any]:
-    """A set of labels has passed its thresholds already."""
+    """Coverage and precision at the model's saved threshold for each label.
+
+    A multi-label answer has passed its thresholds already.
+    """
     task, limits = scoring.whole, scoring.min_scores
     passed = (not task.abstains or answer.score >= limits[answer.label] for answer in answers)
     given = abstaining.decisions(task, examples, answers, passed)
@@ -203,7 +206,7 @@ def _answered_labels(task: Task, answer: Any) -> list[str]:
 
 
 def _drop_check(against: dict[str, Any], max_drop: float) -> tuple[dict[str, Any], list[str]]:
-    """The measured drop decides. It is confirmed if the whole interval is within the limit."""
+    """Check the measured drop against --max-drop. It is confirmed if its whole interval passes."""
     drop, (low, high) = -100 * against["difference"], against["interval"]
     passed = drop <= max_drop + 1e-9
     found = {"max_drop": max_drop, "passed": passed, "confirmed": -100 * low <= max_drop}

@@ -48,7 +48,7 @@ def check_explainable(task: Task) -> None:
 
 
 def reading_cost(example: Example, item: Item) -> int:
-    """In tokens. Characters that give few or none, such as blanks, still have to be tokenized."""
+    """The cost of one reading in tokens. Blanks give none, but still have to be tokenized."""
     question = len(example.text) * max(1, len(example.options))  # It is read with each option.
     characters = question + len(example.pair or "") + sum(map(len, example.options))
     return max(1, item.size, characters // CHARACTERS_A_TOKEN)
@@ -106,7 +106,7 @@ def phrases(example: Example, item: Item) -> list[Phrase]:
 
 
 def without(example: Example, phrase: Phrase) -> Example:
-    """No double space is left, and no two words run together, since either changes the tokens."""
+    """The example without a phrase. No spaces double and no words join, which changes tokens."""
     text = getattr(example, phrase.field)
     before, after = text[: phrase.start], text[phrase.end :]
     if not before or before[-1].isspace():
@@ -119,7 +119,7 @@ def without(example: Example, phrase: Phrase) -> Example:
 
 
 def _words(text: str) -> list[tuple[int, int]]:
-    """Punctuation is no word. A text without its full stop is odd, rather than less positive."""
+    """The spans of the words. Punctuation is skipped: leaving it out only makes a text odd."""
     return [match.span() for match in _WORD.finditer("".join(map(_kind, text)))]
 
 

@@ -16,7 +16,7 @@ def check_plot(path: Path) -> None:
 
 
 def plot_curve(found: dict[str, Any], path: Path) -> None:
-    """`found` is the result of `evaluate`."""
+    """Plot precision against coverage from `found`, the result of `evaluate`."""
     from matplotlib.figure import Figure
 
     coverage, precision, intervals = (

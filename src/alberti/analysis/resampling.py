@@ -34,14 +34,17 @@ class Score:
     clusters: int
 
     def standard_error(self, other: "Score") -> float:
-        """Of the difference. Rows that all agree prove little, so half a disagreement is added."""
+        """The standard error of the difference between this score and the `other`.
+
+        Rows that all agree prove little, so half a disagreement is added.
+        """
         return math.sqrt(_variance(self.resampled - other.resampled) + 0.5 / self.rows**2)
 
 
 def resampled_scores(
     task: Task, examples: Sequence[Example], answers: Sequence[Any]
 ) -> dict[str, Score]:
-    """Each of the task's metrics."""
+    """Each of the task's metrics, with its bootstrap resamples."""
     values = {k: v for k, v in task.score(examples, answers).items() if isinstance(v, float)}
     units = clusters(task, examples)
     draws = [
@@ -95,7 +98,7 @@ def reported_intervals(scores: Mapping[str, Score]) -> dict[str, Any]:
 
 
 def difference_interval(first: Score, second: Score) -> tuple[float, float]:
-    """95% of `first` minus `second`. If no cluster of n differs, one in n / 3 still may."""
+    """The 95% interval of `first` minus `second`. It reaches at least 3 / clusters each way."""
     difference = first.value - second.value
     spread = max(Z_95 * first.standard_error(second), 3 / first.clusters)
     return difference - spread, difference + spread

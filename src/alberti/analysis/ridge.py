@@ -22,7 +22,7 @@ class Ridge(NamedTuple):
 def fit_ridge(
     features: np.ndarray, targets: np.ndarray, penalties: Iterable[float] = PENALTIES
 ) -> Ridge:
-    """With the penalty that best predicts rows that are left out one at a time."""
+    """Fit a ridge regression, with the penalty that has the least leave-one-out error."""
     centre, mean = features.mean(0, dtype=np.float64), targets.mean(0, dtype=np.float64)
     centred = features - centre
     variances, axes = np.linalg.eigh(centred.T @ centred)

@@ -66,7 +66,7 @@ def class_probabilities(vectors: np.ndarray, known: np.ndarray, classes: np.ndar
 
 
 def weights_for_classes(probabilities: np.ndarray) -> np.ndarray:
-    """High for a row whose two likeliest classes are close, or that may be of a rare class.
+    """Each row's weight: high if its two likeliest classes are close, or if it may be rare.
 
     Doubt counts only as far as the classifier explains the labels. A weak one is unsure of rows
     that are ambiguous in themselves, and those teach less than typical rows do.
@@ -83,7 +83,7 @@ def weights_for_sets(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _centroids(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Of length 1, but shorter for a diffuse class such as "other", whose direction is noise."""
+    """Unit centroids, but shorter for a diffuse class such as "other", which has no direction."""
     lengths = np.maximum(np.linalg.norm(sums, axis=1), DIFFUSE * counts, dtype=sums.dtype)
     return sums / lengths[:, None]
 

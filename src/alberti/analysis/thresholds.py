@@ -32,7 +32,7 @@ LOWEST_OF_A_CLASS = 0.5
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Either `min_score` or `min_scores`; or neither, and the `problem`, if none will do."""
+    """The thresholds found: `min_score` or `min_scores`, or else the `problem` if none will do."""
 
     given: list[frozenset[Any]]  # what each row is answered with
     min_score: float | None = None
@@ -47,7 +47,7 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class ThresholdSearch:
-    """For labelled rows, to which several settings of one model give their answers."""
+    """Finds thresholds that reach the `target` precision on a fixed set of labelled rows."""
 
     task: Task  # It knows the model's labels, and after them those that only the rows have.
     labels: Sequence[str]  # the model's
@@ -61,7 +61,7 @@ class ThresholdSearch:
         return cls(whole, task.labels, examples, clusters(whole, examples), target)
 
     def __call__(self, answers: Sequence[Any]) -> Thresholds:
-        """`answers` were given with a `min_score` of 0."""
+        """Find the thresholds for `answers` that were given with a `min_score` of 0."""
         if self.task.label_kind == LabelKind.SET:
             return self._for_sets(answers)
         curve = abstaining.answer_curve(self.task, self.examples, answers, self.draws)

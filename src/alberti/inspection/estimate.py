@@ -19,7 +19,7 @@ EFFICIENCY = 0.7  # the share of a bare matrix product's speed that a whole trai
 def estimate_training(
     task: Task, config: Config, settings: FitSettings, rows: int, valid: Dataset | None, size: float
 ) -> dict[str, Any]:
-    """`size` is the mean number of tokens in an example."""
+    """Estimate the steps and minutes of training. `size` is an example's mean token count."""
     scored = len(valid.examples) if valid else validation_size(rows)
     has_folds = wants_folds(rows, task, settings, has_valid=valid is not None)
     rows = max(1, rows if valid or has_folds else rows - scored)

@@ -28,7 +28,7 @@ def rows_as_read(
 
 @contextmanager
 def showing_first_rows() -> Iterator[None]:
-    """Add to the reader's question what is needed to answer it."""
+    """Add the file's first rows to any `Question` that the reader raises about its columns."""
     try:
         yield
     except Question as question:

@@ -31,7 +31,7 @@ def inspect_data(
     audit: bool,
     audit_encoder: str | None,
 ) -> dict[str, Any]:
-    """Without an `audit_encoder`, the audit chooses one for the language."""
+    """The report on a file. Without an `audit_encoder`, an audit picks one for the language."""
     with showing_first_rows():
         task, dataset = read_training_set(data, settings, reading)
         held = None if valid is None else task.read(valid, replace(reading, group_column=None))

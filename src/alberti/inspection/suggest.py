@@ -74,7 +74,7 @@ def read_sources(
     model: Predictor | None,
     seed: int,
 ) -> tuple[Pool, Known]:
-    """The options about labels are for all files. The rest describe only the pool."""
+    """Read the pool and the labelled files. Only options about labels apply to the latter."""
     of_labels = ReadOptions(**{name: getattr(options, name) for name in ABOUT_LABELS})
     of_pool = replace(options, **{name: getattr(ReadOptions, name) for name in ABOUT_LABELS})
     expected = model.task.expected() if model else Expected(labels=names, numbered_labels=names)

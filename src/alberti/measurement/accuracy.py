@@ -64,7 +64,7 @@ def _answered(
     *,
     timed: bool,
 ) -> Answered:
-    """The metrics need an answer for every row, so a saved threshold is applied afterwards."""
+    """Answer every row without abstaining. A saved threshold is applied afterwards."""
     options = AnswerOptions(min_score=0 if task.abstains else None)
     if timed:
         predictor.run(predictor.encode(dataset.examples[:WARM_UP_ROWS]))

@@ -91,7 +91,7 @@ def calibrate_model(
 
 
 def _new_rows(name: str, record: SplitRecord, dataset: Dataset) -> list[Example]:
-    """A model is too sure of the rows that trained it, so they would give too low a threshold."""
+    """The rows that did not train the model. Those that did would give too low a threshold."""
     rows = dataset.examples
     trained = trained_on(record, rows)
     if repeats := list(compress(rows, trained)):
@@ -129,7 +129,7 @@ def _fastest(
 
 
 def _with_stricter_exits(model: Checkpoint) -> Iterator[Checkpoint]:
-    """First as it is. For a model with no early exits there is none."""
+    """Yield the model as it is and then with ever stricter exits; nothing if it has no exits."""
     own, config = model.config.thresholds, model.config.without_early_exits()
     settings = (tuple(max(threshold, floor) for threshold in own) for floor in EXIT_FLOORS)
     for thresholds in filter(None, dict.fromkeys(settings)):
@@ -137,7 +137,7 @@ def _with_stricter_exits(model: Checkpoint) -> Iterator[Checkpoint]:
 
 
 def _answers(predictor: Predictor, model: Checkpoint, examples: Sequence[Example]) -> list[Any]:
-    """Whatever their scores."""
+    """The model's answer to every example, however low its score."""
     device = choose_device(predictor.options.device, int8=model.int8)
     engine = {"threads": predictor.threads, "device": device, "engine": predictor.options.engine}
     answerer, options = Answerer(model, predictor.task, **engine), AnswerOptions(min_score=0)
@@ -145,7 +145,7 @@ def _answers(predictor: Predictor, model: Checkpoint, examples: Sequence[Example
 
 
 def _label_table(search: ThresholdSearch, found: Thresholds) -> list[dict[str, Any]]:
-    """With the highest threshold first."""
+    """Each label's scores and threshold, the highest threshold first."""
     truths = abstaining.truths(search.task, search.examples)
     hits = map(frozenset.intersection, truths, found.given)
     counters = (Counter(chain.from_iterable(sets)) for sets in (hits, found.given, truths))

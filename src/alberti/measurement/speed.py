@@ -20,7 +20,7 @@ LATENCY_ROWS = 100
 
 @dataclass(frozen=True)
 class BenchResult:
-    """Times include tokenising and making the answers."""
+    """What `bench` measures. Times include tokenising and making the answers."""
 
     examples: int
     threads: int

@@ -108,7 +108,7 @@ def _title(model: Description, task: Task | None) -> str:
 
 
 def _credit(sources: Sequence[str]) -> list[str]:
-    """It follows the weights through every command, since their sources do."""
+    """A line of credit for each source of the weights whose licence is known."""
     return [
         f"These weights are changed from those of {_text(source.partition('@')[0])}, whose licence "
         f"is {licence}. Keep this credit with any copy.\n"
@@ -124,7 +124,7 @@ def _calibration(found: Mapping[str, Any]) -> list[str]:
 
 
 def _scores(history: Mapping[str, Any]) -> list[str]:
-    """A model from an earlier release, or from `pretrain`, has only the plain `scores`."""
+    """The card's scores. A model from an earlier release or `pretrain` has no intervals."""
     baselines, validation = dict(history.get("scores", {})), history.get("validation", {})
     own = baselines.pop("model", {})
     rows = [

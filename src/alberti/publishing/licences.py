@@ -14,5 +14,5 @@ LICENCES = {
 
 
 def licence_of(source: str) -> str | None:
-    """`source` is a hub id, perhaps with `@` and a revision."""
+    """The licence of a hub id, which may have `@` and a revision; None if it is not listed."""
     return LICENCES.get(source.partition("@")[0])

@@ -12,7 +12,7 @@ from alberti.tasks import Item
 
 @dataclass
 class Statistics:
-    """Of one product's input, over all calibration tokens and all passes."""
+    """Statistics of one product's input, over all calibration tokens and all passes."""
 
     moments: np.ndarray  # [in, in]
     peaks: np.ndarray  # [in]

@@ -31,7 +31,7 @@ TIMED_TOKENS = 2500
 
 @dataclass(frozen=True)
 class QuantizeResult:
-    """Measured on rows that calibration did not use."""
+    """What `quantize` reports, measured on rows that calibration did not use."""
 
     output: Path
     agreement: float

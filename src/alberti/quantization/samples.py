@@ -75,7 +75,7 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
 def first_rows(
     examples: list[Example], model: Checkpoint, task: Task, tokens: float, *, least: int = 8
 ) -> Sample:
-    """As many as hold about this many tokens, and whose outputs fit in memory."""
+    """The first rows that hold about this many tokens, as far as their outputs fit in memory."""
     items = task.encode(examples, model.tokenizer)
     fitting = int(np.searchsorted(np.cumsum([item.size for item in items]), tokens))
     in_memory = next(batches_by_output(items, task.head(model.config).outputs)).stop

@@ -28,7 +28,7 @@ HEADROOM = 1.15  # of a fixed scale, over the largest value in calibration
 
 @dataclass(frozen=True)
 class Scheme:
-    """The default is the fastest. Each change trades speed for exactness."""
+    """How the products are quantized. The default is fastest, and each change is more exact."""
 
     per_token: bool = False  # a scale a token in every product, not only after the activation
     keep_float: tuple[str, ...] = ()  # products that stay float in every block

@@ -20,7 +20,7 @@ def megabytes(model: Checkpoint) -> float:
 
 
 def megabytes_in_int8(model: Checkpoint) -> float:
-    """A little over what this float model will take, unless a product has to stay in float."""
+    """A slight overestimate of a float model's size in int8, if no product has to stay float."""
     config = model.config
     total = config.ffn_count * 2 * 2 * EXACT_NEURONS * config.hidden_size
     for name, shape in (

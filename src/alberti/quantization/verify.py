@@ -67,7 +67,7 @@ def quantize_verified(
     threads: int,
     min_agreement: float = MIN_AGREEMENT,
 ) -> QuantizedModel:
-    """Step towards exactness until agreement is good. The result may still fall short."""
+    """Quantize by ever more exact schemes until one agrees with fp32. It may still fall short."""
     verifier = Verifier.of(model, task, check, threads)
     quantized = quantize_weights(model, calibrate(model, calibration.items, threads))
     trial = verifier.trial(quantized, Scheme())

@@ -57,7 +57,7 @@ def gives_label_sets(settings: Mapping[str, Any]) -> bool:
 
 
 def stretched(settings: dict[str, Any]) -> dict[str, Any]:
-    """A saved task's `max_length`, if it is past the usual one. Any other task inherits that."""
+    """A saved task's `max_length` setting if it exceeds the default, for a new task to inherit."""
     length = settings.get("max_length")
     return {"max_length": length} if isinstance(length, int) and length > Task.max_length else {}
 

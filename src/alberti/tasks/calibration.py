@@ -39,7 +39,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def log_odds(logits: np.ndarray, chosen: int) -> np.ndarray:
-    """Of one class against all the others, for `logits` `[rows, classes]`."""
+    """The log-odds of the `chosen` class against all others, from `logits` `[rows, classes]`."""
     others = np.delete(logits, chosen, axis=1).astype(np.float64)
     return logits[:, chosen] - np.logaddexp.reduce(others, 1) if others.size else others.sum(1)
 
@@ -58,7 +58,7 @@ def best_temperature(total_loss: Callable[[float], float]) -> float:
 
 
 def softmax_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    """For `logits` `[rows, classes]` and `truth`: class numbers, or probabilities like those."""
+    """Fit a temperature to `logits` `[rows, classes]`. `truth` has classes or probabilities."""
     if truth.ndim > 1:
         return best_temperature(lambda t: -(log_softmax(logits / t) * truth).sum())
     rows = np.arange(len(truth))

@@ -95,7 +95,7 @@ class MultipleChoice(Task, Tempered, Explainable):
         return replace(self, temperature=softmax_temperature(logits, truth))
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
-        """The passage, then the question with an option. Without one: the question, an option."""
+        """One sequence an option: passage and question with option, or else question and option."""
         items, room = [], self.max_length - tokenizer.special_count(pair=True)
         firsts = tokenizer.encode([example.pair or example.text for example in examples])
         for example, first in zip(examples, firsts, strict=True):

@@ -22,7 +22,7 @@ SAMPLE_ROWS, SAMPLE_CHARACTERS = 300, 1000
 
 
 def unknown_share(examples: Sequence[Example], tokenizer: Tokenizer) -> float:
-    """By characters, since one unknown token may stand for a whole sentence."""
+    """The share of characters in unknown tokens, since one such token may be a whole sentence."""
     texts = _sample(examples)
     unknown = sum(
         end - start
@@ -34,7 +34,7 @@ def unknown_share(examples: Sequence[Example], tokenizer: Tokenizer) -> float:
 
 
 def is_english(examples: Sequence[Example]) -> bool:
-    """Many languages have English's letters, so the text must have its small words too."""
+    """Whether the text has English's letters, which many languages share, and its common words."""
     words = [word for text in _sample(examples) for word in re.findall(r"[^\W\d_]+", text.lower())]
     small = sum(word in ENGLISH_WORDS for word in words)
     return has_english_letters(examples) and small >= LEAST_ENGLISH_WORDS * len(words)

@@ -10,7 +10,7 @@ MOST_UNITS = 12  # of a phrase
 
 
 def tagged_by_dictionary(train: Sequence[Example], texts: Sequence[str]) -> list[list[Span]]:
-    """Phrases start and end where a unit does. Of those that overlap, the first longest wins."""
+    """Tag the texts with the training rows' entities, by leftmost longest match of units."""
     marked = Counter((e.text[s.start : s.end], s.label) for e in train for s in e.spans)
     labels = {phrase: label for (phrase, label), _ in reversed(marked.most_common())}
 

@@ -96,7 +96,7 @@ class Embed(Task):
         return [Target(np.array(cosine, np.float32)) for cosine in cosines]
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
-        """The layout is how many of the rows of output belong to the first text."""
+        """Each item's layout is the number of its reads that belong to the first text."""
         firsts = tokenizer.encode([self.prompt + example.text for example in examples])
         seconds = tokenizer.encode([self.prompt + (example.pair or "") for example in examples])
         items, room = [], self.max_length - tokenizer.special_count(pair=False)

@@ -19,7 +19,7 @@ WIDE_GAP = 0.1  # in F1
 
 
 def by_type(found: Sequence[Set[Span]], actual: Sequence[Set[Span]]) -> Scores:
-    """From the spans of each row."""
+    """Entity scores, overall and for each type, from each row's found and true spans."""
     hits = [ours & theirs for ours, theirs in zip(found, actual, strict=True)]
     tallies = [Counter(s.label for row in side for s in row) for side in (hits, found, actual)]
     types = sorted_labels(tallies[1] + tallies[2])
@@ -31,7 +31,7 @@ def by_type(found: Sequence[Set[Span]], actual: Sequence[Set[Span]]) -> Scores:
 
 
 def of_unseen(examples: Sequence[Example], found: Sequence[Set[Span]], seen: Set[str]) -> Scores:
-    """A true entity and a found one alike count only if their text is not among the `seen`."""
+    """The F1 and the share of the entities whose text is not among the `seen`."""
 
     def unseen(example: Example, spans: Set[Span]) -> set[Span]:
         return {span for span in spans if _key(example.text[span.start : span.end]) not in seen}
@@ -67,5 +67,5 @@ def caveats(scores: Scores) -> list[str]:
 
 @lru_cache(maxsize=2**14)  # Resampling scores the same entities hundreds of times.
 def _key(name: str) -> str:
-    """Model folders store these, so a change here makes every name unseen."""
+    """A short hash of a name. Models store these, so a change here makes every name unseen."""
     return hashlib.sha256(fold(name).encode(errors="surrogatepass")).hexdigest()[:8]

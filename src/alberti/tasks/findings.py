@@ -62,7 +62,7 @@ def are_copies(valid: Dataset, train: Dataset) -> list[bool]:
 
 
 def label_counts(task: Task, examples: Sequence[Example]) -> dict[str, int]:
-    """The commonest first."""
+    """How often each label occurs, the commonest first."""
     return dict(Counter(name for e in examples for name in task.label_names(e)).most_common())
 
 

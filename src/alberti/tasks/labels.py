@@ -23,7 +23,7 @@ class LabelScore:
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, so that the label `10` is output 10; then names."""
+    """The distinct labels: numbers by value, so that the label `10` is output 10, then names."""
 
     def key(label: str) -> tuple[bool, float, str]:
         number = parse_number(label)
@@ -43,7 +43,7 @@ def label_numbers(labels: Sequence[str]) -> dict[Hashable, int]:
 
 
 def with_shares(labels: Sequence[str], examples: Sequence[Example], hard: np.ndarray) -> np.ndarray:
-    """`hard` `[rows, labels]`, with its shares in place of each row that has a soft label."""
+    """The targets `hard` `[rows, labels]`, with probabilities in each soft-labelled row."""
     numbers, soft = label_numbers(labels), hard.astype(np.float32)
     for row, example in zip(soft, examples, strict=True):
         if known := {numbers[name]: share for name, share in example.shares if name in numbers}:
@@ -96,7 +96,7 @@ def unknown_label(
 
 
 def in_words(labels: Sequence[str], most: int = 3) -> str:
-    """As in "a, b and c". More labels than `most` are only counted."""
+    """List labels as "a, b and c", or only count them if there are more than `most`."""
     if len(labels) > most:
         return f"{len(labels):,} labels"
     return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))

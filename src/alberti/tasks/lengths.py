@@ -22,7 +22,7 @@ class LengthReport:
             self.count([item.size], item.truncated, item.windowed)
 
     def count(self, sizes: Sequence[int], truncated: int, windowed: int) -> None:
-        """`sizes` has each text's tokens."""
+        """Add a batch's counts. `sizes` has each text's number of tokens."""
         self.total += len(sizes)
         self.tokens += sum(sizes)
         self.truncated += truncated

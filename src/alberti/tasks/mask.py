@@ -153,7 +153,10 @@ class FillMask(Task):
         return self.decision(answer) == tuple(answer.hidden or ())
 
     def agreement(self, first: Sequence[Masks], second: Sequence[Masks]) -> float:
-        """Many tokens fit a gap almost equally, so a choice counts for what the first gives it."""
+        """The mean probability that `first` gives the other's token, relative to its own best.
+
+        Many tokens fit a gap almost equally, so exact agreement would be too strict.
+        """
         shares = [
             next((f.score / ours[0].score for f in ours if f.token == theirs[0].token), 0)
             for a, b in zip(first, second, strict=True)

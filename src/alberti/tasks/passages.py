@@ -35,7 +35,7 @@ class Sentences:
         return cls(np.array(bounds), with_term)
 
     def matches(self, question: str) -> np.ndarray:
-        """`[sentences]`, as shares of the best one's. A term counts for more if few have it."""
+        """How well each sentence matches the question, from 0 to 1. Rare terms count for more."""
         count = len(self.bounds) - 1
         totals = np.zeros(count)
         for having in filter(None, map(self.with_term.get, _terms(question))):
@@ -51,6 +51,6 @@ class Sentences:
 
 
 def _terms(text: str) -> list[Term]:
-    """Its distinct stems, and pairs of them. A Chinese character is a stem."""
+    """A text's distinct stems and stem bigrams. A Chinese character is a stem."""
     stems = [word[:STEM_LETTERS] for word in _WORD.findall(text.casefold())]
     return list(dict.fromkeys([*stems, *pairwise(stems)]))

@@ -113,7 +113,7 @@ class QuestionAnswering(Task):
         return self.focus > max(FOCUS_LIMITS)
 
     def focused(self, examples: Sequence[Example], *, is_novice: bool) -> Self:
-        """With as much of each passage passed over as these rows allow.
+        """This task with the highest `focus` that skips few enough of these rows' answers.
 
         A novice is a model that has only a few rows to learn the task from. It learns far more
         from short passages, and would miss most of the answers that they lack.
@@ -294,7 +294,9 @@ class QuestionAnswering(Task):
         exact: Sequence[np.ndarray],
         rounded: Sequence[np.ndarray],
     ) -> float:
-        """Another answer costs its lack of overlap, times how much less likely fp32 finds it.
+        """The agreement of int8 with fp32, in which a near tie hardly counts.
+
+        A changed answer costs its lack of overlap, times how much less likely fp32 finds it.
 
         Among thousands of spans some always nearly tie, and any rounding at all tips those.
         """
@@ -342,7 +344,7 @@ class QuestionAnswering(Task):
 
 
 def _sentence(example: Example) -> Extract:
-    """The one that matches the question best, as the answer."""
+    """The baseline's answer: the sentence that best matches the question."""
     sentences = Sentences.of(passage := example.pair or "")
     start, end = sentences.bounds[sentences.matches(example.text).argmax() :][:2].tolist()
     return Extract(passage[start:end], start, end, 1.0)

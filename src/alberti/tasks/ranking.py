@@ -30,7 +30,7 @@ def has_queries(examples: Sequence[Example]) -> bool:
 
 
 def score(examples: Sequence[Example], grades: np.ndarray, values: np.ndarray) -> dict[str, float]:
-    """The means over those queries whose candidates differ in grade, and the count of those.
+    """Mean NDCG and MRR over the queries whose candidates differ in grade, and their count.
 
     A candidate's gain is its grade, counted from the query's lowest if that is negative. For MRR,
     any candidate above the query's lowest grade is relevant.

@@ -43,7 +43,7 @@ class Regress(SequenceTask):
 
     @property
     def _gives_logit(self) -> bool:
-        """A model from elsewhere with one output is a cross-encoder, whose output is a logit."""
+        """Whether the output is a logit, as that of a cross-encoder from elsewhere is."""
         return self.sigmoid or self.labels != Regress.labels
 
     @property
@@ -107,7 +107,7 @@ class Regress(SequenceTask):
         }
 
     def main_metric(self, examples: Sequence[Example]) -> str:
-        """A correlation over pooled rows says little of the order within each query."""
+        """NDCG for rows with queries: a pooled correlation says little of each query's order."""
         own = super().main_metric(examples)
         return "ndcg" if own == self.metrics[0] and ranking.has_queries(examples) else own
 

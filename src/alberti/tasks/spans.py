@@ -15,7 +15,7 @@ SpanLogits = dict[tuple[int, int], float]  # by start and end in the passage, th
 
 
 class PassageWindows(NamedTuple):
-    """Arrays have a row for each token of the passage that is read."""
+    """A passage's tokens and windows. Arrays have a row for each token that is read."""
 
     offsets: np.ndarray  # [tokens, 2]
     starts: list[int]  # of each window among those tokens
@@ -25,7 +25,7 @@ class PassageWindows(NamedTuple):
     matches: np.ndarray  # [tokens]: how well its sentence matches the question, up to 1
 
     def ends_of(self, answer: Span | None) -> np.ndarray:
-        """`[windows, 2]`: the reads that it starts and ends at; [CLS] where a window lacks it."""
+        """The answer's first and last read in each window `[windows, 2]`; [CLS] if absent."""
         ends = np.zeros((len(self.starts), 2), np.int64)
         if answer is None:
             return ends
@@ -64,7 +64,10 @@ class PassageWindows(NamedTuple):
 
 
 def answer_edges(text: str, offsets: np.ndarray) -> np.ndarray:
-    """No answer cuts a run of digits, or of letters with case. Other scripts join their words."""
+    """`[tokens, 2]`: whether an answer may start, and end, at each token.
+
+    No answer cuts a run of digits or of cased letters. Other scripts may have no spaces.
+    """
     edges = np.ones(len(text) + 1, bool)
     for run in _RUN.finditer("".join(map(_kind, text))):
         edges[run.start() + 1 : run.end()] = False

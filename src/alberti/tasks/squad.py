@@ -13,7 +13,7 @@ _CHINESE = re.compile(r"[\u3400-\u9fff\U00020000-\U0003ffff]")
 
 
 def words(answer: str) -> list[str]:
-    """Without case, punctuation and articles. Each Chinese character is a word."""
+    """An answer's words, without case, punctuation or articles. A Chinese character is a word."""
     answer = _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION))
     if _CHINESE.search(answer):
         kept = (c for c in answer if not unicodedata.category(c).startswith("P"))
@@ -22,7 +22,7 @@ def words(answer: str) -> list[str]:
 
 
 def match_and_f1(answer: str | None, truths: Sequence[str]) -> tuple[float, float]:
-    """Against the best of the true answers. If there is none, only abstaining is right."""
+    """Exact match and F1 against the best true answer. With none, only abstaining is right."""
     given = words(answer or "")
     wanted = [found for truth in truths if (found := words(truth))] or [[]]
     return float(given in wanted), max(_f1(given, truth) for truth in wanted)

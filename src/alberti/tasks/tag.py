@@ -65,7 +65,7 @@ class Tag(Task, Tempered):
 
     @cached_property
     def prefixed_labels(self) -> tuple[str, ...]:
-        """With the prefix that parts of speech lack."""
+        """The tags, with a prefix added if they have none, as parts of speech do not."""
         prefix = "" if "O" in self.labels else plain_prefix(self.labels)
         return tuple(prefix + tag for tag in self.labels)
 
@@ -221,7 +221,7 @@ class Tag(Task, Tempered):
         return (worth[0] - worth[1]) * len(own) / (len(given) + 1)
 
     def _likelihoods(self, beliefs: np.ndarray, outputs: np.ndarray) -> list[float]:
-        """Of each entity in `outputs`, by other probabilities: that of its least likely unit."""
+        """The probability that `beliefs` give each entity in `outputs`: its least likely unit's."""
         tags, found = outputs.argmax(1), []
         for first, stop, kind in tagged_runs([self.prefixed_labels[tag] for tag in tags]):
             goes_on = beliefs[stop, self._number("IM", kind)] if stop < len(tags) else 0

@@ -14,7 +14,7 @@ from alberti.tasks.parts.supervision import Supervision
 
 @dataclass(frozen=True, kw_only=True)
 class Task(Supervision, Scoring):
-    """The fields are the task's settings."""
+    """The base class of tasks. Its fields are the settings that are saved with a model."""
 
     title: ClassVar[str]  # what a model card calls a model for it
 
@@ -24,7 +24,7 @@ class Task(Supervision, Scoring):
 
     @classmethod
     def applicable(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the user's options that are set, each of which must be a field."""
+        """The options that are set. Raises if one is not a setting of this task."""
         given = {name: v for name, v in options.items() if v is not None and v is not False}
         for name in given.keys() - {field.name for field in fields(cls)}:
             raise UsageError(f"{flag(name)} does not apply to the task {cls.name}.")

@@ -38,7 +38,7 @@ class Unit(NamedTuple):
 def in_windows(
     text: str, pieces: Pieces, tokenizer: Tokenizer, max_length: int, *, truncate: bool
 ) -> Item:
-    """Its reads are the first token of each unit, and its layout is the list of those units."""
+    """A text as a tagger's windows. They read each unit's first token; the layout lists units."""
     units = grouped(pieces.offsets, [match.span() for match in UNIT.finditer(text)])
     if not tokenizer.is_byte_level and BREAK.search(text):
         units[1:] = [

@@ -51,7 +51,7 @@ class WordWeight:
 
 @dataclass(frozen=True)
 class Answer:
-    """Fields that default to None are extras, left out of JSON unless they were asked for."""
+    """The base class of answers. Fields that default to None stay out of JSON until set."""
 
     def to_dict(self) -> dict[str, Any]:
         return {name: _plain(getattr(self, name)) for name in self._shown()}
@@ -139,7 +139,7 @@ class Answering(ABC):
         return np.array([self.least_score(options, label) or 0.0 for label in labels], np.float64)
 
     def warn_of_ignored(self, options: Any) -> None:
-        """`options` is a dataclass of the user's settings."""
+        """Warn of each setting in the dataclass `options` that this task ignores."""
         warn_of_unused(changed(options, self.ignores), f"the task {self.name}")
 
     def head(self, config: Config) -> Head:
@@ -157,7 +157,7 @@ class Answering(ABC):
         )
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
-        """Labelled examples."""
+        """Read a source's labelled examples."""
         return data.read_labelled(source, options, self.expected(labelled=True))
 
     def open(self, source: Source, options: ReadOptions) -> AbstractContextManager[Any]:
@@ -191,7 +191,7 @@ class Answering(ABC):
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
     ) -> Answer:
-        """`outputs` is `[item.reads, C]`."""
+        """Turn an example's raw `outputs` `[item.reads, C]` into its answer."""
 
     def answers(
         self,

@@ -47,7 +47,7 @@ class Scoring(Answering):
 
     @property
     def known_labels(self) -> tuple[str, ...]:
-        """As the data spells them."""
+        """The model's labels as the data spells them."""
         return self.labels
 
     @abstractmethod
@@ -63,7 +63,7 @@ class Scoring(Answering):
         return []
 
     def main_metric(self, examples: Sequence[Example]) -> str:
-        """The one to judge a trained model by, on rows like these."""
+        """The metric to judge a trained model by, on rows like these."""
         return self.metric or self.metrics[0]
 
     def ranks(self, examples: Sequence[Example]) -> bool:
@@ -104,7 +104,7 @@ class Scoring(Answering):
         return example.label
 
     def severity(self, example: Example, answer: Any) -> float:
-        """How early a wrong answer comes in that table."""
+        """How bad a wrong answer is, which orders the table of wrong answers."""
         return getattr(answer, "score", 0.0)
 
     # Against another model

@@ -20,7 +20,7 @@ class Target(NamedTuple):
     weight: float = 1.0  # its share in the batch's mean loss
 
     def weighed(self, by_class: np.ndarray) -> "Target":
-        """For classes, whose `values` are a class's number or a probability for each."""
+        """This target with its class's weight. `values` is a class's number, or probabilities."""
         weight = by_class @ self.values if self.values.ndim else by_class[self.values]
         return Target(self.values, float(weight))
 
@@ -72,7 +72,7 @@ class Supervision(Answering):
 
     @abstractmethod
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
-        """What to learn."""
+        """Each example's training target, in the form that the task's loss reads."""
 
     def balanced(self, targets: Sequence[Target]) -> list[Target]:
         """The targets, with rare labels weighing as much in all as common ones."""
@@ -81,7 +81,7 @@ class Supervision(Answering):
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
-        """With temperature or thresholds fitted on these validation rows."""
+        """This task with its temperature or thresholds fitted to these validation rows."""
         return self
 
     @property
