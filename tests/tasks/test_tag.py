@@ -170,3 +170,11 @@ def test_entities_that_no_training_row_marks_are_scored_apart():
     assert "unseen_f1" not in known
     assert "say little of new names" in task.caveats(known)[0]
     assert "seen" not in task.settings()
+
+
+@pytest.mark.parametrize(
+    ("labels", "subject"),
+    [(("O", "B-PER", "I-PER", "B-LOC"), "PER and LOC"), (("NOUN", "VERB"), "NOUN and VERB")],
+)
+def test_a_cards_title_names_the_types(labels, subject):
+    assert Tag(labels=labels).subject() == subject

@@ -51,7 +51,7 @@ class Sweep:
         scored = each.candidate.scored if is_labelled else reference.labelled
         found = card_scores(task, scored.rows.examples, scored.answers(task))
         lost = 0 if is_labelled else max(0, reference.own_drop(each.candidate).value)
-        for entry in found["metrics"].values():
+        for entry in (own for name, own in found["metrics"].items() if name in task.metrics):
             entry |= {
                 "score": entry["score"] - lost,
                 "interval": [e - lost for e in entry["interval"]],

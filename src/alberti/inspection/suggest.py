@@ -146,7 +146,8 @@ def _classes(label: str, kind: LabelKind) -> tuple[str, ...]:
 def _by_model(model: Predictor, examples: Sequence[Example]) -> Guesses:
     scores = model.predict_proba(examples)
     if model.task.label_kind == LabelKind.SET:
-        sets = ["|".join(compress(model.labels, row >= 0.5)) for row in scores]
+        thresholds = np.array(model.task.settings()["thresholds"] or 0.5)
+        sets = ["|".join(compress(model.labels, row >= thresholds)) for row in scores]
         return Guesses(suggesting.weights_for_sets(scores), sets)
     return _likeliest(scores, model.labels)
 

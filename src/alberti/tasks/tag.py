@@ -70,7 +70,7 @@ class Tag(Task, Tempered):
         return tuple(prefix + tag for tag in self.labels)
 
     def subject(self) -> str:
-        return in_words([*dict.fromkeys(tag[2:] for tag in self.labels if tag != "O")])
+        return in_words([*dict.fromkeys(run.label for run in tagged_runs(self.prefixed_labels))])
 
     def example(self, value: Any, row: int) -> Example:
         """A text, or a list of its words."""

@@ -8,7 +8,6 @@ from alberti import checkpoint
 from alberti.data import Dataset, Example
 from alberti.errors import DataError
 from alberti.tasks import Task
-from alberti.tasks.labels import in_words
 from alberti.training.bases import is_auto
 from alberti.training.settings import FitSettings
 from alberti.training.split import (
@@ -73,9 +72,10 @@ def with_names_as_rows(split: Split) -> Split:
     texts = dict(zip(split.task.labels, split.name_texts(), strict=True))
     train = [*split.train, *(_row(split.task, name, texts[name]) for name in missing)]
     own = Split.holding_out(train, split.held_out, split.task)
+    others = f", nor {len(missing) - 1:,} more of the labels" if missing[1:] else ""
     return replace(split, examples=own.examples, folds=own.folds).warning(
-        f"No row has {in_words([*map(repr, missing)])}. The model learns such a label from its "
-        "name alone, and will seldom answer it. Add rows for it."
+        f"No row has {missing[0]!r}{others}. The model learns such a label from its name alone, "
+        "and will seldom answer it. Add rows for it."
     )
 
 

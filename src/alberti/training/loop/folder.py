@@ -248,10 +248,11 @@ class RunFolder:
         # A setting such as the seed also changes the split: then it alone is the cause.
         changes = settings or [f"{DIGESTS[key]} has changed" for key in changed[:1]]
         if changes:
+            file = self.work / SETTINGS  # `compress` writes none.
+            saved = f" (--settings {file})" if file.is_file() else ""
             raise UsageError(
                 f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and "
-                f"settings (--settings {self.work / SETTINGS}), or start again with "
-                "--overwrite."
+                f"settings{saved}, or start again with --overwrite."
             )
 
 
