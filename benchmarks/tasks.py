@@ -38,7 +38,7 @@ WORKS = {
     "squad1": Work("squad1", 10),
     "cmrc": Work("cmrc", 10),
     "sst2-albert": Work("sst2", 20, BASE),
-    "cola": Work("cola", 20),
+    "cola": Work("cola", 20, BASE),
 }
 
 

@@ -35,8 +35,9 @@ def encoders(tmp_path_factory):
 
 @pytest.fixture
 def listed(monkeypatch, encoders):
-    """Make them the table that `--student auto` chooses from."""
-    monkeypatch.setattr(bases, "SMALL_ENCODERS", {encoders(3): "MIT", encoders(1): "MIT"})
+    """Make them the lists that `--student auto` chooses from."""
+    for name in ("SMALL_ENCODERS", "RERANKERS"):
+        monkeypatch.setattr(bases, name, [encoders(3), encoders(1)])
     monkeypatch.setattr(bases, "SMALL_WIDTH", 16)
 
 

@@ -1,7 +1,6 @@
 """`build`, with a tiny encoder in place of the hub's."""
 
 import contextlib
-import json
 import pickle
 import random
 import signal
@@ -324,6 +323,8 @@ def test_without_a_network_it_says_what_to_fetch(cli, reviews, tmp_path, monkeyp
 def test_two_ranks_build_one_model(base, reviews, tmp_path):
     options = ["--base", base, "--lr", 3e-3, "--epochs", 3, "--exit-share", 0.5, "--threads", 1]
     run = torchrun("build", reviews, "-o", tmp_path, *options)
-    assert run.returncode == 0, run.stderr
-    assert json.loads(run.stdout)["scores"]["accuracy"] > 0.9
-    assert alberti.load(tmp_path).config.thresholds
+    # A bag of words is perfect on these rows, so a few mistakes lose to it.
+    assert run.returncode == 0 or "Error: The model loses to the bag" in run.stderr, run.stderr
+    assert checkpoint.read_description(tmp_path).history["scores"]["model"]["accuracy"] > 0.9
+    config = alberti.load(tmp_path).config
+    assert config.thresholds and config.ffn_size < 64

@@ -232,10 +232,10 @@ def script_folds(monkeypatch, mistakes, *, seconds=1.0, in_last_run=()):
         return FoldResult(list(logits[:, None]), [], seconds, None)
 
     def scripted_last_run(self):
-        outcome, planned = last_run(self)
+        outcome = last_run(self)
         rows = map(self.job.rows.examples.index, outcome.scored.rows.examples)
         outputs = logits_with_mistakes(self.job, rows, in_last_run)[:, None]
-        return replace(outcome, scored=replace(outcome.scored, outputs=list(outputs))), planned
+        return replace(outcome, scored=replace(outcome.scored, outputs=list(outputs)))
 
     monkeypatch.setattr(contest, "fit_frozen", frozen_model)
     monkeypatch.setattr(Tuner, "last_run", scripted_last_run)

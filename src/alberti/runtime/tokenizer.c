@@ -32,14 +32,16 @@ const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
     size_t three = 3, prefix_length = ANY, pieces = ANY;
     const uint32_t *settings = section(sections, "tokenizer.settings", U32, &three);
     const uint32_t *prefix = section(sections, "tokenizer.prefix", U32, &prefix_length);
-    self->truncates_left = is_set(sections, "tokenizer.truncates_left");
-    if (has_section(sections, "tokenizer.scores"))
-        self->scores = section(sections, "tokenizer.scores", F64, &pieces);
+    const bool is_left = is_set(sections, "tokenizer.truncates_left");
+    const bool has_scores = has_section(sections, "tokenizer.scores");
+    const double *scores = has_scores ? section(sections, "tokenizer.scores", F64, &pieces) : NULL;
     if (!is_sound(sections) || !load_characters(&self->characters, sections) ||
         !load_vocabulary(&self->vocabulary, sections, vocabulary_size, pieces) ||
         !require(sections, settings[0] < vocabulary_size && settings[1] <= MARK_ALL,
                  "the tokenizer's settings"))
         return NULL;
+    self->truncates_left = is_left;
+    self->scores = scores;
     self->unknown = settings[0];
     self->marking = settings[1];
     self->longest_word = settings[2];
