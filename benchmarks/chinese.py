@@ -1,10 +1,8 @@
-"""Three Chinese tasks with `--base auto`, each beside a simple rival. Interrupted runs resume.
+"""Two Chinese tasks with `--base auto`, each beside a simple rival. Interrupted runs resume.
 
-python benchmarks/chinese.py [sentiment] [compressed] [pairs] [reading]
+python benchmarks/chinese.py [sentiment] [compressed] [pairs]
 """
 
-import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +11,9 @@ from common import CACHE, DATA, run_parts, tuned
 
 import alberti
 from alberti import checkpoint
-from alberti.tasks.squad import match_and_f1
 
-BUDGETS = {"chnsenticorp": "15m", "lcqmc": "3m", "cmrc": "5m", "compress": "6m"}
-HELD_OUT = 5  # one pair, or one passage, in this many
-SENTENCE = re.compile("[^。！？；]+")
+BUDGETS = {"chnsenticorp": "15m", "lcqmc": "3m", "compress": "6m"}
+HELD_OUT = 5  # one pair in this many
 
 Rows = list[dict[str, Any]]
 
@@ -108,38 +104,5 @@ def pairs() -> dict[str, Any]:
     return {"model": model_accuracy("lcqmc", held), "character overlap": accuracy(rival, held)}
 
 
-def reading() -> dict[str, Any]:
-    """F1 by characters, on the questions of passages that were not trained on."""
-    articles = json.loads((DATA / "zh/cmrc2018_trial.json").read_text(encoding="utf-8"))["data"]
-    train: Rows = []
-    held: Rows = []
-    for number, passage in enumerate(p for article in articles for p in article["paragraphs"]):
-        side = train if number % HELD_OUT else held
-        side += [
-            {
-                "question": q["question"],
-                "context": passage["context"],
-                "answer": q["answers"][0]["text"],
-                "answer_start": q["answers"][0]["answer_start"],
-            }
-            for q in passage["qas"]
-        ]
-    quoted = [row for row in train if row["answer"] in row["context"]]  # a few are misquoted
-    fit("cmrc", quoted)
-    answers = {
-        "model": [a.answer for a in alberti.load(CACHE / "cmrc").predict(held)],
-        "likest sentence": [
-            max(SENTENCE.findall(row["context"]), key=lambda s: overlap(s, row["question"]))
-            for row in held
-        ],
-    }
-    return {
-        name: with_interval(
-            [match_and_f1(a, [r["answer"]])[1] for a, r in zip(given, held, strict=True)]
-        )
-        for name, given in answers.items()
-    }
-
-
 if __name__ == "__main__":
-    run_parts("chinese", sentiment, compressed, pairs, reading)
+    run_parts("chinese", sentiment, compressed, pairs)

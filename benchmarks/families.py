@@ -1,21 +1,17 @@
-"""Real models of each family: their logits against transformers', int8's agreement, and speed.
+"""Real models of each family: their logits against transformers', and int8's agreement.
 
-python benchmarks/families.py [exactness] [int8] [speed]
+python benchmarks/families.py [exactness] [int8]
 """
 
 import json
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import peers
 from common import CACHE, DATA, THREADS, run_parts, sst2
 
 import alberti
 from alberti import checkpoint
 from alberti.engine.network import Network
-from alberti.publishing import save_model
 from alberti.text import pack
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -32,10 +28,7 @@ TEXTS = [
     ("Who met Zoë?", "John met Zoë at the Café Royal, and they “talked” 🙂"),
     ("这家酒店的房间很干净。",),
 ]
-BUDGET = "5m"
 INT8_ROWS = 200  # about half calibrate, and the others check
-
-Rows = list[tuple[str, str]]
 
 
 def difference(name: str) -> dict[str, Any]:
@@ -106,45 +99,5 @@ def int8() -> dict[str, Any]:
     return {name: agreement(name) for name in MODELS}
 
 
-def halves_of_dev() -> tuple[Rows, Rows]:
-    """Rows for `--valid`, and others to report on. The model has seen all of the training file."""
-    dev = sst2("dev.tsv")
-    return dev[::2], dev[1::2]
-
-
-def sentiment_models() -> dict[str, Path]:
-    """The sentiment model as it is, quantized and compressed. An interrupted search resumes."""
-    kinds = ("fp32", "quantize", "compress", "compress-valid")
-    folders = {kind: CACHE / f"distilbert-{kind}" for kind in kinds}
-    train = DATA / "sst2/train.tsv"
-    if not folders["fp32"].exists():  # the hub has no tokenizer.json, which the peers read
-        save_model(checkpoint.read(SENTIMENT), folders["fp32"])
-    if not folders["quantize"].exists():
-        alberti.quantize(SENTIMENT, train, folders["quantize"])
-    names = alberti.info(SENTIMENT)["labels"]
-    rows, valid = (
-        [{"text": text, "label": names[int(label)]} for text, label in part]
-        for part in (sst2("train.tsv"), halves_of_dev()[0])
-    )
-    search = partial(alberti.compress, SENTIMENT, rows, time_budget=BUDGET, resume=True)
-    search(folders["compress"])
-    search(folders["compress-valid"], valid=valid)
-    return folders
-
-
-def speed() -> dict[str, Any]:
-    """Texts a second on half of SST-2's dev set, by turns with the stock ONNX export."""
-    folders, rows = sentiment_models(), sorted(halves_of_dev()[1], key=lambda row: len(row[0]))
-    practice = peers.practice([text for text, _ in sst2("train.tsv")], len(rows))
-    runtimes: dict[str, Any] = {"stock export": peers.stock_export(folders.pop("fp32"), practice)}
-    runtimes |= {kind: alberti.load(path, threads=THREADS).logits for kind, path in folders.items()}
-    speeds, logits = peers.race(runtimes, [text for text, _ in rows], parts=4)
-    truth = [int(label) for _, label in rows]
-    return {
-        name: found | {"accuracy": float(np.mean(np.argmax(logits[name], 1) == truth))}
-        for name, found in peers.with_ratios(speeds, "stock export").items()
-    }
-
-
 if __name__ == "__main__":
-    run_parts("families", exactness, int8, speed)
+    run_parts("families", exactness, int8)

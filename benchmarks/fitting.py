@@ -112,11 +112,6 @@ def banking77_albert() -> dict[str, Any]:
     return whole("fit-banking77-albert", "banking77")
 
 
-def goemotions_auto() -> dict[str, Any]:
-    settings = {"base": "auto", "time_budget": "20m", "metric": "micro_f1"}
-    return whole("fit-goemotions-auto", "goemotions", **settings)
-
-
 def squad2() -> dict[str, Any]:
     settings = {"batch_size": 8, "lr": 3e-5}
     tuned("fit-squad1", DATA_SETS["squad1"].train, epochs=1, **settings)
@@ -154,7 +149,6 @@ if __name__ == "__main__":
         added_label_minilm,
         added_label_albert,
         banking77_albert,
-        goemotions_auto,
         squad2,
         race,
         albert_exits,

@@ -34,7 +34,7 @@ WORKS = {
     "wnut17": Work("wnut17", 30),
     "mrpc": Work("mrpc", 30),
     "stsb": Work("stsb", 30),
-    "goemotions": Work("goemotions", 10),
+    "goemotions": Work("goemotions", 20),
     "squad1": Work("squad1", 10),
     "cmrc": Work("cmrc", 10),
     "sst2-albert": Work("sst2", 20, BASE),

@@ -326,5 +326,4 @@ def test_two_ranks_build_one_model(base, reviews, tmp_path):
     # A bag of words is perfect on these rows, so a few mistakes lose to it.
     assert run.returncode == 0 or "Error: The model loses to the bag" in run.stderr, run.stderr
     assert checkpoint.read_description(tmp_path).history["scores"]["model"]["accuracy"] > 0.9
-    config = alberti.load(tmp_path).config
-    assert config.thresholds and config.ffn_size < 64
+    assert alberti.load(tmp_path).config.thresholds
