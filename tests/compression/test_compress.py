@@ -190,7 +190,9 @@ def test_strict_writes_nothing_unless_confirmed(cli, command, tmp_path):
 
 
 def test_int8_falls_back_as_it_does_in_quantize(cli, command, monkeypatch):
-    monkeypatch.setattr("alberti.quantization.scheme.HEADROOM", 1e4)  # fixed scales round all to 0
+    monkeypatch.setattr(
+        "alberti.compression.quantization.scheme.HEADROOM", 1e4
+    )  # fixed scales round all to 0
     assert cli(*command).json["drop"] <= 1
     assert not any(name.endswith(".step") for name in checkpoint.read(command[-1]).weights)
 
@@ -199,8 +201,10 @@ def test_it_exits_1_if_nothing_is_good_enough(cli, command, monkeypatch):
     def ruined(matrix, moments):
         return np.ones(matrix.shape, np.int8), np.full(len(matrix), 1e-9, np.float32)
 
-    monkeypatch.setattr("alberti.quantization.scheme.round_for_inputs", ruined)
-    monkeypatch.setattr("alberti.quantization.verify._by_sensitivity", lambda *_: ["up"] * 3)
+    monkeypatch.setattr("alberti.compression.quantization.scheme.round_for_inputs", ruined)
+    monkeypatch.setattr(
+        "alberti.compression.quantization.verify._by_sensitivity", lambda *_: ["up"] * 3
+    )
     monkeypatch.setattr("alberti.compression.ngrams.MOST_MEGABYTES", 0)
     outcome = cli(*command)
     assert outcome.code == 1

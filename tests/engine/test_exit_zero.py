@@ -18,11 +18,11 @@ from alberti import checkpoint
 from alberti.compression.ngrams import with_exit_zero
 from alberti.data import Example
 from alberti.publishing import save_model
-from alberti.quantization.words import with_coarse_words
 from alberti.tasks import task_of
 from alberti.training.bag_of_words import fit_bag_of_words
 from alberti.training.data import EncodedRows
 from alberti.training.linear import LinearTargets
+from alberti.training.words import with_coarse_words
 
 ROWS = {
     "classify": [

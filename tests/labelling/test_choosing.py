@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from alberti.analysis import suggesting
+from alberti.analysis import sampling
 from alberti.analysis.directions import directions
 from alberti.analysis.label_vectors import label_text, label_vectors
 
@@ -24,7 +24,7 @@ def clusters(sizes, noise=0.1, seed=0):
 
 def first(count, vectors, labelled=NONE, doubt=None):
     doubt = np.ones(len(vectors)) if doubt is None else doubt
-    return [*islice(suggesting.best_first(vectors, labelled, doubt), count)]
+    return [*islice(sampling.best_first(vectors, labelled, doubt), count)]
 
 
 def test_the_picks_are_those_of_plain_greedy_facility_location():
@@ -52,8 +52,8 @@ def test_unsure_rows_are_preferred_and_still_spread_out():
 def test_a_rare_class_is_sought_out():
     vectors, classes = clusters([950, 50], noise=0.5)
     known, known_classes = clusters([57, 3], noise=0.5, seed=1)
-    scores = suggesting.class_probabilities(vectors, known, known_classes)
-    found = classes[first(100, vectors, known, suggesting.weights_for_classes(scores))].sum()
+    scores = sampling.class_probabilities(vectors, known, known_classes)
+    found = classes[first(100, vectors, known, sampling.weights_for_classes(scores))].sum()
     assert found >= 10  # twice as many as by chance
 
 
@@ -61,7 +61,7 @@ def test_labels_that_the_vectors_do_not_explain_leave_every_row_unsure():
     vectors, classes = clusters([100, 100])
     shuffled = np.random.default_rng(0).permutation(classes)
     told, untold = (
-        suggesting.class_probabilities(vectors, vectors, labels).max(1)
+        sampling.class_probabilities(vectors, vectors, labels).max(1)
         for labels in (classes, shuffled)
     )
     assert told.min() > 0.95 and untold.max() < 0.75
@@ -69,18 +69,16 @@ def test_labels_that_the_vectors_do_not_explain_leave_every_row_unsure():
 
 def test_doubt_counts_only_as_far_as_the_classifier_explains_the_labels():
     def lead_of_the_unsure_row(others):
-        weights = suggesting.weights_for_classes(
-            np.array([[0.5, 0.5], *[others, others[::-1]] * 50])
-        )
+        weights = sampling.weights_for_classes(np.array([[0.5, 0.5], *[others, others[::-1]] * 50]))
         return weights[0] / weights[1]
 
     assert lead_of_the_unsure_row([0.99, 0.01]) > 20
     assert 1 < lead_of_the_unsure_row([0.7, 0.3]) < 1.1
-    assert np.isfinite(suggesting.weights_for_classes(np.array([[1.0, 0.0]] * 3))).all()
+    assert np.isfinite(sampling.weights_for_classes(np.array([[1.0, 0.0]] * 3))).all()
 
 
 def test_a_set_is_as_unsure_as_its_least_certain_label():
-    doubt = suggesting.weights_for_sets(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
+    doubt = sampling.weights_for_sets(np.array([[0.99, 0.5], [1.0, 0.0], [0.9, 0.25]]))
     assert doubt == pytest.approx([1, 0, 0.5])
 
 

@@ -13,11 +13,11 @@ from alberti.checkpoint.scripts import with_used_scripts
 from alberti.config import Head
 from alberti.data import Example
 from alberti.publishing import save_model
-from alberti.quantization.words import with_coarse_words
 from alberti.tasks.classify import Classify
 from alberti.tasks.coverage import MULTILINGUAL
 from alberti.training import bases
 from alberti.training.settings import ALBERT
+from alberti.training.words import with_coarse_words
 
 CHINESE = [*"房间很好差干净服务"]
 RUSSIAN = [a + b for a in "абвгдежзик" for b in "лмнопрстуф"]

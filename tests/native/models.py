@@ -8,10 +8,11 @@ import numpy as np
 import tiny
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.int8 import as_loaded
+from alberti.compression.quantization import scheme
+from alberti.compression.quantization.calibrate import calibrate
 from alberti.config import ACTIVATIONS, Config, Head, plan_passes
 from alberti.engine.network import Network
-from alberti.quantization import scheme
-from alberti.quantization.calibrate import calibrate
 from alberti.tasks import Item
 from alberti.text import Tokens
 
@@ -52,7 +53,7 @@ def in_int8(config=tiny.CONFIG, head=CLASSES, how=DEFAULT, seed=0):
     model = Checkpoint(config=config, head=head, task={}, weights=weights, tokenizer=None)
     seen = calibrate(model, items([30] * 4, read_all=not head.pooled), threads=1)
     stored = scheme.apply_scheme(weights, scheme.quantize_weights(model, seen), how)
-    return Model(config, head, scheme.as_loaded(stored))
+    return Model(config, head, as_loaded(stored))
 
 
 def odd_model(seed):

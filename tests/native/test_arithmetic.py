@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import tiny
 
+from alberti.compression.quantization.rounding import PAIR_LIMIT
 from alberti.config import Head, plan_passes
 from alberti.engine.exits import ExitRule
 from alberti.engine.native import _core
 from alberti.engine.native.model_sections import ACTIVATIONS, model_sections
 from alberti.engine.native.sections import floats, numbers, write_sections
-from alberti.quantization.rounding import PAIR_LIMIT
 
 pytestmark = pytest.mark.parametrize("kernel", _core.kernels())
 

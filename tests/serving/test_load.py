@@ -14,7 +14,7 @@ import tiny
 from waiting import wait_for
 
 import alberti
-from alberti.analysis.explanation import MIN_PHRASES
+from alberti.tasks.explanation import MIN_PHRASES
 
 
 class Gate:

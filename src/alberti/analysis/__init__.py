@@ -1,5 +1,5 @@
-"""What stands between a model and a decision to ship it.
+"""What stands between a model and a decision to ship it. None of it needs torch.
 
-Intervals, comparisons, thresholds for abstaining, the audit of labels, and explanations. All of it
-is NumPy over a `Task` and its answers: the caller runs the model.
+Scores with their intervals, comparisons, speed, thresholds for abstaining, the audit of labels, and
+the rows that are worth labelling next.
 """

@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 from alberti import checkpoint
+from alberti.analysis.speed import BenchResult, measure_speed
 from alberti.api.options import split_options
 from alberti.data import Source
 from alberti.errors import UsageError
-from alberti.measurement.speed import BenchResult, measure_speed
 
 
 def bench(model: checkpoint.Model, data: Source, *, rows: int = 500, **options: Any) -> BenchResult:

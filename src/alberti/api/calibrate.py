@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
+from alberti.analysis.calibrate import calibrate_model
 from alberti.analysis.settings import EvaluateOptions
 from alberti.api.options import split_options
 from alberti.checkpoint.output import check_inputs, check_output
 from alberti.data import Source
 from alberti.errors import UsageError
 from alberti.files import File
-from alberti.measurement.calibration import calibrate_model
 from alberti.options import build
 from alberti.tasks import no_head
 

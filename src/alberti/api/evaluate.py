@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.analysis.abstaining import check_abstains
+from alberti.analysis.accuracy import measure_accuracy
 from alberti.analysis.plot import check_plot, plot_curve
 from alberti.analysis.settings import EvaluateOptions
 from alberti.api.options import ModelOrPredictor, output_file, split_options
@@ -12,7 +13,6 @@ from alberti.data import Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.files import File
-from alberti.measurement.accuracy import measure_accuracy
 from alberti.options import build
 from alberti.tasks import no_head
 

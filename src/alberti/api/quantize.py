@@ -6,14 +6,14 @@ from typing import Any
 from alberti import checkpoint
 from alberti.api.options import read_options
 from alberti.checkpoint.output import check_output
+from alberti.compression.quantization.quantize import QuantizeResult, quantize_model
+from alberti.compression.quantization.verify import MIN_AGREEMENT
 from alberti.data import Source
 from alberti.engine.options import ModelOptions
 from alberti.errors import UsageError
 from alberti.files import File
 from alberti.messages import shown
 from alberti.options import split_off
-from alberti.quantization.quantize import QuantizeResult, quantize_model
-from alberti.quantization.verify import MIN_AGREEMENT
 
 
 def quantize(

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from alberti.analysis.suggest import choose, read_sources
 from alberti.api.options import ModelOrPredictor, output_file
 from alberti.data import ReadOptions, Source
 from alberti.data.label_names import LabelNames, described_labels
@@ -15,7 +16,6 @@ from alberti.engine.embedding import sentence_encoder
 from alberti.engine.options import THREADS
 from alberti.errors import UsageError
 from alberti.files import File
-from alberti.inspection.suggest import choose, read_sources
 from alberti.options import NATURAL, Checked, Rule, build, changed, setting, warn_of_unused
 
 log = logging.getLogger("alberti")

@@ -18,13 +18,12 @@ import numpy as np
 import torch
 
 from alberti.analysis.ridge import PENALTIES, fit_ridge
-from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint import Checkpoint, Weights, sizes
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.ngrams import with_exit_zero
 from alberti.config import NGRAMS
 from alberti.data import Example, LabelKind
 from alberti.data.copies import fingerprint
-from alberti.quantization import sizes
 from alberti.tasks import Item, Task
 from alberti.tasks.parts.supervision import LossKind
 from alberti.text import Tokenizer

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.int8 import round_nearest
 from alberti.checkpoint.packed_words import WORDS
 from alberti.config import NGRAMS
-from alberti.quantization.rounding import round_nearest
 from alberti.tasks import Item
 from alberti.training.bag_of_words import fit_bag_of_words
 from alberti.training.linear import LinearTargets

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from alberti.analysis.card_scores import card_scores
+from alberti.analysis.timing import texts_per_second
+from alberti.checkpoint.sizes import megabytes
 from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.reference import Reference
@@ -16,8 +18,6 @@ from alberti.compression.settings import Goal
 from alberti.compression.verdict import Judged
 from alberti.data import Example
 from alberti.engine.network import Network
-from alberti.quantization.sizes import megabytes
-from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
 from alberti.training.data import EncodedRows
 from alberti.training.split import Split

@@ -11,9 +11,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from alberti.checkpoint.sizes import megabytes
 from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
-from alberti.quantization.sizes import megabytes
 from alberti.tasks.metrics import Z_95
 from alberti.training.expected import Drop
 

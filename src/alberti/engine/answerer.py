@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from alberti.analysis.explanation import explained
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.engine.interface import Answered
 from alberti.engine.network import Network
 from alberti.tasks import AnswerOptions, Item, Task
+from alberti.tasks.explanation import explained
 from alberti.tasks.parts.answering import batches_by_output
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 
 from alberti import checkpoint, machine
-from alberti.analysis import explanation
 from alberti.checkpoint import Checkpoint, hub
 from alberti.checkpoint.order import read_for
 from alberti.data import Example, ReadOptions
@@ -28,7 +27,7 @@ from alberti.engine.native.task_sections import task_sections
 from alberti.engine.options import LoadOptions
 from alberti.engine.pickling import Files, model_files, received, unpacked, write_files
 from alberti.errors import DataError, UsageError, require
-from alberti.tasks import AnswerOptions, Item, is_assumed, no_head, task_of
+from alberti.tasks import AnswerOptions, Item, explanation, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.naming import with_label_names

@@ -11,7 +11,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from alberti.analysis.timing import slower_warning
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.int8 import compacted
+from alberti.checkpoint.sizes import megabytes
 from alberti.compression import verdict
 from alberti.compression.report import Sweep, Yardstick, summarise
 from alberti.compression.settings import Goal, SearchGoal, SearchSettings
@@ -23,9 +26,6 @@ from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
 from alberti.pipeline.sweep import sweep
-from alberti.quantization.scheme import compacted
-from alberti.quantization.sizes import megabytes
-from alberti.quantization.timing import slower_warning
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training import bases
 from alberti.training.job import Job, layers_within

@@ -8,12 +8,12 @@ from itertools import islice
 
 import torch
 
+from alberti.analysis.timing import texts_per_second
 from alberti.checkpoint import Checkpoint
 from alberti.compression.reference import is_cross_validated
 from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.pipeline.run import Run
-from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
 from alberti.training.data import Scored
 from alberti.training.loop.progress import LOG_SECONDS

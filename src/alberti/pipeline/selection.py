@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.sizes import fitting_layers
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.tuning import FOLD_SHARE, FoldResult, Tuner
-from alberti.quantization.sizes import fitting_layers
 from alberti.training import defaults, selection
 from alberti.training.balance import metric_offsets, offset_model, offset_scored
 from alberti.training.data import Scored

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.sizes import fitting_layers, megabytes_in_int8
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import NONE, SearchGoal, SearchSettings
 from alberti.data.copies import fingerprint
@@ -15,7 +16,6 @@ from alberti.pipeline.lessons import held_out_answers, label_texts, projected
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.selection import tune_and_select
-from alberti.quantization.sizes import fitting_layers, megabytes_in_int8
 from alberti.tasks.coverage import unknown_share
 from alberti.training import bases, cut
 from alberti.training.bases import BaseChoice

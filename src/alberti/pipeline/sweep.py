@@ -8,11 +8,18 @@ import torch
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
+from alberti.checkpoint.sizes import fitting_layers
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.evidence import exit_logits
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
+from alberti.compression.quantization.samples import (
+    CALIBRATION_ROWS,
+    CALIBRATION_TOKENS,
+    first_rows,
+)
+from alberti.compression.quantization.verify import MIN_AGREEMENT, quantize_verified
 from alberti.compression.reference import Reference, outputs_of, reference_of
 from alberti.compression.report import Sweep
 from alberti.compression.settings import Goal
@@ -20,9 +27,6 @@ from alberti.data.copies import fingerprint
 from alberti.pipeline.lessons import SCORING_SHARE, rows_per_second
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
-from alberti.quantization.samples import CALIBRATION_ROWS, CALIBRATION_TOKENS, first_rows
-from alberti.quantization.sizes import fitting_layers
-from alberti.quantization.verify import MIN_AGREEMENT, quantize_verified
 from alberti.tasks import Item
 from alberti.training.data import Scored
 from alberti.training.split import Split

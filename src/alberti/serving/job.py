@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from alberti.analysis.explanation import omissions, reading_cost
 from alberti.data import Example
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
 from alberti.serving.routes import Result, Route
 from alberti.tasks import Answer, Item
+from alberti.tasks.explanation import omissions, reading_cost
 from alberti.tasks.parts.answering import MOST_OUTPUTS
 from alberti.text import Tokens
 

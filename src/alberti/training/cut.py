@@ -17,9 +17,9 @@ from scipy.linalg import lapack, solve
 from torch import Tensor
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.sizes import fitting_layers, megabytes_in_int8
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.config import QKV, Config
-from alberti.quantization.sizes import fitting_layers, megabytes_in_int8
 from alberti.text import batch_by_tokens
 from alberti.training.bases import SMALL_WIDTH
 from alberti.training.data import EncodedRows, Scored, rows_within

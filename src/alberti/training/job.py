@@ -8,10 +8,9 @@ from typing import Any, Self
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
+from alberti.checkpoint.sizes import fitting_layers
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.errors import DataError, UsageError
-from alberti.quantization.sizes import fitting_layers
-from alberti.quantization.words import with_coarse_words
 from alberti.tasks import Task
 from alberti.tasks.coverage import language_note, mismatch
 from alberti.tasks.lengths import LengthReport
@@ -23,6 +22,7 @@ from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import knows_labels
 from alberti.training.settings import FitSettings
 from alberti.training.split import MANY_ROWS, Split
+from alberti.training.words import with_coarse_words
 
 log = logging.getLogger("alberti")
 

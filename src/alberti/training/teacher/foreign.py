@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from alberti.analysis.timing import WARM_UP_ROWS
 from alberti.data import Example
-from alberti.quantization.timing import WARM_UP_ROWS
 from alberti.text import batch_by_tokens
 from alberti.training.data import EncodedRows
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from alberti import checkpoint
+from alberti.analysis.timing import texts_per_second
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
-from alberti.quantization.timing import texts_per_second
 from alberti.tasks import Task
 from alberti.training.data import EncodedRows
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.int8 import as_loaded
+from alberti.compression.quantization.calibrate import calibrate
+from alberti.compression.quantization.samples import Sample
+from alberti.compression.quantization.scheme import PRODUCTS, Scheme, apply_scheme, quantize_weights
 from alberti.data import Example
 from alberti.engine.network import Network
-from alberti.quantization.calibrate import calibrate
-from alberti.quantization.samples import Sample
-from alberti.quantization.scheme import PRODUCTS, Scheme, apply_scheme, as_loaded, quantize_weights
 from alberti.tasks import Task
 
 log = logging.getLogger("alberti")

@@ -3,9 +3,9 @@
 import math
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.int8 import EXACT_NEURONS, compacted
 from alberti.checkpoint.packed_words import WORDS
 from alberti.checkpoint.speed_settings import first_passes
-from alberti.quantization.scheme import EXACT_NEURONS, compacted
 
 OTHER_FILES = 150_000  # bytes at most, for the config, the card and the plot
 ROW_BYTES, SKETCH_BYTES = 20, 36  # for a fingerprint and for a sketch in split.json

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from alberti.checkpoint import Checkpoint
-from alberti.quantization.rounding import round_nearest
+from alberti.checkpoint.int8 import round_nearest
 
 
 def with_coarse_words(model: Checkpoint, bits: int) -> Checkpoint:

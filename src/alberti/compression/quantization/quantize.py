@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
+from alberti.analysis.timing import slower_warning, texts_per_second
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.int8 import compacted
 from alberti.checkpoint.order import read_for
 from alberti.checkpoint.output import check_inputs
 from alberti.checkpoint.threshold import without_threshold
+from alberti.compression.quantization.samples import draw_samples, first_rows
+from alberti.compression.quantization.verify import quantize_verified, refitted
 from alberti.data import ReadOptions, Source
 from alberti.data.copies import fingerprint
 from alberti.engine.options import ModelOptions
 from alberti.errors import CheckFailed, ModelError
 from alberti.publishing import save_model
-from alberti.quantization.samples import draw_samples, first_rows
-from alberti.quantization.scheme import compacted
-from alberti.quantization.timing import slower_warning, texts_per_second
-from alberti.quantization.verify import quantize_verified, refitted
 from alberti.tasks import Task, is_assumed, no_head, task_of
 from alberti.tasks.coverage import mismatch
 

@@ -6,8 +6,8 @@ import tiny
 import toy
 
 import alberti
-from alberti.analysis import explanation
 from alberti.data import Example
+from alberti.tasks import explanation
 from alberti.tasks.classify import Classification, Classify
 from alberti.tasks.regress import Regress, Regression
 

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from alberti.checkpoint import Checkpoint, Weights
+from alberti.checkpoint.int8 import EXACT_NEURONS, compacted, round_nearest
+from alberti.compression.quantization.calibrate import Statistics
+from alberti.compression.quantization.rounding import round_for_inputs
 from alberti.config import QKV
-from alberti.quantization.calibrate import Statistics
-from alberti.quantization.rounding import round_for_inputs, round_nearest
 
 PRODUCTS = ("query", "output", "up", "down")  # "query" stands for the fused Q, K and V
-EXACT_NEURONS = 16
 SMOOTHING = 0.7  # how much of a channel's size goes to its weights
 HEADROOM = 1.15  # of a fixed scale, over the largest value in calibration
 
@@ -68,15 +68,6 @@ def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weigh
     return compacted(weights)
 
 
-def compacted(weights: Weights) -> Weights:
-    return {k: v if k.startswith("head.output") else _compact(v) for k, v in weights.items()}
-
-
-def as_loaded(weights: Weights) -> Weights:
-    """Stored tensors as reading them back will give them."""
-    return {k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in weights.items()}
-
-
 def _move_outlier_neurons(weights: Weights, part: str, seen: Statistics) -> None:
     # By how often they are large, and by how large: a rare token can be the one that matters.
     often = seen.noise_caused / (seen.noise_caused.sum() or 1)
@@ -107,9 +98,3 @@ def _quantize_product(weights: Weights, layers: list[str], seen: Statistics, smo
     parts = np.split(levels, len(layers)), np.split(scales, len(layers))
     for layer, own_levels, own_scales in zip(layers, *parts, strict=True):
         weights[f"{layer}.weight"], weights[f"{layer}.scale"] = own_levels, own_scales
-
-
-def _compact(array: np.ndarray) -> np.ndarray:
-    """float16 halves the remaining matrices, at an error far under int8's."""
-    fits = array.dtype == np.float32 and array.ndim == 2 and np.abs(array).max() < 60_000
-    return array.astype(np.float16) if fits else array

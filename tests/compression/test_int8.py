@@ -7,14 +7,15 @@ from support import shared
 
 import alberti
 from alberti import checkpoint
+from alberti.checkpoint.int8 import round_nearest
+from alberti.compression.quantization import scheme as int8
+from alberti.compression.quantization.calibrate import calibrate
+from alberti.compression.quantization.rounding import PAIR_LIMIT, round_for_inputs
+from alberti.compression.quantization.samples import draw_samples
+from alberti.compression.quantization.verify import Verifier
 from alberti.config import plan_passes
 from alberti.data import Example
 from alberti.publishing import save_model
-from alberti.quantization import scheme as int8
-from alberti.quantization.calibrate import calibrate
-from alberti.quantization.rounding import PAIR_LIMIT, round_for_inputs, round_nearest
-from alberti.quantization.samples import draw_samples
-from alberti.quantization.verify import Verifier
 from alberti.tasks import task_of
 
 TEXTS = [text for text, _ in tiny.reviews(300, seed=3)]

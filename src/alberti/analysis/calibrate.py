@@ -17,6 +17,7 @@ import numpy as np
 
 from alberti import checkpoint
 from alberti.analysis import abstaining
+from alberti.analysis.accuracy import warn_of_seen_rows
 from alberti.analysis.thresholds import Thresholds, ThresholdSearch, why_withheld
 from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.contents import FRONTIER, MODEL
@@ -29,7 +30,6 @@ from alberti.engine.answerer import Answerer
 from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks
 from alberti.errors import CheckFailed, DataError
-from alberti.measurement.accuracy import warn_of_seen_rows
 from alberti.publishing.save import fill_folder
 from alberti.tasks import AnswerOptions
 from alberti.tasks.labels import label_table

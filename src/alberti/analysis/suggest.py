@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alberti import checkpoint
-from alberti.analysis import suggesting
+from alberti.analysis import sampling
 from alberti.analysis.directions import embedded
 from alberti.analysis.label_vectors import label_text, label_vectors
 from alberti.data import (
@@ -117,7 +117,7 @@ def choose(
             raw = encoder.logits([label_text(*described) for described in names.items()])
             points = np.vstack([points, label_vectors(raw, both)])
         guesses = _by_centroids(vectors, points, [*(label for _, label in members), *names])
-    order, picked = suggesting.best_first(vectors, known_vectors, guesses.weights), Seen()
+    order, picked = sampling.best_first(vectors, known_vectors, guesses.weights), Seen()
     rows = [*islice((row for row in order if picked.add(pool.candidates[row].sketch)), count)]
     return [pool.candidates[row] for row in rows], [guesses.labels[row] for row in rows]
 
@@ -148,7 +148,7 @@ def _by_model(model: Predictor, examples: Sequence[Example]) -> Guesses:
     if model.task.label_kind == LabelKind.SET:
         thresholds = np.array(model.task.settings()["thresholds"] or 0.5)
         sets = ["|".join(compress(model.labels, row >= thresholds)) for row in scores]
-        return Guesses(suggesting.weights_for_sets(scores), sets)
+        return Guesses(sampling.weights_for_sets(scores), sets)
     return _likeliest(scores, model.labels)
 
 
@@ -156,10 +156,10 @@ def _by_centroids(vectors: np.ndarray, points: np.ndarray, labels: Sequence[str]
     distinct, classes = np.unique(labels, return_inverse=True)
     if len(distinct) < 2:
         return Guesses(np.ones(len(vectors)), [""] * len(vectors))
-    return _likeliest(suggesting.class_probabilities(vectors, points, classes), distinct.tolist())
+    return _likeliest(sampling.class_probabilities(vectors, points, classes), distinct.tolist())
 
 
 def _likeliest(scores: np.ndarray, labels: Sequence[str]) -> Guesses:
     return Guesses(
-        suggesting.weights_for_classes(scores), [labels[best] for best in scores.argmax(1)]
+        sampling.weights_for_classes(scores), [labels[best] for best in scores.argmax(1)]
     )

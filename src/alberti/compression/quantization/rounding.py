@@ -1,17 +1,14 @@
-"""Rounding a weight matrix `[out, in]` to int8, with a scale for each row."""
+"""Rounding a weight matrix `[out, in]` to int8 so that it suits the inputs that it gets."""
 
 import numpy as np
+
+from alberti.checkpoint.int8 import row_scales
 
 # Without VNNI, x86 adds each two neighbouring uint8 x int8 products in 16 bits. They cannot
 # saturate if the two weights sum within this, which costs less than giving up a whole bit.
 PAIR_LIMIT = 128
 DAMPING = 0.01
 BLOCK = 64
-
-
-def round_nearest(matrix: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:
-    scales = _scales(np.abs(matrix).max(1), 2 ** (bits - 1) - 1)
-    return np.rint(matrix / scales[:, None]).astype(np.int8), scales
 
 
 def round_for_inputs(matrix: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +20,7 @@ def round_for_inputs(matrix: np.ndarray, moments: np.ndarray) -> tuple[np.ndarra
     """
     width = matrix.shape[1]
     pairs = matrix[:, 0 : width - 1 : 2] + matrix[:, 1::2]
-    scales = _scales(np.maximum(np.abs(matrix).max(1), np.abs(pairs).max(1, initial=0)))
+    scales = row_scales(np.maximum(np.abs(matrix).max(1), np.abs(pairs).max(1, initial=0)))
     wanted = np.ascontiguousarray((matrix / scales[:, None]).T)  # [in, out]
 
     damped = moments[::-1, ::-1].astype(np.float64)
@@ -43,7 +40,3 @@ def round_for_inputs(matrix: np.ndarray, moments: np.ndarray) -> tuple[np.ndarra
             levels[i] = level.clip(-127, 127)
             errors[i] = wanted[i] - levels[i]
     return levels.T.astype(np.int8), scales
-
-
-def _scales(peaks: np.ndarray, top: int = 127) -> np.ndarray:
-    return np.where(peaks > 0, peaks / top, 1).astype(np.float32)

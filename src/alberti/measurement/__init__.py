@@ -1,1 +1,0 @@
-"""Running a model on a file to score it, for `evaluate`, or to time it, for `bench`."""
