@@ -24,7 +24,7 @@ from alberti.compression.settings import Goal
 from alberti.compression.verdict import judge
 from alberti.data import Example, ReadOptions
 from alberti.pipeline import compress as search
-from alberti.training.expected import Drop
+from alberti.training.drop import Drop
 from alberti.training.reading import Sources
 from alberti.training.settings import TaskSettings
 from alberti.training.teacher.foreign import ForeignClassifier

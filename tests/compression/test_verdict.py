@@ -16,7 +16,7 @@ from alberti.tasks.classify import Classify
 from alberti.text import Tokens
 from alberti.training.balance import metric_offsets, rarities
 from alberti.training.data import EncodedRows, Scored
-from alberti.training.expected import Drop, expected_score, labelled_drop
+from alberti.training.drop import Drop, drop_estimator, labelled_drop
 from alberti.training.linear import LinearTargets
 
 POPULATION = 40_000
@@ -43,7 +43,7 @@ def scored(logits, classes):
 
 def expected(logits, classes, task=TASK):
     labelled = scored(logits, classes)
-    return expected_score(task, labelled, labelled, np.zeros(2))
+    return drop_estimator(task, labelled, labelled, np.zeros(2))
 
 
 def sweep(outputs, classes):

@@ -13,7 +13,7 @@ from alberti.compression.exits import with_temperatures
 from alberti.compression.thresholds import exit_temperatures, exits_taken, threshold_sweep
 from alberti.config import NGRAMS
 from alberti.training.data import EncodedRows, Scored, by_item
-from alberti.training.expected import Expected
+from alberti.training.drop import DropEstimator
 from alberti.training.linear import LinearTargets
 
 
@@ -50,7 +50,7 @@ def by_depth(model: Checkpoint, rows: EncodedRows, logits: np.ndarray) -> Iterat
 
 
 def by_threshold(
-    model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: Expected
+    model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: DropEstimator
 ) -> Iterator[Candidate]:
     """Yield the model with ever lower exit thresholds. It may have fewer exits than `logits`."""
     kind, passes = expected.task.loss_kind, len(model.config.passes)

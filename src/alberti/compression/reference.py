@@ -16,10 +16,10 @@ from alberti.engine.network import Network
 from alberti.tasks import Task
 from alberti.training.balance import rarities
 from alberti.training.data import EncodedRows, Scored
-from alberti.training.expected import (
+from alberti.training.drop import (
     Drop,
-    Expected,
-    expected_score,
+    DropEstimator,
+    drop_estimator,
     has_expected_drop,
     labelled_drop,
 )
@@ -58,9 +58,9 @@ class Reference:
         return self.expected.drop(candidate.scored.outputs, candidate.least_drop)
 
     @cached_property
-    def expected(self) -> Expected:
+    def expected(self) -> DropEstimator:
         rarity = rarities(self.task, self.train)
-        return expected_score(self.task, self.labelled, self.judged, rarity)
+        return drop_estimator(self.task, self.labelled, self.judged, rarity)
 
     @cached_property
     def _behind_teacher(self) -> Drop | None:

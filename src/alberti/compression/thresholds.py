@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from alberti.compression.evidence import ExitOutputs
-from alberti.training.expected import PRIOR_COST
+from alberti.training.drop import PRIOR_COST
 from alberti.training.linear import LinearTargets
 
 PRICES = np.geomspace(1e-5, 1, 61)

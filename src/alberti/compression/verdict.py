@@ -15,7 +15,7 @@ from alberti.checkpoint.sizes import megabytes
 from alberti.compression.candidates import Candidate
 from alberti.compression.settings import Goal
 from alberti.tasks.metrics import Z_95
-from alberti.training.expected import Drop
+from alberti.training.drop import Drop
 
 RECALL_FACTOR, LEAST_RECALL_LIMIT = 3, 0.03
 NEGLIGIBLE_WORK = 1.1  # a safer setting is preferred if it does at most this much of the work

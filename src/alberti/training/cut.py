@@ -23,7 +23,7 @@ from alberti.config import QKV, Config
 from alberti.text import batch_by_tokens
 from alberti.training.bases import SMALL_WIDTH
 from alberti.training.data import EncodedRows, Scored, rows_within
-from alberti.training.expected import expected_score
+from alberti.training.drop import drop_estimator
 from alberti.training.objective import FineTuning
 from alberti.training.teacher.running import start_runner
 
@@ -153,7 +153,7 @@ def cut_by_evidence(
     uncut = outputs(model)
     labelled = Scored.of_first(valid, uncut[: len(valid)])
     plain = replace(task, metric=None)
-    expected = expected_score(plain, labelled, Scored(rows, uncut), np.zeros(1))
+    expected = drop_estimator(plain, labelled, Scored(rows, uncut), np.zeros(1))
 
     def drop(of: Checkpoint) -> float:
         return expected.drop(outputs(of)).value

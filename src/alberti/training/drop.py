@@ -76,7 +76,7 @@ def has_expected_drop(task: Task) -> bool:
 
 
 @dataclass(frozen=True)
-class ExpectedByTask:
+class TaskDropEstimator:
     """The expected drop for tags, numbers and spans, as the task's `change_costs` prices it."""
 
     task: Task
@@ -100,7 +100,7 @@ class ExpectedByTask:
 
 
 @dataclass(frozen=True)
-class ExpectedClasses:
+class ClassDropEstimator:
     """The expected drop for a classifier, from its probabilities. Arrays are `[texts, labels]`."""
 
     task: Task
@@ -144,14 +144,16 @@ class ExpectedClasses:
         return ((self.given[texts] - _decisions(self.task, logits)) * self.gains[texts]).sum(-1)
 
 
-Expected = ExpectedClasses | ExpectedByTask
+DropEstimator = ClassDropEstimator | TaskDropEstimator
 
 
-def expected_score(task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray) -> Expected:
+def drop_estimator(
+    task: Task, labelled: Scored, judged: Scored, rarity: np.ndarray
+) -> DropEstimator:
     """The estimator of the expected drop on the `judged` texts, calibrated on `labelled`."""
     if task.classifies:
-        return ExpectedClasses.of(task, labelled, judged, rarity)
-    return ExpectedByTask(labelled.calibrate(task), judged)
+        return ClassDropEstimator.of(task, labelled, judged, rarity)
+    return TaskDropEstimator(labelled.calibrate(task), judged)
 
 
 def _mean_drop(
