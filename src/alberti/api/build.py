@@ -14,7 +14,7 @@ from alberti.messages import shown
 from alberti.publishing import standing
 from alberti.publishing.card import why_no_score
 from alberti.tasks import task_of
-from alberti.tasks.labels import in_words
+from alberti.tasks.labels import listed
 from alberti.training.reading import Sources
 from alberti.training.settings_file import BUILD_DEFAULTS, resolve_fit
 
@@ -103,7 +103,7 @@ def _what_taught_it(history: dict[str, Any]) -> str | None:
             f"{texts:,} {'row' if texts == 1 else 'rows'} with no label as unlabelled text"
         )
     labelled = [f"{rows:,} labelled {'row' if rows == 1 else 'rows'}"] if rows else []
-    return f"It used {in_words([*labelled, *parts])}." if parts else None
+    return f"It used {listed([*labelled, *parts])}." if parts else None
 
 
 def _score(result: FitResult, interval: list[float]) -> str:

@@ -18,7 +18,7 @@ from alberti.pipeline.tuning import FOLD_SHARE, FoldResult, Tuner
 from alberti.training import defaults, selection
 from alberti.training.balance import metric_offsets, offset_model, offset_scored
 from alberti.training.data import Scored
-from alberti.training.heads.carried import kept_weights, knows_labels
+from alberti.training.heads.carried import is_ready, kept_weights, knows_labels
 from alberti.training.heads.frozen import (
     FrozenModel,
     can_probe,
@@ -116,7 +116,7 @@ def _mention_auto(seconds: float, settings: FitSettings) -> None:
 def _frozen_model(
     job: Job, settings: FitSettings, device: torch.device, seconds: float
 ) -> FrozenModel | None:
-    if job.choice and job.task.head_kind == "span" and knows_labels(job.base, job.task):
+    if job.choice and is_ready(job.base, job.task):
         stages.info("Scoring the encoder as it is.")
         return untuned_model(job, device)
     if not can_probe(job):

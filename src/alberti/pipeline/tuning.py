@@ -32,7 +32,8 @@ log = logging.getLogger("alberti")
 # Shares of the time that is left. Each leaves enough for the runs after it.
 UNCUT_SHARE, FOLD_SHARE = 0.17, 0.4
 LAST_RUN_COST = 1.25  # against a fold's
-MOST_UNCUT_STEPS = 100
+# The uncut encoder takes this many steps, or this share of a long run, but at most an epoch.
+UNCUT_STEPS, UNCUT_SHARE_OF_STEPS = 100, 0.1
 HEALTH_CHECK_ROWS = 64
 
 
@@ -90,7 +91,7 @@ class Tuner:
         if not self.job.cuts:
             return self._objective_from(data, self._head(fold))
         # The last run starts from the first fold's cut, which is not worth making twice.
-        return self._going_on(data, self._cut_model(fold or 0))
+        return self._continuing(data, self._cut_model(fold or 0))
 
     def _cut_model(self, fold: int) -> Checkpoint:
         """A fold's pruned model. All folds take the first one's shape, so their exits match."""
@@ -104,7 +105,8 @@ class Tuner:
         objective = self._objective_from(_checking_health(self.job.data(fold)), self.blank_head)
         rows, settings = len(objective.sizes), self.settings
         planned, _ = planned_steps(rows, settings, objective.epochs)
-        steps = min(steps_per_epoch(rows, settings.batch_size), MOST_UNCUT_STEPS, planned)
+        wanted = max(UNCUT_STEPS, int(UNCUT_SHARE_OF_STEPS * planned))
+        steps = min(wanted, steps_per_epoch(rows, settings.batch_size), planned)
         brief = replace(settings, epochs=None, max_steps=steps)
         trained = self.run.train(
             objective, brief, Validation.NONE, share=UNCUT_SHARE, stage=f"uncut-{fold}"
@@ -116,7 +118,7 @@ class Tuner:
         stages.info("Cutting neurons and heads.")
         data, task = self.job.data(fold), self.job.task
         tokens = min(MOST_TOKENS, uncut.history["tokens"])  # Cutting takes as long as tuning did.
-        objective = self._going_on(data, uncut)
+        objective = self._continuing(data, uncut)
         if shape:
             return first_passes(cut(uncut, observe(objective, tokens), shape), len(shape.passes))
         count = math.ceil(tokens * len(data.valid) / data.valid.tokens / 2) - len(data.valid)
@@ -124,7 +126,7 @@ class Tuner:
         others = EncodedRows.of(copies, task, uncut.tokenizer)
         return cut_by_evidence(objective, others, tokens, self.megabytes)
 
-    def _going_on(self, data: TrainingData, model: Checkpoint) -> FineTuning:
+    def _continuing(self, data: TrainingData, model: Checkpoint) -> FineTuning:
         """An objective that continues from an earlier stage's model.
 
         The exits still count as new layers, and so keep their higher learning rate.

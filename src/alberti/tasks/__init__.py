@@ -25,9 +25,9 @@ __all__ = [
     "Target",
     "Task",
     "gives_label_sets",
+    "inherited_length",
     "is_assumed",
     "no_head",
-    "stretched",
     "task_named",
     "task_of",
 ]
@@ -56,7 +56,7 @@ def gives_label_sets(settings: Mapping[str, Any]) -> bool:
     return kind is not None and kind.loss_kind == "sigmoid"
 
 
-def stretched(settings: dict[str, Any]) -> dict[str, Any]:
+def inherited_length(settings: dict[str, Any]) -> dict[str, Any]:
     """A saved task's `max_length` setting if it exceeds the default, for a new task to inherit."""
     length = settings.get("max_length")
     return {"max_length": length} if isinstance(length, int) and length > Task.max_length else {}
@@ -69,7 +69,7 @@ def task_of(model: Description, name: str, wanted: str | None = None, **options:
     """
     settings = dict(model.task)
     if wanted and wanted != settings.get("name") and task_named(wanted).head_kind == "pool":
-        settings = {"name": wanted, **stretched(settings)}
+        settings = {"name": wanted, **inherited_length(settings)}
     elif model.head is None or settings.get("name") not in tuple(TASKS):
         raise no_head(name)
     elif wanted and wanted != settings["name"]:

@@ -82,7 +82,7 @@ def label_table(
 def unknown_label(
     dataset: Dataset, example: Example, label: str, known: Sequence[str]
 ) -> DataError:
-    listed = ", ".join(map(repr, known[:LISTED])) + (", ..." if len(known) > LISTED else "")
+    shown = ", ".join(map(repr, known[:LISTED])) + (", ..." if len(known) > LISTED else "")
     remedy = "Correct or remove the row, or name another column with --label-column."
     numbered = [label_number(each) is not None for each in known]
     if whole_number(label) is not None and not any(numbered):
@@ -91,11 +91,11 @@ def unknown_label(
         remedy += " To name the model's numbers, give --label-names."
     return DataError(
         f"{dataset.name}, row {example.row}: the model never saw the label {label!r}. It knows "
-        f"{listed}. {remedy}"
+        f"{shown}. {remedy}"
     )
 
 
-def in_words(labels: Sequence[str], most: int = 3) -> str:
+def listed(labels: Sequence[str], most: int = 3) -> str:
     """List labels as "a, b and c", or only count them if there are more than `most`."""
     if len(labels) > most:
         return f"{len(labels):,} labels"

@@ -30,6 +30,7 @@ LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering sco
 # Each `focus` to try, with the share of the training rows' answers that it may pass over.
 FOCUS_LIMITS = {0.2: 0.015, 0.1: 0.015}
 FOCUS_LIMITS_FOR_NOVICES = {0.7: 0.25, 0.4: 0.25} | FOCUS_LIMITS
+NOVICE_ROWS = 4000
 MATCH_WEIGHTS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0)
 
 
@@ -62,6 +63,10 @@ class QuestionAnswering(Task):
     expected_metrics = ("f1",)
     fixed_shape = False
     fits_decisions = True
+    transfers = True
+    trains_exits = False  # They cannot tell when they are sure of a span, and would cost accuracy.
+    is_slow_to_score = True
+    has_global_text = True
 
     max_length: int = 384
     texts: int | None = 2
@@ -108,9 +113,12 @@ class QuestionAnswering(Task):
         """A base that was tuned on short passages goes on with them."""
         return replace(self, focus=settings.get("focus", 0.0))
 
-    @property
-    def learned_as_novice(self) -> bool:
-        return self.focus > max(FOCUS_LIMITS)
+    def for_speed(self, train: Sequence[Example], *, is_asked: bool, base_knows_it: bool) -> Self:
+        if not (is_asked or self.focus):
+            return self
+        learned_as_novice = self.focus > max(FOCUS_LIMITS)
+        is_new_to_it = learned_as_novice or not base_knows_it
+        return self.focused(train, is_novice=is_new_to_it and len(train) < NOVICE_ROWS)
 
     def focused(self, examples: Sequence[Example], *, is_novice: bool) -> Self:
         """This task with the highest `focus` that skips few enough of these rows' answers.

@@ -17,7 +17,7 @@ from alberti.errors import DataError
 from alberti.tasks import entity_scores, metrics
 from alberti.tasks.calibration import Tempered, softmax, softmax_temperature
 from alberti.tasks.dictionary import tagged_by_dictionary
-from alberti.tasks.labels import in_words, sorted_labels
+from alberti.tasks.labels import listed, sorted_labels
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import OutputScale, Target
@@ -70,7 +70,7 @@ class Tag(Task, Tempered):
         return tuple(prefix + tag for tag in self.labels)
 
     def subject(self) -> str:
-        return in_words([*dict.fromkeys(run.label for run in tagged_runs(self.prefixed_labels))])
+        return listed([*dict.fromkeys(run.label for run in tagged_runs(self.prefixed_labels))])
 
     def example(self, value: Any, row: int) -> Example:
         """A text, or a list of its words."""

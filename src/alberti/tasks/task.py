@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from alberti.checkpoint.stored import built
 from alberti.errors import UsageError
 from alberti.options import flag
-from alberti.tasks.labels import in_words
+from alberti.tasks.labels import listed
 from alberti.tasks.parts.scoring import Scoring
 from alberti.tasks.parts.supervision import Supervision
 
@@ -42,7 +42,7 @@ class Task(Supervision, Scoring):
 
     def subject(self) -> str | None:
         """What the model tells apart or estimates, for its card's title."""
-        return in_words(self.labels)
+        return listed(self.labels)
 
     def shortcut(self) -> str | None:
         """A sentence for the user, if the model leaves part of its input unread."""

@@ -12,7 +12,7 @@ from alberti.checkpoint.threshold import without_threshold
 from alberti.data import Example
 from alberti.errors import ModelError, UsageError
 from alberti.publishing.licences import licence_of
-from alberti.tasks import Task, stretched
+from alberti.tasks import Task, inherited_length
 from alberti.tasks.coverage import MULTILINGUAL, has_english_letters, is_english
 from alberti.training.settings import ALBERT, AUTO, FitSettings, LoopSettings
 
@@ -79,12 +79,13 @@ def candidate_bases(base: str, examples: Sequence[Example], task: Task) -> list[
     return [ALBERT] if kind == "mask" else [ALBERT, *small]  # Only it has a head that fills masks.
 
 
-def can_find_question(model: Checkpoint) -> bool:
-    """Whether the model can tell a question from its passage.
+def suits_attention(model: Checkpoint, task: Task) -> bool:
+    """Whether the model's attention suits the task.
 
-    Block and sparse attention need segment ids for that.
+    Block and sparse attention need segment ids to find a question and show it to every token.
     """
-    return model.config.pattern == "full" or model.tokenizer.template.has_segments
+    is_patterned = model.config.pattern != "full"
+    return not (task.has_global_text and is_patterned) or model.tokenizer.template.has_segments
 
 
 def credit(name: str, model: Checkpoint) -> dict[str, str]:
@@ -129,5 +130,5 @@ def with_base(task: Task, base: Description, settings: FitSettings) -> Task:
     if base.task.get("name") == task.name:
         task = task.for_base(base.task | options)
     task, limit = replace(task, **options), base.config.max_positions
-    length = stretched(base.task).get("max_length", task.max_length)
+    length = inherited_length(base.task).get("max_length", task.max_length)
     return replace(task, max_length=settings.max_length or min(limit, length))

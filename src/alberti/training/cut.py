@@ -73,6 +73,12 @@ def sizes_for(config: Config) -> tuple[Size, ...]:
     return SIZES if config.hidden_size <= SMALL_WIDTH else WIDE_SIZES
 
 
+def most_work_left(config: Config, length: int) -> float:
+    """The share of an encoder's work that its mildest cut leaves, for texts of this length."""
+    mildest = cut_config(config, sizes_for(config)[-1])
+    return mildest.flops_per_token(length) / config.flops_per_token(length)
+
+
 def steps_down(config: Config, ffn_size: int | None, heads: int | None) -> Iterator[Config]:
     """Yield ever smaller shapes down to this size. Every step keeps the same share."""
     neurons = (ffn_size or config.ffn_size) / config.ffn_size
@@ -152,7 +158,8 @@ def cut_by_evidence(
 
     uncut = outputs(model)
     labelled = Scored.of_first(valid, uncut[: len(valid)])
-    plain = replace(task, metric=None)
+    # So early in tuning, a set of labels may be empty for every text until it has its thresholds.
+    plain = labelled.calibrate(replace(task, metric=None))
     expected = drop_estimator(plain, labelled, Scored(rows, uncut), np.zeros(1))
 
     def drop(of: Checkpoint) -> float:

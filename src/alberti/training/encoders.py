@@ -19,9 +19,9 @@ from alberti.errors import ModelError, UsageError
 from alberti.tasks import Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
-from alberti.training.cut import cut_config, sizes_for
+from alberti.training.cut import cut_config, most_work_left, sizes_for
 from alberti.training.data import EncodedRows
-from alberti.training.heads.carried import knows_labels
+from alberti.training.heads.carried import is_ready, knows_labels
 from alberti.training.heads.states import FrozenEncoder
 from alberti.training.job import WORD_BITS, layers_within, symbol_texts
 from alberti.training.linear import LinearTargets
@@ -38,7 +38,6 @@ WEAK_PROBE = 0.15  # Only under this score is a wide encoder probed too, which t
 # must lead e5 by 0.045, and e5 must lead MiniLM by 0.007.
 PRICE_OF_WORK = 0.35
 WIDEST_CUT = 768  # Observing a wider encoder takes gigabytes.
-CUT_WORK = 2 / 3  # The most that a cut leaves of the work.
 LEAST_DEPTH = 2 / 3  # of an encoder's layers. A probe cannot show what tuning adds to late ones.
 
 
@@ -67,7 +66,7 @@ class Candidate:
 
     def suits(self, task: Task) -> bool:
         """Whether it can do the task. One that knows the task must fit whole to keep its head."""
-        if task.head_kind == "span" and not bases.can_find_question(self.model):
+        if not bases.suits_attention(self.model, task):
             return False
         return self.fitting == self.layers or not knows_labels(self.model, task)
 
@@ -87,13 +86,12 @@ def can_cut(model: Checkpoint, task: Task, settings: FitSettings) -> bool:
 def named_choice(split: Split, settings: FitSettings, megabytes: float | None) -> BaseChoice | None:
     """How `build` treats a base that the user names, or None to tune it as `fit` does.
 
-    The base is pruned unless it knows the task already. A question-answering model that knows the
-    task gets a choice too, so that it gets a `focus` and is kept untuned if tuning harms it.
+    The base is pruned unless it knows the task already. One that is ready for the task gets a
+    choice too, so that it takes the task's shortcuts and is kept untuned if tuning harms it.
     """
     model, task = bases.load_base(settings.base, settings), split.task
-    knows_task = knows_labels(model, task)
-    cuts = can_cut(model, task, settings) and not knows_task
-    if not (cuts or (knows_task and task.head_kind == "span")):
+    cuts = can_cut(model, task, settings) and not knows_labels(model, task)
+    if not (cuts or is_ready(model, task)):
         return None
     layers = layers_within(_at_its_smallest(model) if cuts else model, split, megabytes)
     return BaseChoice(settings.base, layers, "It was named.", cuts) if layers else None
@@ -126,7 +124,7 @@ def choose_encoder(
     if in_time and split.task.head_kind == "sequence":  # Probes say little of single tokens.
         return _by_probes(in_time, split.task, PROBING_SHARE * seconds)
     for each in candidates:
-        if each.affordable >= each.fitting * (CUT_WORK if each.cuts else 1):
+        if each.affordable >= each.fitting:
             return each.taken(each.fitting, "It is the most capable one that trains in the time.")
     fastest = min(candidates, key=lambda each: each.row_seconds)
     layers = max(fastest.affordable, fastest.fewest_layers, math.ceil(fastest.fitting / 2))
@@ -153,11 +151,12 @@ def _load_candidates(
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
         encoder = FrozenEncoder(model, device, settings.precision)
         row_seconds = encoder.seconds_per_token(rows.items) * rows.tokens / len(rows)
-        share = TRAINING_SHARE * seconds / (defaults.TRAINING_COST * examples * row_seconds)
-        affordable = int(min(fitting, share * len(model.config.passes)))
-        # Questions take long to score, and the second half of `build` scores them twice more.
+        cost = defaults.TRAINING_COST * examples * row_seconds
+        cost *= most_work_left(model.config, rows.tokens // len(rows)) if cuts else 1
+        affordable = int(min(fitting, TRAINING_SHARE * seconds / cost * len(model.config.passes)))
+        # The second half of `build` scores these rows twice more.
         in_time = max(FEWEST_SCORED_ROWS, SCORING_SHARE * seconds / row_seconds)
-        scored = int(min(len(split.held_out), in_time)) if task.head_kind == "span" else None
+        scored = int(min(len(split.held_out), in_time)) if task.is_slow_to_score else None
         limits = fitting, affordable, cuts, scored
         candidate = Candidate(name, model, encoder, rows, row_seconds, *limits)
         candidates += [candidate] if fitting >= candidate.fewest_layers else []

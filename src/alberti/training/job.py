@@ -15,13 +15,12 @@ from alberti.tasks import Task
 from alberti.tasks.coverage import language_note, mismatch
 from alberti.tasks.lengths import LengthReport
 from alberti.tasks.parts.answering import batches_by_output
-from alberti.tasks.qa import QuestionAnswering
-from alberti.training.bases import BaseChoice, can_find_question, is_auto, load_base, with_base
+from alberti.training.bases import BaseChoice, is_auto, load_base, suits_attention, with_base
 from alberti.training.data import EncodedRows, TrainingData, digest
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import knows_labels
 from alberti.training.settings import FitSettings
-from alberti.training.split import MANY_ROWS, Split
+from alberti.training.split import Split
 from alberti.training.words import with_coarse_words
 
 log = logging.getLogger("alberti")
@@ -98,7 +97,7 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     if not is_auto(settings.base) and (note := language_note(texts, base.tokenizer)):
         log.warning(note)
         split = replace(split, warnings=[*split.warnings, note])
-    if task.head_kind == "span" and not can_find_question(base):
+    if not suits_attention(base, task):
         raise UsageError(
             f"--attention {base.config.pattern} finds the question by its segment, and {name} has "
             "no segments. Give --attention full, or an ALBERT, BERT or ELECTRA as the base."
@@ -117,15 +116,14 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     if reads_mean or split.is_few_shot:
         base = replace(base, config=replace(base.config, pooling="mean"))
     if choice and choice.cuts:
-        # Exits cannot tell when they are sure of a span, and training them would cost accuracy.
-        config = replace(base.config, exits=task.head_kind != "span")
+        config = replace(base.config, exits=task.trains_exits)
         base, split = with_small_words(replace(base, config=config), split)
     elif split.is_few_shot:
         base, split = with_small_words(base, split)
     task = with_base(task, base, settings)
-    if isinstance(task, QuestionAnswering) and (choice or task.focus) and not split.is_older_run:
-        is_new_to_it = task.learned_as_novice or not knows_labels(base, task)
-        task = task.focused(split.train, is_novice=is_new_to_it and len(split.train) < MANY_ROWS)
+    if not split.is_older_run:
+        known = knows_labels(base, task)
+        task = task.for_speed(split.train, is_asked=bool(choice), base_knows_it=known)
     if choice and choice.scored_rows and choice.scored_rows < len(split.held_out):
         log.warning(
             f"There is time to score only {choice.scored_rows:,} of the {len(split.held_out):,} "

@@ -13,7 +13,7 @@ import numpy as np
 from alberti.data import Example
 from alberti.tasks import Answer, Task
 from alberti.tasks.findings import label_counts
-from alberti.tasks.labels import in_words
+from alberti.tasks.labels import listed
 from alberti.training.data import EncodedRows, Scored
 
 GAIN_OF_LOSS, MOST_OF_ERRORS = 0.7, 0.3
@@ -80,7 +80,7 @@ def more_labels(
             )
     if labels:
         need = "needs" if len(labels) == 1 else "need"
-        verdict += f" {in_words([*map(repr, labels)], NAMED_LABELS)} {need} rows most."
+        verdict += f" {listed([*map(repr, labels)], NAMED_LABELS)} {need} rows most."
     return {"summary": verdict, "gain": gain, "labels": labels}
 
 

@@ -39,6 +39,10 @@ class Supervision(Answering):
     loss_kind: ClassVar[LossKind]
     keeps_head: ClassVar[bool] = True  # whether a base's head for the same labels is a good start
     fits_decisions: ClassVar[bool] = False  # whether calibration can change an answer
+    transfers: ClassVar[bool] = False  # whether a model tuned on other data can do it as it is
+    trains_exits: ClassVar[bool] = True  # whether a pruned model learns exits while it is tuned
+    is_slow_to_score: ClassVar[bool] = False  # whether a budget should limit the rows scored
+    has_global_text: ClassVar[bool] = False  # whether every token must see all of the first text
 
     @property
     def classifies(self) -> bool:
@@ -56,6 +60,10 @@ class Supervision(Answering):
 
     def for_base(self, settings: Mapping[str, Any]) -> Self:
         """Take what should carry over from a base that has this task too."""
+        return self
+
+    def for_speed(self, train: Sequence[Example], *, is_asked: bool, base_knows_it: bool) -> Self:
+        """Take any shortcut in reading that the rows allow, if it is asked for or inherited."""
         return self
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:

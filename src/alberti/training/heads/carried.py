@@ -21,6 +21,11 @@ def knows_labels(base: Checkpoint, task: Task) -> bool:
     return base.task.get("name") == task.name and (theirs == task.labels or shared >= 2)
 
 
+def is_ready(base: Checkpoint, task: Task) -> bool:
+    """Whether the base can do the task on new data as it is, so that tuning has to beat it."""
+    return task.transfers and knows_labels(base, task)
+
+
 def warn_of_dropped_labels(base: Checkpoint, task: Task) -> None:
     """Someone who adds a label to a tuned model may give rows of only some of its old ones."""
     dropped = [label for label in base.task.get("labels", ()) if label not in task.labels]

@@ -60,11 +60,11 @@ CLEAR_LOSS_RATIO = 0.9
 class FrozenModel:
     """A head on the untuned encoder, its held-out outputs, and the initial heads for tuning."""
 
-    reads: HeadInput
+    reads: HeadInput  # which of the encoder's states the head takes
     head: Weights  # fitted on all the training rows that were encoded
     outputs: list[np.ndarray]  # for the first of the job's scored rows
     has_learned: bool  # whether the text lowers its loss
-    tuning_reads: HeadInput
+    tuning_reads: HeadInput  # the same for the tuned model
     # What tuning starts from: without each fold's rows in turn, and last with all training rows.
     initial_heads: list[InitialHead]
     fold_head: Weights  # as `head`, but fitted without the first fold; only if the job cuts
