@@ -24,8 +24,8 @@ from alberti.publishing import save_model
 from alberti.tasks.classify import Classify
 from alberti.training import bases, selection
 from alberti.training.heads import frozen
-from alberti.training.heads.designs import HeadInput
 from alberti.training.heads.fitting import Regularisation
+from alberti.training.heads.inputs import HeadInput
 from alberti.training.job import Job
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime

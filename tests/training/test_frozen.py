@@ -17,7 +17,7 @@ from alberti.tasks import Item
 from alberti.training import selection
 from alberti.training.heads import frozen
 from alberti.training.heads.averaging import with_averaging_pass
-from alberti.training.heads.designs import HeadInput
+from alberti.training.heads.inputs import HeadInput
 
 IDLE = {"max_steps": 1, "lr": 1e-9}
 ROWS, UNSEEN = tiny.reviews(300), tiny.reviews(100, seed=7)
@@ -63,7 +63,7 @@ def test_a_frozen_model_that_wins_is_kept_and_opens_in_transformers(fit, tmp_pat
 
 @pytest.mark.parametrize("task", ["classify", "multilabel", "regress"])
 def test_tuning_starts_where_the_frozen_model_is(fit, monkeypatch, task):
-    monkeypatch.setattr(frozen, "averaging_designs", lambda *_: [])
+    monkeypatch.setattr(frozen, "averaging_inputs", lambda *_: [])
     result = fit(ROWS if task == "classify" else toy.rows(task, 300), **IDLE)
     assert result.training["kept"] == "tuned encoder"
     assert result.scores == pytest.approx(result.baselines["frozen encoder"], abs=1e-3)
@@ -71,7 +71,7 @@ def test_tuning_starts_where_the_frozen_model_is(fit, monkeypatch, task):
 
 
 def test_a_head_for_classes_starts_with_the_frozen_answers_and_a_random_ones_size(fit, monkeypatch):
-    monkeypatch.setattr(frozen, "averaging_designs", lambda *_: [])
+    monkeypatch.setattr(frozen, "averaging_inputs", lambda *_: [])
 
     def size_and_answers():
         output = fit(ROWS, overwrite=True, **IDLE).output

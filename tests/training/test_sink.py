@@ -47,7 +47,7 @@ def test_the_penalty_changes_the_gradient_but_not_the_loss_however_a_batch_is_di
 
 def test_tuning_leaves_cls_near_its_state_halfway_and_still_learns(fit, tmp_path, monkeypatch):
     base = tiny.save(tmp_path / "base", passes=plan_passes(4))
-    monkeypatch.setattr(frozen, "averaging_designs", lambda *_: [])
+    monkeypatch.setattr(frozen, "averaging_inputs", lambda *_: [])
     ids = torch.tensor(tiny.tokenizer().join(tiny.tokenizer().encode([ROWS[0][0]])[0], None).ids)
 
     @torch.no_grad()

@@ -18,7 +18,7 @@ from alberti.nn.model import INITIAL_STD, OUTPUTS
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training.heads.carried import OUTPUT, knows_labels
-from alberti.training.heads.designs import HeadInput
+from alberti.training.heads.inputs import HeadInput
 from alberti.training.heads.scaling import exit_layers
 from alberti.training.heads.states import States
 from alberti.training.linear import (
@@ -52,18 +52,18 @@ class HeadFitter:
     carried: Linear | None  # what the base's head knows of these labels
     _covariances: dict[tuple[HeadInput, bytes], WithinClassCovariance] = field(default_factory=dict)
 
-    def fit(self, design: HeadInput, rows: np.ndarray, regularisation: Regularisation) -> Weights:
+    def fit(self, reads: HeadInput, rows: np.ndarray, regularisation: Regularisation) -> Weights:
         """The head's tensors, fitted on these rows."""
         base, targets = self.base, self.targets[rows]
-        features = design.features(base, self.states[rows])
+        features = reads.features(base, self.states[rows])
         has_own_head = knows_labels(base, self.task)
         head = {name: a for name, a in base.weights.items() if has_own_head and POOLER in name}
         features = pooled(self.base.config, head, features)
-        if (key := (design, rows.tobytes())) not in self._covariances:
+        if (key := (reads, rows.tobytes())) not in self._covariances:
             self._covariances[key] = WithinClassCovariance.of(features, targets)
         whitening = self._covariances[key].whitening(regularisation.shrinkage)
         if regularisation.uses_names and self.names:
-            features, targets = _with_names(features, targets, design.features(base, self.names))
+            features, targets = _with_names(features, targets, reads.features(base, self.names))
         if head or base.config.pooling == "mean":
             offset = self.carried(features) if self.carried else 0.0
             is_new = ~np.isin(self.task.labels, base.task["labels"] if self.carried else [])
@@ -92,25 +92,25 @@ class HeadFitter:
             exits |= fit_whitened(features, self.targets[rows], variance, shrinkage).tensors(layer)
         return exits
 
-    def outputs(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
+    def outputs(self, reads: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, from each row's mean state, to which the head was fitted."""
         return Linear.of(head, OUTPUT)(
-            pooled(self.base.config, head, design.features(self.base, states))
+            pooled(self.base.config, head, reads.features(self.base, states))
         )
 
-    def logits(self, design: HeadInput, head: Weights, states: States) -> np.ndarray:
+    def logits(self, reads: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, as in prediction, where the task joins the outputs of the windows."""
-        found = self.outputs(design, head, states)
+        found = self.outputs(reads, head, states)
         for row, windows in states.windows.items():
-            found[row] = self.task.logits(self.outputs(design, head, windows))
+            found[row] = self.task.logits(self.outputs(reads, head, windows))
         return found
 
     def held_out(
-        self, design: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
+        self, reads: HeadInput, folds: Sequence[np.ndarray], regularisation: Regularisation
     ) -> Iterator[tuple[Weights, States]]:
         """Yield for each fold a head that was fitted on the other rows, and the fold's states."""
         for fold in folds:
-            yield self.fit(design, self.rows_outside(fold), regularisation), self.states[fold]
+            yield self.fit(reads, self.rows_outside(fold), regularisation), self.states[fold]
 
     def loss(self, outputs: np.ndarray, rows: np.ndarray) -> float:
         standardised = (outputs - self.output_scale.shift) / self.output_scale.scale

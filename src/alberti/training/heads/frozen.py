@@ -24,8 +24,8 @@ from alberti.training.data import EncodedRows
 from alberti.training.encoders import MOST_PROBED_ROWS, probe_score
 from alberti.training.heads.averaging import averaging_parts
 from alberti.training.heads.carried import carried_output, knows_labels
-from alberti.training.heads.designs import HeadInput, averaging_designs, plain_design
 from alberti.training.heads.fitting import HeadFitter, Regularisation, softened
+from alberti.training.heads.inputs import HeadInput, averaging_inputs, plain_input
 from alberti.training.heads.scaling import InputScale, exit_layers
 from alberti.training.heads.sink import Sink
 from alberti.training.heads.start import InitialHead
@@ -45,14 +45,14 @@ TOKEN_SHARE = 0.3
 FEWEST_TOKENS = 30_000  # This many are encoded however short the run is.
 MOST_ROWS, MOST_VALID_ROWS, MOST_BYTES = 6000, 1000, 400_000_000
 ROWS_TO_COMPARE_ON = 200  # on fewer, a model can win by luck though it is far worse
-FOLDS_TO_CHOOSE_BY = 2  # enough to choose a design, when validation rows will give the score
+FOLDS_TO_CHOOSE_BY = 2  # enough to choose what it reads, when validation rows will give the score
 # The values to try for each field of `Regularisation`.
 ALTERNATIVES: dict[str, tuple[Any, ...]] = {
     "shrinkage": (0.3, 30.0),
     "variance": (5e-4, 3e-3, 0.12),
     "uses_names": (True,),
 }
-# Tuning leaves the base's own design only for one whose loss is under this share of it.
+# Tuning leaves the base's own head input only for one whose loss is under this share of it.
 CLEAR_LOSS_RATIO = 0.9
 
 
@@ -108,13 +108,13 @@ def fit_frozen(
     head = fitter.fit(choice.reads, fitter.rows_outside([]), choice.regularisation)
     if valid_states is not None:  # With many rows, tuning the whole base makes up for its start.
         outputs = fitter.logits(choice.reads, head, valid_states)
-        tuning_reads, left_out = plain_design(base), [list[int]()]
+        tuning_reads, left_out = plain_input(base), [list[int]()]
     else:
         parts = fitter.held_out(choice.reads, held, choice.regularisation)
         outputs = np.concatenate([fitter.logits(choice.reads, *part) for part in parts])
         # The passes that a frozen head cannot use are those that tuning gains most from.
         is_deep = choice.reads.depth > len(base.config.passes) / 2
-        tuning_reads = choice.reads if choice.is_clear and is_deep else plain_design(base)
+        tuning_reads = choice.reads if choice.is_clear and is_deep else plain_input(base)
         left_out = [*folds, []]
     initial = [
         _initial_head(fitter, tuning_reads, fold, choice, settings)
@@ -134,7 +134,7 @@ def untuned_model(job: Job, device: torch.device) -> FrozenModel:
     """Score a base with the head that it has, since it knows the task already."""
     base = replace(job.base, head=job.task.head(job.base.config))
     outputs = start_runner(base, device).outputs(job.scored_rows().items)
-    return FrozenModel(plain_design(base), {}, outputs, True, plain_design(base), [], {})
+    return FrozenModel(plain_input(base), {}, outputs, True, plain_input(base), [], {})
 
 
 def _encoded_sample(
@@ -155,32 +155,34 @@ class _Choice:
     reads: HeadInput
     regularisation: Regularisation
     has_learned: bool
-    is_clear: bool  # whether it is far ahead of the base's own design
+    is_clear: bool  # whether it is far ahead of the base's own head input
 
 
 def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettings) -> _Choice:
-    """The design and the regularisation with the least cross-validated loss."""
-    plain, regularisation = plain_design(fitter.base), Regularisation()
+    """The head's input and the regularisation with the least cross-validated loss."""
+    plain, regularisation = plain_input(fitter.base), Regularisation()
     if not folds:
         return _Choice(plain, regularisation, has_learned=False, is_clear=False)
     rows = np.concatenate(folds)
 
     @cache
-    def loss(design: HeadInput, regularisation: Regularisation) -> float:
-        parts = fitter.held_out(design, folds, regularisation)
-        return fitter.loss(np.concatenate([fitter.outputs(design, *part) for part in parts]), rows)
+    def loss(reads: HeadInput, regularisation: Regularisation) -> float:
+        parts = fitter.held_out(reads, folds, regularisation)
+        return fitter.loss(np.concatenate([fitter.outputs(reads, *part) for part in parts]), rows)
 
-    design = min([plain, *_best_averaging(fitter, settings)], key=lambda d: loss(d, regularisation))
+    reads = min(
+        [plain, *_best_averaging(fitter, settings)], key=lambda each: loss(each, regularisation)
+    )
     regularisation = _coordinate_search(
-        regularisation, lambda each: loss(design, each), names=bool(fitter.names)
+        regularisation, lambda each: loss(reads, each), names=bool(fitter.names)
     )
     has_learned = (
-        loss(design, regularisation) < LEARNED_LOSS_RATIO * fitter.targets[rows].constant_loss()
+        loss(reads, regularisation) < LEARNED_LOSS_RATIO * fitter.targets[rows].constant_loss()
     )
-    design = design if has_learned else plain  # else it won by chance
-    is_clear = loss(design, regularisation) < CLEAR_LOSS_RATIO * loss(plain, regularisation)
-    log.info(f"The best frozen model reads {design.describe(fitter.base)}.")
-    return _Choice(design, regularisation, has_learned, is_clear)
+    reads = reads if has_learned else plain  # else it won by chance
+    is_clear = loss(reads, regularisation) < CLEAR_LOSS_RATIO * loss(plain, regularisation)
+    log.info(f"The best frozen model reads {reads.describe(fitter.base)}.")
+    return _Choice(reads, regularisation, has_learned, is_clear)
 
 
 def _halving(
@@ -208,19 +210,19 @@ def _coordinate_search(
 
 
 def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[HeadInput]:
-    """The averaging design with the best probe, or none if the model's shape is fixed."""
+    """The averaged input with the best probe, or none if the model's shape is fixed."""
     base = fitter.base
     if knows_labels(base, fitter.task) or averaging_parts(base.config, base.weights):
         return []
-    if settings.sets_layers or not (designs := averaging_designs(base, fitter.task)):
+    if settings.sets_layers or not (inputs := averaging_inputs(base, fitter.task)):
         return []
     states, targets = fitter.states[:MOST_PROBED_ROWS], fitter.targets[:MOST_PROBED_ROWS]
-    return [max(designs, key=lambda each: probe_score(each.features(base, states), targets.values))]
+    return [max(inputs, key=lambda each: probe_score(each.features(base, states), targets.values))]
 
 
 def _initial_head(
     fitter: HeadFitter,
-    design: HeadInput,
+    reads: HeadInput,
     fold: Sequence[int],
     choice: _Choice,
     settings: FitSettings,
@@ -235,18 +237,18 @@ def _initial_head(
     # A head that has found nothing would be near zero, and pass no gradient. It stays random.
     if not (choice.has_learned or fitter.carried):
         return InitialHead({}, scales)
-    head = fitter.fit(design, rows, choice.regularisation)
+    head = fitter.fit(reads, rows, choice.regularisation)
     exits = fitter.fit_exits(head, rows, choice.regularisation) if has_exits else {}
-    if not _is_new_class_head_on_cls(fitter, design):
+    if not _is_new_class_head_on_cls(fitter, reads):
         return InitialHead(head | exits, scales)
     # Exits read `[CLS]` after every pass, so with them it must not stay a sink.
     sink = None if has_exits else Sink.find(base.config, fitter.states[rows])
     return InitialHead(softened(head | exits), scales, sink)
 
 
-def _is_new_class_head_on_cls(fitter: HeadFitter, design: HeadInput) -> bool:
+def _is_new_class_head_on_cls(fitter: HeadFitter, reads: HeadInput) -> bool:
     base, task = fitter.base, fitter.task
-    reads_cls = base.config.pooling != "mean" and not design.averages
+    reads_cls = base.config.pooling != "mean" and not reads.averages
     return reads_cls and task.loss_kind == "softmax" and not knows_labels(base, task)
 
 

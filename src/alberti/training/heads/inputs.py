@@ -33,12 +33,12 @@ class HeadInput:
         return f"{reads} after pass {self.depth} of {len(base.config.passes)}"
 
 
-def plain_design(base: Checkpoint) -> HeadInput:
+def plain_input(base: Checkpoint) -> HeadInput:
     return HeadInput(len(base.config.passes))
 
 
-def averaging_designs(base: Checkpoint, task: Task) -> list[HeadInput]:
-    """A design with an averaging pass for each depth at which the model opens in transformers.
+def averaging_inputs(base: Checkpoint, task: Task) -> list[HeadInput]:
+    """An input from an averaging pass for each depth at which the model opens in transformers.
 
     There ALBERT's layer groups must be of one size, which allows only a depth of one or two. A
     model that does not open there anyway may have any depth.
