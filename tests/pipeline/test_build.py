@@ -257,6 +257,7 @@ def test_a_reader_that_knows_the_task_is_kept_if_the_cut_harms_it(reader, tmp_pa
 def test_a_named_reader_gets_a_focus_and_says_so(reader, tmp_path):
     result = alberti.build(toy.rows("qa", 200, seed=1), tmp_path, base=reader, max_steps=1, **QUIET)
     assert alberti.load(tmp_path).task.focus == 0.2 and result.scores["f1"] > 0.9
+    assert alberti.load(tmp_path, focus=0).task.focus == 0
     for text in (result.summary, (tmp_path / "README.md").read_text(encoding="utf-8")):
         assert "passes over the sentences" in text
 

@@ -33,6 +33,9 @@ class LoadOptions(SpeedSettings, ModelOptions):
     no_answer_threshold: float | None = setting(
         None, "Engine", "For the task qa: lower abstains more often."
     )
+    focus: float | None = setting(
+        None, "Engine", "For the task qa: lower reads more of a passage, and 0 all of it.", SHARE
+    )
     min_score: float | None = setting(
         None, "Engine", "Abstain under this score; the model's own by default, and 0 never.", SHARE
     )
@@ -51,5 +54,6 @@ class LoadOptions(SpeedSettings, ModelOptions):
             "truncate": self.truncate,
             "pooling": self.pooling,
             "no_answer_threshold": self.no_answer_threshold,
+            "focus": self.focus,
             "min_score": self.min_score,
         }
