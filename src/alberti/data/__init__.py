@@ -1,6 +1,6 @@
 """Users' files, lists and data frames in; typed examples and result tables out."""
 
-from alberti.data.example import Example, Span
+from alberti.data.example import Example, Origin, Span
 from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Source
 from alberti.data.read import Dataset, Inputs, open_inputs, read_labelled, read_record
 from alberti.data.values import parse_number, split_labels
@@ -13,6 +13,7 @@ __all__ = [
     "Expected",
     "Inputs",
     "LabelKind",
+    "Origin",
     "ReadOptions",
     "Source",
     "Span",

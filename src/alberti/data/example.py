@@ -1,6 +1,7 @@
 """One row of a user's data."""
 
 from dataclasses import dataclass, fields
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 
@@ -10,6 +11,14 @@ class Span(NamedTuple):
     start: int
     end: int
     label: str
+
+
+class Origin(Enum):
+    """How a row came by its label. Only ordinary rows give an honest score."""
+
+    ORDINARY = auto()
+    PICKED = auto()  # `suggest` chose it for labelling, mostly for being hard.
+    GUESSED = auto()  # A model labelled it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +38,10 @@ class Example:
     spans: tuple[Span, ...] = ()  # entities in the text, or answers in the passage
     words: tuple[tuple[int, int], ...] = ()  # where the file came split into words
     shares: tuple[tuple[str, float], ...] = ()  # of a soft label; they need not sum to 1
+    origin: Origin = Origin.ORDINARY
 
     def content(self) -> dict[str, Any]:
         """The fields that are set. Checkpoints hash this, so a new field changes no old hash."""
-        values = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "row"}
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        del values["row"], values["origin"]
         return {name: value for name, value in values.items() if value not in (None, ())}

@@ -9,7 +9,7 @@ from typing import Any
 
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder, NoLabels
-from alberti.data.example import Example
+from alberti.data.example import Example, Origin
 from alberti.data.examples.kinds import find_schema
 from alberti.data.examples.layouts import in_plain_columns, with_paths
 from alberti.data.examples.left_out import warn_of_left_out
@@ -83,6 +83,9 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
             raise
         schema, examples = find_schema(finder, labelled=False), []
         skipped[NO_LABEL] += [row.number for row in kept]
+    if suggested := finder.named([names.SUGGESTED]):
+        drawn = {row.number for row in kept if suggested.string(row) == names.AT_RANDOM}
+        examples = [e if e.row in drawn else replace(e, origin=Origin.PICKED) for e in examples]
     numbers = set(skipped.get(NO_LABEL, ()))
     texts = (schema.with_group(row, schema.example(row)) for row in rows if row.number in numbers)
     unlabelled = [*filter(schema.has_text, texts)]
@@ -117,7 +120,6 @@ def _joined(parts: Sequence[Dataset]) -> Dataset:
     examples = [example for part in parts for example in part.examples]
     unlabelled = [example for part in parts for example in part.unlabelled]
     name = " and ".join(part.name for part in parts)
-    first = replace(first, layout=max(parts, key=lambda part: len(part.examples)).layout)
     return replace(first, examples=examples, name=name, skipped=skipped, unlabelled=unlabelled)
 
 

@@ -27,6 +27,7 @@ LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
     "annotation 情感 评分 評分 星级 etiqueta"
 )
 GUESS = re.compile(r"\b(suggested|pred|predicted|predictions?|预测)\b|(?<!is )\bsuggestions?$")
+SUGGESTED, AT_RANDOM = "suggested", "(random)"  # a column of `suggest`; its cells with --random
 WORD = ("tokens", "words", "word", "token", "form")
 WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
 PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")
