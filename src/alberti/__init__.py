@@ -1,4 +1,4 @@
-"""From a labelled file to a small, fast, verified ALBERT.
+"""From a labelled file to a small, fast, verified model.
 
 The names below, `alberti.nn` and `alberti.sklearn` are the public interface. Each is imported on
 first use, so that prediction never loads torch.

@@ -75,11 +75,12 @@ def test_help_shows_no_python_types_and_fit_lists_the_tasks(shown):
     for command in (command.__name__ for group in GROUPS.values() for command in group):
         assert not re.search(r"<\w+>|list\[|None|True|False", shown(f"{command} --help"))
     assert "The main job" in shown("--help")
+    assert shown("build --help").startswith("Usage: alberti build DATA... -o DIR [OPTIONS]")
     text = shown("fit --help")
     assert text.startswith("Usage: alberti fit DATA -o DIR [OPTIONS]")
     assert re.search(r"\n  --resume +Go on", text)
     assert "teacher" not in text
-    listed = re.findall(r"^  (\w+)", text.split("\nTasks\n")[1], re.MULTILINE)
+    listed = re.findall(r"^  (\w+)", text.split("\nTasks:\n")[1], re.MULTILINE)
     assert {"classify", "multilabel", "regress", "tag", "qa", "choice", "mask", "embed"} <= {
         *listed
     }

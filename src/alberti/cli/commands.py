@@ -8,13 +8,15 @@ from typer import Option
 import alberti
 from alberti.cli import making, using
 from alberti.cli.help import CommandWithHelp, GroupWithHelp
+from alberti.terminal import PROSE_WIDTH
 
 app = typer.Typer(
     cls=GroupWithHelp,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": PROSE_WIDTH},
 )
 
 
@@ -30,7 +32,7 @@ def root(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """From a labelled file to a small, fast, verified ALBERT that runs without PyTorch."""
+    """From a labelled file to a small, fast, verified model that runs without PyTorch."""
 
 
 GROUPS = {

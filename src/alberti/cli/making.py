@@ -156,7 +156,9 @@ def distill(
     [SETTINGS, *RUN], flags(Pretraining), flags(LoopSettings, defaults=DEFAULTS), RAW_READING
 )
 def pretrain(
-    corpus: Annotated[list[str], Argument(metavar="CORPUS", help="Files or folders of raw text.")],
+    corpus: Annotated[
+        list[str], Argument(metavar="CORPUS...", help="Files or folders of raw text.")
+    ],
     output: Folder,
     recipe: Annotated[str | None, Option(help="paper: ALBERT's own settings.")] = None,
     as_json: Json = False,
