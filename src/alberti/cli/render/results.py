@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from alberti.cli.render.table import GAP, print_prose, print_table, wrap
-from alberti.cli.render.values import cell, in_words, is_number
+from alberti.cli.render.values import cell, display_text, is_number
 
 Record = Mapping[str, Any]
 
@@ -67,7 +67,7 @@ def print_records(console: Console, records: Sequence[Record]) -> None:
     names = list(dict.fromkeys(name for record in records for name in record))
     rows = [[_field_cell(name, record.get(name)) for name in names] for record in records]
     numeric = [n for n, name in enumerate(names) if any(is_number(r.get(name)) for r in records)]
-    print_table(console, rows, [in_words(spaced(name)) for name in names], numeric)
+    print_table(console, rows, [display_text(spaced(name)) for name in names], numeric)
 
 
 def _turned(records: Sequence[Record]) -> list[Record]:
@@ -95,7 +95,7 @@ def print_title(console: Console, title: str) -> None:
 
 def _field_cell(name: str, item: Any) -> Text:
     if name.endswith("interval") and item:
-        return Text(" to ".join(map(in_words, item)))
+        return Text(" to ".join(map(display_text, item)))
     if name in ("text", "pair") and isinstance(item, str):
         start, *rest = wrap(cell(item[: 2 * LONGEST_TEXT]), LONGEST_TEXT)
         return start + "…" if rest else start

@@ -12,14 +12,14 @@ MOST_ITEMS = 30  # of a list that is shown in one cell
 
 def cell(value: Any, style: str = "") -> Text:
     """Rich never reads a `Text` as markup."""
-    return Text(in_words(value), style)
+    return Text(display_text(value), style)
 
 
-def in_words(value: Any) -> str:
+def display_text(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{in_words(key)} {in_words(item)}" for key, item in value.items())
+        return ", ".join(" ".join(map(display_text, entry)) for entry in value.items())
     if isinstance(value, list | tuple):
-        items = [*map(in_words, value[:MOST_ITEMS])]
+        items = [*map(display_text, value[:MOST_ITEMS])]
         if len(value) > MOST_ITEMS:
             items.append(f"and {len(value) - MOST_ITEMS:,} more")
         return ("; " if any("," in item for item in items) else ", ").join(items)
