@@ -28,8 +28,8 @@ class CheckFailed(AlbertiError):
 
     exit_code = 1
 
-    def __init__(self, message: str = "", *more: object, result: Any = None) -> None:
-        super().__init__(message, *more)
+    def __init__(self, message: str, *, result: Any = None) -> None:
+        super().__init__(message)
         self.result = result  # what was measured, if the command got that far
 
 
@@ -40,5 +40,5 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"This needs {error.name}, which comes with Alberti's [{extra}] extra. "
-            f"In Alberti's source folder, run: pip install '.[{extra}]'"
+            f"To add it, run: pip install 'alberti[{extra}]'"
         ) from error
