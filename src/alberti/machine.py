@@ -35,16 +35,6 @@ def memory_limit() -> int | None:
     return min(chain.from_iterable(limits), default=None)
 
 
-def descriptor_limit() -> int | None:
-    """How many files and sockets the process may have open, if there is a limit."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return None if limit == resource.RLIM_INFINITY else limit
-
-
 def peak_memory() -> int | None:
     """The most resident memory that this process has held, in bytes."""
     if sys.platform == "win32":
@@ -66,7 +56,7 @@ def is_main_rank() -> bool:
 
 @contextmanager
 def on_sigterm(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    """Handle SIGTERM thus within the block. Only the main thread can, so others do nothing."""
+    """Install a handler for SIGTERM within the block, if this is the main thread."""
     ours = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, handler) if ours else None
     try:
@@ -84,8 +74,11 @@ def release_memory() -> None:
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Keep freed pages within the block. Else glibc returns each pass's tensors to the kernel,
-    and faulting them in again takes a sixth of a training step."""
+    """Keep freed pages within the block.
+
+    Otherwise glibc returns each pass's tensors to the kernel, and faulting them in again takes a
+    sixth of a training step.
+    """
     tune = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     if tune:
         tune(MMAP_THRESHOLD, LARGEST_BLOCK)
@@ -114,7 +107,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """Those in the files that exist. No limit is spelled `max` or `-1`, and so gives none."""
+    """The numbers in those files that exist. `max` and `-1` mean no limit, and are left out."""
     words = []
     for name in names:
         with suppress(OSError):

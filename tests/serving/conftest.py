@@ -1,5 +1,4 @@
 import threading
-import time
 from contextlib import ExitStack
 
 import httpx
@@ -25,9 +24,6 @@ def serve(monkeypatch):
             thread.start()
             stack.callback(thread.join)
             stack.callback(server.stop)
-            while not server.started:
-                assert thread.is_alive()
-                time.sleep(0.01)
             client = stack.enter_context(
                 httpx.Client(base_url=server.url, trust_env=False, timeout=60)
             )

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+import alberti
 from alberti.serving.connections import HEADER_SECONDS, IDLE_SECONDS, REPLY_SECONDS
 
 HALF_THE_HEADERS = b"POST /predict HTTP/1.1\r\nHost: loc"
@@ -153,6 +154,31 @@ def test_upgrades_expectations_pipelines_and_broken_requests(serve, classifier, 
             connection.sendall(part)
             let_the_server_read(url)
         assert statuses(connection) == wanted
+
+
+def test_unfinished_uploads_share_a_limit_that_spares_small_requests(
+    serve, classifier, monkeypatch
+):
+    monkeypatch.setattr("alberti.serving.uploads.SHARED_BYTES", 0)
+    url = serve(classifier, max_body_bytes=30_000).server.url
+    head, body = post("/predict", b"Content-Length: 30000", CLOSE), BODY.ljust(30_000)
+    with connect(url) as first, connect(url) as second, connect(url) as small:
+        for connection, part in [
+            (first, head + body[:-1]),
+            (second, head + body[:-1]),
+            (small, LAST[:-1]),
+            (small, LAST[-1:]),
+            (first, body[-1:]),
+        ]:
+            connection.sendall(part)
+            let_the_server_read(url)
+        replies = [connection.recv(12)[-3:] for connection in (first, second, small)]
+        assert replies == [b"200", b"429", b"200"]
+
+
+def test_a_port_that_is_taken_is_refused_with_advice(url, classifier):
+    with pytest.raises(alberti.UsageError, match=r"already in use.*another --host or --port"):
+        alberti.serve(classifier, port=httpx.URL(url).port)
 
 
 @pytest.mark.parametrize("sent", [post("/absent", CLOSE), b"not HTTP\r\n\r\n"])

@@ -220,7 +220,7 @@ def test_a_stopping_server_says_so_and_closes_each_connection(serve, classifier,
 
 
 def test_a_stalled_upload_is_given_up(serve, classifier, monkeypatch):
-    monkeypatch.setattr("alberti.serving.app.UPLOAD_SECONDS", 0.1)
+    monkeypatch.setattr("alberti.serving.uploads.UPLOAD_SECONDS", 0.1)
     url = serve(classifier).base_url
     with socket.create_connection((url.host, url.port), 60) as connection:
         connection.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n{")

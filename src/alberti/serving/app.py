@@ -1,6 +1,5 @@
-"""The web application: reading requests within limits, and the routes that run no model."""
+"""The web application: which route answers a request, and the routes that run no model."""
 
-import asyncio
 import hmac
 import json
 import time
@@ -8,25 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from aiohttp.http import HttpProcessingError, HttpVersion11
-from aiohttp.web import BaseRequest, RequestPayloadError, Response
+from aiohttp.web import BaseRequest, Response
 from prometheus_client.exposition import choose_encoder
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from alberti.engine import Predictor
 from alberti.serving import description
-from alberti.serving.batcher import QUEUE_BYTES, SMALL_BYTES, Batcher
+from alberti.serving.batcher import Batcher
 from alberti.serving.job import Job
 from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
 from alberti.serving.page import build_page
-from alberti.serving.refusals import Refusal, not_finite, overloaded, refusal_for
+from alberti.serving.refusals import Refusal, not_finite, refusal_for
 from alberti.serving.routes import ROUTES, OpenAIEmbeddings, Route, root_routes
+from alberti.serving.uploads import Uploads
 from alberti.tasks import Item
 
-CLIENT_LEFT = 499
-UPLOAD_SECONDS = 20
+CLIENT_LEFT = 499  # the status in the metrics, as in nginx's logs
 
 
 class Service:
@@ -39,9 +37,9 @@ class Service:
         self.metrics = Metrics(len(predictor.config.passes))
         self.batcher = Batcher(predictor, options.max_queue, self.metrics)
         self.is_stopping = False
-        self._uploading = 0  # bytes of bodies that are still arriving
+        self._uploads = Uploads(options.max_body_bytes)
         self._page, self._document = build_page(), to_json(description.openapi(predictor))
-        # A path answers as the first of its routes whose body it is given.
+        # A path may have several routes. The first whose schema fits the body answers.
         posted = {path: [kind] for kind in ROUTES for path in (kind.path, *kind.aliases)}
         posted["/"] = root_routes(predictor)  # The hub's client posts here.
         shown = {"/": self._home, "/health": self._health, "/info": self._info}
@@ -119,7 +117,7 @@ class Service:
             raise Refusal(
                 424, f"{request.path} does not suit a {task.name} model. Use /v1/predict."
             )
-        body = await self._body(request)
+        body = await self._uploads.read(request)
         if not body.strip():
             raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
         route = _parsed(kinds, body)
@@ -132,36 +130,6 @@ class Service:
         for answer in job.answers:
             self.metrics.count_answer(answer)
         return response
-
-    async def _body(self, request: BaseRequest) -> bytes:
-        stream, limit = request.content, self.options.max_body_bytes
-        if stream.is_eof() and stream.total_bytes <= limit:  # It came with the headers.
-            return stream.read_nowait()
-        too_large = Refusal(
-            413, f"The body is over the limit of {limit:,} bytes. Send less at once."
-        )
-        if (request.content_length or 0) > limit:
-            raise too_large
-        expects = request.headers.get("expect", "").lower() == "100-continue"
-        if expects and request.version == HttpVersion11:
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = bytearray()
-        try:
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                async for chunk in stream.iter_any():
-                    body += chunk
-                    self._uploading += len(chunk)
-                    if len(body) > limit:
-                        raise too_large
-                    if len(body) > SMALL_BYTES and self._uploading > limit + 4 * QUEUE_BYTES:
-                        raise overloaded()
-        except TimeoutError:
-            raise Refusal(408, f"The body took over {UPLOAD_SECONDS} seconds to arrive.") from None
-        except (HttpProcessingError, RequestPayloadError):
-            raise Refusal(400, "The body's chunks are not valid HTTP.") from None
-        finally:
-            self._uploading -= len(body)
-        return bytes(body)
 
     def _checked(self, route: Route) -> list[Any]:
         inputs, options = route.given(), self.options
@@ -199,7 +167,7 @@ def _refuse_number(name: str) -> None:
 
 
 def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:
-    """The parser itself refuses deep nesting and halves of characters."""
+    """The body as the first route that it fits. pydantic refuses deep nesting and surrogates."""
     errors = []
     for kind in kinds:
         try:
@@ -219,6 +187,7 @@ def _characters(value: Any) -> int:
     if isinstance(value, str | None):
         return len(value or "")
     if isinstance(value, dict) and isinstance(value.get("options"), list):
-        repeated = len(value["options"]) * _characters(value.get("question"))  # read with each
+        # The model reads the question again with each option.
+        repeated = len(value["options"]) * _characters(value.get("question"))
         return repeated + _characters([*value.values()])
     return sum(map(_characters, value.values() if isinstance(value, dict) else value))

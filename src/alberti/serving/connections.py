@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import math
+import os
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
-
-from alberti import machine
 
 HEADER_SECONDS = 10  # for a request's headers to arrive
 IDLE_SECONDS = 65  # between requests
@@ -20,14 +20,13 @@ NAME = {"server": "alberti"}  # By default, this header gives the versions of Py
 class Connections(web.Server):
     """aiohttp's server, with a deadline whenever it waits for a client.
 
-    `waiting` has those connections with their deadlines, the longest waiting first. Near the limit
-    of open files, that one is closed. A client that leaves cancels its request's handler.
+    `waiting` maps those connections to their deadlines, the longest waiting first. Near the limit
+    of open files, each new connection closes the first. A client that leaves cancels its handler.
     """
 
     def __init__(self, handle: Callable[[web.BaseRequest], Awaitable[web.Response]]) -> None:
         super().__init__(self._respond, handler_cancellation=True)
-        self._handle, descriptors = handle, machine.descriptor_limit() or math.inf
-        self.limit = max(descriptors / 2, descriptors - SPARE_DESCRIPTORS)
+        self._handle, self.limit = handle, _connection_limit()
         self.open: set[Connection] = set()
         self.waiting: dict[Connection, float] = {}
         self.time = asyncio.get_running_loop().time
@@ -76,7 +75,8 @@ class Connection(web.RequestHandler):
             next(iter(self._server.waiting)).abort()
 
     def data_received(self, data: bytes) -> None:
-        if self.is_idle and data and self.body.is_eof():  # or else it is the rest of a refused body
+        # Data after a reply begins a new request, unless it is the rest of a refused body.
+        if self.is_idle and data and self.body.is_eof():
             self.is_idle = False
             self.wait(HEADER_SECONDS)
         super().data_received(data)
@@ -92,7 +92,7 @@ class Connection(web.RequestHandler):
         return response
 
     def wait(self, seconds: float | None) -> None:
-        """With None, it is the client that waits for the server."""
+        """Give the client a deadline, or none while the server works on its request."""
         self._server.waiting.pop(self, None)
         if seconds and self in self._server.open:
             self._server.waiting[self] = self._server.time() + seconds
@@ -102,3 +102,8 @@ class Connection(web.RequestHandler):
         self.wire.abort()
         self._server.open.discard(self)
         self.wait(None)
+
+
+def _connection_limit() -> float:
+    descriptors = -1 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX")
+    return math.inf if descriptors < 0 else max(descriptors / 2, descriptors - SPARE_DESCRIPTORS)

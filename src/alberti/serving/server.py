@@ -24,15 +24,16 @@ log = logging.getLogger("alberti")
 
 LAST_CALL = 1  # seconds after the signal to stop, for requests that are already on their way
 BACKLOG = 2048  # connections that the system holds until they are accepted
-TICK_SECONDS = 0.1  # between looks at the deadlines
+TICK_SECONDS = 0.1  # between checks of the connections' deadlines
 
 
 class Server:
     def __init__(self, predictor: Predictor, options: ServeOptions) -> None:
-        self.service, self.socket = Service(predictor, options), _bound(options)
+        self.service = Service(predictor, options)
+        self.service.warm_up()  # before the port opens, which tells clients that it is ready
+        self.socket = _listening_socket(options)
         host, port = self.socket.getsockname()[:2]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        self.started = False
 
     def run_until_stopped(self) -> None:
         with (
@@ -40,8 +41,7 @@ class Server:
             self.socket,
             asyncio.Runner(loop_factory=new_event_loop) as runner,
         ):
-            self.service.warm_up()
-            gc.freeze()  # or else each full collection would stop all requests to walk the modules
+            gc.freeze()  # A full collection would stall every request while it walks the modules.
             try:
                 runner.run(self._serve())
             finally:
@@ -51,6 +51,7 @@ class Server:
         self.service.is_stopping = True
 
     async def _serve(self) -> None:
+        """aiohttp's own shutdown stops reading, and so would lose a request that is half sent."""
         service, connections = self.service, Connections(self.service.respond)
 
         async def watch(until: Callable[[], bool], seconds: float | None = None) -> None:
@@ -65,7 +66,6 @@ class Server:
                 connections, sock=self.socket, backlog=BACKLOG
             )
             log.info(f"Serving {service.name} ({service.predictor.task.name}) at {self.url}")
-            self.started = True
             try:
                 await watch(lambda: service.is_stopping)
             finally:  # Ctrl-C cancels the wait.
@@ -78,20 +78,14 @@ class Server:
                 await watch(lambda: not connections.open, REPLY_SECONDS)
 
 
-def _bound(options: ServeOptions) -> socket.socket:
-    """Bound at once, for a clear error, but deaf until the model is warm."""
-    listener = None
+def _listening_socket(options: ServeOptions) -> socket.socket:
     try:
         found = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-    except (OSError, UnicodeError) as error:
-        if listener:
-            listener.close()
+        family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4 before IPv6
+        is_ipv6 = family == socket.AF_INET6
+        return socket.create_server(address, family=family, dualstack_ipv6=is_ipv6)
+    except (OSError, ValueError) as error:
         raise UsageError(
             f"Cannot listen on {options.host}, port {options.port}: "
             f"{getattr(error, 'strerror', error)}. Give another --host or --port."
         ) from error
-    return listener
