@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from alberti.checkpoint import description, hub
-from alberti.checkpoint.contents import MODEL
+from alberti.checkpoint.contents import MODEL, OLDER_CONFIGS, WORK
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.locate import Model, locate
@@ -121,10 +121,10 @@ def write_files(checkpoint: Checkpoint, folder: Path) -> None:
 
 
 def _describe(folder: Path) -> Description:
-    for name in ("config.json", "albert_config.json", "bert_config.json"):
+    for name in (MODEL.manifest, *OLDER_CONFIGS):
         if (folder / name).is_file():
             return with_their_settings(description.parse(folder / name), folder)
-    if (folder / "training").is_dir():
+    if (folder / WORK).is_dir():
         raise ModelError(f"{folder} holds a run that has not finished. Repeat it with --resume.")
     raise ModelError(f"{folder} is not a model folder: it has no config.json.")
 

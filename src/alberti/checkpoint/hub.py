@@ -1,7 +1,8 @@
 """A model on the hub, as a folder in the cache that transformers and other tools share.
 
 They fetch only the files that they need, so a cached folder may lack some of ours. It is complete
-once each file is either there or marked as absent from its commit.
+once each file is either there or marked as absent from its commit. `snapshot_download` is not used,
+since offline it cannot tell such a folder from a complete one.
 """
 
 import logging
@@ -77,7 +78,7 @@ def _not_marked_absent(folder: Path) -> set[str]:
 
 
 def _missing(folder: Path, listed: Collection[str], weights: bool) -> list[str]:
-    """Which of a commit's `listed` files are still needed. Shards show once their index is here."""
+    """Which of a commit's `listed` files are still needed. Shards need their index first."""
     # Older names of the encoder's settings are too rare to make a cached model look incomplete.
     wanted = sorted({*SETTINGS, *settings.ENCODER_FILES}.intersection(listed))
     if weights:
@@ -110,6 +111,7 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
     if info.sha != commit:  # the branch moved between the two requests
         info = model_info(repo, revision=commit, timeout=ANSWER_SECONDS)
     listed = {file.rfilename for file in info.siblings or ()}
+    # The client marks a file itself only after a 404 that names the commit, which mirrors may omit.
     with suppress(OSError):  # a cache that cannot be written to may still be complete
         for name in set(KNOWN_FILES) - listed:
             _absence_mark(folder, name).parent.mkdir(parents=True, exist_ok=True)
