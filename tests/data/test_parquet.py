@@ -48,7 +48,7 @@ def typed(tmp_path):
 
 
 def test_parquet_columns_pass_through_as_they_are(classifier, typed, tmp_path, monkeypatch):
-    monkeypatch.setattr("alberti.engine.parquet.GROUP_BYTES", 50_000)
+    monkeypatch.setattr("alberti.batches.parquet.GROUP_BYTES", 50_000)
     assert alberti.predict_to_file(classifier, typed, tmp_path / "out.parquet") == 800
     before, after = pq.read_table(typed), pq.read_table(tmp_path / "out.parquet")
     assert after.drop_columns(["label", "score"]).equals(before, check_metadata=True)
@@ -60,7 +60,7 @@ def test_a_long_text_that_a_dictionary_repeats_is_refused_in_little_memory(tmp_p
     texts = pa.DictionaryArray.from_arrays([0] * 5000, ["a " * 100_000])
     pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", store_schema=False)
     with open_table(tmp_path / "a.parquet", Request(ReadOptions(), Expected(), False)) as table:
-        assert next(iter(table.arrow)).nbytes < 2 << 20
+        assert next(iter(table.arrow.batches)).nbytes < 2 << 20
         with pytest.raises(alberti.DataError, match="200 times its size"):
             list(table.rows)
 

@@ -5,7 +5,9 @@ import gzip
 import json
 import random
 import re
+import shutil
 import tracemalloc
+from collections import Counter
 
 import datasets
 import pyarrow as pa
@@ -13,8 +15,10 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import tiny
+from native.tasks import saved
 
 import alberti
+from alberti.checkpoint import ownership
 from alberti.corpus.documents import corpus_files, documents
 from alberti.data import Expected, ReadOptions, read_labelled
 from alberti.data.formats.sources import open_table
@@ -227,3 +231,105 @@ def test_a_partition_that_is_a_link_is_read(tmp_path):
     write(tmp_path / "archive/part-0.parquet", records[10:])
     (tmp_path / "lake/day=2").symlink_to(tmp_path / "archive")
     assert [row.text for row in read_labelled(tmp_path / "lake").examples] == [*dict(ROWS)]
+
+
+def answered(model, source, output):
+    alberti.predict_to_file(model, source, output)
+    return pq.read_table(output)
+
+
+@pytest.mark.parametrize("engine", ["native", "onnx"])
+def test_json_lines_go_as_batches_and_keep_every_key(engine, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("alberti.batches.json_lines.BLOCK_BYTES", 4000)
+    monkeypatch.setattr("alberti.data.read.Inputs.__iter__", None)
+    model = alberti.load(saved("classes", tmp_path), threads=1, engine=engine)
+    texts = [text for text, _ in ROWS] * 25
+    first = [{"text": text, "id": 2**60 + n, "n": n, "meta": None} for n, text in enumerate(texts)]
+    first[-1] |= {"n": 0.5, "late": "2020-01-01", "meta": {"seen": ["2020-01-01T10:00:00Z"]}}
+    second = [{"id": "a7", "meta": {"by": "x"}, "text": "1999-01-01"}, {"id": "a8", "other": True}]
+    write(tmp_path / "t/day=1/part-0.jsonl.gz", first)
+    write(tmp_path / "t/day=2/part-1.jsonl", second)
+    found = answered(model, tmp_path / "t", tmp_path / "out.parquet").to_pydict()
+    wanted = model.predict([*texts, "1999-01-01", ""])
+    assert found["score"] == pytest.approx([answer.score for answer in wanted], abs=1e-5)
+    assert found["id"] == [str(row["id"]) for row in first + second]
+    for key in ("text", "n", "late", "other"):
+        assert found[key] == [row.get(key) for row in first + second]
+    assert found["meta"][-3:-1] == [first[-1]["meta"] | {"by": None}, {"seen": None, "by": "x"}]
+    assert found["day"][-3:] == [1, 2, 2]
+    assert caplog.messages == ["t: 1 row with an empty text: row 602."]
+
+
+@pytest.mark.parametrize(
+    ("line", "note"),
+    [
+        ('{"text": "fine", "note": 18446744073709551615}', "18446744073709551615"),
+        ('{"text": "fine", "note": [1, "a"]},', '[1, "a"]'),
+        ('{"text": "fine", "note": {}}', "{}"),
+        ('{"text": "fine", "note": NaN}', None),
+        ('{"text": ["fine"], "note": "a"}', "a"),
+    ],
+)
+def test_json_that_arrow_would_alter_is_read_by_rows(line, note, model, save, tmp_path):
+    write(tmp_path / "t/0.jsonl", [{"text": "a good film", "note": None}])
+    save(line, "t/1.jsonl")
+    found = answered(model, tmp_path / "t", tmp_path / "out.parquet").to_pydict()
+    assert found["note"] == [None, note]
+    assert found["score"] == pytest.approx(
+        [a.score for a in model.predict(["a good film", "fine"])]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ('{"text": "a', "a.jsonl, line 601 is not valid JSON"),
+        ('{"text": {"body": "a"}}', "row 601: 'text' holds .* which is not a text"),
+        ("[1]", "row 601 is unlike row 1"),
+    ],
+)
+def test_a_bad_line_of_json_is_named(line, error, model, save, tmp_path):
+    save('{"text": "a good film"}\n' * 600 + line, "a.jsonl")
+    with pytest.raises(DataError, match=error):
+        alberti.predict_to_file(model, tmp_path / "a.jsonl", tmp_path / "out.parquet")
+    assert not (tmp_path / "out.parquet").exists()
+
+
+def test_a_column_of_several_types_leaves_the_others_theirs(model, tmp_path):
+    (tmp_path / "t").mkdir()
+    for number, own in enumerate([2**60, "a", 0.5]):
+        table = pa.table({"text": ["fine"], "id": [own], "size": pa.array([3], "uint8")})
+        pq.write_table(table, tmp_path / f"t/{number}.parquet")
+    found = answered(model, tmp_path / "t", tmp_path / "out.parquet")
+    assert (found["id"].to_pylist(), found["size"].type) == ([str(2**60), "a", "0.5"], pa.uint8())
+    with pytest.raises(DataError, match=r"'id' holds both int64 and double.* \.jsonl"):
+        alberti.predict_to_file(model, tmp_path / "t/[02].*", tmp_path / "out.parquet")
+    alberti.predict_to_file(model, tmp_path / "t/[02].*", tmp_path / "out.jsonl")
+    assert str(2**60) in (tmp_path / "out.jsonl").read_text()
+
+
+@pytest.mark.parametrize("output", ["model", "day=1", "."])
+def test_our_own_output_is_no_data(output, tmp_path, caplog):
+    write(tmp_path / "lake/day=1/0.jsonl", records())
+    made, folder = tiny.save(tmp_path / "made", ["neg", "pos"]), tmp_path / "lake" / output
+    shutil.copytree(made, folder, dirs_exist_ok=True)
+    write(folder / "training/log.jsonl", [{"step": 1}])
+    ownership.record_logs(folder / "training", ["log.jsonl"])
+    assert read(tmp_path / "lake") == read(tmp_path / "lake/**/*.jsonl") == ROWS
+    assert not caplog.messages
+
+
+def test_a_model_among_folders_of_texts_is_no_label(save, tmp_path):
+    for number, (text, label) in enumerate(ROWS):
+        save(text, f"texts/_{label}/{number}.txt" if label == "neg" else f"texts/pos/{number}.txt")
+    write(tmp_path / "texts/index.csv", records())
+    tiny.save(tmp_path / "texts/model", ["neg", "pos"])
+    assert Counter(label for _, label in read(tmp_path / "texts")) == {"_neg": 12, "pos": 12}
+
+
+def test_a_folder_of_notes_does_not_hide_the_table(save, tmp_path, caplog):
+    write(tmp_path / "t/0.parquet", records(ROWS[:9]))
+    write(tmp_path / "t/1.parquet", records(ROWS[9:]))
+    save("Exported in May.", "t/notes/origin.txt")
+    assert read(tmp_path / "t") == ROWS
+    assert "left out 1" in caplog.text

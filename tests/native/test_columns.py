@@ -12,7 +12,7 @@ from alberti.engine.native import _core
 
 @pytest.mark.parametrize("case", CASES)
 def test_c_fills_the_columns_with_the_answers_of_predict(case, tmp_path, monkeypatch):
-    monkeypatch.setattr("alberti.engine.arrow.ArrowAnswers._from_rows", lambda _, pieces: pieces)
+    monkeypatch.setattr("alberti.engine.arrow.ArrowAnswers._in_python", lambda _, rows, __: rows)
     monkeypatch.setattr("alberti.engine.arrow.CALL_ROWS", 40)
     model = loaded(saved(case, tmp_path))
     for count in [model.task.texts] if model.task.texts else [1, 2]:

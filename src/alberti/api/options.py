@@ -14,8 +14,8 @@ from alberti.engine import Predictor
 from alberti.engine.options import LoadOptions
 from alberti.errors import UsageError
 from alberti.files import File, check_writable, is_same_file
+from alberti.listing import would_list
 from alberti.options import build, split_off
-from alberti.shards.listing import would_list
 
 ModelOrPredictor = checkpoint.Model | Predictor
 

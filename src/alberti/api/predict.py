@@ -7,8 +7,8 @@ from alberti import checkpoint
 from alberti.api.options import ModelOrPredictor, output_file, split_options
 from alberti.data import Example, ReadOptions, Source
 from alberti.engine import Predictor
-from alberti.engine.frames import frame_maker
-from alberti.engine.tables import answer_records, write_answers
+from alberti.engine.frames import answer_frame
+from alberti.engine.tables import write_answers
 from alberti.files import File
 from alberti.options import warn_of_unused
 from alberti.tasks import Answer, AnswerOptions
@@ -74,9 +74,8 @@ def predict_frame(
     `frame` is a table or a column of pandas or polars, or an Arrow table. A pandas result has the
     same index, so that `frame.join` adds it to the rows.
     """
-    make = frame_maker(frame)
     predictor, reading, wanted = _prepared(model, top_k, min_score, options)
-    return make(answer_records(predictor, frame, reading, wanted, explain=explain))
+    return answer_frame(predictor, frame, reading, wanted, explain=explain)
 
 
 def predict_to_file(

@@ -12,8 +12,8 @@ from alberti.data import Expected, ReadOptions, open_inputs
 from alberti.data.formats.decoding import decoded
 from alberti.data.formats.streams import open_bytes
 from alberti.errors import DataError
+from alberti.listing import is_glob, is_table, list_files
 from alberti.options import changed, warn_of_unused
-from alberti.shards.listing import is_glob, is_table, list_files
 
 log = logging.getLogger("alberti")
 

@@ -12,6 +12,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from alberti.batches.parquet import write_parquet
+from alberti.batches.stream import common_type
 from alberti.data.values import FORMULA, cell_text, parse_number, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
 from alberti.files import atomic_file, read_apart
@@ -148,7 +150,7 @@ def _excel_holds(value: Any) -> bool:
 def _parquet(path: Path, header: list[str], rows: Iterator[Any], fixed: Sequence[Any]) -> None:
     # Parquet wants each column's type before the first row, but the last row may change it.
     # So batches wait in a private temporary file until all have been seen.
-    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    arrow = require("pyarrow", "tables")
     types, batches = [arrow.null()] * (len(header) - len(fixed)), 0
     with tempfile.TemporaryFile() as spool:
         while batch := list(itertools.islice(rows, _BATCH)):
@@ -159,10 +161,8 @@ def _parquet(path: Path, header: list[str], rows: Iterator[Any], fixed: Sequence
         spool.seek(0)
         schema = arrow.schema(zip(header, [*types, *fixed], strict=True))
         are_texts = [kind == arrow.string() for kind in schema.types]
-        with parquet.ParquetWriter(path, schema) as writer:
-            for _ in range(batches):
-                columns = [*map(_stored, pickle.load(spool), are_texts)]
-                writer.write_table(arrow.table(columns, schema=schema))
+        stored = ([*map(_stored, pickle.load(spool), are_texts)] for _ in range(batches))
+        write_parquet(path, schema, (arrow.table(each, schema=schema) for each in stored))
 
 
 def _stored(values: list[Any], as_text: bool = False) -> list[Any]:
@@ -175,8 +175,6 @@ def _stored(values: list[Any], as_text: bool = False) -> list[Any]:
 def _wider_type(arrow: Any, kind: Any, values: list[Any]) -> Any:
     """A type that holds both what `kind` holds and these values; text, if no other does."""
     try:
-        schemas = [arrow.schema([("", each)]) for each in (kind, arrow.array(_stored(values)).type)]
-        wider = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
+        return common_type([kind, arrow.array(_stored(values)).type])
     except (arrow.ArrowException, OverflowError, TypeError, ValueError):
         return arrow.string()
-    return arrow.string() if "struct<>" in str(wider) else wider  # Parquet has no empty struct

@@ -1,20 +1,21 @@
-"""Arrow batches in, and the same batches with their answers out."""
+"""Arrow batches in, and the same rows with their answers out."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from dataclasses import is_dataclass
+from itertools import islice, tee
+from types import UnionType
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from alberti.data import Example, Inputs, ReadOptions
+from alberti.batches.stream import batch_reader, gathered
+from alberti.data import Example, Inputs, LabelKind, ReadOptions
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import SHOWN_ROWS
 from alberti.data.write import distinct
-from alberti.engine.columns import answer_names, answer_schema
 from alberti.errors import DataError, require
-from alberti.tasks import AnswerOptions
+from alberti.tasks import Answer, AnswerOptions
 from alberti.tasks.lengths import LengthReport
 
 if TYPE_CHECKING:
@@ -27,8 +28,25 @@ CALL_ROWS, CALL_BYTES, CALL_OUTPUTS = 32_768, 8 << 20, 2 << 20
 STALE_NOTES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
 
 
+class Stretch(NamedTuple):
+    """Consecutive rows of the input."""
+
+    table: Any
+    texts: list[Any]  # one array of large strings, or two for pairs
+    first_row: int
+
+    def examples(self, places: np.ndarray) -> list[Example]:
+        columns = [texts.take(places).to_pylist() for texts in self.texts]
+        rows = zip((self.first_row + places).tolist(), *columns, strict=True)
+        return [Example(*texts, row=row) for row, *texts in rows]
+
+
 class ArrowAnswers:
-    """The answers to `inputs`, which hold the same rows as the Arrow `reader`."""
+    """The answers to `inputs`, which hold the same rows as the Arrow `reader`.
+
+    Where each text is a cell as it stands, it `reads_columns` and leaves the rows of `inputs`
+    unread. The native engine then reads Arrow's buffers in place, and fills the answer columns.
+    """
 
     def __init__(
         self,
@@ -46,15 +64,21 @@ class ArrowAnswers:
         is_pair = len(inputs.text_positions or reading.text_columns) == 2
         self._fields = answer_schema(predictor.blank_answer(options, is_pair, explain=explain))
         own = reader.schema
-        titles = distinct([*own.names, *answer_names(self._fields.names, inputs.header)])
+        added = answer_names(self._fields.names, [*own.names, *inputs.header])
+        titles = distinct([*own.names, *added])
         notes = {key: note for key, note in (own.metadata or {}).items() if key not in STALE_NOTES}
         self.schema = arrow.schema(map(arrow.Field.with_name, [*own, *self._fields], titles), notes)
+        # A text at a path into a cell has no column in Arrow, and options are more than texts.
+        self.reads_columns = (
+            inputs.is_verbatim
+            and predictor.task.expected().kind != LabelKind.OPTION
+            and all(_has_strings(own, at, inputs.header[at]) for at in inputs.text_positions)
+        )
 
-    def batches(self) -> Iterator[Any]:
-        """Yield batches of the input rows, with the answer columns added."""
+    def tables(self) -> Iterator[Any]:
+        """Yield the input rows a table at a time, with the answer columns added."""
         for own, answers in self._answered():
-            table = self._arrow.table([*own.columns, *answers.columns], schema=self.schema)
-            yield from table.to_batches()
+            yield self._arrow.table([*own.columns, *answers.columns], schema=self.schema)
 
     def beside(self, whole: Any) -> Any:
         """Add the answer columns to `whole`, the reader's batch or table, without copying it."""
@@ -65,99 +89,123 @@ class ArrowAnswers:
         return type(whole).from_arrays([*whole.columns, *added], schema=self.schema)
 
     def _answered(self) -> Iterator[tuple[Any, Any]]:
-        """Stretches of the input, each with a batch of its answers."""
-        types, positions = self._reader.schema.types, self._inputs.text_positions
-        # A position past the last column is that of a path into a cell.
-        are_strings = all(at < len(types) and _is_string(types[at]) for at in positions)
-        in_c = self._predictor.answers_in_c and not self._explain
-        if in_c and self._inputs.is_verbatim and are_strings:
+        """Tables of input rows, each with a batch of its answers."""
+        if not self.reads_columns:
+            return self._in_python(self._pieces(PYTHON_ROWS), (e for e, _ in self._inputs))
+        if self._predictor.answers_in_c and not self._explain:
             rows = min(CALL_ROWS, CALL_OUTPUTS // self._predictor.width + 1)
-            return self._from_buffers(gathered(self._pieces(rows), CALL_BYTES, rows))
-        return self._from_rows(self._pieces(PYTHON_ROWS))
+            tables = gathered(self._pieces(rows), CALL_BYTES, rows)
+            return self._in_c(_read_ahead(self._stretches(tables)))
+        ahead, behind = tee(self._stretches(self._pieces(PYTHON_ROWS)))
+        examples = (e for each in ahead for e in each.examples(np.arange(len(each.table))))
+        return self._in_python((each.table for each in behind), examples)
 
     def _pieces(self, rows: int) -> Iterator[Any]:
-        return (b.slice(at, rows) for b in self._reader for at in range(0, len(b), rows))
+        for batch in self._reader:
+            table = self._arrow.Table.from_batches([batch])
+            yield from (table.slice(at, rows) for at in range(0, len(table), rows))
 
-    def _from_rows(self, pieces: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-        examples = (example for example, _ in self._inputs)
-        found = self._predictor.answers(examples, self._options, explain=self._explain)
-        for piece in pieces:
-            yield piece, self._as_batch(answer for _, answer in islice(found, len(piece)))
-        next(found, None)  # The reader gives its last warnings as it ends.
-
-    def _from_buffers(self, tables: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-        """Answer from Arrow's buffers, which C reads in place, with no Python object for a row."""
+    def _stretches(self, tables: Iterator[Any]) -> Iterator[Stretch]:
+        """Take out the texts, with the limit and the warning that the reader of rows has."""
         compute = require("pyarrow.compute", "tables")
-        lengths = LengthReport(self._predictor.task.max_length)
-        empty, first_empty = 0, list[int]()
-
-        def with_texts(table: Any) -> tuple[Any, list[Any], np.ndarray]:
+        row, empty, first_empty = 1, 0, list[int]()
+        for table in tables:
             texts = [_texts(table[at]) for at in self._inputs.text_positions]
-            return table, texts, np.array([*map(compute.utf8_length, texts)])  # [texts, rows]
-
-        for table, texts, sizes in _read_ahead(map(with_texts, tables)):
+            sizes = np.array([*map(compute.binary_length, texts)])  # [texts, rows]
+            if sizes.max() > MAX_TEXT:  # Only then is it worth counting characters.
+                sizes = np.array([*map(compute.utf8_length, texts)])
             if sizes.max() > MAX_TEXT:
                 raise DataError(
-                    f"{self._inputs.name}, row {lengths.total + sizes.max(0).argmax() + 1} has a "
-                    f"text over the limit of {MAX_TEXT:,} characters. Shorten or split it."
+                    f"{self._inputs.name}, row {row + sizes.max(0).argmax()} has a text over the "
+                    f"limit of {MAX_TEXT:,} characters. Shorten or split it."
                 )
-            shown = SHOWN_ROWS + 1 - len(first_empty)
-            numbers = lengths.total + 1 + np.flatnonzero(sizes.min(0) == 0)
-            empty, first_empty = empty + len(numbers), first_empty + numbers[:shown].tolist()
-            yield table, self._answer_texts(texts, lengths)
+            numbers = row + np.flatnonzero(sizes.min(0) == 0)
+            first_empty += numbers[: SHOWN_ROWS + 1 - len(first_empty)].tolist()
+            yield Stretch(table, texts, row)
+            row, empty = row + len(table), empty + len(numbers)
         self._inputs.warn_of_empty(empty, first_empty)
+
+    def _in_python(
+        self, tables: Iterator[Any], examples: Iterator[Example]
+    ) -> Iterator[tuple[Any, Any]]:
+        found = self._predictor.answers(examples, self._options, explain=self._explain)
+        for table in tables:
+            yield table, self._as_batch(answer for _, answer in islice(found, len(table)))
+        next(found, None)  # The last warnings come as the stream ends.
+
+    def _in_c(self, stretches: Iterator[Stretch]) -> Iterator[tuple[Any, Any]]:
+        predictor, lengths = self._predictor, LengthReport(self._predictor.task.max_length)
+        for stretch in stretches:
+            count = len(stretch.table)
+            found, skipped = predictor.answer_columns(stretch.texts, self._options, self._fields)
+            if found.unknown and not lengths.total:
+                predictor.check_vocabulary(stretch.examples(np.arange(min(count, PYTHON_ROWS))))
+            lengths.count(found.sizes, found.truncated, found.windowed)
+            answers = found.answers
+            if len(skipped):  # Python tokenizes the few texts that C's tables do not settle.
+                rest = predictor.answer_batch(stretch.examples(skipped), self._options)
+                lengths.count((), rest.truncated, rest.windowed)
+                order = np.arange(count)
+                order[skipped] = count + np.arange(len(skipped))
+                both = self._arrow.Table.from_batches([answers, self._as_batch(rest.answers)])
+                [answers] = both.take(order).combine_chunks().to_batches()
+            yield stretch.table, answers
         lengths.warn()
-
-    def _answer_texts(self, texts: Sequence[Any], lengths: LengthReport) -> Any:
-        def examples(places: np.ndarray) -> list[Example]:
-            return [*map(Example, *(column.take(places).to_pylist() for column in texts))]
-
-        predictor, count = self._predictor, len(texts[0])
-        found, skipped = predictor.answer_columns(texts, self._options, self._fields)
-        if found.unknown and not lengths.total:
-            predictor.check_vocabulary(examples(np.arange(min(count, PYTHON_ROWS))))
-        lengths.count(found.sizes, found.truncated, found.windowed)
-        if not len(skipped):
-            return found.answers
-        # Python tokenises the few texts that C's tables do not settle.
-        rest = predictor.answer_batch(examples(skipped), self._options)
-        lengths.count((), rest.truncated, rest.windowed)
-        order = np.arange(count)
-        order[skipped] = count + np.arange(len(skipped))
-        both = self._arrow.Table.from_batches([found.answers, self._as_batch(rest.answers)])
-        [merged] = both.take(order).combine_chunks().to_batches()
-        return merged
 
     def _as_batch(self, answers: Iterable[Any]) -> Any:
         records = [answer.to_dict() for answer in answers]
         return self._arrow.RecordBatch.from_pylist(records, self._fields)
 
 
-def batch_reader(source: Any) -> Any:
-    """A table's `arrow` as a reader of batches, or None if Arrow cannot hold it."""
+def with_answers(
+    predictor: "Predictor",
+    batch: Any,
+    reading: ReadOptions,
+    options: AnswerOptions,
+    *,
+    explain: bool,
+) -> Any:
+    """A user's batch or table, with the answer columns added."""
     arrow = require("pyarrow", "tables")
-    if source is None or isinstance(source, arrow.RecordBatchReader):
-        return source
-    # A column of pandas may hold any mixture of objects, and two may share a name.
-    with suppress(arrow.ArrowException, OverflowError, TypeError, ValueError):
-        return arrow.table(
-            source.to_arrow() if hasattr(type(source), "to_arrow") else source
-        ).to_reader()
-    return None
+    if not isinstance(batch, arrow.RecordBatch | arrow.Table):
+        raise DataError(
+            f"Give an Arrow RecordBatch or Table, not a {type(batch).__name__}. For pandas or "
+            "polars, use alberti.predict_frame."
+        )
+    try:
+        batch.validate(full=True)
+    except arrow.ArrowInvalid as error:
+        raise DataError(f"The batch is damaged: {error}. Mend or drop that value.") from error
+    with predictor.task.open(batch, reading) as inputs:
+        if not (reader := batch_reader(inputs.arrow)):
+            raise DataError("The batch does not have one input a row. Use alberti.predict.")
+        found = ArrowAnswers(predictor, inputs, reader, reading, options, explain=explain)
+        return found.beside(batch)
 
 
-def gathered(batches: Iterable[Any], most_bytes: int, most_rows: float = np.inf) -> Iterator[Any]:
-    """Tables of consecutive batches. Each ends as it reaches either limit."""
+def answer_names(fields: Sequence[str], header: Sequence[str]) -> list[str]:
+    """The names of the answer columns. If one clashes with the `header`, all get a prefix."""
+    taken = {name.strip().casefold() for name in header}
+    prefix = "predicted_" if taken.intersection(fields) else ""
+    return [prefix + name for name in fields]
+
+
+def answer_schema(answer: Answer) -> Any:
+    """The Arrow schema of an answer, from its type hints, so that empty columns have types too."""
     arrow = require("pyarrow", "tables")
-    group, size, rows = [], 0, 0
-    for batch in batches:
-        group.append(batch)
-        size, rows = size + batch.nbytes, rows + len(batch)
-        if size >= most_bytes or rows >= most_rows:
-            yield arrow.Table.from_batches(group)
-            group, size, rows = [], 0, 0
-    if group:
-        yield arrow.Table.from_batches(group)
+    scalars = {str: arrow.string(), int: arrow.int64(), float: arrow.float64()}
+
+    def arrow_type(hint: Any) -> Any:
+        if get_origin(hint) is UnionType:  # with None
+            return arrow_type(get_args(hint)[0])
+        if get_origin(hint) in (list, tuple):
+            return arrow.list_(arrow_type(get_args(hint)[0]))
+        if is_dataclass(hint):
+            return arrow.struct({name: arrow_type(h) for name, h in get_type_hints(hint).items()})
+        return arrow.bool_() if hint is bool else scalars[hint]
+
+    hints = get_type_hints(type(answer))
+    return arrow.schema({name: arrow_type(hints[name]) for name in answer.to_dict()})
 
 
 def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
@@ -169,8 +217,11 @@ def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
             yield item
 
 
-def _is_string(kind: Any) -> bool:
-    types = require("pyarrow.types", "tables")
+def _has_strings(schema: Any, position: int, name: str) -> bool:
+    """Whether the only column of that name is at that position, and holds strings."""
+    if [at for at, own in enumerate(schema.names) if own.strip() == name] != [position]:
+        return False
+    types, kind = require("pyarrow.types", "tables"), schema.types[position]
     kind = kind.value_type if types.is_dictionary(kind) else kind
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 

@@ -1,12 +1,30 @@
-"""Results as a data frame of the caller's own library, which is therefore never imported."""
+"""A data frame in, and a frame of its answers out. The frame's library is never imported."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from alberti.data import ReadOptions
+from alberti.engine.predictor import Predictor
 from alberti.errors import DataError
+from alberti.tasks import AnswerOptions
 
 
-def frame_maker(source: Any) -> Callable[[Sequence[Mapping[str, Any]]], Any]:
+def answer_frame(
+    predictor: Predictor, frame: Any, reading: ReadOptions, wanted: AnswerOptions, *, explain: bool
+) -> Any:
+    make = _frame_maker(frame)
+    with predictor.task.open(frame, reading) as inputs:
+        found = predictor.answers((example for example, _ in inputs), wanted, explain=explain)
+        records = [answer.to_dict() for _, answer in found]
+    if len(records) != len(frame):
+        raise DataError(
+            f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
+            "do not fit its rows. Use alberti.predict."
+        )
+    return make(records or [predictor.blank_answer(wanted, explain=explain).to_dict()])
+
+
+def _frame_maker(source: Any) -> Callable[[Sequence[Mapping[str, Any]]], Any]:
     """A function that makes a frame from one record for each of the source's rows.
 
     For a source with no rows, one record gives the columns and their types.

@@ -17,7 +17,7 @@ from alberti.checkpoint.order import read_for
 from alberti.data import Example, ReadOptions
 from alberti.data.formats.objects import column_values
 from alberti.engine.answerer import Answerer, Row, as_example
-from alberti.engine.arrow import ArrowAnswers, batch_reader
+from alberti.engine.arrow import with_answers
 from alberti.engine.choice import check_supported, choose_device
 from alberti.engine.chunks import chunks
 from alberti.engine.interface import Answered, Unsupported
@@ -26,7 +26,7 @@ from alberti.engine.native.sections import write_sections
 from alberti.engine.native.task_sections import task_sections
 from alberti.engine.options import LoadOptions
 from alberti.engine.pickling import Files, model_files, received, unpacked, write_files
-from alberti.errors import DataError, UsageError, require
+from alberti.errors import DataError, UsageError
 from alberti.tasks import AnswerOptions, Item, explanation, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
@@ -139,24 +139,10 @@ class Predictor:
         `text_columns` names the text, or the two of a pair. Without it, they are found as in a
         file. The added types are fixed, so a batch with no rows gives the schema of the result.
         """
-        arrow = require("pyarrow", "tables")
-        if not isinstance(batch, arrow.RecordBatch | arrow.Table):
-            raise DataError(
-                f"Give an Arrow RecordBatch or Table, not a {type(batch).__name__}. For pandas or "
-                "polars, use alberti.predict_frame."
-            )
-        try:
-            batch.validate(full=True)
-        except arrow.ArrowInvalid as error:
-            raise DataError(f"The batch is damaged: {error}. Mend or drop that value.") from error
         names = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
         reading, options = ReadOptions(text_columns=names), AnswerOptions(top_k, min_score)
         self.task.warn_of_ignored(options)
-        with self.task.open(batch, reading) as inputs:
-            if not (reader := batch_reader(inputs.arrow)):
-                raise DataError("The batch does not have one input a row. Use alberti.predict.")
-            found = ArrowAnswers(self, inputs, reader, reading, options, explain=explain)
-            return found.beside(batch)
+        return with_answers(self, batch, reading, options, explain=explain)
 
     def logits(self, inputs: Iterable[Any]) -> Any:
         """Raw outputs, `[texts, labels]`. Where their shape varies by text, a list of arrays."""

@@ -1,4 +1,4 @@
-"""A table in, and a table of answers out: a data frame or a file."""
+"""A table in, and a file of its rows with their answers out."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -6,29 +6,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from alberti.batches.parquet import write_parquet
+from alberti.batches.stream import Batches, batch_reader
 from alberti.data import Example, Inputs, ReadOptions, Source, write_rows
 from alberti.data.table import peek
-from alberti.engine.arrow import ArrowAnswers, batch_reader
-from alberti.engine.columns import answer_names, answer_schema
-from alberti.engine.parquet import write_batches
+from alberti.engine.arrow import ArrowAnswers, answer_names, answer_schema
 from alberti.engine.predictor import Predictor
-from alberti.errors import DataError
+from alberti.files import atomic_file
 from alberti.tasks import Answer, AnswerOptions
-
-
-def answer_records(
-    predictor: Predictor, frame: Any, reading: ReadOptions, wanted: AnswerOptions, *, explain: bool
-) -> list[dict[str, Any]]:
-    """The answer to each row of a frame, as a dict. An empty frame gets one, for its columns."""
-    with predictor.task.open(frame, reading) as inputs:
-        found = predictor.answers((example for example, _ in inputs), wanted, explain=explain)
-        records = [answer.to_dict() for _, answer in found]
-    if len(records) != len(frame):
-        raise DataError(
-            f"The frame's {len(frame):,} rows were read as {len(records):,} inputs, so the answers "
-            "do not fit its rows. Use alberti.predict."
-        )
-    return records or [predictor.blank_answer(wanted, explain=explain).to_dict()]
 
 
 def write_answers(
@@ -46,7 +31,11 @@ def write_answers(
         is_parquet = path.suffix.lower() == ".parquet"
         if is_parquet and (reader := batch_reader(inputs.arrow)):
             found = ArrowAnswers(predictor, inputs, reader, reading, wanted, explain=explain)
-            return write_batches(path, found.schema, found.batches())
+            # If rows must be read anyway, batches only serve to keep the types that a file stores.
+            is_inferred = isinstance(inputs.arrow, Batches) and inputs.arrow.is_inferred
+            if found.reads_columns or not is_inferred:
+                with atomic_file(path) as partial:
+                    return write_parquet(partial, found.schema, found.tables())
         first, rows = peek(_answered(predictor, inputs, wanted, explain=explain), 1)
         sample = first[0][1] if first else predictor.blank_answer(wanted, explain=explain)
         names = answer_names([*sample.to_dict()], inputs.header)

@@ -17,19 +17,18 @@ from alberti.data.formats.streams import open_bytes
 from alberti.data.table import Table, numbered, warn
 from alberti.data.values import at_path, listed
 from alberti.errors import DataError
-from alberti.shards.listing import is_glob, is_table, list_files
+from alberti.listing import holds_tables, is_glob, is_notice, is_table, list_files
 
 _ROLES = dict.fromkeys(["label", "labels", "lbl", "y", "categories", "intents"], "label")
 _ROLES |= {"tags": "tags", "out": "tags"}
 _FILLERS = {*_ROLES, *words("text texts sentences words data x in seq src txt csv")}
 _BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
 _RACE = (".txt", ".json")
-_LITTER = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def folder_table(folder: Path, encoding: str | None) -> Table | None:
     """None if its files are tables themselves."""
-    name, files = folder.resolve().name, _files(folder)
+    name, files = folder.resolve().name, sorted(list_files(folder).files)
     records: Iterator[Any] | None = None
     if passages := _race_files(folder, files):
         records = (_race_record(*file) for file in _contents(folder, passages, encoding))
@@ -54,7 +53,7 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
         if table := _aligned_table(folder, groups[0], encoding):
             return table
 
-    if _holds_tables(files):
+    if holds_tables(files):
         return None
     documents = _without_loose_files(files)
     if deep := next((path for path in documents if len(path.parts) > 2), None):
@@ -82,7 +81,7 @@ def texts_beside_labels(path: Path, encoding: str | None) -> Table | None:
 def _aligned(files: list[Path]) -> list[dict[str, Path]]:
     """Files that match line by line, as `train_text.txt` and `train_labels.txt`, or ATIS's, do."""
     files = [path for path in files if path.suffix == ".csv" or not is_table(path)]
-    found = {path: {*words(path.name)} for path in files if not _is_notice(path)}
+    found = {path: {*words(path.name)} for path in files if not is_notice(path)}
     texts = {path: own - _FILLERS for path, own in found.items() if own.isdisjoint(_ROLES)}
     groups: dict[Path, dict[str, Path]] = {}
     for path in sorted(found.keys() - texts.keys()):
@@ -94,10 +93,6 @@ def _aligned(files: list[Path]) -> list[dict[str, Path]]:
             role = _ROLES[min(found[path] & _ROLES.keys())]
             groups.setdefault(beside[0], {"text": beside[0]})[role] = path
     return [*groups.values()]
-
-
-def _is_notice(path: Path) -> bool:
-    return path.name.upper().startswith(("README", "LICEN"))
 
 
 def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table | None:
@@ -123,19 +118,10 @@ def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -
 
 def files_read(source: Path) -> list[Path]:
     """The files from which a folder or a glob takes its rows."""
-    if is_glob(source) or _holds_tables(files := _files(source)):
-        root, shards = list_files(source)
-        return [root / path for path in shards]
-    return [source / path for path in _race_files(source, files) or _without_loose_files(files)]
-
-
-def _holds_tables(files: list[Path]) -> bool:
-    return any(map(is_table, _without_loose_files([p for p in files if str(p)[0] != "_"])))
-
-
-def _files(folder: Path) -> list[Path]:
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted(p for p in found if not any(part.startswith(_LITTER) for part in p.parts))
+    root, files = list_files(source)
+    if not (is_glob(source) or holds_tables(files)):
+        files = _race_files(root, files) or _without_loose_files(files)
+    return [root / path for path in files]
 
 
 def _without_loose_files(files: list[Path]) -> list[Path]:
@@ -144,7 +130,7 @@ def _without_loose_files(files: list[Path]) -> list[Path]:
 
 
 def _race_files(folder: Path, files: list[Path]) -> list[Path]:
-    passages = [path for path in files if not _is_notice(path)]
+    passages = [path for path in files if not is_notice(path)]
     try:
         first = next(_contents(folder, [p for p in passages[:1] if p.suffix in _RACE], None), None)
         if not first or not set(RACE_KEYS) <= _race_record(*first).keys():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from alberti.batches.stream import Batches
 from alberti.data.formats.objects import arrow_rows, class_names
 from alberti.data.formats.streams import CHUNK, ByteStream, naming_damage
 from alberti.data.limits import FREE_REPETITION, check_expansion
@@ -11,10 +12,9 @@ from alberti.data.options import Request
 from alberti.data.table import Table, numbered
 from alberti.data.values import at_path
 from alberti.errors import require
-from alberti.shards.batches import BATCH_ROWS
 
 ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"  # how each begins
-BATCH_BYTES = 1 << 20
+BATCH_ROWS, BATCH_BYTES = 4096, 1 << 20
 
 
 def parquet_table(stream: ByteStream, request: Request) -> Table:
@@ -22,13 +22,17 @@ def parquet_table(stream: ByteStream, request: Request) -> Table:
     file, size = stream.seekable()
     with naming_damage(stream.name, "Parquet"):
         reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
+        schema = reader.schema_arrow
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
         check_expansion(stream.name, size, sum(group.total_byte_size for group in groups))
+
+    def read() -> Iterable[Any]:
         # Only reading shows a row's size, since a dictionary can repeat one long text in all.
         first = next(reader.iter_batches(16, use_threads=False), None)
         rows = len(first) * BATCH_BYTES // (first.nbytes + 1) if first else BATCH_ROWS
-        read = partial(reader.iter_batches, min(rows + 1, BATCH_ROWS), use_threads=False)
-        return _table(stream.name, "Parquet", size, reader.schema_arrow, read)
+        return reader.iter_batches(min(rows + 1, BATCH_ROWS), use_threads=False)
+
+    return _table(stream.name, "Parquet", size, schema, read)
 
 
 def arrow_table(stream: ByteStream, request: Request) -> Table:
@@ -39,8 +43,7 @@ def arrow_table(stream: ByteStream, request: Request) -> Table:
     with naming_damage(stream.name, "Arrow"):
         if stream.head.startswith(ARROW_FILE):
             reader = arrow.ipc.open_file(source)
-            numbers = range(reader.num_record_batches)
-            read = partial(map, reader.get_batch, numbers)
+            read = partial(map, reader.get_batch, range(reader.num_record_batches))
             return _table(stream.name, "Arrow", size, reader.schema, read)
 
         def from_start() -> Any:
@@ -61,5 +64,5 @@ def _table(name: str, kind: str, size: int, schema: Any, read: Callable[[], Iter
     notes = (schema.metadata or {}).get(b"huggingface", b"").decode()
     classes = class_names(at_path(notes, "info.features") or {})
     rows, header = numbered(arrow_rows(batches(256))), tuple(map(str.strip, schema.names))
-    again = require("pyarrow", "tables").RecordBatchReader.from_batches(schema, batches(BATCH_ROWS))
-    return Table(name, kind.lower(), rows, header, class_names=classes, arrow=again)
+    arrow = Batches([schema], batches(BATCH_ROWS))
+    return Table(name, kind.lower(), rows, header, class_names=classes, arrow=arrow)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from alberti.batches.json_lines import json_batches
 from alberti.data.formats import conll, delimited, documents, lines, objects, parquet, workbook
 from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.folders import files_read, folder_table, texts_beside_labels
@@ -18,8 +19,8 @@ from alberti.data.options import FORMATS, Request, Source
 from alberti.data.table import Table
 from alberti.errors import DataError
 from alberti.files import File
+from alberti.listing import is_glob
 from alberti.options import changed, warn_of_unused
-from alberti.shards.listing import is_glob
 
 _TEXT_FORMATS = {
     None: delimited.delimited_table,  # It finds the separator, or reads plain lines.
@@ -76,10 +77,9 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
             table = documents.dict_table("a dict", source, options.key)
         elif not isinstance(source, str | os.PathLike):
             table = objects.object_table(source)
-        elif source != "-" and source and os.path.isdir(source):  # noqa: PTH112 (is_dir can raise)
-            table = folder_table(Path(source), options.encoding) or _sharded(source, request)
-        elif is_glob(source):
-            table = _sharded(source, request)
+        elif is_glob(source) or (source != "-" and os.path.isdir(source)):  # noqa: PTH112
+            texts = None if is_glob(source) else folder_table(Path(source), options.encoding)
+            table = texts or sharded_table(Path(source), partial(_open_file, request), request)
         else:
             may_be_texts = request.labelled and not options.format
             beside = texts_beside_labels(Path(source), options.encoding) if may_be_texts else None
@@ -90,10 +90,6 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
         yield table
 
 
-def _sharded(source: File, request: Request) -> Table:
-    return sharded_table(Path(source), partial(_open_file, request), labelled=request.labelled)
-
-
 @contextmanager
 def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
     with open_bytes(path, name, live=not request.labelled) as stream:
@@ -102,8 +98,11 @@ def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
             yield _BINARY_FORMATS[chosen](stream, request)
             return
         with decoded(stream, request.options.encoding) as text:
-            read = _TEXT_FORMATS[chosen or _text_format(text, request)]
-            yield replace(read(text, request), encoding=lambda: text.encoding)
+            table = _TEXT_FORMATS[chosen or _text_format(text, request)](text, request)
+            is_json = table.format == "jsonl" and text.encoding == "utf-8"
+            if is_json and path != "-" and Path(path).is_file():  # A pipe cannot be read twice.
+                table = replace(table, arrow=json_batches(Path(path), stream.is_gzip))
+            yield replace(table, encoding=lambda: text.encoding)
 
 
 def reads_file(source: Source | None, path: Path) -> bool:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from alberti.checkpoint.contents import WORK
+from alberti.checkpoint.ownership import has_run, own_files
 from alberti.errors import DataError
 
 log = logging.getLogger("alberti")
@@ -22,8 +24,11 @@ _TABLE = re.compile(
 )
 # What Spark and Hugging Face's `datasets` keep beside a table's files.
 _BOOKKEEPING = re.compile(r"_[^=]*|(state|dataset_(info|infos|dict))\.json|cache-.*\.arrow")
+_HIDDEN = (".", "__MACOSX", "Thumbs.db", "desktop.ini")  # how such names begin
 _TRANSACTION_LOGS = ("_delta_log", ".hoodie", "metadata/*.metadata.json")
 _SPLIT = re.compile(r"(?<![a-z])(train|test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
+# What varies among the paths of one table: all below a partition, a UUID, a number, compression.
+_VARYING = re.compile(r"=[^/]*/.*|[0-9a-f-]{20,}|[0-9]+|\.gz$")
 _INT32 = re.compile(r"0|-?[1-9][0-9]{0,8}")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -34,7 +39,7 @@ class Listing(NamedTuple):
 
 
 def list_files(source: Path) -> Listing:
-    """Hidden files are left out, and so is the bookkeeping beside tables."""
+    """Hidden files are left out, as are our own models and runs, and what lies beside tables."""
     root = _root(source)
     pattern = str(source.relative_to(root))
     matches = [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
@@ -42,8 +47,8 @@ def list_files(source: Path) -> Listing:
     inside = (Path(folder, name) for folder, _, names in walked for name in names)
     found = {path for path in (*matches, *inside) if path.is_file()}
     files = [path.relative_to(root) for path in found]
-    files = [path for path in files if not _is_hidden(path)]
-    if any(map(is_table, files)):
+    files = _without_outputs(root, [path for path in files if not _is_hidden(path)])
+    if holds_tables(files):
         files = [path for path in files if not _is_bookkeeping(path)]
     return Listing(root, sorted(files, key=_natural_order))
 
@@ -51,14 +56,15 @@ def list_files(source: Path) -> Listing:
 def list_tables(source: Path, *, labelled: bool) -> Listing:
     """The shards of one table. A glob says which belong together, and a folder is checked."""
     root, listed = list_files(source)
-    listed = [path for path in listed if not path.name.upper().startswith(("README", "LICEN"))]
-    if not (files := [*filter(is_table, listed)] or listed):
+    listed = [path for path in listed if not is_notice(path)]
+    files = [path for path in listed if is_table(path) and not _is_bookkeeping(path)] or listed
+    if not files:
         raise DataError(f"No file of data matches {source}. Check the name and the folder.")
     others = sorted(set(listed) - set(files))
     if source == root:
         _check_one_table(root, files if len(others) <= len(files) else files + others, labelled)
     if others:
-        log.warning(f"{source}: left out {len(others):,} that are not tables, as {others[0]}.")
+        log.warning(f"{source}: left out {len(others):,} that are not tables, such as {others[0]}.")
     return Listing(root, files)
 
 
@@ -73,6 +79,18 @@ def would_list(source: Path, new: Path) -> bool:
     return any(map(is_table, list_files(source).files))
 
 
+def holds_tables(files: Sequence[Path]) -> bool:
+    """Whether these are the files of a table, and not folders of texts with a table beside them."""
+    files = [path for path in files if not (is_notice(path) or _is_bookkeeping(path))]
+    in_folders = [path for path in files if len(path.parts) > 1]
+    return any(map(is_table, in_folders or files)) or sum(map(is_table, files)) > len(in_folders)
+
+
+def are_named_alike(files: Sequence[Path]) -> bool:
+    """Whether the paths differ only as those of one table do."""
+    return len({_VARYING.sub("", path.as_posix()) for path in files}) == 1
+
+
 def is_glob(source: str | os.PathLike[str]) -> bool:
     """A file that really has such a name is no glob."""
     return glob.has_magic(os.fspath(source)) and not os.path.lexists(source)
@@ -80,6 +98,10 @@ def is_glob(source: str | os.PathLike[str]) -> bool:
 
 def is_table(path: Path) -> bool:
     return bool(_TABLE.fullmatch(path.name))
+
+
+def is_notice(path: Path) -> bool:
+    return path.name.upper().startswith(("README", "LICEN"))
 
 
 def partitions(files: list[Path]) -> dict[str, list[str | int | None]]:
@@ -99,7 +121,15 @@ def _root(source: Path) -> Path:
 
 
 def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
+    return any(part.startswith(_HIDDEN) for part in path.parts)
+
+
+def _without_outputs(root: Path, files: list[Path]) -> list[Path]:
+    """Leave out what Alberti wrote under the root. A user's file in a model's folder stays."""
+    folders = {folder for path in files for folder in path.parents}
+    ours = {path.relative_to(root) for folder in folders for path in own_files(root / folder)}
+    runs = {folder for folder in folders if folder.name == WORK and has_run(root / folder)}
+    return [path for path in files if path not in ours and runs.isdisjoint(path.parents)]
 
 
 def _is_bookkeeping(path: Path) -> bool:
