@@ -15,10 +15,10 @@ from typing import Any, Self
 import numpy as np
 
 import alberti
-from alberti.checkpoint.contents import MODEL
 from alberti.checkpoint.output import output_folder
 from alberti.data import Example
 from alberti.engine import Predictor
+from alberti.engine.pickling import ModelSource, model_files, write_files
 from alberti.errors import DataError, UsageError
 
 try:
@@ -53,8 +53,8 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
     takes any of the others, as in `{"schedule": "cosine"}`. With `int8`, the model is quantized.
     With `build`, it is the model of `alberti.build`, whose settings `options` may then hold.
 
-    After `fit`, `classes_` has the labels, `model_files_` the model, which so goes into a pickle,
-    and `validation_scores_` the scores on the rows that `fit` held out. If `X` had named columns,
+    After `fit`, `classes_` has the labels, `model_files_` the files that a pickle holds, and
+    `validation_scores_` the scores on the rows that `fit` held out. If `X` had named columns,
     `feature_names_in_` has them, and a later frame must have the same ones in the same order.
     """
 
@@ -108,7 +108,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
             if self.int8 and not self.build:
                 folder = Path(scratch, "int8")
                 alberti.quantize(result.output, examples, folder, threads=self.threads)
-            files = {path.name: path.read_bytes() for path in MODEL.paths(folder) if path.is_file()}
+            files = model_files(folder)
         self.classes_, self.model_files_, self.validation_scores_ = classes, files, result.scores
         self.__dict__.pop("feature_names_in_", None)
         if columns := _column_names(X):
@@ -138,7 +138,7 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
         self._check_fitted()
         folder = Path(output).expanduser()
         with output_folder(folder, overwrite=overwrite) as partial:
-            self._write(partial)
+            write_files(self.model_files_, partial)
         return folder
 
     def __getstate__(self) -> dict[str, Any]:
@@ -160,15 +160,8 @@ class AlbertiClassifier(ClassifierMixin, BaseEstimator):
         given = {name: value for name, value in own.items() if value is not None}
         return (self.options or {}) | given | {"task": "classify", "exact_labels": True}
 
-    def _write(self, folder: Path) -> None:
-        for name, content in self.model_files_.items():
-            (folder / name).write_bytes(content)
-
     def _load(self) -> Predictor:
-        """A predictor reads its weights into memory, and needs the folder no longer."""
-        with tempfile.TemporaryDirectory() as scratch:
-            self._write(Path(scratch))
-            return Predictor(scratch, threads=self.threads)
+        return Predictor(ModelSource(type(self).__name__, self.model_files_), threads=self.threads)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "model_files_"):

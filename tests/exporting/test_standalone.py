@@ -19,6 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 import alberti
 from alberti import checkpoint
 from alberti.exporting import toolchain
+from alberti.exporting.model_bytes import model_bytes
 from alberti.exporting.sources import c_sources
 from alberti.publishing import save_model
 from alberti.text import tokenizer
@@ -189,7 +190,7 @@ def test_a_model_that_c_cannot_run_is_refused(cli, tmp_path, kind, name, reason)
 
 @pytest.mark.parametrize("kind", ["c", "wasm"])
 def test_an_export_that_answers_otherwise_is_not_written(model, tmp_path, monkeypatch, kind):
-    other = alberti.load(model("markup")).to_bytes()
+    other = model_bytes(alberti.load(model("markup")))
     monkeypatch.setattr(alberti.Predictor, "to_bytes", lambda self: other)
     with pytest.raises(alberti.CheckFailed, match="differ from the engine's"):
         alberti.export(model("classify"), tmp_path / "out", format=kind)

@@ -13,6 +13,7 @@ from native.tasks import CASES, assert_same, inputs, loaded, saved
 
 import alberti
 from alberti.errors import DataError, UsageError
+from alberti.exporting.model_bytes import model_bytes
 from alberti.tasks import AnswerOptions
 from alberti.tasks.lengths import LengthReport
 
@@ -98,7 +99,7 @@ def test_a_text_in_an_unknown_script_gets_a_warning(folder, caplog):
 
 def test_a_model_that_c_cannot_answer_has_no_bytes(tmp_path):
     with pytest.raises(UsageError, match="cannot run an fp32 model"):
-        alberti.load(tiny.save(tmp_path / "model", ["a", "b"])).to_bytes()
+        model_bytes(alberti.load(tiny.save(tmp_path / "model", ["a", "b"])))
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs a timer's signal.")

@@ -14,6 +14,7 @@ import pytest
 from native.tasks import CASES, assert_same, inputs, loaded, saved
 from support import ROOT, unavailable
 
+from alberti.exporting.model_bytes import model_bytes
 from alberti.text import Tokenizer
 
 RUNTIME = ROOT / "src/alberti/runtime"
@@ -43,7 +44,7 @@ def stored(tmp_path_factory):
         folder, sections = saved(case, tmp_path_factory.mktemp("case")), Tokenizer.sections
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Tokenizer, "sections", lambda self, complete: sections(self))
-            folder.with_suffix(".alberti").write_bytes(loaded(folder).to_bytes())
+            folder.with_suffix(".alberti").write_bytes(model_bytes(loaded(folder)))
         return folder
 
     return make

@@ -1,11 +1,13 @@
-"""Cutting a stream of inputs into chunks, each of which is one call to an engine."""
+"""Cutting a caller's inputs into chunks, each of which is one call to an engine."""
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from alberti.data import Example
+from alberti.data.formats.objects import column_values
+from alberti.errors import DataError
 
 MAX_ROWS = 1024
 MAX_CHARACTERS = 200_000
@@ -13,6 +15,19 @@ MAX_CHARACTERS = 200_000
 _PAUSE = object()
 
 Input = TypeVar("Input", bound=str | Example)
+
+
+def input_values(inputs: Any) -> Iterable[Any]:
+    """The items of a list, of any other iterable, or of a column of pandas, polars or Arrow."""
+    if type(inputs) is list:
+        return inputs
+    inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
+    if hasattr(inputs, "columns") or hasattr(inputs, "keys") or not isinstance(inputs, Iterable):
+        raise DataError(
+            f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
+            "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
+        )
+    return inputs
 
 
 def chunks(examples: Iterator[Input], *, live: bool = False) -> Iterator[list[Input]]:

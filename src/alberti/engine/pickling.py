@@ -4,18 +4,80 @@ import hashlib
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from alberti import checkpoint
+from alberti.checkpoint import hub
 from alberti.checkpoint.contents import MODEL
 from alberti.errors import ModelError
 
 Files = Mapping[str, bytes]  # by their paths in a model's folder
 
 KEPT_MODELS = 4
-_received: dict[tuple[Any, ...], Any] = {}  # from the oldest to the newest
+_unpickled: dict[tuple[Any, ...], Any] = {}  # from the oldest to the newest
+
+
+@dataclass(eq=False)
+class ModelSource:
+    """Where a loaded model came from, and so what its pickle holds."""
+
+    path: str  # of its folder, which may be on another machine
+    files: Files = field(default_factory=dict)  # only if they are not on this disk
+    hub_id: str | None = None  # with its commit
+
+    def __str__(self) -> str:
+        return self.path
+
+    @cached_property
+    def folder(self) -> Path:
+        """Files that came in a pickle are written out only now, for as long as this lasts."""
+        if not self.files:
+            return Path(self.path)
+        folder = Path(tempfile.mkdtemp(prefix="alberti-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return write_files(self.files, folder)
+
+    def packed(self) -> tuple[str, Files]:
+        """The arguments for `unpickle`. Each worker fetches a model from the hub for itself."""
+        if self.hub_id:
+            return self.hub_id, {}
+        return self.path, self.files or model_files(self.folder)
+
+
+def source_of(model: checkpoint.Model | ModelSource, folder: Path | None) -> ModelSource:
+    """The source of a model that was read from `folder`."""
+    if isinstance(model, ModelSource):
+        return model
+    assert folder
+    is_local, folder = Path(model).expanduser().is_dir(), folder.absolute()
+    return ModelSource(str(folder), hub_id=None if is_local else hub.pinned_name(folder))
+
+
+@contextmanager
+def readable(model: checkpoint.Model | ModelSource) -> Iterator[checkpoint.Model]:
+    """A name to read it by. Nothing stays on disk, since a worker may be killed at any time."""
+    if not isinstance(model, ModelSource):
+        yield model
+        return
+    with tempfile.TemporaryDirectory(prefix="alberti-") as scratch:
+        yield write_files(model.files, Path(scratch))
+
+
+def unpickle(kind: Any, name: str, files: Files, options: dict[str, Any]) -> Any:
+    """Recent models are cached, so a worker loads each only once."""
+    digests = [(path, hashlib.sha256(content).digest()) for path, content in files.items()]
+    key = (name, repr(options), *digests)
+    if (model := _unpickled.get(key)) is None:
+        is_here = not files or _holds(Path(name), files)
+        model = _unpickled[key] = kind(name if is_here else ModelSource(name, files), **options)
+        for old in [*_unpickled][:-KEPT_MODELS]:
+            _unpickled.pop(old, None)
+    return model
 
 
 def model_files(folder: Path) -> Files:
@@ -30,29 +92,6 @@ def write_files(files: Files, folder: Path) -> Path:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
-
-
-def unpacked(files: Files, owner: object) -> Path:
-    """Write the files to a temporary folder that lasts as long as `owner`."""
-    folder = Path(tempfile.mkdtemp(prefix="alberti-"))
-    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
-    return write_files(files, folder)
-
-
-def received(kind: Any, source: str, files: Files, options: dict[str, Any]) -> Any:
-    """Unpickle a model. Recent ones are cached, so a worker loads each only once.
-
-    A model from the hub comes without `files`.
-    """
-    digests = [(name, hashlib.sha256(content).digest()) for name, content in files.items()]
-    key = (source, repr(options), *digests)
-    if (model := _received.get(key)) is None:
-        is_here = not files or _holds(Path(source), files)
-        model = kind(source, **options) if is_here else kind.from_files(source, files, **options)
-        _received[key] = model
-        for old in [*_received][:-KEPT_MODELS]:
-            _received.pop(old, None)
-    return model
 
 
 def _holds(folder: Path, files: Files) -> bool:

@@ -1,32 +1,32 @@
-"""Texts in, answers out."""
+"""Texts in, answers out.
+
+`predict` takes this path: `answers` checks the inputs and cuts them into chunks, `Answerer` answers
+each chunk, in one call into C if it can, and what was too long or unknown is reported on the way.
+`rows` is the same path in Python, for callers that need each input's tokens and raw outputs.
+"""
 
 import logging
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from alberti import checkpoint, machine
-from alberti.checkpoint import Checkpoint, hub
+from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.order import read_for
 from alberti.data import Example, ReadOptions
-from alberti.data.formats.objects import column_values
 from alberti.engine.answerer import Answerer, Row, as_example
 from alberti.engine.arrow import with_answers
-from alberti.engine.choice import check_supported, choose_device
-from alberti.engine.chunks import chunks
-from alberti.engine.interface import Answered, Unsupported
-from alberti.engine.native.model_sections import model_sections
-from alberti.engine.native.sections import write_sections
-from alberti.engine.native.task_sections import task_sections
+from alberti.engine.choice import choose_device
+from alberti.engine.chunks import chunks, input_values
+from alberti.engine.exits import ExitRule
+from alberti.engine.interface import Answered
 from alberti.engine.options import LoadOptions
-from alberti.engine.pickling import Files, model_files, received, unpacked, write_files
-from alberti.errors import DataError, UsageError
+from alberti.engine.pickling import ModelSource, readable, source_of, unpickle
+from alberti.errors import UsageError
 from alberti.tasks import AnswerOptions, Item, explanation, is_assumed, no_head, task_of
 from alberti.tasks.coverage import may_be_unknown, mismatch
 from alberti.tasks.lengths import LengthReport
@@ -45,40 +45,36 @@ class Predictor:
     for a model from the hub, its id and commit.
     """
 
-    def __init__(self, model: checkpoint.Model, **options: Any) -> None:
+    def __init__(self, model: checkpoint.Model | ModelSource, **options: Any) -> None:
         self.name, self.options = str(model), LoadOptions(**options)
-        stored, task_name = read_for(model, self.options.task)
-        device = choose_device(self.options.device, int8=stored.int8)
-        task = task_of(stored, self.name, task_name, **self.options.task_settings)
-        self.task = with_label_names(task, self.options.label_names)
-        self.assumed = is_assumed(self.task, stored, self.options.task)
-        self.width = self.task.head(stored.config).outputs
-        stored = self._as_it_runs(stored)
-        assert stored.folder
-        self.folder, self.threads = stored.folder.absolute(), self.options.cores
+        self.threads = self.options.cores
+        with readable(model) as name:
+            stored, task_name = read_for(name, self.options.task)
+            device = choose_device(self.options.device, int8=stored.int8)
+            task = task_of(stored, self.name, task_name, **self.options.task_settings)
+            self.task = with_label_names(task, self.options.label_names)
+            self.assumed = is_assumed(self.task, stored, self.options.task)
+            self.width = self.task.head(stored.config).outputs
+            stored = self.stored(stored)
+            self._answerer = Answerer(
+                stored, self.task, threads=self.threads, device=device, engine=self.options.engine
+            )
         self.config, self.tokenizer, self.int8 = stored.config, stored.tokenizer, stored.int8
-        self._pinned = None if Path(model).expanduser().is_dir() else hub.pinned_name(self.folder)
-        self._source = str(self.folder)
-        self._files: Files = {}  # only if they came in a pickle
+        self._source, self._network = source_of(model, stored.folder), self._answerer.network
         self._is_compressed = "compression" in stored.history
-        self._answerer = Answerer(
-            stored, self.task, threads=self.threads, device=device, engine=self.options.engine
-        )
-        self._network = self._answerer.network
         del stored  # The engine has its own copy of the weights.
         machine.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        files = {} if self._pinned else self._files or model_files(self.folder)
-        return received, (Predictor, self._pinned or self._source, files, asdict(self.options))
+        return unpickle, (Predictor, *self._source.packed(), asdict(self.options))
 
     def __repr__(self) -> str:
-        return f"Predictor({self._source!r}, task={self.task.name!r}, int8={self.int8})"
+        return f"Predictor({self._source.path!r}, task={self.task.name!r}, int8={self.int8})"
 
-    @cached_property
+    @property
     def folder(self) -> Path:
-        """Where the model's files are. Those of a pickle are written out only when asked for."""
-        return unpacked(self._files, owner=self)
+        """Where the model's files are."""
+        return self._source.folder
 
     @property
     def engine(self) -> str:
@@ -154,22 +150,18 @@ class Predictor:
 
     # The rest is for Alberti's own commands.
 
-    @classmethod
-    def from_files(cls, source: str, files: Files, **options: Any) -> Self:
-        """Load a model from its files' bytes.
-
-        Nothing stays on disk, since a worker may be killed before it can tidy up.
-        """
-        with tempfile.TemporaryDirectory(prefix="alberti-") as scratch:
-            model = cls(write_files(files, Path(scratch)), **options)
-        model.name, model._source, model._files = source, source, files
-        del model.folder
-        return model
-
     @property
     def answers_in_c(self) -> bool:
         """Whether a batch is one call into C, from texts to answers."""
         return self._network.engine.reads_texts
+
+    @property
+    def batch_tokens(self) -> int:
+        return self._network.engine.batch_tokens
+
+    @property
+    def exit_rule(self) -> ExitRule:
+        return self._network.exit_rule
 
     def answers(
         self,
@@ -230,7 +222,7 @@ class Predictor:
         if explain:
             explanation.check_explainable(self.task)
         lengths = lengths or LengthReport(self.task.max_length)
-        for examples in chunks(map(self.task.example, _values(inputs), count(1)), live=live):
+        for examples in chunks(map(self.task.example, input_values(inputs), count(1)), live=live):
             if not lengths.total:
                 self._check_task(examples)
                 self.check_vocabulary(examples)
@@ -253,31 +245,22 @@ class Predictor:
     def run(self, items: Sequence[Item]) -> list[tuple[np.ndarray, int]]:
         return self._network.run(items)
 
-    @property
-    def batch_tokens(self) -> int:
-        return self._network.engine.batch_tokens
-
     def stored(self, model: Checkpoint | None = None) -> Checkpoint:
         """The checkpoint with this predictor's options applied. By default it is read from disk."""
-        return self._as_it_runs(model or read_for(self.folder, self.options.task)[0])
-
-    def to_bytes(self) -> bytes:
-        """All that the C runtime needs to answer as this predictor does: a `model.alberti`."""
-        model = self.stored()
-        assert model.head
-        config, rule = model.head.usable(model.config), self._network.exit_rule
-        try:
-            sections = task_sections(self.task, self.tokenizer, complete=True)
-            check_supported(config, model.weights)
-        except Unsupported as error:
-            raise UsageError(f"The C runtime cannot run {error}. Use --format onnx.") from None
-        return write_sections(sections | model_sections(config, model.head, model.weights, rule))
+        model = model or read_for(self.folder, self.options.task)[0]
+        head = self.task.head(model.config)
+        model = self.options.applied_to(replace(model, head=head, task=self.task.settings()))
+        if self.options.exit_threshold is not None and not self.task.leaves_when_sure:
+            raise UsageError(
+                "--exit-threshold is for the tasks classify, multilabel and tag. Use --depth."
+            )
+        return model
 
     def _checked(self, inputs: Iterable[Any]) -> Iterator[str | Example]:
         """Validate the inputs. For C a text stays a string, since making an `Example` is slow."""
-        is_plain, example = self.answers_in_c and self.task.texts != 2, self.task.example
-        for row, value in enumerate(_values(inputs), 1):
-            yield value if is_plain and isinstance(value, str) else example(value, row)
+        keeps_strings, example = self.answers_in_c and self.task.texts != 2, self.task.example
+        for row, value in enumerate(input_values(inputs), 1):
+            yield value if keeps_strings and isinstance(value, str) else example(value, row)
 
     def _answer_chunk(
         self,
@@ -286,10 +269,10 @@ class Predictor:
         lengths: LengthReport,
         logits: np.ndarray | None = None,
     ) -> list[Any]:
-        if not lengths.total:
+        if is_first := not lengths.total:
             self._check_task(chunk)
         found = self._answerer(chunk, options, logits)
-        if found.unknown and not lengths.total:
+        if is_first and found.unknown:
             self.check_vocabulary([*map(as_example, chunk)])
         lengths.count(found.sizes, found.truncated, found.windowed)
         return found.answers
@@ -306,15 +289,6 @@ class Predictor:
             yield from logits
         lengths.warn()
 
-    def _as_it_runs(self, model: Checkpoint) -> Checkpoint:
-        head = self.task.head(model.config)
-        model = self.options.applied_to(replace(model, head=head, task=self.task.settings()))
-        if self.options.exit_threshold is not None and not self.task.leaves_when_sure:
-            raise UsageError(
-                "--exit-threshold is for the tasks classify, multilabel and tag. Use --depth."
-            )
-        return model
-
     def _stacked(self, found: list[np.ndarray]) -> Any:
         if not self.task.fixed_shape:
             return found
@@ -328,15 +302,3 @@ class Predictor:
         """If the task was only assumed from a pretrained head, refuse inputs not meant for it."""
         if self.assumed and not self.task.accepts([*map(as_example, first)]):
             raise no_head(self.name)
-
-
-def _values(inputs: Any) -> Iterable[Any]:
-    if type(inputs) is list:
-        return inputs
-    inputs = [inputs] if isinstance(inputs, str) else column_values(inputs)
-    if hasattr(inputs, "columns") or hasattr(inputs, "keys") or not isinstance(inputs, Iterable):
-        raise DataError(
-            f"Give a list of inputs, not a {type(inputs).__name__}. For a table, give one of "
-            "its columns, or call alberti.predict(model, table) or alberti.predict_frame."
-        )
-    return inputs

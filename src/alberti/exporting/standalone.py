@@ -8,6 +8,7 @@ from alberti.checkpoint.output import output_folder
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.exporting import answers, toolchain
+from alberti.exporting.model_bytes import model_bytes
 from alberti.exporting.sources import HERE, c_sources
 
 MODEL = "model.alberti"
@@ -40,7 +41,7 @@ def export_standalone(
     *,
     overwrite: bool,
 ) -> StandaloneResult:
-    model, inputs = predictor.to_bytes(), answers.sample_inputs(predictor, data, reading)
+    model, inputs = model_bytes(predictor), answers.sample_inputs(predictor, data, reading)
     if kind == "c":
         files = {name: text.encode() for name, text in c_sources().items()}
         found = answers.of_program(toolchain.c_program(), model, inputs)
