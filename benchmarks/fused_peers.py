@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-import peers
-from common import CACHE, THREADS
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 
 from alberti import checkpoint
 from alberti.config import QKV
 
+import peers
+from harness.paths import CACHE
+from harness.timing import THREADS, evenly
+
 FUSED = ("EmbedLayerNormalization", "Attention", "SkipLayerNormalization", "BiasGelu")
-CALIBRATION_BATCH = 4
+CALIBRATION_TEXTS, CALIBRATION_BATCH = 96, 4
 
 # Both OpenVINO and NNCF would otherwise send usage reports.
 sys.modules["openvino_telemetry"] = None
@@ -82,7 +84,7 @@ def onnx_runtime(folder: Path, texts: list[str]) -> peers.Peer:
     if not (path := CACHE / f"fused-{model.digest()[:16]}.int8.onnx").exists():
         options = {"DefaultTensorType": TensorProto.FLOAT}
         quantize_dynamic(fused_graph(model), path, extra_options=options)
-    return peers.tuned(folder, [peers.onnx_forward(path)], texts)
+    return peers.fastest(folder, [peers.onnx_forward(path)], texts)
 
 
 def openvino(folder: Path, texts: list[str]) -> peers.Peer:
@@ -98,10 +100,10 @@ def openvino(folder: Path, texts: list[str]) -> peers.Peer:
             batches.append(batch)
             return batch["input_ids"]
 
-        peers.Peer(folder, record, CALIBRATION_BATCH)(texts)
+        peers.Peer(folder, record, CALIBRATION_BATCH)(evenly(texts, CALIBRATION_TEXTS))
         kind = nncf.ModelType.TRANSFORMER
         model = nncf.quantize(core.read_model(exported), nncf.Dataset(batches), model_type=kind)
         ov.save_model(model, path, compress_to_fp16=False)
     settings = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
     compiled = core.compile_model(path, "CPU", settings)
-    return peers.tuned(folder, [lambda batch: compiled(batch)[0]], texts)
+    return peers.fastest(folder, [lambda batch: compiled(batch)[0]], texts)

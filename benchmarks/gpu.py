@@ -26,17 +26,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gpu_peers
 import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
-from common import HERE, machine
-from gpu_peers import DTYPES, Rows, Work
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import alberti
+from alberti import checkpoint
 from alberti.nn import Model
+
+import gpu_peers
+from gpu_peers import DTYPES, Work
+from harness.data import Rows, labelled
+from harness.paths import RESULTS
+from harness.results import libraries, machine
 
 TARGET = 1.5  # times transformers' speed
 LAST_START = 8 * 60  # seconds
@@ -44,6 +48,7 @@ LAST_START = 8 * 60  # seconds
 TOLERANCES = {"fp32": 0.002, "bf16": 0.15, "fp16": 0.03}
 LEAST_AGREEMENT = 0.97  # between a model that was tuned on the GPU and one tuned on the CPU
 MOST_DRIFT = 0.05  # of a resumed run, as a share of the distance that the weights travelled
+MOST_LOST = 0.05  # of the teacher's accuracy, by `build` from the teacher's encoder
 LOSS_SCALE = 256  # keeps small gradients within fp16
 XXLARGE = {"hidden_size": 4096, "intermediate_size": 16_384, "num_attention_heads": 64}
 
@@ -54,6 +59,7 @@ class Sizes:
     held_out: int = 200
     batch_size: int = 32
     checked_steps: int = 12  # of a run that is compared with another
+    built_steps: int = 120
     timed_steps: int = 60
     xxlarge_steps: int = 16
     length: int = 128  # of an example for pretraining
@@ -66,6 +72,7 @@ TINY = Sizes(
     held_out=32,
     batch_size=4,
     checked_steps=4,
+    built_steps=40,
     timed_steps=4,
     xxlarge_steps=4,
     length=32,
@@ -177,6 +184,35 @@ def resuming(setup: Setup) -> dict[str, Any]:
     return {"steps_after_resuming": len(remaining), "drift": drift, "passed": passed}
 
 
+def build(setup: Setup) -> dict[str, Any]:
+    """The whole pipeline: probes, heads, tuning and the cut on the device, then int8 and exits.
+
+    It starts from the teacher's encoder without its head, since a base that knows the task is not
+    cut. The saved model runs on the CPU, and must come close to the teacher.
+    """
+    base, work = setup.scratch / "encoder", setup.work(setup.sizes.built_steps)
+    gpu_peers.save_encoder(setup.teacher, base)
+    options = {"base": base, "valid": setup.valid, **asdict(work)}
+    result = alberti.build(setup.train, setup.scratch / "built", **options)
+    before, after = (checkpoint.read(folder) for folder in (base, result.output))
+    teacher, built = (
+        alberti.evaluate(folder, setup.valid)["accuracy"]
+        for folder in (setup.teacher, result.output)
+    )
+    is_cut = after.config.ffn_size < before.config.ffn_size
+    return {
+        "accuracy": built,
+        "teacher_accuracy": teacher,
+        "kept": result.training.get("kept"),
+        "cut": is_cut,
+        "seconds": result.training["seconds"],
+        "speedup": result.speedup,
+        "passed": bool(after.int8)
+        and result.training["steps"] > 0
+        and built >= teacher - MOST_LOST,
+    }
+
+
 def prediction(setup: Setup) -> dict[str, Any]:
     """ONNX Runtime may use TF32 on CUDA, which is as exact as fp16."""
     try:
@@ -280,14 +316,12 @@ def _relative_error(found: Any, exact: Any) -> float:
     return float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
 
 
-PARTS = (gradients, precisions, resuming, prediction, fit, pretrain, distill, xxlarge)
+PARTS = (gradients, precisions, resuming, build, prediction, fit, pretrain, distill, xxlarge)
 
 
 def set_up(folder: Path, device: str, sizes: Sizes, scratch: Path) -> Setup:
     def sample(name: str, count: int) -> Rows:
-        lines = (folder / "data/sst2" / name).read_text(encoding="utf-8").splitlines()[1:]
-        drawn = random.Random(0).sample(lines, count)
-        return [(text, label) for text, label in (line.split("\t") for line in drawn)]
+        return random.Random(0).sample(labelled(folder / "data/sst2" / name), count)
 
     largest = max((folder / "data/corpus").rglob("*.txt"), key=lambda path: path.stat().st_size)
     corpus = scratch / "corpus.txt"
@@ -302,7 +336,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=[*known], help=", ".join(known))
     parser.add_argument("--device", choices=("cuda", "mps", "cpu"), default="cuda")
-    parser.add_argument("--output", type=Path, default=HERE / "results/gpu.json")
+    parser.add_argument("--output", type=Path, default=RESULTS / "gpu.json")
     parser.add_argument("--tiny", action="store_true")
     given, started = parser.parse_args(arguments), time.monotonic()
     if unknown := set(given.parts) - set(known):
@@ -311,7 +345,7 @@ def main(arguments: list[str]) -> int:
         parser.error(f"PyTorch finds no {given.device} device here.")
 
     device = torch.cuda.get_device_name() if given.device == "cuda" else given.device
-    results: dict[str, Any] = {"machine": machine() | {"device": device}}
+    results: dict[str, Any] = {"machine": machine(), "libraries": libraries(), "device": device}
     given.output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         setup = set_up(given.folder, given.device, TINY if given.tiny else Sizes(), Path(scratch))

@@ -14,7 +14,8 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-Rows = list[tuple[str, str]]
+from harness.data import Rows
+
 Batch = dict[str, torch.Tensor]
 
 RATE = 1e-5
@@ -85,6 +86,12 @@ def save_random_model(teacher: Path, folder: Path, **shape: int) -> None:
     config = transformers.AlbertConfig(**{name: getattr(config, name) for name in kept}, **shape)
     transformers.AlbertForSequenceClassification(config).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(teacher).save_pretrained(folder)
+
+
+def save_encoder(teacher: Path, folder: Path) -> None:
+    """The teacher without its head."""
+    for kind in (transformers.AutoModel, transformers.AutoTokenizer):
+        kind.from_pretrained(teacher).save_pretrained(folder)
 
 
 def _classifier(folder: Path, **changes: Any) -> Any:

@@ -1,29 +1,26 @@
-"""The stock ways to run a model, as functions from texts to logits, and a fair way to time any."""
+"""The stock ways to run a model, as functions from texts to logits."""
 
-import gc
 import hashlib
 import json
-import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import CACHE, THREADS
+
+from harness.paths import CACHE, SST2_ALBERT
+from harness.timing import THREADS, by_length, by_turns
 
 Forward = Callable[[dict[str, np.ndarray]], np.ndarray]
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 WINDOW, OVERLAP = 384, 128  # for a question and its passage
-PARTS = 9
-Runtime = Callable[[Sequence[Any]], Any]
+PRACTICE_TEXTS, BATCH_SIZES = 24, (1, 4, 8, 24)
+STOCK_ALBERT = "stock ALBERT"
 
 
 def _load(folder: Path, **options: Any) -> Any:
-    import torch
     import transformers
 
-    torch.set_num_threads(THREADS)
     kind = getattr(transformers, _architecture(folder))
     return kind.from_pretrained(folder, dtype="float32", **options).eval()
 
@@ -65,7 +62,7 @@ def export(folder: Path, attention: str) -> Path:
     return path
 
 
-def _quantized(path: Path) -> Path:
+def in_stock_int8(path: Path) -> Path:
     from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
     quantized = path.with_suffix(".int8.onnx")
@@ -95,11 +92,11 @@ class Peer:
 
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.forward, self.batch_size = forward, batch_size
-        if windows or _architecture(folder).endswith("QuestionAnswering"):
+        if windows:
             self.tokenizer.enable_truncation(WINDOW, stride=OVERLAP, strategy="only_second")
 
     def __call__(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """The logits of each text or window. It is spared making answers of them."""
+        """The logits of each text or window. Unlike Alberti, it need not turn them into answers."""
         firsts = self.tokenizer.encode_batch_fast(list(texts))
         encoded = [window for first in firsts for window in (first, *first.overflowing)]
         order = np.argsort([*map(len, encoded)], kind="stable")
@@ -113,85 +110,25 @@ class Peer:
         return [found[index] for index in np.argsort(order)]
 
 
-def timed(function: Callable[[], Any]) -> tuple[float, Any]:
-    time.sleep(0.3)  # the last runtime's threads stop spinning
-    clock = time.perf_counter()
-    result = function()
-    return time.perf_counter() - clock, result
+def fastest(
+    folder: Path, forwards: Sequence[Forward], texts: Sequence[Any], *, windows: bool = False
+) -> Peer:
+    """The fastest of these at its best batch size, tried on some texts of the median length."""
+    start = max(0, len(texts) - PRACTICE_TEXTS) // 2
+    practice = by_length(texts)[start : start + PRACTICE_TEXTS]
+    tried = [Peer(folder, own, size, windows=windows) for own in forwards for size in BATCH_SIZES]
+    for warm_up in tried[:: len(BATCH_SIZES)]:
+        warm_up(practice[:2])
+    turns = by_turns({peer: peer for peer in tried}, [practice])
+    return min(tried, key=lambda peer: turns[peer].total)
 
 
-def race(
-    runtimes: Mapping[str, Runtime],
-    texts: Sequence[Any],
-    singles: int = 16,
-    parts: int = PARTS,
-    every: Mapping[str, int] | None = None,
-) -> tuple[dict[str, dict[str, float]], dict[str, list[Any]]]:
-    """Each runtime's texts a second, in bulk and one at a time; and its answers.
-
-    They take turns on parts of the texts, so that all meet the same noise. Give the texts sorted
-    by length, or the peers would pad more than they do on the whole set. `singles` texts of each
-    part are also run alone. A slow runtime may be given only `every` nth text.
-    """
-    spent = {name: np.zeros(2) for name in runtimes}
-    answers: dict[str, list[Any]] = {name: [] for name in runtimes}
-    counts = dict.fromkeys(runtimes, 0)
-    for run in runtimes.values():
-        run(texts[:2])  # warm up
-    # A full collection walks every object of torch and transformers, in whichever turn it falls.
-    gc.freeze()
-    for number in range(parts):
-        part = texts[number * len(texts) // parts : (number + 1) * len(texts) // parts]
-        some = part[:: len(part) // singles][:singles]
-        for name, run in runtimes.items():
-            own = part[:: (every or {}).get(name, 1)]
-            seconds, found = timed(partial(run, own))
-            alone, _ = timed(lambda run=run, some=some: [run([text]) for text in some])
-            spent[name] += seconds, alone
-            counts[name] += len(own)
-            answers[name].extend(found)
-    speeds = {
-        name: {"bulk": counts[name] / bulk, "single": parts * singles / single}
-        for name, (bulk, single) in spent.items()
-    }
-    return speeds, answers
-
-
-def with_ratios(speeds: dict[str, dict[str, float]], peer: str) -> dict[str, dict[str, float]]:
-    """A race's speeds, each also as a multiple of the peer's."""
-    return {
-        name: own | {f"{mode}_ratio": speed / speeds[peer][mode] for mode, speed in own.items()}
-        for name, own in speeds.items()
-    }
-
-
-def practice(train: list[Any], scored: int, count: int = 96) -> list[Any]:
-    """Training texts that are neighbours in length, as in a sorted set of `scored` texts."""
-    start = (min(scored, len(train)) - count) // 2
-    return sorted(train[:scored], key=lambda text: len("".join(text)))[start : start + count]
-
-
-def tuned(folder: Path, forwards: list[Forward], texts: list[Any], **how: bool) -> Peer:
-    """The fastest of these, at its best batch size."""
-    sizes = [len(texts) // part for part in (24, 12, 6, 3)]
-    candidates = [Peer(folder, forward, size, **how) for forward in forwards for size in sizes]
-    for candidate in candidates[::4]:
-        candidate(texts[: sizes[2]])
-    return min(candidates, key=lambda candidate: timed(lambda: candidate(texts))[0])
-
-
-def stock(folder: Path, texts: list[Any]) -> dict[str, Peer]:
-    """transformers and its ONNX export, each tuned on these texts."""
-    return {
-        "transformers": tuned(folder, [transformers_forward(folder)], texts),
-        "onnx export": stock_export(folder, texts),
-    }
-
-
-def stock_export(folder: Path, texts: list[Any], **how: bool) -> Peer:
+def stock_export(folder: Path, texts: Sequence[Any], *, windows: bool = False) -> Peer:
+    """The faster of the two fp32 exports, on ONNX Runtime."""
     forwards = [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")]
-    return tuned(folder, forwards, texts, **how)
+    return fastest(folder, forwards, texts, windows=windows)
 
 
-def in_stock_int8(folder: Path, texts: list[Any]) -> Peer:
-    return tuned(folder, [onnx_forward(_quantized(export(folder, "eager")))], texts)
+def stock_albert(texts: Sequence[Any], *, windows: bool = False) -> Peer:
+    """Its speed does not depend on its head, so the model for SST-2 stands for every task's."""
+    return stock_export(SST2_ALBERT, texts, windows=windows)

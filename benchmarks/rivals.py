@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import BASE, CACHE, RIVALS
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+from harness.paths import ALBERT, CACHE, E5, MINILM, MULTILINGUAL
+
 Predict = Callable[[Sequence[str]], Sequence[str]]
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SETFIT_STEPS = 100
 
 
@@ -75,7 +75,7 @@ class Embedded:
 
 
 def with_logistic_head(encoder: Any, texts: list[str], labels: list[str]) -> Embedded:
-    """Its penalty is cross-validated."""
+    """Logistic regression on the encoder's vectors, with a cross-validated penalty."""
     head = LogisticRegressionCV(Cs=np.logspace(-3, 0, 4), cv=3, max_iter=300)
     return Embedded(
         encoder, make_pipeline(StandardScaler(), head).fit(encoder.encode(texts), labels)
@@ -83,12 +83,12 @@ def with_logistic_head(encoder: Any, texts: list[str], labels: list[str]) -> Emb
 
 
 def model2vec(texts: list[str], labels: list[str]) -> Predict:
-    """Distilled here from MiniLM, once. That time is not counted."""
+    """Distilled from MiniLM by the first call, whose training time includes that."""
     from model2vec import StaticModel
     from model2vec.distill import distill
 
     if not (folder := CACHE / "model2vec").exists():
-        distill(RIVALS["minilm"]).save_pretrained(folder)
+        distill(MINILM).save_pretrained(folder)
     return with_logistic_head(StaticModel.from_pretrained(folder), texts, labels)
 
 
@@ -103,7 +103,7 @@ def setfit(texts: list[str], labels: list[str]) -> Predict:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    model = SetFitModel.from_pretrained(RIVALS["minilm"])
+    model = SetFitModel.from_pretrained(MINILM)
     arguments = TrainingArguments(
         output_dir=str(CACHE / "setfit"),
         max_steps=SETFIT_STEPS,
@@ -126,7 +126,7 @@ class PlainRecipe:
     """
 
     def __init__(
-        self, texts: list[str], labels: list[str], base: str = RIVALS["e5"], rate: float = 1e-4
+        self, texts: list[str], labels: list[str], base: str = E5, rate: float = 1e-4
     ) -> None:
         import torch
         import transformers
@@ -153,7 +153,9 @@ class PlainRecipe:
         optimizer = torch.optim.AdamW(groups, rate, fused=True)
         order = np.concatenate([generator.permutation(len(ids)) for _ in range(4)])
         batches = np.array_split(order, len(order) // 16)
-        schedule = _warm_up_and_decay(optimizer, len(batches))
+        schedule = transformers.get_linear_schedule_with_warmup(
+            optimizer, len(batches) // 10, len(batches)
+        )
         for batch in batches:
             kept = [
                 [
@@ -199,10 +201,4 @@ class PlainRecipe:
 
 
 def tuned_albert(texts: list[str], labels: list[str]) -> Predict:
-    return PlainRecipe(texts, labels, BASE, 2e-5)
-
-
-def _warm_up_and_decay(optimizer: Any, steps: int) -> Any:
-    import transformers
-
-    return transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    return PlainRecipe(texts, labels, ALBERT, 2e-5)

@@ -25,7 +25,8 @@ def test_every_part_runs_and_every_check_passes(classifier, tmp_path, monkeypatc
     arguments = [str(tmp_path), "--tiny", "--device", "cpu", "--output", str(output)]
     assert importlib.import_module("gpu").main(arguments) == 0
     found = json.loads(output.read_text())
-    assert all(found[part]["passed"] for part in ("gradients", "precisions", "prediction"))
+    assert all(found[part]["passed"] for part in ("gradients", "precisions", "build", "prediction"))
+    assert found["build"]["cut"]
     assert found["gradients"]["fp32"]["gradient_error"] == 0
     assert found["gradients"]["bf16"]["gradient_error"] > 0
     assert found["resuming"] == {"steps_after_resuming": 2, "drift": 0, "passed": True}

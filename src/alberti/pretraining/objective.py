@@ -30,6 +30,7 @@ EPOCHS = 3
 VALID_ROWS = (16, 500)  # the fewest and the most; between them, a fortieth of those trained on
 PROBE_BATCH = 4
 KINDS = ("sop", "nsp")
+IGNORED = -100  # the label that `cross_entropy` skips
 
 
 class Drawn(NamedTuple):
@@ -121,9 +122,7 @@ class MaskedOrder:
         drawn = [self.draw(row, step) for row in rows]
         words, order = self._forward(drawn, checkpointing=checkpointing)
         shares = [1 / len(example.hidden) for example in drawn for _ in example.hidden]
-        labels = self._tensor(
-            [-100 if example.label is None else example.label for example in drawn]
-        )
+        labels = self._tensor([IGNORED if each.label is None else each.label for each in drawn])
         losses = F.cross_entropy(words, self._hidden(drawn), reduction="none")
         total = (losses * self._tensor(shares, torch.float32)).sum()
         return total + F.cross_entropy(order, labels, reduction="sum")

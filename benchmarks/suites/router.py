@@ -1,0 +1,87 @@
+"""Texts that are out of scope: a router for 50 of Banking77's labels, after `calibrate`.
+
+The other 27 labels are the near strangers, and `out-of-scope-far.txt` has the far ones. Each draw
+calibrates the router on other rows of the training file, and scores it on the test file.
+"""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import alberti
+
+from harness.cache import trained
+from harness.data import BANKING77, Rows, labelled
+from harness.paths import DATA
+
+KNOWN_LABELS, TRAINING_ROWS, CALIBRATION_ROWS, DRAWS, TARGET = 50, 3000, 1500, 3, 0.95
+STRANGERS = {"a tenth": 0.1, "a third": 0.35}
+DEVELOPMENT_STRANGERS = 100  # The first far ones helped to choose the method, and are not scored.
+
+
+def training_split() -> tuple[Rows, Rows]:
+    """The rows that train the model, and all the others."""
+    rows, chance = labelled(BANKING77.train), random.Random(0)
+    known = set(chance.sample(sorted({label for _, label in rows}), KNOWN_LABELS))
+    chance.shuffle(rows)
+    train = [row for row in rows if row[1] in known][:TRAINING_ROWS]
+    used = set(train)
+    return train, [row for row in rows if row not in used]
+
+
+def router() -> Path:
+    return trained("build-strangers", alberti.build, training_split()[0], time_budget="25m")
+
+
+def mixed(rows: Rows, labels: Sequence[str], share: float, seed: int) -> Rows:
+    """Shuffled, with that share of strangers."""
+    chance = random.Random(seed)
+    known, others = ([row for row in rows if (row[1] in labels) == side] for side in (True, False))
+    count = min(len(others), round(len(known) * share / (1 - share)))
+    rows = known + chance.sample(others, count)
+    return chance.sample(rows, len(rows))
+
+
+def measured(folder: Path, rows: Rows) -> dict[str, float]:
+    model = alberti.load(folder, threads=1)
+    far = (DATA / "banking77/out-of-scope-far.txt").read_text().splitlines()[DEVELOPMENT_STRANGERS:]
+    answers, layers = model.predict([text for text, _ in rows]), len(model.config.passes)
+    right = [a.label == label for a, (_, label) in zip(answers, rows, strict=True) if a.label]
+    return {
+        "precision": fmean(right),
+        "coverage": len(right) / len(rows),
+        "far_turned_away": fmean(answer.label is None for answer in model.predict(far)),
+        "mean_depth": fmean(layers if a.depth is None else a.depth for a in answers),
+    }
+
+
+def calibrated(draws: list[Rows], test: Rows, **options: Any) -> dict[str, float]:
+    """The means of the draws."""
+    found = []
+    for rows in draws:
+        with TemporaryDirectory() as work:
+            output = Path(work, "router")
+            alberti.calibrate(router(), rows, output, target_precision=TARGET, threads=1, **options)
+            found.append(measured(output, test))
+    return {figure: fmean(own[figure] for own in found) for figure in found[0]}
+
+
+def with_strangers(share: float) -> dict[str, Any]:
+    labels, (_, others) = alberti.load(router()).labels, training_split()
+    test = mixed(labelled(BANKING77.scored), labels, share, 0)
+    draws = [mixed(others, labels, share, seed)[:CALIBRATION_ROWS] for seed in range(DRAWS)]
+    return {
+        "as built": measured(router(), test),
+        "calibrated": calibrated(draws, test),
+        "at full depth": calibrated(draws, test, exit_threshold=1),
+    }
+
+
+def score() -> dict[str, Any]:
+    return {name: with_strangers(share) for name, share in STRANGERS.items()}
+
+
+PARTS = {"train:router": router, "score:router": score}
