@@ -5,6 +5,7 @@ import pickle
 import random
 import signal
 from dataclasses import replace
+from itertools import compress
 from unittest import mock
 
 import numpy as np
@@ -18,7 +19,7 @@ from alberti import checkpoint
 from alberti.compression import exits, ngrams
 from alberti.config import PRESETS
 from alberti.data import ReadOptions
-from alberti.pipeline import sweep
+from alberti.pipeline import build, sweep
 from alberti.pipeline.tuning import Tuner
 from alberti.publishing.card import render_card
 from alberti.publishing.licences import LICENCES
@@ -260,6 +261,8 @@ def test_a_named_reader_gets_a_focus_and_says_so(reader, tmp_path):
     assert alberti.load(tmp_path, focus=0).task.focus == 0
     for text in (result.summary, (tmp_path / "README.md").read_text(encoding="utf-8")):
         assert "passes over the sentences" in text
+    stock = build._albert_in_fp32(checkpoint.read(reader), alberti.load(tmp_path).task)
+    assert not stock.model.task.focus
 
 
 @pytest.mark.slow
@@ -321,10 +324,16 @@ def test_without_a_network_it_says_what_to_fetch(cli, reviews, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_two_ranks_build_one_model(base, reviews, tmp_path):
-    options = ["--base", base, "--lr", 3e-3, "--epochs", 3, "--exit-share", 0.5, "--threads", 1]
-    run = torchrun("build", reviews, "-o", tmp_path, *options)
-    # A bag of words is perfect on these rows, so a few mistakes lose to it.
-    assert run.returncode == 0 or "Error: The model loses to the bag" in run.stderr, run.stderr
-    assert checkpoint.read_description(tmp_path).history["scores"]["model"]["accuracy"] > 0.9
-    assert alberti.load(tmp_path).config.thresholds
+def test_two_ranks_build_one_model(hub, tmp_path):
+    """The rows to score have telling words that no training row has, which the encoder knows."""
+    is_new = [any(word in text for word in ("lovely", "boring")) for text, _ in ROWS]
+    train, valid = (
+        tiny.write_csv(tmp_path / f"{side}.csv", compress(ROWS, [new == side for new in is_new]))
+        for side in (False, True)
+    )
+    options = ["--base", hub, "--lr", 3e-3, "--epochs", 3, "--threads", 1]
+    run = torchrun("build", train, "--valid", valid, "-o", tmp_path / "m", *options)
+    assert run.returncode == 0, run.stderr
+    scores = checkpoint.read_description(tmp_path / "m").history["scores"]
+    assert scores["model"]["accuracy"] > 0.9 > scores["bag of words"]["accuracy"]
+    assert alberti.load(tmp_path / "m").config.thresholds

@@ -13,11 +13,14 @@ import alberti
 from alberti import checkpoint
 from alberti.compression import exits
 from alberti.config import PRESETS
-from alberti.data import Example, ReadOptions
+from alberti.data import Example, Origin, ReadOptions
+from alberti.engine import embedding
 from alberti.pipeline import few_shot
 from alberti.publishing import save_model
+from alberti.publishing.card import NO_SCORE
 from alberti.tasks import task_of
 from alberti.training.few_shot import FewShot
+from alberti.training.name_rows import with_rows_for_names
 from alberti.training.reading import Sources, read_split
 from alberti.training.settings import FitSettings
 
@@ -50,6 +53,7 @@ def encoder(tmp_path_factory):
     save_model(replace(model, weights=weights), folder / "encoder")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(few_shot, "encoder_name", lambda *_: str(folder / "encoder"))
+        patch.setattr(embedding, "encoder_name", few_shot.encoder_name)
         patch.setattr(exits, "NEW_TEXTS", 100)
         patch.setitem(PRESETS, "base", replace(tiny.CONFIG, passes=tiny.plan_passes(40)))
         yield
@@ -83,7 +87,7 @@ def test_partly_filled_suggestions_go_beside_the_pool_and_a_name_needs_no_rows(c
     count = sum(bool(row[-1]) for row in filled)
     assert not (result.scores or result.baselines) and result.training["steps"] == 0
     card = (result.output / "README.md").read_text(encoding="utf-8")
-    assert "no fair sample" in result.summary and "no fair sample" in card
+    assert NO_SCORE in result.summary and NO_SCORE in card
     assert "| score |" not in card and len(checkpoint.read_split(result.output).train) == count
     assert f"{count} labelled rows" in result.summary and "as unlabelled text" in result.summary
     assert result.more_labels["labels"] == ["travel"] and "'travel' needs rows" in result.summary
@@ -102,24 +106,25 @@ def test_made_up_texts_are_strangers_only_if_the_last_exit_doubts_them(tmp_path)
     assert len(exits._with_strangers(found, model, sure, cpu).states) == len(found.states)
 
 
-@pytest.mark.parametrize("pool", [None, TEXTS])
-def test_among_unlabelled_texts_a_name_without_rows_keeps_the_encoder_frozen(pool):
-    labelled = [row for row in rows(1800, 2) if row[1] != "travel"]
+@pytest.mark.parametrize("pool", [TEXTS, [text for text, name in POOL if name != "travel"], None])
+def test_a_name_without_rows_gets_its_own_texts_or_else_made_up_ones(pool):
+    labelled = [row for row in rows(90, 2) if row[1] != "travel"]
     sources = Sources(labelled, None, pool, ReadOptions(label_names=tuple(TOPICS)))
-    split = read_split(sources, FitSettings(base="auto"), partly=True)
-    assert split.is_few_shot == bool(pool)
+    settings = FitSettings(base="auto", epochs=1)
+    before = replace(read_split(sources, settings, semi_supervised=True), descriptions=DESCRIBED)
+    split = with_rows_for_names(before, settings)
+    guessed = [row for row in split.train if row.origin is Origin.GUESSED]
+    assert {row.label for row in guessed} == {"travel"} and 20 < len(guessed) < 30
+    if pool is TEXTS:
+        assert {dict(POOL)[row.text] for row in guessed} == {"travel"}
+    else:
+        assert all(DESCRIBED["travel"] in row.text for row in guessed)
+    assert split.held_out == before.held_out and split.record() == before.record()
 
 
 def test_rows_that_were_not_picked_give_a_score(tmp_path):
     result = alberti.build(POOL[:30], tmp_path, unlabelled=TEXTS, **QUIET)
     assert result.scores["examples"] == 30 and result.scores["accuracy"] > 0.9
-
-
-def test_picked_rows_give_no_score_to_a_tuned_model_either(base, tmp_path):
-    rows = [(text, "pos", label) for text, label in tiny.reviews(100)]
-    path = tiny.write_csv(tmp_path / "round.csv", rows, ("text", "suggested", "label"))
-    result = alberti.build(path, tmp_path / "m", base=base, max_steps=2, **QUIET)
-    assert not result.scores and "no fair sample" in result.summary
 
 
 def test_validation_rows_score_a_model_from_names(tmp_path):
@@ -137,12 +142,13 @@ def test_a_handful_is_enough(tmp_path, data):
 
 
 @pytest.mark.slow
-def test_with_rows_enough_to_tune_a_name_without_rows_is_still_a_label(base, tmp_path):
-    options = {"base": base, "label_names": "neg,pos,unsure", "max_steps": 2}
-    with pytest.raises(alberti.CheckFailed, match="loses to"):
-        alberti.build(tiny.reviews(100), tmp_path, **options, **QUIET)
-    assert alberti.load(tmp_path).task.labels == ("neg", "pos", "unsure")
-    assert "No row has 'unsure'" in (tmp_path / "README.md").read_text(encoding="utf-8")
+def test_a_tuned_model_answers_a_name_without_rows(tmp_path):
+    labelled = [row for row in rows(150, 2) if row[1] != "travel"]
+    options = {"base": few_shot.encoder_name(), "label_names": DESCRIBED, "lr": 3e-3, "folds": 0}
+    result = alberti.build(labelled, tmp_path, unlabelled=TEXTS, **options, **QUIET)
+    assert result.training["steps"] and result.more_labels["labels"] == ["travel"]
+    assert all(label["f1"] > 0.9 for label in alberti.evaluate(tmp_path, UNSEEN)["labels"])
+    assert "No row has 'travel'" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

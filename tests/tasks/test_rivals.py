@@ -7,7 +7,7 @@ import pytest
 import tiny
 
 from alberti.data import Example, Span
-from alberti.publishing import standing
+from alberti.publishing import rival
 from alberti.tasks.passages import Sentences
 from alberti.tasks.qa import QuestionAnswering
 from alberti.tasks.tag import Tag
@@ -105,6 +105,6 @@ def test_a_lead_within_the_noise_is_a_tie(score, loses, ties):
         "scores": {"model": {"f1": score}},
         "training": {"steps": 5, "planned_steps": 9, "stopped_early": False},
     }
-    loss = standing.loss(history) or ""
-    assert ("--time-budget" in loss, bool(standing.tie(history))) == (loses, ties)
+    loss = rival.defeat(history) or ""
+    assert ("--time-budget" in loss, bool(rival.tie(history))) == (loses, ties)
     assert "--audit" not in loss  # It is for classes only.

@@ -11,8 +11,8 @@ from alberti.compression.settings import Goal
 from alberti.data import Source
 from alberti.files import File
 from alberti.messages import shown
-from alberti.publishing import standing
-from alberti.publishing.card import why_no_score
+from alberti.publishing import rival
+from alberti.publishing.card import NO_SCORE
 from alberti.tasks import task_of
 from alberti.tasks.labels import listed
 from alberti.training.reading import Sources
@@ -26,7 +26,7 @@ class BuildResult(FitResult):
     summary: str
     interval: list[float]  # 95% of the metric; empty, as `scores` is, if no score was measured
     more_labels: dict[str, Any]  # the `gain` expected of twice the rows, and the neediest `labels`
-    drop: float  # in points, against the tuned model at full depth in fp32
+    drop: float  # in points, against the tuned and cut model at full depth in fp32
     speedup: float
     texts_per_second: float
     megabytes: float
@@ -76,7 +76,8 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
 
     found, folder = history["compression"], shlex.quote(str(result.output))
     task = task_of(checkpoint.read_description(result.output), folder)
-    cost = f"Compressing the tuned model cost about {max(0, found['drop']):.1f} points."
+    drop = max(0, found["drop"])
+    cost = f"Against its own fp32 form at full depth, it loses about {drop:.1f} points."
     advice = (
         "More labels would help. To choose rows: "
         f"alberti suggest POOL --model {folder} --count 100 -o rows.csv"
@@ -85,8 +86,8 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
         what_it_is(found),
         task.shortcut(),
         _what_taught_it(history),
-        _score(result, interval) if result.scores else why_no_score(history),
-        standing.tie(history),
+        _score(result, interval) if result.scores else NO_SCORE,
+        rival.tie(history),
         f"{speed_and_size(found)} {cost}",
         history.get("more_labels", {}).get("summary", None if result.scores else advice),
         f"Next: alberti predict {folder} FILE",

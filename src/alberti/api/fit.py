@@ -1,7 +1,8 @@
 """`alberti.fit`. PyTorch is loaded only when it is called."""
 
+import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,16 @@ from alberti.data import Source
 from alberti.errors import require
 from alberti.files import File
 from alberti.messages import shown
+from alberti.publishing import rival
+from alberti.publishing.card import NO_SCORE, all_warnings
 from alberti.training.reading import Sources
+from alberti.training.settings import ALBERT
 from alberti.training.settings_file import resolve_fit
 
 if TYPE_CHECKING:
     from alberti.training.loop.folder import RunFolder
+
+log = logging.getLogger("alberti")
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class FitResult:
     output: Path
     task: str
     metric: str
-    scores: dict[str, float]  # on the validation rows; empty if no row could be scored
+    scores: dict[str, float]  # on the validation rows; empty if those are no fair sample
     baselines: dict[str, dict[str, float]]
     training: dict[str, Any]
     warnings: list[str]
@@ -50,9 +56,14 @@ def fit(
     folder = run_folder(output, [data, valid, chosen.base], resume=resume, overwrite=overwrite)
     from alberti.pipeline.fit import fit
 
+    sources = Sources(data, valid, None, reading)
+    names_base = bool(options.get("base")) or chosen.base != ALBERT
     with shown(progress):
-        history = fit(Sources(data, valid, None, reading), folder, chosen, started)
-    return fit_result(folder.folder, history)
+        history = fit(sources, folder, chosen, started, names_base=names_base)
+        result = fit_result(folder.folder, history)
+        if warning := rival.defeat(history) if result.scores else NO_SCORE:
+            log.warning(warning)
+    return result if result.scores else replace(result, warnings=[*result.warnings, NO_SCORE])
 
 
 def run_folder(output: File, inputs: list[Any], **how: bool) -> "RunFolder":
@@ -78,5 +89,5 @@ def fit_result(folder: Path, history: dict[str, Any]) -> FitResult:
         scores=baselines.pop("model", {}),
         baselines=baselines,
         training=history["training"],
-        warnings=history["warnings"],
+        warnings=all_warnings(history),
     )

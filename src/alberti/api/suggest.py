@@ -8,6 +8,7 @@ from typing import Any
 from alberti.analysis.suggest import choose, read_sources
 from alberti.api.options import ModelOrPredictor, output_file
 from alberti.data import ReadOptions, Source
+from alberti.data.columns.names import AT_RANDOM
 from alberti.data.label_names import LabelNames, described_labels
 from alberti.data.table import count_rows
 from alberti.data.worksheet import check_worksheet, write_worksheet
@@ -61,7 +62,7 @@ def suggest(
     if chosen.random:
         warn_of_unused(changed(chosen, ["base"]) + ["label_names"] * bool(names), "--random")
         rows = found.candidates[: chosen.count]
-        guesses = [""] * len(rows)
+        guesses = [AT_RANDOM] * len(rows)  # So these rows may score a model.
     else:
         examples = [row.example for row in found.candidates]
         encoder = sentence_encoder(examples, chosen.base, chosen.threads, [*names, *names.values()])
@@ -70,7 +71,7 @@ def suggest(
     if len(rows) < chosen.count:
         log.warning(f"{found.name} has only {count_rows(len(rows))} left to label, without copies.")
     order, use = (
-        ("at random", "`alberti calibrate` or `alberti evaluate`")
+        ("at random", "`alberti evaluate` or `alberti calibrate`")
         if chosen.random
         else ("the most useful first", "`alberti build`, or to `alberti suggest --labelled`")
     )

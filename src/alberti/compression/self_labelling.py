@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from alberti.checkpoint import Checkpoint
 from alberti.compression.reference import FEWEST_JUDGED, outputs_of
-from alberti.data import Example
+from alberti.data import Example, Origin
 from alberti.training.split import Split
 
 MOST_ROWS = 400
@@ -24,6 +24,6 @@ def self_labelled(model: Checkpoint, split: Split) -> Split:
     for text, outputs in zip(texts, outputs_of(model, task, texts), strict=True):
         shares = task.probabilities(outputs).tolist()
         [label] = chance.choices(task.labels, shares)
-        rows.append(replace(text, label=label, shares=tuple(zip(task.labels, shares, strict=True))))
-    own = Split.holding_out([*split.train, *rows[::2]], split.held_out or rows[1::2], task)
-    return replace(split, examples=own.examples, folds=own.folds)
+        by_label = tuple(zip(task.labels, shares, strict=True))
+        rows.append(replace(text, label=label, shares=by_label, origin=Origin.GUESSED))
+    return split.with_rows([*split.train, *rows[::2]], split.held_out or rows[1::2])

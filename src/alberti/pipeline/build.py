@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from alberti.checkpoint import Checkpoint
-from alberti.compression.report import Yardstick, speed_and_size, what_it_is
+from alberti.compression.report import Yardstick
 from alberti.compression.self_labelling import self_labelled
 from alberti.compression.settings import Goal
 from alberti.config import PRESETS
@@ -22,17 +22,20 @@ from alberti.pipeline.fit import fit_model, prepare
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.sweep import sweep
-from alberti.publishing import standing
-from alberti.publishing.card import PICKED_ROWS
+from alberti.publishing import rival
 from alberti.tasks import Task
+from alberti.tasks.qa import QuestionAnswering
 from alberti.training.data import digest
 from alberti.training.job import Job
 from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.session import session
-from alberti.training.reading import Sources
+from alberti.training.name_rows import with_rows_for_names
+from alberti.training.reading import Sources, read_split
+from alberti.training.report import merged_history
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
+from alberti.training.split import Split
 from alberti.training.teacher.native import NativeTeacher
 
 FIT_SHARE = 0.85  # of the time
@@ -48,16 +51,19 @@ def build(
     budget = Budget.of(settings, started)
     with session(settings, folder) as cluster, progress_line(budget):
         run = Run(folder, cluster, budget)
-        job, identity = prepare(run.until(FIT_SHARE), sources, settings, goal)
+        split = read_split(sources, settings, semi_supervised=True)
+        if not split.is_few_shot:
+            split = cluster.from_main(partial(with_rows_for_names, split, settings))
+        job, identity = prepare(run.until(FIT_SHARE), split, settings, goal)
         identity |= goal.identity() | {
             "command": "build",
             "unlabelled": digest(job.split.unlabelled),
         }
         toml = to_toml(settings, goal, sources.reading)
         history = carry_out(run, identity, toml, partial(_both_halves, job, settings, goal))
-        if loss := standing.loss(checked(history, goal)):
+        if defeat := rival.defeat(checked(history, goal)):
             raise CheckFailed(
-                f"{loss} The model is in {folder.folder}, to look at and not to ship."
+                f"{defeat} The model is in {folder.folder}, to look at and not to ship."
             )
         return history
 
@@ -70,47 +76,30 @@ def _both_halves(job: Job, settings: FitSettings, goal: Goal, run: Run) -> Check
 
 
 def _compressed(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
-    """Compress the tuned model, and merge the histories of the two halves."""
-    first = tuned.history
-    has_rows = job.split.train and (first["scores"] or PICKED_ROWS in first["data"])
-    split = job.split if has_rows else self_labelled(tuned, job.split)
-    if tuned.split.cross_validated:
-        split = replace(split, cross_validates=True)
-    name = first["settings"]["base"].rpartition("/")[2]
+    split = _split_to_judge_by(tuned, job.split)
+    name = tuned.history["settings"]["base"].rpartition("/")[2]
     sweeps = [sweep(run, name, tuned, split, goal)]
     fast = fastest(run, sweeps, _albert_in_fp32(tuned, job.task), goal)
-
-    history = first | fast.history
-    history["data"] = first["data"] | {"unlabelled": len(split.unlabelled)}
-    history["warnings"] = list(dict.fromkeys([*first["warnings"], *fast.history["warnings"]]))
-    history["training"] = first["training"] | {"seconds": round(run.budget.spent)}
-    if not first["scores"]:
-        del history["validation"]
-        history["compression"] = _without_scores(history["compression"])
-        # Self-labelled texts stay out of the split record, since a person may yet label them.
-        return replace(fast, history=history, split=fast.split if has_rows else tuned.split)
-    metrics, count = history["validation"]["metrics"], history["validation"]["examples"]
-    own = {name: metrics[name]["score"] for name in first["scores"]["model"] if name in metrics}
-    history["scores"] = first["scores"] | {"model": {"examples": count} | own}
-    # The compressed model has a new score, so the warning about the baseline is made anew.
-    others = [each for each in history["warnings"] if each != standing.loss(first)]
-    history["warnings"] = [*others, *filter(None, [standing.loss(history)])]
-    return replace(fast, history=history)
+    history = merged_history(tuned.history, fast.history, len(split.unlabelled), run.budget.spent)
+    # The record is that of the user's rows, without any that the model labelled itself.
+    return replace(fast, history=history, split=tuned.split.for_int8(tuned.split.valid))
 
 
-def _without_scores(found: dict[str, Any]) -> dict[str, Any]:
-    def unscored(figures: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in figures.items() if not name.endswith("score")}
-
-    cost = f"By its own probabilities, that costs about {max(0, found['drop']):.1f} points."
-    summary = f"{what_it_is(found)} {speed_and_size(found)} {cost}"
-    return unscored(found) | {"summary": summary, "frontier": [*map(unscored, found["frontier"])]}
+def _split_to_judge_by(tuned: Checkpoint, split: Split) -> Split:
+    """The split as the first half left it, with self-labelled rows if either side has none."""
+    if not tuned.history["scores"]:
+        split = split.as_picked()
+    if not (split.train and any(split.folds)):
+        return self_labelled(tuned, split)
+    return replace(split, cross_validates=bool(tuned.split.cross_validated))
 
 
 def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:
     """ALBERT base with dummy weights, to time against. Speed depends only on its shape."""
     own = tuned.config
     config = replace(PRESETS["base"], vocab_size=own.vocab_size, max_positions=own.max_positions)
+    if isinstance(task, QuestionAnswering):  # A stock model reads the whole passage.
+        task = replace(task, focus=0.0)
     head = task.head(config)
     shapes = config.shapes() | head.shapes(config)
     weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}

@@ -91,8 +91,8 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
         training |= {"folds": len(split.folds), "folds_run": len(split.folds)}
     # Enough unlabelled texts judge the exits. Otherwise a fold's model must stand in.
     fold = heads.first_fold if JUDGED_SHARE * heads.texts < FEWEST_JUDGED else None
-    if heads.has_harder_rows:
-        job = replace(job, split=replace(split, is_picked=True))
+    if heads.has_harder_rows:  # They were picked, though their file does not say so.
+        job = replace(job, split=split.as_picked())
     return Outcome(
         job,
         _with_head(job, heads.saved),

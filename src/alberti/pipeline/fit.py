@@ -15,12 +15,13 @@ from alberti.data.copies import fingerprint
 from alberti.errors import UsageError
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.few_shot import few_shot_base, fit_few_shot
-from alberti.pipeline.migration import migrated_split
+from alberti.pipeline.migration import known_labels, migrated_split
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.selection import tune_and_select
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
+from alberti.training.default_base import with_base_for_language
 from alberti.training.encoders import choose_encoder, named_choice
 from alberti.training.heads.carried import warn_of_dropped_labels
 from alberti.training.job import Job, layers_within, load_job
@@ -28,32 +29,40 @@ from alberti.training.layers import check_freezing
 from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.loop.session import session
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Rows, Sources, split_rows
 from alberti.training.report import finished_model
 from alberti.training.rivals import baseline_answers
 from alberti.training.settings import FitSettings
 from alberti.training.settings_file import to_toml
+from alberti.training.split import Split, are_few
 
 log = logging.getLogger("alberti")
 
-TUNING_SHARE = 0.92  # of the time, for a model that is cut. The rest is for its folds' exits.
+TUNING_SHARE = 0.92  # of the time, where folds are likely. The rest is for their exits.
+# Exits for the folds of a named base may take this much, beside the time that tuning took.
+FOLD_EXITS_SHARE = 1 / 3
 
 
 def fit(
-    sources: Sources, folder: RunFolder, settings: FitSettings, started: float
+    sources: Sources, folder: RunFolder, settings: FitSettings, started: float, *, names_base: bool
 ) -> dict[str, Any]:
     """Run `fit`, save the tuned model in `folder`, and return its history."""
     with session(settings, folder) as cluster:
+        earlier = cluster.from_main(folder.earlier_identity)
+        rows = Rows.read(sources, settings, known=known_labels(earlier))
+        if not names_base:
+            settings = with_base_for_language(settings, rows.dataset.examples)
+        split = migrated_split(rows, settings, earlier) or split_rows(rows, settings)
         run = Run(folder, cluster, Budget.of(settings, started))
-        job, identity = prepare(run, sources, settings)
+        job, identity = prepare(run, split, settings)
         toml = to_toml(settings, sources.reading)
         return carry_out(run, identity, toml, lambda run: fit_model(run, job, settings))
 
 
 def prepare(
-    run: Run, sources: Sources, settings: FitSettings, goal: Goal | None = None
+    run: Run, split: Split, settings: FitSettings, goal: Goal | None = None
 ) -> tuple[Job, dict[str, Any]]:
-    """Read and split the data and load an encoder. Returns the job and the run's identity.
+    """Choose and load an encoder. Returns the job and the run's identity.
 
     Nothing is written yet. Only `build` gives a `goal`.
     """
@@ -61,8 +70,7 @@ def prepare(
     if run.budget.spendable <= 0:
         raise OutOfTime("--time-budget is too short to load and save a model. Allow much more.")
     earlier = cluster.from_main(run.folder.earlier_identity)
-    split = migrated_split(sources, settings, earlier)
-    split = (split or read_split(sources, settings, partly=goal is not None)).resuming(earlier)
+    split = split.resuming(earlier)
     choice = earlier.get("choice")  # It depends on timings, so a resumed run keeps its own.
     if split.is_few_shot:
         choice = choice or asdict(few_shot_base(split, settings, megabytes))
@@ -101,7 +109,7 @@ def fit_model(
     judged by.
     """
     warn_of_dropped_labels(job.base, job.task)
-    tuning = run.until(TUNING_SHARE) if job.cuts else run
+    tuning = run.until(TUNING_SHARE) if job.cuts or are_few(len(job.rows), job.task) else run
     if job.split.is_few_shot:
         outcome = fit_few_shot(run, job, settings)
     else:
@@ -117,7 +125,10 @@ def fit_model(
     record = replace(model.split, cross_validated=dict(last))
     if outcome.fold_models:
         stages.info("Trying the exits on the held-out rows.")
-        exits = run.step("fold-exits", fold_exit_outputs, outcome, run.cluster.device, run.left)
+        seconds = run.left
+        if not (job.choice or model.config.exits):  # Its user may never compress it.
+            seconds = min(seconds, FOLD_EXITS_SHARE * run.budget.spent)
+        exits = run.step("fold-exits", fold_exit_outputs, outcome, run.cluster.device, seconds)
         record = replace(record, cross_validated_exits=exits)
     training = model.history["training"] | {"seconds": round(run.budget.spent)}
     return replace(model, split=record, history=model.history | {"training": training})

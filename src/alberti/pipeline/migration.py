@@ -17,7 +17,7 @@ from alberti.data.copies import fingerprint
 from alberti.errors import DataError
 from alberti.training.data import digest
 from alberti.training.inheritance import Inheritance
-from alberti.training.reading import Rows, Sources, flattered
+from alberti.training.reading import Rows, split_with_overlap
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split, hold_out
 
@@ -32,17 +32,18 @@ def is_older_run(earlier: dict[str, Any]) -> bool:
     return bool(earlier) and not earlier.get("symbols")
 
 
-def migrated_split(
-    sources: Sources, settings: FitSettings, earlier: dict[str, Any]
-) -> Split | None:
+def known_labels(earlier: dict[str, Any]) -> tuple[str, ...]:
+    """Formats 1 and 2 read a `ClassLabel` column as numbers, and a known label "0" repeats that."""
+    return ("0",) if is_older_run(earlier) else ()
+
+
+def migrated_split(rows: Rows, settings: FitSettings, earlier: dict[str, Any]) -> Split | None:
     """The split that a run with this identity began with, or None if today's rules made it."""
     if not is_older_run(earlier):
         return None
-    # Those formats read a `ClassLabel` column as numbers, and a known label "0" repeats that.
-    rows, seed = Rows.read(sources, settings, known=("0",)), settings.seed
-    inherited = rows.inheritance(settings, scores_data=not rows.valid)
+    inherited, seed = rows.inheritance(settings, scores_data=not rows.valid), settings.seed
     if rows.valid:
-        return flattered(rows.split(rows.dataset.examples, rows.valid.examples, inherited, seed))
+        return split_with_overlap(rows, inherited, seed)
     for train, held in _earlier_hold_outs(rows, inherited, seed):  # noqa: B007
         if digest(train) == earlier.get("train"):
             break
@@ -109,7 +110,7 @@ def _frozen_model(record: dict[str, Any], tensors: Weights) -> dict[str, Any] | 
     return {
         "reads": record["designs"][0],
         "head": group("best"),
-        "outputs": tensors["outputs"],
+        "outputs": list(tensors["outputs"][:, None]),
         "has_learned": record["learned"],
         "tuning_reads": record["designs"][1],
         "initial_heads": [*map(initial_head, range(len(record["folds"]) + 1))],

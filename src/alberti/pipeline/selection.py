@@ -6,6 +6,7 @@ With few rows, folds compare the two, and the winner then trains on every row.
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.sizes import fitting_layers
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
-from alberti.pipeline.tuning import FOLD_SHARE, FoldResult, Tuner
+from alberti.pipeline.tuning import FEWEST_ROWS_FOR_EXITS, FOLD_SHARE, FoldResult, Tuner
 from alberti.training import defaults, selection
 from alberti.training.balance import metric_offsets, offset_model, offset_scored
 from alberti.training.data import Scored
@@ -42,7 +43,6 @@ log = logging.getLogger("alberti")
 
 ENCODING_SHARE = 0.12  # of the time, to encode rows for the frozen model
 FOLD_FLOPS = 3e13  # for all folds together: a few minutes of two cores
-FEWEST_ROWS_FOR_EXITS = 60  # With fewer scored rows, hardly any exit threshold could pass.
 LONG_RUN_SECONDS = 15 * 60
 
 
@@ -168,7 +168,8 @@ class Contest:
             if reason := selection.reason_from_last_run(self.job.task, frozen, own, steps, planned):
                 return self.frozen_outcome(reason, notes, scored)
         training = last.training | self._folds_run(len(results)) | {"retries": len(notes)}
-        models = [result.model for result in results if result.model]
+        # A fold's place in this list is its number, so the list ends at the first without a model.
+        models = [*filter(None, takewhile(bool, (result.model for result in results)))]
         outcome = replace(last, scored=raw, training=training, notes=notes, fold_models=models)
         return self._tuned_outcome(self._balanced(outcome))
 
@@ -199,7 +200,7 @@ class Contest:
             asdict(summary) | {"kept": FROZEN} | self._folds_run(len(job.split.folds)),
             notes=[*collapses, note],
             rivals={TUNED: tuned.answers(job.task)} if tuned else {},
-            fold_models=[self._frozen_with(frozen.fold_head)] if job.cuts else [],
+            fold_models=[self._frozen_with(frozen.fold_head)] if frozen.fold_head else [],
         )
         return self._balanced(outcome)
 
@@ -263,7 +264,7 @@ class Contest:
 
     def _raw_frozen(self) -> Scored:
         assert self.tuner.frozen
-        return self._scored([*map(np.atleast_2d, self.tuner.frozen.outputs)])
+        return self._scored(self.tuner.frozen.outputs)
 
     def _scored_by(self, results: Sequence[FoldResult]) -> Scored:
         return self._scored([own for result in results for own in result.outputs])

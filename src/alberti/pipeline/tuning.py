@@ -35,6 +35,7 @@ LAST_RUN_COST = 1.25  # against a fold's
 # The uncut encoder takes this many steps, or this share of a long run, but at most an epoch.
 UNCUT_STEPS, UNCUT_SHARE_OF_STEPS = 100, 0.1
 HEALTH_CHECK_ROWS = 64
+FEWEST_ROWS_FOR_EXITS = 60  # With fewer scored rows, hardly any exit threshold could pass.
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class FoldResult:
     outputs: list[np.ndarray]  # for the fold's rows
     collapses: list[str]
     seconds: float
-    model: Checkpoint | None  # if it has exits
+    model: Checkpoint | None  # if its rows are to judge the exits
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class Tuner:
         on_fold = replace(objective, data=replace(objective.data, valid=data.valid))
         outputs = trained.stepper.outputs(len(data.valid), of=on_fold)
         assert outputs
-        model = objective.trained_model() if objective.model.encoder.config.exits else None
+        scored_before = sum(map(len, self.job.split.folds[:number]))
+        is_needed = objective.model.encoder.config.exits or scored_before < FEWEST_ROWS_FOR_EXITS
+        model = objective.trained_model() if is_needed else None
         return FoldResult(outputs, trained.state.collapses, trained.seconds, model)
 
     def last_run(self) -> Outcome:

@@ -7,12 +7,16 @@ from typing import Any
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.families import family_named
 from alberti.checkpoint.threshold import calibration_of
-from alberti.publishing import standing
+from alberti.publishing import rival
 from alberti.publishing.licences import licence_of
 from alberti.tasks import TASKS, Task
 from alberti.terminal import printable
 
-PICKED_ROWS = "rows_were_picked"  # a key of the facts about the data
+NO_SCORE = (
+    "No score was measured. That takes a fair sample of labelled rows, and those that `suggest` "
+    "picks are mostly hard ones. For a score, label rows from `alberti suggest POOL --random`, and "
+    "give them to `alberti evaluate`."
+)
 SECTIONS = {
     "label_descriptions": "What the labels mean",
     "encoder": "The encoder that these weights derive from",
@@ -49,14 +53,14 @@ def render_card(model: Description) -> str:
     if task and (shortcut := task.shortcut()):
         lines += [shortcut, ""]
     lines += _credit(model.sources)
-    if warnings := history.get("warnings"):
+    if warnings := all_warnings(history):
         lines += ["## Warnings", "", *(f"- {_text(warning)}" for warning in warnings), ""]
     if calibration := calibration_of(model):
         lines += _calibration(calibration)
     if history.get("scores") or history.get("validation"):
         lines += _scores(history)
     elif "scores" in history:
-        lines += ["## Scores", "", why_no_score(history), ""]
+        lines += ["## Scores", "", NO_SCORE, ""]
     if advice := history.get("more_labels"):
         lines += ["## Would more labels help?", "", _text(advice["summary"]), ""]
     if found := history.get("compression"):
@@ -67,14 +71,9 @@ def render_card(model: Description) -> str:
     return "\n".join(lines)
 
 
-def why_no_score(history: Mapping[str, Any]) -> str:
-    if history.get("data", {}).get(PICKED_ROWS):
-        return (
-            "No score was measured: the labelled rows are no fair sample, since rows picked for "
-            "labelling are mostly hard ones. For a score, label rows from `alberti suggest "
-            "--random`, and give them to `alberti evaluate` or `alberti calibrate`."
-        )
-    return "No score was measured, since that takes labelled rows. `alberti evaluate` gives one."
+def all_warnings(history: Mapping[str, Any]) -> list[str]:
+    """The stored warnings, and that of a defeat, which follows from the latest score."""
+    return [*history.get("warnings", ()), *filter(None, [rival.defeat(history)])]
 
 
 def _task(model: Description) -> Task | None:
@@ -147,7 +146,7 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
         lines.append(
             f"These {count:,} rows also chose the model, so expect a little less on new data."
         )
-    if tie := standing.tie(history):
+    if tie := rival.tie(history):
         lines.append(_text(tie))
     if "quantization" in history:
         lines.append("They were scored before quantization.")

@@ -82,7 +82,7 @@ class FewShot:
     def head(self, held_out: np.ndarray | Sequence[int] = ()) -> Linear:
         """Fit a head on the raw states of all texts and names, leaving out the `held_out` rows."""
         rows, centre = self.rows_outside(held_out), self.states.mean(0)
-        guessed = self._propagated(rows)[len(self.labels) :] ** SHARPNESS
+        guessed = self.propagated(rows)[len(self.labels) :] ** SHARPNESS
         radius = np.linalg.norm(self.states - centre, axis=1).mean()
         known = np.r_[self.states[rows], centre + radius * self.names]
         values = np.r_[self.labels[rows], self._one_hot, guessed / guessed.sum(1, keepdims=True)]
@@ -90,11 +90,7 @@ class FewShot:
         features = np.r_[known, self.states[len(self.labels) :]].astype(np.float32)
         return fit_whitened(features, _balanced(values, weights), VARIANCE, SHRINKAGE)
 
-    @property
-    def _one_hot(self) -> np.ndarray:
-        return np.eye(len(self.names), self.labels.shape[1], dtype=np.float32)
-
-    def _propagated(self, rows: np.ndarray) -> np.ndarray:
+    def propagated(self, rows: np.ndarray) -> np.ndarray:
         """`[texts, C]`: probabilities. The labelled `rows` keep their own."""
         seed = special.softmax(SEED_SHARPNESS * self.seed_logits(rows), 1).astype(np.float32)
         seed[rows] = self.labels[rows]
@@ -103,6 +99,10 @@ class FewShot:
             current = say * (self.neighbours @ current) + (1 - say) * seed
             current[rows] = seed[rows]
         return current
+
+    @property
+    def _one_hot(self) -> np.ndarray:
+        return np.eye(len(self.names), self.labels.shape[1], dtype=np.float32)
 
     def _agreement(self, answers: np.ndarray) -> float:
         """Cohen's kappa between each text's answer and its neighbours'."""

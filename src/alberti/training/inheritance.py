@@ -19,7 +19,7 @@ from alberti import checkpoint
 from alberti.analysis.resampling import score_interval
 from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.split_record import Outputs
-from alberti.data import Example
+from alberti.data import Example, Origin
 from alberti.data.copies import fingerprint, trained_on
 from alberti.engine.network import Network
 from alberti.tasks import Task, task_of
@@ -35,7 +35,7 @@ class Standing(IntEnum):
     FAIR = 0
     CORRECTABLE = 1  # It trained the base, after a fold had held it out.
     SEEN = 2
-    HARD = 3  # It is one of the new rows, and those are far harder than the earlier ones.
+    HARD = 3  # `suggest` picked it, or it is new and the new rows are far harder than the others.
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ class Inheritance:
                 new.append(row)
         new = [row for row in new if known.issuperset(task.label_names(examples[row]))]
         note = base.why_hard([examples[row] for row in new], len(examples)) if new else None
-        for row in new if note else ():
+        picked = [row for row, example in enumerate(examples) if example.origin is Origin.PICKED]
+        for row in picked + (new if note else []):
             standings[row] = Standing.HARD
         unscored = _unscored(keys, standings, task.strata(examples))
         correctable = record.cross_validated.keys() - unscored
@@ -106,10 +107,8 @@ def _unscored(
 ) -> frozenset[str]:
     """The fingerprints of the rows that must not score the model.
 
-    Rows are admitted from the best standing down until there are enough, and so are the best of
-    each label.
-
-    A label with no scored row could be forgotten unnoticed.
+    Rows are admitted from the best standing down until there are enough. So are the best of each
+    label, since a label with no scored row could be forgotten unnoticed.
     """
     enough = (worst for worst in Standing if sum(s <= worst for s in standings) >= FEWEST_UNSEEN)
     worst = next(enough, Standing.HARD)

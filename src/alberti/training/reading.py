@@ -20,7 +20,7 @@ from alberti.training import scarce_labels
 from alberti.training.bases import is_auto
 from alberti.training.inheritance import FEWEST_UNSEEN, Inheritance
 from alberti.training.settings import ALBERT, FitSettings
-from alberti.training.split import Split, are_few, hold_out
+from alberti.training.split import Split, hold_out
 
 log = logging.getLogger("alberti")
 
@@ -52,13 +52,13 @@ class Rows:
         sources: Sources,
         settings: FitSettings,
         *,
-        partly: bool = False,
+        semi_supervised: bool = False,
         known: tuple[str, ...] = (),
     ) -> Self:
-        """Read and check all the sources. See `read_training_set` for `partly` and `known`."""
+        """Read and check all the sources. The keywords are those of `read_training_set`."""
         reading, valid = sources.reading, None
         task, dataset = read_training_set(
-            sources.data, settings, reading, partly=partly, known=known
+            sources.data, settings, reading, semi_supervised=semi_supervised, known=known
         )
         _check_settings_apply(task, settings, has_valid=sources.valid is not None)
         if sources.valid is not None:
@@ -68,10 +68,11 @@ class Rows:
             log.warning(warning)
         if valid:
             task.check(valid)
-        unlabelled = (dataset.unlabelled if partly else []) + read_unlabelled(sources, task)
+        unlabelled = read_unlabelled(sources, task)
         given = reading.label_descriptions if isinstance(reading, DescribedReading) else ()
         descriptions = dict(zip(reading.label_names, given, strict=False))
-        if partly:
+        if semi_supervised:
+            unlabelled = dataset.unlabelled + unlabelled
             skipped = {why: rows for why, rows in dataset.skipped.items() if why != NO_LABEL}
             dataset = replace(dataset, skipped=skipped)
         return cls(task, dataset, valid, unlabelled, descriptions, findings)
@@ -109,12 +110,13 @@ class Rows:
         )
 
 
-def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False) -> Split:
-    """Read the sources and split them: into a hold-out, or into folds for few-shot data.
+def read_split(sources: Sources, settings: FitSettings, *, semi_supervised: bool = False) -> Split:
+    return split_rows(Rows.read(sources, settings, semi_supervised=semi_supervised), settings)
 
-    With `partly`, rows may lack labels and label names may lack rows.
-    """
-    rows, seed = Rows.read(sources, settings, partly=partly), settings.seed
+
+def split_rows(rows: Rows, settings: FitSettings) -> Split:
+    """Split the rows into a hold-out, or into folds for few-shot data."""
+    seed = settings.seed
     task, examples, held = rows.task, rows.dataset.examples, _new_validation_rows(rows)
     inherited = rows.inheritance(settings, scores_data=not held)
     own = rows if held else replace(rows, valid=None)
@@ -129,20 +131,19 @@ def read_split(sources: Sources, settings: FitSettings, *, partly: bool = False)
         except DataError:
             if not rows.valid:
                 raise
-            return flattered(rows.split(examples, rows.valid.examples, inherited, seed))
+            return split_with_overlap(rows, inherited, seed)
     if rows.valid and not held:
-        split = split.warning(
+        return split.warning(
             f"Too few rows of {rows.valid.name} are new to give a score, so it comes from rows of "
             f"{rows.dataset.name} that are held out. Give --valid other rows, or leave it out."
         )
-    # Thousands of rows with a column `suggested` are more likely a whole export with guesses.
-    if partly and not held and rows.dataset.layout == "suggest" and are_few(len(examples), task):
-        split = replace(split, is_picked=True)
-    return split if split.is_few_shot else scarce_labels.with_names_as_rows(split)
+    return split
 
 
-def flattered(split: Split) -> Split:
-    """The split, with a warning if any of its `--valid` rows are also training rows."""
+def split_with_overlap(rows: Rows, inherited: Inheritance, seed: int) -> Split:
+    """Hold out all rows of `--valid`, with a warning if some of them are training rows too."""
+    assert rows.valid
+    split = rows.split(rows.dataset.examples, rows.valid.examples, inherited, seed)
     if not (count := split.facts["overlap_with_valid"]):
         return split
     return split.warning(
@@ -175,17 +176,17 @@ def read_training_set(
     settings: FitSettings,
     reading: ReadOptions,
     *,
-    partly: bool = False,
+    semi_supervised: bool = False,
     known: tuple[str, ...] = (),
 ) -> tuple[Task, Dataset]:
     """Read the data and find its task. Labels are spelled as those that are `known`.
 
-    With `partly`, any row may lack a label, and a name in `--label-names` may lack rows.
+    If `semi_supervised`, any row may lack a label, and a name in `--label-names` may lack rows.
     """
     names = reading.label_names or _names_of_base(settings)
     expected = task_named(settings.task)().expected(labelled=True) if settings.task else Expected()
     expected = replace(expected, labels=known, numbered_labels=names)
-    dataset = data.read_labelled(source, reading, expected, partly=partly)
+    dataset = data.read_labelled(source, reading, expected, partly=semi_supervised)
     if not (dataset.examples or reading.label_names):
         raise NoLabels(
             f"Found no labels in {dataset.name}. Name their column with --label-column. If no row "
@@ -193,7 +194,9 @@ def read_training_set(
         )
     kind = task_named(settings.task or dataset.kind)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
-    named = scarce_labels.name_rows(task, dataset, reading.label_names) if partly else []
+    named = (
+        scarce_labels.rows_of_names(task, dataset, reading.label_names) if semi_supervised else []
+    )
     task = task.for_data(replace(dataset, examples=[*dataset.examples, *named]))
     task.check(dataset)
     is_named = reading.label_names or (task.labels and {*task.known_labels} <= {*names})

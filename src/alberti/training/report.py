@@ -8,8 +8,6 @@ from typing import Any
 from alberti.analysis.card_scores import card_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
-from alberti.publishing import standing
-from alberti.publishing.card import PICKED_ROWS
 from alberti.tasks import Answer, Scores, Task
 from alberti.training import bases
 from alberti.training.data import Scored
@@ -35,7 +33,7 @@ class Outcome:
     used: dict[str, Any] = field(default_factory=dict)  # settings that the run chose
     notes: Sequence[str] = ()  # warnings that have been given already
     rivals: Baselines = field(default_factory=dict)
-    fold_models: Sequence[Checkpoint] = ()  # those that gave the scores, if they have exits
+    fold_models: Sequence[Checkpoint] = ()  # those of the first folds, to judge exits by
     halving: Halving | None = None  # of the frozen encoder's head, if it learned from the rows
 
 
@@ -44,7 +42,7 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
     job, scored, split = outcome.job, outcome.scored, outcome.job.split
     task = scored.calibrate(job.task) if scored.outputs else job.task
     used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
-    rows = {"training_rows": len(split.train), "validation_rows": len(split.held_out)}
+    rows = {"training_rows": len(split.labelled_train), "validation_rows": len(split.held_out)}
     history: dict[str, Any] = {
         "scores": {},
         "warnings": [*outcome.notes, *split.warnings],
@@ -72,6 +70,23 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
     )
 
 
+def merged_history(
+    tuning: dict[str, Any], compression: dict[str, Any], unlabelled: int, seconds: float
+) -> dict[str, Any]:
+    """One history for both halves of `build`. The model's scores are those after compression."""
+    scores = dict(tuning["scores"])
+    if scores and (validation := compression.get("validation")):
+        latest = {name: entry["score"] for name, entry in validation["metrics"].items()}
+        own = {name: latest[name] for name in scores["model"] if name in latest}
+        scores["model"] = {"examples": validation["examples"]} | own
+    return (tuning | compression) | {
+        "scores": scores,
+        "warnings": list(dict.fromkeys([*tuning["warnings"], *compression["warnings"]])),
+        "data": tuning["data"] | {"unlabelled": unlabelled},
+        "training": tuning["training"] | {"seconds": round(seconds)},
+    }
+
+
 def _with_scores(
     history: dict[str, Any], outcome: Outcome, task: Task, baselines: Baselines
 ) -> dict[str, Any]:
@@ -90,18 +105,15 @@ def _with_scores(
             "flatter the scores. Give rows that it never saw, with --valid."
         )
     history = history | {"data": facts, "training": training}
-    if split.is_picked:
-        facts[PICKED_ROWS] = True
-    else:
+    if split.gives_score:
         if split.cross_validates:
             training["score_interval"] = validation["metrics"][task.metric]["interval"]
         history |= {"scores": scores, "validation": validation}
         if TEACHER not in baselines:
             history |= best_rival(task, examples, answers, baselines)
     if task.labels and TEACHER not in baselines:
-        history["more_labels"] = more_labels(task, split.train, examples, answers, outcome.halving)
-    if loss := standing.loss(history):
-        warnings.append(loss)
+        train = split.labelled_train
+        history["more_labels"] = more_labels(task, train, examples, answers, outcome.halving)
     for warning in warnings:
         log.warning(warning)
     return history | {"warnings": history["warnings"] + warnings}

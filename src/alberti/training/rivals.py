@@ -10,7 +10,7 @@ import numpy as np
 
 from alberti.analysis.resampling import resampled_scores
 from alberti.data import Example
-from alberti.publishing.standing import Rival
+from alberti.publishing.rival import Rival
 from alberti.tasks import Answer, Item, Task
 from alberti.training.bag_of_words import fit_bag_of_words, solvable_rows
 from alberti.training.balance import metric_offsets, offset_scored

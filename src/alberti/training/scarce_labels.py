@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from alberti import checkpoint
-from alberti.data import Dataset, Example
+from alberti.data import Dataset, Example, Origin
 from alberti.errors import DataError
 from alberti.tasks import Task
 from alberti.training.bases import is_auto
@@ -14,14 +14,13 @@ from alberti.training.split import (
     FEW_ROWS_PER_LABEL,
     FEWEST_ROWS,
     FOLDS,
-    MANY_ROWS,
     Split,
     are_few,
     dealt_folds,
 )
 
 
-def name_rows(task: Task, dataset: Dataset, names: Sequence[str]) -> list[Example]:
+def rows_of_names(task: Task, dataset: Dataset, names: Sequence[str]) -> list[Example]:
     """A row for each name, so that the task has it as a label."""
     is_single = (dataset.examples or dataset.unlabelled)[0].pair is None
     if not (dataset.examples or (is_single and task.loss_kind == "softmax")):
@@ -29,7 +28,7 @@ def name_rows(task: Task, dataset: Dataset, names: Sequence[str]) -> list[Exampl
             f"No row of {dataset.name} has a label, and names alone teach only the task classify "
             "on single texts. Label some rows, or give one --text-column and no --task."
         )
-    return [_row(task, name, name) for name in names] if is_single and task.classifies else []
+    return [guessed_row(task, name, name) for name in names if is_single and task.classifies]
 
 
 def is_few_shot(split: Split, settings: FitSettings) -> bool:
@@ -41,18 +40,15 @@ def is_few_shot(split: Split, settings: FitSettings) -> bool:
     if task.loss_kind != "softmax" or task.texts != 1 or asks_for_tuning or settings.recipe:
         return False
     enough = FEW_ROWS_PER_LABEL if split.unlabelled else FEW_ROWS_PER_LABEL / 2
-    lacks_rows = bool(labels_without_rows(split))
-    is_scarce = are_few(rows, task) and (lacks_rows or rows < enough * len(task.labels))
-    # A tuned model seldom answers a label that has only a name, though the texts may be full of it.
-    needs_names = lacks_rows and bool(split.unlabelled) and rows < MANY_ROWS
-    return (is_scarce or needs_names) and _embeds_sentences(settings.base)
+    is_scarce = rows < enough * len(task.labels) or bool(labels_without_rows(split))
+    return are_few(rows, task) and is_scarce and embeds_sentences(settings.base)
 
 
 def few_shot_split(whole: Split, settings: FitSettings) -> Split:
     """Deal the rows into few-shot folds, unless `whole` already holds out those of `--valid`."""
     task, examples, split = whole.task, whole.examples, replace(whole, is_few_shot=True)
     texts = dict(zip(task.labels, split.name_texts(), strict=True))
-    if mute := [name for name in labels_without_rows(split) if not _says_something(texts[name])]:
+    if mute := [name for name in labels_without_rows(split) if not says_something(texts[name])]:
         raise DataError(
             f"No row has the label {mute[0]!r}, and its name says nothing of its texts. Label some "
             "rows, or give --label-names a file with a line for each label: `name: description`."
@@ -60,40 +56,29 @@ def few_shot_split(whole: Split, settings: FitSettings) -> Split:
     if split.held_out or len(examples) < FEWEST_ROWS:
         return split
     folds = dealt_folds(task, examples, settings.folds or FOLDS, settings.seed)
-    if len(examples) - max(map(len, folds)) < 2:  # Copies or a group tie nearly all rows together.
+    if not folds or len(examples) - max(map(len, folds)) < 2:  # Copies or groups tie the rows.
         return split
     return replace(split, folds=folds[:1]) if settings.folds == 0 else split.with_folds(folds)
 
 
-def with_names_as_rows(split: Split) -> Split:
-    """The split for tuning, in which each label without rows has its name as its one row."""
-    if not (missing := labels_without_rows(split)):
-        return split
-    texts = dict(zip(split.task.labels, split.name_texts(), strict=True))
-    train = [*split.train, *(_row(split.task, name, texts[name]) for name in missing)]
-    own = Split.holding_out(train, split.held_out, split.task)
-    others = f", nor {len(missing) - 1:,} more of the labels" if missing[1:] else ""
-    return replace(split, examples=own.examples, folds=own.folds).warning(
-        f"No row has {missing[0]!r}{others}. The model learns such a label from its name alone, "
-        "and will seldom answer it. Add rows for it."
-    )
-
-
 def labels_without_rows(split: Split) -> list[str]:
     task, found = split.task, set[str]()
-    for row in split.train if task.classifies else ():
+    if not task.classifies:
+        return []
+    for row in split.train:
         found.update(task.label_names(row), dict(row.shares))
-    return [name for name in task.labels if name not in found] if task.classifies else []
+    return [name for name in task.labels if name not in found]
 
 
-def _row(task: Task, name: str, text: str) -> Example:
-    return Example(text, label=name if task.loss_kind == "softmax" else json.dumps([name]))
+def guessed_row(task: Task, label: str, text: str) -> Example:
+    cell = label if task.loss_kind == "softmax" else json.dumps([label])
+    return Example(text, label=cell, origin=Origin.GUESSED)
 
 
-def _says_something(text: str) -> bool:
+def says_something(text: str) -> bool:
     """Whether a label's name can carry meaning. `A` and `17` cannot; one Chinese character can."""
     return sum(1 + (not letter.isascii()) for letter in text if letter.isalpha()) > 1
 
 
-def _embeds_sentences(base: str) -> bool:
+def embeds_sentences(base: str) -> bool:
     return is_auto(base) or checkpoint.read_description(base).task.get("name") == "embed"

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from alberti.analysis.label_vectors import label_text
 from alberti.checkpoint import Description, SplitRecord
-from alberti.data import Example
+from alberti.data import Example, Origin
 from alberti.data.copies import fingerprint, sketch
 from alberti.data.holdout import linked_rows, split
 from alberti.errors import DataError
@@ -22,6 +22,7 @@ log = logging.getLogger("alberti")
 FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
 FEWEST_ROWS = 4  # to judge a faster model by
+FEWEST_ORDINARY_ROWS = 50  # to choose, calibrate and score a model without the picked rows
 # In seconds. Pairs may have no frozen model to fall back on if two runs do not fit in the time.
 SHORTEST_BUDGET_FOR_PAIRS = 60
 
@@ -36,7 +37,6 @@ class Split:
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
     learns_symbols: bool = True
     is_few_shot: bool = False  # If so, the encoder is not tuned, and there may be no examples.
-    is_picked: bool = False  # If so, the rows are no fair sample, and their score would mislead.
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of labels
     unlabelled: list[Example] = field(default_factory=list)
     inherited: Inheritance = field(default_factory=Inheritance)
@@ -66,6 +66,15 @@ class Split:
     def with_folds(self, folds: list[list[int]]) -> Self:
         """The split that cross-validates on these folds, or the same hold-out if there are none."""
         return replace(self, folds=folds, cross_validates=True) if folds else self
+
+    def with_rows(self, train: Sequence[Example], held: Sequence[Example]) -> Self:
+        """This split as a hold-out of other rows."""
+        own = self.holding_out(train, held, self.task)
+        return replace(self, examples=own.examples, folds=own.folds)
+
+    def as_picked(self) -> Self:
+        """This split with all its rows counted as picked, so that they give no score."""
+        return replace(self, examples=[replace(row, origin=Origin.PICKED) for row in self.examples])
 
     def scoring_only(self, count: int) -> Self:
         """This hold-out with only its first `count` held-out rows."""
@@ -100,6 +109,17 @@ class Split:
         """The rows that the saved model does not train on."""
         return [] if self.cross_validates else [self.examples[row] for row in self.folds[0]]
 
+    @property
+    def labelled_train(self) -> list[Example]:
+        """The training rows that the user gave, without those whose label is a guess."""
+        return [row for row in self.train if row.origin is not Origin.GUESSED]
+
+    @property
+    def gives_score(self) -> bool:
+        """Whether the folds hold only ordinary rows. A score from any others would mislead."""
+        held = (self.examples[row] for fold in self.folds for row in fold)
+        return all(row.origin is Origin.ORDINARY for row in held)
+
     def name_texts(self) -> list[str]:
         """The text that an encoder reads for each label: its name and any description."""
         return [label_text(name, self.descriptions.get(name, "")) for name in self.task.labels]
@@ -112,15 +132,16 @@ class Split:
     def record(self) -> SplitRecord:
         """The fingerprints of the rows that trained and validated the model, to save with it.
 
-        The base's rows count too, because the new model keeps what they taught.
+        The base's rows count too, because the new model keeps what they taught. Guessed rows do
+        not, since a person may yet label those texts.
         """
-        earlier = self.inherited.record
-        train = {*map(fingerprint, self.train), *earlier.train}
+        earlier, labelled = self.inherited.record, self.labelled_train
+        train = {*map(fingerprint, labelled), *earlier.train}
         valid = {*map(fingerprint, self.held_out), *(earlier.valid - train)}
         return SplitRecord(
             train,
             valid,
-            sketches={*map(sketch, self.train), *earlier.sketches},
+            sketches={*map(sketch, labelled), *earlier.sketches},
             entities=set(self.task.seen),
         )
 
@@ -145,11 +166,29 @@ def validation_size(rows: int) -> int:
     return max(1, min(1000, max(rows // 10, min(rows * 3 // 20, 100))))
 
 
+def training_only(examples: Sequence[Example], unscored: Set[int] = frozenset()) -> set[int]:
+    """The rows that no fold may hold: the `unscored`, the guessed and the picked ones.
+
+    With too few other rows, picked ones must choose and calibrate the model. They give no score.
+    """
+    unusual = {n for n, row in enumerate(examples) if row.origin is not Origin.ORDINARY}
+    if len(examples) - len(unusual | unscored) < FEWEST_ORDINARY_ROWS:
+        unusual = {row for row in unusual if examples[row].origin is Origin.GUESSED}
+    return {*unusual, *unscored}
+
+
 def hold_out(
-    task: Task, examples: Sequence[Example], seed: int, size: int | None = None, **rules: Any
+    task: Task,
+    examples: Sequence[Example],
+    seed: int,
+    size: int | None = None,
+    *,
+    train_only: Set[int] = frozenset(),
+    **rules: Any,
 ) -> tuple[list[Example], list[Example]]:
     """The training rows and the held-out rows. `rules` are those of `holdout.split`."""
     keys, size = [*map(task.leak_key, examples)], size or validation_size(len(examples))
+    rules["train_only"] = training_only(examples, train_only)
     train, held = split(keys, task.strata(examples), size=size, seed=seed, **rules)
     return [examples[row] for row in train], [examples[row] for row in held]
 
@@ -162,7 +201,7 @@ def make_folds(
     So a label's only row is in no fold, and tiny data may have fewer folds than `count`.
     """
     keys, strata = [*map(task.leak_key, examples)], task.strata(examples)
-    folds, used = [], set(unscored)
+    folds, used = [], training_only(examples, unscored)
     for remaining in range(count, 0, -1):
         size = max(1, (len(examples) - len(used)) // remaining)
         try:
@@ -175,8 +214,9 @@ def make_folds(
 
 
 def dealt_folds(task: Task, examples: Sequence[Example], count: int, seed: int) -> list[list[int]]:
-    """Stratified folds of all rows. A label's only row is held out too, as its name stands in."""
-    clusters, strata = linked_rows([*map(task.leak_key, examples)]), task.strata(examples)
+    """Stratified folds that hold out even a label's only row, as its name stands in."""
+    unscored, strata = training_only(examples), task.strata(examples)
+    clusters = [*filter(unscored.isdisjoint, linked_rows([*map(task.leak_key, examples)]))]
     chance = random.Random(seed)
     chance.shuffle(clusters)
     clusters.sort(key=lambda rows: str(strata[rows[0]]))

@@ -67,7 +67,7 @@ class FrozenModel:
     tuning_reads: HeadInput  # the same for the tuned model
     # What tuning starts from: without each fold's rows in turn, and last with all training rows.
     initial_heads: list[InitialHead]
-    fold_head: Weights  # as `head`, but fitted without the first fold; only if the job cuts
+    fold_head: Weights  # as `head`, but fitted without the first fold; only if there are folds
     halving: Halving | None = None  # for a classifier that has learned
 
 
@@ -122,7 +122,8 @@ def fit_frozen(
         if not base.config.exits  # A base that is given exits starts them blank.
     ]
     outside = fitter.rows_outside(left_out[0])
-    fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if job.cuts else {}
+    has_folds = job.split.cross_validates
+    fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if has_folds else {}
     learned = choice.has_learned
     halving = _halving(fitter, rows, held, choice) if learned and job.task.classifies else None
     return FrozenModel(

@@ -16,7 +16,7 @@ class Rival:
     error: float  # of its difference from the model's score. A lead within that is a tie.
 
 
-def loss(history: History) -> str | None:
+def defeat(history: History) -> str | None:
     """If the rival is clearly ahead, sentences that say so and what would help."""
     if "rival" not in history:
         return None
