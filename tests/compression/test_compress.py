@@ -9,13 +9,14 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import exits, ngrams
+from alberti.compression import exits, ngrams, report
 from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.pipeline import compress as search
 from alberti.pipeline import student as students
 from alberti.publishing import save_model
 from alberti.training import bases
+from alberti.training.drop import Drop
 
 UNSEEN = tiny.reviews(300, seed=9)
 TEXTS = [text for text, _ in UNSEEN]
@@ -88,6 +89,25 @@ def test_a_hopeless_student_is_not_saved(cli, command, encoders, monkeypatch):
         "failed",
     )
     assert alberti.evaluate(command[-1], UNSEEN)["accuracy"] >= 0.98
+
+
+@pytest.mark.slow
+def test_a_student_that_misses_only_by_its_margin_is_shown_and_not_saved(
+    cli, command, encoders, monkeypatch
+):
+    uncertain = Drop(0.0, 0.015, 100, np.zeros(2), np.zeros(2))
+    monkeypatch.setattr("alberti.compression.reference.labelled_drop", lambda *_: uncertain)
+    monkeypatch.setattr(report, "speeds", students_run_faster)
+    found = cli(*command, "--student", encoders(3)).json
+    *_, plain, boldest = found["frontier"]
+    assert found["model"].startswith("the teacher")
+    assert (plain["outcome"], boldest["outcome"]) == ("failed", "failed")
+    assert f"({boldest['model']}) failed only by its margin" in found["summary"]
+
+
+def students_run_faster(sweeps, *_):
+    verdicts = [each for sweep in sweeps for each in sweep.verdicts]
+    return 1, {each: 2**place for place, each in enumerate(verdicts)}
 
 
 @pytest.mark.slow

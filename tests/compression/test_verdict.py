@@ -9,7 +9,12 @@ from sklearn.metrics import f1_score, matthews_corrcoef
 from alberti.compression import verdict
 from alberti.compression.evidence import ExitOutputs
 from alberti.compression.settings import Goal
-from alberti.compression.thresholds import exit_temperatures, exits_taken, threshold_sweep
+from alberti.compression.thresholds import (
+    cautious_temperature,
+    exit_temperatures,
+    exits_taken,
+    threshold_sweep,
+)
 from alberti.data import Example
 from alberti.tasks import Item
 from alberti.tasks.classify import Classify
@@ -126,6 +131,18 @@ def test_the_sequence_ends_at_the_first_failure():
     assert [each.passed for each in judged] == [True, False]
 
 
+def test_a_near_miss_is_the_boldest_setting_within_the_limit_and_never_passes():
+    [near] = verdict.near_miss([0.001, 0.008, 0.02, 0], lambda value: drop(value, 0.0001), Goal())
+    assert (near.candidate, near.passed) == (0.008, False)
+
+
+@pytest.mark.parametrize("failed", [drop(0.0046, 0.0147), drop(0, recall=(0, 0.1))])
+def test_the_limit_that_is_advised_is_the_lowest_that_passes(failed):
+    points = verdict.points_to_allow([verdict.judge(None, failed, Goal())])
+    assert verdict.judge(None, failed, Goal(max_drop=points)).passed
+    assert not verdict.judge(None, failed, Goal(max_drop=points - 0.1)).passed
+
+
 def test_a_few_rows_that_agree_confirm_nothing():
     assert verdict.interval(drop(0)) == (-0.03, 0.03)
     assert verdict.rows_to_confirm(100, (-0.03, 0.03), 0.01) == 300
@@ -178,6 +195,25 @@ def test_each_exit_is_calibrated_for_the_rows_that_reach_it():
         errors.append(abs(own.confidence(1)[reaching].mean() - (odds[1] > 0)[reaching].mean()))
     assert errors[1] < 0.02 < errors[0]
     np.testing.assert_allclose(own.logits[1] * temperatures[1], outputs.logits[1])
+
+
+def test_a_temperature_from_rows_in_scope_makes_an_exit_no_surer_of_strangers():
+    """The exit sees the last one's log-odds through noise, and is calibrated for texts in scope."""
+    generator = np.random.default_rng(0)
+
+    def leaving(mean):
+        last = generator.normal(mean, 2, 2000)
+        early = 0.45 * (last + generator.normal(0, 2, 2000)) + 1.5
+        return [np.stack([0 * odds, odds], 1)[early > 2] for odds in (early, last)]
+
+    def mean_score(logits):
+        return LinearTargets.from_logits("softmax", logits).values.max(1).mean()
+
+    early, last = leaving(mean=4)
+    temperature = cautious_temperature(early, LinearTargets.from_logits("softmax", last))
+    early, last = leaving(mean=0)
+    assert mean_score(early / temperature) < mean_score(last) < mean_score(early) - 0.03
+    assert cautious_temperature(last, LinearTargets.from_logits("softmax", last)) == 1
 
 
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():

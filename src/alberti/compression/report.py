@@ -15,7 +15,7 @@ from alberti.compression import verdict
 from alberti.compression.candidates import Candidate
 from alberti.compression.reference import Reference
 from alberti.compression.settings import Goal
-from alberti.compression.verdict import Judged
+from alberti.compression.verdict import Verdict
 from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.tasks import Task
@@ -29,19 +29,19 @@ MUCH_FASTER = 1.5
 
 @dataclass(frozen=True)
 class Sweep:
-    """One network's judged settings, from safe to bold. The first is int8 at full depth."""
+    """The verdicts on one network's settings, from safe to bold, beginning with plain int8."""
 
     name: str
     split: Split
     reference: Reference
-    judged: list[Judged]
+    verdicts: list[Verdict]
     rows_per_second: float  # of the network in fp32
     facts: dict[str, Any] = field(default_factory=dict)  # for the report, if one is saved
 
-    def score(self, each: Judged) -> float:
+    def score(self, each: Verdict) -> float:
         return self.card_scores(each)["metrics"][self.reference.task.metric]["score"]
 
-    def card_scores(self, each: Judged) -> dict[str, Any]:
+    def card_scores(self, each: Verdict) -> dict[str, Any]:
         """A setting's scores for the model card.
 
         If it was not judged on the labelled rows, they are the fp32 scores less its expected drop.
@@ -68,15 +68,15 @@ class Yardstick:
 
 
 def speeds(
-    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick
-) -> tuple[float, dict[Judged, float]]:
+    sweeps: Sequence[Sweep], chosen: Verdict, yardstick: Yardstick
+) -> tuple[float, dict[Verdict, float]]:
     """Texts a second for the yardstick, and for a few settings that include the chosen one."""
-    flops = TIMING_SECONDS * sweeps[0].rows_per_second * sweeps[0].judged[0].candidate.flops
+    flops = TIMING_SECONDS * sweeps[0].rows_per_second * sweeps[0].verdicts[0].candidate.flops
     threads, found = torch.get_num_threads(), {}
     for sweep in sweeps:
-        task, plain, count = sweep.reference.task, sweep.judged[0].candidate, len(sweep.judged)
+        task, plain, count = sweep.reference.task, sweep.verdicts[0].candidate, len(sweep.verdicts)
         places = {0, count // 2, count - 2, count - 1}
-        shown = [each for n, each in enumerate(sweep.judged) if n in places or each is chosen]
+        shown = [each for n, each in enumerate(sweep.verdicts) if n in places or each is chosen]
         rows = _timed_rows(plain.scored.rows, flops / plain.flops)
         timed = texts_per_second([each.candidate.model for each in shown], rows, threads)
         for each, speed in zip(shown, timed, strict=True):
@@ -104,13 +104,14 @@ def _on_unseen_texts(
 
 
 def summarise(
-    sweeps: Sequence[Sweep], chosen: Judged, yardstick: Yardstick, goal: Goal
+    sweeps: Sequence[Sweep], chosen: Verdict, yardstick: Yardstick, goal: Goal
 ) -> dict[str, Any]:
     """The report that `compress` returns and the card shows. A teacher's sweep must be first."""
     unit, timed = speeds(sweeps, chosen, yardstick)
     reference, task = sweeps[0].reference, sweeps[0].reference.task
+    gives_score = sweeps[0].split.gives_score
 
-    def outcome(each: Judged) -> str:
+    def outcome(each: Verdict) -> str:
         if not each.passed:
             return "failed"
         if each is chosen:
@@ -120,7 +121,7 @@ def summarise(
     points = {
         each: {
             "model": describe(sweep.name, each.candidate),
-            "score": sweep.score(each),
+            **({"score": sweep.score(each)} if gives_score else {}),
             "drop": 100 * each.drop.value,
             "margin": 100 * each.margin,
             "texts_per_second": timed[each],
@@ -129,7 +130,7 @@ def summarise(
             "outcome": outcome(each),
         }
         for sweep in sweeps
-        for each in sweep.judged
+        for each in sweep.verdicts
         if each in timed
     }
     low, high = verdict.interval(drop := chosen.drop)
@@ -137,7 +138,6 @@ def summarise(
     needed = None if is_confirmed else verdict.rows_to_confirm(drop.rows, (low, high), goal.allowed)
     found = {name: value for name, value in points[chosen].items() if name != "outcome"} | {
         "metric": task.metric,
-        "teacher_score": (reference.teacher or reference.labelled).score(task).value,
         "timed_against": yardstick.name,
         "examples": drop.rows,
         "max_drop": goal.max_drop,
@@ -148,7 +148,10 @@ def summarise(
         "lost_recall": _lost_recall(task, chosen),
         "frontier": list(points.values()),
     }
-    return {"summary": " ".join([what_it_is(found), speed_and_size(found), _cost(found)])} | found
+    if gives_score:
+        found["teacher_score"] = (reference.teacher or reference.labelled).score(task).value
+    sentences = [what_it_is(found), speed_and_size(found), _cost(found)]
+    return {"summary": " ".join([*sentences, *_missed(points, chosen, goal)])} | found
 
 
 def describe(name: str, candidate: Candidate) -> str:
@@ -182,20 +185,26 @@ def _cost(found: Mapping[str, Any]) -> str:
         known = f"These {rows} rows cannot confirm {limit}; about {needed:,} could."
     else:
         known = f"These {rows} rows cannot confirm {limit}, and more are unlikely to."
-    doubted = [
-        point["speedup"]
-        for point in found["frontier"]
-        if point["outcome"] == "failed" and point["drop"] <= found["max_drop"]
-    ]
-    if max(doubted, default=0) > MUCH_FASTER * found["speedup"]:
-        known += (
-            f" A model with {max(doubted):.1f} times the speed failed only by its margin or by a "
-            "label's recall. More rows in --valid would tell better."
-        )
+    before = found.get("teacher_score")
+    origin = "" if before is None else f" from the fp32 model's {100 * before:.1f}"
     return (
         f"That costs {found['drop']:.1f} points of {found['metric']} (95%: {low:.1f} to "
-        f"{high:.1f}) from the fp32 model's {100 * found['teacher_score']:.1f}. {known}"
+        f"{high:.1f}){origin}. {known}"
     )
+
+
+def _missed(points: Mapping[Verdict, dict[str, Any]], chosen: Verdict, goal: Goal) -> list[str]:
+    """A sentence on a much faster setting, if one failed though its drop was within the limit."""
+    near = [each for each in points if not each.passed and each.drop.value <= goal.allowed]
+    best = max([chosen, *near], key=lambda each: points[each]["speedup"])
+    if (gain := points[best]["speedup"] / points[chosen]["speedup"]) <= MUCH_FASTER:
+        return []
+    allowed = verdict.points_to_allow([best])
+    remedy = f", or allow a --max-drop of about {allowed:g}" if allowed > goal.max_drop else ""
+    return [
+        f"A model {gain:.1f} times as fast ({points[best]['model']}) failed only by its margin or "
+        f"by a label's recall. For that one, give more rows in --valid{remedy}."
+    ]
 
 
 def _exit_shares(candidate: Candidate) -> list[dict[str, Any]]:
@@ -207,7 +216,7 @@ def _exit_shares(candidate: Candidate) -> list[dict[str, Any]]:
     ]
 
 
-def _lost_recall(task: Task, judged: Judged) -> list[dict[str, Any]]:
+def _lost_recall(task: Task, judged: Verdict) -> list[dict[str, Any]]:
     """The labels that lost most, in points, if the task has labels."""
     lost = judged.drop.recall
     worst = np.argsort(-lost, kind="stable")[:SHOWN_LABELS]

@@ -16,7 +16,12 @@ class SearchSettings(RunSettings, TaskSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class Goal(Checked):
-    max_drop: float = setting(1.0, "Goal", "Points of the metric that may be lost.", AMOUNT)
+    max_drop: float = setting(
+        1.0,
+        "Goal",
+        "Points of the metric that may be lost against the tuned model in fp32.",
+        AMOUNT,
+    )
     max_megabytes: float | None = setting(
         None, "Goal", "The most that the folder may take.", POSITIVE
     )

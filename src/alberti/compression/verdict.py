@@ -3,13 +3,14 @@
 A setting passes if its drop plus one standard error is within `--max-drop`, and no label clearly
 loses over three times that in recall. The drop is against the model at full depth in fp32: the
 expected drop for a model's own rounding and exits, where its metric has one, and by labels for all
-else. A model's own plain int8 has no safer setting to fall back on, so it needs no margin. Settings
-are tried from safe to bold until one fails, so that luck cannot pick a winner from among many.
+else. The safest setting that can be saved has nothing to fall back on, so it needs no margin.
+Settings are tried from safe to bold until one fails, so that luck cannot pick one from among many.
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from alberti.checkpoint.sizes import megabytes
 from alberti.compression.candidates import Candidate
@@ -23,49 +24,76 @@ FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the slowes
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
+class Verdict:
     """A candidate with its drop in score, and whether that is within the goal."""
 
     candidate: Candidate
     drop: Drop
     margin: float
+    least_allowed: float  # the lowest limit on the drop that it would meet
     passed: bool
 
 
-def judge(candidate: Candidate, drop: Drop, goal: Goal, *, has_margin: bool = True) -> Judged:
+def judge(
+    candidate: Candidate,
+    drop: Drop,
+    goal: Goal,
+    *,
+    has_margin: bool = True,
+    checks_recall: bool = True,
+) -> Verdict:
     margin = drop.error * has_margin
+    least = drop.value + margin
     # Among many labels one loses rows by chance, by up to about this many standard errors.
     chance = math.sqrt(2 * math.log(max(2, len(drop.recall)) / 2))
-    lost = (drop.recall - chance * drop.recall_error).max(initial=0)
-    keeps_recall = lost <= max(LEAST_RECALL_LIMIT, RECALL_FACTOR * goal.allowed) or not has_margin
-    return Judged(candidate, drop, margin, drop.value + margin <= goal.allowed and keeps_recall)
+    lost = float((drop.recall - chance * drop.recall_error).max(initial=0))
+    if checks_recall and lost > LEAST_RECALL_LIMIT:
+        least = max(least, lost / RECALL_FACTOR)
+    return Verdict(candidate, drop, margin, least, least <= goal.allowed)
 
 
 def fixed_sequence_test(
     candidates: Iterable[Candidate], drop_of: Callable[[Candidate], Drop], goal: Goal
-) -> list[Judged]:
+) -> list[Verdict]:
     """Judge the candidates in order, up to and including the first that fails."""
-    judged: list[Judged] = []
+    verdicts: list[Verdict] = []
     for candidate in candidates:
-        judged.append(judge(candidate, drop_of(candidate), goal))
-        if not judged[-1].passed:
+        verdicts.append(judge(candidate, drop_of(candidate), goal))
+        if not verdicts[-1].passed:
             break
-    return judged
+    return verdicts
 
 
-def choose(judged: Sequence[Judged], goal: Goal) -> Judged | None:
+def near_miss(
+    candidates: Iterable[Candidate], drop_of: Callable[[Candidate], Drop], goal: Goal
+) -> list[Verdict]:
+    """Of the candidates after a failure, the boldest that is within the goal but for its margin.
+
+    It is never saved. It shows the user what more rows to judge by might bring.
+    """
+    verdicts = (judge(candidate, drop_of(candidate), goal) for candidate in candidates)
+    near = [*takewhile(lambda each: each.drop.value <= goal.allowed, verdicts)]
+    return [replace(each, passed=False) for each in near[-1:]]
+
+
+def choose(verdicts: Sequence[Verdict], goal: Goal) -> Verdict | None:
     """The cheapest setting that passes and fits, or a safer one that costs hardly more.
 
     With `--strict`, confirmed settings are preferred. Returns None if none passes and fits.
     """
-    good = [each for each in judged if each.passed and fits(each.candidate, goal)]
+    good = [each for each in verdicts if each.passed and fits(each.candidate, goal)]
     if goal.strict:
         good = [each for each in good if interval(each.drop)[1] <= goal.allowed] or good
     if not good:
         return None
-    overhead = FIXED_WORK * max(each.candidate.flops for each in judged)
+    overhead = FIXED_WORK * max(each.candidate.flops for each in verdicts)
     least = overhead + min(each.candidate.flops for each in good)
     return next(e for e in good if overhead + e.candidate.flops <= NEGLIGIBLE_WORK * least)
+
+
+def points_to_allow(verdicts: Iterable[Verdict]) -> float:
+    """The lowest `--max-drop`, to a tenth, that one of these settings would meet."""
+    return math.ceil(1000 * min(each.least_allowed for each in verdicts)) / 10
 
 
 def fits(candidate: Candidate, goal: Goal) -> bool:

@@ -21,7 +21,7 @@ from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.pipeline import student
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import held_out_answers, scoring_in_time
+from alberti.pipeline.lessons import check_label_order, held_out_answers, scoring_in_time
 from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
@@ -34,8 +34,8 @@ from alberti.training.loop.session import session
 from alberti.training.reading import Sources
 from alberti.training.settings import AUTO
 from alberti.training.split import FEWEST_ROWS, Split
+from alberti.training.teacher.checks import refuse_if_memorised
 from alberti.training.teacher.interface import Teacher
-from alberti.training.teacher.memorised import refuse_if_memorised
 from alberti.training.teacher.native import NativeTeacher
 from alberti.training.teacher.reading import MAY_BE_SEEN, read_teacher, teacher_identity
 
@@ -79,15 +79,11 @@ def compress(
             )
         named = student.named_student(teacher, split, goal, settings.seed)
         may_shrink = named or student.wants_small_encoder(teacher, split, goal)
-        is_limited = goal.max_megabytes and not may_shrink
-        if (
-            is_limited
-            and teacher.model
-            and not layers_within(teacher.model, split, goal.max_megabytes)
-        ):
+        most = goal.max_megabytes
+        if teacher.model and not (may_shrink or layers_within(teacher.model, split, most)):
             raise UsageError(
-                f"No model fits in {goal.max_megabytes:g} MB: even one pass of the teacher takes "
-                "more in int8. Allow a larger --max-megabytes, or name a smaller --student."
+                f"No model fits in {most:g} MB: even one pass of the teacher takes more in int8. "
+                "Allow a larger --max-megabytes, or name a smaller --student."
             )
         identity = teacher_identity(teacher, split) | goal.identity()
         identity |= {"seed": settings.seed, "metric": split.task.metric}
@@ -109,6 +105,7 @@ def _search(
 ) -> Checkpoint:
     """Sweep the teacher's settings and those of any student, and return the fastest that passes."""
     split = scoring_in_time(run, teacher, _within_memory(teacher, split))
+    check_label_order(run, teacher, split)
     tuning = student.student_settings(settings, goal)
     if named:
         job: Job | None = replace(named, split=named.split.scoring_only(len(split.held_out)))
@@ -122,30 +119,24 @@ def _search(
         own_run = run.until(TEACHER_SHARE) if job else run
         sweeps = [sweep(own_run, "the teacher", teacher.model, split, goal)]
         if run.cluster.device.type == "cpu":  # There it labels faster in int8.
-            labeller = NativeTeacher.of(sweeps[0].judged[0].candidate.model, teacher.task)
+            labeller = NativeTeacher.of(sweeps[0].verdicts[0].candidate.model, teacher.task)
     lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
     if job and (taught := run.shared_step("taught", student.taught_student, *lessons)):
         credit, answered = bases.credit(job.name, job.base), held_out_answers(run, teacher, split)
-        own = sweep(run, credit["name"], taught, job.split, goal, answered)
-        own = own if sweeps else _with_nothing_safer(own, goal)
+        own = sweep(
+            run, credit["name"], taught, job.split, goal, answered, has_fallback=bool(sweeps)
+        )
         sweeps.append(replace(own, facts={"teacher": teacher.name, "student": credit}))
     if not sweeps:
         raise CheckFailed("There is no student, so nothing was written. Allow more --time-budget.")
     return fastest(run, sweeps, Yardstick("the fp32 teacher", teacher), goal)
 
 
-def _with_nothing_safer(own: Sweep, goal: Goal) -> Sweep:
-    """Judge a student's plain int8 again without a margin, for a teacher that cannot be saved."""
-    plain, *bolder = own.judged
-    certain = verdict.judge(plain.candidate, replace(plain.drop, error=0.0), goal)
-    return replace(own, judged=[replace(certain, drop=plain.drop), *bolder])
-
-
 def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal) -> Checkpoint:
     """The fastest model that passed, with its report as its history. Raises if none passed."""
-    judged = [each for own in sweeps for each in own.judged]
-    if (chosen := verdict.choose(judged, goal)) is None:
-        raise _nothing_passed(judged, str(sweeps[0].reference.task.metric), goal)
+    verdicts = [each for own in sweeps for each in own.verdicts]
+    if (chosen := verdict.choose(verdicts, goal)) is None:
+        raise _nothing_passed(sweeps, goal)
     stages.info("Timing.")
     found = summarise(sweeps, chosen, yardstick, goal)
     if goal.strict and found["verdict"] != "confirmed":
@@ -153,7 +144,7 @@ def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal)
             f"{found['summary']} It is unconfirmed, so with --strict no model was written. To "
             "save it anyway, repeat the command with --resume and without --strict."
         )
-    [own] = (each for each in sweeps if chosen in each.judged)
+    [own] = (each for each in sweeps if chosen in each.verdicts)
     model, task, split = chosen.candidate.model, own.reference.task, own.split
     if not task.classifies:  # A classifier keeps the calibration that it was judged with.
         task = chosen.candidate.scored.calibrate(task)
@@ -169,8 +160,8 @@ def fastest(run: Run, sweeps: Sequence[Sweep], yardstick: Yardstick, goal: Goal)
         "data": split.facts | rows,
         "warnings": warnings,
         "compression": found | own.facts | {"seconds": round(run.budget.spent)},
-        "validation": own.card_scores(chosen),
     }
+    history |= {"validation": own.card_scores(chosen)} if split.gives_score else {"scores": {}}
     return replace(model, task=task.settings(), weights=compacted(model.weights), history=history)
 
 
@@ -194,14 +185,21 @@ def _within_memory(teacher: Teacher, split: Split) -> Split:
     return split.scoring_only(next(batches_by_output(items, copies * head.outputs)).stop)
 
 
-def _nothing_passed(judged: Sequence[verdict.Judged], metric: str, goal: Goal) -> CheckFailed:
-    if sizes := [megabytes(each.candidate.model) for each in judged if each.passed]:
+def _nothing_passed(sweeps: Sequence[Sweep], goal: Goal) -> CheckFailed:
+    verdicts, split = [each for own in sweeps for each in own.verdicts], sweeps[0].split
+    if sizes := [megabytes(each.candidate.model) for each in verdicts if each.passed]:
         remedy = f"The smallest that does takes {min(sizes):.1f} MB: allow that, or a larger"
+        remedy += " --max-drop."
     else:
-        least = min(each.drop.value for each in judged)
-        remedy = f"The least drop was {100 * least:.1f} points. Allow a larger"
+        least = min(each.drop.value for each in verdicts)
+        cause = ", but a label lost too much recall" if least <= goal.allowed else ""
+        remedy = (
+            f"The least drop was {100 * least:.1f} points{cause}. Allow a --max-drop of about "
+            f"{verdict.points_to_allow(verdicts):g}."
+        )
     size = f" in {goal.max_megabytes:g} MB" if goal.max_megabytes else ""
+    doubt = f" {MAY_BE_SEEN}" if MAY_BE_SEEN in split.warnings else ""
     return CheckFailed(
-        f"No faster model keeps {metric} within {goal.max_drop:g}{size}, so nothing was written. "
-        f"{remedy} --max-drop."
+        f"No faster model keeps {split.task.metric} within {goal.max_drop:g}{size}, so nothing "
+        f"was written. {remedy}{doubt}"
     )

@@ -13,7 +13,13 @@ from alberti.config import Config
 from alberti.data.copies import fingerprint
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import held_out_answers, label_texts, projected, scoring_in_time
+from alberti.pipeline.lessons import (
+    check_label_order,
+    held_out_answers,
+    label_texts,
+    projected,
+    scoring_in_time,
+)
 from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.tuning import trained_outcome
@@ -37,6 +43,7 @@ from alberti.training.teacher.reading import read_teacher, teacher_identity
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student
 from alberti.training.teacher.token_scores import fit_token_scores, with_token_scores
+from alberti.training.teacher.units import Units
 from alberti.training.tune import Hyperparameters, make_objective
 
 log = logging.getLogger("alberti")
@@ -81,12 +88,14 @@ def _distilled(
 ) -> Checkpoint:
     if settings.budget_seconds:
         split = scoring_in_time(run, teacher, split)
+    check_label_order(run, teacher, split)
     if teacher.model and not options.student:
         fitted = _with_fitted_parts(run, teacher.model, split, options)
         student = _student(replace(teacher, model=fitted), split, options, settings)
     lessons = _lessons(run, teacher, split, settings, options)
     if teacher.head.kind == "pool" and teacher.model is None:
         student = projected(run, student, split.task, lessons)
+    student = lessons.units.applied_to(student)
     length = settings.max_length or min(split.task.max_length, student.config.max_positions)
     job = Job.of(name, student, replace(split, task=replace(split.task, max_length=length)))
 
@@ -123,9 +132,14 @@ def _distilled(
     outcome = trained_outcome(run, job, objective, run.train(objective, stage, Validation.OFTEN))
 
     answers = held_out_answers(run, teacher, split).answers(split.task)
-    model = finished_model(
-        replace(outcome, used=outcome.used | asdict(options)), settings, {TEACHER: answers}
+    back = lessons.units.inverse()
+    outcome = replace(
+        outcome,
+        model=back.applied_to(outcome.model),
+        scored=replace(outcome.scored, outputs=[*map(back, outcome.scored.outputs)]),
+        used=outcome.used | asdict(options),
     )
+    model = finished_model(outcome, settings, {TEACHER: answers})
     model.history["data"]["texts_labelled_by_the_teacher"] = len(lessons.examples)
     # It knows the texts that its teacher labelled too, so `compress` must not judge it by them.
     model.split.train.update(map(fingerprint, lessons.examples))
@@ -181,4 +195,5 @@ def _lessons(
             f"The run is too short for {missed:,} of the unlabelled texts, which come after the "
             "labelled rows. Allow more steps or time."
         )
-    return Lessons(teacher, examples, outputs, min(len(train), len(examples)), options)
+    units = Units() if split.is_older_run else Units.of(split.task, train, outputs)
+    return Lessons(teacher, examples, outputs, min(len(train), len(examples)), options, units)

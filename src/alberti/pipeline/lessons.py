@@ -6,9 +6,6 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 
-import torch
-
-from alberti.analysis.timing import texts_per_second
 from alberti.checkpoint import Checkpoint
 from alberti.compression.reference import is_cross_validated
 from alberti.data import Example
@@ -18,6 +15,7 @@ from alberti.tasks import Task
 from alberti.training.data import Scored
 from alberti.training.loop.progress import LOG_SECONDS
 from alberti.training.split import FEWEST_ROWS, Split
+from alberti.training.teacher.checks import refuse_if_labels_swapped
 from alberti.training.teacher.interface import Teacher, TeacherOutput
 from alberti.training.teacher.outputs import Lessons, shards
 from alberti.training.teacher.projection import fit_projection
@@ -29,14 +27,9 @@ MAX_BYTES = 2 << 30
 TIMED_ROWS = 12
 
 
-def rows_per_second(model: Checkpoint, split: Split) -> float:
-    timed = split.examples[:TIMED_ROWS]
-    return texts_per_second([model], timed, torch.get_num_threads())[0]
-
-
 def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
     """The split, less the held-out rows that the teacher has no time to answer."""
-    speed = run.step("speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
+    speed = run.step("teacher-speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
         return split
@@ -53,6 +46,12 @@ def held_out_answers(run: Run, teacher: Teacher, split: Split) -> Scored:
     if is_cross_validated(teacher.record, split):
         return Scored(rows, [stored[fingerprint(row)][None] for row in rows.examples])
     return Scored(rows, run.step("held-out", teacher.outputs, rows))
+
+
+def check_label_order(run: Run, teacher: Teacher, split: Split) -> None:
+    """Refuse a classifier from elsewhere whose labels mean something else in the data."""
+    if split.task.loss_kind == "softmax" and not teacher.record.train:
+        refuse_if_labels_swapped(split.task, held_out_answers(run, teacher, split))
 
 
 def label_texts(

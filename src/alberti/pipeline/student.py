@@ -29,6 +29,7 @@ from alberti.training.teacher.outputs import Lessons, altered_copies
 from alberti.training.teacher.projection import fit_projection
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student
+from alberti.training.teacher.units import Units
 
 log = logging.getLogger("alberti")
 
@@ -122,7 +123,8 @@ def taught_student(
     unasked = [TeacherOutput()] * (len(train) - len(outputs[start:stop]))
     outputs = [*outputs[start:stop], *unasked, *outputs[:start], *outputs[stop:]]
     examples = [*train, *examples[:start], *examples[stop:]]
-    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS)
+    units = Units.of(split.task, train, outputs)
+    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS, units)
     is_projected = teacher.head.kind == "pool" and job.name != CUT_TEACHER
     if is_projected:
         job = replace(job, base=projected(run, job.base, job.task, lessons))
@@ -135,7 +137,7 @@ def taught_student(
         log.warning(f"The student's training gave nothing. {str(error).split('. ')[0]}.")
         if not is_projected:  # The projection alone makes a student.
             return None
-    record = job.split.record()
+    model, record = units.inverse().applied_to(model), job.split.record()
     record.train.update(map(fingerprint, unlabelled))  # They cannot judge its exits.
     return replace(model, task=job.task.settings(), split=record, history={})
 

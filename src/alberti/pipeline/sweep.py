@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from alberti.analysis.timing import texts_per_second
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.scripts import with_used_scripts
 from alberti.checkpoint.sizes import fitting_layers
@@ -23,8 +24,9 @@ from alberti.compression.quantization.verify import MIN_AGREEMENT, quantize_veri
 from alberti.compression.reference import Reference, outputs_of, reference_of
 from alberti.compression.report import Sweep
 from alberti.compression.settings import Goal
+from alberti.compression.verdict import Verdict
 from alberti.data.copies import fingerprint
-from alberti.pipeline.lessons import SCORING_SHARE, rows_per_second
+from alberti.pipeline.lessons import SCORING_SHARE, TIMED_ROWS
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.tasks import Item
@@ -36,19 +38,29 @@ INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
 
 
 def sweep(
-    run: Run, name: str, model: Checkpoint, split: Split, goal: Goal, teacher: Scored | None = None
+    run: Run,
+    name: str,
+    model: Checkpoint,
+    split: Split,
+    goal: Goal,
+    teacher: Scored | None = None,
+    *,
+    has_fallback: bool = False,
 ) -> Sweep:
     """Quantize a model, try ever faster settings of its exits, and judge each.
 
-    For a student, `teacher` has the teacher's outputs for the held-out rows.
+    For a student, `teacher` has the teacher's outputs for the held-out rows, and `has_fallback`
+    says whether the teacher can be saved in its place.
     """
     run = replace(run, prefix="students-") if teacher else run
     smaller = with_used_scripts(model, split.training_texts())
-    speed, seconds = run.step("speed", rows_per_second, model, split), SCORING_SHARE * run.left
+    timed = [model], split.examples[:TIMED_ROWS], torch.get_num_threads()
+    speed = run.step("speed", lambda: texts_per_second(*timed)[0])
+    seconds = SCORING_SHARE * run.left
     most_texts = run.step("judged-texts", lambda: max(0, int(seconds * speed)))
     reference = reference_of(model, smaller, split, most_texts, teacher)
-    judged = Sweeper(run, name, smaller, reference, goal, speed).judged()
-    return Sweep(name, split.noting_lost_words(model, smaller), reference, judged, speed)
+    verdicts = Sweeper(run, name, smaller, reference, goal, speed, has_fallback).verdicts()
+    return Sweep(name, split.noting_lost_words(model, smaller), reference, verdicts, speed)
 
 
 @dataclass(frozen=True)
@@ -59,17 +71,24 @@ class Sweeper:
     reference: Reference
     goal: Goal
     rows_per_second: float  # that the model reads
+    has_fallback: bool  # whether another model is saved if none of this one's settings passes
 
-    def judged(self) -> list[verdict.Judged]:
+    def verdicts(self) -> list[Verdict]:
         """Plain int8 and then, if it passes, ever bolder settings until one fails."""
         stages.info(f"Quantizing {self.name}.")
+        drop, is_student = self.reference.drop, self.reference.teacher is not None
         plain = self._plain("int8", MIN_AGREEMENT)
-        if not plain.passed and self.reference.teacher is None:
+        if not (plain.passed or is_student):
             plain = self._plain("exact-int8", min_agreement=1.0)
-        bolder = self._with_exits(plain.candidate) if plain.passed else ()
-        return [plain, *verdict.fixed_sequence_test(bolder, self.reference.drop, self.goal)]
+        bolder, found = self._with_exits(plain.candidate), [plain]
+        if plain.passed:
+            found += verdict.fixed_sequence_test(bolder, drop, self.goal)
+        # Only labels can judge a student, so its margin alone may exceed the allowed drop.
+        if is_student and found[-1].drop.value <= self.goal.allowed:
+            found += verdict.near_miss(bolder, drop, self.goal)
+        return found
 
-    def _plain(self, step: str, min_agreement: float) -> verdict.Judged:
+    def _plain(self, step: str, min_agreement: float) -> Verdict:
         """Quantize the model, and judge it at full depth."""
         reference, judged = self.reference, self.reference.judged
         rows = INT8_SHARE * self.run.left * self.rows_per_second
@@ -82,7 +101,9 @@ class Sweeper:
             outputs = [own + a - b / reference.temperature for own, a, b in parts]
         candidate = candidates.at_full_depth(model, judged.rows, outputs)
         drop, is_student = reference.drop(candidate), reference.teacher is not None
-        return verdict.judge(candidate, drop, self.goal, has_margin=is_student)
+        return verdict.judge(
+            candidate, drop, self.goal, has_margin=self.has_fallback, checks_recall=is_student
+        )
 
     def _in_int8(self, min_agreement: float, tokens: float) -> Checkpoint:
         """The calibrated model in int8, verified against fp32.

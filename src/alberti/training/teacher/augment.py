@@ -26,7 +26,7 @@ def augmented(examples: Sequence[Example], seed: int, *, pairs: bool) -> Iterato
 
 
 def _altered(text: str, other: str, chance: random.Random) -> str:
-    words, strangers = _words(text), _words(other)
+    words, strangers = spaced_words(text), spaced_words(other)
     way = chance.randrange(4)
     if way == 0:
         words = _part(words, chance)
@@ -39,7 +39,8 @@ def _altered(text: str, other: str, chance: random.Random) -> str:
     return "".join(words).strip() or text
 
 
-def _words(text: str) -> list[str]:
+def spaced_words(text: str) -> list[str]:
+    """The text's words or Chinese characters, each with the space after it, to be joined again."""
     return _WORD.findall(text if re.match(f"[{UNSPACED}]", text[-1:]) else f"{text} ") or [""]
 
 

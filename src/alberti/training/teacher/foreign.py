@@ -9,6 +9,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,21 @@ class ForeignTeacher(Teacher):
         self.outputs(rows)
         return len(rows) / (time.perf_counter() - clock)
 
-    def _logits(self, inputs: Sequence[Any], **padding: Any) -> list[np.ndarray]:
-        """The logits of each encoded input. Decoders that cannot pad take one input at a time."""
+    def _logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        """The logits of each encoded input, as if it were given alone."""
         tokenizer, sizes = self.their_tokenizer, [len(each["input_ids"]) for each in inputs]
         pad = tokenizer.pad_token_id
-        can_pad = pad is not None and pad == getattr(self.network.config, "pad_token_id", None)
+        # Padding on the left moves the positions, and a model without a mask reads it as text.
+        can_pad = (
+            pad is not None
+            and pad == getattr(self.network.config, "pad_token_id", None)
+            and tokenizer.padding_side == "right"
+            and "attention_mask" in tokenizer.model_input_names
+        )
         found: dict[int, np.ndarray] = {}
         for rows in batch_by_tokens(range(len(inputs)), sizes, BATCH_TOKENS * can_pad):
             batch = [inputs[row] for row in rows]
-            padded = tokenizer.pad(batch, padding=can_pad, return_tensors="pt", **padding)
+            padded = tokenizer.pad(batch, padding=can_pad, return_tensors="pt")
             logits = self.network(**padded.to(self.network.device)).logits
             found.update(zip(rows, logits.cpu().numpy(), strict=True))
         return [found[row] for row in range(len(inputs))]
@@ -73,10 +80,9 @@ class ForeignClassifier(ForeignTeacher):
     """A classifier, scorer or reranker. It truncates long texts, so all windows get one answer."""
 
     def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
-        inputs = [
-            self.their_tokenizer(row.text, row.pair, truncation=True, max_length=self.max_length)
-            for row in rows.examples
-        ]
+        encode = partial(self.their_tokenizer, truncation=True, max_length=self.max_length)
+        # A decoder adds no special tokens, and cannot run on none at all.
+        inputs = [encode(row.text or " ", row.pair) for row in rows.examples]
         found = zip(rows.items, self._logits(inputs), strict=True)
         return [np.tile(logits, (item.reads, 1)) for item, logits in found]
 
@@ -90,7 +96,7 @@ class ForeignTagger(ForeignTeacher):
         before, after = ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]
         windows = [tokens for item in rows.items for tokens in item.sequences]
         inputs = [{"input_ids": before + (each.ids[1:-1] or ids[:1]) + after} for each in windows]
-        logits = self._logits(inputs, padding_side="right", return_attention_mask=True)
+        logits = self._logits(inputs)
         read = (
             own[np.array(tokens.reads) + len(before) - 1]
             for tokens, own in zip(windows, logits, strict=True)

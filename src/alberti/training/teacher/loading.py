@@ -37,7 +37,6 @@ KINDS: dict[str, type[ForeignTeacher]] = {
     "token": ForeignTagger,
     "pool": ForeignEmbedder,
 }
-SKIPPED_POSITIONS = 2  # RoBERTa and its kin, such as MPNet, leave this many unused.
 
 
 def load_teacher(name: str, wanted: str | None) -> Teacher:
@@ -51,7 +50,7 @@ def load_teacher(name: str, wanted: str | None) -> Teacher:
     else:
         if is_assumed(task, model, wanted):
             raise no_head(name)
-        return NativeTeacher.of(model, _by_cosine(task, name))
+        return NativeTeacher.of(model, _teachable(task, name))
     return _foreign_teacher(name, wanted)
 
 
@@ -65,19 +64,17 @@ def _foreign_teacher(name: str, wanted: str | None) -> Teacher:
     options = {"revision": revision, "trust_remote_code": False}
     try:
         if embedders:
-            precision = {"dtype": "float32"}
-            network = embedders.SentenceTransformer(
-                source, device="cpu", model_kwargs=precision, **options
-            )
+            network = _embedder(embedders, source, options)
             words, length = network.tokenizer, network.max_seq_length
             width = len(network.encode("a", show_progress_bar=False))
         else:
-            network = _classifier(transformers, source, task, options)
+            kind = getattr(transformers, f"AutoModel{foreign.ARCHITECTURES[task.head_kind]}")
+            network = _with_all_weights(kind, source, options)
             words = transformers.AutoTokenizer.from_pretrained(source, **options)
-            positions = getattr(network.config, "max_position_embeddings", None) or 0
-            most = positions - SKIPPED_POSITIONS if positions > 0 else Task.max_length
-            length = min(words.model_max_length, most)
-            width = len(task.labels)
+            length, width = (
+                min(words.model_max_length, _usable_positions(network)),
+                len(task.labels),
+            )
     except Exception as error:  # Each model, and each of its libraries, has errors of its own.
         raise _not_loaded(name, error) from error
     if task.head_kind == "token" and not words.is_fast:
@@ -85,6 +82,8 @@ def _foreign_teacher(name: str, wanted: str | None) -> Teacher:
             f"The tokenizer of {name} cannot say where its tokens lie in a text, which a tagger "
             "needs. Choose a model that has a tokenizer.json."
         )
+    if embedders:  # The student cuts a long text where the teacher does, or else reads windows.
+        task = replace(task, truncate=length <= task.max_length)
     return KINDS[task.head_kind](
         name=hub.pinned_name(folder) or folder.resolve().name,
         task=replace(task, max_length=min(task.max_length, length)),
@@ -123,11 +122,16 @@ def _foreign_task(name: str, folder: Path, wanted: str | None) -> Task:
             f"Only transformers can run {name}, and such a teacher must be a classifier, a tagger, "
             "a reranker or an embedder. Tune it in transformers first, or give --task embed."
         )
-    return _by_cosine(task_of(found, name, wanted), name)
+    return _teachable(task_of(found, name, wanted), name)
 
 
-def _by_cosine(task: Task, name: str) -> Task:
-    """The task with cosine similarity, since a student learns only the vectors' directions."""
+def _teachable(task: Task, name: str) -> Task:
+    """The task as a student can learn it: one number for a text, and vectors by their direction."""
+    if task.loss_kind == "squared" and len(task.labels) > 1:
+        raise ModelError(
+            f"{name} gives {len(task.labels)} numbers for a text, and Alberti's scorers learn one. "
+            "Label your texts with it, and give each number's column to `alberti build`."
+        )
     if not isinstance(task, Embed) or task.similarity == "cosine":
         return task
     log.warning(
@@ -137,14 +141,38 @@ def _by_cosine(task: Task, name: str) -> Task:
     return replace(task, similarity="cosine")
 
 
-def _classifier(transformers: Any, source: str, task: Task, options: dict[str, Any]) -> Any:
-    kind = getattr(transformers, f"AutoModel{foreign.ARCHITECTURES[task.head_kind]}")
+def _with_all_weights(
+    kind: Any, source: str, options: dict[str, Any], unused: str | tuple[()] = ()
+) -> Any:
+    """Load a model of this class. Raises if a weight is made up, unless its prefix is `unused`."""
     network, report = kind.from_pretrained(
         source, dtype="float32", output_loading_info=True, **options
     )
-    if missing := report["missing_keys"]:  # transformers has made them up.
+    if missing := [name for name in report["missing_keys"] if not name.startswith(unused)]:
         raise ValueError(f"its weights lack {min(missing)}")
     return network.eval()
+
+
+def _embedder(library: Any, source: str, options: dict[str, Any]) -> Any:
+    network = library.SentenceTransformer(
+        source, device="cpu", model_kwargs={"dtype": "float32"}, **options
+    )
+    # The library does not report missing weights. A model that calls itself a BERT, but brings its
+    # own code, lacks many of a BERT's.
+    _with_all_weights(type(network.transformers_model), source, options, unused="pooler.")
+    words = network.tokenizer
+    if words.pad_token is None:  # Padding is masked, so any token will do.
+        words.pad_token = words.convert_ids_to_tokens(0)
+    return network
+
+
+def _usable_positions(network: Any) -> int:
+    """How many tokens a model can read. RoBERTa and its kin count from after the padding's id."""
+    if (positions := getattr(network.config, "max_position_embeddings", None) or 0) <= 0:
+        return Task.max_length
+    embeddings = getattr(network.base_model, "embeddings", None)
+    padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    return positions if padding is None else positions - padding - 1
 
 
 def _not_loaded(name: str, error: Exception) -> ModelError:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -16,6 +16,7 @@ from alberti.training.data import EncodedRows, TrainingData
 from alberti.training.teacher.augment import augmented
 from alberti.training.teacher.interface import Teacher, TeacherOutput
 from alberti.training.teacher.settings import StudentOptions
+from alberti.training.teacher.units import Units
 
 log = logging.getLogger("alberti")
 
@@ -68,6 +69,7 @@ class Lessons:
     outputs: list[TeacherOutput]
     labelled: int
     options: StudentOptions
+    units: Units = field(default_factory=Units)  # from the teacher's to those of the labels
 
     @property
     def task(self) -> Task:
@@ -85,7 +87,7 @@ class Lessons:
             for row, (own, is_aligned) in enumerate(zip(self.outputs, aligned, strict=True))
         ]
         teaching = Teaching(
-            self.outputs,
+            [own._replace(outputs=self.units(own.outputs)) for own in self.outputs],
             _targets(task, train, labelled),
             alphas,
             labelled,

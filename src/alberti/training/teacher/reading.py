@@ -57,8 +57,9 @@ def read_teacher(
     """
     teacher = load_teacher(name, settings.task)
     task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
-    task = pooled = replace(task, metric=settings.metric or task.metric or task.metrics[0])
+    task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
     files = [_read(sources.data, task, sources.reading)]
+    task = pooled = _with_text_count(task, files[0])
     if sources.valid is not None:
         files.append(_read(sources.valid, task, replace(sources.reading, group_column=None)))
     if task.head_kind == "pool" and (graded := [f for f in files if isinstance(f, Dataset)]):
@@ -103,6 +104,14 @@ def teacher_identity(teacher: Teacher, split: Split) -> dict[str, Any]:
     train = hashlib.sha256((digest(split.train) + digest(split.unlabelled)).encode()).hexdigest()
     digests = {"train": train, "valid": digest(split.held_out), "teacher": teacher.digest()}
     return digests | {"symbols": split.learns_symbols}
+
+
+def _with_text_count(task: Task, file: Dataset | _Rows) -> Task:
+    """The task with the number of texts in a row, which a model from elsewhere does not store."""
+    rows = file.examples if isinstance(file, Dataset) else file.unlabelled
+    if task.texts or task.head_kind != "sequence":
+        return task
+    return replace(task, texts=2 if any(row.pair is not None for row in rows) else 1)
 
 
 def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:

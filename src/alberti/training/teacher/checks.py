@@ -1,12 +1,38 @@
-"""Detecting a teacher that has memorised the held-out rows, which no student could match."""
+"""Checks that the held-out rows can judge a teacher from elsewhere, before the time is spent."""
 
-from alberti.errors import UsageError
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from alberti.errors import DataError, UsageError
+from alberti.tasks import Task, metrics
 from alberti.training.data import Scored
 from alberti.training.job import Job
 from alberti.training.rivals import baseline_answers
 
 # On new text, even a good model seldom makes under this share of a simple rival's mistakes.
 LEAST_SHARE_OF_MISTAKES = 1 / 8
+CHANCE_ERRORS = 3  # standard errors by which another order of the labels may score better
+
+
+def refuse_if_labels_swapped(task: Task, teacher: Scored) -> None:
+    """Raise if a classifier would be right far more often with its labels in another order.
+
+    A student would then learn one thing from the labels, and the opposite from its teacher.
+    """
+    sides = [*map(task.truth, teacher.rows.examples)], [*map(task.decision, teacher.answers(task))]
+    names, numbers = np.unique(np.array(sides, str), return_inverse=True)
+    truth, given = numbers.reshape(2, -1)
+    matrix, rows = metrics.confusion(truth, given, len(names)), len(truth)
+    _, order = linear_sum_assignment(matrix, maximize=True)
+    hits, best = matrix.diagonal(), matrix[range(len(names)), order]
+    if best.sum() > max(rows / 2, hits.sum() + CHANCE_ERRORS * rows**0.5):
+        worst = (best - hits).argmax()
+        raise DataError(
+            f"The teacher answers {str(names[order[worst]])!r} where the data has "
+            f"{str(names[worst])!r}. It is right on {hits.sum() / rows:.0%} of the rows, and with "
+            f"its labels in another order it would be on {best.sum() / rows:.0%}. Correct the "
+            "data's labels, or the order of id2label in the teacher's config.json."
+        )
 
 
 def refuse_if_memorised(job: Job, teacher: Scored, remedy: str) -> None:
