@@ -3,7 +3,8 @@
 #   docker build -f examples/Dockerfile --build-arg MODEL=small -t my-model .
 #   docker run -p 8000:8000 -e ALBERTI_API_KEY my-model
 #
-# Run it in Alberti's source folder, with the model folder inside that.
+# Run it in Alberti's source folder, with the model folder inside that. Set ALBERTI_API_KEY first,
+# or else anyone who can reach the port may use the model.
 
 # The full image has the C compiler that the native engine needs.
 FROM python:3.12 AS build
