@@ -133,7 +133,7 @@ def write_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def read_apart(items: Iterable[T]) -> Iterator[Iterator[T]]:
-    """For a block that writes what it reads: an OSError of the reading is not a failed write."""
+    """Iterate inside `atomic_file` without a read error being reported as a failed write."""
 
     def read() -> Iterator[T]:
         try:

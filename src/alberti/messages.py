@@ -35,7 +35,7 @@ def shown(enabled: bool = True) -> Iterator[None]:
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drop the messages of work that is only repeated, and has said them once."""
+    """Drop messages within the block, for repeated work whose messages were already shown."""
 
     def drop(record: logging.LogRecord) -> bool:
         return False

@@ -17,7 +17,7 @@ _BETWEEN_WORDS = re.compile(
     rf"(?<= )(?! )|(?:(?<=[{_UNSPACED}])|(?=[{_UNSPACED}]))(?<![{_OPENING}])(?![ \xa0{_CLOSING}])"
 )
 _WITHIN_NAMES = re.compile(r"(?<=[^\W_][_/\\-])")
-# Control characters, halves of characters, and marks that reverse the rest of a line.
+# Control characters, lone surrogates, and marks that reverse the rest of a line.
 _HARMFUL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 

@@ -89,8 +89,8 @@ def render(description: Description, tokenizer: Tokenizer, head_sample: list[flo
     ours["head"] = head and asdict(head)
     ours |= {"history": description.history, "sources": description.sources}
     ours["head_sample"] = head_sample
-    # Given a type that it does not know, AlbertModel.from_pretrained only warns, then makes up
-    # the weights that it misses. An activation that it does not know stops it.
+    # transformers must refuse a model that it cannot compute. For an unknown `model_type` it may
+    # only warn, and make up the missing weights, but an unknown activation stops it.
     activation = family_named(config.family).keys["activation"]
     theirs = {"model_type": "alberti", activation: "this model runs only in alberti"}
     if description.interchangeable:
@@ -111,7 +111,7 @@ def _parse_ours(ours: dict[str, Any], name: str) -> Description:
     found = built(
         Description, rest | {"config": config, "head": head, "sources": ours.get("sources", ())}
     )
-    for part in ("data", "settings", "training"):  # Commands read these, and only cards the rest.
+    for part in ("data", "settings", "training"):  # The other parts are only shown in the card.
         typed(found.history.get(part, {}), dict[str, Any], f"history.{part}")
     if ours["format"] < 3 and found.task.get("name") == "multilabel":
         return _with_its_windows(found)

@@ -4,7 +4,7 @@ import numpy as np
 
 from alberti.checkpoint.weights import Weights
 
-EXACT_NEURONS = 16  # of each FFN stay in float
+EXACT_NEURONS = 16  # This many neurons of each FFN stay in float.
 
 
 def round_nearest(matrix: np.ndarray, bits: int = 8) -> tuple[np.ndarray, np.ndarray]:

@@ -34,7 +34,8 @@ class OutputFolder:
 
     def __init__(self, path: Path, contents: Contents = MODEL, also: Iterable[str] = ()) -> None:
         self.path, self.work, self._contents = path, path / WORK, contents
-        self._needed = [*contents.essential, *[CARD] * (contents is MODEL), RECORD, *also]
+        card = [CARD] if contents is MODEL else []
+        self._needed = [*contents.essential, *card, RECORD, *also]
         self._lock: BaseFileLock | None = None
 
     @property
@@ -52,7 +53,8 @@ class OutputFolder:
         if self._lock:
             return
         lock = filelock.FileLock(self.work / LOCK, timeout=0)
-        logs = ownership.own_logs(self.work)  # before our own lock could pass for an earlier run's
+        # This is read first, because a lock file is one of the signs of an earlier run.
+        logs = ownership.own_logs(self.work)
         with files.write_errors(self.work):
             self.work.mkdir(parents=True, exist_ok=True)
             try:
@@ -116,7 +118,7 @@ class OutputFolder:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """Yield a folder that goes when the block ends or, after a kill, with the partial files."""
+        """Yield a temporary folder. After a kill, `remove_partial_files` removes it."""
         folder = files.partial_path(self.work / "scratch")
         with files.cleanup_on_signals(), files.write_errors(self.path):
             try:
@@ -284,7 +286,7 @@ def _matches(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 def _is_bare_lock(path: Path) -> bool:
-    """A run that was killed as it began leaves this, with no mark."""
+    """Whether it is an empty lock file, as left by a run that was killed as it began."""
     return path.name == LOCK and path.is_file() and not path.stat().st_size
 
 

@@ -89,7 +89,7 @@ def unfinished_files(work: Path) -> list[Path]:
 
 
 def stage_files(stage: Path) -> list[Path]:
-    """Our files in the folder of one stage. The mark comes last, since it vouches for the logs."""
+    """Our files in one stage's folder. The mark is removed last, since it lists the logs."""
     work = stage / WORK
     if stage.is_symlink() or (stage / RECORD).exists():  # No stage is saved with a record.
         return []
@@ -100,7 +100,7 @@ def stage_files(stage: Path) -> list[Path]:
 
 
 def own_logs(work: Path) -> set[str]:
-    """Those that the run's mark lists. Earlier releases listed none, and owned any that exist."""
+    """The logs that the run's mark lists. Earlier releases kept no list, so any log counts."""
     if not has_run(work):
         return set()
     listed = _entry(work / MARK, "logs")
@@ -133,7 +133,7 @@ def _unrecorded(folder: Path, kind: contents.Contents) -> list[str]:
 
 
 def _is_run_file(path: Path, work: Path) -> bool:
-    """A file that was cut short counts, as far as it goes."""
+    """Whether its name and first bytes are those of `RUN_FILES`, even if it was truncated."""
     for name, (offset, start) in RUN_FILES.items():
         if re.fullmatch(name, path.relative_to(work).as_posix()) and path.is_file():
             with path.open("rb") as file:
@@ -143,7 +143,7 @@ def _is_run_file(path: Path, work: Path) -> bool:
 
 
 def _is_split(path: Path) -> bool:
-    """Ours holds hashes, where a user's would hold the numbers or the texts of rows."""
+    """Whether Alberti wrote this `split.json`: it lists hashes, not row numbers or texts."""
     with suppress(OSError, ValueError, AttributeError, TypeError):
         stored = json.loads(path.read_bytes())
         rows = [*stored.get("train", ()), *stored.get("valid", ())]
@@ -152,7 +152,7 @@ def _is_split(path: Path) -> bool:
 
 
 def _entry(path: Path, *keys: str) -> dict[str, Any]:
-    """A JSON file's object, or one inside it. Anything else is someone else's file, and empty."""
+    """The object under these keys in a JSON file, or an empty one if there is none."""
     with suppress(OSError, ModelError, LookupError, TypeError):
         return {**reduce(getitem, keys, read_json(path))}
     return {}

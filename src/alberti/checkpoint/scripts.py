@@ -18,7 +18,7 @@ def with_used_scripts(
 ) -> Checkpoint:
     """A model with the same outputs for these `texts`. It reads other scripts as unknown tokens.
 
-    Past `most` tokens, those least like the texts go too, and their words are read in pieces.
+    To keep at most `most` tokens, those least like the texts are dropped, and read in pieces.
     A model is returned as it is if it has few words to lose, or if more than its float word
     embedding depends on the ids: a mask head, exit 0 or int8 scales.
     """

@@ -39,7 +39,7 @@ class SplitRecord:
 
 
 def read_split(folder: Path | None) -> SplitRecord:
-    """It is empty for a model from elsewhere."""
+    """A model that has no such file, as one from elsewhere, gets an empty record."""
     if folder is None or not (path := folder / FILE).is_file():
         return SplitRecord()
     try:

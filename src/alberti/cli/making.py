@@ -62,8 +62,7 @@ def build(
     """Make a small, fast, verified model from labelled data, in 10 minutes at most by default."""
     source = data[0] if len(data) == 1 else [*map(Path, data)]
     result = alberti.build(source, output, **given(options))
-    if is_main_rank():
-        render.result(result, as_json, only=("summary", "warnings"))
+    _show(result, as_json, only=("summary", "warnings"))
 
 
 @reported
@@ -199,11 +198,10 @@ def ablate(
     options |= {"corpus": corpus, "data": data, "preset": preset, "seeds": seeds}
     options |= {"recipe": recipe, "tuning_steps": tuning_steps}
     found = alberti.ablate(study, output, **given(options))
-    if is_main_rank():
-        render.result(found, as_json, sideways=True)
+    _show(found, as_json, sideways=True)
 
 
-def _show(result: Any, as_json: bool) -> None:
-    """Under torchrun, one rank speaks for all."""
+def _show(result: Any, as_json: bool, **layout: Any) -> None:
+    """Under torchrun, only the first rank prints the result."""
     if is_main_rank():
-        render.result(result, as_json)
+        render.result(result, as_json, **layout)

@@ -22,7 +22,7 @@ from alberti.text import Tokens
 
 SMALL_BYTES = 20_000  # a request under this is never refused for the size of others
 QUEUE_BYTES = 16_000_000
-FEWEST_NEWCOMERS = 4  # that a batch has room for
+FEWEST_NEWCOMERS = 4  # A batch may always admit this many new requests.
 
 Batch = list[tuple[Job, Any]]  # of turns that are all whole inputs, or all sequences
 
@@ -84,7 +84,8 @@ class Batcher:
         """
         jobs, batches = set(), defaultdict(list)
         room: float = self._predictor.batch_tokens
-        # If all the clients shared each batch, this thread would rest while the loop replies.
+        # A batch admits half of the requests, so that the model runs one half while the event
+        # loop replies to the other.
         newcomers = max(FEWEST_NEWCOMERS, len(self._jobs) // 2)
         while room > 0 and newcomers:
             try:
@@ -143,5 +144,5 @@ class Batcher:
 
 def _wake(jobs: list[Job]) -> None:
     for job in jobs:
-        if not job.done.done():  # or else its client has left
+        if not job.done.done():  # It is cancelled if its client has left.
             job.done.set_result(None)

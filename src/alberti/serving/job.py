@@ -75,7 +75,7 @@ class Job:
         return ((tokens, cost_of_a_token * len(tokens.ids)) for tokens in item.sequences)
 
     def receive_outputs(self, outputs: np.ndarray, depth: int) -> None:
-        """Those of the next sequence."""
+        """Take the outputs of the next sequence, and answer its input once that is complete."""
         self._parts.append((outputs, depth))
         if len(self._parts) == self._lengths[0]:
             self._lengths.popleft()

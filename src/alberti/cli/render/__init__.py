@@ -35,7 +35,7 @@ def result(
 
 
 def answers(answered: Iterable[tuple[Example, Answer]], as_json: bool, *, live: bool) -> None:
-    """If `live`, each answer is printed before the next one is asked for."""
+    """Print predictions. If `live`, each is printed before the next input is read."""
     if _wants_json(as_json):
         for _, answer in answered:
             print_json(answer.to_dict())
