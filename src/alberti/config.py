@@ -89,6 +89,7 @@ class Config:
     pooling: str = "first"  # a text's head reads [CLS] through the pooler, or else the "mean" state
     ngrams: int = 0  # how many exit 0 knows; with 0 there is no such exit
     exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
+    exit_temperature: float = 1.0  # divides a text's logits once it has left by an early exit
     vector_size: int | None = None  # of an embedding, if it is projected to a teacher's space
     word_bits: int = 8  # of each number in the word embedding, once the model is int8
     pooler_activation: str = "tanh"
@@ -116,6 +117,8 @@ class Config:
             raise UsageError("There must be one exit threshold for each pass.")
         if not all(0 <= threshold <= 1 for threshold in self.thresholds):
             raise UsageError("Exit thresholds must be from 0 to 1.")
+        if not 1 <= self.exit_temperature <= 1000:
+            raise UsageError(f"exit_temperature must be 1 to 1,000, not {self.exit_temperature}.")
         if self.pooling not in ("first", "mean"):
             raise UsageError(f"A head's pooling is first or mean, not {self.pooling!r}.")
         if self.word_bits not in range(2, 9):
@@ -177,7 +180,7 @@ class Config:
 
     def without_early_exits(self) -> "Config":
         """The exits stay, but no text takes them."""
-        return replace(self, exit_threshold=None, exit_thresholds=())
+        return replace(self, exit_threshold=None, exit_thresholds=(), exit_temperature=1.0)
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it, and ready for a new head."""

@@ -84,6 +84,14 @@ def test_rows_that_trained_the_model_are_never_used(classifier, router, tmp_path
     assert "left out" in caplog.text and len(ROWS) <= found["examples"] < len(ROWS) + 3
 
 
+def test_rows_that_suggest_picked_are_no_fair_sample(classifier, tmp_path, caplog):
+    rows = [(text, "pos", label) for text, label in ROWS]
+    data = tiny.write_csv(tmp_path / "picked.csv", rows, ("text", "suggested", "label"))
+    alberti.calibrate(classifier, data, tmp_path / "router", target_precision=0.9)
+    alberti.evaluate(classifier, data, target_precision=0.9)
+    assert caplog.text.count(f"`suggest` picked {len(ROWS)} of the rows") == 2
+
+
 def test_too_few_rows_are_told_how_many_it_takes(cli, classifier, tmp_path):
     data, folder = tiny.write_csv(tmp_path / "few.csv", ROWS[:50]), tmp_path / "router"
     outcome = cli("calibrate", classifier, data, "--target-precision", 0.95, "-o", folder)
@@ -158,12 +166,14 @@ def test_exits_that_are_sure_of_wrong_answers_are_made_stricter(tmp_path):
         "head.ngrams.bias": bias,
         "head.ngrams.weight": 0 * stored.weights["head.ngrams.weight"],
     }
-    config = replace(stored.config, exit_thresholds=(0.6, *stored.config.exit_thresholds[1:]))
+    thresholds = 0.6, *stored.config.exit_thresholds[1:]
+    config = replace(stored.config, exit_thresholds=thresholds, exit_temperature=1.2)
     save_model(replace(stored, config=config, weights=stored.weights | changed), tmp_path / "bold")
     rows = [*zip(TEXTS.tolist(), labels(whole).tolist(), strict=True)]
     found = alberti.calibrate(tmp_path / "bold", rows, tmp_path / "out", target_precision=0.9)
     assert found["coverage"] > 0.98 and found["mean_depth"] > found["mean_depth_before"]
-    assert np.mean(labels(alberti.load(tmp_path / "out")) == labels(whole)) > 0.97
+    router = alberti.load(tmp_path / "out")
+    assert np.mean(labels(router) == labels(whole)) > 0.97 and router.config.exit_temperature == 1
 
 
 def test_each_label_of_a_set_is_held_to_the_target(cli, tmp_path):

@@ -197,8 +197,8 @@ def test_each_exit_is_calibrated_for_the_rows_that_reach_it():
     np.testing.assert_allclose(own.logits[1] * temperatures[1], outputs.logits[1])
 
 
-def test_a_temperature_from_rows_in_scope_makes_an_exit_no_surer_of_strangers():
-    """The exit sees the last one's log-odds through noise, and is calibrated for texts in scope."""
+def test_a_temperature_from_rows_in_scope_curbs_an_exits_overconfidence_in_strangers():
+    """The exit sees the last one's log-odds through noise. Those of strangers are far lower."""
     generator = np.random.default_rng(0)
 
     def leaving(mean):
@@ -212,7 +212,8 @@ def test_a_temperature_from_rows_in_scope_makes_an_exit_no_surer_of_strangers():
     early, last = leaving(mean=4)
     temperature = cautious_temperature(early, LinearTargets.from_logits("softmax", last))
     early, last = leaving(mean=0)
-    assert mean_score(early / temperature) < mean_score(last) < mean_score(early) - 0.03
+    before, after = (mean_score(early / each) - mean_score(last) for each in (1, temperature))
+    assert before > 0.1 and abs(after) < before / 3
     assert cautious_temperature(last, LinearTargets.from_logits("softmax", last)) == 1
 
 

@@ -86,6 +86,18 @@ def test_exit_zero_gives_the_fitted_models_logits(fast):
     np.testing.assert_allclose(model.logits(TEXTS)[left], wanted[left], atol=0.05)
 
 
+def test_the_exit_temperature_lowers_early_scores_and_nothing_else(fast, tmp_path):
+    stored, plain = checkpoint.read(fast), alberti.load(fast)
+    folder = tmp_path / "cautious"
+    save_model(replace(stored, config=replace(stored.config, exit_temperature=2.0)), folder)
+    cautious, taken = alberti.load(folder), depths(plain)
+    assert (depths(cautious) == taken).all() and len({*taken}) > 1
+    wanted = plain.logits(TEXTS) / np.where(taken < 3, 2, 1)[:, None]
+    np.testing.assert_allclose(cautious.logits(TEXTS), wanted, atol=1e-5)
+    assert alberti.load(folder, exit_threshold=0.8).config.exit_temperature == 1
+    assert alberti.export(folder, tmp_path / "onnx", data=TEXTS).mean_difference < 0.02
+
+
 def test_a_text_with_few_known_ngrams_always_goes_on(fast):
     found = depths(alberti.load(fast, exit_threshold=0.001))
     assert found[-len(STRANGE) :].tolist() == [1] * len(STRANGE)

@@ -17,7 +17,7 @@ from alberti.tasks import task_named
 from alberti.text import Tokenizer
 
 LABELS = ["a", 'q"\\\n\x01', "é😀", "d", "e"]
-EXITS = {"exits": True, "ngrams": 300, "exit_thresholds": (0.45, 1, 1)}
+EXITS = {"exits": True, "ngrams": 300, "exit_thresholds": (0.45, 1, 1), "exit_temperature": 1.5}
 BIO = ["O", "B-x", "I-x", "B-y", "I-y"]
 CASES = {
     "classes": ("classify", {"labels": LABELS, "temperature": 0.7}, {}),

@@ -196,7 +196,7 @@ def why_unreachable(curve: Curve, target: float) -> str:
     )
 
 
-def in_words(found: Mapping[str, Any]) -> str:
+def describe_coverage(found: Mapping[str, Any]) -> str:
     """What a threshold was measured to do, as the end of a sentence."""
     if found["precision"] is None:
         return "the model answers no row."

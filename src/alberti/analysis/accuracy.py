@@ -12,7 +12,7 @@ from alberti import checkpoint
 from alberti.analysis.comparison import in_spelling_of
 from alberti.analysis.evaluation import Answered, plan_scoring, report
 from alberti.analysis.settings import EvaluateOptions
-from alberti.data import Dataset, Example, ReadOptions, Source, write_rows
+from alberti.data import Dataset, Example, Origin, ReadOptions, Source, write_rows
 from alberti.data.copies import fingerprint, trained_on
 from alberti.engine import Predictor
 from alberti.tasks import Answer, AnswerOptions, Task
@@ -37,6 +37,7 @@ def measure_accuracy(
     dataset = task.with_labels(old_task.labels if old_task else ()).read(data, reading)
     record = checkpoint.read_split(new.folder)
     scoring = plan_scoring(replace(task, seen=record.entities), old_task, dataset, asked)
+    warn_of_picked_rows(dataset)
     warn_of_seen_rows(new.name, record, dataset)
     if old:
         warn_of_seen_rows(old.name, checkpoint.read_split(old.folder), dataset)
@@ -91,6 +92,14 @@ def warn_of_seen_rows(name: str, record: checkpoint.SplitRecord, dataset: Datase
                 f"{count:,} of the {len(rows):,} rows of {dataset.name} "
                 f"{use}, so they flatter its scores."
             )
+
+
+def warn_of_picked_rows(dataset: Dataset) -> None:
+    if count := sum(row.origin is Origin.PICKED for row in dataset.examples):
+        log.warning(
+            f"`suggest` picked {count:,} of the rows of {dataset.name}, mostly for being hard, so "
+            "new texts will do better. For a fair sample, label rows from `suggest --random`."
+        )
 
 
 def _write_errors(

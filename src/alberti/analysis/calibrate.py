@@ -1,7 +1,7 @@
 """`calibrate`: choose thresholds on rows that are new to a model, and save it with them.
 
-Early exits were judged on texts in scope, and they tell a stranger less well than the last one
-does. So they are made stricter, as far as it takes to keep the coverage of the full depth.
+Early exits were judged on texts in scope, and they recognise an out-of-scope text less well than
+the last one does. So they are made stricter, as far as it takes to keep the full depth's coverage.
 """
 
 import logging
@@ -17,7 +17,7 @@ import numpy as np
 
 from alberti import checkpoint
 from alberti.analysis import abstaining
-from alberti.analysis.accuracy import warn_of_seen_rows
+from alberti.analysis.accuracy import warn_of_picked_rows, warn_of_seen_rows
 from alberti.analysis.thresholds import Thresholds, ThresholdSearch, why_withheld
 from alberti.checkpoint import Checkpoint, SplitRecord
 from alberti.checkpoint.contents import FRONTIER, MODEL
@@ -37,8 +37,8 @@ from alberti.tasks.labels import label_table
 log = logging.getLogger("alberti")
 
 MOST_REPEATS = 0.02  # New traffic repeats a few of the training texts, but not more than this.
-EXIT_FLOORS = (0.0, 0.9, 0.95, 0.98, 0.99, 0.995)  # the least threshold of any exit
-COVERAGE_FOR_SPEED = 0.02  # that early exits may cost
+EXIT_FLOORS = (0.0, 0.9, 0.95, 0.965, 0.98, 0.985, 0.99, 0.995, 0.998)  # under every exit
+COVERAGE_FOR_SPEED = 0.02  # the coverage that early exits may cost
 
 
 def calibrate_model(
@@ -57,6 +57,7 @@ def calibrate_model(
         log.warning(
             f"{predictor.name} does not record its training rows. Be sure that none is among these."
         )
+    warn_of_picked_rows(dataset)
     examples = _new_rows(predictor.name, record, dataset)
     if not any(known := abstaining.in_scope(task, examples)) or not task.classifies:
         task.check(dataset)
@@ -129,11 +130,18 @@ def _fastest(
 
 
 def _with_stricter_exits(model: Checkpoint) -> Iterator[Checkpoint]:
-    """Yield the model as it is and then with ever stricter exits; nothing if it has no exits."""
-    own, config = model.config.thresholds, model.config.without_early_exits()
-    settings = (tuple(max(threshold, floor) for threshold in own) for floor in EXIT_FLOORS)
-    for thresholds in filter(None, dict.fromkeys(settings)):
-        yield replace(model, config=replace(config, exit_thresholds=thresholds))
+    """Yield the model as it is and then with ever stricter exits; nothing if it has no exits.
+
+    The stricter ones have no `exit_temperature`. It lowers even an exit's surest answers, which
+    costs coverage, and these rows now measure what it could only allow for.
+    """
+    if not (own := model.config.thresholds):
+        return
+    plain = model.config.without_early_exits()
+    raised = (tuple(max(threshold, floor) for threshold in own) for floor in EXIT_FLOORS)
+    stricter = (replace(plain, exit_thresholds=thresholds) for thresholds in raised)
+    for config in dict.fromkeys([model.config, *stricter]):
+        yield replace(model, config=config)
 
 
 def _answers(predictor: Predictor, model: Checkpoint, examples: Sequence[Example]) -> list[Any]:
@@ -160,7 +168,7 @@ def _summary(report: dict[str, Any], passes: int) -> str:
         threshold = "a threshold for each label"
     words = (
         f"Calibrated to a precision of {report['target_precision']:g} on {report['examples']:,} "
-        f"rows. With {threshold}, {abstaining.in_words(report)}"
+        f"rows. With {threshold}, {abstaining.describe_coverage(report)}"
     )
     if report.get("mean_depth") != report.get("mean_depth_before"):
         words += (

@@ -10,7 +10,12 @@ from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.evidence import ExitOutputs
 from alberti.compression.exits import with_temperatures
-from alberti.compression.thresholds import exit_temperatures, exits_taken, threshold_sweep
+from alberti.compression.thresholds import (
+    cautious_temperature,
+    exit_temperatures,
+    exits_taken,
+    threshold_sweep,
+)
 from alberti.config import NGRAMS
 from alberti.training.data import EncodedRows, Scored, by_item
 from alberti.training.drop import DropEstimator
@@ -69,6 +74,11 @@ def by_threshold(
         if not (depths == 0).any():
             config = replace(config, ngrams=0, exit_thresholds=(1.0, *config.exit_thresholds[1:]))
             weights = {name: array for name, array in weights.items() if NGRAMS not in name}
-        taken = by_item(own.logits[depths.repeat(reads), np.arange(reads.sum())], rows.items)
+        taken = own.logits[depths.repeat(reads), np.arange(reads.sum())]
+        if kind == "softmax":  # For a set of labels, a temperature would change the answers.
+            early = depths < len(thresholds)
+            temperature = cautious_temperature(taken[early], wanted[early])
+            config = replace(config, exit_temperature=temperature)
+            taken[early] /= temperature
         cut = replace(cut, config=config, weights=weights)
-        yield Candidate(cut, Scored(rows, taken), depths, fitted_cost)
+        yield Candidate(cut, Scored(rows, by_item(taken, rows.items)), depths, fitted_cost)

@@ -75,6 +75,17 @@ def exit_temperatures(
     return temperatures, outputs
 
 
+def cautious_temperature(logits: np.ndarray, wanted: LinearTargets) -> float:
+    """The temperature at which these early answers would be calibrated for out-of-scope texts.
+
+    An early exit cannot tell such a text from one in scope as well as the last exit can, so it is
+    the surer of the two. The rows at hand are in scope, but those that the last exit doubts behave
+    as out-of-scope ones do. So each row is weighted by that doubt.
+    """
+    doubts = 1 - wanted.values.max(1, keepdims=True)
+    return max(1.0, replace(wanted, weights=doubts).temperature(logits))
+
+
 def _trimmed(thresholds: np.ndarray, depths: np.ndarray, *, shared: bool) -> np.ndarray:
     """The thresholds, less the passes and exits that hardly any text uses.
 

@@ -201,8 +201,9 @@ class PortableGraph(graphs.Layers):
         alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)
         read = self._means if config.pooling == "mean" else self._firsts
         if exit_zero:
-            logits, has_coverage = exit_zero
-            going_on = self.op("Or", self.op("Not", has_coverage), self._is_unsure(logits, 0))
+            found, has_coverage = exit_zero
+            logits = self._reported(found, 0)
+            going_on = self.op("Or", self.op("Not", has_coverage), self._is_unsure(found, 0))
             x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
         for depth in range(1, last + 1):
             entering, first_only = x, depth == last and config.pooling == "first"
@@ -213,14 +214,20 @@ class PortableGraph(graphs.Layers):
             if depth < last and not self._exit_rule.is_open(depth):
                 continue
             found = self.head(x if first_only else read(x), head, depth)
-            places = self.op("Unsqueeze", alive, [1])
-            logits = found if logits is None else self.op("ScatterND", logits, places, found)
+            places, own = self.op("Unsqueeze", alive, [1]), self._reported(found, depth)
+            logits = own if logits is None else self.op("ScatterND", logits, places, own)
             if depth < last:
                 x, alive, lengths = self._keep_texts(
                     self._is_unsure(found, depth), x, alive, lengths
                 )
         assert logits
         return logits
+
+    def _reported(self, logits: str, depth: int) -> str:
+        """The logits that the exit at this depth answers with."""
+        if depth == len(self.config.passes):
+            return logits
+        return self.op("Div", logits, scalar(self.config.exit_temperature))
 
     def _given(self, logits: str, task: Task) -> str:
         """`[B, C]`: 1 for each label that passes its saved threshold. A class must be the best."""

@@ -78,8 +78,7 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence) {
     const float norm = sqrtf(squared_norm);
     for (size_t i = 0; i < width; i++)
         logits[i] = logits[i] / norm + ngrams->bias[i];
-    if (confidence(model, sequence) >= ngrams->threshold)
-        sequence->depth = 0;
+    try_exit(model, sequence, 0, ngrams->threshold);
 }
 
 static bool apply(Product product, size_t rows, size_t threads) {
@@ -125,9 +124,18 @@ static float confidence_of_read(const alberti_model *model, const float *logits)
     return 1 / sum;
 }
 
-float confidence(const alberti_model *model, const Sequence *sequence) {
+// The probability of the sequence's likeliest class, set of labels or run of tags.
+static float confidence(const alberti_model *model, const Sequence *sequence) {
     float product = 1;
     for (size_t read = 0; read < sequence->read_count; read++)
         product *= confidence_of_read(model, sequence->outputs + read * model->outputs);
     return product;
+}
+
+void try_exit(const alberti_model *model, Sequence *sequence, size_t depth, float threshold) {
+    if (confidence(model, sequence) >= threshold) {
+        sequence->depth = (int)depth;
+        for (size_t i = 0; i < sequence->read_count * model->outputs; i++)
+            sequence->outputs[i] /= model->exit_temperature;
+    }
 }

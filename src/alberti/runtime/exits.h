@@ -12,5 +12,5 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence);
 bool run_head(const alberti_model *model, size_t depth, Rows states, size_t count, Rows outputs,
               size_t threads);
 
-// The probability of the sequence's likeliest class, set of labels or run of tags.
-float confidence(const alberti_model *model, const Sequence *sequence);
+// Lets the sequence leave with the outputs that it holds, if they are as sure as `threshold`.
+void try_exit(const alberti_model *model, Sequence *sequence, size_t depth, float threshold);

@@ -169,6 +169,7 @@ static size_t load_pooler(alberti_model *model) {
     model->pools_mean = is_set(sections, "pools_mean");
     model->multilabel = is_set(sections, "multilabel");
     model->reports_depth = is_set(sections, "reports_depth");
+    model->exit_temperature = (float)real_number(sections, "exit_temperature", 1, 1e3);
     model->pooler = load_optional(model, (Name){"head.pooler"}, model->hidden, ANY);
     const size_t activation = whole_number(sections, "head.activation", IDENTITY, TANH);
     model->pools_by_tanh = activation == TANH;

@@ -103,9 +103,10 @@ static bool answer_slice(const void *context, size_t slice) {
     }
     for (size_t text = texts.begin; text < texts.end; text++) {
         Sequence *sequence = wave->sequences[text];
-        if (wave->depth == model->pass_count ||
-            confidence(model, sequence) >= current_pass(wave)->threshold)
+        if (wave->depth == model->pass_count)
             sequence->depth = (int)wave->depth;
+        else
+            try_exit(model, sequence, wave->depth, current_pass(wave)->threshold);
     }
     return true;
 }

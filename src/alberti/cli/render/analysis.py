@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from alberti.analysis.abstaining import in_words
+from alberti.analysis.abstaining import describe_coverage
 from alberti.cli.render.results import print_records, print_result, print_title, spaced
 from alberti.cli.render.table import print_lines, print_prose
 from alberti.cli.render.values import cell
@@ -57,7 +57,7 @@ def print_evaluation(found: Record) -> None:
         _print_abstaining(console, found)
     elif "min_scores" in found:
         console.line()
-        print_prose(console, cell(f"With its saved thresholds, {in_words(found)}"))
+        print_prose(console, cell(f"With its saved thresholds, {describe_coverage(found)}"))
     if "against" in found:
         _print_comparison(console, found["against"])
 
@@ -89,7 +89,9 @@ def _print_abstaining(console: Console, found: Record) -> None:
         print_lines(console, _plot(found, min(PLOT_WIDTH, console.width - 10)))
     if found["min_score"] is not None:
         console.line()
-        print_prose(console, cell(f"With --min-score {found['min_score']}, {in_words(found)}"))
+        print_prose(
+            console, cell(f"With --min-score {found['min_score']}, {describe_coverage(found)}")
+        )
 
 
 def _plot(found: Record, width: int) -> list[Text]:

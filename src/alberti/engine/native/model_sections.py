@@ -24,6 +24,7 @@ def model_sections(config: Config, head: Head, weights: Weights, rule: ExitRule)
         pools_mean=config.pooling == "mean",
         multilabel=rule.multilabel,
         reports_depth=bool(rule.thresholds),
+        exit_temperature=config.exit_temperature,
     )
     sections |= {
         "blocks": np.array(config.blocks, np.uint32),

@@ -71,6 +71,7 @@ class ScheduledEngine(OnnxEngine):
             return {}
         logits, has_coverage = self._ngrams(pack(sequences))
         leaving = np.flatnonzero(has_coverage & self._rule.leaves(logits, 0))
+        logits /= self._config.exit_temperature
         return {index: (logits[index : index + 1], 0) for index in leaving.tolist()}
 
     def _in_batches(
@@ -108,6 +109,7 @@ class ScheduledEngine(OnnxEngine):
             return ~leaving
 
         self._walk(batch, visit, self._open_exits)
+        outputs[(depths < self._last).repeat(batch.read_counts)] /= self._config.exit_temperature
         return outputs, depths
 
     def _states(self, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
