@@ -40,7 +40,7 @@ class Unsettled(Exception):
 
 
 def character_sections(steps: Sequence[Step], known: str | None) -> dict[str, np.ndarray]:
-    """For common characters and the `known` ones, in either case; with None, for all."""
+    """The table for common characters and `known` ones in both cases, or with None for all."""
     codes = set(chain.from_iterable(range(*r) for r in (EVERY_KIND if known is None else COMMON)))
     distinct = "".join(set(known or ""))
     codes.update(map(ord, distinct + distinct.upper() + WORD_MARK))
@@ -93,13 +93,13 @@ def _normal_forms(steps: Sequence[Step], characters: list[str]) -> tuple[list[st
         elif step.kind in (Kind.REPLACE, Kind.EACH, Kind.SQUEEZE):
             forms = _apply(step.stage, forms)
             decomposes |= len(step.stage.normalize_str("가")) > 1
-    if decomposes:  # That also sorts each run of marks, which shows where they are kept.
+    if decomposes:  # NFD also reorders a run of marks, which a table of characters cannot do.
         flags |= _flags(forms, lambda form: UNCERTAIN * any(map(unicodedata.combining, form)))
     return forms, flags
 
 
 def _apply(normalizer: Any, forms: list[str]) -> list[str]:
-    """One call for all is several times as fast as a call for each."""
+    """Normalise each form. One call for all is several times as fast as a call for each."""
     changed: list[str] = normalizer.normalize_str(SEPARATOR.join(["", *forms])).split(SEPARATOR)[1:]
     if len(changed) != len(forms):
         raise Unsettled

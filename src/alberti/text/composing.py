@@ -8,7 +8,7 @@ import unicodedata
 
 # Accents, the marks of Arabic and kana, and the letters that end a Korean syllable.
 MARKS = "\u0300-\u036f\u0653-\u0655\u1160-\u11ff\u3099\u309a"
-SURROGATES = "\ud800-\udfff"  # Half of an emoji cannot be encoded, so one character stands for it.
+SURROGATES = "\ud800-\udfff"  # UTF-8 cannot encode a lone one, so it becomes U+FFFD.
 ANY_SURROGATE, IRREGULAR = re.compile(f"[{SURROGATES}]"), re.compile(f"[{MARKS}{SURROGATES}]")
 ACCENTED = re.compile(f".[{MARKS}]{{1,4}}")  # Sorting a long run of marks takes quadratic time.
 
@@ -28,7 +28,7 @@ def origins(text: str) -> list[int]:
 
 
 def compositions() -> list[tuple[str, str, str]]:
-    """Each letter and mark that become one character, and that one, in order. Korean has a rule."""
+    """Sorted (letter, mark, composed letter) triples. Hangul is left out: C computes it."""
     apart = {each: unicodedata.normalize("NFD", each) for each in map(chr, range(0x3100))}
     plain = {parts[0] for parts in apart.values() if len(parts) > 1}
     marks = [

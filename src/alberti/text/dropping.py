@@ -2,7 +2,7 @@
 
 import numpy as np
 
-FEWEST = 4  # [CLS], the [SEP] where idle heads rest, and two words
+FEWEST = 4  # [CLS], two words, and [SEP], which heads attend to when they have nothing to find
 
 
 def kept_counts(lengths: np.ndarray, keep: float, depth: int) -> np.ndarray:
@@ -11,7 +11,7 @@ def kept_counts(lengths: np.ndarray, keep: float, depth: int) -> np.ndarray:
 
 
 def strongest(received: np.ndarray, lengths: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Rising indices of each sequence's `[CLS]` and highest ranked tokens, `wanted` in all."""
+    """Sorted indices of each sequence's `[CLS]` and most attended tokens, `wanted` in all."""
     starts = lengths.cumsum() - lengths
     weakness = -received
     weakness[starts] = -np.inf

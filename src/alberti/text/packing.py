@@ -44,7 +44,7 @@ def batch_by_tokens(
 ) -> Iterator[list[int]]:
     """Group indices, shortest first, into batches of at most `budget` tokens.
 
-    Attention alone pads, so like lengths go together. What exceeds the budget goes alone.
+    Only attention pads, so similar lengths go together. A sequence over the budget goes alone.
     """
     batch: list[int] = []
     total = 0

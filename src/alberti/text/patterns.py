@@ -17,13 +17,13 @@ class Group(NamedTuple):
     """N attentions, each of Q queries over K keys. Indices are of packed tokens."""
 
     queries: np.ndarray  # [N, Q]
-    asking: np.ndarray  # [N, Q]: which of them are real
+    asking: np.ndarray  # [N, Q]: which queries are not padding
     keys: np.ndarray  # [N, heads or 1, K]
     allowed: np.ndarray  # [N, heads or 1, Q or 1, K]
 
 
 def head_shifts(heads: int) -> np.ndarray:
-    """Which block each head looks at, against its own."""
+    """The block that each head attends to, relative to the query's own: -1, 0 or 1."""
     shifts, count = np.zeros(heads, np.int64), (heads + 4) // 6
     shifts[:count], shifts[count : 2 * count] = 1, -1
     return shifts if heads > 2 else shifts.clip(0)
@@ -38,7 +38,7 @@ def global_tokens(lengths: np.ndarray, segments: np.ndarray, *, question: bool) 
 
 
 def padded(rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` as `[B, most]`, padded with each sequence's own last row; and which are real."""
+    """`rows` as `[B, most]`, padded with each sequence's last row, and the mask of real ones."""
     # At least two: a one-row product has its own kernel, which rounds in another order.
     columns = np.arange(max(2, counts.max()))
     places = (counts.cumsum() - counts)[:, None] + np.minimum(columns, counts[:, None] - 1)
@@ -50,7 +50,7 @@ def attention_groups(
 ) -> tuple[Group, Group]:
     """The global tokens' attention, and the others'. `shape` is the pattern, span and heads.
 
-    If only global tokens are read, the second group is cut to a stub that nobody asks.
+    If only global tokens are read, the second group is cut to one block, all of it padding.
     """
     pattern, span, heads = shape
     starts = lengths.cumsum() - lengths

@@ -47,8 +47,8 @@ def tokens_for_scripts(
     that the texts use and its single letters, so that any word in it can still be spelled. The
     letters A to Z always stay, since names and codes bring them into every language.
 
-    Many languages share a script. If that makes over `most` tokens, those stay whose letters come
-    in the order that is commonest in the texts.
+    Many languages share a script. If that makes over `most` tokens, the ones kept are those whose
+    character trigrams are commonest in the texts.
     """
     seen: Counter[int] = Counter()
     for start in range(0, len(texts), TEXTS_AT_ONCE):
@@ -79,7 +79,7 @@ def tokens_for_scripts(
 
 
 def with_only_tokens(tokenizer: Tokenizer, kept: Sequence[int]) -> Tokenizer | None:
-    """Renumbered in the order of `kept`. None for byte pairs, which are built from one another."""
+    """A tokenizer of the `kept` tokens, renumbered. None for BPE, whose merges need them all."""
     state = json.loads(tokenizer.serialised())
     numbers = {old: new for new, old in enumerate(kept)}
     model = state["model"]

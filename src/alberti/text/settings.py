@@ -73,7 +73,7 @@ def check_settings(settings: Mapping[str, Any], path: Path) -> None:
 
 
 def truncation_side(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> str:
-    """The end that a long text loses. The settings win over tokenizer.json's own truncation."""
+    """Which end of a long text is cut. The settings win over tokenizer.json's own truncation."""
     side = settings.get("truncation_side") or (tokenizer.truncation or {}).get("direction", "right")
     if side not in ("left", "right"):
         raise UnsupportedSetting(

@@ -13,7 +13,7 @@ from alberti.text.tokenizer import Tokenizer
 from alberti.text.vocabularies import EMOJI, EMOJI_MARKS
 
 FEWEST_TEXTS, MOST_SYMBOLS = 2, 1000
-# Those too that are newer than Python's Unicode tables.
+# By range, so that it also matches emoji that are newer than Python's Unicode tables.
 ANY_EMOJI = re.compile(f"[{EMOJI}{EMOJI_MARKS}]")
 
 
@@ -29,7 +29,7 @@ def missing_symbols(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
 
 
 def with_tokens(tokenizer: Tokenizer, symbols: Sequence[str]) -> Tokenizer:
-    """They take the next ids. As entries of the vocabulary itself, they cost no time to find."""
+    """Append the symbols to the vocabulary itself, since added tokens would slow every text."""
     if not symbols:
         return tokenizer
     state = json.loads(tokenizer.serialised())

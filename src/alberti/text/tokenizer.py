@@ -37,7 +37,10 @@ class Pieces(NamedTuple):
 
 
 class Tokenizer:
-    """Special ids come from the vocabulary, since Chinese ALBERT's configs give wrong ones."""
+    """Texts to token ids.
+
+    Special ids are looked up in the vocabulary, since Chinese ALBERT's configs give wrong ones.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class Tokenizer:
                 apply_settings(backend, settings, path)
                 if vocabularies.is_stock_albert(backend):
                     vocabularies.split_on_spaces(backend)
-                vocabularies.part_symbols(backend)
+                vocabularies.isolate_symbols(backend)
                 return cls(backend, settings)
             except UnsupportedSetting as error:
                 raise ModelError(f"Cannot use the tokenizer in {folder}: {error}.") from error

@@ -19,7 +19,8 @@ BYTE_SPACE = "Ġ"  # how a byte-level vocabulary spells a space
 # ALBERT's English vocabulary has none of these, so each would be an unknown token.
 TYPOGRAPHY = {"'": "‘’‚‛′", '"': "“”„‟″«»", "-": "‐‑‒–—―−"}
 EMOJI = "⌚⌛⏩-⏺◽◾⬛⬜⭐⭕\u2600-\u266c\u2670-\u27bf\U0001f000-\U0001faff"  # not ♭, ♮ or ♯
-FORMER_EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"  # A step with this parted fewer, and slowly.
+# Earlier releases saved a slower step with this pattern, which `isolate_symbols` replaces.
+FORMER_EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 EMOJI_MARKS = "\u20e3\ufe0e\ufe0f"  # a keycap, and the choice between text and a picture
 
 
@@ -122,15 +123,15 @@ def fold_typography(tokenizer: Tokenizer) -> Tokenizer:
     return folded
 
 
-def part_symbols(tokenizer: Tokenizer) -> None:
-    """To WordPiece, a word that touches an unknown symbol is one unknown token. This parts them.
+def isolate_symbols(tokenizer: Tokenizer) -> None:
+    """Split symbols from words, since WordPiece makes one unknown token of a word that has one.
 
-    Emoji are always parted. Other symbols stay in a word if the vocabulary can go on with them.
+    Emoji are always split off. Another symbol stays if the vocabulary has it as a `##` piece.
     """
     splitter = tokenizer.pre_tokenizer
     if not isinstance(tokenizer.model, models.WordPiece) or splitter is None:
         return
-    if len(splitter.pre_tokenize_str("a\ufe0f")) > 1:  # it was saved with this step
+    if len(splitter.pre_tokenize_str("a\ufe0f")) > 1:  # It was saved with this step already.
         return
     endings = (token[2] for token in tokenizer.get_vocab() if len(token) == 3 and token[:2] == "##")
     codes = sorted(ord(each) for each in endings if category(each)[0] == "S")

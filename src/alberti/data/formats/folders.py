@@ -19,10 +19,11 @@ from alberti.data.values import at_path, listed
 from alberti.errors import DataError
 from alberti.listing import holds_tables, is_glob, is_notice, is_table, list_files
 
-_ROLES = dict.fromkeys(["label", "labels", "lbl", "y", "categories", "intents"], "label")
+_ROLES = dict.fromkeys(words("label labels lbl y categories classes intents target tgt"), "label")
 _ROLES |= {"tags": "tags", "out": "tags"}
-_FILLERS = {*_ROLES, *words("text texts sentences words data x in seq src txt csv")}
+_FILLERS = {*_ROLES, *words("text texts sentences words data x in seq src txt csv tsv")}
 _BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _RACE = (".txt", ".json")
 
 
@@ -80,12 +81,12 @@ def texts_beside_labels(path: Path, encoding: str | None) -> Table | None:
 
 def _aligned(files: list[Path]) -> list[dict[str, Path]]:
     """Files that match line by line, as `train_text.txt` and `train_labels.txt`, or ATIS's, do."""
-    files = [path for path in files if path.suffix == ".csv" or not is_table(path)]
+    files = [path for path in files if path.suffix in _DELIMITERS or not is_table(path)]
     found = {path: {*words(path.name)} for path in files if not is_notice(path)}
     texts = {path: own - _FILLERS for path, own in found.items() if own.isdisjoint(_ROLES)}
     groups: dict[Path, dict[str, Path]] = {}
     for path in sorted(found.keys() - texts.keys()):
-        # Its texts are in the file of the same name, or else in the only one with such a name.
+        # Its texts are in the file with the same words in its name, or the only one that has them.
         name = found[path] - _FILLERS
         beside = [text for text in texts if text.parent == path.parent and name <= texts[text]]
         beside = [text for text in beside if is_table(path) or not is_table(text)]
@@ -96,11 +97,12 @@ def _aligned(files: list[Path]) -> list[dict[str, Path]]:
 
 
 def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table | None:
-    """None if a CSV file among them has several columns, and so is a table of its own."""
+    """None if a CSV or TSV file among them has several columns, and so is a table of its own."""
     lines, sheets = [], []
     for path, text in _contents(folder, [*group.values()], encoding, lambda t: "".join(t.blocks)):
         if is_table(path):
-            cells = [*csv.reader(io.StringIO(text.rstrip(), newline=""))]
+            file = io.StringIO(text.rstrip(), newline="")
+            cells = [*csv.reader(file, delimiter=_DELIMITERS[path.suffix])]
             if {*map(len, cells)} - {0} != {1} or re.search("[;\t]", "".join(cells[0])):
                 return None
             sheets.append([*map("".join, cells)])

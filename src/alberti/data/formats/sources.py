@@ -51,7 +51,7 @@ _REFUSED = {  # formats that are known and not read: how each begins, and what t
     "YAML": (r"(.*\n){0,5}?nlu:\s*\n", _AS_CSV),
     "XML": (r"<\?xml |<!-- |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*\n(\s*<|(?s:.*)</\1>)", _AS_CSV),
     "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", _AS_CSV),
-    "WebAnno TSV": ("#FORMAT=WebAnno", "Export the documents as CoNLL 2002"),
+    "WebAnno TSV": (r"#FORMAT=WebAnno|# (webanno|de\.tudarmstadt)\.", "Export it as CoNLL 2002"),
     "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", "Give the folder, with its .txt files"),
 }
 _REFUSED_SUFFIXES = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}
