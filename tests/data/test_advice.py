@@ -175,6 +175,12 @@ ADVICE = [
     ("reports/doccano-unfinished.jsonl", "15 of 30 rows", COMPLETE, (CRACK, '["damage"]')),
     (GAPS, "nothing is marked in 2 rows", COMPLETE, (TEXT, None)),
     (GAPS, "--incomplete", {"complete": False}, (TEXT, "Answer")),
+    (
+        [{"id": n, "text": TEXT, "label": ANSWER * (n % 2)} for n in range(4)],
+        "got to them, give --incomplete",
+        {"complete": False},
+        (TEXT, "Answer"),
+    ),
     ("atis", "labels in 'label'", label("label"), ("turn on the lamp", "turn_on")),
     (VARIED, "prose in 'reply'", text("text", "reply"), (ONE, "0")),
     (VARIED, "0/1 values in 'spam'", label("label", "spam"), (ONE, "[]")),
@@ -316,6 +322,11 @@ def test_no_way_of_splitting_is_offered_that_gives_nonsense(said, source):
 def test_a_form_that_is_not_read_is_named_with_one_that_is(name, message):
     with pytest.raises(DataError, match=message):
         read_labelled(CASES / name)
+
+
+def test_the_older_webanno_is_named_too(read):
+    with pytest.raises(DataError, match="WebAnno TSV, which is not read"):
+        read(" # webanno.custom.NE | value\n\n#id=1\n1-1\tRye\tB-LOC\n1-2\tfell\tO\n", "a.tsv")
 
 
 def test_texts_with_markup_are_not_xml(texts, read):

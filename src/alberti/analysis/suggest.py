@@ -24,7 +24,8 @@ from alberti.data import (
     read_labelled,
     split_labels,
 )
-from alberti.data.pool import SAMPLE_ROWS, Pool, PoolRow, Seen, read_pool
+from alberti.data.copies import NearCopies
+from alberti.data.pool import SAMPLE_ROWS, Pool, PoolRow, read_pool
 from alberti.data.table import count_rows
 from alberti.engine import Predictor
 from alberti.errors import DataError
@@ -117,8 +118,9 @@ def choose(
             raw = encoder.logits([label_text(*described) for described in names.items()])
             points = np.vstack([points, label_vectors(raw, both)])
         guesses = _by_centroids(vectors, points, [*(label for _, label in members), *names])
-    order, picked = sampling.best_first(vectors, known_vectors, guesses.weights), Seen()
-    rows = [*islice((row for row in order if picked.add(pool.candidates[row].sketch)), count)]
+    order, picked = sampling.best_first(vectors, known_vectors, guesses.weights), NearCopies()
+    distinct = (row for row in order if picked.add_if_new(pool.candidates[row].sketch))
+    rows = [*islice(distinct, count)]
     return [pool.candidates[row] for row in rows], [guesses.labels[row] for row in rows]
 
 

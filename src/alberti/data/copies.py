@@ -55,26 +55,32 @@ def sketch(example: Example) -> str:
 
 
 class NearCopies:
-    """Finds a near copy among the sketches that it was given, in constant time.
+    """A set of sketches that finds the near copies of one in constant time.
 
     A sketch is compared only with the first one that shares each band of it, and whose hashtags
     are the same or missing on one side.
     """
 
     def __init__(self, sketches: Iterable[str] = ()) -> None:
+        self._all: set[str] = set()  # Bands alone can miss an exact copy among filled-in forms.
         self._first: dict[tuple[str, str | None], str] = {}  # by band and hashtags, or None for any
         for each in sketches:
-            self.add(each)
-
-    def add(self, own: str) -> None:
-        for band in _bands(own):
-            for hashtags in (_hashtags(own), None):
-                self._first.setdefault((band, hashtags), own)
+            self._add(each)
 
     def of(self, own: str) -> set[str]:
         keys = product(_bands(own), ("", _hashtags(own) or None))
-        others = {self._first[key] for key in keys if key in self._first}
+        others = {self._first[key] for key in keys if key in self._first} | ({own} & self._all)
         return {other for other in others if _agreeing(own, other) >= LEAST_AGREEING}
+
+    def add_if_new(self, own: str) -> bool:
+        if is_new := not self.of(own):
+            self._add(own)
+        return is_new
+
+    def _add(self, own: str) -> None:
+        self._all.add(own)
+        for key in product(_bands(own), (_hashtags(own), None)):
+            self._first.setdefault(key, own)
 
 
 def trained_on(record: SplitRecord, examples: Sequence[Example]) -> list[bool]:

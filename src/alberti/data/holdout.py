@@ -132,19 +132,18 @@ def linked_rows(examples: Sequence[Example], *, near: bool = True) -> list[list[
             parent[own] = theirs
             sizes[theirs] += sizes[own]
 
-    first_with_text: dict[str, int] = {}
-    first_in_group: dict[str, int] = {}
+    first: dict[tuple[str, str], int] = {}  # the first row with each text, group or sketch
     for row, example in enumerate(examples):
-        join(row, first_with_text.setdefault(fingerprint(example), row))
+        join(row, first.setdefault(("text", fingerprint(example)), row))
         if example.group:
-            join(row, first_in_group.setdefault(example.group, row))
+            join(row, first.setdefault(("group", example.group), row))
 
     sketches = [*map(sketch, examples if near else ())]
-    copies, first_with_sketch = NearCopies(sketches), dict[str, int]()
+    copies = NearCopies(sketches)
     for row, own in enumerate(sketches):
-        first_with_sketch.setdefault(own, row)
+        first.setdefault(("sketch", own), row)
     for row, own in enumerate(sketches):
-        for other in sorted(first_with_sketch[each] for each in {own, *copies.of(own)}):
+        for other in sorted(first["sketch", each] for each in copies.of(own)):
             join(row, other, LARGEST_CLUSTER * len(examples))
 
     members = defaultdict(list)

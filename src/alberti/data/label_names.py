@@ -1,6 +1,5 @@
 """`--label-names` as a list or as a file, in which each name may have a description."""
 
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,11 @@ from typing import Any
 
 from alberti.data.columns import names
 from alberti.data.formats.decoding import decoded
+from alberti.data.formats.jsons import parse_json
 from alberti.data.formats.sources import open_table
 from alberti.data.formats.streams import open_bytes
 from alberti.data.options import Expected, ReadOptions, Request
-from alberti.data.values import cell_text
+from alberti.data.values import cell_text, listed
 from alberti.errors import DataError, UsageError
 from alberti.files import File
 from alberti.options import name_list
@@ -56,9 +56,8 @@ def _is_file(value: str) -> bool:
     if os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113 (a long list can raise)
         return True
     if _FILE_NAME.fullmatch(value):
-        raise UsageError(
-            f"--label-names: there is no file {value}. Give its path, or names: a,b,c."
-        )
+        remedy = "Give its path, or names: a,b,c."
+        raise UsageError(f"--label-names: there is no file {value}. {remedy}")
     return False
 
 
@@ -78,24 +77,14 @@ def _rows(path: Path) -> list[Sequence[str]]:
     with open_bytes(path) as stream, decoded(stream) as text:
         content = text.read()
     if path.suffix.lower() == ".json":
-        return _json_rows(content, path)
+        return _json_rows(parse_json(content, path.name), path)
     lines = filter(None, map(str.strip, content.splitlines()))
     return [line.split("\t") if "\t" in line else _SEPARATOR.split(line, 1) for line in lines]
 
 
-def _json_rows(content: str, path: Path) -> list[Sequence[str]]:
-    try:
-        value = json.loads(content)
-    except (ValueError, RecursionError):
-        value = None
-    rows = [*value.items()] if isinstance(value, dict) else [(name, "") for name in _items(value)]
-    if not rows or not all(isinstance(cell, str) for row in rows for cell in row):
-        raise DataError(
-            f'{path} must hold a list of names, or names with descriptions: {{"refund": "wants '
-            'money back", ...}.'
-        )
+def _json_rows(value: Any, path: Path) -> list[Sequence[str]]:
+    rows = [*value.items()] if isinstance(value, dict) else [(name, "") for name in listed(value)]
+    if not all(isinstance(cell, str) for row in rows for cell in row):
+        form = '{"refund": "wants money back", ...}'
+        raise DataError(f"{path} must hold a list of names, or names with descriptions: {form}.")
     return [*rows]
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

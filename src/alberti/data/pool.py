@@ -3,7 +3,7 @@
 import json
 import random
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -59,29 +59,10 @@ class Sample:
         return [row for _, row in self._kept]
 
     def _thin(self) -> None:
-        shuffled, seen = sorted(self._kept, key=lambda entry: entry[0]), Seen()
-        self._kept = [entry for entry in shuffled if seen.add(entry[1].sketch)][:SAMPLE_ROWS]
+        shuffled, seen = sorted(self._kept, key=lambda entry: entry[0]), NearCopies()
+        self._kept = [entry for entry in shuffled if seen.add_if_new(entry[1].sketch)][:SAMPLE_ROWS]
         if len(self._kept) == SAMPLE_ROWS:
             self._last_place = self._kept[-1][0]
-
-
-class Seen:
-    """A set of sketches that also holds their near copies."""
-
-    def __init__(self, sketches: Iterable[str] = ()) -> None:
-        # `NearCopies` alone can miss even an exact copy, where many texts follow one template.
-        self._exact = set(sketches)
-        self._near = NearCopies(sorted(self._exact))
-
-    def __contains__(self, own: str) -> bool:
-        return own in self._exact or bool(self._near.of(own))
-
-    def add(self, own: str) -> bool:
-        """Whether it was new."""
-        if is_new := own not in self:
-            self._exact.add(own)
-            self._near.add(own)
-        return is_new
 
 
 def read_pool(
@@ -162,6 +143,6 @@ def _label(cells: Sequence[Any], positions: dict[str, int]) -> str:
 
 def _without_copies(rows: list[PoolRow], sketches: Iterator[str]) -> list[PoolRow]:
     while some := [*islice(sketches, SAMPLE_ROWS)]:
-        seen = Seen(some)
-        rows = [row for row in rows if row.sketch not in seen]
+        seen = NearCopies(sorted(some))
+        rows = [row for row in rows if not seen.of(row.sketch)]
     return rows

@@ -102,7 +102,7 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
     titles, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)
     columns = Columns(titles if all(titles) else (), label.strip(", ") or None)
     kind = schema.kind if examples else request.expected.kind or LabelKind.CLASS
-    form = table.format, table.layout, table.encoding()
+    form = table.format, table.layout, table.encoding
     return Dataset(examples, name, columns, *form, kind, dict(skipped), summary, unlabelled)
 
 
@@ -196,6 +196,6 @@ def _warn_of_skipped(table: Table, but: str = "") -> None:
 
 def _form(table: Table) -> str:
     layout = f"{table.layout} layout" if table.layout and table.format != "conll" else ""
-    details = ", ".join(filter(None, (table.encoding(), *table.details, layout)))
+    details = ", ".join(filter(None, (table.encoding, *table.details, layout)))
     titles = {"python": "Python values", "folder": "files", "lines": "plain lines"}
     return titles.get(table.format, table.format) + (f" ({details})" if details else "")

@@ -40,8 +40,7 @@ class Table:
     format: str
     rows: Iterator[Row]  # each as wide as the header
     header: tuple[str, ...] = ()  # a name for each column; "" where it has none
-    # It is final only once the rows are read, since the first byte outside ASCII may come late.
-    encoding: Callable[[], str | None] = field(default=lambda: None)
+    encoding: str | None = None
     details: tuple[str, ...] = ()  # guesses to tell the user of, such as "no header"
     sample_size: int = SAMPLE  # rows that can be looked at without waiting on a pipe
     roles: tuple[str, ...] = ()  # "text", "pair", "label" or "", where the format fixes them
@@ -49,7 +48,7 @@ class Table:
     label_columns: tuple[str, ...] = ()  # the candidates, where the layout fixes them
     reviewed: bool = False  # every row was annotated, so one without spans has no entities
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, from 0
-    arrow: Any = None  # the same rows in their own types, as a stream of Arrow or a data frame
+    arrow: Any = None  # the same rows in their own types, as `Batches` or a data frame
     # The rows that were left out, by reason. Every stage of the reading adds to it.
     skipped: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
 

@@ -16,6 +16,7 @@ _PRINTED_ARRAY = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern}|\d[\d.]*+)\s*+)++\]"
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
 _NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")
 _SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
+_STRING = re.compile(r"""(?:np\.\w+\(b?|b)(['"])(.*)\1\)?""")  # np.str_('a'), or Python's b'a'
 _ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
 _R_VECTOR = re.compile(r'c\(("(?s:.*)"|[\d.]+, ?[\d., ]+)\)|character\(0\)')
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
@@ -71,7 +72,7 @@ def _python_literal(text: str) -> Any:
         return None
     if _PRINTED_ARRAY.fullmatch(text := without_types(text)):
         return [*map(ast.literal_eval, _QUOTED.findall(text))] or text[1:-1].split()
-    is_range = text[0] == "(" and text[1] not in "'\"" and text.count(",") < 2  # as "(1,5)" is
+    is_range = re.fullmatch(r"\([^'\",][^,]*(,[^,]+)?\)", text)  # as "(1,5)" is, and "(1,)" is not
     return None if is_range else ast.literal_eval(_NAN.sub("None", text))
 
 
@@ -79,6 +80,8 @@ def without_types(text: str) -> str:
     """`[np.int64(1)]` and `tensor([1])` as `[1]`, and R's `c("a", "b")` as `["a", "b"]`."""
     if vector := _R_VECTOR.fullmatch(text):
         return f"[{vector[1] or ''}]"
+    if string := _STRING.fullmatch(text):
+        return string[2]
     return _SCALAR.sub(r"\1\2", array[1] if (array := _ARRAY.fullmatch(text)) else text)
 
 

@@ -18,6 +18,7 @@ from alberti.tasks.findings import examine, label_counts
 from alberti.text import Tokenizer
 from alberti.text.symbols import missing_symbols, with_tokens
 from alberti.training.bases import candidate_bases, with_base
+from alberti.training.default_base import with_base_for_language
 from alberti.training.reading import read_training_set
 from alberti.training.settings import FitSettings
 
@@ -44,6 +45,8 @@ def inspect_data(
     if audit:
         audited, doubts = audit_labels(task, dataset, audit_encoder, settings.threads)
         warnings += doubts
+    if audit_encoder is None:  # The user named no base.
+        settings = with_base_for_language(settings, dataset.examples)
     settings = replace(settings, base=candidate_bases(settings.base, dataset.examples, task)[0])
     base = checkpoint.read_description(settings.base)
     config = config_for_length(

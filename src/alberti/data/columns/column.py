@@ -67,7 +67,7 @@ class Column:
         """Whether it holds a model's answers. The column "Suggestion" of a survey holds texts."""
         if not names.GUESS.search(" ".join(names.words(self.name))):
             return False
-        return self.key == "suggested" or self.profile.repeats or not self.profile.wordy
+        return self.key == names.SUGGESTED or self.profile.repeats or not self.profile.wordy
 
     @cached_property
     def is_share(self) -> bool:

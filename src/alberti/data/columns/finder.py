@@ -13,7 +13,7 @@ from alberti.data.values import as_score, label_key, split_labels
 Chosen = tuple[Column, ...]
 
 _SHOWN = 30  # columns, or paths inside them
-_ORDINAL = re.compile(r"\d+|first|second(ary)?|third|primary|main|other|additional")
+_ORDINAL = re.compile(r"\d+|[a-d]|first|second(ary)?|third|primary|main|other|additional")
 _OPENERS = {"the", "a", "i", "my", "we", "it", "this", "how", "what", "please"}  # of sentences
 
 
@@ -136,8 +136,8 @@ class Finder:
 
         likely = self._candidates(free)
         # `label2` beside `label` holds further labels, another rater's, or finer ones.
-        stem = _ORDINAL.sub("", likely[0].key)
-        seconds = [c for c in free if c.profile.count and stem and _ORDINAL.sub("", c.key) == stem]
+        stem = _stem(likely[0])
+        seconds = [c for c in free if c.profile.count and stem and _stem(c) == stem]
         likely = [*dict.fromkeys(likely + seconds)]
         agree = all(column.mirrors(likely[0]) for column in likely[1:])
         shares = [c for c in _named_labels(free) or free if c.is_share and not c.is_guess]
@@ -168,14 +168,14 @@ class Finder:
             unnamed = [c for c in unnamed if c.key in given or c.is_structured]
         elif self.request.may_be_pool and any(self.table.header):
             unnamed = []
-        elif any(column.key != "suggested" for column in guesses):
+        elif any(column.key != names.SUGGESTED for column in guesses):
             unnamed = self._likely_labels(free)
         if likely := [column for column in named if column in known] or known or named or unnamed:
             return likely
         raise self._no_labels(free)
 
     def _no_labels(self, free: list[Column]) -> Question:
-        others = [c.option for c in self._likely_labels(free) if c.key != "suggested"]
+        others = [c.option for c in self._likely_labels(free) if c.key != names.SUGGESTED]
         listed = ", ".join([*others, *(path for c in free for path in c.paths)][:_SHOWN])
         option = f"--label-column one of {listed}" if listed else _option_that_splits(self.columns)
         remedy = option or "it a column 'label', or `build` the labels' names with --label-names"
@@ -257,6 +257,10 @@ class Finder:
             known |= {*map(str, range(len(given)))}
         values = [value for value in column.values if value] if known else []
         return sum(label_key(value) in known for value in values) * 2 > len(values)
+
+
+def _stem(column: Column) -> list[str]:
+    return [word for word in names.words(column.name) if not _ORDINAL.fullmatch(word)]
 
 
 def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column]:

@@ -26,7 +26,9 @@ LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
     "target sentiment polarity rating stars star emotion emotions y gold quality isduplicate "
     "annotation 情感 评分 評分 星级 etiqueta"
 )
-GUESS = re.compile(r"\b(suggested|pred|predicted|predictions?|预测)\b|(?<!is )\bsuggestions?$")
+GUESS = re.compile(
+    r"\b(suggested|pred|predicted|predictions?|预测)\b|(?<!is )\bsuggestions?( score| agent)?$"
+)
 SUGGESTED, AT_RANDOM = "suggested", "(random)"  # a column of `suggest`; its cells with --random
 WORD = ("tokens", "words", "word", "token", "form")
 WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标签")
@@ -76,6 +78,12 @@ def ends_in(name: str, vocabulary: frozenset[str]) -> bool:
         return False
     last = parts[-1]
     return last in vocabulary or (not last.isascii() and len(last) < 7 and last[-2:] in vocabulary)
+
+
+def has_field(value: object, vocabulary: frozenset[str]) -> bool:
+    """Whether an object, or one that it holds, has a field with such a name."""
+    fields = value.items() if isinstance(value, dict) else ()
+    return any(key(str(name)) in vocabulary or has_field(part, vocabulary) for name, part in fields)
 
 
 def count_known(cells: Sequence[str], given: Sequence[str]) -> int:

@@ -77,10 +77,12 @@ def _responses(record: Record) -> dict[str, list[Any]]:
         for name, answer in _inside(one, "values").items():  # as Argilla 1 has them, by person
             nested[name] = [*nested.get(name, []), one | {"value": at_path(answer, "value")}]
     found = {f"{name}.responses": each for name, each in nested.items()}
+    spelling = {name.lower(): name for name in record}
     for name, value in record.items():
-        if name.endswith((".responses", ".suggestion")):
+        if name.lower().endswith((".responses", ".suggestion")):
             key = name.rpartition(".")[0] + ".responses"
-            found[key] = {"value": record.get(key), "status": record.get(f"{key}.status")}
+            key, status = (spelling.get(each.lower(), each) for each in (key, f"{key}.status"))
+            found[key] = {"value": record.get(key), "status": record.get(status)}
         elif f"{name}-suggestion" in record:
             found[name] = structure(value)
         elif name == "annotation" and {"annotation_agent", "multi_label"} & record.keys():

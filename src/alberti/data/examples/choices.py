@@ -36,7 +36,7 @@ class Choices(Schema):
         apart.sort(key=lambda column: (len(column.name), column.name.casefold()))
         listed = finder.named(_OPTIONS)
         self._listed = listed if listed and (len(apart) < 2 or listed.is_structured) else None
-        self.others = (self._listed,) if self._listed else tuple(apart)
+        self.options = (self._listed,) if self._listed else tuple(apart)
         self._asks = bool(self._listed or asks)
         question = finder.named((*names.QUESTION, *_STEMS))
         passage = finder.named((*names.PASSAGE, "pair", "premise"))
@@ -47,7 +47,7 @@ class Choices(Schema):
             prose = [c for c in finder.columns if c not in apart and c.profile.prose]
             found = tuple(reversed(prose)) if len(prose) < 3 else ()
         self.texts = (texts or found) if self._listed or len(apart) > 1 else ()
-        self.label = labels[0] if labels else finder.named(_ANSWER)
+        self.labels = labels[:1] or tuple(filter(None, [finder.named(_ANSWER)]))
         self._spelling = self._find_spelling()
 
     @property
@@ -55,7 +55,7 @@ class Choices(Schema):
         return {
             "question": self.texts[0],
             "passage": self.texts[1] if len(self.texts) > 1 else None,
-            "options": self.others[0],
+            "options": self.options[0],
             f"answer (as {self._spelling})": self.label,
         }
 
@@ -63,11 +63,11 @@ class Choices(Schema):
         sample = self.finder.sample
         if not (self.label and any(len(self._options(row)) > 1 for row in sample)):
             return False
-        if self._asks and not self.others[0].key.startswith("answer"):
+        if self._asks and not self.options[0].key.startswith("answer"):
             return True
         # Without a question, `option1` and `option2` may be the colour and size of a product.
         likely = self._asks or self.label.key != "label"
-        likely = likely or any(column.profile.prose for column in self.others)
+        likely = likely or any(column.profile.prose for column in self.options)
         return likely and mostly(lambda row: self._answer(row) is not None, sample)
 
     def example(self, row: Row) -> Example:
@@ -87,14 +87,14 @@ class Choices(Schema):
 
     def _answer(self, row: Row) -> int | None:
         label, options = self.labels[0].string(row), self._options(row)
-        own = at_path(self.others[0].cell(row), "label")  # ARC has both A to D and 1 to 4.
+        own = at_path(self.options[0].cell(row), "label")  # ARC has both A to D and 1 to 4.
         if isinstance(own, list) and label in own and len(own) == len(options):
             return own.index(label)
         return _index(label, options, self._spelling) if label else None
 
     def _options(self, row: Row) -> tuple[str, ...]:
         if self._listed is None:
-            texts = [column.text(row).strip() for column in self.others]
+            texts = [column.text(row).strip() for column in self.options]
             while texts and not texts[-1]:
                 texts.pop()
             return tuple(texts)

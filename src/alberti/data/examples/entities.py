@@ -14,7 +14,7 @@ from alberti.data.example import Example, Span
 from alberti.data.examples.label_forms import name_of, number_names, unnamed
 from alberti.data.examples.labels import unify
 from alberti.data.examples.schema import REPAIRED, Schema, nearest
-from alberti.data.examples.spans import as_span, entries_in, fits, holds_spans, placed
+from alberti.data.examples.spans import Marked, as_span, entries_in, fits, holds_spans, placed
 from alberti.data.examples.tags import BARE, TAG, is_tag, join_words, plain_prefix, tagged_runs
 from alberti.data.examples.words import LAYOUT
 from alberti.data.limits import MAX_TEXT
@@ -70,8 +70,8 @@ class Entities(Schema):
         if spans and text is None:
             text = next((c for c in finder.columns if c is not spans and c.profile.wordy), None)
         self.in_words = not (spans and text) and bool(in_lists or tags)
-        source, self.label = (words or text, tags) if self.in_words else (spans and text, spans)
-        self.texts = (source,) if source else ()
+        source, label = (words or text, tags) if self.in_words else (spans and text, spans)
+        self.texts, self.labels = (source,) if source else (), (label,) if label else ()
         self.prefers_raw_text = not source or (text is not None and words not in (None, text))
 
         # A class for the whole text, which may be what is wanted instead.
@@ -164,17 +164,22 @@ class Entities(Schema):
     def _from_spans(self, row: Row, example: Example, value: Any) -> list[Span]:
         if (entries := entries_in(value)) is None:
             raise self.error(row, f"{self.label} is not a list of entities. Write [] for none.")
-        spans = sorted({self._span(row, example.text, entry) for entry in entries})
+        types: dict[tuple[int, int], list[str]] = {}  # A tool may mark one place several times.
+        for entry in entries:
+            if (marked := as_span(entry)) is None:
+                needed = "a 'start', an 'end' and a 'label'"
+                raise self.error(row, f"the entity {cell_text(entry):.80} needs {needed}.")
+            types.setdefault(self._place(row, example.text, marked), []).extend(marked.types)
+        if any(len(set(found)) > 1 for found in types.values()):
+            self.doubts[_SEVERAL].add(row.number)
+        spans = sorted(Span(*place, found[0]) for place, found in types.items())
         for first, second in pairwise(spans):
             if second.start < first.end:
                 texts = " and ".join(repr(example.text[a:b]) for a, b, _ in (first, second))
                 raise self.error(row, f"the entities {texts} overlap. Keep one of them.")
         return spans
 
-    def _span(self, row: Row, text: str, entry: Any) -> Span:
-        if (marked := as_span(entry)) is None:
-            needed = "a 'start', an 'end' and a 'label'"
-            raise self.error(row, f"the entity {cell_text(entry):.80} needs {needed}.")
+    def _place(self, row: Row, text: str, marked: Marked) -> tuple[int, int]:
         start, end = placed(marked, text, in_utf16=self.table.layout == "doccano")
         if marked.quoted and not fits(text, start, end, marked.quoted):
             quoted = marked.quoted if marked.quoted in text else marked.quoted.replace("\\n", "\n")
@@ -188,9 +193,7 @@ class Entities(Schema):
             raise self.error(row, f"the entity from {start} to {end} marks no word. {remedy}")
         if not fits(text, start, end):
             self.doubts[_CUT].add(row.number)
-        if len(marked.types) > 1:
-            self.doubts[_SEVERAL].add(row.number)
-        return Span(end - len(part.lstrip()), start + len(part.rstrip()), marked.types[0])
+        return end - len(part.lstrip()), start + len(part.rstrip())
 
 
 def _values(column: Column) -> list[Any]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -23,7 +23,7 @@ Scores = dict[str, dict[str, float]]  # in each distinct cell, a number for each
 _JOINERS = {"#": r"(?<=.)#(?=[^#])"} | {mark: rf" ?[{mark}] ?" for mark in "_+/& "}
 _NUMBERS = re.compile(r"[01]([,;| ] ?[01]){2,}")
 _BOOLEANS = {"true": 1, "false": 0}
-_BARE_LIST = re.compile(r"[\[{][^\[\]'\"{}]*[\]}]")  # as Java and PostgreSQL print one
+_BARE_LIST = re.compile(r"[\[{(]([^\[\]'\"{}]*)[\]})]")  # as Java and PostgreSQL print one
 _CONTROLS = ("choices", "taxonomy", "rating", "number")  # Label Studio's kinds of answer
 
 
@@ -76,7 +76,7 @@ def _chosen(cells: LabelCells) -> Sets | None:
     found = {cell: _choices(structure(cell)) for cell in cells.rows}
     if all(choices is None for choices in found.values()):
         return None
-    sets = {cell: _items(cells, cell) if got is None else got for cell, got in found.items()}
+    sets = {c: _items(cells, c, [c]) if got is None else got for c, got in found.items()}
     # Where only one can be chosen, a row with none was left open.
     several = max(map(len, sets.values())) > 1 or cells.request.expected.kind == LabelKind.SET
     return {cell: labels for cell, labels in sets.items() if labels or several}
@@ -190,12 +190,12 @@ def _prefixed(cells: LabelCells) -> Sets | None:
 
 def _listed(cells: LabelCells) -> Sets | None:
     """Lists in brackets. This form comes last, and refuses any structure that is left."""
-    if all(map(_BARE_LIST.fullmatch, cells.rows)) and any("," in cell for cell in cells.rows):
-        sets = {c: listed_labels(c) or split_labels(c[1:-1]) for c in cells.rows}
-    elif any(isinstance(structure(cell), list | dict) for cell in cells.rows):
-        sets = {cell: _items(cells, cell, split_labels) for cell in cells.rows}
-    else:
+    bare = {cell: found[1] for cell in cells.rows if (found := _BARE_LIST.fullmatch(cell))}
+    # Round brackets alone may hold a range, and others without any comma a class such as [Bug].
+    all_bare = all(cell in bare and cell[0] != "(" for cell in cells.rows) and "," in "".join(bare)
+    if not (all_bare or any(isinstance(structure(cell), list | dict) for cell in cells.rows)):
         return None
+    sets = {cell: _items(cells, cell, split_labels(bare.get(cell, cell))) for cell in cells.rows}
     repeated = [cell for cell, labels in sets.items() if len(set(labels)) < len(labels)]
     if len(repeated) * 3 > len(sets) and len(repeated) > 1:
         raise cells.refusal(
@@ -206,15 +206,13 @@ def _listed(cells: LabelCells) -> Sets | None:
     return sets
 
 
-def _items(
-    cells: LabelCells, cell: str, split: Callable[[str], list[str]] = lambda cell: [cell]
-) -> list[str]:
+def _items(cells: LabelCells, cell: str, unless_listed: list[str]) -> list[str]:
     value = structure(cell)
     if any(isinstance(item, dict | list | tuple) for item in listed(value)):
         paths = ", ".join([*dict.fromkeys(values.inner_paths(value, cells.column.option))][:20])
         remedy = f"Give --label-column one of {paths}." if paths else "Give a name, or a flat list."
         raise cells.refusal(cell, f"is not a name or a list of names. {remedy}")
-    return [*map(cell_text, value)] if isinstance(value, list) else split(cell)
+    return [*map(cell_text, value)] if isinstance(value, list) else unless_listed
 
 
 _FORMS = (_chosen, _scored, _prefixed, _joined, _listed)
@@ -273,8 +271,8 @@ def _by_form(cells: LabelCells) -> tuple[dict[str, str], bool | None]:
     if single and as_lists and not expected.kind:
         warn(cells.file, "each list holds one label, so --task classify suits it.")
     if expected.kind == LabelKind.SET or (not expected.kind and (as_lists or not single)):
-        if form is _listed and not names:  # Stored runs hash a list as the file spelled it.
-            sets = {c: sets[c] for c in sets if c[0] in "[{" and listed_labels(c) is None}
+        if form is _listed:  # Stored runs hash a list as the file spelled it.
+            sets = {c: found for c, found in sets.items() if {*found} - {""} != {*split_labels(c)}}
         lists = {c: json.dumps([*filter(None, sets[c])], ensure_ascii=False) for c in sets}
         return unlabelled | lists, True
     if several := [cell for cell, labels in sets.items() if len(labels) > 1]:

@@ -13,6 +13,7 @@ from typing import Any
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
 from alberti.data.examples import annotations, prodigy, words
+from alberti.data.examples.spans import holds_spans
 from alberti.data.formats.objects import record_table
 from alberti.data.options import Request
 from alberti.data.table import NO_LABEL, Record, Row, Table, count_rows, numbered, peek, warn
@@ -20,7 +21,7 @@ from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed, 
 from alberti.errors import DataError
 
 _DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
-_MARKS = ("label", "labels", "entities", "cats")
+_MARKS = ("label", "labels", "entities", "cats", "annotations")
 _GROUPS = ("patterns", "examples", "utterances")
 _CHATS = ("messages", "conversations", "conversation", "contents", "prompt", "completion")
 _AROUND_ANSWER = re.compile(r"^\s*<think>.*?</think>|```\w*", re.DOTALL)
@@ -62,13 +63,17 @@ def _by_question(finder: Finder) -> Table | None:
 
 
 def _grouped(finder: Finder) -> Table | None:
-    """Rows in groups, as an intent's examples are. Each row takes its group's short fields."""
+    """Rows in groups, as an intent's examples are, or each in a wrapper, as search results are.
+
+    Each row takes the short fields that stand around it.
+    """
     first = next(finder.records())
     lists = [name for name, cell in first.items() if isinstance(cell, list)]
-    key = next((k for k in lists if k in _GROUPS or at_path(first[k], "0.text")), "")
+    keys = [name for name in lists if name in _GROUPS or at_path(first[name], "0.text")]
+    key = next(iter(keys or [name for name in first if _is_row(first[name])]), "")
     if key in ("", *names.WORD) or any(n.startswith(key) for n in finder.request.column_names):
         return None
-    fields = [column for column in finder.columns if column.name not in lists]
+    fields = [column for column in finder.columns if column.name not in (key, *lists)]
     texts = [c for c in fields if c.profile.prose or c.key in names.TEXT]
     if any(key not in _GROUPS or column.key in names.PLAIN_TEXT for column in texts):
         return None
@@ -82,6 +87,12 @@ def _grouped(finder: Finder) -> Table | None:
     flat = record_table(finder.table.name, enumerate(rows, 1))
     table = replace(finder.table, header=flat.header, rows=flat.rows, arrow=None)
     return in_plain_columns(table, finder.request)
+
+
+def _is_row(cell: Any) -> bool:
+    """Whether an object, or the first in a list, has both a text and a label."""
+    item = cell[0] if isinstance(cell, list) and cell else cell
+    return names.has_field(item, names.TEXT) and names.has_field(item, names.LABEL)
 
 
 def _nested_question(record: Record) -> Record:
@@ -113,10 +124,16 @@ def _exchanges(record: Record) -> list[dict[str, Any]]:
             before = [found.pop()["text"]] if found and found[-1]["label"] is None else []
             found.append({"text": "\n".join([*before, text]), "label": None})
         elif role in ("assistant", "gpt", "model", "chatbot") and found:
-            fields = structure(answer := _AROUND_ANSWER.sub("", text).strip())
-            is_wrapped = isinstance(fields, dict) and len(fields) == 1  # as {"intent": "refund"}
-            found[-1]["label"] = next(iter(fields.values())) if is_wrapped else answer
+            found[-1]["label"] = _bare_answer(text)
     return found
+
+
+def _bare_answer(text: str) -> Any:
+    """Of an object such as `{"intent": "refund", "reason": ...}`, the field with the label."""
+    fields = structure(answer := _AROUND_ANSWER.sub("", text).strip())
+    keys = [*fields] if isinstance(fields, dict) else []
+    keys = [key for key in keys if names.key(str(key)) in names.LABEL - names.SCORE] or keys
+    return fields[keys[0]] if len(keys) == 1 else answer
 
 
 def _chat(finder: Finder) -> Table | None:
@@ -135,8 +152,9 @@ def _doccano(finder: Finder) -> Table | None:
     """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
     table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
     is_certain = bool(held and _DOCCANO & {*table.header})
-    # Some of its versions write only these keys, which other files may have too.
-    is_likely = {*table.header} == {"id", "text", "label"} and held[0].is_structured
+    # Some of its versions write only these keys and the user's own, as other tools may.
+    has_keys = {"id", "text", "label"} <= {*table.header} and held[0].is_structured
+    is_likely = has_keys and (len(table.header) == 3 or any(map(holds_spans, held[0].values)))
     found = table if is_certain or (is_likely and finder.request.labelled) else None
     runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
     gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
@@ -151,10 +169,13 @@ def _doccano(finder: Finder) -> Table | None:
         doubt = f"{len(rows):,} of {len(marks):,} rows are empty and the others have one label"
     elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if is_certain else 4):
         rows, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
-    elif is_certain:
-        problem = f"In {table.name}, nothing is marked in {count_rows(len(rows))}"
-        raise finder.question(f"{problem}. {remedy} If nobody got to them, give --incomplete.")
     else:
+        problem, other = f"nothing is marked in {count_rows(len(rows))}", "give --incomplete."
+        if is_certain:
+            question = f"In {table.name}, {problem}. {remedy} If nobody got to them, {other}"
+            raise finder.question(question)
+        if found:
+            warn(table.name, f"{problem}. If nobody got to them, {other}", rows)
         return found
     warn(table.name, f"{doubt}, so it seems that nobody has labelled those yet. {remedy}")
     table.skipped[NO_LABEL] += rows
@@ -194,7 +215,7 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("doccano", ["id"], _doccano),
     *(("chat", [key], _chat) for key in _CHATS),
     ("predict", ["label", "score", "top"], _predictions),
-    ("suggest", ["suggested"], _suggestions),
+    ("suggest", [names.SUGGESTED], _suggestions),
     ("CommonsenseQA", ["question"], lambda finder: finder.adding(_nested_question)),
     ("grouped", [], _grouped),
     (words.LAYOUT, [], words.as_sentences),

@@ -14,7 +14,7 @@ from alberti.data.table import SPILLED, Row, warn
 def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> None:
     """A choice that an option or a fitted model has made is not questioned."""
     name, options = finder.table.name, finder.options
-    taken = [*schema.texts, *schema.labels, *schema.others, *filter(None, [schema.group])]
+    taken = [*schema.texts, *schema.labels, *schema.options, *filter(None, [schema.group])]
     rest = [column for column in finder.columns if column not in taken]
     overflow = [column for column in rest if column.is_overflow]
     if spilled := [row.number for row in rows if any(column.string(row) for column in overflow)]:

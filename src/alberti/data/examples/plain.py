@@ -27,14 +27,8 @@ class Plain(Schema):
 
     def __init__(self, finder: Finder, labelled: bool) -> None:
         super().__init__(finder)
-        self.texts, self.others = finder.texts_and_labels(labelled=labelled)
-        self.label = next(iter(self.others), None)
-        self._soft = [column for column in self.others if not column.is_flag]
-
-    @property
-    def labels(self) -> tuple[Column, ...]:
-        """Several, if each label has a column."""
-        return self.others
+        self.texts, self.labels = finder.texts_and_labels(labelled=labelled)
+        self._soft = [column for column in self.labels if not column.is_flag]
 
     def example(self, row: Row) -> Example:
         pair = self.texts[1].text(row) if len(self.texts) > 1 else None

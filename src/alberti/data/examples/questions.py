@@ -27,11 +27,11 @@ class Questions(Schema):
         super().__init__(finder)
         question, passage = finder.named(names.QUESTION), finder.named(names.PASSAGE)
         texts, labels = finder.given()
-        self.label = labels[0] if labels else finder.named(_ANSWERS)
+        self.labels = labels[:1] or tuple(filter(None, [finder.named(_ANSWERS)]))
         self._named = bool(question and passage and not texts and not labels)
         if not any(finder.table.header) and len(finder.columns) in (2, 3):
             question, passage, *rest = finder.columns
-            self.label = self.label or next(iter(rest), None)
+            self.labels = self.labels or tuple(rest)
             if passage.profile.words * 3 < question.profile.words:
                 question, passage = passage, question
         elif question:

@@ -24,9 +24,9 @@ class Schema(ABC):
     needs: ClassVar[str]  # how to lay one out
 
     texts: tuple[Column, ...]  # empty if the table has no such columns
-    label: Column | None
+    labels: tuple[Column, ...]  # several, if each label has a column
     class_column: Column | None = None  # a column that may be the label of a plain task instead
-    others: tuple[Column, ...] = ()  # further columns that are read
+    options: tuple[Column, ...] = ()  # of multiple choice
     in_words = False  # whether a text is joined from a list of words
 
     def __init__(self, finder: Finder) -> None:
@@ -38,8 +38,8 @@ class Schema(ABC):
         return ", ".join(f"{role} from {column}" for role, column in roles.items() if column)
 
     @property
-    def labels(self) -> tuple[Column, ...]:
-        return (self.label,) if self.label else ()
+    def label(self) -> Column | None:
+        return self.labels[0] if self.labels else None
 
     @property
     def roles(self) -> dict[str, object]:

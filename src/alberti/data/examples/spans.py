@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from alberti.data.values import cell_text, listed, structure, whole_number
 
 _FIELDS = (
-    ("start", "start_offset", "begin", "start_idx", "startPos", "offset"),
-    ("end", "end_offset", "end_idx", "endPos", "length"),
-    ("label", "type", "entity", "tag", "entity_group", "labels", "category"),
+    ("start", "start_offset", "begin", "start_idx", "startPos", "startCharIndex", "offset"),
+    ("end", "end_offset", "end_idx", "endPos", "endCharIndex", "length"),
+    ("label", "type", "entity", "tag", "entity_group", "labels", "category", "entityName"),
 )
+_BREAK = re.compile(r"(\\n|[\r\n])+")
 _IN_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
 
 
@@ -52,7 +53,8 @@ def as_span(entry: Any) -> Marked | None:
     types = [name for item in listed(kind) if (name := cell_text(item).strip())]
     if (start := whole_number(first)) is None or (end := whole_number(second)) is None:
         return None
-    end += {"endPos": 1, "length": start}.get(keys[1], 0)  # LUIS's end is the last character.
+    # LUIS's end is the last character.
+    end += {"endPos": 1, "endCharIndex": 1, "length": start}.get(keys[1], 0)
     # Beside a `type`, as in CMeEE, `entity` is the text and not the label.
     quoted = cell_text(fields.get("text", fields.get("entity") if "type" in fields else ""))
     return Marked(start, end, types, quoted) if types else None
@@ -69,5 +71,5 @@ def placed(span: Marked, text: str, *, in_utf16: bool) -> tuple[int, int]:
 def fits(text: str, start: int, end: int, quoted: str = "") -> bool:
     """Whether offsets mark the quoted text, or else whole words."""
     if quoted:  # Label Studio spells a line break as \n.
-        return start >= 0 and quoted in (text[start:end], re.sub("[\r\n]", r"\\n", text[start:end]))
+        return start >= 0 and _BREAK.sub("\n", quoted) == _BREAK.sub("\n", text[start:end])
     return end <= len(text) and not any(_IN_WORD.match(text, place) for place in (start, end))

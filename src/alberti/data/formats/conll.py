@@ -84,7 +84,13 @@ def _splitter(lines: list[str]) -> Callable[[str], list[str]]:
         if len(found) * 2 > len(lines):
             quoting = mark != TAB or mostly(lambda line: line[0] == '"', found)
             return partial(_fields, Dialect(mark, quoting))
-    return split_words
+    return _spaced_fields
+
+
+def _spaced_fields(line: str) -> list[str]:
+    """A tag with only spaces before it is that of a space."""
+    fields = split_words(line)
+    return ["", *fields] if line[0] == " " and len(fields) == 1 and is_tag(fields[0]) else fields
 
 
 def _fields(dialect: Dialect, line: str) -> list[str]:
@@ -118,7 +124,9 @@ def _is_header(fields: list[str]) -> bool:
     keys = [*map(names.key, fields[:20])]
     if {*keys} & {*names.WORD}:
         return bool({*keys} & {*names.WORD_TAG, *names.PART_OF_SPEECH})
-    return len(keys) > 1 and keys[-1] in names.WORD_TAG
+    # In a row of two, "Label NOUN" is a word and its tag.
+    names_tags = not {*names.WORD_TAG}.isdisjoint(keys if len(keys) > 2 else keys[1:])
+    return names_tags and not _has_tag(fields)
 
 
 def _rows(text: TextStream, shape: _Shape, width: int, skipped: dict) -> Iterator[Row]:
@@ -140,8 +148,6 @@ def _rows(text: TextStream, shape: _Shape, width: int, skipped: dict) -> Iterato
             fields = [""] * width
         elif conllu and (_NOT_A_WORD.fullmatch(fields[0]) or line[0] == "#"):
             continue
-        elif len(fields) == width - 1 == 1 and is_tag(fields[0]) and line[0] == " ":
-            fields = ["", *fields]
         elif len(fields) > width and is_tag(fields[width - 1]) and not is_tag(fields[-1]):
             fields[width - 1 :] = [" ".join(fields[width - 1 :])]  # The type holds a space.
         elif len(fields) > width == 2 and word_first:  # The word holds the separator.

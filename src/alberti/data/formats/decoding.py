@@ -18,6 +18,9 @@ _NAMES = _CERTAIN | {f"cp{n}": f"windows-{n}" for n in (1250, 1251, 1252)} | {"b
 _NAMES |= {name: name for name in ("utf-16-le", "utf-16-be", "cp932", "cp949", "gb18030")}
 REMEDY = "If the texts look wrong, name the encoding with --encoding."
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# Of a long run of ASCII only the ends say anything of the encoding, and this is the rest.
+_MIDDLE_OF_ASCII = re.compile(rb"(?<=[\t-\r -~]{24})[\t-\r -~]+(?=[\t-\r -~]{24})")
+_EVIDENCE = 2048  # bytes. One stray byte among them rules out UTF-8, so more would do harm.
 _BAD = "\udfff"  # It marks a bad byte, since valid text may hold U+FFFD but not half a character.
 codecs.register_error("alberti", lambda error: (_BAD, error.end))
 
@@ -82,9 +85,8 @@ class TextStream:
             b"\0\0\0\0".decode(codec, "replace")  # This refuses codecs that do not give text.
             for block in codecs.iterdecode(chunks, codec, "alberti"):
                 if _BAD in block and len(self.bad_lines) <= SHOWN_ROWS:
-                    self.bad_lines += [
-                        n for n, s in enumerate(block.split("\n"), line) if _BAD in s
-                    ]
+                    lines = enumerate(block.split("\n"), line)
+                    self.bad_lines += [number for number, text in lines if _BAD in text]
                 line += block.count("\n")
                 yield block.replace(_BAD, "\ufffd")
         except (LookupError, UnicodeError) as error:
@@ -96,8 +98,8 @@ def _encoding_of(head: bytes) -> str:
     import chardet  # It is slow to import.
 
     found = chardet.detect(
-        head,
-        max_bytes=2 * HEAD,
+        _MIDDLE_OF_ASCII.sub(b"", head),
+        max_bytes=_EVIDENCE,
         include_encodings=_NAMES,
         compat_names=False,
         no_match_encoding="utf-8",  # Bytes that fit no encoding are mostly damaged UTF-8.

@@ -96,14 +96,14 @@ def _dialect(lines: Sequence[str], separator: str) -> Dialect:
     after = [last[0] == " " for _, found, last in split if found]
     spaced = mostly(bool, after) and after[0] and separator not in (TAB, " ")
     double = Dialect(separator, separator != TAB or quoting_of_tsv(lines), spaced)
-    # Single quotes count only if they wrap most rows' cells, or make more rows of one width.
+    # Single quotes count only if they wrap most rows' cells, or make the rows more even.
     start, single = f"(^|{re.escape(separator)}) ?", double._replace(quote="'", quoting=True)
     wraps = [sum(bool(re.search(start + q, line)) for line in lines[:SAMPLE]) for q in "\"'"]
     if wraps[1] <= wraps[0]:
         return double
-    widths = ([len(row.cells) for row in split_rows(lines[:SAMPLE], d)] for d in (double, single))
-    old, new = (found.count(statistics.mode(found)) for found in widths)
-    return single if new > old or (new == old and wraps[1] * 2 > old) else double
+    widths = [[len(row.cells) for row in split_rows(lines[:SAMPLE], d)] for d in (double, single)]
+    old, new = (found.count(statistics.mode(found)) / len(found) for found in widths)
+    return single if new > old or (new == old and wraps[1] * 2 > len(widths[1])) else double
 
 
 class _Fit(NamedTuple):

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +47,8 @@ def json_lines_table(text: TextStream, request: Request) -> Table:
 def json_table(text: TextStream, request: Request) -> Table:
     first, values = peek(jsons.json_values(text), 2)
     if len(first) == 1 and isinstance(first[0], dict) and text.head.lstrip().startswith("{"):
-        table = _document_table(text.name, first[0], request.options.key)
+        name, key = text.name, request.options.key
+        table = dict_table(name, first[0], key) if key else _document_table(name, first[0])
     else:
         table = objects.record_table(text.name, enumerate(values, 1))
     return replace(table, format="json")
@@ -60,10 +61,10 @@ def dict_table(name: str, columns: Mapping[Any, Any], key: str | None) -> Table:
         if rows is None or isinstance(rows, str | int | float):
             raise _which_key(f"{name} has no rows under {key!r}. Its keys", columns)
         is_dict = isinstance(rows, dict)
-        table = _document_table(name, rows, None) if is_dict else objects.object_table(rows, name)
+        table = _document_table(name, rows) if is_dict else objects.object_table(rows, name)
         return replace(table, details=(f"key {key!r}",))
     lists = {key: value for key, value in columns.items() if isinstance(value, list)}
-    nested = _lists_of_rows(columns, list | tuple | dict)
+    nested = {k: v for k, v in _lists(columns).items() if isinstance(v[0], list | tuple | dict)}
     if (nested and len(set(map(len, lists.values()))) > 1) or (lists and lists.keys() <= _SPLITS):
         raise _which_key(f"Which key of {name} holds the rows", nested or lists)
     return objects.column_table(name, columns)
@@ -75,54 +76,64 @@ def _which_key(message: str, parts: Mapping[Any, Any]) -> Question:
     return Question(f"{message}: {', '.join(map(repr, keys))}. Name one with --key.", first_rows)
 
 
-def _document_table(name: str, document: dict[str, Any], key: str | None) -> Table:
+def _document_table(name: str, document: dict[str, Any]) -> Table:
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
     values, titles, data = [*document.values()], document.get("columns"), document.get("data")
-    records: list[Any] = [document]
-    if key is None and (intents := _snips_intents(document)):
-        records = intents
-    elif key is None and (lists := {} if _is_one_row(document) else _lists_of_rows(document)):
-        # Beside the rows, an export has lists of its labels, users or settings.
-        for usual in (names.TEXT, names.PLAIN_TEXT):
-            lists = {k: v for k, v in lists.items() if usual & {*map(names.key, v[0])}} or lists
+    intents, records = document.get("intents"), [document]
+    if isinstance(intents, dict) and _are_all(dict, intents.values()):  # as Snips groups its rows
+        records = [{"intent": intent} | group for intent, group in intents.items()]
+    elif not _is_one_row(document) and (lists := _lists_of_rows(document)):
         if len(lists) > 1:
             raise _which_key(f"Which key of {name} holds the rows", lists)
         (records,) = lists.values()
-    elif key is None and isinstance(titles, list) and isinstance(data, list):
+    elif isinstance(titles, list) and isinstance(data, list):
         table = objects.record_table(name, enumerate(data, 1))
         if len(titles) == len(table.header):
             return replace(table, header=tuple(map(str, titles)))
-    elif key is not None or (values and all(isinstance(value, list) for value in values)):
-        return dict_table(name, document, key)
-    elif values and all(isinstance(value, dict) for value in values):
+    elif _are_all(list, values):
+        return dict_table(name, document, None)
+    elif _are_all(dict, values):
         index, records = dict.fromkeys(itertools.chain.from_iterable(values)), values
         if all(map(str.isdigit, index)):  # columns of numbered rows, rather than rows by their ids
             records = [{key: column.get(row) for key, column in document.items()} for row in index]
     return objects.record_table(name, enumerate(records, 1))
 
 
-def _snips_intents(document: dict[str, Any]) -> list[dict[str, Any]]:
-    intents = found.items() if isinstance(found := document.get("intents"), dict) else ()
-    return [{"intent": name} | group for name, group in intents if isinstance(group, dict)]
+def _are_all(kind: type, values: Collection[Any]) -> bool:
+    return bool(values) and all(isinstance(value, kind) for value in values)
 
 
 def _is_one_row(document: dict[str, Any]) -> bool:
-    keys = {names.key(key) for key, value in document.items() if isinstance(value, str)}
     is_task = isinstance(document.get("data", document.get("fields")), dict)
     is_chat = isinstance(at_path(document, "messages.0.role"), str) and len(document) == 1
-    if (is_task and {"annotations", "responses"} & document.keys()) or is_chat or keys & _ROW_KEYS:
+    if (is_task and {"annotations", "responses"} & document.keys()) or is_chat:
         return True
-    return bool(keys or {"tokens", "words"} & document.keys()) and not _lists_of_rows(document)
+    keys = _keys_of_texts(document) | ({"tokens", "words"} & document.keys())
+    return bool(keys & _ROW_KEYS or (keys and not _lists_of_rows(document)))
 
 
-def _lists_of_rows(document: Mapping[Any, Any], kind: Any = dict) -> dict[Any, list[Any]]:
-    """Those at any depth, by their dotted paths."""
+def _keys_of_texts(record: Mapping[Any, Any]) -> set[str]:
+    return {names.key(str(key)) for key, value in record.items() if isinstance(value, str)}
+
+
+def _lists(document: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+    """Those at any depth outside a row, by their dotted paths."""
     found = {}
     for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], kind):
+        if isinstance(value, list) and value:
             found[key] = value
-        elif isinstance(value, dict) and not _ROW_KEYS & {
-            names.key(str(k)) for k in value if isinstance(value[k], str)
-        }:
-            found |= {f"{key}.{path}": rows for path, rows in _lists_of_rows(value).items()}
+        elif isinstance(value, dict) and not _ROW_KEYS & _keys_of_texts(value):
+            found |= {f"{key}.{path}": items for path, items in _lists(value).items()}
     return found
+
+
+def _lists_of_rows(document: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+    """Rows are objects, or else arrays in the one list that is not named like a column."""
+    lists = _lists(document)
+    if len(lists) == 1 and not names.count_known([*lists], ()):
+        return {key: rows for key, rows in lists.items() if isinstance(rows[0], list | dict)}
+    lists = {key: rows for key, rows in lists.items() if isinstance(rows[0], dict)}
+    # Beside the rows, an export has lists of its labels, users or settings.
+    for usual in (names.TEXT, names.PLAIN_TEXT):
+        lists = {k: v for k, v in lists.items() if names.has_field(v[0], usual)} or lists
+    return lists

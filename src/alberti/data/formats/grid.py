@@ -124,55 +124,38 @@ def _looks_like_data(cells: Sequence[str], below: Grid) -> bool:
 
 
 def _unnamed_header(grid: Grid, name: str) -> int | None:
+    """A first row without any usual name is a header if it differs enough from the rows below."""
     first = _first_full_row(grid)
     cells, below = grid[first], grid[first + 1 :]
-    if not _names_above_numbers(cells, below):
-        return first if _stands_out(cells, below, name) else None
-    # Of a header in two rows, the lower one names the columns.
-    return first + _names_above_numbers(below[0], below[1:])
+    if _names_above_numbers(cells, below):  # Of a header in two rows, the lower names the columns.
+        return first + _names_above_numbers(below[0], below[1:])
+    columns = _columns_under(cells, below)
+    if [cell for cell, _ in columns] == [*map(str, range(len(columns)))]:  # as pandas names them
+        return first if any(column.prose for _, column in columns) else None
+    if _looks_like_data(cells, below) or any(len(cell) > names.LONGEST_NAME for cell in cells):
+        return None
+    above_classes = any(column.repeats and not column.singletons for _, column in columns)
+    if all(map(_could_be_name, cells)):
+        if any(names.ends_in(cell, names.TEXT | names.LABEL) and "_" in cell for cell in cells):
+            return first
+        likely = above_classes or any(c.words >= 3 * count_words(cell) for cell, c in columns)
+    else:  # A survey's columns are named by whole questions. "about 4" is a mistyped number.
+        texts = [cell for cell, c in columns if c.prose] or [cell for cell, c in columns if c.wordy]
+        likely = above_classes and all(cell.endswith(("?", "？")) for cell in texts)
+        likely |= any(column.numeric and not cell[-1].isdigit() for cell, column in columns)
+    if likely:
+        warn(name, f"took {', '.join(cells)!r} for a header. If not, give --no-header.")
+    return first if likely else None
 
 
 def _names_above_numbers(cells: Sequence[str], below: Grid) -> bool:
-    if not all(map(_could_be_name, cells)) or _looks_like_data(cells, below):
-        return False
-    return _filled(cells) > 1 and _heads_numbers(cells, below)
+    are_names = _filled(cells) > 1 and all(map(_could_be_name, cells))
+    above_numbers = are_names and any(c.numeric for _, c in _columns_under(cells, below))
+    return above_numbers and not _looks_like_data(cells, below)
 
 
-def _heads_numbers(cells: Sequence[str], below: Grid) -> bool:
-    named = all(map(_could_be_name, cells))  # otherwise "about 4" is just a mistyped number
-    return any(
-        Profile(_column(below, position)).numeric
-        for position, cell in enumerate(cells)
-        if cell and (named or not cell[-1].isdigit())
-    )
-
-
-def _stands_out(cells: Sequence[str], below: Grid, name: str) -> bool:
-    """Whether a row without any usual name is a header, by how it differs from the rest."""
-    columns = [Profile(_column(below, position)) for position in range(len(cells))]
-    pairs = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
-    if [cell for cell, _ in pairs] == [str(number) for number in range(len(pairs))]:
-        # pandas numbers the columns that have no names.
-        return any(column.prose for _, column in pairs)
-    if _looks_like_data(cells, below) or any(len(cell) > names.LONGEST_NAME for cell in cells):
-        return False
-    if all(map(_could_be_name, cells)):
-        if any(names.ends_in(cell, names.TEXT | names.LABEL) and "_" in cell for cell in cells):
-            return True
-        likely = any(
-            (column.repeats and not column.singletons) or column.words >= 3 * count_words(cell)
-            for cell, column in pairs
-        )
-    else:  # a survey's columns are named by whole questions
-        asking = [cell for cell, column in pairs if column.prose]
-        asking = asking or [cell for cell, column in pairs if column.wordy]
-        likely = _heads_numbers(cells, below) or (
-            all(cell.endswith(("?", "？")) for cell in asking)
-            and any(column.repeats and not column.singletons for _, column in pairs)
-        )
-    if likely:
-        warn(name, f"took {', '.join(cells)!r} for a header. If not, give --no-header.")
-    return likely
+def _columns_under(cells: Sequence[str], below: Grid) -> list[tuple[str, Profile]]:
+    return [(cell, Profile(_column(below, at))) for at, cell in enumerate(cells) if cell]
 
 
 def _could_be_name(cell: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from alberti.data.columns import names
 from alberti.data.columns.profile import Profile
 from alberti.data.formats.decoding import TextStream
-from alberti.data.limits import SAMPLE, TOP
+from alberti.data.limits import SAMPLE
 from alberti.data.options import Request
 from alberti.data.table import Row, Table, numbered
 
@@ -22,7 +22,7 @@ _ROLES = ("text", "label")
 
 def is_fasttext(start: str) -> bool:
     """Lines with no label may come first. In a table, a header does."""
-    first, *rest = start.splitlines()[:TOP] or [""]
+    first, *rest = start.splitlines() or [""]
     has_header = names.count_known(re.split("[\t,;|]", first), ())
     return any(map(_FASTTEXT_LINE.match, [first] if has_header else [first, *rest]))
 

@@ -1,6 +1,7 @@
 """Lines to cells in a known dialect, including quotes that break the rules of CSV."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -42,6 +43,14 @@ class Dialect(NamedTuple):
         cells = [line.rstrip(self.separator)] if self.single else line.split(self.separator)
         return [cell.lstrip(" ") for cell in cells] if self.spaced else cells
 
+    def split_loosely(self, line: str) -> list[str]:
+        """Some programs put quotes around a text without doubling those inside it."""
+        quote, mark = self.quote, "\n" if self.single else re.escape(self.separator)
+        wrapped = rf" *{quote}((?:(?!{mark} *{quote}).)*?){quote} *(?={mark}|$)"
+        line = line.rstrip("\r\n" + self.separator * self.single)
+        cells = re.findall(rf"(?:^|{mark})(?:{wrapped}|([^{mark}]*))", line)
+        return [inner.replace(2 * quote, quote) or bare for inner, bare in cells]
+
 
 def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterator[Row]:
     """Without a `name`, the dialect is only being tried, and nothing is reported.
@@ -64,15 +73,14 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
                     f"limit of {MAX_ROW:,} characters. Close it, or check that the file is whole."
                 )
             returned.extend(taken[1:])
-            taken, cells = (
-                [line],
-                dialect.parse([line], "\\") if f"\\{dialect.quote}" in line else [],
-            )
+            taken = [line]
+            cells = dialect.parse(taken, "\\") if f"\\{dialect.quote}" in line else []
             if not cells and not warned:
                 remedy = " If a cell spans lines, give --format csv." * (dialect.quoting is None)
                 log.warning(f"{name}, row {number} opens a quote that is kept as text.{remedy}")
                 warned = True
-            cells = cells or [_unwrapped(cell, dialect) for cell in dialect.split(line)]
+            split = dialect.split if dialect.separator == TAB else dialect.split_loosely
+            cells = cells or split(line)
         yield Row(number, cells)
         number += len(taken)
 
@@ -80,13 +88,6 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
 def _is_cut_off(lines: Sequence[str], dialect: Dialect) -> bool:
     quotes = sum(line.replace('\\"', "").replace('""', "").count('"') for line in lines)
     return quotes == 1 and dialect.separator != TAB and not dialect.single and dialect.quote == '"'
-
-
-def _unwrapped(cell: str, dialect: Dialect) -> str:
-    """Some programs put quotes around a text without doubling those inside it."""
-    inner, quote = cell.strip(" "), dialect.quote
-    wrapped = dialect.separator != TAB and len(inner) > 1 and inner[0] == inner[-1] == quote
-    return inner[1:-1].replace(2 * quote, quote) if wrapped else cell
 
 
 def quoting_of_tsv(lines: Sequence[str]) -> bool | None:

@@ -22,7 +22,7 @@ def sharded_table(source: Path, open_file: Opener, request: Request) -> Table:
     for path in files:
         with open_file(root / path, str(path)) as shard:
             schemas = shard.arrow and shard.arrow._replace(batches=())
-            heads[path] = replace(shard, rows=iter(()), encoding=lambda: None, arrow=schemas)
+            heads[path] = replace(shard, rows=iter(()), arrow=schemas)
             filled += [path] if any(shard.header) or next(shard.rows, None) else []
     heads = {path: heads[path] for path in filled} or heads  # An empty file may have no columns.
     widest, keys = max(heads.values(), key=lambda head: len(head.header)), partitions([*heads])

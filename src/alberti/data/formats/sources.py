@@ -102,7 +102,7 @@ def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
             is_json = table.format == "jsonl" and text.encoding == "utf-8"
             if is_json and path != "-" and Path(path).is_file():  # A pipe cannot be read twice.
                 table = replace(table, arrow=json_batches(Path(path), stream.is_gzip))
-            yield replace(table, encoding=lambda: text.encoding)
+            yield replace(table, encoding=text.encoding)
 
 
 def reads_file(source: Source | None, path: Path) -> bool:
