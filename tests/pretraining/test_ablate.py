@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -7,9 +8,11 @@ import pytest
 import tiny
 
 import alberti
+from alberti.data import Example
 from alberti.pretraining.settings import Pretraining
 from alberti.pretraining.start import from_nothing
 from alberti.studies import grids, report
+from alberti.studies.notes import rows_digest
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +61,12 @@ def test_a_study_runs_resumes_and_reports(cli, base, corpus, reviews, tmp_path, 
     assert "another corpus" in cli(*command).stderr
 
 
+def test_the_digest_of_rows_is_the_one_that_stored_studies_hold():
+    rows = [Example("good", label="pos", row=2), Example("bad", label="neg", row=3)]
+    assert rows_digest(rows) == "7b8d7357d30b5863e60b0c6953add8d1dca6a5d89429a6dece7839ea8ce6c7c9"
+    assert rows_digest([rows[0], replace(rows[1], shares=(("neg", 0.7),))]) != rows_digest(rows)
+
+
 def test_a_failed_tuning_is_counted():
     study = grids.study("sentence-loss", "tiny")
     runs = [
@@ -75,9 +84,10 @@ def test_bad_studies_are_refused(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_sizes_needs_no_corpus(tmp_path, monkeypatch):
+def test_sizes_needs_no_corpus(tmp_path, monkeypatch, caplog):
     whole = grids.study("sizes", "tiny")
     monkeypatch.setattr(grids, "study", lambda *_: whole._replace(variants=whole.variants[:1]))
-    [row] = alberti.ablate("sizes", tmp_path / "out")["results"]
+    [row] = alberti.ablate("sizes", tmp_path / "out", max_steps=5)["results"]
+    assert "--max-steps does not apply to the study sizes" in caplog.text
     assert (row["variant"], row["parameters"]) == ("tiny", 1_417_216)
     assert row["training_tokens_per_second"] > 0

@@ -3,8 +3,6 @@
 PyTorch is loaded only when it is called.
 """
 
-import hashlib
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,11 +20,9 @@ from alberti.messages import shown
 from alberti.options import incidental_names, split_off, warn_of_unused
 from alberti.pretraining.settings import Pretraining
 from alberti.studies import grids, report
-from alberti.studies.notes import Notes
+from alberti.studies.notes import Notes, rows_digest
 from alberti.studies.runs import Runner
 from alberti.training.settings import LoopSettings
-
-log = logging.getLogger("alberti")
 
 STEPS, TIME, TUNING_STEPS = 200, "3m", 150
 
@@ -64,15 +60,19 @@ def ablate(
 
     reading, options = split_off(ReadOptions, options)
     warn_of_unused(reading if data is None else (), "a study without --data")
+    if study == "sizes":
+        files = [name for name, given in {"corpus": corpus, "data": data}.items() if given]
+        warn_of_unused([*files, *options], "the study sizes, which trains no model")
     options = _with_length(study, grid, options)
     incidental = incidental_names(LoopSettings, Pretraining)
     plan = {name: value for name, value in options.items() if name not in incidental}
     plan |= {"study": study, "preset": preset, "tuning_steps": tuning_steps}
     notes = Notes(folder, plan | _contents(sources, data, reading))
     tuning = {name: options[name] for name in incidental_names(LoopSettings) & options.keys()}
-    tuning |= {"max_steps": tuning_steps, "lr": learning_rate(PRESETS[preset])}  # for every width
+    # Every variant is tuned at the preset's rate, whatever its own width.
+    tuning |= {"max_steps": tuning_steps, "lr": learning_rate(PRESETS[preset])}
     runner = Runner(study, grid, folder, notes, corpus, preset, options, data, reading, tuning)
-    # Joined once for all the runs: ranks cannot part and meet again.
+    # All the runs share one process group, since ranks cannot form a second one.
     with shown(progress), join_cluster(choose_device(options.get("device", "auto"))):
         runs = runner.run_all(seeds)
     rows = report.summarise(grid, runs)
@@ -82,7 +82,7 @@ def ablate(
 
 
 def _with_length(study: str, grid: grids.Study, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with how long a run is if they do not say."""
+    """The options, with the default length of a run unless they set one."""
     if not grid.by_time:
         return options if {"epochs", "recipe"} & options.keys() else {"max_steps": STEPS} | options
     if {"max_steps", "epochs"} & options.keys():
@@ -93,11 +93,10 @@ def _with_length(study: str, grid: grids.Study, options: dict[str, Any]) -> dict
 def _contents(
     corpus: Sequence[File], data: File | None, reading: dict[str, Any]
 ) -> dict[str, str | None]:
-    """What the files hold, wherever they lie. Bad ones are refused here, before any training."""
+    """Digests of the files' contents. Reading them here refuses bad ones before any training."""
     found: dict[str, str | None] = {"corpus": None, "data": None}
     if corpus:
         found["corpus"] = content_key(corpus_files(corpus), ReadOptions())
     if data is not None:
-        rows = read_labelled(data, read_options(reading)).examples
-        found["data"] = hashlib.sha256(repr(rows).encode()).hexdigest()
+        found["data"] = rows_digest(read_labelled(data, read_options(reading)).examples)
     return found

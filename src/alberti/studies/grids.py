@@ -28,13 +28,13 @@ class Variant(NamedTuple):
 
 class Study(NamedTuple):
     variants: list[Variant]
-    paper: str = AVERAGE  # what its figure is
+    paper: str = AVERAGE  # what the paper's figures measure
     grows: bool = False  # each variant starts from the one before
     by_time: bool = False  # all get the same time, not the same steps
 
 
 def study(name: str, preset: str) -> Study:
-    """Sizes keep the paper's proportions, scaled to the preset."""
+    """The study of this name. Its sizes keep the paper's proportions, scaled to the preset."""
     presets = [key for key, config in PRESETS.items() if config.family == "albert"]
     if name not in STUDIES or preset not in presets:
         raise UsageError(

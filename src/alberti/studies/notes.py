@@ -1,15 +1,29 @@
 """A study's finished runs, kept in its folder so that it can go on."""
 
+import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.files import atomic_file, check_empty, check_folder
 from alberti.machine import is_main_rank
 
 FORMAT = 1
+HASHED_FIELDS = ("text", "pair", "label", "row", "group", "options", "spans", "words")
+
+
+def rows_digest(rows: Sequence[Example]) -> str:
+    """Stored plans hold this, so a field that `Example` gains counts only where it is set."""
+
+    def written(row: Example) -> str:
+        values = {name: getattr(row, name) for name in HASHED_FIELDS} | row.content()
+        return f"Example({', '.join(f'{name}={value!r}' for name, value in values.items())})"
+
+    return hashlib.sha256(f"[{', '.join(map(written, rows))}]".encode()).hexdigest()
 
 
 class Notes:

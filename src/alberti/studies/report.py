@@ -25,7 +25,7 @@ def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[di
             row[name] = (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
             if name in SPREAD:
                 row[f"{name}_range"] = max(values) - min(values) if len(values) > 1 else None
-        if "tuned_score" in names:  # the mean leaves them out, and so flatters
+        if "tuned_score" in names:  # The mean leaves failed tunings out, so they are counted.
             row["failed_tunings"] = sum(run["tuned_score"] is None for run in seeds)
         rows.append(row | {"paper": variant.paper, **dict(variant.more)})
     return rows

@@ -36,18 +36,11 @@ class Runner:
     tuning: dict[str, Any]  # options of `fit`
 
     def run_all(self, seeds: int) -> list[list[Figures]]:
-        """For each variant and seed. Runs that are in the notes are not repeated."""
-        if (
-            self.study.by_time and not self.notes.runs
-        ):  # or the first model would pay for tokenising
-            once: dict[str, Any] = {"preset": self.preset, "max_steps": 1, "time_budget": None}
-            pretrain(
-                self.corpus,
-                self.folder / "warm-up",
-                resume=True,
-                progress=False,
-                **self.pretraining | once,
-            )
+        """The figures of each variant and seed. Runs that are in the notes are not repeated."""
+        if self.study.by_time and not self.notes.runs:
+            # One step prepares the corpus, which would otherwise use up the first model's time.
+            once = self.pretraining | {"preset": self.preset, "max_steps": 1, "time_budget": None}
+            pretrain(self.corpus, self.folder / "warm-up", resume=True, progress=False, **once)
         seeds = 1 if self.name == "sizes" else seeds
         return [
             [self._run(number, seed) for seed in range(seeds)]
@@ -80,7 +73,7 @@ class Runner:
             "parameters": info(model)["parameters"],
             "steps": result.training["steps"],
             **{name: value for name, value in scores.items() if name != "examples"},
-            # Fair where a time budget has left each run its own number of held-out rows.
+            # Under a time budget, runs score different numbers of rows. This still compares.
             "under_unigram": result.baselines["unigram"]["mlm_loss"] - scores["mlm_loss"],
         }
 
@@ -92,7 +85,7 @@ class Runner:
         )
         try:
             tuned = fit(self.data, model.with_name("tuned"), resume=True, progress=False, **options)
-        except CheckFailed as failure:  # a result too: this variant could not learn the task
+        except CheckFailed as failure:  # That a variant cannot learn the task is a result.
             if isinstance(failure.__cause__, OSError):
                 raise
             log.warning(failure)
@@ -102,7 +95,7 @@ class Runner:
 
 
 def _grown_from(model: Path) -> dict[str, Any]:
-    """It settles the tokenizer, and its optimiser and rate go on."""
+    """Options that grow this model: it keeps its tokenizer, its optimiser and its rate."""
     used = read_description(model).history["settings"]
     settled = dict.fromkeys(("tokenizer", "vocab_size", "keep_case", "keep_accents", "init"))
     return settled | {"base": model, "optimizer": used["optimizer"], "lr": used["lr"]}

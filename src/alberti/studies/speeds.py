@@ -18,7 +18,7 @@ def preset_speeds(name: str) -> dict[str, float]:
     config, head = PRESETS[name], Head("sequence", 2)
     model, batch = Model(config, head).train(), pack([Tokens(list(range(LENGTH)), LENGTH)] * TEXTS)
     ids, lengths = torch.as_tensor(batch.ids), torch.as_tensor(batch.lengths)
-    model(ids[:2], lengths.new_tensor([2])).sum().backward()  # makes the gradients
+    model(ids[:2], lengths.new_tensor([2])).sum().backward()  # This allocates the gradients.
     training = _tokens_a_second(lambda: model(ids, lengths).sum().backward())
     network = Network(config, head, model.weights(), threads=machine.cpu_count())
     return {
