@@ -17,10 +17,10 @@ from alberti.options import changed, warn_of_unused
 
 log = logging.getLogger("alberti")
 
-LONGEST = 50_000  # characters, past which a document goes on as another: memory stays flat
+LONGEST = 50_000  # characters. A longer document is split, which bounds the memory.
 
 _HEADING = re.compile(r"^ (= )+\S.*?( =)+ ?$", re.MULTILINE)  # WikiText's
-_PIECE = re.compile(r".{1,10000}(?:\s|$)|.{10000}", re.DOTALL)  # of a line that never ends
+_PIECE = re.compile(r".{1,10000}(?:\s|$)|.{10000}", re.DOTALL)  # splits a very long line
 _JOINER = re.compile(r" @(.)@ ")
 _WRAPPER = re.compile(r"</?doc\b[^>]*>")  # wikiextractor's
 _JUNK = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffd]")
@@ -44,7 +44,7 @@ def corpus_files(sources: Sequence[str | os.PathLike[str]]) -> list[Path]:
 
 
 def content_key(files: Sequence[Path], options: ReadOptions) -> str:
-    """The same for the same text read in the same way, wherever it lies."""
+    """A digest of the files' contents and of how they are read, but not of their paths."""
     total = hashlib.sha256(repr(options).encode())
     for path in files:
         try:
@@ -79,13 +79,10 @@ def _documents(path: Path, options: ReadOptions) -> Iterator[Iterable[str]]:
             with decoded(stream, options.encoding) as text:
                 if len(_JUNK.findall(text.head)) > len(text.head) / 50:
                     raise DataError(f"{path} is not text. Remove it, or name its --encoding.")
-                wiki = bool(_HEADING.search(text.head[:1000].replace("\r", "")))
+                head = text.head.replace("\r", "")
+                wiki = bool(_HEADING.search(head[:1000]))
                 yield from (_articles if wiki else _blocks)(text.lines())
-                if (
-                    not wiki
-                    and text.head.count("\n") > 1000
-                    and "\n\n" not in "".join(text.head.split("\r"))
-                ):
+                if not wiki and head.count("\n") > 1000 and "\n\n" not in head:
                     log.warning(
                         f"{path.name} has no blank lines, so its lines are taken to follow on from "
                         "each other. If each is a document, give --format lines."
@@ -96,13 +93,13 @@ def _documents(path: Path, options: ReadOptions) -> Iterator[Iterable[str]]:
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[Iterable[str]]:
-    """Blank lines part the documents."""
+    """Blank lines separate the documents."""
     runs = groupby(lines, lambda line: bool(line.strip()) and not _WRAPPER.fullmatch(line.strip()))
     return (run for filled, run in runs if filled)
 
 
 def _articles(lines: Iterable[str]) -> Iterator[Iterable[str]]:
-    """In WikiText a title such as ` = Rome = ` parts them, and headings are left out."""
+    """In WikiText a title such as ` = Rome = ` begins a document, and headings are left out."""
     titles = 0
 
     def article(line: str) -> int:

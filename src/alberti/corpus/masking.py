@@ -15,7 +15,7 @@ SPAN_WEIGHTS = (6, 3, 2)  # of 1, 2 and 3 words: in proportion to 1/n
 
 class Masked(NamedTuple):
     ids: list[int]
-    places: list[int]  # rising
+    places: list[int]  # in rising order
     hidden: list[int]  # the true tokens there
 
 

@@ -22,9 +22,7 @@ class Pairs:
         self._side, self._room = side, length - specials
         tokens, documents = len(side.tokens), len(side.documents) - 1
         self.count = max(tokens // self._room, documents)
-        self.size = min(
-            length, specials + 2 * tokens // self.count
-        )  # what an example takes, at most
+        self.size = min(length, specials + 2 * tokens // self.count)  # an example's most tokens
 
     def draw(self, number: int, kind: str, chance: random.Random) -> Pair:
         """`kind` is `sop`, `nsp` or `none`."""
@@ -40,7 +38,7 @@ class Pairs:
         if label and kind == "sop":
             segments.reverse()
         elif label:
-            # As long as the true one, so that length tells nothing.
+            # The random segment is as long as the true one, so that its length is no clue.
             wanted, (low, high) = self._length(middle, stop), self._span(document)
             if high - low == len(side.tokens):
                 return Pair(self._cut(start, stop, target, chance), [], None)
@@ -75,7 +73,7 @@ class Pairs:
         return int(self._side.sentences[stop] - self._side.sentences[start])
 
     def _cut(self, start: int, stop: int, room: int, chance: random.Random) -> list[int]:
-        """Either end may go, so that a ragged edge does not give the order away."""
+        """Truncate at both ends, so that the place of a broken sentence is no clue to the order."""
         length = self._length(start, stop)
         begin = self._side.sentences[start] + chance.randint(0, max(0, length - room))
         return self._side.tokens[begin : begin + min(length, room)].tolist()

@@ -8,7 +8,7 @@ _ABBREVIATION = re.compile(rf"(?<![\w'’])([^\W\d]|{_SHORT.replace(' ', '|')})\
 
 
 def sentences(paragraph: str) -> list[str]:
-    """They join up to the paragraph again, but for the spaces between them."""
+    """The paragraph's sentences. Only the spaces between them are lost."""
     cased, found, start = not paragraph.islower(), [], 0
     for end in _END.finditer(paragraph):
         goes_on = cased and end[0][0] in ".!?" and paragraph[end.end() : end.end() + 1].islower()

@@ -95,7 +95,7 @@ def _fill(folder: Path, key: str, documents: Iterable[list[str]], tokenizer: Tok
             file.write(bytes(8))
         for document in _encoded(documents, tokenizer):
             tokens = np.fromiter(chain.from_iterable(document), dtype)
-            # By content, so that copies of a document stay together. Each side gets one at least.
+            # The side depends on the content, so copies stay together. Neither side is empty.
             mark = hashlib.blake2b(tokens.tobytes(), digest_size=8).digest()
             first = first or mark
             drawn = int.from_bytes(mark) % HELD_OUT == 0 and totals["valid"][0] < MOST_HELD

@@ -19,7 +19,7 @@ from alberti.text import Tokenizer
 
 log = logging.getLogger("alberti")
 
-CHARACTERS_A_PIECE = 500  # of sample; more would change little, and cost memory
+CHARACTERS_A_PIECE = 500  # of text to train on. More would change little, and cost memory.
 LONGEST_LINE = 1000
 
 

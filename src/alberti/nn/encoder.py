@@ -23,8 +23,8 @@ LARGE_BYTES = 1 << 20
 class Encoder(nn.Module):
     """The loop over one block: every pass runs whichever weights `config.passes` gives it.
 
-    `layer_decay` is what a pass's gradient counts for, against the next pass's. `keep` is the share
-    of tokens that a pass hands on; under 1, only `[CLS]` can be read. With `has_question`, every
+    `layer_decay` scales each pass's gradient relative to the next pass's. `keep` is the share of
+    tokens that a pass hands on; under 1, only `[CLS]` can be read. With `has_question`, every
     token sees the first segment, in block or sparse attention too.
     """
 
@@ -43,7 +43,7 @@ class Encoder(nn.Module):
         self.embeddings = Embeddings(config)
         self.attention = nn.ModuleList(Attention(config) for _ in range(config.attention_count))
         self.ffn = nn.ModuleList(FeedForward(config) for _ in range(config.ffn_count))
-        if config.ranked:  # fitted apart: a choice of tokens has no gradient
+        if config.ranked:  # It is fitted separately, since a choice of tokens has no gradient.
             self.ranking = nn.Linear(config.hidden_size, len(config.passes) - 1, bias=False)
 
     def forward(
@@ -162,7 +162,8 @@ def _recomputed(
     layout: Layout,
     rows: Tensor | None,
 ) -> Tensor:
-    if x.is_cpu and x.nbytes > LARGE_BYTES:  # or the allocator would keep what was meant to go
+    # The allocator would otherwise keep the activations that checkpointing has freed.
+    if x.is_cpu and x.nbytes > LARGE_BYTES:
         release_memory()
     return ffn(attention(x, layout, rows))
 

@@ -1,6 +1,7 @@
 """Layer-wise decay for shared weights.
 
-Every depth is one tensor, so a learning rate for each cannot tell them apart. Their gradients can.
+All depths share one tensor, which can have only one learning rate. So each use of the tensor
+scales its gradient instead.
 """
 
 from collections.abc import Callable

@@ -21,6 +21,7 @@ from alberti.pretraining import order_head
 from alberti.pretraining.priming import primed
 from alberti.text import Tokens, pack
 from alberti.training import defaults
+from alberti.training.bases import SMALL_WIDTH
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.loop.schedule import planned_steps
 from alberti.training.objective import fresh_weights
@@ -34,9 +35,11 @@ IGNORED = -100  # the label that `cross_entropy` skips
 
 
 class Drawn(NamedTuple):
-    tokens: Tokens  # it reads [CLS], then the masked places
-    hidden: list[int]
-    label: int | None
+    """One example. Its `tokens` read `[CLS]`, and then the masked places."""
+
+    tokens: Tokens
+    hidden: list[int]  # the true tokens at those places
+    label: int | None  # of the sentence loss
 
 
 class MaskedOrder:
@@ -65,7 +68,7 @@ class MaskedOrder:
         self.model = PretrainingModel(config).to(device)
         self.rates = dict.fromkeys(self.model.named_weights(), 1.0)
         self.new = [name for name in self.rates if name not in start.weights]
-        self.safe_lr = _rate(start, self.optimizer)
+        self.safe_lr = _default_rate(start, self.optimizer)
         if start.weights and self.optimizer == "adamw":
             self.rates |= dict.fromkeys(self.new, defaults.NEW_LAYER_RATE)
         self._masker = Masker(start.tokenizer)
@@ -79,22 +82,23 @@ class MaskedOrder:
         self.sizes: Sequence[int] = [self._train.size] * self._train.count
         self.weights: Sequence[float] = [1.0] * self._train.count
         trained = planned_steps(self._train.count, settings, EPOCHS)[0] * settings.batch_size
-        self.valid_sizes: Sequence[int] = [3 * self._valid.size] * int(
-            np.clip(trained // 40, *VALID_ROWS)
-        )
-        lacks_head = (
-            start.weights and self.sentence_loss != "none" and "head.order.bias" in self.new
-        )
-        self._probed = (
-            order_head.choose_rows(len(self.sizes), trained, self.seed) if lacks_head else []
-        )
+        # A held-out row runs three times: masked, and as each kind of pair.
+        valid_rows = int(np.clip(trained // 40, *VALID_ROWS))
+        self.valid_sizes: Sequence[int] = [3 * self._valid.size] * valid_rows
+        self._probed: list[int] = []
+        if self.base_lacks_order_head and sentence_loss != "none":
+            self._probed = order_head.choose_rows(len(self.sizes), trained, self.seed)
         self._probe_seconds = order_head.TIME_SHARE * (settings.budget_seconds or math.inf)
         self.primed = primed(config, store.train.tokens, self.seed) if prime else {}
         self.set_first_weights()
 
+    @property
+    def base_lacks_order_head(self) -> bool:
+        return bool(self.start.weights) and "head.order.bias" in self.new
+
     def set_first_weights(self) -> None:
         fresh = fresh_weights(self.model, self.new, self.seed)
-        if "head.bias" in fresh:  # the first thing to learn, and it is known
+        if "head.bias" in fresh:  # A new head starts by predicting each token's frequency.
             fresh["head.bias"] = self._unigram - self._unigram.mean()
         self.model.set_weights(self.start.weights | fresh | self.primed)
 
@@ -130,7 +134,7 @@ class MaskedOrder:
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
         """Each row's (sum, count) of: MLM loss, MLM hits, the unigram's loss, SOP and NSP hits."""
         found = np.zeros((len(rows), 5, 2))
-        drawn = [self._held_out(row, self.sentence_loss, masked=True) for row in rows]
+        drawn = [self._held_out(row) for row in rows]
         (words, _), truth = self._forward(drawn), self._hidden(drawn)
         scores = (F.cross_entropy(words, truth, reduction="none"), words.argmax(1) == truth)
         columns = [*(score.cpu().numpy() for score in scores), -self._unigram[truth.cpu().numpy()]]
@@ -140,7 +144,7 @@ class MaskedOrder:
                 [np.bincount(owners, w, len(rows)) for w in (column, None)], 1
             )
         for index, kind in enumerate(KINDS, 3):
-            pairs = [self._held_out(row, kind, masked=False) for row in rows]
+            pairs = [self._held_out(row, kind) for row in rows]
             guesses = self._forward(pairs)[1].argmax(1).tolist()
             found[:, index] = [
                 (g == p.label, p.label is not None) for g, p in zip(guesses, pairs, strict=True)
@@ -148,7 +152,7 @@ class MaskedOrder:
         return list(found)
 
     def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
-        """A new model ignores its input for a while, so only a non-finite one has failed."""
+        """A new model ignores its input at first, so only a non-finite loss is a collapse."""
         names = ("mlm_loss", "mlm_accuracy", "unigram_loss", "sop_accuracy", "nsp_accuracy")
         totals = zip(names, np.sum(outputs, 0).tolist(), strict=True)
         metrics = {name: total / count for name, (total, count) in totals if count}
@@ -164,11 +168,11 @@ class MaskedOrder:
             metrics=metrics,
         )
 
-    def _held_out(self, row: int, kind: str, *, masked: bool) -> Drawn:
-        """The same whatever the seed, so that runs can be compared."""
-        chance = random.Random(f"{row} {kind if not masked else ''}")
+    def _held_out(self, row: int, kind: str = "") -> Drawn:
+        """An unmasked pair of this `kind`, or else a masked text. The seed does not change it."""
+        chance = random.Random(f"{row} {kind}")
         number = chance.randrange(self._valid.count)
-        return self._example(self._valid, number, kind if not masked else "none", chance, masked)
+        return self._example(self._valid, number, kind or "none", chance, masked=not kind)
 
     def _example(
         self, pairs: Pairs, number: int, kind: str, chance: random.Random, masked: bool = True
@@ -198,8 +202,11 @@ class MaskedOrder:
         return torch.as_tensor(values, dtype=dtype, device=self.device)
 
 
-def _rate(start: Checkpoint, optimizer: str) -> float:
-    """LAMB's rate is the share by which a step changes each matrix."""
-    if start.weights and start.config.hidden_size > 384:
+def _default_rate(start: Checkpoint, optimizer: str) -> float:
+    """A wide base gets a multiple of its tuning rate, and any other model a far higher one.
+
+    LAMB's rates are higher, since they are the share by which a step changes each matrix.
+    """
+    if start.weights and start.config.hidden_size > SMALL_WIDTH:
         return defaults.learning_rate(start.config) * (20 if optimizer == "lamb" else 2)
     return (6e-3 if optimizer == "lamb" else 1e-3) * min(1, (256 / start.config.hidden_size) ** 0.5)

@@ -1,4 +1,4 @@
-"""Fitting a lost sentence-order head to the encoder's states, before the encoder is trained."""
+"""Fitting a missing sentence-order head to the encoder's states, before the encoder is trained."""
 
 import numpy as np
 import torch
@@ -14,13 +14,11 @@ PRIOR_VARIANCE = 0.04  # keeps a few rows from being learned by heart
 
 
 def choose_rows(rows: int, trained: int, seed: int) -> list[int]:
-    """`trained` counts the rows of all the run's steps. Reading one costs a third as much."""
+    """The rows to fit on, in a run that trains on `trained`. Encoding costs a third of training."""
     count = min(rows, MOST_ROWS, int(3 * TIME_SHARE * trained))
-    return (
-        np.random.default_rng(seed).permutation(rows)[:count].tolist()
-        if count >= FEWEST_ROWS
-        else []
-    )
+    if count < FEWEST_ROWS:
+        return []
+    return np.random.default_rng(seed).permutation(rows)[:count].tolist()
 
 
 @torch.no_grad()
@@ -29,7 +27,7 @@ def fit_order_head(head: MaskAndOrderHead, firsts: Tensor, labels: list[int]) ->
 
     If those say nothing of the labels, the head stays random: one of zeros would pass no gradient.
     """
-    # What all texts have in common is larger than what tells them apart.
+    # The states' mean is far larger than their spread, so the pooler's bias removes it.
     centring = -head.pooler.weight @ firsts.mean(0)
     pooled = head.pooler_activation(firsts @ head.pooler.weight.T + centring).cpu().numpy()
     if len(labels) < FEWEST_ROWS or not np.isfinite(pooled).all():

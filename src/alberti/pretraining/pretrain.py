@@ -31,7 +31,7 @@ from alberti.training.settings_file import to_toml
 
 log = logging.getLogger("alberti")
 
-FEWEST_PAIRS = 0.1  # the share of examples with two sentences, under which a sentence loss is idle
+FEWEST_PAIRS = 0.1  # the share of examples that need two sentences for a sentence loss to be used
 LAMB_BATCH = 256  # LAMB is made for large batches, and on small ones learns more slowly than AdamW
 PAIR_SCORES = ("sop_accuracy", "nsp_accuracy")
 
@@ -91,7 +91,8 @@ def pretrain(
             return finished.history
         _describe(objective, store)
         cluster.from_main(lambda: run.save_settings(toml))
-        share = 1 / (1 + VALIDATION_SHARE) if own.base else 1  # A base is scored last.
+        # A base is scored after the run, which must leave time for that.
+        share = 1 / (1 + VALIDATION_SHARE) if own.base else 1
         seconds = share * Budget.of(settings, started).left()
         trained = train(objective, cluster, run, settings, seconds=seconds)
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
@@ -110,6 +111,7 @@ def pretrain(
 def _sentence_loss(
     own: Pretraining, store: Store, settings: LoopSettings, warnings: list[str]
 ) -> str:
+    """The sentence loss to train with: the one asked for, if the corpus has pairs for it."""
     kind, chance = own.sentence_loss or "sop", random.Random(0)
     pairs = Pairs(store.train, settings.max_length or 0)
     labels = [pairs.draw(chance.randrange(pairs.count), kind, chance).label for _ in range(200)]
@@ -138,11 +140,7 @@ def _describe(objective: MaskedOrder, store: Store) -> None:
     log.info(f"{facts}; {objective.start.config.parameters:,} parameters; {objective.optimizer}.")
     if objective.start.weights and "head.bias" in objective.new:
         log.warning("The base has no head for masked tokens, so a new one is trained.")
-    if (
-        objective.start.weights
-        and "head.order.bias" in objective.new
-        and objective.sentence_loss != "none"
-    ):
+    if objective.base_lacks_order_head and objective.sentence_loss != "none":
         log.info(
             f"The base has no {objective.sentence_loss.upper()} head, so a new one is trained."
         )
@@ -151,6 +149,8 @@ def _describe(objective: MaskedOrder, store: Store) -> None:
 def _result(
     objective: MaskedOrder, trained: Trained, history: dict[str, Any], warnings: list[str]
 ) -> Checkpoint:
+    """The trained model, with its held-out scores beside the unigram's and the base's."""
+
     def scores(known: Sequence[Any] = ()) -> dict[str, float]:
         outputs = known or trained.stepper.outputs(trained.plan.valid_rows)
         assert outputs
@@ -160,7 +160,7 @@ def _result(
     baselines = {"unigram": {"mlm_loss": after.pop("unigram_loss")}}
     if objective.start.weights:
         objective.set_first_weights()
-        untrained = PAIR_SCORES * ("head.order.bias" in objective.new)
+        untrained = PAIR_SCORES if objective.base_lacks_order_head else ()
         baselines["base"] = {
             k: v for k, v in scores().items() if k not in ("unigram_loss", *untrained)
         }
@@ -170,22 +170,18 @@ def _result(
                 f"On held-out text the model is no better than the {name}. Train longer."
             )
             log.warning(warnings[-1])
-    if objective.sentence_loss == "none":  # an untrained head must not be there to answer
+    if objective.sentence_loss == "none":  # The sentence head is untrained, so it is not saved.
         if by_chance := {name: after.pop(name) for name in PAIR_SCORES if name in after}:
             baselines[IDLE_HEAD] = by_chance
         idle = {name for name in weights if name.startswith("head.order")}
         idle |= {name for name in objective.new if name.startswith("head.pooler")}
         weights = {name: array for name, array in weights.items() if name not in idle}
     config = objective.start.config
+    length = config.max_positions if objective.start.weights else objective.max_length
     return Checkpoint(
         config=config,
         head=Head("mask", config.vocab_size),
-        task={
-            "name": "mask",
-            "max_length": objective.max_length
-            if not objective.start.weights
-            else config.max_positions,
-        },
+        task={"name": "mask", "max_length": length},
         weights=weights,
         tokenizer=objective.start.tokenizer,
         sources=objective.start.lineage,

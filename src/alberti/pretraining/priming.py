@@ -1,8 +1,8 @@
-"""First weights that know what a model from nothing spends its first thousands of steps finding.
+"""Initial weights that spare a new model its first thousands of steps.
 
 With plain noise, attention cannot tell which tokens are near, and words have nothing in common,
 so the loss sits at the unigram's. Here some heads look at neighbours from the start, and words
-that keep the same company start close together.
+that occur in the same contexts start close together.
 """
 
 import math
@@ -12,15 +12,17 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import Config
 
-SPREAD = 1.5  # of the first logits; embeddings are the output matrix, and learn slowly if small
-NOISE = 0.3  # of an embedding's size, what stays random
+SPREAD = (
+    1.5  # of the first logits. Embeddings also give the output, and learn slowly if small.
+)
+NOISE = 0.3  # the random part of an embedding, as a share of its size
 WAVES = 8  # each takes two of the embedding's dimensions
 FASTEST, SLOWEST = 2.2, 0.15  # in radians a token
-AIMS = (-1, 1, -2, 2)  # where the first heads look
-SHARPNESS = 8.0  # their score for that token
-COMPANY = ((1,), (-1,), (-5, -4, -3, -2, 2, 3, 4, 5))  # offsets that are counted together
-WORDS, CONTEXTS = 16_000, 600  # the commonest tokens that get a vector, and that describe it
-STRETCHES, STRETCH = 2000, 1000  # the most of the corpus that is counted
+OFFSETS = (-1, 1, -2, 2)  # of the token that each of the first heads attends to
+SHARPNESS = 8.0  # the attention score that such a head gives that token
+WINDOWS = ((1,), (-1,), (-5, -4, -3, -2, 2, 3, 4, 5))  # offsets whose co-occurrences are summed
+WORDS, CONTEXTS = 16_000, 600  # how many tokens get a vector, and how many count as contexts
+STRETCHES, STRETCH = 2000, 1000  # how many stretches of the corpus are counted, and their tokens
 
 
 def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
@@ -30,31 +32,32 @@ def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
     waves = min(WAVES, narrow // 4, size // 2)
     if not waves or narrow > wide:  # no room for positions
         return {}
-    rates, timed = np.geomspace(FASTEST, SLOWEST, waves), 2 * waves
+    rates, wave_dims = np.geomspace(FASTEST, SLOWEST, waves), 2 * waves
     std = SPREAD / narrow**0.5
     word, position, segment = (
         random.normal(0, NOISE * std, shapes[f"embeddings.{name}.weight"])
         for name in ("word", "position", "segment")
     )
-    word[:, timed:] += std * word_vectors(tokens, config.vocab_size, narrow - timed, random)
+    word[:, wave_dims:] += std * word_vectors(tokens, config.vocab_size, narrow - wave_dims, random)
     angles = np.outer(np.arange(config.max_positions), rates)
     position *= NOISE
-    position[:, :timed] = std * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
+    position[:, :wave_dims] = std * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
     tables = {"word": word, "position": position, "segment": segment}
     weights = {f"embeddings.{name}.weight": table for name, table in tables.items()}
 
-    clock = np.eye(timed, wide)  # reads the waves back out of a hidden state
+    readout = np.eye(wave_dims, wide)  # from a hidden state to its position's waves
     if config.projection:
         basis, gain = np.linalg.qr(random.normal(size=(wide, narrow)))[0], (wide / narrow) ** 0.5
         weights["embeddings.projection.weight"] = basis * gain
-        clock = basis.T[:timed] / gain
-    clock *= (SHARPNESS * size**0.5 / timed) ** 0.5
+        readout = basis.T[:wave_dims] / gain
+    readout *= (SHARPNESS * size**0.5 / wave_dims) ** 0.5
     for number in range(config.attention_count):
         query, key = random.normal(0, 0.02, (2, config.heads, size, wide))
-        for head, aim in zip(range(config.heads), AIMS, strict=False):
-            cos, sin = np.diag(np.cos(aim * rates)), np.diag(np.sin(aim * rates))
-            query[head, :timed] = np.block([[cos, -sin], [sin, cos]]) @ clock  # `aim` tokens on
-            key[head, :timed] = clock
+        for head, offset in zip(range(config.heads), OFFSETS, strict=False):
+            cos, sin = np.diag(np.cos(offset * rates)), np.diag(np.sin(offset * rates))
+            # The query is the position's waves, rotated to those of the position at this offset.
+            query[head, :wave_dims] = np.block([[cos, -sin], [sin, cos]]) @ readout
+            key[head, :wave_dims] = readout
         weights[f"attention.{number}.query.weight"] = query.reshape(-1, wide)
         weights[f"attention.{number}.key.weight"] = key.reshape(-1, wide)
     return weights
@@ -70,17 +73,18 @@ def word_vectors(
     by_count = np.argsort(-counts, kind="stable")
     common = by_count[: min(WORDS, np.count_nonzero(counts))]
     ranks = np.argsort(by_count).astype(np.int32)[sample]
-    company = np.hstack([_association(ranks, len(common), offsets) for offsets in COMPANY])
-    squares, axes = (part[..., ::-1][..., :width] for part in np.linalg.eigh(company.T @ company))
-    axes = axes * np.sign(axes[np.abs(axes).argmax(0), range(axes.shape[1])])  # as LAPACKs differ
-    known = company @ axes / np.maximum(squares, 1) ** 0.25  # U times the root of S
+    ppmi = np.hstack([_ppmi(ranks, len(common), offsets) for offsets in WINDOWS])
+    squares, axes = (part[..., ::-1][..., :width] for part in np.linalg.eigh(ppmi.T @ ppmi))
+    # An eigenvector's sign differs between builds of LAPACK, so it is fixed here.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(0), range(axes.shape[1])])
+    known = ppmi @ axes / np.maximum(squares, 1) ** 0.25  # U times the root of S
     vectors = random.normal(size=(vocabulary, width))
     vectors[common] *= 1e-3  # so that no row is zero
     vectors[common, : known.shape[1]] += known
     return vectors / np.sqrt(np.mean(vectors**2, 1, keepdims=True))
 
 
-def _association(ranks: np.ndarray, words: int, offsets: tuple[int, ...]) -> np.ndarray:
+def _ppmi(ranks: np.ndarray, words: int, offsets: tuple[int, ...]) -> np.ndarray:
     """Positive pointwise mutual information, `[words, contexts]`."""
     counts = np.zeros((words, min(CONTEXTS, words)), np.float32)
     for offset in offsets:

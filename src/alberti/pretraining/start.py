@@ -21,20 +21,12 @@ from alberti.training.settings import LoopSettings
 
 log = logging.getLogger("alberti")
 
+_FOR_NEW_MODEL = ("preset", "inner", "embedding_size", "hidden_size", "tokenizer")
 _FOR_TRAINED_TOKENIZER = ("vocab_size", "keep_case", "keep_accents")
 
 
 def from_base(name: str, settings: LoopSettings, own: Pretraining) -> Checkpoint:
-    _refuse(
-        own,
-        "--base",
-        "preset",
-        "inner",
-        "embedding_size",
-        "hidden_size",
-        "tokenizer",
-        *_FOR_TRAINED_TOKENIZER,
-    )
+    _refuse(own, "--base", *_FOR_NEW_MODEL, *_FOR_TRAINED_TOKENIZER)
     if own.init == "primed":
         raise UsageError("--init primed does not go with --base, whose weights are the start.")
     base = load_base(name, settings)
@@ -101,6 +93,7 @@ def grown(base: Checkpoint, own: Pretraining) -> Checkpoint:
 
 
 def _sharing(config: Config) -> str:
+    """The value of `--share` that describes this model. An ALBERT of one pass shares all."""
     attention, ffn, blocks = config.attention_count, config.ffn_count, len(config.blocks)
     if attention != ffn:
         return "attention" if attention < ffn else "ffn"
