@@ -95,6 +95,7 @@ def _distilled(
     lessons = _lessons(run, teacher, split, settings, options)
     if teacher.head.kind == "pool" and teacher.model is None:
         student = projected(run, student, split.task, lessons)
+        lessons = replace(lessons, units=Units.of_vectors(lessons.outputs))
     student = lessons.units.applied_to(student)
     length = settings.max_length or min(split.task.max_length, student.config.max_positions)
     job = Job.of(name, student, replace(split, task=replace(split.task, max_length=length)))
@@ -195,5 +196,5 @@ def _lessons(
             f"The run is too short for {missed:,} of the unlabelled texts, which come after the "
             "labelled rows. Allow more steps or time."
         )
-    units = Units() if split.is_older_run else Units.of(split.task, train, outputs)
+    units = Units() if split.is_older_run else Units.of_labels(split.task, train, outputs)
     return Lessons(teacher, examples, outputs, min(len(train), len(examples)), options, units)

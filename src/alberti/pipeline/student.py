@@ -118,16 +118,16 @@ def taught_student(
     real = [*unlabelled, *train]  # Unlabelled texts go first: they are useless without it.
     count = min(TEXTS - len(real), MOST_COPIES * len(real))
     texts = chain(real, altered_copies(split.task, real, count, settings.seed))
-    examples, outputs = label_texts(run, teacher, texts)
+    examples, asked = label_texts(run, teacher, texts)
     start, stop = len(unlabelled), len(real)
-    unasked = [TeacherOutput()] * (len(train) - len(outputs[start:stop]))
-    outputs = [*outputs[start:stop], *unasked, *outputs[:start], *outputs[stop:]]
+    unasked = [TeacherOutput()] * (len(train) - len(asked[start:stop]))
+    outputs = [*asked[start:stop], *unasked, *asked[:start], *asked[stop:]]
     examples = [*train, *examples[:start], *examples[stop:]]
-    units = Units.of(split.task, train, outputs)
-    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS, units)
     is_projected = teacher.head.kind == "pool" and job.name != CUT_TEACHER
+    units = Units.of_vectors(asked) if is_projected else Units.of_labels(job.task, train, outputs)
+    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS, units)
     if is_projected:
-        job = replace(job, base=projected(run, job.base, job.task, lessons))
+        job = replace(job, base=units.applied_to(projected(run, job.base, job.task, lessons)))
     model, most = job.base, goal.max_megabytes
     try:
         model = tune_and_select(run, job, settings, lessons=lessons, megabytes=most).model

@@ -69,7 +69,7 @@ class Lessons:
     outputs: list[TeacherOutput]
     labelled: int
     options: StudentOptions
-    units: Units = field(default_factory=Units)  # from the teacher's to those of the labels
+    units: Units = field(default_factory=Units)  # from the teacher's to the student's
 
     @property
     def task(self) -> Task:

@@ -1,8 +1,4 @@
-"""A scorer's student learns in the units of the labels, and then answers in its teacher's.
-
-A reranker gives logits where its labels are grades. Taught both as they are, a student would answer
-with a blend that is neither, and any threshold on the teacher's scores would be wrong for it.
-"""
+"""The units that a student learns in. Afterwards it is changed to answer in its teacher's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,8 +25,14 @@ class Units:
     shift: float = 0.0
 
     @classmethod
-    def of(cls, task: Task, labelled: Sequence[Example], taught: Sequence[TeacherOutput]) -> Self:
-        """For a scorer, the line that best predicts the rows' labels from the teacher's outputs."""
+    def of_labels(
+        cls, task: Task, labelled: Sequence[Example], taught: Sequence[TeacherOutput]
+    ) -> Self:
+        """For a scorer, the line that best predicts the rows' labels from the teacher's outputs.
+
+        A reranker gives logits where its labels are grades. Taught both as they are, a student
+        would answer with a blend that is neither.
+        """
         rows = [(row, own) for row, (own, _) in zip(labelled, taught, strict=False) if own.size]
         if task.loss_kind != "squared" or not rows:
             return cls()
@@ -41,6 +43,14 @@ class Units:
         correlation = max(LEAST_CORRELATION, metrics.pearson(labels, values))
         factor = float(correlation * labels.std() / values.std())
         return cls(factor, float(labels.mean() - factor * values.mean()))
+
+    @classmethod
+    def of_vectors(cls, taught: Sequence[TeacherOutput]) -> Self:
+        """For a projection, the factor that gives the teacher's vectors entries of about 1.
+
+        A normalised vector's are so small that a few steps of Adam would undo the projection.
+        """
+        return cls(float(np.square(taught[0].outputs).mean() + 1e-12) ** -0.5)
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         return outputs if self == Units() else self.factor * outputs + self.shift
