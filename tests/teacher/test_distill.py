@@ -14,17 +14,17 @@ from alberti import checkpoint
 from alberti.data import Example, ReadOptions
 from alberti.publishing import save_model
 from alberti.text import Tokenizer
+from alberti.training.augment import altered_copies, augmented
 from alberti.training.cut import cut, observe
 from alberti.training.heads.start import InitialHead
 from alberti.training.job import Job
 from alberti.training.loop.batches import encoder_inputs
 from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import Sources
+from alberti.training.running import EngineRunner
 from alberti.training.settings import FitSettings
-from alberti.training.teacher.augment import augmented
-from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.reading import read_teacher
-from alberti.training.teacher.running import EngineRunner
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import make_student
 from alberti.training.tune import Hyperparameters, make_objective

@@ -15,7 +15,7 @@ from alberti import checkpoint
 from alberti.data import ReadOptions
 from alberti.training.loop import planning
 from alberti.training.loop.schedule import Validation
-from alberti.training.teacher.running import EngineRunner, TorchRunner
+from alberti.training.running import EngineRunner, TorchRunner
 
 
 def test_the_plan_does_not_time_the_first_forward_pass(stepper, monkeypatch):

@@ -27,13 +27,13 @@ from alberti.data.copies import fingerprint
 from alberti.tasks import Item, Task
 from alberti.tasks.parts.supervision import LossKind
 from alberti.text import Tokenizer
+from alberti.training.augment import altered_copies
 from alberti.training.bag_of_words import solvable_rows
 from alberti.training.data import EncodedRows
 from alberti.training.heads.fitting import pooled
 from alberti.training.heads.scaling import exit_layers
 from alberti.training.linear import Linear, LinearTargets, fit_whitened
-from alberti.training.teacher.outputs import altered_copies, shards
-from alberti.training.teacher.running import start_runner
+from alberti.training.running import shards, start_runner
 
 log = logging.getLogger("alberti")
 

@@ -21,11 +21,11 @@ from alberti.compression.settings import Goal, SearchGoal, SearchSettings
 from alberti.errors import CheckFailed, DataError, UsageError
 from alberti.pipeline import student
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import check_label_order, held_out_answers, scoring_in_time
 from alberti.pipeline.migration import is_older_run
 from alberti.pipeline.progress import progress_line, stages
 from alberti.pipeline.run import Run, Unfinished, carry_out
 from alberti.pipeline.sweep import sweep
+from alberti.pipeline.teacher import check_label_order, held_out_answers, scoring_in_time
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.training import bases
 from alberti.training.job import Job, layers_within

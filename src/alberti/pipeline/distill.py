@@ -13,17 +13,18 @@ from alberti.config import Config
 from alberti.data.copies import fingerprint
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.budget import Budget
-from alberti.pipeline.lessons import (
+from alberti.pipeline.migration import is_older_run
+from alberti.pipeline.run import Run, carry_out
+from alberti.pipeline.teacher import (
     check_label_order,
     held_out_answers,
     label_texts,
     projected,
     scoring_in_time,
 )
-from alberti.pipeline.migration import is_older_run
-from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.tuning import trained_outcome
 from alberti.training import defaults
+from alberti.training.augment import altered_copies
 from alberti.training.bases import lengthened, small_encoders
 from alberti.training.cut import cut, observe, steps_down
 from alberti.training.heads.start import InitialHead
@@ -38,7 +39,7 @@ from alberti.training.settings import FitSettings, TuningSettings
 from alberti.training.settings_file import to_toml
 from alberti.training.split import Split
 from alberti.training.teacher.interface import Teacher
-from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.reading import read_teacher, teacher_identity
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student

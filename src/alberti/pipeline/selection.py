@@ -37,7 +37,7 @@ from alberti.training.loop.session import Summary
 from alberti.training.report import FROZEN, TUNED, Outcome
 from alberti.training.settings import ALBERT, FitSettings
 from alberti.training.split import FOLDS, make_folds, wants_folds
-from alberti.training.teacher.outputs import Lessons
+from alberti.training.teacher.lessons import Lessons
 
 log = logging.getLogger("alberti")
 

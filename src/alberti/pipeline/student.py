@@ -12,12 +12,13 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.settings import NONE, SearchGoal, SearchSettings
 from alberti.data.copies import fingerprint
 from alberti.errors import CheckFailed, ModelError, UsageError
-from alberti.pipeline.lessons import held_out_answers, label_texts, projected
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.selection import tune_and_select
+from alberti.pipeline.teacher import held_out_answers, label_texts, projected
 from alberti.tasks.coverage import unknown_share
 from alberti.training import bases, cut
+from alberti.training.augment import altered_copies
 from alberti.training.bases import BaseChoice
 from alberti.training.encoders import choose_encoder, fetched_encoders
 from alberti.training.job import WORD_BITS, Job, layers_within, symbol_texts, with_small_words
@@ -25,7 +26,7 @@ from alberti.training.loop.planning import OutOfTime
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.split import Split
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
-from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.projection import fit_projection
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student

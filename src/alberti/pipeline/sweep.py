@@ -26,9 +26,9 @@ from alberti.compression.report import Sweep
 from alberti.compression.settings import Goal
 from alberti.compression.verdict import Verdict
 from alberti.data.copies import fingerprint
-from alberti.pipeline.lessons import SCORING_SHARE, TIMED_ROWS
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
+from alberti.pipeline.teacher import SCORING_SHARE, TIMED_ROWS
 from alberti.tasks import Item
 from alberti.training.data import Scored
 from alberti.training.split import Split

@@ -12,6 +12,7 @@ from alberti.config import Config
 from alberti.nn.model import OUTPUTS
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
+from alberti.training.augment import altered_copies
 from alberti.training.cut import MOST_TOKENS, cut, cut_by_evidence, observe
 from alberti.training.data import EncodedRows, Scored, TrainingData
 from alberti.training.heads.frozen import FrozenModel
@@ -24,7 +25,7 @@ from alberti.training.objective import FineTuning
 from alberti.training.report import Outcome
 from alberti.training.settings import FitSettings
 from alberti.training.split import are_few
-from alberti.training.teacher.outputs import Lessons, altered_copies
+from alberti.training.teacher.lessons import Lessons
 from alberti.training.tune import for_tuning, make_objective
 
 log = logging.getLogger("alberti")

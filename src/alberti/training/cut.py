@@ -25,7 +25,7 @@ from alberti.training.bases import SMALL_WIDTH
 from alberti.training.data import EncodedRows, Scored, rows_within
 from alberti.training.drop import drop_estimator
 from alberti.training.objective import FineTuning
-from alberti.training.teacher.running import start_runner
+from alberti.training.running import start_runner
 
 MOST_TOKENS, BATCH_TOKENS = 16_000, 512
 MOST_DROP = 0.015  # right after the cut. Tuning wins back about a third of it.

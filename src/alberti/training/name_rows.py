@@ -15,13 +15,13 @@ from alberti.engine.embedding import sentence_encoder
 from alberti.tasks.findings import label_counts
 from alberti.tasks.labels import listed
 from alberti.training import scarce_labels
+from alberti.training.augment import spaced_words
 from alberti.training.bases import is_auto
 from alberti.training.data import EncodedRows, rows_within
 from alberti.training.few_shot import FewShot
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split
-from alberti.training.teacher.augment import spaced_words
 
 MOST_ROWS = 100  # for one label
 MOST_WORDS = 3  # on each side of a name

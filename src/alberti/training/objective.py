@@ -22,7 +22,7 @@ from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.losses import LOSSES, SOFT_LOSSES, as_predicted
 from alberti.training.model import TunedModel
-from alberti.training.teacher.outputs import Teaching, matched_passes
+from alberti.training.teacher.lessons import Teaching, matched_passes
 
 CPU = torch.device("cpu")
 

@@ -18,7 +18,7 @@ from alberti.training.heads.start import InitialHead
 from alberti.training.model import TunedModel
 from alberti.training.objective import FineTuning, fresh_weights
 from alberti.training.settings import FitSettings
-from alberti.training.teacher.outputs import Teaching
+from alberti.training.teacher.lessons import Teaching
 
 # With few rows a model soon gets every one right. These leave the encoder a loss to learn from.
 LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1

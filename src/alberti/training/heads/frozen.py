@@ -34,9 +34,9 @@ from alberti.training.job import Job
 from alberti.training.learning_curve import Halving
 from alberti.training.linear import LinearTargets
 from alberti.training.loop.health import LEARNED_LOSS_RATIO
+from alberti.training.running import start_runner
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, make_folds
-from alberti.training.teacher.running import start_runner
 
 log = logging.getLogger("alberti")
 

@@ -19,8 +19,8 @@ from alberti.analysis.timing import WARM_UP_ROWS
 from alberti.data import Example
 from alberti.text import batch_by_tokens
 from alberti.training.data import EncodedRows
+from alberti.training.running import CPU
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
-from alberti.training.teacher.running import CPU
 
 BATCH_TOKENS, BATCH_TEXTS = 1024, 16
 

@@ -13,9 +13,9 @@ from alberti.checkpoint import Checkpoint
 from alberti.data import Example
 from alberti.tasks import Task
 from alberti.training.data import EncodedRows
+from alberti.training.running import EngineRunner, Runner, start_runner
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
-from alberti.training.teacher.outputs import matched_passes
-from alberti.training.teacher.running import EngineRunner, Runner, start_runner
+from alberti.training.teacher.lessons import matched_passes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,19 +1,16 @@
-"""Texts for a teacher to read, and how a student is to learn from its outputs."""
+"""A teacher's outputs for some texts, as the targets that a student is tuned on."""
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 import numpy as np
 
 from alberti.data import Example
 from alberti.errors import UsageError
 from alberti.tasks import Item, Target, Task
-from alberti.text import Tokenizer
 from alberti.training.data import EncodedRows, TrainingData
-from alberti.training.teacher.augment import augmented
 from alberti.training.teacher.interface import Teacher, TeacherOutput
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.units import Units
@@ -21,7 +18,6 @@ from alberti.training.teacher.units import Units
 log = logging.getLogger("alberti")
 
 MATCHED = 3  # hidden states a text, evenly spaced over the passes
-SHARD_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -40,24 +36,6 @@ class Teaching:
 def matched_passes(count: int) -> list[int]:
     """The evenly spaced passes, counted from 0, at which student and teacher states are matched."""
     return [math.ceil(count * part / MATCHED) - 1 for part in range(1, MATCHED + 1)]
-
-
-def altered_copies(task: Task, real: Sequence[Example], count: int, seed: int) -> Iterator[Example]:
-    return islice(
-        augmented(real, seed, pairs=task.head_kind in ("sequence", "pool")), max(0, count)
-    )
-
-
-def shards(task: Task, tokenizer: Tokenizer, texts: Iterable[Example]) -> Iterator[EncodedRows]:
-    """The texts in parts that take a teacher a few seconds each."""
-    remaining, shard = map(task.comparable, texts), EncodedRows([], [])
-    while more := list(islice(remaining, 16)):
-        shard += EncodedRows.of(more, task, tokenizer)
-        if shard.tokens >= SHARD_TOKENS:
-            yield shard
-            shard = EncodedRows([], [])
-    if shard.items:
-        yield shard
 
 
 @dataclass(frozen=True)

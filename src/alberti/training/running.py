@@ -1,21 +1,24 @@
 """Running one of our models: on the engine if training is on the CPU, else on the same device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint
+from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.nn import Model
-from alberti.tasks import Item
-from alberti.text import batch_by_tokens
+from alberti.tasks import Item, Task
+from alberti.text import Tokenizer, batch_by_tokens
+from alberti.training.data import EncodedRows
 from alberti.training.loop.batches import encoder_inputs
 
 CPU = torch.device("cpu")
-BATCH_TOKENS = 8192
+BATCH_TOKENS, SHARD_TOKENS = 8192, 4096
 
 Trace = tuple[np.ndarray, np.ndarray]  # states `[reads, passes, H]` and outputs `[reads, C]`
 
@@ -32,6 +35,18 @@ def start_runner(model: Checkpoint, device: torch.device) -> Runner:
     if device.type == "cpu" or model.int8 or model.config.thresholds:
         return EngineRunner(model)
     return TorchRunner(model, device)
+
+
+def shards(task: Task, tokenizer: Tokenizer, texts: Iterable[Example]) -> Iterator[EncodedRows]:
+    """The texts in parts that take a model a few seconds each."""
+    remaining, shard = map(task.comparable, texts), EncodedRows([], [])
+    while more := list(islice(remaining, 16)):
+        shard += EncodedRows.of(more, task, tokenizer)
+        if shard.tokens >= SHARD_TOKENS:
+            yield shard
+            shard = EncodedRows([], [])
+    if shard.items:
+        yield shard
 
 
 class EngineRunner:

@@ -14,10 +14,11 @@ from alberti.pipeline.run import Run
 from alberti.tasks import Task
 from alberti.training.data import Scored
 from alberti.training.loop.progress import LOG_SECONDS
+from alberti.training.running import shards
 from alberti.training.split import FEWEST_ROWS, Split
 from alberti.training.teacher.checks import refuse_if_labels_swapped
 from alberti.training.teacher.interface import Teacher, TeacherOutput
-from alberti.training.teacher.outputs import Lessons, shards
+from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.projection import fit_projection
 
 log = logging.getLogger("alberti")

@@ -1,14 +1,22 @@
-"""More text for a teacher to label, made by altering real text. It need not keep its meaning."""
+"""More text for a model to label, made by altering real text. It need not keep its meaning."""
 
 import random
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from alberti.data import Example
 from alberti.data.examples.tags import UNSPACED
+from alberti.tasks import Task
 
 _WORD = re.compile(rf"[{UNSPACED}]\s*|[^\s{UNSPACED}]+\s*")  # with the space after it
 CHANGED = 0.15  # the share of words that are dropped or replaced
+
+
+def altered_copies(task: Task, real: Sequence[Example], count: int, seed: int) -> Iterator[Example]:
+    return islice(
+        augmented(real, seed, pairs=task.head_kind in ("sequence", "pool")), max(0, count)
+    )
 
 
 def augmented(examples: Sequence[Example], seed: int, *, pairs: bool) -> Iterator[Example]:
