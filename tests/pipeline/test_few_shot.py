@@ -103,7 +103,7 @@ def test_made_up_texts_are_strangers_only_if_the_last_exit_doubts_them(tmp_path)
     assert len(more.states) == len(more.outputs) == 1.5 * len(found.states)
     assert not more.outputs[len(found.states) :].any()
     sure = replace(task, temperature=0.001)
-    assert len(exits._with_strangers(found, model, sure, cpu).states) == len(found.states)
+    assert exits._with_strangers(found, model, sure, cpu).outputs.any(1).all()
 
 
 @pytest.mark.parametrize("pool", [TEXTS, [text for text, name in POOL if name != "travel"], None])

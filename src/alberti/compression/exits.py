@@ -2,7 +2,7 @@
 
 A model is too sure of the rows that trained it, so its exits learn most from other text: the
 unlabelled rows, and altered copies of the real ones. An exit that has seen only texts in scope can
-be sure of one that is out of scope (a stranger), so the exits after each pass also learn to doubt
+be sure of one that is out of scope (a stranger), so the exits after each pass also learn from
 made-up texts.
 """
 
@@ -176,22 +176,17 @@ def calibrated(model: Checkpoint, temperature: float) -> Checkpoint:
 
 
 def _with_strangers(found: Trace, model: Checkpoint, task: Task, device: torch.device) -> Trace:
-    """The trace with made-up, out-of-scope texts added, whose target is the uniform distribution.
-
-    With only two classes none are added, since one class always has half the probability.
-    """
-    if task.label_kind != LabelKind.CLASS or task.texts != 1 or len(task.labels) <= 2:
+    """The trace with made-up texts added. Those that the last exit doubts get uniform targets."""
+    if task.label_kind != LabelKind.CLASS or task.texts != 1:
         return found
     count = min(MOST_STRANGERS, math.ceil(STRANGERS_SHARE * len(found.rows)))
     items = _made_up(found.rows.examples[:count], model.tokenizer)
-    doubted = [
-        states.astype(np.float16)
-        for states, outputs in start_runner(model, device).trace(items)
-        if task.probabilities(outputs).max() < STRANGER_SCORE
-    ]
-    states = np.concatenate([found.states, *doubted])
-    flat = np.zeros((len(doubted), len(task.labels)), np.float32)
-    return replace(found, states=states, outputs=np.concatenate([found.outputs, flat]))
+    states, outputs = [found.states], [found.outputs]
+    for own_states, own in start_runner(model, device).trace(items):
+        is_doubted = task.probabilities(own).max() < STRANGER_SCORE
+        states.append(own_states.astype(np.float16))
+        outputs.append(np.zeros_like(own) if is_doubted else own)
+    return replace(found, states=np.concatenate(states), outputs=np.concatenate(outputs))
 
 
 def _made_up(examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
