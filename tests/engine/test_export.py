@@ -73,6 +73,15 @@ def test_every_head_is_exported(cli, tuned, tmp_path, task):
     assert found["outputs"] == names.get(task, ["logits"])
 
 
+def test_a_reader_that_needs_short_passages_is_not_exported_unawares(tuned, tmp_path):
+    reader = tuned("qa").output
+    with pytest.raises(alberti.UsageError, match="--focus 0"):
+        alberti.export(reader, tmp_path / "novice", focus=0.7)
+    assert not (tmp_path / "novice").exists()
+    found = alberti.export(reader, tmp_path / "skimming", focus=0.2)
+    assert any("sentences" in name for name in found.not_kept)
+
+
 def test_a_tagger_with_exits_is_exported_at_full_depth(tmp_path):
     folder = tasks.saved("early tags", tmp_path)
     assert min(answer.depth for answer in alberti.load(folder).predict(TEXTS)) < 3
