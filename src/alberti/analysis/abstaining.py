@@ -35,7 +35,7 @@ class Curve:
     answered: np.ndarray
     right: np.ndarray
     rows: int
-    design_effect: float  # how many of these rows tell as much as an independent one
+    design_effect: float  # how many of these rows count as one independent row
 
     @classmethod
     def of(cls, scores: np.ndarray, right: np.ndarray, rows: int, draws: Draws = ()) -> Self:

@@ -37,7 +37,8 @@ from alberti.tasks.labels import label_table
 log = logging.getLogger("alberti")
 
 MOST_REPEATS = 0.02  # New traffic repeats a few of the training texts, but not more than this.
-EXIT_FLOORS = (0.0, 0.9, 0.95, 0.965, 0.98, 0.985, 0.99, 0.995, 0.998)  # under every exit
+# Every exit's threshold is raised to each of these in turn.
+EXIT_FLOORS = (0.0, 0.9, 0.95, 0.965, 0.98, 0.985, 0.99, 0.995, 0.998)
 COVERAGE_FOR_SPEED = 0.02  # the coverage that early exits may cost
 
 

@@ -26,7 +26,7 @@ NEVER = 1.0  # the threshold of a label that is not to be given
 WORTHWHILE = 1.1
 FOLDS, NEWTON_STEPS = 10, 25
 OFFSET_VARIANCE = 4.0  # see `_offsets`
-# A class that no stranger resembled in these rows could otherwise take any text at all.
+# Without it, a class that no out-of-scope row resembled would be given however low its score.
 LOWEST_OF_A_CLASS = 0.5
 
 
@@ -82,7 +82,7 @@ class ThresholdSearch:
     def _by_class(self, answers: Sequence[Any]) -> tuple[Curve, Thresholds]:
         """One threshold on the chance that an answer is right, given its score and its class.
 
-        A row's chance comes from the other folds, so the measured precision is not flattered.
+        A row's chance comes from the other folds, so the measured precision is not inflated.
         """
         numbers, count = label_numbers(self.labels), len(self.labels)
         classes = np.array([numbers[answer.label] for answer in answers])

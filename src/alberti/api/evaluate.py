@@ -87,8 +87,6 @@ def _older_model(against: ModelOrPredictor, new: Predictor, options: dict[str, A
 
 
 def _output(name: File | None, data: Source, models: list[Path]) -> Path | None:
-    """Checked against the data and each of the models."""
-    path = None
-    for folder in models:
-        path = output_file(name, data, model=folder) if name else None
-    return path
+    """The path to write to, once it is known to replace neither the data nor any model's file."""
+    paths = [output_file(name, data, model=folder) for folder in models if name]
+    return paths[0] if paths else None

@@ -11,7 +11,7 @@ from alberti.errors import UsageError
 
 Record = TypeVar("Record")
 
-IN_WORDS = {
+TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
     float: "a finite number",
@@ -25,8 +25,8 @@ _hints = cache(get_type_hints)
 def built(kind: type[Record], values: Mapping[str, Any]) -> Record:
     """An instance of the dataclass, which checks the values' ranges itself."""
     hints = _hints(kind)  # type: ignore[arg-type]
-    for name in values.keys() - hints.keys():
-        raise UsageError(f"There is no setting {name!r}.")
+    if unknown := values.keys() - hints.keys():
+        raise UsageError(f"There is no setting {min(unknown)!r}.")
     return kind(**{name: typed(value, hints[name], name) for name, value in values.items()})
 
 
@@ -48,5 +48,5 @@ def typed(value: Any, hint: Any, name: str) -> Any:
             return value
     elif type(value) is kind or (kind is str and isinstance(value, str)):
         return value
-    wanted = IN_WORDS.get(kind) or " or ".join(map(str, parts)) or "a list"
+    wanted = TYPE_NAMES.get(kind) or " or ".join(map(str, parts)) or "a list"
     raise UsageError(f"{name} must be {wanted}, not {json.dumps(value, default=str):.60}.")
