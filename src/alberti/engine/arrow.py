@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import is_dataclass
-from itertools import islice, tee
+from itertools import islice, tee, zip_longest
 from types import UnionType
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -36,9 +36,9 @@ class Stretch(NamedTuple):
     first_row: int
 
     def examples(self, places: np.ndarray) -> list[Example]:
-        columns = [texts.take(places).to_pylist() for texts in self.texts]
-        rows = zip((self.first_row + places).tolist(), *columns, strict=True)
-        return [Example(*texts, row=row) for row, *texts in rows]
+        texts, *pairs = (column.take(places).to_pylist() for column in self.texts)
+        rows = zip_longest(texts, pairs[0] if pairs else (), (self.first_row + places).tolist())
+        return [Example(text, pair, row=row) for text, pair, row in rows]
 
 
 class ArrowAnswers:
