@@ -25,7 +25,7 @@ METAVARS = {
 class CommandWithHelp(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """What must be typed, so that the line shows a whole command."""
-        arguments = [param for param in self.params if _is_argument(param) and not param.hidden]
+        arguments = [param for param in _visible(self.params) if _is_argument(param)]
         options = [param for param in self.params if param.required and not _is_argument(param)]
         return [
             *(_metavar(param) if param.required else f"[{_metavar(param)}]" for param in arguments),
@@ -34,7 +34,7 @@ class CommandWithHelp(TyperCommand):
         ]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows = [_row(param) for param in self.get_params(ctx) if not param.hidden]
+        rows = [_row(param) for param in _visible(self.get_params(ctx))]
         if self.name in ("fit", "inspect"):
             rows += [("Tasks", name, _about_task(name)) for name in TASKS]
         _write_sections(formatter, rows)
@@ -64,6 +64,10 @@ def _row(param: Any) -> tuple[str, str, str]:
     flags = ", ".join([*sorted(param.opts, key=lambda opt: opt[1] == "-"), *param.secondary_opts])
     spelling = flags if param.is_flag else f"{flags} {_metavar(param)}"
     return getattr(param, "rich_help_panel", None) or "Options", spelling, about
+
+
+def _visible(params: Iterable[Any]) -> list[Any]:
+    return [param for param in params if not param.hidden]
 
 
 def _is_argument(param: Any) -> bool:

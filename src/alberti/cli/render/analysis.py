@@ -23,16 +23,8 @@ FLIPS = {
     None: ("The rows that moved most", None),
 }
 ABSTAINING = (
-    *(
-        "target_precision",
-        "min_score",
-        "min_scores",
-        "coverage",
-        "precision",
-        "precision_interval",
-        "answered",
-    ),
-    *("out_of_scope", "curve"),
+    *("target_precision", "min_score", "min_scores", "coverage", "precision", "precision_interval"),
+    *("answered", "out_of_scope", "curve"),
 )
 
 
