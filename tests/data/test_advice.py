@@ -181,6 +181,12 @@ ADVICE = [
         {"complete": False},
         (TEXT, "Answer"),
     ),
+    (
+        (f"{OTHER}\n__label__a __label__b {TEXT}\n", ".txt"),
+        "row 1: took lines with no label for empty sets",
+        {"complete": False},
+        (TEXT, '["a", "b"]'),
+    ),
     ("atis", "labels in 'label'", label("label"), ("turn on the lamp", "turn_on")),
     (VARIED, "prose in 'reply'", text("text", "reply"), (ONE, "0")),
     (VARIED, "0/1 values in 'spam'", label("label", "spam"), (ONE, "[]")),

@@ -74,9 +74,9 @@ def test_a_code_page_is_found_after_a_long_stretch_of_ascii(read, encoding, text
 
 
 def test_a_stray_byte_after_much_utf8_spoils_only_itself(read, caplog):
-    rows = read(table([("Größe ändern", "a")] * 200).encode() + b"caf\xe9,b\n")
+    rows = read(table([("Größe ändern", "a")] * 600).encode() + b"caf\xe9,b\n")
     assert (rows[0], rows[-1]) == (("Größe ändern", "a"), ("caf\ufffd", "b"))
-    assert "row 202: replaced bytes" in caplog.text
+    assert "row 602: replaced bytes" in caplog.text
 
 
 def test_bytes_that_fit_no_encoding_are_damaged_utf8(read, caplog):

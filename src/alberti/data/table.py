@@ -15,6 +15,7 @@ log = logging.getLogger("alberti")
 
 SHOWN_ROWS = 10  # row numbers in one message
 SPILLED = 'left out cells past the last named column. If a text spilled, put "quotes" around it.'
+IF_UNSEEN = "If nobody got to them, give --incomplete."
 NO_LABEL = "no label"  # the reason for skipping a row that is a sound, unlabelled text
 
 T = TypeVar("T")

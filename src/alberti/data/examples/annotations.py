@@ -1,16 +1,19 @@
-"""Label Studio's and Argilla's exports. Each question that people answered gives one column."""
+"""The exports of Label Studio, Argilla and doccano: what people answered, and where nobody has."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, groupby, zip_longest
 from typing import Any
 
 from alberti.data.columns.finder import Finder
-from alberti.data.table import NO_LABEL, Record, Table, warn
+from alberti.data.examples.spans import holds_spans
+from alberti.data.table import IF_UNSEEN, NO_LABEL, Record, Table, count_rows, warn
 from alberti.data.values import at_path, cell_text, listed, structure
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at")
 _NOT_SUBMITTED = ("draft", "discarded", "edited")  # Argilla's statuses
+_DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
+_MARKS = ("label", "labels", "entities", "cats", "annotations")
 
 
 def label_studio(finder: Finder) -> Table | None:
@@ -46,10 +49,43 @@ def argilla(finder: Finder) -> Table | None:
     return replace(table, label_columns=table.label_columns or (*questions, "responses"))
 
 
+def doccano(finder: Finder) -> Table | None:
+    """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
+    table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
+    is_certain = bool(held and _DOCCANO & {*table.header})
+    # Some of its versions write only these keys and the user's own, as other tools may.
+    has_keys = {"id", "text", "label"} <= {*table.header} and held[0].is_structured
+    is_likely = has_keys and (len(table.header) == 3 or any(map(holds_spans, held[0].values)))
+    found = table if is_certain or (is_likely and finder.request.labelled) else None
+    runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
+    gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
+    if not (gaps and finder.request.labelled and finder.options.complete is None):
+        return found
+    marks = [[mark for c in held for mark in listed(c.cell(row))] for row in finder.sample]
+    classes = {each[0] for each in marks if each and isinstance(each[0], str)}
+    rows, remedy = [*chain(*gaps)], "If they were read, and have nothing to mark, give --complete."
+    # People work from the top, so a long run of empty rows at the end is where they stopped.
+    longest = max(map(len, gaps[:-1]), default=0)
+    if found and len(classes) > 1 and max(map(len, marks)) == 1:
+        doubt = f"{len(rows):,} of {len(marks):,} rows are empty and the others have one label"
+    elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if is_certain else 4):
+        rows, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
+    else:
+        problem = f"nothing is marked in {count_rows(len(rows))}"
+        if is_certain:
+            raise finder.question(f"In {table.name}, {problem}. {remedy} {IF_UNSEEN}")
+        if found:
+            warn(table.name, f"{problem}. {IF_UNSEEN}", rows)
+        return found
+    warn(table.name, f"{doubt}, so it seems that nobody has labelled those yet. {remedy}")
+    table.skipped[NO_LABEL] += rows
+    return found
+
+
 def _answered(
     finder: Finder, fields: Callable[[Record], Record], answers: Callable[[Record], list[Record]]
 ) -> Table:
-    """Of several people's answers, the commonest is taken, and of equals the last."""
+    """Each question gives a column, with its commonest answer or, of equals, the last."""
 
     def columns(record: Record) -> Record:
         found = answers(record)

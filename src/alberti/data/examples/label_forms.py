@@ -12,7 +12,7 @@ from alberti.data import values
 from alberti.data.columns.column import Column
 from alberti.data.example import Example
 from alberti.data.options import LabelKind, Request
-from alberti.data.table import NO_LABEL, count_rows, warn
+from alberti.data.table import IF_UNSEEN, NO_LABEL, count_rows, warn
 from alberti.data.values import cell_text, label_key, listed, listed_labels, split_labels, structure
 from alberti.errors import DataError
 
@@ -236,6 +236,8 @@ def read_labels(
     read |= found
     if table.format == "fasttext" and (are_sets or expected.kind == LabelKind.SET):
         read[""] = "[]"  # It has no other way to write an empty set.
+        if rows[""] and request.options.complete is None:
+            warn(table.name, f"took lines with no label for empty sets. {IF_UNSEEN}", rows[""])
     kept = []
     for example in examples:
         label = read.get(cell := (example.label or "").strip(), cell)

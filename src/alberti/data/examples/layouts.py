@@ -3,28 +3,21 @@
 This works on tables, so the same rows read alike from any file and from a data frame.
 """
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, groupby
 from typing import Any
 
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
-from alberti.data.examples import annotations, prodigy, words
-from alberti.data.examples.spans import holds_spans
+from alberti.data.examples import annotations, chats, prodigy, words
 from alberti.data.formats.objects import record_table
 from alberti.data.options import Request
-from alberti.data.table import NO_LABEL, Record, Row, Table, count_rows, numbered, peek, warn
-from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed, structure
+from alberti.data.table import Record, Row, Table, numbered, peek
+from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed
 from alberti.errors import DataError
 
-_DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
-_MARKS = ("label", "labels", "entities", "cats", "annotations")
 _GROUPS = ("patterns", "examples", "utterances")
-_CHATS = ("messages", "conversations", "conversation", "contents", "prompt", "completion")
-_AROUND_ANSWER = re.compile(r"^\s*<think>.*?</think>|```\w*", re.DOTALL)
 
 
 def _race(record: Record) -> Iterator[tuple[Any, ...]]:
@@ -111,77 +104,6 @@ def _pieces(record: Record) -> Record:
     return {"text": text, "entities": spans} if text and "text" not in record else {}
 
 
-def _exchanges(record: Record) -> list[dict[str, Any]]:
-    """What the user said up to each answer is a text, and the assistant's answer its label."""
-    found: list[dict[str, Any]] = []
-    turns = [turn for key in _CHATS for turn in listed(record.get(key))]
-    for turn in filter(lambda turn: isinstance(turn, Mapping), turns):
-        role = cell_text(turn.get("role", turn.get("from"))).lower()
-        parts = turn.get("content") or turn.get("value") or turn.get("parts")
-        parts = parts or at_path(turn, "tool_calls.function.name")
-        text = parts if isinstance(parts, str) else "\n".join(map(item_text, listed(parts)))
-        if role in ("user", "human"):
-            before = [found.pop()["text"]] if found and found[-1]["label"] is None else []
-            found.append({"text": "\n".join([*before, text]), "label": None})
-        elif role in ("assistant", "gpt", "model", "chatbot") and found:
-            found[-1]["label"] = _bare_answer(text)
-    return found
-
-
-def _bare_answer(text: str) -> Any:
-    """Of an object such as `{"intent": "refund", "reason": ...}`, the field with the label."""
-    fields = structure(answer := _AROUND_ANSWER.sub("", text).strip())
-    keys = [*fields] if isinstance(fields, dict) else []
-    keys = [key for key in keys if names.key(str(key)) in names.LABEL - names.SCORE] or keys
-    return fields[keys[0]] if len(keys) == 1 else answer
-
-
-def _chat(finder: Finder) -> Table | None:
-    """Earlier exchanges are mostly examples in the prompt. A row's own text or label wins."""
-    table = finder.table
-    if not (chats := {r.number: c for r in finder.sample if (c := _exchanges(table.record(r)))}):
-        return None
-    if "text" not in table.header and (longer := [row for row in chats if len(chats[row]) > 1]):
-        warn(table.name, "of several exchanges in a chat, only the last was read.", longer)
-    has_labels = finder.request.labelled or any(chat[-1]["label"] for chat in chats.values())
-    made = [n for n in (("text", "label") if has_labels else ("text",)) if n not in table.header]
-    return table.with_columns(made, lambda record: (_exchanges(record) or [{}])[-1])
-
-
-def _doccano(finder: Finder) -> Table | None:
-    """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
-    table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
-    is_certain = bool(held and _DOCCANO & {*table.header})
-    # Some of its versions write only these keys and the user's own, as other tools may.
-    has_keys = {"id", "text", "label"} <= {*table.header} and held[0].is_structured
-    is_likely = has_keys and (len(table.header) == 3 or any(map(holds_spans, held[0].values)))
-    found = table if is_certain or (is_likely and finder.request.labelled) else None
-    runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
-    gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
-    if not (gaps and finder.request.labelled and finder.options.complete is None):
-        return found
-    marks = [[mark for c in held for mark in listed(c.cell(row))] for row in finder.sample]
-    classes = {each[0] for each in marks if each and isinstance(each[0], str)}
-    rows, remedy = [*chain(*gaps)], "If they were read, and have nothing to mark, give --complete."
-    # People work from the top, so a long run of empty rows at the end is where they stopped.
-    longest = max(map(len, gaps[:-1]), default=0)
-    if found and len(classes) > 1 and max(map(len, marks)) == 1:
-        doubt = f"{len(rows):,} of {len(marks):,} rows are empty and the others have one label"
-    elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if is_certain else 4):
-        rows, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
-    else:
-        problem, other = f"nothing is marked in {count_rows(len(rows))}", "give --incomplete."
-        if is_certain:
-            question = f"In {table.name}, {problem}. {remedy} If nobody got to them, {other}"
-            raise finder.question(question)
-        if found:
-            warn(table.name, f"{problem}. If nobody got to them, {other}", rows)
-        return found
-    warn(table.name, f"{doubt}, so it seems that nobody has labelled those yet. {remedy}")
-    table.skipped[NO_LABEL] += rows
-    return found
-
-
 def _predictions(finder: Finder) -> Table | None:
     """What `predict` writes. `top` has the probabilities, unless someone has corrected a label."""
     best = [cell_text(at_path(record, "top.0.label")) for record in finder.records()]
@@ -212,8 +134,8 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("Argilla", [], annotations.argilla),
     ("Prodigy", ["answer"], prodigy.from_answers),
     ("Snips", ["data"], lambda finder: finder.adding(_pieces)),
-    ("doccano", ["id"], _doccano),
-    *(("chat", [key], _chat) for key in _CHATS),
+    ("doccano", ["id"], annotations.doccano),
+    *(("chat", [key], chats.last_exchanges) for key in chats.KEYS),
     ("predict", ["label", "score", "top"], _predictions),
     ("suggest", [names.SUGGESTED], _suggestions),
     ("CommonsenseQA", ["question"], lambda finder: finder.adding(_nested_question)),

@@ -64,7 +64,7 @@ def placed(span: Marked, text: str, *, in_utf16: bool) -> tuple[int, int]:
     """Tools in a browser count UTF-16 units, two for an emoji. `in_utf16` settles a tie."""
     wide = [found.start() + n for n, found in enumerate(re.finditer("[^\0-\uffff]", text))]
     start, end = (offset - sum(at < offset for at in wide) for offset in (span.start, span.end))
-    readings = [(span.start, span.end), (start, end)][:: -1 if in_utf16 else 1]
+    readings = [(start, end), span[:2]] if in_utf16 else [span[:2], (start, end)]
     return max(readings, key=lambda place: fits(text, place[0], place[1], span.quoted))
 
 

@@ -104,8 +104,9 @@ def record_table(name: str, records: Records, sample_size: int = SAMPLE) -> Tabl
             cells = (None,) * len(header) if item is None else _as_cells(item)
             if is_keyed and isinstance(item, Mapping):
                 cells = [item.get(key) for key in keys]
-                if not warned and (warned := bool(late := item.keys() - keys.keys())):
+                if not warned and (late := item.keys() - keys.keys()):
                     warn(name, f"left out {late}. To keep those, add them to row 1.", [number])
+                    warned = True
             elif is_keyed or isinstance(item, Mapping) or len(cells) != len(header):
                 raise DataError(f"{name}, row {number} is unlike row 1. Give every row one form.")
             yield Row((isinstance(item, Example) and item.row) or number, cells)
