@@ -21,7 +21,8 @@ from alberti.corpus import store
 from alberti.pipeline import fit
 from alberti.pipeline import run as stages
 from alberti.training.bases import BaseChoice
-from alberti.training.loop import folder as run
+from alberti.training.loop import saved as checkpoints
+from alberti.training.loop.folder import RunFolder
 
 HERE = Path(__file__).resolve().parent
 TASKS = ("regress", "multilabel", "tag", "qa", "choice", "mask", "embed")
@@ -68,14 +69,14 @@ def record_shortcuts(folder):
 
 @contextmanager
 def stopped_at_step(step, folder=None):
-    save = run.RunFolder.save
+    save = RunFolder.save
 
     def save_and_stop(self, saved):
         save(self, saved)
         if saved.notes["state"]["step"] >= step and folder in (None, self.folder.name):
             raise KeyboardInterrupt
 
-    with mock.patch.object(run.RunFolder, "save", save_and_stop), suppress(KeyboardInterrupt):
+    with mock.patch.object(RunFolder, "save", save_and_stop), suppress(KeyboardInterrupt):
         yield
 
 
@@ -161,7 +162,7 @@ if __name__ == "__main__":
             (f"model-{description.FORMAT}", record_models),
             (f"shortcuts-{description.FORMAT}", record_shortcuts),
             (f"stages-{stages.FORMAT}", record_stages),
-            (f"checkpoint-{run.FORMAT}", record_run),
+            (f"checkpoint-{checkpoints.FORMAT}", record_run),
             (f"runs-{stages.FORMAT}", record_runs),
             (f"corpus-{store.FORMAT}", record_corpus),
         ):

@@ -13,7 +13,7 @@ import alberti
 from alberti.checkpoint import description
 from alberti.corpus import store
 from alberti.pipeline import run as stages
-from alberti.training.loop import folder as run
+from alberti.training.loop import saved
 
 HERE = Path(__file__).parent
 
@@ -61,7 +61,7 @@ def assert_resumes_at_step_4(cli, folder, *command, finished="finished.safetenso
         np.testing.assert_allclose(found[name], wanted[name], atol=1e-4)
 
 
-@pytest.mark.parametrize("version", range(1, run.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, saved.FORMAT + 1))
 def test_training_checkpoints_resume(cli, tmp_path, monkeypatch, version):
     monkeypatch.chdir(shutil.copytree(HERE / f"checkpoint-{version}", tmp_path / "copy"))
     assert_resumes_at_step_4(cli, "run", "fit", "reviews.csv")

@@ -10,7 +10,8 @@ import torch
 
 import alberti
 from alberti.checkpoint.weights import read_tensors, write_tensors
-from alberti.training.loop.folder import RunFolder, Saved
+from alberti.training.loop.folder import RunFolder
+from alberti.training.loop.saved import Saved
 
 
 def zero_the_tail(path):

@@ -5,6 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from alberti import CheckFailed
+from alberti.training.loop.curve import plot_curve
 from alberti.training.loop.journal import Journal
 
 
@@ -31,5 +32,5 @@ def test_the_curve_is_drawn_after_a_write_that_failed_in_mid_line(tmp_path):
     journal.record("train", 1, loss=1.0)
     with journal.path.open("a") as file:
         file.write('{"event": "tr')
-    journal.plot("accuracy")
+    plot_curve(journal.entries(), "accuracy", tmp_path / "curve.png")
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")

@@ -9,16 +9,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from alberti.checkpoint import Checkpoint
+from alberti.checkpoint.contents import STAGE_NOTES
 from alberti.compression.plot import plot_frontier
-from alberti.errors import AlbertiError, ModelError
+from alberti.errors import AlbertiError
 from alberti.files import atomic_file
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.migration import migrated_steps
 from alberti.pipeline.steps import Steps, returned_type
 from alberti.training.loop.cluster import Cluster
-from alberti.training.loop.folder import STAGE_NOTES, RunFolder
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.interrupts import Interrupted
 from alberti.training.loop.objective import Objective
+from alberti.training.loop.saved import check_format
 from alberti.training.loop.schedule import Validation
 from alberti.training.loop.session import Trained, train
 from alberti.training.settings import LoopSettings
@@ -141,11 +143,8 @@ def carry_out(
 def _begin(run: Run, toml: str | None) -> None:
     folder = run.folder
     notes = folder.stage_notes() if folder.resume else None
-    if notes and notes["format"] > FORMAT:
-        raise ModelError(
-            f"{folder.stages / STAGE_NOTES} has format version {notes['format']}, and this Alberti "
-            f"reads up to version {FORMAT}. Upgrade Alberti."
-        )
+    if notes:
+        check_format(folder.stages / STAGE_NOTES, notes["format"], FORMAT)
     if earlier := folder.earlier_identity():
         folder.compare(earlier)
         if notes is None or notes["format"] < FORMAT:

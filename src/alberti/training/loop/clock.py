@@ -1,5 +1,6 @@
 """A run's time: how much it has taken, and how many steps its budget still allows."""
 
+import sys
 import time
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ class Clock:
 
     def affordable_steps(self, state: State) -> int:
         if self.plan.time_budget is None:
-            return 2**62
+            return sys.maxsize
         left = self.plan.time_budget - self.seconds - self._validation_seconds(state)
         return max(0, int(left / state.step_seconds))
 

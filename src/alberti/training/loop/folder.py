@@ -2,17 +2,9 @@
 
 import json
 import logging
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
@@ -34,11 +26,13 @@ from alberti.errors import ModelError, UsageError
 from alberti.files import atomic_file
 from alberti.options import flag
 from alberti.publishing import fill_folder
+from alberti.training.loop.curve import plot_curve
 from alberti.training.loop.journal import Journal
+from alberti.training.loop.saved import Saved, saved_identity
 
 log = logging.getLogger("alberti")
 
-FORMAT = 2  # since version 2, `fit` may train exits, other passes than the base's, or every row
+# The keys of a run's identity that are not options, and what to call each in a message.
 DIGESTS = {
     "train": "the training data",
     "valid": "the validation data",
@@ -49,14 +43,6 @@ DIGESTS = {
     "command": "the command",
     "unlabelled": "the unlabelled text",
 }
-
-
-@dataclass(frozen=True)
-class Saved:
-    """A training checkpoint: tensors and JSON in one safetensors file."""
-
-    tensors: dict[str, Tensor]
-    notes: dict[str, Any]
 
 
 class RunFolder:
@@ -116,8 +102,7 @@ class RunFolder:
     def earlier_identity(self) -> dict[str, Any]:
         """The identity of the run that `--resume` would go on with, or none if there is no run."""
         if self.resume and self.checkpoint.is_file():
-            with self._opened() as (_, notes):
-                return notes["identity"]
+            return saved_identity(self.checkpoint)
         if self.resume and (staged := self.stage_notes()):
             return staged["identity"]
         if self.resume and not self.overwrite and (self.folder / "config.json").is_file():
@@ -125,7 +110,7 @@ class RunFolder:
         return {}
 
     def stage_notes(self) -> dict[str, Any] | None:
-        """What an unfinished run of several stages has written down."""
+        """The format, identity and spent seconds of an unfinished run of several stages."""
         if not (path := self.stages / STAGE_NOTES).is_file():
             return None
         try:
@@ -137,7 +122,8 @@ class RunFolder:
     def saved(self) -> Saved | None:
         """The checkpoint to go on from, if there is one."""
         if self.resume and self.checkpoint.is_file():
-            return self._load()
+            self.compare(saved_identity(self.checkpoint))
+            return Saved.read(self.checkpoint)
         return None
 
     def finished(self) -> checkpoint.Description | None:
@@ -178,20 +164,14 @@ class RunFolder:
         """Plot the learning curve, except in a stage's temporary folder, which has no settings."""
         if self.journal and self.journal.size and (self.work / SETTINGS).is_file():
             self._output.claim_logs(CURVE)
-            self.journal.plot(metric)
+            plot_curve(self.journal.entries(), metric, self.work / CURVE)
 
     def save(self, saved: Saved) -> None:
         assert self.journal
-        notes = {"format": FORMAT, "identity": self.identity, "log_bytes": self.journal.size}
-        notes["crc32"] = _checksum(saved.tensors)
-        metadata = {"alberti": json.dumps(notes | saved.notes)}
         # safetensors writes to a temporary file beside its target, which a kill leaves behind.
         with atomic_file(self.checkpoint) as partial, self._output.scratch() as scratch:
             written = scratch / self.checkpoint.name
-            try:
-                safetensors.torch.save_file(saved.tensors, written, metadata)
-            except safetensors.SafetensorError as error:
-                raise OSError(str(error)) from error
+            saved.write(written, identity=self.identity, log_bytes=self.journal.size)
             written.replace(partial)
 
     def discard_checkpoint(self) -> None:
@@ -211,31 +191,6 @@ class RunFolder:
     def close(self) -> None:
         self._output.close()
 
-    def _load(self) -> Saved:
-        with self._opened() as (file, notes):
-            self.compare(notes["identity"])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if "crc32" in notes and notes["crc32"] != _checksum(tensors):
-                raise ValueError("it does not match the checksum that was saved with it")
-            return Saved(tensors, notes)
-
-    @contextmanager
-    def _opened(self) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """Yield the checkpoint's file and its notes, and report any damage that the block meets."""
-        try:
-            with safetensors.safe_open(self.checkpoint, "pt") as file:
-                notes = json.loads(file.metadata()["alberti"])
-                if notes["format"] > FORMAT:
-                    raise ModelError(
-                        f"{self.checkpoint} has format version {notes['format']}, and this Alberti "
-                        f"reads up to version {FORMAT}. Upgrade Alberti."
-                    )
-                yield file, notes
-        except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
-            raise ModelError(
-                f"{self.checkpoint} is damaged ({error}). Start again with --overwrite."
-            ) from error
-
     def compare(self, before: dict[str, Any]) -> None:
         """Raise unless this run's identity matches the one from `before` the interruption."""
         before = {"command": None} | before
@@ -254,13 +209,6 @@ class RunFolder:
                 f"Cannot resume {self.folder}: {'; '.join(changes)}. Use the same data and "
                 f"settings{saved}, or start again with --overwrite."
             )
-
-
-def _checksum(tensors: dict[str, Tensor]) -> int:
-    total = 0
-    for _, tensor in sorted(tensors.items()):
-        total = zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data, total)
-    return total
 
 
 def _shown(value: Any) -> str:

@@ -64,7 +64,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 
 
 def limit_kernel_caches() -> None:
-    """Limit oneDNN's cache of one bf16 kernel a shape, as every packed batch has a new shape."""
+    """Limit oneDNN's cache, which keeps a bf16 kernel for each shape. Every batch has its own."""
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "64")  # read at the first such product
 

@@ -32,6 +32,6 @@ class Lamb(torch.optim.Optimizer):
                     p, alpha=group["weight_decay"]
                 )
                 if p.ndim > 1:
-                    size, stride = p.norm(), update.norm()
-                    update *= torch.where((size > 0) & (stride > 0), size / stride, 1)
+                    norm, update_norm = p.norm(), update.norm()
+                    update *= torch.where((norm > 0) & (update_norm > 0), norm / update_norm, 1)
                 p.sub_(update, alpha=group["lr"])

@@ -11,10 +11,11 @@ from torch import Tensor
 from alberti.errors import CheckFailed
 from alberti.training.loop import health
 from alberti.training.loop.clock import Clock
-from alberti.training.loop.folder import RunFolder, Saved
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.interrupts import Interrupted, StopRequest
 from alberti.training.loop.objective import ValidationResult
 from alberti.training.loop.progress import Progress, duration
+from alberti.training.loop.saved import Saved
 from alberti.training.loop.schedule import batch_at, is_validation_due, rate_factor, steps_per_epoch
 from alberti.training.loop.state import Best, State
 from alberti.training.loop.stepper import Stepper

@@ -46,7 +46,7 @@ def make_plan(
     outputs = stepper.outputs(sample)
     assert outputs is not None
     forward = (time.monotonic() - clock) / sum(objective.valid_sizes[:sample])
-    step_seconds = _seconds_a_token(stepper, settings) * sum(objective.sizes) / per_epoch
+    step_seconds = _seconds_per_token(stepper, settings) * sum(objective.sizes) / per_epoch
     measured = forward, step_seconds, time.monotonic() - started
     forward, step_seconds, spent = stepper.cluster.gather(measured)[0]
     costs = forward * np.cumsum(objective.valid_sizes)  # of scoring the first rows
@@ -54,8 +54,9 @@ def make_plan(
     if math.isfinite(budget):
         left = budget - spent
         if steps * step_seconds + validations * costs[-1] > left:
-            allowed, done = VALIDATION_SHARE * left, left / (steps * step_seconds)
-            validations = min(validations, max(FEWEST_VALIDATIONS, round(done * validations)))
+            # Validate less often, and then on fewer rows, to keep within its share of the time.
+            allowed, affordable = VALIDATION_SHARE * left, left / (steps * step_seconds)
+            validations = min(validations, max(FEWEST_VALIDATIONS, round(affordable * validations)))
             valid_rows = max(sample, int(np.searchsorted(costs, allowed, "right")))
             validations = min(validations, max(1, int(allowed / costs[valid_rows - 1])))
         if left < step_seconds + costs[valid_rows - 1]:
@@ -81,7 +82,7 @@ def make_plan(
     )
 
 
-def _seconds_a_token(stepper: Stepper, settings: LoopSettings) -> float:
+def _seconds_per_token(stepper: Stepper, settings: LoopSettings) -> float:
     """Time a backward pass that changes no weight."""
     sizes = stepper.objective.sizes
     rows = batch_at(0, len(sizes), settings.batch_size, settings.seed)

@@ -16,10 +16,11 @@ from alberti.machine import on_sigterm, reusing_memory
 from alberti.training.loop import hardware
 from alberti.training.loop.clock import Clock
 from alberti.training.loop.cluster import Cluster, join_cluster
-from alberti.training.loop.folder import RunFolder, Saved
+from alberti.training.loop.folder import RunFolder
 from alberti.training.loop.loop import BEST, Loop
 from alberti.training.loop.objective import Objective
 from alberti.training.loop.planning import make_plan
+from alberti.training.loop.saved import Saved
 from alberti.training.loop.schedule import Plan, Validation
 from alberti.training.loop.state import State
 from alberti.training.loop.stepper import Stepper

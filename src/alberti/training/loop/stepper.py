@@ -80,7 +80,7 @@ class Stepper:
         mine = sorted(rows, key=objective.sizes.__getitem__)[cluster.rank :: cluster.size]
         # The seed and the step are the whole random state, so a checkpoint needs no other.
         seeds = np.random.SeedSequence([self.settings.seed, step, cluster.rank])
-        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        _seed(int(seeds.generate_state(1)[0]), cluster.device)
         self.model.train()
         self.gradient.zero_()
         loss = torch.zeros((), device=cluster.device)
@@ -111,7 +111,7 @@ class Stepper:
 
     @property
     def seeking_scale(self) -> bool:
-        """Whether an overflow may be the loss scale's doing, and so no sign of trouble."""
+        """Whether the fp16 loss scale can still fall, so that an overflow is no sign of trouble."""
         return self.scaler.get_scale() > 1
 
     @torch.no_grad()
@@ -159,3 +159,10 @@ class Stepper:
                     for kind in ("step", "exp_avg", "exp_avg_sq")
                 }
         self.scaler.load_state_dict(scaler)
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    """Seed the CPU and this device. `torch.manual_seed` formats a traceback for each idle one."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
