@@ -3,11 +3,15 @@ BIN := .venv/bin
 OUT := demo-output
 CORE := src/alberti/engine/native/_core.abi3.so
 C_SOURCES := $(shell find src -name '*.[ch]')
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-quick test-sanitized test-emulated test-spark floors lint
+.PHONY: install demo bench test test-quick test-sanitized test-emulated test-spark floors lint
 
+# Where Python writes no bytecode, each process that a test starts would compile the package again.
 install: .venv/installed
 	@$(MAKE) --silent $(CORE)
+	@$(BIN)/python -m compileall -q src
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -22,20 +26,30 @@ $(CORE): $(C_SOURCES) setup.py
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh "$(OUT)" "$(DATA)" "$(TEST)"
 
-test: install $(if $(shell command -v npm),examples/onnx/node_modules)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# The headline benchmarks. It resumes, and then rewrites their tables and plot in the docs.
+bench: install .venv/peers
+	$(BIN)/python benchmarks/run.py headline
 
+.venv/peers: .venv/installed
+	ALBERTI_BUILD=strict $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	touch $@
+
+test: install $(if $(shell command -v npm),examples/onnx/node_modules)
+	$(PYTEST) $(IN_PARALLEL)
+
+# All but the tests that are marked slow, and those that tests/quick.py finds to be.
 test-quick: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow and not spark"
+	$(PYTEST) $(IN_PARALLEL) -p quick -m "not slow and not spark" -rfE
 
 # The native engine's tests on a copy of the package, under AddressSanitizer and UBSan.
 # Python itself is not built with them, so their library must load first, and it would report leaks.
+# test_fuzz.py builds a sanitized program of its own, which `make test` runs.
 test-sanitized: install
 	ALBERTI_BUILD=sanitized $(BIN)/python setup.py --quiet build --build-base build/sanitized \
 		--build-lib build/sanitized/lib
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized/lib OMP_NUM_THREADS=1 \
-		$(BIN)/python -m pytest --noconftest --capture sys tests/native
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized/lib \
+		$(PYTEST) --noconftest --capture sys tests/native --ignore tests/native/test_fuzz.py
 
 # The kernels for other processors. The script names the emulators that it needs.
 test-emulated:
@@ -46,8 +60,7 @@ test-emulated:
 JAVA := $(if $(shell command -v java),,.venv/java)
 test-spark: install $(JAVA)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt pyspark
-	$(if $(JAVA),JAVA_HOME="$(CURDIR)/$(JAVA)/lib/jvm") OMP_NUM_THREADS=1 \
-		$(BIN)/python -m pytest -m spark tests/test_recipes.py
+	$(if $(JAVA),JAVA_HOME="$(CURDIR)/$(JAVA)/lib/jvm") $(PYTEST) -m spark tests/test_recipes.py
 
 .venv/java:
 	@command -v micromamba >/dev/null || { echo "Install Java 17 or later, or micromamba."; exit 1; }

@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 from functools import cache
@@ -13,6 +14,17 @@ import alberti
 from alberti.cli.commands import app
 
 torch.set_num_threads(1)  # tiny models are slower on more
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports a million objects, which the garbage collector need never walk again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Outcome(NamedTuple):

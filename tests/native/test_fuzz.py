@@ -17,6 +17,8 @@ from support import ROOT, unavailable
 from alberti.exporting.model_bytes import model_bytes
 from alberti.text import Tokenizer
 
+pytestmark = pytest.mark.slow
+
 RUNTIME = ROOT / "src/alberti/runtime"
 ROUNDS = int(os.environ.get("ALBERTI_FUZZ_ROUNDS", "300"))
 FLAGS = "-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
