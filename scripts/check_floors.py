@@ -13,21 +13,25 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-EXTRAS = ("train", "serve", "tables")
-TOOLS = ("pytest", "httpx", "openai")
+# The extra `teachers` is left out: transformers needs newer versions than Alberti's own floors.
+EXTRAS = ("train", "serve", "tables", "export")
+TOOLS = ("pytest", "httpx", "openai", "pandas", "playwright", "polars")
 # Between them these use every dependency. The other tests compare against libraries, such as
 # transformers, that need newer versions than Alberti does.
 TESTS = (
     "tests/cli/test_commands.py",
     "tests/data/test_encodings.py",
     "tests/data/test_writer.py",
+    "tests/engine/test_arrow.py",
     "tests/engine/test_fork.py::test_a_forked_child_predicts_and_exits",
+    "tests/exporting/test_standalone.py::test_the_example_answers_as_predict_does",
     "tests/formats/test_stored.py",
     "tests/model/test_checksums.py",
     "tests/pretraining/test_corpus.py",
     "tests/serving/test_connections.py",
     "tests/serving/test_routes.py",
     "tests/test_outputs.py",
+    "tests/test_sklearn.py",
     "tests/training/test_journal.py",
 )
 
