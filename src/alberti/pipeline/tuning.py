@@ -82,7 +82,8 @@ class Tuner:
         After cross-validation no rows are held out, so it keeps its last step's weights and is
         scored on some training rows.
         """
-        data, validation = self.job.data(), Validation.OFTEN
+        # A student is judged on the held-out rows, so they must not pick its weights too.
+        data, validation = self.job.data(), Validation.ONCE if self.lessons else Validation.OFTEN
         if self.job.split.cross_validates:
             data, validation = _checking_health(data), Validation.HEALTH
         objective = self._objective(data, None)
