@@ -96,7 +96,6 @@ def _distilled(
     lessons = _lessons(run, teacher, split, settings, options)
     if teacher.head.kind == "pool" and teacher.model is None:
         student = projected(run, student, split.task, lessons)
-        lessons = replace(lessons, units=Units.of_vectors(lessons.outputs))
     student = lessons.units.applied_to(student)
     length = settings.max_length or min(split.task.max_length, student.config.max_positions)
     job = Job.of(name, student, replace(split, task=replace(split.task, max_length=length)))

@@ -125,10 +125,10 @@ def taught_student(
     outputs = [*asked[start:stop], *unasked, *asked[:start], *asked[stop:]]
     examples = [*train, *examples[:start], *examples[stop:]]
     is_projected = teacher.head.kind == "pool" and job.name != CUT_TEACHER
-    units = Units.of_vectors(asked) if is_projected else Units.of_labels(job.task, train, outputs)
+    units = Units.of_labels(job.task, train, outputs)
     lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS, units)
     if is_projected:
-        job = replace(job, base=units.applied_to(projected(run, job.base, job.task, lessons)))
+        job = replace(job, base=projected(run, job.base, job.task, lessons))
     model, most = job.base, goal.max_megabytes
     try:
         model = tune_and_select(run, job, settings, lessons=lessons, megabytes=most).model

@@ -1,4 +1,4 @@
-"""The units that a student learns in. Afterwards it is changed to answer in its teacher's."""
+"""A scorer's student learns in the units of the labels, and then answers in its teacher's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,14 +43,6 @@ class Units:
         correlation = max(LEAST_CORRELATION, metrics.pearson(labels, values))
         factor = float(correlation * labels.std() / values.std())
         return cls(factor, float(labels.mean() - factor * values.mean()))
-
-    @classmethod
-    def of_vectors(cls, taught: Sequence[TeacherOutput]) -> Self:
-        """For a projection, the factor that gives the teacher's vectors entries of about 1.
-
-        A normalised vector's are so small that a few steps of Adam would undo the projection.
-        """
-        return cls(float(np.square(taught[0].outputs).mean() + 1e-12) ** -0.5)
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         return outputs if self == Units() else self.factor * outputs + self.shift
