@@ -19,6 +19,7 @@ from alberti.pipeline import few_shot
 from alberti.publishing import save_model
 from alberti.publishing.card import NO_SCORE
 from alberti.tasks import task_of
+from alberti.tasks.classify import Classification
 from alberti.training.few_shot import FewShot
 from alberti.training.name_rows import with_rows_for_names
 from alberti.training.reading import Sources, read_split
@@ -122,6 +123,15 @@ def test_a_name_without_rows_gets_its_own_texts_or_else_made_up_ones(pool):
     assert split.held_out == before.held_out and split.record() == before.record()
 
 
+def test_a_false_answer_of_a_name_without_rows_costs_only_one_row():
+    labelled = [row for row in rows(90, 2) if row[1] != "travel"]
+    sources = Sources(labelled, None, None, ReadOptions(label_names=tuple(TOPICS)))
+    split = read_split(sources, FitSettings(base="auto"), semi_supervised=True)
+    answers = [Classification(row.label, 1.0) for row in split.examples]
+    answers[0] = Classification("travel", 1.0)
+    assert 0.98 < split.task.score(split.examples, answers)["macro_f1"] < 1
+
+
 def test_rows_that_were_not_picked_give_a_score(tmp_path):
     result = alberti.build(POOL[:30], tmp_path, unlabelled=TEXTS, **QUIET)
     assert result.scores["examples"] == 30 and result.scores["accuracy"] > 0.9
@@ -148,7 +158,7 @@ def test_a_tuned_model_answers_a_name_without_rows(tmp_path):
     result = alberti.build(labelled, tmp_path, unlabelled=TEXTS, **options, **QUIET)
     assert result.training["steps"] and result.more_labels["labels"] == ["travel"]
     assert all(label["f1"] > 0.9 for label in alberti.evaluate(tmp_path, UNSEEN)["labels"])
-    assert "No row has 'travel'" in (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "no rows for 'travel'" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

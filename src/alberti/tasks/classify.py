@@ -147,9 +147,10 @@ class Classify(SequenceTask, Tempered):
         table = label_table(self.labels, *counts)
         rows, columns = np.nonzero(matrix - np.diag(matrix.diagonal()))
         worst = np.argsort(-matrix[rows, columns], kind="stable")[:CONFUSIONS]
+        named_only = [self.labels[number] in self.named_only for number in occurring]
         scores: Scores = {
             "accuracy": metrics.accuracy(matrix),
-            "macro_f1": metrics.macro_f1(matrix),
+            "macro_f1": metrics.macro_f1(matrix, named_only),
             "matthews": metrics.matthews(matrix),
         }
         if len(self.labels) == 2:  # of the second label, as GLUE scores MRPC and QQP

@@ -21,11 +21,11 @@ def accuracy(matrix: np.ndarray) -> float:
     return float(_ratio(matrix.trace(), matrix.sum()))
 
 
-def macro_f1(matrix: np.ndarray) -> float:
-    """The mean F1 of the labels that occur in the truth or in the predictions."""
+def macro_f1(matrix: np.ndarray, optional: ArrayLike = False) -> float:
+    """The mean F1 of the labels that occur in the truth or, unless `optional`, are predicted."""
     predicted, actual = matrix.sum(axis=0), matrix.sum(axis=1)
     _, _, f1 = precision_recall_f1(matrix.diagonal(), predicted, actual)
-    return float(_ratio(f1.sum(), np.count_nonzero(predicted + actual)))
+    return float(_ratio(f1.sum(), np.count_nonzero(np.where(optional, 0, predicted) + actual)))
 
 
 def matthews(matrix: np.ndarray) -> float:

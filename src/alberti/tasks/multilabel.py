@@ -163,7 +163,8 @@ class MultiLabel(SequenceTask, Tempered):
         predicted = self._matrix([[entry.label for entry in a.labels] for a in answers])
         counts = [matrix.sum(0) for matrix in (actual & predicted, predicted, actual)]
         f1 = metrics.precision_recall_f1(*counts)[2]
-        occurring = (counts[1] + counts[2]) > 0
+        named_only = [label in self.named_only for label in self.labels]
+        occurring = (np.where(named_only, 0, counts[1]) + counts[2]) > 0
         return {
             "micro_f1": float(metrics.precision_recall_f1(*map(np.sum, counts))[2]),
             "macro_f1": float(f1.sum() / max(1, occurring.sum())),

@@ -32,7 +32,8 @@ class Task(Supervision, Scoring):
 
     def settings(self) -> dict[str, Any]:
         saved = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        left_out = {"seen"} | {n for n in ("min_score", "min_scores") if saved.get(n) in (None, ())}
+        unset = {name for name in ("min_score", "min_scores") if saved.get(name) in (None, ())}
+        left_out = {"seen", "named_only", *unset}
         return {"name": self.name} | {k: v for k, v in saved.items() if k not in left_out}
 
     @property

@@ -78,6 +78,8 @@ def more_labels(
                 f"More labels would help: twice the rows should add about {points} "
                 f"{'point' if points == 1 else 'points'}."
             )
+    if train and task.named_only and (gain or 0) < LITTLE:
+        verdict = "More labels would help, since some labels have no rows."
     if labels:
         need = "needs" if len(labels) == 1 else "need"
         verdict += f" {listed([*map(repr, labels)], NAMED_LABELS)} {need} rows most."

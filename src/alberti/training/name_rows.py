@@ -44,8 +44,8 @@ def with_rows_for_names(split: Split, settings: FitSettings) -> Split:
         texts += [_made_up(names[label], train, chance) for _ in range(wanted - len(texts))]
         rows += [scarce_labels.guessed_row(task, label, text) for text in texts]
     return split.with_rows([*train, *rows], split.held_out).warning(
-        f"No row has {listed([*map(repr, missing)])}. The model learns such a label from its name "
-        "and any unlabelled texts like it, and so misses it more often than others. Add rows."
+        f"There are no rows for {listed([*map(repr, missing)])}. The model learns such a label "
+        "from its name and any unlabelled texts like it, and the score cannot count it. Add rows."
     )
 
 

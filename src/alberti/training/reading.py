@@ -111,7 +111,10 @@ class Rows:
 
 
 def read_split(sources: Sources, settings: FitSettings, *, semi_supervised: bool = False) -> Split:
-    return split_rows(Rows.read(sources, settings, semi_supervised=semi_supervised), settings)
+    """Read and split the sources. The task learns which labels have only a name."""
+    split = split_rows(Rows.read(sources, settings, semi_supervised=semi_supervised), settings)
+    named_only = frozenset(scarce_labels.labels_without_rows(split))
+    return replace(split, task=replace(split.task, named_only=named_only))
 
 
 def split_rows(rows: Rows, settings: FitSettings) -> Split:

@@ -26,6 +26,8 @@ class Scoring(Answering):
     metric: str | None = None
     # The `memorable` parts of the model's training rows, if they are known. It is not a setting.
     seen: Set[str] = field(default=frozenset(), compare=False, repr=False)
+    # Labels without rows, which macro F1 counts only if a scored row has them. Nor is this one.
+    named_only: Set[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
