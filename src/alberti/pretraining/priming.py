@@ -12,9 +12,7 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import Config
 
-SPREAD = (
-    1.5  # of the first logits. Embeddings also give the output, and learn slowly if small.
-)
+SPREAD = 1.5  # of the first logits. Embeddings also give the output, and learn slowly if small.
 NOISE = 0.3  # the random part of an embedding, as a share of its size
 WAVES = 8  # each takes two of the embedding's dimensions
 FASTEST, SLOWEST = 2.2, 0.15  # in radians a token

@@ -39,8 +39,8 @@ class Runner:
         """The figures of each variant and seed. Runs that are in the notes are not repeated."""
         if self.study.by_time and not self.notes.runs:
             # One step prepares the corpus, which would otherwise use up the first model's time.
-            once = self.pretraining | {"preset": self.preset, "max_steps": 1, "time_budget": None}
-            pretrain(self.corpus, self.folder / "warm-up", resume=True, progress=False, **once)
+            once: dict[str, Any] = {"preset": self.preset, "max_steps": 1, "time_budget": None}
+            self._pretrain(self.folder / "warm-up", self.pretraining | once)
         seeds = 1 if self.name == "sizes" else seeds
         return [
             [self._run(number, seed) for seed in range(seeds)]
