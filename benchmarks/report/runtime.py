@@ -109,7 +109,7 @@ def overload(read: Reader) -> str:
     counts = {
         "Answers": own["statuses"]["200"],
         "Answers that differ from the offline ones": own["unlike_offline"],
-        "Refusals with 429": own["statuses"]["429"],
+        "Refusals with 429": own["statuses"].get("429", 0),
         "MB after ten seconds": memory[0],
         "MB at the end": memory[-1],
         "Requests lost to SIGTERM": own["sigterm"]["lost"],
@@ -119,14 +119,14 @@ def overload(read: Reader) -> str:
 
 def large_table(read: Reader) -> str:
     rows = [
-        [threads, number(own["engine"], 2), number(own["file"], 2)]
+        [threads, *(number(own.get(key), 2) for key in ("engine", "parquet", "jsonl"))]
         for threads, own in read("runtime", "time:large-table").items()
     ]
     peaks = [
         f"{number(peak)} MB for {int(count):,} rows"
         for count, peak in read("runtime", "score:large-table").items()
     ]
-    header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s"]
+    header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s", "In JSON Lines, s"]
     return f"{table(header, rows)}\n\nThe command's memory peaks at {', and '.join(peaks)}."
 
 

@@ -1,10 +1,11 @@
-"""A million rows from Parquet to Parquet, against the engine's own time on the same texts.
+"""A million rows from file to file, against the engine's own time on the same texts.
 
 The texts are those of Banking77 that leave at exit 0, where all else that a table costs shows most.
 The engine's own time is that of the calls into C alone, with the texts in memory.
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,20 +45,29 @@ def seconds_on(folder: Path, threads: int) -> dict[str, float]:
     texts = pyarrow.parquet.read_table(folder)["text"].cast("large_string").combine_chunks()
     loaded = model._network.engine._model
 
-    def engine(_: Path) -> None:
+    def engine(_: int) -> None:
         for start in range(0, len(texts), CALL_ROWS):
             buffers = text_buffers(texts.slice(start, CALL_ROWS))
             _core.predict_columns(loaded, (0, -1.0, threads), *buffers)
 
-    jobs = {"engine": engine, "file": lambda path: alberti.predict_to_file(model, folder, path)}
-    turns = by_turns(jobs, [folder.with_suffix(".parquet")] * TURNS)
-    return {name: own.median for name, own in turns.items()}
+    def to_file(source: Path, suffix: str, turn: int) -> None:
+        """Each turn writes a new file, since replacing one waits for the disk."""
+        alberti.predict_to_file(model, source, folder.with_name(f"{threads}-{turn}{suffix}"))
+
+    jobs = {
+        "engine": engine,
+        "parquet": partial(to_file, folder, ".parquet"),
+        "jsonl": partial(to_file, folder.with_suffix(".jsonl"), ".jsonl"),
+    }
+    return {name: own.median for name, own in by_turns(jobs, range(TURNS)).items()}
 
 
 def seconds() -> dict[int, Any]:
     """By the number of threads."""
     with tempfile.TemporaryDirectory() as scratch:
         write_table(folder := Path(scratch, "table"), ROWS)
+        frame = pyarrow.parquet.read_table(folder).to_pandas()
+        frame.to_json(folder.with_suffix(".jsonl"), orient="records", lines=True, date_format="iso")
         return {threads: seconds_on(folder, threads) for threads in (1, THREADS)}
 
 

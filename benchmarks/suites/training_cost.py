@@ -32,6 +32,7 @@ from harness.timing import by_turns
 
 BATCH, STEPS, RATE = 16, 20, 2e-5
 LONG_TEXTS, LENGTH = 8, 512
+VALID = [("good", "1"), ("bad", "0")]  # so that no training row is held out
 
 Step = Callable[[int], Any]  # takes the step of this number
 
@@ -39,7 +40,7 @@ Step = Callable[[int], Any]  # takes the step of this number
 def stepper(rows: data.Rows, **given: Any) -> Stepper:
     """The training step that `fit` runs, without the loop around it."""
     settings, cpu = FitSettings(base=ALBERT, **given), torch.device("cpu")
-    job = load_job(read_split(Sources(rows, rows, None, ReadOptions()), settings), settings)
+    job = load_job(read_split(Sources(rows, VALID, None, ReadOptions()), settings), settings)
     objective = make_objective(*for_tuning(job.data(), settings, InitialHead()), settings, cpu)
     tokens = settings.max_batch_tokens or MAX_TOKENS["cpu"]
     return Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=tokens)
@@ -142,7 +143,7 @@ def xxlarge_megabytes() -> float:
     base = in_new_process(random_xxlarge)
     with tempfile.TemporaryDirectory() as folder:
         train, valid = Path(folder, "train.jsonl"), Path(folder, "valid.jsonl")
-        for path, rows in ((train, long_rows(2)), (valid, [("good", "1"), ("bad", "0")])):
+        for path, rows in ((train, long_rows(2)), (valid, VALID)):
             write_rows(path, ["text", "label"], rows)
         return command_peak(
             *("fit", train, "--valid", valid, "--base", base, "-o", Path(folder, "model")),
