@@ -59,26 +59,6 @@ def test_a_stray_byte_is_settled_by_the_option(read, caplog):
     assert "row 3: replaced bytes" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("cp1250", "Proszę o zwrot pieniędzy, bo strona się zawiesza"),
-        ("cp1251", "Верните деньги за этот заказ"),
-        ("cp949", "주문한 상품을 환불해 주세요"),
-        ("gb18030", "这家酒店很好，服务周到"),
-    ],
-)
-def test_a_code_page_is_found_after_a_long_stretch_of_ascii(read, encoding, text):
-    content = b"text,label\n" + FILLER * 400 + f'"{text}",neg\n'.encode(encoding) * 3
-    assert read(content)[-1] == (text, "neg")
-
-
-def test_a_stray_byte_after_much_utf8_spoils_only_itself(read, caplog):
-    rows = read(table([("Größe ändern", "a")] * 600).encode() + b"caf\xe9,b\n")
-    assert (rows[0], rows[-1]) == (("Größe ändern", "a"), ("caf\ufffd", "b"))
-    assert "row 602: replaced bytes" in caplog.text
-
-
 def test_bytes_that_fit_no_encoding_are_damaged_utf8(read, caplog):
     assert read(table([("很好😀 it’s", "a")]).encode() + b"caf\x81,b\n")[0] == ("很好😀 it’s", "a")
     assert "row 3: replaced bytes" in caplog.text

@@ -18,9 +18,6 @@ _NAMES = _CERTAIN | {f"cp{n}": f"windows-{n}" for n in (1250, 1251, 1252)} | {"b
 _NAMES |= {name: name for name in ("utf-16-le", "utf-16-be", "cp932", "cp949", "gb18030")}
 REMEDY = "If the texts look wrong, name the encoding with --encoding."
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# chardet judges by the first bytes, so a long run of ASCII is cut down to its two ends.
-_LONG_ASCII = re.compile(rb"(?<![\t-~])([\t-~]{128})[\t-~]+([\t-~]{128})")
-_EVIDENCE = 8192  # bytes. A stray byte among them rules out UTF-8, and a later one does not.
 _BAD = "\udfff"  # It marks a bad byte, since valid text may hold U+FFFD but not half a character.
 codecs.register_error("alberti", lambda error: (_BAD, error.end))
 
@@ -98,8 +95,8 @@ def _encoding_of(head: bytes) -> str:
     import chardet  # It is slow to import.
 
     found = chardet.detect(
-        _LONG_ASCII.sub(rb"\1\2", head),
-        max_bytes=_EVIDENCE,
+        head,
+        max_bytes=2 * HEAD,
         include_encodings=_NAMES,
         compat_names=False,
         no_match_encoding="utf-8",  # Bytes that fit no encoding are mostly damaged UTF-8.
