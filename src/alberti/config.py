@@ -89,6 +89,7 @@ class Config:
     pooling: str = "first"  # a text's head reads [CLS] through the pooler, or else the "mean" state
     ngrams: int = 0  # how many exit 0 knows; with 0 there is no such exit
     exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
+    exit_floors: tuple[float, ...] = ()  # for each label, the least confidence to leave early with
     exit_temperature: float = 1.0  # divides a text's logits once it has left by an early exit
     vector_size: int | None = None  # of an embedding, if it is projected to a teacher's space
     word_bits: int = 8  # of each number in the word embedding, once the model is int8
@@ -115,7 +116,7 @@ class Config:
             raise UsageError("A model without exits can have no exit threshold.")
         if len(self.thresholds) not in (0, len(self.passes)):
             raise UsageError("There must be one exit threshold for each pass.")
-        if not all(0 <= threshold <= 1 for threshold in self.thresholds):
+        if not all(0 <= threshold <= 1 for threshold in (*self.thresholds, *self.exit_floors)):
             raise UsageError("Exit thresholds must be from 0 to 1.")
         if not 1 <= self.exit_temperature <= 1000:
             raise UsageError(f"exit_temperature must be 1 to 1,000, not {self.exit_temperature}.")
@@ -180,7 +181,9 @@ class Config:
 
     def without_early_exits(self) -> "Config":
         """The exits stay, but no text takes them."""
-        return replace(self, exit_threshold=None, exit_thresholds=(), exit_temperature=1.0)
+        return replace(
+            self, exit_threshold=None, exit_thresholds=(), exit_floors=(), exit_temperature=1.0
+        )
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it, and ready for a new head."""

@@ -125,7 +125,9 @@ def test_a_class_that_strangers_resemble_is_held_back_alone():
     truth = np.where((given == "a") & (generator.random(800) < 0.5), "oos", given)
     examples = [Example(f"text {n}", label=str(label)) for n, label in enumerate(truth)]
     answers = [*map(Classification, given, generator.uniform(0.9, 0.99, 800))]
-    found = ThresholdSearch.of(task, examples, 0.95)(answers)
+    search = ThresholdSearch.of(task, examples, 0.95)
+    found, floors = search(answers), search.scores_for(0.9, answers)
+    assert floors[0] > 0.99 and max(floors[1:]) < 0.9
     passed = np.array([a.score >= found.min_scores["abcd".index(a.label)] for a in answers])
     assert passed[given != "a"].all() and (given == truth)[passed].mean() >= 0.95
 

@@ -98,6 +98,21 @@ def test_the_exit_temperature_lowers_early_scores_and_nothing_else(fast, tmp_pat
     assert alberti.export(folder, tmp_path / "onnx", data=TEXTS).mean_difference < 0.02
 
 
+def test_a_labels_floor_keeps_only_that_label_from_leaving_early(fast, tmp_path):
+    stored, plain = checkpoint.read(fast), alberti.load(fast)
+    best, early = plain.logits(TEXTS).argmax(1), depths(plain) == 0
+    held_back = best[early][0]
+    floors = tuple(float(label == held_back) for label in range(len(plain.labels)))
+    for name, own in {"fitting": floors, "damaged": floors[1:]}.items():
+        save_model(replace(stored, config=replace(stored.config, exit_floors=own)), tmp_path / name)
+    for engine in ("native", "onnx"):
+        model = alberti.load(tmp_path / "fitting", engine=engine)
+        assert ((depths(model) == 0) == (early & (best != held_back))).all()
+    assert alberti.export(model, tmp_path / "onnx", data=TEXTS).mean_difference < 0.02
+    with pytest.raises(alberti.ModelError, match="exit_floors"):
+        alberti.load(tmp_path / "damaged")
+
+
 def test_a_text_with_few_known_ngrams_always_goes_on(fast):
     found = depths(alberti.load(fast, exit_threshold=0.001))
     assert found[-len(STRANGE) :].tolist() == [1] * len(STRANGE)

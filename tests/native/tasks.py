@@ -18,11 +18,12 @@ from alberti.text import Tokenizer
 
 LABELS = ["a", 'q"\\\n\x01', "é😀", "d", "e"]
 EXITS = {"exits": True, "ngrams": 300, "exit_thresholds": (0.45, 1, 1), "exit_temperature": 1.5}
+FLOORS = (0.6, 0, 0.5, 0, 0)
 BIO = ["O", "B-x", "I-x", "B-y", "I-y"]
 CASES = {
     "classes": ("classify", {"labels": LABELS, "temperature": 0.7}, {}),
     "abstaining": ("classify", {"labels": LABELS, "min_scores": [0, 0.25, 0.3, 0.35, 1]}, {}),
-    "exits": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7}),
+    "exits": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7, "exit_floors": FLOORS}),
     "ranked": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7, "ranked": True}),
     "pairs": ("classify", {"labels": LABELS, "texts": 2}, {"passes": plan_passes(2, inner=2)}),
     "sets": (

@@ -37,8 +37,8 @@ from alberti.tasks.labels import label_table
 log = logging.getLogger("alberti")
 
 MOST_REPEATS = 0.02  # New traffic repeats a few of the training texts, but not more than this.
-# Every exit's threshold is raised to each of these in turn.
-EXIT_FLOORS = (0.0, 0.9, 0.95, 0.965, 0.98, 0.985, 0.99, 0.995, 0.998)
+# To leave early, an answer needs this chance of being right. Each is tried in turn.
+EXIT_CHANCES = (0.5, 0.8, 0.9, 0.94, 0.96, 0.977, 0.986, 0.993, 0.998)
 COVERAGE_FOR_SPEED = 0.02  # the coverage that early exits may cost
 
 
@@ -117,8 +117,7 @@ def _fastest(
     whole = replace(model, config=model.config.without_early_exits())
     at_full_depth = search(_answers(predictor, whole, search.examples))
     passes, depths = len(model.config.passes), []
-    for candidate in _with_stricter_exits(model):
-        answers = _answers(predictor, candidate, search.examples)
+    for candidate, answers in _with_stricter_exits(predictor, search):
         depths.append(sum(answer.depth for answer in answers) / rows)
         found = search(answers)
         lost = (at_full_depth.answered - found.answered) / rows
@@ -130,19 +129,23 @@ def _fastest(
     return whole, at_full_depth, speed
 
 
-def _with_stricter_exits(model: Checkpoint) -> Iterator[Checkpoint]:
-    """Yield the model as it is and then with ever stricter exits; nothing if it has no exits.
+def _with_stricter_exits(
+    predictor: Predictor, search: ThresholdSearch
+) -> Iterator[tuple[Checkpoint, list[Any]]]:
+    """Yield the model as it is and then with ever stricter exits, each with its answers.
 
-    The stricter ones have no `exit_temperature`. It lowers even an exit's surest answers, which
-    costs coverage, and these rows now measure what it could only allow for.
+    Each label gets a floor of its own, so those that out-of-scope texts resemble need a surer exit.
+    The floors replace the `exit_temperature`, which would lower even the surest early scores.
     """
-    if not (own := model.config.thresholds):
+    model = predictor.stored()
+    if not model.config.thresholds:
         return
-    plain = model.config.without_early_exits()
-    raised = (tuple(max(threshold, floor) for threshold in own) for floor in EXIT_FLOORS)
-    stricter = (replace(plain, exit_thresholds=thresholds) for thresholds in raised)
-    for config in dict.fromkeys([model.config, *stricter]):
-        yield replace(model, config=config)
+    yield model, (as_it_is := _answers(predictor, model, search.examples))
+    for chance in EXIT_CHANCES:
+        floors = search.scores_for(chance, as_it_is)
+        config = replace(model.config, exit_floors=floors, exit_temperature=1.0)
+        stricter = replace(model, config=config)
+        yield stricter, _answers(predictor, stricter, search.examples)
 
 
 def _answers(predictor: Predictor, model: Checkpoint, examples: Sequence[Example]) -> list[Any]:

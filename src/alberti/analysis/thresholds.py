@@ -79,16 +79,30 @@ class ThresholdSearch:
         nearest = min(curves, key=lambda own: own.rows_needed(self.target) or math.inf)
         return Thresholds([], problem=abstaining.why_unreachable(nearest, self.target))
 
+    def scores_for(self, chance: float, answers: Sequence[Any]) -> tuple[float, ...]:
+        """For each label, the score at which answers like these have this chance of being right."""
+        offsets = np.zeros(len(self.labels))
+        if self.task.label_kind == LabelKind.CLASS:
+            scores, classes, right = self._outcomes(answers)
+            offsets = _offsets(_log_odds(scores), classes, right, len(self.labels))
+        return tuple(sigmoid(_log_odds(np.array(chance)) - offsets).round(6).tolist())
+
+    def _outcomes(self, answers: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each answer's score, the number of its class, and whether it is right."""
+        numbers = label_numbers(self.labels)
+        return (
+            np.array([answer.score for answer in answers]),
+            np.array([numbers[answer.label] for answer in answers]),
+            np.array([*map(self.task.is_right, self.examples, answers)]),
+        )
+
     def _by_class(self, answers: Sequence[Any]) -> tuple[Curve, Thresholds]:
         """One threshold on the chance that an answer is right, given its score and its class.
 
         A row's chance comes from the other folds, so the measured precision is not inflated.
         """
-        numbers, count = label_numbers(self.labels), len(self.labels)
-        classes = np.array([numbers[answer.label] for answer in answers])
-        scores = np.array([answer.score for answer in answers])
-        odds = _log_odds(scores)
-        right = np.array([*map(self.task.is_right, self.examples, answers)])
+        scores, classes, right = self._outcomes(answers)
+        odds, count = _log_odds(scores), len(self.labels)
         chances = np.empty(len(answers))
         for fold in range(FOLDS):
             held = np.zeros(len(answers), bool)
@@ -99,11 +113,10 @@ class ThresholdSearch:
         curve = Curve.of(chances[eligible], right[eligible], len(answers), self.draws)
         if (least := curve.threshold(self.target)) is None:
             return curve, Thresholds([])
-        limits = sigmoid(_log_odds(np.array(least)) - _offsets(odds, classes, right, count))
-        limits = limits.clip(LOWEST_OF_A_CLASS).round(6)
+        limits = tuple(max(LOWEST_OF_A_CLASS, own) for own in self.scores_for(least, answers))
         passed = eligible & (chances >= least)
         given = abstaining.decisions(self.task, self.examples, answers, passed)
-        return curve, Thresholds(given, min_scores=tuple(limits.tolist()))
+        return curve, Thresholds(given, min_scores=limits)
 
     def _for_sets(self, answers: Sequence[Any]) -> Thresholds:
         """Each label is held to the target on its own."""

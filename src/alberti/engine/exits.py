@@ -11,13 +11,17 @@ class ExitRule:
 
     thresholds: tuple[float, ...]
     multilabel: bool = False
+    floors: tuple[float, ...] = ()  # A text must also be as sure as its likeliest label's floor.
 
     def is_open(self, depth: int) -> bool:
         return depth < len(self.thresholds) and self.thresholds[depth] < 1
 
     def leaves(self, logits: np.ndarray, depth: int, reads: np.ndarray | None = None) -> np.ndarray:
         """Which sequences take this open exit. The arguments are those of `confidence`."""
-        return confidence(logits, reads, multilabel=self.multilabel) >= self.thresholds[depth]
+        needed = np.maximum(self.thresholds[depth], self.floors or 0, dtype=np.float32)
+        if self.floors:
+            needed = needed[logits.argmax(-1)]
+        return confidence(logits, reads, multilabel=self.multilabel) >= needed
 
 
 def confidence(

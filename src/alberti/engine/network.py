@@ -18,6 +18,7 @@ from alberti.config import Config, Head
 from alberti.engine.choice import start_engine
 from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Result
+from alberti.errors import ModelError
 from alberti.tasks import Item, gives_label_sets
 from alberti.tasks.parts.answering import batches_by_output
 from alberti.text import Packed, Tokens
@@ -40,7 +41,12 @@ class Network:
         **options: Any,
     ) -> None:
         self._config = config = head.usable(config)
-        self.exit_rule = ExitRule(config.thresholds, multilabel)
+        if config.exit_floors and (head.kind, head.outputs) != (
+            "sequence",
+            len(config.exit_floors),
+        ):
+            raise ModelError("The model's exit_floors do not fit its labels. Calibrate it again.")
+        self.exit_rule = ExitRule(config.thresholds, multilabel, config.exit_floors)
         self.engine = start_engine(config, head, weights, self.exit_rule, **options)
 
     @classmethod

@@ -31,7 +31,7 @@ class PortableGraph(graphs.Layers):
         head, is_set = task.head(config), task.loss_kind == "sigmoid"
         config = head.usable(config)
         super().__init__(config, weights)
-        self._exit_rule = ExitRule(config.thresholds, is_set)
+        self._exit_rule = ExitRule(config.thresholds, is_set, config.exit_floors)
         self._compact = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
@@ -246,7 +246,11 @@ class PortableGraph(graphs.Layers):
             confidence = self.op("ReduceProd", each, [1], keepdims=0)
         else:
             confidence = self.op("ReduceMax", self.op("Softmax", logits), [1], keepdims=0)
-        return self.op("Less", confidence, scalar(rule.thresholds[depth]))
+        needed: Value = scalar(rule.thresholds[depth])
+        if rule.floors:
+            by_label = np.maximum(rule.thresholds[depth], rule.floors, dtype=np.float32)
+            needed = self.op("Gather", by_label, self.op("ArgMax", logits, axis=1, keepdims=0))
+        return self.op("Less", confidence, needed)
 
     def _ranks(self, entering: str, shares: str, depth: int) -> str:
         """`[B, L]`: each token's learned score, or the attention that it receives."""

@@ -133,6 +133,12 @@ static float confidence(const alberti_model *model, const Sequence *sequence) {
 }
 
 void try_exit(const alberti_model *model, Sequence *sequence, size_t depth, float threshold) {
+    if (model->exit_floors) {
+        size_t best = 0;
+        for (size_t i = 1; i < model->outputs; i++)
+            best = sequence->outputs[i] > sequence->outputs[best] ? i : best;
+        threshold = model->exit_floors[best] > threshold ? model->exit_floors[best] : threshold;
+    }
     if (confidence(model, sequence) >= threshold) {
         sequence->depth = (int)depth;
         for (size_t i = 0; i < sequence->read_count * model->outputs; i++)

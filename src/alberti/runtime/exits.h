@@ -12,5 +12,6 @@ void try_exit_zero(const alberti_model *model, Sequence *sequence);
 bool run_head(const alberti_model *model, size_t depth, Rows states, size_t count, Rows outputs,
               size_t threads);
 
-// Lets the sequence leave with the outputs that it holds, if they are as sure as `threshold`.
+// Lets the sequence leave with the outputs that it holds, if they are as sure as `threshold`
+// and as their likeliest label's floor.
 void try_exit(const alberti_model *model, Sequence *sequence, size_t depth, float threshold);

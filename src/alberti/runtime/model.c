@@ -194,6 +194,8 @@ static void load_passes(alberti_model *model) {
     const size_t pooled = load_pooler(model);
     const Linear *output = load_optional(model, (Name){"head.output"}, pooled, ANY);
     model->outputs = outputs_of(output, pooled);
+    if (has_section(sections, "exit_floors"))
+        model->exit_floors = section(sections, "exit_floors", F32, &(size_t){model->outputs});
     Pass *passes = own(sections, count, sizeof *passes);
     for (size_t index = 0; index < count && is_sound(sections); index++) {
         const bool fits = sizes[index] && sizes[index] <= blocks_left;

@@ -73,7 +73,8 @@ struct alberti_model {
     const Pass *passes;
     bool drops_tokens, has_open_exits; // The second leaves exit 0 aside.
     bool reports_depth;
-    float exit_temperature; // divides the outputs of a sequence that leaves early
+    const float *exit_floors; // [C]: the least confidence to leave early with each label; or NULL
+    float exit_temperature;   // divides the outputs of a sequence that leaves early
 
     bool pools_mean;       // whether the head reads a text's mean state
     bool multilabel;       // whether an exit is sure of a set of labels, and not of one class

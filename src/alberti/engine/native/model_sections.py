@@ -32,6 +32,8 @@ def model_sections(config: Config, head: Head, weights: Weights, rule: ExitRule)
         "thresholds": floats([rule.thresholds[d] if rule.is_open(d) else CLOSED for d in depths]),
         "shares": np.array([config.keep ** (d + 1) for d in depths], np.float64),
     }
+    if rule.floors:
+        sections["exit_floors"] = floats(rule.floors)
     if config.ranked and config.keep < 1:
         sections["ranking"] = floats(weights[RANKING])
     if config.ngrams and rule.is_open(0):
