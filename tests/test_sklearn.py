@@ -29,6 +29,7 @@ def estimator(classifier):
     return AlbertiClassifier(base=classifier, max_steps=2, threads=1, precision="fp32")
 
 
+@pytest.mark.slow
 def test_it_works_in_searches_and_pipelines(estimator, base):
     assert is_classifier(estimator) and clone(estimator).get_params() == estimator.get_params()
     with pytest.raises(NotFittedError):

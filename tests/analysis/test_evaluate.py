@@ -50,6 +50,7 @@ def test_a_threshold_keeps_tied_rows_together_and_is_short():
     assert curve.at(0.9999)["answered"] == 100
 
 
+@pytest.mark.slow
 def test_coverage_and_precision_are_those_of_predict(cli, classifier, noisy, tmp_path):
     refused = cli("evaluate", classifier, noisy)
     assert refused.code == 2 and "--target-precision" in refused.stderr
@@ -112,6 +113,7 @@ def test_a_comparison_is_paired(classifier, tmp_path):
     assert found["verdict"] == "better" and min(found["texts_per_second"].values()) > 0
 
 
+@pytest.mark.slow
 def test_max_drop_is_in_points_and_fails_a_regression(cli, classifier, tmp_path):
     data = tiny.write_csv(tmp_path / "test.csv", ROWS)
     worse = tiny.save(tmp_path / "worse", ["neg", "pos"])
@@ -126,6 +128,7 @@ def test_max_drop_is_in_points_and_fails_a_regression(cli, classifier, tmp_path)
     assert (same["against"]["changed"], same["against"]["verdict"]) == (0, "no clear difference")
 
 
+@pytest.mark.slow
 def test_the_two_may_have_different_labels(classifier, noisy, tmp_path):
     wider = tiny.save(tmp_path / "wider", ["oos", "neg", "pos"])
     texts, truth = zip(*ROWS, *OFF_TOPIC, strict=True)

@@ -86,6 +86,7 @@ def test_the_promise_holds_in_most_draws_and_still_saves_work(rows):
     assert np.mean(depths) < 3.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "oracle"),
     [
@@ -172,6 +173,7 @@ def test_rarity_is_counted_however_the_labels_are_spelled(labels):
     assert found == pytest.approx([0, np.log(9)])
 
 
+@pytest.mark.slow
 def test_the_sweep_goes_from_safe_to_bold_and_sheds_idle_passes():
     outputs, classes = population(np.array([2.7, 4, 6, 8, 8.001, 8.002]))
     settings = [thresholds for thresholds, _ in sweep(outputs, classes)]
@@ -217,6 +219,7 @@ def test_a_temperature_from_rows_in_scope_curbs_an_exits_overconfidence_in_stran
     assert cautious_temperature(last, LinearTargets.from_logits("softmax", last)) == 1
 
 
+@pytest.mark.slow
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():
     outputs, classes = population(np.array([2.7, 80, 160, 240]))
     few = replace(outputs, logits=outputs.logits[:, :30], reads=outputs.reads[:30])

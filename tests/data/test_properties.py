@@ -46,6 +46,7 @@ def survives(path):
             example.text.encode()
 
 
+@pytest.mark.slow
 @seeded
 @given(
     rows=TABLES,
@@ -79,12 +80,14 @@ def test_any_format_reads_back(tmp_path, suffix, rows):
     assert [(example.text, example.label) for example in read_labelled(path).examples] == rows
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=400)
 @given(content=BYTES, name=st.sampled_from(["a", "a.csv", "a.tsv", "a.json", "a.jsonl"]))
 def test_any_bytes(save, content, name):
     survives(save(content, name))
 
 
+@pytest.mark.slow
 @seeded
 @given(values=st.lists(JSON, max_size=3), name=st.sampled_from(["a.json", "a.jsonl"]))
 def test_any_json(save, values, name):

@@ -210,6 +210,7 @@ def test_a_name_with_brackets_is_no_glob_and_one_without_a_match_is_refused(tmp_
         read(tmp_path / "*.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
 def test_a_file_that_has_been_read_is_not_kept_in_memory(suffix, tmp_path, request):
     """Batches make few Python objects, so the collector of cycles may not run for long."""

@@ -51,6 +51,7 @@ def test_threads_share_one_predictor(model):
         np.testing.assert_array_equal(logits, model.logits(part))
 
 
+@pytest.mark.slow
 def test_it_pickles_to_a_worker_process(model):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         np.testing.assert_array_equal(

@@ -130,6 +130,7 @@ def assert_honest(folder, inputs, files):
     assert not found, "\n".join(map(str, found))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "files"),
     [
@@ -147,12 +148,14 @@ def test_a_model_for_each_task(name, files, tmp_path):
     assert_honest(shutil.copytree(MODELS / name, tmp_path / name), inputs, files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["taught", "exits", "projected"])
 def test_a_compressed_model(name, tmp_path):
     folder = shutil.copytree(SHORTCUTS / name, tmp_path / name)
     assert_honest(folder, TEXTS, ["config.json", "model.safetensors"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["Bert", "Roberta"])
 def test_a_model_from_elsewhere(family, tmp_path):
     families.saved(tmp_path, family, "ForSequenceClassification", id2label={0: "no", 1: "yes"})

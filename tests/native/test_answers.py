@@ -97,6 +97,7 @@ def test_a_text_in_an_unknown_script_gets_a_warning(folder, caplog):
     assert "unknown to the model's vocabulary" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_model_that_c_cannot_answer_has_no_bytes(tmp_path):
     with pytest.raises(UsageError, match="cannot run an fp32 model"):
         model_bytes(alberti.load(tiny.save(tmp_path / "model", ["a", "b"])))

@@ -30,6 +30,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_the_main_job(cli, tuned, tmp_path, task):
     metric, floor, fields, _ = TASKS[task]

@@ -218,6 +218,7 @@ def test_every_code_point_between_letters(in_c, name):
     assert all(any(map(is_mark, text)) for text in uncertain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_each_kind_of_character_alone_and_between_letters(in_c, name):
     """The rest are letters that no step changes, or are unassigned or private."""
@@ -239,6 +240,7 @@ def is_mark(character):
     return any(unicodedata.category(part)[0] == "M" or IS_MARK(part) for part in parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAKERS)
 def test_random_text_is_right_whenever_c_is_certain(in_c, name):
     texts = random_texts(3000)
@@ -247,6 +249,7 @@ def test_random_text_is_right_whenever_c_is_certain(in_c, name):
     assert len(texts) - len(uncertain) > (2600 if name in TINY else 900)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_complete_tables_read_every_script_with_its_accents_joined_or_apart(in_c, name):
     assert in_c(name).compare(SENTENCES) == ([], [])
@@ -322,6 +325,7 @@ def test_a_text_of_ten_megabytes(in_c):
     assert numbers[-1] == 10**7 - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["uncased, added", "albert", "xlm-r, newer"])
 def test_damaged_tables_damaged_text_and_failed_allocations_do_no_harm(in_c, name):
     rounds = 1000
