@@ -70,7 +70,7 @@ def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
     """The chance that a positive row scores above a negative one; a tie counts half."""
     count = int(positive.sum())
     wins = ranks(scores)[positive].sum() - count * (count + 1) / 2
-    return float(_ratio(np.nan_to_num(wins), count * (len(positive) - count)))
+    return 0.0 if math.isnan(wins) else float(_ratio(wins, count * (len(positive) - count)))
 
 
 def average_precision(positive: np.ndarray, scores: np.ndarray) -> float:
@@ -98,13 +98,13 @@ def wilson_interval(successes: float, total: float) -> tuple[float, float]:
 
 
 def _ratio(numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
-    zeros = np.zeros(np.broadcast(numerator, denominator).shape)
-    return np.divide(numerator, denominator, out=zeros, where=np.not_equal(denominator, 0))
+    """The quotient, or 0 where the denominator is 0."""
+    return np.divide(numerator, np.where(denominator, denominator, np.inf))
 
 
 def _correlation(*, covariance: float, variances: float) -> float:
     # Rounding can carry a perfect correlation just past 1.
-    return float(np.clip(_ratio(covariance, math.sqrt(variances)), -1, 1))
+    return min(max(float(_ratio(covariance, math.sqrt(variances))), -1.0), 1.0)
 
 
 def _varies(values: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 _PUNCTUATION = dict.fromkeys(map(ord, string.punctuation))
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
@@ -23,7 +24,12 @@ def words(answer: str) -> list[str]:
 
 def match_and_f1(answer: str | None, truths: Sequence[str]) -> tuple[float, float]:
     """Exact match and F1 against the best true answer. With none, only abstaining is right."""
-    given = words(answer or "")
+    return _match_and_f1(answer or "", *truths)
+
+
+@lru_cache(maxsize=2**16)  # The bootstrap scores each row some 200 times.
+def _match_and_f1(answer: str, *truths: str) -> tuple[float, float]:
+    given = words(answer)
     wanted = [found for truth in truths if (found := words(truth))] or [[]]
     return float(given in wanted), max(_f1(given, truth) for truth in wanted)
 
