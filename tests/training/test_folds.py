@@ -169,6 +169,7 @@ def test_compress_judges_by_the_cross_validated_outputs(result, tmp_path):
     """They are made wrong here, which shows in the score only if they are what it reads."""
     model = checkpoint.read(result.output)
     split = json.loads((result.output / "split.json").read_text())
+    del split["cross_validated_exits"]  # An earlier release stored none, so no exit can be judged.
     wrong = {fingerprint(Example(t)): [9, -9] if y == "pos" else [-9, 9] for t, y in ROWS}
     save_model(model, tmp_path / "teacher")
     (tmp_path / "teacher/split.json").write_text(json.dumps(split | {"cross_validated": wrong}))
@@ -222,7 +223,8 @@ def script_folds(monkeypatch, mistakes, *, seconds=1.0, in_last_run=()):
 
     def frozen_model(job, *others):
         outputs = map(partial(logits_with_mistakes, job), job.split.folds, frozen_mistakes)
-        return replace(frozen.fit_frozen(job, *others), outputs=np.concatenate(list(outputs)))
+        by_row = list(np.concatenate(list(outputs))[:, None])
+        return replace(frozen.fit_frozen(job, *others), outputs=by_row)
 
     def fold(self, number):
         asked_for.append(number)

@@ -9,13 +9,13 @@ import torch
 
 import alberti
 from alberti.data import Example, ReadOptions
-from alberti.pipeline.migration import migrated_split
+from alberti.pipeline.migration import known_labels, migrated_split
 from alberti.tasks import Item, task_named
 from alberti.tasks.classify import Classification
 from alberti.training.data import EncodedRows, digest
 from alberti.training.learning_curve import Halving, more_labels
 from alberti.training.losses import LOSSES, SOFT_LOSSES, as_predicted
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Rows, Sources, read_split
 from alberti.training.settings import FitSettings
 
 ROWS = list(dict(tiny.reviews(120)).items())
@@ -46,9 +46,14 @@ def test_if_no_row_can_be_held_out_the_score_is_said_to_flatter(base):
     assert len(split.held_out) == 2 and "also train the model" in split.warnings[0]
 
 
+def older_split(sources, settings, earlier):
+    rows = Rows.read(sources, settings, known=known_labels(earlier))
+    return migrated_split(rows, settings, earlier)
+
+
 def test_an_older_run_keeps_all_its_validation_rows(base):
     sources = Sources(ROWS, ROWS[:10] + NEW, None, ReadOptions())
-    split = migrated_split(sources, FitSettings(base=str(base)), {"train": "a digest"})
+    split = older_split(sources, FitSettings(base=str(base)), {"train": "a digest"})
     assert len(split.held_out) == 10 + len(NEW) and "counts 10 validation" in split.warnings[0]
 
 
@@ -60,11 +65,11 @@ def test_an_older_run_still_reads_a_class_label_column_by_its_numbers(base, tmp_
     table, path = pa.table({"text": texts, "label": numbers}), tmp_path / "rows.parquet"
     settings, sources = FitSettings(base=str(base)), Sources(path, None, None, ReadOptions())
     parquet.write_table(table, path)  # All that the earlier release saw of the file.
-    earlier = {"train": digest(migrated_split(sources, settings, {"train": ""}).train)}
+    earlier = {"train": digest(older_split(sources, settings, {"train": ""}).train)}
     parquet.write_table(table.replace_schema_metadata(notes), path)
     assert read_split(sources, settings).task.labels == ("neg", "pos")
     for identity in (earlier, earlier | {"symbols": False}):  # The second was resumed before.
-        assert digest(migrated_split(sources, settings, identity).train) == earlier["train"]
+        assert digest(older_split(sources, settings, identity).train) == earlier["train"]
 
 
 def test_a_base_passes_on_the_names_of_its_numbers(base, tmp_path):
