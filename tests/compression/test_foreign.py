@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -19,11 +20,10 @@ from sentence_transformers.sentence_transformer import modules
 
 import alberti
 from alberti import checkpoint
-from alberti.compression.report import Sweep
-from alberti.compression.settings import Goal
-from alberti.compression.verdict import judge
+from alberti.compression.reference import Reference
 from alberti.data import Example, ReadOptions
 from alberti.pipeline import compress as search
+from alberti.training import bases
 from alberti.training.drop import Drop
 from alberti.training.reading import Sources
 from alberti.training.settings import TaskSettings
@@ -106,18 +106,34 @@ def embedder(tmp_path_factory):
         ("ModernBert", MODERN),
         ("MPNet", {"num_labels": 1}),
         ("GPT2", {"pad_token_id": None, "bos_token_id": 2, "eos_token_id": 3}),
-        ("Bert", {"hidden_act": "silu"}),
+        ("Bert", {"hidden_act": "silu", "problem_type": "multi_label_classification"}),
     ],
 )
 def test_a_classifier_answers_as_in_transformers(tmp_path, architecture, settings):
     model, words = save(tmp_path, f"{architecture}ForSequenceClassification", **settings)
     examples = [*map(Example, [*TEXTS, "good film " * 40]), Example(TEXTS[0], TEXTS[1])]
     task, items, outputs = answers(tmp_path, examples)
-    assert task.name == ("regress" if "num_labels" in settings else "classify")
+    assert task.name == {"MPNet": "regress", "Bert": "multilabel"}.get(architecture, "classify")
+    length = 32 if architecture == "MPNet" else 34  # It skips its first two positions.
     for row, item, own in zip(examples, items, outputs, strict=True):
-        alone = words(row.text, row.pair, truncation=True, max_length=32, return_tensors="pt")
+        alone = words(row.text, row.pair, truncation=True, max_length=length, return_tensors="pt")
         assert len(own) == item.reads
         np.testing.assert_allclose(task.logits(own), model(**alone).logits[0].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "padding"),
+    [
+        ("GPT2", {"padding_side": "left"}),
+        ("FNet", {"model_input_names": ["input_ids", "token_type_ids"]}),
+    ],
+)
+def test_padding_changes_no_answer(tmp_path, architecture, padding):
+    words = families.wordpiece(**padding)
+    model, _ = save(tmp_path, f"{architecture}ForSequenceClassification", words)
+    _, _, outputs = answers(tmp_path, [*map(Example, TEXTS)])
+    alone = [model(**words(text, return_tensors="pt")).logits.detach() for text in TEXTS]
+    np.testing.assert_allclose(outputs, alone, atol=1e-4)
 
 
 def test_a_tokenizer_in_python_can_serve_a_classifier_but_no_tagger(tmp_path):
@@ -155,6 +171,27 @@ def test_a_tagger_answers_at_each_words_first_token(tmp_path, architecture):
         alone = words(text, return_tensors="pt")
         firsts = [alone.char_to_token(unit.start) for unit in item.layout]
         np.testing.assert_allclose(own, model(**alone).logits[0, firsts].detach(), atol=1e-4)
+
+
+def test_a_tagger_reads_each_chinese_character(tmp_path):
+    text = "约翰住在 new york 和巴黎"
+    words = families.wordpiece([*tiny.VOCABULARY, *"约翰住在巴黎"])
+    model, _ = save(tmp_path, "ModernBertForTokenClassification", words, id2label=TAGS, **MODERN)
+    _, _, [own] = answers(tmp_path, [Example(text)])
+    theirs = model(**words(text, return_tensors="pt")).logits[0, 1:-1]
+    np.testing.assert_allclose(own, theirs.detach(), atol=1e-4)
+
+
+def test_a_bare_decoder_embeds_without_a_padding_token(tmp_path):
+    words = transformers.TokenizersBackend(tokenizer_object=families.byte_level().backend_tokenizer)
+    model, words = save(tmp_path, "GPT2Model", words)
+    assert words.pad_token is None
+    texts = [*TEXTS[:3], "good film " * 40]
+    task, items, outputs = answers(tmp_path, [*map(Example, texts)], "embed")
+    assert items[-1].truncated  # so the student will read what the teacher did
+    for text, own in zip(texts, outputs, strict=True):
+        states = model(**words(text, truncation=True, max_length=34, return_tensors="pt"))[0]
+        np.testing.assert_allclose(task.logits(own), states[0].mean(0).detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize("architecture", ["MPNetModel", "BertModel"])
@@ -221,16 +258,61 @@ def test_a_taggers_student_has_its_tags(listed, tmp_path):
     assert alberti.evaluate(tmp_path / "m", toy.rows("tag", 50, 1))["f1"] > found["teacher_score"]
 
 
-def test_a_student_with_nothing_safer_behind_it_passes_by_its_drop_alone():
-    def passes(value, recall=0.0):
-        drop = Drop(value, 0.02, 100, np.array([recall]), np.zeros(1))
-        own = Sweep("", None, None, [judge(None, drop, Goal())], 1)
-        assert not own.judged[0].passed
-        [plain] = search._with_nothing_safer(own, Goal()).judged
-        assert plain.drop is drop
-        return plain.passed
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [alberti.compress, alberti.distill])
+def test_a_rerankers_student_compares_texts_and_gives_its_logits(
+    deberta, encoders, monkeypatch, tmp_path, command
+):
+    """The labels are 0 and 1, and the teacher's outputs are far from both."""
+    monkeypatch.setattr(bases, "SMALL_ENCODERS", [])
+    monkeypatch.setattr(bases, "RERANKERS", [encoders(3)])
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(deberta)
+    weights = model.state_dict()
+    weights["classifier.weight"] = weights["classifier.weight"].diff(dim=0)
+    weights["classifier.bias"] = weights["classifier.bias"].diff() - 10
+    model.config.id2label, model.config.label2id = {0: "LABEL_0"}, {"LABEL_0": 0}
+    model.save_pretrained(tmp_path / "teacher", state_dict=weights)
+    families.wordpiece().save_pretrained(tmp_path / "teacher")
+    rows = [
+        {"query": text, "passage": f"the {n}", "score": int(label == "pos")}
+        for n, (text, label) in enumerate(tiny.reviews(400))
+    ]
+    options = {"max_drop": 100} if command is alberti.compress else {"max_steps": 60, "lr": 1e-2}
+    command(tmp_path / "teacher", rows[:300], tmp_path / "m", valid=rows[300:], **options)
+    pairs = [(row["query"], row["passage"]) for row in rows[300:]]
+    theirs = np.concatenate(answers(tmp_path / "teacher", [Example(*pair) for pair in pairs])[2])
+    errors = alberti.load(tmp_path / "m").logits(pairs) - theirs
+    assert abs(errors.mean()) < theirs.std() / 4 and errors.var() < theirs.var() / 2
 
-    assert (passes(0.005), passes(0.015), passes(0.005, recall=0.5)) == (True, False, False)
+
+def test_a_student_with_no_fallback_passes_by_its_drop_alone(
+    cli, deberta, reviews, encoders, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(search.student, "tune_and_select", untuned)
+
+    def outcome(value, recall=0.0):
+        drop = Drop(value, 0.02, 100, np.array([recall, 0]), np.zeros(2))
+        monkeypatch.setattr(Reference, "drop", lambda *_: drop)
+        options = ["--student", encoders(1), "--overwrite"]
+        return cli("compress", deberta, "--data", reviews, "-o", tmp_path / "m", *options)
+
+    assert outcome(0.005).json["margin"] == 0
+    refused = outcome(0.005, recall=0.1)
+    assert refused.code == 1
+    assert "lost too much recall. Allow a --max-drop of about 3.4." in refused.stderr
+
+
+def untuned(run, job, settings, **_):
+    head = tiny.random_weights(job.base.head.shapes(job.base.config))
+    return mock.Mock(model=replace(job.base, weights=job.base.weights | head))
+
+
+@pytest.mark.parametrize("command", ["compress", "distill"])
+def test_labels_in_another_order_are_noticed(cli, deberta, tmp_path, encoders, command):
+    other = {"pos": "neg", "neg": "pos"}
+    path = tiny.write_csv(tmp_path / "rows.csv", [(t, other[y]) for t, y in tiny.reviews(200)])
+    outcome = cli(command, deberta, "--data", path, "-o", tmp_path / "m", "--student", encoders(1))
+    assert (outcome.code, "another order it would be on 100%" in outcome.stderr) == (2, True)
 
 
 def test_a_teacher_that_knows_the_rows_by_heart_is_noticed(cli, deberta, listed, tmp_path):
@@ -256,6 +338,10 @@ def test_a_teacher_that_knows_the_rows_by_heart_is_noticed(cli, deberta, listed,
 
 def test_what_cannot_teach_is_refused_with_a_remedy(cli, deberta, reviews, tmp_path):
     save(tmp_path / "untuned", "MPNetForMaskedLM")
+    regression = {"problem_type": "regression", "num_labels": 3}
+    save(tmp_path / "three", "MPNetForSequenceClassification", **regression)
+    save(tmp_path / "shallow", "MPNetModel")
+    families.edit_json(tmp_path / "shallow/config.json", num_hidden_layers=3)
     for name in ("headless", "custom"):
         save(tmp_path / name, "MPNetModel")
         config = json.loads((tmp_path / name / "config.json").read_text())
@@ -269,7 +355,10 @@ def test_what_cannot_teach_is_refused_with_a_remedy(cli, deberta, reviews, tmp_p
         (deberta, ["--student", "tiny"], "Name a pretrained model"),
         (tmp_path / "untuned", [], "Tune it in transformers first"),
         (tmp_path / "headless", [], "its weights lack classifier"),
+        (tmp_path / "shallow", ["--task", "embed"], "its weights lack encoder.layer.2"),
+        (tmp_path / "three", [], "gives 3 numbers"),
         (tmp_path / "custom", [], "never runs"),
+        (tmp_path / "custom", ["--task", "embed"], "never runs"),
     ]:
         outcome = cli("compress", teacher, "--data", reviews, "-o", tmp_path / "m", *options)
         assert (outcome.code, (tmp_path / "m").exists()) == (2, False)

@@ -71,10 +71,8 @@ def _foreign_teacher(name: str, wanted: str | None) -> Teacher:
             kind = getattr(transformers, f"AutoModel{foreign.ARCHITECTURES[task.head_kind]}")
             network = _with_all_weights(kind, source, options)
             words = transformers.AutoTokenizer.from_pretrained(source, **options)
-            length, width = (
-                min(words.model_max_length, _usable_positions(network)),
-                len(task.labels),
-            )
+            length = min(words.model_max_length, _usable_positions(network))
+            width = len(task.labels)
     except Exception as error:  # Each model, and each of its libraries, has errors of its own.
         raise _not_loaded(name, error) from error
     if task.head_kind == "token" and not words.is_fast:
