@@ -39,6 +39,7 @@ log = logging.getLogger("alberti")
 MOST_REPEATS = 0.02  # New traffic repeats a few of the training texts, but not more than this.
 # To leave early, an answer needs this chance of being right. Each is tried in turn.
 EXIT_CHANCES = (0.5, 0.8, 0.9, 0.94, 0.96, 0.977, 0.986, 0.993, 0.998)
+LOWEST_FLOOR = 0.9  # A label that no out-of-scope row resembled may still draw other kinds.
 COVERAGE_FOR_SPEED = 0.02  # the coverage that early exits may cost
 
 
@@ -142,7 +143,8 @@ def _with_stricter_exits(
         return
     yield model, (as_it_is := _answers(predictor, model, search.examples))
     for chance in EXIT_CHANCES:
-        floors = search.scores_for(chance, as_it_is)
+        least = min(chance, LOWEST_FLOOR)
+        floors = tuple(max(least, own) for own in search.scores_for(chance, as_it_is))
         config = replace(model.config, exit_floors=floors, exit_temperature=1.0)
         stricter = replace(model, config=config)
         yield stricter, _answers(predictor, stricter, search.examples)
