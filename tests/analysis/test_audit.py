@@ -64,7 +64,6 @@ def test_near_copies_of_a_wrong_row_do_not_vouch_for_each_other():
     assert [(s["label"], s["suggested"]) for s in found.suspects] == [("b", "a")] * 8
 
 
-@pytest.mark.slow
 def test_flipped_labels_come_first(cli, classifier, tmp_path, capsys):
     rows, flipped = tiny.reviews(200, seed=9), range(0, 200, 20)
     for row in flipped:

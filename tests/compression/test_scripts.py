@@ -46,7 +46,6 @@ def assert_reads_only_chinese(found, caplog):
     assert "unknown to the model's vocabulary" in caplog.text
 
 
-@pytest.mark.slow
 def test_a_teacher_loses_the_scripts_that_the_data_does_not_use(teacher, tmp_path, caplog):
     found = alberti.compress(teacher, ROWS, tmp_path / "m", student="none")
     assert_reads_only_chinese(found, caplog)
