@@ -266,6 +266,7 @@ def test_a_rerankers_student_compares_texts_and_gives_its_logits(
     """The labels are 0 and 1, and the teacher's outputs are far from both."""
     monkeypatch.setattr(bases, "SMALL_ENCODERS", [])
     monkeypatch.setattr(bases, "RERANKERS", [encoders(3)])
+    monkeypatch.setattr("alberti.training.defaults.MAX_EPOCHS", 5)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(deberta)
     weights = model.state_dict()
     weights["classifier.weight"] = weights["classifier.weight"].diff(dim=0)
@@ -274,10 +275,10 @@ def test_a_rerankers_student_compares_texts_and_gives_its_logits(
     model.save_pretrained(tmp_path / "teacher", state_dict=weights)
     families.wordpiece().save_pretrained(tmp_path / "teacher")
     rows = [
-        {"query": text, "passage": f"the {n}", "score": int(label == "pos")}
+        {"query": text, "passage": f"the {n % 7}", "score": int(label == "pos")}
         for n, (text, label) in enumerate(tiny.reviews(400))
     ]
-    options = {"max_drop": 100} if command is alberti.compress else {"max_steps": 60, "lr": 1e-2}
+    options = {"max_drop": 1.5} if command is alberti.compress else {"max_steps": 60, "lr": 1e-2}
     command(tmp_path / "teacher", rows[:300], tmp_path / "m", valid=rows[300:], **options)
     pairs = [(row["query"], row["passage"]) for row in rows[300:]]
     theirs = np.concatenate(answers(tmp_path / "teacher", [Example(*pair) for pair in pairs])[2])
