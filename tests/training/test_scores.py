@@ -1,6 +1,7 @@
 """Which rows give the score, what soft labels teach, and what is said of more labels."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -136,6 +137,14 @@ def test_what_is_said_of_more_labels(wrong, halving, verdict):
     answers = [Classification(label, 1.0) for label in given]
     found = more_labels(TASK, LABELLED, LABELLED, answers, halving)
     assert verdict in found["summary"] and found["labels"] == ["rare"]
+
+
+def test_an_easy_label_with_few_rows_does_not_need_more():
+    task = replace(TASK, labels=("easy", "hard", "usual"))
+    rows = [Example("text", label=name) for name in ["easy"] * 2 + ["hard"] * 20 + ["usual"] * 30]
+    given = [row.label for row in rows[:17]] + ["usual"] * 35
+    answers = [Classification(label, 1.0) for label in given]
+    assert more_labels(task, rows, rows, answers, None)["labels"] == ["hard"]
 
 
 def test_halving_scores_heads_that_have_half_of_each_labels_rows():

@@ -19,6 +19,7 @@ from alberti.training.data import EncodedRows, Scored
 GAIN_OF_LOSS, MOST_OF_ERRORS = 0.7, 0.3
 LITTLE = 0.015  # of the metric
 NAMED_LABELS = 5
+PRIOR_ROWS = 4  # On a few scored rows F1 is mostly luck, so each label gets this many average ones.
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,17 @@ def more_labels(
 
 
 def _neediest(task: Task, train: Sequence[Example], table: Sequence[dict[str, Any]]) -> list[str]:
-    """The labels that most need rows: those with none, then those with most errors for each row."""
+    """The labels that most need rows: those with none, then those with the lowest F1.
+
+    Having few rows is no sign of need, since `suggest` picks few of the easy labels.
+    """
     counts = label_counts(task, train)
+    errors = {entry["label"]: (1 - entry["f1"]) * entry["support"] for entry in table}
+    usual = sum(errors.values()) / max(1, sum(entry["support"] for entry in table))
 
     def need(entry: dict[str, Any]) -> float:
-        # On a few scored rows F1 is mostly luck, so one more row counts as half right.
-        errors = ((1 - entry["f1"]) * entry["support"] + 0.5) / (entry["support"] + 1)
-        return errors / count if (count := counts.get(entry["label"])) else np.inf
+        rate = (errors[entry["label"]] + PRIOR_ROWS * usual) / (entry["support"] + PRIOR_ROWS)
+        return rate if counts.get(entry["label"]) else np.inf
 
     ranked = sorted(table, key=need, reverse=True)
     return [entry["label"] for entry in ranked[: min(NAMED_LABELS, len(ranked) // 2)]]
