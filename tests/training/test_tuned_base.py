@@ -15,7 +15,7 @@ from alberti.tasks import task_named
 from alberti.training.data import EncodedRows, Scored, digest
 from alberti.training.inheritance import Inheritance
 from alberti.training.loop.folder import RunFolder
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Rows, Sources, read_split
 from alberti.training.settings import FitSettings
 from alberti.training.split import hold_out
 from alberti.training.teacher.reading import read_teacher
@@ -28,8 +28,11 @@ def hashes(examples):
 
 
 def prepared(base, rows, resumed_train=None):
-    given = Sources(rows, None, None, ReadOptions()), FitSettings(base=str(base), seed=5)
-    return migrated_split(*given, {"train": resumed_train}) if resumed_train else read_split(*given)
+    sources = Sources(rows, None, None, ReadOptions())
+    settings = FitSettings(base=str(base), seed=5)
+    if resumed_train:
+        return migrated_split(Rows.read(sources, settings), settings, {"train": resumed_train})
+    return read_split(sources, settings)
 
 
 def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
