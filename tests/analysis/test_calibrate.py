@@ -20,6 +20,7 @@ from alberti.data.copies import trained_on
 from alberti.exporting.graph import INPUTS
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classification, Classify
+from alberti.training.bases import read_trainable
 
 TRAINED = {text for text, _ in tiny.reviews(400)}
 STRANGERS = [(f"{a} lives in {b}", "oos") for a in tiny.NAMES for b in tiny.NAMES[:4]]
@@ -157,6 +158,17 @@ def test_other_weights_do_not_inherit_it(router, tmp_path, caplog):
     small = alberti.quantize(router["output"], TEXTS[:20], tmp_path, min_agreement=0).output
     assert "alberti calibrate" in caplog.text and "calibration" not in alberti.info(small)
     assert all(labels(alberti.load(small)))
+
+
+def test_other_weights_do_not_inherit_the_exits_that_it_was_measured_with(tmp_path):
+    source = tiny.save(tmp_path / "model", ["neg", "pos"], exits=True)
+    rows = [*zip(TEXTS.tolist(), labels(alberti.load(source)).tolist(), strict=True)]
+    router = tmp_path / "router"
+    alberti.calibrate(source, rows, router, target_precision=0.9, exit_threshold=0.999)
+    assert alberti.load(router).config.thresholds
+    small = alberti.quantize(router, TEXTS[:20], tmp_path / "small", min_agreement=0).output
+    assert alberti.load(small).config == read_trainable(router).config
+    assert not read_trainable(router).config.thresholds
 
 
 def test_exits_that_are_sure_of_wrong_answers_are_made_stricter(tmp_path):

@@ -20,8 +20,12 @@ def calibration_of(model: Description) -> dict[str, Any]:
 
 
 def without_threshold(model: Checkpoint, name: str) -> Checkpoint:
-    """For a command that makes other weights from these, on which nothing was measured."""
+    """For a command that makes other weights from these, on which nothing was measured.
+
+    The exits that were saved with the threshold go too, or they would override any new ones.
+    """
     if calibration_of(model):
+        model = replace(model, config=model.config.without_early_exits())
         log.warning(
             f"The precision that {name} was calibrated to holds only for its own weights. Run "
             "`alberti calibrate` on the new model too."

@@ -196,7 +196,7 @@ class PortableGraph(graphs.Layers):
         self._shapes[name] = ("batch", *shape)
 
     def _by_text(self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None) -> str:
-        """The logits. `exit_zero` is its own, and whether it knows enough of each text."""
+        """The logits. `exit_zero` has exit 0's, and whether that knows enough of each text."""
         config, last, logits = self.config, len(self.config.passes), None
         alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)
         read = self._means if config.pooling == "mean" else self._firsts

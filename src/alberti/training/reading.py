@@ -111,7 +111,7 @@ class Rows:
 
 
 def read_split(sources: Sources, settings: FitSettings, *, semi_supervised: bool = False) -> Split:
-    """Read and split the sources. The task learns which labels have only a name."""
+    """Read and split the sources. Only if `semi_supervised` may a label have just a name."""
     split = split_rows(Rows.read(sources, settings, semi_supervised=semi_supervised), settings)
     named_only = frozenset(scarce_labels.labels_without_rows(split))
     return replace(split, task=replace(split.task, named_only=named_only))
