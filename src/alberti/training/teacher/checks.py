@@ -25,13 +25,17 @@ def refuse_if_labels_swapped(task: Task, teacher: Scored) -> None:
     matrix, rows = metrics.confusion(truth, given, len(names)), len(truth)
     _, order = linear_sum_assignment(matrix, maximize=True)
     hits, best = matrix.diagonal(), matrix[range(len(names)), order]
-    if best.sum() > max(rows / 2, hits.sum() + CHANCE_ERRORS * rows**0.5):
+    # Another order also helps a weak teacher that favours a rare label. That one beats chance.
+    moved, by_chance = order != np.arange(len(names)), matrix.sum(0) * matrix.sum(1)
+    is_under_chance = rows * hits[moved].sum() < by_chance[moved].sum()
+    if is_under_chance and best.sum() > max(rows / 2, hits.sum() + CHANCE_ERRORS * rows**0.5):
         worst = (best - hits).argmax()
         raise DataError(
             f"The teacher answers {str(names[order[worst]])!r} where the data has "
             f"{str(names[worst])!r}. It is right on {hits.sum() / rows:.0%} of the rows, and with "
             f"its labels in another order it would be on {best.sum() / rows:.0%}. Correct the "
-            "data's labels, or the order of id2label in the teacher's config.json."
+            "data's labels, or the order of any --label-names or of id2label in the teacher's "
+            "config.json."
         )
 
 

@@ -68,7 +68,8 @@ class ForeignTeacher(Teacher):
             and "attention_mask" in tokenizer.model_input_names
         )
         found: dict[int, np.ndarray] = {}
-        for rows in batch_by_tokens(range(len(inputs)), sizes, BATCH_TOKENS * can_pad):
+        most_tokens = BATCH_TOKENS if can_pad else 0  # At 0, each input is a batch of its own.
+        for rows in batch_by_tokens(range(len(inputs)), sizes, most_tokens):
             batch = [inputs[row] for row in rows]
             padded = tokenizer.pad(batch, padding=can_pad, return_tensors="pt")
             logits = self.network(**padded.to(self.network.device)).logits
