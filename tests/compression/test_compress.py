@@ -105,6 +105,19 @@ def test_a_student_that_misses_only_by_its_margin_is_shown_and_not_saved(
     assert f"({boldest['model']}) failed only by its margin" in found["summary"]
 
 
+@pytest.mark.slow
+def test_a_student_needs_no_margin_if_the_teacher_cannot_be_saved(
+    cli, command, encoders, monkeypatch
+):
+    uncertain = Drop(0.0, 0.015, 100, np.zeros(2), np.zeros(2))
+    monkeypatch.setattr("alberti.compression.reference.labelled_drop", lambda *_: uncertain)
+    student = encoders(3)
+    width = checkpoint.read(student).config.hidden_size
+    monkeypatch.setattr(search.verdict, "fits", lambda c, _: c.model.config.hidden_size == width)
+    found = cli(*command, "--student", student).json
+    assert not found["model"].startswith("the teacher") and found["margin"] == 0
+
+
 def students_run_faster(sweeps, *_):
     verdicts = [each for sweep in sweeps for each in sweep.verdicts]
     return 1, {each: 2**place for place, each in enumerate(verdicts)}

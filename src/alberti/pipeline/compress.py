@@ -123,8 +123,9 @@ def _search(
     lessons = run.until(STUDENT_SHARE), job, labeller, split, tuning, goal
     if job and (taught := run.shared_step("taught", student.taught_student, *lessons)):
         credit, answered = bases.credit(job.name, job.base), held_out_answers(run, teacher, split)
+        can_keep_teacher = any(verdict.choose(each.verdicts, goal) for each in sweeps)
         own = sweep(
-            run, credit["name"], taught, job.split, goal, answered, has_fallback=bool(sweeps)
+            run, credit["name"], taught, job.split, goal, answered, has_fallback=can_keep_teacher
         )
         sweeps.append(replace(own, facts={"teacher": teacher.name, "student": credit}))
     if not sweeps:
@@ -191,11 +192,12 @@ def _nothing_passed(sweeps: Sequence[Sweep], goal: Goal) -> CheckFailed:
         remedy = f"The smallest that does takes {min(sizes):.1f} MB: allow that, or a larger"
         remedy += " --max-drop."
     else:
-        least = min(each.drop.value for each in verdicts)
+        safest = [own.verdicts[0] for own in sweeps]  # Until one passes, no bolder one can.
+        least = min(each.drop.value for each in safest)
         cause = ", but a label lost too much recall" if least <= goal.allowed else ""
         remedy = (
             f"The least drop was {100 * least:.1f} points{cause}. Allow a --max-drop of about "
-            f"{verdict.points_to_allow(verdicts):g}."
+            f"{verdict.points_to_allow(safest):g}."
         )
     size = f" in {goal.max_megabytes:g} MB" if goal.max_megabytes else ""
     doubt = f" {MAY_BE_SEEN}" if MAY_BE_SEEN in split.warnings else ""
