@@ -24,7 +24,6 @@ from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.sweep import sweep
 from alberti.publishing import rival
 from alberti.tasks import Task
-from alberti.tasks.qa import QuestionAnswering
 from alberti.training.data import digest
 from alberti.training.job import Job
 from alberti.training.loop.cluster import Cluster
@@ -98,10 +97,8 @@ def _albert_in_fp32(tuned: Checkpoint, task: Task) -> Yardstick:
     """ALBERT base with dummy weights, to time against. Speed depends only on its shape."""
     own = tuned.config
     config = replace(PRESETS["base"], vocab_size=own.vocab_size, max_positions=own.max_positions)
-    if isinstance(task, QuestionAnswering):  # A stock model reads the whole passage.
-        task = replace(task, focus=0.0)
     head = task.head(config)
     shapes = config.shapes() | head.shapes(config)
     weights = {name: np.full(shape, 0.01, np.float32) for name, shape in shapes.items()}
     model = replace(tuned, config=config, head=head, weights=weights)
-    return Yardstick("ALBERT base in fp32", NativeTeacher.of(model, task))
+    return Yardstick("ALBERT base in fp32", NativeTeacher.of(model, task.without_shortcut()))

@@ -94,6 +94,9 @@ class QuestionAnswering(Task):
             "answer there. The scores count those misses."
         )
 
+    def without_shortcut(self) -> Self:
+        return replace(self, focus=0.0)
+
     def sample_input(self) -> str:
         return '{"question": "Who?", "context": "A passage."}'
 

@@ -49,6 +49,10 @@ class Task(Supervision, Scoring):
         """A sentence for the user, if the model leaves part of its input unread."""
         return None
 
+    def without_shortcut(self) -> Self:
+        """This task as a stock model does it, which reads all of its input."""
+        return self
+
     def sample_input(self) -> str:
         """An input in Python, for the card's example."""
         return '("a text", "another")' if self.texts == 2 else '"some text"'
