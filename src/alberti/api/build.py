@@ -96,7 +96,7 @@ def _summary(result: FitResult, interval: list[float], history: dict[str, Any]) 
 
 
 def _what_taught_it(history: dict[str, Any]) -> str | None:
-    """Nothing, if that was labelled rows alone."""
+    """A sentence on what the model learned from, or None if that was labelled rows alone."""
     rows, texts = history["data"]["training_rows"], history["data"]["unlabelled"]
     parts = ["the labels' names"] if history["training"].get("used_names") else []
     if texts:

@@ -12,7 +12,6 @@ from alberti.data import Source
 from alberti.errors import UsageError
 from alberti.files import File
 from alberti.options import build
-from alberti.tasks import no_head
 
 
 def calibrate(
@@ -32,14 +31,13 @@ def calibrate(
     Raises `CheckFailed`, and writes nothing, if no threshold assures the target. `options` are
     those of `load`, and those that say how to read the data.
     """
-    build([EvaluateOptions], {"target_precision": target_precision})
+    build([EvaluateOptions], {"target_precision": target_precision})  # It checks the value.
     if options.get("min_score") is not None:
         raise UsageError("calibrate finds the min_score itself. Give only target_precision.")
     folder = Path(output).expanduser()
     check_output(folder, overwrite=overwrite)
     predictor, reading = split_options(model, options)
-    if predictor.assumed:
-        raise no_head(predictor.name)
+    predictor.check_tuned()
     if not (predictor.task.abstains or predictor.task.classifies):
         raise UsageError(
             f"calibrate does not apply to the task {predictor.task.name}. It is for classify, "

@@ -14,7 +14,6 @@ from alberti.engine import Predictor
 from alberti.errors import CheckFailed, ModelError, UsageError
 from alberti.files import File
 from alberti.options import build
-from alberti.tasks import no_head
 
 
 def evaluate(
@@ -48,8 +47,7 @@ def evaluate(
     if against is None and (max_drop is not None or metric):
         raise UsageError("--max-drop and --metric are for a comparison. Add --against MODEL.")
     predictor, reading = split_options(model, options)
-    if predictor.assumed:
-        raise no_head(predictor.name)
+    predictor.check_tuned()
     if asked.abstains:
         check_abstains(predictor.task)
     elif predictor.task.abstains:
@@ -76,8 +74,7 @@ def _older_model(against: ModelOrPredictor, new: Predictor, options: dict[str, A
     for_both = options.keys() & {"device", "task", "truncate", "pooling", "label_names"}
     shared = {name: options[name] for name in for_both} | {"threads": new.threads}
     old = against if isinstance(against, Predictor) else Predictor(against, **shared)
-    if old.assumed:
-        raise no_head(old.name)
+    old.check_tuned()
     if old.task.name != new.task.name:
         raise ModelError(
             f"{new.name} is for the task {new.task.name} and {old.name} for {old.task.name}, so "

@@ -14,7 +14,7 @@ from alberti.messages import shown
 from alberti.publishing import rival
 from alberti.publishing.card import NO_SCORE, all_warnings
 from alberti.training.reading import Sources
-from alberti.training.settings import ALBERT
+from alberti.training.settings import ALBERT, FitSettings
 from alberti.training.settings_file import resolve_fit
 
 if TYPE_CHECKING:
@@ -57,17 +57,21 @@ def fit(
     from alberti.pipeline.fit import fit
 
     sources = Sources(data, valid, None, reading)
-    names_base = bool(options.get("base")) or chosen.base != ALBERT
     with shown(progress):
-        history = fit(sources, folder, chosen, started, names_base=names_base)
+        history = fit(sources, folder, chosen, started, names_base=names_base(options, chosen))
         result = fit_result(folder.folder, history)
         if warning := rival.defeat(history) if result.scores else NO_SCORE:
             log.warning(warning)
     return result if result.scores else replace(result, warnings=[*result.warnings, NO_SCORE])
 
 
+def names_base(options: dict[str, Any], chosen: FitSettings) -> bool:
+    """Whether the caller or a settings file gave a base, so that it is not just the default."""
+    return bool(options.get("base")) or chosen.base != ALBERT
+
+
 def run_folder(output: File, inputs: list[Any], **how: bool) -> "RunFolder":
-    """For a command that trains. It is refused if it would replace one of its `inputs`."""
+    """The folder of a command that trains. It is refused if it would replace any of `inputs`."""
     require_training()
     from alberti.training.loop.folder import RunFolder
 

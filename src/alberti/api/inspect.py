@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from alberti.api.fit import names_base
 from alberti.data import Source
 from alberti.files import File
 from alberti.inspection.reading import rows_as_read
 from alberti.inspection.report import inspect_data
 from alberti.training.bases import is_auto
-from alberti.training.settings import ALBERT
 from alberti.training.settings_file import resolve_fit
 
 
@@ -26,8 +26,7 @@ def inspect(
     `audit` adds `suspects`: the rows whose label is most likely wrong, the likeliest first.
     """
     chosen, reading = resolve_fit(settings, options)
-    is_named = (options.get("base") or chosen.base != ALBERT) and not is_auto(chosen.base)
-    encoder = chosen.base if is_named else None
+    encoder = chosen.base if names_base(options, chosen) and not is_auto(chosen.base) else None
     return inspect_data(data, valid, chosen, reading, audit=audit, audit_encoder=encoder)
 
 

@@ -62,7 +62,7 @@ def suggest(
     if chosen.random:
         warn_of_unused(changed(chosen, ["base"]) + ["label_names"] * bool(names), "--random")
         rows = found.candidates[: chosen.count]
-        guesses = [AT_RANDOM] * len(rows)  # So these rows may score a model.
+        guesses = [AT_RANDOM] * len(rows)  # This mark lets the rows score a model later.
     else:
         examples = [row.example for row in found.candidates]
         encoder = sentence_encoder(examples, chosen.base, chosen.threads, [*names, *names.values()])
@@ -88,7 +88,7 @@ def suggest(
 
 
 def _as_list(labelled: Source | None) -> list[Source]:
-    """A list of names is one of files, since labelled rows are never plain strings."""
+    """A list of strings names several files, since a labelled row is never a plain string."""
     if isinstance(labelled, list) and all(isinstance(each, str | os.PathLike) for each in labelled):
         return labelled
     return [] if labelled is None else [labelled]

@@ -79,6 +79,7 @@ def predict(
 
 
 def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[str]) -> Any:
+    """The data to answer: a file, "-" for stdin, or the rows that -t and its companions give."""
     if (pairs or options) and not texts:
         raise alberti.UsageError("--pair, --context and --option go with a text, given by -t.")
     if len(pairs) not in (0, 1, len(texts)):
@@ -89,15 +90,12 @@ def _inputs(file: str | None, texts: list[str], pairs: list[str], options: list[
         raise alberti.UsageError('Give a FILE, or a text with -t "...", or - to type texts.')
     if not texts:
         return file or "-"
-    columns: dict[str, Any] = {"text": texts}
-    if pairs:
-        columns["pair"] = pairs * (len(texts) // len(pairs))
+    if len(pairs) == 1:
+        pairs = pairs * len(texts)
     if options:
-        columns["options"] = [options] * len(texts)
-        return columns
-    if not pairs:
-        return texts
-    return [Example(text, pair) for text, pair in zip(texts, columns["pair"], strict=True)]
+        passages = {"pair": pairs} if pairs else {}
+        return {"text": texts, **passages, "options": [options] * len(texts)}
+    return [*map(Example, texts, pairs)] if pairs else texts
 
 
 @reported

@@ -52,6 +52,7 @@ def chunks(examples: Iterator[Input], *, live: bool = False) -> Iterator[list[In
 
 
 def _with_pauses(examples: Iterator[object]) -> Iterator[object]:
+    """Read the source in a thread, and yield `_PAUSE` whenever it has nothing ready."""
     waiting: queue.Queue[object] = queue.Queue(MAX_ROWS)
 
     def read() -> None:

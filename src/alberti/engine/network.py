@@ -41,12 +41,10 @@ class Network:
         **options: Any,
     ) -> None:
         self._config = config = head.usable(config)
-        if config.exit_floors and (head.kind, head.outputs) != (
-            "sequence",
-            len(config.exit_floors),
-        ):
+        floors = config.exit_floors
+        if floors and (head.kind != "sequence" or len(floors) != head.outputs):
             raise ModelError("The model's exit_floors do not fit its labels. Calibrate it again.")
-        self.exit_rule = ExitRule(config.thresholds, multilabel, config.exit_floors)
+        self.exit_rule = ExitRule(config.thresholds, multilabel, floors)
         self.engine = start_engine(config, head, weights, self.exit_rule, **options)
 
     @classmethod

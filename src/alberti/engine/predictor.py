@@ -1,7 +1,7 @@
 """Texts in, answers out.
 
-`predict` takes this path: `answers` checks the inputs and cuts them into chunks, `Answerer` answers
-each chunk, in one call into C if it can, and what was too long or unknown is reported on the way.
+`predict` calls `answers`, which checks the inputs, cuts them into chunks and warns of texts that
+are too long or full of unknown words. `Answerer` answers each chunk, in one call into C if it can.
 `rows` is the same path in Python, for callers that need each input's tokens and raw outputs.
 """
 
@@ -53,7 +53,7 @@ class Predictor:
             device = choose_device(self.options.device, int8=stored.int8)
             task = task_of(stored, self.name, task_name, **self.options.task_settings)
             self.task = with_label_names(task, self.options.label_names)
-            self.assumed = is_assumed(self.task, stored, self.options.task)
+            self._task_is_assumed = is_assumed(self.task, stored, self.options.task)
             self.width = self.task.head(stored.config).outputs
             stored = self.stored(stored)
             self._answerer = Answerer(
@@ -231,6 +231,11 @@ class Predictor:
                 yield self._with_omissions(row) if explain else row
         lengths.warn()
 
+    def check_tuned(self) -> None:
+        """Refuse a model that has only its pretraining head, unless its task was named."""
+        if self._task_is_assumed:
+            raise no_head(self.name)
+
     def check_vocabulary(self, examples: list[Example]) -> None:
         """Warn if much of these first inputs is unknown to the model."""
         if not may_be_unknown(examples):
@@ -258,7 +263,8 @@ class Predictor:
 
     def _checked(self, inputs: Iterable[Any]) -> Iterator[str | Example]:
         """Validate the inputs. For C a text stays a string, since making an `Example` is slow."""
-        keeps_strings, example = self.answers_in_c and self.task.texts != 2, self.task.example
+        keeps_strings = self.answers_in_c and self.task.texts != 2
+        example = self.task.example
         for row, value in enumerate(input_values(inputs), 1):
             yield value if keeps_strings and isinstance(value, str) else example(value, row)
 
@@ -300,5 +306,5 @@ class Predictor:
 
     def _check_task(self, first: Sequence[str | Example]) -> None:
         """If the task was only assumed from a pretrained head, refuse inputs not meant for it."""
-        if self.assumed and not self.task.accepts([*map(as_example, first)]):
+        if self._task_is_assumed and not self.task.accepts([*map(as_example, first)]):
             raise no_head(self.name)

@@ -50,7 +50,7 @@ static bool is_given(const alberti_model *model, const alberti_options *options,
            (options->has_min_score ? options->min_score : model->task.thresholds[label->index]);
 }
 
-// Shell's sort, with the best first, and of equals the earlier.
+// Shell sort, with the best score first. A tie goes to the earlier label.
 static void sort_labels(uint32_t *order, size_t count, const double *scores) {
     for (size_t gap = count; gap > 1;) {
         gap = (gap + 1) / 3;
@@ -173,7 +173,8 @@ static bool continues(const TaskSettings *task, int before, int next, const Unit
            (!unit->after_break || flags & SPANS_LINES);
 }
 
-// Makes an entity of some units, less the emoji at either end. Returns false if they are none.
+// Makes an entity of some units, less the emoji at either end. Returns false if the units are
+// all emoji, and this type of entity does not allow that.
 static bool make_entity(const TaskSettings *task, const Unit *units, const alberti_label *tags,
                         Range run, alberti_label *entity) {
     const int index = tags[run.begin].index;
@@ -210,7 +211,8 @@ static void note_bytes(const alberti_text *text, alberti_label *entities, size_t
     }
 }
 
-// The list first holds each unit's tag. Entities, which are no more, then take their places.
+// `tags` first holds each unit's tag. Entities then overwrite it from the start, which is safe as
+// each one covers at least one unit.
 static bool write_entities(const alberti_model *model, const alberti_text *text, const Input *input,
                            const alberti_options *options, alberti_answer *answer) {
     const TaskSettings *task = &model->task;

@@ -19,8 +19,8 @@ typedef struct {
     Range texts, tokens, rows;
     size_t threads;
     Rows qkv, context;
-    size_t *asking;  // for each wanted row, its token's place in its text
-    float *received; // [heads, tokens]
+    size_t *query_tokens; // for each wanted row, its token's place in its text
+    float *received;      // [heads, tokens]
 } Group;
 
 static size_t length(Range range) {
@@ -49,7 +49,7 @@ static bool attend_one_head(const void *context, size_t index) {
         .queries = rows_from(group->qkv, token, column),
         .keys = rows_from(group->qkv, token, width + column),
         .values = rows_from(group->qkv, token, 2 * width + column),
-        .asking = group->asking + row,
+        .query_tokens = group->query_tokens + row,
         .context = rows_from(group->context, row, rows[1] > rows[0] ? column : 0),
         .received =
             group->received ? group->received + number * length(group->tokens) + token : NULL,
@@ -61,11 +61,12 @@ static bool attend_one_head(const void *context, size_t index) {
     return head.scratch;
 }
 
-static void note_asking_tokens(const Group *group) {
+static void find_query_tokens(const Group *group) {
     const Texts *texts = &group->block->texts;
     for (size_t text = group->texts.begin; text < group->texts.end; text++) {
         for (size_t row = texts->row_starts[text]; row < texts->row_starts[text + 1]; row++)
-            group->asking[row - group->rows.begin] = texts->rows[row] - texts->token_starts[text];
+            group->query_tokens[row - group->rows.begin] =
+                texts->rows[row] - texts->token_starts[text];
     }
 }
 
@@ -98,17 +99,17 @@ static bool project_share(const void *context, size_t index) {
     return run_linear(product, length(own), NULL, group->threads / shares);
 }
 
-// From the hidden states of all tokens to the context of the wanted rows.
+// Attention: from the hidden states of all tokens to the context of the wanted rows.
 static bool first_half(Group group) {
     const Block *block = group.block;
     const Linear *qkv = block->attention->qkv;
     const size_t tokens = length(group.tokens), heads = block->attention->heads;
     group.qkv = scratch_rows(QKV, tokens, qkv->outputs + qkv->kernel->columns);
-    group.asking = scratch(ASKING, length(group.rows) * sizeof(size_t));
+    group.query_tokens = scratch(QUERY_TOKENS, length(group.rows) * sizeof(size_t));
     group.received = block->received ? scratch(RECEIVED, heads * tokens * sizeof(float)) : NULL;
-    if (!group.qkv.data || !group.asking || (block->received && !group.received))
+    if (!group.qkv.data || !group.query_tokens || (block->received && !group.received))
         return false;
-    note_asking_tokens(&group);
+    find_query_tokens(&group);
     if (!parallel_for(group.threads, row_shares(&group, tokens), project_share, &group) ||
         !parallel_for(group.threads, length(group.texts) * heads, attend_one_head, &group))
         return false;
@@ -142,7 +143,7 @@ static bool add_exact_neurons(const Ffn *ffn, Rows x, size_t rows, size_t thread
            run_linear(down, rows, NULL, threads);
 }
 
-// From the context of a share of the wanted rows to their new hidden states.
+// The output product and the FFN: from the context of some wanted rows to their new states.
 static bool second_half(const void *context, size_t index) {
     Group group = *(const Group *)context;
     const size_t shares = row_shares(&group, length(group.rows));

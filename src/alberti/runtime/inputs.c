@@ -56,7 +56,7 @@ static Sequence *add_sequence(const alberti_model *model, Input *input, Part fir
     return input->last = sequence;
 }
 
-// Notes how a text that needs `count` windows is read, and returns those that are.
+// Returns which of a text's `count` windows to run, and marks the answer truncated or windowed.
 static Range windows_read(const TaskSettings *task, size_t count, alberti_answer *answer) {
     answer->truncated |= count > 1 && task->truncate;
     answer->windowed |= count > 1 && !task->truncate;
@@ -71,7 +71,7 @@ static bool add_windows(const alberti_model *model, const Tokenized *first, cons
     const TaskSettings *task = &model->task;
     const size_t room = task->max_length - 2 - (second ? task->separators : 0);
     const size_t a = first->count, b = second ? second->count : 0;
-    // The longer text gives way first.
+    // The longer text is shortened first.
     const size_t shorter = smaller(smaller(a, b), room / 2);
     const size_t kept_a = a + b <= room ? a : a > b ? room - shorter : shorter;
     const size_t kept_b = smaller(b, room - kept_a);

@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     size_t size, key_count, query_count;
     Rows queries, keys, values; // from the text's first token; a panel of slack follows the values
-    const size_t *asking;       // [query_count]: the tokens whose queries are wanted
+    const size_t *query_tokens; // [query_count]: the tokens whose queries are wanted
     Rows context;               // [query_count, size]
     float *received;            // [key_count]: each key's shares, summed over queries; or NULL
     float *scratch;             // [size + key_count, columns]

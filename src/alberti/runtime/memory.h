@@ -23,7 +23,7 @@ typedef enum {
     STEPS,
     ENERGY,
     QKV,
-    ASKING,
+    QUERY_TOKENS,
     SCORES,
     RECEIVED,
     CONTEXT,

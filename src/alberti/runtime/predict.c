@@ -36,6 +36,8 @@ static bool finish_input(const Batch *batch, size_t index) {
     return had_memory;
 }
 
+// Tokenizes an input, and answers it at once if exit 0 is sure of all its windows. Like the other
+// steps here, it returns false only if memory ran out.
 static bool begin_input(const Batch *batch, size_t index, Tokenized tokens[2]) {
     Input *input = &batch->inputs[index];
     if (!read_input(batch->model, &batch->texts[index], tokens, input, &batch->answers[index]))
@@ -89,6 +91,7 @@ static alberti_status run_batch(Schedule *schedule, const Batch *batch) {
     return had_memory ? ALBERTI_OK : ALBERTI_NO_MEMORY;
 }
 
+// A model that takes one text refuses a pair, and a model of pairs refuses a single text.
 static bool suits_model(const alberti_model *model, const alberti_text *text) {
     return (text->text || !text->size) && model->info.texts != (text->pair ? 1 : 2);
 }

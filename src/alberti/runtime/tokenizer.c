@@ -53,7 +53,7 @@ const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
     for (size_t id = 0; self->scores && id < pieces; id++)
         if (!id || self->scores[id] < self->unknown_score)
             self->unknown_score = self->scores[id];
-    self->unknown_score -= 10;
+    self->unknown_score -= 10; // SentencePiece's penalty, under the lowest score of any piece
     return self;
 }
 
@@ -167,7 +167,7 @@ static bool spell_unigram(const Job *job, Run word) {
             offer(&paths[start + 1], score + self->unknown_score, self->unknown, 1);
     }
 
-    // Turn the best path round, so that each piece is noted at its start. Unknown ones join up.
+    // Reverse the best path, so that each piece is stored at its start. Adjacent unknowns merge.
     Path piece = paths[word.count];
     for (size_t start = word.count - piece.length;; start -= piece.length) {
         Path earlier = paths[start];

@@ -57,7 +57,8 @@ void rank_tokens(const Wave *wave) {
     for_each_slice(wave, rank_slice, wave);
 }
 
-// Lists the `wanted` highest ranked of a text's `tokens`, with its first. Of equals, the earlier.
+// Lists the `wanted` highest ranked of a text's `tokens`. Its first token is always among them,
+// and a tie goes to the earlier token.
 static void list_strongest(float *ranks, Range tokens, size_t wanted, size_t *rows) {
     for (size_t i = tokens.begin; i < tokens.end; i++)
         ranks[i] = i == tokens.begin ? INFINITY : isnan(ranks[i]) ? -INFINITY : ranks[i];

@@ -38,7 +38,7 @@ bool for_each_slice(const Wave *wave, Task *task, const void *context);
 // Exchanges `x` and `next`.
 void swap_states(Wave *wave);
 
-// What the last step wrote becomes the wave.
+// Makes `next` and `next_starts` the current states and starts.
 void advance(Wave *wave);
 
 // Fills `ranks` by the learned score of the current pass.

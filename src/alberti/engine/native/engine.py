@@ -45,8 +45,9 @@ class NativeEngine:
     ) -> None:
         self.batch_tokens = min(TOKENS_PER_THREAD * threads, MAX_BATCH_TOKENS)
         self.kernel, self._threads, self._width = kernel, threads, head.outputs
-        self._traced = len(config.passes), config.hidden_size
-        sections, self.reads_texts = model_sections(config, head, weights, rule), False
+        self._trace_shape = len(config.passes), config.hidden_size
+        sections = model_sections(config, head, weights, rule)
+        self.reads_texts = False
         if task:
             with suppress(Unsupported):
                 sections |= task_sections(*task)
@@ -85,7 +86,7 @@ class NativeEngine:
         return self._run(sequences, (self._width,), traces=False)
 
     def trace(self, sequences: Sequence[Tokens]) -> list[Result]:
-        return self._run(sequences, self._traced, traces=True)
+        return self._run(sequences, self._trace_shape, traces=True)
 
     def head(self, x: np.ndarray, depth: int) -> np.ndarray:
         out = np.empty((len(x), self._width), np.float32)
@@ -93,8 +94,9 @@ class NativeEngine:
         return out
 
     def _options(self, options: AnswerOptions) -> tuple[int, float, int]:
-        least = -1.0 if options.min_score is None else options.min_score
-        return min(options.top_k or 0, self._width), least, self._threads
+        """`(top_k, min_score, threads)`. C takes a negative score to mean the model's own."""
+        min_score = -1.0 if options.min_score is None else options.min_score
+        return min(options.top_k or 0, self._width), min_score, self._threads
 
     def _run(
         self, sequences: Sequence[Tokens], shape: tuple[int, ...], *, traces: bool

@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _sessions: weakref.WeakSet[object] = weakref.WeakSet()
-_entrance = threading.RLock()  # It is held during a fork, so that no call can begin.
+_fork_lock = threading.RLock()  # It is held during a fork, so that no call can begin.
 _busy_threads: set[int] = set()
 
 
 def register(session: object) -> None:
-    with _entrance:
+    with _fork_lock:
         _sessions.add(session)
 
 
@@ -29,7 +29,7 @@ def postponed() -> Iterator[None]:
     """Delay any fork until the block ends, or the child would inherit locks held for ever."""
     thread = threading.get_ident()
     try:
-        with _entrance:
+        with _fork_lock:
             _busy_threads.add(thread)
         yield
     finally:
@@ -37,7 +37,7 @@ def postponed() -> Iterator[None]:
 
 
 def _before_fork() -> None:
-    _entrance.acquire()
+    _fork_lock.acquire()
     while _busy_threads - {threading.get_ident()}:
         time.sleep(0.001)
 
@@ -46,10 +46,10 @@ def _in_child() -> None:
     for session in _sessions:
         # A reference in a list would not do, because Python clears its modules on exit.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-    _entrance.release()
+    _fork_lock.release()
 
 
 if sys.platform != "win32":
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_entrance.release, after_in_child=_in_child
+        before=_before_fork, after_in_parent=_fork_lock.release, after_in_child=_in_child
     )

@@ -41,7 +41,7 @@ class ScheduledEngine(OnnxEngine):
     def __init__(
         self, config: Config, head: Head, weights: Weights, rule: ExitRule, **options: Any
     ) -> None:
-        self._shape, self._rule, self._last = head, rule, len(config.passes)
+        self._head_shape, self._rule, self._last = head, rule, len(config.passes)
         self._open_exits = {d for d in range(1, self._last) if rule.is_open(d)}
         self._ngrams = None
         if config.ngrams and rule.is_open(0):
@@ -94,7 +94,7 @@ class ScheduledEngine(OnnxEngine):
 
     def _answer(self, batch: Packed) -> tuple[np.ndarray, np.ndarray]:
         """Outputs `[R, C]`, and the passes `[B]` that each sequence took."""
-        outputs = np.empty((len(batch.reads), self._shape.outputs), np.float32)
+        outputs = np.empty((len(batch.reads), self._head_shape.outputs), np.float32)
         depths = np.full(len(batch.lengths), self._last)
 
         def visit(depth: int, alive: np.ndarray, states: np.ndarray) -> np.ndarray | bool:
@@ -128,7 +128,8 @@ class ScheduledEngine(OnnxEngine):
         x, lengths, reads = self.embed(batch), batch.lengths, batch.reads
         alive, is_global = np.arange(len(lengths)), None
         if config.pattern != "full":
-            is_global = global_tokens(lengths, batch.segments, question=self._shape.kind == "span")
+            has_question = self._head_shape.kind == "span"
+            is_global = global_tokens(lengths, batch.segments, question=has_question)
         layout = self.layout(lengths, is_global)
         for depth in range(1, self._last):
             check = partial(visit, depth, alive) if depth in visited else None

@@ -12,7 +12,7 @@ INLINE void gather_queries(const Head *head, Range queries, Panel *panel) {
     float *columns = (float *)panel;
     memset(panel, 0, size * sizeof *panel);
     for (size_t i = queries.begin; i < queries.end; i++) {
-        const float *query = row_at(head->queries, head->asking[i]);
+        const float *query = row_at(head->queries, head->query_tokens[i]);
         UNROLL
         for (size_t k = 0; k < size; k++)
             columns[k * COLUMNS + i - queries.begin] = query[k];

@@ -130,28 +130,28 @@ bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first
 }
 
 // A signal's handler that called a model would overwrite this thread's buffers.
-static _Thread_local bool is_away;
+static _Thread_local bool has_released_gil;
 
-bool leave_python(Away *away) {
-    if (is_away) {
+bool release_gil(ReleasedGil *gil) {
+    if (has_released_gil) {
         PyErr_SetString(PyExc_RuntimeError,
                         "A signal handler cannot use a model while it interrupts another call.");
         return false;
     }
-    is_away = true;
-    away->state = PyEval_SaveThread();
+    has_released_gil = true;
+    gil->state = PyEval_SaveThread();
     return true;
 }
 
 bool is_interrupted(void *pointer) {
-    Away *away = pointer;
-    PyEval_RestoreThread(away->state);
+    ReleasedGil *gil = pointer;
+    PyEval_RestoreThread(gil->state);
     const bool has_raised = PyErr_CheckSignals() < 0;
-    away->state = PyEval_SaveThread();
+    gil->state = PyEval_SaveThread();
     return has_raised;
 }
 
-void return_to_python(Away *away) {
-    PyEval_RestoreThread(away->state);
-    is_away = false;
+void acquire_gil(ReleasedGil *gil) {
+    PyEval_RestoreThread(gil->state);
+    has_released_gil = false;
 }

@@ -31,11 +31,12 @@ bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py
 // change them after the check.
 bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first);
 
-// A stretch of work without the GIL. It runs Python's signal handlers when it is asked to.
+// The state of a thread that works without the GIL. `is_interrupted` takes the GIL back for a
+// moment, to run Python's signal handlers.
 typedef struct {
     PyThreadState *state;
-} Away;
+} ReleasedGil;
 
-bool leave_python(Away *away);
-bool is_interrupted(void *away); // for `should_stop`
-void return_to_python(Away *away);
+bool release_gil(ReleasedGil *gil);
+bool is_interrupted(void *gil); // for `should_stop`
+void acquire_gil(ReleasedGil *gil);

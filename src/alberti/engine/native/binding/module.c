@@ -21,13 +21,13 @@ static PyObject *py_load(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *bytes;
     Py_ssize_t size;
     const Kernel *kernel;
-    Away away;
+    ReleasedGil gil;
     if (!PyArg_ParseTuple(args, "y#O&", &bytes, &size, kernel_argument, &kernel) ||
-        !leave_python(&away))
+        !release_gil(&gil))
         return NULL;
     alberti_error error;
     alberti_model *model = load_model(bytes, (size_t)size, kernel, &error);
-    return_to_python(&away);
+    acquire_gil(&gil);
     return succeeded(error.status, error.message) ? model_capsule(model) : NULL;
 }
 
@@ -41,7 +41,7 @@ static bool run_into(Schedule *schedule, Sequence *first, PyObject *out) {
     Py_buffer view;
     if (!borrow_floats(out, reads, width, true, &view))
         return false;
-    bool has_run = leave_python(schedule->context);
+    bool has_run = release_gil(schedule->context);
     if (has_run) {
         float *outputs = view.buf;
         for (Sequence *sequence = first; sequence; sequence = sequence->next) {
@@ -51,7 +51,7 @@ static bool run_into(Schedule *schedule, Sequence *first, PyObject *out) {
                 try_exit_zero(model, sequence);
         }
         const alberti_status status = run_sequences(schedule, first);
-        return_to_python(schedule->context);
+        acquire_gil(schedule->context);
         has_run = succeeded(status, NULL);
     }
     PyBuffer_Release(&view);
@@ -59,7 +59,7 @@ static bool run_into(Schedule *schedule, Sequence *first, PyObject *out) {
 }
 
 static PyObject *py_run(PyObject *Py_UNUSED(module), PyObject *args) {
-    Schedule schedule = {.should_stop = is_interrupted, .context = &(Away){0}};
+    Schedule schedule = {.should_stop = is_interrupted, .context = &(ReleasedGil){0}};
     PyObject *list, *out;
     int traces;
     Sequence *first;
@@ -85,18 +85,18 @@ static PyObject *py_head(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t depth, rows;
     size_t threads;
     Py_buffer states = {0}, outputs = {0};
-    Away away;
+    ReleasedGil gil;
     bool has_run =
         PyArg_ParseTuple(args, "O&nOOO&", model_argument, &model, &depth, &x, &out,
                          threads_argument, &threads) &&
         expect(depth >= 1 && (size_t)depth <= model->pass_count, "depth is out of range") &&
         (rows = PyObject_Size(x)) >= 0 &&
         borrow_floats(x, (size_t)rows, model->hidden, false, &states) &&
-        borrow_floats(out, (size_t)rows, model->outputs, true, &outputs) && leave_python(&away);
+        borrow_floats(out, (size_t)rows, model->outputs, true, &outputs) && release_gil(&gil);
     if (has_run) {
         has_run = !rows || run_head(model, (size_t)depth, (Rows){states.buf, model->hidden},
                                     (size_t)rows, (Rows){outputs.buf, model->outputs}, threads);
-        return_to_python(&away);
+        acquire_gil(&gil);
         succeeded(has_run ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL);
     }
     PyBuffer_Release(&states);
@@ -113,8 +113,8 @@ static const char *utf8_of(PyObject *string, size_t *size) {
     return bytes;
 }
 
-// From a string, or a tuple of two. Anything else, such as half of a surrogate pair, is Python's to
-// answer: it becomes an empty text, whose `text` is NULL.
+// Converts a string, or a tuple of two. Any other input, or one with a lone surrogate, becomes an
+// empty text whose `text` is NULL, and is left for Python to answer.
 static alberti_text text_of(const alberti_model *model, PyObject *input) {
     const bool is_pair = PyTuple_Check(input) && PyTuple_Size(input) == 2;
     alberti_text text = {0};
@@ -169,7 +169,7 @@ static int options_argument(PyObject *tuple, void *pointer) {
     return true;
 }
 
-// With every text empty.
+// Returns `count` empty texts, or NULL with an exception set.
 static alberti_text *new_texts(size_t count) {
     alberti_text *texts = allocate(times(count, sizeof *texts));
     return succeeded(texts ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) ? texts : NULL;
@@ -178,14 +178,14 @@ static alberti_text *new_texts(size_t count) {
 // Returns the answers, for `release_answers`, or else NULL.
 static alberti_answer *new_answers(const alberti_model *model, const alberti_text *texts,
                                    size_t count, alberti_options options) {
-    Away away;
-    options.context = &away;
-    if (!expect(model->task.tokenizer, "the model has no task") || !leave_python(&away))
+    ReleasedGil gil;
+    options.context = &gil;
+    if (!expect(model->task.tokenizer, "the model has no task") || !release_gil(&gil))
         return NULL;
     alberti_answer *answers = allocate(times(count, sizeof *answers));
     const alberti_status status =
         answers ? alberti_predict(model, texts, count, &options, answers) : ALBERTI_NO_MEMORY;
-    return_to_python(&away);
+    acquire_gil(&gil);
     if (succeeded(status, NULL))
         return answers;
     release(answers);
@@ -248,12 +248,12 @@ static PyObject *py_predict_columns(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *py_run_at_peak(PyObject *Py_UNUSED(module), PyObject *args) {
     const Kernel *kernel;
     int rounds, widened;
-    Away away;
+    ReleasedGil gil;
     if (!PyArg_ParseTuple(args, "O&ip", kernel_argument, &kernel, &rounds, &widened) ||
-        !expect(rounds >= 0, "rounds is negative") || !leave_python(&away))
+        !expect(rounds >= 0, "rounds is negative") || !release_gil(&gil))
         return NULL;
     const uint64_t products = kernel->run_at_peak((size_t)rounds, widened);
-    return_to_python(&away);
+    acquire_gil(&gil);
     return PyLong_FromUnsignedLongLong(products);
 }
 

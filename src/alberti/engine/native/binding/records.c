@@ -30,7 +30,7 @@ static PyObject *with_item(PyObject *list, size_t index, PyObject *item) {
     return list;
 }
 
-// With a `text`, they are its entities.
+// Makes a list of scored labels or, given their `text`, of entities.
 static PyObject *label_list(const Records *records, const alberti_label *labels, size_t count,
                             PyObject *text) {
     PyObject *list = PyList_New((Py_ssize_t)count);
