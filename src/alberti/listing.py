@@ -101,7 +101,7 @@ def is_table(path: Path) -> bool:
 
 
 def is_notice(path: Path) -> bool:
-    return path.name.upper().startswith(("README", "LICEN"))
+    return path.name.upper().startswith(("README", "LICEN")) and not is_table(path)
 
 
 def partitions(files: list[Path]) -> dict[str, list[str | int | None]]:

@@ -335,7 +335,21 @@ def test_the_older_webanno_is_named_too(read):
         read(" # webanno.custom.NE | value\n\n#id=1\n1-1\tRye\tB-LOC\n1-2\tfell\tO\n", "a.tsv")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"<reviews><review><text>{TEXT}</text></review></reviews>",
+        lines('<review topic="{1}">{0}</review>'),
+        lines('<row text="{0}" label="{1}"/>'),
+    ],
+)
+def test_xml_is_named_without_a_suffix_or_a_declaration(read, content):
+    with pytest.raises(DataError, match="XML, which is not read"):
+        read(content, "export")
+
+
 def test_texts_with_markup_are_not_xml(texts, read):
+    assert len(texts('<name kind="a">Ann</name> left\n<name kind="a">Bo</name> too\n', "a")) == 2
     assert len(texts("<p><b>late</b> again</p>\n<p>fine</p>\n", "a.txt")) == 2
     assert read(lines("<user> <url> {0},{1}"))[0] == (f"<user> <url> {TEXT}", "late")
 

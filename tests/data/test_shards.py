@@ -334,3 +334,18 @@ def test_a_folder_of_notes_does_not_hide_the_table(save, tmp_path, caplog):
     save("Exported in May.", "t/notes/origin.txt")
     assert read(tmp_path / "t") == ROWS
     assert "left out 1" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_a_late_key_reaches_a_file_that_is_written_by_rows(suffix, model, tmp_path, caplog):
+    write(tmp_path / "t/0.jsonl.gz", [{"text": "fine"}] * 600 + [{"text": "bad", "late": "kept"}])
+    alberti.predict_to_file(model, tmp_path / "t", output := tmp_path / f"out{suffix}")
+    assert "kept" in output.read_text().splitlines()[-1]
+    assert not caplog.messages
+
+
+def test_a_table_about_licences_is_no_notice(save, tmp_path):
+    write(tmp_path / "t/fines.jsonl", records(ROWS[:9]))
+    write(tmp_path / "t/licences.jsonl", records(ROWS[9:]))
+    save("All rights reserved.", "t/LICENSE")
+    assert read(tmp_path / "t") == ROWS

@@ -32,7 +32,6 @@ _MARK = (
     r"|(?<![:;=-])[()\[\]]"  # The bracket of a smiley is no mere mark.
 )
 _MARKS, _HASHTAG_OR_MARKS = re.compile(_MARK), re.compile(rf"(?:{_MARK})*+(?:#.*)?")
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 _STARTS = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(60)
 
@@ -133,7 +132,7 @@ def _hash(text: str) -> bytes:
 
 
 def _sketch(message: str) -> np.ndarray:
-    if len(message) + 2 * len(_UNSPACED.findall(message)) < SHORT_TEXT:
+    if len(message) + 2 * len(re.findall(f"[{UNSPACED}]", message)) < SHORT_TEXT:
         return np.frombuffer(_hash(message)[:SKETCH_BYTES], np.uint8)
     encoded = _encoded(message)
     runs = np.ndarray(len(encoded) - 7, "<u8", encoded, strides=1)

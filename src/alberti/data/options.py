@@ -45,7 +45,6 @@ class ReadOptions:
     label_names: tuple[str, ...] = setting(
         (), READING, "Names for labels given as numbers from 0: O,B-PER,I-PER."
     )
-
     complete: bool | None = setting(
         None,
         READING,
@@ -106,6 +105,7 @@ class Request:
     expected: Expected
     labelled: bool  # whether labels are needed, in which case all rows are held in memory
     may_be_pool: bool = False  # whether other files may have the labels, and this one only texts
+    every_key: bool = False  # whether JSON Lines without labels is worth a first pass for its keys
 
     @property
     def column_names(self) -> list[str]:

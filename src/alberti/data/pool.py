@@ -18,7 +18,6 @@ from alberti.data.values import cell_text
 from alberti.errors import DataError
 
 SAMPLE_ROWS = 20_000
-LABEL = "label"
 
 
 class PoolRow(NamedTuple):
@@ -131,7 +130,7 @@ def _columns_to_fill(inputs: Inputs, given: Sequence[str | int]) -> tuple[str, .
                 f"--label-column {name} is {'the text' if is_text else 'not a column'} of "
                 f"{inputs.name}. Give the name of another column, or of a new one."
             )
-    return tuple(chosen) or (LABEL if own is None else header[own],)
+    return tuple(chosen) or ("label" if own is None else header[own],)
 
 
 def _label(cells: Sequence[Any], positions: dict[str, int]) -> str:

@@ -166,10 +166,13 @@ def read_record(record: Mapping[str, Any], number: int, expected: Expected) -> E
 
 @contextmanager
 def open_inputs(
-    source: Source, options: ReadOptions = NO_OPTIONS, expected: Expected = ANYTHING
+    source: Source,
+    options: ReadOptions = NO_OPTIONS,
+    expected: Expected = ANYTHING,
+    every_key: bool = False,
 ) -> Iterator[Inputs]:
     """Stream the rows of a source in flat memory. It needs no labels, and no text is skipped."""
-    request = Request(options, expected, labelled=False)
+    request = Request(options, expected, labelled=False, every_key=every_key)
     with open_table(source, request) as table:
         unused = changed(options, ["label_names", "exact_labels", "complete"])
         warn_of_unused(unused, "texts without labels")

@@ -8,7 +8,7 @@ from typing import Any
 
 from alberti.batches.parquet import write_parquet
 from alberti.batches.stream import Batches, batch_reader
-from alberti.data import Example, Inputs, ReadOptions, Source, write_rows
+from alberti.data import Example, Inputs, ReadOptions, Source, open_inputs, write_rows
 from alberti.data.table import peek
 from alberti.engine.arrow import ArrowAnswers, answer_names, answer_schema
 from alberti.engine.predictor import Predictor
@@ -27,8 +27,8 @@ def write_answers(
     verbatim: bool,
 ) -> int:
     """Write each input row followed by its answer to `path`, and return the number of rows."""
-    with predictor.task.open(data, reading) as inputs:
-        is_parquet = path.suffix.lower() == ".parquet"
+    is_parquet = path.suffix.lower() == ".parquet"  # Arrow then finds the keys of JSON Lines.
+    with open_inputs(data, reading, predictor.task.expected(), every_key=not is_parquet) as inputs:
         if is_parquet and (reader := batch_reader(inputs.arrow)):
             found = ArrowAnswers(predictor, inputs, reader, reading, wanted, explain=explain)
             # If rows must be read anyway, batches only serve to keep the types that a file stores.

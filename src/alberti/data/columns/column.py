@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.columns.profile import Profile, is_most
+from alberti.data.columns.profile import Profile, is_most, mostly
 from alberti.data.examples.tags import join_words
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import Row, Table
@@ -92,6 +92,11 @@ class Column:
             return False
         pairs = set(zip(self.values, other.values, strict=True))
         return len(pairs) == len(set(self.values)) == len(set(other.values))
+
+    def has_classes_of(self, label: "Column") -> bool:
+        """Whether it holds that label's classes, as a second or a corrected label does."""
+        is_class = set(() if label.is_share else label.values).__contains__
+        return self.profile.wordy and mostly(is_class, [*filter(None, self.values)])
 
     def text(self, row: Row) -> str:
         """A cell as a text for the model. A list of words is joined; other structures are not."""

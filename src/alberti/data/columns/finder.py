@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
@@ -135,10 +136,7 @@ class Finder:
             return hinted
 
         likely = self._candidates(free)
-        # `label2` beside `label` holds further labels, another rater's, or finer ones.
-        stem = _stem(likely[0])
-        seconds = [c for c in free if c.profile.count and stem and _stem(c) == stem]
-        likely = [*dict.fromkeys(likely + seconds)]
+        likely += [c for c in free if c not in likely and _is_second(c, likely[0])]
         agree = all(column.mirrors(likely[0]) for column in likely[1:])
         shares = [c for c in _named_labels(free) or free if c.is_share and not c.is_guess]
         # Where blanks stand for 0, one column alone would give every row the same label.
@@ -259,8 +257,12 @@ class Finder:
         return sum(label_key(value) in known for value in values) * 2 > len(values)
 
 
-def _stem(column: Column) -> list[str]:
-    return [word for word in names.words(column.name) if not _ORDINAL.fullmatch(word)]
+def _is_second(column: Column, label: Column) -> bool:
+    """Whether it is named as `label2` is beside `label`, or gives rows a further class."""
+    own, stem = ([*filterfalse(_ORDINAL.fullmatch, names.words(c.name))] for c in (column, label))
+    differs = [a != b for a, b in zip(column.values, label.values, strict=True) if a]
+    is_further = not column.is_guess and column.has_classes_of(label) and mostly(bool, differs)
+    return is_further or bool(differs and stem and own == stem)
 
 
 def _named(columns: Sequence[Column], vocabulary: frozenset[str]) -> list[Column]:

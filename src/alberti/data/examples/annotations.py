@@ -52,7 +52,7 @@ def argilla(finder: Finder) -> Table | None:
 def doccano(finder: Finder) -> Table | None:
     """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
     table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
-    is_certain = bool(held and _DOCCANO & {*table.header})
+    is_certain = bool(_DOCCANO & {*table.header}) and any("[" in "".join(c.values) for c in held)
     # Some of its versions write only these keys and the user's own, as other tools may.
     has_keys = {"id", "text", "label"} <= {*table.header} and held[0].is_structured
     is_likely = has_keys and (len(table.header) == 3 or any(map(holds_spans, held[0].values)))

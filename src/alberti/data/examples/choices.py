@@ -10,6 +10,7 @@ from alberti.data.columns.finder import Finder
 from alberti.data.columns.profile import mostly
 from alberti.data.example import Example
 from alberti.data.examples.schema import Schema
+from alberti.data.formats.grid import trimmed
 from alberti.data.options import LabelKind
 from alberti.data.table import Row
 from alberti.data.values import at_path, item_text, structure, whole_number
@@ -94,10 +95,7 @@ class Choices(Schema):
 
     def _options(self, row: Row) -> tuple[str, ...]:
         if self._listed is None:
-            texts = [column.text(row).strip() for column in self.options]
-            while texts and not texts[-1]:
-                texts.pop()
-            return tuple(texts)
+            return tuple(trimmed([column.text(row) for column in self.options]))
         value = structure(self._listed.cell(row))
         if isinstance(value, Mapping):  # {"A": ..., "B": ...}, or ARC's {"text": [...]}
             keys = sorted(value, key=lambda key: (len(str(key)), str(key)))

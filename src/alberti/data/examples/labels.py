@@ -88,10 +88,8 @@ def _holds_sets(counts: Counter[str], numeric: bool, name: str) -> bool:
         return True
     shared = [k for k in several if any(len(places[label_key(part)]) > 1 for part in several[k])]
     if moved and len(shared) * 2 > len(several):
-        raise Question(
-            f"Is {shared[0]!r} in {name} one class, or a set of labels? "
-            "Give --task classify or --task multilabel."
-        )
+        remedy = "Give --task classify or --task multilabel."
+        raise Question(f"Is {shared[0]!r} in {name} one class, or a set of labels? {remedy}")
     if shared:
         warn(name, f"kept {shared[0]!r} whole. If it is a set, give --task multilabel.")
     return False

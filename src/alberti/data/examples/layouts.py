@@ -11,7 +11,7 @@ from typing import Any
 from alberti.data.columns import names
 from alberti.data.columns.finder import Finder
 from alberti.data.examples import annotations, chats, prodigy, words
-from alberti.data.formats.objects import record_table
+from alberti.data.formats.objects import object_table
 from alberti.data.options import Request
 from alberti.data.table import Record, Row, Table, numbered, peek
 from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed
@@ -77,7 +77,7 @@ def _grouped(finder: Finder) -> Table | None:
         for group in map(finder.table.record, finder.table.rows)
         for row in listed(group[key])
     )
-    flat = record_table(finder.table.name, enumerate(rows, 1))
+    flat = object_table([*rows] if finder.request.labelled else rows, finder.table.name)
     table = replace(finder.table, header=flat.header, rows=flat.rows, arrow=None)
     return in_plain_columns(table, finder.request)
 
@@ -134,7 +134,7 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("Argilla", [], annotations.argilla),
     ("Prodigy", ["answer"], prodigy.from_answers),
     ("Snips", ["data"], lambda finder: finder.adding(_pieces)),
-    ("doccano", ["id"], annotations.doccano),
+    *(("doccano", keys, annotations.doccano) for keys in (["id"], ["text", "Comments"])),
     *(("chat", [key], chats.last_exchanges) for key in chats.KEYS),
     ("predict", ["label", "score", "top"], _predictions),
     ("suggest", [names.SUGGESTED], _suggestions),

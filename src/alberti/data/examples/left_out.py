@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from alberti.data.columns import names
 from alberti.data.columns.column import Column, describe
 from alberti.data.columns.finder import Finder
-from alberti.data.columns.profile import mostly
 from alberti.data.examples.schema import Schema
 from alberti.data.options import LabelKind
 from alberti.data.table import SPILLED, Row, warn
@@ -36,12 +35,6 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
         flags = [c for c in rest if c.is_flag and len(set(c.values)) > 1]
         if len(flags) > 1 or any(column.is_flag for column in schema.labels):
             tell(flags, "the 0/1 values", "To learn several labels, give --label-column for each.")
-        classes = names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else ()
-        answers = [c for c in rest if c.key in ("answer", "答案", *classes) or _is_like(c, schema)]
+        keys = ("answer", "答案", *(names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else ()))
+        answers = [c for c in rest if c.key in keys or any(map(c.has_classes_of, schema.labels))]
         tell(answers, "what may be the labels", "To learn them, give --label-column.")
-
-
-def _is_like(column: Column, schema: Schema) -> bool:
-    """Whether it holds the same classes as the label, as a second or a corrected label does."""
-    classes = {value for label in schema.labels if not label.is_share for value in label.values}
-    return column.profile.wordy and mostly(classes.__contains__, [*filter(None, column.values)])

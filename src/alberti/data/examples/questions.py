@@ -16,6 +16,8 @@ from alberti.data.values import as_score, cell_text, structure, whole_number
 
 _ANSWERS = ("answers", "answer", "answertext", "答案")
 _VERDICTS = {"yes", "no", "y", "n", "maybe", "true", "false", "0", "1", "是", "否", ""}
+_INSIDE_WORD = "starts or ends inside a word of its context. Give whole words, or 'answer_start'."
+_ABSENT = "is not in its context. Copy it from there, or leave it empty if the context holds none."
 
 
 class Questions(Schema):
@@ -74,7 +76,8 @@ class Questions(Schema):
         spans = [self._locate(row, passage, text, whole_number(at)) for text, at in answers]
         spans.sort(key=lambda span: span.end == 0)  # the first is the one to learn
         if spans and spans[0].end == 0:
-            raise self.error(row, _why_not_found(spans[0].label, passage))
+            problem = _INSIDE_WORD if spans[0].label in passage else _ABSENT
+            raise self.error(row, f"the answer {spans[0].label[:80]!r} {problem}")
         return replace(example, label=spans[0].label if spans else "", spans=tuple(spans))
 
     def _locate(self, row: Row, passage: str, text: str, offset: int | None) -> Span:
@@ -92,18 +95,6 @@ class Questions(Schema):
         if wanted not in (None, start):
             self.doubts[REPAIRED].add(row.number)
         return Span(start, end, answer)
-
-
-def _why_not_found(answer: str, passage: str) -> str:
-    if answer in passage:
-        return (
-            f"the answer {answer[:80]!r} starts or ends inside a word of its context. Give whole "
-            "words, or the answer's offset as 'answer_start'."
-        )
-    return (
-        f"the answer {answer[:80]!r} is not in its context. Copy the answer from the context, or "
-        "leave it empty if the context holds none."
-    )
 
 
 def _answers(value: Any, offset: Any) -> list[tuple[str, Any]]:

@@ -26,7 +26,7 @@ class TextStream:
     """Decoded text, to be consumed once: as `blocks`, by `lines()` or by `read()`."""
 
     def __init__(self, stream: ByteStream, encoding: str | None = None) -> None:
-        self.name, self.suffix = stream.name, stream.suffix
+        self.name, self.suffix, self.path = stream.name, stream.suffix, stream.path
         self.encoding = encoding or _encoding_of(stream.head)
         self.assumed = not encoding and self.encoding not in _CERTAIN
         self.bad_lines: list[int] = []  # the first few in which a byte was replaced

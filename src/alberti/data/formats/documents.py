@@ -2,13 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from alberti.data.columns import names
 from alberti.data.formats import jsons, objects
 from alberti.data.formats.decoding import TextStream
+from alberti.data.formats.streams import open_bytes
 from alberti.data.options import Request
 from alberti.data.table import Question, Table, peek
 from alberti.data.values import at_path
@@ -40,7 +41,9 @@ def json_format(text: TextStream, key: str | None, is_table: bool) -> str | None
 
 
 def json_lines_table(text: TextStream, request: Request) -> Table:
-    table = objects.record_table(text.name, jsons.json_lines(text), text.sample_size)
+    again = _reopened(text) if request.labelled or request.every_key else ()
+    ahead = (item for each in again for _, item in jsons.json_lines(each))
+    table = objects.record_table(text.name, jsons.json_lines(text), text.sample_size, ahead)
     return replace(table, format="jsonl")
 
 
@@ -50,8 +53,15 @@ def json_table(text: TextStream, request: Request) -> Table:
         name, key = text.name, request.options.key
         table = dict_table(name, first[0], key) if key else _document_table(name, first[0])
     else:
-        table = objects.record_table(text.name, enumerate(values, 1))
+        ahead = (item for each in _reopened(text) for item in jsons.json_values(each))
+        table = objects.record_table(text.name, enumerate(values, 1), ahead=ahead)
     return replace(table, format="json")
+
+
+def _reopened(text: TextStream) -> Iterator[TextStream]:
+    if text.path:
+        with open_bytes(text.path, text.name) as stream:
+            yield TextStream(stream, text.encoding)
 
 
 def dict_table(name: str, columns: Mapping[Any, Any], key: str | None) -> Table:
@@ -87,7 +97,7 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
             raise _which_key(f"Which key of {name} holds the rows", lists)
         (records,) = lists.values()
     elif isinstance(titles, list) and isinstance(data, list):
-        table = objects.record_table(name, enumerate(data, 1))
+        table = objects.object_table(data, name)
         if len(titles) == len(table.header):
             return replace(table, header=tuple(map(str, titles)))
     elif _are_all(list, values):
@@ -96,7 +106,7 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
         index, records = dict.fromkeys(itertools.chain.from_iterable(values)), values
         if all(map(str.isdigit, index)):  # columns of numbered rows, rather than rows by their ids
             records = [{key: column.get(row) for key, column in document.items()} for row in index]
-    return objects.record_table(name, enumerate(records, 1))
+    return objects.object_table(records, name)
 
 
 def _are_all(kind: type, values: Collection[Any]) -> bool:

@@ -48,9 +48,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
     # Among the many files of a label's folder, two may be so named by chance.
     if (groups := _aligned(files)) and len(files) < 10 * len(groups):
         if len(groups) > 1 or groups[0]["text"].parent.name:
-            raise DataError(
-                f"{folder} holds splits. Give one, such as {folder / groups[-1]['text']}."
-            )
+            one = folder / groups[-1]["text"]
+            raise DataError(f"{folder} holds splits. Give one, such as {one}.")
         if table := _aligned_table(folder, groups[0], encoding):
             return table
 

@@ -44,10 +44,8 @@ def with_header(raw: Table, request: Request) -> Table:
         start, header, details = 0, [""] * _usual_width(sample), ["no header"]
         room = len(header)
         if len(header) > 1 and len(sample[0].cells) == 1 and not _MARKDOWN.match("".join(grid[0])):
-            log.warning(
-                f"{raw.name}, row {sample[0].number} has one cell, and no header follows it, "
-                "so it was read as data. If it is a title, delete it."
-            )
+            problem = f"{raw.name}, row {sample[0].number} has one cell, and no header follows it"
+            log.warning(f"{problem}, so it was read as data. If it is a title, delete it.")
     else:
         start, header = position + 1, grid[position]
         details = [f"header in row {sample[position].number}"] if any(grid[:position]) else []

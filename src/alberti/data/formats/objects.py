@@ -5,6 +5,7 @@ The libraries are recognised by their methods, so none of them is imported.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from alberti.data.example import Example
@@ -43,11 +44,10 @@ def object_table(source: Any, list_name: str = "a list") -> Table:
         features = source.features.to_dict() if source.features else {}
         return replace(table, class_names=class_names(features))
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
-        return record_table(list_name, enumerate(source, 1))
-    raise DataError(
-        f"Cannot read examples from a value of type {type(source).__name__}. "
-        "Give the path of a file, a list or a data frame."
-    )
+        ahead = source if isinstance(source, Sequence) else ()
+        return record_table(list_name, enumerate(source, 1), ahead=ahead)
+    problem = f"Cannot read examples from a value of type {type(source).__name__}"
+    raise DataError(f"{problem}. Give the path of a file, a list or a data frame.")
 
 
 def arrow_rows(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
@@ -84,11 +84,12 @@ def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
     return _table(name, columns, zip(*map(column_values, columns.values()), strict=True))
 
 
-def record_table(name: str, records: Records, sample_size: int = SAMPLE) -> Table:
-    """A table of numbered records: all dicts, all tuples, all Examples or all texts."""
+def record_table(name: str, records: Records, sample_size: int = SAMPLE, ahead: Any = ()) -> Table:
+    """Of dicts, tuples, Examples or texts. `ahead` has them all again, to show any later keys."""
     sample, records = peek(records, sample_size)
     first = next((item for _, item in sample if plain(item) is not None), "")
-    keys = dict.fromkeys(key for _, item in sample if isinstance(item, Mapping) for key in item)
+    items = chain((item for _, item in sample), ahead if isinstance(first, Mapping) else ())
+    keys = dict.fromkeys(key for item in items if isinstance(item, Mapping) for key in item)
     header = getattr(first, "_fields", ("",) * len(_as_cells(first)))  # A named tuple has fields.
     roles: tuple[str, ...] = ("text",) if header == ("",) else ()
     if is_keyed := isinstance(first, Mapping):
@@ -99,14 +100,13 @@ def record_table(name: str, records: Records, sample_size: int = SAMPLE) -> Tabl
     check_width(name, len(header))
 
     def rows() -> Iterator[Row]:
-        warned = False
+        late = None
         for number, item in records:
             cells = (None,) * len(header) if item is None else _as_cells(item)
             if is_keyed and isinstance(item, Mapping):
                 cells = [item.get(key) for key in keys]
-                if not warned and (late := item.keys() - keys.keys()):
+                if not late and (late := item.keys() - keys.keys()):
                     warn(name, f"left out {late}. To keep those, add them to row 1.", [number])
-                    warned = True
             elif is_keyed or isinstance(item, Mapping) or len(cells) != len(header):
                 raise DataError(f"{name}, row {number} is unlike row 1. Give every row one form.")
             yield Row((isinstance(item, Example) and item.row) or number, cells)

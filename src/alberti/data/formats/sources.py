@@ -47,9 +47,13 @@ _USED_BY = {  # the formats that have a use for each option
     "format": FORMATS,
 }
 _AS_CSV = "Save the examples as CSV, with the header text,label and one example a row"
+_XML = (  # a declaration; a root on a line of its own; or records, in tags that are not HTML's
+    r"<\?xml |<!-- |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*\n(\s*<|(?s:.*)</\1>)|"
+    r"<(?!(?i:\w\w?|div|span|font|img|html)\b)([\w:-]++)[^<>]*>(<.*(</|/>)|(.*>)?\s*\n<\3 )"
+)
 _REFUSED = {  # formats that are known and not read: how each begins, and what to do
     "YAML": (r"(.*\n){0,5}?nlu:\s*\n", _AS_CSV),
-    "XML": (r"<\?xml |<!-- |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*\n(\s*<|(?s:.*)</\1>)", _AS_CSV),
+    "XML": (_XML, _AS_CSV),
     "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", _AS_CSV),
     "WebAnno TSV": (r"#FORMAT=WebAnno|# (webanno|de\.tudarmstadt)\.", "Export it as CoNLL 2002"),
     "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", "Give the folder, with its .txt files"),
@@ -99,9 +103,8 @@ def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
             return
         with decoded(stream, request.options.encoding) as text:
             table = _TEXT_FORMATS[chosen or _text_format(text, request)](text, request)
-            is_json = table.format == "jsonl" and text.encoding == "utf-8"
-            if is_json and path != "-" and Path(path).is_file():  # A pipe cannot be read twice.
-                table = replace(table, arrow=json_batches(Path(path), stream.is_gzip))
+            if table.format == "jsonl" and text.encoding == "utf-8" and stream.path:
+                table = replace(table, arrow=json_batches(stream.path, stream.is_gzip))
             yield replace(table, encoding=text.encoding)
 
 

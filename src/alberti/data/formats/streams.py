@@ -28,6 +28,7 @@ class ByteStream:
         self.name, self._file, self._stack = name, file, stack
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.is_gzip = isinstance(file, gzip.GzipFile)
+        self.path: Path | None = None  # if it can be opened again, as a pipe cannot
         self.whole = True  # whether the head is all there is
         head, rest = bytearray(), _chunks(name, file)
         for chunk in rest:
@@ -74,6 +75,7 @@ def open_bytes(path: File, name: str = "", *, live: bool = False) -> Iterator[By
                     check_expansion(name, size, file.tell())
             file.rewind()
             stream = ByteStream(name, file, stack)
+        stream.path = Path(path) if path != "-" and Path(path).is_file() else None
         yield stream
 
 
