@@ -191,7 +191,7 @@ def test_a_model_that_c_cannot_run_is_refused(cli, tmp_path, kind, name, reason)
 @pytest.mark.parametrize("kind", ["c", "wasm"])
 def test_an_export_that_answers_otherwise_is_not_written(model, tmp_path, monkeypatch, kind):
     other = model_bytes(alberti.load(model("markup")))
-    monkeypatch.setattr(alberti.Predictor, "to_bytes", lambda self: other)
+    monkeypatch.setattr("alberti.exporting.standalone.model_bytes", lambda _: other)
     with pytest.raises(alberti.CheckFailed, match="differ from the engine's"):
         alberti.export(model("classify"), tmp_path / "out", format=kind)
     assert not (tmp_path / "out").exists()

@@ -8,6 +8,7 @@ from alberti import checkpoint
 from alberti.data import Example
 from alberti.tasks.coverage import has_english_letters, mismatch
 from alberti.text import Tokenizer
+from alberti.training.bases import is_auto
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.settings_file import AUTO_BUDGET
 
@@ -17,7 +18,7 @@ log = logging.getLogger("alberti")
 def with_base_for_language(settings: FitSettings, examples: Sequence[Example]) -> FitSettings:
     """The settings with `--base auto`, if the default base would be refused for these texts."""
     asks_for_albert = settings.recipe or settings.keep_shape or settings.allow_unknown
-    if asks_for_albert or has_english_letters(examples):
+    if asks_for_albert or is_auto(settings.base) or has_english_letters(examples):
         return settings
     vocabulary = Tokenizer.from_folder(checkpoint.locate(settings.base, weights=False))
     if not mismatch(examples, vocabulary):
