@@ -126,7 +126,7 @@ def large_table(read: Reader) -> str:
         f"{number(peak)} MB for {int(count):,} rows"
         for count, peak in read("runtime", "score:large-table").items()
     ]
-    header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s", "In JSON Lines, s"]
+    header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s", "From JSON Lines, s"]
     return f"{table(header, rows)}\n\nThe command's memory peaks at {', and '.join(peaks)}."
 
 

@@ -50,14 +50,15 @@ def seconds_on(folder: Path, threads: int) -> dict[str, float]:
             buffers = text_buffers(texts.slice(start, CALL_ROWS))
             _core.predict_columns(loaded, (0, -1.0, threads), *buffers)
 
-    def to_file(source: Path, suffix: str, turn: int) -> None:
+    def to_file(source: Path, turn: int) -> None:
         """Each turn writes a new file, since replacing one waits for the disk."""
-        alberti.predict_to_file(model, source, folder.with_name(f"{threads}-{turn}{suffix}"))
+        output = folder.with_name(f"{source.name}-{threads}-{turn}.parquet")
+        alberti.predict_to_file(model, source, output)
 
     jobs = {
         "engine": engine,
-        "parquet": partial(to_file, folder, ".parquet"),
-        "jsonl": partial(to_file, folder.with_suffix(".jsonl"), ".jsonl"),
+        "parquet": partial(to_file, folder),
+        "jsonl": partial(to_file, folder.with_suffix(".jsonl")),
     }
     return {name: own.median for name, own in by_turns(jobs, range(TURNS)).items()}
 
