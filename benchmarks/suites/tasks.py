@@ -31,14 +31,14 @@ ENGLISH = {
     "mrpc": Work(lambda: data.MRPC, 10),
     "stsb": Work(lambda: data.STSB, 10),
     "goemotions": Work(lambda: data.GOEMOTIONS, 20),
-    "squad1": Work(lambda: data.SQUAD1, 20),
+    "squad1": Work(lambda: data.SQUAD1, 3),
     "cola": Work(lambda: data.COLA, 20),
     "sst2-albert": Work(lambda: data.SST2, 20, ALBERT),
 }
 CHINESE = {  # Stock ALBERT cannot read these, so they are not timed against it.
-    "chnsenticorp": Work(data.chnsenticorp, 10),
-    "lcqmc": Work(data.lcqmc, 10),
-    "cmrc": Work(data.cmrc, 20),
+    "chnsenticorp": Work(data.chnsenticorp, 3),
+    "lcqmc": Work(data.lcqmc, 3),
+    "cmrc": Work(data.cmrc, 3),
 }
 WORKS = ENGLISH | CHINESE
 
