@@ -1,4 +1,4 @@
-"""The architecture: its shape, which block each pass runs, the presets, and what it all costs."""
+"""The architecture: its shape, which block each pass runs, its tensors and their costs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ Shapes = dict[str, tuple[int, ...]]
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu")
 POOLER_ACTIVATIONS = ("tanh", "relu", "gelu")
 QKV = ("query", "key", "value")
+GATE = "head.gate"  # the layers that keep out-of-scope text from leaving early
 NGRAMS = "head.ngrams"  # the tensors of exit 0
 DECODER = "head.decoder"  # the mask head's own output matrix, if it has one
 MAX_NGRAMS = 65_535
@@ -43,7 +44,10 @@ Passes = tuple[tuple[Block, ...], ...]
 
 
 def plan_passes(layers: int, *, share: Sharing = "all", groups: int = 1, inner: int = 1) -> Passes:
-    """Say which blocks each pass runs. Shared parts have one copy a group, others one a pass."""
+    """Say which blocks each pass runs. A shared part has one copy for each group of passes.
+
+    Any other part has one for each pass. `inner` is the number of blocks in a pass.
+    """
     for name, value in (("layers", layers), ("groups", groups), ("inner groups", inner)):
         _check_count(name, value, MAX_PASSES)
     _check_count("layers x inner groups", layers * inner, MAX_PASSES)
@@ -83,11 +87,12 @@ class Config:
     span: int = 128  # a block's tokens, or how far a window reaches each way
     attention_size: int | None = None  # of all heads together, once some are pruned
     exits: bool = False  # whether the head can answer after every pass
+    gated: bool = False  # whether each of those exits has a gate against out-of-scope text
     exit_threshold: float | None = None  # a text leaves once its best class is this likely
     keep: float = 1.0  # the share of its tokens that a pass hands on, where only [CLS] is read
     ranked: bool = False  # whether a learned score picks those, or else the attention they receive
     pooling: str = "first"  # a text's head reads [CLS] through the pooler, or else the "mean" state
-    ngrams: int = 0  # how many exit 0 knows; with 0 there is no such exit
+    ngrams: int = 0  # the n-grams in the table of exit 0; with 0 there is no such exit
     exit_thresholds: tuple[float, ...] = ()  # one for each exit from 0, if they differ
     exit_floors: tuple[float, ...] = ()  # for each label, the least confidence to leave early with
     exit_temperature: float = 1.0  # divides a text's logits once it has left by an early exit
@@ -97,41 +102,35 @@ class Config:
     tied_words: bool = True  # whether the mask head's output matrix is the word embedding
 
     def __post_init__(self) -> None:
+        self._check_shape()
+        self._check_layers()
+        self._check_shortcuts()
+        _check_count("the number of parameters", self.parameters, MAX_PARAMETERS)
+
+    def _check_shape(self) -> None:
         for name, limit in LIMITS.items():
             _check_count(name, getattr(self, name), limit)
         _check_count("the number of blocks run", len(self.blocks), MAX_PASSES)
         if self.attention_size is not None:
             _check_count("attention_size", self.attention_size, self.hidden_size)
-        for name, share in (
-            ("--keep-tokens", self.keep),
-            ("--exit-threshold", self.exit_threshold),
-        ):
-            if share is not None and not 0 < share <= 1:
-                raise UsageError(f"{name} must be more than 0 and at most 1, not {share!r}.")
-        if self.pattern not in ("full", "block", "sparse"):
-            raise UsageError(f"--attention is full, block or sparse, not {self.pattern!r}.")
-        if self.pattern != "full" and self.keep < 1:
-            raise UsageError("--keep-tokens needs full attention, to rank the tokens by.")
-        if self.thresholds and not self.exits:
-            raise UsageError("A model without exits can have no exit threshold.")
-        if len(self.thresholds) not in (0, len(self.passes)):
-            raise UsageError("There must be one exit threshold for each pass.")
-        if not all(0 <= threshold <= 1 for threshold in (*self.thresholds, *self.exit_floors)):
-            raise UsageError("Exit thresholds must be from 0 to 1.")
-        if not 1 <= self.exit_temperature <= 1000:
-            raise UsageError(f"exit_temperature must be 1 to 1,000, not {self.exit_temperature}.")
-        if self.pooling not in ("first", "mean"):
-            raise UsageError(f"A head's pooling is first or mean, not {self.pooling!r}.")
-        if self.word_bits not in range(2, 9):
-            raise UsageError(f"word_bits must be from 2 to 8, not {self.word_bits!r}.")
-        if self.ngrams:
-            _check_count("ngrams", self.ngrams, MAX_NGRAMS)
         if self.vector_size is not None:
             _check_count("vector_size", self.vector_size, LIMITS["hidden_size"])
         if self.attention_width % self.heads:
             raise UsageError(f"{self.heads} heads do not divide a width of {self.hidden_size}.")
         if not self.projection and self.embedding_size != self.hidden_size:
             raise UsageError("Embeddings narrower or wider than the blocks need a projection.")
+        for part in Block._fields:
+            numbers = {getattr(block, part) for block in self.blocks}
+            if numbers != set(range(len(numbers))) or not all(self.passes):
+                raise UsageError("Every pass needs a block, and blocks are numbered 0, 1, 2, ...")
+
+    def _check_layers(self) -> None:
+        if self.pattern not in ("full", "block", "sparse"):
+            raise UsageError(f"--attention is full, block or sparse, not {self.pattern!r}.")
+        if self.pooling not in ("first", "mean"):
+            raise UsageError(f"A head's pooling is first or mean, not {self.pooling!r}.")
+        if self.word_bits not in range(2, 9):
+            raise UsageError(f"word_bits must be from 2 to 8, not {self.word_bits!r}.")
         if self.activation not in ACTIVATIONS:
             raise UsageError(f"The activation {self.activation!r} is not one of {ACTIVATIONS}.")
         if self.pooler_activation not in POOLER_ACTIVATIONS:
@@ -141,10 +140,25 @@ class Config:
         for name in ("dropout", "attention_dropout", "head_dropout"):
             if not 0 <= (value := getattr(self, name)) < 1:
                 raise UsageError(f"{name} must be at least 0 and under 1, not {value!r}.")
-        for numbers in zip(*self.blocks, strict=True):
-            if set(numbers) != set(range(len(set(numbers)))) or not all(self.passes):
-                raise UsageError("Every pass needs a block, and blocks are numbered 0, 1, 2, ...")
-        _check_count("the number of parameters", self.parameters, MAX_PARAMETERS)
+
+    def _check_shortcuts(self) -> None:
+        """Check the settings of token dropping and of early exits."""
+        shares = {"--keep-tokens": self.keep, "--exit-threshold": self.exit_threshold}
+        for name, share in shares.items():
+            if share is not None and not 0 < share <= 1:
+                raise UsageError(f"{name} must be more than 0 and at most 1, not {share!r}.")
+        if self.pattern != "full" and self.keep < 1:
+            raise UsageError("--keep-tokens needs full attention, to rank the tokens by.")
+        if (self.thresholds or self.gated) and not self.exits:
+            raise UsageError("A model without exits can have no exit threshold and no gates.")
+        if len(self.thresholds) not in (0, len(self.passes)):
+            raise UsageError("There must be one exit threshold for each pass.")
+        if not all(0 <= threshold <= 1 for threshold in (*self.thresholds, *self.exit_floors)):
+            raise UsageError("Exit thresholds must be from 0 to 1.")
+        if not 1 <= self.exit_temperature <= 1000:
+            raise UsageError(f"exit_temperature must be 1 to 1,000, not {self.exit_temperature}.")
+        if self.ngrams:
+            _check_count("ngrams", self.ngrams, MAX_NGRAMS)
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -187,7 +201,7 @@ class Config:
 
     def plain(self) -> "Config":
         """The same encoder, with no shortcut through it, and ready for a new head."""
-        whole = replace(self.without_early_exits(), keep=1.0, ranked=False)
+        whole = replace(self.without_early_exits(), keep=1.0, ranked=False, gated=False)
         return replace(whole, exits=False, ngrams=0, pooling="first", vector_size=None, word_bits=8)
 
     def shapes(self) -> Shapes:
@@ -197,19 +211,19 @@ class Config:
             "embeddings.word.weight": (self.vocab_size, narrow),
             "embeddings.position.weight": (self.max_positions, narrow),
             "embeddings.segment.weight": (self.segments, narrow),
-            **_layer("embeddings.norm", narrow),
+            **layer_shapes("embeddings.norm", narrow),
         }
         if self.projection:
-            shapes |= _layer("embeddings.projection", wide, narrow)
+            shapes |= layer_shapes("embeddings.projection", wide, narrow)
         for i in range(self.attention_count):
             for part in QKV:
-                shapes |= _layer(f"attention.{i}.{part}", self.attention_width, wide)
-            shapes |= _layer(f"attention.{i}.output", wide, self.attention_width)
-            shapes |= _layer(f"attention.{i}.norm", wide)
+                shapes |= layer_shapes(f"attention.{i}.{part}", self.attention_width, wide)
+            shapes |= layer_shapes(f"attention.{i}.output", wide, self.attention_width)
+            shapes |= layer_shapes(f"attention.{i}.norm", wide)
         for i in range(self.ffn_count):
-            shapes |= _layer(f"ffn.{i}.up", self.ffn_size, wide)
-            shapes |= _layer(f"ffn.{i}.down", wide, self.ffn_size)
-            shapes |= _layer(f"ffn.{i}.norm", wide)
+            shapes |= layer_shapes(f"ffn.{i}.up", self.ffn_size, wide)
+            shapes |= layer_shapes(f"ffn.{i}.down", wide, self.ffn_size)
+            shapes |= layer_shapes(f"ffn.{i}.norm", wide)
         if self.ranked:
             shapes[RANKING] = len(self.passes) - 1, wide
         return shapes
@@ -220,23 +234,23 @@ class Config:
         pooler = self.hidden_size * (self.hidden_size + 1)
         return pooler + sum(math.prod(shape) for shape in self.shapes().values())
 
-    def _seen(self, length: int) -> int:
-        """The keys that each query is scored against."""
-        return min(
-            length, {"full": length, "block": self.span, "sparse": 3 * self.span}[self.pattern]
-        )
+    def _keys_per_query(self, length: int) -> int:
+        reach = {"full": length, "block": self.span, "sparse": 3 * self.span}[self.pattern]
+        return min(length, reach)
 
     def flops_per_token(self, length: int) -> int:
         """Forward cost in a text of `length` tokens. Sharing does not lower it."""
         wide, inner = self.hidden_size, self.attention_width
-        block = 2 * (4 * wide * inner + 2 * wide * self.ffn_size) + 4 * self._seen(length) * inner
-        return len(self.blocks) * block + self.projection * 2 * self.embedding_size * wide
+        matrices = 4 * wide * inner + 2 * wide * self.ffn_size
+        attention = 2 * self._keys_per_query(length) * inner
+        projection = self.embedding_size * wide if self.projection else 0
+        return 2 * (len(self.blocks) * (matrices + attention) + projection)  # multiply and add
 
     def activation_bytes_per_token(self, length: int, *, checkpointing: bool = False) -> int:
-        """An estimate of what fp32 training keeps for the backward pass. Nor is this shared."""
+        """An estimate of what fp32 training keeps for the backward pass, in every pass."""
         floats = 9 * self.hidden_size + 2 * self.ffn_size
         if self.attention_dropout:  # the fused CPU kernel has no dropout, so scores are kept
-            floats += 3 * self.heads * self._seen(length)
+            floats += 3 * self.heads * self._keys_per_query(length)
         if checkpointing:
             widest = max(map(len, self.passes))
             return 4 * (2 * len(self.passes) * self.hidden_size + widest * floats)
@@ -256,22 +270,25 @@ class Head:
     def shapes(self, config: Config) -> Shapes:
         narrow, wide = config.embedding_size, config.hidden_size
         if self.kind == "pool":
-            return _layer("head.output", config.vector_size, wide) if config.vector_size else {}
+            return (
+                layer_shapes("head.output", config.vector_size, wide) if config.vector_size else {}
+            )
         if self.kind == "mask":
             return {
                 **({} if config.tied_words else {f"{DECODER}.weight": (config.vocab_size, narrow)}),
-                **_layer("head.transform", narrow, wide),
-                **_layer("head.norm", narrow),
+                **layer_shapes("head.transform", narrow, wide),
+                **layer_shapes("head.norm", narrow),
                 "head.bias": (config.vocab_size,),
             }
-        shapes = _layer("head.pooler", wide, wide) if self.has_pooler(config) else {}
+        shapes = layer_shapes("head.pooler", wide, wide) if self.has_pooler(config) else {}
         if config.ngrams:
             shapes |= {f"{NGRAMS}.{leaf}": (config.ngrams,) for leaf in ("bucket", "idf", "scale")}
             shapes[f"{NGRAMS}.weight"] = config.ngrams, self.outputs
             shapes[f"{NGRAMS}.bias"] = (self.outputs,)
         for depth in range(len(config.passes) - 1 if config.exits else 0):
-            shapes |= _layer(f"head.exit.{depth}", self.outputs, wide)
-        return shapes | _layer("head.output", self.outputs, wide)
+            shapes |= layer_shapes(f"head.exit.{depth}", self.outputs, wide)
+            shapes |= layer_shapes(f"{GATE}.{depth}", 1, wide) if config.gated else {}
+        return shapes | layer_shapes("head.output", self.outputs, wide)
 
     @property
     def pooled(self) -> bool:
@@ -287,71 +304,19 @@ class Head:
         return self.pooled and config.pooling == "first"
 
     def usable(self, config: Config) -> Config:
-        """Without the shortcuts that this head cannot take, since they were made for another."""
+        """The config without the early exits and token dropping that this head cannot use."""
         if self.kind != "sequence":
-            config = replace(config, ngrams=0)
+            config = replace(config, ngrams=0, gated=False)
         if self.kind not in ("sequence", "token"):
             config = config.without_early_exits()
         return config if self.pooled else replace(config, keep=1.0, pooling="first")
 
 
-def _layer(name: str, *shape: int) -> Shapes:
+def layer_shapes(name: str, *shape: int) -> Shapes:
+    """The weight and the bias of a linear layer or a LayerNorm."""
     return {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
 
 
 def _check_count(name: str, value: object, limit: int) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or not 1 <= value <= limit:
         raise UsageError(f"{name} must be a whole number from 1 to {limit:,}, not {value!r}.")
-
-
-def _albert(layers: int, width: int, heads: int) -> Config:
-    return Config(hidden_size=width, heads=heads, ffn_size=4 * width, passes=plan_passes(layers))
-
-
-def _bert(layers: int, width: int, heads: int) -> Config:
-    return replace(
-        _albert(layers, width, heads),
-        family="bert",
-        passes=plan_passes(layers, share="none"),
-        vocab_size=30_522,
-        embedding_size=width,
-        projection=False,
-        activation="gelu",
-        dropout=0.1,
-        attention_dropout=0.1,
-    )
-
-
-PRESETS = {
-    "tiny": replace(_albert(4, 256, 4), embedding_size=64, vocab_size=8000),
-    "base": _albert(12, 768, 12),
-    "large": _albert(24, 1024, 16),
-    "xlarge": _albert(24, 2048, 16),
-    "xxlarge": _albert(12, 4096, 64),
-    "bert-base": _bert(12, 768, 12),
-    "bert-large": _bert(24, 1024, 16),
-}
-
-
-def preset(
-    name: str,
-    *,
-    layers: int | None = None,
-    share: Sharing | None = None,
-    groups: int = 1,
-    inner: int = 1,
-    embedding_size: int | None = None,
-) -> Config:
-    """A named size, or a variant of it. Embeddings as wide as the blocks get no projection."""
-    if name not in PRESETS:
-        raise UsageError(f"There is no preset {name!r}. The presets are {', '.join(PRESETS)}.")
-    config = PRESETS[name]
-    share = share or ("none" if config.family == "bert" else "all")
-    layers = len(config.passes) if layers is None else layers
-    narrow = config.embedding_size if embedding_size is None else embedding_size
-    return replace(
-        config,
-        passes=plan_passes(layers, share=share, groups=groups, inner=inner),
-        embedding_size=narrow,
-        projection=narrow != config.hidden_size,
-    )

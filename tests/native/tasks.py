@@ -9,7 +9,7 @@ from native.models import in_int8
 
 import alberti
 from alberti.checkpoint import Checkpoint
-from alberti.config import NGRAMS, plan_passes
+from alberti.config import GATE, NGRAMS, plan_passes
 from alberti.engine.exits import confidence
 from alberti.engine.network import Network
 from alberti.publishing import save_model
@@ -25,6 +25,7 @@ CASES = {
     "abstaining": ("classify", {"labels": LABELS, "min_scores": [0, 0.25, 0.3, 0.35, 1]}, {}),
     "exits": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7, "exit_floors": FLOORS}),
     "ranked": ("classify", {"labels": LABELS}, EXITS | {"keep": 0.7, "ranked": True}),
+    "gated": ("classify", {"labels": LABELS}, EXITS | {"pooling": "mean", "gated": True}),
     "pairs": ("classify", {"labels": LABELS, "texts": 2}, {"passes": plan_passes(2, inner=2)}),
     "sets": (
         "multilabel",
@@ -74,16 +75,24 @@ def saved(case, folder):
 
 
 def with_busy_exits(model, task):
-    """After each pass, about a third of all texts are sure enough to leave."""
+    """After each pass, about a third of all texts are sure enough to leave.
+
+    A gate holds half of them back.
+    """
     network = Network.of(model, threads=1)
     items = task.encode([task.example(each, 1) for each in inputs(task, 50)], model.tokenizer)
     states, thresholds = np.concatenate([*network.trace(items)]), [*model.config.thresholds]
     reads = np.array([len(tokens.reads) for item in items for tokens in item.sequences])
+    weights = dict(model.weights)
     for depth in (1, 2):
+        if (gate := weights.get(f"{GATE}.{depth - 1}.weight")) is not None:
+            middle = np.median(states[:, depth - 1] @ gate.T, axis=0)
+            weights[f"{GATE}.{depth - 1}.bias"] = np.float32(1e-3) - middle
         logits = network.engine.head(states[:, depth - 1], depth)
         sure = confidence(logits, reads, multilabel=network.exit_rule.multilabel)
         thresholds[depth] = float(np.quantile(sure, 0.67)) * (1 + 1e-4)
-    return replace(model, config=replace(model.config, exit_thresholds=tuple(thresholds)))
+    config = replace(model.config, exit_thresholds=tuple(thresholds))
+    return replace(model, config=config, weights=weights)
 
 
 def loaded(folder, **options):

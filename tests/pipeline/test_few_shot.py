@@ -1,24 +1,21 @@
 """`build` from the labels' names, a few rows and unlabelled text, on a tiny sentence encoder."""
 
-import math
 import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import tiny
-import torch
 
 import alberti
 from alberti import checkpoint
 from alberti.compression import exits
-from alberti.config import PRESETS
-from alberti.data import Example, Origin, ReadOptions
+from alberti.data import Origin, ReadOptions
 from alberti.engine import embedding
 from alberti.pipeline import few_shot
+from alberti.presets import PRESETS
 from alberti.publishing import save_model
 from alberti.publishing.card import NO_SCORE
-from alberti.tasks import task_of
 from alberti.tasks.classify import Classification
 from alberti.training.few_shot import FewShot
 from alberti.training.name_rows import with_rows_for_names
@@ -93,18 +90,6 @@ def test_partly_filled_suggestions_go_beside_the_pool_and_a_name_needs_no_rows(c
     assert f"{count} labelled rows" in result.summary and "as unlabelled text" in result.summary
     assert result.more_labels["labels"] == ["travel"] and "'travel' needs rows" in result.summary
     assert alberti.evaluate(result.output, UNSEEN)["macro_f1"] > 0.9
-
-
-def test_made_up_texts_are_strangers_only_if_the_last_exit_doubts_them(tmp_path):
-    model = checkpoint.read(tiny.save(tmp_path, [*TOPICS], exits=True))
-    task, cpu = task_of(model, "model"), torch.device("cpu")
-    task = replace(task, texts=1, temperature=1000)
-    found = exits.trace(model, task, [*map(Example, TEXTS[:50])], [], cpu, math.inf)
-    more = exits._with_strangers(found, model, task, cpu)
-    assert len(more.states) == len(more.outputs) == 1.5 * len(found.states)
-    assert not more.outputs[len(found.states) :].any()
-    sure = replace(task, temperature=0.001)
-    assert exits._with_strangers(found, model, sure, cpu).outputs.any(1).all()
 
 
 @pytest.mark.parametrize("pool", [TEXTS, [text for text, name in POOL if name != "travel"], None])

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 
 from alberti.checkpoint.folder import Checkpoint
-from alberti.config import RANKING
+from alberti.config import GATE, RANKING
 from alberti.errors import ModelError, UsageError
 from alberti.options import Checked, setting
 
-_NUMBERED = re.compile(r"(attention|ffn|head\.exit)\.(\d+)\.")
+_NUMBERED = re.compile(r"(attention|ffn|head\.exit|head\.gate)\.(\d+)\.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +46,11 @@ class SpeedSettings(Checked):
 
 
 def first_passes(model: Checkpoint, depth: int) -> Checkpoint:
-    """Without the later passes and what only they use. That depth's exit becomes the head."""
+    """The model cut to `depth` passes. The exit at that depth becomes its head."""
     passes, thresholds = model.config.passes[:depth], model.config.exit_thresholds[:depth]
     config = replace(model.config, passes=passes, exit_thresholds=thresholds)
-    counts = {"attention": config.attention_count, "ffn": config.ffn_count, "head.exit": depth - 1}
+    counts = {"attention": config.attention_count, "ffn": config.ffn_count}
+    counts |= {"head.exit": depth - 1, GATE: depth - 1}
     weights = {
         name: array
         for name, array in model.weights.items()
@@ -59,6 +60,8 @@ def first_passes(model: Checkpoint, depth: int) -> Checkpoint:
         if (own := model.weights.get(f"head.exit.{depth - 1}.{leaf}")) is not None:
             weights[f"head.output.{leaf}"] = own
     if config.ranked:
-        scores, config = weights.pop(RANKING), replace(config, ranked=depth > 1)
-        weights |= {RANKING: scores[: depth - 1]} if config.ranked else {}
+        ranking = weights.pop(RANKING)
+        config = replace(config, ranked=depth > 1)
+        if config.ranked:
+            weights[RANKING] = ranking[: depth - 1]
     return replace(model, config=config, weights=weights)

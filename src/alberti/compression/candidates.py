@@ -8,7 +8,7 @@ import numpy as np
 
 from alberti.checkpoint import Checkpoint
 from alberti.checkpoint.speed_settings import first_passes
-from alberti.compression.evidence import ExitOutputs
+from alberti.compression.evidence import ExitEvidence, ExitOutputs
 from alberti.compression.exits import with_temperatures
 from alberti.compression.thresholds import (
     cautious_temperature,
@@ -55,9 +55,13 @@ def by_depth(model: Checkpoint, rows: EncodedRows, logits: np.ndarray) -> Iterat
 
 
 def by_threshold(
-    model: Checkpoint, rows: EncodedRows, logits: np.ndarray, expected: DropEstimator
+    model: Checkpoint, rows: EncodedRows, evidence: ExitEvidence, expected: DropEstimator
 ) -> Iterator[Candidate]:
-    """Yield the model with ever lower exit thresholds. It may have fewer exits than `logits`."""
+    """Yield the model with ever lower exit thresholds. It may have fewer exits than `evidence`.
+
+    The thresholds are chosen as if there were no gates, which only send a few texts deeper.
+    """
+    logits = evidence.logits
     kind, passes = expected.task.loss_kind, len(model.config.passes)
     wanted = LinearTargets.from_logits("softmax" if kind == "token" else kind, logits[-1])
     reads = np.array([len(tokens.reads) for item in rows.items for tokens in item.sequences])
@@ -67,7 +71,10 @@ def by_threshold(
     shared = model.config.ffn_count < passes
     for thresholds, fitted_cost in threshold_sweep(on_all_rows, costs, shared=shared):
         temperatures, own = exit_temperatures(outputs, wanted, thresholds)
-        depths = exits_taken(own.confidences(), thresholds)
+        confidences = own.confidences()
+        if model.config.gated and evidence.held_back is not None:
+            confidences[evidence.held_back[: len(confidences)]] = -1
+        depths = exits_taken(confidences, thresholds)
         cut = with_temperatures(first_passes(model, len(thresholds)), temperatures)
         config = replace(cut.config, exits=True, exit_thresholds=tuple(thresholds.tolist()))
         weights = cut.weights

@@ -14,6 +14,7 @@ from alberti.checkpoint.split_record import Outputs
 from alberti.compression.exits import calibrated, with_taught_exits
 from alberti.data.copies import fingerprint
 from alberti.engine.exits import confidence
+from alberti.engine.gates import Gates
 from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
 from alberti.tasks import Item
@@ -42,21 +43,32 @@ class ExitOutputs:
         return np.stack([*map(self.confidence, range(len(self.logits)))])
 
 
-def exit_logits(model: Checkpoint, items: Sequence[Item]) -> np.ndarray:
-    """`[1 + passes, R, C]`, from one run through all the passes."""
+@dataclass(frozen=True)
+class ExitEvidence:
+    """What every exit makes of R reads."""
+
+    logits: np.ndarray  # [1 + passes, R, C]
+    held_back: np.ndarray | None = None  # [1 + passes, R]: where a gate lets no text leave
+
+
+def exit_evidence(model: Checkpoint, items: Sequence[Item]) -> ExitEvidence:
+    """From one run through all the passes."""
     network = Network.of(model, threads=torch.get_num_threads())
-
-    def through_exits(states: np.ndarray) -> np.ndarray:
-        by_pass = np.ascontiguousarray(states.swapaxes(0, 1))
-        return np.stack([network.engine.head(x, depth) for depth, x in enumerate(by_pass, 1)])
-
-    logits = np.concatenate([*map(through_exits, network.trace(items))], axis=1)
-    first = np.zeros_like(logits[0])
+    gates, depths = Gates.of(model.config, model.weights), range(1, len(model.config.passes) + 1)
+    logits, held_back = [], []
+    for states in network.trace(items):
+        after = dict(zip(depths, np.ascontiguousarray(states.swapaxes(0, 1)), strict=True))
+        logits.append(np.stack([network.engine.head(after[depth], depth) for depth in depths]))
+        held_back.append(np.zeros((1 + len(depths), len(states)), bool))
+        for depth in depths[:-1]:
+            held_back[-1][depth] = gates.hold_back(after[depth], depth)
+    later = np.concatenate(logits, axis=1)
+    first = np.zeros_like(later[0])
     if model.config.ngrams:
         batch = pack([tokens for item in items for tokens in item.sequences])
         found, has_coverage = NgramExit(model.weights, model.config.vocab_size)(batch)
         first = found * has_coverage[:, None]
-    return np.concatenate([first[None], logits])
+    return ExitEvidence(np.concatenate([first[None], later]), np.concatenate(held_back, axis=1))
 
 
 def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) -> Outputs:
@@ -72,7 +84,7 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
         data, model = job.data(number), replace(model, task=task.settings())
         model = calibrated(model, temperature) if task.classifies else model
         taught = with_taught_exits(model, task, data.train.examples, [], device, share)
-        logits = temperature * exit_logits(taught, data.valid.items).astype(np.float64)
+        logits = temperature * exit_evidence(taught, data.valid.items).logits.astype(np.float64)
         by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
         found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))
     # A model's exits agree on the rows that trained its base, so those cannot judge them.

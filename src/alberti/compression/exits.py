@@ -1,9 +1,7 @@
 """Distilling a model's last exit into its earlier ones. Answers at full depth do not change.
 
 A model is too sure of the rows that trained it, so its exits learn most from other text: the
-unlabelled rows, and altered copies of the real ones. An exit that has seen only texts in scope can
-be sure of one that is out of scope (a stranger), so the exits after each pass also learn from
-made-up texts.
+unlabelled rows, and altered copies of the real ones.
 """
 
 import logging
@@ -20,13 +18,13 @@ import torch
 from alberti.analysis.ridge import PENALTIES, fit_ridge
 from alberti.checkpoint import Checkpoint, Weights, sizes
 from alberti.checkpoint.speed_settings import first_passes
+from alberti.compression.gates import with_gates
 from alberti.compression.ngrams import with_exit_zero
 from alberti.config import NGRAMS
 from alberti.data import Example, LabelKind
 from alberti.data.copies import fingerprint
-from alberti.tasks import Item, Task
+from alberti.tasks import Task
 from alberti.tasks.parts.supervision import LossKind
-from alberti.text import Tokenizer
 from alberti.training.augment import altered_copies
 from alberti.training.bag_of_words import solvable_rows
 from alberti.training.data import EncodedRows
@@ -40,10 +38,6 @@ log = logging.getLogger("alberti")
 NEW_TEXTS = 2000  # Altered copies make the unlabelled ones up to this many.
 MOST_TRAINING_ROWS = 800
 MOST_STATES, STATES_OF_A_TEXT = 4500, 32  # More hardly improve the fit.
-STRANGERS_SHARE, MOST_STRANGERS = 0.5, 1500  # The share is of the texts that were traced.
-STRANGER_TOKENS = 4, 12  # the fewest and the most
-KEPT_SHARE = 0.5  # of a real text's tokens, in the stranger that is made from it
-STRANGER_SCORE = 0.5  # A made-up text that the last exit is surer of may well be in scope.
 VARIANCE, SHRINKAGE = 0.03, 3.0  # see `fit_whitened`
 # The closest fit has weights so large that the first steps of training would throw it far off.
 TRAINING_PENALTIES = (3.0,)
@@ -70,6 +64,7 @@ def with_taught_exits(
 ) -> Checkpoint:
     """The model with a fitted exit after every pass and, if it classifies, with exit 0.
 
+    The exits of a classifier of single texts also get gates.
     The outputs of `model` must be calibrated already.
     """
     train = in_fixed_order(train)
@@ -79,7 +74,9 @@ def with_taught_exits(
             f"There was no time for {missed:,} of the unlabelled texts. A larger --time-budget "
             "would use more."
         )
-    model = with_exits(model, fit_exits(model, task, _with_strangers(found, model, task, device)))
+    model = with_exits(model, fit_exits(model, task, found))
+    if task.label_kind == LabelKind.CLASS and task.texts != 2 and model.config.exits:
+        model = with_gates(model, found.rows.items, found.states, device)
     if not (task.classifies and (most := solvable_rows(task))):
         return model
     labelled = EncodedRows.of(train[:most], task, model.tokenizer)
@@ -173,31 +170,6 @@ def calibrated(model: Checkpoint, temperature: float) -> Checkpoint:
     """The model with its task's temperature folded into the weights of all its exits."""
     scaled = with_temperatures(model, [temperature] * (1 + len(model.config.passes)))
     return replace(scaled, task=model.task | {"temperature": 1.0})
-
-
-def _with_strangers(found: Trace, model: Checkpoint, task: Task, device: torch.device) -> Trace:
-    """The trace with made-up texts added. Those that the last exit doubts get uniform targets."""
-    if task.label_kind != LabelKind.CLASS or task.texts != 1:
-        return found
-    count = min(MOST_STRANGERS, math.ceil(STRANGERS_SHARE * len(found.rows)))
-    items = _made_up(found.rows.examples[:count], model.tokenizer)
-    states, outputs = [found.states], [found.outputs]
-    for own_states, own in start_runner(model, device).trace(items):
-        is_doubted = task.probabilities(own).max() < STRANGER_SCORE
-        states.append(own_states.astype(np.float16))
-        outputs.append(np.zeros_like(own) if is_doubted else own)
-    return replace(found, states=np.concatenate(states), outputs=np.concatenate(outputs))
-
-
-def _made_up(examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
-    """The start of each text, with some of its tokens swapped for any of the vocabulary's."""
-    chance, items = random.Random(0), []
-    others = sorted({*range(tokenizer.size)} - tokenizer.added_ids)
-    for ids in tokenizer.encode([example.text for example in examples]):
-        start = ids[: chance.randint(*STRANGER_TOKENS)]
-        mixed = [own if chance.random() < KEPT_SHARE else chance.choice(others) for own in start]
-        items.append(Item([tokenizer.join(mixed)]))
-    return items
 
 
 def _float_head(model: Checkpoint) -> Weights:

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from alberti.checkpoint import Weights
-from alberti.config import QKV, RANKING, Config, Head
+from alberti.config import GATE, QKV, RANKING, Config, Head
 from alberti.engine.exits import ExitRule
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Value
@@ -213,13 +213,15 @@ class PortableGraph(graphs.Layers):
                 x = self._keep_tokens(x, *self._strongest(ranks, lengths, depth))
             if depth < last and not self._exit_rule.is_open(depth):
                 continue
-            found = self.head(x if first_only else read(x), head, depth)
+            states = x if first_only else read(x)
+            found = self.head(states, head, depth)
             places, own = self.op("Unsqueeze", alive, [1]), self._reported(found, depth)
             logits = own if logits is None else self.op("ScatterND", logits, places, own)
             if depth < last:
-                x, alive, lengths = self._keep_texts(
-                    self._is_unsure(found, depth), x, alive, lengths
-                )
+                going_on = self._is_unsure(found, depth)
+                if config.gated:
+                    going_on = self.op("Or", going_on, self._is_held_back(states, depth))
+                x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
         assert logits
         return logits
 
@@ -251,6 +253,11 @@ class PortableGraph(graphs.Layers):
             by_label = np.maximum(rule.thresholds[depth], rule.floors, dtype=np.float32)
             needed = self.op("Gather", by_label, self.op("ArgMax", logits, axis=1, keepdims=0))
         return self.op("Less", confidence, needed)
+
+    def _is_held_back(self, states: str, depth: int) -> str:
+        """`[B]`, by the rule of `engine.gates`."""
+        gate = self.op("Gather", self.linear(states, f"{GATE}.{depth - 1}"), 0, axis=1)
+        return self.op("Greater", gate, scalar(0))
 
     def _ranks(self, entering: str, shares: str, depth: int) -> str:
         """`[B, L]`: each token's learned score, or the attention that it receives."""

@@ -13,7 +13,7 @@ from alberti.checkpoint.sizes import fitting_layers
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, verdict
 from alberti.compression.candidates import Candidate
-from alberti.compression.evidence import exit_logits
+from alberti.compression.evidence import ExitEvidence, exit_evidence
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
 from alberti.compression.quantization.samples import (
     CALIBRATION_ROWS,
@@ -146,13 +146,14 @@ class Sweeper:
             logits = np.concatenate(parts, 1).astype(np.float32) / reference.temperature
             logits[0] *= bool(model.config.ngrams)
             logits[-1] = np.concatenate(plain.scored.outputs)
+            evidence = ExitEvidence(logits)
         else:
-            logits = exit_logits(model, rows.items)
+            evidence = exit_evidence(model, rows.items)
         if not task.leaves_when_sure:
-            yield from candidates.by_depth(model, rows, logits)
+            yield from candidates.by_depth(model, rows, evidence.logits)
         elif depth := fitting_layers(model, limit):
             fitting = first_passes(model, depth)
-            yield from candidates.by_threshold(fitting, rows, logits, reference.expected)
+            yield from candidates.by_threshold(fitting, rows, evidence, reference.expected)
 
 
 def _for_windows(logits: np.ndarray, item: Item) -> np.ndarray:

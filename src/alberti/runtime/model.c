@@ -191,6 +191,11 @@ static void load_passes(alberti_model *model) {
         has_section(sections, "ranking")
             ? section(sections, "ranking", F32, &(size_t){times(count - 1, model->hidden)})
             : NULL;
+    const size_t gate_size = model->hidden + 1;
+    const float *gates =
+        has_section(sections, "gates")
+            ? section(sections, "gates", F32, &(size_t){times(count - 1, gate_size)})
+            : NULL;
     const size_t pooled = load_pooler(model);
     const Linear *output = load_optional(model, (Name){"head.output"}, pooled, ANY);
     model->outputs = outputs_of(output, pooled);
@@ -211,6 +216,7 @@ static void load_passes(alberti_model *model) {
             load_optional(model, numbered("head.exit", index), pooled, model->outputs);
         pass->output = own_exit ? own_exit : output;
         pass->threshold = thresholds[index + 1];
+        pass->gate = gates ? gates + index * gate_size : NULL;
         pass->ranking = ranking ? ranking + index * model->hidden : NULL;
         model->has_open_exits |= pass->threshold <= 1;
         model->drops_tokens |= pass->share < 1;

@@ -18,6 +18,7 @@ typedef struct {
     const BlockWeights *blocks;
     const Linear *output; // the last layer of the head after this pass; or NULL, if it has none
     float threshold;      // how sure a text must be to leave after it; over 1 if none may
+    const float *gate;    // [H + 1]: the weights and the bias of that exit's gate; or NULL
     double share;         // of a text's first tokens, those that are left after it
     const float *ranking; // [H] scores the tokens that enter it; or NULL, to rank by attention
 } Pass;

@@ -77,6 +77,19 @@ static bool trace_slice(const void *context, size_t slice) {
     return true;
 }
 
+// Whether the pass's gate keeps the text from leaving; see engine/gates.py. `state` is scratch.
+static bool is_held_back(const Reading *reading, size_t text, float *state) {
+    const float *gate = current_pass(reading->wave)->gate;
+    if (!gate)
+        return false;
+    const size_t hidden = reading->wave->model->hidden;
+    read_state(reading, text, 0, state);
+    float sum = gate[hidden];
+    for (size_t i = 0; i < hidden; i++)
+        sum += gate[i] * state[i];
+    return sum > 0;
+}
+
 static bool answer_slice(const void *context, size_t slice) {
     const Reading *reading = context;
     const Wave *wave = reading->wave;
@@ -105,7 +118,7 @@ static bool answer_slice(const void *context, size_t slice) {
         Sequence *sequence = wave->sequences[text];
         if (wave->depth == model->pass_count)
             sequence->depth = (int)wave->depth;
-        else
+        else if (!is_held_back(reading, text, states.data))
             try_exit(model, sequence, wave->depth, current_pass(wave)->threshold);
     }
     return true;

@@ -7,6 +7,7 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import QKV, RANKING, Config, Head
 from alberti.engine.exits import ExitRule
+from alberti.engine.gates import Gates
 from alberti.engine.interface import ACTIVATION_ZERO, least_peak
 from alberti.engine.native.sections import Sections, floats, numbers
 from alberti.engine.ngrams import NgramExit
@@ -34,6 +35,9 @@ def model_sections(config: Config, head: Head, weights: Weights, rule: ExitRule)
     }
     if rule.floors:
         sections["exit_floors"] = floats(rule.floors)
+    if config.gated:
+        gates = Gates.of(config, weights)
+        sections["gates"] = floats(np.column_stack([gates.weight, gates.bias]))
     if config.ranked and config.keep < 1:
         sections["ranking"] = floats(weights[RANKING])
     if config.ngrams and rule.is_open(0):

@@ -16,6 +16,7 @@ import numpy as np
 from alberti.checkpoint import Weights
 from alberti.config import RANKING, Config, Head
 from alberti.engine.exits import ExitRule
+from alberti.engine.gates import Gates
 from alberti.engine.interface import Result
 from alberti.engine.ngrams import NgramExit
 from alberti.engine.onnx.engine import OnnxEngine
@@ -43,6 +44,7 @@ class ScheduledEngine(OnnxEngine):
     ) -> None:
         self._head_shape, self._rule, self._last = head, rule, len(config.passes)
         self._open_exits = {d for d in range(1, self._last) if rule.is_open(d)}
+        self._gates = Gates.of(config, weights) if config.gated else None
         self._ngrams = None
         if config.ngrams and rule.is_open(0):
             self._ngrams = NgramExit(weights, config.vocab_size)
@@ -103,6 +105,8 @@ class ScheduledEngine(OnnxEngine):
             if depth == self._last:
                 return False
             leaving = self._rule.leaves(logits, depth, batch.read_counts[alive])
+            if self._gates:
+                leaving &= ~self._gates.hold_back(states, depth)
             if not np.count_nonzero(leaving):
                 return True
             depths[alive[leaving]] = depth

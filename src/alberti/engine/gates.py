@@ -1,0 +1,34 @@
+"""Gates, which keep a text that is out of scope from leaving early.
+
+A linear exit can be sure of a text that is unlike all that it was fitted on, where the last exit
+has doubts. So each exit after a pass has a gate: one linear unit on the same state. A text goes on
+if that is over zero. Exit 0 needs none, since it is unsure of n-grams that it does not know.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from alberti.checkpoint import Weights
+from alberti.config import GATE, Config
+
+
+@dataclass(frozen=True)
+class Gates:
+    weight: np.ndarray  # [passes - 1, H]
+    bias: np.ndarray  # [passes - 1]
+
+    @classmethod
+    def of(cls, config: Config, weights: Weights) -> Self:
+        """A model that has none gets gates of zeros, which hold no text back."""
+        count = len(config.passes) - 1
+        weight, bias = np.zeros((count, config.hidden_size), "f"), np.zeros(count, "f")
+        for index in range(count if config.gated else 0):
+            [weight[index]] = weights[f"{GATE}.{index}.weight"]
+            [bias[index]] = weights[f"{GATE}.{index}.bias"]
+        return cls(weight, bias)
+
+    def hold_back(self, states: np.ndarray, depth: int) -> np.ndarray:
+        """Which of the states `[B, H]` after pass `depth` may not leave there."""
+        return states @ self.weight[depth - 1] + self.bias[depth - 1] > 0
