@@ -15,6 +15,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from alberti import checkpoint
 from alberti.config import QKV
+from alberti.files import atomic_file
 
 import peers
 from harness.paths import CACHE
@@ -83,7 +84,8 @@ def onnx_runtime(folder: Path, texts: list[str]) -> peers.Peer:
     model = checkpoint.read(folder)
     if not (path := CACHE / f"fused-{model.digest()[:16]}.int8.onnx").exists():
         options = {"DefaultTensorType": TensorProto.FLOAT}
-        quantize_dynamic(fused_graph(model), path, extra_options=options)
+        with atomic_file(path) as partial:
+            quantize_dynamic(fused_graph(model), partial, extra_options=options)
     return peers.fastest(folder, [peers.onnx_forward(path)], texts)
 
 

@@ -3,18 +3,22 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from math import log2
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from alberti.files import atomic_file
+
 from harness.paths import CACHE, SST2_ALBERT
-from harness.timing import THREADS, by_length, by_turns
+from harness.timing import THREADS, by_length, by_turns, characters
 
 Forward = Callable[[dict[str, np.ndarray]], np.ndarray]
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 WINDOW, OVERLAP = 384, 128  # for a question and its passage
-PRACTICE_TEXTS, BATCH_SIZES = 24, (1, 4, 8, 24)
+BATCH_SIZES = (1, 4, 8, 24)
+PRACTICE_CHARACTERS = 4000  # A batch of long texts keeps two cores busy long before it has 24.
 STOCK_ALBERT = "stock ALBERT"
 
 
@@ -51,14 +55,15 @@ def export(folder: Path, attention: str) -> Path:
         ids = torch.randint(5, 1000, (3, 9))
         mask = (torch.arange(9) < torch.tensor([[9], [7], [4]])).long()
         example = dict(zip(INPUTS, (ids, mask, torch.zeros_like(ids)), strict=True))
-        torch.onnx.export(
-            _load(folder, attn_implementation=attention),
-            kwargs=example,
-            f=path,
-            input_names=list(INPUTS),
-            dynamic_axes={name: {0: "batch", 1: "length"} for name in INPUTS},
-            dynamo=False,
-        )
+        with atomic_file(path) as partial:
+            torch.onnx.export(
+                _load(folder, attn_implementation=attention),
+                kwargs=example,
+                f=partial,
+                input_names=list(INPUTS),
+                dynamic_axes={name: {0: "batch", 1: "length"} for name in INPUTS},
+                dynamo=False,
+            )
     return path
 
 
@@ -67,8 +72,9 @@ def in_stock_int8(path: Path) -> Path:
 
     quantized = path.with_suffix(".int8.onnx")
     if not quantized.exists():
-        quant_pre_process(path, quantized, skip_symbolic_shape=True)  # finds the shared weights
-        quantize_dynamic(quantized, quantized)
+        with atomic_file(quantized) as partial:
+            quant_pre_process(path, partial, skip_symbolic_shape=True)  # finds the shared weights
+            quantize_dynamic(partial, partial)
     return quantized
 
 
@@ -110,23 +116,37 @@ class Peer:
         return [found[index] for index in np.argsort(order)]
 
 
+def median_length(texts: Sequence[Any]) -> int:
+    return characters(by_length(texts)[len(texts) // 2])
+
+
 def fastest(
     folder: Path, forwards: Sequence[Forward], texts: Sequence[Any], *, windows: bool = False
 ) -> Peer:
     """The fastest of these at its best batch size, tried on some texts of the median length."""
-    start = max(0, len(texts) - PRACTICE_TEXTS) // 2
-    practice = by_length(texts)[start : start + PRACTICE_TEXTS]
-    tried = [Peer(folder, own, size, windows=windows) for own in forwards for size in BATCH_SIZES]
-    for warm_up in tried[:: len(BATCH_SIZES)]:
+    count = min(max(BATCH_SIZES), 1 + PRACTICE_CHARACTERS // median_length(texts))
+    practice = by_length(texts)[(len(texts) - count) // 2 :][:count]
+    sizes = {min(size, count) for size in BATCH_SIZES}
+    tried = [Peer(folder, own, size, windows=windows) for own in forwards for size in sizes]
+    for warm_up in tried[:: len(sizes)]:
         warm_up(practice[:2])
     turns = by_turns({peer: peer for peer in tried}, [practice])
     return min(tried, key=lambda peer: turns[peer].total)
 
 
+_STOCK_EXPORTS: dict[tuple[Path, bool, int], Peer] = {}
+
+
 def stock_export(folder: Path, texts: Sequence[Any], *, windows: bool = False) -> Peer:
-    """The faster of the two fp32 exports, on ONNX Runtime."""
-    forwards = [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")]
-    return fastest(folder, forwards, texts, windows=windows)
+    """The faster of the two fp32 exports, on ONNX Runtime.
+
+    It is chosen once for all data sets whose median length is near the same power of two.
+    """
+    key = folder, windows, round(log2(median_length(texts)))
+    if key not in _STOCK_EXPORTS:
+        forwards = [onnx_forward(export(folder, kind)) for kind in ("eager", "sdpa")]
+        _STOCK_EXPORTS[key] = fastest(folder, forwards, texts, windows=windows)
+    return _STOCK_EXPORTS[key]
 
 
 def stock_albert(texts: Sequence[Any], *, windows: bool = False) -> Peer:

@@ -16,11 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from harness.paths import ALBERT, CACHE, E5, MINILM, MULTILINGUAL
+from harness.paths import CACHE, E5, MINILM, MULTILINGUAL
 
 Predict = Callable[[Sequence[str]], Sequence[str]]
 
 SETFIT_STEPS = 100
+RATE, EPOCHS, BATCH_SIZE = 1e-4, 4, 16  # of the plain recipe
 
 
 def tf_idf(texts: list[str], labels: list[str]) -> Predict:
@@ -99,7 +100,7 @@ def frozen_multilingual(texts: list[str], labels: list[str]) -> Predict:
 
 
 def setfit(texts: list[str], labels: list[str]) -> Predict:
-    """On MiniLM, cut short."""
+    """On MiniLM, for `SETFIT_STEPS` steps."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -118,28 +119,24 @@ def setfit(texts: list[str], labels: list[str]) -> Predict:
 
 
 class PlainRecipe:
-    """Four epochs of all rows in transformers, with frozen words and no dropout.
+    """e5-small-v2, tuned on all rows in transformers, with frozen word vectors and no dropout.
 
     A tenth of the tokens are left out, and labels are smoothed by 0.05. A linear exit reads the
     standardised mean state after every layer. The exits start at zero and learn ten times as fast.
     The last has half of the loss, and the rest is shared by depth.
     """
 
-    def __init__(
-        self, texts: list[str], labels: list[str], base: str = E5, rate: float = 1e-4
-    ) -> None:
+    def __init__(self, texts: list[str], labels: list[str]) -> None:
         import torch
         import transformers
 
         torch.manual_seed(0)
         self.labels, generator = sorted(set(labels)), np.random.default_rng(0)
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(base)
-        self.encoder = transformers.AutoModel.from_pretrained(base).eval()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(E5)
+        self.encoder = transformers.AutoModel.from_pretrained(E5).eval()
         self.encoder.embeddings.word_embeddings.requires_grad_(False)
-        ids, classes = (
-            self.tokenizer(texts, truncation=True).input_ids,
-            [*map(self.labels.index, labels)],
-        )
+        ids = self.tokenizer(texts, truncation=True).input_ids
+        classes = [*map(self.labels.index, labels)]
         with torch.no_grad():
             states = self._states(ids[:128])
         self.mean, self.deviation = states.mean(1, keepdim=True), states.std(1, keepdim=True)
@@ -149,22 +146,19 @@ class PlainRecipe:
         self.bias = torch.zeros(len(states), 1, len(self.labels), requires_grad=True)
         exits, depths = [self.weight, self.bias], torch.arange(1, len(states))
         shares = torch.cat([depths / depths.sum(), torch.ones(1)]) / 2
-        groups = [{"params": self.encoder.parameters()}, {"params": exits, "lr": 10 * rate}]
-        optimizer = torch.optim.AdamW(groups, rate, fused=True)
-        order = np.concatenate([generator.permutation(len(ids)) for _ in range(4)])
-        batches = np.array_split(order, len(order) // 16)
+        groups = [{"params": self.encoder.parameters()}, {"params": exits, "lr": 10 * RATE}]
+        optimizer = torch.optim.AdamW(groups, RATE, fused=True)
+        order = np.concatenate([generator.permutation(len(ids)) for _ in range(EPOCHS)])
+        batches = np.array_split(order, len(order) // BATCH_SIZE)
         schedule = transformers.get_linear_schedule_with_warmup(
             optimizer, len(batches) // 10, len(batches)
         )
+
+        def thinned(row: list[int]) -> list[int]:
+            return [row[0], *(token for token in row[1:-1] if generator.random() > 0.1), row[-1]]
+
         for batch in batches:
-            kept = [
-                [
-                    ids[row][0],
-                    *(t for t in ids[row][1:-1] if generator.random() > 0.1),
-                    ids[row][-1],
-                ]
-                for row in batch
-            ]
+            kept = [thinned(ids[row]) for row in batch]
             logits = self._logits(kept).permute(1, 2, 0)  # [rows, labels, exits]
             wanted = torch.tensor([classes[row] for row in batch])[:, None].expand(-1, len(shares))
             losses = torch.nn.functional.cross_entropy(
@@ -198,7 +192,3 @@ class PlainRecipe:
             mask = batch.attention_mask[..., None]
             parts.append((hidden * mask).sum(2) / mask.sum(1))
         return torch.cat(parts, 1)[:, np.argsort(order)]
-
-
-def tuned_albert(texts: list[str], labels: list[str]) -> Predict:
-    return PlainRecipe(texts, labels, ALBERT, 2e-5)

@@ -9,11 +9,14 @@
 
 `train` fills the cache, on one core. `score` measures what does not depend on the clock. `time`
 takes two cores, and needs a quiet machine. Any part first trains whatever the cache lacks.
+A part that fails does not stop the others, and the same command then runs only what is left.
 """
 
 import argparse
 import json
 import sys
+import time
+import traceback
 import zlib
 from collections.abc import Sequence
 
@@ -35,22 +38,29 @@ def selected(parts: suites.Parts, words: Sequence[str]) -> list[str]:
     return sorted(chosen, key=lambda part: VERBS.index(part.split(":")[0]))
 
 
-def run(suite: str, parts: suites.Parts, chosen: list[str]) -> None:
-    """Run the chosen parts. If the same choice was interrupted, go on where it stopped."""
+def run(suite: str, parts: suites.Parts, chosen: list[str]) -> list[str]:
+    """Run the chosen parts, and return those that failed. The same choice resumes until it ends."""
     import torch
 
     CACHE.mkdir(parents=True, exist_ok=True)
     journal = CACHE / f"unfinished-{suite}-{zlib.crc32(str(chosen).encode()):x}.txt"
-    done = journal.read_text().splitlines() if journal.exists() else []
-    for part in chosen[len(done) :]:
-        print(f"{suite} {part}", flush=True)
+    done, failed = journal.read_text().splitlines() if journal.exists() else [], []
+    for part in [part for part in chosen if part not in done]:
+        print(f"{time.strftime('%X')} {suite} {part}", flush=True)
         torch.set_num_threads(THREADS if part.startswith("time:") else 1)
-        figures = parts[part]()
+        try:
+            figures = parts[part]()
+        except Exception:
+            traceback.print_exc()
+            failed.append(part)
+            continue
         if not part.startswith("train:"):
             print(json.dumps(results.save(suite, part, figures)), flush=True)
         with journal.open("a") as file:
             print(part, file=file)
-    journal.unlink(missing_ok=True)
+    if not failed:
+        journal.unlink(missing_ok=True)
+    return failed
 
 
 def main(arguments: list[str]) -> None:
@@ -68,7 +78,8 @@ def main(arguments: list[str]) -> None:
         if given.list:
             print(*chosen, sep="\n")
             return
-        run(given.suite, parts, chosen)
+        if failed := run(given.suite, parts, chosen):
+            sys.exit(f"These parts failed, so the docs are left as they were: {' '.join(failed)}")
     try:
         report.write()
     except report.MixedMachines as error:

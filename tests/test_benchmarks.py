@@ -80,6 +80,20 @@ def test_an_interrupted_run_goes_on_and_a_finished_one_starts_again(scratch):
     assert calls[3:] == ["a", "b"]
 
 
+def test_a_part_that_fails_stops_no_other_and_alone_runs_again(scratch):
+    calls = []
+
+    def part(name):
+        calls.append(name)
+        return 1 / (len(calls) - 1)
+
+    parts = suites.for_each("ab", score=part)
+    assert run.run("suite", parts, [*parts]) == ["score:a"]
+    assert [*results.saved("suite")] == ["score:b"]
+    assert run.run("suite", parts, [*parts]) == []
+    assert calls == ["a", "b", "a"]
+
+
 def test_runtimes_take_turns_on_the_same_texts(monkeypatch):
     monkeypatch.setattr(timing, "SETTLING_SECONDS", 0)
     calls, texts = [], ["a" * length for length in range(1, 13)]

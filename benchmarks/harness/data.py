@@ -10,7 +10,8 @@ from harness.paths import CACHE, DATA, ROOT
 
 Rows = list[tuple[str, str]]
 
-HELD_OUT = 5  # Of a set that comes as one file, one unit in this many is scored.
+SMALL_ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
+HELD_OUT = 5  # Of a set that comes as one file, one row or passage in this many is scored.
 
 
 class DataSet(NamedTuple):

@@ -1,7 +1,11 @@
-"""Scoring a model of any task beside that task's best simple rival."""
+"""Scoring a model: of any task beside its simple rivals, or from its logits or its answers."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 import alberti
 from alberti.data import ReadOptions
@@ -28,3 +32,14 @@ def scored(folder: Path, data: DataSet) -> dict[str, Any]:
         "rows": found["examples"],
         "rivals": rivals,
     }
+
+
+def accuracy(logits: Sequence[np.ndarray], labels: Sequence[str]) -> float:
+    """For a data set whose labels are the indices of the classes, as SST-2's are."""
+    return float(np.mean(np.argmax(logits, 1) == np.array(labels, int)))
+
+
+def mean_depth(model: alberti.Predictor, answers: Sequence[Any]) -> float:
+    """How many layers ran for a text, on average."""
+    layers = len(model.config.passes)
+    return fmean(layers if answer.depth is None else answer.depth for answer in answers)

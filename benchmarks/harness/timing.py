@@ -74,9 +74,13 @@ def race(
     return {name: {mode: rates[name, mode] for mode in modes} for name in runtimes}
 
 
+def characters(text: str | tuple[str, str]) -> int:
+    """The length of a text, or of a pair of texts."""
+    return len("".join(text))
+
+
 def by_length(texts: Sequence[Any]) -> list[Any]:
-    """Texts, or pairs of texts, from the shortest to the longest."""
-    return sorted(texts, key=lambda text: len("".join(text)))
+    return sorted(texts, key=characters)
 
 
 def evenly(items: Sequence[Any], count: int) -> list[Any]:

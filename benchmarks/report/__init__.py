@@ -14,6 +14,7 @@ __all__ = ["BLOCKS", "MARKED", "PAGES", "MixedMachines", "rewritten", "write"]
 
 PAGES = [ROOT / "README.md", ROOT / "docs/benchmarks.md", ROOT / "docs/studies.md"]
 MARKED = re.compile(r"<!-- figures: (\S+) -->\n.*?<!-- end -->", re.DOTALL)
+SECTION_START = re.compile(r"^(?=## )", re.MULTILINE)
 BLOCKS = {
     block.__name__: block
     for module in (headline, tasks, labelling, runtime, training, research)
@@ -22,14 +23,28 @@ BLOCKS = {
 
 
 def rewritten(page: str) -> str:
-    def filled(found: re.Match[str]) -> str:
-        reader = Reader()
-        text = BLOCKS[found[1]](reader)
-        if text.startswith("|"):  # A table names its machine.
-            text += f"\n\n{reader.caption()}"
-        return f"<!-- figures: {found[1]} -->\n{text}\n<!-- end -->"
+    return "".join(map(_rewritten_section, SECTION_START.split(page)))
 
-    return MARKED.sub(filled, page)
+
+def _rewritten_section(section: str) -> str:
+    readers = {name: Reader() for name in MARKED.findall(section)}
+    texts = {name: BLOCKS[name](reader) for name, reader in readers.items()}
+    for name, reader in readers.items():
+        if texts[name].startswith("|"):
+            reader.refuse_mixed_speeds()
+    for name, caption in _captions(readers).items():
+        texts[name] += f"\n\n{caption}"
+    return MARKED.sub(
+        lambda at: f"<!-- figures: {at[1]} -->\n{texts[at[1]]}\n<!-- end -->", section
+    )
+
+
+def _captions(readers: dict[str, Reader]) -> dict[str, str]:
+    """Each block of a section names its machine. If all have the same one, only the first does."""
+    machines = {machine for reader in readers.values() for machine in reader.machines.values()}
+    if len(readers) > 1 and len(machines) == 1:
+        return {next(iter(readers)): f"*All of this section is measured on {machines.pop()}.*"}
+    return {name: reader.caption() for name, reader in readers.items()}
 
 
 def write() -> None:

@@ -1,15 +1,16 @@
 """The figures of the main job."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from report.markdown import MODES, in_both_modes, number, points, ratios, table
+from harness.data import SMALL_ENGLISH
+from peers import STOCK_ALBERT
+from report.markdown import MODES, in_both_modes, number, paragraph, points, ratios, span, table
 from report.reading import Reader
 
-STOCK, OURS, UNLABELLED = "stock ALBERT", "build", "with unlabelled text"
-ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
+OURS, UNLABELLED = "build", "with unlabelled text"
 MODELS = {
     OURS: "**`alberti build`**",
     UNLABELLED: "**The same, with unlabelled text**",
@@ -19,11 +20,10 @@ MODELS = {
     "fastText": "fastText",
 }
 OTHERS = {
-    "german": ("german, accuracy", "accuracy"),
-    "grammar": ("grammar, Matthews", "matthews"),
-    "sst2": ("SST-2 dev, accuracy", "accuracy"),
-    "banking77": ("Banking77 test, accuracy", "accuracy"),
-    "demo": ("The demo's 80 test rows, five seeds", "accuracy"),
+    "german": "German counterfactuals",
+    "sst2": "SST-2 dev",
+    "banking77": "Banking77 test",
+    "demo": "The demo's 80 test rows, five seeds",
 }
 
 Figures = dict[str, Any]
@@ -32,11 +32,11 @@ Figures = dict[str, Any]
 def models(read: Reader, name: str) -> dict[str, Figures]:
     """Each model's scores on a set, with its speeds as multiples of stock ALBERT's."""
     speeds, scores = read("headline", f"time:{name}"), read("headline", f"score:{name}")
-    return {key: own | ratios(speeds, key, STOCK) for key, own in scores.items()}
+    return {key: own | ratios(speeds, key, STOCK_ALBERT) for key, own in scores.items()}
 
 
 def english_means(read: Reader) -> dict[str, Figures]:
-    sets = [models(read, name) for name in ENGLISH]
+    sets = [models(read, name) for name in SMALL_ENGLISH]
     kinds = dict.fromkeys(("accuracy", "macro_f1", "training_seconds"), fmean)
     kinds |= dict.fromkeys(MODES, geometric_mean)
     return {
@@ -78,8 +78,8 @@ def highlights(read: Reader) -> str:
         f"{number(banking['bulk'])} times the speed. From the labels' names alone it scores "
         f"{points(labelled['0'])},\nand with 300 rows that [`suggest`](docs/labelling.md) picks, "
         f"{points(labelled['300'])}. Stock int8 drops an ALBERT for SST-2 from "
-        f"{points(albert[STOCK])} to {points(albert['stock ALBERT in stock int8'])},\nwhere "
-        f"Alberti's scores {points(albert['Alberti in int8, on ONNX Runtime'])}. Tuning runs at "
+        f"{points(albert[STOCK_ALBERT])} to {points(albert['stock ALBERT in stock int8'])},\nwhere "
+        f"Alberti's scores {points(albert['Alberti in int8'])}. Tuning runs at "
         f"{number(tuning_ratio)} times the speed of transformers' Trainer."
     )
 
@@ -99,50 +99,49 @@ def files(read: Reader) -> str:
         ]
 
     header = ["File", "Encoder", "Layers run", "Macro F1", "Tuned whole", "Accuracy", "Tuned whole"]
-    return table([*header, "In bulk", "With unlabelled text", "MB"], map(row, ENGLISH))
+    return table([*header, "In bulk", "With unlabelled text", "MB"], map(row, SMALL_ENGLISH))
 
 
 def other_files(read: Reader) -> str:
-    def row(name: str, title: str, metric: str) -> list[str]:
+    def row(name: str) -> list[str]:
         found = models(read, name)
         ours = [own for key, own in found.items() if key.startswith(OURS)]
-        rivals = [f"{points(own[metric])}, {key}" for key, own in found.items() if own not in ours]
+        rivals = [
+            f"{points(own['accuracy'])}, {key}" for key, own in found.items() if own not in ours
+        ]
 
         def over_seeds(figure: str, shown: Callable[[float], str] = number) -> str:
-            return span([own[figure] for own in ours if figure in own], shown)
+            return span([own[figure] for own in ours], shown)
 
         sizes = over_seeds("megabytes", partial(number, decimals=1))
         return [
-            *(title, encoder(ours[0]), over_seeds("mean_depth"), over_seeds(metric, points)),
+            *(OTHERS[name], encoder(ours[0]), over_seeds("mean_depth")),
+            over_seeds("accuracy", points),
             *("; ".join(rivals), *map(over_seeds, MODES), sizes, over_seeds("training_seconds")),
         ]
 
-    header = ["Data", "Encoder", "Layers run", "Score", "Rivals", *MODES.values(), "MB"]
-    rows = [row(name, *OTHERS[name]) for name in OTHERS if models(read, name)]
-    return table([*header, "Training, s"], rows)
-
-
-def span(values: Sequence[float], shown: Callable[[float], str]) -> str:
-    return " to ".join(dict.fromkeys(map(shown, (min(values), max(values))))) if values else ""
+    header = ["Data", "Encoder", "Layers run", "Accuracy", "Rivals", *MODES.values(), "MB"]
+    return table([*header, "Training, s"], map(row, OTHERS))
 
 
 def promises(read: Reader) -> str:
-    scores = [read("headline", f"score:{name}") for name in ENGLISH]
+    scores = [read("headline", f"score:{name}") for name in SMALL_ENGLISH]
     ours = [own[key] for own in scores for key in (OURS, UNLABELLED)]
-    figures = {
-        "The drop in macro F1 that `build` expected": [own["expected_drop"] / 100 for own in ours],
-        "The drop that the exits caused": [
-            own["at_full_depth"]["macro_f1"] - own["macro_f1"] for own in ours
-        ],
-        "The recall that they cost the rarest label": [
-            own["rarest_recall"][0] - own["rarest_recall"][1] for own in ours
-        ],
-        "The score that `build` reported, less the test score": [
-            own["own_score"] - own["macro_f1"] for own in ours if own["own_score"] is not None
-        ],
-    }
-    rows = [[name, points(fmean(own)), span(own, points)] for name, own in figures.items()]
-    return table(["In points", "Mean", "Range"], rows)
+
+    def shown(values: list[float]) -> str:
+        return f"{points(fmean(values))} ({span(values, points)})"
+
+    expected = [own["expected_drop"] / 100 for own in ours]
+    caused = [own["at_full_depth"]["macro_f1"] - own["macro_f1"] for own in ours]
+    recall = [own["rarest_recall"][0] - own["rarest_recall"][1] for own in ours]
+    flattery = [own["own_score"] - own["macro_f1"] for own in ours if own["own_score"] is not None]
+    return paragraph(
+        "The exits' thresholds are chosen on one fold of 160 rows, for a model that then trains on "
+        f"all rows. As the mean and range of the {len(ours)} models, `build` expected to lose "
+        f"{shown(expected)} points of macro F1. On the test rows the exits cost {shown(caused)}, "
+        f"and {shown(recall)} of the rarest label's recall. The score that `build` reported, less "
+        f"the test score, is {shown(flattery)}."
+    )
 
 
 BLOCKS = (summary, highlights, files, other_files, promises)

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from report.markdown import number, percent, points, table
+from report.markdown import bullets, number, paragraph, percent, points, span, table
 from report.reading import Reader
 
 WAYS = {"suggest": "`suggest`", "random": "At random"}
@@ -10,30 +10,32 @@ WAYS = {"suggest": "`suggest`", "random": "At random"}
 
 def no_labels(read: Reader) -> str:
     found, seconds = read("labelling", "score:banking77"), read("labelling", "time:round")
-    row = ["Accuracy", *(points(fmean(draws)) for draws in found.values())]
-    return (
-        f"{table(['Rows labelled', *found], [row])}\n\nA round of `suggest` takes "
-        f"{seconds['round'] / seconds['embedding']:.2f} times as long as embedding the pool."
+    none, some, more = (points(fmean(found[rows])) for rows in ("0", "300", "600"))
+    return paragraph(
+        f"The accuracy is {none} with no labelled rows, {some} with 300 and {more} with 600. A "
+        f"round takes {seconds['round'] / seconds['embedding']:.2f} times as long as embedding the "
+        "pool."
     )
 
 
 def suggested_rows(read: Reader) -> str:
+    scores, found = (read("labelling", f"score:{name}") for name in ("two-classes", "rare-class"))
     rows = [
-        [f"Macro F1 after 150 rows: {name}", *(points(fmean(own[way])) for way in WAYS)]
-        for name, own in read("labelling", "score:two-classes").items()
+        [
+            title,
+            *(points(fmean(own[way])) for own in scores.values()),
+            *(number(fmean(own[way]), 1) for own in found.values()),
+        ]
+        for way, title in WAYS.items()
     ]
-    rows += [
-        [f"Side effects found after {count} rows", *(number(fmean(own[way]), 1) for way in WAYS)]
-        for count, own in read("labelling", "score:rare-class").items()
-    ]
-    return table(["", *WAYS.values()], rows)
+    return table(["", *scores, *(f"Found in {count}" for count in found)], rows)
 
 
 def router(read: Reader) -> str:
     rows = [
         [
             *(share, model, *(points(own[key]) for key in ("precision", "coverage"))),
-            *(points(own["far_turned_away"]), number(own.get("mean_depth"))),
+            *(points(own["far_turned_away"]), number(own["mean_depth"])),
         ]
         for share, found in read("labelling", "score:router").items()
         for model, own in found.items()
@@ -44,18 +46,30 @@ def router(read: Reader) -> str:
 
 def audit(read: Reader) -> str:
     own = read("labelling", "score:audit")
-    row = [f"{own['rows']:,}", str(own["flipped"]), ", ".join(map(percent, own["found"]))]
-    return table(["Rows", "Given a wrong label", "Found, in each draw"], [row])
+    return (
+        f"Of {own['rows']:,} training rows of 20 Banking77 intents, {own['flipped']} get a random "
+        f"other label. As many of the first suspects of `inspect --audit` hold "
+        f"{span(own['found'], percent)} of them, in three draws. A mistake between two similar "
+        "labels is harder to find."
+    )
 
 
 def explanations(read: Reader) -> str:
     found = read("labelling", "score:explanations")
-    rows = [
-        [key.split()[0], *(f"{own['fall']:.2f} ± {own['standard_error']:.2f}" for own in ways)]
-        for key in found
-        if key.endswith("removed") and (ways := found[key].values())
-    ]
-    return table(["Words removed", "The top words", "Random words"], rows)
+
+    def fall(removed: int, way: str) -> str:
+        return "{fall:.2f} ± {standard_error:.2f}".format(**found[f"{removed} removed"][way])
+
+    return (
+        f"On {found['sentences']} SST-2 sentences, with ALBERT in int8, removing an explanation's "
+        f"top word lowers the answer's score by {fall(1, 'top')} (one standard error), and its top "
+        f"three by {fall(3, 'top')}. As many random words lower it by {fall(1, 'random')} and "
+        f"{fall(3, 'random')}."
+    )
 
 
-BLOCKS = (no_labels, suggested_rows, router, audit, explanations)
+def analysis(read: Reader) -> str:
+    return bullets(audit(read), explanations(read))
+
+
+BLOCKS = (no_labels, suggested_rows, router, analysis)

@@ -1,9 +1,11 @@
 """Tables, and the numbers in them. A figure that was not measured is None, and shows as nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 MODES = {"bulk": "In bulk", "single": "One at a time"}
+WIDTH = 140  # of a paragraph's lines
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -11,6 +13,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
     titles, *body = ("| " + " | ".join(row) + " |" for row in zip(*columns, strict=True))
     return "\n".join([titles, "|---" * len(columns) + "|", *body])
+
+
+def paragraph(text: str, **indents: str) -> str:
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False, **indents)
+
+
+def bullets(*texts: str) -> str:
+    return "\n".join(paragraph(text, initial_indent="- ", subsequent_indent="  ") for text in texts)
 
 
 def points(fraction: float | None) -> str:
@@ -26,6 +36,11 @@ def number(value: float | None, decimals: int | None = None) -> str:
     if value is None:
         return ""
     return f"{value:,.{int(value < 9.95) if decimals is None else decimals}f}"
+
+
+def span(values: Sequence[float], shown: Callable[[float], str] = number) -> str:
+    """The lowest to the highest, or one number if they show alike."""
+    return " to ".join(dict.fromkeys(map(shown, (min(values), max(values)))))
 
 
 def with_interval(figures: Mapping[str, Any]) -> str:

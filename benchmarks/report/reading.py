@@ -1,4 +1,4 @@
-"""Reading the results for one table, and noting the machines that they come from."""
+"""Reading the results for one table or paragraph, and noting the machines that they come from."""
 
 from typing import Any
 
@@ -20,10 +20,15 @@ class Reader:
         self.machines[f"{suite} {part}"] = found.machine
         return found.figures
 
-    def caption(self) -> str:
-        timed = {part: own for part, own in self.machines.items() if " time:" in part}
-        machines = sorted(set((timed or self.machines).values()))
-        if timed and len(machines) > 1:
-            listed = "; ".join(f"{part} on {machine}" for part, machine in timed.items())
+    @property
+    def timed(self) -> dict[str, str]:
+        return {part: machine for part, machine in self.machines.items() if " time:" in part}
+
+    def refuse_mixed_speeds(self) -> None:
+        if len(set(self.timed.values())) > 1:
+            listed = "; ".join(f"{part} on {machine}" for part, machine in self.timed.items())
             raise MixedMachines(f"Run these parts on one machine, as they share a table: {listed}.")
-        return f"*{'Timed' if timed else 'Measured'} on {' and '.join(machines)}.*"
+
+    def caption(self) -> str:
+        machines = sorted(set((self.timed or self.machines).values()))
+        return f"*{'Timed' if self.timed else 'Measured'} on {' and '.join(machines)}.*"

@@ -2,30 +2,26 @@
 
 from typing import Any
 
-from report.markdown import number, points, table
+from report.markdown import bullets, number, points, table
 from report.reading import Reader
 
 FROM_NOTHING = {
     "english": ("English, 20 minutes", "SST-2, two epochs"),
     "chinese": ("Chinese, 8 minutes", "ChnSentiCorp, one epoch"),
 }
-ORDER_HEADS = {
-    "albert": "albert-base-v2, with an SOP head trained for 60 steps",
-    "bert": "bert-base-uncased, with its own NSP head",
-}
 WAYS = {
-    "full": "Full attention, up to 1,024 tokens",
+    "full": "Full",
     "sparse": "Sparse",
     "block": "Block",
-    "distilled block": "Block, distilled from the full model for an epoch instead",
+    "distilled block": "Block, distilled",
     "windows": "Windows of 512",
     "cut to 128": "Cut to 128",
 }
 
 
-def pretraining_speed(read: Reader) -> str:
-    rows = [
-        [preset, *map(number, own.values()), number(own["alberti"] / own["transformers"])]
+def pretraining_cost(read: Reader) -> str:
+    rates = [
+        f"{number(own['alberti'])} against {number(own['transformers'])} on {preset}"
         for preset, own in read("research", "time:pretraining").items()
     ]
     peaks = [
@@ -33,8 +29,10 @@ def pretraining_speed(read: Reader) -> str:
         for own in read("research", "score:pretraining-memory")
     ]
     return (
-        f"{table(['Preset', 'Tokens a second', 'transformers', 'Ratio'], rows)}\n\nA run of one "
-        f"step, training its tokenizer included, peaks at {', and '.join(peaks)}."
+        "**Cost.** Alberti's tokens a second, against transformers', are "
+        f"{', and '.join(rates)}. Both take whole steps in fp32 on the same examples of up to 128 "
+        "tokens, in batches of 32 and 4. transformers gets fused AdamW and batches that are ready. "
+        f"A run of one step, training its tokenizer included, peaks at {', and '.join(peaks)}."
     )
 
 
@@ -57,17 +55,27 @@ def from_nothing(read: Reader) -> str:
 
 def adapting(read: Reader) -> str:
     own = read("research", "score:adapting")
-    rows = [
-        [key.title(), number(own[loss]["mlm_loss"], 2), ", ".join(map(points, own["tuned"][key]))]
-        for key, loss in {"base": "base", "adapted": "model"}.items()
-    ]
-    return table(["", "MLM loss", "Accuracy, with each seed"], rows)
+    before, after = (" and ".join(map(points, own["tuned"][key])) for key in ("base", "adapted"))
+    return (
+        f"**Adapting.** {own['steps']} steps on Banking77's training text lower albert-base-v2's "
+        f"MLM loss from {own['base']['mlm_loss']:.2f} to {own['model']['mlm_loss']:.2f}. Tuned on "
+        f"10 rows a label for three epochs, two seeds then score {after} on a third of the test "
+        f"file, against {before}."
+    )
 
 
 def sentence_order(read: Reader) -> str:
-    found = read("research", "score:order")
-    rows = [[ORDER_HEADS[name], *map(points, own.values())] for name, own in found.items()]
-    return table(["", "Sentence order (SOP)", "Next sentence (NSP)"], rows)
+    albert, bert = map(read("research", "score:order").get, ("albert", "bert"))
+    return (
+        "**The paper's table 5**, on 400 held-out pairs of each kind. With a head trained on "
+        f"sentence order for 60 steps, albert-base-v2 scores {points(albert['sop'])} on order and "
+        f"{points(albert['nsp'])} on the next sentence. With its own head, bert-base-uncased "
+        f"scores {points(bert['sop'])} and {points(bert['nsp'])}."
+    )
+
+
+def pretraining_findings(read: Reader) -> str:
+    return bullets(adapting(read), sentence_order(read), pretraining_cost(read))
 
 
 def attention(read: Reader) -> str:
@@ -86,8 +94,9 @@ def attention(read: Reader) -> str:
 
 def long_articles(read: Reader) -> str:
     found = read("research", "score:bbc")
-    rows = [[title, *map(points, found[way].values())] for way, title in WAYS.items()]
-    return table(["", "Accuracy", "Agreement with full attention"], rows)
+    figures = {"accuracy": "Accuracy", "agreement": "Agreement with full attention"}
+    rows = [[title, *(points(found[way][key]) for way in WAYS)] for key, title in figures.items()]
+    return table(["", *WAYS.values()], rows)
 
 
 def embedding_study(read: Reader) -> str:
@@ -116,5 +125,5 @@ def sizes_study(read: Reader) -> str:
     return table([*header, "Times BERT-large", "The paper"], rows)
 
 
-BLOCKS = (pretraining_speed, from_nothing, adapting, sentence_order, attention, long_articles)
+BLOCKS = (from_nothing, pretraining_findings, attention, long_articles)
 BLOCKS += (embedding_study, sizes_study)

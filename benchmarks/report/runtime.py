@@ -1,6 +1,8 @@
 """The figures of running a model: engines, exports, the server and large tables."""
 
-from report.markdown import MODES, in_both_modes, number, percent, points, table
+from functools import partial
+
+from report.markdown import MODES, in_both_modes, number, paragraph, percent, points, span, table
 from report.reading import Reader
 
 SETS = {"banking77": "Banking77", "sst2": "SST-2"}
@@ -10,17 +12,17 @@ IN_NODE = {
     "transformers.js, native": "transformers.js, on native ONNX Runtime",
 }
 ONE_THREAD = {
-    "exit 0": "Alberti, a whole answer from exit 0",
-    "fastText": "fastText's `predict`",
-    "tokenizers": "`tokenizers`, for the tokens alone",
+    "exit 0": "Alberti, on the {share} of the test texts that leave at exit 0",
+    "fastText": "fastText's `predict`, on the same",
+    "tokenizers": "`tokenizers`, for their tokens alone",
     "any exit": "Alberti, on all the test texts",
 }
 ENCODERS = {"minilm": "MiniLM-L6", "build": "The SST-2 model from `build`, without its exits"}
 SERVED = {
-    "engine, in bulk": "The engine, called in bulk",
     "serve, 32 clients": "`serve`, with 32 clients",
-    "engine, one at a time": "The engine, called for each text",
+    "engine, in bulk": "The engine, called in bulk",
     "serve, one client": "`serve`, with one client",
+    "engine, one at a time": "The engine, called for each text",
     "wrapper": "FastAPI around transformers' pipeline in fp32, with 32 clients",
 }
 
@@ -45,13 +47,14 @@ def minilm(read: Reader) -> str:
 def exit_zero(read: Reader) -> str:
     found = read("runtime", "time:exit-0")
     rows = [
-        [title, *(number(1e6 / found["speeds"][key][mode]) for mode in MODES)]
+        [
+            title.format(share=percent(found["share_at_exit_0"])),
+            *(number(1e6 / found["speeds"][key][mode]) for mode in MODES),
+            points(found.get("accuracy", {}).get(key)),
+        ]
         for key, title in ONE_THREAD.items()
     ]
-    return (
-        f"{table(['Microseconds a text', *MODES.values()], rows)}\n\nThe first three rows are for "
-        f"the {percent(found['share_at_exit_0'])} of the test texts that leave at exit 0."
-    )
+    return table(["Microseconds a text", *MODES.values(), "Accuracy"], rows)
 
 
 def whole_pass(read: Reader) -> str:
@@ -73,61 +76,60 @@ def start(read: Reader) -> str:
         [f"{name}, from Python", "ALBERT", number(own["seconds"], 2), number(own["megabytes"])]
         for name, own in read("runtime", "time:python-start").items()
     ]
+    built, in_seconds = read("runtime", "time:c-start").values(), partial(number, decimals=2)
     rows += [
-        [title, f"{SETS[name]}, from `build`", number(own[key], 3), ""]
+        [title, " and ".join(SETS.values()), span([own[key] for own in built], in_seconds), ""]
         for key, title in programs.items()
-        for name, own in read("runtime", "time:c-start").items()
     ]
     return table(["Program", "Model", "Seconds", "Peak MB"], rows)
 
 
 def node(read: Reader) -> str:
-    rows = [
-        [SETS[name], title, *in_both_modes(own[key]), points(own[key]["agreement"])]
-        for name, own in read("runtime", "time:node").items()
-        for key, title in IN_NODE.items()
-    ]
-    return table(["Model", "Texts a second", *MODES.values(), "Agreement with the engine"], rows)
+    found = read("runtime", "time:node")
+    header, rows = ["Texts a second"], {key: [title] for key, title in IN_NODE.items()}
+    for name, title in SETS.items():
+        header += [f"{title}, in bulk", MODES["single"], "Agreement"]
+        for key, own in found[name].items():
+            rows[key] += [*in_both_modes(own), points(own["agreement"])]
+    return table(header, rows.values())
 
 
-def requests(read: Reader) -> str:
+def serving(read: Reader) -> str:
     rows = [
-        [SETS[name], number(own["requests_per_second"]), number(own["p99_ms"])]
+        [
+            *(f"{SETS[name]}, from `build`", "`serve`, with 32 clients from `wrk`"),
+            *(number(own["requests_per_second"]), number(own["p99_ms"])),
+        ]
         for name, own in read("runtime", "time:requests").items()
     ]
-    return table(["Model from `build`", "Requests a second", "99th percentile, ms"], rows)
-
-
-def served_albert(read: Reader) -> str:
     found = read("runtime", "time:served-albert")
-    return table(["", "Texts a second"], ([SERVED[key], number(found[key])] for key in found))
+    rows += [
+        ["ALBERT", title, number(found[key]), ""] for key, title in SERVED.items() if key in found
+    ]
+    header = ["Model", "Through", "Texts a second", "99th percentile, ms"]
+    return f"{table(header, rows)}\n\n{overload(read)}"
 
 
 def overload(read: Reader) -> str:
     own = read("runtime", "time:overload")
-    memory = own["megabytes_every_10_seconds"]
-    counts = {
-        "Answers": own["statuses"]["200"],
-        "Answers that differ from the offline ones": own["unlike_offline"],
-        "Refusals with 429": own["statuses"].get("429", 0),
-        "MB after ten seconds": memory[0],
-        "MB at the end": memory[-1],
-        "Requests lost to SIGTERM": own["sigterm"]["lost"],
-    }
-    return table(["", "Count"], ([name, number(count, 0)] for name, count in counts.items()))
+    memory, statuses = own["megabytes_every_10_seconds"], own["statuses"]
+    return paragraph(
+        "Sent five times what it can answer for a minute, ALBERT's server answers "
+        f"{statuses['200']:,} requests and refuses {statuses.get('429', 0):,} with 429. Of the "
+        f"answers, {own['unlike_offline']} differ from the offline ones. It holds {span(memory)} "
+        f"MB. SIGTERM under 32 clients then loses {own['sigterm']['lost']} requests."
+    )
 
 
 def large_table(read: Reader) -> str:
+    peaks = read("runtime", "score:large-table").items()
     rows = [
-        [threads, *(number(own.get(key), 2) for key in ("engine", "parquet", "jsonl"))]
+        [threads, *(number(own[key], 2) for key in ("engine", "parquet", "jsonl"))]
         for threads, own in read("runtime", "time:large-table").items()
     ]
-    peaks = [
-        f"{number(peak)} MB for {int(count):,} rows"
-        for count, peak in read("runtime", "score:large-table").items()
-    ]
     header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s", "From JSON Lines, s"]
-    return f"{table(header, rows)}\n\nThe command's memory peaks at {', and '.join(peaks)}."
+    memory = ", and ".join(f"{number(peak)} MB for {int(count):,} rows" for count, peak in peaks)
+    return f"{table(header, rows)}\n\nThe command's memory peaks at {memory}."
 
 
 def families(read: Reader) -> str:
@@ -142,5 +144,4 @@ def families(read: Reader) -> str:
     return table([*header, "On rows"], rows)
 
 
-BLOCKS = (albert, minilm, exit_zero, whole_pass, start, node)
-BLOCKS += (requests, served_albert, overload, large_table, families)
+BLOCKS = (albert, minilm, exit_zero, whole_pass, start, node, serving, large_table, families)

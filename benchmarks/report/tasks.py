@@ -1,6 +1,7 @@
 """The figures of the other tasks, and of teachers from elsewhere."""
 
-from report.headline import OURS, STOCK
+from peers import STOCK_ALBERT
+from report.headline import OURS
 from report.markdown import (
     MODES,
     best_rival,
@@ -35,7 +36,7 @@ def tasks(read: Reader) -> str:
     rows = [
         [
             *(title, own["model"].replace(" in int8", ""), with_interval(own), best_rival(own)),
-            *in_both_modes(ratios(read("tasks", f"time:{name}"), OURS, STOCK)),
+            *in_both_modes(ratios(read("tasks", f"time:{name}"), OURS, STOCK_ALBERT)),
             *(number(own["megabytes"], 1), number(own["training_seconds"] / 60, 0)),
         ]
         for name, title in TASKS.items()

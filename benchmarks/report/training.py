@@ -2,9 +2,10 @@
 
 from statistics import fmean, stdev
 
-from report.markdown import best_rival, number, points, table, with_interval
+from report.markdown import best_rival, number, paragraph, points, table, with_interval
 from report.reading import Reader
 
+TRAINER = "transformers' Trainer"
 RUNS = {"banking77": "Banking77, accuracy", "squad2": "SQuAD 2.0, F1", "race": "RACE, accuracy"}
 
 
@@ -19,22 +20,27 @@ def long_runs(read: Reader) -> str:
 
 def seeds(read: Reader) -> str:
     own = read("training", "score:seeds")
-    summary = [points(figure(own["accuracy"])) for figure in (fmean, stdev, min)]
-    header = ["Seeds", "Mean accuracy", "Standard deviation", "Lowest", "Collapses"]
-    return table(header, [[str(len(own["accuracy"])), *summary, str(own["collapses"])]])
+    mean, deviation, lowest = (points(figure(own["accuracy"])) for figure in (fmean, stdev, min))
+    return paragraph(
+        f"At the defaults, on the same 300 SST-2 sentences, {len(own['accuracy'])} seeds score a "
+        f"mean accuracy of {mean}, with a standard deviation of {deviation}. The lowest is "
+        f"{lowest}, and {own['collapses']} runs collapse. These scores are not blind."
+    )
 
 
-def tuning_speed(read: Reader) -> str:
-    rates = read("training", "time:tuning")
-    peer = rates["transformers' Trainer"]
-    rows = [[name, number(rate, 1), number(rate / peer)] for name, rate in rates.items()]
-    return table(["", "Examples a second", "Ratio"], rows)
+def tuning_cost(read: Reader) -> str:
+    rates, rises = read("training", "time:tuning"), read("training", "score:memory")
+    rises[TRAINER] = rises.pop("transformers")
+    multiples = {name: rate / rates[TRAINER] for name, rate in rates.items()}
+    rows = [
+        [name, number(rates.get(name), 1), number(multiples.get(name)), number(rises.get(name))]
+        for name in rates | rises
+    ]
+    return (
+        f"{table(['', 'Examples a second', 'Ratio', 'MB'], rows)}\n\nThe whole `fit` command peaks "
+        f"at {number(read('training', 'score:xxlarge'))} MB on xxlarge, for one step on 512 tokens "
+        "with random weights and `--checkpointing`."
+    )
 
 
-def tuning_memory(read: Reader) -> str:
-    rows = [[name, number(rise)] for name, rise in read("training", "score:memory").items()]
-    rows.append(["The whole `fit` command on xxlarge", number(read("training", "score:xxlarge"))])
-    return table(["", "MB"], rows)
-
-
-BLOCKS = (long_runs, seeds, tuning_speed, tuning_memory)
+BLOCKS = (long_runs, seeds, tuning_cost)

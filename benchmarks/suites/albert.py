@@ -18,10 +18,12 @@ from harness.cache import albert_int8, quantized, trained
 from harness.data import SST2
 from harness.memory import program_peak
 from harness.paths import MINILM, SST2_ALBERT
-from harness.timing import THREADS, Runtime, by_length, by_turns, evenly, race
+from harness.scoring import accuracy
+from harness.timing import SLICES, THREADS, Runtime, by_length, by_turns, evenly, race
 from suites import for_each
 
 TIMED_TEXTS = {"albert": 150, "minilm": 900}
+SINGLE_SHARE = 6  # One timed text in this many also runs alone.
 STARTS = 3
 
 TRANSFORMERS = """
@@ -79,17 +81,14 @@ def runtimes(name: str) -> dict[str, Runtime]:
     return {"albert": albert_runtimes, "minilm": minilm_runtimes}[name](data.texts(SST2.train))
 
 
-def accuracy(name: str) -> dict[str, float]:
+def score(name: str) -> dict[str, float]:
     texts, labels = data.columns(SST2.scored)
-    return {
-        key: float(np.mean(np.argmax(logits(texts), 1) == np.array(labels, int)))
-        for key, logits in runtimes(name).items()
-    }
+    return {key: accuracy(logits(texts), labels) for key, logits in runtimes(name).items()}
 
 
 def speeds(name: str) -> dict[str, Any]:
     timed = evenly(by_length(data.texts(SST2.scored)), TIMED_TEXTS[name])
-    return race(runtimes(name), timed, singles=len(timed) // 18)
+    return race(runtimes(name), timed, singles=len(timed) // (SLICES * SINGLE_SHARE))
 
 
 def python_start() -> dict[str, Any]:
@@ -109,6 +108,6 @@ def python_start() -> dict[str, Any]:
 PARTS = {
     "train:albert": albert_int8,
     "train:minilm": minilm,
-    **for_each(TIMED_TEXTS, score=accuracy, time=speeds),
+    **for_each(TIMED_TEXTS, score=score, time=speeds),
     "time:python-start": python_start,
 }

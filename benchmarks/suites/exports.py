@@ -1,6 +1,6 @@
 """The C and WebAssembly exports of models from `build`, against what they replace.
 
-`time:node` installs transformers.js into the cache with npm.
+`train:exports` compiles the runtime, and installs transformers.js into the cache with npm.
 """
 
 import json
@@ -14,7 +14,7 @@ from statistics import fmean
 from typing import Any
 
 import alberti
-from alberti.exporting.toolchain import c_program
+from alberti.exporting.toolchain import c_program, wasm_module
 
 from harness import data
 from harness.paths import CACHE
@@ -81,15 +81,21 @@ def race_in_node(name: str) -> dict[str, Any]:
     }
 
 
+def prepare() -> None:
+    c_program()
+    wasm_module()
+    if not (PACKAGES / "node_modules").is_dir():
+        install = ["npm", "install", "--prefix", PACKAGES, "--ignore-scripts", PEER]
+        subprocess.run(install, check=True)
+
+
 def c_start() -> dict[str, Any]:
     return {name: process_seconds(name) for name in SETS}
 
 
 def in_node() -> dict[str, Any]:
-    if not (PACKAGES / "node_modules").is_dir():
-        install = ["npm", "install", "--prefix", PACKAGES, "--ignore-scripts", PEER]
-        subprocess.run(install, check=True)
+    prepare()
     return {name: race_in_node(name) for name in SETS}
 
 
-PARTS = {"time:c-start": c_start, "time:node": in_node}
+PARTS = {"train:exports": prepare, "time:c-start": c_start, "time:node": in_node}

@@ -6,25 +6,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef, recall_score
+from sklearn.metrics import accuracy_score, f1_score, recall_score
 
 import alberti
 from alberti import checkpoint
 from alberti.files import atomic_file
+from alberti.pipeline.build import FIT_SHARE
 
 import peers
 import rivals
 from harness import data
 from harness.cache import budget, history, trained
+from harness.data import SMALL_ENGLISH
 from harness.paths import CACHE
+from harness.scoring import mean_depth
 from harness.timing import THREADS, by_length, evenly, race
 from suites import for_each
 
-FIT_SHARE = 0.85  # of the budget, as in `build`
 DEMO_SEEDS = 5
 TIMED_TEXTS = 900
 EVERY = {peers.STOCK_ALBERT: 6, "SetFit": 6}  # These are slow, and get a sample of the texts.
-UNTIMED = ("plain recipe", "tuned ALBERT", "frozen multilingual")  # They set the score to keep.
+UNTIMED = ("plain recipe", "frozen multilingual")  # These are references for the score alone.
 
 
 class Work(NamedTuple):
@@ -35,14 +37,10 @@ class Work(NamedTuple):
 
 WORDS = {"TF-IDF": rivals.tf_idf, "fastText": rivals.FastText}
 USUAL = {"plain recipe": rivals.PlainRecipe, "model2vec": rivals.model2vec, **WORDS}
-ENGLISH = ("reviews", "films", "banking", "irony", "offensive", "side-effects")
-WORKS = {name: Work(data.small(name), 3, USUAL) for name in ENGLISH} | {
+WORKS = {name: Work(data.small(name), 3, USUAL) for name in SMALL_ENGLISH} | {
     "reviews": Work(data.small("reviews"), 3, USUAL | {"SetFit": rivals.setfit}),
     "german": Work(
         data.small("german"), 3, {"frozen multilingual": rivals.frozen_multilingual, **WORDS}
-    ),
-    "grammar": Work(
-        data.small("grammar"), 10, {"tuned ALBERT": rivals.tuned_albert, "TF-IDF": rivals.tf_idf}
     ),
     "sst2": Work(data.SST2, 10, {}),
     "banking77": Work(data.BANKING77, 10, {}),
@@ -58,7 +56,7 @@ def built(name: str, seed: int = 0) -> Path:
 
 def our_models(name: str) -> dict[str, tuple[Path, float]]:
     """Each model's folder, and the seconds that it took to train."""
-    if name in ENGLISH:
+    if name in SMALL_ENGLISH:
         return built_in_halves(name)
     seeds = {f"build, seed {n}": n for n in range(DEMO_SEEDS)} if name == "demo" else {"build": 0}
     folders = {key: built(name, seed) for key, seed in seeds.items()}
@@ -66,7 +64,7 @@ def our_models(name: str) -> dict[str, tuple[Path, float]]:
 
 
 def built_in_halves(name: str) -> dict[str, tuple[Path, float]]:
-    """`fit` and then `compress`, so that the model with unlabelled text can share the first."""
+    """`build` as `fit` and then `compress`, so that two models can share one run of `fit`."""
     train, seconds = WORKS[name].data.train, budget(WORKS[name].minutes)
     first = FIT_SHARE * seconds
     tuned = trained(f"tuned-{name}", alberti.fit, train, base="auto", time_budget=first)
@@ -101,15 +99,14 @@ def metrics(truth: list[str], given: Any) -> dict[str, float]:
     return {
         "accuracy": accuracy_score(truth, given),
         "macro_f1": f1_score(truth, given, average="macro"),
-        "matthews": matthews_corrcoef(truth, given),
     }
 
 
 def our_scores(folder: Path, texts: list[str], labels: list[str]) -> dict[str, Any]:
-    """With what its exits cost on these rows, beside what its own report expected."""
+    """Its scores with and without its exits, beside what its own report expected."""
     model = alberti.load(folder, threads=1)
     whole = alberti.load(folder, threads=1, exit_threshold=1) if model.config.exits else model
-    answers, layers = model.predict(texts), len(model.config.passes)
+    answers = model.predict(texts)
     given, at_full_depth = ([a.label for a in own] for own in (answers, whole.predict(texts)))
     rarest, report = min(sorted(set(labels)), key=labels.count), history(folder)["compression"]
     return metrics(labels, given) | {
@@ -120,8 +117,8 @@ def our_scores(folder: Path, texts: list[str], labels: list[str]) -> dict[str, A
         ],
         "expected_drop": report["drop"],
         "own_score": report.get("score"),
-        "mean_depth": sum(layers if a.depth is None else a.depth for a in answers) / len(answers),
-        "layers": layers,
+        "mean_depth": mean_depth(model, answers),
+        "layers": len(model.config.passes),
         "encoder": checkpoint.read_description(folder).sources[0],
         "megabytes": checkpoint.megabytes(folder),
     }

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import tokenizers
+from sklearn.metrics import accuracy_score
 
 import alberti
 from alberti.config import Config
@@ -30,13 +31,18 @@ PASS_TEXTS, PASS_TURNS, PEAK_ROUNDS = 128, 7, 20_000
 
 def exit_zero() -> dict[str, Any]:
     """Texts a second on one thread. The early texts are in the lower case that fastText needs."""
-    folder, texts = built("banking77"), data.texts(data.BANKING77.scored)
+    folder, (texts, labels) = built("banking77"), data.columns(data.BANKING77.scored)
     model = alberti.load(folder, threads=1)
     answers = model.predict(texts)
-    early = [text for text, answer in zip(texts, answers, strict=True) if answer.depth == 0]
-    early = [" ".join(text.lower().split()) for text in early]
+    rows = [row for row, answer in enumerate(answers) if answer.depth == 0]
+    early = [" ".join(texts[row].lower().split()) for row in rows]
+    truth = [labels[row] for row in rows]
     fast_text = rivals.FastText(*data.columns(data.BANKING77.train))
-    fast_text(early[:1])  # which loads it
+    accuracy = {
+        "exit 0": accuracy_score(truth, [answers[row].label for row in rows]),
+        "fastText": accuracy_score(truth, fast_text(early)),  # The first call loads its model.
+        "any exit": accuracy_score(labels, [answer.label for answer in answers]),
+    }
     words = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     runtimes = {
         "exit 0": model.predict,
@@ -46,7 +52,7 @@ def exit_zero() -> dict[str, Any]:
     with mock.patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
         found = race(runtimes, early * REPEATS, singles=REPEATS * len(early) // SLICES)
     found |= race({"any exit": model.predict}, texts, singles=len(texts) // SLICES)
-    return {"share_at_exit_0": len(early) / len(texts), "speeds": found}
+    return {"share_at_exit_0": len(early) / len(texts), "speeds": found, "accuracy": accuracy}
 
 
 def whole_encoders(threads: int) -> dict[str, alberti.Predictor]:
@@ -79,7 +85,7 @@ def products_per_token(config: Config) -> int:
 
 
 def share_of_peak(model: alberti.Predictor) -> dict[str, float]:
-    """The int8 products of whole passes on one thread, against the best of two peaks' turns."""
+    """The rate of int8 products in whole passes on one thread, as a share of each of two peaks."""
     texts, kernel = data.texts(data.SST2.scored)[:PASS_TEXTS], choose_kernel()
     products = products_per_token(model.config) * sum(token_count(model, t) for t in texts)
 

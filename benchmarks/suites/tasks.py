@@ -13,7 +13,7 @@ from harness import data
 from harness.cache import budget, history, trained
 from harness.paths import ALBERT
 from harness.scoring import scored
-from harness.timing import THREADS, by_length, race
+from harness.timing import THREADS, by_length, characters, race
 from suites import for_each
 
 TIMED_CHARACTERS = 100_000
@@ -67,7 +67,7 @@ def speeds(name: str) -> dict[str, Any]:
     model = alberti.load(train(name), threads=THREADS)
     rows = model.task.read(WORKS[name].data().scored, ReadOptions()).examples
     texts = by_length([row.text if row.pair is None else (row.text, row.pair) for row in rows])
-    timed = texts[:: max(1, sum(len("".join(text)) for text in texts) // TIMED_CHARACTERS)]
+    timed = texts[:: max(1, sum(map(characters, texts)) // TIMED_CHARACTERS)]
     stock = peers.stock_albert(timed, windows=model.task.name == "qa")
     return race({peers.STOCK_ALBERT: stock, "build": model.predict}, timed, every=EVERY)
 

@@ -4,7 +4,6 @@ DistilBERT has learned SST-2's training file by heart, so the even rows of the d
 `--valid`, and only the odd ones give the score.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ import peers
 from harness.cache import budget, history, trained
 from harness.data import SST2, STSB, labelled, texts
 from harness.paths import CACHE, DISTILBERT, MPNET
+from harness.scoring import accuracy
 from harness.timing import THREADS, Runtime, by_length, evenly, race
 
 MINUTES = 10
@@ -63,12 +63,8 @@ def described(folder: Path) -> dict[str, Any]:
 def score_distilbert() -> dict[str, Any]:
     sentences, labels = zip(*labelled(SST2.scored)[1::2], strict=True)
     teacher = peers.Peer(stock_distilbert(), peers.transformers_forward(stock_distilbert()), 16)
-    model = alberti.load(from_distilbert(), threads=1)
-
-    def accuracy(logits: Sequence[np.ndarray]) -> float:
-        return float(np.mean(np.argmax(logits, 1) == np.array(labels, int)))
-
-    scores = {"teacher": accuracy(teacher(sentences)), "result": accuracy(model.logits(sentences))}
+    runtimes = {"teacher": teacher, "result": alberti.load(from_distilbert(), threads=1).logits}
+    scores = {name: accuracy(logits(sentences), labels) for name, logits in runtimes.items()}
     return scores | described(from_distilbert())
 
 

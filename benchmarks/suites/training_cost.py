@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from alberti import checkpoint
-from alberti.config import Head, preset
+from alberti.config import Head
 from alberti.data import ReadOptions, write_rows
 from alberti.nn import Model
+from alberti.presets import preset
 from alberti.publishing import save_model
 from alberti.training.heads.start import InitialHead
 from alberti.training.job import load_job
@@ -30,7 +31,7 @@ from harness.memory import command_peak, in_new_process, peak_rise
 from harness.paths import ALBERT, CACHE
 from harness.timing import by_turns
 
-BATCH, STEPS, RATE = 16, 20, 2e-5
+BATCH, STEPS, RATE = 16, 10, 2e-5
 LONG_TEXTS, LENGTH = 8, 512
 VALID = [("good", "1"), ("bad", "0")]  # so that no training row is held out
 
@@ -51,16 +52,17 @@ def our_step(rows: data.Rows, **settings: Any) -> Step:
     return lambda number: own.step(batch_at(number, len(rows), BATCH, 0), number, RATE)
 
 
-def trainers_step(rows: data.Rows, **arguments: Any) -> Step:
+def trainers_step(rows: data.Rows, *, by_length: bool = False) -> Step:
     """Trainer's own batches, step and optimiser, without its loop, so that it can take turns."""
-    import datasets
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(ALBERT)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(ALBERT)
-    encoded = datasets.Dataset.from_list([{**tokenizer(t), "label": int(y)} for t, y in rows])
+    encoded = [{**tokenizer(text), "label": int(label)} for text, label in rows]
+    if by_length:
+        encoded.sort(key=lambda row: len(row["input_ids"]))
     options = transformers.TrainingArguments(
-        CACHE / "trainer", per_device_train_batch_size=BATCH, **arguments
+        CACHE / "trainer", per_device_train_batch_size=BATCH, train_sampling_strategy="sequential"
     )
     trainer = transformers.Trainer(
         model.train(), options, train_dataset=encoded, processing_class=tokenizer
@@ -78,13 +80,14 @@ def trainers_step(rows: data.Rows, **arguments: Any) -> Step:
 
 
 def speed() -> dict[str, float]:
-    """Examples a second, over one epoch of the same sentences."""
+    """Examples a second, over one epoch of the same sentences.
+
+    Trainer's own `group_by_length` hardly sorts a file this small, so its rows are sorted here.
+    """
     rows = random.Random(0).sample(data.labelled(data.SST2.train), BATCH * STEPS)
     steps = {
         "transformers' Trainer": trainers_step(rows),
-        "Trainer, grouped by length": trainers_step(
-            rows, train_sampling_strategy="group_by_length"
-        ),
+        "Trainer, grouped by length": trainers_step(rows, by_length=True),
         "Alberti": our_step(rows),
         "Alberti, `--freeze-layers 10`": our_step(rows, freeze_layers=10),
     }
