@@ -5,6 +5,7 @@ import hashlib
 import json
 import pickle
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -16,6 +17,7 @@ from huggingface_hub import constants, file_download, hf_api
 
 import alberti
 from alberti import ModelError, checkpoint
+from alberti.checkpoint.hub import KNOWN_FILES
 
 REPO, OLD, NEW = "someone/model", "a" * 40, "b" * 40
 MODULES = [{"type": f"models.{kind}", "path": f"1_{kind}"} for kind in ("Pooling", "Normalize")]
@@ -36,10 +38,13 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
         files = hub.commits[commit]
         if is_listing:
-            listing = {"id": REPO, "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+            tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": n} for n in files]
+            listing = tree if "/tree/" in path else {"id": REPO, "sha": commit}
             return self.reply(200, {}, json.dumps(listing).encode())
         if name == "config.json" and self.command == "GET":
             hub.branches |= hub.pushed_meanwhile
+        if name not in files:
+            return self.reply(404, {"X-Repo-Commit": commit, "X-Error-Code": "EntryNotFound"})
         headers = {"X-Repo-Commit": commit, "ETag": hashlib.sha256(files[name]).hexdigest()}
         return self.reply(200, headers, files[name])
 
@@ -120,6 +125,29 @@ def half_cached(hub):
 def test_what_another_tool_left_out_of_the_cache_is_fetched(half_cached):
     vectors = alberti.load(REPO).logits(["a fine film"])
     assert (vectors.shape, np.linalg.norm(vectors)) == ((1, 32), pytest.approx(1))
+
+
+def test_a_cache_that_marks_the_absent_files_needs_no_listing(hub, caplog):
+    for name in ("config.json", *KNOWN_FILES):
+        with suppress(huggingface_hub.errors.EntryNotFoundError):
+            huggingface_hub.hf_hub_download(REPO, name)
+    hub.requests.clear()
+    assert alberti.load(REPO).labels[0] == "new"
+    assert (hub.requests, caplog.text) == ([], "")
+
+
+def test_the_shards_of_an_index_are_fetched_and_no_second_format(hub):
+    files = hub.commits[NEW]
+    files["part.safetensors"], files["pytorch_model.bin"] = files.pop("model.safetensors"), b"same"
+    files["model.safetensors.index.json"] = b'{"weight_map": {"all": "part.safetensors"}}'
+    assert alberti.load(REPO).labels[0] == "new"
+    assert not any("pytorch_model" in path for path in hub.requests)
+
+
+def test_a_repository_without_a_config_is_refused(hub):
+    del hub.commits[NEW]["config.json"]
+    with pytest.raises(ModelError, match=r"has no config\.json"):
+        alberti.load(REPO)
 
 
 def test_offline_a_cache_that_may_be_incomplete_gets_a_warning(half_cached, monkeypatch, caplog):

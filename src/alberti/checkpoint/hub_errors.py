@@ -1,4 +1,7 @@
-"""Why the hub gave no model, and what to do about it."""
+"""Why the hub gave no model, and what to do about it.
+
+The client's own messages run to several paragraphs, and speak of its Python arguments.
+"""
 
 import errno
 import os
@@ -20,7 +23,8 @@ def explain(error: BaseException, repo: str, revision: str | None) -> str:
 
     numbers = {cause.errno for cause in causes if isinstance(cause, OSError)}
     responses = [cause.response for cause in causes if isinstance(cause, errors.HfHubHTTPError)]
-    status, cache = responses[0].status_code if responses else None, constants.HF_HUB_CACHE
+    status = responses[0].status_code if responses else None
+    cache = constants.HF_HUB_CACHE
     # The downloader that is written in Rust reports a system error only as text.
     if numbers.intersection(DISK_FULL) or os.strerror(errno.ENOSPC) in str(error):
         return (
