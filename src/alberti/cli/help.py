@@ -1,7 +1,10 @@
-"""The pages of `--help`: Typer's plain ones, in sections, and with no names of Python types."""
+"""The pages of `--help`: Typer's plain ones, in sections.
+
+Typer has sections only in its Rich pages, which show Python's types, such as `<list[str]>`.
+"""
 
 import inspect
-from collections.abc import Iterable
+from collections import defaultdict
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
@@ -22,62 +25,59 @@ METAVARS = {
 }
 
 
+Row = tuple[str, str]  # what to type, and what that does
+
+
 class CommandWithHelp(TyperCommand):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for param in self.params:
+            param.metavar = param.metavar or _metavar(param.opts[0])
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """What must be typed, so that the line shows a whole command."""
-        arguments = [param for param in _visible(self.params) if _is_argument(param)]
-        options = [param for param in self.params if param.required and not _is_argument(param)]
-        return [
-            *(_metavar(param) if param.required else f"[{_metavar(param)}]" for param in arguments),
-            *(f"{min(param.opts, key=len)} {_metavar(param)}" for param in options),
-            "[OPTIONS]",
-        ]
+        """Typer's line leaves out the required options, such as `-o DIR`."""
+        pieces = []
+        for param in self.params:
+            if param.param_type_name == "argument" and not param.hidden:
+                pieces.append(param.metavar if param.required else f"[{param.metavar}]")
+            elif param.required:
+                pieces.append(f"{min(param.opts, key=len)} {param.metavar}")
+        return [*pieces, "[OPTIONS]"]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows = [_row(param) for param in _visible(self.get_params(ctx))]
+        sections: dict[str, list[Row]] = defaultdict(list)
+        for param in self.get_params(ctx):
+            row = param.get_help_record(ctx)
+            if row and param.param_type_name == "argument":  # Typer's row would name its type.
+                sections["Arguments"].append((param.metavar or "", row[1]))
+            elif row:
+                sections[_section(param)].append(row)
         if self.name in ("fit", "inspect"):
-            rows += [("Tasks", name, _about_task(name)) for name in TASKS]
-        _write_sections(formatter, rows)
+            sections["Tasks"] = [(name, _about_task(name)) for name in TASKS]
+        _write_sections(formatter, sections)
 
 
 class GroupWithHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        commands: Iterable[Any] = self.commands.values()
-        _write_sections(formatter, [(c.rich_help_panel, c.name, c.help) for c in commands])
+        sections: dict[str, list[Row]] = defaultdict(list)
+        for name, command in self.commands.items():
+            sections[_section(command)].append((name, command.help or ""))
+        _write_sections(formatter, sections)
 
 
-def _write_sections(formatter: Any, rows: list[tuple[str, str, str]]) -> None:
-    """Each row has the title of its section, what to type, and what that does."""
-    for title in dict.fromkeys(row[0] for row in rows):
+def _section(item: Any) -> str:
+    return item.rich_help_panel or "Options"
+
+
+def _write_sections(formatter: Any, sections: dict[str, list[Row]]) -> None:
+    for title, rows in sections.items():
         with formatter.section(title):
-            formatter.write_dl([row[1:] for row in rows if row[0] == title])
+            formatter.write_dl(rows)
 
 
-def _row(param: Any) -> tuple[str, str, str]:
-    about = param.help
-    if param.default and not param.required:
-        about += f" Default: {param.default}."
-    if param.envvar:
-        about += f" (${param.envvar})"
-    if _is_argument(param):
-        return "Arguments", _metavar(param), about
-    flags = ", ".join([*sorted(param.opts, key=lambda opt: opt[1] == "-"), *param.secondary_opts])
-    spelling = flags if param.is_flag else f"{flags} {_metavar(param)}"
-    return getattr(param, "rich_help_panel", None) or "Options", spelling, about
-
-
-def _visible(params: Iterable[Any]) -> list[Any]:
-    return [param for param in params if not param.hidden]
-
-
-def _is_argument(param: Any) -> bool:
-    return param.param_type_name == "argument"
-
-
-def _metavar(param: Any) -> str:
-    flag = next((opt for opt in param.opts if opt.startswith("--")), "")
+def _metavar(flag: str) -> str:
     listed = (word for word, flags in METAVARS.items() if flag in flags)
-    return param.metavar or next(listed, flag.split("-")[-1].upper())
+    return next(listed, flag.split("-")[-1].upper())
 
 
 def _about_task(name: str) -> str:

@@ -92,7 +92,8 @@ def inspect(
     if rows and audit:
         raise alberti.UsageError("Give --rows or --audit, not both.")
     if rows:
-        warn_of_unused(["valid"] * bool(options.pop("valid")), "--rows")
+        if options.pop("valid"):
+            warn_of_unused(["valid"], "--rows")
         for row in alberti.inspect_rows(data, **given(options)):
             render.print_json(row)
     else:
@@ -190,7 +191,6 @@ def ablate(
         str | None, Option(help="paper: pretrain with ALBERT's own settings.")
     ] = None,
     tuning_steps: Annotated[int, Option(help="Steps of tuning on --data.")] = TUNING_STEPS,
-    resume: Annotated[bool, Option("--resume", help="A study does so anyway.")] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:

@@ -48,28 +48,31 @@ def _flag(entry: Field[Any], hint: Any, default: Any) -> inspect.Parameter:
     spelling = about["flag"] or flag(entry.name)
     if default is True:
         spelling, default = f"{spelling}/{flag(f'no_{entry.name}')}", "on"
-    if default or type(default) is int:
-        text += f" Default: {default}."
-    # A column's number comes as text, like its name.
-    kind = list[str] if get_origin(hint) is tuple else str if str in get_args(hint) else hint
+    if default or type(default) is int:  # Typer cannot show it, since the option's own is None.
+        text += f"  [default: {default}]"
+    kind = hint
+    if get_origin(hint) is tuple:
+        kind = list[str]
+    elif str in get_args(hint):  # Typer takes no unions, so a column's number comes as text.
+        kind = str
     option = typer.Option(spelling, help=text, rich_help_panel=about["group"])
-    return _passed_on(entry.name, Annotated[kind | None, option])
+    return _keyword(entry.name, Annotated[kind | None, option])
 
 
-def _passed_on(name: str, kind: Any, default: Any = None) -> inspect.Parameter:
+def _keyword(name: str, kind: Any, default: Any = None) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def _text(name: str, text: str, *spellings: str) -> inspect.Parameter:
-    return _passed_on(name, Annotated[str | None, typer.Option(*spellings, help=text)])
+def _text_option(name: str, text: str, *spellings: str) -> inspect.Parameter:
+    return _keyword(name, Annotated[str | None, typer.Option(*spellings, help=text)])
 
 
-# What the commands that train pass on as it is.
-VALID = _text("valid", "Validation data. Held out of DATA by default.")
-UNLABELLED = _text("unlabelled", "More text of the same kind, with no labels.")
-SETTINGS = _text("settings", "A TOML file of these options.", "--settings", "--config")
+# The commands that train hand these to their functions unchanged.
+VALID = _text_option("valid", "Validation data. Held out of DATA by default.")
+UNLABELLED = _text_option("unlabelled", "More text of the same kind, with no labels.")
+SETTINGS = _text_option("settings", "A TOML file of these options.", "--settings", "--config")
 _Resume = Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")]
-RUN = [_passed_on("resume", _Resume, False), _passed_on("overwrite", Overwrite, False)]
+RUN = [_keyword("resume", _Resume, False), _keyword("overwrite", Overwrite, False)]
 
 LOADING = flags(LoadOptions, without=["label_names", "min_score"])
 # For commands that split rows; for those that do not; and for those that read no labels.
@@ -85,7 +88,8 @@ def from_environment(*groups: Iterable[inspect.Parameter]) -> list[inspect.Param
     options = []
     for option in (option for group in groups for option in group):
         kind, about = get_args(option.annotation)
-        kind = str | None if list[str] in get_args(kind) else kind  # or spaces would split it
+        if list[str] in get_args(kind):  # Typer would split the variable at its spaces.
+            kind = str | None
         about = copy.copy(about)
         about.envvar = f"ALBERTI_{option.name.upper()}"
         options.append(option.replace(annotation=Annotated[kind, about]))
@@ -107,4 +111,5 @@ def with_options(*groups: Iterable[inspect.Parameter]) -> Callable[[Command], Co
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user has set."""
     return {name: value for name, value in options.items() if value not in (None, [])}

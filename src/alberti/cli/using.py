@@ -74,7 +74,8 @@ def predict(
         count = alberti.predict_to_file(model, data, output, verbatim=verbatim, **options)
         render.result({"output": output, "examples": count}, as_json)
     else:
-        warn_of_unused(["verbatim"] * verbatim, "answers on stdout")
+        if verbatim:
+            warn_of_unused(["verbatim"], "answers on stdout")
         render.answers(examples_and_answers(model, data, **options), as_json, live=data == "-")
 
 
@@ -140,7 +141,8 @@ def suggest(
     output: Annotated[
         str, Option("--output", "-o", help="The new .csv, .xlsx, .tsv, .parquet or .json(l) file.")
     ],
-    more: Annotated[list[str] | None, Argument(hidden=True)] = None,  # from `--labelled *.csv`
+    # A shell expands `--labelled *.csv`, and all but the first file then arrive here.
+    more: Annotated[list[str] | None, Argument(hidden=True)] = None,
     labelled: Annotated[
         list[str] | None, Option(metavar="FILE...", help="The files that are labelled so far.")
     ] = None,

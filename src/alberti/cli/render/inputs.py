@@ -9,6 +9,7 @@ from alberti.data import Example
 from alberti.tasks import Answer
 from alberti.tasks.parts.answering import WordWeight
 from alberti.tasks.qa import Extract
+from alberti.tasks.regress import Regression
 from alberti.tasks.tag import Entities
 from alberti.terminal import printable, words
 
@@ -21,17 +22,17 @@ MARKED = "bold underline"
 SUPPORTS = ("color(16) on color(195)", "color(16) on color(153)", "color(16) on color(75)")
 OPPOSES = ("color(16) on color(230)", "color(16) on color(223)", "color(16) on color(214)")
 
-EXPLANATION_KEY = {
-    is_number: Text.assemble(
+Span = tuple[int, int, str]  # a start, an end and a style
+
+
+def explanation_legend(answer: Answer) -> Text:
+    """What the two colours of an explanation mean."""
+    up, down, subject = "support", "oppose", "answer"
+    if isinstance(answer, Regression):
+        up, down, subject = "raise", "lower", "value"
+    return Text.assemble(
         "Words that ", (up, SUPPORTS[-1]), " and ", (down, OPPOSES[-1]), f" the {subject}."
     )
-    for is_number, up, down, subject in (
-        (False, "support", "oppose", "answer"),
-        (True, "raise", "lower", "value"),
-    )
-}
-
-Span = tuple[int, int, str]  # a start, an end and a style
 
 
 def input_lines(example: Example, answer: Answer, width: int) -> list[Text]:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from alberti.cli.render.inputs import EXPLANATION_KEY, input_lines
+from alberti.cli.render.inputs import explanation_legend, input_lines
 from alberti.cli.render.table import GAP, Columns, print_lines, print_prose, widest_line
 from alberti.cli.render.values import cell
 from alberti.data import Example
@@ -19,7 +19,6 @@ from alberti.tasks.embed import Embedding
 from alberti.tasks.mask import Masks
 from alberti.tasks.multilabel import Labels
 from alberti.tasks.qa import Extract
-from alberti.tasks.regress import Regression
 from alberti.tasks.tag import Entities
 
 MEASURED_ANSWERS = 200  # The widths of the columns are those that the first answers need.
@@ -52,8 +51,8 @@ def print_predictions(answered: Iterable[tuple[Example, Answer]], *, live: bool)
     answer_width = sum(columns.widths) + GAP * (len(titles) - 1)
     whole = Columns([answer_width, max(10, console.width - answer_width - GAP)])
 
-    if key := _key(first[0].answer):
-        print_prose(console, key + "\n")
+    if legend := _legend(first[0].answer):
+        print_prose(console, legend + "\n")
     asked = "question" if isinstance(first[0].answer, Choice | Extract) else "text"
     heading = Text("\n").join(columns.heading(titles))
     print_lines(console, whole.lines([heading, Text(asked, "bold")]))
@@ -63,14 +62,14 @@ def print_predictions(answered: Iterable[tuple[Example, Answer]], *, live: bool)
         left = [line for row in rows for line in columns.lines(row)]
         right = input_lines(prediction.example, prediction.answer, whole.widths[1])
         lines = [whole.joined(pair) for pair in zip_longest(left, right, fillvalue=Text())]
-        # A blank line parts an answer of several lines from the next one.
+        # A blank line separates an answer of several lines from the next one.
         print_lines(console, [Text(), *lines] if is_tall else lines)
         is_tall = len(lines) > 1
 
 
-def _key(answer: Answer) -> Text | None:
+def _legend(answer: Answer) -> Text | None:
     if getattr(answer, "explanation", None) is not None:
-        return EXPLANATION_KEY[isinstance(answer, Regression)]
+        return explanation_legend(answer)
     if isinstance(answer, Embedding):
         return Text("These are the first numbers. For whole vectors, add --json or -o FILE.", "dim")
     return None

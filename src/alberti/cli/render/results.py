@@ -45,7 +45,7 @@ def _print_fields(console: Console, fields: Record, sideways: bool) -> None:
     for name, item in later.items():
         print_title(console, spaced(name).capitalize())
         if records := _records(item):
-            print_records(console, _turned(records) if sideways else records)
+            print_records(console, _transposed(records) if sideways else records)
         else:
             _print_fields(console, item, sideways)
 
@@ -70,7 +70,7 @@ def print_records(console: Console, records: Sequence[Record]) -> None:
     print_table(console, rows, [display_text(spaced(name)) for name in names], numeric)
 
 
-def _turned(records: Sequence[Record]) -> list[Record]:
+def _transposed(records: Sequence[Record]) -> list[Record]:
     """Each row becomes a column, under its first value."""
     first, *names = records[0]
     return [{"": spaced(name), **{row[first]: row[name] for row in records}} for name in names]

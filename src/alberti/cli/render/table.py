@@ -14,7 +14,7 @@ from rich.text import Text
 from alberti.terminal import PROSE_WIDTH, line_starts, words
 
 GAP = 2
-LONGEST_WHOLE_WORD = 24  # A longer name or path gives way before a table is cut in two.
+LONGEST_WHOLE_WORD = 24  # A longer name or path is broken, so that the table need not be split.
 
 Row = Sequence[Text]
 
@@ -34,7 +34,7 @@ class Columns:
         return [self.joined(parts) for parts in zip_longest(*cells, fillvalue=Text())]
 
     def heading(self, titles: Sequence[str]) -> list[Text]:
-        """Titles of several lines end on the same one."""
+        """The titles, aligned by their last lines."""
         cells = [wrap(Text(t, "bold"), w)[::-1] for t, w in zip(titles, self.widths, strict=True)]
         return [self.joined(parts) for parts in zip_longest(*cells, fillvalue=Text())][::-1]
 
@@ -69,17 +69,18 @@ def print_prose(console: Console, text: Text) -> None:
 def print_table(
     console: Console, rows: Sequence[Row], titles: Sequence[str] = (), numeric: Collection[int] = ()
 ) -> None:
-    """One that is too wide is printed in parts, each of which repeats the first column."""
+    """A table that is too wide is printed in parts, each of which repeats the first column."""
     heading = [[Text(title) for title in titles]] if titles else []
     cells = list(zip(*heading, *rows, strict=True))
     least = [min(LONGEST_WHOLE_WORD, max(map(_longest_word, column))) for column in cells]
-    wanted = [max(map(widest_line, column)) for column in cells]
-    needed = [max(map(widest_line, column)) for column in zip(*rows, strict=True)]
-    least = [max(least[n], needed[n]) if n in numeric else least[n] for n in range(len(least))]
+    with_titles = [max(map(widest_line, column)) for column in cells]
+    without_titles = [max(map(widest_line, column)) for column in zip(*rows, strict=True)]
+    for column in numeric:
+        least[column] = max(least[column], without_titles[column])
     for number, part in enumerate(_parts(least, console.width)):
         room = console.width - GAP * (len(part) - 1)
         widths = [least[column] for column in part]
-        for goal in (needed, wanted):  # Titles give way before cells do.
+        for goal in (without_titles, with_titles):  # The cells get room before the titles do.
             widths = _widened(widths, [goal[column] for column in part], room)
         columns = Columns(widths, [place for place, column in enumerate(part) if column in numeric])
         lines = [Text()] if number else []
