@@ -20,7 +20,7 @@ import tiny
 
 import alberti
 from alberti import checkpoint
-from alberti.checkpoint.output import OutputFolder
+from alberti.checkpoint.work_folder import WorkFolder
 from alberti.publishing import save_model
 
 RECORD = "alberti-files.json"
@@ -261,7 +261,7 @@ def test_a_model_replaces_an_export_but_not_a_file_beside_it(run, name, released
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_locked_or_read_only_model_is_refused(run, name):
-    with closing(OutputFolder(Path("out"))) as other:
+    with closing(WorkFolder(Path("out"))) as other:
         other.lock()
         assert_refused(run, f"{COMMANDS[name]} -o out --overwrite", "Another run")
     Path("out/model.safetensors").chmod(0o444)

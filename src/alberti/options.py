@@ -13,8 +13,9 @@ from alberti.errors import UsageError
 
 log = logging.getLogger("alberti")
 
-Rule = tuple[Callable[[Any], bool], str]
+Rule = tuple[Callable[[Any], bool], str]  # a test of a value, and what it allows in words
 
+ANYTHING: Rule = (lambda value: True, "any value")
 POSITIVE: Rule = (lambda value: 0 < value < math.inf, "more than 0")
 NATURAL: Rule = (lambda value: 0 <= value < 2**32, "from 0 to 4,294,967,295")
 FRACTION: Rule = (lambda value: 0 <= value < 1, "at least 0 and under 1")
@@ -47,13 +48,14 @@ def setting(
 
 @dataclass(frozen=True)
 class Checked:
-    """Holds each field to the rule of its `setting`."""
+    """A dataclass whose fields are checked against the rules of their `setting`s."""
 
     def __post_init__(self) -> None:
         for entry in fields(self):
-            value, rule = getattr(self, entry.name), entry.metadata["rule"]
-            if value is not None and rule and not rule[0](value):
-                raise UsageError(f"{flag(entry.name)} must be {rule[1]}, not {value!r}.")
+            value = getattr(self, entry.name)
+            is_allowed, wanted = entry.metadata["rule"] or ANYTHING
+            if value is not None and not is_allowed(value):
+                raise UsageError(f"{flag(entry.name)} must be {wanted}, not {value!r}.")
 
     def identity(self) -> dict[str, Any]:
         """The values that a resumed run must share with the run that it continues."""

@@ -8,8 +8,8 @@ import tiny
 
 import alberti
 from alberti.compression import exits
-from alberti.config import PRESETS
 from alberti.data import ReadOptions
+from alberti.presets import PRESETS
 from alberti.publishing.card import NO_SCORE
 from alberti.training.reading import Sources, read_split
 from alberti.training.settings import FitSettings

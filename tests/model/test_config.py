@@ -6,8 +6,9 @@ from support import shared
 
 import alberti
 from alberti.checkpoint import description
-from alberti.config import Block, Head, plan_passes, preset
+from alberti.config import Block, Head, plan_passes
 from alberti.nn import Model
+from alberti.presets import preset
 
 
 @pytest.mark.parametrize(

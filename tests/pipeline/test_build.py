@@ -17,10 +17,10 @@ from ranks import torchrun
 import alberti
 from alberti import checkpoint
 from alberti.compression import exits, ngrams
-from alberti.config import PRESETS
 from alberti.data import ReadOptions
 from alberti.pipeline import build, sweep
 from alberti.pipeline.tuning import Tuner
+from alberti.presets import PRESETS
 from alberti.publishing.card import render_card
 from alberti.publishing.licences import LICENCES
 from alberti.sklearn import AlbertiClassifier

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from alberti.config import preset
 from alberti.nn import PretrainingModel
+from alberti.presets import preset
 from alberti.pretraining.priming import primed, word_vectors
 
 TOKENS = np.random.default_rng(0).integers(0, 90, 3000).astype("<u2")

@@ -7,7 +7,7 @@ import pytest
 import tiny
 
 import alberti
-from alberti.config import PRESETS
+from alberti.presets import PRESETS
 from alberti.training import cut
 
 

@@ -14,9 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import alberti
 from alberti import checkpoint
-from alberti.config import PRESETS
 from alberti.data import Example
 from alberti.data.copies import fingerprint
+from alberti.presets import PRESETS
 from alberti.training import defaults
 from alberti.training.objective import FineTuning
 

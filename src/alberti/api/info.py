@@ -5,8 +5,8 @@ from typing import Any
 
 from alberti import checkpoint
 from alberti.checkpoint.summary import summarise
-from alberti.config import PRESETS, preset
 from alberti.errors import UsageError
+from alberti.presets import PRESETS, preset
 
 
 def info(model: checkpoint.Model, *, length: int = 128, **variant: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from alberti.checkpoint import sentence_transformers
+from alberti.checkpoint import sentence_transformers, split_record
 from alberti.checkpoint.hub import KNOWN_FILES
 from alberti.text import settings
 
@@ -35,8 +35,9 @@ class Contents:
 
 
 TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
-CARD, SPLIT, FRONTIER = "README.md", "split.json", "frontier.png"
-OLDER_CONFIGS, SHARDS = ("albert_config.json", "bert_config.json"), "*model-?????-of-?????.*"
+CARD, SPLIT, FRONTIER = "README.md", split_record.FILE, "frontier.png"
+OLDER_CONFIGS = ("albert_config.json", "bert_config.json")
+SHARDS = "*model-?????-of-?????.*"
 MODEL = Contents(
     weights="model.safetensors",
     manifest="config.json",

@@ -8,6 +8,7 @@ from typing import Any
 
 from alberti.checkpoint import foreign
 from alberti.checkpoint.families import family_named
+from alberti.checkpoint.migration import migrated
 from alberti.checkpoint.stored import built, typed
 from alberti.config import Config, Head
 from alberti.errors import ModelError, UsageError
@@ -82,13 +83,18 @@ def parse(path: Path, name: str | None = None) -> Description:
 
 def render(description: Description, tokenizer: Tokenizer, head_sample: list[float]) -> str:
     config, head, task = description.config, description.head, description.task
-    if head is None or head.kind != "mask":  # there is no matrix to untie
+    if head is None or head.kind != "mask":  # Only a mask head has a matrix to untie.
         config = replace(config, tied_words=True)
-    ours: dict[str, Any] = {"format": FORMAT, "task": task, "int8": description.int8}
-    ours["config"] = asdict(config)
-    ours["head"] = head and asdict(head)
-    ours |= {"history": description.history, "sources": description.sources}
-    ours["head_sample"] = head_sample
+    ours = {
+        "format": FORMAT,
+        "task": task,
+        "int8": description.int8,
+        "config": asdict(config),
+        "head": head and asdict(head),
+        "history": description.history,
+        "sources": description.sources,
+        "head_sample": head_sample,
+    }
     # transformers must refuse a model that it cannot compute. For an unknown `model_type` it may
     # only warn, and make up the missing weights, but an unknown activation stops it.
     activation = family_named(config.family).keys["activation"]
@@ -104,7 +110,8 @@ def _parse_ours(ours: dict[str, Any], name: str) -> Description:
             f"{name} has format version {ours['format']}, and this Alberti reads up to version "
             f"{FORMAT}. Upgrade Alberti."
         )
-    config = built(Config, _without_easing(ours["config"]))
+    ours = migrated(ours)
+    config = built(Config, ours["config"])
     family_named(config.family)
     head = None if ours["head"] is None else built(Head, ours["head"])
     rest = {key: ours[key] for key in ("task", "int8", "history")}
@@ -113,31 +120,7 @@ def _parse_ours(ours: dict[str, Any], name: str) -> Description:
     )
     for part in ("data", "settings", "training"):  # The other parts are only shown in the card.
         typed(found.history.get(part, {}), dict[str, Any], f"history.{part}")
-    if ours["format"] < 3 and found.task.get("name") == "multilabel":
-        return _with_its_windows(found)
     return found
-
-
-def _with_its_windows(model: Description) -> Description:
-    """Format 2 averaged a label's windows. If it trained on any, its thresholds suit only that."""
-    if not model.history.get("data", {}).get("windowed"):
-        return model
-    return replace(model, task=model.task | {"averages_windows": True})
-
-
-def _without_easing(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 held logits against one threshold, and multiplied them by a factor in each pass.
-
-    Taking that root of the threshold's odds is the same for two labels. With more labels, a text
-    that is torn between several may take a later exit than it did, but never an earlier one.
-    """
-    fields = {name: value for name, value in stored.items() if name != "exit_easing"}
-    easing, threshold = stored.get("exit_easing", 1), stored.get("exit_threshold")
-    if easing == 1 or not threshold:
-        return fields
-    roots = [easing ** -max(0, depth - 1) for depth in range(len(stored["passes"]))]
-    thresholds = [1 / (1 + (1 / threshold - 1) ** root) if threshold < 1 else 1 for root in roots]
-    return fields | {"exit_threshold": None, "exit_thresholds": thresholds}
 
 
 def _parse_foreign(raw: dict[str, Any]) -> Description:
@@ -149,6 +132,7 @@ def _parse_foreign(raw: dict[str, Any]) -> Description:
 def _reconciled(ours: Description, raw: dict[str, Any], name: str) -> Description:
     """transformers copies our block unread when it saves a model, so its own fields are newer."""
     theirs = _parse_foreign(raw)
+    # This is what those fields said when Alberti saved the model.
     written = _parse_foreign(foreign.render_fields(ours.config, ours.head, ours.task, pad=0))
     is_resaved = "transformers_version" in raw
     if not is_resaved:

@@ -19,7 +19,7 @@ from alberti.checkpoint.sentence_transformers import with_their_settings, write_
 from alberti.checkpoint.split_record import SplitRecord, write_split
 from alberti.checkpoint.tensors import StoredTensors
 from alberti.checkpoint.weights import Weights, read_weights, write_weights
-from alberti.config import Config, Head, Shapes
+from alberti.config import Config, Shapes, layer_shapes
 from alberti.errors import ModelError
 from alberti.text import Tokenizer
 from alberti.text.settings import withholds_segments
@@ -79,10 +79,10 @@ def read(model: Model) -> Checkpoint:
         return all(stored_name(name) in stored for name in shapes)
 
     weights = take(config.shapes())
-    pooler = {k: v for k, v in Head("sequence", 1).shapes(config.plain()).items() if "pooler" in k}
-    if has(pooler):  # pretrained, so worth keeping for a new head
+    wide = config.hidden_size
+    pooler, order = layer_shapes("head.pooler", wide, wide), layer_shapes("head.order", 2, wide)
+    if has(pooler):  # A pretrained pooler is a good start for a new head.
         weights |= take(pooler)
-    order: Shapes = {"head.order.weight": (2, config.hidden_size), "head.order.bias": (2,)}
     if has(pooler | order):
         weights |= take(order)
     if head is not None and has(head.shapes(config)):
@@ -110,14 +110,14 @@ def write_files(checkpoint: Checkpoint, folder: Path) -> None:
         weights = to_transformers(weights, config, checkpoint.head, skipped)
         if checkpoint.head and checkpoint.head.kind == "pool":
             write_embedding_settings(checkpoint, folder)
-    write_weights(pack_words(weights, config), folder / "model.safetensors")
+    write_weights(pack_words(weights, config), folder / MODEL.weights)
     length = checkpoint.task.get("max_length", config.max_positions)
     tokenizer.save(folder, max_length=length, segments=config.segments > 1)
     if checkpoint.split.train or checkpoint.split.valid:
         write_split(checkpoint.split, folder)
     rendered = description.render(checkpoint, tokenizer, _head_sample(checkpoint.weights))
     # A file name that is not UTF-8 has surrogates, whose escapes are valid JSON.
-    (folder / "config.json").write_text(rendered, encoding="utf-8", errors="backslashreplace")
+    (folder / MODEL.manifest).write_text(rendered, encoding="utf-8", errors="backslashreplace")
 
 
 def _describe(folder: Path) -> Description:

@@ -87,9 +87,8 @@ def can_render(config: Config, head: Head | None) -> bool:
         return False
     if not family.shares_blocks:
         projection = family.has_projection(config.embedding_size, config.hidden_size)
-        return config.projection == projection and config.passes == plan_passes(
-            layers, share="none"
-        )
+        unshared = plan_passes(layers, share="none")
+        return config.projection == projection and config.passes == unshared
     groups = config.attention_count // inner
     # transformers finds a pass's group in floating point, which for a few shapes is off by one.
     exact = all(int(i / (layers / groups)) == i * groups // layers for i in range(layers))
@@ -137,7 +136,8 @@ def _config(raw: Fields, family: Family, *, tied_words: bool) -> Config:
     fields = dict(family.defaults)
     fields |= {ours: raw[theirs] for ours, theirs in family.keys.items() if theirs in raw}
     fields |= {ours: raw[family.keys[ours]] for ours in REQUIRED}
-    from_google = not {"model_type", "architectures"} & raw.keys()  # where gelu is the tanh form
+    # In Google's configs, which have neither of these keys, gelu means the tanh form.
+    from_google = "model_type" not in raw and "architectures" not in raw
     if fields["activation"] in TANH_FORMS or (from_google and fields["activation"] == "gelu"):
         fields["activation"] = "gelu_tanh"
     if isinstance(activation := fields["activation"], str) and activation not in ACTIVATIONS:
@@ -184,9 +184,8 @@ def _task(raw: Fields, kind: HeadKind | None, config: Config) -> tuple[Head | No
     count = len(names) or min(raw.get("num_labels", 2), config.vocab_size)
     labels = [str(names[str(i)]) if names else f"LABEL_{i}" for i in range(count)]
     name = next((name for name in PROBLEMS if PROBLEMS[name] == problem), None)
-    if count == 1 and name != "multilabel":  # one class is no choice, whatever an earlier head was
+    if count == 1 and name != "multilabel":  # transformers may leave an earlier problem_type.
         name = "regress"
-    return Head(kind, count), {
-        "name": "tag" if kind == "token" else name or "classify",
-        "labels": labels,
-    }
+    if kind == "token":
+        name = "tag"
+    return Head(kind, count), {"name": name or "classify", "labels": labels}

@@ -13,8 +13,10 @@ LABELS = {"sop": ["in order", "swapped"], "nsp": ["follows", "unrelated"]}
 def read_for(model: Model, task: str | None) -> tuple[Checkpoint, str | None]:
     """The model, and the task to run it as. The task `order` is `classify` with that head."""
     stored = read(model)
-    if task != "order" or stored.task.get("labels") in LABELS.values():
-        return stored, None if task == "order" else task
+    if task != "order":
+        return stored, task
+    if stored.task.get("labels") in LABELS.values():  # It was saved as that classifier already.
+        return stored, None
     if not {"head.order.weight", "head.pooler.weight"} <= stored.weights.keys():
         raise ModelError(
             f"{model} has no trained head for sentence order. Train one first: "

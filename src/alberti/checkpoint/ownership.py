@@ -34,7 +34,7 @@ STAGE_FOLDER = re.compile(r"\w+-\d+|student|teacher-int8")
 
 
 def write_record(folder: Path) -> None:
-    """For a folder that holds only what was just written."""
+    """Record the hash of every file in a folder that holds only what was just written."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     hashes = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
     (folder / RECORD).write_text(json.dumps({"format": FORMAT, "sha256": hashes}, indent=2) + "\n")
@@ -45,23 +45,23 @@ def own_files(folder: Path) -> list[Path]:
 
     A file that has been edited is the user's, unless it is an essential part of a whole model.
     """
-    hashes, names = _entry(folder / RECORD, "sha256"), list[str]()
+    hashes = _entry(folder / RECORD, "sha256")
+    names: list[str] = []
     for kind in (MODEL, EXPORT):
         is_whole = all((folder / name).is_file() for name in (kind.manifest, kind.weights))
         if is_whole and kind.weights in hashes:
             names += kind.essential
         elif is_whole and not hashes:
             names += _unrecorded(folder, kind)
-    # An edited record cannot name any other file.
-    for name in (
-        *MODEL.written,
-        *EXPORT.written,
-        *filter(contents.STANDALONE_FILE.fullmatch, hashes),
-    ):
+    # Only names that Alberti writes count, so an edited record cannot claim any other file.
+    standalone = filter(contents.STANDALONE_FILE.fullmatch, hashes)
+    for name in (*MODEL.written, *EXPORT.written, *standalone):
         path = folder / name
         if name in hashes.keys() - names and path.is_file() and hashes[name] == _digest(path):
             names.append(name)
-    paths = [folder / name for name in [*names, *([RECORD] if hashes else [])]]
+    if hashes:
+        names.append(RECORD)
+    paths = [folder / name for name in names]
     return [path for path in paths if path.is_file() or path.is_symlink()]
 
 

@@ -77,10 +77,10 @@ def with_their_settings(found: Description, folder: Path) -> Description:
 
 
 def write_embedding_settings(model: Description, folder: Path) -> None:
-    """In the oldest spelling, which every version of the library reads."""
+    """Write the files in their oldest form, which every version of the library reads."""
     task = model.task
     pooling = task.get("pooling", "mean")
-    if pooling not in MODES.values():  # config.json keeps its name, to be refused by it
+    if pooling not in MODES.values():  # Only config.json can name such a pooling.
         return
     modules = {"Transformer": "", "Pooling": "1_Pooling"}
     modules |= {"Normalize": "2_Normalize"} if task.get("normalize") else {}
@@ -114,7 +114,9 @@ def _read_optional(path: Path) -> dict[str, Any]:
 
 def _older_cross_encoder(found: Description, folder: Path) -> dict[str, Any]:
     """Before it wrote modules.json, a CrossEncoder kept its one setting in config.json."""
-    if found.head is None or found.head.kind != "sequence":  # the key outlives a change of head
+    if (
+        found.head is None or found.head.kind != "sequence"
+    ):  # The key may be left from an older head.
         return {}
     config = _read_optional(folder / "config.json")
     function = (config.get("sentence_transformers") or {}).get("activation_fn")
@@ -150,9 +152,10 @@ def _default_prompt(general: dict[str, Any]) -> str:
 def _embedding(
     folder: Path, modules: dict[str, str], general: dict[str, Any], unsupported: list[str]
 ) -> dict[str, Any]:
-    """What we cannot do joins the name of the pooling, so that the task refuses it by name.
+    """An embedder's task settings. Unsupported steps are appended to the name of its pooling.
 
-    The encoder can then still be tuned, or run with a pooling that the user chooses.
+    The task then refuses them by name, but the encoder can still be tuned, or run with a pooling
+    that the user chooses.
     """
     pooling = read_json(folder / modules["Pooling"] / "config.json") if "Pooling" in modules else {}
     prefix, prompt = "pooling_mode_", _default_prompt(general)

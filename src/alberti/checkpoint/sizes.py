@@ -22,23 +22,26 @@ def megabytes(model: Checkpoint) -> float:
 def megabytes_in_int8(model: Checkpoint) -> float:
     """A slight overestimate of a float model's size in int8, if no product has to stay float."""
     config = model.config
-    total = config.ffn_count * 2 * 2 * EXACT_NEURONS * config.hidden_size
-    for name, shape in (
-        config.shapes() | (model.head.shapes(config) if model.head else {})
-    ).items():
-        size = math.prod(shape)
+    shapes = config.shapes() | (model.head.shapes(config) if model.head else {})
+    # Each FFN keeps some neurons of its two matrices in float16.
+    total = config.ffn_count * EXACT_NEURONS * config.hidden_size * 2 * 2
+    for name, shape in shapes.items():
+        size, is_matrix = math.prod(shape), len(shape) == 2
         if name == WORDS:
             total += size * config.word_bits // 8 + 4 * shape[0]
-        elif len(shape) == 2 and name.startswith(("attention", "ffn", "head.pooler")):
+        elif is_matrix and name.startswith(("attention", "ffn", "head.pooler")):
             total += size + 4 * sum(shape)  # with a scale for each row and each column
+        elif is_matrix and name != "head.output.weight":
+            total += 2 * size
         else:
-            total += size * (2 if len(shape) == 2 and name != "head.output.weight" else 4)
+            total += 4 * size
     return (total + _other_bytes(model)) / 1e6
 
 
 def fitting_layers(model: Checkpoint, limit: float | None) -> int:
     """The most of its first passes that fit in `limit` megabytes once it is int8; perhaps 0."""
-    size, depths = megabytes if model.int8 else megabytes_in_int8, len(model.config.passes)
+    size = megabytes if model.int8 else megabytes_in_int8
+    depths = len(model.config.passes)
     if limit is None:
         return depths
     return sum(size(first_passes(model, depth + 1)) <= limit for depth in range(depths))

@@ -29,7 +29,7 @@ class SplitRecord:
     entities: set[str] = field(default_factory=set)  # hashes of the names that a tagger trained on
 
     def for_int8(self, valid: set[str]) -> "SplitRecord":
-        """What a model's int8 form keeps, where the rows in `valid` calibrated or judged that."""
+        """The record of the model's int8 copy, which the rows in `valid` calibrated or scored."""
         return SplitRecord(
             {*sorted(self.train)[:MOST_INT8_ROWS]},
             valid - self.train,

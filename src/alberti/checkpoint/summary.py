@@ -5,7 +5,8 @@ from typing import Any
 
 from alberti.checkpoint.description import Description
 from alberti.checkpoint.threshold import calibration_of
-from alberti.config import PRESETS, Block, Config
+from alberti.config import Block, Config
+from alberti.presets import PRESETS
 
 CALIBRATION_FACTS = ("target_precision", "min_score", "precision", "coverage", "examples")
 

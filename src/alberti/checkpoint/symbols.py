@@ -16,13 +16,14 @@ NOISE = 0.3  # of a vector's length. It tells apart symbols with like names, or 
 def with_symbols(model: Checkpoint, texts: Sequence[str]) -> Checkpoint:
     """A symbol's vector comes from its Unicode name, so it has a meaning even if it never trains.
 
-    A mask head has an output for each of the old tokens, so it goes.
+    A mask head is dropped, since it has no outputs for the new tokens.
     """
     if not (symbols := missing_symbols(model.tokenizer, texts)):
         return model
     words = model.weights[WORDS][: model.tokenizer.size]  # without any rows of padding
     mean = words.mean(0)
-    length = np.median(np.linalg.norm(words[:: len(words) // 1000 + 1] - mean, axis=1))
+    sample = words[:: len(words) // 1000 + 1]
+    length = np.median(np.linalg.norm(sample - mean, axis=1))
     names = model.tokenizer.encode([unicodedata.name(each, "").lower() for each in symbols])
     vectors = []
     for symbol, name in zip(symbols, names, strict=True):

@@ -20,9 +20,9 @@ def calibration_of(model: Description) -> dict[str, Any]:
 
 
 def without_threshold(model: Checkpoint, name: str) -> Checkpoint:
-    """For a command that makes other weights from these, on which nothing was measured.
+    """The model without its calibration, for a command that is about to change its weights.
 
-    The exits that were saved with the threshold go too, or they would override any new ones.
+    The exit thresholds that `calibrate` saved go too, or they would override any new ones.
     """
     if calibration_of(model):
         model = replace(model, config=model.config.without_early_exits())

@@ -14,7 +14,6 @@ from alberti.checkpoint import Checkpoint
 from alberti.compression.report import Yardstick
 from alberti.compression.self_labelling import self_labelled
 from alberti.compression.settings import Goal
-from alberti.config import PRESETS
 from alberti.errors import CheckFailed
 from alberti.pipeline.budget import Budget
 from alberti.pipeline.compress import checked, fastest
@@ -22,6 +21,7 @@ from alberti.pipeline.fit import fit_model, prepare
 from alberti.pipeline.progress import progress_line
 from alberti.pipeline.run import Run, carry_out
 from alberti.pipeline.sweep import sweep
+from alberti.presets import PRESETS
 from alberti.publishing import rival
 from alberti.tasks import Task
 from alberti.training.data import digest

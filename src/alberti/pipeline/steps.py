@@ -15,8 +15,8 @@ import numpy as np
 import tokenizers
 
 from alberti.checkpoint import Weights
-from alberti.checkpoint.output import remove_stage
 from alberti.checkpoint.weights import read_tensors, write_tensors
+from alberti.checkpoint.work_folder import remove_stage
 from alberti.files import atomic_file
 from alberti.text import Tokenizer
 from alberti.text.specials import Template

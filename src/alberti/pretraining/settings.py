@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from alberti.config import PRESETS
 from alberti.options import POSITIVE, Checked, one_of, setting
+from alberti.presets import PRESETS
 
 DEFAULTS = {"max_length": 128, "batch_size": 32, "patience": 0}
 IDLE_HEAD = "untrained sentence head"  # a baseline of runs with no sentence loss

@@ -9,11 +9,12 @@ from typing import Any
 
 from alberti import checkpoint
 from alberti.checkpoint import Checkpoint
-from alberti.config import PRESETS, Block, Config, plan_passes, preset
+from alberti.config import Block, Config, plan_passes
 from alberti.corpus.store import made_once
 from alberti.corpus.vocabulary import train_tokenizer
 from alberti.errors import UsageError
 from alberti.options import flag
+from alberti.presets import PRESETS, preset
 from alberti.pretraining.settings import Pretraining
 from alberti.text import Tokenizer
 from alberti.training.bases import load_base

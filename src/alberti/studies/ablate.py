@@ -10,7 +10,6 @@ from typing import Any
 
 from alberti.api.fit import require_training
 from alberti.api.options import output_file, read_options
-from alberti.config import PRESETS
 from alberti.corpus.documents import content_key, corpus_files
 from alberti.data import ReadOptions, read_labelled
 from alberti.errors import UsageError
@@ -18,6 +17,7 @@ from alberti.files import File
 from alberti.machine import is_main_rank
 from alberti.messages import shown
 from alberti.options import incidental_names, split_off, warn_of_unused
+from alberti.presets import PRESETS
 from alberti.pretraining.settings import Pretraining
 from alberti.studies import grids, report
 from alberti.studies.notes import Notes, rows_digest

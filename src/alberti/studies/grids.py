@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from alberti.config import PRESETS
 from alberti.errors import UsageError
+from alberti.presets import PRESETS
 
 STUDIES = (
     "sharing",

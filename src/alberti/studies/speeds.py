@@ -6,9 +6,10 @@ from collections.abc import Callable
 import torch
 
 from alberti import machine
-from alberti.config import PRESETS, Head
+from alberti.config import Head
 from alberti.engine.network import Network
 from alberti.nn import Model
+from alberti.presets import PRESETS
 from alberti.text import Tokens, pack
 
 TEXTS, LENGTH = 2, 128

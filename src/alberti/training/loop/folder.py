@@ -59,7 +59,7 @@ class RunFolder:
         names = (*RUN_LOGS, CHECKPOINT, f"{STAGES}/{STAGE_NOTES}", f"{STAGES}/{STEPS}")
         own = [f"{WORK}/{name}" for name in names]
         self._output = OutputFolder(folder, also=[*own, FRONTIER] if frontier else own)
-        self.work = self._output.work
+        self.work = self._output.work.path
         self.checkpoint = self.work / CHECKPOINT
         self.stages = self.work / STAGES
         self.identity: dict[str, Any] = {}
@@ -68,19 +68,19 @@ class RunFolder:
     def check(self) -> None:
         """Refuse the folder if this run would overwrite something without permission."""
         output = self._output
-        if output.has_run:
-            output.lock()
-        if output.has_unfinished_run and not (self.resume or self.overwrite):
+        if output.work.has_run:
+            output.work.lock()
+        if output.work.has_unfinished_run and not (self.resume or self.overwrite):
             raise UsageError(
                 f"{self.folder} is not empty: it holds an unfinished run. Add --resume to "
                 "continue it, or --overwrite to start again."
             )
         if not self._resumes_finished_run:  # which writes nothing
-            output.check(overwrite=self.overwrite or (self.resume and output.has_run))
+            output.check(overwrite=self.overwrite or (self.resume and output.work.has_run))
 
     @property
     def _resumes_finished_run(self) -> bool:
-        has_ended = self._output.has_run and not self._output.has_unfinished_run
+        has_ended = self._output.work.has_run and not self._output.work.has_unfinished_run
         has_model = (self.folder / "config.json").is_file()
         return self.resume and not self.overwrite and has_ended and has_model
 
@@ -88,15 +88,15 @@ class RunFolder:
         """Check and lock the folder for a run with this identity."""
         self.identity = json.loads(json.dumps(identity))
         self.check()
-        self._output.lock()
+        self._output.work.lock()
         self.check()  # again, now that no other run can change the answer
-        self._output.remove_partial_files()
+        self._output.work.remove_partial_files()
         if self.overwrite and not self.resume:
-            self._output.remove_unfinished_run()
+            self._output.work.remove_unfinished_run()
 
     def open_as_stage(self) -> None:
         """Lock a folder in another run's `stages/`, even if it holds other files."""
-        self._output.lock()
+        self._output.work.lock()
         self.open({})
 
     def earlier_identity(self) -> dict[str, Any]:
@@ -140,21 +140,21 @@ class RunFolder:
             self.discard_checkpoint()
             self.discard_logs()
         size, step = (saved.notes["log_bytes"], saved.notes["state"]["step"]) if saved else (0, 0)
-        self._output.claim_logs(LOG, EVENTS)
+        self._output.work.claim_logs(LOG, EVENTS)
         self.journal = Journal(self.work, keep_bytes=size, step=step)
 
     def save_settings(self, toml: str | None) -> None:
         """Write the settings file, or with None remove any that an earlier run left."""
         if toml is None:
-            self._output.remove_logs(SETTINGS)
+            self._output.work.remove_logs(SETTINGS)
             return
-        self._output.claim_logs(SETTINGS)
+        self._output.work.claim_logs(SETTINGS)
         with atomic_file(self.work / SETTINGS) as partial:
             partial.write_text(toml, encoding="utf-8")
 
     def discard_logs(self) -> None:
         """Remove an earlier run's logs, which would pass for this run's."""
-        self._output.remove_logs(LOG, CURVE, EVENTS)
+        self._output.work.remove_logs(LOG, CURVE, EVENTS)
 
     def record(self, event: str, step: int, **values: float) -> None:
         if self.journal:
@@ -163,13 +163,13 @@ class RunFolder:
     def plot(self, metric: str) -> None:
         """Plot the learning curve, except in a stage's temporary folder, which has no settings."""
         if self.journal and self.journal.size and (self.work / SETTINGS).is_file():
-            self._output.claim_logs(CURVE)
+            self._output.work.claim_logs(CURVE)
             plot_curve(self.journal.entries(), metric, self.work / CURVE)
 
     def save(self, saved: Saved) -> None:
         assert self.journal
         # safetensors writes to a temporary file beside its target, which a kill leaves behind.
-        with atomic_file(self.checkpoint) as partial, self._output.scratch() as scratch:
+        with atomic_file(self.checkpoint) as partial, self._output.work.scratch() as scratch:
             written = scratch / self.checkpoint.name
             saved.write(written, identity=self.identity, log_bytes=self.journal.size)
             written.replace(partial)
@@ -178,7 +178,7 @@ class RunFolder:
         self.checkpoint.unlink(missing_ok=True)
 
     def discard_stages(self) -> None:
-        self._output.remove_unfinished_run()
+        self._output.work.remove_unfinished_run()
 
     def publish(self, model: Checkpoint, add_files: Callable[[Path], None] | None = None) -> None:
         """Move the model in, in place of any earlier one. `add_files` may write more beside it."""
@@ -189,7 +189,7 @@ class RunFolder:
         self.discard_checkpoint()
 
     def close(self) -> None:
-        self._output.close()
+        self._output.work.close()
 
     def compare(self, before: dict[str, Any]) -> None:
         """Raise unless this run's identity matches the one from `before` the interruption."""

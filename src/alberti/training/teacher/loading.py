@@ -12,8 +12,9 @@ from alberti.checkpoint.description import read_json
 from alberti.checkpoint.families import UnsupportedNetwork
 from alberti.checkpoint.hub_errors import explain
 from alberti.checkpoint.sentence_transformers import with_their_settings
-from alberti.config import PRESETS, Head
+from alberti.config import Head
 from alberti.errors import ModelError, require
+from alberti.presets import PRESETS
 from alberti.tasks import Task, is_assumed, no_head, task_of
 from alberti.tasks.embed import Embed, UnsupportedPooling
 from alberti.text import Tokenizer

@@ -9,10 +9,11 @@ import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.speed_settings import SpeedSettings, first_passes
-from alberti.config import PRESETS, Head, preset
+from alberti.config import Head
 from alberti.errors import UsageError
 from alberti.nn import Model
 from alberti.nn.model import INITIAL_STD, without_output, without_pooler
+from alberti.presets import PRESETS, preset
 from alberti.training.bases import load_base
 from alberti.training.settings import LoopSettings
 from alberti.training.teacher.interface import Teacher
