@@ -26,8 +26,7 @@ SHORTER = {
     "compress": ["--time-budget", "4s", "--max-drop", "10"],
     "pretrain": ["--max-steps", "2", "--batch-size", "2"],
 }
-INTENTS = {"pos": "billing", "neg": "delivery"}
-MESSAGES = {text: INTENTS[label] for text, label in tiny.reviews(500, seed=3)}
+MESSAGES = dict(tiny.reviews(500, seed=3))
 PARSED_ONLY = ("serve", "ablate")  # these never end, or take minutes; other tests run them
 
 
@@ -41,10 +40,12 @@ def commands(language, block):
             yield arguments, words[0] != "torchrun" and arguments[0] not in PARSED_ONLY
 
 
-def fill_in(path):
-    """Label the rows that `suggest` chose, as the reader of the page does."""
+def fill_in(path, page):
+    """Label the rows that `suggest` chose, as a reader does, with two of the page's names."""
+    first, second = re.search(r"--label-names (\w+),(\w+)", page.read_text()).groups()
     rows = pandas.read_csv(path)
-    rows.assign(label=rows["text"].map(MESSAGES)).to_csv(path, index=False)
+    labels = rows["text"].map(MESSAGES).map({"pos": first, "neg": second})
+    rows.assign(label=labels).to_csv(path, index=False)
 
 
 @pytest.fixture
@@ -80,8 +81,8 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
         "albert/albert-base-v2": lambda: hub("albert/albert-base-v2"),
     }
     brief = {"base": classifier, "max_steps": 2}
-    for name, extra in {"build": brief, "fit": brief, "quantize": {}}.items():
-        monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **extra))
+    for name in ("build", "fit"):
+        monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **brief))
     monkeypatch.setattr(embedding, "ENGLISH", classifier)
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -105,7 +106,7 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
             outcome = cli(*arguments, *SHORTER.get(name, ()), stdin="a fine film\n")
             assert outcome.code == 0, (arguments, outcome.stderr)
             if name == "suggest":
-                fill_in(outcome.json["output"])
+                fill_in(outcome.json["output"], page)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda p: p.name)
