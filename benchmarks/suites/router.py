@@ -16,9 +16,11 @@ import alberti
 from harness.cache import trained
 from harness.data import BANKING77, Rows, labelled
 from harness.paths import DATA
+from suites.headline import our_models
 
 KNOWN_LABELS, TRAINING_ROWS, CALIBRATION_ROWS, DRAWS, TARGET = 50, 3000, 1500, 3, 0.95
 STRANGERS = {"a tenth": 0.1, "a third": 0.35}
+SURE = (0.5, 0.8, 0.9)
 DEVELOPMENT_STRANGERS = 100  # The first far ones helped to choose the method, and are not scored.
 
 
@@ -36,6 +38,11 @@ def router() -> Path:
     return trained("build-strangers", alberti.build, training_split()[0], time_budget="25m")
 
 
+def far_strangers() -> list[str]:
+    lines = (DATA / "banking77/out-of-scope-far.txt").read_text().splitlines()
+    return lines[DEVELOPMENT_STRANGERS:]
+
+
 def mixed(rows: Rows, labels: Sequence[str], share: float, seed: int) -> Rows:
     """Shuffled, with that share of strangers."""
     chance = random.Random(seed)
@@ -47,13 +54,12 @@ def mixed(rows: Rows, labels: Sequence[str], share: float, seed: int) -> Rows:
 
 def measured(folder: Path, rows: Rows) -> dict[str, float]:
     model = alberti.load(folder, threads=1)
-    far = (DATA / "banking77/out-of-scope-far.txt").read_text().splitlines()[DEVELOPMENT_STRANGERS:]
     answers, layers = model.predict([text for text, _ in rows]), len(model.config.passes)
     right = [a.label == label for a, (_, label) in zip(answers, rows, strict=True) if a.label]
     return {
         "precision": fmean(right),
         "coverage": len(right) / len(rows),
-        "far_turned_away": fmean(answer.label is None for answer in model.predict(far)),
+        "far_turned_away": fmean(answer.label is None for answer in model.predict(far_strangers())),
         "mean_depth": fmean(layers if a.depth is None else a.depth for a in answers),
     }
 
@@ -84,4 +90,25 @@ def score() -> dict[str, Any]:
     return {name: with_strangers(share) for name, share in STRANGERS.items()}
 
 
-PARTS = {"train:router": router, "score:router": score}
+def sureness(folder: Path, texts: list[str]) -> dict[str, Any]:
+    """The top scores of the model as built and at full depth: their mean, and how many are high."""
+    found = {}
+    for name, threshold in {"as built": None, "at full depth": 1}.items():
+        answers = alberti.load(folder, threads=1, exit_threshold=threshold).predict(texts)
+        over = {f"over {level}": fmean(a.score > level for a in answers) for level in SURE}
+        found[name] = {"mean": fmean(answer.score for answer in answers)} | over
+    return found
+
+
+def score_sureness() -> dict[str, Any]:
+    labels = alberti.load(router()).labels
+    near = [text for text, label in labelled(BANKING77.scored) if label not in labels]
+    two_classes, _ = our_models("films")["with unlabelled text"]
+    return {
+        "The router, near strangers": sureness(router(), near),
+        "The router, far strangers": sureness(router(), far_strangers()),
+        "Films, far strangers": sureness(two_classes, far_strangers()),
+    }
+
+
+PARTS = {"train:router": router, "score:router": score, "score:sureness": score_sureness}
