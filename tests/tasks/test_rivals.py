@@ -8,7 +8,7 @@ import tiny
 
 from alberti.data import Example, Span
 from alberti.publishing import rival
-from alberti.tasks.passages import Sentences
+from alberti.tasks.passages import Sentences, choose_focus
 from alberti.tasks.qa import QuestionAnswering
 from alberti.tasks.tag import Tag
 
@@ -86,12 +86,9 @@ def test_a_question_that_shares_no_word_reads_everything():
 def test_the_focus_is_one_that_keeps_the_training_answers():
     near, far = asked("where lives john?", "york"), asked("where lives john?", "the plot")
 
-    def focus(rows, **how):
-        return QuestionAnswering().focused(rows, **how).focus
-
-    assert focus([near] * 99 + [far], is_novice=False) == 0.2
-    assert focus([near] * 90 + [far] * 10, is_novice=False) == 0
-    assert focus([near] * 90 + [far] * 10, is_novice=True) == 0.7
+    assert choose_focus([near] * 99 + [far], learns_from_few_rows=False) == 0.2
+    assert choose_focus([near] * 90 + [far] * 10, learns_from_few_rows=False) == 0
+    assert choose_focus([near] * 90 + [far] * 10, learns_from_few_rows=True) == 0.7
 
 
 @pytest.mark.parametrize(

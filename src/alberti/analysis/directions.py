@@ -1,10 +1,11 @@
-"""A frozen encoder's vectors, made fit to compare."""
+"""A frozen encoder's vectors, centred and normalised, and the cosines between them."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from alberti.data import Example
+from alberti.tasks.embed import unit_length
 
 Embed = Callable[[list[str]], np.ndarray]
 
@@ -13,8 +14,7 @@ ROWS_AT_ONCE = 256  # A matrix of all rows by all rows would not fit in memory.
 
 def directions(vectors: np.ndarray, centre: np.ndarray | float = 0.0) -> np.ndarray:
     """The vectors centred and scaled to length 1, since an encoder's raw ones are much alike."""
-    centred = vectors - centre
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+    return unit_length(vectors - centre)
 
 
 def cosines(vectors: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -25,12 +25,12 @@ def cosines(vectors: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, np.n
 
 def nearest_others(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Each unit vector's nearest neighbours `[rows, count]`, and its cosines to them."""
-    count, neighbours, likeness = min(most, len(vectors) - 1), [], []
+    count, neighbours, similarities = min(most, len(vectors) - 1), [], []
     for start, block in cosines(vectors, vectors):
         np.fill_diagonal(block[:, start:], -np.inf)
         neighbours.append(np.argpartition(-block, count)[:, :count].copy())
-        likeness.append(np.take_along_axis(block, neighbours[-1], 1))
-    return np.concatenate(neighbours), np.concatenate(likeness)
+        similarities.append(np.take_along_axis(block, neighbours[-1], 1))
+    return np.concatenate(neighbours), np.concatenate(similarities)
 
 
 def embedded(examples: Sequence[Example], embed: Embed) -> np.ndarray:

@@ -21,7 +21,7 @@ from alberti.tasks.calibration import sigmoid
 from alberti.tasks.labels import LISTED, label_numbers
 
 NEVER = 1.0  # the threshold of a label that is not to be given
-# One threshold holds better against new kinds of strangers, so a class gets its own only if that
+# One threshold holds better on new out-of-scope text, so a class gets its own only if that
 # answers this many times as many rows.
 WORTHWHILE = 1.1
 FOLDS, NEWTON_STEPS = 10, 25

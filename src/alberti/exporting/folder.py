@@ -14,10 +14,9 @@ from alberti.errors import ModelError, UsageError
 from alberti.exporting.check import compare, sample_sequences
 from alberti.exporting.config import runtime_config
 from alberti.exporting.graph import PortableGraph
-from alberti.tasks.qa import FOCUS_LIMITS, NOVICE_ROWS
+from alberti.tasks.passages import FEW_ROWS, MOST_SAFE_FOCUS
 
 MAX_BYTES = 2**31 - 2**24  # of one protobuf
-MOST_FOCUS = max(FOCUS_LIMITS)  # Up to this, a reader passes over sentences only to save time.
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,11 @@ def export_model(
     *,
     overwrite: bool,
 ) -> ExportResult:
-    if predictor.task.settings().get("focus", 0) > MOST_FOCUS:
+    if predictor.task.settings().get("focus", 0) > MOST_SAFE_FOCUS:
         raise UsageError(
             f"{predictor.name} reads only the sentences that best match the question, and does far "
             "worse on a whole passage. An ONNX graph gets no text, so it cannot pick them. Build "
-            f"it from {NOVICE_ROWS:,} questions or more, or from a --base that answers questions "
+            f"it from {FEW_ROWS:,} questions or more, or from a --base that answers questions "
             "already. Or, if your passages are only a sentence or two, export it with --focus 0."
         )
     # The graph is not told which tokens start a word, so a tagger cannot leave early there.

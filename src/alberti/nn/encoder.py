@@ -82,7 +82,10 @@ class Encoder(nn.Module):
                 x, layout = self._run_pass(x, depth, layout, kept, checkpointing), next_layout
             else:
                 x = self._run_pass(x, depth, layout, None, checkpointing)
-            yield layout.means(x) if means else x if reads is None else x[reads]
+            if means:
+                yield layout.means(x)
+            else:
+                yield x if reads is None else x[reads]
         x = self._run_pass(x, top, layout, None if means else reads, checkpointing)
         yield layout.means(x) if means else x
 

@@ -1,4 +1,4 @@
-"""Probabilities from logits, and the temperature that makes them honest."""
+"""Probabilities from logits, and the temperature that calibrates them."""
 
 from bisect import bisect_left
 from collections.abc import Callable

@@ -50,8 +50,9 @@ def language_note(examples: Sequence[Example], tokenizer: Tokenizer) -> str | No
     """A sentence for the user, if the vocabulary is English and the text is not."""
     if is_english(examples):
         return None
-    whole = tokenizer.encode([f" {word}" for word in ENGLISH_WORDS])
-    if any(len(ids) > 1 or tokenizer.unknown in ids for ids in whole) or is_multilingual(tokenizer):
+    encoded = tokenizer.encode([f" {word}" for word in ENGLISH_WORDS])
+    knows_english = all(len(ids) <= 1 and tokenizer.unknown not in ids for ids in encoded)
+    if not knows_english or is_multilingual(tokenizer):
         return None
     return (
         "The text does not look like English, and the base is an English model. If it is in "

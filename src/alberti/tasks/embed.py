@@ -20,7 +20,7 @@ from alberti.text import Tokenizer, Tokens, window_starts
 
 # As sentence-transformers names and computes them, in the order of `Similarity` in runtime/model.h.
 SIMILARITIES: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
-    "cosine": lambda a, b: _unit(a) @ _unit(b),
+    "cosine": lambda a, b: unit_length(a) @ unit_length(b),
     "dot": lambda a, b: a @ b,
     "euclidean": lambda a, b: -np.linalg.norm(a - b),
     "manhattan": lambda a, b: -np.abs(a - b).sum(),
@@ -103,7 +103,8 @@ class Embed(Task):
         for example, first, second in zip(examples, firsts, seconds, strict=True):
             windows = self._windows(first, tokenizer)
             rows = Item(windows).reads
-            windows += [] if example.pair is None else self._windows(second, tokenizer)
+            if example.pair is not None:
+                windows += self._windows(second, tokenizer)
             long = max(len(first), len(second)) > room
             items.append(Item(windows, long and self.truncate, long and not self.truncate, rows))
         return items
@@ -119,7 +120,7 @@ class Embed(Task):
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         vector = outputs.mean(0)
-        return _unit(vector) if self.normalize else vector
+        return unit_length(vector) if self.normalize else vector
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
@@ -149,9 +150,10 @@ class Embed(Task):
     def agreement(self, first: Sequence[Embedding], second: Sequence[Embedding]) -> float:
         """The mean cosine, around the first model's centre: raw vectors are all much alike."""
         a, b = (np.array([answer.embedding for answer in side]) for side in (first, second))
-        centre = a.mean(0) * (len(a) > 1)
-        return float(np.clip((_unit(a - centre) * _unit(b - centre)).sum(1).mean(), 0, 1))
+        centre = a.mean(0) if len(a) > 1 else 0.0
+        cosines = (unit_length(a - centre) * unit_length(b - centre)).sum(1)
+        return float(np.clip(cosines.mean(), 0, 1))
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_length(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)

@@ -75,7 +75,7 @@ def explained(
     # A weight is judged against the answer's lead: over even odds, or over a blank text's value.
     # A lead counts as at least 1 in log-odds, or as the labels' spread. Otherwise an answer near a
     # tie, or a neutral text, would magnify the noise.
-    neutral, least = (blank, task.usual_lead) if isinstance(task, Regress) else (0, 1)
+    neutral, least = (blank, task.typical_change) if isinstance(task, Regress) else (0, 1)
     scale = max([least, abs(whole - neutral), *map(abs, weights)])
     words: dict[str, list[WordWeight]] = {"text": [], "pair": []}
     for (field, start, end), weight in zip(phrases(example, item), weights, strict=True):
@@ -125,6 +125,7 @@ def _words(text: str) -> list[tuple[int, int]]:
 
 @lru_cache(maxsize=2**14)
 def _kind(character: str) -> str:
+    """One letter for `_WORD`: w in a word, c a word by itself, s an emoji, + a mark, - a joiner."""
     category = unicodedata.category(character)
     if category[0] in "LN":  # In Chinese and Japanese, each character is a word.
         return "c" if re.match(f"[{UNSPACED}]", character) else "w"

@@ -54,12 +54,14 @@ def with_shares(labels: Sequence[str], examples: Sequence[Example], hard: np.nda
 
 def positive_label(labels: Sequence[str]) -> int | None:
     """The output that says how well a pair fits."""
-    folded = [label.casefold() for label in labels]
-    named = [index for index, label in enumerate(folded) if label in POSITIVE]
     if len(labels) == 1:
         return 0
-    numbered = len(labels) > 2 and named and folded[named[0]] in POSITIVE[:2]
-    return named[0] if len(named) == 1 and not numbered else None
+    named = [index for index, label in enumerate(labels) if label.casefold() in POSITIVE]
+    if len(named) != 1:
+        return None
+    # Among more than two numbered labels, 1 is just another class.
+    is_numbered = labels[named[0]].casefold() in ("1", "label_1")
+    return None if is_numbered and len(labels) > 2 else named[0]
 
 
 def label_table(
@@ -99,4 +101,6 @@ def listed(labels: Sequence[str], most: int = 3) -> str:
     """List labels as "a, b and c", or only count them if there are more than `most`."""
     if len(labels) > most:
         return f"{len(labels):,} labels"
-    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
+    if len(labels) < 2:
+        return "".join(labels)
+    return f"{', '.join(labels[:-1])} and {labels[-1]}"

@@ -91,7 +91,8 @@ class FillMask(Task):
         ids = tokenizer.truncated(ids, room) if self.truncate else ids
         places = [place for place, token in enumerate(ids) if token == tokenizer.mask]
         hidden = _label_tokens(example, tokenizer)
-        if example.label == "":  # the same text always hides the same tokens
+        # An empty label asks for tokens to be hidden. The same text always hides the same ones.
+        if example.label == "":
             count = min(len(ids), max(1, round(HIDDEN_SHARE * len(ids))))
             places = sorted(random.Random(fingerprint(example)).sample(range(len(ids)), count))
             hidden = [ids[place] for place in places]
@@ -125,13 +126,11 @@ class FillMask(Task):
     ) -> Masks:
         tokenizer, count, hidden = item.layout
         shown = min(options.top_k or SHOWN, outputs.shape[1])
-        masks = []
+        masks, least = [], self.least_score(options) or 0
         for scores in map(softmax, outputs[:count]):
             best = sorted(np.argpartition(-scores, shown - 1)[:shown], key=lambda i: -scores[i])
             fillers = [Filler(tokenizer.spelling(int(i)), float(scores[i])) for i in best]
-            masks.append(
-                [filler for filler in fillers if filler.score >= (self.least_score(options) or 0)]
-            )
+            masks.append([filler for filler in fillers if filler.score >= least])
         return Masks(masks, [*map(tokenizer.spelling, hidden)] or None)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Masks]) -> Scores:

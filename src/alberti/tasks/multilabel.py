@@ -26,7 +26,7 @@ from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.sequence import SequenceTask
 
 THRESHOLDS = np.linspace(0.02, 0.9, 45)
-OWN_THRESHOLD = 20  # validation rows that a label needs to get one; fewer would fit noise
+ROWS_FOR_OWN_THRESHOLD = 20  # With fewer validation rows, a label's threshold would fit noise.
 MAX_WEIGHT = 20
 
 
@@ -50,7 +50,7 @@ class MultiLabel(SequenceTask, Tempered):
     fits_decisions = True
 
     thresholds: tuple[float, ...] = ()  # one for each label; 0.5 if there are none
-    averages_windows: bool = False  # as a model does that was trained so, in an earlier format
+    averages_windows: bool = False  # True only for a model that format 2 trained in this way.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,6 +95,7 @@ class MultiLabel(SequenceTask, Tempered):
         return OutputScale(np.log(share / (1 - share)))
 
     def targets(self, examples: Sequence[Example], items: Sequence[Item]) -> list[Target]:
+        """Each target is `[2, labels]`: the labels' probabilities, and their weights."""
         rows = with_shares(self.labels, examples, self._present(examples))
         return [Target(np.stack([row, np.ones_like(row)])) for row in rows]
 
@@ -122,11 +123,14 @@ class MultiLabel(SequenceTask, Tempered):
         predicted = np.stack([(scores >= t).sum(0) for t in THRESHOLDS])  # [thresholds, labels]
         hits = np.stack([((scores >= t) & present).sum(0) for t in THRESHOLDS])
         actual = present.sum(0)
-        each = metrics.precision_recall_f1(hits, predicted, actual)[2]
+        by_label = metrics.precision_recall_f1(hits, predicted, actual)[2]  # [thresholds, labels]
         micro = metrics.precision_recall_f1(hits.sum(1), predicted.sum(1), actual.sum())[2]
-        shared = _peak(each.mean(1) if self.metric == "macro_f1" else micro)
-        own = (actual >= OWN_THRESHOLD) & (self.metric == "macro_f1")
-        thresholds = [_peak(f1) if apart else shared for f1, apart in zip(each.T, own, strict=True)]
+        is_macro = self.metric == "macro_f1"
+        shared = _peak(by_label.mean(1) if is_macro else micro)
+        thresholds = [
+            _peak(f1) if is_macro and rows >= ROWS_FOR_OWN_THRESHOLD else shared
+            for f1, rows in zip(by_label.T, actual, strict=True)
+        ]
         return replace(self, temperature=temperature, thresholds=tuple(thresholds))
 
     def scores(self, logits: np.ndarray) -> np.ndarray:

@@ -15,22 +15,17 @@ from alberti.tasks.calibration import sigmoid, softmax
 from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import Target
-from alberti.tasks.passages import Sentences
-from alberti.tasks.spans import PassageWindows, SpanLogits, answer_edges
+from alberti.tasks.passages import FEW_ROWS, MOST_SAFE_FOCUS, Sentences, choose_focus
+from alberti.tasks.spans import Passage, PassageWindows, SpanLogits
 from alberti.tasks.squad import match_and_f1, words
 from alberti.tasks.task import Task
-from alberti.text import Tokenizer, window_starts
+from alberti.text import Tokenizer
 
 log = logging.getLogger("alberti")
 
-QUESTION_TOKENS, ANSWER_TOKENS, STRIDE = 64, 30, 128
-MOST_OVERLAP = 384  # long windows go further apart, or each token would be read dozens of times
+QUESTION_TOKENS, ANSWER_TOKENS = 64, 30
 THRESHOLD_BLUR = 0.5  # in logits: the threshold goes to a broad peak, not to a lucky row
 LEAST_ANSWERED = 0.1  # where most questions have no answer, never answering scores well
-# Each `focus` to try, with the share of the training rows' answers that it may pass over.
-FOCUS_LIMITS = {0.2: 0.015, 0.1: 0.015}
-FOCUS_LIMITS_FOR_NOVICES = {0.7: 0.25, 0.4: 0.25} | FOCUS_LIMITS
-NOVICE_ROWS = 4000
 MATCH_WEIGHTS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0)
 
 
@@ -119,27 +114,9 @@ class QuestionAnswering(Task):
     def for_speed(self, train: Sequence[Example], *, is_asked: bool, base_knows_it: bool) -> Self:
         if not (is_asked or self.focus):
             return self
-        learned_as_novice = self.focus > max(FOCUS_LIMITS)
-        is_new_to_it = learned_as_novice or not base_knows_it
-        return self.focused(train, is_novice=is_new_to_it and len(train) < NOVICE_ROWS)
-
-    def focused(self, examples: Sequence[Example], *, is_novice: bool) -> Self:
-        """This task with the highest `focus` that skips few enough of these rows' answers.
-
-        A novice is a model that has only a few rows to learn the task from. It learns far more
-        from short passages, and would miss most of the answers that they lack.
-        """
-        sentences = {text: Sentences.of(text) for text in {e.pair or "" for e in examples}}
-
-        def best_match(example: Example) -> float:
-            own = sentences[example.pair or ""]
-            ends = np.array([[span.start, span.end - 1] for span in example.spans])
-            return float(own.matches(example.text)[own.at(ends)].min(1).max())
-
-        matches = np.array([best_match(example) for example in examples if example.spans])
-        limits = FOCUS_LIMITS_FOR_NOVICES if is_novice else FOCUS_LIMITS
-        allowed = (f for f, limit in limits.items() if (matches < f).sum() <= limit * len(matches))
-        return replace(self, focus=next(allowed, 0.0))
+        is_new_to_task = not base_knows_it or self.focus > MOST_SAFE_FOCUS
+        learns_from_few_rows = is_new_to_task and len(train) < FEW_ROWS
+        return replace(self, focus=choose_focus(train, learns_from_few_rows=learns_from_few_rows))
 
     def check(self, dataset: Dataset) -> None:
         if self.no_answer_threshold is None and not all(e.spans for e in dataset.examples):
@@ -171,8 +148,8 @@ class QuestionAnswering(Task):
     def calibrated(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
     ) -> Self:
-        rows = examples, items, outputs
-        return (self._with_match_weight(*rows) if self.focus else self)._with_threshold(*rows)
+        task = self._with_match_weight(examples, items, outputs) if self.focus else self
+        return task._with_threshold(examples, items, outputs)
 
     def _with_match_weight(
         self, examples: Sequence[Example], items: Sequence[Item], outputs: Sequence[np.ndarray]
@@ -189,7 +166,8 @@ class QuestionAnswering(Task):
     ) -> Self:
         if self.no_answer_threshold is None or len({bool(e.spans) for e in examples}) < 2:
             return self
-        leads, gains = [], []  # of "no answer" over the best span; of answering over abstaining
+        leads = []  # the logit of "no answer", less that of the best span
+        gains = []  # the F1 of answering, less that of abstaining
         for example, item, logits in zip(examples, items, outputs, strict=True):
             spans, null = self._spans(item.layout, logits)
             if spans:
@@ -209,42 +187,42 @@ class QuestionAnswering(Task):
 
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[Item]:
         texts = list(dict.fromkeys(example.pair or "" for example in examples))
-        passages = {}
-        for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True):
-            offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
-            sentences = Sentences.of(text if self.focus else "")
-            passages[text] = (
-                np.array(pieces.ids, int),
-                offsets,
-                answer_edges(text, offsets),
-                sentences,
-            )
-        items, specials = [], tokenizer.special_count(pair=True)
+        passages = {
+            text: Passage.of(text, pieces, by_sentence=bool(self.focus))
+            for text, pieces in zip(texts, tokenizer.pieces(texts), strict=True)
+        }
         questions = tokenizer.encode([example.text for example in examples])
-        for example, whole in zip(examples, questions, strict=True):
-            question = tokenizer.truncated(whole, min(QUESTION_TOKENS, self.max_length // 3))
-            whole_ids, offsets, edges, sentences = passages[example.pair or ""]
-            matches = sentences.matches(example.text)[sentences.at(offsets[:, 0])]
-            kept = np.flatnonzero(matches >= self.focus)
-            ids = whole_ids[kept].tolist()
-            width = min(len(ids), self.max_length - len(question) - specials)
-            stride = max(min(STRIDE, width // 2), width - MOST_OVERLAP)
-            starts = window_starts(len(ids), width, stride)
-            long = len(starts) > 1
-            starts = tokenizer.truncated(starts, 1) if self.truncate else starts
-            first = len(question) + specials - 1  # only one special token follows the passage
-            reads = [0, *range(first, first + width)]
-            windows = [
-                tokenizer.join(question, ids[start : start + width])._replace(reads=reads)
-                for start in starts
-            ]
-            cut = len(question) < len(whole) or (long and self.truncate)
-            layout = PassageWindows(offsets[kept], starts, width, edges[kept], kept, matches[kept])
-            items.append(Item(windows, cut, len(starts) > 1, layout))
-        return items
+        return [
+            self._item(example, question, passages[example.pair or ""], tokenizer)
+            for example, question in zip(examples, questions, strict=True)
+        ]
+
+    def _item(
+        self, example: Example, whole_question: list[int], passage: Passage, tokenizer: Tokenizer
+    ) -> Item:
+        question = tokenizer.truncated(whole_question, min(QUESTION_TOKENS, self.max_length // 3))
+        overhead = len(question) + tokenizer.special_count(pair=True)
+        layout = passage.windows(example.text, self.focus, room=self.max_length - overhead)
+        is_cut = self.truncate and len(layout.starts) > 1
+        if is_cut:
+            layout = layout._replace(starts=tokenizer.truncated(layout.starts, 1))
+        first = overhead - 1  # Only one special token follows the passage.
+        reads = [0, *range(first, first + layout.width)]
+        ids = passage.ids[layout.places].tolist()
+        windows = [
+            tokenizer.join(question, ids[start : start + layout.width])._replace(reads=reads)
+            for start in layout.starts
+        ]
+        return Item(
+            windows, is_cut or len(question) < len(whole_question), len(windows) > 1, layout
+        )
 
     def _spans(self, layout: PassageWindows, outputs: np.ndarray) -> tuple[SpanLogits, float]:
         return layout.spans(outputs, self.answer_tokens, self.match_weight)
+
+    def _null_logit(self, raw: float) -> float:
+        """The logit with which "no answer" competes against the spans."""
+        return -np.inf if self.no_answer_threshold is None else raw - self.no_answer_threshold
 
     def answer(
         self, example: Example, item: Item, outputs: np.ndarray, options: AnswerOptions
@@ -252,31 +230,30 @@ class QuestionAnswering(Task):
         spans, null = self._spans(item.layout, outputs)
         if not spans:
             return Extract(None, None, None, 0.0, [] if options.top_k else None)
-        null = -np.inf if self.no_answer_threshold is None else null - self.no_answer_threshold
-        *scores, silent = softmax(np.array([*spans.values(), null])).tolist()
+        *scores, null_score = softmax(np.array([*spans.values(), self._null_logit(null)])).tolist()
         top = [
             Candidate((example.pair or "")[start:end], start, end, score)
             for (start, end), score in zip(spans, scores[: options.top_k or 1], strict=False)
         ]
         best, shown = top[0], top if options.top_k else None
-        if silent > best.score:
-            return Extract(None, None, None, silent, shown)
+        if null_score > best.score:
+            return Extract(None, None, None, null_score, shown)
         if best.score < (self.least_score(options) or 0):
             return Extract(None, None, None, best.score, shown)
         return Extract(best.answer, best.start, best.end, best.score, shown)
 
     def score(self, examples: Sequence[Example], answers: Sequence[Extract]) -> Scores:
         table = np.array([_measure(e, a.answer) for e, a in zip(examples, answers, strict=True)])
-        silent = np.array([answer.answer is None for answer in answers])
+        abstained = np.array([answer.answer is None for answer in answers])
         answerable = np.array([bool(example.spans) for example in examples])
 
         def summary(rows: np.ndarray) -> Scores:
             match, f1 = table[rows].mean(0).tolist()
-            return {"exact_match": match, "f1": f1, "abstained": float(silent[rows].mean())}
+            return {"exact_match": match, "f1": f1, "abstained": float(abstained[rows].mean())}
 
         scores = summary(np.ones(len(table), bool))
-        if not answerable.all() or silent.any():
-            scores["always_abstains"] = bool(silent.all())
+        if not answerable.all() or abstained.any():
+            scores["always_abstains"] = bool(abstained.all())
             for name, rows in (("answerable", answerable), ("unanswerable", ~answerable)):
                 if rows.any():
                     scores[name] = {"examples": int(rows.sum()), **summary(rows)}
@@ -307,9 +284,8 @@ class QuestionAnswering(Task):
     ) -> float:
         """The agreement of int8 with fp32, in which a near tie hardly counts.
 
-        A changed answer costs its lack of overlap, times how much less likely fp32 finds it.
-
-        Among thousands of spans some always nearly tie, and any rounding at all tips those.
+        Among thousands of spans some always nearly tie, and any rounding at all tips those. So a
+        changed answer costs its lack of overlap, times how much less likely fp32 finds it.
         """
         changes = self._changes(examples, items, exact, rounded)
         return 1 - fmean(lack * (1 - after / before) for lack, before, after in changes)
@@ -334,19 +310,14 @@ class QuestionAnswering(Task):
         """How little each row's two answers overlap, and the probability that `own` gives each."""
         first, second = (self.answers(examples, items, side) for side in (own, new))
         for item, outputs, a, b in zip(items, own, first, second, strict=True):
-            logits = self._choices(item.layout, outputs)
+            spans, null = self._spans(item.layout, outputs)
+            logits: dict[Any, float] = {
+                **spans,
+                (None, None): self._null_logit(null) if spans else 0,
+            }
             shares = dict(zip(logits, softmax(np.array([*logits.values()])), strict=True))
-            yield (
-                1 - self.agreement([a], [b]),
-                max(shares.values()),
-                shares.get((b.start, b.end), 0),
-            )
-
-    def _choices(self, layout: PassageWindows, outputs: np.ndarray) -> dict[Any, float]:
-        """Logits by start and end, which are both None for no answer."""
-        spans, null = self._spans(layout, outputs)
-        never = self.no_answer_threshold is None and spans
-        return {**spans, (None, None): -np.inf if never else null - (self.no_answer_threshold or 0)}
+            lack = 1 - self.agreement([a], [b])
+            yield lack, max(shares.values()), shares.get((b.start, b.end), 0)
 
     def agreement(self, first: Sequence[Extract], second: Sequence[Extract]) -> float:
         """The F1 of one model's answers against the other's."""
@@ -357,9 +328,11 @@ class QuestionAnswering(Task):
 def _sentence(example: Example) -> Extract:
     """The baseline's answer: the sentence that best matches the question."""
     sentences = Sentences.of(passage := example.pair or "")
-    start, end = sentences.bounds[sentences.matches(example.text).argmax() :][:2].tolist()
+    best = sentences.matches(example.text).argmax()
+    start, end = sentences.bounds[best : best + 2].tolist()
     return Extract(passage[start:end], start, end, 1.0)
 
 
 def _measure(example: Example, answer: str | None) -> tuple[float, float]:
+    """The answer's exact match and F1."""
     return match_and_f1(answer, [span.label for span in example.spans])

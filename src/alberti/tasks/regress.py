@@ -34,7 +34,7 @@ class Regress(SequenceTask):
     loss_kind = "squared"
     metrics = ("spearman", "pearson", "r2", *ranking.METRICS)
     expected_metrics = ("spearman", "pearson", "r2")
-    keeps_head = False  # an earlier one is in other units
+    keeps_head = False  # A base's head is in the units of other labels.
     ignores = ("top_k", "min_score", "temperature")
 
     labels: tuple[str, ...] = ("value",)
@@ -47,15 +47,15 @@ class Regress(SequenceTask):
         return self.sigmoid or self.labels != Regress.labels
 
     @property
-    def usual_lead(self) -> float:
-        """How far a value must lie from a neutral one to say something, or 0 if that is unknown."""
+    def typical_change(self) -> float:
+        """The size of a change in the value that matters, or 0 if that is unknown."""
         return self.spread or (1.0 if self._gives_logit else 0.0)
 
     def subject(self) -> str | None:
         return self.label_column
 
     def for_data(self, dataset: Dataset) -> Self:
-        value_range(dataset)
+        value_range(dataset)  # It refuses labels that are not numbers, or are all the same.
         values = numbers(dataset.examples)
         return replace(super().for_data(dataset), spread=float(abs(values - values.mean()).mean()))
 

@@ -2,14 +2,19 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from alberti.data import Span
+from alberti.tasks.passages import Sentences
+from alberti.text import Pieces, window_starts
 
+STRIDE = 128
+MOST_OVERLAP = 384  # Long windows go further apart, or each token would be read dozens of times.
 CANDIDATES = 20  # starts, and ends, tried in each window
-_RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")  # a longer one may not fit an answer
+# A run of digits or of letters, over the characters' `_kind`s. A longer one may not fit an answer.
+_RUN = re.compile("(?<!0)0{2,24}(?!0)|(?<!a)a{2,24}(?!a)")
 
 SpanLogits = dict[tuple[int, int], float]  # by start and end in the passage, the best first
 
@@ -43,24 +48,50 @@ class PassageWindows(NamedTuple):
     ) -> tuple[SpanLogits, float]:
         """The likeliest spans, and the logit of "no answer"."""
         windows = outputs.reshape(len(self.starts), 1 + self.width, 2).astype(np.float64)
-        found: list[tuple[float, int, int]] = []
+        found: list[tuple[float, int, int]] = []  # each span's negated logit, its start and its end
         for start, window in zip(self.starts, windows, strict=True):
-            offsets = self.offsets[start : start + self.width]
-            allowed = (np.flatnonzero(side) for side in self.edges[start : start + self.width].T)
-            firsts, lasts = (
-                tokens[np.argsort(-window[1 + tokens, side], kind="stable")[:CANDIDATES]]
-                for side, tokens in enumerate(allowed)
-            )
-            length = self.places[start + lasts] - self.places[start + firsts, None]
-            i, j = np.nonzero((length >= 0) & (length < most_tokens))
-            logits = window[1 + firsts[i], 0] + window[1 + lasts[j], 1]
-            logits -= match_weight * (1 - self.matches[start + firsts[i]])
-            columns = (-logits, offsets[firsts[i], 0], offsets[lasts[j], 1])
-            found += zip(*(column.tolist() for column in columns), strict=True)
-        spans: dict[tuple[int, int], float] = {}
-        for cost, begin, end in sorted(found):
-            spans.setdefault((begin, end), -cost)
+            own = slice(start, start + self.width)
+            offsets, places, edges = self.offsets[own], self.places[own], self.edges[own]
+            start_logits, end_logits = window[1:].T  # The first read is [CLS].
+            firsts, lasts = _best(start_logits, edges[:, 0]), _best(end_logits, edges[:, 1])
+            lengths = places[lasts] - places[firsts, None]  # [firsts, lasts]
+            rows, columns = np.nonzero((lengths >= 0) & (lengths < most_tokens))
+            firsts, lasts = firsts[rows], lasts[columns]
+            logits = start_logits[firsts] + end_logits[lasts]
+            logits -= match_weight * (1 - self.matches[own][firsts])
+            begins, ends = offsets[firsts, 0].tolist(), offsets[lasts, 1].tolist()
+            found += zip((-logits).tolist(), begins, ends, strict=True)
+        spans: SpanLogits = {}
+        for negated, begin, end in sorted(found):  # Windows overlap, and a span's best one counts.
+            spans.setdefault((begin, end), -negated)
         return spans, float(windows[:, 0].sum(1).min())
+
+
+class Passage(NamedTuple):
+    """A passage as tokens, which all the questions about it share."""
+
+    ids: np.ndarray  # [tokens]
+    offsets: np.ndarray  # [tokens, 2]
+    edges: np.ndarray  # as in `PassageWindows`
+    sentences: Sentences
+
+    @classmethod
+    def of(cls, text: str, pieces: Pieces, *, by_sentence: bool) -> Self:
+        """Unless `by_sentence`, every token matches every question."""
+        offsets = np.array(pieces.offsets, np.int64).reshape(-1, 2)
+        sentences = Sentences.of(text if by_sentence else "")
+        return cls(np.array(pieces.ids, int), offsets, answer_edges(text, offsets), sentences)
+
+    def windows(self, question: str, focus: float, *, room: int) -> PassageWindows:
+        """Windows of up to `room` tokens, over the sentences that match at least to `focus`."""
+        matches = self.sentences.matches(question)[self.sentences.at(self.offsets[:, 0])]
+        kept = np.flatnonzero(matches >= focus)
+        width = min(len(kept), room)
+        stride = max(min(STRIDE, width // 2), width - MOST_OVERLAP)
+        starts = window_starts(len(kept), width, stride)
+        return PassageWindows(
+            self.offsets[kept], starts, width, self.edges[kept], kept, matches[kept]
+        )
 
 
 def answer_edges(text: str, offsets: np.ndarray) -> np.ndarray:
@@ -72,6 +103,12 @@ def answer_edges(text: str, offsets: np.ndarray) -> np.ndarray:
     for run in _RUN.finditer("".join(map(_kind, text))):
         edges[run.start() + 1 : run.end()] = False
     return edges[offsets] & (offsets[:, :1] < offsets[:, 1:])
+
+
+def _best(logits: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """The `allowed` tokens with the highest logits."""
+    tokens = np.flatnonzero(allowed)
+    return tokens[np.argsort(-logits[tokens], kind="stable")[:CANDIDATES]]
 
 
 def _kind(letter: str) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, starmap
+from itertools import pairwise
 from statistics import fmean
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from alberti.tasks.parts.answering import Answer, AnswerOptions, Item
 from alberti.tasks.parts.scoring import Scores
 from alberti.tasks.parts.supervision import OutputScale, Target
 from alberti.tasks.task import Task
-from alberti.tasks.units import BREAK, EMOJI_RUN, UNIT, Place, grouped, in_windows
+from alberti.tasks.units import BREAK, EMOJI_RUN, UNIT, Place, Unit, grouped, in_windows
 from alberti.text import Tokenizer
 
 
@@ -115,14 +115,17 @@ class Tag(Task, Tempered):
         for span in example.spans:
             first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
             if first < stop:
-                tags[first:stop] = self._number("IM", span.label)
-                tags[stop - 1] = self._number("ELI", span.label)
-                tags[first] = self._number("B" if stop - first > 1 else "SUB", span.label)
+                tags[first:stop] = self._tag_index("IM", span.label)
+                tags[stop - 1] = self._tag_index("ELI", span.label)
+                tags[first] = self._tag_index("B" if stop - first > 1 else "SUB", span.label)
         return tags
 
-    def _number(self, places: str, kind: str) -> int:
-        """The first of these tags that the model has: one from elsewhere may not use BIO."""
-        tags = [f"{place}{mark}{kind}" for place in f"{places}IBS" for mark in "-_"]
+    def _tag_index(self, prefixes: str, kind: str) -> int:
+        """The index of this type's tag, with the first of these `prefixes` that the model has.
+
+        A model from elsewhere may use BIOES, BILOU or BMES, so each place has several letters.
+        """
+        tags = [f"{prefix}{mark}{kind}" for prefix in f"{prefixes}IBS" for mark in "-_"]
         return next(self.labels.index(tag) for tag in (*tags, kind) if tag in self.labels)
 
     def baselines(
@@ -157,12 +160,8 @@ class Tag(Task, Tempered):
         tags = [self.prefixed_labels[number] for number in scores.argmax(1)]
         entities = []
         for first, stop, kind in tagged_runs(tags):
-            breaks = [
-                at for at in range(first + 1, stop) if item.layout[words[at].first].after_break
-            ]
-            if kind in self.multiline_types:
-                breaks = []
-            for line in starmap(range, pairwise([first, *breaks, stop])):
+            for line in self._lines(range(first, stop), kind, words, item):
+                # Emoji at an entity's ends are trimmed, and few types may consist of them alone.
                 kept = [at for at in line if not EMOJI_RUN.fullmatch(example.text, *words[at][:2])]
                 if not kept and "O" in self.labels and kind not in self.emoji_types:
                     continue
@@ -170,9 +169,15 @@ class Tag(Task, Tempered):
                 start, end = words[head].start, words[last].end
                 score = float(scores[head : last + 1].max(1).mean())
                 entities.append(Entity(example.text[start:end], kind, start, end, score))
-        return Entities(
-            [each for each in entities if each.score >= (self.least_score(options) or 0)]
-        )
+        least = self.least_score(options) or 0
+        return Entities([entity for entity in entities if entity.score >= least])
+
+    def _lines(self, run: range, kind: str, words: Sequence[Unit], item: Item) -> list[range]:
+        """A run of words, split at each line break unless its type may have several lines."""
+        if kind in self.multiline_types:
+            return [run]
+        breaks = [at for at in run[1:] if item.layout[words[at].first].after_break]
+        return [range(*ends) for ends in pairwise([run.start, *breaks, run.stop])]
 
     def score(self, examples: Sequence[Example], answers: Sequence[Entities]) -> Scores:
         found, actual = [*map(self.decision, answers)], [*map(self.truth, examples)]
@@ -213,19 +218,21 @@ class Tag(Task, Tempered):
         new: Sequence[np.ndarray],
     ) -> np.ndarray:
         """An entity adds to F1 by as much as its probability is over half of the F1."""
-        beliefs = [softmax(outputs / self.temperature) for outputs in own]
-        before, after = ([*map(self._likelihoods, beliefs, side)] for side in (own, new))
+        probabilities = [softmax(outputs / self.temperature) for outputs in own]
+        before, after = ([*map(self._likelihoods, probabilities, side)] for side in (own, new))
         given = [likelihood for row in before for likelihood in row]
         half = fmean(given or [1]) / 2
         worth = np.array([[sum(row) - half * len(row) for row in side] for side in (before, after)])
         return (worth[0] - worth[1]) * len(own) / (len(given) + 1)
 
-    def _likelihoods(self, beliefs: np.ndarray, outputs: np.ndarray) -> list[float]:
-        """The probability that `beliefs` give each entity in `outputs`: its least likely unit's."""
+    def _likelihoods(self, probabilities: np.ndarray, outputs: np.ndarray) -> list[float]:
+        """How likely each entity in `outputs` is: as its least likely tag, or its ending there."""
         tags, found = outputs.argmax(1), []
         for first, stop, kind in tagged_runs([self.prefixed_labels[tag] for tag in tags]):
-            goes_on = beliefs[stop, self._number("IM", kind)] if stop < len(tags) else 0
-            found.append(float(min(1 - goes_on, *beliefs[range(first, stop), tags[first:stop]])))
+            goes_on = probabilities[stop, self._tag_index("IM", kind)] if stop < len(tags) else 0
+            found.append(
+                float(min(1 - goes_on, *probabilities[range(first, stop), tags[first:stop]]))
+            )
         return found
 
     def agreement(self, first: Sequence[Entities], second: Sequence[Entities]) -> float:

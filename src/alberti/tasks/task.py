@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from alberti.checkpoint.stored import built
 from alberti.errors import UsageError
-from alberti.options import flag
+from alberti.options import flag, option_names
 from alberti.tasks.labels import listed
 from alberti.tasks.parts.scoring import Scoring
 from alberti.tasks.parts.supervision import Supervision
@@ -26,8 +26,8 @@ class Task(Supervision, Scoring):
     def applicable(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options that are set. Raises if one is not a setting of this task."""
         given = {name: v for name, v in options.items() if v is not None and v is not False}
-        for name in given.keys() - {field.name for field in fields(cls)}:
-            raise UsageError(f"{flag(name)} does not apply to the task {cls.name}.")
+        if unknown := given.keys() - option_names(cls):
+            raise UsageError(f"{flag(min(unknown))} does not apply to the task {cls.name}.")
         return given
 
     def settings(self) -> dict[str, Any]:

@@ -78,7 +78,8 @@ def grouped(parts: Sequence[Place], wholes: Sequence[Place]) -> list[Unit]:
     groups: list[Unit] = []
     for index, (start, end) in enumerate(parts):
         first, last = bisect_right(starts, start) - 1, bisect_left(starts, end) - 1
-        first += first < 0 or wholes[first][1] <= start
+        if first < 0 or wholes[first][1] <= start:  # The part starts in a gap.
+            first += 1
         if start == end or first > last:
             continue
         if groups and wholes[first][0] < groups[-1].end:

@@ -24,9 +24,10 @@ class Scoring(Answering):
     expected_metrics: ClassVar[tuple[str, ...]] = ()  # those whose drop `change_costs` estimates
 
     metric: str | None = None
-    # The `memorable` parts of the model's training rows, if they are known. It is not a setting.
+    # The next two are not saved with the settings.
+    # The `memorable` parts of the model's training rows, if they are known.
     seen: Set[str] = field(default=frozenset(), compare=False, repr=False)
-    # Labels without rows, which macro F1 counts only if a scored row has them. Nor is this one.
+    # Labels without rows, which macro F1 counts only if a scored row has them.
     named_only: Set[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -63,7 +63,11 @@ class Supervision(Answering):
         return self
 
     def for_speed(self, train: Sequence[Example], *, is_asked: bool, base_knows_it: bool) -> Self:
-        """Take any shortcut in reading that the rows allow, if it is asked for or inherited."""
+        """This task, set to skip the parts of its input that the `train` rows show it can spare.
+
+        That happens if it `is_asked`, or if the base did so. `base_knows_it` says that the base
+        was tuned for this task.
+        """
         return self
 
     def strata(self, examples: Sequence[Example]) -> Sequence[Hashable]:
