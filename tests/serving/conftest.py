@@ -13,7 +13,7 @@ from alberti.serving.server import Server
 def serve(monkeypatch):
     """Start a real server on loopback, and give a client for it with the server attached."""
     monkeypatch.setattr("alberti.serving.server.LAST_CALL", 0)
-    monkeypatch.setattr("alberti.serving.server.TICK_SECONDS", 0.01)
+    monkeypatch.setattr("alberti.serving.connections.TICK_SECONDS", 0.01)
     with ExitStack() as stack:
 
         def start(model, loading=None, port=0, **options):

@@ -9,7 +9,6 @@ from typing import Any
 
 from aiohttp.web import BaseRequest, Response
 from prometheus_client.exposition import choose_encoder
-from pydantic import ValidationError
 from pydantic_core import to_json
 
 from alberti.engine import Predictor
@@ -20,7 +19,9 @@ from alberti.serving.metrics import Metrics
 from alberti.serving.options import ServeOptions
 from alberti.serving.page import build_page
 from alberti.serving.refusals import Refusal, not_finite, refusal_for
-from alberti.serving.routes import ROUTES, OpenAIEmbeddings, Route, root_routes
+from alberti.serving.routes import ROUTES, parse_body, root_routes
+from alberti.serving.routes.base import ReplyContext, Route
+from alberti.serving.routes.embeddings import OpenAIEmbeddings
 from alberti.serving.uploads import Uploads
 from alberti.tasks import Item
 
@@ -40,31 +41,42 @@ class Service:
         self._uploads = Uploads(options.max_body_bytes)
         self._page, self._document = build_page(), to_json(description.openapi(predictor))
         # A path may have several routes. The first whose schema fits the body answers.
-        posted = {path: [kind] for kind in ROUTES for path in (kind.path, *kind.aliases)}
-        posted["/"] = root_routes(predictor)  # The hub's client posts here.
-        shown = {"/": self._home, "/health": self._health, "/info": self._info}
-        shown |= {"/metrics": self._metrics, "/openapi.json": self._openapi}
-        self._paths: dict[str, dict[str, Any]] = {"GET": shown, "POST": posted}
+        self._posts = {path: [kind] for kind in ROUTES for path in (kind.path, *kind.aliases)}
+        self._posts["/"] = root_routes(predictor)  # The hub's client posts here.
+        self._gets = {
+            "/": self._home,
+            "/health": self._health,
+            "/info": self._info,
+            "/metrics": self._metrics,
+            "/openapi.json": self._openapi,
+        }
 
     def warm_up(self) -> None:
-        words = self.predictor.tokenizer
-        for length in (self.predictor.task.max_length - 2, 8):  # the first runs pay for set-up
-            self.predictor.run([Item([words.join([words.unknown] * min(128, length))])])
+        """Run a long text and a short one, since the engine allocates on its first runs."""
+        tokenizer = self.predictor.tokenizer
+        for length in (min(128, self.predictor.task.max_length - 2), 8):
+            self.predictor.run([Item([tokenizer.join([tokenizer.unknown] * length)])])
 
     async def respond(self, request: BaseRequest) -> Response:
-        path, method = request.path.rstrip("/") or "/", request.method
         try:
-            if found := self._paths.get(method, {}).get(path):
-                response = found(request) if method == "GET" else await self._post(found, request)
-            elif allowed := ", ".join(name for name, paths in self._paths.items() if path in paths):
-                raise Refusal(405, "Method Not Allowed", {"allow": allowed})
-            else:
-                raise Refusal(404, "Not Found")
+            response = await self._dispatch(request)
         except Exception as error:
             response = _refused(request, error)
         if self.is_stopping:
             response.force_close()
         return response
+
+    async def _dispatch(self, request: BaseRequest) -> Response:
+        """aiohttp's router is not used, since it invites a body before we can refuse it."""
+        path = request.path.rstrip("/") or "/"
+        if request.method == "POST" and path in self._posts:
+            return await self._post(self._posts[path], request)
+        if request.method == "GET" and path in self._gets:
+            return self._gets[path](request)
+        methods = {"GET": self._gets.keys(), "POST": self._posts.keys()}
+        if allowed := ", ".join(name for name, paths in methods.items() if path in paths):
+            raise Refusal(405, "Method Not Allowed", {"allow": allowed})
+        raise Refusal(404, "Not Found")
 
     def _home(self, request: BaseRequest) -> Response:
         headers = {"content-security-policy": self._page.policy}
@@ -118,35 +130,17 @@ class Service:
                 424, f"{request.path} does not suit a {task.name} model. Use /v1/predict."
             )
         body = await self._uploads.read(request)
-        if not body.strip():
-            raise Refusal(400, 'The body is empty. Send JSON, such as {"inputs": ["some text"]}.')
-        route = _parsed(kinds, body)
+        route = parse_body(kinds, body)
         route.check(self.predictor)
-        job = Job(self.predictor, route, self._checked(route), len(body))
+        job = Job(self.predictor, route, route.checked_inputs(self.options), len(body))
         await self.batcher.run(job)
         headers = {"x-compute-tokens": str(job.tokens), "x-truncated-inputs": str(job.truncated)}
-        response = _json(route.reply(job.results, self.name, job.tokens), 200, headers)
+        reply = route.reply(job.results, ReplyContext(task, self.name, job.tokens))
+        response = _json(reply, 200, headers)
         self.metrics.inputs.inc(len(job.answers))
         for answer in job.answers:
             self.metrics.count_answer(answer)
         return response
-
-    def _checked(self, route: Route) -> list[Any]:
-        inputs, options = route.given(), self.options
-        if len(inputs) > options.max_inputs:
-            raise Refusal(
-                413, f"{len(inputs):,} inputs are over the limit of {options.max_inputs:,}."
-            )
-        sizes = [*map(_characters, inputs)]
-        if not inputs or (0 in sizes and not route.takes_empty_text):
-            raise Refusal(400, "There is no input, or one is empty. Send some text.")
-        if max(sizes) > options.max_characters:
-            raise Refusal(
-                413,
-                f"Input {1 + sizes.index(max(sizes))} has {max(sizes):,} characters, over the "
-                f"limit of {options.max_characters:,}.",
-            )
-        return inputs
 
 
 def _refused(request: BaseRequest, error: Exception) -> Response:
@@ -164,30 +158,3 @@ def _json(reply: Any, status: int = 200, headers: dict[str, str] | None = None) 
 
 def _refuse_number(name: str) -> None:
     raise not_finite()
-
-
-def _parsed(kinds: Sequence[type[Route]], body: bytes) -> Route:
-    """The body as the first route that it fits. pydantic refuses deep nesting and surrogates."""
-    errors = []
-    for kind in kinds:
-        try:
-            return kind.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
-        except ValidationError as error:
-            errors.append(error)
-    first = errors[0].errors(include_url=False, include_input=False)[0]
-    field = first["loc"] and kinds[0].model_fields.get(str(first["loc"][0]))
-    about = (field and field.description) if errors[0].error_count() > 1 else None
-    if len(first["loc"]) > 1 and first["type"] == "missing":
-        about = f"It lacks `{first['loc'][-1]}`."
-    place = f"`{first['loc'][0]}`" if first["loc"] else "The body"
-    raise Refusal(422, f"{place} is not valid. {about or first['msg']}")
-
-
-def _characters(value: Any) -> int:
-    if isinstance(value, str | None):
-        return len(value or "")
-    if isinstance(value, dict) and isinstance(value.get("options"), list):
-        # The model reads the question again with each option.
-        repeated = len(value["options"]) * _characters(value.get("question"))
-        return repeated + _characters([*value.values()])
-    return sum(map(_characters, value.values() if isinstance(value, dict) else value))

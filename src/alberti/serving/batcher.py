@@ -103,7 +103,9 @@ class Batcher:
                 job.refusal = refusal_for(error)
                 continue
             batches[None if isinstance(work, Tokens) else job.options].append((job, work))
-            room, newcomers = room - cost, newcomers - (number == 0)
+            room -= cost
+            if number == 0:
+                newcomers -= 1
             self._turns.append(entry)
         return jobs, batches
 
@@ -121,8 +123,9 @@ class Batcher:
             return
         for (job, _), parts in zip(batch, found, strict=True):
             try:
+                receive = job.receive_answer if options else job.receive_outputs
                 if not job.refusal:
-                    (job.receive_answer if options else job.receive_outputs)(*parts)
+                    receive(*parts)
             except Exception as error:
                 job.refusal = refusal_for(error)
 

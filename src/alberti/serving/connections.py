@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, cast
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
@@ -13,6 +14,7 @@ from aiohttp import EMPTY_PAYLOAD, StreamReader, web
 HEADER_SECONDS = 10  # for a request's headers to arrive
 IDLE_SECONDS = 65  # between requests
 REPLY_SECONDS = 120  # for the client to read a reply
+TICK_SECONDS = 0.1  # between checks of these deadlines
 SPARE_DESCRIPTORS = 128  # for the process's own files, and connections that are being closed
 NAME = {"server": "alberti"}  # By default, this header gives the versions of Python and aiohttp.
 
@@ -34,11 +36,25 @@ class Connections(web.Server):
     def __call__(self) -> "Connection":
         return Connection(self)
 
-    def close_late(self) -> None:
-        """To be called now and then, which costs less than a timer for each request."""
-        now = self.time()
-        for connection in [one for one, deadline in self.waiting.items() if deadline <= now]:
-            connection.abort()
+    async def watch(self, until: Callable[[], bool]) -> None:
+        """Close the late connections. One poll costs less than a timer for each request."""
+        while not until():
+            await asyncio.sleep(TICK_SECONDS)
+            now = self.time()
+            for connection in [one for one, deadline in self.waiting.items() if deadline <= now]:
+                connection.abort()
+
+    async def drain(self) -> None:
+        """Close the idle connections, and wait until the others have been answered.
+
+        aiohttp's `shutdown` discards all further data, so it would lose a half-sent request.
+        """
+        for connection in self.open:
+            if connection.is_idle:
+                connection.wire.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REPLY_SECONDS):
+                await self.watch(until=lambda: not self.open)
 
     async def _respond(self, request: web.BaseRequest) -> web.Response:
         connection = cast(Connection, request.protocol)

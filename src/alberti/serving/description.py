@@ -8,7 +8,9 @@ from pydantic.json_schema import models_json_schema
 
 from alberti.engine import Predictor
 from alberti.serving.options import ServeOptions
-from alberti.serving.routes import MOST_OPTIONS, ROUTES, Answers, is_reranker
+from alberti.serving.routes import ROUTES
+from alberti.serving.routes.answers import MOST_OPTIONS, Answers
+from alberti.serving.routes.scores import is_reranker
 from alberti.tasks.parts.answering import Explainable
 
 Error = create_model("Error", error=(str | dict[str, str | None], ...), error_type=(str, ...))

@@ -11,7 +11,7 @@ import numpy as np
 from alberti.data import Example
 from alberti.engine.predictor import Predictor, Row
 from alberti.serving.refusals import Refusal
-from alberti.serving.routes import Result, Route
+from alberti.serving.routes.base import Result, Route
 from alberti.tasks import Answer, Item
 from alberti.tasks.explanation import omissions, reading_cost
 from alberti.tasks.parts.answering import MOST_OUTPUTS
@@ -22,7 +22,7 @@ MOST_MASKS = 512  # in a request: each is scored against the whole vocabulary
 ADDED_TOKENS = 6  # at most: those around a pair, and a mark at the start of each text
 BYTES_A_TOKEN = 4  # in ordinary text
 
-# A short input, which the model answers whole, or one sequence of any other; and its tokens.
+# A piece of work and its cost in tokens. The work is a whole short input, or else one sequence.
 Turn = tuple[Example | Tokens, float]
 
 
@@ -49,7 +49,8 @@ class Job:
 
     def turns(self) -> Iterator[Turn]:
         """Each input, and each of its omissions, is tokenized only when its turn comes."""
-        predictor, route, task, masks = self._predictor, self._route, self._predictor.task, 0
+        predictor, route, task = self._predictor, self._route, self._predictor.task
+        masks = 0
         for number, value in enumerate(self._inputs, 1):
             example = task.example(value, number)
             if task.head_kind == "sequence" and not route.explains:
@@ -58,7 +59,8 @@ class Job:
                     yield example, size / BYTES_A_TOKEN
                     continue
             [item] = predictor.encode([example], truncate=route.truncates)
-            masks += item.reads * (task.head_kind == "mask")
+            if task.head_kind == "mask":
+                masks += item.reads
             if item.reads * predictor.width > MOST_OUTPUTS or masks > MOST_MASKS:
                 raise Refusal(413, f"At input {number}, too many outputs are asked for. Send less.")
             others = omissions(example, item) if route.explains else []
@@ -79,11 +81,13 @@ class Job:
         self._parts.append((outputs, depth))
         if len(self._parts) == self._lengths[0]:
             self._lengths.popleft()
-            (windows, depths), self._parts = zip(*self._parts, strict=True), []
+            windows, depths = zip(*self._parts, strict=True)
+            self._parts = []
             self._computed.append((np.concatenate(windows), max(depths)))
         example, item, omission_count = self._open[0]
         if len(self._computed) > omission_count:
-            (own, *others), self._computed = self._computed, []
+            own, *others = self._computed
+            self._computed = []
             self._open.popleft()
             omitted = [rows for rows, _ in others] if self._route.explains else None
             row = Row(example, item, *own, omitted)

@@ -1,4 +1,4 @@
-"""What Prometheus is told. No label holds anything that a client chose."""
+"""The metrics for Prometheus. No client can choose a label's value, so the series stay few."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -14,7 +14,7 @@ class Metrics:
         self._passes = passes
         own = self.registry = CollectorRegistry()
         ProcessCollector(registry=own)
-        # Finding a series by its labels takes longer than counting in it.
+        # `labels` is cached, since finding a series takes longer than counting in it.
         self.requests = cache(
             Counter(
                 "alberti_requests", "Requests for answers.", ["route", "status"], registry=own
@@ -45,7 +45,7 @@ class Metrics:
     def count_answer(self, answer: Mapping[str, Any]) -> None:
         """Each label of a set, and each entity, counts on its own."""
         self.exits(answer.get("depth", self._passes)).inc()
-        if None in (answer.get("label", ""), answer.get("answer", ""), answer.get("index", "")):
+        if any(name in answer and answer[name] is None for name in ("label", "answer", "index")):
             self.abstentions.inc()
         for part in answer.get("labels", answer.get("entities", [answer])):
             if part.get("label") is not None:

@@ -37,7 +37,7 @@ def refusal_for(error: Exception) -> Refusal:
         return error
     if isinstance(error, AlbertiError):
         return Refusal(422, str(error))
-    log.error(f"A request failed with {type(error).__name__}.")  # its words may hold text
+    log.error(f"A request failed with {type(error).__name__}.")  # Its message may quote a text.
     return Refusal(500, "The model failed on this request.")
 
 

@@ -5,14 +5,12 @@ import gc
 import logging
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 
 from alberti.engine import Predictor
 from alberti.errors import UsageError
 from alberti.machine import on_sigterm
 from alberti.serving.app import Service
-from alberti.serving.connections import REPLY_SECONDS, Connections
+from alberti.serving.connections import Connections
 from alberti.serving.options import ServeOptions
 
 if sys.platform == "win32":
@@ -24,7 +22,6 @@ log = logging.getLogger("alberti")
 
 LAST_CALL = 1  # seconds after the signal to stop, for requests that are already on their way
 BACKLOG = 2048  # connections that the system holds until they are accepted
-TICK_SECONDS = 0.1  # between checks of the connections' deadlines
 
 
 class Server:
@@ -51,31 +48,19 @@ class Server:
         self.service.is_stopping = True
 
     async def _serve(self) -> None:
-        """aiohttp's own shutdown stops reading, and so would lose a request that is half sent."""
         service, connections = self.service, Connections(self.service.respond)
-
-        async def watch(until: Callable[[], bool], seconds: float | None = None) -> None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not until():
-                        await asyncio.sleep(TICK_SECONDS)
-                        connections.close_late()
-
         with service.batcher:
             listener = await asyncio.get_running_loop().create_server(
                 connections, sock=self.socket, backlog=BACKLOG
             )
             log.info(f"Serving {service.name} ({service.predictor.task.name}) at {self.url}")
             try:
-                await watch(lambda: service.is_stopping)
+                await connections.watch(until=lambda: service.is_stopping)
             finally:  # Ctrl-C cancels the wait.
                 self.stop()  # From now on, each reply closes its connection.
                 await asyncio.sleep(LAST_CALL)
                 listener.close()
-                for connection in connections.open:
-                    if connection.is_idle:
-                        connection.wire.close()
-                await watch(lambda: not connections.open, REPLY_SECONDS)
+                await connections.drain()
 
 
 def _listening_socket(options: ServeOptions) -> socket.socket:

@@ -13,7 +13,11 @@ SHARED_BYTES = 4 * QUEUE_BYTES  # that unfinished uploads may hold, beyond one b
 
 
 class Uploads:
-    """aiohttp's `request.read` limits one body, but not the memory that many uploads hold."""
+    """Reads bodies in place of aiohttp's `request.read`, which limits each body on its own.
+
+    Thousands of stalled uploads could then each hold a full body. `request.read` also has no
+    deadline, and does not refuse a body by its Content-Length before it arrives.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -24,6 +28,7 @@ class Uploads:
         self._check_size(request.content_length or stream.total_bytes)
         if stream.is_eof():  # The usual case: the body came with the headers.
             return stream.read_nowait()
+        # A client that waits to be asked for its body is asked only once the checks have passed.
         expects = request.headers.get("expect", "").lower() == "100-continue"
         if expects and request.version == HttpVersion11:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
