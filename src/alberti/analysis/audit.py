@@ -37,7 +37,8 @@ class Audit:
 def audit(examples: Sequence[Example], embed: Embed) -> Audit | None:
     """Find the suspect labels. None unless at least two labels have enough texts."""
     keys = [*map(sketch, examples)]
-    counts = Counter(label for _, label in set(zip(keys, (e.label for e in examples), strict=True)))
+    distinct = {(key, example.label) for key, example in zip(keys, examples, strict=True)}
+    counts = Counter(label for _, label in distinct)
     labels = sorted(str(label) for label, count in counts.items() if count >= FEWEST_TEXTS)
     if len(labels) < 2:
         return None

@@ -50,8 +50,10 @@ def plan_scoring(
     scored, in_scope = (abstaining.in_scope(task, examples) for task in (either, new))
     if not any(in_scope):
         new.check(dataset)
+    # One threshold for all labels, asked for or saved, replaces the saved one of each label.
     saved = () if asked.abstains or new.min_score is not None else new.min_scores
-    if not (new.classifies and (asked.abstains or saved)):
+    allows_out_of_scope = new.classifies and (asked.abstains or saved)
+    if not allows_out_of_scope:
         _check_labels(either, dataset, advise=new.abstains and not all(scored))
     if old and not any(abstaining.in_scope(old, examples)):
         raise ModelError(

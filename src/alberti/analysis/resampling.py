@@ -19,7 +19,7 @@ from alberti.tasks.metrics import Z_95, wilson_interval
 RESAMPLES = 200
 # Of a larger file a resample takes this many rows, and its deviation is scaled to the whole.
 MOST_DRAWN = 2000
-FEWEST_GROUPS = 20  # Fewer tell too little of how groups vary, and could narrow an interval.
+FEWEST_GROUPS = 20  # With fewer, the variance between groups would be underestimated.
 CORRELATIONS = ("matthews", "pearson", "spearman")
 UNBOUNDED = ("r2", "mean_absolute_error")
 
@@ -86,7 +86,7 @@ def score_interval(metric: str, score: Score) -> tuple[float, float]:
         return (low, min(high, 1.0)) if metric == "r2" else (max(low, 0.0), high)
     least, width = (-1, 2) if metric in CORRELATIONS else (0, 1)
     share = min(1.0, (score.value - least) / width)
-    trials = score.clusters * 1.0
+    trials = float(score.clusters)
     if 0 < share < 1 and variance > 1e-18:
         trials = share * (1 - share) * width**2 / variance
     low, high = wilson_interval(share * trials, trials)
@@ -98,7 +98,7 @@ def reported_intervals(scores: Mapping[str, Score]) -> dict[str, Any]:
 
 
 def difference_interval(first: Score, second: Score) -> tuple[float, float]:
-    """The 95% interval of `first` minus `second`. It reaches at least 3 / clusters each way."""
+    """The 95% interval of `first` minus `second`. By the rule of three, it has a least width."""
     difference = first.value - second.value
     spread = max(Z_95 * first.standard_error(second), 3 / first.clusters)
     return difference - spread, difference + spread

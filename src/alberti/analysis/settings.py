@@ -1,4 +1,4 @@
-"""What `evaluate` is asked beyond the metrics."""
+"""The options of `evaluate` for abstaining and for comparing two models."""
 
 from dataclasses import dataclass
 

@@ -35,7 +35,7 @@ def split_options(
         return Predictor(model, **loading), reading
     if settled := loading.keys() - {"label_names"}:
         raise UsageError(f"The model is loaded already. Give {', '.join(settled)} to alberti.load.")
-    if loading.get("label_names"):  # The caller's own model keeps its labels.
+    if loading.get("label_names"):  # A second copy is loaded, so the caller's keeps its labels.
         model = Predictor(model.folder, **asdict(model.options) | loading)
     return model, reading
 

@@ -32,17 +32,18 @@ class Masker:
         self._starts = np.array([p[:1] == mark if mark else p[:2] != "##" for p in pieces])
         self._ordinary = np.flatnonzero(~self._special).tolist()
 
-    def __call__(self, ids: list[int], chance: random.Random) -> Masked:
+    def __call__(self, ids: list[int], rng: random.Random) -> Masked:
         special = self._special[ids]
         begins = self._starts[ids] | special | np.roll(special, 1)
         bounds = [*np.flatnonzero(begins).tolist(), len(ids)]  # word n is bounds[n]:bounds[n + 1]
+        # Whether each word can still be masked. Two more entries stop a span at the text's end.
         free = [*(~special[bounds[:-1]]).tolist(), False, False]
         # Rounded at random, so that short texts get 15% too.
-        left = max(1, int(SHARE * np.count_nonzero(~special) + chance.random()))
+        left = max(1, int(SHARE * np.count_nonzero(~special) + rng.random()))
         order = [word for word, usable in enumerate(free) if usable]
-        chance.shuffle(order)
+        rng.shuffle(order)
         places: list[int] = []
-        [count] = chance.choices((1, 2, 3), SPAN_WEIGHTS)
+        [count] = rng.choices((1, 2, 3), SPAN_WEIGHTS)
         for word in order:
             # A drawn length is kept until it finds room, or long spans would be too rare.
             if all(free[word : word + count]):
@@ -51,14 +52,14 @@ class Masker:
                 free[word : word + count] = [False] * count
                 places += range(bounds[word], bounds[word + count])
                 left -= bounds[word + count] - bounds[word]
-                [count] = chance.choices((1, 2, 3), SPAN_WEIGHTS)
+                [count] = rng.choices((1, 2, 3), SPAN_WEIGHTS)
             if not left:
                 break
         if order and not places:  # every word is longer than the budget
             places += range(bounds[order[0]], bounds[order[0] + 1])
         places.sort()
         shown = list(ids)
-        for place in places:
-            if (draw := chance.random()) < 0.9:
-                shown[place] = self._mask if draw < 0.8 else chance.choice(self._ordinary)
+        for place in places:  # 80% become [MASK], 10% a random token, and 10% stay as they are.
+            if (draw := rng.random()) < 0.9:
+                shown[place] = self._mask if draw < 0.8 else rng.choice(self._ordinary)
         return Masked(shown, places, [ids[place] for place in places])

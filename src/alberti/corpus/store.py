@@ -1,6 +1,6 @@
 """A corpus, tokenised once and kept on disk. Training maps it into memory, and copies nothing.
 
-A store is a folder with `store.json` and, for each side, three flat arrays: the tokens, where
+A store is a folder with `store.json` and, for each split, three flat arrays: the tokens, where
 each sentence starts among those, and where each document starts among the sentences.
 """
 
@@ -8,10 +8,11 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 import numpy as np
@@ -24,12 +25,12 @@ from alberti.text import Tokenizer
 log = logging.getLogger("alberti")
 
 FORMAT = 1
-SIDES, ARRAYS = ("train", "valid"), ("tokens", "sentences", "documents")
+SPLITS, ARRAYS = ("train", "valid"), ("tokens", "sentences", "documents")
 HELD_OUT, MOST_HELD = 20, 500_000  # one document in so many, up to so many tokens
 CHUNK = 500_000  # characters that are tokenised together, on all cores
 
 
-class Side:
+class Split:
     def __init__(self, folder: Path, name: str, dtype: str) -> None:
         self.tokens, self.sentences, self.documents = (
             np.asarray(np.memmap(folder / f"{name}.{array}", kind, "r"))
@@ -50,7 +51,7 @@ class Store:
                 )
             self.key: str = about["key"]
             self.counts = np.array(about["counts"])  # of each token, in training
-            self.train, self.valid = (Side(folder, name, about["dtype"]) for name in SIDES)
+            self.train, self.valid = (Split(folder, name, about["dtype"]) for name in SPLITS)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise DataError(f"The prepared corpus in {folder} is damaged. Delete it.") from error
 
@@ -79,36 +80,48 @@ def open_store(
     return Store(made_once(cache / key, lambda folder: _fill(folder, key, documents, tokenizer)))
 
 
+class _SplitWriter:
+    """Appends documents to the three arrays of a split."""
+
+    def __init__(self, files: Sequence[BinaryIO]) -> None:
+        self._tokens, self._sentences, self._documents = files
+        self.token_count = self._sentence_count = 0
+        for starts in (self._sentences, self._documents):
+            starts.write(np.zeros(1, "<i8").tobytes())
+
+    def add(self, tokens: np.ndarray, sentence_lengths: list[int]) -> None:
+        ends = self.token_count + np.cumsum(sentence_lengths, dtype="<i8")
+        self.token_count += len(tokens)
+        self._sentence_count += len(ends)
+        self._tokens.write(tokens.tobytes())
+        self._sentences.write(ends.tobytes())
+        self._documents.write(np.array(self._sentence_count, "<i8").tobytes())
+
+
 def _fill(folder: Path, key: str, documents: Iterable[list[str]], tokenizer: Tokenizer) -> None:
     log.info("Tokenising the corpus; later runs use the prepared copy.")
     dtype = "<u2" if tokenizer.size <= 2**16 else "<u4"
     counts = np.zeros(tokenizer.size, np.int64)
-    totals = {side: [0, 0] for side in SIDES}  # tokens and sentences
     held: set[bytes] = set()
     first = None
     with ExitStack() as stack:
-        files = {
-            side: [stack.enter_context((folder / f"{side}.{array}").open("wb")) for array in ARRAYS]
-            for side in SIDES
-        }
-        for file in (file for side in SIDES for file in files[side][1:]):
-            file.write(bytes(8))
+        train, valid = (
+            _SplitWriter([stack.enter_context((folder / f"{name}.{a}").open("wb")) for a in ARRAYS])
+            for name in SPLITS
+        )
         for document in _encoded(documents, tokenizer):
             tokens = np.fromiter(chain.from_iterable(document), dtype)
-            # The side depends on the content, so copies stay together. Neither side is empty.
-            mark = hashlib.blake2b(tokens.tobytes(), digest_size=8).digest()
-            first = first or mark
-            drawn = int.from_bytes(mark) % HELD_OUT == 0 and totals["valid"][0] < MOST_HELD
-            if mark != first and (drawn or not held):
-                held.add(mark)
-            side = SIDES[mark in held]
-            ends = totals[side][0] + np.cumsum([*map(len, document)], dtype="<i8")
-            totals[side] = [int(ends[-1]), totals[side][1] + len(ends)]
-            for file, array in zip(
-                files[side], (tokens, ends, np.array(totals[side][1], "<i8")), strict=True
-            ):
-                file.write(array.tobytes())
-            if side == "train":
+            # A hash of the content decides the split, so that copies stay together. The first
+            # document trains and the next different one is held out, so neither split is empty.
+            digest = hashlib.blake2b(tokens.tobytes(), digest_size=8).digest()
+            first = first or digest
+            drawn = int.from_bytes(digest) % HELD_OUT == 0 and valid.token_count < MOST_HELD
+            if digest != first and (drawn or not held):
+                held.add(digest)
+            if digest in held:
+                valid.add(tokens, [*map(len, document)])
+            else:
+                train.add(tokens, [*map(len, document)])
                 np.add.at(counts, tokens, 1)
     if not held:
         raise DataError(
@@ -120,6 +133,7 @@ def _fill(folder: Path, key: str, documents: Iterable[list[str]], tokenizer: Tok
 
 
 def _encoded(documents: Iterable[list[str]], tokenizer: Tokenizer) -> Iterator[list[list[int]]]:
+    """Each document as the tokens of its sentences. Those without any token are left out."""
     chunk: list[list[str]] = []
     size = 0
     for document in chain(documents, [[]]):  # an empty one marks the end
@@ -127,6 +141,7 @@ def _encoded(documents: Iterable[list[str]], tokenizer: Tokenizer) -> Iterator[l
         size += sum(map(len, document))
         if size > CHUNK or not document:
             ids = iter(tokenizer.encode([*chain.from_iterable(chunk)]))
-            found = ([tokens for _ in texts if (tokens := next(ids))] for texts in chunk)
-            yield from filter(None, found)
+            for texts in chunk:
+                if encoded := [tokens for tokens in islice(ids, len(texts)) if tokens]:
+                    yield encoded
             chunk, size = [], 0

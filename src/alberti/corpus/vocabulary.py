@@ -59,11 +59,11 @@ def train_tokenizer(
 
 def _sample(documents: Iterable[list[str]], characters: int) -> list[str]:
     """Lines from all over the corpus: whenever there are too many, a random tenth goes."""
-    chance, share, size = random.Random(0), 1.0, 0
+    rng, share, size = random.Random(0), 1.0, 0
     kept: list[tuple[float, str]] = []
     for paragraph in (paragraph for document in documents for paragraph in document):
         for start in range(0, len(paragraph), LONGEST_LINE):
-            if (draw := chance.random()) < share:
+            if (draw := rng.random()) < share:
                 kept.append((draw, paragraph[start : start + LONGEST_LINE]))
                 size += len(kept[-1][1])
             if size > characters and len(kept) > 1000:
@@ -77,7 +77,9 @@ def _unigram(lines: list[str], size: int, settings: dict[str, bool], folder: Pat
     import sentencepiece
 
     steps = [] if settings["keep_accents"] else [normalizers.NFKD(), normalizers.StripAccents()]
-    normalizer = normalizers.Sequence(steps + [normalizers.Lowercase()] * settings["do_lower_case"])
+    if settings["do_lower_case"]:
+        steps.append(normalizers.Lowercase())
+    normalizer = normalizers.Sequence(steps)
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(

@@ -30,11 +30,11 @@ from alberti.training.settings import LoopSettings
 EPOCHS = 3
 VALID_ROWS = (16, 500)  # the fewest and the most; between them, a fortieth of those trained on
 PROBE_BATCH = 4
-KINDS = ("sop", "nsp")
+SCORES = ("mlm_loss", "mlm_accuracy", "unigram_loss", "sop_accuracy", "nsp_accuracy")
 IGNORED = -100  # the label that `cross_entropy` skips
 
 
-class Drawn(NamedTuple):
+class MaskedExample(NamedTuple):
     """One example. Its `tokens` read `[CLS]`, and then the masked places."""
 
     tokens: Tokens
@@ -42,7 +42,7 @@ class Drawn(NamedTuple):
     label: int | None  # of the sentence loss
 
 
-class MaskedOrder:
+class PretrainingObjective:
     """An example's loss is its mean MLM loss, plus that of its sentence label if it has one."""
 
     metric = "mlm_accuracy"
@@ -118,9 +118,9 @@ class MaskedOrder:
             with torch.autocast(self.device.type, enabled=False):
                 order_head.fit_order_head(self.model.head, torch.stack(firsts), labels)
 
-    def draw(self, row: int, step: int) -> Drawn:
-        chance = random.Random(f"{self.seed} {step} {row}")
-        return self._example(self._train, row, self.sentence_loss, chance)
+    def draw(self, row: int, step: int) -> MaskedExample:
+        rng = random.Random(f"{self.seed} {step} {row}")
+        return self._example(self._train, row, self.sentence_loss, rng)
 
     def loss(self, rows: Sequence[int], step: int, *, checkpointing: bool = False) -> Tensor:
         drawn = [self.draw(row, step) for row in rows]
@@ -132,29 +132,38 @@ class MaskedOrder:
         return total + F.cross_entropy(order, labels, reduction="sum")
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
-        """Each row's (sum, count) of: MLM loss, MLM hits, the unigram's loss, SOP and NSP hits."""
-        found = np.zeros((len(rows), 5, 2))
+        """For each row, `[SCORES, 2]`: the sum and the count of each score's terms."""
+        sums = [
+            *self._masked_sums(rows),
+            self._pair_sums(rows, "sop"),
+            self._pair_sums(rows, "nsp"),
+        ]
+        return list(np.stack(sums, 1, dtype=np.float64))
+
+    def _masked_sums(self, rows: Sequence[int]) -> list[np.ndarray]:
+        """The MLM loss, the MLM hits and the unigram's loss, each as `[rows, 2]`."""
         drawn = [self._held_out(row) for row in rows]
         (words, _), truth = self._forward(drawn), self._hidden(drawn)
-        scores = (F.cross_entropy(words, truth, reduction="none"), words.argmax(1) == truth)
-        columns = [*(score.cpu().numpy() for score in scores), -self._unigram[truth.cpu().numpy()]]
-        owners = np.arange(len(rows)).repeat([len(example.hidden) for example in drawn])
-        for index, column in enumerate(columns):
-            found[:, index] = np.stack(
-                [np.bincount(owners, w, len(rows)) for w in (column, None)], 1
-            )
-        for index, kind in enumerate(KINDS, 3):
-            pairs = [self._held_out(row, kind) for row in rows]
-            guesses = self._forward(pairs)[1].argmax(1).tolist()
-            found[:, index] = [
-                (g == p.label, p.label is not None) for g, p in zip(guesses, pairs, strict=True)
-            ]
-        return list(found)
+        losses = F.cross_entropy(words, truth, reduction="none").cpu().numpy()  # [masks]
+        hits = (words.argmax(1) == truth).cpu().numpy()
+        unigram_losses = -self._unigram[truth.cpu().numpy()]
+        counts = [len(example.hidden) for example in drawn]
+        row_of_mask = np.arange(len(rows)).repeat(counts)
+        return [
+            np.stack([np.bincount(row_of_mask, terms, len(rows)), counts], 1)
+            for terms in (losses, hits, unigram_losses)
+        ]
+
+    def _pair_sums(self, rows: Sequence[int], kind: str) -> np.ndarray:
+        """`[rows, 2]`: whether a pair of this kind was told right, and whether the row had one."""
+        pairs = [self._held_out(row, kind) for row in rows]
+        _, order = self._forward(pairs)
+        guesses = zip(order.argmax(1).tolist(), pairs, strict=True)
+        return np.array([(guess == pair.label, pair.label is not None) for guess, pair in guesses])
 
     def evaluate(self, outputs: Sequence[np.ndarray]) -> ValidationResult:
         """A new model ignores its input at first, so only a non-finite loss is a collapse."""
-        names = ("mlm_loss", "mlm_accuracy", "unigram_loss", "sop_accuracy", "nsp_accuracy")
-        totals = zip(names, np.sum(outputs, 0).tolist(), strict=True)
+        totals = zip(SCORES, np.sum(outputs, 0).tolist(), strict=True)
         metrics = {name: total / count for name, (total, count) in totals if count}
         loss = metrics.get("mlm_loss", np.nan)
         if not np.isfinite(loss):
@@ -168,24 +177,24 @@ class MaskedOrder:
             metrics=metrics,
         )
 
-    def _held_out(self, row: int, kind: str = "") -> Drawn:
+    def _held_out(self, row: int, kind: str = "") -> MaskedExample:
         """An unmasked pair of this `kind`, or else a masked text. The seed does not change it."""
-        chance = random.Random(f"{row} {kind}")
-        number = chance.randrange(self._valid.count)
-        return self._example(self._valid, number, kind or "none", chance, masked=not kind)
+        rng = random.Random(f"{row} {kind}")
+        number = rng.randrange(self._valid.count)
+        return self._example(self._valid, number, kind or "none", rng, masked=not kind)
 
     def _example(
-        self, pairs: Pairs, number: int, kind: str, chance: random.Random, masked: bool = True
-    ) -> Drawn:
-        first, second, label = pairs.draw(number, kind, chance)
+        self, pairs: Pairs, number: int, kind: str, rng: random.Random, masked: bool = True
+    ) -> MaskedExample:
+        first, second, label = pairs.draw(number, kind, rng)
         tokens = self.start.tokenizer.join(first, second)
         ids, places, hidden = (
-            self._masker(tokens.ids, chance) if masked else Masked(tokens.ids, [], [])
+            self._masker(tokens.ids, rng) if masked else Masked(tokens.ids, [], [])
         )
-        return Drawn(Tokens(ids, tokens.second, [0, *places]), hidden, label)
+        return MaskedExample(Tokens(ids, tokens.second, [0, *places]), hidden, label)
 
     def _forward(
-        self, drawn: Sequence[Drawn], *, checkpointing: bool = False
+        self, drawn: Sequence[MaskedExample], *, checkpointing: bool = False
     ) -> tuple[Tensor, Tensor]:
         inputs = self._inputs([example.tokens for example in drawn])
         words, order = self.model.predictions(*inputs, checkpointing=checkpointing)
@@ -195,7 +204,7 @@ class MaskedOrder:
         batch = pack(sequences)
         return [*map(self._tensor, (batch.ids, batch.lengths, batch.segments, batch.reads))]
 
-    def _hidden(self, drawn: Sequence[Drawn]) -> Tensor:
+    def _hidden(self, drawn: Sequence[MaskedExample]) -> Tensor:
         return self._tensor([token for example in drawn for token in example.hidden])
 
     def _tensor(self, values: object, dtype: torch.dtype = torch.int64) -> Tensor:

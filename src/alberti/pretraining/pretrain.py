@@ -17,7 +17,7 @@ from alberti.data import Example, ReadOptions
 from alberti.errors import DataError, UsageError
 from alberti.files import File
 from alberti.pipeline.budget import Budget
-from alberti.pretraining.objective import MaskedOrder
+from alberti.pretraining.objective import PretrainingObjective
 from alberti.pretraining.settings import IDLE_HEAD, Pretraining
 from alberti.pretraining.start import from_base, from_nothing
 from alberti.tasks.coverage import mismatch
@@ -68,7 +68,7 @@ def pretrain(
         large = not own.base and settings.batch_size >= LAMB_BATCH
         optimizer = own.optimizer or ("lamb" if large else "adamw")
         init = None if own.base else own.init or "primed"
-        objective = MaskedOrder(
+        objective = PretrainingObjective(
             start,
             store,
             settings,
@@ -95,6 +95,7 @@ def pretrain(
         share = 1 / (1 + VALIDATION_SHARE) if own.base else 1
         seconds = share * Budget.of(settings, started).left()
         trained = train(objective, cluster, run, settings, seconds=seconds)
+        # The card gets a folder's name, and not its path on this machine.
         used |= {k: Path(v).name if Path(v).exists() else v for k, v in names.items() if v}
         history = {
             "data": {"files": len(files), **_sizes(store)},
@@ -112,10 +113,11 @@ def _sentence_loss(
     own: Pretraining, store: Store, settings: LoopSettings, warnings: list[str]
 ) -> str:
     """The sentence loss to train with: the one asked for, if the corpus has pairs for it."""
-    kind, chance = own.sentence_loss or "sop", random.Random(0)
+    kind, rng = own.sentence_loss or "sop", random.Random(0)
     pairs = Pairs(store.train, settings.max_length or 0)
-    labels = [pairs.draw(chance.randrange(pairs.count), kind, chance).label for _ in range(200)]
-    if kind == "none" or min(labels.count(0), labels.count(1)) > FEWEST_PAIRS * len(labels) / 2:
+    labels = [pairs.draw(rng.randrange(pairs.count), kind, rng).label for _ in range(200)]
+    rarer = min(labels.count(0), labels.count(1))
+    if kind == "none" or 2 * rarer > FEWEST_PAIRS * len(labels):
         return kind
     problem = f"The corpus has too few documents of two or more sentences for the {kind} loss."
     if own.sentence_loss:
@@ -133,7 +135,7 @@ def _sizes(store: Store) -> dict[str, int]:
     }
 
 
-def _describe(objective: MaskedOrder, store: Store) -> None:
+def _describe(objective: PretrainingObjective, store: Store) -> None:
     facts = ", ".join(
         f"{count:,} {name.replace('_', ' ')}" for name, count in _sizes(store).items()
     )
@@ -147,7 +149,7 @@ def _describe(objective: MaskedOrder, store: Store) -> None:
 
 
 def _result(
-    objective: MaskedOrder, trained: Trained, history: dict[str, Any], warnings: list[str]
+    objective: PretrainingObjective, trained: Trained, history: dict[str, Any], warnings: list[str]
 ) -> Checkpoint:
     """The trained model, with its held-out scores beside the unigram's and the base's."""
 

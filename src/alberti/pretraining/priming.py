@@ -25,7 +25,7 @@ STRETCHES, STRETCH = 2000, 1000  # how many stretches of the corpus are counted,
 
 def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
     """The embeddings, and every attention's queries and keys, for a corpus of `tokens`."""
-    random, shapes = np.random.default_rng([seed, 1]), config.shapes()
+    rng, shapes = np.random.default_rng([seed, 1]), config.shapes()
     narrow, wide, size = config.embedding_size, config.hidden_size, config.head_size
     waves = min(WAVES, narrow // 4, size // 2)
     if not waves or narrow > wide:  # no room for positions
@@ -33,10 +33,10 @@ def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
     rates, wave_dims = np.geomspace(FASTEST, SLOWEST, waves), 2 * waves
     std = SPREAD / narrow**0.5
     word, position, segment = (
-        random.normal(0, NOISE * std, shapes[f"embeddings.{name}.weight"])
+        rng.normal(0, NOISE * std, shapes[f"embeddings.{name}.weight"])
         for name in ("word", "position", "segment")
     )
-    word[:, wave_dims:] += std * word_vectors(tokens, config.vocab_size, narrow - wave_dims, random)
+    word[:, wave_dims:] += std * word_vectors(tokens, config.vocab_size, narrow - wave_dims, rng)
     angles = np.outer(np.arange(config.max_positions), rates)
     position *= NOISE
     position[:, :wave_dims] = std * 2**0.5 * np.hstack([np.cos(angles), np.sin(angles)])
@@ -45,12 +45,12 @@ def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
 
     readout = np.eye(wave_dims, wide)  # from a hidden state to its position's waves
     if config.projection:
-        basis, gain = np.linalg.qr(random.normal(size=(wide, narrow)))[0], (wide / narrow) ** 0.5
+        basis, gain = np.linalg.qr(rng.normal(size=(wide, narrow)))[0], (wide / narrow) ** 0.5
         weights["embeddings.projection.weight"] = basis * gain
         readout = basis.T[:wave_dims] / gain
     readout *= (SHARPNESS * size**0.5 / wave_dims) ** 0.5
     for number in range(config.attention_count):
-        query, key = random.normal(0, 0.02, (2, config.heads, size, wide))
+        query, key = rng.normal(0, 0.02, (2, config.heads, size, wide))
         for head, offset in zip(range(config.heads), OFFSETS, strict=False):
             cos, sin = np.diag(np.cos(offset * rates)), np.diag(np.sin(offset * rates))
             # The query is the position's waves, rotated to those of the position at this offset.
@@ -62,7 +62,7 @@ def primed(config: Config, tokens: np.ndarray, seed: int) -> Weights:
 
 
 def word_vectors(
-    tokens: np.ndarray, vocabulary: int, width: int, random: np.random.Generator
+    tokens: np.ndarray, vocabulary: int, width: int, rng: np.random.Generator
 ) -> np.ndarray:
     """`[vocabulary, width]`, of unit variance: the SVD of PPMI (Levy and Goldberg 2014)."""
     starts = range(0, len(tokens), max(STRETCH, math.ceil(len(tokens) / STRETCHES)))
@@ -76,7 +76,7 @@ def word_vectors(
     # An eigenvector's sign differs between builds of LAPACK, so it is fixed here.
     axes = axes * np.sign(axes[np.abs(axes).argmax(0), range(axes.shape[1])])
     known = ppmi @ axes / np.maximum(squares, 1) ** 0.25  # U times the root of S
-    vectors = random.normal(size=(vocabulary, width))
+    vectors = rng.normal(size=(vocabulary, width))
     vectors[common] *= 1e-3  # so that no row is zero
     vectors[common, : known.shape[1]] += known
     return vectors / np.sqrt(np.mean(vectors**2, 1, keepdims=True))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti import checkpoint
-from alberti.checkpoint import Checkpoint
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Block, Config, plan_passes
 from alberti.corpus.store import made_once
 from alberti.corpus.vocabulary import train_tokenizer
@@ -52,14 +52,14 @@ def from_nothing(
     if own.tokenizer:
         _refuse(own, "--tokenizer", *_FOR_TRAINED_TOKENIZER)
         path = Path(own.tokenizer)
-        words = Tokenizer.from_folder(
+        tokenizer = Tokenizer.from_folder(
             path.parent if path.is_file() else checkpoint.locate(own.tokenizer)
         )
-        words = words.with_plain_typography()
+        tokenizer = tokenizer.with_plain_typography()
     else:
         size = own.vocab_size or PRESETS[name].vocab_size
-        choices = {"keep_case": own.keep_case, "keep_accents": own.keep_accents}
-        choices["exact"] = own.vocab_size is not None
+        exact = own.vocab_size is not None
+        choices = {"keep_case": own.keep_case, "keep_accents": own.keep_accents, "exact": exact}
         key = hashlib.sha256(f"{content} {size} {choices}".encode()).hexdigest()[:24]
 
         def train(folder: Path) -> None:
@@ -68,8 +68,10 @@ def from_nothing(
                 folder, max_length=config.max_positions
             )
 
-        words = Tokenizer.from_folder(made_once(cache / f"tokenizer-{key}", train))
-    return Checkpoint(config=replace(config, vocab_size=words.size), weights={}, tokenizer=words)
+        tokenizer = Tokenizer.from_folder(made_once(cache / f"tokenizer-{key}", train))
+    return Checkpoint(
+        config=replace(config, vocab_size=tokenizer.size), weights={}, tokenizer=tokenizer
+    )
 
 
 def grown(base: Checkpoint, own: Pretraining) -> Checkpoint:
@@ -82,15 +84,20 @@ def grown(base: Checkpoint, own: Pretraining) -> Checkpoint:
     )
     passes = plan_passes(layers, share=share, groups=groups, inner=inner)
     weights = {name: a for name, a in base.weights.items() if not name.startswith(Block._fields)}
-    for depth, blocks in reversed(list(enumerate(passes))):
-        for new, source in zip(blocks, old.passes[depth * len(old.passes) // layers], strict=False):
-            for part, to, start in zip(Block._fields, new, source, strict=True):
-                weights |= {
-                    name.replace(f"{part}.{start}.", f"{part}.{to}.", 1): array
-                    for name, array in base.weights.items()
-                    if name.startswith(f"{part}.{start}.")
-                }
+    # The passes go in reverse, so that a shared block ends up with the weights of its first pass.
+    for depth in reversed(range(layers)):
+        sources = old.passes[depth * len(old.passes) // layers]
+        for block, source in zip(passes[depth], sources, strict=False):
+            weights |= _renamed(base.weights, "attention", source.attention, block.attention)
+            weights |= _renamed(base.weights, "ffn", source.ffn, block.ffn)
     return replace(base, config=replace(old, passes=passes), weights=weights)
+
+
+def _renamed(weights: Weights, part: str, old: int, new: int) -> Weights:
+    """The tensors of one attention or FFN, under another number."""
+    before, after = f"{part}.{old}.", f"{part}.{new}."
+    own = (name for name in weights if name.startswith(before))
+    return {after + name.removeprefix(before): weights[name] for name in own}
 
 
 def _sharing(config: Config) -> str:

@@ -17,7 +17,10 @@ HASHED_FIELDS = ("text", "pair", "label", "row", "group", "options", "spans", "w
 
 
 def rows_digest(rows: Sequence[Example]) -> str:
-    """Stored plans hold this, so a field that `Example` gains counts only where it is set."""
+    """A hash of the rows, which `study.json` stores.
+
+    It must not change when `Example` gains a field, so a new one counts only where it is set.
+    """
 
     def written(row: Example) -> str:
         values = {name: getattr(row, name) for name in HASHED_FIELDS} | row.content()

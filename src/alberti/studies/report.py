@@ -22,7 +22,8 @@ def summarise(study: Study, runs: Sequence[Sequence[dict[str, Any]]]) -> list[di
         row: dict[str, Any] = {"variant": variant.name}
         for name in names:
             values = [run[name] for run in seeds if run.get(name) is not None]
-            row[name] = (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
+            # A figure that all seeds share, such as a count, keeps its type.
+            row[name] = fmean(values) if len(set(values)) > 1 else next(iter(values), None)
             if name in SPREAD:
                 row[f"{name}_range"] = max(values) - min(values) if len(values) > 1 else None
         if "tuned_score" in names:  # The mean leaves failed tunings out, so they are counted.
@@ -47,15 +48,13 @@ def write(name: str, study: Study, rows: list[dict[str, Any]], folder: Path) -> 
     }
     shown = {key: title for key, title in titles.items() if title and any(r.get(key) for r in rows)}
     figure = Figure(figsize=(1 + 3.4 * len(shown), 1.2 + 0.45 * len(rows)), layout="constrained")
-    for axes, key in zip(
-        figure.subplots(1, len(shown), sharey=True, squeeze=False)[0], shown, strict=True
-    ):
+    [panels] = figure.subplots(1, len(shown), sharey=True, squeeze=False)
+    for axes, key in zip(panels, shown, strict=True):
         for place, row in enumerate(rows):
             if row[key] is not None:
                 half = (row.get(f"{key}_range") or 0) / 2
-                axes.errorbar(
-                    row[key], place, xerr=half, fmt="o", color="0.45" if "paper" in key else "C0"
-                )
+                colour = "0.45" if "paper" in key else "C0"
+                axes.errorbar(row[key], place, xerr=half, fmt="o", color=colour)
         axes.set_yticks(range(len(rows)), [row["variant"] for row in rows])
         axes.set(ylim=(len(rows) - 0.5, -0.5), xscale="log" if name == "sizes" else "linear")
         axes.set_title(shown[key], fontsize=10)

@@ -73,7 +73,7 @@ class Runner:
             "parameters": info(model)["parameters"],
             "steps": result.training["steps"],
             **{name: value for name, value in scores.items() if name != "examples"},
-            # Under a time budget, runs score different numbers of rows. This still compares.
+            # Under a time budget, runs score different rows, so only this difference compares.
             "under_unigram": result.baselines["unigram"]["mlm_loss"] - scores["mlm_loss"],
         }
 
