@@ -19,7 +19,7 @@ from alberti.compression.verdict import Verdict
 from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.tasks import Task
-from alberti.training.data import EncodedRows
+from alberti.training.data import EncodedRows, Scored
 from alberti.training.split import Split
 from alberti.training.teacher.interface import FEWEST_TIMED, MOST_TIMED, TIMING_SECONDS, Teacher
 
@@ -39,24 +39,29 @@ class Sweep:
     facts: dict[str, Any] = field(default_factory=dict)  # for the report, if one is saved
 
     def score(self, each: Verdict) -> float:
-        return self.card_scores(each)["metrics"][self.reference.task.metric]["score"]
+        scored, drop = self._measured(each)
+        return scored.score(self.reference.task) - drop
 
     def card_scores(self, each: Verdict) -> dict[str, Any]:
-        """A setting's scores for the model card.
-
-        If it was not judged on the labelled rows, they are the fp32 scores less its expected drop.
-        """
-        reference, task = self.reference, self.reference.task
-        is_labelled = reference.judged is reference.labelled
-        scored = each.candidate.scored if is_labelled else reference.labelled
+        """A setting's scores with their intervals, for the model card."""
+        task = self.reference.task
+        scored, drop = self._measured(each)
         found = card_scores(task, scored.rows.examples, scored.answers(task))
-        lost = 0 if is_labelled else max(0, reference.own_drop(each.candidate).value)
-        for entry in (own for name, own in found["metrics"].items() if name in task.metrics):
-            entry |= {
-                "score": entry["score"] - lost,
-                "interval": [e - lost for e in entry["interval"]],
-            }
+        for name, entry in found["metrics"].items():
+            if name in task.metrics:
+                entry["score"] -= drop
+                entry["interval"] = [end - drop for end in entry["interval"]]
         return found
+
+    def _measured(self, each: Verdict) -> tuple[Scored, float]:
+        """The labelled outputs that give a setting's score, and the drop to subtract from it.
+
+        A setting that was judged on other rows gets the fp32 model's score, less its expected drop.
+        """
+        reference = self.reference
+        if reference.judged is reference.labelled:
+            return each.candidate.scored, 0.0
+        return reference.labelled, max(0.0, reference.own_drop(each.candidate).value)
 
 
 @dataclass(frozen=True)
@@ -149,7 +154,7 @@ def summarise(
         "frontier": list(points.values()),
     }
     if gives_score:
-        found["teacher_score"] = (reference.teacher or reference.labelled).score(task).value
+        found["teacher_score"] = (reference.teacher or reference.labelled).score(task)
     sentences = [what_it_is(found), speed_and_size(found), _cost(found)]
     return {"summary": " ".join([*sentences, *_missed(points, chosen, goal)])} | found
 

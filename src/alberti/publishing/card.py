@@ -165,17 +165,12 @@ def _scores(history: Mapping[str, Any]) -> list[str]:
 
 
 def _compression(found: Mapping[str, Any]) -> list[str]:
-    lines = [
-        "## Speed, and what it cost",
-        "",
-        _text(found["summary"]),
-        "",
-        "Drops are in points.",
-        "",
-    ]
-    apart = {"summary", "student", *COMPRESSION_TABLES}
+    lines = ["## Speed, and what it cost", "", _text(found["summary"]), ""]
+    lines += ["Drops are in points.", ""]
+    apart = {"summary", "interval", "student", *COMPRESSION_TABLES}
     figures = {name: value for name, value in found.items() if name not in apart}
-    lines += _fields(figures | {"interval": " to ".join(map(_text, found["interval"]))})
+    figures["95% interval of the drop"] = " to ".join(map(_text, found["interval"]))
+    lines += _fields(figures)
     if "student" in found:
         lines += ["## The student", "", "These weights derive from this encoder.", ""]
         lines += _fields(found["student"])

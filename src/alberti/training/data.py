@@ -79,7 +79,11 @@ class Scored:
     def answers(self, task: Task) -> list[Any]:
         return task.fair_answers(self.rows.examples, self.rows.items, self.outputs)
 
-    def score(self, task: Task) -> Score:
+    def score(self, task: Task) -> float:
+        return task.score(self.rows.examples, self.answers(task))[str(task.metric)]
+
+    def bootstrapped(self, task: Task) -> Score:
+        """The score with its resamples, which give standard errors."""
         return resampled_scores(task, self.rows.examples, self.answers(task))[str(task.metric)]
 
     def is_constant(self, task: Task) -> bool:

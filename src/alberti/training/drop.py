@@ -61,7 +61,7 @@ class Drop:
 
 def labelled_drop(task: Task, before: Scored, after: Scored) -> Drop:
     """The drop from `before` to `after`, measured by the labels of the rows that both answered."""
-    first, second = before.score(task), after.score(task)
+    first, second = before.bootstrapped(task), after.bootstrapped(task)
     recall = error = np.zeros(0)
     if task.classifies:
         truth = LinearTargets.of(task.loss_kind, before.rows.targets(task), len(task.labels)).values

@@ -132,7 +132,7 @@ class TunedBase:
         if metric not in recorded:
             return None
         tested = self._answered(random.Random(0).sample(new, min(len(new), MOST_TESTED)))
-        score = tested.score(replace(self.task, metric=metric))
+        score = tested.bootstrapped(replace(self.task, metric=metric))
         least = recorded[metric] - 1 / math.sqrt(recorded["examples"])  # by two standard errors
         if len(new) > total / 2:  # Mostly new rows count as hard only if the score halves.
             least = min(least, recorded[metric] / 2)

@@ -46,7 +46,7 @@ class Halving:
 
         def score(part: slice) -> Any:
             found = [logits(train[part], fold) for train, fold in zip(others, folds, strict=True)]
-            return Scored(held, list(np.concatenate(found)[:, None])).score(task)
+            return Scored(held, list(np.concatenate(found)[:, None])).bootstrapped(task)
 
         whole, first, second = map(score, (np.s_[:], np.s_[::2], np.s_[1::2]))
         loss = whole.value - (first.value + second.value) / 2

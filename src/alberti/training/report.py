@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from alberti.analysis.card_scores import card_scores
@@ -73,17 +73,20 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
 def merged_history(
     tuning: dict[str, Any], compression: dict[str, Any], unlabelled: int, seconds: float
 ) -> dict[str, Any]:
-    """One history for both halves of `build`. The model's scores are those after compression."""
+    """One history for both halves of `build`. Its scores and intervals are the saved model's."""
     scores = dict(tuning["scores"])
+    training = tuning["training"] | {"seconds": round(seconds)}
     if scores and (validation := compression.get("validation")):
-        latest = {name: entry["score"] for name, entry in validation["metrics"].items()}
-        own = {name: latest[name] for name in scores["model"] if name in latest}
+        metrics = validation["metrics"]
+        own = {name: metrics[name]["score"] for name in scores["model"] if name in metrics}
         scores["model"] = {"examples": validation["examples"]} | own
+        if "score_interval" in training:
+            training["score_interval"] = metrics[tuning["settings"]["metric"]]["interval"]
     return (tuning | compression) | {
         "scores": scores,
         "warnings": list(dict.fromkeys([*tuning["warnings"], *compression["warnings"]])),
         "data": tuning["data"] | {"unlabelled": unlabelled},
-        "training": tuning["training"] | {"seconds": round(seconds)},
+        "training": training,
     }
 
 
@@ -109,8 +112,8 @@ def _with_scores(
         if split.cross_validates:
             training["score_interval"] = validation["metrics"][task.metric]["interval"]
         history |= {"scores": scores, "validation": validation}
-        if TEACHER not in baselines:
-            history |= best_rival(task, examples, answers, baselines)
+        if baselines and TEACHER not in baselines:
+            history["rival"] = asdict(best_rival(task, examples, answers, baselines))
     if task.labels and TEACHER not in baselines:
         train = split.labelled_train
         history["more_labels"] = more_labels(task, train, examples, answers, outcome.halving)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +18,7 @@ from alberti.training.data import Scored, TrainingData
 from alberti.training.job import Job
 from alberti.training.linear import LinearTargets, fit_linear
 
-OVERLAP_VARIANCE = 100.0  # Its few features need hardly any prior.
+OVERLAP_VARIANCE = 100.0  # The four features of word overlap need hardly any regularisation.
 
 Baselines = Mapping[str, Sequence[Answer]]  # each one's answers to the first of the scored rows
 
@@ -29,7 +29,8 @@ def baseline_answers(job: Job, count: int) -> Baselines:
     The linear ones get the same help with rare classes as the encoder does.
     """
     task, answered = job.task, 0
-    baselines, outputs = defaultdict[str, list[Answer]](list), defaultdict[str, list[Any]](list)
+    baselines: dict[str, list[Answer]] = defaultdict(list)
+    outputs: dict[str, list[np.ndarray]] = defaultdict(list)
     for data in map(job.data, range(len(job.split.folds))):
         if answered >= count:
             break
@@ -42,23 +43,26 @@ def baseline_answers(job: Job, count: int) -> Baselines:
         scored = Scored.of_first(job.scored_rows(), own[:count])
         offsets = metric_offsets(task, scored, job.split.train)
         baselines[name] = offset_scored(scored, offsets).answers(task)
-    return dict(baselines)
+    return {name: answers[:count] for name, answers in baselines.items()}
+
+
+def best_baseline(
+    task: Task, examples: Sequence[Example], baselines: Baselines
+) -> tuple[str, float]:
+    """The name and the score of the baseline that does best on these rows."""
+    metric = str(task.metric)
+    scores = {name: task.score(examples, own)[metric] for name, own in baselines.items()}
+    return max(scores.items(), key=lambda entry: entry[1])
 
 
 def best_rival(
     task: Task, examples: Sequence[Example], answers: Sequence[Answer], baselines: Baselines
-) -> dict[str, Any]:
-    """The strongest baseline as an entry for the model's history, or `{}` if there is none."""
-    metric, count = str(task.metric), len(examples)
-    scores = {name: task.score(examples, own[:count])[metric] for name, own in baselines.items()}
-    if not scores:
-        return {}
-    name = max(scores, key=scores.__getitem__)
-    ours, theirs = (
-        resampled_scores(task, examples, given)[metric]
-        for given in (answers, baselines[name][:count])
-    )
-    return {"rival": asdict(Rival(name, theirs.value, ours.standard_error(theirs)))}
+) -> Rival:
+    """The best baseline, with the standard error of its difference from a model's `answers`."""
+    name, score = best_baseline(task, examples, baselines)
+    ours = resampled_scores(task, examples, answers)[str(task.metric)]
+    theirs = resampled_scores(task, examples, baselines[name])[str(task.metric)]
+    return Rival(name, score, ours.standard_error(theirs))
 
 
 def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
@@ -69,7 +73,7 @@ def _linear_baselines(data: TrainingData) -> dict[str, np.ndarray]:
     train = data.train.shuffled(0).first(most)
     labels = LinearTargets.of(task.loss_kind, train.targets(task), len(task.labels))
     # Numbers are centred, since the prior would pull a large bias towards zero.
-    mean = labels.values.mean(0) * (task.loss_kind == "squared")
+    mean = labels.values.mean(0) if task.loss_kind == "squared" else 0.0
     labels = replace(labels, values=labels.values - mean)
     bag = fit_bag_of_words(train.items, labels, words, vocab_size=words.size)
     found = {"bag of words": bag.logits(data.valid.items) + mean}
@@ -87,6 +91,7 @@ def _overlaps(items: Sequence[Item], separator: int) -> np.ndarray:
 
     rows = []
     for ids in (item.sequences[0].ids for item in items):
-        a, b = ids[1 : ids.index(separator)], ids[ids.index(separator) + 1 : -1]
-        rows.append([*shares({*a}, {*b}), *shares({*pairwise(a)}, {*pairwise(b)})])
+        middle = ids.index(separator)
+        text, pair = ids[1:middle], ids[middle + 1 : -1]
+        rows.append(shares(set(text), set(pair)) + shares(set(pairwise(text)), set(pairwise(pair))))
     return np.array(rows, np.float32)

@@ -69,7 +69,7 @@ def reason_from_last_run(
 def _shortfall(task: Task, frozen: Scored, tuned: Scored, lead: int) -> str | None:
     """The two scores in words, unless tuning leads by this many standard errors."""
     count = min(len(frozen.rows), len(tuned.rows))
-    before, after = (each.first(count).score(task) for each in (frozen, tuned))
+    before, after = (each.first(count).bootstrapped(task) for each in (frozen, tuned))
     are_alike = np.array_equal(after.resampled, before.resampled)
     has_lead = after.value - before.value >= lead * after.standard_error(before)
     if has_lead or are_alike or frozen.is_constant(task):

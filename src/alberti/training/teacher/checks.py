@@ -7,7 +7,7 @@ from alberti.errors import DataError, UsageError
 from alberti.tasks import Task, metrics
 from alberti.training.data import Scored
 from alberti.training.job import Job
-from alberti.training.rivals import baseline_answers
+from alberti.training.rivals import baseline_answers, best_baseline
 
 # On new text, even a good model seldom makes under this share of a simple rival's mistakes.
 LEAST_SHARE_OF_MISTAKES = 1 / 8
@@ -25,8 +25,10 @@ def refuse_if_labels_swapped(task: Task, teacher: Scored) -> None:
     matrix, rows = metrics.confusion(truth, given, len(names)), len(truth)
     _, order = linear_sum_assignment(matrix, maximize=True)
     hits, best = matrix.diagonal(), matrix[range(len(names)), order]
-    # Another order also helps a weak teacher that favours a rare label. That one beats chance.
-    moved, by_chance = order != np.arange(len(names)), matrix.sum(0) * matrix.sum(1)
+    # Another order would also help a weak teacher that favours a rare label. But only with swapped
+    # labels does a teacher do worse than chance on the labels that move.
+    moved = order != np.arange(len(names))
+    by_chance = matrix.sum(0) * matrix.sum(1)  # each label's hits by chance, times the rows
     is_under_chance = rows * hits[moved].sum() < by_chance[moved].sum()
     if is_under_chance and best.sum() > max(rows / 2, hits.sum() + CHANCE_ERRORS * rows**0.5):
         worst = (best - hits).argmax()
@@ -42,25 +44,24 @@ def refuse_if_labels_swapped(task: Task, teacher: Scored) -> None:
 def refuse_if_memorised(job: Job, teacher: Scored, remedy: str) -> None:
     """Raise if the teacher makes implausibly few mistakes on the job's held-out rows.
 
-    The yardstick is the best simple baseline. One that gives the same answer to every row is
+    It is compared with the best simple baseline. One that gives the same answer to every row is
     ignored, since it does not show that the task is hard.
     """
     task, examples = job.task, teacher.rows.examples
-    metric = str(task.metric)
-    score = task.score(examples, teacher.answers(task))[metric]
-    rivals = {
-        name: task.score(examples, answers[: len(examples)])[metric]
+    baselines = {
+        name: answers
         for name, answers in baseline_answers(job, len(examples)).items()
-        if not task.is_constant(examples, answers[: len(examples)])
+        if not task.is_constant(examples, answers)
     }
-    if not rivals:
+    if not baselines:
         return
-    name = max(rivals, key=rivals.__getitem__)
+    score = teacher.score(task)
+    name, rival_score = best_baseline(task, examples, baselines)
     mistakes = max(1 - score, 3 / len(examples))  # With none in n rows, one in n / 3 may be wrong.
-    if mistakes < LEAST_SHARE_OF_MISTAKES * (1 - rivals[name]):
+    if mistakes < LEAST_SHARE_OF_MISTAKES * (1 - rival_score):
         raise UsageError(
-            f"The teacher seems to have learned {job.split.facts['file']} by heart: its {metric} "
-            f"on {len(examples):,} of the rows is {100 * score:.1f}, where the {name} baseline has "
-            f"{100 * rivals[name]:.1f}. No student could pass on those. Give labelled rows that "
-            f"the teacher never saw, with --valid{remedy}."
+            f"The teacher seems to have learned {job.split.facts['file']} by heart: its "
+            f"{task.metric} on {len(examples):,} of the rows is {100 * score:.1f}, where the "
+            f"{name} baseline has {100 * rival_score:.1f}. No student could pass on those. Give "
+            f"labelled rows that the teacher never saw, with --valid{remedy}."
         )
