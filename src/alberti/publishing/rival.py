@@ -20,7 +20,7 @@ def defeat(history: History) -> str | None:
     """If the rival is clearly ahead, sentences that say so and what would help."""
     if "rival" not in history:
         return None
-    rival, metric, score = _contest(history)
+    rival, metric, score = _rival_and_model(history)
     if rival.score - score <= rival.error:
         return None
     return (
@@ -33,13 +33,13 @@ def tie(history: History) -> str | None:
     """A sentence, if neither is clearly ahead."""
     if "rival" not in history:
         return None
-    rival, _, score = _contest(history)
+    rival, _, score = _rival_and_model(history)
     if abs(rival.score - score) > rival.error:
         return None
     return f"The model ties with the {rival.name} baseline: these rows cannot tell which is better."
 
 
-def _contest(history: History) -> tuple[Rival, str, float]:
+def _rival_and_model(history: History) -> tuple[Rival, str, float]:
     metric = history["settings"]["metric"]
     return Rival(**history["rival"]), metric, history["scores"]["model"][metric]
 

@@ -14,9 +14,8 @@ CHANGED = 0.15  # the share of words that are dropped or replaced
 
 
 def altered_copies(task: Task, real: Sequence[Example], count: int, seed: int) -> Iterator[Example]:
-    return islice(
-        augmented(real, seed, pairs=task.head_kind in ("sequence", "pool")), max(0, count)
-    )
+    alters_pairs = task.head_kind in ("sequence", "pool")
+    return islice(augmented(real, seed, pairs=alters_pairs), max(0, count))
 
 
 def augmented(examples: Sequence[Example], seed: int, *, pairs: bool) -> Iterator[Example]:
@@ -34,16 +33,16 @@ def augmented(examples: Sequence[Example], seed: int, *, pairs: bool) -> Iterato
 
 
 def _altered(text: str, other: str, chance: random.Random) -> str:
-    words, strangers = spaced_words(text), spaced_words(other)
-    way = chance.randrange(4)
-    if way == 0:
+    words, others = spaced_words(text), spaced_words(other)
+    way = ("crop", "drop", "replace", "splice")[chance.randrange(4)]
+    if way == "crop":
         words = _part(words, chance)
-    elif way == 1:
+    elif way == "drop":
         words = [word for word in words if chance.random() > CHANGED]
-    elif way == 2:
-        words = [chance.choice(strangers) if chance.random() < CHANGED else w for w in words]
+    elif way == "replace":
+        words = [chance.choice(others) if chance.random() < CHANGED else w for w in words]
     else:
-        words = [*_part(words, chance), *_part(strangers, chance)]
+        words = [*_part(words, chance), *_part(others, chance)]
     return "".join(words).strip() or text
 
 

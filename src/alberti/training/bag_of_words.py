@@ -19,7 +19,7 @@ from alberti.training.linear import LinearTargets, fit_linear
 PRIOR_VARIANCE, PRIOR_VARIANCE_FOR_NUMBERS = 100.0, 2.0
 MOST_WEIGHTS = 2_000_000  # With these the solver takes seconds, so more labels get fewer n-grams.
 MOST_LABELS, MOST_TARGETS = 1000, 10_000_000  # The targets are rows x labels.
-SHORTEST_WORD = 3  # letters, of a word that is worth a row though no text had it
+SHORTEST_WORD = 3  # A word that no text has needs this many letters to get a row.
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ def fit_bag_of_words(
     frequency[_with_unknown(items, tokenizer.unknown, vocab_size)] = 0
     priority = frequency.astype(np.float64)
     if word_vectors is not None:
+        # Whole words that no text has rank after every n-gram that occurs.
         priority[:vocab_size] += [_is_word(tokenizer, index) / 2 for index in range(vocab_size)]
     most = min(most_ngrams, MAX_NGRAMS, MOST_WEIGHTS // targets.values.shape[1])
     first = np.argsort(-priority, kind="stable")[:most]
@@ -98,11 +99,18 @@ def _side_by_side(left: sparse.csr_array, right: np.ndarray) -> LinearOperator:
         return np.concatenate([left.T @ matrix, right.T @ matrix])
 
     shape = len(right), left.shape[1] + right.shape[1]
-    return LinearOperator(shape, product, transposed, product, np.float32, transposed)
+    return LinearOperator(
+        shape,
+        matvec=product,
+        matmat=product,
+        rmatvec=transposed,
+        rmatmat=transposed,
+        dtype=np.float32,
+    )
 
 
 def _with_unknown(items: Sequence[Item], unknown: int, vocab_size: int) -> np.ndarray:
-    """The n-grams that hold the unknown token. They would make another script look familiar."""
+    """The n-grams that hold the unknown token. They would give coverage to unknown scripts."""
     batch = pack([tokens for item in items for tokens in item.sequences])
     buckets = ngram_buckets(batch.ids, batch.positions, vocab_size)
     places = np.flatnonzero(batch.ids == unknown)  # none is last, since [SEP] ends every text

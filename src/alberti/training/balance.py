@@ -1,7 +1,7 @@
 """Offsets for the logits of classes, so that a model's answers suit its metric.
 
 The likeliest class is the best answer only for accuracy. For F1 and Matthews correlation a rare
-class is worth answering sooner: about as if its rows weighed by the root of their rarity.
+class is worth answering sooner, about as if its rows were weighted by the root of their rarity.
 """
 
 from collections.abc import Sequence
@@ -37,9 +37,8 @@ def rarities(task: Task, examples: Sequence[Example]) -> np.ndarray:
     if task.loss_kind != "softmax":
         return np.zeros(len(task.labels), np.float32)
     numbers = label_numbers(task.labels)
-    counts = np.bincount([numbers[row.label] for row in examples], minlength=len(task.labels)).clip(
-        1
-    )
+    classes = [numbers[row.label] for row in examples]
+    counts = np.bincount(classes, minlength=len(task.labels)).clip(1)
     return np.log(counts.max() / counts).astype(np.float32)
 
 
@@ -52,10 +51,11 @@ def calibration(task: Task, scored: Scored, rarity: np.ndarray) -> tuple[float, 
     rows = [replace(row, shares=()) for row in scored.rows.examples]  # as a metric sees them
     targets = task.targets(rows, scored.rows.items)
     labels = LinearTargets.of(task.loss_kind, targets, len(task.labels))
-    temperature, offsets = labels.temperature(logits), 0 * rarity
+    temperature, offsets = labels.temperature(logits), np.zeros_like(rarity)
     for _ in range(2):  # Each of the two is fitted with the other held still.
         losses = [labels.loss(logits / temperature + power * rarity)[0] for power in POWERS]
-        offsets = temperature * POWERS[np.argmin(losses + POWERS**2 / 2)] * rarity
+        best = POWERS[np.argmin(losses + POWERS**2 / 2)]  # The power has a standard normal prior.
+        offsets = temperature * best * rarity
         temperature = labels.temperature(logits + offsets)
     return temperature, offsets.astype(np.float32)
 

@@ -1,7 +1,7 @@
 """Cutting FFN neurons and attention heads out of a model, into smaller matrices.
 
-The layer that read them is refitted by least squares, so that what is left stands in for what
-went. Tuning afterwards makes up for most of the rest.
+The layer that read them is refitted by least squares, to give its old outputs from the inputs that
+remain. Tuning afterwards makes up for most of the rest.
 """
 
 import math
@@ -93,12 +93,15 @@ def observe(objective: FineTuning, most_tokens: float = MOST_TOKENS) -> dict[str
     model, heads = objective.model.eval(), objective.model.encoder.config.heads
     seen: list[tuple[str, Tensor]] = []
     hooks = [
-        module.register_forward_pre_hook(partial(_note, seen, name.rpartition(".")[0]))
+        module.register_forward_pre_hook(partial(_record_input, seen, name.rpartition(".")[0]))
         for name, module in model.encoder.named_modules()
         if name.endswith((".output", ".down"))
     ]
     tokens: dict[str, int] = defaultdict(int)
-    sums, products, importance = (defaultdict[str, Tensor](lambda: torch.zeros(())) for _ in "123")
+    zero = partial(torch.zeros, ())
+    sums: dict[str, Tensor] = defaultdict(zero)
+    products: dict[str, Tensor] = defaultdict(zero)
+    importance: dict[str, Tensor] = defaultdict(zero)
     order = np.random.default_rng(objective.seed).permutation(len(objective.sizes)).tolist()
     rows = order[: rows_within([objective.sizes[row] for row in order], most_tokens)]
     for batch in batch_by_tokens(rows, objective.sizes, BATCH_TOKENS):
@@ -133,10 +136,9 @@ def cut(model: Checkpoint, activations: dict[str, Activations], shape: Config) -
             best = np.sort(np.argsort(-seen.importance)[: shape.heads])
             kept = (best[:, None] * size + np.arange(size)).ravel()
             producers, consumer = QKV, "output"
-        for name in (
-            f"{part}.{layer}.{leaf}" for layer in producers for leaf in ("weight", "bias")
-        ):
-            weights[name] = weights[name][kept]
+        for layer in producers:
+            for name in (f"{part}.{layer}.weight", f"{part}.{layer}.bias"):
+                weights[name] = weights[name][kept]
         weights |= _refitted(weights, f"{part}.{consumer}", seen, kept)
     widths = {name: getattr(shape, name) for name in ("ffn_size", "heads", "attention_size")}
     return replace(model, config=replace(model.config, **widths), weights=weights)
@@ -168,11 +170,11 @@ def cut_by_evidence(
     most = megabytes or math.inf
     if model.config.hidden_size <= SMALL_WIDTH:
         most = min(most, _megabytes_without_blocks(model) + MOST_BLOCK_MEGABYTES)
-    smaller, layers = None, len(model.config.passes)
-    for size in (sizes := sizes_for(model.config)):
+    smaller, layers, sizes = None, len(model.config.passes), sizes_for(model.config)
+    for size in sizes:
         shape = cut_config(model.config, size)
         depth = fitting_layers(replace(model, config=shape), most)
-        # A wider model may have to give up its last layers, which is worth it only if they idle.
+        # A wider cut may fit only without its last layers. It is taken only if those do little.
         is_too_shallow = depth < layers and (
             not depth or drop(first_passes(model, depth)) > IDLE_DROP
         )
@@ -189,7 +191,9 @@ def _megabytes_without_blocks(model: Checkpoint) -> float:
     return megabytes_in_int8(replace(model, config=cut_config(model.config, Size(0, 0))))
 
 
-def _note(seen: list[tuple[str, Tensor]], part: str, _: object, inputs: tuple[Tensor]) -> None:
+def _record_input(
+    seen: list[tuple[str, Tensor]], part: str, _: object, inputs: tuple[Tensor]
+) -> None:
     seen.append((part, inputs[0]))
 
 
@@ -199,8 +203,8 @@ def _best_neurons(seen: Activations, count: int) -> np.ndarray:
     That is the order of the pivots in a Cholesky factorisation, with importance on the diagonal.
     """
     scales = np.sqrt(seen.importance / seen.covariance.diagonal().clip(1e-12))
-    pivots = lapack.dpstrf(seen.covariance * np.outer(scales, scales))[1] - 1
-    return np.sort(pivots[:count])
+    _, pivots, _, _ = lapack.dpstrf(seen.covariance * np.outer(scales, scales))
+    return np.sort(pivots[:count] - 1)  # LAPACK counts from 1.
 
 
 def _refitted(weights: Weights, layer: str, seen: Activations, kept: np.ndarray) -> Weights:

@@ -10,6 +10,7 @@ import numpy as np
 from alberti.analysis.resampling import Score, resampled_scores
 from alberti.checkpoint import Checkpoint
 from alberti.data import Example
+from alberti.data.copies import fingerprint
 from alberti.tasks import Item, Target, Task
 from alberti.text import Tokenizer
 
@@ -101,6 +102,11 @@ def rows_within(sizes: Sequence[int], tokens: float) -> int:
 def by_item(array: np.ndarray, items: Sequence[Item], axis: int = 0) -> list[np.ndarray]:
     """Split an array with an entry for each read into one array for each item."""
     return np.split(array, np.cumsum([item.reads for item in items])[:-1], axis)
+
+
+def distinct(examples: Sequence[Example]) -> list[Example]:
+    """One example for each fingerprint."""
+    return list({fingerprint(row): row for row in examples}.values())
 
 
 def digest(examples: Sequence[Example]) -> str:

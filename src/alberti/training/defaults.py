@@ -15,6 +15,7 @@ MIN_STEPS = 80
 MAX_EPOCHS, MAX_EPOCHS_BY_SIZE = 20, 8
 TRAINING_COST = 3.2  # a row's training step against its forward pass, with the optimiser
 SMALL_RATE = 1e-4  # for narrow encoders
+RATES_BY_WIDTH = ((768, 2e-5), (1024, 1e-5), (math.inf, 5e-6))  # for the others
 FEW_PASSES = 3
 EXIT_SHARE = 0.5  # of the loss
 
@@ -26,7 +27,7 @@ def learning_rate(config: Config) -> float:
     """
     if config.hidden_size <= 384:
         return SMALL_RATE
-    rate = 2e-5 if config.hidden_size <= 768 else 1e-5 if config.hidden_size <= 1024 else 5e-6
+    rate = next(rate for width, rate in RATES_BY_WIDTH if config.hidden_size <= width)
     return rate * 1.5 if config.dropout else rate
 
 

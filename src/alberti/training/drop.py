@@ -65,9 +65,8 @@ def labelled_drop(task: Task, before: Scored, after: Scored) -> Drop:
     recall = error = np.zeros(0)
     if task.classifies:
         truth = LinearTargets.of(task.loss_kind, before.rows.targets(task), len(task.labels)).values
-        recall, error = _lost_recall(
-            truth, _given(task, before.outputs), _given(task, after.outputs)
-        )
+        given_before, given_after = _given(task, before.outputs), _given(task, after.outputs)
+        recall, error = _lost_recall(truth, given_before, given_after)
     return Drop(first.value - second.value, first.standard_error(second), first.rows, recall, error)
 
 
@@ -90,7 +89,7 @@ class TaskDropEstimator:
         return (costs / windows).repeat(windows)
 
     def drop(self, outputs: Sequence[np.ndarray], least: float = -math.inf) -> Drop:
-        # A number that has not changed at all on some rows will not jump on the next one.
+        # A regression's outputs change smoothly, so no rare large cost can be hiding in them.
         prior = 0 if self.task.loss_kind == "squared" else PRIOR_COST
         return _mean_drop(self._costs(outputs), prior, least, np.zeros(0), np.zeros(0))
 

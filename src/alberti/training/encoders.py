@@ -42,7 +42,7 @@ LEAST_DEPTH = 2 / 3  # of an encoder's layers. A probe cannot show what tuning a
 
 
 @dataclass(frozen=True)
-class Candidate:
+class EncoderCandidate:
     """An encoder that `auto` may choose, with its measured speed and its limits on depth."""
 
     name: str
@@ -70,7 +70,7 @@ class Candidate:
             return False
         return self.fitting == self.layers or not knows_labels(self.model, task)
 
-    def taken(self, layers: int, reason: str) -> BaseChoice:
+    def choice(self, layers: int, reason: str) -> BaseChoice:
         return BaseChoice(self.name, layers, reason, self.cuts, self.scored_rows)
 
 
@@ -102,9 +102,8 @@ def probe_score(states: np.ndarray, targets: np.ndarray) -> float:
     if not (variance := float(targets.var(0).mean())):
         return 0.0
     standardised = (states - states.mean(0)) / states.std(0).clip(1e-6)
-    return (
-        1 - float(np.square(fit_ridge(standardised, targets).left_out - targets).mean()) / variance
-    )
+    errors = fit_ridge(standardised, targets).left_out - targets
+    return 1 - float(np.square(errors).mean()) / variance
 
 
 def choose_encoder(
@@ -118,17 +117,18 @@ def choose_encoder(
     """Choose the encoder and depth to tune in `seconds`. `names` has the most capable first."""
     candidates = _load_candidates(names, split, settings, device, seconds, megabytes)
     candidates = [each for each in candidates if each.suits(split.task)] or candidates
-    if knows_labels((first := candidates[0]).model, split.task):
-        return first.taken(first.fitting, "It knows the task already.")
+    first = candidates[0]
+    if knows_labels(first.model, split.task):
+        return first.choice(first.fitting, "It knows the task already.")
     in_time = [each for each in candidates if each.affordable >= each.fewest_layers]
     if in_time and split.task.head_kind == "sequence":  # Probes say little of single tokens.
         return _by_probes(in_time, split.task, PROBING_SHARE * seconds)
     for each in candidates:
         if each.affordable >= each.fitting:
-            return each.taken(each.fitting, "It is the most capable one that trains in the time.")
+            return each.choice(each.fitting, "It is the most capable one that trains in the time.")
     fastest = min(candidates, key=lambda each: each.row_seconds)
     layers = max(fastest.affordable, fastest.fewest_layers, math.ceil(fastest.fitting / 2))
-    return fastest.taken(layers, "None trains whole in the time, and this one is the fastest.")
+    return fastest.choice(layers, "None trains whole in the time, and this one is the fastest.")
 
 
 def _load_candidates(
@@ -138,7 +138,7 @@ def _load_candidates(
     device: torch.device,
     seconds: float,
     megabytes: float | None,
-) -> list[Candidate]:
+) -> list[EncoderCandidate]:
     task, train = split.task, split.train
     sample = random.Random(settings.seed).sample(train, min(len(train), MOST_PROBED_ROWS))
     # A run that is cut short still learns most of what it would, if it sees every row.
@@ -151,15 +151,19 @@ def _load_candidates(
         rows = EncodedRows.of(sample, bases.with_base(task, model, settings), model.tokenizer)
         encoder = FrozenEncoder(model, device, settings.precision)
         row_seconds = encoder.seconds_per_token(rows.items) * rows.tokens / len(rows)
-        cost = defaults.TRAINING_COST * examples * row_seconds
-        cost *= most_work_left(model.config, rows.tokens // len(rows)) if cuts else 1
-        affordable = int(min(fitting, TRAINING_SHARE * seconds / cost * len(model.config.passes)))
+        training_seconds = defaults.TRAINING_COST * examples * row_seconds
+        if cuts:
+            training_seconds *= most_work_left(model.config, rows.tokens // len(rows))
+        share_in_time = TRAINING_SHARE * seconds / training_seconds
+        affordable = int(min(fitting, share_in_time * len(model.config.passes)))
         # The second half of `build` scores these rows twice more.
         in_time = max(FEWEST_SCORED_ROWS, SCORING_SHARE * seconds / row_seconds)
         scored = int(min(len(split.held_out), in_time)) if task.is_slow_to_score else None
-        limits = fitting, affordable, cuts, scored
-        candidate = Candidate(name, model, encoder, rows, row_seconds, *limits)
-        candidates += [candidate] if fitting >= candidate.fewest_layers else []
+        candidate = EncoderCandidate(
+            name, model, encoder, rows, row_seconds, fitting, affordable, cuts, scored
+        )
+        if fitting >= candidate.fewest_layers:
+            candidates.append(candidate)
     if not candidates:
         raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
     return candidates
@@ -176,7 +180,7 @@ def fetched_encoders(
         except ModelError as error:
             failures[name] = error
     if not models:
-        name = min(failures, key=lambda name: name in bases.WIDE_ENCODERS)
+        name = min(failures, key=lambda name: name in bases.WIDE_ENCODERS)  # Advise a small one.
         raise ModelError(
             f"{failures[name]} To work without a network, fetch it where there is one, with "
             f"`alberti predict {name} --task embed -t test`, and copy the hub's cache."
@@ -191,7 +195,7 @@ def _at_its_smallest(model: Checkpoint) -> Checkpoint:
     return replace(model, config=replace(shape, exits=True, pooling="mean", word_bits=WORD_BITS))
 
 
-def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> BaseChoice:
+def _by_probes(candidates: Sequence[EncoderCandidate], task: Task, seconds: float) -> BaseChoice:
     small = [each for each in candidates if each.name not in bases.WIDE_ENCODERS] or candidates
     count = int(max(FEWEST_PROBED_ROWS, seconds / sum(each.row_seconds for each in small)))
     labelled = small[0].rows.first(count)
@@ -200,7 +204,7 @@ def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> B
     if max(score for score, _ in probes.values()) < WEAK_PROBE:
         probes |= {e.name: _best_probe(e, targets) for e in candidates if e.name not in probes}
 
-    def worth(each: Candidate) -> float:
+    def worth(each: EncoderCandidate) -> float:
         work = each.model.config.flops_per_token(each.rows.tokens // len(each.rows)) / 1e9
         return probes[each.name][0] - PRICE_OF_WORK * work
 
@@ -208,12 +212,13 @@ def _by_probes(candidates: Sequence[Candidate], task: Task, seconds: float) -> B
     score, layers = probes.pop(best.name)
     reason = f"Frozen, it explains {score:.0%} of the variance in {len(targets):,} rows' labels."
     others = (f"{bases.shown_name(name)} explains {own:.0%}." for name, (own, _) in probes.items())
-    return best.taken(layers, " ".join([reason, *others]))
+    return best.choice(layers, " ".join([reason, *others]))
 
 
-def _best_probe(candidate: Candidate, targets: np.ndarray) -> tuple[float, int]:
+def _best_probe(candidate: EncoderCandidate, targets: np.ndarray) -> tuple[float, int]:
     """The best score of any layer that there is time for, and the depth to keep."""
     states = candidate.encoder.encode(candidate.rows.items[: len(targets)]).mean
     scores = np.array([probe_score(layer, targets) for layer in states[: candidate.affordable]])
     fewest = max(candidate.fewest_layers, math.ceil(LEAST_DEPTH * len(scores)))
-    return float(scores.max()), fewest + int(scores[fewest - 1 :].argmax())
+    depth = fewest + int(scores[fewest - 1 :].argmax())  # the best of those that are deep enough
+    return float(scores.max()), depth

@@ -3,8 +3,8 @@
     a seed head on the rows and the names -> its answers for all texts
         -> averaged with each text's neighbours' (Zhou et al. 2004) -> a head on all texts
 
-Texts that want the same thing lie together, so the neighbours correct the seed's mistakes. Where
-the labels cut across such clusters, as sentiment does, neighbours disagree and get no say.
+Texts with the same intent lie together, so the neighbours correct the seed's mistakes. Where
+the labels cut across such clusters, as sentiment does, neighbours disagree and get no weight.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from alberti.analysis.label_vectors import label_vectors
 from alberti.training.linear import Linear, LinearTargets, fit_linear, fit_whitened
 
 NEIGHBOURS, ONE_SIDED_WEIGHT, ROUNDS = 10, 0.2, 20
-# The neighbours' say in a text's answer, by how far beyond chance they agree with it.
-AGREEMENT, SAY = (0.3, 0.75), (0.0, 0.9)
+# The neighbours' share of a text's answer grows linearly with their agreement (Cohen's kappa).
+AGREEMENT, NEIGHBOURS_SHARE = (0.3, 0.75), (0.0, 0.9)
 SEED_VARIANCE, SEED_SHARPNESS, NAME_WEIGHT = 30.0, 2, 2
 VARIANCE, SHRINKAGE, SHARPNESS, LABELLED_WEIGHT = 0.02, 5.0, 3, 5
 CLEARLY_HARDER = 3  # standard errors
@@ -61,9 +61,9 @@ class FewShot:
         """
         of_rows, of_texts = [], []
         for fold in folds:
-            second, first = np.partition(self.seed_logits(self.rows_outside(fold)), -2)[:, -2:].T
-            of_rows.append((first - second)[fold])
-            of_texts.append((first - second)[len(self.labels) :])
+            found = margins(self.seed_logits(self.rows_outside(fold)))
+            of_rows.append(found[fold])
+            of_texts.append(found[len(self.labels) :])
         rows, texts = np.concatenate(of_rows), np.stack(of_texts)
         error = texts.std() * np.sqrt(1 / len(rows) + 1 / texts.shape[1])
         return bool(texts.mean() - rows.mean() > CLEARLY_HARDER * error)
@@ -83,6 +83,7 @@ class FewShot:
         """Fit a head on the raw states of all texts and names, leaving out the `held_out` rows."""
         rows, centre = self.rows_outside(held_out), self.states.mean(0)
         guessed = self.propagated(rows)[len(self.labels) :] ** SHARPNESS
+        # The names are directions, so they are placed as far from the centre as the texts are.
         radius = np.linalg.norm(self.states - centre, axis=1).mean()
         known = np.r_[self.states[rows], centre + radius * self.names]
         values = np.r_[self.labels[rows], self._one_hot, guessed / guessed.sum(1, keepdims=True)]
@@ -94,9 +95,10 @@ class FewShot:
         """`[texts, C]`: probabilities. The labelled `rows` keep their own."""
         seed = special.softmax(SEED_SHARPNESS * self.seed_logits(rows), 1).astype(np.float32)
         seed[rows] = self.labels[rows]
-        say, current = float(np.interp(self._agreement(seed.argmax(1)), AGREEMENT, SAY)), seed
+        share = float(np.interp(self._agreement(seed.argmax(1)), AGREEMENT, NEIGHBOURS_SHARE))
+        current = seed
         for _ in range(ROUNDS):
-            current = say * (self.neighbours @ current) + (1 - say) * seed
+            current = share * (self.neighbours @ current) + (1 - share) * seed
             current[rows] = seed[rows]
         return current
 
@@ -110,6 +112,12 @@ class FewShot:
         observed = edges.data[answers[edges.row] == answers[edges.col]].sum() / len(answers)
         chance = np.square(np.bincount(answers) / len(answers)).sum()
         return float((observed - chance) / max(1 - chance, 1e-9))
+
+
+def margins(scores: np.ndarray) -> np.ndarray:
+    """`[rows]`: by how much the best of each row's scores `[rows, C]` leads the second."""
+    second, first = np.partition(scores, -2)[:, -2:].T
+    return first - second
 
 
 def _neighbour_graph(texts: np.ndarray) -> sparse.csr_array:

@@ -25,7 +25,7 @@ from alberti.engine.network import Network
 from alberti.tasks import Task, task_of
 from alberti.training.data import EncodedRows, Scored
 
-FEWEST_UNSEEN = 20  # Validating on this many unseen rows beats validating on more that leak.
+FEWEST_UNSEEN = 20  # This many unseen rows give a better score than more that the base has seen.
 MOST_TESTED = 200  # of the new rows, to see whether they are hard
 
 
@@ -55,7 +55,7 @@ class Inheritance:
             return cls(record)
         keys, model = [*map(fingerprint, examples)], checkpoint.read(name)
         standings = [Standing.SEEN if s else Standing.FAIR for s in trained_on(record, examples)]
-        if model.task.get("name") != task.name:  # Then its answers tell nothing.
+        if model.task.get("name") != task.name:  # Then it cannot answer these rows.
             return cls(record, _unscored(keys, standings, task.strata(examples)))
         base = TunedBase(model, task_of(model, name), threads)
         new, known = [], set(base.task.labels)
@@ -94,6 +94,7 @@ class Inheritance:
             return scored
         base, unseen = np.stack([self.memorised[keys[row]] for row in rows], 1)  # [rows, C] each
         own = np.stack([task.logits(scored.outputs[row]) for row in rows])
+        # The regression slope of the new logits on the base's says how much of the base is left.
         spread = base - base.mean(0)
         share = (spread * own).sum() / max(np.square(spread).sum(), 1e-9)
         outputs = list(scored.outputs)
@@ -133,7 +134,8 @@ class TunedBase:
             return None
         tested = self._answered(random.Random(0).sample(new, min(len(new), MOST_TESTED)))
         score = tested.bootstrapped(replace(self.task, metric=metric))
-        least = recorded[metric] - 1 / math.sqrt(recorded["examples"])  # by two standard errors
+        # Two standard errors of a proportion are at most 1 / sqrt(rows).
+        least = recorded[metric] - 1 / math.sqrt(recorded["examples"])
         if len(new) > total / 2:  # Mostly new rows count as hard only if the score halves.
             least = min(least, recorded[metric] / 2)
         if score_interval(metric, score)[1] >= least:
@@ -155,7 +157,7 @@ class TunedBase:
         for example, outputs in zip(examples, self._answered(examples).outputs, strict=True):
             key = fingerprint(example)
             both = np.stack([self.task.logits(outputs), record.cross_validated[key]])
-            if task.loss_kind == "softmax":  # A shift of all logits says nothing.
+            if task.loss_kind == "softmax":  # A shift of all logits changes no probability.
                 both -= both.mean(1, keepdims=True)
             found[key] = both if columns is None else both @ columns
         return found

@@ -23,6 +23,7 @@ def check_freezing(config: Config, depth: int | None, parts: Sequence[str]) -> N
 
 def untie(config: Config, weights: Weights, depth: int) -> tuple[Config, Weights]:
     """Give the passes from `depth` on their own copy of whatever they share with those before."""
+    # For attention and for FFN: the new number of each old part, before `depth` and from there on.
     numbers: dict[str, dict[tuple[bool, int], int]] = {part: {} for part in Block._fields}
 
     def renumber(block: Block, late: bool) -> Block:

@@ -10,13 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from alberti.analysis.resampling import Score
 from alberti.data import Example
 from alberti.tasks import Answer, Task
 from alberti.tasks.findings import label_counts
 from alberti.tasks.labels import listed
 from alberti.training.data import EncodedRows, Scored
 
-GAIN_OF_LOSS, MOST_OF_ERRORS = 0.7, 0.3
+GAIN_OF_LOSS = 0.7  # what doubling the rows gains, as a share of what halving them lost
+MOST_OF_ERRORS = 0.3  # the largest share of the errors that doubling removes
 LITTLE = 0.015  # of the metric
 NAMED_LABELS = 5
 PRIOR_ROWS = 4  # On a few scored rows F1 is mostly luck, so each label gets this many average ones.
@@ -44,7 +46,7 @@ class Halving:
         others = [by_label[~np.isin(by_label, fold)] for fold in folds]
         held = rows.rows(np.concatenate(folds).tolist())
 
-        def score(part: slice) -> Any:
+        def score(part: slice) -> Score:
             found = [logits(train[part], fold) for train, fold in zip(others, folds, strict=True)]
             return Scored(held, list(np.concatenate(found)[:, None])).bootstrapped(task)
 
@@ -67,14 +69,15 @@ def more_labels(
     if not train:
         verdict = "More labels would help, since no labelled row trained it."
     elif halving:
-        # Errors fall about as the root of the rows, and so does what a doubling gains.
+        # It may have been measured on a sample. The gain shrinks with the square root of the rows.
         scale = GAIN_OF_LOSS * min(1, halving.rows / len(train)) ** 0.5
         most = MOST_OF_ERRORS * (1 - found[str(task.metric)])
         if min(most, scale * (halving.loss + 2 * halving.error)) < LITTLE:
             gain = max(0, min(most, scale * halving.loss))
             verdict = "More labels would help little: expect a point or less from twice the rows."
         elif halving.loss > halving.error:
-            points = max(1, round(100 * (gain := min(most, scale * halving.loss))))
+            gain = min(most, scale * halving.loss)
+            points = max(1, round(100 * gain))
             verdict = (
                 f"More labels would help: twice the rows should add about {points} "
                 f"{'point' if points == 1 else 'points'}."

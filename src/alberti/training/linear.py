@@ -95,7 +95,8 @@ class LinearTargets:
         """The loss of the best output that is the same for all rows."""
         mean = (self.weights * self.values).sum(0) / self.weights.sum(0)
         if self.kind != "squared":
-            mean = (np.log if self.kind == "softmax" else special.logit)(mean.clip(1e-6, 1 - 1e-6))
+            to_logits = np.log if self.kind == "softmax" else special.logit
+            mean = to_logits(mean.clip(1e-6, 1 - 1e-6))
         return self.loss(np.broadcast_to(mean, self.values.shape))[0]
 
 

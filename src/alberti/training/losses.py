@@ -35,7 +35,8 @@ def _softmax(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
 
 
 def _sigmoid(outputs: Tensor, target: Tensor, item: Item) -> Tensor:
-    (present, weights), logits = target, outputs.amax(1)  # [2, C]
+    present, weights = target  # [C] each
+    logits = outputs.amax(1)
     return (weights * (F.softplus(logits) - present * logits)).sum(1)
 
 

@@ -48,15 +48,17 @@ def few_shot_split(whole: Split, settings: FitSettings) -> Split:
     """Deal the rows into few-shot folds, unless `whole` already holds out those of `--valid`."""
     task, examples, split = whole.task, whole.examples, replace(whole, is_few_shot=True)
     texts = dict(zip(task.labels, split.name_texts(), strict=True))
-    if mute := [name for name in labels_without_rows(split) if not says_something(texts[name])]:
+    if unclear := [name for name in labels_without_rows(split) if not says_something(texts[name])]:
         raise DataError(
-            f"No row has the label {mute[0]!r}, and its name says nothing of its texts. Label some "
-            "rows, or give --label-names a file with a line for each label: `name: description`."
+            f"No row has the label {unclear[0]!r}, and its name says nothing of its texts. Label "
+            "some rows, or give --label-names a file with a line for each label: "
+            "`name: description`."
         )
     if split.held_out or len(examples) < FEWEST_ROWS:
         return split
     folds = dealt_folds(task, examples, settings.folds or FOLDS, settings.seed)
-    if not folds or len(examples) - max(map(len, folds)) < 2:  # Copies or groups tie the rows.
+    # Copies or groups may link nearly all rows, which leaves a fold too few to train on.
+    if not folds or len(examples) - max(map(len, folds)) < 2:
         return split
     return replace(split, folds=folds[:1]) if settings.folds == 0 else split.with_folds(folds)
 
@@ -77,7 +79,8 @@ def guessed_row(task: Task, label: str, text: str) -> Example:
 
 def says_something(text: str) -> bool:
     """Whether a label's name can carry meaning. `A` and `17` cannot; one Chinese character can."""
-    return sum(1 + (not letter.isascii()) for letter in text if letter.isalpha()) > 1
+    letters = [letter for letter in text if letter.isalpha()]
+    return len(letters) > 1 or not all(letter.isascii() for letter in letters)
 
 
 def embeds_sentences(base: str) -> bool:

@@ -53,24 +53,29 @@ class LoopSettings(RunSettings):
     attention: str | None = setting(
         None,
         "Model",
-        "full, block or sparse. Default: the base's.",
+        "full, block or sparse.  [default: the base's]",
         one_of("full", "block", "sparse"),
     )
     attention_span: int | None = setting(
-        None, "Model", "A block's tokens, or a window's reach each way. Default: 128.", POSITIVE
+        None, "Model", "A block's tokens, or a window's reach each way.  [default: 128]", POSITIVE
     )
 
     epochs: int | None = setting(
-        None, "Schedule", "Default: by the data's size; 3 in pretrain.", POSITIVE
+        None, "Schedule", "Passes over the data.  [default: by its size; 3 in pretrain]", POSITIVE
     )
     max_steps: int | None = setting(None, "Schedule", "Train for this many steps.", POSITIVE)
     batch_size: int = setting(16, "Schedule", "Examples in a step, over all ranks.", POSITIVE)
-    lr: float | None = setting(None, "Schedule", "Peak rate; lower for larger models.", POSITIVE)
+    lr: float | None = setting(
+        None,
+        "Schedule",
+        "The peak learning rate.  [default: by the model; 2e-5 to tune ALBERT base]",
+        POSITIVE,
+    )
     warmup: float = setting(0.1, "Schedule", "The share of steps spent warming up.", FRACTION)
     schedule: str = setting("linear", "Schedule", "linear or cosine.", one_of("linear", "cosine"))
     weight_decay: float = setting(0.01, "Schedule", "Not applied to norms and biases.", FRACTION)
     dropout: float | None = setting(
-        None, "Schedule", "In the encoder. Default: the base's.", FRACTION
+        None, "Schedule", "In the encoder.  [default: the base's]", FRACTION
     )
     patience: int = setting(
         4, "Schedule", "Stop after this many worse validations; 0 never does.", NATURAL
@@ -104,7 +109,7 @@ class TaskSettings(Checked):
     """What is learned from labels, and how it is scored."""
 
     task: str | None = setting(
-        None, "Model", "Default: found from the data, or a tuned model's own."
+        None, "Model", "What to learn.  [default: from the data, or a tuned model's own]"
     )
     metric: str | None = setting(None, "Model", "Picks the best model; macro_f1 for classes.")
 
@@ -121,7 +126,7 @@ class FitSettings(TuningSettings):
     base: str = setting(
         ALBERT,
         "Model",
-        "A folder or a hub id. auto picks the best one for --time-budget (10m by default).",
+        "A folder, a hub id, or auto: the best that trains in --time-budget (10m if not given).",
     )
     recipe: str | None = setting(None, "Model", f"The paper's settings for {', '.join(RECIPES)}.")
     truncate: bool = setting(False, "Model", "Cut long texts instead of reading them in windows.")
@@ -131,7 +136,7 @@ class FitSettings(TuningSettings):
     folds: int | None = setting(
         None,
         "Schedule",
-        "Cross-validate, then train on every row; 0 never does. Default: if rows are few.",
+        "Cross-validate, then train on every row; 0 never does.  [default: if rows are few]",
         (lambda folds: folds == 0 or 2 <= folds <= 20, "0, or from 2 to 20"),
     )
 

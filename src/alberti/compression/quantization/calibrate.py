@@ -16,7 +16,7 @@ class Statistics:
 
     moments: np.ndarray  # [in, in]
     peaks: np.ndarray  # [in]
-    noise_caused: np.ndarray  # [in]: by a channel that is a token's largest, and so sets its scale
+    noise_caused: np.ndarray  # [in]: the squared sizes of a channel where it is a token's largest
 
     def add(self, x: np.ndarray) -> None:
         self.moments += x.T @ x
@@ -34,7 +34,7 @@ def calibrate(model: Checkpoint, items: Sequence[Item], threads: int) -> dict[st
             found[name] = Statistics(np.zeros((width, width), np.float32), *np.zeros((2, width)))
         found[name].add(x)
 
-    config = model.config.without_early_exits()  # any pass may be asked for later
+    config = model.config.without_early_exits()  # Every pass needs statistics, whatever the exits.
     network = Network.of(replace(model, config=config), threads=threads, observer=observe)
     # Adding to the moments costs the same for few rows as for many.
     network.engine.batch_tokens *= 4

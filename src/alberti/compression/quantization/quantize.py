@@ -57,8 +57,8 @@ def quantize_model(
     min_agreement: float,
     overwrite: bool,
 ) -> QuantizeResult:
-    (original, task), cores = _load(model, options), options.cores
-    source = original.folder
+    original, task = _load(model, options)
+    source, cores = original.folder, options.cores
     assert source
     check_inputs(folder, [source, data])
     with task.open(data, reading) as inputs:
@@ -101,7 +101,6 @@ def quantize_model(
         "int8_texts_per_second": int8_speed,
         "speedup": int8_speed / fp32_speed,
     }
-    # The hashes of the training rows could outweigh the model. Those of the fitted ones cannot.
     record = checkpoint.read_split(source)
     fitted = record.valid.union(map(fingerprint, unseen))
     history = {k: v for k, v in original.history.items() if k != "identity"}

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,22 +10,17 @@ from alberti.checkpoint import Checkpoint, read_split
 from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.errors import DataError
-from alberti.tasks import Item, Task
+from alberti.tasks import Task
 from alberti.tasks.parts.answering import batches_by_output
+from alberti.training.data import EncodedRows
 
 CALIBRATION_ROWS, CALIBRATION_TOKENS = 160, 6_000
 CHECK_ROWS, CHECK_TOKENS = 600, 40_000
 
 
-@dataclass(frozen=True)
-class Sample:
-    examples: list[Example]
-    items: list[Item]
-
-
 class Samples(NamedTuple):
-    calibration: Sample
-    check: Sample
+    calibration: EncodedRows
+    check: EncodedRows
     unseen: list[Example]  # with labels, and not trained on
 
 
@@ -65,8 +59,8 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
             f"{name} has too few different texts ({len(rows)}) to calibrate on some and check on "
             "others. Give a few hundred; they need no labels."
         )
+    # The unseen rows lie first, so calibration takes its rows from the end.
     cut = len(rows) - min(CALIBRATION_ROWS, max(1, len(rows) // 3))
-
     calibration = first_rows(rows[cut:][::-1], model, task, CALIBRATION_TOKENS)
     check = first_rows(rows[: min(cut, CHECK_ROWS)], model, task, CHECK_TOKENS, least=50)
     return Samples(calibration, check, [row for row in unseen.rows if row.label is not None])
@@ -74,10 +68,10 @@ def draw_samples(examples: Iterable[Example], name: str, model: Checkpoint, task
 
 def first_rows(
     examples: list[Example], model: Checkpoint, task: Task, tokens: float, *, least: int = 8
-) -> Sample:
+) -> EncodedRows:
     """The first rows that hold about this many tokens, as far as their outputs fit in memory."""
     items = task.encode(examples, model.tokenizer)
     fitting = int(np.searchsorted(np.cumsum([item.size for item in items]), tokens))
     in_memory = next(batches_by_output(items, task.head(model.config).outputs)).stop
     count = min(in_memory, max(least, fitting))
-    return Sample(examples[:count], items[:count])
+    return EncodedRows(examples[:count], items[:count])

@@ -30,7 +30,7 @@ HEADROOM = 1.15  # of a fixed scale, over the largest value in calibration
 class Scheme:
     """How the products are quantized. The default is fastest, and each change is more exact."""
 
-    per_token: bool = False  # a scale a token in every product, not only after the activation
+    per_token: bool = False  # whether every product scales each token, as `down` always does
     keep_float: tuple[str, ...] = ()  # products that stay float in every block
 
 
@@ -60,7 +60,7 @@ def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weigh
         in_float = len(part) == 2 and layer in floats
         if in_float and leaf == "weight":
             weights[name] = original[name]
-            if layer in ("up", "down"):  # moved neurons stay moved
+            if layer in ("up", "down"):  # The outlier neurons stay in their own float FFN.
                 kept = np.abs(quantized[".".join([*part, "up.weight"])]).max(1) > 0
                 weights[name] = original[name] * (kept[:, None] if layer == "up" else kept)
         elif (in_float and leaf != "bias") or (scheme.per_token and leaf == "step"):
@@ -69,7 +69,8 @@ def apply_scheme(original: Weights, quantized: Weights, scheme: Scheme) -> Weigh
 
 
 def _move_outlier_neurons(weights: Weights, part: str, seen: Statistics) -> None:
-    # By how often they are large, and by how large: a rare token can be the one that matters.
+    # Neurons are ranked by how often they set a token's scale. Their peaks count a little too,
+    # since a rare token can be the one that decides the answer.
     often = seen.noise_caused / (seen.noise_caused.sum() or 1)
     harm = often + (seen.peaks / (seen.peaks.max() or 1)) ** 2 / 100
     outliers = np.sort(np.argsort(-harm)[: min(EXACT_NEURONS, max(1, len(harm) // 16))])
@@ -82,14 +83,16 @@ def _move_outlier_neurons(weights: Weights, part: str, seen: Statistics) -> None
     weights |= {f"{part}.up.weight": up, f"{part}.up.bias": bias, f"{part}.down.weight": down}
 
 
+def _floored(sizes: np.ndarray) -> np.ndarray:
+    return sizes.clip(1e-3 * sizes.max() + 1e-12)
+
+
 def _quantize_product(weights: Weights, layers: list[str], seen: Statistics, smooth: bool) -> None:
     """Round, in place, the `layers` that share one input, as a single matrix."""
     matrix = np.concatenate([weights[f"{layer}.weight"] for layer in layers])  # [out, in]
     factors = matrix.any(0).astype(np.float32)  # a moved neuron no longer has an input
     if smooth:
-        columns, peaks = (
-            v.clip(1e-3 * v.max() + 1e-12) for v in (np.abs(matrix).max(0), seen.peaks)
-        )
+        columns, peaks = _floored(np.abs(matrix).max(0)), _floored(seen.peaks)
         factors = (columns ** (1 - SMOOTHING) / peaks**SMOOTHING).astype(np.float32)
         step = HEADROOM * (factors * peaks).max(keepdims=True) / 127
         weights |= {f"{layers[0]}.smooth": factors, f"{layers[0]}.step": step.astype(np.float32)}

@@ -12,11 +12,11 @@ import numpy as np
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.checkpoint.int8 import as_loaded
 from alberti.compression.quantization.calibrate import calibrate
-from alberti.compression.quantization.samples import Sample
 from alberti.compression.quantization.scheme import PRODUCTS, Scheme, apply_scheme, quantize_weights
 from alberti.data import Example
 from alberti.engine.network import Network
 from alberti.tasks import Task
+from alberti.training.data import EncodedRows
 
 log = logging.getLogger("alberti")
 
@@ -40,12 +40,12 @@ class QuantizedModel:
 class Verifier:
     model: Checkpoint
     task: Task
-    sample: Sample
+    sample: EncodedRows
     threads: int
     float_outputs: list[np.ndarray]
 
     @classmethod
-    def of(cls, model: Checkpoint, task: Task, sample: Sample, threads: int) -> "Verifier":
+    def of(cls, model: Checkpoint, task: Task, sample: EncodedRows, threads: int) -> "Verifier":
         """Run the float model, once for all the trials."""
         outputs = Network.of(model, threads=threads).outputs(sample.items)
         return cls(model, task, sample, threads, outputs)
@@ -62,8 +62,8 @@ class Verifier:
 def quantize_verified(
     model: Checkpoint,
     task: Task,
-    calibration: Sample,
-    check: Sample,
+    calibration: EncodedRows,
+    check: EncodedRows,
     *,
     threads: int,
     min_agreement: float = MIN_AGREEMENT,
@@ -75,6 +75,7 @@ def quantize_verified(
     if trial.agreement < max(GOOD_AGREEMENT, min_agreement):
         log.info(f"Agreement is {trial.agreement:.1%}; trying a scale for each token.")
         finer = verifier.trial(quantized, Scheme(per_token=True))
+        # One that agrees enough wins. Between equals, the smaller error does.
         trial = max(finer, trial, key=lambda t: (t.agreement >= min_agreement, -t.logit_error))
     if trial.agreement < min_agreement <= 1:
         order = _by_sensitivity(Verifier.of(model, task, calibration, threads), quantized)
@@ -87,9 +88,9 @@ def quantize_verified(
 
 
 def refitted(
-    task: Task, trial: QuantizedModel, check: Sample, rows: list[Example], threads: int
+    task: Task, trial: QuantizedModel, check: EncodedRows, rows: list[Example], threads: int
 ) -> Task:
-    """The task, calibrated again on what the int8 model makes of these labelled rows."""
+    """The task, calibrated again on the int8 model's outputs for these labelled rows."""
     items = task.encode(rows, trial.model.tokenizer)
     known = dict(zip(check.examples, trial.outputs, strict=True))
     rest = {row: item for row, item in zip(rows, items, strict=True) if row not in known}

@@ -67,7 +67,7 @@ class HeadFitter:
         if head or base.config.pooling == "mean":
             offset = self.carried(features) if self.carried else 0.0
             is_new = ~np.isin(self.task.labels, base.task["labels"] if self.carried else [])
-            # A new label leaves the old ones' outputs alone. With none, the rows correct them all.
+            # If some labels are new, only their outputs are fitted. Otherwise all are corrected.
             is_free = is_new if is_new.any() else True
             change = fit_linear(
                 whitening(features), targets, regularisation.variance, offset, is_free
@@ -85,18 +85,16 @@ class HeadFitter:
         """An output layer for each pass but the last, behind the pooler of this `head`."""
         exits: Weights = {}
         for depth, layer in enumerate(exit_layers(self.base.config)[:-1], 1):
-            features = pooled(
-                self.base.config, head, HeadInput(depth).features(self.base, self.states[rows])
-            )
+            states = HeadInput(depth).features(self.base, self.states[rows])
+            features = pooled(self.base.config, head, states)
             variance, shrinkage = regularisation.variance, regularisation.shrinkage
             exits |= fit_whitened(features, self.targets[rows], variance, shrinkage).tensors(layer)
         return exits
 
     def outputs(self, reads: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, from each row's mean state, to which the head was fitted."""
-        return Linear.of(head, OUTPUT)(
-            pooled(self.base.config, head, reads.features(self.base, states))
-        )
+        features = pooled(self.base.config, head, reads.features(self.base, states))
+        return Linear.of(head, OUTPUT)(features)
 
     def logits(self, reads: HeadInput, head: Weights, states: States) -> np.ndarray:
         """`[rows, outputs]`, as in prediction, where the task joins the outputs of the windows."""

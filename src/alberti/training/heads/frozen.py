@@ -6,7 +6,7 @@ Cross-validation chooses which of the encoder's states it reads, and how it is r
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from alberti.checkpoint import Weights
+from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import Config
 from alberti.data import Example
+from alberti.tasks import Task
 from alberti.tasks.parts.supervision import OutputScale
 from alberti.training import defaults
 from alberti.training.balance import RARITY_POWER, rarities, wants_balance
@@ -108,34 +109,51 @@ def fit_frozen(
     head = fitter.fit(choice.reads, fitter.rows_outside([]), choice.regularisation)
     if valid_states is not None:  # With many rows, tuning the whole base makes up for its start.
         outputs = fitter.logits(choice.reads, head, valid_states)
-        tuning_reads, left_out = plain_input(base), [list[int]()]
+        tuning_reads, left_out, fold_head = plain_input(base), [list[int]()], {}
     else:
-        parts = fitter.held_out(choice.reads, held, choice.regularisation)
-        outputs = np.concatenate([fitter.logits(choice.reads, *part) for part in parts])
-        # The passes that a frozen head cannot use are those that tuning gains most from.
+        heads, logits = [], []
+        for own_head, own_states in fitter.held_out(choice.reads, held, choice.regularisation):
+            heads.append(own_head)
+            logits.append(fitter.logits(choice.reads, own_head, own_states))
+        outputs, fold_head = np.concatenate(logits), heads[0]
+        # A shallow input may suit the frozen head, but tuning gains most from the late passes.
         is_deep = choice.reads.depth > len(base.config.passes) / 2
         tuning_reads = choice.reads if choice.is_clear and is_deep else plain_input(base)
-        left_out = [*folds, []]
-    initial = [
-        _initial_head(fitter, tuning_reads, fold, choice, settings)
-        for fold in left_out
-        if not base.config.exits  # A base that is given exits starts them blank.
-    ]
-    outside = fitter.rows_outside(left_out[0])
-    has_folds = job.split.cross_validates
-    fold_head = fitter.fit(choice.reads, outside, choice.regularisation) if has_folds else {}
-    learned = choice.has_learned
-    halving = _halving(fitter, rows, held, choice) if learned and job.task.classifies else None
+        left_out = [*folds, []]  # Each fold has a run, and the last run leaves out no rows.
+    initial_heads = []
+    if not base.config.exits:  # A base that is given exits starts them blank.
+        initial_heads = [
+            _initial_head(fitter, tuning_reads, fold, choice, settings) for fold in left_out
+        ]
+    has_curve = choice.has_learned and job.task.classifies
     return FrozenModel(
-        choice.reads, head, [*outputs[:, None]], learned, tuning_reads, initial, fold_head, halving
+        reads=choice.reads,
+        head=head,
+        outputs=list(outputs[:, None]),
+        has_learned=choice.has_learned,
+        tuning_reads=tuning_reads,
+        initial_heads=initial_heads,
+        fold_head=fold_head,
+        halving=_halving(fitter, rows, held, choice) if has_curve else None,
     )
+
+
+def frozen_checkpoint(base: Checkpoint, task: Task, weights: Weights) -> Checkpoint:
+    """The base as a model for the task, without exits. It takes the tensors that it needs."""
+    config = replace(base.config, exits=False)
+    head = task.head(config)
+    own = {name: weights[name] for name in config.shapes() | head.shapes(config)}
+    return replace(base, config=config, head=head, weights=own)
 
 
 def untuned_model(job: Job, device: torch.device) -> FrozenModel:
     """Score a base with the head that it has, since it knows the task already."""
     base = replace(job.base, head=job.task.head(job.base.config))
     outputs = start_runner(base, device).outputs(job.scored_rows().items)
-    return FrozenModel(plain_input(base), {}, outputs, True, plain_input(base), [], {})
+    reads = plain_input(base)
+    return FrozenModel(
+        reads, {}, outputs, has_learned=True, tuning_reads=reads, initial_heads=[], fold_head={}
+    )
 
 
 def _encoded_sample(
@@ -171,16 +189,16 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettin
         parts = fitter.held_out(reads, folds, regularisation)
         return fitter.loss(np.concatenate([fitter.outputs(reads, *part) for part in parts]), rows)
 
-    reads = min(
-        [plain, *_best_averaging(fitter, settings)], key=lambda each: loss(each, regularisation)
-    )
-    regularisation = _coordinate_search(
-        regularisation, lambda each: loss(reads, each), names=bool(fitter.names)
-    )
-    has_learned = (
-        loss(reads, regularisation) < LEARNED_LOSS_RATIO * fitter.targets[rows].constant_loss()
-    )
-    reads = reads if has_learned else plain  # else it won by chance
+    inputs = [plain, *_best_averaging(fitter, settings)]
+    reads = min(inputs, key=lambda each: loss(each, regularisation))
+    for name, values in ALTERNATIVES.items():  # This is a coordinate search, one field at a time.
+        if fitter.names or name != "uses_names":
+            others = [replace(regularisation, **{name: value}) for value in values]
+            regularisation = min([regularisation, *others], key=lambda each: loss(reads, each))
+    constant_loss = fitter.targets[rows].constant_loss()
+    has_learned = loss(reads, regularisation) < LEARNED_LOSS_RATIO * constant_loss
+    if not has_learned:  # Then any other input has won by chance.
+        reads = plain
     is_clear = loss(reads, regularisation) < CLEAR_LOSS_RATIO * loss(plain, regularisation)
     log.info(f"The best frozen model reads {reads.describe(fitter.base)}.")
     return _Choice(reads, regularisation, has_learned, is_clear)
@@ -189,25 +207,14 @@ def _choose(fitter: HeadFitter, folds: Sequence[np.ndarray], settings: FitSettin
 def _halving(
     fitter: HeadFitter, rows: EncodedRows, folds: Sequence[np.ndarray], choice: _Choice
 ) -> Halving:
-    offsets = wants_balance(fitter.task) * RARITY_POWER * rarities(fitter.task, rows.examples)
+    power = RARITY_POWER if wants_balance(fitter.task) else 0.0
+    offsets = power * rarities(fitter.task, rows.examples)
 
     def logits(train: np.ndarray, held: np.ndarray) -> np.ndarray:
         head = fitter.fit(choice.reads, train, choice.regularisation)
         return fitter.logits(choice.reads, head, fitter.states[held]) + offsets
 
     return Halving.measure(fitter.task, rows, folds, logits)
-
-
-def _coordinate_search(
-    regularisation: Regularisation, loss: Callable[[Regularisation], float], *, names: bool
-) -> Regularisation:
-    """Try the alternatives for one field at a time, and keep the best of each."""
-    for name, values in ALTERNATIVES.items():
-        if names or name != "uses_names":
-            regularisation = min(
-                [regularisation, *(replace(regularisation, **{name: v}) for v in values)], key=loss
-            )
-    return regularisation
 
 
 def _best_averaging(fitter: HeadFitter, settings: FitSettings) -> list[HeadInput]:
@@ -261,13 +268,10 @@ def _head_fitter(
     targets, output_scale = LinearTargets.of(task.loss_kind, given, len(task.labels)), OutputScale()
     if task.loss_kind == "squared":
         output_scale = OutputScale(targets.values.mean(0), float(targets.values.std()) or 1.0)
-        targets = replace(
-            targets, values=(targets.values - output_scale.shift) / output_scale.scale
-        )
-    names = _name_states(job, encoder)
-    return HeadFitter(
-        base, task, states, targets, output_scale, names, carried_output(base, task, 0)
-    )
+        standardised = (targets.values - output_scale.shift) / output_scale.scale
+        targets = replace(targets, values=standardised)
+    names, carried = _name_states(job, encoder), carried_output(base, task, seed=0)
+    return HeadFitter(base, task, states, targets, output_scale, names, carried)
 
 
 def _name_states(job: Job, encoder: FrozenEncoder) -> States | None:

@@ -60,7 +60,8 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
     # With the cache, all passes would share one half-precision copy of a weight,
     # and their gradients would be summed in half precision.
     half = precision != "fp32"
-    return torch.autocast(device.type, DTYPES[precision] if half else None, half, False)
+    dtype = DTYPES[precision] if half else None
+    return torch.autocast(device.type, dtype, enabled=half, cache_enabled=False)
 
 
 def limit_kernel_caches() -> None:

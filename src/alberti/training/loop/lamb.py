@@ -19,18 +19,17 @@ class Lamb(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            first, second = group["betas"]
+            beta1, beta2 = group["betas"]
             for p in (p for p in group["params"] if p.grad is not None):
                 state = self.state[p]
                 if not state:
                     state["step"] = torch.zeros((), device=p.device)
                     state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(p), torch.zeros_like(p)
                 state["step"] += 1
-                mean = state["exp_avg"].lerp_(p.grad, 1 - first)
-                square = state["exp_avg_sq"].mul_(second).addcmul_(p.grad, p.grad, value=1 - second)
-                update = (mean / square.sqrt().add_(group["eps"])).add_(
-                    p, alpha=group["weight_decay"]
-                )
+                mean = state["exp_avg"].lerp_(p.grad, 1 - beta1)
+                square = state["exp_avg_sq"].mul_(beta2).addcmul_(p.grad, p.grad, value=1 - beta2)
+                update = mean / square.sqrt().add_(group["eps"])
+                update.add_(p, alpha=group["weight_decay"])
                 if p.ndim > 1:
                     norm, update_norm = p.norm(), update.norm()
                     update *= torch.where((norm > 0) & (update_norm > 0), norm / update_norm, 1)

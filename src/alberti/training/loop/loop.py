@@ -43,12 +43,12 @@ class Loop:
     def __init__(
         self,
         stepper: Stepper,
-        run: RunFolder,
+        folder: RunFolder,
         clock: Clock,
         state: State,
         best_weights: dict[str, Tensor],
     ) -> None:
-        self.stepper, self.run, self.clock, self.state = stepper, run, clock, state
+        self.stepper, self.folder, self.clock, self.state = stepper, folder, clock, state
         self.plan, self.settings, self.cluster = clock.plan, stepper.settings, stepper.cluster
         self._best_weights = best_weights
         self._best_outputs: list[np.ndarray] = []  # on the validation rows
@@ -76,7 +76,8 @@ class Loop:
         self.stepper.restore(self._best_weights)
         self._best_weights.clear()  # saving the model needs their memory, and that of the moments
         self.stepper.restart()
-        outputs = self._best_outputs or self.stepper.outputs(self.plan.valid_rows)  # after a resume
+        # A checkpoint holds the best weights, but not their outputs.
+        outputs = self._best_outputs or self.stepper.outputs(self.plan.valid_rows)
         assert outputs
         return outputs
 
@@ -85,7 +86,7 @@ class Loop:
         state = self.state
         is_due = time.monotonic() - self._saved_at >= self.settings.seconds_between_saves
         ranks = self.cluster.gather((self._stop(), is_due, self.clock.affordable_steps(state)))
-        _, is_due, affordable = ranks[0]
+        _, is_due, affordable = ranks[0]  # The main rank's clock decides, but any rank may stop.
         if not state.is_at_end:
             fewest = 1 if state.reviewed == state.step else 0  # the last step must be checked
             state.steps = min(self.plan.steps, state.step + max(fewest, affordable))
@@ -112,16 +113,16 @@ class Loop:
         may_overflow, started = self.stepper.seeking_scale, time.monotonic()
         result = self.stepper.step(rows, state.step, lr)
         state.step += 1
-        weight = max(0.02, 1 / (state.step + 1))  # a mean at first, then a moving one
+        weight = max(0.02, 1 / (state.step + 1))  # The plain mean turns into a moving average.
         state.step_seconds += weight * (time.monotonic() - started - state.step_seconds)
         if result.applied:
             state.losses = [*state.losses[1 - KEPT_LOSSES :], result.loss]
             state.bad_steps = 0
-            self.run.record("train", state.step, lr=lr, **result._asdict())
+            self.folder.record("train", state.step, lr=lr, **result._asdict())
         else:
             state.skipped += 1
             state.bad_steps += not may_overflow
-            self.run.record("skipped", state.step)
+            self.folder.record("skipped", state.step)
 
     def _check_health(self) -> str | None:
         """Validate if it is time, or look at a few rows if the loss is flat.
@@ -148,13 +149,14 @@ class Loop:
         if not result.metrics:
             return "its outputs are not finite"
         if plan.has_held_out_rows:
-            self.run.record("valid", state.step, loss=result.loss, **result.metrics)
+            self.folder.record("valid", state.step, loss=result.loss, **result.metrics)
         if health.ignores_input(result, plan):
             return "its outputs ignore the text"
         if plan.has_held_out_rows:
             log.info(f"Step {state.step:,}: validation loss {result.loss:.3f}, {_shown(result)}")
 
         best = state.best
+        # A model whose answers vary beats a constant one, whatever their scores.
         if best is None or (not result.constant, result.score) >= (not best.constant, best.score):
             best = Best(state.step, result.score, result.constant, health.has_learned(result))
             state.best, state.validations_since_best = best, 0
@@ -190,7 +192,7 @@ class Loop:
         state = self.state
         collapse = f"Training collapsed at step {state.step:,} with rate {state.lr:.2g}: {cause}."
         state.collapses.append(collapse)
-        self.run.record("collapse", state.step, lr=state.lr)
+        self.folder.record("collapse", state.step, lr=state.lr)
         good = state.best if state.best and state.best.learned else None
         affordable = self.cluster.from_main(lambda: self.clock.affordable_steps(state))
         out_of_time = affordable < health.MIN_STEPS_TO_JUDGE
@@ -216,7 +218,7 @@ class Loop:
         log.warning(f"{collapse} Going back to step {state.step:,} to retry at {state.lr:.2g}.")
 
     def _failure(self, message: str) -> TrainingFailed:
-        self.cluster.from_main(self.run.discard_checkpoint)
+        self.cluster.from_main(self.folder.discard_checkpoint)
         return TrainingFailed(message, self.state.collapses)
 
     def _save_and_stop(self) -> Interrupted:
@@ -230,7 +232,7 @@ class Loop:
         tensors = self.stepper.tensors() | {BEST + k: v for k, v in self._best_weights.items()}
         notes: dict[str, Any] = {"plan": asdict(self.plan), "state": asdict(self.state)}
         notes["scaler"] = self.stepper.scaler.state_dict()
-        self.cluster.from_main(lambda: self.run.save(Saved(tensors, notes)))
+        self.cluster.from_main(lambda: self.folder.save(Saved(tensors, notes)))
         self._saved_at = time.monotonic()
 
 

@@ -47,6 +47,7 @@ def make_plan(
     assert outputs is not None
     forward = (time.monotonic() - clock) / sum(objective.valid_sizes[:sample])
     step_seconds = _seconds_per_token(stepper, settings) * sum(objective.sizes) / per_epoch
+    # Every rank plans by the main rank's timings.
     measured = forward, step_seconds, time.monotonic() - started
     forward, step_seconds, spent = stepper.cluster.gather(measured)[0]
     costs = forward * np.cumsum(objective.valid_sizes)  # of scoring the first rows

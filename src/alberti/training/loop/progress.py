@@ -1,4 +1,4 @@
-"""One calm line of progress on stderr."""
+"""The training loop's progress, on stderr."""
 
 import logging
 import time

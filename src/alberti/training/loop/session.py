@@ -30,7 +30,7 @@ log = logging.getLogger("alberti")
 
 
 @contextmanager
-def session(settings: RunSettings, run: RunFolder) -> Iterator[Cluster]:
+def session(settings: RunSettings, folder: RunFolder) -> Iterator[Cluster]:
     """Set up the device, threads and ranks for a run, and yield the cluster.
 
     The caller's threads and random state are restored afterwards. Only the main rank logs. SIGTERM
@@ -40,13 +40,13 @@ def session(settings: RunSettings, run: RunFolder) -> Iterator[Cluster]:
     hardware.limit_kernel_caches()
     threads, level = torch.get_num_threads(), log.level
     interruptible = on_sigterm(signal.default_int_handler)
-    with join_cluster(device) as cluster, closing(run), reusing_memory(), interruptible:
+    with join_cluster(device) as cluster, closing(folder), reusing_memory(), interruptible:
         torch.set_num_threads(hardware.choose_threads(settings.threads))
         if not cluster.is_main:
             log.setLevel(logging.ERROR)
         try:
             with torch.random.fork_rng([device] if device.type == "cuda" else []):
-                cluster.from_main(run.check)
+                cluster.from_main(folder.check)
                 yield cluster
         finally:
             torch.set_num_threads(threads)
@@ -94,23 +94,23 @@ class Trained:
 def train(
     objective: Objective,
     cluster: Cluster,
-    run: RunFolder,
+    folder: RunFolder,
     settings: LoopSettings,
     validation: Validation = Validation.OFTEN,
     seconds: float = math.inf,
 ) -> Trained:
     """Go on from the opened folder's checkpoint, or begin a run that takes at most `seconds`."""
     started = time.monotonic()
-    if saved := cluster.from_main(run.saved):
-        loop = _resumed_loop(objective, cluster, settings, run, saved, started)
+    if saved := cluster.from_main(folder.saved):
+        loop = _resumed_loop(objective, cluster, settings, folder, saved, started)
     else:
-        loop = _new_loop(objective, cluster, settings, run, validation, started, seconds)
-    cluster.from_main(partial(run.begin, saved))
+        loop = _new_loop(objective, cluster, settings, folder, validation, started, seconds)
+    cluster.from_main(partial(folder.begin, saved))
     del saved  # it holds four times the model's size
     try:
         outputs = loop.train()
     finally:
-        run.plot(objective.metric)
+        folder.plot(objective.metric)
     return Trained(loop.stepper, loop.plan, loop.state, outputs, loop.clock.seconds)
 
 
@@ -118,7 +118,7 @@ def _new_loop(
     objective: Objective,
     cluster: Cluster,
     settings: LoopSettings,
-    run: RunFolder,
+    folder: RunFolder,
     validation: Validation,
     started: float,
     seconds: float,
@@ -131,14 +131,14 @@ def _new_loop(
     stepper.reset()
     plan = make_plan(stepper, settings, validation, started, seconds)
     state = State(steps=plan.steps, lr=plan.lr, step_seconds=plan.step_seconds)
-    return Loop(stepper, run, Clock(plan, started), state, best_weights={})
+    return Loop(stepper, folder, Clock(plan, started), state, best_weights={})
 
 
 def _resumed_loop(
     objective: Objective,
     cluster: Cluster,
     settings: LoopSettings,
-    run: RunFolder,
+    folder: RunFolder,
     saved: Saved,
     started: float,
 ) -> Loop:
@@ -151,4 +151,4 @@ def _resumed_loop(
     stepper.load(saved.tensors, saved.notes["scaler"])
     best = {k.removeprefix(BEST): v.clone() for k, v in saved.tensors.items() if k.startswith(BEST)}
     log.info(f"Resuming at step {state.step:,} of {state.steps:,}.")
-    return Loop(stepper, run, Clock(plan, started - state.seconds), state, best)
+    return Loop(stepper, folder, Clock(plan, started - state.seconds), state, best)

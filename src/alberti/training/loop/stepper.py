@@ -63,7 +63,10 @@ class Stepper:
         for name, p in self.trainable.items():
             decay = self.settings.weight_decay if p.ndim > 1 else 0.0
             groups.setdefault((self.objective.rates[name], decay), []).append(p)
-        tensors = [{"params": ps, "share": s, "weight_decay": d} for (s, d), ps in groups.items()]
+        tensors = [
+            {"params": params, "share": share, "weight_decay": decay}
+            for (share, decay), params in groups.items()
+        ]
         self.optimizer = (
             Lamb(tensors)
             if self.objective.optimizer == "lamb"
@@ -84,7 +87,7 @@ class Stepper:
         self.model.train()
         self.gradient.zero_()
         loss = torch.zeros((), device=cluster.device)
-        self.scaler.scale(loss)  # a rank with no rows must still make its scale
+        self.scaler.scale(loss)  # The scaler sets itself up here, even on a rank with no rows.
         for batch in batch_by_tokens(mine, objective.sizes, self.max_batch_tokens):
             too_big = sum(objective.sizes[row] for row in batch) > self.max_batch_tokens
             checkpointing = self.settings.checkpointing or too_big

@@ -189,9 +189,8 @@ def _not_loaded(name: str, error: Exception) -> ModelError:
 def _in_our_template(theirs: Any) -> Tokenizer:
     """Their tokenizer as our `Tokenizer`, to measure texts and to find a tagger's words.
 
-    Its special tokens are only placeholders.
-
-    A tokenizer that is written in Python has no backend to copy, so whole words stand in.
+    Its special tokens are only placeholders. A tokenizer that is written in Python has no backend
+    to copy, so whole words stand in.
     """
     if theirs.is_fast:
         backend = tokenizers.Tokenizer.from_str(theirs.backend_tokenizer.to_str())

@@ -81,6 +81,6 @@ def _from_preset(teacher: Checkpoint, options: StudentOptions, seed: int) -> Che
     words = words - words.mean(0)
     directions = np.linalg.eigh(words.T @ words)[1][:, ::-1][:, : config.embedding_size]
     main = words @ directions
-    # Larger than the random positions, which say nothing yet.
+    # The words are made larger than the position vectors, which are still random.
     weights["embeddings.word.weight"][:, : main.shape[1]] = main * 3 * INITIAL_STD / main.std()
     return Checkpoint(config=config, weights=weights, tokenizer=teacher.tokenizer)

@@ -19,7 +19,7 @@ from alberti.nn.layout import Layout
 from alberti.tasks import Item
 from alberti.text import Packed, batch_by_tokens, pack
 
-FEWEST_TOKENS, MOST_TOKENS = 2, 8  # for each feature
+FEWEST_TOKENS, MOST_TOKENS = 2, 8  # to fit on, as multiples of the hidden size
 BATCH_TOKENS = 512
 
 
