@@ -22,7 +22,7 @@ from alberti.training.loop.cluster import Cluster
 from alberti.training.loop.hardware import MAX_TOKENS
 from alberti.training.loop.schedule import batch_at
 from alberti.training.loop.stepper import Stepper
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Sources, read_rows, split_rows
 from alberti.training.settings import FitSettings
 from alberti.training.tune import for_tuning, make_objective
 
@@ -41,7 +41,8 @@ Step = Callable[[int], Any]  # takes the step of this number
 def stepper(rows: data.Rows, **given: Any) -> Stepper:
     """The training step that `fit` runs, without the loop around it."""
     settings, cpu = FitSettings(base=ALBERT, **given), torch.device("cpu")
-    job = load_job(read_split(Sources(rows, VALID, None, ReadOptions()), settings), settings)
+    read = read_rows(Sources(rows, VALID, None, ReadOptions()), settings)
+    job = load_job(split_rows(read, settings), settings)
     objective = make_objective(*for_tuning(job.data(), settings, InitialHead()), settings, cpu)
     tokens = settings.max_batch_tokens or MAX_TOKENS["cpu"]
     return Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=tokens)

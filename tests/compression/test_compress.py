@@ -9,7 +9,7 @@ import toy
 
 import alberti
 from alberti import checkpoint
-from alberti.compression import exits, ngrams, report
+from alberti.compression import exits, ngrams, report, verdict
 from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.pipeline import compress as search
@@ -113,7 +113,7 @@ def test_a_student_needs_no_margin_if_the_teacher_cannot_be_saved(
     monkeypatch.setattr("alberti.compression.reference.labelled_drop", lambda *_: uncertain)
     student = encoders(3)
     width = checkpoint.read(student).config.hidden_size
-    monkeypatch.setattr(search.verdict, "fits", lambda c, _: c.model.config.hidden_size == width)
+    monkeypatch.setattr(verdict, "fits", lambda c, _: c.model.config.hidden_size == width)
     found = cli(*command, "--student", student).json
     assert not found["model"].startswith("the teacher") and found["margin"] == 0
 
@@ -135,7 +135,7 @@ def test_a_student_is_not_judged_on_the_texts_that_trained_it(cli, command, enco
 
 def test_without_the_hub_it_says_so_and_goes_on(cli, command, listed, monkeypatch):
     monkeypatch.setattr(bases, "SMALL_ENCODERS", {"nobody/absent": "MIT"})
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=ConnectionError))
+    monkeypatch.setattr("huggingface_hub.model_info", mock.Mock(side_effect=ConnectionError))
     outcome = cli(*command)
     assert "alberti predict nobody/absent" in outcome.stderr
     assert outcome.json["model"].startswith("the teacher")

@@ -22,7 +22,7 @@ import alberti
 from alberti import checkpoint
 from alberti.compression.reference import Reference
 from alberti.data import Example, ReadOptions
-from alberti.pipeline import compress as search
+from alberti.pipeline import student as students
 from alberti.training import bases
 from alberti.training.drop import Drop
 from alberti.training.reading import Sources
@@ -289,7 +289,7 @@ def test_a_rerankers_student_compares_texts_and_gives_its_logits(
 def test_a_student_with_no_fallback_passes_by_its_drop_alone(
     cli, deberta, reviews, encoders, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(search.student, "tune_and_select", untuned)
+    monkeypatch.setattr(students, "tune_and_select", untuned)
 
     def outcome(value, recall=0.0):
         drop = Drop(value, 0.02, 100, np.array([recall, 0]), np.zeros(2))
@@ -329,7 +329,7 @@ def test_a_teacher_that_knows_the_rows_by_heart_is_noticed(cli, deberta, listed,
     command = ["compress", deberta, "--data", path, "-o", tmp_path / "m"]
     with (
         mock.patch.object(ForeignClassifier, "_outputs", by_heart),
-        mock.patch.object(search.student, "label_texts", side_effect=KeyboardInterrupt),
+        mock.patch.object(students, "label_texts", side_effect=KeyboardInterrupt),
     ):
         outcome = cli(*command)
         assert (outcome.code, "by heart" in outcome.stderr.splitlines()[-1]) == (2, True)

@@ -11,7 +11,7 @@ from alberti.compression import exits
 from alberti.data import ReadOptions
 from alberti.presets import PRESETS
 from alberti.publishing.card import NO_SCORE
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Sources, read_rows, split_rows
 from alberti.training.settings import FitSettings
 from alberti.training.split import FOLDS, dealt_folds, make_folds
 
@@ -65,7 +65,8 @@ def test_among_both_kinds_only_the_random_rows_are_held_out(files, tmp_path):
     pandas.concat(map(pandas.read_csv, files)).to_csv(both, index=False)
     drawn = {*pandas.read_csv(files[1])["text"]}
     for source in (both, [*files]):
-        split = read_split(Sources(source, None, None, ReadOptions()), FitSettings(base="auto"))
+        sources, settings = Sources(source, None, None, ReadOptions()), FitSettings(base="auto")
+        split = split_rows(read_rows(sources, settings), settings)
         assert split.gives_score and {row.text for row in split.held_out} < drawn
         for deal in (make_folds, dealt_folds):
             folds = deal(split.task, split.examples, FOLDS, 0)

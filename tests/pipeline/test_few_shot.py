@@ -19,7 +19,7 @@ from alberti.publishing.card import NO_SCORE
 from alberti.tasks.classify import Classification
 from alberti.training.few_shot import FewShot
 from alberti.training.name_rows import with_rows_for_names
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Sources, read_rows, split_rows
 from alberti.training.settings import FitSettings
 
 TOPICS = {"praise": tiny.GOOD, "complaint": tiny.BAD, "travel": ["paris", "york", "lives"]}
@@ -97,7 +97,8 @@ def test_a_name_without_rows_gets_its_own_texts_or_else_made_up_ones(pool):
     labelled = [row for row in rows(90, 2) if row[1] != "travel"]
     sources = Sources(labelled, None, pool, ReadOptions(label_names=tuple(TOPICS)))
     settings = FitSettings(base="auto", epochs=1)
-    before = replace(read_split(sources, settings, semi_supervised=True), descriptions=DESCRIBED)
+    read = read_rows(sources, settings, semi_supervised=True)
+    before = replace(split_rows(read, settings), descriptions=DESCRIBED)
     split = with_rows_for_names(before, settings)
     guessed = [row for row in split.train if row.origin is Origin.GUESSED]
     assert {row.label for row in guessed} == {"travel"} and 20 < len(guessed) < 30
@@ -111,7 +112,9 @@ def test_a_name_without_rows_gets_its_own_texts_or_else_made_up_ones(pool):
 def test_a_false_answer_of_a_name_without_rows_costs_only_one_row():
     labelled = [row for row in rows(90, 2) if row[1] != "travel"]
     sources = Sources(labelled, None, None, ReadOptions(label_names=tuple(TOPICS)))
-    split = read_split(sources, FitSettings(base="auto"), semi_supervised=True)
+    settings = FitSettings(base="auto")
+    read = read_rows(sources, settings, semi_supervised=True)
+    split = with_rows_for_names(split_rows(read, settings), settings)
     answers = [Classification(row.label, 1.0) for row in split.examples]
     answers[0] = Classification("travel", 1.0)
     assert 0.98 < split.task.score(split.examples, answers)["macro_f1"] < 1

@@ -23,10 +23,10 @@ from alberti.training.loop.folder import RunFolder
 from alberti.training.reading import Sources
 from alberti.training.running import EngineRunner
 from alberti.training.settings import FitSettings
-from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.reading import read_teacher
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import make_student
+from alberti.training.teacher.transfer_set import TransferSet
 from alberti.training.tune import Hyperparameters, make_objective
 
 QUICK = {**tiny.QUICK, "max_steps": 50, "progress": False}
@@ -40,13 +40,15 @@ def objective(classifier, reviews):
         sources = Sources(reviews, None, None, ReadOptions())
         teacher, split = read_teacher(str(classifier), sources, settings, 0)
         texts = [*split.train, *altered_copies(split.task, split.train, 50, 0)]
-        outputs = teacher.lessons(teacher.encode(texts), torch.device("cpu"))
-        lessons = Lessons(teacher, texts, outputs, len(split.train), options)
+        outputs = teacher.soft_targets(teacher.encode(texts), torch.device("cpu"))
+        transfer_set = TransferSet(teacher, texts, outputs, len(split.train), options)
         student = make_student(teacher, options, 0)
         change(student.weights)
-        data, teaching = lessons.for_student(Job.of("", student, split).data())
+        data, distillation = transfer_set.for_student(Job.of("", student, split).data())
         how = Hyperparameters(rate=1e-3, epochs=1, exit_share=None)
-        found = make_objective(data, InitialHead(), how, settings, torch.device("cpu"), teaching)
+        found = make_objective(
+            data, InitialHead(), how, settings, torch.device("cpu"), distillation
+        )
         found.model.eval()
         return found
 

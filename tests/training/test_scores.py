@@ -16,7 +16,7 @@ from alberti.tasks.classify import Classification
 from alberti.training.data import EncodedRows, digest
 from alberti.training.learning_curve import Halving, more_labels
 from alberti.training.losses import LOSSES, SOFT_LOSSES, as_predicted
-from alberti.training.reading import Rows, Sources, read_split
+from alberti.training.reading import Sources, read_rows, split_rows
 from alberti.training.settings import FitSettings
 
 ROWS = list(dict(tiny.reviews(120)).items())
@@ -25,7 +25,8 @@ BRIEF = tiny.QUICK | {"max_steps": 1}
 
 
 def split_of(base, rows, valid=None):
-    return read_split(Sources(rows, valid, None, ReadOptions()), FitSettings(base=str(base)))
+    settings = FitSettings(base=str(base))
+    return split_rows(read_rows(Sources(rows, valid, None, ReadOptions()), settings), settings)
 
 
 def test_copies_of_training_rows_are_left_out_of_the_validation_rows(base, caplog):
@@ -48,7 +49,7 @@ def test_if_no_row_can_be_held_out_the_score_is_said_to_flatter(base):
 
 
 def older_split(sources, settings, earlier):
-    rows = Rows.read(sources, settings, known=known_labels(earlier))
+    rows = read_rows(sources, settings, known=known_labels(earlier))
     return migrated_split(rows, settings, earlier)
 
 
@@ -68,7 +69,7 @@ def test_an_older_run_still_reads_a_class_label_column_by_its_numbers(base, tmp_
     parquet.write_table(table, path)  # All that the earlier release saw of the file.
     earlier = {"train": digest(older_split(sources, settings, {"train": ""}).train)}
     parquet.write_table(table.replace_schema_metadata(notes), path)
-    assert read_split(sources, settings).task.labels == ("neg", "pos")
+    assert read_rows(sources, settings).task.labels == ("neg", "pos")
     for identity in (earlier, earlier | {"symbols": False}):  # The second was resumed before.
         assert digest(older_split(sources, settings, identity).train) == earlier["train"]
 

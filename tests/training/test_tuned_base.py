@@ -15,7 +15,7 @@ from alberti.tasks import task_named
 from alberti.training.data import EncodedRows, Scored, digest
 from alberti.training.inheritance import Inheritance
 from alberti.training.loop.folder import RunFolder
-from alberti.training.reading import Rows, Sources, read_split
+from alberti.training.reading import Sources, read_rows, split_rows
 from alberti.training.settings import FitSettings
 from alberti.training.split import hold_out
 from alberti.training.teacher.reading import read_teacher
@@ -31,8 +31,8 @@ def prepared(base, rows, resumed_train=None):
     sources = Sources(rows, None, None, ReadOptions())
     settings = FitSettings(base=str(base), seed=5)
     if resumed_train:
-        return migrated_split(Rows.read(sources, settings), settings, {"train": resumed_train})
-    return read_split(sources, settings)
+        return migrated_split(read_rows(sources, settings), settings, {"train": resumed_train})
+    return split_rows(read_rows(sources, settings), settings)
 
 
 def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
@@ -44,9 +44,8 @@ def test_the_bases_split_is_carried_forward(classifier, tmp_path, caplog):
     assert not after.valid & after.train
     assert "trained the base" not in caplog.text
     with closing(RunFolder(result.output, resume=True, overwrite=False)) as run:
-        again = read_split(
-            Sources(rows, None, None, ReadOptions()), FitSettings(base=str(classifier))
-        )
+        settings = FitSettings(base=str(classifier))
+        again = split_rows(read_rows(Sources(rows, None, None, ReadOptions()), settings), settings)
         assert run.earlier_identity()["train"] == digest(again.train)
 
 
@@ -130,8 +129,8 @@ def test_a_teachers_run_that_split_near_copies_resumes_with_its_own_rows(classif
     sources = Sources(rows + [(f"{t}!", label) for t, label in rows], None, None, ReadOptions())
 
     def crossing(earlier):
-        near = not is_older_run(earlier)
-        split = read_teacher(str(classifier), sources, FitSettings(), 0, near=near)[1]
+        is_older = is_older_run(earlier)
+        split = read_teacher(str(classifier), sources, FitSettings(), 0, is_older_run=is_older)[1]
         held, train = ({e.text.rstrip("!") for e in side} for side in (split.held_out, split.train))
         return held & train
 

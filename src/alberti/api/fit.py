@@ -60,9 +60,12 @@ def fit(
     with shown(progress):
         history = fit(sources, folder, chosen, started, names_base=names_base(options, chosen))
         result = fit_result(folder.folder, history)
-        if warning := rival.defeat(history) if result.scores else NO_SCORE:
-            log.warning(warning)
-    return result if result.scores else replace(result, warnings=[*result.warnings, NO_SCORE])
+        if not result.scores:
+            log.warning(NO_SCORE)
+            return replace(result, warnings=[*result.warnings, NO_SCORE])
+        if defeat := rival.defeat(history):
+            log.warning(defeat)
+    return result
 
 
 def names_base(options: dict[str, Any], chosen: FitSettings) -> bool:

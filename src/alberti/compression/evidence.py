@@ -19,7 +19,7 @@ from alberti.engine.network import Network
 from alberti.engine.ngrams import NgramExit
 from alberti.tasks import Item
 from alberti.text import pack
-from alberti.training.data import by_item
+from alberti.training.data import EncodedRows, by_item
 from alberti.training.report import Outcome
 
 DECIMALS = 3  # of the logits that are stored
@@ -71,6 +71,17 @@ def exit_evidence(model: Checkpoint, items: Sequence[Item]) -> ExitEvidence:
     return ExitEvidence(np.concatenate([first[None], later]), np.concatenate(held_back, axis=1))
 
 
+def stored_exit_logits(stored: Outputs, rows: EncodedRows) -> np.ndarray:
+    """`[1 + passes, R, C]`, from what `fold_exit_outputs` gave for these rows."""
+    parts = []
+    for example, item in zip(rows.examples, rows.items, strict=True):
+        logits = stored[fingerprint(example)]
+        if logits.shape[1] != item.reads:  # Texts with one fingerprint may differ in their windows.
+            logits = logits.mean(1, keepdims=True).repeat(item.reads, 1)
+        parts.append(logits)
+    return np.concatenate(parts, 1).astype(np.float32)
+
+
 def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) -> Outputs:
     """Every exit's out-of-fold logits, by the fingerprint of each row.
 
@@ -79,11 +90,13 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
     job, found = outcome.job, Outputs()
     task = outcome.scored.calibrate(job.task)
     temperature = task.settings().get("temperature", 1.0)
-    share = seconds / len(outcome.fold_models) / 2
+    seconds_each = (
+        seconds / len(outcome.fold_models) / 2
+    )  # Tracing gets half, and fitting the rest.
     for number, model in enumerate(outcome.fold_models):
         data, model = job.data(number), replace(model, task=task.settings())
         model = calibrated(model, temperature) if task.classifies else model
-        taught = with_taught_exits(model, task, data.train.examples, [], device, share)
+        taught = with_taught_exits(model, task, data.train.examples, [], device, seconds_each)
         logits = temperature * exit_evidence(taught, data.valid.items).logits.astype(np.float64)
         by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
         found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))

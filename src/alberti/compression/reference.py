@@ -15,7 +15,7 @@ from alberti.data.copies import fingerprint
 from alberti.engine.network import Network
 from alberti.tasks import Task
 from alberti.training.balance import rarities
-from alberti.training.data import EncodedRows, Scored
+from alberti.training.data import EncodedRows, Scored, distinct
 from alberti.training.drop import (
     Drop,
     DropEstimator,
@@ -102,21 +102,24 @@ def reference_of(
         temperature = task.settings()["temperature"]
         task = replace(task, **task.applicable({"temperature": 1.0}))
     labelled = judged = Scored(rows, [own / temperature for own in outputs])
-    with_exits = [
-        n for n, row in enumerate(held) if fingerprint(row) in record.cross_validated_exits
-    ]
+    stored_exits = record.cross_validated_exits
+    with_exits = [n for n, row in enumerate(held) if fingerprint(row) in stored_exits]
     if by_folds and FEWEST_ROWS <= len(with_exits) < len(held) and has_expected_drop(task):
         judged = Scored(rows.rows(with_exits), [labelled.outputs[n] for n in with_exits])
 
-    distinct = {fingerprint(row): row for row in split.unlabelled}.values()
-    texts = in_fixed_order(apart_from(split.examples, list(distinct)))
+    # Unlabelled texts judge instead, if there are more of them than of labelled rows that can.
+    if by_folds:
+        usable_rows = len(with_exits)
+    elif record.train:
+        usable_rows = len(held)
+    else:  # A model from elsewhere may have trained on any of them.
+        usable_rows = 0
+    texts = in_fixed_order(apart_from(split.examples, distinct(split.unlabelled)))
     unseen = [row for row in texts if fingerprint(row) not in record.train]
     unseen = unseen[: min(MOST_JUDGED, most_texts, int(JUDGED_SHARE * len(unseen)))]
-    # Labelled rows judge no exits if the folds left none, or if they may have trained the model.
-    judging = len(with_exits) if by_folds else len(held) * bool(record.train)
     # Other tasks are calibrated again on the judged rows, which must therefore have labels.
-    can_judge = task.classifies and has_expected_drop(task)
-    if can_judge and len(unseen) >= max(FEWEST_JUDGED, judging):
+    needs_no_labels = task.classifies and has_expected_drop(task)
+    if needs_no_labels and len(unseen) >= max(FEWEST_JUDGED, usable_rows):
         outputs = [own / temperature for own in outputs_of(original, task, unseen)]
         judged = Scored(EncodedRows.of(unseen, task, model.tokenizer), outputs)
         texts, by_folds = apart_from(unseen, texts), False

@@ -19,7 +19,7 @@ from alberti.tasks.metrics import Z_95
 from alberti.training.drop import Drop
 
 RECALL_FACTOR, LEAST_RECALL_LIMIT = 3, 0.03
-NEGLIGIBLE_WORK = 1.1  # a safer setting is preferred if it does at most this much of the work
+NEGLIGIBLE_WORK = 1.1  # A safer setting wins if it does at most this many times the least work.
 FIXED_WORK = 0.003  # tokenizing, exit 0 and answering, as a share of the slowest setting's work
 
 
@@ -42,13 +42,13 @@ def judge(
     has_margin: bool = True,
     checks_recall: bool = True,
 ) -> Verdict:
-    margin = drop.error * has_margin
+    margin = drop.error if has_margin else 0.0
     least = drop.value + margin
     # Among many labels one loses rows by chance, by up to about this many standard errors.
-    chance = math.sqrt(2 * math.log(max(2, len(drop.recall)) / 2))
-    lost = float((drop.recall - chance * drop.recall_error).max(initial=0))
-    if checks_recall and lost > LEAST_RECALL_LIMIT:
-        least = max(least, lost / RECALL_FACTOR)
+    by_chance = math.sqrt(2 * math.log(max(2, len(drop.recall)) / 2))
+    lost_recall = float((drop.recall - by_chance * drop.recall_error).max(initial=0))
+    if checks_recall and lost_recall > LEAST_RECALL_LIMIT:
+        least = max(least, lost_recall / RECALL_FACTOR)
     return Verdict(candidate, drop, margin, least, least <= goal.allowed)
 
 
@@ -109,7 +109,7 @@ def interval(drop: Drop) -> tuple[float, float]:
 def rows_to_confirm(rows: int, interval: tuple[float, float], allowed: float) -> int | None:
     """How many rows would narrow the interval enough, if the measured drop stayed as it is."""
     drop, spread = (interval[0] + interval[1]) / 2, (interval[1] - interval[0]) / 2
-    if (room := allowed - drop) <= allowed / 20:  # so near the limit, it would take millions
+    if (room := allowed - drop) <= allowed / 20:  # So near the limit, it would take millions.
         return None
     # Even with no disagreement, the interval reaches 3 / rows: the rule of three.
     if spread <= 3.001 / rows:

@@ -7,7 +7,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,20 +15,19 @@ import torch
 from alberti.checkpoint import Checkpoint
 from alberti.compression.reference import FEWEST_JUDGED, JUDGED_SHARE
 from alberti.data import Example
-from alberti.data.copies import fingerprint
 from alberti.engine.embedding import encoder_name
-from alberti.errors import UsageError
 from alberti.options import changed, warn_of_unused
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.training import bases
 from alberti.training.bases import BaseChoice
-from alberti.training.data import Scored
+from alberti.training.data import Scored, distinct
 from alberti.training.encoders import fetched_encoders
 from alberti.training.few_shot import FewShot
 from alberti.training.heads.carried import OUTPUT
+from alberti.training.heads.frozen import frozen_checkpoint
 from alberti.training.heads.states import FrozenEncoder
-from alberti.training.job import Job, layers_within, with_small_words
+from alberti.training.job import Job, layers_within, too_large, with_small_words
 from alberti.training.learning_curve import Halving
 from alberti.training.linear import Linear, LinearTargets
 from alberti.training.loop.session import Summary
@@ -70,10 +69,9 @@ def few_shot_base(split: Split, settings: FitSettings, megabytes: float | None) 
     if model.task.get("name") != "embed":
         log.warning(f"{name} is no sentence encoder, so names tell it little. Try --base auto.")
     model = replace(model, config=replace(model.config, pooling="mean", exits=True))
-    if not (layers := layers_within(with_small_words(model, split)[0], split, megabytes)):
-        raise UsageError(
-            f"{name} does not fit in {megabytes:g} MB. Allow a larger --max-megabytes."
-        )
+    model, _ = with_small_words(model, split)
+    if not (layers := layers_within(model, split, megabytes)):
+        raise too_large(name, megabytes)
     return BaseChoice(name, layers, reason)
 
 
@@ -84,21 +82,21 @@ def fit_few_shot(run: Run, job: Job, settings: FitSettings) -> Outcome:
     stages.info("Fitting a head to the frozen encoder.")
     heads = run.step("few-shot", _heads, job, settings, run.cluster.device, run.left)
     parameters = heads.saved.weight.size + heads.saved.bias.size
-    seconds = round(run.budget.spent)
-    training = asdict(Summary(retries=0, trainable_parameters=parameters, seconds=seconds))
-    training |= {"kept": FROZEN, "used_names": heads.uses_names, "unlabelled_texts": heads.texts}
-    if split.cross_validates:
-        training |= {"folds": len(split.folds), "folds_run": len(split.folds)}
-    # Enough unlabelled texts judge the exits. Otherwise a fold's model must stand in.
-    fold = heads.first_fold if JUDGED_SHARE * heads.texts < FEWEST_JUDGED else None
+    summary = Summary(retries=0, trainable_parameters=parameters, seconds=round(run.budget.spent))
+    # The exits are judged on unlabelled texts. With too few of those, a fold's model stands in.
+    fold_models = []
+    if heads.first_fold and split.cross_validates and JUDGED_SHARE * heads.texts < FEWEST_JUDGED:
+        fold_models.append(_with_head(job, heads.first_fold))
     if heads.has_harder_rows:  # They were picked, though their file does not say so.
         job = replace(job, split=split.as_picked())
     return Outcome(
         job,
         _with_head(job, heads.saved),
         Scored.of_first(job.scored_rows(), heads.outputs),
-        training,
-        fold_models=[_with_head(job, fold)] if fold and split.cross_validates else [],
+        summary,
+        kept=FROZEN,
+        facts={"used_names": heads.uses_names, "unlabelled_texts": heads.texts},
+        fold_models=fold_models,
         halving=heads.halving,
     )
 
@@ -116,9 +114,10 @@ def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float
         return np.concatenate(found)
 
     labelled, names = states(split.examples), states([*map(Example, split.name_texts())])
-    pool = [*{fingerprint(row): row for row in split.unlabelled}.values()]
+    pool = distinct(split.unlabelled)
     pool = random.Random(settings.seed).sample(pool, min(len(pool), MOST_TEXTS))
-    if missed := len(pool) - len(texts := states(pool, deadline)):
+    texts = states(pool, deadline)
+    if missed := len(pool) - len(texts):
         log.warning(f"There was no time to learn from {missed:,} of the unlabelled texts.")
     labels = np.zeros((0, len(task.labels)), np.float32)
     if split.examples:
@@ -131,20 +130,17 @@ def _heads(job: Job, settings: FitSettings, device: torch.device, seconds: float
     if not folds:
         return Heads(learner.head(), None, [], None, uses_names, len(texts))
 
-    by_fold = [*map(learner.head, folds)]
+    by_fold = [learner.head(held_out=fold) for fold in folds]
     logits = np.concatenate([head(labelled[f]) for head, f in zip(by_fold, folds, strict=True)])
     saved = learner.head() if split.cross_validates else by_fold[0]
     halving = None
     if len(split.train) >= FEWEST_ROWS:
         halving = Halving.measure(task, job.rows, folds, learner.seed_logits)
-    can_compare = len(texts) >= FEWEST_JUDGED and "validation_file" not in split.facts
+    can_compare = len(texts) >= FEWEST_JUDGED and not split.has_valid
     are_harder = can_compare and learner.has_harder_rows(folds)
-    return Heads(saved, by_fold[0], [*logits[:, None]], halving, uses_names, len(texts), are_harder)
+    outputs = list(logits[:, None])  # Each row has one read.
+    return Heads(saved, by_fold[0], outputs, halving, uses_names, len(texts), are_harder)
 
 
 def _with_head(job: Job, output: Linear) -> Checkpoint:
-    config = replace(job.base.config, exits=False)
-    weights = job.base.weights | output.tensors(OUTPUT)
-    head = job.task.head(config)
-    own = {name: weights[name] for name in config.shapes() | head.shapes(config)}
-    return replace(job.base, config=config, head=head, weights=own)
+    return frozen_checkpoint(job.base, job.task, job.base.weights | output.tensors(OUTPUT))

@@ -33,7 +33,10 @@ def is_older_run(earlier: dict[str, Any]) -> bool:
 
 
 def known_labels(earlier: dict[str, Any]) -> tuple[str, ...]:
-    """Formats 1 and 2 read a `ClassLabel` column as numbers, and a known label "0" repeats that."""
+    """The labels to read the data by.
+
+    Formats 1 and 2 read a `ClassLabel` column as numbers, which a known label "0" makes us do too.
+    """
     return ("0",) if is_older_run(earlier) else ()
 
 
@@ -43,11 +46,11 @@ def migrated_split(rows: Rows, settings: FitSettings, earlier: dict[str, Any]) -
         return None
     inherited, seed = rows.inheritance(settings, scores_data=not rows.valid), settings.seed
     if rows.valid:
-        return split_with_overlap(rows, inherited, seed)
+        return replace(split_with_overlap(rows, inherited, seed), is_older_run=True)
     for train, held in _earlier_hold_outs(rows, inherited, seed):  # noqa: B007
         if digest(train) == earlier.get("train"):
             break
-    return rows.split(train, held, inherited, seed)
+    return replace(rows.split(train, held, inherited, seed), is_older_run=True)
 
 
 def _earlier_hold_outs(
@@ -70,7 +73,8 @@ def _earlier_hold_outs(
 def migrated_steps(folder: Path, notes: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:
     """Each step's name and result. A `fit` in format 1 has a checkpoint and no `notes`."""
     if notes is None:
-        yield from {"folds": [], "heads": None}.items()
+        yield "folds", []
+        yield "heads", None
         return
     if "max_drop" in notes["identity"]:
         log.warning("An earlier Alberti began this search, so it starts again.")

@@ -5,8 +5,7 @@ With few rows, folds compare the two, and the winner then trains on every row.
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +23,7 @@ from alberti.training.heads.frozen import (
     FrozenModel,
     can_probe,
     fit_frozen,
+    frozen_checkpoint,
     most_rows,
     untuned_model,
 )
@@ -37,7 +37,7 @@ from alberti.training.loop.session import Summary
 from alberti.training.report import FROZEN, TUNED, Outcome
 from alberti.training.settings import ALBERT, FitSettings
 from alberti.training.split import FOLDS, make_folds, wants_folds
-from alberti.training.teacher.lessons import Lessons
+from alberti.training.teacher.transfer_set import TransferSet
 
 log = logging.getLogger("alberti")
 
@@ -51,7 +51,7 @@ def tune_and_select(
     job: Job,
     settings: FitSettings,
     *,
-    lessons: Lessons | None = None,
+    transfer_set: TransferSet | None = None,
     megabytes: float | None = None,
 ) -> Outcome:
     """Fit the frozen model, tune the encoder, and return the better of the two.
@@ -62,23 +62,23 @@ def tune_and_select(
     folds = run.step("folds", _folds, job, settings, device, seconds)
     job = replace(job, split=job.split.with_folds(folds))
     if folds and settings.patience not in (0, FitSettings.patience):
-        log.warning(note := "--patience has no effect on folds. To stop early, give --folds 0.")
-        job = replace(job, split=replace(job.split, warnings=[*job.split.warnings, note]))
+        note = "--patience has no effect on folds. To stop early, give --folds 0."
+        job = replace(job, split=job.split.with_warning(note))
     frozen = run.step("heads", _frozen_model, job, settings, device, seconds)
     blank = InitialHead()
-    if lessons or (job.cuts and not knows_labels(job.base, job.task)):
+    if transfer_set or (job.cuts and not knows_labels(job.base, job.task)):
         encoder = FrozenEncoder(job.base, device, settings.precision)
         blank = run.step("blank-head", blank_head, job.data(0), encoder)
-    contest = Contest(Tuner(run, job, settings, frozen, blank, lessons, megabytes))
+    selector = ModelSelection(Tuner(run, job, settings, frozen, blank, transfer_set, megabytes))
     try:
-        outcome = contest.by_folds() if folds else contest.by_hold_out()
+        outcome = selector.by_folds() if folds else selector.by_hold_out()
         return replace(outcome, halving=frozen.halving if frozen else None)
     except (TrainingFailed, OutOfTime) as error:
-        if not (frozen and frozen.has_learned) or contest.frozen_scored().is_constant(job.task):
+        if not (frozen and frozen.has_learned) or selector.frozen_scored().is_constant(job.task):
             raise
         if isinstance(error, OutOfTime):
-            return contest.frozen_outcome("The time budget left no room for tuning.", [])
-        return contest.frozen_outcome("Tuning gave no usable model.", error.collapses)
+            return selector.frozen_outcome("The time budget left no room for tuning.", [])
+        return selector.frozen_outcome("Tuning gave no usable model.", error.collapses)
 
 
 def _folds(
@@ -88,13 +88,13 @@ def _folds(
 
     Folds need every row's frozen states, so by default those must take at most `seconds` to encode.
     """
-    split, rows, has_valid = job.split, job.rows, "validation_file" in job.split.facts
-    is_wanted = wants_folds(len(rows), job.task, settings, has_valid=has_valid)
+    split, rows = job.split, job.rows
+    is_wanted = wants_folds(len(rows), job.task, settings, has_valid=split.has_valid)
     encoder = FrozenEncoder(job.base, device, settings.precision)
     encoding = rows.tokens * encoder.seconds_per_token(rows.items)
     if settings.base == ALBERT and not settings.recipe:
         epochs = defaults.examples_seen(len(rows), job.task, settings) / len(rows)
-        runs = 1 + is_wanted * (settings.folds or 1)
+        runs = 1 + (settings.folds or 1) if is_wanted else 1
         _mention_auto(runs * epochs * defaults.TRAINING_COST * encoding, settings)
     is_too_much = encoding > seconds or len(rows) > most_rows(job.base.config)
     if is_wanted and is_too_much and can_probe(job) and not settings.folds:
@@ -126,7 +126,7 @@ def _frozen_model(
 
 
 @dataclass(frozen=True)
-class Contest:
+class ModelSelection:
     """Trains the tuned model, compares it with the frozen one, and returns the winner.
 
     Both are compared, and saved, with the logit offsets that suit the metric.
@@ -148,15 +148,15 @@ class Contest:
         outcome = self.tuner.last_run()
         tuned = self._balanced(replace(outcome, scored=self._scored(outcome.scored.outputs)))
         if reason := self._reason_for_frozen(tuned.scored):
-            kept = self.frozen_outcome(reason, tuned.notes, tuned.scored)
-            training = tuned.training | {"best_step": 0, "kept": FROZEN}
-            return replace(kept, training=training, used=tuned.used)
+            frozen = self.frozen_outcome(reason, tuned.notes, tuned.scored)
+            return replace(frozen, summary=replace(tuned.summary, best_step=0), used=tuned.used)
         return self._tuned_outcome(tuned)
 
     def by_folds(self) -> Outcome:
         results = self._cross_validate()
         raw = self._scored_by(results)
-        scored = offset_scored(raw, offsets := self._offsets(raw))
+        offsets = self._offsets(raw)
+        scored = offset_scored(raw, offsets)
         notes = [collapse for result in results for collapse in result.collapses]
         if reason := self._reason_for_frozen(scored):
             return self.frozen_outcome(reason, notes, scored)
@@ -164,13 +164,23 @@ class Contest:
         notes += last.notes
         if self._has_rival:
             frozen, own = self.frozen_scored(), offset_scored(last.scored, offsets)
-            steps, planned = last.training["steps"], last.training["planned_steps"]
+            steps, planned = last.summary.steps, last.summary.planned_steps
             if reason := selection.reason_from_last_run(self.job.task, frozen, own, steps, planned):
                 return self.frozen_outcome(reason, notes, scored)
-        training = last.training | self._folds_run(len(results)) | {"retries": len(notes)}
         # A fold's place in this list is its number, so the list ends at the first without a model.
-        models = [*filter(None, takewhile(bool, (result.model for result in results)))]
-        outcome = replace(last, scored=raw, training=training, notes=notes, fold_models=models)
+        models = []
+        for result in results:
+            if result.model is None:
+                break
+            models.append(result.model)
+        outcome = replace(
+            last,
+            scored=raw,
+            summary=replace(last.summary, retries=len(notes)),
+            folds_run=len(results),
+            notes=notes,
+            fold_models=models,
+        )
         return self._tuned_outcome(self._balanced(outcome))
 
     def frozen_scored(self) -> Scored:
@@ -197,7 +207,8 @@ class Contest:
             job,
             self._frozen_with(frozen.head),
             self._raw_frozen(),
-            asdict(summary) | {"kept": FROZEN} | self._folds_run(len(job.split.folds)),
+            summary,
+            kept=FROZEN,
             notes=[*collapses, note],
             rivals={TUNED: tuned.answers(job.task)} if tuned else {},
             fold_models=[self._frozen_with(frozen.fold_head)] if frozen.fold_head else [],
@@ -237,6 +248,7 @@ class Contest:
                 return True
         length = job.rows.tokens / len(job.rows)
         examples = defaults.examples_seen(len(job.rows), job.task, settings)
+        # A training step costs three forward passes, and a fold's run leaves out its own rows.
         flops = 3 * examples * length * job.base.config.flops_per_token(round(length))
         work = (len(done) + 1) * flops * (1 - 1 / len(job.split.folds))
         return not job.choice and work <= FOLD_FLOPS
@@ -249,18 +261,15 @@ class Contest:
     def _tuned_outcome(self, outcome: Outcome) -> Outcome:
         rivals = {}
         if self.tuner.frozen:
-            rivals[FROZEN] = (
-                self.frozen_scored().first(len(outcome.scored.rows)).answers(self.job.task)
-            )
-        kept = {"kept": TUNED} if rivals or self.job.split.cross_validates else {}
-        return replace(outcome, training=outcome.training | kept, rivals=rivals)
+            frozen = self.frozen_scored().first(len(outcome.scored.rows))
+            rivals[FROZEN] = frozen.answers(self.job.task)
+        kept = TUNED if rivals or self.job.split.cross_validates else None
+        return replace(outcome, kept=kept, rivals=rivals)
 
     def _frozen_with(self, head: Weights) -> Checkpoint:
         assert self.tuner.frozen
         task, model = self.job.task, self.tuner.frozen.reads.applied_to(self.job.base)
-        config, weights = replace(model.config, exits=False), kept_weights(model, task) | head
-        own = {name: weights[name] for name in config.shapes() | task.head(config).shapes(config)}
-        return replace(model, config=config, head=task.head(config), weights=own)
+        return frozen_checkpoint(model, task, kept_weights(model, task) | head)
 
     def _raw_frozen(self) -> Scored:
         assert self.tuner.frozen
@@ -287,7 +296,3 @@ class Contest:
             scored=offset_scored(outcome.scored, offsets),
             fold_models=[offset_model(model, offsets) for model in outcome.fold_models],
         )
-
-    def _folds_run(self, count: int) -> dict[str, int]:
-        split = self.job.split
-        return {"folds": len(split.folds), "folds_run": count} if split.cross_validates else {}

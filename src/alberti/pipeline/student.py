@@ -16,6 +16,7 @@ from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.selection import tune_and_select
 from alberti.pipeline.teacher import held_out_answers, label_texts, projected
+from alberti.tasks import Task
 from alberti.tasks.coverage import unknown_share
 from alberti.training import bases, cut
 from alberti.training.augment import altered_copies
@@ -26,15 +27,15 @@ from alberti.training.loop.planning import OutOfTime
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.split import Split
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
-from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.projection import fit_projection
 from alberti.training.teacher.settings import StudentOptions
 from alberti.training.teacher.students import RANDOM_START_RATE, is_preset, make_student
+from alberti.training.teacher.transfer_set import TransferSet
 from alberti.training.teacher.units import Units
 
 log = logging.getLogger("alberti")
 
-LEAST_WIDENING = 1.5  # A teacher that is hardly wider than the small encoders gets none of them.
+LEAST_WIDENING = 1.5  # A teacher must be this many times as wide as a small encoder to get one.
 MORE_UNKNOWN = 0.03  # the share of characters that a student may lack, beyond the teacher's
 TEXTS = 3000  # Altered copies make the real ones up to this many, with at most `MOST_COPIES` each.
 MOST_COPIES = 4
@@ -65,7 +66,8 @@ def named_student(teacher: Teacher, split: Split, goal: SearchGoal, seed: int) -
     if problem := _vocabulary_problem(goal.student, encoder, teacher, split):
         raise UsageError(f"{problem} Name another --student, or none.")
     # A preset is random, so its words must train, and cannot be rounded first.
-    choice = None if is_preset(goal.student) else BaseChoice(goal.student, 0, "")
+    layers = len(encoder.config.passes)
+    choice = None if is_preset(goal.student) else BaseChoice(goal.student, layers, "It was named.")
     job = _job(goal.student, encoder, teacher, split, choice)
     if not (layers := fitting_layers(job.base, goal.max_megabytes)):
         raise UsageError(
@@ -115,32 +117,41 @@ def taught_student(
     `teacher` may be in int8, to label faster.
     """
     stages.info("The teacher is labelling texts.")
-    train, unlabelled = split.train, split.unlabelled
-    real = [*unlabelled, *train]  # Unlabelled texts go first: they are useless without it.
-    count = min(TEXTS - len(real), MOST_COPIES * len(real))
-    texts = chain(real, altered_copies(split.task, real, count, settings.seed))
-    examples, asked = label_texts(run, teacher, texts)
-    start, stop = len(unlabelled), len(real)
-    unasked = [TeacherOutput()] * (len(train) - len(asked[start:stop]))
-    outputs = [*asked[start:stop], *unasked, *asked[:start], *asked[stop:]]
-    examples = [*train, *examples[:start], *examples[stop:]]
+    transfer_set = _transfer_set(run, teacher, job.task, split, settings.seed)
     is_projected = teacher.head.kind == "pool" and job.name != CUT_TEACHER
-    units = Units.of_labels(job.task, train, outputs)
-    lessons = Lessons(teacher, examples, outputs, len(train), OPTIONS, units)
     if is_projected:
-        job = replace(job, base=projected(run, job.base, job.task, lessons))
+        job = replace(job, base=projected(run, job.base, job.task, transfer_set))
     model, most = job.base, goal.max_megabytes
     try:
-        model = tune_and_select(run, job, settings, lessons=lessons, megabytes=most).model
+        model = tune_and_select(run, job, settings, transfer_set=transfer_set, megabytes=most).model
     except (CheckFailed, OutOfTime) as error:
-        if isinstance(error.__cause__, OSError):
+        if isinstance(error.__cause__, OSError):  # A full disk is no fault of the student.
             raise
         log.warning(f"The student's training gave nothing. {str(error).split('. ')[0]}.")
-        if not is_projected:  # The projection alone makes a student.
+        if not is_projected:  # With its projection, an untuned embedder is still a student.
             return None
-    model, record = units.inverse().applied_to(model), job.split.record()
-    record.train.update(map(fingerprint, unlabelled))  # They cannot judge its exits.
+    model, record = transfer_set.units.inverse().applied_to(model), job.split.record()
+    # It has trained on the unlabelled texts too, so they must not judge its exits.
+    record = replace(record, train=record.train.union(map(fingerprint, split.unlabelled)))
     return replace(model, task=job.task.settings(), split=record, history={})
+
+
+def _transfer_set(run: Run, teacher: Teacher, task: Task, split: Split, seed: int) -> TransferSet:
+    """Have the teacher label the unlabelled texts, the training rows and altered copies of both.
+
+    It takes them in that order, since an unlabelled text is of no use without its answer. In the
+    result the training rows come first, and those that it had no time for have empty outputs.
+    """
+    train, real = split.train, [*split.unlabelled, *split.train]
+    count = min(TEXTS - len(real), MOST_COPIES * len(real))
+    copies = altered_copies(split.task, real, count, seed)
+    texts, outputs = label_texts(run, teacher, chain(real, copies))
+    train_rows = slice(len(split.unlabelled), len(real))
+    for_train = outputs[train_rows]
+    for_train += [TeacherOutput()] * (len(train) - len(for_train))
+    del texts[train_rows], outputs[train_rows]
+    units = Units.of_labels(task, train, for_train)
+    return TransferSet(teacher, train + texts, for_train + outputs, len(train), OPTIONS, units)
 
 
 def _choice(
@@ -207,7 +218,8 @@ def _job(
     task = replace(split.task, max_length=min(split.task.max_length, config.max_positions))
     if theirs.kind == "pool":  # The projection reads the mean state, however the teacher pools.
         task = replace(task, **task.applicable({"pooling": "mean"}))
-    base, split = replace(encoder, config=config, head=task.head(config)), replace(split, task=task)
+    base = replace(encoder, config=config, head=task.head(config))
+    split = replace(split, task=task)
     if choice:
         base, split = with_small_words(base, split)
     return Job.of(name, base, split, choice)
@@ -217,9 +229,7 @@ def _vocabulary_problem(
     name: str, student: Checkpoint, teacher: Teacher, split: Split
 ) -> str | None:
     """An error message, if the student's vocabulary covers much less text than the teacher's."""
-    ours, theirs = (
-        unknown_share(split.train, each) for each in (student.tokenizer, teacher.tokenizer)
-    )
-    if ours <= theirs + MORE_UNKNOWN:
+    unknown = unknown_share(split.train, student.tokenizer)
+    if unknown <= unknown_share(split.train, teacher.tokenizer) + MORE_UNKNOWN:
         return None
-    return f"{name} cannot be the student: its vocabulary lacks {ours:.0%} of the text."
+    return f"{name} cannot be the student: its vocabulary lacks {unknown:.0%} of the text."

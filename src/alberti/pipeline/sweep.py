@@ -13,7 +13,7 @@ from alberti.checkpoint.sizes import fitting_layers
 from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression import candidates, verdict
 from alberti.compression.candidates import Candidate
-from alberti.compression.evidence import ExitEvidence, exit_evidence
+from alberti.compression.evidence import ExitEvidence, exit_evidence, stored_exit_logits
 from alberti.compression.exits import calibrated, in_fixed_order, with_taught_exits
 from alberti.compression.quantization.samples import (
     CALIBRATION_ROWS,
@@ -29,11 +29,10 @@ from alberti.data.copies import fingerprint
 from alberti.pipeline.progress import stages
 from alberti.pipeline.run import Run
 from alberti.pipeline.teacher import SCORING_SHARE, TIMED_ROWS
-from alberti.tasks import Item
 from alberti.training.data import Scored
 from alberti.training.split import Split
 
-CHECKED_ROWS = 200  # On fewer, one near tie would push int8 to a slower scheme.
+CHECKED_ROWS = 200  # On fewer, a single near tie would push int8 to a slower scheme.
 INT8_SHARE, TEACHING_SHARE = 0.1, 0.3  # of the time that is left
 
 
@@ -52,10 +51,12 @@ def sweep(
     For a student, `teacher` has the teacher's outputs for the held-out rows, and `has_fallback`
     says whether the teacher can be saved in its place.
     """
-    run = replace(run, prefix="students-") if teacher else run
+    if teacher:
+        run = replace(run, prefix="students-")
     smaller = with_used_scripts(model, split.training_texts())
-    timed = [model], split.examples[:TIMED_ROWS], torch.get_num_threads()
-    speed = run.step("speed", lambda: texts_per_second(*timed)[0])
+    timed_rows, threads = split.examples[:TIMED_ROWS], torch.get_num_threads()
+    # These two depend on the clock, so they are stored for a resumed run.
+    speed = run.step("speed", lambda: texts_per_second([model], timed_rows, threads)[0])
     seconds = SCORING_SHARE * run.left
     most_texts = run.step("judged-texts", lambda: max(0, int(seconds * speed)))
     reference = reference_of(model, smaller, split, most_texts, teacher)
@@ -80,7 +81,8 @@ class Sweeper:
         plain = self._plain("int8", MIN_AGREEMENT)
         if not (plain.passed or is_student):
             plain = self._plain("exact-int8", min_agreement=1.0)
-        bolder, found = self._with_exits(plain.candidate), [plain]
+        found = [plain]
+        bolder = self._with_exits(plain.candidate)  # It is lazy: no exit is taught until needed.
         if plain.passed:
             found += verdict.fixed_sequence_test(bolder, drop, self.goal)
         # Only labels can judge a student, so its margin alone may exceed the allowed drop.
@@ -91,14 +93,17 @@ class Sweeper:
     def _plain(self, step: str, min_agreement: float) -> Verdict:
         """Quantize the model, and judge it at full depth."""
         reference, judged = self.reference, self.reference.judged
+        # Calibrating and checking each read as many tokens as the model does in this much time.
         rows = INT8_SHARE * self.run.left * self.rows_per_second
         tokens = rows * judged.rows.tokens / len(judged.rows)
         model = self.run.step(step, self._in_int8, min_agreement, tokens)
         outputs = outputs_of(model, reference.task, judged.rows.examples)
         if reference.by_folds:  # Add each row's int8 rounding error to its out-of-fold outputs.
             exact = outputs_of(self.model, reference.task, judged.rows.examples)
-            parts = zip(judged.outputs, outputs, map(reference.task.logits, exact), strict=True)
-            outputs = [own + a - b / reference.temperature for own, a, b in parts]
+            outputs = [
+                out_of_fold + int8 - reference.task.logits(fp32) / reference.temperature
+                for out_of_fold, int8, fp32 in zip(judged.outputs, outputs, exact, strict=True)
+            ]
         candidate = candidates.at_full_depth(model, judged.rows, outputs)
         drop, is_student = reference.drop(candidate), reference.teacher is not None
         return verdict.judge(
@@ -130,22 +135,20 @@ class Sweeper:
         """Teach the model's exits, and yield their settings from safe to bold."""
         reference, task, limit = self.reference, self.reference.task, self.goal.max_megabytes
         model, rows, stored = plain.model, plain.scored.rows, self.model.split.cross_validated_exits
-        lacks_exits = reference.by_folds and not {*map(fingerprint, rows.examples)} <= stored.keys()
-        if lacks_exits or not (model.head and model.head.can_exit):
+        if not (model.head and model.head.can_exit):
             return
+        if reference.by_folds and any(fingerprint(row) not in stored for row in rows.examples):
+            return  # The folds left nothing to judge exits by.
         stages.info("Teaching the exits, and choosing their thresholds.")
-        texts, seconds = (reference.train, reference.unlabelled), TEACHING_SHARE * self.run.left
-        device = self.run.cluster.device
+        train, unlabelled = reference.train, reference.unlabelled
+        device, seconds = self.run.cluster.device, TEACHING_SHARE * self.run.left
         model = self.run.step(
-            "exits", with_taught_exits, model, task, *texts, device, seconds, limit
+            "exits", with_taught_exits, model, task, train, unlabelled, device, seconds, limit
         )
         if reference.by_folds:
-            parts = [
-                *map(_for_windows, (stored[fingerprint(e)] for e in rows.examples), rows.items)
-            ]
-            logits = np.concatenate(parts, 1).astype(np.float32) / reference.temperature
-            logits[0] *= bool(model.config.ngrams)
-            logits[-1] = np.concatenate(plain.scored.outputs)
+            logits = stored_exit_logits(stored, rows) / reference.temperature
+            logits[0] *= bool(model.config.ngrams)  # Zeros mean that exit 0 cannot answer.
+            logits[-1] = np.concatenate(plain.scored.outputs)  # These have the error of int8.
             evidence = ExitEvidence(logits)
         else:
             evidence = exit_evidence(model, rows.items)
@@ -154,15 +157,3 @@ class Sweeper:
         elif depth := fitting_layers(model, limit):
             fitting = first_passes(model, depth)
             yield from candidates.by_threshold(fitting, rows, evidence, reference.expected)
-
-
-def _for_windows(logits: np.ndarray, item: Item) -> np.ndarray:
-    """Stored logits, averaged and repeated if the item has another number of windows.
-
-    Texts that share a fingerprint may differ in their tokens.
-    """
-    return (
-        logits
-        if logits.shape[1] == item.reads
-        else logits.mean(1, keepdims=True).repeat(item.reads, 1)
-    )

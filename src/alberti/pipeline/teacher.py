@@ -12,27 +12,40 @@ from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.pipeline.run import Run
 from alberti.tasks import Task
+from alberti.tasks.parts.answering import batches_by_output
 from alberti.training.data import Scored
 from alberti.training.loop.progress import LOG_SECONDS
 from alberti.training.running import shards
 from alberti.training.split import FEWEST_ROWS, Split
 from alberti.training.teacher.checks import refuse_if_labels_swapped
 from alberti.training.teacher.interface import Teacher, TeacherOutput
-from alberti.training.teacher.lessons import Lessons
 from alberti.training.teacher.projection import fit_projection
+from alberti.training.teacher.transfer_set import TransferSet
 
 log = logging.getLogger("alberti")
 
 LABELLING_SHARE, SCORING_SHARE, PROJECTING_SHARE = 0.25, 0.1, 0.1  # of the time that is left
-MAX_BYTES = 2 << 30
+MAX_BYTES = 2 << 30  # of the outputs that a student learns from
+COPIES_WITH_EXITS = 4  # About this many sets of outputs are in memory while exits are compared.
 TIMED_ROWS = 12
+
+
+def scoring_in_memory(teacher: Teacher, split: Split) -> Split:
+    """The split, less the held-out rows whose outputs would not fit in memory.
+
+    A mask head has an output for every word of the vocabulary.
+    """
+    head, items = teacher.head, teacher.encode(split.held_out).items
+    copies = COPIES_WITH_EXITS if head.can_exit else 1
+    return split.scoring_only(next(batches_by_output(items, copies * head.outputs)).stop)
 
 
 def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
     """The split, less the held-out rows that the teacher has no time to answer."""
     speed = run.step("teacher-speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
-    if (count := run.step("judged", lambda: int(rows))) >= len(split.held_out):
+    count = run.step("judged", lambda: int(rows))  # It is stored, since it depends on the clock.
+    if count >= len(split.held_out):
         return split
     log.warning(
         f"There is time to judge by only {count:,} of the {len(split.held_out):,} validation "
@@ -63,28 +76,35 @@ def label_texts(
     return run.cluster.from_main(lambda: _label(run, teacher, texts, seconds))
 
 
-def projected(run: Run, student: Checkpoint, task: Task, lessons: Lessons) -> Checkpoint:
+def projected(run: Run, student: Checkpoint, task: Task, transfer_set: TransferSet) -> Checkpoint:
     """An embedder's student, with the projection that best gives its teacher's vectors."""
-    known = lessons.examples, [each.outputs for each in lessons.outputs]
-    limits = run.cluster.device, PROJECTING_SHARE * run.left
-    projection = run.step("projection", fit_projection, student, task, *known, *limits)
+    examples, vectors = transfer_set.examples, [each.outputs for each in transfer_set.outputs]
+    device, seconds = run.cluster.device, PROJECTING_SHARE * run.left
+    projection = run.step(
+        "projection", fit_projection, student, task, examples, vectors, device, seconds
+    )
     return projection.applied_to(student, task)
 
 
 def _label(
     run: Run, teacher: Teacher, texts: Iterable[Example], seconds: float
 ) -> tuple[list[Example], list[TeacherOutput]]:
-    steps, device = run.steps, run.cluster.device
-    known = steps.read("lessons") if steps.has("lessons") else None  # the count, if finished
-    deadline, logged = math.inf if known else time.monotonic() + seconds, time.monotonic()
-    examples, outputs, size = list[Example](), list[TeacherOutput](), 0
-    for number, shard in enumerate(shards(teacher.task, teacher.tokenizer, islice(texts, known))):
-        if outputs and time.monotonic() > deadline and not steps.has(f"lessons-{number}"):
+    steps, logged = run.steps, time.monotonic()
+    deadline = logged + seconds
+    if steps.has("lessons"):  # Labelling had finished, so a resumed run takes the same texts.
+        texts, deadline = islice(texts, steps.read("lessons")), math.inf
+    examples: list[Example] = []
+    outputs: list[TeacherOutput] = []
+    size = 0
+    for number, shard in enumerate(shards(teacher.task, teacher.tokenizer, texts)):
+        step = f"lessons-{number}"
+        if outputs and time.monotonic() > deadline and not steps.has(step):
             break
-        found = steps.cached(f"lessons-{number}", teacher.lessons, shard, device)
+        found = steps.cached(step, teacher.soft_targets, shard, run.cluster.device)
         examples += shard.examples
         outputs += found
-        if (size := size + sum(array.nbytes for own in found for array in own)) > MAX_BYTES:
+        size += sum(each.outputs.nbytes + each.states.nbytes for each in found)
+        if size > MAX_BYTES:
             log.info(f"The teacher's outputs fill {MAX_BYTES >> 30} GB, so it labels no more.")
             break
         if time.monotonic() - logged > LOG_SECONDS:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,14 +25,14 @@ from alberti.training.objective import FineTuning
 from alberti.training.report import Outcome
 from alberti.training.settings import FitSettings
 from alberti.training.split import are_few
-from alberti.training.teacher.lessons import Lessons
+from alberti.training.teacher.transfer_set import TransferSet
 from alberti.training.tune import for_tuning, make_objective
 
 log = logging.getLogger("alberti")
 
 # Shares of the time that is left. Each leaves enough for the runs after it.
 UNCUT_SHARE, FOLD_SHARE = 0.17, 0.4
-LAST_RUN_COST = 1.25  # against a fold's
+LAST_RUN_COST = 1.25  # as a multiple of a fold's, since it trains on every row
 # The uncut encoder takes this many steps, or this share of a long run, but at most an epoch.
 UNCUT_STEPS, UNCUT_SHARE_OF_STEPS = 100, 0.1
 HEALTH_CHECK_ROWS = 64
@@ -56,7 +56,7 @@ class Tuner:
     settings: FitSettings
     frozen: FrozenModel | None
     blank_head: InitialHead  # for a run that the frozen model has no head for
-    lessons: Lessons | None = None  # for a student
+    transfer_set: TransferSet | None = None  # for a student
     megabytes: float | None = None  # the most that the model may take in int8
 
     def fold(self, number: int) -> FoldResult:
@@ -64,6 +64,7 @@ class Tuner:
         data, folds = self.job.data(number), len(self.job.split.folds)
         objective = self._objective(_checking_health(data), number)
         stages.info(f"Tuning without fold {number + 1} of {folds}, to score the model on it.")
+        # If the user asks for folds, all of them run, and they share the time with the last run.
         share = 1 / (folds - number + LAST_RUN_COST) if self.settings.folds else FOLD_SHARE
         trained = self.run.train(
             objective, self.settings, Validation.HEALTH, share=share, stage=f"fold-{number}"
@@ -72,8 +73,8 @@ class Tuner:
         outputs = trained.stepper.outputs(len(data.valid), of=on_fold)
         assert outputs
         scored_before = sum(map(len, self.job.split.folds[:number]))
-        is_needed = objective.model.encoder.config.exits or scored_before < FEWEST_ROWS_FOR_EXITS
-        model = objective.trained_model() if is_needed else None
+        judges_exits = objective.model.encoder.config.exits or scored_before < FEWEST_ROWS_FOR_EXITS
+        model = objective.trained_model() if judges_exits else None
         return FoldResult(outputs, trained.state.collapses, trained.seconds, model)
 
     def last_run(self) -> Outcome:
@@ -83,7 +84,10 @@ class Tuner:
         scored on some training rows.
         """
         # A student is judged on the held-out rows, so they must not pick its weights too.
-        data, validation = self.job.data(), Validation.ONCE if self.lessons else Validation.OFTEN
+        data, validation = (
+            self.job.data(),
+            Validation.ONCE if self.transfer_set else Validation.OFTEN,
+        )
         if self.job.split.cross_validates:
             data, validation = _checking_health(data), Validation.HEALTH
         objective = self._objective(data, None)
@@ -126,8 +130,11 @@ class Tuner:
         objective = self._continuing(data, uncut)
         if shape:
             return first_passes(cut(uncut, observe(objective, tokens), shape), len(shape.passes))
-        count = math.ceil(tokens * len(data.valid) / data.valid.tokens / 2) - len(data.valid)
-        copies = [*altered_copies(task, data.valid.examples, count, self.settings.seed)]
+        # The sizes are compared on half as many tokens. Altered copies make up what the rows lack.
+        rows = math.ceil(tokens * len(data.valid) / data.valid.tokens / 2)
+        copies = list(
+            altered_copies(task, data.valid.examples, rows - len(data.valid), self.settings.seed)
+        )
         others = EncodedRows.of(copies, task, uncut.tokenizer)
         return cut_by_evidence(objective, others, tokens, self.megabytes)
 
@@ -138,19 +145,21 @@ class Tuner:
         """
         exits = {name: array for name, array in model.weights.items() if name.startswith(OUTPUTS)}
         base = replace(self.job.base, config=model.config, weights=model.weights, task={})
+        # If the cut took the last layers, an earlier exit has become the output layer.
         layers = zip(self.blank_head.input_scales, exit_layers(model.config), strict=False)
-        scales = [replace(scale, layer=layer) for scale, layer in layers]  # It may have fewer.
+        scales = [replace(scale, layer=layer) for scale, layer in layers]
         return self._objective_from(replace(data, base=base), InitialHead(exits, scales))
 
     def _objective_from(self, data: TrainingData, head: InitialHead) -> FineTuning:
-        job, teaching = self.job, None
+        job, distillation = self.job, None
         few_rows = job.split.cross_validates or (job.cuts and are_few(len(data.train), job.task))
         if self.frozen:
             data = replace(data, base=self.frozen.tuning_reads.applied_to(data.base))
-        if self.lessons:
-            data, teaching = self.lessons.for_student(data)
-        start = for_tuning(data, self.settings, head, job.choice, few_rows=few_rows)
-        return make_objective(*start, self.settings, self.run.cluster.device, teaching)
+        if self.transfer_set:
+            data, distillation = self.transfer_set.for_student(data)
+        data, head, hyper = for_tuning(data, self.settings, head, job.choice, few_rows=few_rows)
+        device = self.run.cluster.device
+        return make_objective(data, head, hyper, self.settings, device, distillation)
 
     def _head(self, fold: int | None) -> InitialHead:
         if self.frozen and self.frozen.initial_heads:
@@ -162,7 +171,8 @@ class Tuner:
         total = sum(p.numel() for p in tensors)
         trainable = sum(p.numel() for p in tensors if p.requires_grad)
         log.info(f"{trainable:,} of {total:,} parameters are trainable.")
-        if "head.pooler.weight" in objective.model.named_weights().keys() - base.weights.keys():
+        new_tensors = objective.model.named_weights().keys() - base.weights.keys()
+        if "head.pooler.weight" in new_tensors:
             log.info("The base has no pooler, so a new one is trained with the head.")
         extra = objective.model.encoder.config.parameters - base.config.parameters
         if extra and self.settings.freeze_layers:
@@ -177,7 +187,7 @@ def trained_outcome(run: Run, job: Job, objective: FineTuning, trained: Trained)
         job,
         objective.trained_model(),
         Scored.of_first(objective.data.valid, trained.outputs),
-        training=asdict(trained.summary()) | {"seconds": round(run.budget.spent)},
+        replace(trained.summary(), seconds=round(run.budget.spent)),
         used={"lr": trained.state.lr, "precision": trained.plan.precision},
         notes=trained.state.collapses,
     )

@@ -95,8 +95,7 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
             f"In {split.facts['file']}, {problem} To train anyway, give --allow-unknown."
         )
     if not is_auto(settings.base) and (note := language_note(texts, base.tokenizer)):
-        log.warning(note)
-        split = replace(split, warnings=[*split.warnings, note])
+        split = split.with_warning(note)
     if not suits_attention(base, task):
         raise UsageError(
             f"--attention {base.config.pattern} finds the question by its segment, and {name} has "
@@ -138,7 +137,7 @@ def symbol_texts(split: Split) -> list[str]:
 
     A mask task has none, since its vocabulary is also its set of answers.
     """
-    return split.training_texts() if split.learns_symbols and split.task.head_kind != "mask" else []
+    return [] if split.is_older_run or split.task.head_kind == "mask" else split.training_texts()
 
 
 def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> int:
@@ -148,6 +147,10 @@ def layers_within(model: Checkpoint, split: Split, megabytes: float | None) -> i
     model = replace(model, head=split.task.head(model.config))
     most_words = MOST_WORDS if model.config.word_bits == WORD_BITS else None
     return fitting_layers(with_used_scripts(model, split.training_texts(), most_words), megabytes)
+
+
+def too_large(name: str, megabytes: float | None) -> UsageError:
+    return UsageError(f"{name} does not fit in {megabytes:g} MB. Allow a larger --max-megabytes.")
 
 
 def with_small_words(base: Checkpoint, split: Split) -> tuple[Checkpoint, Split]:

@@ -7,6 +7,7 @@ rest are made up: the name, between the first and the last words of any row.
 import random
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,20 +19,25 @@ from alberti.training import scarce_labels
 from alberti.training.augment import spaced_words
 from alberti.training.bases import is_auto
 from alberti.training.data import EncodedRows, rows_within
-from alberti.training.few_shot import FewShot
+from alberti.training.few_shot import FewShot, margins
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split
 
 MOST_ROWS = 100  # for one label
 MOST_WORDS = 3  # on each side of a name
-# What is embedded of the rows, and again of the texts: about a twentieth of the budget for each.
+# Embedding this many bytes for each second of the budget takes about a twentieth of it.
 BYTES_PER_SECOND, MOST_EMBEDDED = 250, 10_000
 
 
 def with_rows_for_names(split: Split, settings: FitSettings) -> Split:
-    """The hold-out, with about as many guessed rows for each label without rows as others have."""
-    if split.task.texts != 1 or not (missing := scarce_labels.labels_without_rows(split)):
+    """The split, made ready for labels that have no rows. The score leaves those out.
+
+    For tuning, each gets about as many guessed rows as the other labels have.
+    """
+    missing = scarce_labels.labels_without_rows(split)
+    split = replace(split, task=replace(split.task, named_only=frozenset(missing)))
+    if not missing or split.is_few_shot or split.task.texts != 1:
         return split
     task, train, chance = split.task, split.train, random.Random(settings.seed)
     counts = [count for count in label_counts(task, train).values() if count]
@@ -43,7 +49,7 @@ def with_rows_for_names(split: Split, settings: FitSettings) -> Split:
         texts = found.get(label, [])[:wanted] if scarce_labels.says_something(names[label]) else []
         texts += [_made_up(names[label], train, chance) for _ in range(wanted - len(texts))]
         rows += [scarce_labels.guessed_row(task, label, text) for text in texts]
-    return split.with_rows([*train, *rows], split.held_out).warning(
+    return split.with_rows([*train, *rows], split.held_out).with_warning(
         f"There are no rows for {listed([*map(repr, missing)])}. The model learns such a label "
         "from its name and any unlabelled texts like it, and the score cannot count it. Add rows."
     )
@@ -61,9 +67,8 @@ def _texts_by_label(split: Split, settings: FitSettings) -> dict[str, list[str]]
     labels = LinearTargets.of("softmax", targets, len(task.labels)).values
     learner = FewShot.of(encoder.logits([*rows, *pool]), labels, encoder.logits(names))
     shares = learner.propagated(learner.rows_outside())[len(rows) :]
-    second, first = np.partition(shares, -2)[:, -2:].T
     found: dict[str, list[str]] = {}
-    for row in np.argsort(second - first, kind="stable"):
+    for row in np.argsort(-margins(shares), kind="stable"):
         found.setdefault(task.labels[shares[row].argmax()], []).append(pool[row].text)
     return found
 

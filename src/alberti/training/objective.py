@@ -22,9 +22,8 @@ from alberti.training.loop.batches import encoder_inputs, to_device
 from alberti.training.loop.objective import NOT_FINITE, ValidationResult
 from alberti.training.losses import LOSSES, SOFT_LOSSES, as_predicted
 from alberti.training.model import TunedModel
-from alberti.training.teacher.lessons import Teaching, matched_passes
-
-CPU = torch.device("cpu")
+from alberti.training.running import CPU
+from alberti.training.teacher.transfer_set import Distillation, matched_passes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +55,7 @@ class FineTuning:
     label_smoothing: float = 0.0
     word_dropout: float = 0.0  # the share of a text's tokens that each step leaves out
     sink: Sink | None = None
-    teaching: Teaching | None = None
+    distillation: Distillation | None = None
 
     @property
     def task(self) -> Task:
@@ -101,7 +100,7 @@ class FineTuning:
         items = [self._training_item(row, step) for row in rows]
         reads = [item.reads for item in items]
         inputs = *encoder_inputs(items, self.device), self.head_noise(rows, step)
-        if len(self.exit_shares) > 1 or self.sink or self.teaching:
+        if len(self.exit_shares) > 1 or self.sink or self.distillation:
             outputs, states = self.model.every_pass(*inputs, checkpointing=checkpointing)
         else:
             outputs = self.model(*inputs, checkpointing=checkpointing)[None]  # [exits, R, C]
@@ -112,12 +111,12 @@ class FineTuning:
             losses = by_exit @ shares / self._scale**2  # as if targets were standard scores
             if self.sink:
                 losses = losses + _means(self.sink.gradient_only_penalty(states), reads)
-            if self.teaching and self.teaching.hidden_weight:
+            if self.distillation and self.distillation.hidden_weight:
                 matched = states[matched_passes(len(states))].float().transpose(0, 1)
                 projected = self.model.projection(_means(matched, reads))  # [rows, matched, H]
-                wanted = np.stack([self.teaching.outputs[row].states for row in rows])
+                wanted = np.stack([self.distillation.outputs[row].states for row in rows])
                 errors = (projected - torch.as_tensor(wanted, device=self.device)).square()
-                losses = losses + self.teaching.hidden_weight * errors.mean((1, 2))
+                losses = losses + self.distillation.hidden_weight * errors.mean((1, 2))
             return losses @ row_weights
 
     def outputs(self, rows: Sequence[int]) -> list[np.ndarray]:
@@ -142,7 +141,7 @@ class FineTuning:
         mean, loss = rows.mean(0, keepdims=True), mean_loss(outputs)
         return ValidationResult(
             # The loss picks a student's weights: a lucky early score would have untrained exits.
-            score=-loss if self.teaching else scores[self.metric],
+            score=-loss if self.distillation else scores[self.metric],
             loss=loss,
             constant_loss=mean_loss([np.repeat(mean, len(part), 0) for part in outputs]),
             spread=float(rows.std(0).mean()),
@@ -153,12 +152,10 @@ class FineTuning:
     def head_noise(self, rows: Sequence[int], step: int) -> Tensor:
         """The head's dropout, drawn for each example: the same however a batch is divided."""
         width, items = self.model.encoder.config.hidden_size, self.data.train.items
-        noise = [
-            np.random.default_rng([self.seed, step, row]).random(
-                (items[row].reads, width), np.float32
-            )
-            for row in rows
-        ]
+        noise = []
+        for row in rows:
+            generator = np.random.default_rng([self.seed, step, row])
+            noise.append(generator.random((items[row].reads, width), np.float32))
         return torch.as_tensor(np.concatenate(noise), device=self.device)
 
     def in_label_units(self, outputs: Tensor) -> Tensor:
@@ -177,9 +174,8 @@ class FineTuning:
         if not self.word_dropout:
             return item
         generator = np.random.default_rng([self.seed, step, row, 1])
-        return Item(
-            [_drop_words(tokens, self.word_dropout, generator) for tokens in item.sequences]
-        )
+        kept = [_drop_words(tokens, self.word_dropout, generator) for tokens in item.sequences]
+        return Item(kept)
 
     def _losses(
         self, rows: Sequence[int], items: Sequence[Item], outputs: Sequence[Tensor]
@@ -187,16 +183,18 @@ class FineTuning:
         """`[rows, exits]`, from each row's outputs `[exits, reads, C]`."""
         labels = to_device([self.targets[row].values for row in rows], self.device)
         outputs = [as_predicted(self.task, own) for own in outputs]
-        if (teaching := self.teaching) is None:
+        if (distillation := self.distillation) is None:
             return torch.stack([*map(self._label_loss, outputs, labels, items)])
-        taught = to_device([teaching.outputs[row].outputs for row in rows], self.device)
+        taught = to_device([distillation.outputs[row].outputs for row in rows], self.device)
 
         def mixed(row: int, own: Tensor, label: Tensor, teacher: Tensor, item: Item) -> Tensor:
-            alpha, loss = teaching.alphas[row], own.new_zeros(len(own))
+            alpha, loss = distillation.alphas[row], own.new_zeros(len(own))
             if alpha > 0:
-                loss = alpha * SOFT_LOSSES[self.task.loss_kind](
-                    own, as_predicted(self.task, teacher), item, teaching.temperature
+                soft_loss, wanted = (
+                    SOFT_LOSSES[self.task.loss_kind],
+                    as_predicted(self.task, teacher),
                 )
+                loss = alpha * soft_loss(own, wanted, item, distillation.temperature)
             if alpha > 0 and self.model.encoder.config.vector_size:
                 # A projected embedding replaces the teacher's, and a cosine leaves its norm free.
                 norms = own[:, : item.layout].mean(1).norm(dim=1)

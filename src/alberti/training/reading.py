@@ -4,7 +4,7 @@ import logging
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 from alberti import checkpoint, data
 from alberti.data import Dataset, Example, Expected, ReadOptions, Source
@@ -46,42 +46,14 @@ class Rows:
     descriptions: dict[str, str]  # of labels
     findings: Findings
 
-    @classmethod
-    def read(
-        cls,
-        sources: Sources,
-        settings: FitSettings,
-        *,
-        semi_supervised: bool = False,
-        known: tuple[str, ...] = (),
-    ) -> Self:
-        """Read and check all the sources. The keywords are those of `read_training_set`."""
-        reading, valid = sources.reading, None
-        task, dataset = read_training_set(
-            sources.data, settings, reading, semi_supervised=semi_supervised, known=known
-        )
-        _check_settings_apply(task, settings, has_valid=sources.valid is not None)
-        if sources.valid is not None:
-            valid = task.read(sources.valid, replace(reading, group_column=None))
-        findings = examine(task, dataset, valid)
-        for warning in findings.warnings:
-            log.warning(warning)
-        if valid:
-            task.check(valid)
-        unlabelled = read_unlabelled(sources, task)
-        given = reading.label_descriptions if isinstance(reading, DescribedReading) else ()
-        descriptions = dict(zip(reading.label_names, given, strict=False))
-        if semi_supervised:
-            unlabelled = dataset.unlabelled + unlabelled
-            skipped = {why: rows for why, rows in dataset.skipped.items() if why != NO_LABEL}
-            dataset = replace(dataset, skipped=skipped)
-        return cls(task, dataset, valid, unlabelled, descriptions, findings)
-
     def inheritance(self, settings: FitSettings, *, scores_data: bool) -> Inheritance:
+        """What the base has seen. With `scores_data`, rows of the data will give the score."""
         if is_auto(settings.base):
             return Inheritance()
-        scored, threads = self.dataset.examples * scores_data, settings.threads or cpu_count()
-        inherited = Inheritance.of(settings.base, self.task, scored, threads)
+        scored = self.dataset.examples if scores_data else []
+        inherited = Inheritance.of(
+            settings.base, self.task, scored, settings.threads or cpu_count()
+        )
         if inherited.note:
             log.warning(inherited.note)
         return inherited
@@ -110,33 +82,54 @@ class Rows:
         )
 
 
-def read_split(sources: Sources, settings: FitSettings, *, semi_supervised: bool = False) -> Split:
-    """Read and split the sources. Only if `semi_supervised` may a label have just a name."""
-    split = split_rows(Rows.read(sources, settings, semi_supervised=semi_supervised), settings)
-    named_only = frozenset(scarce_labels.labels_without_rows(split))
-    return replace(split, task=replace(split.task, named_only=named_only))
+def read_rows(
+    sources: Sources,
+    settings: FitSettings,
+    *,
+    semi_supervised: bool = False,
+    known: tuple[str, ...] = (),
+) -> Rows:
+    """Read and check all the sources. The keywords are those of `read_training_set`."""
+    reading, valid = sources.reading, None
+    task, dataset = read_training_set(
+        sources.data, settings, reading, semi_supervised=semi_supervised, known=known
+    )
+    _check_settings_apply(task, settings, has_valid=sources.valid is not None)
+    if sources.valid is not None:
+        valid = task.read(sources.valid, replace(reading, group_column=None))
+    findings = examine(task, dataset, valid)
+    for warning in findings.warnings:
+        log.warning(warning)
+    if valid:
+        task.check(valid)
+    unlabelled = read_unlabelled(sources, task)
+    given = reading.label_descriptions if isinstance(reading, DescribedReading) else ()
+    descriptions = dict(zip(reading.label_names, given, strict=False))
+    if semi_supervised:
+        unlabelled = dataset.unlabelled + unlabelled
+        skipped = {why: rows for why, rows in dataset.skipped.items() if why != NO_LABEL}
+        dataset = replace(dataset, skipped=skipped)
+    return Rows(task, dataset, valid, unlabelled, descriptions, findings)
 
 
 def split_rows(rows: Rows, settings: FitSettings) -> Split:
-    """Split the rows into a hold-out, or into folds for few-shot data."""
-    seed = settings.seed
-    task, examples, held = rows.task, rows.dataset.examples, _new_validation_rows(rows)
-    inherited = rows.inheritance(settings, scores_data=not held)
-    own = rows if held else replace(rows, valid=None)
-    whole = own.split(examples, held, inherited, seed)
-    if scarce_labels.is_few_shot(whole, settings):
-        split = scarce_labels.few_shot_split(whole, settings)
-    elif held:
-        split = whole
-    else:
+    """Hold out the new rows of `--valid`, or else some of the data. Few-shot data gets folds."""
+    seed, examples, valid = settings.seed, rows.dataset.examples, _new_validation_rows(rows)
+    inherited = rows.inheritance(settings, scores_data=not valid)
+    usable = rows if valid else replace(rows, valid=None)
+    split = usable.split(examples, valid, inherited, seed)
+    if scarce_labels.is_few_shot(split, settings):
+        split = scarce_labels.few_shot_split(split, settings)
+    elif not valid:
         try:
-            split = own.split(*_hold_out(task, examples, seed, inherited), inherited, seed)
+            train, held = _hold_out(rows.task, examples, seed, inherited)
         except DataError:
             if not rows.valid:
                 raise
             return split_with_overlap(rows, inherited, seed)
-    if rows.valid and not held:
-        return split.warning(
+        split = usable.split(train, held, inherited, seed)
+    if rows.valid and not valid:
+        return split.with_warning(
             f"Too few rows of {rows.valid.name} are new to give a score, so it comes from rows of "
             f"{rows.dataset.name} that are held out. Give --valid other rows, or leave it out."
         )
@@ -149,7 +142,7 @@ def split_with_overlap(rows: Rows, inherited: Inheritance, seed: int) -> Split:
     split = rows.split(rows.dataset.examples, rows.valid.examples, inherited, seed)
     if not (count := split.facts["overlap_with_valid"]):
         return split
-    return split.warning(
+    return split.with_warning(
         f"The score counts {count:,} validation rows that also train the model after all, so new "
         "rows will score lower. Give --valid other rows."
     )
@@ -170,7 +163,7 @@ def _hold_out(
     unscored, validated = inherited.unscored_rows(examples), inherited.validated_rows(examples)
     try:
         return hold_out(task, examples, seed, train_only=unscored, preferred=validated)
-    except DataError:  # Groups may tie all the other rows to the unscored ones.
+    except DataError:  # Groups may link every other row to an unscored one.
         return hold_out(task, examples, seed)
 
 
@@ -197,18 +190,19 @@ def read_training_set(
         )
     kind = task_named(settings.task or dataset.kind)
     task = kind(metric=settings.metric or kind.metrics[0], truncate=settings.truncate)
-    named = (
-        scarce_labels.rows_of_names(task, dataset, reading.label_names) if semi_supervised else []
-    )
-    task = task.for_data(replace(dataset, examples=[*dataset.examples, *named]))
+    examples = list(dataset.examples)
+    if semi_supervised:
+        examples += scarce_labels.rows_of_names(task, dataset, reading.label_names)
+    task = task.for_data(replace(dataset, examples=examples))
     task.check(dataset)
+    # The names that a base was fitted with are kept only if they are still the labels.
     is_named = reading.label_names or (task.labels and {*task.known_labels} <= {*names})
     return replace(task, numbered_labels=names if is_named else ()), dataset
 
 
 def _names_of_base(settings: FitSettings) -> tuple[str, ...]:
     """The `--label-names` that the base was fitted with, by which it read a file's numbers."""
-    if settings.base == ALBERT or is_auto(settings.base):  # So `inspect` needs no download.
+    if settings.base == ALBERT or is_auto(settings.base):  # They have none to download.
         return ()
     stored = checkpoint.read_description(settings.base).task
     is_same_task = settings.task in (None, stored.get("name"))

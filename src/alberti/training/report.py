@@ -13,6 +13,7 @@ from alberti.training import bases
 from alberti.training.data import Scored
 from alberti.training.job import Job
 from alberti.training.learning_curve import Halving, more_labels
+from alberti.training.loop.session import Summary
 from alberti.training.rivals import Baselines, best_rival
 from alberti.training.settings import TuningSettings
 
@@ -29,7 +30,10 @@ class Outcome:
     job: Job
     model: Checkpoint
     scored: Scored  # the first of the job's scored rows, by models that did not train on them
-    training: dict[str, Any]
+    summary: Summary
+    kept: str | None = None  # FROZEN or TUNED, if there was a choice
+    folds_run: int | None = None  # None if all were
+    facts: dict[str, Any] = field(default_factory=dict)  # more for the history's `training`
     used: dict[str, Any] = field(default_factory=dict)  # settings that the run chose
     notes: Sequence[str] = ()  # warnings that have been given already
     rivals: Baselines = field(default_factory=dict)
@@ -41,24 +45,20 @@ def finished_model(outcome: Outcome, settings: TuningSettings, baselines: Baseli
     """The outcome's model with its history, and calibrated on the scored rows if there are any."""
     job, scored, split = outcome.job, outcome.scored, outcome.job.split
     task = scored.calibrate(job.task) if scored.outputs else job.task
-    used = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
+    used: dict[str, Any] = {"task": task.name, "metric": task.metric, "max_length": task.max_length}
+    used |= {"base": bases.shown_name(job.name)} | outcome.used
     rows = {"training_rows": len(split.labelled_train), "validation_rows": len(split.held_out)}
     history: dict[str, Any] = {
         "scores": {},
         "warnings": [*outcome.notes, *split.warnings],
         "data": split.facts | rows,
-        "settings": settings.identity()
-        | {"base": bases.shown_name(job.name)}
-        | used
-        | outcome.used,
-        "training": dict(outcome.training),
+        "settings": settings.identity() | used,
+        "training": _training_facts(outcome),
     }
     if split.descriptions:
         history["label_descriptions"] = dict(split.descriptions)
     if job.choice:
         history["encoder"] = bases.credit(job.name, job.base)
-        why = {"base_layers": job.choice.layers, "why_this_base": job.choice.reason}
-        history["training"] |= why
     return replace(
         outcome.model,
         head=task.head(outcome.model.config),
@@ -90,6 +90,17 @@ def merged_history(
     }
 
 
+def _training_facts(outcome: Outcome) -> dict[str, Any]:
+    facts, split, choice = asdict(outcome.summary), outcome.job.split, outcome.job.choice
+    if outcome.kept:
+        facts["kept"] = outcome.kept
+    if split.cross_validates:
+        facts |= {"folds": len(split.folds), "folds_run": outcome.folds_run or len(split.folds)}
+    if choice:
+        facts |= {"base_layers": choice.layers, "why_this_base": choice.reason}
+    return facts | outcome.facts
+
+
 def _with_scores(
     history: dict[str, Any], outcome: Outcome, task: Task, baselines: Baselines
 ) -> dict[str, Any]:
@@ -100,7 +111,9 @@ def _with_scores(
         for name, given in {"model": answers, **baselines, **outcome.rivals}.items()
     }
     validation = card_scores(task, examples, answers)
-    warnings = _warnings(task, scores["model"], training, task.is_constant(examples, answers))
+    warnings = _warnings(
+        task, scores["model"], outcome.summary, task.is_constant(examples, answers)
+    )
     if TEACHER not in scores and (leaked := split.inherited.leaks(examples)):
         facts[LEAKED_ROWS] = leaked
         warnings.append(
@@ -130,13 +143,13 @@ def _scores(task: Task, examples: Sequence[Example], answers: Sequence[Answer]) 
     }
 
 
-def _warnings(task: Task, scores: Scores, training: dict[str, Any], is_constant: bool) -> list[str]:
+def _warnings(task: Task, scores: Scores, summary: Summary, is_constant: bool) -> list[str]:
     warnings = task.caveats(scores)
     if is_constant:
         warnings.append(
-            f"This model gives one answer for every row and is of no use: {training['steps']} "
+            f"This model gives one answer for every row and is of no use: {summary.steps} "
             "steps are too few to learn from. Train for longer."
         )
-    if skipped := training["skipped_steps"]:
+    if skipped := summary.skipped_steps:
         warnings.append(f"{skipped} steps had a non-finite gradient and were skipped.")
     return warnings

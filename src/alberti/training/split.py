@@ -23,7 +23,7 @@ FOLDS = 5
 FEW_ROWS, FEW_ROWS_PER_LABEL, MANY_ROWS = 1000, 20, 4000
 FEWEST_ROWS = 4  # to judge a faster model by
 FEWEST_ORDINARY_ROWS = 50  # to choose, calibrate and score a model without the picked rows
-# In seconds. Pairs may have no frozen model to fall back on if two runs do not fit in the time.
+# Pairs get no folds in fewer seconds: if time ran out, they may have no frozen model to save.
 SHORTEST_BUDGET_FOR_PAIRS = 60
 
 
@@ -35,7 +35,7 @@ class Split:
     examples: list[Example]
     folds: list[list[int]]  # the examples that each holds out, in random order
     cross_validates: bool = False  # If so, the model that is saved trains on every row.
-    learns_symbols: bool = True
+    is_older_run: bool = False  # If so, it resumes format 1 or 2, and must read text as that did.
     is_few_shot: bool = False  # If so, the encoder is not tuned, and there may be no examples.
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of labels
     unlabelled: list[Example] = field(default_factory=list)
@@ -51,24 +51,17 @@ class Split:
         task = replace(task, seen=task.seen | task.memorable(train))
         return cls(task=task, examples=[*train, *held], folds=[fold], **others)
 
-    def resuming(self, earlier: dict[str, Any]) -> Self:
-        """The split for a run that resumes the `earlier` identity, which is empty for a new run.
-
-        Runs of format 1 or 2 learned no symbols, and their identities lack that key.
-        """
-        return replace(self, learns_symbols=earlier.get("symbols", not earlier))
-
     @property
-    def is_older_run(self) -> bool:
-        """Whether it resumes a run of format 1 or 2, whose model must keep reading as it did."""
-        return not self.learns_symbols
+    def has_valid(self) -> bool:
+        """Whether the held-out rows are those of `--valid`."""
+        return "validation_file" in self.facts
 
     def with_folds(self, folds: list[list[int]]) -> Self:
         """The split that cross-validates on these folds, or the same hold-out if there are none."""
         return replace(self, folds=folds, cross_validates=True) if folds else self
 
     def with_rows(self, train: Sequence[Example], held: Sequence[Example]) -> Self:
-        """This split as a hold-out of other rows."""
+        """This split as a hold-out of other rows, with the same task."""
         own = self.holding_out(train, held, self.task)
         return replace(self, examples=own.examples, folds=own.folds)
 
@@ -81,7 +74,7 @@ class Split:
         held = self.folds[0][:count]
         return replace(self, examples=self.examples[: held[-1] + 1], folds=[held])
 
-    def warning(self, text: str) -> Self:
+    def with_warning(self, text: str) -> Self:
         """Log a warning, and return the split with that warning recorded for the card."""
         log.warning(text)
         return replace(self, warnings=[*self.warnings, text])
@@ -214,11 +207,12 @@ def make_folds(
 
 
 def dealt_folds(task: Task, examples: Sequence[Example], count: int, seed: int) -> list[list[int]]:
-    """Stratified folds that hold out even a label's only row, as its name stands in."""
+    """Stratified folds for few-shot data. A label's only row is held out too, as it has a name."""
     unscored, strata = training_only(examples), task.strata(examples)
     clusters = [*filter(unscored.isdisjoint, linked_rows([*map(task.leak_key, examples)]))]
     chance = random.Random(seed)
     chance.shuffle(clusters)
     clusters.sort(key=lambda rows: str(strata[rows[0]]))
+    # The clusters are in order of label, so dealing them out in turn spreads each over the folds.
     folds = ([row for rows in clusters[start::count] for row in rows] for start in range(count))
     return [chance.sample(fold, len(fold)) for fold in folds if fold]

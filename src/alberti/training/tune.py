@@ -18,7 +18,7 @@ from alberti.training.heads.start import InitialHead
 from alberti.training.model import TunedModel
 from alberti.training.objective import FineTuning, fresh_weights
 from alberti.training.settings import FitSettings
-from alberti.training.teacher.lessons import Teaching
+from alberti.training.teacher.transfer_set import Distillation
 
 # With few rows a model soon gets every one right. These leave the encoder a loss to learn from.
 LABEL_SMOOTHING, WORD_DROPOUT = 0.1, 0.1
@@ -59,7 +59,7 @@ def for_tuning(
     if carried := carried_output(base, task, settings.seed):
         head = replace(head, weights=carried.tensors(OUTPUT) | head.weights)
     cuts = bool(choice and choice.cuts)
-    defaults_used = Hyperparameters(
+    hyper = Hyperparameters(
         rate=defaults.tuning_rate(config, task, few_rows=few_rows),
         epochs=defaults.epochs(len(data.train), len(task.labels), settings.batch_size, cuts=cuts),
         exit_share=exit_share,
@@ -69,16 +69,16 @@ def for_tuning(
         # them in every step. Left as they are, they also stay aligned across languages.
         freezes_words=bool(choice and choice.is_tuned_lightly),
     )
-    return replace(data, base=replace(base, config=config, weights=weights)), head, defaults_used
+    return replace(data, base=replace(base, config=config, weights=weights)), head, hyper
 
 
 def make_objective(
     data: TrainingData,
     head: InitialHead,
-    how: Hyperparameters,
+    hyper: Hyperparameters,
     settings: FitSettings,
     device: torch.device,
-    teaching: Teaching | None = None,
+    distillation: Distillation | None = None,
 ) -> FineTuning:
     """Build the model and its objective for the training loop.
 
@@ -89,22 +89,22 @@ def make_objective(
     assert base.head
     model = TunedModel(
         # A student's fitted exits read small differences, which the head's dropout would drown.
-        replace(base.config, head_dropout=0.0) if teaching else base.config,
+        replace(base.config, head_dropout=0.0) if distillation else base.config,
         base.head,
         base.weights,
         head.input_scales,
         dropout=settings.dropout,
         layer_decay=settings.layer_decay,
-        teachers_width=teaching.width if teaching and teaching.hidden_weight else None,
+        teachers_width=distillation.width if distillation and distillation.hidden_weight else None,
     ).to(device)
     layers.freeze(model, settings.freeze_layers, settings.freeze)
-    if how.freezes_words:
+    if hyper.freezes_words:
         model.encoder.embeddings.word.requires_grad_(False)
     new = [name for name in model.named_weights() if name not in base.weights]
     given, random = base.weights | head.weights, fresh_weights(model, new, settings.seed)
-    if teaching:
-        targets = teaching.targets
-    elif how.weighs_rare_classes:
+    if distillation:
+        targets = distillation.targets
+    elif hyper.weighs_rare_classes:
         targets = weighed_by_rarity(task, data.train)
     else:
         targets = data.train.targets(task, balanced=settings.class_weights)
@@ -116,26 +116,28 @@ def make_objective(
         given_weights=given,
         random_weights={name: array for name, array in random.items() if name not in given},
         input_scales=head.input_scales,
-        output_scale=_output_scale(task, data, teaching, is_new=f"{OUTPUT}.weight" in new),
+        output_scale=_output_scale(task, data, distillation, is_new=f"{OUTPUT}.weight" in new),
         targets=targets,
         valid_targets=data.valid.targets(task, balanced=settings.class_weights),
         rates=_rate_shares(model, base, new),
-        safe_lr=how.rate,
-        epochs=how.epochs,
-        exit_shares=_exit_shares(len(base.config.passes) if base.config.exits else 1, how),
-        label_smoothing=LABEL_SMOOTHING if how.is_regularised else 0.0,
-        word_dropout=WORD_DROPOUT if how.is_regularised and task.texts == 1 else 0.0,
+        safe_lr=hyper.rate,
+        epochs=hyper.epochs,
+        exit_shares=_exit_shares(len(base.config.passes) if base.config.exits else 1, hyper),
+        label_smoothing=LABEL_SMOOTHING if hyper.is_regularised else 0.0,
+        word_dropout=WORD_DROPOUT if hyper.is_regularised and task.texts == 1 else 0.0,
         sink=head.sink,
-        teaching=teaching,
+        distillation=distillation,
     )
     objective.reset()
     return objective
 
 
 def _output_scale(
-    task: Task, data: TrainingData, teaching: Teaching | None, *, is_new: bool
+    task: Task, data: TrainingData, distillation: Distillation | None, *, is_new: bool
 ) -> OutputScale:
-    found = task.output_scale(data.train.examples[: teaching.labelled if teaching else None])
+    found = task.output_scale(
+        data.train.examples[: distillation.labelled if distillation else None]
+    )
     # An output layer that the base brings has the shift in its bias already.
     return found if is_new or found.scale != 1 else OutputScale()
 
@@ -149,9 +151,9 @@ def _rate_shares(model: TunedModel, base: Checkpoint, new: list[str]) -> dict[st
     return rates
 
 
-def _exit_shares(exits: int, how: Hyperparameters) -> np.ndarray:
+def _exit_shares(exits: int, hyper: Hyperparameters) -> np.ndarray:
     """Each exit's share of the loss. It grows with depth, or early exits' errors would dominate."""
     shares = np.arange(1, exits + 1, dtype=np.float32)
-    if how.exit_share and exits > 1:
-        shares[-1] = shares[:-1].sum() * (1 - how.exit_share) / how.exit_share
+    if hyper.exit_share and exits > 1:
+        shares[-1] = shares[:-1].sum() * (1 - hyper.exit_share) / hyper.exit_share
     return shares / shares.sum()

@@ -45,7 +45,7 @@ class ForeignTeacher(Teacher):
         with torch.no_grad():
             return self._outputs(rows)
 
-    def lessons(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
+    def soft_targets(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
         found = zip(rows.items, self.outputs(rows, device), strict=True)
         return [TeacherOutput(pooled_outputs(self.task, item, own)) for item, own in found]
 
@@ -94,6 +94,7 @@ class ForeignTagger(ForeignTeacher):
     def _outputs(self, rows: EncodedRows) -> list[np.ndarray]:
         sample = self.their_tokenizer("a", return_special_tokens_mask=True)
         ids, special = sample["input_ids"], sample["special_tokens_mask"]
+        # The special tokens on each side of this sample go around every window.
         before, after = ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]
         windows = [tokens for item in rows.items for tokens in item.sequences]
         inputs = [{"input_ids": before + (each.ids[1:-1] or ids[:1]) + after} for each in windows]

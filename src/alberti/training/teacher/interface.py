@@ -43,7 +43,7 @@ class Teacher(ABC):
         """`[reads, C]` for each row, computed on the CPU."""
 
     @abstractmethod
-    def lessons(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
+    def soft_targets(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
         """What a student learns from each row."""
 
     @abstractmethod

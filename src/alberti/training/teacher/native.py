@@ -15,7 +15,7 @@ from alberti.tasks import Task
 from alberti.training.data import EncodedRows
 from alberti.training.running import EngineRunner, Runner, start_runner
 from alberti.training.teacher.interface import Teacher, TeacherOutput, pooled_outputs
-from alberti.training.teacher.lessons import matched_passes
+from alberti.training.teacher.transfer_set import matched_passes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class NativeTeacher(Teacher):
     def outputs(self, rows: EncodedRows) -> list[np.ndarray]:
         return EngineRunner(self.model).outputs(rows.items)
 
-    def lessons(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
+    def soft_targets(self, rows: EncodedRows, device: torch.device) -> list[TeacherOutput]:
         if device not in self._runners:
             self._runners[device] = start_runner(self.model, device)
         found, traces = [], self._runners[device].trace(rows.items)

@@ -48,27 +48,28 @@ def read_teacher(
     seed: int,
     *,
     prefer_ranking: bool = False,
-    near: bool = True,
+    is_older_run: bool = False,
 ) -> tuple[Teacher, Split]:
     """Load the teacher `name`, read its data, and hold out the rows to judge by.
 
-    With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric. With
-    `near`, near copies stay on one side of the split.
+    With `prefer_ranking`, a reranker is judged by NDCG unless the settings name a metric. An
+    older run, of format 1 or 2, keeps its split, in which near copies may lie on both sides.
     """
     teacher = load_teacher(name, settings.task)
     task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
     task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
     files = [_read(sources.data, task, sources.reading)]
-    task = pooled = _with_text_count(task, files[0])
+    task = _with_text_count(task, files[0])
     if sources.valid is not None:
         files.append(_read(sources.valid, task, replace(sources.reading, group_column=None)))
     if task.head_kind == "pool" and (graded := [f for f in files if isinstance(f, Dataset)]):
-        task = pooled = task.for_data(graded[0])  # Its labels need not be on the teacher's scale.
+        task = task.for_data(graded[0])  # Its labels need not be on the teacher's scale.
     rows = _labelled(files[0], teacher, task, seed)
+    usual_metric = task.metric
     if prefer_ranking and not settings.metric:
         task = replace(task, metric=task.main_metric(rows.labelled))
     if sources.valid is None:
-        held, warnings = _held_out_rows(rows, teacher, task, seed, near=near)
+        held, warnings = _held_out_rows(rows, teacher, task, seed, near=not is_older_run)
     else:
         given = _labelled(files[1], teacher, task, seed)
         held, seen = given.labelled, sum(trained_on(record, given.labelled))
@@ -77,10 +78,10 @@ def read_teacher(
         problem = (
             f"Only {count} held-out queries have several candidates, too few for {task.metric}"
         )
-        if task.metric == pooled.metric:
+        if task.metric == usual_metric:
             raise DataError(f"{problem}. Give more with --valid, or choose another --metric.")
-        warnings.append(f"{problem}, so {pooled.metric} is used. Give more with --valid.")
-        task = pooled
+        warnings.append(f"{problem}, so {usual_metric} is used. Give more with --valid.")
+        task = replace(task, metric=usual_metric)
     for warning in warnings:
         log.warning(warning)
 
@@ -95,7 +96,9 @@ def read_teacher(
     facts = {"file": rows.name, "unlabelled": len(texts)}
     task = replace(task, seen=record.entities)
     split = Split.holding_out(train, held, task=task, unlabelled=texts, facts=facts)
-    split = replace(split, inherited=Inheritance(record), warnings=warnings)
+    split = replace(
+        split, inherited=Inheritance(record), warnings=warnings, is_older_run=is_older_run
+    )
     return teacher.for_task(split.task), split
 
 
@@ -103,7 +106,7 @@ def teacher_identity(teacher: Teacher, split: Split) -> dict[str, Any]:
     """What must be the same for a run to be resumed."""
     train = hashlib.sha256((digest(split.train) + digest(split.unlabelled)).encode()).hexdigest()
     digests = {"train": train, "valid": digest(split.held_out), "teacher": teacher.digest()}
-    return digests | {"symbols": split.learns_symbols}
+    return digests | {"symbols": not split.is_older_run}
 
 
 def _with_text_count(task: Task, file: Dataset | _Rows) -> Task:
@@ -142,8 +145,9 @@ def _held_out_rows(
         return unseen if are_few else some(unseen, size), []
     scored = [e for e in labelled if fingerprint(e) in record.cross_validated]
     if task.head_kind == "sequence" and len(scored) >= FEWEST_ROWS:
-        # As many as one fold, so that a student has as many rows as those outputs' model had.
-        if len(scored) > 1.5 * (fold := len(labelled) // FOLDS):
+        # Hold out about one fold, so that a student trains on as many rows as a fold's model did.
+        fold = len(labelled) // FOLDS
+        if len(scored) > 1.5 * fold:
             scored = some(scored, max(fold, FEWEST_ROWS))
         warning = (
             "Some cross-validated rows trained the teacher's base, so its outputs flatter the "

@@ -21,7 +21,7 @@ MATCHED = 3  # hidden states a text, evenly spaced over the passes
 
 
 @dataclass(frozen=True)
-class Teaching:
+class Distillation:
     """The distillation targets for each of a student's rows. The first `labelled` have labels."""
 
     outputs: Sequence[TeacherOutput]
@@ -39,7 +39,7 @@ def matched_passes(count: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TransferSet:
     """Texts with the teacher's outputs. The first `labelled` are the training rows."""
 
     teacher: Teacher
@@ -53,18 +53,18 @@ class Lessons:
     def task(self) -> Task:
         return self.teacher.task
 
-    def for_student(self, data: TrainingData) -> tuple[TrainingData, Teaching]:
+    def for_student(self, data: TrainingData) -> tuple[TrainingData, Distillation]:
         """The student's data with all these texts as its training rows, and their targets."""
         task, labelled, options = data.task, self.labelled, self.options
         train = EncodedRows.of(self.examples, task, data.base.tokenizer)
         if not all(aligned := self._alignment(train, data)):
             train = EncodedRows.of(self._with_teachers_labels(), task, data.base.tokenizer)
             labelled = len(train)
-        alphas = [
-            (options.alpha if row < labelled else 1.0) if is_aligned and own.outputs.size else 0.0
-            for row, (own, is_aligned) in enumerate(zip(self.outputs, aligned, strict=True))
-        ]
-        teaching = Teaching(
+        alphas = [options.alpha] * labelled + [1.0] * (len(train) - labelled)
+        for row, own in enumerate(self.outputs):
+            if not (aligned[row] and own.outputs.size):  # Such a row has only its label.
+                alphas[row] = 0.0
+        distillation = Distillation(
             [own._replace(outputs=self.units(own.outputs)) for own in self.outputs],
             _targets(task, train, labelled),
             alphas,
@@ -73,7 +73,7 @@ class Lessons:
             options.hidden_weight,
             self.outputs[0].states.shape[-1],
         )
-        return replace(data, train=train), teaching
+        return replace(data, train=train), distillation
 
     def _alignment(self, train: EncodedRows, data: TrainingData) -> list[bool]:
         """For each row, whether the student's outputs line up with the teacher's."""
@@ -107,6 +107,7 @@ def _targets(task: Task, train: EncodedRows, labelled: int) -> list[Target]:
     """Each row's target. An unlabelled row gets an empty one, with the weight of an average row."""
     targets = train.first(labelled).targets(task)
     per_token = sum(target.weight for target in targets) / train.first(labelled).tokens
+    # Weights that differ, as a tagger's do, grow with the row's length.
     by_size = len({target.weight for target in targets}) > 1
     return targets + [
         Target(np.empty(0), item.size * per_token if by_size else targets[0].weight)
