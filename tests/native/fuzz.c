@@ -1,8 +1,10 @@
 // Tries the library through its public header, for test_fuzz.py. It prints what it counted.
 //
-//     fuzz answer MODEL             answers each line of stdin; a \x1e ends one, a \x1f parts a
-//     pair fuzz starve MODEL             refuses each allocation in turn fuzz damage MODEL SEED
-//     ROUNDS damages the bytes, and answers random bytes if they still load
+//     fuzz answer MODEL              answers each input on stdin
+//     fuzz starve MODEL              refuses each allocation in turn
+//     fuzz damage MODEL SEED ROUNDS  damages the bytes, and answers random bytes if they still load
+//
+// On stdin, a \x1e ends each input, and a \x1f parts the two texts of a pair.
 
 #include <stdint.h>
 #include <stdio.h>

@@ -123,9 +123,11 @@ def test_a_wrong_argument_is_refused(model, name, value, message):
     [
         numbers(heads=5),
         numbers(heads=0),
+        numbers(pools_mean=0.5),
         numbers(activation=4),
         {"blocks": np.array([0, 0, 0, 3, 0, 0], np.uint32)},
         {"passes": np.array([1, 1, 2], np.uint32)},
+        {"passes": np.array([1, 1], np.uint32), "shares": np.ones(2), "thresholds": floats(2)},
         {"shares": np.array([1, 2.0, 1])},
         {"ffn.0.up.quantizer": np.array([255, 0, 0, 0], np.float32)},
         {"ffn.0.up.bias": np.zeros(tiny.CONFIG.ffn_size)},

@@ -64,7 +64,7 @@ static const Tokenizer *load(Sections *sections, Bytes block) {
     if (!open_sections(sections, block.data, block.size))
         return NULL;
     const Tokenizer *tokenizer = load_tokenizer(sections, vocabulary_size);
-    assert(!tokenizer == !is_sound(sections));
+    assert(!tokenizer == !is_valid(sections));
     return tokenizer;
 }
 

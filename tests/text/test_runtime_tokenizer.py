@@ -26,7 +26,7 @@ from alberti.text.composing import ANY_SURROGATE
 from alberti.text.symbols import with_tokens
 
 RUNTIME = ROOT / "src/alberti/runtime"
-SOURCES = ["tokenizer.c", "characters.c", "vocabulary.c", "sections.c"]
+SOURCES = ["tokenizer.c", "characters.c", "vocabulary.c", "sections.c", "status.c"]
 SENTENCES = [
     "The film's plot was ``good'', isn't it? 1999, 5€ (or ½)",
     "“Café naïve” – Straße, İstanbul; ΟΔΟΣ οδός…",

@@ -21,7 +21,7 @@ typedef enum {
     ALBERTI_DAMAGED,     // The bytes are not a whole model.
     ALBERTI_UNSUPPORTED, // The model is sound, but this version or this processor cannot run it.
     ALBERTI_BAD_INPUT,   // A pair is missing, or is given to a model that takes one text.
-    ALBERTI_STOPPED,     // `should_stop` said so.
+    ALBERTI_STOPPED,     // `should_stop` returned true.
 } alberti_status;
 
 typedef struct {
@@ -81,7 +81,7 @@ typedef struct {
 // A field that the task does not use is zero.
 typedef struct {
     const char *label; // the class, or NULL if its score is under `min_score` or the saved one
-    int index;         // of the best class, even then
+    int index;         // of the best class, even if `label` is NULL
     double score;      // the class's probability, a value's sigmoid, or a pair's similarity
     double value;      // of a regression
 
@@ -91,7 +91,7 @@ typedef struct {
 
     float *embedding, *pair_embedding; // [outputs]
 
-    int depth;                // the passes that it took, or -1 if the model has no early exits
+    int depth;                // the layers that it ran, or -1 if the model has no early exits
     bool windowed, truncated; // how a text that was too long for the model was read
     size_t tokens, unknown_tokens;
     // Whether the text has a rare sequence, such as loose accents, whose tokens may differ from
@@ -118,7 +118,7 @@ void alberti_free_answers(alberti_answer *answers, size_t count);
 size_t alberti_json(const alberti_model *model, const alberti_text *text,
                     const alberti_answer *answer, char *buffer, size_t size);
 
-// A sentence that says what went wrong.
+// Returns a sentence that says what went wrong.
 const char *alberti_explain(alberti_status status);
 
 #ifdef __cplusplus

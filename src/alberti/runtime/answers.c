@@ -13,13 +13,17 @@ static float *join_windows(const alberti_model *model, const Sequence *sequence,
     for (size_t window = 1; window < count; window++) {
         sequence = sequence->next;
         const float *more = sequence->outputs;
-        for (size_t i = 0; i < model->outputs; i++)
-            joined[i] = !by_maximum           ? joined[i] + more[i]
-                        : more[i] > joined[i] ? more[i]
-                                              : joined[i];
+        for (size_t i = 0; i < model->outputs; i++) {
+            if (!by_maximum)
+                joined[i] += more[i];
+            else if (more[i] > joined[i])
+                joined[i] = more[i];
+        }
     }
-    for (size_t i = 0; count > 1 && !by_maximum && i < model->outputs; i++)
-        joined[i] /= (float)count;
+    if (count > 1 && !by_maximum) {
+        for (size_t i = 0; i < model->outputs; i++)
+            joined[i] /= (float)count;
+    }
     return joined;
 }
 
@@ -29,28 +33,36 @@ static double sigmoid(float logit) {
 
 // Returns the likeliest label, and leaves each label's log-odds against that one in `logits`.
 static alberti_label likeliest(const alberti_model *model, float *logits) {
-    size_t best = 0;
     for (size_t i = 0; i < model->outputs; i++)
         logits[i] /= model->task.temperature;
-    float most = logits[0];
+    size_t best = 0;
+    float largest = logits[0];
     for (size_t i = 1; i < model->outputs; i++) {
-        if (logits[i] > most)
-            most = logits[best = i];
+        if (logits[i] > largest) {
+            best = i;
+            largest = logits[i];
+        }
     }
     double sum = 0;
-    for (size_t i = 0; i < model->outputs; i++)
-        sum += exp(logits[i] -= most);
+    for (size_t i = 0; i < model->outputs; i++) {
+        logits[i] -= largest;
+        sum += exp(logits[i]);
+    }
     return (alberti_label){.label = model->info.labels[best], .index = (int)best, .score = 1 / sum};
 }
 
-// Whether its score reaches the caller's threshold, or else the model's own.
-static bool is_given(const alberti_model *model, const alberti_options *options,
-                     const alberti_label *label) {
-    return label->score >=
-           (options->has_min_score ? options->min_score : model->task.thresholds[label->index]);
+// The least score with which a label is given: the caller's threshold, or else the model's own.
+static double min_score(const alberti_model *model, const alberti_options *options, size_t label) {
+    return options->has_min_score ? options->min_score : model->task.thresholds[label];
 }
 
-// Shell sort, with the best score first. A tie goes to the earlier label.
+static bool is_given(const alberti_model *model, const alberti_options *options,
+                     const alberti_label *label) {
+    return label->score >= min_score(model, options, (size_t)label->index);
+}
+
+// Puts the best score first, and a tie goes to the earlier label. It is a Shell sort, since qsort
+// cannot be given the scores and the WebAssembly build has none.
 static void sort_labels(uint32_t *order, size_t count, const double *scores) {
     for (size_t gap = count; gap > 1;) {
         gap = (gap + 1) / 3;
@@ -69,50 +81,63 @@ static void sort_labels(uint32_t *order, size_t count, const double *scores) {
     }
 }
 
-// Lists the best `most` of the labels whose `scores` reach their `limits`, or else `limit`.
-static bool list_labels(const alberti_model *model, const double *scores, const double *limits,
-                        double limit, size_t most, alberti_label **list, size_t *count) {
+// Lists at most `limit` labels, best first. If `options` is not NULL, only labels whose scores
+// reach their thresholds count. An empty list stays NULL.
+static bool list_labels(const alberti_model *model, const double *scores,
+                        const alberti_options *options, size_t limit, alberti_label **list,
+                        size_t *count) {
     uint32_t *order = scratch(SORTED_LABELS, model->outputs * sizeof *order);
-    size_t found = 0;
-    for (uint32_t i = 0; order && i < model->outputs; i++) {
-        if (scores[i] >= (limits ? limits[i] : limit))
-            order[found++] = i;
-    }
-    if (!found)
-        return order;
-    sort_labels(order, found, scores);
-    if (!(*list = allocate(smaller(found, most) * sizeof **list)))
+    if (!order)
         return false;
-    *count = smaller(found, most);
-    for (size_t i = 0; i < *count; i++)
-        (*list)[i] = (alberti_label){.label = model->info.labels[order[i]],
-                                     .index = (int)order[i],
-                                     .score = scores[order[i]]};
+    size_t passed = 0;
+    for (uint32_t i = 0; i < model->outputs; i++) {
+        if (scores[i] >= (options ? min_score(model, options, i) : 0))
+            order[passed++] = i;
+    }
+    if (passed == 0)
+        return true;
+    sort_labels(order, passed, scores);
+    const size_t length = min_size(passed, limit);
+    alberti_label *labels = allocate(length * sizeof *labels);
+    if (!labels)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        const uint32_t index = order[i];
+        labels[i] = (alberti_label){
+            .label = model->info.labels[index], .index = (int)index, .score = scores[index]};
+    }
+    *list = labels;
+    *count = length;
     return true;
 }
 
-static bool write_labels(const alberti_model *model, float *logits, const alberti_options *options,
-                         alberti_answer *answer) {
-    const bool is_set = model->info.task == ALBERTI_MULTILABEL;
-    if (!is_set) {
-        const alberti_label best = likeliest(model, logits);
-        answer->label = is_given(model, options, &best) ? best.label : NULL;
-        answer->index = best.index;
-        answer->score = best.score;
-        if (!options->top_k)
-            return true;
-    }
-    double *scores = scratch(LABEL_SCORES, times(model->outputs, sizeof *scores));
+static bool write_class(const alberti_model *model, float *logits, const alberti_options *options,
+                        alberti_answer *answer) {
+    const alberti_label best = likeliest(model, logits);
+    answer->label = is_given(model, options, &best) ? best.label : NULL;
+    answer->index = best.index;
+    answer->score = best.score;
+    if (!options->top_k)
+        return true;
+    double *scores = scratch(LABEL_SCORES, model->outputs * sizeof *scores);
     if (!scores)
         return false;
     for (size_t i = 0; i < model->outputs; i++)
-        scores[i] =
-            is_set ? sigmoid(logits[i] / model->task.temperature) : exp(logits[i]) * answer->score;
-    const double *limits = options->has_min_score ? NULL : model->task.thresholds;
-    return (!is_set || list_labels(model, scores, limits, options->min_score, SIZE_MAX,
-                                   &answer->labels, &answer->count)) &&
-           (!options->top_k ||
-            list_labels(model, scores, NULL, 0, options->top_k, &answer->top, &answer->top_count));
+        scores[i] = exp(logits[i]) * best.score;
+    return list_labels(model, scores, NULL, options->top_k, &answer->top, &answer->top_count);
+}
+
+static bool write_label_set(const alberti_model *model, const float *logits,
+                            const alberti_options *options, alberti_answer *answer) {
+    double *scores = scratch(LABEL_SCORES, model->outputs * sizeof *scores);
+    if (!scores)
+        return false;
+    for (size_t i = 0; i < model->outputs; i++)
+        scores[i] = sigmoid(logits[i] / model->task.temperature);
+    if (!list_labels(model, scores, options, SIZE_MAX, &answer->labels, &answer->count))
+        return false;
+    return !options->top_k ||
+           list_labels(model, scores, NULL, options->top_k, &answer->top, &answer->top_count);
 }
 
 static double dot(const float *a, const float *b, size_t width) {
@@ -145,24 +170,30 @@ static float *new_embedding(const alberti_model *model, const Sequence *first, s
     const float *mean = join_windows(model, first, count);
     const float norm = model->task.normalizes ? (float)norm_of(mean, model->outputs) : 1;
     float *vector = allocate(model->outputs * sizeof *vector);
-    for (size_t i = 0; vector && i < model->outputs; i++)
+    if (!vector)
+        return NULL;
+    for (size_t i = 0; i < model->outputs; i++)
         vector[i] = mean[i] / norm;
     return vector;
 }
 
 static bool write_embeddings(const alberti_model *model, const Input *input,
                              alberti_answer *answer) {
-    const float *a = answer->embedding = new_embedding(model, input->first, input->first_count);
-    if (!a || input->first_count == input->count)
-        return a;
+    answer->embedding = new_embedding(model, input->first, input->first_count);
+    if (!answer->embedding)
+        return false;
+    const size_t second_count = input->count - input->first_count;
+    if (second_count == 0)
+        return true;
     const Sequence *second = input->first;
     for (size_t i = 0; i < input->first_count; i++)
         second = second->next;
-    const size_t width = model->outputs, count = input->count - input->first_count;
-    const float *b = answer->pair_embedding = new_embedding(model, second, count);
-    if (b)
-        answer->score = similarity(model->task.similarity, a, b, width);
-    return b;
+    answer->pair_embedding = new_embedding(model, second, second_count);
+    if (!answer->pair_embedding)
+        return false;
+    answer->score = similarity(model->task.similarity, answer->embedding, answer->pair_embedding,
+                               model->outputs);
+    return true;
 }
 
 // Whether a unit with the tag `next` belongs to the entity of the unit before it.
@@ -183,9 +214,11 @@ static bool make_entity(const TaskSettings *task, const Unit *units, const alber
         kept.begin++;
     while (kept.begin < kept.end && units[kept.end - 1].is_emoji)
         kept.end--;
-    if (kept.begin == kept.end && !(task->tag_flags[index] & ALLOWS_EMOJI))
-        return false;
-    kept = kept.begin < kept.end ? kept : run;
+    if (kept.begin == kept.end) {
+        if (!(task->tag_flags[index] & ALLOWS_EMOJI))
+            return false;
+        kept = run;
+    }
     double sum = 0;
     for (size_t i = kept.begin; i < kept.end; i++)
         sum += tags[i].score;
@@ -199,9 +232,10 @@ static bool make_entity(const TaskSettings *task, const Unit *units, const alber
     return true;
 }
 
-static void note_bytes(const alberti_text *text, alberti_label *entities, size_t count) {
+// Converts the offsets of entities, which are in order, from code points to bytes.
+static void find_byte_offsets(const alberti_text *text, alberti_label *entities, size_t count) {
     size_t at = 0, character = 0;
-    for (alberti_label *entity = entities; count--; entity++) {
+    for (alberti_label *entity = entities; entity < entities + count; entity++) {
         for (; character < entity->start; character++)
             next_character(text->text, text->size, &at);
         entity->start_byte = at;
@@ -216,7 +250,7 @@ static void note_bytes(const alberti_text *text, alberti_label *entities, size_t
 static bool write_entities(const alberti_model *model, const alberti_text *text, const Input *input,
                            const alberti_options *options, alberti_answer *answer) {
     const TaskSettings *task = &model->task;
-    alberti_label *tags = allocate(times(input->unit_count, sizeof *tags));
+    alberti_label *tags = allocate(size_mul(input->unit_count, sizeof *tags));
     if (!tags)
         return false;
     size_t unit = 0, count = 0;
@@ -224,23 +258,27 @@ static bool write_entities(const alberti_model *model, const alberti_text *text,
         for (size_t read = 0; read < window->read_count; read++)
             tags[unit++] = likeliest(model, window->outputs + read * model->outputs);
     }
-    for (Range run = {0}; (run.begin = run.end++) < input->unit_count;) {
-        if (task->tag_flags[tags[run.begin].index] & OUTSIDE)
+    for (size_t begin = 0, end; begin < input->unit_count; begin = end) {
+        end = begin + 1;
+        if (task->tag_flags[tags[begin].index] & OUTSIDE)
             continue;
-        while (
-            run.end < input->unit_count &&
-            continues(task, tags[run.end - 1].index, tags[run.end].index, &input->units[run.end]))
-            run.end++;
-        if (make_entity(task, input->units, tags, run, &tags[count]))
-            count += is_given(model, options, &tags[count]);
+        while (end < input->unit_count &&
+               continues(task, tags[end - 1].index, tags[end].index, &input->units[end]))
+            end++;
+        alberti_label entity;
+        if (make_entity(task, input->units, tags, (Range){begin, end}, &entity) &&
+            is_given(model, options, &entity))
+            tags[count++] = entity;
     }
-    note_bytes(text, tags, count);
-    if (count && (answer->labels = allocate(count * sizeof *tags))) {
+    find_byte_offsets(text, tags, count);
+    // The answer gets a copy, since `tags` may be far longer than the list of entities.
+    answer->labels = count ? allocate(count * sizeof *tags) : NULL;
+    if (answer->labels) {
         memcpy(answer->labels, tags, count * sizeof *tags);
         answer->count = count;
     }
     release(tags);
-    return answer->count == count;
+    return count == 0 || answer->labels;
 }
 
 bool write_answer(const alberti_model *model, const alberti_text *text, const Input *input,
@@ -259,8 +297,10 @@ bool write_answer(const alberti_model *model, const alberti_text *text, const In
     float *joined = join_windows(model, input->first, input->count);
     if (logits)
         memcpy(logits, joined, model->outputs * sizeof *logits);
-    if (model->info.task != ALBERTI_REGRESS)
-        return write_labels(model, joined, options, answer);
+    if (model->info.task == ALBERTI_CLASSIFY)
+        return write_class(model, joined, options, answer);
+    if (model->info.task == ALBERTI_MULTILABEL)
+        return write_label_set(model, joined, options, answer);
     answer->value = joined[0];
     answer->score = model->task.gives_sigmoid ? sigmoid(joined[0]) : 0;
     return true;

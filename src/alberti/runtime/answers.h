@@ -1,4 +1,4 @@
-// From the outputs of an input's sequences to its answer, as tasks/ does it.
+// Decodes the outputs of an input's sequences into its answer, as tasks/ does.
 
 #pragma once
 

@@ -6,12 +6,13 @@
 #include "memory.h"
 #include "pool.h"
 
-enum {
-    GROUP_TOKENS = 96,    // Texts go through in groups of about this, which stay in the cache.
-    TEXTS_PER_THREAD = 4, // With fewer, threads share each product, and not the groups.
-    TILES_PER_THREAD = 2,
-    ROW_PADDING = 16, // It keeps the rows of a buffer from falling in the same cache sets.
-};
+// Texts go through in groups of about this many tokens, whose activations stay in the cache.
+enum { GROUP_TOKENS = 96 };
+// Each thread gets whole groups if there is work for it of this many times the longest text.
+enum { TEXTS_PER_THREAD = 4 };
+// Threads divide a group's rows if each then gets this many tiles.
+enum { TILES_PER_THREAD = 2 };
+enum { FLOATS_PER_CACHE_LINE = 16 };
 
 // Neighbouring texts, with their part of each array.
 typedef struct {
@@ -27,38 +28,43 @@ static size_t length(Range range) {
     return range.end - range.begin;
 }
 
-static Rows scratch_rows(Buffer buffer, size_t rows, size_t width) {
-    const size_t stride = (ceil_div(width, ROW_PADDING) | 1) * ROW_PADDING;
-    return (Rows){scratch(buffer, times(rows, stride * sizeof(float))), stride};
+// The stride is an odd number of cache lines, so that the rows do not share the same cache sets.
+static Rows scratch_rows(ScratchSlot slot, size_t rows, size_t width) {
+    const size_t lines = ceil_div(width, FLOATS_PER_CACHE_LINE) | 1;
+    const size_t stride = lines * FLOATS_PER_CACHE_LINE;
+    return (Rows){scratch(slot, size_mul(rows, stride * sizeof(float))), stride};
 }
 
+// `index` counts through every head of every text in the group.
 static bool attend_one_head(const void *context, size_t index) {
     const Group *group = context;
+    const Texts *texts = &group->block->texts;
     const Attention *attention = group->block->attention;
     const Kernel *kernel = attention->qkv->kernel;
     const size_t text = group->texts.begin + index / attention->heads;
-    const size_t *tokens = group->block->texts.token_starts + text;
-    const size_t *rows = group->block->texts.row_starts + text;
-    const size_t token = tokens[0] - group->tokens.begin, row = rows[0] - group->rows.begin;
-    const size_t width = attention->output->inputs, size = width / attention->heads;
-    const size_t number = index % attention->heads, column = number * size;
-    const Head head = {
-        .size = size,
-        .key_count = tokens[1] - tokens[0],
-        .query_count = rows[1] - rows[0],
-        .queries = rows_from(group->qkv, token, column),
-        .keys = rows_from(group->qkv, token, width + column),
-        .values = rows_from(group->qkv, token, 2 * width + column),
-        .query_tokens = group->query_tokens + row,
-        .context = rows_from(group->context, row, rows[1] > rows[0] ? column : 0),
-        .received =
-            group->received ? group->received + number * length(group->tokens) + token : NULL,
-        .scratch =
-            scratch(SCORES, (size + tokens[1] - tokens[0]) * kernel->columns * sizeof(float)),
+    const size_t first_token = texts->token_starts[text] - group->tokens.begin;
+    const size_t first_row = texts->row_starts[text] - group->rows.begin;
+    const size_t width = attention->output->inputs, head_size = width / attention->heads;
+    const size_t head_number = index % attention->heads, column = head_number * head_size;
+    AttentionHead head = {
+        .size = head_size,
+        .key_count = texts->token_starts[text + 1] - texts->token_starts[text],
+        .query_count = texts->row_starts[text + 1] - texts->row_starts[text],
+        .queries = rows_from(group->qkv, first_token, column),
+        .keys = rows_from(group->qkv, first_token, width + column),
+        .values = rows_from(group->qkv, first_token, 2 * width + column),
+        .query_tokens = group->query_tokens + first_row,
     };
-    if (head.scratch)
-        kernel->attend(&head);
-    return head.scratch;
+    if (head.query_count)
+        head.context = rows_from(group->context, first_row, column);
+    if (group->received)
+        head.received = group->received + head_number * length(group->tokens) + first_token;
+    const size_t panel_bytes = kernel->columns * sizeof(float);
+    head.scratch = scratch(SCORES, size_mul(head_size + head.key_count, panel_bytes));
+    if (!head.scratch)
+        return false;
+    kernel->attend(&head);
+    return true;
 }
 
 static void find_query_tokens(const Group *group) {
@@ -80,8 +86,9 @@ static void sum_received(const Group *group) {
     }
 }
 
-// With a few tiles for each, threads divide the rows. Then they meet only around attention, and a
-// row stays in one core's cache. With fewer, they divide the weights of each product.
+// Returns how many parts to divide the rows into. With enough rows, each thread takes a part, so
+// that a row stays in one core's cache and threads meet only around attention. With fewer, there is
+// one part, and the threads divide the weights of each product instead.
 static size_t row_shares(const Group *group, size_t rows) {
     const size_t tile_rows = group->block->attention->qkv->kernel->tile_rows;
     return rows >= group->threads * TILES_PER_THREAD * tile_rows ? group->threads : 1;
@@ -90,23 +97,25 @@ static size_t row_shares(const Group *group, size_t rows) {
 static bool project_share(const void *context, size_t index) {
     const Group *group = context;
     const size_t shares = row_shares(group, length(group->tokens));
-    const Range own = share_of(length(group->tokens), shares, index);
+    const Range share = share_of(length(group->tokens), shares, index);
     const Product product = {
         .layer = group->block->attention->qkv,
-        .in = rows_from(group->block->x, group->tokens.begin + own.begin, 0),
-        .out = rows_from(group->qkv, own.begin, 0),
+        .in = rows_from(group->block->x, group->tokens.begin + share.begin, 0),
+        .out = rows_from(group->qkv, share.begin, 0),
     };
-    return run_linear(product, length(own), NULL, group->threads / shares);
+    return run_linear(product, length(share), NULL, group->threads / shares);
 }
 
-// Attention: from the hidden states of all tokens to the context of the wanted rows.
-static bool first_half(Group group) {
+// The first half takes the hidden states of all tokens to the context of the wanted rows.
+static bool run_attention(Group group) {
     const Block *block = group.block;
     const Linear *qkv = block->attention->qkv;
     const size_t tokens = length(group.tokens), heads = block->attention->heads;
+    // Attention reads the values a panel at a time, so each row has a spare panel at its end.
     group.qkv = scratch_rows(QKV, tokens, qkv->outputs + qkv->kernel->columns);
-    group.query_tokens = scratch(QUERY_TOKENS, length(group.rows) * sizeof(size_t));
-    group.received = block->received ? scratch(RECEIVED, heads * tokens * sizeof(float)) : NULL;
+    group.query_tokens = scratch(QUERY_TOKENS, size_mul(length(group.rows), sizeof(size_t)));
+    if (block->received)
+        group.received = scratch(RECEIVED, size_mul(tokens, heads * sizeof(float)));
     if (!group.qkv.data || !group.query_tokens || (block->received && !group.received))
         return false;
     find_query_tokens(&group);
@@ -118,18 +127,15 @@ static bool first_half(Group group) {
     return true;
 }
 
-// The hidden states of the wanted rows, side by side. They are copied to `spare` if need be.
+// Returns the hidden states of the wanted rows. Rows that lie apart are gathered in `spare`.
 static Rows wanted_states(const Group *group, Rows spare) {
     const Block *block = group->block;
     const size_t *rows = block->texts.rows + group->rows.begin, count = length(group->rows);
-    size_t in_a_run = 0;
-    while (in_a_run < count && rows[in_a_run] == rows[0] + in_a_run)
-        in_a_run++;
-    if (count && in_a_run == count)
+    // The rows rise, so they are adjacent if the first and the last are this far apart.
+    if (count && rows[count - 1] - rows[0] == count - 1)
         return rows_from(block->x, rows[0], 0);
-    for (size_t row = group->rows.begin; row < group->rows.end; row++)
-        memcpy(row_at(spare, row - group->rows.begin), row_at(block->x, block->texts.rows[row]),
-               block->ffn->norm.width * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        memcpy(row_at(spare, i), row_at(block->x, rows[i]), block->ffn->norm.width * sizeof(float));
     return spare;
 }
 
@@ -143,13 +149,13 @@ static bool add_exact_neurons(const Ffn *ffn, Rows x, size_t rows, size_t thread
            run_linear(down, rows, NULL, threads);
 }
 
-// The output product and the FFN: from the context of some wanted rows to their new states.
-static bool second_half(const void *context, size_t index) {
+// The second half takes one share of the wanted rows from their context to their new states.
+static bool run_ffn_share(const void *context, size_t index) {
     Group group = *(const Group *)context;
     const size_t shares = row_shares(&group, length(group.rows));
-    const Range own = share_of(length(group.rows), shares, index);
-    group.context = rows_from(group.context, own.begin, 0);
-    group.rows = (Range){group.rows.begin + own.begin, group.rows.begin + own.end};
+    const Range share = share_of(length(group.rows), shares, index);
+    group.context = rows_from(group.context, share.begin, 0);
+    group.rows = (Range){group.rows.begin + share.begin, group.rows.begin + share.end};
     group.threads /= shares;
     const Attention *attention = group.block->attention;
     const Ffn *ffn = group.block->ffn;
@@ -159,11 +165,12 @@ static bool second_half(const void *context, size_t index) {
     const Rows out = rows_from(group.block->out, group.rows.begin, 0);
     if (!x.data || !inner.data)
         return false;
-    const Rows before = wanted_states(&group, x);
+    const Rows residual = wanted_states(&group, x);
     const Product output = {
-        .layer = attention->output, .in = group.context, .residual = before, .out = x};
+        .layer = attention->output, .in = group.context, .residual = residual, .out = x};
     const Product up = {.layer = ffn->up, .in = x, .activation = ffn->activation, .out = inner};
     const Product down = {.layer = ffn->down, .in = inner, .residual = x, .out = out};
+    // Attention's norm is applied to `x` as `up` reads it.
     if (!run_linear(output, rows, NULL, threads) ||
         !run_linear(up, rows, &attention->norm, threads) ||
         (ffn->exact_up && !add_exact_neurons(ffn, x, rows, threads)) ||
@@ -178,7 +185,8 @@ typedef struct {
     size_t groups, threads_per_group;
 } Plan;
 
-// The first text of a group. The groups divide the tokens as evenly as whole texts can.
+// Returns a group's first text. The groups divide the tokens evenly, and a text goes to the group
+// in which its middle token falls.
 static size_t first_text(const Plan *plan, size_t group) {
     const Texts *texts = &plan->block->texts;
     const size_t *starts = texts->token_starts;
@@ -186,7 +194,8 @@ static size_t first_text(const Plan *plan, size_t group) {
     size_t low = 0, high = texts->count;
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        if ((starts[middle] + starts[middle + 1]) / 2 < target)
+        const size_t middle_token = (starts[middle] + starts[middle + 1]) / 2;
+        if (middle_token < target)
             low = middle + 1;
         else
             high = middle;
@@ -207,25 +216,30 @@ static bool run_group(const void *context, size_t index) {
         .rows = {block->texts.row_starts[texts.begin], block->texts.row_starts[texts.end]},
         .threads = plan->threads_per_group,
     };
-    group.context = block->context.data ? rows_from(block->context, group.rows.begin, 0)
-                                        : scratch_rows(CONTEXT, length(group.rows),
-                                                       block->attention->output->inputs);
-    const size_t shares = block->second_half ? row_shares(&group, length(group.rows)) : 0;
-    return group.context.data && (!block->first_half || first_half(group)) &&
-           parallel_for(group.threads, shares, second_half, &group);
+    if (block->context.data)
+        group.context = rows_from(block->context, group.rows.begin, 0);
+    else
+        group.context = scratch_rows(CONTEXT, length(group.rows), block->attention->output->inputs);
+    if (!group.context.data)
+        return false;
+    if (block->runs_attention && !run_attention(group))
+        return false;
+    const size_t shares = row_shares(&group, length(group.rows));
+    return !block->runs_ffn || parallel_for(group.threads, shares, run_ffn_share, &group);
 }
 
 bool run_block(const Block *block, size_t threads) {
     const Texts *texts = &block->texts;
     const size_t tokens = texts->token_starts[texts->count];
-    const Linear *qkv = block->attention->qkv;
-    threads = useful_threads(threads, tokens * qkv->inputs * qkv->outputs);
+    threads = useful_threads(threads, block->attention->qkv, tokens);
     size_t longest = 0;
     for (size_t text = 0; text < texts->count; text++)
-        longest = larger(longest, texts->token_starts[text + 1] - texts->token_starts[text]);
-    // Threads that have whole groups to themselves never wait for each other.
+        longest = max_size(longest, texts->token_starts[text + 1] - texts->token_starts[text]);
     const size_t rounds = ceil_div(tokens, threads * GROUP_TOKENS);
-    if (tokens >= threads * larger(TEXTS_PER_THREAD * longest, GROUP_TOKENS / 2)) {
+    // Threads that have whole groups to themselves never wait for each other. With too few texts
+    // for that, the groups run one after another, and all the threads share each.
+    const size_t min_tokens_per_thread = max_size(TEXTS_PER_THREAD * longest, GROUP_TOKENS / 2);
+    if (tokens >= threads * min_tokens_per_thread) {
         const Plan plan = {.block = block, .groups = rounds * threads, .threads_per_group = 1};
         return parallel_for(threads, plan.groups, run_group, &plan);
     }

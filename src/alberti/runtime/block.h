@@ -12,16 +12,17 @@ typedef struct {
     const size_t *rows;         // [R], rising
 } Texts;
 
-// The block's first half needs all the tokens of a text. Its second half takes each row alone.
+// A block runs in two halves, and a caller may ask for either or both. Attention needs all the
+// tokens of a text. The rest, which is attention's output layer and the FFN, takes each row alone.
 typedef struct {
     const Attention *attention;
     const Ffn *ffn;
     Texts texts;
     Rows x;          // [T, H]
-    Rows context;    // [R, A]; without data if nobody but the block reads it
+    Rows context;    // [R, A], between the halves; it needs no data if both of them run
     float *received; // [T]: the attention that each token gets; or NULL
     Rows out;        // [R, H]
-    bool first_half, second_half;
+    bool runs_attention, runs_ffn;
 } Block;
 
 // Returns false if memory ran out.

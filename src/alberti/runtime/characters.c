@@ -6,39 +6,45 @@
 enum { ITSELF = CODE_POINTS, END_OF_FORM, LONGEST_FORM = 32, CODE_BITS = 21 };
 
 bool load_characters(Characters *table, Sections *sections) {
-    size_t pages = CODE_POINTS / PAGE_CODES, entries = ANY, forms = ANY, two = 2;
-    table->pair_count = ANY;
-    table->pages = section(sections, "tokenizer.pages", U16, &pages);
-    table->entries = section(sections, "tokenizer.entries", U32, &entries);
-    table->forms = section(sections, "tokenizer.forms", U32, &forms);
-    table->pairs = section(sections, "tokenizer.pairs", U64, &table->pair_count);
-    const uint32_t *spaces = section(sections, "tokenizer.spaces", U32, &two);
-    if (!is_sound(sections))
+    enum { STRIPS_END, SQUEEZED, SPACE_SETTINGS };
+    const size_t pages = CODE_POINTS / PAGE_CODES;
+    size_t entries, forms;
+    table->pages = read_array(sections, "tokenizer.pages", U16, pages);
+    table->entries = read_any_array(sections, "tokenizer.entries", U32, &entries);
+    table->forms = read_any_array(sections, "tokenizer.forms", U32, &forms);
+    table->pairs = read_any_array(sections, "tokenizer.pairs", U64, &table->pair_count);
+    const uint32_t *spaces = read_array(sections, "tokenizer.spaces", U32, SPACE_SETTINGS);
+    if (!is_valid(sections))
         return false;
-    table->strips_end = spaces[0];
-    table->squeezed = spaces[1];
+    table->strips_end = spaces[STRIPS_END];
+    table->squeezed = spaces[SQUEEZED];
 
-    bool sound = table->squeezed < CODE_POINTS && forms && table->forms[forms - 1] == END_OF_FORM;
+    bool fits = table->squeezed < CODE_POINTS && forms && table->forms[forms - 1] == END_OF_FORM;
     for (size_t i = 0; i < pages; i++)
-        sound &= table->pages[i] < entries / PAGE_CODES;
+        fits &= table->pages[i] < entries / PAGE_CODES;
     for (size_t i = 0; i < entries; i++)
-        sound &= table->entries[i] >> FLAG_BITS < forms;
+        fits &= (table->entries[i] >> FLAG_BITS) < forms;
     for (size_t i = 0, length = 0; i < forms; i++) {
         length = table->forms[i] == END_OF_FORM ? 0 : length + 1;
-        sound &= table->forms[i] <= END_OF_FORM && length <= LONGEST_FORM;
+        fits &= table->forms[i] <= END_OF_FORM && length <= LONGEST_FORM;
     }
     for (size_t i = 0; i < table->pair_count; i++)
-        sound &= table->pairs[i] % (1 << CODE_BITS) < CODE_POINTS;
-    return require(sections, sound, "the tokenizer's characters");
+        fits &= table->pairs[i] % (1 << CODE_BITS) < CODE_POINTS;
+    return require(sections, fits, "the tokenizer's characters");
 }
 
-// Returns the one character for both, or 0.
+// Returns the one character that a letter and a mark compose into, or 0.
 static uint32_t composition(const Characters *table, uint32_t letter, uint32_t mark) {
-    // Korean syllables are numbered by their 19 first consonants, 21 vowels and 28 endings.
-    if (letter - 0x1100 < 19 && mark - 0x1161 < 21)
-        return 0xAC00 + ((letter - 0x1100) * 21 + mark - 0x1161) * 28;
-    if (letter - 0xAC00 < 19 * 21 * 28 && (letter - 0xAC00) % 28 == 0 && mark - 0x11A8 < 27)
-        return letter + mark - 0x11A7;
+    // Hangul composes by arithmetic, with the names of section 3.12 of the Unicode Standard. The
+    // indices are unsigned, so a character under its base is out of range too.
+    enum { S_BASE = 0xAC00, L_BASE = 0x1100, V_BASE = 0x1161, T_BASE = 0x11A7 };
+    enum { L_COUNT = 19, V_COUNT = 21, T_COUNT = 28, S_COUNT = L_COUNT * V_COUNT * T_COUNT };
+    const uint32_t leading = letter - L_BASE, syllable = letter - S_BASE;
+    const uint32_t vowel = mark - V_BASE, trailing = mark - T_BASE;
+    if (leading < L_COUNT && vowel < V_COUNT)
+        return S_BASE + (leading * V_COUNT + vowel) * T_COUNT;
+    if (syllable < S_COUNT && syllable % T_COUNT == 0 && trailing > 0 && trailing < T_COUNT)
+        return letter + trailing;
 
     const uint64_t wanted = (uint64_t)letter << CODE_BITS | mark;
     for (size_t low = 0, high = table->pair_count; low < high;) {
@@ -98,18 +104,20 @@ static size_t squeeze_spaces(Run run, uint32_t squeezed) {
     return count;
 }
 
-Run normalize_text(const Characters *table, Run letters, Room *room, bool *is_certain) {
-    Character *out = make_room(room, 1 + letters.count, sizeof *out);
-    size_t count = 1;
+Run normalize_text(const Characters *table, Run letters, Buffer *buffer, bool *is_certain) {
+    Character *out = reserve(buffer, 1 + letters.count, sizeof *out);
+    size_t count = 1;    // The first character is the spare one.
     uint32_t mapped = 0; // the last character, if SentencePiece's map changed it
     for (size_t i = 0; out && i < letters.count; i++) {
         uint32_t code = letters.at[i].code, entry = entry_of(table, code);
         const uint32_t quote = entry & (BACKTICK | APOSTROPHE);
         if (entry & BLANK_FIRST && (!i || letters.at[i - 1].code == '\n')) {
-            entry = entry_of(table, code = ' ');
+            code = ' ';
+            entry = entry_of(table, code);
         } else if (quote && i + 1 < letters.count &&
                    entry_of(table, letters.at[i + 1].code) & quote) {
-            entry = entry_of(table, code = '"');
+            code = '"';
+            entry = entry_of(table, code);
             i++;
         }
         const uint32_t origin = letters.at[i].origin, *form = table->forms + (entry >> FLAG_BITS);
@@ -133,7 +141,7 @@ Run normalize_text(const Characters *table, Run letters, Room *room, bool *is_ce
             out[count++] = (Character){code, origin};
             continue;
         }
-        out = make_room(room, count + LONGEST_FORM + letters.count - i, sizeof *out);
+        out = reserve(buffer, count + LONGEST_FORM + letters.count - i, sizeof *out);
         for (; out && *form != END_OF_FORM; form++)
             out[count++] = (Character){*form == ITSELF ? code : *form, origin};
     }

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "room.h"
+#include "buffer.h"
 #include "sections.h"
 
 // An entry of the table is these flags, and above them the place of the character's normal form.
@@ -57,5 +57,5 @@ bool load_characters(Characters *table, Sections *sections);
 size_t compose_text(const Characters *table, const char *text, size_t size, Character *letters,
                     uint32_t *places, bool *is_certain);
 
-// The result lies in `room`, with one spare character before it.
-Run normalize_text(const Characters *table, Run letters, Room *room, bool *is_certain);
+// Normalises the letters into `buffer`. One spare character lies before the result.
+Run normalize_text(const Characters *table, Run letters, Buffer *buffer, bool *is_certain);

@@ -17,5 +17,5 @@ typedef struct {
 // Writes each token's normalised embedding to `out` [length, width].
 void embed(const Kernel *kernel, const Embeddings *tables, const Sequence *sequence, Rows out);
 
-// From `rows` of `x` to `mean` [width].
+// Writes the mean of these rows of `x` to `mean` [width].
 void average_rows(Rows x, Range rows, size_t width, float *mean);

@@ -1,14 +1,11 @@
-// Where an answer comes from: exit 0, or the head after a pass.
+// The head that follows a pass, and the rule by which a sequence leaves early.
 
 #pragma once
 
 #include "model.h"
 
-// Answers the sequence from its n-grams alone, if the model has that exit and it is sure.
-void try_exit_zero(const alberti_model *model, Sequence *sequence);
-
-// From `count` states [H] to outputs [C], by the head after pass `depth`. Returns false if memory
-// ran out.
+// Applies the head after pass `depth` to `states` [count, H], and writes `outputs` [count, C].
+// Returns false if memory ran out.
 bool run_head(const alberti_model *model, size_t depth, Rows states, size_t count, Rows outputs,
               size_t threads);
 

@@ -12,7 +12,7 @@ typedef struct {
 
 // How many windows of `room` tokens cover `length`, at most `stride` apart.
 static size_t window_count(size_t length, size_t room, size_t stride) {
-    return length <= room ? 1 : 1 + ceil_div(length - room, larger(1, stride));
+    return length <= room ? 1 : 1 + ceil_div(length - room, max_size(1, stride));
 }
 
 // Windows are evenly spaced and all full, so the last is never a scrap without context.
@@ -21,9 +21,10 @@ static size_t window_start(size_t length, size_t room, size_t index, size_t coun
 }
 
 static Part window(const Tokenized *tokens, size_t room, size_t index, size_t count) {
-    room = smaller(room, tokens->count);
-    return (Part){room ? tokens->ids + window_start(tokens->count, room, index, count) : NULL,
-                  room};
+    const size_t size = min_size(room, tokens->count);
+    if (size == 0)
+        return (Part){0};
+    return (Part){tokens->ids + window_start(tokens->count, size, index, count), size};
 }
 
 static uint32_t *copy_part(uint32_t *ids, Part part) {
@@ -51,9 +52,13 @@ static Sequence *add_sequence(const alberti_model *model, Input *input, Part fir
     }
     *ids = task->sep;
     sequence->is_averaged = task->averages;
-    *(input->last ? &input->last->next : &input->first) = sequence;
+    if (input->last)
+        input->last->next = sequence;
+    else
+        input->first = sequence;
+    input->last = sequence;
     input->count++;
-    return input->last = sequence;
+    return sequence;
 }
 
 // Returns which of a text's `count` windows to run, and marks the answer truncated or windowed.
@@ -71,16 +76,19 @@ static bool add_windows(const alberti_model *model, const Tokenized *first, cons
     const TaskSettings *task = &model->task;
     const size_t room = task->max_length - 2 - (second ? task->separators : 0);
     const size_t a = first->count, b = second ? second->count : 0;
-    // The longer text is shortened first.
-    const size_t shorter = smaller(smaller(a, b), room / 2);
-    const size_t kept_a = a + b <= room ? a : a > b ? room - shorter : shorter;
-    const size_t kept_b = smaller(b, room - kept_a);
-    const size_t count = larger(window_count(a, kept_a, kept_a), window_count(b, kept_b, kept_b));
+    // If the two do not fit, the longer text is shortened first.
+    size_t kept_a = a;
+    if (a + b > room) {
+        const size_t kept_of_shorter = min_size(min_size(a, b), room / 2);
+        kept_a = a > b ? room - kept_of_shorter : kept_of_shorter;
+    }
+    const size_t kept_b = min_size(b, room - kept_a);
+    const size_t count = max_size(window_count(a, kept_a, kept_a), window_count(b, kept_b, kept_b));
     const Range read = windows_read(task, count, answer);
     for (size_t index = read.begin; index < read.end; index++) {
-        const Part other = second ? window(second, kept_b, index, count) : (Part){0};
-        if (!add_sequence(model, input, window(first, kept_a, index, count), second ? &other : NULL,
-                          1))
+        const Part part_a = window(first, kept_a, index, count);
+        const Part part_b = second ? window(second, kept_b, index, count) : (Part){0};
+        if (!add_sequence(model, input, part_a, second ? &part_b : NULL, 1))
             return false;
     }
     return true;
@@ -105,9 +113,11 @@ static bool add_tagged_windows(const alberti_model *model, const Tokenized *toke
     size_t unit = 0;
     for (size_t index = read.begin; index < read.end; index++) {
         const size_t start = window_start(length, room, index, count), first_unit = unit;
-        const size_t next =
-            index + 1 < read.end ? window_start(length, room, index + 1, count) : start + room;
-        while (unit < input->unit_count && input->units[unit].first < (start + room + next) / 2)
+        const size_t end = start + room;
+        const size_t next_start =
+            index + 1 < read.end ? window_start(length, room, index + 1, count) : end;
+        const size_t middle_of_overlap = (next_start + end) / 2;
+        while (unit < input->unit_count && input->units[unit].first < middle_of_overlap)
             unit++;
         if (unit == first_unit)
             continue;
@@ -115,11 +125,12 @@ static bool add_tagged_windows(const alberti_model *model, const Tokenized *toke
             add_sequence(model, input, window(tokens, room, index, count), NULL, unit - first_unit);
         if (!sequence)
             return false;
-        for (size_t i = first_unit; i < unit; i++)
+        for (size_t i = first_unit; i < unit; i++) // [CLS] comes before the window.
             sequence->reads[i - first_unit] = (uint32_t)(1 + input->units[i].first - start);
     }
     input->unit_count = unit;
-    return input->count || add_sequence(model, input, (Part){0}, NULL, 1);
+    // A text without units still gets one sequence, since every input has at least one.
+    return input->count > 0 || add_sequence(model, input, (Part){0}, NULL, 1);
 }
 
 static bool read_tokens(const alberti_model *model, const char *text, size_t size,
@@ -127,7 +138,8 @@ static bool read_tokens(const alberti_model *model, const char *text, size_t siz
     const TaskSettings *task = &model->task;
     char *prompted = NULL;
     if (task->prompt_size) {
-        if (!(prompted = allocate(task->prompt_size + size)))
+        prompted = allocate(task->prompt_size + size);
+        if (!prompted)
             return false;
         memcpy(prompted, task->prompt, task->prompt_size);
         if (size)
@@ -137,10 +149,12 @@ static bool read_tokens(const alberti_model *model, const char *text, size_t siz
         tokenize(task->tokenizer, prompted ? prompted : text, task->prompt_size + size,
                  model->info.task == ALBERTI_TAG, tokens);
     release(prompted);
-    for (size_t i = 0; had_memory && i < tokens->count; i++)
+    if (!had_memory)
+        return false;
+    for (size_t i = 0; i < tokens->count; i++)
         answer->unknown_tokens += tokens->ids[i] == task->unknown;
     answer->uncertain |= !tokens->is_certain;
-    return had_memory;
+    return true;
 }
 
 bool read_input(const alberti_model *model, const alberti_text *text, Tokenized tokens[2],
@@ -154,6 +168,7 @@ bool read_input(const alberti_model *model, const alberti_text *text, Tokenized 
                add_tagged_windows(model, first, input, answer);
     if (model->info.task != ALBERTI_EMBED)
         return add_windows(model, first, second, input, answer);
+    // The two texts of a pair are embedded apart.
     if (!add_windows(model, first, NULL, input, answer))
         return false;
     input->first_count = input->count;
@@ -161,7 +176,7 @@ bool read_input(const alberti_model *model, const alberti_text *text, Tokenized 
 }
 
 void release_input(Input *input) {
-    if (input->last)
+    if (input->last) // A batch links it to the next input's sequences.
         input->last->next = NULL;
     release_sequences(input->first);
     release(input->units);

@@ -1,4 +1,4 @@
-// From a text or a pair to sequences: templates, windows and truncation, as tasks/ has them.
+// Turns a text or a pair into sequences, with the templates, windows and truncation of tasks/.
 
 #pragma once
 
@@ -12,6 +12,7 @@ typedef struct {
     bool after_break; // whether it follows a line break, which the model cannot see
 } Unit;
 
+// One input, as a list of sequences: one for each of its windows.
 typedef struct {
     Sequence *first, *last;
     size_t count;       // of its sequences
@@ -25,7 +26,7 @@ typedef struct {
 bool read_input(const alberti_model *model, const alberti_text *text, Tokenized tokens[2],
                 Input *input, alberti_answer *answer);
 
-// Leaves it zeroed.
+// Frees what the input holds, and leaves it zeroed.
 void release_input(Input *input);
 
 // Fills the input's units. Returns false if memory ran out.

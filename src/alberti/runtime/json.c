@@ -1,4 +1,4 @@
-// An answer as JSON, with the fields of `Answer.to_dict`, in their order.
+// Writes an answer as JSON, with the fields of `Answer.to_dict`, in their order.
 
 #include <math.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include "model.h"
 #include "utf8.h"
 
-// It counts what does not fit.
+// As with snprintf, `length` also counts the bytes that did not fit.
 typedef struct {
     char *buffer;
     size_t size, length;
@@ -24,20 +24,27 @@ static void put_text(Writer *writer, const char *text) {
     put_bytes(writer, text, strlen(text));
 }
 
+// Returns the character's two-letter escape, or NULL if it has none.
+static const char *short_escape(uint32_t character) {
+    static const char *const escapes[] = {
+        ['\b'] = "\\b", ['\t'] = "\\t", ['\n'] = "\\n",  ['\f'] = "\\f",
+        ['\r'] = "\\r", ['"'] = "\\\"", ['\\'] = "\\\\",
+    };
+    return character < sizeof escapes / sizeof *escapes ? escapes[character] : NULL;
+}
+
 static void put_string(Writer *writer, const char *text, size_t size) {
     put_text(writer, "\"");
     for (size_t at = 0; at < size;) {
         const size_t start = at;
         const uint32_t character = next_character(text, size, &at);
-        char escape[8];
-        if (character == '"' || character == '\\') {
-            put_bytes(writer, (char[]){'\\', (char)character}, 2);
-        } else if (character >= '\b' && character <= '\r' && character != '\v') {
-            put_bytes(writer, (char[]){'\\', "btnvfr"[character - '\b']}, 2);
+        if (short_escape(character)) {
+            put_text(writer, short_escape(character));
         } else if (character < ' ') {
+            char escape[8];
             snprintf(escape, sizeof escape, "\\u%04x", (unsigned)character);
             put_text(writer, escape);
-        } else if (character == REPLACEMENT_CHARACTER) {
+        } else if (character == REPLACEMENT_CHARACTER) { // The text's own bytes may be invalid.
             put_text(writer, "\xEF\xBF\xBD");
         } else {
             put_bytes(writer, text + start, at - start);
@@ -53,7 +60,7 @@ static void put_count(Writer *writer, const char *before, size_t count) {
     put_text(writer, digits);
 }
 
-// With enough digits to read back as the same number, and as no integer.
+// Writes enough digits to read back as the same number. As in Python, a whole number gets ".0".
 static void put_number(Writer *writer, const char *before, double number) {
     put_text(writer, before);
     if (!isfinite(number)) {
@@ -72,10 +79,11 @@ static void put_number(Writer *writer, const char *before, double number) {
             put_text(writer, ".");
         is_whole &= is_digit || *at == '-';
     }
-    put_text(writer, is_whole ? ".0" : "");
+    if (is_whole)
+        put_text(writer, ".0");
 }
 
-// With a `text`, they are its entities.
+// Writes a list of scored labels or, given the `text` in which they lie, of entities.
 static void put_labels(Writer *writer, const char *before, const alberti_label *labels,
                        size_t count, const alberti_text *text) {
     put_text(writer, before);
@@ -86,8 +94,9 @@ static void put_labels(Writer *writer, const char *before, const alberti_label *
         if (text) {
             put_text(writer, "\"text\": ");
             put_string(writer, text->text + label->start_byte, label->end_byte - label->start_byte);
+            put_text(writer, ", ");
         }
-        put_text(writer, text ? ", \"label\": " : "\"label\": ");
+        put_text(writer, "\"label\": ");
         put_string(writer, label->label, strlen(label->label));
         if (text) {
             put_count(writer, ", \"start\": ", label->start);
@@ -101,8 +110,9 @@ static void put_labels(Writer *writer, const char *before, const alberti_label *
 
 static void put_vector(Writer *writer, const char *before, const float *vector, size_t width) {
     put_text(writer, before);
+    put_text(writer, "[");
     for (size_t i = 0; i < width; i++)
-        put_number(writer, i ? ", " : "[", vector[i]);
+        put_number(writer, i ? ", " : "", vector[i]);
     put_text(writer, "]");
 }
 
@@ -111,9 +121,11 @@ size_t alberti_json(const alberti_model *model, const alberti_text *text,
     Writer *writer = &(Writer){buffer, size, 0};
     switch (model->info.task) {
     case ALBERTI_CLASSIFY:
-        put_text(writer, answer->label ? "{\"label\": " : "{\"label\": null");
+        put_text(writer, "{\"label\": ");
         if (answer->label)
             put_string(writer, answer->label, strlen(answer->label));
+        else
+            put_text(writer, "null");
         put_number(writer, ", \"score\": ", answer->score);
         break;
     case ALBERTI_MULTILABEL:
@@ -141,6 +153,6 @@ size_t alberti_json(const alberti_model *model, const alberti_text *text,
         put_count(writer, ", \"depth\": ", (size_t)answer->depth);
     put_text(writer, "}");
     if (size)
-        buffer[smaller(writer->length, size - 1)] = '\0';
+        buffer[min_size(writer->length, size - 1)] = '\0';
     return writer->length;
 }

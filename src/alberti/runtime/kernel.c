@@ -1,4 +1,4 @@
-// Which kernels this processor can run.
+// Detects which kernels this processor can run.
 
 #define _GNU_SOURCE // for syscall
 
@@ -21,7 +21,7 @@ typedef struct {
     unsigned eax, ebx, ecx, edx;
 } Features;
 
-// This is asked directly: __builtin_cpu_supports needs a library that not every linker has.
+// __builtin_cpu_supports would be shorter, but it needs a library that not every linker has.
 static Features cpuid(unsigned leaf, unsigned subleaf) {
     Features found = {0};
     __get_cpuid_count(leaf, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
@@ -51,7 +51,7 @@ static bool may_use_amx(void) {
 
 static size_t vector_kernels(const Kernel **found) {
     enum { SAVES_256_BITS = 0x06, SAVES_512_BITS = 0xe6 };
-    // Older compilers have no names for these.
+    // These are bits of CPUID that older compilers' <cpuid.h> lacks.
     enum { AVX_VNNI = 1 << 4, AMX_TILES = 1 << 24, AMX_INT8 = 1 << 25 };
     const Features extended = cpuid(7, 0);
     if (!has_all(cpuid(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA) ||

@@ -6,7 +6,7 @@
 
 #include "layers.h"
 
-// Rows of floats. The next one starts `stride` floats after the last.
+// A matrix of floats, whose rows start `stride` floats apart.
 typedef struct {
     float *data;
     size_t stride;
@@ -33,12 +33,12 @@ typedef struct {
 // One attention head of one text.
 typedef struct {
     size_t size, key_count, query_count;
-    Rows queries, keys, values; // from the text's first token; a panel of slack follows the values
+    Rows queries, keys, values; // [key_count, size]; a whole panel may be read past a row of values
     const size_t *query_tokens; // [query_count]: the tokens whose queries are wanted
     Rows context;               // [query_count, size]
-    float *received;            // [key_count]: each key's shares, summed over queries; or NULL
+    float *received;            // [key_count]: each key's weights, summed over queries; or NULL
     float *scratch;             // [size + key_count, columns]
-} Head;
+} AttentionHead;
 
 typedef struct {
     size_t begin, end;
@@ -53,14 +53,15 @@ struct Kernel {
     bool adds_pairs;       // whether it uses ops/tile_pairs.h
     bool signed_levels;    // whether it stores each level less 128
 
+    // Applies LayerNorm to these rows of `x`, in place.
     void (*normalize)(const Norm *norm, Rows x, Range rows);
-    // `rows` are those of one tile.
+    // Quantises the rows of one tile.
     void (*quantize)(const Linear *layer, Rows x, Range rows, Quantized out);
-    // For an int8 layer, `rows` begin with a tile.
+    // Computes these rows and panels of a product. In int8, the rows must start a tile.
     void (*multiply)(const Product *product, Range rows, Range panels);
-    void (*attend)(const Head *head);
-    // Sums int8 products on registers alone, and returns their number. Unless `widened`, a kernel
-    // that adds pairs keeps its sums in 16 bits throughout, which no real product could.
+    void (*attend)(const AttentionHead *head);
+    // For benchmarks: sums int8 products on registers alone, and returns their number. Unless
+    // `widened`, a kernel that adds pairs keeps its sums in 16 bits, which no real product could.
     uint64_t (*run_at_peak)(size_t rounds, bool widened);
 };
 
@@ -69,7 +70,7 @@ enum { MAX_KERNELS = 6 };
 // Lists the kernels that this processor can run, fastest first, and returns their number.
 size_t supported_kernels(const Kernel *found[MAX_KERNELS]);
 
-// The `index`th of `shares` nearly equal parts of `count` things.
+// Divides `count` items into `shares` nearly equal parts, and returns the part at `index`.
 static inline Range share_of(size_t count, size_t shares, size_t index) {
     return (Range){count * index / shares, count * (index + 1) / shares};
 }

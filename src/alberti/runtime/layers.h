@@ -2,6 +2,10 @@
 //
 // Throughout, T counts the packed tokens of B texts, R the rows that are wanted, H is the hidden
 // size, A the width of all attention heads together, and F the width of the FFN.
+//
+// A level is a quantised value, and a step is its scale: what one level is worth. A panel is a
+// strip of a weight matrix, a few outputs wide. A tile is a few rows of the inputs, whose products
+// with one panel fit in registers.
 
 #pragma once
 
@@ -28,8 +32,8 @@ typedef enum { IDENTITY, GELU, GELU_TANH, RELU } Activation;
 
 // How float inputs become unsigned 8-bit levels: round(x * smooth / step) + zero.
 typedef struct {
-    int zero;
-    float step;       // or 0, if each row has its own: its peak / (255 - zero)
+    int zero;         // the zero point
+    float step;       // a static scale; or 0, for a dynamic one: a row's peak / (255 - zero)
     float least_peak; // a row's peak counts as no less than this
     bool one_sided;   // whether only positive inputs count toward the peak
 } Quantizer;
@@ -44,14 +48,14 @@ typedef struct {
     size_t chunks;   // of a row, rounded up to a multiple of the kernel's `chunks_at_once`
     int8_t *weights; // [panels, chunks * CHUNK * level_bytes / QUAD, columns, QUAD]
     float *scales;   // [panels * columns]
-    float *smooth;   // [chunks * CHUNK]
+    float *smooth;   // [chunks * CHUNK]: a factor for each input, which evens out their ranges
     Quantizer quantizer;
-    int32_t *offsets; // [panels * columns]: they take the zero level's share out of the sums
+    int32_t *offsets; // [panels * columns]: sums start from these, which cancel the zero point
 
     // Only for kernels that add products in 16 bits.
     size_t span;
     int16_t *lane_offsets; // [panels, spans, columns, 2]: the offsets of one span, modulo 2^16
-    int32_t *max_energy;   // [panels, spans]
+    int32_t *max_energy;   // [panels, spans]: the most energy of levels whose sums fit 16 bits
 } Linear;
 
 typedef struct {
@@ -74,11 +78,11 @@ typedef struct {
     Activation activation;
 } Ffn;
 
-static inline size_t smaller(size_t a, size_t b) {
+static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-static inline size_t larger(size_t a, size_t b) {
+static inline size_t max_size(size_t a, size_t b) {
     return a > b ? a : b;
 }
 

@@ -4,8 +4,8 @@
 #include "pool.h"
 
 enum {
-    BLOCK_TILES = 16, // The levels of this many tiles stay in a core's own cache.
-    MULTIPLICATIONS_PER_THREAD = 1 << 19,
+    BLOCK_TILES = 16, // The levels of this many tiles stay in a core's L2 cache.
+    MULTIPLICATIONS_PER_THREAD = 1 << 19, // With fewer, waking a thread costs more than it saves.
 };
 
 typedef struct {
@@ -13,15 +13,15 @@ typedef struct {
     Product product; // without a layer, if there is only a norm to apply
     const Norm *norm;
     size_t rows, tiles;
-    size_t row_shares, panel_shares;
+    size_t row_shares, panel_shares; // how many parts the rows and the panels are divided into
 } Job;
 
 static Range rows_of_tiles(const Job *job, Range tiles) {
     const size_t height = job->kernel->tile_rows;
-    return (Range){tiles.begin * height, smaller(tiles.end * height, job->rows)};
+    return (Range){tiles.begin * height, min_size(tiles.end * height, job->rows)};
 }
 
-// Each tile is quantised while its norm has left it in the nearest cache.
+// Each tile is quantised right after its norm, while it is still in the L1 cache.
 static bool prepare_share(const void *context, size_t index) {
     const Job *job = context;
     const Product *product = &job->product;
@@ -46,15 +46,15 @@ static bool multiply_share(const void *context, size_t index) {
 }
 
 static void prepare(Job job, size_t threads) {
-    job.row_shares = smaller(job.tiles, threads);
+    job.row_shares = min_size(job.tiles, threads);
     parallel_for(threads, job.row_shares, prepare_share, &job);
 }
 
 // Threads divide the panels before the rows, so that each reads only a part of the weights.
 static void multiply(Job job, size_t threads) {
-    job.panel_shares = smaller(job.product.layer->panels, threads);
+    job.panel_shares = min_size(job.product.layer->panels, threads);
     const size_t blocks = ceil_div(job.tiles, BLOCK_TILES);
-    job.row_shares = smaller(job.tiles, larger(blocks, threads / job.panel_shares));
+    job.row_shares = min_size(job.tiles, max_size(blocks, threads / job.panel_shares));
     parallel_for(threads, job.row_shares * job.panel_shares, multiply_share, &job);
 }
 
@@ -64,7 +64,7 @@ bool run_linear(Product product, size_t rows, const Norm *norm, size_t threads) 
     if (!layer->floats) {
         Quantized *quantized = &product.quantized;
         const size_t tile_bytes = layer->chunks * tile_rows * CHUNK * layer->kernel->level_bytes;
-        quantized->levels = scratch(LEVELS, times(tiles, tile_bytes));
+        quantized->levels = scratch(LEVELS, size_mul(tiles, tile_bytes));
         quantized->steps = scratch(STEPS, rows * sizeof(float));
         quantized->energy =
             scratch(ENERGY, tiles * layer->chunks * SPANS_PER_CHUNK * sizeof(int32_t));
@@ -85,6 +85,7 @@ void run_norm(const Kernel *kernel, const Norm *norm, Rows x, size_t rows, size_
             threads);
 }
 
-size_t useful_threads(size_t threads, size_t multiplications) {
-    return larger(1, smaller(threads, multiplications / MULTIPLICATIONS_PER_THREAD));
+size_t useful_threads(size_t threads, const Linear *layer, size_t rows) {
+    const size_t multiplications = size_mul(rows, size_mul(layer->inputs, layer->outputs));
+    return max_size(1, min_size(threads, multiplications / MULTIPLICATIONS_PER_THREAD));
 }

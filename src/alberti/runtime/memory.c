@@ -14,8 +14,8 @@ static const bool EXACT_SIZES = false;
 #endif
 
 typedef struct {
-    void *data[BUFFER_COUNT];
-    size_t bytes[BUFFER_COUNT];
+    void *data[SCRATCH_SLOTS];
+    size_t bytes[SCRATCH_SLOTS];
 } Scratch;
 
 void *allocate(size_t bytes) {
@@ -24,7 +24,9 @@ void *allocate(size_t bytes) {
     if (!ALBERTI_MAY_ALLOCATE(bytes))
         return NULL;
 #endif
-    void *data = bytes > SIZE_MAX / 2 ? NULL : allocate_aligned(ALIGNMENT, bytes ? bytes : 1);
+    if (bytes >= TOO_LARGE)
+        return NULL;
+    void *data = allocate_aligned(ALIGNMENT, bytes ? bytes : 1);
     return data ? memset(data, 0, bytes) : NULL;
 }
 
@@ -33,30 +35,33 @@ void release(void *data) {
 }
 
 void end_thread(void *value) {
-    Scratch *own = value;
-    for (int buffer = 0; buffer < BUFFER_COUNT; buffer++)
-        release(own->data[buffer]);
-    release(own);
+    Scratch *buffers = value;
+    for (int slot = 0; slot < SCRATCH_SLOTS; slot++)
+        release(buffers->data[slot]);
+    release(buffers);
 }
 
-static Scratch *own_scratch(void) {
-    Scratch *own = thread_value();
-    if (!own && (own = allocate(sizeof *own)) && !set_thread_value(own)) {
-        release(own);
-        return NULL;
-    }
-    return own;
+static Scratch *thread_scratch(void) {
+    Scratch *buffers = thread_value();
+    if (buffers)
+        return buffers;
+    buffers = allocate(sizeof *buffers);
+    if (buffers && set_thread_value(buffers))
+        return buffers;
+    release(buffers);
+    return NULL;
 }
 
-void *scratch(Buffer buffer, size_t bytes) {
-    Scratch *own = own_scratch();
-    if (!own)
+void *scratch(ScratchSlot slot, size_t bytes) {
+    Scratch *buffers = thread_scratch();
+    if (!buffers || bytes >= TOO_LARGE)
         return NULL;
-    bool fits = EXACT_SIZES ? bytes == own->bytes[buffer] : bytes <= own->bytes[buffer];
-    if (!fits || !own->data[buffer]) {
-        release(own->data[buffer]);
-        own->bytes[buffer] = EXACT_SIZES || bytes > SIZE_MAX / 2 ? bytes : bytes + bytes / 4;
-        own->data[buffer] = allocate(own->bytes[buffer]);
+    const bool fits = EXACT_SIZES ? bytes == buffers->bytes[slot] : bytes <= buffers->bytes[slot];
+    if (!fits || !buffers->data[slot]) {
+        release(buffers->data[slot]);
+        // A spare quarter saves growing again for a batch that is only a little larger.
+        buffers->bytes[slot] = EXACT_SIZES ? bytes : bytes + bytes / 4;
+        buffers->data[slot] = allocate(buffers->bytes[slot]);
     }
-    return own->data[buffer];
+    return buffers->data[slot];
 }

@@ -1,7 +1,8 @@
-// Memory for weights, and for the work of one thread. All of it is aligned for any vector.
+// Memory for weights, and scratch buffers for each thread. All of it is aligned for any vector.
 
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,18 +11,23 @@
 void *allocate(size_t bytes);
 void release(void *data);
 
-// A product of sizes. If it overflows, it is a size that no allocation or section can have.
-static inline size_t times(size_t a, size_t b) {
+// No allocation or section can have this size.
+static const size_t TOO_LARGE = SIZE_MAX / 2 + 1;
+
+// Multiplies two sizes, and saturates at TOO_LARGE.
+static inline size_t size_mul(size_t a, size_t b) {
     size_t product;
-    return __builtin_mul_overflow(a, b, &product) || product > SIZE_MAX / 2 ? SIZE_MAX / 2 + 1
-                                                                            : product;
+    const bool overflows = __builtin_mul_overflow(a, b, &product);
+    return overflows || product > TOO_LARGE ? TOO_LARGE : product;
 }
 
 // The buffers that each thread keeps from call to call, so that no pass pays to fault pages in.
 typedef enum {
+    // linear.c
     LEVELS,
     STEPS,
     ENERGY,
+    // block.c
     QKV,
     QUERY_TOKENS,
     SCORES,
@@ -30,7 +36,7 @@ typedef enum {
     ATTENDED,
     INNER,
     EXACT_INNER,
-    // The scheduler's.
+    // scheduler.c
     STATES,
     NEXT_STATES,
     PAUSED_CONTEXT,
@@ -40,12 +46,14 @@ typedef enum {
     WAVE_INDICES,
     RANKS,
     READS,
-    POOLED,
     LOGITS,
+    // exits.c
+    POOLED,
+    // answers.c
     LABEL_SCORES,
     SORTED_LABELS,
-    BUFFER_COUNT,
-} Buffer;
+    SCRATCH_SLOTS,
+} ScratchSlot;
 
-// Returns this thread's `buffer`, with room for `bytes` and any contents, or NULL.
-void *scratch(Buffer buffer, size_t bytes);
+// Returns this thread's buffer for `slot`, or NULL. It has room for `bytes`, and is not zeroed.
+void *scratch(ScratchSlot slot, size_t bytes);

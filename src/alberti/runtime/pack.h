@@ -1,4 +1,4 @@
-// From stored weights [outputs, inputs] to the layout that a kernel reads.
+// Packs stored weights [outputs, inputs] into the layout that a kernel reads.
 
 #pragma once
 

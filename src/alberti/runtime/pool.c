@@ -15,8 +15,8 @@ typedef struct {
     atomic_bool taken; // Its holder alone writes the job and starts workers.
     size_t workers;
 
-    // The job. A thread may read it only while it holds a task.
-    Task *task;
+    // The job is one loop, and a task one iteration. Only a thread with a task may read these.
+    LoopBody *body;
     const void *context;
     size_t count;
 
@@ -45,7 +45,7 @@ static bool run_one_task(void) {
         continue;
     if (!left)
         return false;
-    if (!pool.task(pool.context, pool.count - left))
+    if (!pool.body(pool.context, pool.count - left))
         pool.failed = true;
     pool.unfinished--;
     return true;
@@ -56,8 +56,10 @@ static bool has_work(size_t worker) {
 }
 
 static void wait_for_work(size_t worker) {
-    const int64_t bedtime = monotonic_nanoseconds() + AWAKE_NANOSECONDS;
-    for (size_t turn = 1; turn % SPINS_PER_YIELD || monotonic_nanoseconds() < bedtime; turn++) {
+    const int64_t deadline = monotonic_nanoseconds() + AWAKE_NANOSECONDS;
+    for (size_t turn = 1;; turn++) {
+        if (turn % SPINS_PER_YIELD == 0 && monotonic_nanoseconds() >= deadline)
+            break;
         if (has_work(worker))
             return;
         spin(turn);
@@ -85,17 +87,19 @@ void forget_workers(void) {
     pool = (Pool){0};
 }
 
-static bool run_in_pool(size_t helpers, size_t count, Task *task, const void *context) {
+static bool run_in_pool(size_t helpers, size_t count, LoopBody *body, const void *context) {
     while (pool.workers < helpers && start_worker(pool.workers))
         pool.workers++;
-    pool.task = task;
+    pool.body = body;
     pool.context = context;
     pool.count = count;
     pool.helpers = helpers;
     pool.failed = false;
     pool.unfinished = count;
     pool.unclaimed = count;
-    if (pool.sleepers > pool.workers - (helpers < pool.workers ? helpers : pool.workers)) {
+    // The workers that this job may not use are expected to be asleep.
+    const size_t spare_workers = pool.workers > helpers ? pool.workers - helpers : 0;
+    if (pool.sleepers > spare_workers) {
         lock_pool();
         wake_sleepers();
         unlock_pool();
@@ -107,15 +111,15 @@ static bool run_in_pool(size_t helpers, size_t count, Task *task, const void *co
     return !pool.failed;
 }
 
-bool parallel_for(size_t threads, size_t count, Task *task, const void *context) {
+bool parallel_for(size_t threads, size_t count, LoopBody *body, const void *context) {
     watch_for_forks();
     bool succeeded = true;
     if (threads > 1 && count > 1 && !atomic_exchange(&pool.taken, true)) {
-        succeeded = run_in_pool(threads - 1, count, task, context);
+        succeeded = run_in_pool(threads - 1, count, body, context);
         pool.taken = false;
     } else {
         for (size_t index = 0; index < count; index++)
-            succeeded &= task(context, index);
+            succeeded &= body(context, index);
     }
     return succeeded;
 }

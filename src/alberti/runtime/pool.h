@@ -7,9 +7,9 @@
 
 enum { MAX_THREADS = 1024 };
 
-// Returns false if it ran out of memory.
-typedef bool Task(const void *context, size_t index);
+// One iteration of a parallel loop. It returns false if it ran out of memory.
+typedef bool LoopBody(const void *context, size_t index);
 
-// Runs task(context, 0) to task(context, count - 1) on up to `threads` threads, the caller's among
+// Runs body(context, 0) to body(context, count - 1) on up to `threads` threads, the caller's among
 // them, and returns whether all succeeded. While another caller has the pool, it runs them alone.
-bool parallel_for(size_t threads, size_t count, Task *task, const void *context);
+bool parallel_for(size_t threads, size_t count, LoopBody *body, const void *context);

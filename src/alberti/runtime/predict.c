@@ -1,10 +1,9 @@
-// The whole path, a batch at a time: read the texts and try exit 0, run the rest, and answer them.
-
-#include <string.h>
+// Takes texts to answers, a batch at a time. It tokenizes each text and tries exit 0, runs those
+// that are left through the passes, and decodes their outputs.
 
 #include "answers.h"
-#include "exits.h"
 #include "memory.h"
+#include "ngrams.h"
 #include "pool.h"
 #include "scheduler.h"
 
@@ -22,11 +21,6 @@ typedef struct {
     alberti_answer *answers;   // [count]
     float *logits;             // [count, C], or NULL
 } Batch;
-
-static Range texts_of(const Batch *batch, size_t slice) {
-    return (Range){batch->count * slice / batch->slices,
-                   batch->count * (slice + 1) / batch->slices};
-}
 
 static bool finish_input(const Batch *batch, size_t index) {
     float *logits = batch->logits ? batch->logits + index * batch->model->outputs : NULL;
@@ -46,20 +40,21 @@ static bool begin_input(const Batch *batch, size_t index, Tokenized tokens[2]) {
         release_input(input);
         return true;
     }
-    bool has_left = true;
+    bool is_answered = true;
     for (Sequence *sequence = input->first; sequence; sequence = sequence->next) {
         try_exit_zero(batch->model, sequence);
-        has_left &= sequence->depth != UNANSWERED;
+        is_answered &= sequence->depth != UNANSWERED;
     }
-    return !has_left || finish_input(batch, index);
+    return is_answered ? finish_input(batch, index) : true;
 }
 
 static bool begin_slice(const void *context, size_t slice) {
-    const Range texts = texts_of(context, slice);
+    const Batch *batch = context;
+    const Range texts = share_of(batch->count, batch->slices, slice);
     Tokenized tokens[2] = {0};
     bool had_memory = true;
     for (size_t index = texts.begin; had_memory && index < texts.end; index++)
-        had_memory = begin_input(context, index, tokens);
+        had_memory = begin_input(batch, index, tokens);
     release_tokenized(&tokens[0]);
     release_tokenized(&tokens[1]);
     return had_memory;
@@ -67,16 +62,18 @@ static bool begin_slice(const void *context, size_t slice) {
 
 static bool finish_slice(const void *context, size_t slice) {
     const Batch *batch = context;
-    const Range texts = texts_of(batch, slice);
-    bool had_memory = true;
-    for (size_t index = texts.begin; had_memory && index < texts.end; index++)
-        had_memory = !batch->inputs[index].first || finish_input(batch, index);
-    return had_memory;
+    const Range texts = share_of(batch->count, batch->slices, slice);
+    for (size_t index = texts.begin; index < texts.end; index++) {
+        if (batch->inputs[index].first && !finish_input(batch, index))
+            return false;
+    }
+    return true;
 }
 
 static alberti_status run_batch(Schedule *schedule, const Batch *batch) {
     if (!parallel_for(schedule->threads, batch->slices, begin_slice, batch))
         return ALBERTI_NO_MEMORY;
+    // The scheduler takes one list, so the sequences of the unanswered inputs are linked together.
     Sequence *first = NULL, **link = &first;
     for (const Input *input = batch->inputs; input < batch->inputs + batch->count; input++) {
         if (input->first) {
@@ -85,15 +82,25 @@ static alberti_status run_batch(Schedule *schedule, const Batch *batch) {
         }
     }
     const alberti_status status = run_sequences(schedule, first);
-    if (status || !first)
+    if (status != ALBERTI_OK || !first)
         return status;
     const bool had_memory = parallel_for(schedule->threads, batch->slices, finish_slice, batch);
     return had_memory ? ALBERTI_OK : ALBERTI_NO_MEMORY;
 }
 
-// A model that takes one text refuses a pair, and a model of pairs refuses a single text.
-static bool suits_model(const alberti_model *model, const alberti_text *text) {
-    return (text->text || !text->size) && model->info.texts != (text->pair ? 1 : 2);
+static bool is_valid_text(const alberti_model *model, const alberti_text *text) {
+    return (text->text || !text->size) && accepts_input(model, text->pair != NULL);
+}
+
+// Sets the batch's `count` and `slices`, for as many of the `remaining` texts as it can take.
+static void fill_batch(Batch *batch, size_t remaining) {
+    size_t count = 0, bytes = 0;
+    while (count < remaining && count < BATCH_TEXTS && bytes < BATCH_BYTES) {
+        const alberti_text *text = &batch->texts[count++];
+        bytes += text->size + (text->pair ? text->pair_size : 0);
+    }
+    batch->count = count;
+    batch->slices = min_size(count, 1 + bytes / SLICE_BYTES);
 }
 
 alberti_status alberti_predict(const alberti_model *model, const alberti_text *texts, size_t count,
@@ -102,40 +109,37 @@ alberti_status alberti_predict(const alberti_model *model, const alberti_text *t
     options = options ? options : &defaults;
     Schedule schedule = {
         .model = model,
-        .threads = options->threads > 1 ? smaller((size_t)options->threads, MAX_THREADS) : 1,
+        .threads = options->threads > 1 ? min_size((size_t)options->threads, MAX_THREADS) : 1,
         .should_stop = options->should_stop,
         .context = options->context,
     };
-    Input *inputs = allocate(smaller(count, BATCH_TEXTS) * sizeof *inputs);
+    Input *inputs = allocate(min_size(count, BATCH_TEXTS) * sizeof *inputs);
     alberti_status status = inputs ? ALBERTI_OK : ALBERTI_NO_MEMORY;
     for (size_t index = 0; index < count; index++) {
         answers[index] = (alberti_answer){0};
-        status = suits_model(model, &texts[index]) ? status : ALBERTI_BAD_INPUT;
+        if (!is_valid_text(model, &texts[index]))
+            status = ALBERTI_BAD_INPUT;
     }
-    for (size_t done = 0; done < count && !status;) {
-        size_t size = 0, bytes = 0;
-        for (; done + size < count && size < BATCH_TEXTS && bytes < BATCH_BYTES; size++)
-            bytes += texts[done + size].size +
-                     (texts[done + size].pair ? texts[done + size].pair_size : 0);
-        const Batch batch = {
+    for (size_t done = 0; done < count && status == ALBERTI_OK;) {
+        Batch batch = {
             .model = model,
             .options = options,
-            .count = size,
-            .slices = smaller(size, 1 + bytes / SLICE_BYTES),
             .texts = texts + done,
             .inputs = inputs,
             .answers = answers + done,
             .logits = options->logits ? options->logits + done * model->outputs : NULL,
         };
+        fill_batch(&batch, count - done);
         const bool stops = done && options->should_stop && options->should_stop(options->context);
         status = stops ? ALBERTI_STOPPED : run_batch(&schedule, &batch);
-        for (size_t index = 0; status && index < size; index++)
+        done += batch.count;
+    }
+    if (status != ALBERTI_OK) {
+        for (size_t index = 0; inputs && index < min_size(count, BATCH_TEXTS); index++)
             release_input(&inputs[index]);
-        done += size;
+        alberti_free_answers(answers, count);
     }
     release(inputs);
-    if (status)
-        alberti_free_answers(answers, count);
     return status;
 }
 

@@ -8,8 +8,8 @@
 typedef struct {
     const alberti_model *model;
     size_t threads;
-    // If so, no text leaves early, and a sequence's outputs are the states that the head would
-    // read after every pass, [read_count, passes, H].
+    // When tracing, no text leaves early, and a sequence's outputs are the states that the head
+    // would read after every pass, [read_count, passes, H].
     bool traces;
     bool (*should_stop)(void *context); // or NULL
     void *context;

@@ -19,8 +19,8 @@ typedef struct Sequence {
     int depth;                 // the passes that it took, or UNANSWERED
 } Sequence;
 
-// With zeroed room for its ids, its reads and `width` outputs for each read; or NULL.
+// Returns a sequence with zeroed ids, reads, and `width` outputs for each read; or NULL.
 Sequence *new_sequence(size_t length, size_t read_count, size_t width);
 
-// Releases it and all that follow it.
+// Releases a sequence and all that follow it.
 void release_sequences(Sequence *first);

@@ -1,19 +1,21 @@
-// From sections to a task's settings. engine/native/task_sections.py writes them.
+// Loads a task's settings from the sections that engine/native/task_sections.py writes.
 
 #include <string.h>
 
 #include "model.h"
 
-enum { LEAST_LENGTH = 8, MOST_SEPARATORS = 4 };
+// Within these limits, a window always has room for a token of each text beside the special ones.
+enum { MIN_LENGTH = 8, MAX_SEPARATORS = 4 };
 
-// One for each output, each ended by a NUL.
-static const char *const *load_names(alberti_model *model, const char *name) {
+// Returns a name for each output. In the section, a NUL ends each name.
+static const char *const *load_names(alberti_model *model, const char *section) {
     Sections *sections = &model->sections;
-    size_t size = ANY;
-    const char *text = section(sections, name, U8, &size);
-    const char **names = own(sections, model->outputs, sizeof *names);
-    for (size_t index = 0, at = 0; names && index < model->outputs; index++) {
-        if (!require(sections, at < size && !text[size - 1], name))
+    size_t size, at = 0;
+    const char *text = read_any_array(sections, section, U8, &size);
+    require(sections, size > 0 && text[size - 1] == '\0', section);
+    const char **names = allocate_owned(sections, model->outputs, sizeof *names);
+    for (size_t index = 0; index < model->outputs; index++) {
+        if (!require(sections, at < size, section))
             return NULL;
         names[index] = text + at;
         at += strlen(names[index]) + 1;
@@ -25,26 +27,25 @@ static void load_template(alberti_model *model) {
     Sections *sections = &model->sections;
     TaskSettings *task = &model->task;
     const size_t words = model->embeddings.word_count;
-    task->tokenizer = is_sound(sections) ? load_tokenizer(sections, words) : NULL;
-    task->cls = (uint32_t)whole_number(sections, "task.cls", 0, words - 1);
-    task->sep = (uint32_t)whole_number(sections, "task.sep", 0, words - 1);
-    task->unknown = (uint32_t)whole_number(sections, "task.unknown", 0, words - 1);
-    task->separators = whole_number(sections, "task.separators", 0, MOST_SEPARATORS);
-    task->has_segments = is_set(sections, "task.has_segments");
+    task->tokenizer = load_tokenizer(sections, words);
+    task->cls = (uint32_t)read_integer(sections, "task.cls", 0, words - 1);
+    task->sep = (uint32_t)read_integer(sections, "task.sep", 0, words - 1);
+    task->unknown = (uint32_t)read_integer(sections, "task.unknown", 0, words - 1);
+    task->separators = read_integer(sections, "task.separators", 0, MAX_SEPARATORS);
+    task->has_segments = read_flag(sections, "task.has_segments");
     task->max_length =
-        whole_number(sections, "task.max_length", LEAST_LENGTH, model->embeddings.position_count);
-    task->truncate = is_set(sections, "task.truncate");
+        read_integer(sections, "task.max_length", MIN_LENGTH, model->embeddings.position_count);
+    task->truncate = read_flag(sections, "task.truncate");
 }
 
 static void load_tags(alberti_model *model) {
     Sections *sections = &model->sections;
     TaskSettings *task = &model->task;
     task->types = load_names(model, "task.types");
-    task->tag_flags = section(sections, "task.tag_flags", U8, &(size_t){model->outputs});
-    task->range_count = ANY;
-    task->range_starts = section(sections, "task.range_starts", U32, &task->range_count);
-    task->range_classes = section(sections, "task.range_classes", U16, &task->range_count);
-    require(sections, task->range_count, "task.range_starts");
+    task->tag_flags = read_array(sections, "task.tag_flags", U8, model->outputs);
+    task->range_starts = read_any_array(sections, "task.range_starts", U32, &task->range_count);
+    task->range_classes = read_array(sections, "task.range_classes", U16, task->range_count);
+    require(sections, task->range_count > 0, "task.range_starts");
 }
 
 void load_task(alberti_model *model) {
@@ -52,12 +53,12 @@ void load_task(alberti_model *model) {
     TaskSettings *task = &model->task;
     alberti_info *info = &model->info;
     load_template(model);
-    info->task = whole_number(sections, "task", ALBERTI_CLASSIFY, ALBERTI_TAG);
-    info->texts = (int)whole_number(sections, "task.texts", 0, 2);
-    task->temperature = (float)real_number(sections, "task.temperature", 1e-3, 1e3);
+    info->task = read_integer(sections, "task", ALBERTI_CLASSIFY, ALBERTI_TAG);
+    info->texts = (int)read_integer(sections, "task.texts", 0, 2);
+    task->temperature = (float)read_real(sections, "task.temperature", 1e-3, 1e3);
     if (info->task != ALBERTI_EMBED) {
         info->labels = load_names(model, "task.labels");
-        task->thresholds = section(sections, "task.thresholds", F64, &(size_t){model->outputs});
+        task->thresholds = read_array(sections, "task.thresholds", F64, model->outputs);
     }
     if (info->task == ALBERTI_EMBED || info->task == ALBERTI_TAG)
         require(sections, !answers_whole_texts(model), "task");
@@ -65,17 +66,16 @@ void load_task(alberti_model *model) {
     case ALBERTI_CLASSIFY:
         break;
     case ALBERTI_MULTILABEL:
-        task->joins_by_maximum = is_set(sections, "task.joins_by_maximum");
+        task->joins_by_maximum = read_flag(sections, "task.joins_by_maximum");
         break;
     case ALBERTI_REGRESS:
-        task->gives_sigmoid = is_set(sections, "task.gives_sigmoid");
+        task->gives_sigmoid = read_flag(sections, "task.gives_sigmoid");
         break;
     case ALBERTI_EMBED:
-        task->averages = is_set(sections, "task.averages");
-        task->normalizes = is_set(sections, "task.normalizes");
-        task->similarity = whole_number(sections, "task.similarity", COSINE, MANHATTAN);
-        task->prompt_size = ANY;
-        task->prompt = section(sections, "task.prompt", U8, &task->prompt_size);
+        task->averages = read_flag(sections, "task.averages");
+        task->normalizes = read_flag(sections, "task.normalizes");
+        task->similarity = read_integer(sections, "task.similarity", COSINE, MANHATTAN);
+        task->prompt = read_any_array(sections, "task.prompt", U8, &task->prompt_size);
         break;
     case ALBERTI_TAG:
         require(sections, info->texts == 1, "task.texts");

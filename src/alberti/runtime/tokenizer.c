@@ -1,5 +1,5 @@
 // The stages are those of `tokenizers`: find the added tokens, normalise what lies between them,
-// split that into words, and spell each word in pieces.
+// split that into words, and encode each word as pieces.
 
 #include "tokenizer.h"
 
@@ -10,8 +10,9 @@
 enum { WORD_MARK = 0x2581 };
 typedef enum { NO_MARKS, MARK_SPACES, MARK_FIRST, MARK_ALL } Marking;
 
-enum { IDS, OFFSETS, LETTERS, PLACES, NORMAL, PATHS, ROOMS };
-_Static_assert(sizeof((Tokenized){0}.rooms) == ROOMS * sizeof(Room), "each has a room");
+enum { IDS, OFFSETS, LETTERS, PLACES, NORMAL, PATHS, BUFFER_COUNT };
+_Static_assert(sizeof((Tokenized){0}.buffers) == BUFFER_COUNT * sizeof(Buffer),
+               "each has a buffer");
 
 struct Tokenizer {
     Characters characters;
@@ -28,23 +29,25 @@ struct Tokenizer {
 };
 
 const Tokenizer *load_tokenizer(Sections *sections, size_t vocabulary_size) {
-    Tokenizer *self = own(sections, 1, sizeof *self);
-    size_t three = 3, prefix_length = ANY, pieces = ANY;
-    const uint32_t *settings = section(sections, "tokenizer.settings", U32, &three);
-    const uint32_t *prefix = section(sections, "tokenizer.prefix", U32, &prefix_length);
-    const bool is_left = is_set(sections, "tokenizer.truncates_left");
-    const bool has_scores = has_section(sections, "tokenizer.scores");
-    const double *scores = has_scores ? section(sections, "tokenizer.scores", F64, &pieces) : NULL;
-    if (!is_sound(sections) || !load_characters(&self->characters, sections) ||
-        !load_vocabulary(&self->vocabulary, sections, vocabulary_size, pieces) ||
-        !require(sections, settings[0] < vocabulary_size && settings[1] <= MARK_ALL,
-                 "the tokenizer's settings"))
+    Tokenizer *self = allocate_owned(sections, 1, sizeof *self);
+    if (!self)
         return NULL;
-    self->truncates_left = is_left;
-    self->scores = scores;
-    self->unknown = settings[0];
-    self->marking = settings[1];
-    self->longest_word = settings[2];
+    enum { UNKNOWN, MARKING, LONGEST_WORD, SETTINGS };
+    const uint32_t *settings = read_array(sections, "tokenizer.settings", U32, SETTINGS);
+    size_t prefix_length, pieces = vocabulary_size;
+    const uint32_t *prefix = read_any_array(sections, "tokenizer.prefix", U32, &prefix_length);
+    self->truncates_left = read_flag(sections, "tokenizer.truncates_left");
+    if (has_section(sections, "tokenizer.scores"))
+        self->scores = read_any_array(sections, "tokenizer.scores", F64, &pieces);
+    if (!load_characters(&self->characters, sections) ||
+        !load_vocabulary(&self->vocabulary, sections, vocabulary_size, pieces))
+        return NULL;
+    const bool fits = settings[UNKNOWN] < vocabulary_size && settings[MARKING] <= MARK_ALL;
+    if (!require(sections, fits, "the tokenizer's settings"))
+        return NULL;
+    self->unknown = settings[UNKNOWN];
+    self->marking = settings[MARKING];
+    self->longest_word = settings[LONGEST_WORD];
 
     // If no token has the prefix, this ends at an empty slot, which is no node's parent.
     self->endings = root_of(PIECES);
@@ -61,7 +64,7 @@ bool truncates_left(const Tokenizer *self) {
     return self->truncates_left;
 }
 
-// One text's work.
+// The state of one call of `tokenize`.
 typedef struct {
     const Tokenizer *tokenizer;
     Tokenized *result;
@@ -77,19 +80,24 @@ static bool has_flag(const Job *job, Character character, uint32_t flag) {
     return entry_of(&job->tokenizer->characters, character.code) & flag;
 }
 
-static inline bool expect_tokens(const Job *job, size_t more) {
+// Makes room for `more` tokens, so that `add_token` need not check.
+static inline bool reserve_tokens(const Job *job, size_t more) {
     Tokenized *result = job->result;
     const size_t count = result->count + more;
-    result->ids = make_room(&result->rooms[IDS], count, sizeof(uint32_t));
-    result->offsets = job->places ? make_room(&result->rooms[OFFSETS], count, sizeof(Span)) : NULL;
+    result->ids = reserve(&result->buffers[IDS], count, sizeof(uint32_t));
+    result->offsets = job->places ? reserve(&result->buffers[OFFSETS], count, sizeof(Span)) : NULL;
     return result->ids && (result->offsets || !job->places);
 }
 
 // Offsets leave out the space before a word, and a bare word mark covers no character.
 static Span offsets_of(const Job *job, Run token, bool may_be_mark) {
     uint32_t start = token.at[0].origin, end = token.at[token.count - 1].origin + 1;
-    if (may_be_mark && token.count == 1 && token.at[0].code == WORD_MARK)
-        start = end = has_flag(job, job->letters[start], SPACE) ? end : start;
+    if (may_be_mark && token.count == 1 && token.at[0].code == WORD_MARK) {
+        if (has_flag(job, job->letters[start], SPACE))
+            start = end;
+        else
+            end = start;
+    }
     while (start < end && has_flag(job, job->letters[start], INVISIBLE))
         start++;
     return (Span){job->places[start], job->places[end]};
@@ -110,14 +118,16 @@ static inline const Node *longest_token(const Vocabulary *vocabulary, Cursor cur
         const Node *node = descend(vocabulary, &cursor, run.at[at++].code);
         if (!node->parent)
             break;
-        if (node->kind)
-            found = node, *end = at;
+        if (node->kind) {
+            found = node;
+            *end = at;
+        }
     }
     return found;
 }
 
-// The longest piece each time. A word that cannot be spelt that way is one unknown token.
-static void spell_wordpiece(const Job *job, Run word) {
+// Takes the longest piece each time. A word that cannot be spelt that way is one unknown token.
+static void encode_wordpiece(const Job *job, Run word) {
     const Tokenizer *self = job->tokenizer;
     const size_t before = job->result->count;
     for (size_t start = 0, end = 0; start < word.count; start = end) {
@@ -138,15 +148,15 @@ typedef struct {
     uint32_t id, length; // of its last piece; the length is 0 if there is no way yet
 } Path;
 
-static inline void offer(Path *path, double score, uint32_t id, size_t length) {
+static inline void relax(Path *path, double score, uint32_t id, size_t length) {
     if (!path->length || score > path->score)
         *path = (Path){score, id, (uint32_t)length};
 }
 
-// The pieces with the highest sum of scores, by Viterbi's algorithm.
-static bool spell_unigram(const Job *job, Run word) {
+// Finds the pieces with the highest sum of scores, by Viterbi's algorithm.
+static bool encode_unigram(const Job *job, Run word) {
     const Tokenizer *self = job->tokenizer;
-    Path *paths = make_room(&job->result->rooms[PATHS], word.count + 1, sizeof *paths);
+    Path *paths = reserve(&job->result->buffers[PATHS], word.count + 1, sizeof *paths);
     if (!paths)
         return false;
     memset(paths, 0, (word.count + 1) * sizeof *paths);
@@ -159,12 +169,12 @@ static bool spell_unigram(const Job *job, Run word) {
             if (!node->parent)
                 break;
             if (node->kind) {
-                offer(&paths[end], score + self->scores[node->id], node->id, end - start);
+                relax(&paths[end], score + self->scores[node->id], node->id, end - start);
                 is_known |= end == start + 1;
             }
         }
         if (!is_known)
-            offer(&paths[start + 1], score + self->unknown_score, self->unknown, 1);
+            relax(&paths[start + 1], score + self->unknown_score, self->unknown, 1);
     }
 
     // Reverse the best path, so that each piece is stored at its start. Adjacent unknowns merge.
@@ -173,7 +183,8 @@ static bool spell_unigram(const Job *job, Run word) {
         Path earlier = paths[start];
         while (start && piece.id == self->unknown && earlier.id == self->unknown) {
             piece.length += earlier.length;
-            earlier = paths[start -= earlier.length];
+            start -= earlier.length;
+            earlier = paths[start];
         }
         paths[start] = piece;
         if (!start)
@@ -185,18 +196,18 @@ static bool spell_unigram(const Job *job, Run word) {
     return true;
 }
 
-static bool spell(const Job *job, Run word) {
-    if (!expect_tokens(job, word.count))
+static bool encode_word(const Job *job, Run word) {
+    if (!reserve_tokens(job, word.count))
         return false;
     if (job->tokenizer->scores)
-        return spell_unigram(job, word);
-    spell_wordpiece(job, word);
+        return encode_unigram(job, word);
+    encode_wordpiece(job, word);
     return true;
 }
 
 // Spaces become marks, and each mark starts a word. A first mark overwrites the character before
 // the run, which is spare or has been read.
-static bool spell_marked(const Job *job, Run run) {
+static bool encode_marked(const Job *job, Run run) {
     const Marking marking = job->tokenizer->marking;
     const Character first = run.at[0];
     if (first.code != ' ' && first.code != WORD_MARK &&
@@ -209,11 +220,11 @@ static bool spell_marked(const Job *job, Run run) {
         if (run.at[at].code != ' ' && run.at[at].code != WORD_MARK)
             continue;
         run.at[at].code = WORD_MARK;
-        if (at && !spell(job, part(run, start, at)))
+        if (at && !encode_word(job, part(run, start, at)))
             return false;
         start = at;
     }
-    return spell(job, part(run, start, run.count));
+    return encode_word(job, part(run, start, run.count));
 }
 
 static bool split_words(const Job *job, Run run) {
@@ -225,7 +236,7 @@ static bool split_words(const Job *job, Run run) {
             while (end < run.count && !has_flag(job, run.at[end], SEPARATES | ALONE))
                 end++;
         const Run word = part(run, start, end);
-        if (!(job->tokenizer->marking ? spell_marked(job, word) : spell(job, word)))
+        if (!(job->tokenizer->marking ? encode_marked(job, word) : encode_word(job, word)))
             return false;
     }
     return true;
@@ -248,7 +259,7 @@ static bool split_added(const Job *job, Run run, Trie trie, bool (*next)(const J
         while (token->kind & STRIPS_RIGHT && end < run.count &&
                has_flag(job, run.at[end], STRIPPED))
             end++;
-        if (!next(job, part(run, done, start)) || !expect_tokens(job, 1))
+        if (!next(job, part(run, done, start)) || !reserve_tokens(job, 1))
             return false;
         add_token(job, token->id, part(run, start, end), true);
         done = end;
@@ -259,8 +270,8 @@ static bool split_added(const Job *job, Run run, Trie trie, bool (*next)(const J
 
 static bool normalize_and_split(const Job *job, Run letters) {
     Tokenized *result = job->result;
-    const Run normal = normalize_text(&job->tokenizer->characters, letters, &result->rooms[NORMAL],
-                                      &result->is_certain);
+    const Run normal = normalize_text(&job->tokenizer->characters, letters,
+                                      &result->buffers[NORMAL], &result->is_certain);
     return normal.at && split_added(job, normal, ADDED_NORMALIZED, split_words);
 }
 
@@ -270,20 +281,20 @@ bool tokenize(const Tokenizer *tokenizer, const char *text, size_t size, bool wi
     result->is_certain = true;
     if (size > INT32_MAX) // Places are counted in 32 bits.
         return false;
-    Character *letters = make_room(&result->rooms[LETTERS], size + 1, sizeof *letters);
+    Character *letters = reserve(&result->buffers[LETTERS], size + 1, sizeof *letters);
     uint32_t *places =
-        with_offsets ? make_room(&result->rooms[PLACES], size + 1, sizeof *places) : NULL;
+        with_offsets ? reserve(&result->buffers[PLACES], size + 1, sizeof *places) : NULL;
     if (!letters || (with_offsets && !places))
         return false;
     const size_t count =
         compose_text(&tokenizer->characters, text, size, letters, places, &result->is_certain);
     const Job job = {tokenizer, result, letters, places};
-    return expect_tokens(&job, 0) &&
+    return reserve_tokens(&job, 0) &&
            split_added(&job, (Run){letters, count}, ADDED, normalize_and_split);
 }
 
 void release_tokenized(Tokenized *result) {
-    for (size_t room = 0; room < ROOMS; room++)
-        release(result->rooms[room].data);
+    for (size_t i = 0; i < BUFFER_COUNT; i++)
+        release(result->buffers[i].data);
     *result = (Tokenized){0};
 }

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "room.h"
+#include "buffer.h"
 #include "sections.h"
 
 typedef struct Tokenizer Tokenizer;
@@ -22,7 +22,7 @@ typedef struct {
     // False if the text has a character that the tables do not cover, or a rare sequence of marks
     // or control characters. The tokens are then valid, but may not be those of `tokenizers`.
     bool is_certain;
-    Room rooms[6]; // the memory behind the results and the work
+    Buffer buffers[6]; // the memory behind the results and the work
 } Tokenized;
 
 // Every id that it gives is under `vocabulary_size`. It lasts as long as what `sections` owns, and
@@ -36,5 +36,5 @@ bool truncates_left(const Tokenizer *tokenizer);
 bool tokenize(const Tokenizer *tokenizer, const char *text, size_t size, bool with_offsets,
               Tokenized *result);
 
-// Leaves it all zeros.
+// Frees its buffers, and leaves it all zeros.
 void release_tokenized(Tokenized *result);

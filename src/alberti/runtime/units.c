@@ -19,15 +19,19 @@ enum {
 };
 
 static uint16_t classes_of(const TaskSettings *task, uint32_t character) {
-    size_t low = 0;
-    for (size_t high = task->range_count; high - low > 1;) {
+    size_t low = 0, high = task->range_count;
+    while (high - low > 1) {
         const size_t middle = (low + high) / 2;
-        *(task->range_starts[middle] <= character ? &low : &high) = middle;
+        if (task->range_starts[middle] <= character)
+            low = middle;
+        else
+            high = middle;
     }
     return task->range_classes[low];
 }
 
-// The end of the unit that starts at `at`. `classes` has a zero after the last character's.
+// Returns the end of the unit that starts at `at`: a run of letters, or else one character with its
+// marks and any symbols that are joined to it. `classes` has a zero after the last character's.
 static size_t unit_end(const uint16_t *classes, size_t at) {
     if (classes[at++] & IS_LETTER) {
         while (classes[at] & (IS_LETTER | IS_MARK))
@@ -39,14 +43,15 @@ static size_t unit_end(const uint16_t *classes, size_t at) {
     return at;
 }
 
+// Any character but a newline counts as an emoji if an emoji's mark follows it, as in a keycap.
 static bool is_all_emoji(const uint16_t *classes, size_t at, size_t end) {
     while (at < end) {
-        if (at + 1 < end && classes[at + 1] & IS_EMOJI_MARK && !(classes[at] & IS_NEWLINE)) {
-            for (at++; at < end && classes[at] & IS_EMOJI_MARK;)
-                at++;
-        } else if (!(classes[at++] & IS_EMOJI)) {
+        const uint16_t base = classes[at++];
+        const bool is_marked = at < end && classes[at] & IS_EMOJI_MARK && !(base & IS_NEWLINE);
+        if (!is_marked && !(base & IS_EMOJI))
             return false;
-        }
+        while (is_marked && at < end && classes[at] & IS_EMOJI_MARK)
+            at++;
     }
     return true;
 }
@@ -69,41 +74,58 @@ static void group_tokens(const Tokenized *tokens, const Span *spans, size_t coun
     Unit *unit = NULL;
     for (size_t token = 0; token < tokens->count; token++) {
         const Span offsets = tokens->offsets[token];
+        // The token overlaps the spans from `first` up to `stop`.
         size_t first = count_before(spans, count, (size_t)offsets.start + 1);
         const size_t stop = count_before(spans, count, offsets.end);
-        first -= first && spans[first - 1].end > offsets.start;
+        if (first > 0 && spans[first - 1].end > offsets.start)
+            first--;
         if (offsets.start == offsets.end || first >= stop)
             continue;
         if (!unit || spans[first].start >= unit->end) {
             unit = &input->units[input->unit_count++];
             *unit = (Unit){.start = spans[first].start, .first = (uint32_t)token};
         }
-        unit->end = (uint32_t)larger(unit->end, spans[stop - 1].end);
+        unit->end = (uint32_t)max_size(unit->end, spans[stop - 1].end);
+    }
+}
+
+// Splits `length` characters into spans, without the spaces between them, and returns their number.
+static size_t find_spans(const uint16_t *classes, size_t length, Span *spans) {
+    size_t count = 0;
+    for (size_t at = 0; at < length;) {
+        if (classes[at] & IS_SPACE) {
+            at++;
+        } else {
+            const size_t end = unit_end(classes, at);
+            spans[count++] = (Span){(uint32_t)at, (uint32_t)end};
+            at = end;
+        }
+    }
+    return count;
+}
+
+static void flag_units(const uint16_t *classes, Unit *units, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Unit *unit = &units[i];
+        unit->is_emoji = is_all_emoji(classes, unit->start, unit->end);
+        const size_t gap_start = i ? units[i - 1].end : unit->start;
+        for (size_t at = gap_start; at < unit->start; at++)
+            unit->after_break |= (classes[at] & IS_BREAK) != 0;
     }
 }
 
 bool find_units(const TaskSettings *task, const alberti_text *text, const Tokenized *tokens,
                 Input *input) {
-    uint16_t *classes = allocate(times(text->size + 1, sizeof *classes));
-    Span *spans = allocate(times(text->size, sizeof *spans));
-    input->units = allocate(times(tokens->count, sizeof *input->units));
+    uint16_t *classes = allocate(size_mul(text->size + 1, sizeof *classes));
+    Span *spans = allocate(size_mul(text->size, sizeof *spans));
+    input->units = allocate(size_mul(tokens->count, sizeof *input->units));
     const bool had_memory = classes && spans && input->units;
-    size_t length = 0, count = 0;
-    for (size_t at = 0; had_memory && at < text->size;)
-        classes[length++] = classes_of(task, next_character(text->text, text->size, &at));
-    for (size_t at = 0; at < length;) {
-        const size_t start = at;
-        at = classes[at] & IS_SPACE ? at + 1 : unit_end(classes, at);
-        if (!(classes[start] & IS_SPACE))
-            spans[count++] = (Span){(uint32_t)start, (uint32_t)at};
-    }
-    if (had_memory)
-        group_tokens(tokens, spans, count, input);
-    for (size_t i = 0; i < input->unit_count; i++) {
-        Unit *unit = &input->units[i];
-        unit->is_emoji = is_all_emoji(classes, unit->start, unit->end);
-        for (size_t at = i ? unit[-1].end : unit->start; at < unit->start; at++)
-            unit->after_break |= (classes[at] & IS_BREAK) != 0;
+    if (had_memory) {
+        size_t length = 0;
+        for (size_t at = 0; at < text->size;)
+            classes[length++] = classes_of(task, next_character(text->text, text->size, &at));
+        group_tokens(tokens, spans, find_spans(classes, length, spans), input);
+        flag_units(classes, input->units, input->unit_count);
     }
     release(classes);
     release(spans);

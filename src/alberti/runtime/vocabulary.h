@@ -38,7 +38,7 @@ static inline Cursor root_of(Trie trie) {
 // Moves on by one character. If no token goes on that way, it returns an empty slot, and the
 // cursor is of no more use.
 static inline Node *descend(const Vocabulary *vocabulary, Cursor *cursor, uint32_t code) {
-    cursor->hash = (cursor->hash + code) * 0x9E3779B1u;
+    cursor->hash = (cursor->hash + code) * 0x9E3779B1u; // Fibonacci hashing
     for (uint32_t slot = cursor->hash >> vocabulary->shift;; slot = (slot + 1) & vocabulary->mask) {
         Node *node = &vocabulary->nodes[slot];
         if ((node->parent == cursor->node && node->code == code) || !node->parent) {

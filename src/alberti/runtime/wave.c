@@ -9,12 +9,12 @@ enum {
 };
 
 Range slice_of(const Wave *wave, size_t slice) {
-    return (Range){slice * TEXTS_PER_SLICE, smaller((slice + 1) * TEXTS_PER_SLICE, wave->count)};
+    return (Range){slice * TEXTS_PER_SLICE, min_size((slice + 1) * TEXTS_PER_SLICE, wave->count)};
 }
 
-bool for_each_slice(const Wave *wave, Task *task, const void *context) {
+bool for_each_slice(const Wave *wave, LoopBody *body, const void *context) {
     const size_t slices = ceil_div(wave->count, TEXTS_PER_SLICE);
-    return parallel_for(wave->schedule->threads, slices, task, context);
+    return parallel_for(wave->schedule->threads, slices, body, context);
 }
 
 void swap_states(Wave *wave) {
@@ -30,6 +30,7 @@ void advance(Wave *wave) {
     swap_states(wave);
 }
 
+// A dot product. It keeps several partial sums, so that it vectorises without reordering any.
 static float learned_rank(const float *state, const float *weights, size_t width) {
     float sums[PARTIAL_SUMS] = {0}, sum = 0;
     size_t i = 0;
@@ -60,8 +61,9 @@ void rank_tokens(const Wave *wave) {
 // Lists the `wanted` highest ranked of a text's `tokens`. Its first token is always among them,
 // and a tie goes to the earlier token.
 static void list_strongest(float *ranks, Range tokens, size_t wanted, size_t *rows) {
+    ranks[tokens.begin] = INFINITY;
     for (size_t i = tokens.begin; i < tokens.end; i++)
-        ranks[i] = i == tokens.begin ? INFINITY : isnan(ranks[i]) ? -INFINITY : ranks[i];
+        ranks[i] = isnan(ranks[i]) ? -INFINITY : ranks[i];
     for (size_t i = tokens.begin; i < tokens.end; i++) {
         uint32_t ahead = 0;
         for (size_t j = tokens.begin; j < i; j++)
@@ -83,10 +85,12 @@ static size_t wanted_count(const Wave *wave, size_t text, Wanted wanted) {
     const size_t present = wave->starts[text + 1] - wave->starts[text];
     if (sequence->depth != UNANSWERED)
         return 0;
-    if (wanted != KEPT_ROWS)
-        return wanted == READ_ROWS ? sequence->read_count : present;
-    const size_t kept = (size_t)ceil((double)sequence->length * current_pass(wave)->share);
-    return smaller(present, larger(kept, FEWEST_KEPT));
+    if (wanted == ALL_ROWS)
+        return present;
+    if (wanted == READ_ROWS)
+        return sequence->read_count;
+    const size_t kept = (size_t)ceil((double)sequence->length * current_pass(wave)->kept_share);
+    return min_size(present, max_size(kept, FEWEST_KEPT));
 }
 
 static bool choose_in_slice(const void *context, size_t slice) {
@@ -97,11 +101,13 @@ static bool choose_in_slice(const void *context, size_t slice) {
         const Range tokens = {wave->starts[text], wave->starts[text + 1]};
         const size_t count = wave->next_starts[text + 1] - wave->next_starts[text];
         size_t *rows = wave->rows + wave->next_starts[text];
-        const uint32_t *reads = choice->wanted == READ_ROWS ? wave->sequences[text]->reads : NULL;
-        if (choice->wanted == KEPT_ROWS && count)
+        if (choice->wanted != KEPT_ROWS) {
+            const uint32_t *reads = wave->sequences[text]->reads;
+            for (size_t i = 0; i < count; i++)
+                rows[i] = tokens.begin + (choice->wanted == READ_ROWS ? reads[i] : i);
+        } else if (count) {
             list_strongest(wave->ranks, tokens, count, rows);
-        for (size_t i = 0; choice->wanted != KEPT_ROWS && i < count; i++)
-            rows[i] = tokens.begin + (reads ? reads[i] : i);
+        }
     }
     return true;
 }
@@ -128,8 +134,8 @@ static bool gather_slice(const void *context, size_t slice) {
     return true;
 }
 
-bool gather_rows(const Wave *wave, Rows from, Rows to) {
-    return to.data && for_each_slice(wave, gather_slice, &(Gather){wave, from, to});
+void gather_rows(const Wave *wave, Rows from, Rows to) {
+    for_each_slice(wave, gather_slice, &(Gather){wave, from, to});
 }
 
 void drop_answered(Wave *wave) {

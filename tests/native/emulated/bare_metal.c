@@ -50,16 +50,16 @@ void release(void *data) {
     (void)data;
 }
 
-void *scratch(Buffer buffer, size_t bytes) {
-    (void)buffer;
+void *scratch(ScratchSlot slot, size_t bytes) {
+    (void)slot;
     return allocate(bytes);
 }
 
-bool parallel_for(size_t threads, size_t count, Task *task, const void *context) {
+bool parallel_for(size_t threads, size_t count, LoopBody *body, const void *context) {
     (void)threads;
     bool succeeded = true;
     for (size_t index = 0; index < count; index++)
-        succeeded &= task(context, index);
+        succeeded &= body(context, index);
     return succeeded;
 }
 

@@ -106,8 +106,8 @@ static Result block_case(const Kernel *kernel, uint32_t number) {
         .x = {random_floats(tokens * hidden, 0, 1.5f), hidden},
         .received = out + tokens * hidden,
         .out = {out, hidden},
-        .first_half = true,
-        .second_half = true,
+        .runs_attention = true,
+        .runs_ffn = true,
     };
     run_block(&block, THREADS);
     return (Result){out, tokens * (hidden + 1)};

@@ -6,7 +6,8 @@
 //
 //     cc -O2 *.c -lm -pthread && ./a.out model.alberti
 //
-// If the model takes pairs, a tab parts them. The mark above keeps this file out of a Go build.
+// If the model takes pairs, a tab parts them. A model from elsewhere, such as a reranker, does not
+// say what it takes, so add --pairs for it. The mark above keeps this file out of a Go build.
 
 #include <errno.h>
 #include <stdio.h>
@@ -33,7 +34,11 @@ static void fail(const char *place, const char *message) {
 }
 
 static void reserve(Bytes *bytes, size_t room) {
-    if (room > bytes->room && !(bytes->data = realloc(bytes->data, bytes->room = 2 * room)))
+    if (room <= bytes->room)
+        return;
+    bytes->room = 2 * room;
+    bytes->data = realloc(bytes->data, bytes->room);
+    if (!bytes->data)
         fail("Error", alberti_explain(ALBERTI_NO_MEMORY));
 }
 
@@ -53,7 +58,7 @@ static alberti_model *load_file(const char *path) {
     alberti_model *model = alberti_load(bytes, size, &error);
     free(bytes);
 #else
-    // Reading it would take a third of the time to the first answer.
+    // The file is mapped, since reading it would take a third of the time to the first answer.
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
     if (bytes == MAP_FAILED)
         fail(path, strerror(errno));
@@ -81,8 +86,9 @@ static bool read_line(Bytes *line) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2)
-        fail("Usage", "./a.out model.alberti < texts.txt");
+    const bool asks_for_pairs = argc == 3 && strcmp(argv[2], "--pairs") == 0;
+    if (argc != 2 && !asks_for_pairs)
+        fail("Usage", "./a.out model.alberti [--pairs] < texts.txt");
 #if defined(_WIN32)
     _setmode(_fileno(stdin), _O_BINARY); // Otherwise a Ctrl-Z in a text would end the input.
 #endif
@@ -91,7 +97,7 @@ int main(int argc, char **argv) {
     reserve(&line, 1);
     while (read_line(&line)) {
         alberti_text text = {.text = line.data, .size = line.size};
-        if (alberti_describe(model)->texts == 2) {
+        if (asks_for_pairs || alberti_describe(model)->texts == 2) {
             const char *tab = memchr(line.data, '\t', line.size);
             if (!tab)
                 fail("stdin", "This model takes two texts on each line. Put a tab between them.");

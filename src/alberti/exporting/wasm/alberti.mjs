@@ -28,8 +28,8 @@ class Model {
     /** The number of texts in each input: 1, 2, or 0 if either will do. */
     this.texts = wasm.texts(this.#model);
     this.labels = [];
-    for (let label; (label = wasm.label(this.#model, this.labels.length) >>> 0); ) {
-      this.labels.push(this.#string(label));
+    for (let index = 0; wasm.label(this.#model, index); index++) {
+      this.labels.push(this.#string(wasm.label(this.#model, index) >>> 0));
     }
   }
 
@@ -79,7 +79,7 @@ class Model {
     return address;
   }
 
-  // A view ends when the memory grows, so none is kept.
+  // Growing the memory invalidates every view of it, so none is kept.
   get #memory() {
     return new Uint8Array(this.#wasm.memory.buffer);
   }
@@ -89,6 +89,7 @@ class Model {
     return decoder.decode(memory.subarray(address, memory.indexOf(0, address)));
   }
 
+  // A null address means a failure. WebAssembly returns signed numbers, so others are made unsigned.
   #checked(address) {
     if (!address) throw new Error(this.#string(this.#wasm.error()));
     return address >>> 0;

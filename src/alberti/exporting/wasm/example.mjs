@@ -1,7 +1,11 @@
 // Reads a text a line, and prints an answer a line in JSON: node example.mjs model.alberti
-// If the model takes pairs, a tab parts them.
+// If the model takes pairs, a tab parts them. A model from elsewhere, such as a reranker, does not
+// say what it takes, so add --pairs for it.
 import { readFile } from "node:fs/promises";
 import { load } from "./alberti.mjs";
+
+const [path, ...options] = process.argv.slice(2);
+const asksForPairs = options.join() === "--pairs";
 
 function pairOf(line) {
   const tab = line.indexOf("\t");
@@ -11,14 +15,16 @@ function pairOf(line) {
 
 function answer(model, lines) {
   const texts = lines.map((line) => line.replace(/\r$/, ""));
-  const answers = model.predictJson(model.texts === 2 ? texts.map(pairOf) : texts);
+  const answers = model.predictJson(asksForPairs || model.texts === 2 ? texts.map(pairOf) : texts);
   process.stdout.write(answers.map((line) => `${line}\n`).join(""));
 }
 
 try {
-  if (process.argv.length !== 3) throw new Error("Usage: node example.mjs model.alberti < texts.txt");
+  if (!path || (options.length && !asksForPairs)) {
+    throw new Error("Usage: node example.mjs model.alberti [--pairs] < texts.txt");
+  }
   const wasm = await readFile(new URL("alberti.wasm", import.meta.url));
-  const model = await load(await readFile(process.argv[2]), wasm);
+  const model = await load(await readFile(path), wasm);
   let unfinished = "";
   for await (const chunk of process.stdin.setEncoding("utf8")) {
     const lines = chunk.split("\n");

@@ -8,18 +8,21 @@
 
 enum { PAGE = 65536, HEADER = 16, SIZE_CLASSES = 108 };
 
-// A freed block waits for a request of its own class. There are four classes to a doubling.
+// Sizes are rounded up to classes, four for each power of two. Each class has a list of freed
+// blocks, and they are never split or merged.
 typedef struct Block {
     struct Block *next;
     size_t size_class;
 } Block;
 
-static Block *unused[SIZE_CLASSES];
+static Block *free_lists[SIZE_CLASSES];
 
+// Takes a block from the end of the heap, and grows the memory if it must. New memory is zeroed.
 static Block *new_block(uint64_t bytes) {
     extern char __heap_base;
     static uint64_t used;
-    const uint64_t start = ((uintptr_t)&__heap_base + HEADER - 1) / HEADER * HEADER + used;
+    const uint64_t heap_start = ((uintptr_t)&__heap_base + HEADER - 1) / HEADER * HEADER;
+    const uint64_t start = heap_start + used;
     const size_t pages = (start + bytes + PAGE - 1) / PAGE, held = __builtin_wasm_memory_size(0);
     if (pages > held && __builtin_wasm_memory_grow(0, pages - held) == SIZE_MAX)
         return NULL;
@@ -29,13 +32,14 @@ static Block *new_block(uint64_t bytes) {
 
 void *malloc(size_t bytes) {
     for (size_t size_class = 0; size_class < SIZE_CLASSES; size_class++) {
-        const uint64_t room = (uint64_t)(4 + size_class % 4) * HEADER << size_class / 4;
+        const size_t doublings = size_class / 4, quarters = 4 + size_class % 4;
+        const uint64_t room = ((uint64_t)quarters * HEADER) << doublings;
         if (room < bytes)
             continue;
-        Block *block = unused[size_class] ? unused[size_class] : new_block(HEADER + room);
+        Block *block = free_lists[size_class] ? free_lists[size_class] : new_block(HEADER + room);
         if (!block)
             break;
-        unused[size_class] = block->next;
+        free_lists[size_class] = block->next;
         block->size_class = size_class;
         return (char *)block + HEADER;
     }
@@ -45,8 +49,8 @@ void *malloc(size_t bytes) {
 void free(void *data) {
     if (data) {
         Block *block = (Block *)((char *)data - HEADER);
-        block->next = unused[block->size_class];
-        unused[block->size_class] = block;
+        block->next = free_lists[block->size_class];
+        free_lists[block->size_class] = block;
     }
 }
 
@@ -72,7 +76,7 @@ int strcmp(const char *a, const char *b) {
 
 // e^x = 2^n e^r, where r is so small that Taylor's series is within 2e-16.
 double exp(double x) {
-    if (!(x > -708 && x < 709))
+    if (!(x > -708 && x < 709)) // It would underflow or overflow, or it is NaN, which stays so.
         return x < 0 ? 0 : x * INFINITY;
     const double n = __builtin_rint(x * M_LOG2E);
     const double r = x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33; // ln 2, in two parts

@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "../../runtime/alberti.h"
-#include "../../runtime/memory.h"
+#include "../../runtime/buffer.h"
 
 #define EXPORT(name) __attribute__((export_name(name)))
 
 static alberti_error error;
 
-// Why the last call gave NULL.
+// Returns why the last call gave NULL.
 EXPORT("error") const char *module_error(void) {
     return error.message;
 }
@@ -38,7 +38,7 @@ EXPORT("texts") int module_texts(const alberti_model *model) {
     return alberti_describe(model)->texts;
 }
 
-// The `index`th label, or NULL if there are fewer.
+// Returns the label at `index`, or NULL if there are fewer.
 EXPORT("label") const char *module_label(const alberti_model *model, size_t index) {
     const alberti_info *info = alberti_describe(model);
     return info->labels && index < info->outputs ? info->labels[index] : NULL;
@@ -46,23 +46,24 @@ EXPORT("label") const char *module_label(const alberti_model *model, size_t inde
 
 static char *json_lines(const alberti_model *model, const alberti_text *texts, size_t count,
                         const alberti_answer *answers) {
-    size_t room = times(count + 1, 128), size = 0;
-    char *lines = allocate(room);
+    enum { USUAL_LINE = 128 };
+    Buffer buffer = {0};
+    size_t size = 0;
+    char *lines = reserve(&buffer, count + 1, USUAL_LINE);
     for (size_t i = 0; lines && i < count;) {
         const size_t length =
-            alberti_json(model, &texts[i], &answers[i], lines + size, room - size);
-        if (size + length + 1 < room) {
-            size += length;
-            lines[size++] = '\n';
+            alberti_json(model, &texts[i], &answers[i], lines + size, buffer.bytes - size);
+        const size_t needed = size + length + sizeof "\n";
+        if (needed <= buffer.bytes) {
+            memcpy(lines + size + length, "\n", sizeof "\n");
+            size += length + 1;
             i++;
-        } else {
-            char *larger = allocate(room = times(room + length, 2));
-            if (larger)
-                memcpy(larger, lines, size);
-            release(lines);
-            lines = larger;
+        } else { // The line was cut, so it is written again in a larger buffer.
+            lines = reserve(&buffer, needed, 1);
         }
     }
+    if (!lines)
+        release(buffer.data);
     return lines;
 }
 
@@ -72,7 +73,7 @@ char *module_predict(const alberti_model *model, const alberti_text *texts, size
                      size_t top_k, double min_score) {
     const alberti_options options = {
         .top_k = top_k, .has_min_score = !isnan(min_score), .min_score = min_score};
-    alberti_answer *answers = allocate(times(count, sizeof *answers));
+    alberti_answer *answers = allocate(size_mul(count, sizeof *answers));
     const alberti_status status =
         answers ? alberti_predict(model, texts, count, &options, answers) : ALBERTI_NO_MEMORY;
     char *lines = NULL;

@@ -21,7 +21,8 @@ static void put_digits(Output *out, uint64_t number, unsigned base, int at_least
     put(out, "0123456789abcdef"[number % base]);
 }
 
-// Writes a finite number to 15 places, whatever the precision: doubles cannot find the rest.
+// Writes a finite number to 15 decimal places, whatever precision was asked for. Arithmetic on
+// doubles cannot give more digits than that.
 static void put_double(Output *out, double number) {
     if (number < 0)
         put(out, '-');
@@ -29,11 +30,14 @@ static void put_double(Output *out, double number) {
     int exponent = 0, places = 15;
     for (; number >= 10; exponent++)
         number /= 10;
+    // A number from 0.01 up to 10 needs no exponent. Any other is scaled to lie from 1 up to 10.
     for (; number && number < (exponent ? 1 : 0.01); exponent--)
         number *= 10;
     uint64_t digits = (uint64_t)(number * 1e15 + 0.5), unit = 1000000000000000;
-    for (; places && digits % 10 == 0; places--)
-        digits /= 10, unit /= 10;
+    for (; places && digits % 10 == 0; places--) {
+        digits /= 10;
+        unit /= 10;
+    }
     put_digits(out, digits / unit, 10, 1);
     if (places) {
         put(out, '.');
@@ -55,8 +59,9 @@ int snprintf(char *buffer, size_t size, const char *format, ...) {
             put(&out, *at);
             continue;
         }
-        while (*++at == '.' || *at == 'z' || (*at >= '0' && *at <= '9'))
-            continue;
+        at++;
+        while (*at == '.' || *at == 'z' || (*at >= '0' && *at <= '9')) // These are ignored.
+            at++;
         if (*at == 's') {
             for (const char *text = va_arg(arguments, const char *); *text; text++)
                 put(&out, *text);

@@ -1,4 +1,6 @@
-// Builds a whole kernel from the few helpers that the including file has defined.
+// Builds a whole kernel from what the including file has defined: KERNEL, NAME, LANES, TILE_ROWS
+// and the helpers of kernels/plain.c. The four options below choose its int8 tile, and kernel.h
+// says what the first three mean.
 
 #ifndef ADDS_PAIRS
 #define ADDS_PAIRS 0

@@ -5,8 +5,9 @@
 
 typedef Floats Panel[PANEL_VECTORS];
 
-// Writes the queries as the columns of `panel` [size], scaled so that scores are powers of two.
-INLINE void gather_queries(const Head *head, Range queries, Panel *panel) {
+// Writes the queries as the columns of `panel` [size]. Their scale includes log2(e), so that the
+// softmax can use 2^x in place of e^x.
+INLINE void gather_queries(const AttentionHead *head, Range queries, Panel *panel) {
     const size_t size = head->size;
     const float scale = 1.44269504f / sqrtf((float)size); // log2(e) / sqrt(size)
     float *columns = (float *)panel;
@@ -24,7 +25,8 @@ INLINE void gather_queries(const Head *head, Range queries, Panel *panel) {
     }
 }
 
-INLINE void score_keys(const Head *head, Panel *queries, Panel *scores) {
+// scores[key] = the key's dot product with each query of the panel.
+INLINE void score_keys(const AttentionHead *head, Panel *queries, Panel *scores) {
     for (size_t key = 0; key < head->key_count; key += TILE_ROWS) {
         const FloatOperands in = {
             .a = row_at(head->keys, key),
@@ -33,11 +35,12 @@ INLINE void score_keys(const Head *head, Panel *queries, Panel *scores) {
             .b = {(float *)queries, COLUMNS},
             .depth = head->size,
         };
-        float_tile(smaller(TILE_ROWS, head->key_count - key), &in, scores + key);
+        float_tile(min_size(TILE_ROWS, head->key_count - key), &in, scores + key);
     }
 }
 
-// Softmax down the columns of the first `vectors`, but for its division: that is by `totals`.
+// Takes the softmax down each column, in the first `vectors` of a panel. The division is left for
+// later, so `totals` gets each column's sum.
 INLINE void exponentiate(const int vectors, Panel *scores, size_t keys, float totals[COLUMNS]) {
     Panel best = {scores[0][0], scores[0][1]}, sums = {0};
     for (size_t key = 1; key < keys; key++) {
@@ -55,13 +58,15 @@ INLINE void exponentiate(const int vectors, Panel *scores, size_t keys, float to
     memcpy(totals, sums, sizeof sums);
 }
 
-INLINE void mix_values(const Head *head, Range queries, const float *shares, const float *totals) {
+// context[query] = the sum over keys of weights[key, query] * values[key] / totals[query].
+INLINE void mix_values(const AttentionHead *head, Range queries, const float *weights,
+                       const float *totals) {
     const size_t size = head->size, count = queries.end - queries.begin;
     for (size_t column = 0; column < size; column += COLUMNS) {
         for (size_t first = 0; first < count; first += TILE_ROWS) {
-            const size_t rows = smaller(TILE_ROWS, count - first);
+            const size_t rows = min_size(TILE_ROWS, count - first);
             const FloatOperands in = {
-                .a = shares + first,
+                .a = weights + first,
                 .row_stride = 1,
                 .k_stride = COLUMNS,
                 .b = rows_from(head->values, 0, column),
@@ -80,24 +85,26 @@ INLINE void mix_values(const Head *head, Range queries, const float *shares, con
     }
 }
 
-INLINE void add_received(const Head *head, size_t count, Panel *shares, const float *totals) {
+// Adds to each key's `received` the attention that the first `count` queries pay it.
+INLINE void add_received(const AttentionHead *head, size_t count, Panel *weights,
+                         const float *totals) {
     float scales[COLUMNS] = {0};
     for (size_t i = 0; i < count; i++)
         scales[i] = 1 / totals[i];
     for (size_t key = 0; key < head->key_count; key++) {
         Floats sum = splat(0);
         for (size_t v = 0; v * LANES < count; v++)
-            sum = mul_add(shares[key][v], load(scales + v * LANES), sum);
+            sum = mul_add(weights[key][v], load(scales + v * LANES), sum);
         head->received[key] += sum_of_lanes(sum);
     }
 }
 
-static void attend(const Head *head) {
+static void attend(const AttentionHead *head) {
     Panel *panel = (Panel *)head->scratch, *scores = panel + head->size;
     if (head->received)
         memset(head->received, 0, head->key_count * sizeof *head->received);
     for (size_t first = 0; first < head->query_count; first += COLUMNS) {
-        const size_t count = smaller(COLUMNS, head->query_count - first);
+        const size_t count = min_size(COLUMNS, head->query_count - first);
         const Range queries = {first, first + count};
         float totals[COLUMNS];
         gather_queries(head, queries, panel);

@@ -1,8 +1,8 @@
-// The exponential and the activations, as polynomials fitted for the least largest error.
+// The exponential and the activations, as minimax polynomials.
 
 #define COUNT(array) (int)(sizeof(array) / sizeof *(array))
 
-// The highest power comes first.
+// Horner's rule. The term of the highest power comes first.
 INLINE Floats polynomial(const float *terms, const int count, Floats x) {
     Floats y = splat(terms[0]);
     UNROLL
@@ -27,12 +27,12 @@ INLINE Floats power_of_two(Floats x) {
 // GELU is max(x, 0) - |x| tail(|x|), where tail(t) is the chance that a normal variable exceeds t.
 // The tail's eighth root is nearly a straight line, so few `terms` fit it.
 INLINE Floats gelu(const float *terms, const int count, Floats x) {
-    Floats size = minimum(absolute(x), splat(5.5f));
-    Floats tail = polynomial(terms, count, size);
+    Floats magnitude = minimum(absolute(x), splat(5.5f));
+    Floats tail = polynomial(terms, count, magnitude);
     UNROLL
     for (int i = 0; i < 3; i++)
         tail *= tail;
-    return mul_add(-size, tail, maximum(splat(0), x));
+    return mul_add(-magnitude, tail, maximum(splat(0), x));
 }
 
 INLINE Floats activate(Activation activation, Floats x) {

@@ -1,5 +1,5 @@
-// Matrix products. The scales, the bias, the activation and the residual are applied to each tile
-// while it is still at hand.
+// Matrix products. The scales, the bias, the activation and the residual are fused: they are
+// applied to each tile as soon as it is summed, so the outputs are written only once.
 
 // The sums of a tile: whole numbers for an int8 layer, and floats for any other.
 typedef union {
@@ -32,10 +32,10 @@ INLINE void write_tile(const bool is_int8, const Activation activation, const si
     }
 }
 
-// The usual cases get code of their own, with no tests in it.
+// The usual cases pass constants, so that the compiler gives each its own code without branches.
 INLINE void finish_tile(const bool is_int8, const Product *product, Range rows, size_t panel,
                         const Sums *sums) {
-    const size_t width = smaller(COLUMNS, product->layer->outputs - panel * COLUMNS);
+    const size_t width = min_size(COLUMNS, product->layer->outputs - panel * COLUMNS);
     if (width == COLUMNS && product->activation == IDENTITY)
         write_tile(is_int8, IDENTITY, COLUMNS, product, rows, panel, sums);
     else if (is_int8 && width == COLUMNS && product->activation == GELU)
@@ -51,6 +51,7 @@ INLINE void multiply_int8(const Product *product, Range rows, size_t panel) {
     const size_t first_chunk = rows.begin / INT8_ROWS * layer->chunks;
     const size_t panel_bytes = layer->chunks * WEIGHTS_PER_CHUNK;
     const int8_t *weights = layer->weights + panel * panel_bytes;
+    // The tiles that pass this panel take turns to prefetch a part of the next one.
     const size_t turn = rows.begin / ROWS_AT_ONCE % PREFETCHING_TILES;
     const Int8Operands in = {
         .layer = layer,
@@ -90,14 +91,14 @@ INLINE void prefetch_tile(const bool to_write, Rows x, Range rows, size_t panel)
     }
 }
 
-// A panel stays in the nearest cache while all the rows pass it.
+// Panels are the outer loop, so that one stays in the L1 cache while all the rows pass it.
 static void multiply(const Product *product, Range rows, Range panels) {
     const size_t height = product->layer->floats ? TILE_ROWS : ROWS_AT_ONCE;
     MatrixState saved;
     begin_int8(&saved);
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
         for (size_t row = rows.begin; row < rows.end; row += height) {
-            const Range tile_rows = {row, smaller(row + height, rows.end)};
+            const Range tile_rows = {row, min_size(row + height, rows.end)};
             prefetch_tile(false, product->residual, tile_rows, panel);
             prefetch_tile(true, product->out, tile_rows, panel);
             if (product->layer->floats)

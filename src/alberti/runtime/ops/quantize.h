@@ -1,4 +1,4 @@
-// Float rows to the 8-bit levels that an int8 layer multiplies.
+// Quantises float rows to the 8-bit levels that an int8 layer multiplies.
 
 enum { CHUNK_VECTORS = CHUNK / LANES };
 
@@ -6,7 +6,7 @@ INLINE Floats smoothed(const Linear *layer, const float *x, size_t column) {
     return load_within(x, column, layer->inputs) * load(layer->smooth + column);
 }
 
-// What one level is worth in this row.
+// Returns the row's scale: what one level is worth in it.
 INLINE float row_step(const Linear *layer, const float *x) {
     const Quantizer quantizer = layer->quantizer;
     if (quantizer.step)
@@ -26,7 +26,7 @@ INLINE float row_step(const Linear *layer, const float *x) {
     return largest_lane(peak) / (float)(255 - quantizer.zero);
 }
 
-// Where in its tile a chunk of a row lies.
+// Returns the offset of a chunk of a row in its tile, in bytes.
 INLINE size_t level_offset(size_t row, size_t chunk) {
     const size_t within = chunk % CHUNKS_AT_ONCE;
     return (chunk - within) * LEVELS_PER_CHUNK +

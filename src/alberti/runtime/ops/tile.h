@@ -14,7 +14,7 @@ enum {
     LEVELS_PER_CHUNK = INT8_ROWS * CHUNK * LEVEL_BYTES, // in bytes
     WEIGHTS_PER_CHUNK = COLUMNS * CHUNK * LEVEL_BYTES,
     CACHE_LINE = 64,
-    PREFETCHING_TILES = 4,
+    PREFETCHING_TILES = 4, // This many tiles share the prefetching of the next panel.
     PREFETCHED_PER_CHUNK = WEIGHTS_PER_CHUNK / PREFETCHING_TILES,
 };
 

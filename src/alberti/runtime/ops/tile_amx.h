@@ -16,8 +16,8 @@ typedef struct {
     uint8_t rows[16];
 } MatrixState;
 
-// GCC does not know which memory these intrinsics read and write.
-INLINE void expose(const void *memory) {
+// A compiler barrier, since GCC does not know which memory these intrinsics read and write.
+INLINE void barrier(const void *memory) {
     __asm__ volatile("" : : "r"(memory) : "memory");
 }
 
@@ -35,7 +35,8 @@ INLINE const void *checked(const void *start, size_t stride) {
 #define LOAD(number, start, stride) _tile_loadd(number, checked(start, stride), stride)
 #define STREAM(number, start, stride) _tile_stream_loadd(number, checked(start, stride), stride)
 
-// Other libraries on this thread may count on their own shapes, so those are kept in `saved`.
+// Configures the registers. Other libraries on this thread may count on their own configuration,
+// so that is kept in `saved`.
 INLINE void begin_int8(MatrixState *saved) {
     static const MatrixState shapes = {
         .palette = 1,
@@ -43,13 +44,13 @@ INLINE void begin_int8(MatrixState *saved) {
         .rows = {16, 16, 16, 16, 16, 16, 16, 16},
     };
     _tile_storeconfig(saved);
-    expose(saved);
-    expose(&shapes);
+    barrier(saved);
+    barrier(&shapes);
     _tile_loadconfig(&shapes);
 }
 
 INLINE void end_int8(const MatrixState *saved) {
-    expose(saved);
+    barrier(saved);
     _tile_loadconfig(saved);
 }
 
@@ -87,7 +88,7 @@ INLINE void sum_tiles(const bool has_lower, const Int8Operands *in, IntTile out)
         _tile_stored(2, &out[INT8_ROWS][0], PANEL_ROW);
         _tile_stored(3, &out[INT8_ROWS][1], PANEL_ROW);
     }
-    expose(out);
+    barrier(out);
 }
 
 // out[row, column] = the sum of (level - zero) * weight. Rows past `rows` get sums of no meaning.

@@ -47,13 +47,15 @@ INLINE void measure_energy(const Linear *layer, const uint8_t *tile, size_t rows
     }
 }
 
+// The operands of one span of a tile.
 typedef struct {
     const uint8_t *levels;
     const int8_t *weights;
     const int16_t *lane_offsets;
-    const volatile Shorts *ones; // A load is quicker than the way a compiler would make them.
+    const volatile Shorts *ones; // Loading them is quicker than letting the compiler build them.
 } Span;
 
+// The fast way, for a span whose sums are certain to fit.
 INLINE void add_in_16_bits(const int rows, const int span, Span in, IntTile out) {
     Shorts sums[TILE_ROWS][PANEL_VECTORS];
     FOR_TILE(row, rows, v)
@@ -71,9 +73,11 @@ INLINE void add_in_16_bits(const int rows, const int span, Span in, IntTile out)
         out[row][v] += widen_pairs(sums[row][v], ones);
 }
 
+// The slow way, which widens at every step. It is not inlined, so as to keep the hot loop small.
 static __attribute__((noinline)) void add_in_32_bits(int rows, int span, Span in, int zero,
                                                      IntTile out) {
-    const Ints zeros = (Ints)((Shorts){0} + (uint16_t)(zero * 0x101)); // in every byte
+    const Ints zeros =
+        (Ints)((Shorts){0} + (uint16_t)(zero * 0x101)); // It has `zero` in every byte.
     for (int v = 0; v < PANEL_VECTORS; v++) {
         Ints offset = {0}, sums[TILE_ROWS] = {0};
         for (int k = 0; k < span; k += QUAD) {

@@ -8,6 +8,7 @@
 #include "tile_dot.h"
 #endif
 
+// Only AMX has a state to save and restore around its products.
 typedef char MatrixState;
 
 INLINE void begin_int8(MatrixState *saved) {

@@ -1,7 +1,7 @@
 // The int8 tile, for WebAssembly, whose dot product takes only 16-bit numbers.
 //
-// Levels are widened as they are stored, and weights as they are packed. So a lane takes two
-// inputs.
+// Levels are widened as they are stored, and weights as they are packed. So the four bytes of a
+// lane hold two inputs, and not four.
 
 // out[row, column] = the sum of (level - zero) * weight.
 INLINE void int8_tile_of(const int rows, const Int8Operands *in, IntTile out) {
@@ -14,7 +14,7 @@ INLINE void int8_tile_of(const int rows, const Int8Operands *in, IntTile out) {
         const int8_t *end = weights + WEIGHTS_PER_CHUNK;
         // V8 does all the loads of a loop's body first, so a longer one would spill registers.
         for (; weights != end; weights += QUAD * COLUMNS, levels += QUAD) {
-            // Pointers that the compiler cannot follow leave their offsets in the loads.
+            // This hides the pointers from the optimiser, so each load keeps a constant offset.
             __asm__("" : "+r"(weights), "+r"(levels));
             FOR_TILE(row, rows, v)
                 sums[row][v] = dot(sums[row][v], load_quad(levels + row * CHUNK * LEVEL_BYTES),

@@ -14,6 +14,7 @@ enum { PANEL_VECTORS = 2, COLUMNS = PANEL_VECTORS * LANES };
 #define PIN(vector) (void)(vector)
 #endif
 
+// The same number in every lane. Subtracting zero keeps every value, even -0, so it compiles away.
 INLINE Floats splat(float x) {
     return x - (Floats){0};
 }
@@ -61,7 +62,7 @@ INLINE void store_within(float *row, size_t column, size_t width, Floats x) {
     }
 }
 
-// `mask` is the result of a comparison.
+// Takes each lane from `yes` where the comparison `mask` holds, and otherwise from `no`.
 INLINE Floats choose(Ints mask, Floats yes, Floats no) {
     return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }

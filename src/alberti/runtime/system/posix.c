@@ -22,8 +22,8 @@ void *allocate_aligned(size_t alignment, size_t bytes) {
     if (posix_memalign(&data, alignment, bytes))
         return NULL;
 #if defined(MADV_POPULATE_WRITE)
-    // All of it is about to be written, and a fault for each page would take most of a model's
-    // load.
+    // All of it is about to be written. Faulting its pages in one by one would be most of the time
+    // that a model takes to load.
     const uintptr_t page = 4096, start = ((uintptr_t)data + page - 1) / page * page;
     if (bytes >= 1 << 22)
         madvise((void *)start, bytes - page, MADV_HUGEPAGE);

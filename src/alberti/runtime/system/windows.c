@@ -24,7 +24,7 @@ static void WINAPI leave_thread(void *value) {
         end_thread(value);
 }
 
-// Unlike a thread's local storage, a fiber's has a destructor.
+// Fiber-local storage is used because it has a destructor, which thread-local storage lacks.
 static BOOL WINAPI create_key(INIT_ONCE *once, void *argument, void **result) {
     (void)once, (void)argument, (void)result;
     key = FlsAlloc(leave_thread);

@@ -13,14 +13,17 @@ bool expect(bool condition, const char *message) {
 }
 
 bool succeeded(alberti_status status, const char *message) {
+    if (status == ALBERTI_OK)
+        return true;
     message = message ? message : alberti_explain(status);
     if (status == ALBERTI_NO_MEMORY)
         PyErr_NoMemory();
     else if (status == ALBERTI_UNSUPPORTED)
         PyErr_SetString(PyExc_NotImplementedError, message);
-    else if (status != ALBERTI_STOPPED) // A signal's handler has raised that one's.
-        expect(status == ALBERTI_OK, message);
-    return status == ALBERTI_OK;
+    else if (status !=
+             ALBERTI_STOPPED) // When a call is stopped, a signal's handler has raised already.
+        PyErr_SetString(PyExc_ValueError, message);
+    return false;
 }
 
 static void free_capsule(PyObject *capsule) {
@@ -35,13 +38,17 @@ PyObject *model_capsule(alberti_model *model) {
 }
 
 int model_argument(PyObject *capsule, void *model) {
-    return (*(const alberti_model **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
+    const alberti_model *loaded = PyCapsule_GetPointer(capsule, MODEL);
+    *(const alberti_model **)model = loaded;
+    return loaded != NULL;
 }
 
 int threads_argument(PyObject *number, void *threads) {
     const long given = PyLong_AsLong(number);
-    *(size_t *)threads = smaller((size_t)given, MAX_THREADS);
-    return !PyErr_Occurred() && expect(given >= 1, "threads is under 1");
+    if (PyErr_Occurred() || !expect(given >= 1, "threads is under 1"))
+        return false;
+    *(size_t *)threads = min_size((size_t)given, MAX_THREADS);
+    return true;
 }
 
 // Asking the processor takes microseconds in a virtual machine, so it is done once, under the GIL.
@@ -54,11 +61,13 @@ const Kernel *const *kernel_list(void) {
 
 int kernel_argument(PyObject *name, void *kernel) {
     const char *wanted = PyUnicode_AsUTF8AndSize(name, NULL);
+    if (!wanted)
+        return false;
     const Kernel *const *found = kernel_list();
-    while (wanted && *found && strcmp((*found)->name, wanted))
+    while (*found && strcmp((*found)->name, wanted) != 0)
         found++;
     *(const Kernel **)kernel = *found;
-    return wanted && expect(*found, "this processor cannot run that kernel");
+    return expect(*found, "this processor cannot run that kernel");
 }
 
 bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py_buffer *view) {
@@ -75,7 +84,7 @@ bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py
     return false;
 }
 
-// `count` numbers under `limit`, from any sequence.
+// Reads `count` integers from any Python sequence, and checks that each is under `limit`.
 static bool read_numbers(PyObject *numbers, size_t count, size_t limit, uint32_t *found) {
     for (size_t i = 0; i < count; i++) {
         PyObject *item = PySequence_GetItem(numbers, (Py_ssize_t)i);
@@ -92,17 +101,22 @@ static bool read_numbers(PyObject *numbers, size_t count, size_t limit, uint32_t
 // Even if it fails, it leaves what it has allocated in `link`.
 static bool read_sequence(const alberti_model *model, PyObject *tokens, Sequence **link) {
     PyObject *ids, *reads;
-    Py_ssize_t second, length, count;
+    Py_ssize_t second;
     if (!expect(PyTuple_Check(tokens), "a sequence is not a tuple") ||
-        !PyArg_ParseTuple(tokens, "OnO", &ids, &second, &reads) ||
-        (length = PySequence_Size(ids)) < 0 || (count = PySequence_Size(reads)) < 0 ||
+        !PyArg_ParseTuple(tokens, "OnO", &ids, &second, &reads))
+        return false;
+    const Py_ssize_t length = PySequence_Size(ids);
+    const Py_ssize_t count = length < 0 ? -1 : PySequence_Size(reads);
+    if (count < 0 ||
         !expect(length && (size_t)length <= model->embeddings.position_count,
                 "a sequence's length is out of range") ||
         !expect(count && count <= length, "a sequence reads too few or too many tokens"))
         return false;
-    Sequence *sequence = *link = new_sequence((size_t)length, (size_t)count, 0);
-    if (!succeeded(sequence ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) ||
-        !read_numbers(ids, sequence->length, model->embeddings.word_count, sequence->ids) ||
+    Sequence *sequence = new_sequence((size_t)length, (size_t)count, 0);
+    if (!sequence)
+        return succeeded(ALBERTI_NO_MEMORY, NULL);
+    *link = sequence;
+    if (!read_numbers(ids, sequence->length, model->embeddings.word_count, sequence->ids) ||
         !read_numbers(reads, sequence->read_count, sequence->length, sequence->reads))
         return false;
     sequence->second = (size_t)second;
@@ -115,15 +129,18 @@ static bool read_sequence(const alberti_model *model, PyObject *tokens, Sequence
 }
 
 bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first) {
-    PyObject *all = PySequence_Tuple(list);
-    bool is_read = all;
     *first = NULL;
+    PyObject *all = PySequence_Tuple(list);
+    if (!all)
+        return false;
+    bool is_read = true;
     Sequence **link = first;
     for (Py_ssize_t i = 0; is_read && i < PyTuple_Size(all); i++) {
-        if ((is_read = read_sequence(model, PyTuple_GetItem(all, i), link)))
+        is_read = read_sequence(model, PyTuple_GetItem(all, i), link);
+        if (is_read)
             link = &(*link)->next;
     }
-    Py_XDECREF(all);
+    Py_DECREF(all);
     if (!is_read)
         release_sequences(*first);
     return is_read;

@@ -11,9 +11,10 @@
 // Raises a ValueError unless `condition` holds.
 bool expect(bool condition, const char *message);
 
-// Raises what a failure stands for. `message` may be NULL.
+// Raises the exception for `status`, unless it is ALBERTI_OK. A NULL `message` gives the usual one.
 bool succeeded(alberti_status status, const char *message);
 
+// Wraps a model in a capsule, which frees it.
 PyObject *model_capsule(alberti_model *model);
 
 // These are converters for the format "O&".
@@ -27,8 +28,8 @@ const Kernel *const *kernel_list(void);
 // Borrows a contiguous float32 array of `rows` times `width` numbers, for PyBuffer_Release.
 bool borrow_floats(PyObject *array, size_t rows, size_t width, bool writable, Py_buffer *view);
 
-// From a list of `Tokens`, with no room for outputs. They are copied, as another thread could
-// change them after the check.
+// Converts a list of `Tokens` to sequences that have no room for outputs. The ids are copied, since
+// another thread could change them after the check.
 bool read_sequences(const alberti_model *model, PyObject *list, Sequence **first);
 
 // The state of a thread that works without the GIL. `is_interrupted` takes the GIL back for a
@@ -37,6 +38,7 @@ typedef struct {
     PyThreadState *state;
 } ReleasedGil;
 
+// Fails if a signal handler has interrupted another call on this thread.
 bool release_gil(ReleasedGil *gil);
 bool is_interrupted(void *gil); // for `should_stop`
 void acquire_gil(ReleasedGil *gil);

@@ -24,16 +24,25 @@ bool read_column(const TextColumn *column, bool is_pair, alberti_text *texts, si
         if (!expect(0 <= bounds[0] && bounds[0] <= bounds[1] && bounds[1] <= column->bytes.len,
                     "an offset is out of range"))
             return false;
-        *(is_pair ? &texts[i].pair : &texts[i].text) = bytes + bounds[0];
-        *(is_pair ? &texts[i].pair_size : &texts[i].size) = (size_t)(bounds[1] - bounds[0]);
+        const char *text = bytes + bounds[0];
+        const size_t size = (size_t)(bounds[1] - bounds[0]);
+        if (is_pair) {
+            texts[i].pair = text;
+            texts[i].pair_size = size;
+        } else {
+            texts[i].text = text;
+            texts[i].size = size;
+        }
     }
     return true;
 }
 
 static PyObject *answer_rows(const alberti_answer *answers, size_t count) {
     PyObject *rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(AnswerRow)));
-    char *next = rows ? PyBytes_AsString(rows) : NULL;
-    for (size_t i = 0; next && i < count; i++, next += sizeof(AnswerRow)) {
+    if (!rows)
+        return NULL;
+    char *next = PyBytes_AsString(rows);
+    for (size_t i = 0; i < count; i++, next += sizeof(AnswerRow)) {
         const alberti_answer *answer = &answers[i];
         const AnswerRow row = {
             .score = answer->score,
@@ -59,8 +68,10 @@ static PyObject *label_rows(const alberti_answer *answers, size_t count, bool is
     for (size_t i = 0; i < count; i++)
         total += is_top ? answers[i].top_count : answers[i].count;
     PyObject *rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(total * sizeof(LabelRow)));
-    char *next = rows ? PyBytes_AsString(rows) : NULL;
-    for (size_t i = 0; next && i < count; i++) {
+    if (!rows)
+        return NULL;
+    char *next = PyBytes_AsString(rows);
+    for (size_t i = 0; i < count; i++) {
         const alberti_label *labels = is_top ? answers[i].top : answers[i].labels;
         const size_t length = is_top ? answers[i].top_count : answers[i].count;
         for (size_t j = 0; j < length; j++, next += sizeof(LabelRow)) {
@@ -82,8 +93,10 @@ static PyObject *label_rows(const alberti_answer *answers, size_t count, bool is
 static PyObject *vectors(const alberti_answer *answers, size_t count, size_t width, bool is_pair) {
     const size_t size = width * sizeof(float);
     PyObject *rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * size));
-    char *next = rows ? PyBytes_AsString(rows) : NULL;
-    for (size_t i = 0; next && size && i < count; i++, next += size) {
+    if (!rows || size == 0)
+        return rows;
+    char *next = PyBytes_AsString(rows);
+    for (size_t i = 0; i < count; i++, next += size) {
         const float *vector = is_pair ? answers[i].pair_embedding : answers[i].embedding;
         if (vector)
             memcpy(next, vector, size);

@@ -5,15 +5,16 @@
 
 #include "exits.h"
 #include "memory.h"
+#include "ngrams.h"
 
 static PyObject *py_kernels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    PyObject *names = PyList_New(0);
-    for (const Kernel *const *kernel = kernel_list(); names && *kernel; kernel++) {
-        PyObject *name = PyUnicode_FromString((*kernel)->name);
-        if (!name || PyList_Append(names, name) < 0)
-            Py_CLEAR(names);
-        Py_XDECREF(name);
-    }
+    const Kernel *const *kernels = kernel_list();
+    size_t count = 0;
+    while (kernels[count])
+        count++;
+    PyObject *names = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; names && i < count; i++)
+        set_item(&names, i, PyUnicode_FromString(kernels[i]->name));
     return names;
 }
 
@@ -58,8 +59,19 @@ static bool run_into(Schedule *schedule, Sequence *first, PyObject *out) {
     return has_run;
 }
 
+static PyObject *depth_list(const Sequence *first) {
+    size_t count = 0;
+    for (const Sequence *sequence = first; sequence; sequence = sequence->next)
+        count++;
+    PyObject *depths = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; depths && i < count; i++, first = first->next)
+        set_item(&depths, i, PyLong_FromLong(first->depth));
+    return depths;
+}
+
 static PyObject *py_run(PyObject *Py_UNUSED(module), PyObject *args) {
-    Schedule schedule = {.should_stop = is_interrupted, .context = &(ReleasedGil){0}};
+    ReleasedGil gil;
+    Schedule schedule = {.should_stop = is_interrupted, .context = &gil};
     PyObject *list, *out;
     int traces;
     Sequence *first;
@@ -68,13 +80,7 @@ static PyObject *py_run(PyObject *Py_UNUSED(module), PyObject *args) {
         !read_sequences(schedule.model, list, &first))
         return NULL;
     schedule.traces = traces;
-    PyObject *depths = run_into(&schedule, first, out) ? PyList_New(0) : NULL;
-    for (const Sequence *sequence = first; depths && sequence; sequence = sequence->next) {
-        PyObject *depth = PyLong_FromLong(sequence->depth);
-        if (!depth || PyList_Append(depths, depth) < 0)
-            Py_CLEAR(depths);
-        Py_XDECREF(depth);
-    }
+    PyObject *depths = run_into(&schedule, first, out) ? depth_list(first) : NULL;
     release_sequences(first);
     return depths;
 }
@@ -82,28 +88,32 @@ static PyObject *py_run(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *py_head(PyObject *Py_UNUSED(module), PyObject *args) {
     const alberti_model *model;
     PyObject *x, *out;
-    Py_ssize_t depth, rows;
+    Py_ssize_t depth;
     size_t threads;
+    if (!PyArg_ParseTuple(args, "O&nOOO&", model_argument, &model, &depth, &x, &out,
+                          threads_argument, &threads) ||
+        !expect(depth >= 1 && (size_t)depth <= model->pass_count, "depth is out of range"))
+        return NULL;
+    const Py_ssize_t rows = PyObject_Size(x);
+    if (rows < 0)
+        return NULL;
     Py_buffer states = {0}, outputs = {0};
     ReleasedGil gil;
-    bool has_run =
-        PyArg_ParseTuple(args, "O&nOOO&", model_argument, &model, &depth, &x, &out,
-                         threads_argument, &threads) &&
-        expect(depth >= 1 && (size_t)depth <= model->pass_count, "depth is out of range") &&
-        (rows = PyObject_Size(x)) >= 0 &&
-        borrow_floats(x, (size_t)rows, model->hidden, false, &states) &&
-        borrow_floats(out, (size_t)rows, model->outputs, true, &outputs) && release_gil(&gil);
-    if (has_run) {
-        has_run = !rows || run_head(model, (size_t)depth, (Rows){states.buf, model->hidden},
-                                    (size_t)rows, (Rows){outputs.buf, model->outputs}, threads);
+    bool has_run = false;
+    if (borrow_floats(x, (size_t)rows, model->hidden, false, &states) &&
+        borrow_floats(out, (size_t)rows, model->outputs, true, &outputs) && release_gil(&gil)) {
+        const Rows from = {states.buf, model->hidden}, to = {outputs.buf, model->outputs};
+        const bool had_memory =
+            rows == 0 || run_head(model, (size_t)depth, from, (size_t)rows, to, threads);
         acquire_gil(&gil);
-        succeeded(has_run ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL);
+        has_run = succeeded(had_memory ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL);
     }
     PyBuffer_Release(&states);
     PyBuffer_Release(&outputs);
     return has_run ? Py_NewRef(Py_None) : NULL;
 }
 
+// Returns NULL, with no exception set, unless it is a string that UTF-8 can encode.
 static const char *utf8_of(PyObject *string, size_t *size) {
     Py_ssize_t found = 0;
     const char *bytes = PyUnicode_AsUTF8AndSize(string, &found);
@@ -120,37 +130,37 @@ static alberti_text text_of(const alberti_model *model, PyObject *input) {
     alberti_text text = {0};
     text.text = utf8_of(is_pair ? PyTuple_GetItem(input, 0) : input, &text.size);
     text.pair = is_pair ? utf8_of(PyTuple_GetItem(input, 1), &text.pair_size) : NULL;
-    if (text.text && (text.pair || !is_pair) && model->info.texts != (is_pair ? 1 : 2))
+    const bool is_encoded = text.text && (text.pair || !is_pair);
+    if (is_encoded && accepts_input(model, is_pair))
         return text;
     return (alberti_text){.pair = model->info.texts == 2 ? "" : NULL};
 }
 
+// Returns the fields of `Answered`, and how many of its answers are None.
 static PyObject *python_results(const alberti_model *model, const Records *records,
                                 PyObject *inputs, const alberti_text *texts,
                                 const alberti_answer *answers) {
     const Py_ssize_t count = PyTuple_Size(inputs);
-    PyObject *found = PyList_New(count), *sizes = PyList_New(count);
+    PyObject *list = PyList_New(count), *sizes = PyList_New(count);
     Py_ssize_t truncated = 0, windowed = 0, unknown = 0, skipped = 0;
-    for (Py_ssize_t i = 0; found && sizes && i < count; i++) {
+    for (Py_ssize_t i = 0; list && sizes && i < count; i++) {
         const alberti_answer *answer = &answers[i];
-        const bool is_answered = texts[i].text && !answer->uncertain;
-        PyObject *made = is_answered
-                             ? python_answer(model, records, answer, PyTuple_GetItem(inputs, i))
-                             : Py_NewRef(Py_None);
-        PyObject *size = PyLong_FromSize_t(answer->tokens);
-        PyList_SetItem(found, i, made);
-        PyList_SetItem(sizes, i, size);
-        if (!made || !size)
-            Py_CLEAR(found);
-        truncated += is_answered && answer->truncated;
-        windowed += is_answered && answer->windowed;
-        unknown += is_answered ? (Py_ssize_t)answer->unknown_tokens : 0;
-        skipped += !is_answered;
+        set_item(&sizes, (size_t)i, PyLong_FromSize_t(answer->tokens));
+        if (!texts[i].text || answer->uncertain) {
+            set_item(&list, (size_t)i, Py_NewRef(Py_None));
+            skipped++;
+            continue;
+        }
+        set_item(&list, (size_t)i,
+                 python_answer(model, records, answer, PyTuple_GetItem(inputs, i)));
+        truncated += answer->truncated;
+        windowed += answer->windowed;
+        unknown += (Py_ssize_t)answer->unknown_tokens;
     }
-    return Py_BuildValue("(NNnnn)n", found, sizes, truncated, windowed, unknown, skipped);
+    return Py_BuildValue("(NNnnn)n", list, sizes, truncated, windowed, unknown, skipped);
 }
 
-// From `(top_k, min_score, threads)`. It is a converter for the format "O&".
+// Converts `(top_k, min_score, threads)`, for the format "O&". A negative score means none.
 static int options_argument(PyObject *tuple, void *pointer) {
     Py_ssize_t top_k;
     double min_score;
@@ -171,18 +181,18 @@ static int options_argument(PyObject *tuple, void *pointer) {
 
 // Returns `count` empty texts, or NULL with an exception set.
 static alberti_text *new_texts(size_t count) {
-    alberti_text *texts = allocate(times(count, sizeof *texts));
+    alberti_text *texts = allocate(size_mul(count, sizeof *texts));
     return succeeded(texts ? ALBERTI_OK : ALBERTI_NO_MEMORY, NULL) ? texts : NULL;
 }
 
-// Returns the answers, for `release_answers`, or else NULL.
-static alberti_answer *new_answers(const alberti_model *model, const alberti_text *texts,
-                                   size_t count, alberti_options options) {
+// Runs the model. Returns the answers, for `release_answers`, or NULL with an exception set.
+static alberti_answer *predict_answers(const alberti_model *model, const alberti_text *texts,
+                                       size_t count, alberti_options options) {
     ReleasedGil gil;
     options.context = &gil;
     if (!expect(model->task.tokenizer, "the model has no task") || !release_gil(&gil))
         return NULL;
-    alberti_answer *answers = allocate(times(count, sizeof *answers));
+    alberti_answer *answers = allocate(size_mul(count, sizeof *answers));
     const alberti_status status =
         answers ? alberti_predict(model, texts, count, &options, answers) : ALBERTI_NO_MEMORY;
     acquire_gil(&gil);
@@ -193,7 +203,8 @@ static alberti_answer *new_answers(const alberti_model *model, const alberti_tex
 }
 
 static void release_answers(alberti_answer *answers, size_t count) {
-    alberti_free_answers(answers, answers ? count : 0);
+    if (answers)
+        alberti_free_answers(answers, count);
     release(answers);
 }
 
@@ -213,7 +224,7 @@ static PyObject *py_predict(PyObject *Py_UNUSED(module), PyObject *args) {
     alberti_text *texts = new_texts(count);
     for (size_t i = 0; texts && i < count; i++)
         texts[i] = text_of(model, PyTuple_GetItem(inputs, (Py_ssize_t)i));
-    alberti_answer *answers = texts ? new_answers(model, texts, count, options) : NULL;
+    alberti_answer *answers = texts ? predict_answers(model, texts, count, options) : NULL;
     PyObject *results = answers ? python_results(model, &records, inputs, texts, answers) : NULL;
     release_answers(answers, count);
     release(texts);
@@ -228,13 +239,13 @@ static PyObject *py_predict_columns(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O&O&y*y*|y*y*", model_argument, &model, options_argument, &options,
                           &first.offsets, &first.bytes, &second.offsets, &second.bytes))
         return NULL;
-    const size_t bounds = (size_t)first.offsets.len / sizeof(int64_t);
-    const size_t count = bounds ? bounds - 1 : 0;
+    const size_t offset_count = (size_t)first.offsets.len / sizeof(int64_t);
+    const size_t count = offset_count ? offset_count - 1 : 0;
     const bool has_pairs = second.offsets.obj;
     alberti_text *texts = new_texts(count);
     const bool is_read = texts && read_column(&first, false, texts, count) &&
                          (!has_pairs || read_column(&second, true, texts, count));
-    alberti_answer *answers = is_read ? new_answers(model, texts, count, options) : NULL;
+    alberti_answer *answers = is_read ? predict_answers(model, texts, count, options) : NULL;
     PyObject *results = answers ? answer_columns(model, answers, count, has_pairs) : NULL;
     release_answers(answers, count);
     release(texts);

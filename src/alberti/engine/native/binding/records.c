@@ -1,5 +1,10 @@
 #include "records.h"
 
+void set_item(PyObject **list, size_t index, PyObject *item) {
+    if (!item || PyList_SetItem(*list, (Py_ssize_t)index, item) < 0)
+        Py_CLEAR(*list);
+}
+
 int records_argument(PyObject *tuple, void *pointer) {
     Records *records = pointer;
     return expect(PyTuple_Check(tuple), "the records are not a tuple") &&
@@ -9,25 +14,19 @@ int records_argument(PyObject *tuple, void *pointer) {
                             &PyTuple_Type, &records->names);
 }
 
-// It takes the reference to `values`, a tuple or NULL. The fields after those are None.
+// Steals the reference to `values`, which is a tuple or NULL. The fields after those are None.
 static PyObject *new_record(const Record *record, PyObject *values) {
-    PyObject *made = values ? PyType_GenericNew((PyTypeObject *)record->class, NULL, NULL) : NULL;
-    const Py_ssize_t count = made ? PyTuple_Size(record->fields) : 0;
-    const Py_ssize_t given = made ? PyTuple_Size(values) : 0;
-    for (Py_ssize_t i = 0; made && i < count; i++) {
+    if (!values)
+        return NULL;
+    PyObject *object = PyType_GenericNew((PyTypeObject *)record->class, NULL, NULL);
+    const Py_ssize_t count = PyTuple_Size(record->fields), given = PyTuple_Size(values);
+    for (Py_ssize_t i = 0; object && i < count; i++) {
         PyObject *value = i < given ? PyTuple_GetItem(values, i) : Py_None;
-        if (PyObject_GenericSetAttr(made, PyTuple_GetItem(record->fields, i), value) < 0)
-            Py_CLEAR(made);
+        if (PyObject_GenericSetAttr(object, PyTuple_GetItem(record->fields, i), value) < 0)
+            Py_CLEAR(object);
     }
-    Py_XDECREF(values);
-    return made;
-}
-
-// It takes the reference to `item`, which may be NULL. Returns the list, or else NULL.
-static PyObject *with_item(PyObject *list, size_t index, PyObject *item) {
-    if (!item || PyList_SetItem(list, (Py_ssize_t)index, item) < 0)
-        Py_CLEAR(list);
-    return list;
+    Py_DECREF(values);
+    return object;
 }
 
 // Makes a list of scored labels or, given their `text`, of entities.
@@ -40,7 +39,7 @@ static PyObject *label_list(const Records *records, const alberti_label *labels,
         PyObject *values = text ? Py_BuildValue("NOnnd", PyUnicode_Substring(text, start, end),
                                                 name, start, end, labels[i].score)
                                 : Py_BuildValue("Od", name, labels[i].score);
-        list = with_item(list, i, new_record(&records->item, values));
+        set_item(&list, i, new_record(&records->item, values));
     }
     return list;
 }
@@ -48,7 +47,7 @@ static PyObject *label_list(const Records *records, const alberti_label *labels,
 static PyObject *float_list(const float *vector, size_t width) {
     PyObject *list = PyList_New((Py_ssize_t)width);
     for (size_t i = 0; list && i < width; i++)
-        list = with_item(list, i, PyFloat_FromDouble(vector[i]));
+        set_item(&list, i, PyFloat_FromDouble(vector[i]));
     return list;
 }
 
@@ -61,6 +60,7 @@ static PyObject *depth_of(const alberti_answer *answer) {
     return answer->depth < 0 ? Py_NewRef(Py_None) : PyLong_FromLong(answer->depth);
 }
 
+// Returns a tuple of the answer's first fields, in the order of its dataclass.
 static PyObject *values_of(const alberti_model *model, const Records *records,
                            const alberti_answer *answer, PyObject *text) {
     const size_t width = model->outputs;
@@ -80,7 +80,7 @@ static PyObject *values_of(const alberti_model *model, const Records *records,
             return Py_BuildValue("(N)", float_list(answer->embedding, width));
         return Py_BuildValue("NNd", float_list(answer->embedding, width),
                              float_list(answer->pair_embedding, width), answer->score);
-    default:
+    default: // ALBERTI_TAG
         return Py_BuildValue("NN", label_list(records, answer->labels, answer->count, text),
                              depth_of(answer));
     }

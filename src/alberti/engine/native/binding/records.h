@@ -14,9 +14,12 @@ typedef struct {
     PyObject *names;     // a tuple with a label, or a type of entity, for each output
 } Records;
 
-// From `((class, fields), (class, fields), names)`. It is a converter for the format "O&".
+// Puts `item` in a new list, and steals its reference. A NULL item frees and clears the list.
+void set_item(PyObject **list, size_t index, PyObject *item);
+
+// Converts `((class, fields), (class, fields), names)`, for the format "O&".
 int records_argument(PyObject *tuple, void *records);
 
-// `text` is the string in which an entity lies.
+// Returns the answer as its dataclass. `text` is the string in which any entities lie.
 PyObject *python_answer(const alberti_model *model, const Records *records,
                         const alberti_answer *answer, PyObject *text);
