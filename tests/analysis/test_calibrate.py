@@ -17,7 +17,7 @@ from alberti.analysis.thresholds import ThresholdSearch
 from alberti.cli.render.analysis import print_evaluation
 from alberti.data import Example, ReadOptions
 from alberti.data.copies import trained_on
-from alberti.exporting.graph import INPUTS
+from alberti.exporting.onnx.graph import INPUTS
 from alberti.publishing import save_model
 from alberti.tasks.classify import Classification, Classify
 from alberti.training.bases import read_trainable

@@ -9,7 +9,7 @@ from alberti.checkpoint.output import check_inputs, check_output
 from alberti.data import Source
 from alberti.data.options import FORMATS as DATA_FORMATS
 from alberti.errors import UsageError
-from alberti.exporting.folder import ExportResult, export_model
+from alberti.exporting.onnx.export import ExportResult, export_model
 from alberti.exporting.standalone import CONTENTS, StandaloneResult, export_standalone
 from alberti.files import File
 from alberti.options import changed, warn_of_unused

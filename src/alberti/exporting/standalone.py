@@ -7,7 +7,7 @@ from alberti.checkpoint.contents import Contents
 from alberti.checkpoint.output import output_folder
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
-from alberti.exporting import answers, toolchain
+from alberti.exporting import standalone_check, toolchain
 from alberti.exporting.model_bytes import model_bytes
 from alberti.exporting.sources import HERE, c_sources
 
@@ -41,15 +41,15 @@ def export_standalone(
     *,
     overwrite: bool,
 ) -> StandaloneResult:
-    model, inputs = model_bytes(predictor), answers.sample_inputs(predictor, data, reading)
+    model, inputs = model_bytes(predictor), standalone_check.sample_inputs(predictor, data, reading)
     if kind == "c":
         files = {name: text.encode() for name, text in c_sources().items()}
-        found = answers.of_program(toolchain.c_program(), model, inputs)
+        found = standalone_check.of_program(toolchain.c_program(), model, inputs)
     else:
         paths = [toolchain.wasm_module(), *(HERE / "wasm").glob("*.mjs")]
         files = {path.name: path.read_bytes() for path in paths}
-        found = answers.of_module(files["alberti.wasm"], model, inputs)
-    differences = answers.compare(found, predictor, inputs)
+        found = standalone_check.of_module(files["alberti.wasm"], model, inputs)
+    differences = standalone_check.compare(found, predictor, inputs)
     with output_folder(folder, CONTENTS[kind], overwrite=overwrite) as partial:
         for name, content in (files | {MODEL: model}).items():
             (partial / name).write_bytes(content)

@@ -11,9 +11,9 @@ from alberti.checkpoint.output import output_folder
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import ModelError, UsageError
-from alberti.exporting.check import compare, sample_sequences
-from alberti.exporting.config import runtime_config
-from alberti.exporting.graph import PortableGraph
+from alberti.exporting.onnx.check import compare, sample_sequences
+from alberti.exporting.onnx.config import runtime_config
+from alberti.exporting.onnx.graph import PortableGraph
 from alberti.tasks.passages import FEW_ROWS, MOST_SAFE_FOCUS
 
 MAX_BYTES = 2**31 - 2**24  # of one protobuf

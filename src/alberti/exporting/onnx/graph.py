@@ -16,7 +16,7 @@ from alberti.engine.exits import ExitRule
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Value
 from alberti.engine.onnx.graphs import scalar
-from alberti.exporting.ngrams import ngram_exit
+from alberti.exporting.onnx.ngrams import ngram_exit
 from alberti.tasks import Task
 from alberti.text.dropping import FEWEST
 from alberti.text.patterns import head_shifts

@@ -14,7 +14,7 @@ import numpy as np
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, require
-from alberti.exporting.check import SAMPLE, TOLERANCE, first_examples
+from alberti.exporting.onnx.check import SAMPLE, TOLERANCE, first_examples
 
 Input = tuple[str, ...]  # a text, or a pair
 MAX_CHARACTERS = 4000  # of a text. That is enough for several windows, and bounds the check's time.

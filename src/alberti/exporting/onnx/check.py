@@ -10,7 +10,7 @@ import onnxruntime
 from alberti.data import Example, ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, DataError
-from alberti.exporting.graph import GIVEN, INPUTS
+from alberti.exporting.onnx.graph import GIVEN, INPUTS
 from alberti.tasks import Item
 from alberti.text import Tokens
 
