@@ -341,11 +341,30 @@ def test_the_older_webanno_is_named_too(read):
         f"<reviews><review><text>{TEXT}</text></review></reviews>",
         lines('<review topic="{1}">{0}</review>'),
         lines('<row text="{0}" label="{1}"/>'),
+        lines("<doc>{0}</doc>"),
+        lines("<t c='{1}'>{0}</t>"),
+        f"<text>{TEXT}\n{OTHER}</text>\n<label>a</label>\n",
+        "<!--export-->\n<rows/>",
+        "<?xml-stylesheet href='a'?>\n<rows/>",
     ],
 )
 def test_xml_is_named_without_a_suffix_or_a_declaration(read, content):
     with pytest.raises(DataError, match="XML, which is not read"):
         read(content, "export")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("set/1.xml", f"<doc>{TEXT}</doc>", "XML"),
+        ("set/a/trainingPhrases/en.json", '{\n "trainingPhrases": []}', "Dialogflow CX"),
+        ("app.lu", "# greet\n- hello\n", "LUIS's text format"),
+    ],
+)
+def test_other_exports_are_named(save, tmp_path, name, content, kind):
+    save(content, name)
+    with pytest.raises(DataError, match=f"{kind}, which is not read"):
+        read_labelled(tmp_path / name.split("/")[0])
 
 
 def test_texts_with_markup_are_not_xml(texts, read):

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.formats.decoding import decoded
 from alberti.data.formats.jsons import parse_json
 from alberti.data.formats.sources import open_table
-from alberti.data.formats.streams import open_bytes
 from alberti.data.options import Expected, ReadOptions, Request
 from alberti.data.values import cell_text, listed
 from alberti.errors import DataError, UsageError
@@ -68,17 +66,16 @@ def _checked(rows: Sequence[Sequence[Any]]) -> dict[str, str]:
 
 
 def _rows(path: Path) -> list[Sequence[str]]:
-    if path.suffix.lower() in _TABLES:
-        request = Request(ReadOptions(header=False), Expected(), labelled=True)
-        with open_table(path, request) as table:
-            rows = [[*map(cell_text, row.cells)] for row in table.rows]
+    is_table = path.suffix.lower() in _TABLES
+    options = ReadOptions(header=False, format=None if is_table else "lines")
+    with open_table(path, Request(options, Expected(), labelled=True)) as table:
+        rows = [[*map(cell_text, row.cells)] for row in table.rows]
+    if is_table:
         has_heading = bool(rows) and re.sub(r"[ _]name$", "", rows[0][0].casefold()) in _HEADINGS
         return [row for row in rows[has_heading:] if "".join(row).strip()]
-    with open_bytes(path) as stream, decoded(stream) as text:
-        content = text.read()
     if path.suffix.lower() == ".json":
-        return _json_rows(parse_json(content, path.name), path)
-    lines = filter(None, map(str.strip, content.splitlines()))
+        return _json_rows(parse_json("\n".join(line for (line,) in rows), path.name), path)
+    lines = filter(None, (line.strip() for (line,) in rows))
     return [line.split("\t") if "\t" in line else _SEPARATOR.split(line, 1) for line in lines]
 
 

@@ -8,6 +8,7 @@ MAX_COLUMNS = 16_384  # as in Excel
 MAX_DOCUMENT = 500_000_000  # characters in a file that has to be parsed in one piece
 MAX_NESTING = 100  # levels of JSON
 MAX_CELLS = 50_000_000  # in the used range of a worksheet, which is held whole
+MAX_SUGGESTED = 10_000  # rows in a worksheet of `suggest`
 
 SAMPLE = 500  # rows that guesses rest on
 TOP = 20  # rows in which a header is looked for

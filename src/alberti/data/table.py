@@ -86,12 +86,12 @@ def peek(items: Iterator[T], count: int) -> tuple[list[T], Iterator[T]]:
 
 
 def count_rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def list_rows(numbers: Sequence[int]) -> str:
-    shown = ", ".join(map(str, numbers[:SHOWN_ROWS])) + ", …" * (len(numbers) > SHOWN_ROWS)
-    return f"row{'s' * (len(numbers) > 1)} {shown}"
+    shown = [*numbers[:SHOWN_ROWS], "…"] if len(numbers) > SHOWN_ROWS else numbers
+    return ("rows " if len(numbers) > 1 else "row ") + ", ".join(map(str, shown))
 
 
 def warn(name: str, message: str, rows: Sequence[int] = ()) -> None:

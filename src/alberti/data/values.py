@@ -14,12 +14,13 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _PRINTED_ARRAY = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern}|\d[\d.]*+)\s*+)++\]")  # has no commas
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, nor 1.10 1.1
-_NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")
+_NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")  # in a list that pandas printed
 _SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
 _STRING = re.compile(r"""(?:np\.\w+\(b?|b)(['"])(.*)\1\)?""")  # np.str_('a'), or Python's b'a'
 _ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
-_R_VECTOR = re.compile(r'c\(("(?s:.*)"|[\d.]+, ?[\d., ]+)\)|character\(0\)')
-_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")
+# A list as R prints it, and an empty one as R or Python does.
+_VECTOR = re.compile(r'(?:c|list|set)\(("(?s:.*)"|[\d.]+, ?[\d., ]+|)\)|character\(0\)')
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")  # after a word, not in "U.S."
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")  # how a cell that a spreadsheet runs begins
 _LONGEST_NUMBER = 64
@@ -78,7 +79,7 @@ def _python_literal(text: str) -> Any:
 
 def without_types(text: str) -> str:
     """`[np.int64(1)]` and `tensor([1])` as `[1]`, and R's `c("a", "b")` as `["a", "b"]`."""
-    if vector := _R_VECTOR.fullmatch(text):
+    if vector := _VECTOR.fullmatch(text):
         return f"[{vector[1] or ''}]"
     if string := _STRING.fullmatch(text):
         return string[2]

@@ -13,7 +13,7 @@ from alberti.data.table import Row, Table
 from alberti.data.values import as_score, cell_text, inner_paths, plain, structure
 from alberti.errors import DataError
 
-_LISTED = 30  # columns named in one message
+LISTED = 30  # columns, or paths inside them, named in one message
 _UNNAMED = re.compile(r"(Unnamed: \d+|_duplicated_\d+)?")  # in a file, in pandas and in polars
 
 
@@ -93,10 +93,15 @@ class Column:
         pairs = set(zip(self.values, other.values, strict=True))
         return len(pairs) == len(set(self.values)) == len(set(other.values))
 
+    def trails(self, label: "Column") -> bool:
+        """Whether it stands right after that label and is partly blank, as a second label does."""
+        return self.position == label.position + 1 and not mostly(bool, self.values)
+
     def has_classes_of(self, label: "Column") -> bool:
-        """Whether it holds that label's classes, as a second or a corrected label does."""
+        """Whether it holds that label's classes. Numbers may well do so by chance."""
         is_class = set(() if label.is_share else label.values).__contains__
-        return self.profile.wordy and mostly(is_class, [*filter(None, self.values)])
+        is_telling = self.profile.wordy or (label.profile.repeats and self.trails(label))
+        return is_telling and mostly(is_class, [*filter(None, self.values)])
 
     def text(self, row: Row) -> str:
         """A cell as a text for the model. A list of words is joined; other structures are not."""
@@ -107,7 +112,7 @@ class Column:
             value = join_words(value)[0]
         if isinstance(value, list | dict):
             first = [] if "." in self.option else [f"{self.option}.0"]  # A path gathers its list.
-            paths = ", ".join([*inner_paths(value, self.option)][:_LISTED] or first)
+            paths = ", ".join([*inner_paths(value, self.option)][:LISTED] or first)
             remedy = f"Give --text-column one of {paths}." if paths else "Name another column."
             problem = f"{self} holds {cell_text(value):.60}, which is not a text"
             raise DataError(f"{self.table.name}, row {row.number}: {problem}. {remedy}")
@@ -120,10 +125,10 @@ class Column:
 def describe(columns: Sequence[Column], conjunction: str = "and") -> str:
     """Columns by name or, if they have none, by number with a value to know them by."""
     items = []
-    for column in columns[:_LISTED]:
+    for column in columns[:LISTED]:
         value = "" if column.name else next(filter(None, column.values), "")
-        shown = value[:30] + "…" * (len(value) > 30)
+        shown = f"{value[:30]}…" if len(value) > 30 else value
         items.append(f"{column} ({shown!r})" if shown else str(column))
-    if len(columns) > _LISTED:
-        items.append(f"{len(columns) - _LISTED:,} more")
+    if len(columns) > LISTED:
+        items.append(f"{len(columns) - LISTED:,} more")
     return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]])) or "none"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 
 from alberti.data.columns import names
-from alberti.data.columns.column import Column, describe
+from alberti.data.columns.column import LISTED, Column, describe
 from alberti.data.columns.profile import Profile, mostly
 from alberti.data.options import Request
 from alberti.data.table import Question, Record, Row, Table, warn
@@ -13,7 +13,6 @@ from alberti.data.values import as_score, label_key, split_labels
 
 Chosen = tuple[Column, ...]
 
-_SHOWN = 30  # columns, or paths inside them
 _ORDINAL = re.compile(r"\d+|[a-d]|first|second(ary)?|third|primary|main|other|additional")
 _OPENERS = {"the", "a", "i", "my", "we", "it", "this", "how", "what", "please"}  # of sentences
 
@@ -31,7 +30,7 @@ class Finder:
 
     @property
     def listing(self) -> str:
-        paths = [path for column in self.columns[:_SHOWN] for path in column.paths][:_SHOWN]
+        paths = [path for column in self.columns[:LISTED] for path in column.paths][:LISTED]
         inside = f" Inside them: {', '.join(paths)}." if paths else ""
         return f"Its columns: {describe(self.columns)}.{inside}"
 
@@ -50,7 +49,7 @@ class Finder:
                 self.table.skipped[found].append(row.number)
 
     def question(self, message: str, kind: type[Question] = Question) -> Question:
-        return kind(message, {str(column): column.values[:3] for column in self.columns[:_SHOWN]})
+        return kind(message, {str(column): column.values[:3] for column in self.columns[:LISTED]})
 
     def given(self) -> tuple[Chosen, Chosen]:
         """The texts and the labels that the options name."""
@@ -174,7 +173,7 @@ class Finder:
 
     def _no_labels(self, free: list[Column]) -> Question:
         others = [c.option for c in self._likely_labels(free) if c.key != names.SUGGESTED]
-        listed = ", ".join([*others, *(path for c in free for path in c.paths)][:_SHOWN])
+        listed = ", ".join([*others, *(path for c in free for path in c.paths)][:LISTED])
         option = f"--label-column one of {listed}" if listed else _option_that_splits(self.columns)
         remedy = option or "it a column 'label', or `build` the labels' names with --label-names"
         problem = f"No column of {self.table.name} holds labels"

@@ -26,7 +26,7 @@ LABEL = (PLAIN_LABEL | SCORE | CLASS) | _words(
     "target sentiment polarity rating stars star emotion emotions y gold quality isduplicate "
     "annotation 情感 评分 評分 星级 etiqueta"
 )
-GUESS = re.compile(
+GUESS = re.compile(  # a model's answers, but not the flag `is_suggestion`
     r"\b(suggested|pred|predicted|predictions?|预测)\b|(?<!is )\bsuggestions?( score| agent)?$"
 )
 SUGGESTED, AT_RANDOM = "suggested", "(random)"  # a column of `suggest`; its cells with --random
@@ -35,6 +35,7 @@ WORD_TAG = ("nertags", "nertag", "ner", "tags", "tag", "labels", "label", "标�
 PART_OF_SPEECH = ("upos", "postags", "postag", "pos", "xpos", "词性")
 QUESTION = ("question", "query", "问题", "問題")
 PASSAGE = ("context", "article", "passage", "paragraph", "document", "文章", "段落", "上下文")
+GROUPS = _words("patterns examples utterances")  # the rows that a label holds
 RACE_KEYS = ("article", "questions", "options")
 IDENTIFIER = _words("id idx index uuid guid key no nr row url 编号 編號 序号 序號")
 _OTHER = _words("title subject headline summary answer date time author name source 标题 標題 日期")

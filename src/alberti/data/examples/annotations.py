@@ -5,14 +5,18 @@ from dataclasses import replace
 from itertools import chain, groupby, zip_longest
 from typing import Any
 
+from alberti.data.columns import names
+from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.examples.spans import holds_spans
+from alberti.data.options import LabelKind
 from alberti.data.table import IF_UNSEEN, NO_LABEL, Record, Table, count_rows, warn
 from alberti.data.values import at_path, cell_text, listed, structure
 
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at")
 _NOT_SUBMITTED = ("draft", "discarded", "edited")  # Argilla's statuses
 _DOCCANO = {"Comments", "relations", "annotation_approver", "data"}  # in its several versions
+_IF_SEEN = "If they were read, and have nothing to mark, give --complete."
 _MARKS = ("label", "labels", "entities", "cats", "annotations")
 
 
@@ -50,36 +54,47 @@ def argilla(finder: Finder) -> Table | None:
 
 
 def doccano(finder: Finder) -> Table | None:
-    """It writes `[]` both for a row that has nothing to mark and for one that nobody has seen."""
-    table, held = finder.table, [column for column in finder.columns if column.name in _MARKS]
-    is_certain = bool(_DOCCANO & {*table.header}) and any("[" in "".join(c.values) for c in held)
-    # Some of its versions write only these keys and the user's own, as other tools may.
-    has_keys = {"id", "text", "label"} <= {*table.header} and held[0].is_structured
-    is_likely = has_keys and (len(table.header) == 3 or any(map(holds_spans, held[0].values)))
-    found = table if is_certain or (is_likely and finder.request.labelled) else None
-    runs = groupby(finder.sample, lambda row: {column.string(row) for column in held} == {"[]"})
+    """Some of its versions write no key that other tools lack, so like files are checked too."""
+    keys, labelled = set(finder.table.header), finder.request.labelled
+    held = [c for c in finder.columns if c.name in _MARKS and "[" in "".join(c.values)]
+    is_certain = bool(held and keys & _DOCCANO and keys & {"id", "Comments"})
+    lists = [c for c in held if c.name in ("label", "labels") and c.is_structured]
+    if labelled and finder.options.complete is None and (is_certain or lists or "id" in keys):
+        is_unfinished = _skip_unseen(finder, held, is_certain)
+        is_certain |= is_unfinished and bool(lists)
+    has_keys = labelled and lists and {"id", "text", "label"} <= keys
+    is_likely = has_keys and (len(keys) == 3 or any(map(holds_spans, lists[0].values)))
+    return finder.table if is_certain or is_likely else None
+
+
+def _skip_unseen(finder: Finder, held: list[Column], is_certain: bool) -> bool:
+    """doccano writes `[]` both where there is nothing to mark and where nobody has looked yet."""
+    name, sample = finder.table.name, finder.sample
+    # A row that has a class has been seen. In doccano, a field such as `topic` is the user's own.
+    signs = [c for c in finder.columns if c.key in (_MARKS if is_certain else names.LABEL)] + held
+    runs = groupby(sample, lambda row: {c.string(row) for c in signs} - {""} == {"[]"})
     gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
-    if not (gaps and finder.request.labelled and finder.options.complete is None):
-        return found
-    marks = [[mark for c in held for mark in listed(c.cell(row))] for row in finder.sample]
-    classes = {each[0] for each in marks if each and isinstance(each[0], str)}
-    rows, remedy = [*chain(*gaps)], "If they were read, and have nothing to mark, give --complete."
+    if not (empty := [*chain(*gaps)]):
+        return False
+    marks = [[mark for column in held for mark in listed(column.cell(row))] for row in sample]
+    singles = {each[0] for each in marks if each and isinstance(each[0], str)}
+    are_classes = len(singles) > 1 and max(map(len, marks)) == 1
+    may_be_classes = "id" in finder.table.header and finder.expected.kind != LabelKind.SET
     # People work from the top, so a long run of empty rows at the end is where they stopped.
-    longest = max(map(len, gaps[:-1]), default=0)
-    if found and len(classes) > 1 and max(map(len, marks)) == 1:
-        doubt = f"{len(rows):,} of {len(marks):,} rows are empty and the others have one label"
-    elif not marks[-1] and len(gaps[-1]) > 2 * longest + (0 if is_certain else 4):
-        rows, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
+    usual_gap = 2 * max(map(len, gaps[:-1]), default=0) + (0 if is_certain else 4)
+    if are_classes and (is_certain or may_be_classes):
+        doubt = f"{len(empty):,} of {len(marks):,} rows are empty and the others have one label"
+    elif empty[-1] == sample[-1].number and len(gaps[-1]) > usual_gap:
+        empty, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
     else:
-        problem = f"nothing is marked in {count_rows(len(rows))}"
+        problem = f"nothing is marked in {count_rows(len(empty))}"
         if is_certain:
-            raise finder.question(f"In {table.name}, {problem}. {remedy} {IF_UNSEEN}")
-        if found:
-            warn(table.name, f"{problem}. {IF_UNSEEN}", rows)
-        return found
-    warn(table.name, f"{doubt}, so it seems that nobody has labelled those yet. {remedy}")
-    table.skipped[NO_LABEL] += rows
-    return found
+            raise finder.question(f"In {name}, {problem}. {_IF_SEEN} {IF_UNSEEN}")
+        warn(name, f"{problem}. {IF_UNSEEN}", empty)
+        return False
+    warn(name, f"{doubt}, so it seems that nobody has labelled those yet. {_IF_SEEN}")
+    finder.table.skipped[NO_LABEL] += empty
+    return True
 
 
 def _answered(
@@ -122,7 +137,8 @@ def _responses(record: Record) -> dict[str, list[Any]]:
         elif f"{name}-suggestion" in record:
             found[name] = structure(value)
         elif name == "annotation" and {"annotation_agent", "multi_label"} & record.keys():
-            found[name] = [{"value": value, "status": record.get("status")}]
+            is_untouched = record.get("status") == "Default" and not listed(value)
+            found[name] = [] if is_untouched else [{"value": value, "status": record.get("status")}]
     return {name: _submitted(each) for name, each in found.items()}
 
 

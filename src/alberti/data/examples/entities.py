@@ -25,7 +25,7 @@ from alberti.data.values import cell_text, item_text, split_words, structure, wh
 _SPANS = ("entities", "spans", "实体")
 _LOOKED_AT = 200  # cells that are not empty
 _WORD_END = re.compile("[a-z\u00df-\u06ff] ")  # in a script that has spaces
-_NEXT_TAG = re.compile(r"[,;|#/+ ] ?(O$|[BIESLU]-)")
+_NEXT_TAG = re.compile(r"[,;|#/+ ] ?(O$|[BIESLU]-)")  # the second of `B-TOWN,B-GOAL`
 _SEVERAL = "an entity with several types, of which the first was taken"
 _CUT = (
     "an entity that starts or ends inside a word, which the model can never match (offsets count "

@@ -35,10 +35,9 @@ def _structured(finder: Finder, labelled: bool) -> Schema | None:
             return None  # Offsets are then those of the text as it was written.
         if schema.texts and (schema.label or not labelled):
             return schema
-        raise finder.question(
-            f"{place} does not hold {schema.holds}{' with labels' * bool(schema.texts)}, which "
-            f"the task {schema.kind} needs. Give {schema.needs}. {finder.listing}"
-        )
+        wanted = f"{schema.holds} with labels" if schema.texts else schema.holds
+        problem = f"{place} does not hold {wanted}, which the task {schema.kind} needs"
+        raise finder.question(f"{problem}. Give {schema.needs}. {finder.listing}")
     if len(options.label_column) > 1 or not (labelled or table.layout == words.LAYOUT):
         return None
     schemas = (each(finder) for each in _SCHEMAS.values())

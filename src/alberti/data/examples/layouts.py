@@ -4,20 +4,20 @@ This works on tables, so the same rows read alike from any file and from a data 
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from alberti.data.columns import names
+from alberti.data.columns.column import Column
 from alberti.data.columns.finder import Finder
 from alberti.data.examples import annotations, chats, prodigy, words
 from alberti.data.formats.objects import object_table
+from alberti.data.limits import MAX_SUGGESTED
 from alberti.data.options import Request
 from alberti.data.table import Record, Row, Table, numbered, peek
-from alberti.data.values import FORMULA, at_path, cell_text, item_text, listed
+from alberti.data.values import FORMULA, at_path, cell_text, item_text, label_key, listed
 from alberti.errors import DataError
-
-_GROUPS = ("patterns", "examples", "utterances")
 
 
 def _race(record: Record) -> Iterator[tuple[Any, ...]]:
@@ -62,13 +62,13 @@ def _grouped(finder: Finder) -> Table | None:
     """
     first = next(finder.records())
     lists = [name for name, cell in first.items() if isinstance(cell, list)]
-    keys = [name for name in lists if name in _GROUPS or at_path(first[name], "0.text")]
+    keys = [name for name in lists if name in names.GROUPS or at_path(first[name], "0.text")]
     key = next(iter(keys or [name for name in first if _is_row(first[name])]), "")
     if key in ("", *names.WORD) or any(n.startswith(key) for n in finder.request.column_names):
         return None
     fields = [column for column in finder.columns if column.name not in (key, *lists)]
     texts = [c for c in fields if c.profile.prose or c.key in names.TEXT]
-    if any(key not in _GROUPS or column.key in names.PLAIN_TEXT for column in texts):
+    if any(key not in names.GROUPS or column.key in names.PLAIN_TEXT for column in texts):
         return None
     # A label may be a phrase, as an intent's name often is.
     shared = [c.option for c in fields if c not in texts or c.key in {*names.LABEL, "name"}]
@@ -77,7 +77,7 @@ def _grouped(finder: Finder) -> Table | None:
         for group in map(finder.table.record, finder.table.rows)
         for row in listed(group[key])
     )
-    flat = object_table([*rows] if finder.request.labelled else rows, finder.table.name)
+    flat = object_table(rows, finder.table.name, live=finder.request.is_live)
     table = replace(finder.table, header=flat.header, rows=flat.rows, arrow=None)
     return in_plain_columns(table, finder.request)
 
@@ -96,12 +96,14 @@ def _nested_question(record: Record) -> Record:
 
 def _pieces(record: Record) -> Record:
     """Snips and Dialogflow cut a text into pieces, some of which are entities."""
+    if "text" in record or at_path(record, "data.0.text") is None:
+        return {}
     text, spans = "", []
-    for piece in filter(lambda piece: isinstance(piece, Mapping), listed(record["data"])):
+    for piece in listed(record["data"]):
         start, text = len(text), text + item_text(piece)
-        if kind := piece.get("slot_name") or piece.get("entity") or piece.get("alias"):
-            spans.append([start, len(text), kind])
-    return {"text": text, "entities": spans} if text and "text" not in record else {}
+        types = (at_path(piece, key) for key in ("slot_name", "entity", "alias"))
+        spans += [[start, len(text), kind] for kind in types if kind][:1]
+    return {"text": text, "entities": spans}
 
 
 def _predictions(finder: Finder) -> Table | None:
@@ -112,7 +114,22 @@ def _predictions(finder: Finder) -> Table | None:
     return replace(finder.table, label_columns=("top",)) if agree else None
 
 
-def _suggestions(finder: Finder) -> Table:
+def worksheet_guesses(finder: Finder) -> Column | None:
+    """The column `suggested`, if the table is as `suggest` writes it and a person fills it in."""
+    guesses = finder.named([names.SUGGESTED])
+    if guesses is None or len(finder.sample) > MAX_SUGGESTED:
+        return None
+    before, after = finder.columns[: guesses.position], finder.columns[guesses.position + 1 :]
+    if any(column.is_identifier or column.key in names.PLAIN_TEXT for column in after):
+        return None  # The pool's columns come first.
+    # A guess is a label: a value or the name of another column. The first few need not show that.
+    guessed = {label_key(label) for cell in guesses.values for label in cell.split("|")}
+    given = {label_key(cell) for c in before + after for cell in (c.name, *c.values) if cell}
+    are_few = any(c.key in names.PLAIN_LABEL and c.profile.count < 10 for c in before + after)
+    return guesses if guessed <= {"", names.AT_RANDOM} or guessed & given or are_few else None
+
+
+def _suggestions(finder: Finder) -> Table | None:
     """`suggest` puts an apostrophe before a text that a spreadsheet would run as a formula."""
 
     def unescaped(cell: Any) -> Any:
@@ -120,7 +137,7 @@ def _suggestions(finder: Finder) -> Table:
         return cell[1:] if is_escaped else cell
 
     rows = (Row(number, [*map(unescaped, cells)]) for number, cells in finder.table.rows)
-    return replace(finder.table, rows=rows)
+    return replace(finder.table, rows=rows) if worksheet_guesses(finder) else None
 
 
 # The name, the columns that it must have, and a conversion that gives None if the values deny it.
@@ -134,10 +151,10 @@ LAYOUTS: tuple[tuple[str, Iterable[str], Callable[[Finder], Table | None]], ...]
     ("Argilla", [], annotations.argilla),
     ("Prodigy", ["answer"], prodigy.from_answers),
     ("Snips", ["data"], lambda finder: finder.adding(_pieces)),
-    *(("doccano", keys, annotations.doccano) for keys in (["id"], ["text", "Comments"])),
+    ("doccano", [], annotations.doccano),
     *(("chat", [key], chats.last_exchanges) for key in chats.KEYS),
     ("predict", ["label", "score", "top"], _predictions),
-    ("suggest", [names.SUGGESTED], _suggestions),
+    ("suggest", [], _suggestions),
     ("CommonsenseQA", ["question"], lambda finder: finder.adding(_nested_question)),
     ("grouped", [], _grouped),
     (words.LAYOUT, [], words.as_sentences),

@@ -36,5 +36,13 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
         if len(flags) > 1 or any(column.is_flag for column in schema.labels):
             tell(flags, "the 0/1 values", "To learn several labels, give --label-column for each.")
         keys = ("answer", "答案", *(names.PLAIN_LABEL if schema.kind == LabelKind.ENTITIES else ()))
-        answers = [c for c in rest if c.key in keys or any(map(c.has_classes_of, schema.labels))]
+        answers = [c for c in rest if c.key in keys or any(_rivals(c, y) for y in schema.labels)]
         tell(answers, "what may be the labels", "To learn them, give --label-column.")
+
+
+def _rivals(column: Column, label: Column) -> bool:
+    """Whether it has the label's classes, or else has classes and is named or placed like one."""
+    is_named = column.key.endswith((*names.PLAIN_LABEL, *names.CLASS, "second", "secondary"))
+    has_classes = column.profile.repeats and len(set(column.values)) > 1
+    is_second = has_classes and not column.is_structured and (is_named or column.trails(label))
+    return is_second or column.has_classes_of(label)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from alberti.data.columns import names
@@ -29,6 +30,7 @@ class Plain(Schema):
         super().__init__(finder)
         self.texts, self.labels = finder.texts_and_labels(labelled=labelled)
         self._soft = [column for column in self.labels if not column.is_flag]
+        self._classes = _columns_of_classes(self.labels) if len(self.labels) > 1 else []
 
     def example(self, row: Row) -> Example:
         pair = self.texts[1].text(row) if len(self.texts) > 1 else None
@@ -75,8 +77,8 @@ class Plain(Schema):
         """Several columns give one object of scores, which is a form that one cell may have."""
         scores: dict[str, object] = {}
         for column in filter(lambda column: column.string(row), self.labels):
-            cell, is_named = column.string(row), column.key.rstrip("0123456789") in names.LABEL
-            if not column.is_share and (column.profile.wordy or is_named):  # as `topic2` is
+            cell = column.string(row)
+            if column in self._classes:
                 scores[cell] = 1
             elif as_score(cell) is None:
                 problem = f"{column} holds {cell!r:.40}, which is not 0 or 1, a share or a count"
@@ -85,6 +87,13 @@ class Plain(Schema):
                 name = column.name or str(column)
                 scores[_MEASURE.sub("", name) if column in self._soft else name] = cell
         return json.dumps(scores, ensure_ascii=False)
+
+
+def _columns_of_classes(labels: Sequence[Column]) -> list[Column]:
+    """Those whose cells name a label, as `topic2`'s do. In the others, a cell is its score."""
+    named = [column for column in labels if column.key.rstrip("0123456789") in names.LABEL]
+    found = [c for c in labels if not c.is_share and (c.profile.wordy or c in named)]
+    return found + [c for c in labels if any(map(c.has_classes_of, found))]
 
 
 def _ends_in_total(rows: list[Row], label: Column) -> bool:

@@ -58,7 +58,8 @@ def _merged(finder: Finder, table: Table, column: str) -> Table:
         labels = {"choices": sorted({*map(cell_text, found)})}
         return {column: found if column == "spans" else labels}
 
-    if _JOINED in table.skipped or any(r.get("_view_id") == "ner" for r in finder.records()):
+    is_teach = (r.get("_view_id") == "ner" or at_path(r, "spans.score") for r in finder.records())
+    if _JOINED in table.skipped or any(is_teach):
         warn(table.name, f"only what was asked about is marked, so the {column} may be incomplete.")
     return table.with_columns([column], merged) if _JOINED in table.skipped else table
 

@@ -55,7 +55,8 @@ def as_sentences(finder: Finder) -> Table | None:
     are_words = word and not word.is_structured and not word.profile.prose
     if not word or not (conll or (in_sentences and are_words)):
         return None
-    details = [f"words in {word}", *([f"tags in {tag}"] if tag else [])] * (len(table.header) > 2)
+    chosen = {"words": word, "tags": tag} if len(table.header) > 2 else {}
+    details = [f"{role} in {column}" for role, column in chosen.items() if column]
     counter = next(filter(_numbers_words, finder.columns[:2]), None)
     rows = _sentences(table, word, tag, numbers, counter, _padding(filled, numbers, counter))
     table = replace(table, header=("tokens", "tags"), rows=rows, sample_size=1, arrow=None)

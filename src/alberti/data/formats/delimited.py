@@ -22,7 +22,7 @@ from alberti.errors import DataError
 # In order of preference: the earlier a mark comes, the less likely it is to be part of a text.
 SEPARATORS = {TAB: "tab", "|": "pipe", ";": "semicolon", ",": "comma"}
 SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
-_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)  # Excel's
 _SNIFFED_LINES, _SNIFFED_COLUMNS = 200, 200
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,18 +11,23 @@ from typing import Any
 
 from alberti.data.columns.names import RACE_KEYS, count_known, words
 from alberti.data.formats.decoding import REMEDY, TextStream
+from alberti.data.formats.grid import trimmed
 from alberti.data.formats.jsons import parse_json
 from alberti.data.formats.objects import record_table
 from alberti.data.formats.streams import open_bytes
+from alberti.data.limits import MAX_DOCUMENT, MAX_TEXT
 from alberti.data.table import Table, numbered, warn
 from alberti.data.values import at_path, listed
 from alberti.errors import DataError
 from alberti.listing import holds_tables, is_glob, is_notice, is_table, list_files
 
-_ROLES = dict.fromkeys(words("label labels lbl y categories classes intents target tgt"), "label")
-_ROLES |= {"tags": "tags", "out": "tags"}
+_LABELS = words("label labels lbl y categories classes intents target targets tgt")
+_ROLES = dict.fromkeys(_LABELS, "label") | {"tags": "tags", "out": "tags"}
 _FILLERS = {*_ROLES, *words("text texts sentences words data x in seq src txt csv tsv")}
-_BRAT_ENTITY = re.compile(r"^T\d+\t(\S+) (\d+) (?:[\d; ]* )?(\d+)\t", re.MULTILINE)
+_BRAT_ENTITY = re.compile(  # One that has gaps does not quote its text whole.
+    r"(?m)^T\d+\t(?P<label>\S+) (?P<start>\d+) (?P<gaps>[\d; ]* )?(?P<end>\d+)\t"
+    r"(?(gaps)|(?P<text>[^\r\n]*))"
+)
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _RACE = (".txt", ".json")
 
@@ -35,7 +40,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
         records = (_race_record(*file) for file in _contents(folder, passages, encoding))
     elif notes := [path for path in files if path.suffix == ".ann"]:  # brat's, each beside its text
         texts = _contents(folder, [path.with_suffix(".txt") for path in notes], encoding)
-        marks = (_BRAT_ENTITY.findall(text) for _, text in _contents(folder, notes, encoding))
+        found = (_BRAT_ENTITY.finditer(text) for _, text in _contents(folder, notes, encoding))
+        marks = ([entity.groupdict() for entity in entities] for entities in found)
         records = ({"id": str(path), "text": text, "entities": next(marks)} for path, text in texts)
     elif intents := [path for path in files if "_usersays_" in path.name]:  # Dialogflow's
         records = (
@@ -44,7 +50,7 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
             for phrase in listed(parse_json(text, str(path)))
         )
     if records:
-        return replace(record_table(name, enumerate(records, 1), 1), format="folder")
+        return replace(record_table(name, enumerate(records, 1), 1, live=True), format="folder")
     # Among the many files of a label's folder, two may be so named by chance.
     if (groups := _aligned(files)) and len(files) < 10 * len(groups):
         if len(groups) > 1 or groups[0]["text"].parent.name:
@@ -56,6 +62,8 @@ def folder_table(folder: Path, encoding: str | None) -> Table | None:
     if holds_tables(files):
         return None
     documents = _without_loose_files(files)
+    if {path.suffix.lower() for path in documents} == {".xml"}:
+        raise DataError(f"{folder} holds XML, which is not read. Save the examples as CSV.")
     if deep := next((path for path in documents if len(path.parts) > 2), None):
         raise DataError(
             f"{folder} has folders inside folders, so its labels are unclear. Give the folder that "
@@ -96,25 +104,28 @@ def _aligned(files: list[Path]) -> list[dict[str, Path]]:
 
 
 def _aligned_table(folder: Path, group: dict[str, Path], encoding: str | None) -> Table | None:
-    """None if a CSV or TSV file among them has several columns, and so is a table of its own."""
-    lines, sheets = [], []
-    for path, text in _contents(folder, [*group.values()], encoding, lambda t: "".join(t.blocks)):
+    """None if a CSV or TSV file among them has further columns, and so is a table of its own."""
+    lines, sheets = {}, {}
+    for path, text in _contents(folder, [*group.values()], encoding, MAX_DOCUMENT):
+        lines[path] = [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
         if is_table(path):
-            file = io.StringIO(text.rstrip(), newline="")
-            cells = [*csv.reader(file, delimiter=_DELIMITERS[path.suffix])]
-            if {*map(len, cells)} - {0} != {1} or re.search("[;\t]", "".join(cells[0])):
-                return None
-            sheets.append([*map("".join, cells)])
-        lines.append(sheets[-1] if is_table(path) else re.split(r"\r\n|\r|\n", text.rstrip()))
-    if any(count_known(sheet[:1], ()) and sheet.count(sheet[0]) == 1 for sheet in sheets):
-        for sheet in sheets:
-            del sheet[0]  # the header
-    name = " and ".join(path.name for path in group.values())
-    if len({*map(len, lines)}) > 1:
-        counts = " and ".join(f"{len(each):,}" for each in lines)
+            file = io.StringIO(text, newline="")
+            sheets[path] = [*csv.reader(file, delimiter=_DELIMITERS[path.suffix])]
+    # Each may have the same ids before its column, as pandas writes its index.
+    ids = {tuple(cells[0] for cells in sheet if len(cells) == 2) for sheet in sheets.values()}
+    width = 2 if len(sheets) > 1 and len(ids) == 1 and any(ids) else 1
+    for path, sheet in sheets.items():
+        if {*map(len, sheet)} - {0} != {width} or re.search("[;\t]", "".join(sheet[0])):
+            return None
+        lines[path] = ["".join(cells[-1:]) for cells in sheet]
+    # A header has a usual name, which does not come again as a label would.
+    if any(count_known(sheet[0], ()) and sheet.count(sheet[0]) == 1 for sheet in sheets.values()):
+        lines |= {path: lines[path][1:] for path in sheets}
+    name, columns = " and ".join(path.name for path in lines), lines.values()
+    if min(map(len, columns)) < max(len(trimmed(column)) for column in columns):
+        counts = " and ".join(f"{len(column):,}" for column in columns)
         raise DataError(f"{name} have {counts} lines. Make them of one length: a line a text.")
-    rows = numbered(zip(*lines, strict=True))
-    return Table(name, "folder", rows, tuple(group))
+    return Table(name, "folder", numbered(zip(*columns, strict=False)), tuple(group))
 
 
 def files_read(source: Path) -> list[Path]:
@@ -150,16 +161,13 @@ def _race_record(path: Path, text: str) -> dict[str, object]:
 
 
 def _contents(
-    folder: Path,
-    files: list[Path],
-    encoding: str | None,
-    read: Callable[..., str] = TextStream.read,
+    folder: Path, files: list[Path], encoding: str | None, limit: int = MAX_TEXT
 ) -> Iterator[tuple[Path, str]]:
     doubtful = []
     for path in files:
         with open_bytes(folder / path) as stream:
             text = TextStream(stream, encoding)
-            yield path, read(text)
+            yield path, text.read(limit)
         if text.assumed or text.bad_lines:
             doubtful.append(f"{path}, which was read as {text.encoding}")
     if doubtful:

@@ -171,7 +171,7 @@ def _regular(
 ) -> Iterator[Row]:
     """`room` counts the header's cells, with the empty ones at its end."""
     remedy = 'Put "quotes" around a text that holds the separator.'
-    remedy += " If each line is one text, give --format lines." * (not request.labelled)
+    remedy += "" if request.labelled else " If each line is one text, give --format lines."
     spilled: list[int] = []
     empty: deque[int] = deque()  # Rows of bare separators wait: those at the end are only padding.
     for number, cells in rows:

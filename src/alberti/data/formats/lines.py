@@ -11,10 +11,10 @@ from alberti.data.options import Request
 from alberti.data.table import Row, Table, numbered
 
 TREC_LINES = re.compile(r"([A-Z]{3,4}:[a-z]+ [^\t\r\n]+(\s+|$)){3}")
-_FASTTEXT_LINE = re.compile(
+_FASTTEXT_LINE = re.compile(  # with its labels first, or last
     r"\s*__label__([^\s,;]|[,;]__)+,?[ \t]|[^\t]*([ \t]__label__\S+){1,99} *$"
 )
-_UP_TO_SPACE, _UP_TO_TAB = (
+_UP_TO_SPACE, _UP_TO_TAB = (  # A label also ends where the next begins, after any separator.
     re.compile(rf"__label__(.+?)[,;|]?(?: ?(?=__label__)|{end}\s*|$)") for end in (r"\s", r"\t")
 )
 _ROLES = ("text", "label")

@@ -47,7 +47,7 @@ class Dialect(NamedTuple):
         """Some programs put quotes around a text without doubling those inside it."""
         quote, mark = self.quote, "\n" if self.single else re.escape(self.separator)
         wrapped = rf" *{quote}((?:(?!{mark} *{quote}).)*?){quote} *(?={mark}|$)"
-        line = line.rstrip("\r\n" + self.separator * self.single)
+        line = line.rstrip("\r\n" + self.separator if self.single else "\r\n")
         cells = re.findall(rf"(?:^|{mark})(?:{wrapped}|([^{mark}]*))", line)
         return [inner.replace(2 * quote, quote) or bare for inner, bare in cells]
 
@@ -76,7 +76,7 @@ def split_rows(lines: Iterable[str], dialect: Dialect, name: str = "") -> Iterat
             taken = [line]
             cells = dialect.parse(taken, "\\") if f"\\{dialect.quote}" in line else []
             if not cells and not warned:
-                remedy = " If a cell spans lines, give --format csv." * (dialect.quoting is None)
+                remedy = "" if dialect.quoting else " If a cell spans lines, give --format csv."
                 log.warning(f"{name}, row {number} opens a quote that is kept as text.{remedy}")
                 warned = True
             split = dialect.split if dialect.separator == TAB else dialect.split_loosely
