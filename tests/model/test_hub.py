@@ -97,6 +97,11 @@ def test_a_revision_pins_a_model_and_the_cache_then_serves_it(hub):
     assert not hub.requests
 
 
+def test_a_download_draws_no_bar_into_a_log(hub, capsys):
+    checkpoint.locate(REPO)
+    assert "\r" not in capsys.readouterr().err
+
+
 def test_all_files_come_from_one_commit_which_the_card_names(hub, reviews, tmp_path):
     hub.branches["main"], hub.pushed_meanwhile = OLD, {"main": NEW}
     folder = alberti.quantize(REPO, reviews, tmp_path / "int8", min_agreement=0).output

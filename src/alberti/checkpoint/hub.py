@@ -102,19 +102,23 @@ def _can_run(folder: Path) -> bool:
 
 
 def _download(repo: str, revision: str | None, weights: bool) -> Path:
-    from huggingface_hub import model_info, snapshot_download
+    from huggingface_hub import hf_hub_download, model_info, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     # This raises the hub's own error at once. `snapshot_download` has no timeout, and after an
     # error it returns whatever is cached.
     model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS)
-    folder = Path(snapshot_download(repo, revision=revision, allow_patterns=CONFIG))
+    # This settles the commit, and caches its listing. It would draw bars even into a log file.
+    with disable_progress_bars():
+        folder = Path(snapshot_download(repo, revision=revision, allow_patterns=CONFIG))
     if not (folder / CONFIG).is_file():
         raise ModelError(f"{repo} on the hub has no {CONFIG}, so it is no model that Alberti runs.")
     # A model that Alberti cannot run is refused here, before its weights are fetched.
     description.parse(folder / CONFIG, f"The {CONFIG} of {repo}")
+    listed = _listing(repo, folder)
+    if set(_missing(folder, listed, weights)).intersection(WEIGHT_FILES):
+        log.info("Downloading %s; later runs use the cached copy.", repo)
     for _ in range(2):  # The second round fetches the shards that an index lists.
-        if missing := _missing(folder, _listing(repo, folder), weights):
-            if set(missing).intersection(WEIGHT_FILES):
-                log.info("Downloading %s; later runs use the cached copy.", repo)
-            snapshot_download(repo, revision=folder.name, allow_patterns=missing)
+        for name in _missing(folder, listed, weights):
+            hf_hub_download(repo, name, revision=folder.name)
     return folder
