@@ -36,8 +36,9 @@ class CommandWithHelp(TyperCommand):
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Typer's line leaves out the required options, such as `-o DIR`."""
+        params: list[Any] = self.params
         pieces = []
-        for param in self.params:
+        for param in params:
             if param.param_type_name == "argument" and not param.hidden:
                 pieces.append(param.metavar if param.required else f"[{param.metavar}]")
             elif param.required:
@@ -66,7 +67,7 @@ class GroupWithHelp(TyperGroup):
 
 
 def _section(item: Any) -> str:
-    return item.rich_help_panel or "Options"
+    return getattr(item, "rich_help_panel", None) or "Options"
 
 
 def _write_sections(formatter: Any, sections: dict[str, list[Row]]) -> None:

@@ -191,6 +191,7 @@ def ablate(
         str | None, Option(help="paper: pretrain with ALBERT's own settings.")
     ] = None,
     tuning_steps: Annotated[int, Option(help="Steps of tuning on --data.")] = TUNING_STEPS,
+    resume: Annotated[bool, Option("--resume", help="A study always resumes.")] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
