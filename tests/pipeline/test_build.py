@@ -17,8 +17,10 @@ from ranks import torchrun
 import alberti
 from alberti import checkpoint
 from alberti.compression import exits, ngrams
+from alberti.compression.speeds import albert_in_fp32
 from alberti.data import ReadOptions
-from alberti.pipeline import build, sweep
+from alberti.pipeline import sweep
+from alberti.pipeline.migration import migrated_split
 from alberti.pipeline.tuning import Tuner
 from alberti.presets import PRESETS
 from alberti.publishing.card import render_card
@@ -27,7 +29,7 @@ from alberti.sklearn import AlbertiClassifier
 from alberti.training import bases, cut, defaults, encoders
 from alberti.training.job import load_job
 from alberti.training.loop.folder import RunFolder
-from alberti.training.reading import Sources, read_split
+from alberti.training.reading import Sources, read_rows
 from alberti.training.settings import FitSettings
 
 ROWS = list(dict(tiny.reviews(240)).items())
@@ -97,8 +99,8 @@ def test_evaluate_knows_the_rows_that_trained_it(built, caplog):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [{}, {"valid": UNSEEN}], ids=["folds", "hold-out"])
-def test_compress_on_the_result_of_fit_gives_the_same_model(tmp_path, how):
-    whole = alberti.build(ROWS, tmp_path / "whole", **how, **QUIET).output
+def test_compress_on_the_result_of_fit_gives_the_same_model(built, tmp_path, how):
+    whole = (alberti.build(ROWS, tmp_path / "whole", **how, **QUIET) if how else built).output
     tuned = alberti.fit(ROWS, tmp_path / "tuned", base="auto", **how, **QUIET).output
     alberti.compress(tuned, ROWS, tmp_path / "halves", **how, **QUIET)
     assert alberti.load(whole).config == alberti.load(tmp_path / "halves").config
@@ -261,7 +263,7 @@ def test_a_named_reader_gets_a_focus_and_says_so(reader, tmp_path):
     assert alberti.load(tmp_path, focus=0).task.focus == 0
     for text in (result.summary, (tmp_path / "README.md").read_text(encoding="utf-8")):
         assert "passes over the sentences" in text
-    stock = build._albert_in_fp32(checkpoint.read(reader), alberti.load(tmp_path).task)
+    stock = albert_in_fp32(checkpoint.read(reader), alberti.load(tmp_path).task)
     assert not stock.model.task.focus
 
 
@@ -295,9 +297,10 @@ def test_a_start_that_knows_the_labels_keeps_its_head(hub, tmp_path, monkeypatch
 def test_a_run_of_an_earlier_release_keeps_reading_as_it_did(hub, task):
     rows = toy.rows(task, 40) if task == "qa" else [(t, "a film", y) for t, y in ROWS]
     settings = FitSettings(base="auto")
-    split = read_split(Sources(rows, None, None, ReadOptions()), settings)
+    read = read_rows(Sources(rows, None, None, ReadOptions()), settings)
     earlier = {"choice": {"name": hub, "layers": 3, "reason": ""}}
-    job = load_job(split.resuming(earlier), settings, bases.BaseChoice(**earlier["choice"]))
+    split = migrated_split(read, settings, earlier)
+    job = load_job(split, settings, bases.BaseChoice(**earlier["choice"]))
     assert job.base.config.pooling == "first" and not job.task.settings().get("focus")
 
 
