@@ -136,6 +136,14 @@ def test_the_example_answers_as_predict_does(model, export, name, kind):
     assert name != "exits" or len({answer["depth"] for answer in found}) > 1
 
 
+@pytest.mark.parametrize("kind", ["c", "wasm"])
+def test_the_example_reads_pairs_on_request_if_the_model_takes_either(model, export, kind):
+    pairs = [("a good film", "a dull plot"), ("good", "")]
+    done = run([*example(kind), "--pairs"], export("embed", kind), map("\t".join, pairs))
+    expected = alberti.load(model("embed")).predict(pairs)
+    assert_alike(answers_of(done), [answer.to_dict() for answer in expected], 0.01)
+
+
 def test_an_export_has_the_files_and_the_command_that_the_manual_names(cli, model, tmp_path):
     folder = tmp_path / "out"
     found = cli("export", model("classify"), "-o", folder, "--format", "c").json

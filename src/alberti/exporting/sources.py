@@ -33,14 +33,16 @@ def runtime_files(suffix: str) -> list[Path]:
 def c_sources() -> dict[str, str]:
     """The text of each file of a C export, by its name."""
     sources = {_flat_name(path): _flat_text(path) for path in runtime_files(".[ch]")}
-    found = {a or b for text in sources.values() for a, b in SHARED_NAME.findall(text)}
-    private = sorted(name for name in found if not name.startswith("alberti_"))
+    matches = (match for text in sources.values() for match in SHARED_NAME.findall(text))
+    shared = {function or kernel for function, kernel in matches}
+    private = sorted(name for name in shared if not name.startswith("alberti_"))
     prelude = PRELUDE + "".join(f"#define {name} alberti_private_{name}\n" for name in private)
     example = (HERE / "c/example.c").read_text("utf-8")
     return sources | {"prelude.h": prelude, "example.c": example}
 
 
 def _flat_name(path: Path) -> str:
+    """`ops/tile.h` becomes `ops_tile.h`."""
     return "_".join(Path(os.path.normpath(path)).relative_to(RUNTIME).parts)
 
 

@@ -44,12 +44,12 @@ def export_standalone(
     model, inputs = model_bytes(predictor), standalone_check.sample_inputs(predictor, data, reading)
     if kind == "c":
         files = {name: text.encode() for name, text in c_sources().items()}
-        found = standalone_check.of_program(toolchain.c_program(), model, inputs)
+        lines = standalone_check.run_program(toolchain.c_program(), model, inputs)
     else:
         paths = [toolchain.wasm_module(), *(HERE / "wasm").glob("*.mjs")]
         files = {path.name: path.read_bytes() for path in paths}
-        found = standalone_check.of_module(files["alberti.wasm"], model, inputs)
-    differences = standalone_check.compare(found, predictor, inputs)
+        lines = standalone_check.run_module(files["alberti.wasm"], model, inputs)
+    differences = standalone_check.compare(lines, predictor, inputs)
     with output_folder(folder, CONTENTS[kind], overwrite=overwrite) as partial:
         for name, content in (files | {MODEL: model}).items():
             (partial / name).write_bytes(content)

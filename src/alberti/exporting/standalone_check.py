@@ -1,4 +1,4 @@
-"""Holding a C or WebAssembly export against the engine, from texts to answers."""
+"""Checks that a C or WebAssembly export answers texts as the engine does."""
 
 import json
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
 from alberti.errors import CheckFailed, require
-from alberti.exporting.onnx.check import SAMPLE, TOLERANCE, first_examples
+from alberti.exporting.samples import INT8_TOLERANCE, SAMPLE, first_examples
 
 Input = tuple[str, ...]  # a text, or a pair
 MAX_CHARACTERS = 4000  # of a text. That is enough for several windows, and bounds the check's time.
@@ -34,7 +34,8 @@ def sample_inputs(predictor: Predictor, data: Source | None, reading: ReadOption
     ]
 
 
-def of_program(program: Path, model: bytes, inputs: Sequence[Input]) -> list[bytes]:
+def run_program(program: Path, model: bytes, inputs: Sequence[Input]) -> list[bytes]:
+    """The lines of JSON that the C example prints."""
     lines = "".join("\t".join(texts) + "\n" for texts in inputs).encode(errors="replace")
     with TemporaryDirectory() as work:
         Path(work, "model").write_bytes(model)
@@ -46,8 +47,8 @@ def of_program(program: Path, model: bytes, inputs: Sequence[Input]) -> list[byt
     return done.stdout.splitlines()
 
 
-def of_module(module: bytes, model: bytes, inputs: Sequence[Input]) -> list[bytes]:
-    """Calls the module as alberti.mjs does, but in Wasmtime, so that it needs no Node."""
+def run_module(module: bytes, model: bytes, inputs: Sequence[Input]) -> list[bytes]:
+    """The same from the module. It is called as in alberti.mjs, but by Wasmtime and not Node."""
     wasmtime = require("wasmtime", "export")
     store = wasmtime.Store()
     exports = wasmtime.Instance(store, wasmtime.Module(store.engine, module), []).exports(store)
@@ -55,7 +56,7 @@ def of_module(module: bytes, model: bytes, inputs: Sequence[Input]) -> list[byte
     def call(name: str, *arguments: float) -> int:
         if not (address := exports[name](store, *arguments)):
             raise _failed(read(call("error")).decode(errors="replace"))
-        return address % 2**32
+        return address % 2**32  # Wasmtime gives signed numbers.
 
     def read(address: int) -> bytes:
         return bytes(exports["memory"].read(store, address).partition(b"\0")[0])
@@ -66,11 +67,14 @@ def of_module(module: bytes, model: bytes, inputs: Sequence[Input]) -> list[byte
             exports["memory"].write(store, content, address)
         return address, len(content)
 
-    loaded, fields = call("load", *write(model)), b""
+    loaded = call("load", *write(model))
+    structs = b""  # an `alberti_text` for each input
     for texts in inputs:
-        written = [number for text in texts for number in write(text.encode(errors="replace"))]
-        fields += struct.pack("<4I", *[*written, 0, 0][:4])
-    return read(call("predict", loaded, write(fields)[0], len(inputs), 0, math.nan)).splitlines()
+        text, *pair = (write(each.encode(errors="replace")) for each in texts)
+        structs += struct.pack("<4I", *text, *(pair[0] if pair else (0, 0)))
+    address, _ = write(structs)
+    top_k, min_score = 0, math.nan  # These leave both options out.
+    return read(call("predict", loaded, address, len(inputs), top_k, min_score)).splitlines()
 
 
 def compare(lines: Sequence[bytes], predictor: Predictor, inputs: Sequence[Input]) -> np.ndarray:
@@ -79,9 +83,8 @@ def compare(lines: Sequence[bytes], predictor: Predictor, inputs: Sequence[Input
     ours = dict(_numbers([answer.to_dict() for answer in answers]))
     theirs = dict(_numbers([json.loads(line) for line in lines]))
     errors = np.array([abs(ours.get(key, 0) - theirs.get(key, 0)) for key in ours | theirs])
-    if len(lines) != len(inputs) or not errors.sum() <= TOLERANCE[True] * max(
-        1, sum(map(abs, ours.values()))
-    ):
+    allowed = INT8_TOLERANCE * max(1, sum(map(abs, ours.values())))
+    if len(lines) != len(inputs) or not errors.sum() <= allowed:  # NaN fails too.
         raise _failed(f"Its scores differ from the engine's by {errors.mean():.3g} on average.")
     return errors
 
@@ -93,8 +96,10 @@ def _numbers(value: Any, key: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
         for name in value.keys() - {"start", "end", "depth"}:
             yield from _numbers(value[name], (*key, name))
     elif isinstance(value, list):
-        for index, item in enumerate(value):  # The labels of one answer may come in another order.
-            yield from _numbers(item, key if key and isinstance(item, dict) else (*key, index))
+        for index, item in enumerate(value):
+            # The labels of one answer may come in another order, so they go by name and not place.
+            is_label = bool(key) and isinstance(item, dict)
+            yield from _numbers(item, key if is_label else (*key, index))
     elif isinstance(value, int | float):
         yield key, value
 

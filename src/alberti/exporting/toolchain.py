@@ -18,7 +18,7 @@ from alberti.exporting.sources import HERE, c_sources, runtime_files
 log = logging.getLogger("alberti")
 
 PROGRAM = "a.exe" if os.name == "nt" else "a.out"
-# It takes only the headers of WASI's libc. wasm/libc.c says why.
+# The module uses only the headers of WASI's libc, and wasm/libc.c says why.
 WASM_FLAGS = (
     *("-target", "wasm32-wasi", "-msimd128", "-mbulk-memory", "-mnontrapping-fptoint"),
     *("-O3", "-ffp-contract=off", "-fvisibility=hidden", "-s"),
@@ -48,16 +48,18 @@ def c_program() -> Path:
 
 
 def wasm_module() -> Path:
-    own = sorted((HERE / "wasm").glob("*.c"))
+    """The runtime as WebAssembly, built with Zig."""
+    sources = [*runtime_files(".c"), *sorted((HERE / "wasm").glob("*.c"))]
     headers = Path(require("ziglang", "export").__path__[0], "lib/libc/include")
     includes = [f"-isystem{headers / name}" for name in ("wasm-wasi-musl", "generic-musl")]
-    command = [*zig_cc(), *WASM_FLAGS, *includes, *map(str, [*runtime_files(".c"), *own])]
-    parts = [*command, *(path.read_text("utf-8") for path in [*runtime_files(".[ch]"), *own])]
+    command = [*zig_cc(), *WASM_FLAGS, *includes, *map(str, sources)]
+    parts = [*command, *(path.read_text("utf-8") for path in [*sources, *runtime_files(".h")])]
     name = "alberti.wasm"
     return made_once(_cache_folder(parts), lambda to: _compile([*command, "-o", name], to)) / name
 
 
 def _cache_folder(parts: Iterable[str]) -> Path:
+    """A folder of its own for each command and each version of the sources."""
     key = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
     return default_cache().with_name("compiled") / key
 

@@ -1,107 +1,115 @@
-"""Holding an exported file against the engine: the same outputs, and the speed of each."""
+"""Checks that an exported graph gives the engine's outputs, and times the two."""
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import islice
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import onnxruntime
 
-from alberti.data import Example, ReadOptions, Source
+from alberti.data import ReadOptions, Source
 from alberti.engine import Predictor
-from alberti.errors import CheckFailed, DataError
+from alberti.errors import CheckFailed
 from alberti.exporting.onnx.graph import GIVEN, INPUTS
+from alberti.exporting.samples import FP32_TOLERANCE, INT8_TOLERANCE, SAMPLE, first_examples
 from alberti.tasks import Item
 from alberti.text import Tokens
 
-CHECK_ROWS, CHECK_TOKENS, BATCH = 64, 2048, 8
-# Of the mean difference, against the outputs' size. In int8 a change in the last bit can move a
-# value to the next level, so two right graphs differ by about as much as int8 does from fp32.
-TOLERANCE = {False: 1e-3, True: 0.1}
-SAMPLE = (
-    "The parcel came two days late, but the people who answered my call were kind and quick. "
-    "我觉得还不错。 Nobody in Paris could say why the film, which cost 40 million, was so dull!"
-)
+CHECK_TOKENS, BATCH = 2048, 8
+CHECK_MASK_TOKENS = 256  # A mask head scores the whole vocabulary at every token.
+
+Runner = Callable[[Sequence[Tokens]], list[np.ndarray]]  # It gives each sequence's outputs.
 
 
-def first_examples(predictor: Predictor, data: Source, reading: ReadOptions) -> list[Example]:
-    with predictor.task.open(data, reading) as inputs:
-        examples = [example for example, _ in islice(inputs, CHECK_ROWS)]
-    if not examples:
-        raise DataError(f"{inputs.name} has no rows to check on. Give a file with some texts.")
-    return examples
+@dataclass(frozen=True)
+class Comparison:
+    max_difference: float
+    mean_difference: float
+    onnx_texts_per_second: float
+    engine_texts_per_second: float
 
 
 def sample_sequences(
     predictor: Predictor, data: Source | None, reading: ReadOptions
 ) -> list[Tokens]:
-    words, task = predictor.tokenizer, predictor.task
+    """At least two sequences, shortest first. Each reads the tokens that the graph answers for."""
     if data is None:
-        room = task.max_length - words.special_count(pair=True)
-        ids = words.encode([SAMPLE])[0][:room]
-        parts = [ids[start : start + size] for size in (3, 9, 17, 30) for start in range(6)]
-        if predictor.config.pattern != "full":  # long enough for it to show
-            parts = [
-                parts[0],
-                (ids * task.max_length)[: min(room, 3 * predictor.config.span)],
-            ]
-        found = [
-            words.join(p) if task.texts == 1 or n % 2 else words.join(p[:2], p[2:])
-            for n, p in enumerate(parts)
-        ]
+        sequences = _made_up_sequences(predictor)
     else:
-        examples = first_examples(predictor, data, reading)
-        found = [tokens for item in predictor.encode(examples) for tokens in item.sequences]
-    limit = CHECK_TOKENS // (8 if task.head_kind == "mask" else 1)  # it scores every word at each
-    found = found[: max(2, int(np.searchsorted(np.cumsum([len(t.ids) for t in found]), limit)))]
-    whole = (
-        task.head_kind not in ("sequence", "choice") and task.settings().get("pooling") != "first"
-    )
-    found = [t._replace(reads=range(len(t.ids) if whole else 1)) for t in found]
-    return sorted(found, key=lambda tokens: len(tokens.ids))
+        items = predictor.encode(first_examples(predictor, data, reading))
+        sequences = [tokens for item in items for tokens in item.sequences]
+    kind, pooling = predictor.task.head_kind, predictor.task.settings().get("pooling")
+    totals = np.cumsum([len(tokens.ids) for tokens in sequences])
+    count = int(totals.searchsorted(CHECK_MASK_TOKENS if kind == "mask" else CHECK_TOKENS))
+    reads_first = kind in ("sequence", "choice") or pooling == "first"
+    sequences = [
+        tokens._replace(reads=range(1 if reads_first else len(tokens.ids)))
+        for tokens in sequences[: max(2, count)]
+    ]
+    return sorted(sequences, key=lambda tokens: len(tokens.ids))
 
 
-def compare(content: bytes, predictor: Predictor, sequences: list[Tokens]) -> dict[str, float]:
+def compare(graph: bytes, predictor: Predictor, sequences: list[Tokens]) -> Comparison:
+    """Raises `CheckFailed` if the serialised graph's outputs are too far from the engine's."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = predictor.threads, 3
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs() if output.name != GIVEN]
-
-    def through_file(part: Sequence[Tokens]) -> list[np.ndarray]:
-        found = []
-        for start in range(0, len(part), BATCH):
-            batch = part[start : start + BATCH]
-            arrays = np.zeros((3, len(batch), max(len(t.ids) for t in batch)), np.int64)
-            for row, (ids, second, _) in enumerate(batch):
-                arrays[:, row, : len(ids)] = ids, np.ones(len(ids)), np.arange(len(ids)) >= second
-            outputs = session.run(names, dict(zip(INPUTS, arrays, strict=True)))
-            values = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)
-            found += [
-                v if v.ndim == 1 else v[: len(t.ids)] for v, t in zip(values, batch, strict=True)
-            ]
-        return found
-
-    def through_engine(part: Sequence[Tokens]) -> list[np.ndarray]:
-        return [predictor.task.logits(rows) for rows, _ in predictor.run([Item([t]) for t in part])]
-
-    def timed(run: Callable[[Sequence[Tokens]], list[np.ndarray]]) -> tuple[np.ndarray, float]:
-        time.sleep(0.1)  # the other one's threads stop spinning
-        run(sequences[:2])
-        clock = time.perf_counter()
-        found = run(sequences)
-        speed = len(sequences) / (time.perf_counter() - clock)
-        return np.concatenate([values.ravel() for values in found]), speed
-
-    (theirs, onnx_speed), (ours, engine_speed) = timed(through_file), timed(through_engine)
-    errors = np.abs(theirs - ours)
-    if not errors.mean() <= TOLERANCE[predictor.int8] * np.abs(ours).mean():
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    exported, onnx_speed = _timed(partial(_run_graph, session), sequences)
+    expected, engine_speed = _timed(partial(_run_engine, predictor), sequences)
+    errors = np.abs(exported - expected)
+    tolerance = INT8_TOLERANCE if predictor.int8 else FP32_TOLERANCE
+    if not errors.mean() <= tolerance * np.abs(expected).mean():  # NaN fails too.
         raise CheckFailed(
             f"The exported model's outputs differ from the engine's by {errors.mean():.3g} on "
             "average, so nothing was written. Try the fp32 model, or another onnxruntime."
         )
-    return {
-        "max_difference": float(errors.max()),
-        "mean_difference": float(errors.mean()),
-        "onnx_texts_per_second": onnx_speed,
-        "engine_texts_per_second": engine_speed,
-    }
+    return Comparison(float(errors.max()), float(errors.mean()), onnx_speed, engine_speed)
+
+
+def _made_up_sequences(predictor: Predictor) -> list[Tokens]:
+    """Stretches of the sample text. Every other one is a pair, if the model may take pairs."""
+    tokenizer, task, config = predictor.tokenizer, predictor.task, predictor.config
+    room = task.max_length - tokenizer.special_count(pair=True)
+    ids = tokenizer.encode([SAMPLE])[0][:room]
+    parts = [ids[start : start + size] for size in (3, 9, 17, 30) for start in range(6)]
+    if config.pattern != "full":  # A pattern shows only in a text that is longer than its span.
+        parts = [parts[0], (ids * task.max_length)[: min(room, 3 * config.span)]]
+    return [
+        tokenizer.join(part) if task.texts == 1 or index % 2 else tokenizer.join(part[:2], part[2:])
+        for index, part in enumerate(parts)
+    ]
+
+
+def _run_graph(
+    session: onnxruntime.InferenceSession, sequences: Sequence[Tokens]
+) -> list[np.ndarray]:
+    names = [output.name for output in session.get_outputs() if output.name != GIVEN]
+    results = []
+    for start in range(0, len(sequences), BATCH):
+        batch = sequences[start : start + BATCH]
+        lengths = [len(tokens.ids) for tokens in batch]
+        ids, mask, segments = np.zeros((3, len(batch), max(lengths)), np.int64)
+        for row, (tokens, length) in enumerate(zip(batch, lengths, strict=True)):
+            ids[row, :length], mask[row, :length] = tokens.ids, 1
+            segments[row, tokens.second : length] = 1
+        outputs = session.run(names, dict(zip(INPUTS, (ids, mask, segments), strict=True)))
+        padded = outputs[0] if len(outputs) == 1 else np.stack(outputs, -1)  # [B, C] or [B, L, C]
+        for values, length in zip(padded, lengths, strict=True):
+            results.append(values if values.ndim == 1 else values[:length])
+    return results
+
+
+def _run_engine(predictor: Predictor, sequences: Sequence[Tokens]) -> list[np.ndarray]:
+    results = predictor.run([Item([tokens]) for tokens in sequences])
+    return [predictor.task.logits(outputs) for outputs, _ in results]
+
+
+def _timed(run: Runner, sequences: Sequence[Tokens]) -> tuple[np.ndarray, float]:
+    """All the outputs end to end, and the texts a second."""
+    time.sleep(0.1)  # This lets the threads of the other runner stop spinning.
+    run(sequences[:2])
+    start = time.perf_counter()
+    outputs = run(sequences)
+    speed = len(sequences) / (time.perf_counter() - start)
+    return np.concatenate([values.ravel() for values in outputs]), speed

@@ -1,4 +1,4 @@
-"""An export's folder: the graph, if it passes its check, and what a runtime needs beside it."""
+"""Writes an ONNX export: the graph, if it passes its check, and the files that go beside it."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -58,7 +58,7 @@ def export_model(
     graph = PortableGraph(config, stored.weights, task).model()
     onnx.checker.check_model(graph)
     content, sequences = graph.SerializeToString(), sample_sequences(predictor, data, reading)
-    figures = compare(content, predictor, sequences)
+    comparison = compare(content, predictor, sequences)
     with output_folder(folder, EXPORT, overwrite=overwrite) as partial:
         (partial / "model.onnx").write_bytes(content)
         stored.tokenizer.save(partial, max_length=task.max_length)
@@ -75,9 +75,9 @@ def export_model(
         outputs=[entry.name for entry in graph.graph.output],
         megabytes=len(content) / 1e6,
         kept=kept,
-        not_kept=["early exits"] * loses_exits + not_kept,
+        not_kept=["early exits", *not_kept] if loses_exits else not_kept,
         examples=len(sequences),
-        **figures,
+        **asdict(comparison),
     )
 
 

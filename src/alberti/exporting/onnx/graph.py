@@ -27,27 +27,35 @@ MASKED = -1e30
 
 
 class PortableGraph(graphs.Layers):
+    """The graph of a model and its task, in which B counts the texts that are left.
+
+    As the graph is built, three values describe how the packed rows `[T, H]` lie at that point.
+    `_real` `[B, L]` marks the tokens among the padding, `_slots` `[B, L]` has each one's packed
+    row, and `_places` `[T]` has each row's place in the flattened `[B, L]`.
+    """
+
     def __init__(self, config: Config, weights: Weights, task: Task) -> None:
-        head, is_set = task.head(config), task.loss_kind == "sigmoid"
+        head, multilabel = task.head(config), task.loss_kind == "sigmoid"
         config = head.usable(config)
         super().__init__(config, weights)
-        self._exit_rule = ExitRule(config.thresholds, is_set, config.exit_floors)
-        self._compact = weights["embeddings.word.weight"].dtype == np.int8
+        self._exit_rule = ExitRule(config.thresholds, multilabel, config.exit_floors)
+        self._halves_floats = weights["embeddings.word.weight"].dtype == np.int8
         self._shapes: dict[str, tuple[str | int, ...]] = {}
         ids, mask, segments = (self.input(name, np.int64, "batch", "length") for name in INPUTS)
         self._lay_out(self.op("Greater", mask, 0))
-        counted = self.op("CumSum", mask, 1, exclusive=1)
+        positions = self.op("CumSum", mask, 1, exclusive=1)
         self._pattern = None if config.pattern == "full" else self._allowed(mask, segments, head)
-        ids, positions, segments = map(self._packed, (ids, counted, segments))
+        ids, positions, segments = map(self._packed, (ids, positions, segments))
         x = self.embed(ids, positions, segments)
         if head.pooled:
-            first = None
+            exit_zero = None
             if config.ngrams and self._exit_rule.is_open(0):
-                first = ngram_exit(self, ids, positions, self._sums)
+                exit_zero = ngram_exit(self, ids, positions, self._sums)
             lengths = self.op("ReduceSum", mask, [1], keepdims=0)
-            self._give("logits", logits := self._by_text(x, head, lengths, first), head.outputs)
+            logits = self._pooled_logits(x, head, lengths, exit_zero)
+            self._add_output("logits", logits, head.outputs)
             if task.classifies and (task.min_score or task.min_scores):
-                self._give(GIVEN, self._given(logits, task), head.outputs)
+                self._add_output(GIVEN, self._given(logits, task), head.outputs)
         else:
             for depth in range(1, len(config.passes) + 1):
                 x, _ = self._pass(x, depth)
@@ -78,8 +86,12 @@ class PortableGraph(graphs.Layers):
         return self.op("Transpose", stored)
 
     def _constant(self, array: np.ndarray) -> str:
-        """Named by its content, so that what every pass uses is stored once."""
-        if self._compact and array.dtype == np.float32 and array.ndim == 2 and array.size > 4096:
+        """Add a constant, named by its content so that what every pass uses is stored once.
+
+        Beside int8 words, a large matrix is stored in float16 if that loses nothing.
+        """
+        is_large_matrix = array.dtype == np.float32 and array.ndim == 2 and array.size > 4096
+        if self._halves_floats and is_large_matrix:
             with np.errstate(over="ignore"):
                 half = array.astype(np.float16)
             if np.array_equal(half, array):
@@ -92,7 +104,7 @@ class PortableGraph(graphs.Layers):
     # Between padded and packed
 
     def _lay_out(self, real: str) -> None:
-        """`real` `[B, L]` marks the tokens. Each padded place gets the packed row `slots`."""
+        """Set `_real`, and derive `_places` and `_slots` from it."""
         self._real = real
         flat = self.op("Flatten", real, axis=0)  # [1, B * L]
         self._places = self.op("Gather", self.op("NonZero", flat), 1)  # [T]
@@ -120,7 +132,7 @@ class PortableGraph(graphs.Layers):
         return self.op("Div", self._sums(rows), counts)
 
     def _keep_tokens(self, x: str, slots: str, real: str) -> str:
-        """Go on with the rows of `x` that `slots` `[B, L]` names where it is `real`."""
+        """Keep the rows of `x` that `slots` `[B, L]` names where `real` is true."""
         self._lay_out(real)
         return self.op("Gather", x, self._packed(slots))
 
@@ -130,19 +142,22 @@ class PortableGraph(graphs.Layers):
         slots, real, *kept = (
             self.op("Gather", v, stay) for v in (self._slots, self._real, *by_text)
         )
-        self._pattern = self._pattern and self.op("Gather", self._pattern, stay)
+        if self._pattern:
+            self._pattern = self.op("Gather", self._pattern, stay)
         return [self._keep_tokens(x, slots, real), *kept]
 
     def _pass(self, x: str, depth: int, *, first_only: bool = False) -> tuple[str, str]:
-        """The new rows, and the first block's attention weights `[B, heads, L, L]`."""
-        blocks, shares = self.config.passes[depth - 1], []
+        """The new rows, and the first block's attention weights `[B, heads, L, L]`.
+
+        With `first_only`, the last block computes only each text's first token.
+        """
+        blocks, attention_by_block = self.config.passes[depth - 1], []
         for index, block in enumerate(blocks, 1):
-            x, own = self._attention(
-                x, f"attention.{block.attention}", first_only and index == len(blocks)
-            )
+            is_cut = first_only and index == len(blocks)
+            x, attention = self._attention(x, f"attention.{block.attention}", is_cut)
             x = self.ffn(x, f"ffn.{block.ffn}")
-            shares.append(own)
-        return x, shares[0]
+            attention_by_block.append(attention)
+        return x, attention_by_block[0]
 
     def _attention(self, x: str, name: str, first_only: bool) -> tuple[str, str]:
         config = self.config
@@ -157,25 +172,25 @@ class PortableGraph(graphs.Layers):
         if self._pattern and not first_only:
             allowed = self.op("And", allowed, self._pattern)
         mask = self.op("Where", allowed, scalar(0), scalar(MASKED))
-        shares = self.op("Softmax", self.op("Add", scores, mask))
-        context = self.op("Transpose", self.op("MatMul", shares, value), perm=[0, 2, 1, 3])
+        attention = self.op("Softmax", self.op("Add", scores, mask))
+        context = self.op("Transpose", self.op("MatMul", attention, value), perm=[0, 2, 1, 3])
         context = self.op("Flatten", context, axis=2)  # [B * L, width], or [B, width]
         if first_only:
             x = self._firsts(x)
         else:
             context = self.op("Gather", context, self._places)
-        return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name), shares
+        return self.add_and_norm(x, self.product(context, [f"{name}.output"]), name), attention
 
     def _allowed(self, mask: str, segments: str, head: Head) -> str:
         """The rule of `text.patterns` as a mask `[B, heads or 1, L, L]`, which saves no work."""
         config = self.config
         places = self.op("Range", 0, self.op("Gather", self.op("Shape", mask), 1), 1)
         last = self.op("Sub", self.op("ReduceSum", mask, [1]), 1)  # [B, 1]
-        second = self.op("ReduceSum", self.op("Mul", mask, segments), [1])
-        middle = self.op("Sub", last, second)
-        marks = self.op("LessOrEqual" if head.kind == "span" else "Equal", places, middle)
+        second_length = self.op("ReduceSum", self.op("Mul", mask, segments), [1])
+        middle = self.op("Sub", last, second_length)  # the last token of the first segment
+        is_global = self.op("LessOrEqual" if head.kind == "span" else "Equal", places, middle)
         for place in (0, last):
-            marks = self.op("Or", marks, self.op("Equal", places, place))
+            is_global = self.op("Or", is_global, self.op("Equal", places, place))
         if config.pattern == "sparse":
             distance = self.op("Abs", self.op("Sub", self.op("Unsqueeze", places, [1]), places))
             near = self.op("LessOrEqual", distance, config.span)
@@ -186,39 +201,41 @@ class PortableGraph(graphs.Layers):
             )
             seen = self.op("Min", self.op("Max", shifted, 0), self.op("Unsqueeze", final, [2, 3]))
             near = self.op("Equal", seen, blocks)
-        hubs = self.op("Or", *(self.op("Unsqueeze", marks, [1, axis]) for axis in (2, 3)))
-        return self.op("Or", near, hubs)
+        as_query, as_key = (self.op("Unsqueeze", is_global, [1, axis]) for axis in (3, 2))
+        return self.op("Or", near, self.op("Or", as_key, as_query))
 
     # Answers
 
-    def _give(self, name: str, value: str, *shape: str | int) -> None:
+    def _add_output(self, name: str, value: str, *shape: str | int) -> None:
         self.output(name, value)
         self._shapes[name] = ("batch", *shape)
 
-    def _by_text(self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None) -> str:
-        """The logits. `exit_zero` has exit 0's, and whether that knows enough of each text."""
+    def _pooled_logits(
+        self, x: str, head: Head, lengths: str, exit_zero: tuple[str, str] | None
+    ) -> str:
+        """`[B, C]`, each from the exit that its text takes. `exit_zero` is `ngram_exit`'s."""
         config, last, logits = self.config, len(self.config.passes), None
-        alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)
+        alive = self.op("CumSum", self.op("Min", lengths, 1), 0, exclusive=1)  # 0, 1, ..., B - 1
         read = self._means if config.pooling == "mean" else self._firsts
         if exit_zero:
-            found, has_coverage = exit_zero
-            logits = self._reported(found, 0)
-            going_on = self.op("Or", self.op("Not", has_coverage), self._is_unsure(found, 0))
+            exit_logits, has_coverage = exit_zero
+            logits = self._reported(exit_logits, 0)
+            going_on = self.op("Or", self.op("Not", has_coverage), self._is_unsure(exit_logits, 0))
             x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
         for depth in range(1, last + 1):
             entering, first_only = x, depth == last and config.pooling == "first"
-            x, shares = self._pass(x, depth, first_only=first_only)
+            x, attention = self._pass(x, depth, first_only=first_only)
             if config.keep < 1 and depth < last:
-                ranks = self._ranks(entering, shares, depth)
+                ranks = self._ranks(entering, attention, depth)
                 x = self._keep_tokens(x, *self._strongest(ranks, lengths, depth))
             if depth < last and not self._exit_rule.is_open(depth):
                 continue
             states = x if first_only else read(x)
-            found = self.head(states, head, depth)
-            places, own = self.op("Unsqueeze", alive, [1]), self._reported(found, depth)
-            logits = own if logits is None else self.op("ScatterND", logits, places, own)
+            exit_logits = self.head(states, head, depth)
+            places, reported = self.op("Unsqueeze", alive, [1]), self._reported(exit_logits, depth)
+            logits = reported if logits is None else self.op("ScatterND", logits, places, reported)
             if depth < last:
-                going_on = self._is_unsure(found, depth)
+                going_on = self._is_unsure(exit_logits, depth)
                 if config.gated:
                     going_on = self.op("Or", going_on, self._is_held_back(states, depth))
                 x, alive, lengths = self._keep_texts(going_on, x, alive, lengths)
@@ -259,13 +276,13 @@ class PortableGraph(graphs.Layers):
         gate = self.op("Gather", self.linear(states, f"{GATE}.{depth - 1}"), 0, axis=1)
         return self.op("Greater", gate, scalar(0))
 
-    def _ranks(self, entering: str, shares: str, depth: int) -> str:
+    def _ranks(self, entering: str, attention: str, depth: int) -> str:
         """`[B, L]`: each token's learned score, or the attention that it receives."""
         if self.config.ranked:
             scores = self.op("MatMul", entering, self.weights[RANKING][depth - 1])
             return self.op("Gather", scores, self._slots)
-        asking = self.op("Unsqueeze", self.floats(self._real), [1, 3])
-        return self.op("ReduceSum", self.op("Mul", shares, asking), [1, 2], keepdims=0)
+        is_query = self.op("Unsqueeze", self.floats(self._real), [1, 3])
+        return self.op("ReduceSum", self.op("Mul", attention, is_query), [1, 2], keepdims=0)
 
     def _strongest(self, received: str, lengths: str, depth: int) -> tuple[str, str]:
         """The slots and the mask of the tokens that go on, by the rule of `text.dropping`."""
@@ -282,7 +299,7 @@ class PortableGraph(graphs.Layers):
         wanted = self.op("Max", wanted, self.op("Min", lengths, FEWEST))
         most = self.op("ReduceMax", self.op("Concat", wanted, [1], axis=0))  # [1]
         order = f"order_{depth}"
-        # A spare row: once every text has left, TopK of none kills ONNX Runtime 1.30 and older.
+        # Add a spare row: once all texts have left, TopK of none crashes ONNX Runtime up to 1.30.
         spared = self.op("Pad", received, [0, 0, 1, 0])
         self.nodes.append(helper.make_node("TopK", [spared, most], [f"ranks_{depth}", order]))
         order = self.op("Slice", order, [0], [-1])
@@ -294,10 +311,10 @@ class PortableGraph(graphs.Layers):
         padded = self.op("Gather", rows, self._slots)  # [B, L, C]
         if head.kind == "span":
             for index, name in enumerate(("start_logits", "end_logits")):
-                self._give(name, self.op("Gather", padded, index, axis=2), "length")
+                self._add_output(name, self.op("Gather", padded, index, axis=2), "length")
         elif head.kind != "pool":
-            self._give("logits", padded, "length", head.outputs)
+            self._add_output("logits", padded, "length", head.outputs)
         else:
             vector = self._firsts(rows) if task["pooling"] == "first" else self._means(rows)
             vector = self.op("LpNormalization", vector) if task["normalize"] else vector
-            self._give("embedding", vector, head.outputs)
+            self._add_output("embedding", vector, head.outputs)
