@@ -6,6 +6,12 @@ from report.markdown import bullets, number, paragraph, percent, points, span, t
 from report.reading import Reader
 
 WAYS = {"suggest": "`suggest`", "random": "At random"}
+TOP_SCORES = {
+    "mean": "Mean top score",
+    "over 0.5": "Texts over 0.5",
+    "over 0.8": "Over 0.8",
+    "over 0.9": "Over 0.9",
+}
 
 
 def no_labels(read: Reader) -> str:
@@ -44,6 +50,16 @@ def router(read: Reader) -> str:
     return table([*header, "Far strangers turned away", "Layers run"], rows)
 
 
+def sureness(read: Reader) -> str:
+    def row(case: str, models: dict[str, dict[str, float]]) -> list[str]:
+        built, whole = models["as built"], models["at full depth"]
+        return [case, *(f"{percent(built[key])} / {percent(whole[key])}" for key in TOP_SCORES)]
+
+    found = read("labelling", "score:sureness")
+    header = ["As built / at full depth", *TOP_SCORES.values()]
+    return table(header, (row(case, models) for case, models in found.items()))
+
+
 def audit(read: Reader) -> str:
     own = read("labelling", "score:audit")
     return (
@@ -72,4 +88,4 @@ def analysis(read: Reader) -> str:
     return bullets(audit(read), explanations(read))
 
 
-BLOCKS = (no_labels, suggested_rows, router, analysis)
+BLOCKS = (no_labels, suggested_rows, router, sureness, analysis)

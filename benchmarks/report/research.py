@@ -9,6 +9,7 @@ FROM_NOTHING = {
     "english": ("English, 20 minutes", "SST-2, two epochs"),
     "chinese": ("Chinese, 8 minutes", "ChnSentiCorp, one epoch"),
 }
+PATTERNS, PRECISIONS = ("full", "block", "sparse"), ("fp32", "int8")
 WAYS = {
     "full": "Full",
     "sparse": "Sparse",
@@ -80,16 +81,15 @@ def pretraining_findings(read: Reader) -> str:
 
 def attention(read: Reader) -> str:
     found = read("research", "time:attention")
-    rows = [
-        [
-            name.capitalize(),
-            *map(number, (*own["milliseconds"].values(), *own["megabytes"].values())),
-        ]
-        for name, own in found.items()
-    ]
-    first = next(iter(found.values()))
-    lengths = [f"ms at {int(length):,}" for length in first["milliseconds"]]
-    return table(["Tokens", *lengths, *(f"MB at {int(n):,}" for n in first["megabytes"])], rows)
+    units = {"milliseconds": "ms", "megabytes": "MB"}
+    columns = [(figure, length) for figure in units for length in found["full, fp32"][figure]]
+
+    def cell(pattern: str, figure: str, length: str) -> str:
+        return " / ".join(number(found[f"{pattern}, {p}"][figure][length]) for p in PRECISIONS)
+
+    rows = [[own.title(), *(cell(own, *column) for column in columns)] for own in PATTERNS]
+    titles = [f"{units[figure]} at {int(length):,}" for figure, length in columns]
+    return table([" / ".join(PRECISIONS), *titles], rows)
 
 
 def long_articles(read: Reader) -> str:

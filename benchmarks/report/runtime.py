@@ -21,8 +21,6 @@ ENCODERS = {"minilm": "MiniLM-L6", "build": "The SST-2 model from `build`, witho
 SERVED = {
     "serve, 32 clients": "`serve`, with 32 clients",
     "engine, in bulk": "The engine, called in bulk",
-    "serve, one client": "`serve`, with one client",
-    "engine, one at a time": "The engine, called for each text",
     "wrapper": "FastAPI around transformers' pipeline in fp32, with 32 clients",
 }
 
@@ -103,9 +101,7 @@ def serving(read: Reader) -> str:
         for name, own in read("runtime", "time:requests").items()
     ]
     found = read("runtime", "time:served-albert")
-    rows += [
-        ["ALBERT", title, number(found[key]), ""] for key, title in SERVED.items() if key in found
-    ]
+    rows += [["ALBERT", title, number(found[key]), ""] for key, title in SERVED.items()]
     header = ["Model", "Through", "Texts a second", "99th percentile, ms"]
     return f"{table(header, rows)}\n\n{overload(read)}"
 
@@ -122,14 +118,16 @@ def overload(read: Reader) -> str:
 
 
 def large_table(read: Reader) -> str:
-    peaks = read("runtime", "score:large-table").items()
-    rows = [
-        [threads, *(number(own[key], 2) for key in ("engine", "parquet", "jsonl"))]
-        for threads, own in read("runtime", "time:large-table").items()
-    ]
-    header = ["Threads", "The engine alone, s", "From Parquet to Parquet, s", "From JSON Lines, s"]
-    memory = ", and ".join(f"{number(peak)} MB for {int(count):,} rows" for count, peak in peaks)
-    return f"{table(header, rows)}\n\nThe command's memory peaks at {memory}."
+    found, peaks = read("runtime", "time:large-table"), read("runtime", "score:large-table")
+    engine, parquet, jsonl = (
+        " and ".join(number(own[key], 2) for own in found.values())
+        for key in ("engine", "parquet", "jsonl")
+    )
+    memory = ", and ".join(f"{number(peaks[rows])} MB for {int(rows):,} rows" for rows in peaks)
+    return paragraph(
+        f"On one thread and on two, they take {parquet} s from Parquet to Parquet, {jsonl} s from "
+        f"JSON Lines, and {engine} s in the engine alone. The command's memory peaks at {memory}."
+    )
 
 
 def families(read: Reader) -> str:

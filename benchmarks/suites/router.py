@@ -16,6 +16,7 @@ import alberti
 from harness.cache import trained
 from harness.data import BANKING77, Rows, labelled
 from harness.paths import DATA
+from harness.scoring import mean_depth
 from suites.headline import our_models
 
 KNOWN_LABELS, TRAINING_ROWS, CALIBRATION_ROWS, DRAWS, TARGET = 50, 3000, 1500, 3, 0.95
@@ -54,13 +55,13 @@ def mixed(rows: Rows, labels: Sequence[str], share: float, seed: int) -> Rows:
 
 def measured(folder: Path, rows: Rows) -> dict[str, float]:
     model = alberti.load(folder, threads=1)
-    answers, layers = model.predict([text for text, _ in rows]), len(model.config.passes)
+    answers = model.predict([text for text, _ in rows])
     right = [a.label == label for a, (_, label) in zip(answers, rows, strict=True) if a.label]
     return {
         "precision": fmean(right),
         "coverage": len(right) / len(rows),
         "far_turned_away": fmean(answer.label is None for answer in model.predict(far_strangers())),
-        "mean_depth": fmean(layers if a.depth is None else a.depth for a in answers),
+        "mean_depth": mean_depth(model, answers),
     }
 
 

@@ -78,8 +78,8 @@ def requests() -> dict[str, Any]:
     }
 
 
-def posted(port: int, clients: int, texts: Sequence[str]) -> int:
-    """Post the texts one by one, from so many clients at once, and return their number."""
+def posted(port: int, texts: Sequence[str]) -> int:
+    """Post the texts one by one, from `CLIENTS` clients at once, and return their number."""
 
     async def drain(work: Iterator[str]) -> None:
         client = await Client().connect(port)
@@ -89,7 +89,7 @@ def posted(port: int, clients: int, texts: Sequence[str]) -> int:
         client.writer.close()
 
     async def together(work: Iterator[str]) -> None:
-        await asyncio.gather(*(drain(work) for _ in range(clients)))
+        await asyncio.gather(*(drain(work) for _ in range(CLIENTS)))
 
     asyncio.run(together(iter(texts)))
     return len(texts)
@@ -101,10 +101,8 @@ def served_albert() -> dict[str, float]:
     with serving(albert_int8()) as ours, started("-c", WRAPPER) as wrapper:
         jobs = {
             "engine, in bulk": lambda part: len(model.predict(part)),
-            "serve, 32 clients": partial(posted, ours.port, CLIENTS),
-            "engine, one at a time": lambda part: len([model.predict([text]) for text in part]),
-            "serve, one client": partial(posted, ours.port, 1),
-            "wrapper": lambda part: posted(wrapper.port, CLIENTS, part[::WRAPPER_EVERY]),
+            "serve, 32 clients": partial(posted, ours.port),
+            "wrapper": lambda part: posted(wrapper.port, part[::WRAPPER_EVERY]),
         }
         for warm_up in jobs.values():
             warm_up(texts[:2])
