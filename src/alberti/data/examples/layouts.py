@@ -120,8 +120,8 @@ def worksheet_guesses(finder: Finder) -> Column | None:
     if guesses is None or len(finder.sample) > MAX_SUGGESTED:
         return None
     before, after = finder.columns[: guesses.position], finder.columns[guesses.position + 1 :]
-    if any(column.is_identifier or column.key in names.PLAIN_TEXT for column in after):
-        return None  # The pool's columns come first.
+    if any(column.is_identifier for column in after):
+        return None  # The pool's ids and dates come first.
     # A guess is a label: a value or the name of another column. The first few need not show that.
     guessed = {label_key(label) for cell in guesses.values for label in cell.split("|")}
     given = {label_key(cell) for c in before + after for cell in (c.name, *c.values) if cell}
