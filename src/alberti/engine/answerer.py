@@ -15,6 +15,7 @@ from alberti.tasks.explanation import explained
 from alberti.tasks.parts.answering import batches_by_output
 
 if TYPE_CHECKING:
+    from alberti.engine.native.columns import AnswerColumns
     from alberti.engine.native.engine import NativeEngine
 
 
@@ -50,18 +51,14 @@ class Answerer:
         """Answer a batch. For a task with one answer a text, also fill `logits` `[inputs, C]`."""
         if self._native:
             found, skipped = self._native.predict(inputs, options, logits)
-            if not skipped:
-                return found
-        else:
-            found = Answered([None] * len(inputs), [0] * len(inputs), 0, 0, 0)
-        return self._completed(found, inputs, options, logits)
+            return self._fill_in(found, inputs, options, logits) if skipped else found
+        unanswered = Answered([None] * len(inputs), [0] * len(inputs), 0, 0, 0)
+        return self._fill_in(unanswered, inputs, options, logits)
 
-    def columns(
-        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
-    ) -> tuple[Answered, np.ndarray]:
+    def columns(self, texts: Sequence[Any], options: AnswerOptions) -> "AnswerColumns":
         """Answer Arrow strings with `NativeEngine.predict_columns`. The engine must read texts."""
         assert self._native
-        return self._native.predict_columns(texts, options, schema)
+        return self._native.predict_columns(texts, options)
 
     def rows(self, examples: Sequence[Example]) -> Iterator[Row]:
         """Tokenize the examples in Python, and yield each with the network's raw outputs."""
@@ -77,14 +74,14 @@ class Answerer:
             answer = explained(self._task, answer, row.example, row.item, row.outputs, row.omitted)
         return replace(answer, depth=row.depth) if self.network.exit_rule.thresholds else answer
 
-    def _completed(
+    def _fill_in(
         self,
         found: Answered,
         inputs: Sequence[str | Example],
         options: AnswerOptions,
         logits: np.ndarray | None,
     ) -> Answered:
-        """Fill in the answers that C left as None, by way of Python's tokenizer."""
+        """Answer the inputs whose answers are still None, by way of Python's tokenizer."""
         answers, sizes, truncated, windowed, unknown = found
         places = [place for place, answer in enumerate(answers) if answer is None]
         rows = self.rows([as_example(inputs[place]) for place in places])

@@ -14,6 +14,7 @@ from alberti.data import Example, Inputs, LabelKind, ReadOptions
 from alberti.data.limits import MAX_TEXT
 from alberti.data.table import SHOWN_ROWS
 from alberti.data.write import distinct
+from alberti.engine.native.columns import AnswerColumns
 from alberti.errors import DataError, require
 from alberti.tasks import Answer, AnswerOptions
 from alberti.tasks.lengths import LengthReport
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from alberti.engine.predictor import Predictor
 
 PYTHON_ROWS = 1024  # answers that are held as Python values at once
-# One call into C ends at this many rows, bytes of the table, or outputs of the model.
-CALL_ROWS, CALL_BYTES, CALL_OUTPUTS = 32_768, 8 << 20, 2 << 20
+CALL_ROWS, CALL_OUTPUTS = 32_768, 2 << 20  # the limits of one call into C
+JOINED_BYTES = 1 << 20
 # Spark and Avro trust their own note of a file's columns, and would not see the added ones.
 STALE_NOTES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
 
@@ -94,8 +95,10 @@ class ArrowAnswers:
             return self._in_python(self._pieces(PYTHON_ROWS), (e for e, _ in self._inputs))
         if self._predictor.answers_in_c and not self._explain:
             rows = min(CALL_ROWS, CALL_OUTPUTS // self._predictor.width + 1)
-            tables = gathered(self._pieces(rows), CALL_BYTES, rows)
-            return self._in_c(_read_ahead(self._stretches(tables)))
+            # Joining pieces copies their texts, so only small ones are joined.
+            return self._in_c(
+                self._stretches(gathered(self._pieces(rows), JOINED_BYTES, rows // 2))
+            )
         ahead, behind = tee(self._stretches(self._pieces(PYTHON_ROWS)))
         examples = (e for each in ahead for e in each.examples(np.arange(len(each.table))))
         return self._in_python((each.table for each in behind), examples)
@@ -134,23 +137,31 @@ class ArrowAnswers:
         next(found, None)  # The last warnings come as the stream ends.
 
     def _in_c(self, stretches: Iterator[Stretch]) -> Iterator[tuple[Any, Any]]:
-        predictor, lengths = self._predictor, LengthReport(self._predictor.task.max_length)
-        for stretch in stretches:
-            count = len(stretch.table)
-            found, skipped = predictor.answer_columns(stretch.texts, self._options, self._fields)
-            if found.unknown and not lengths.total:
-                predictor.check_vocabulary(stretch.examples(np.arange(min(count, PYTHON_ROWS))))
-            lengths.count(found.sizes, found.truncated, found.windowed)
-            answers = found.answers
-            if len(skipped):  # Python tokenizes the few texts that C's tables do not settle.
-                rest = predictor.answer_batch(stretch.examples(skipped), self._options)
-                lengths.count((), rest.truncated, rest.windowed)
-                order = np.arange(count)
-                order[skipped] = count + np.arange(len(skipped))
-                both = self._arrow.Table.from_batches([answers, self._as_batch(rest.answers)])
-                [answers] = both.take(order).combine_chunks().to_batches()
-            yield stretch.table, answers
+        """Another thread reads ahead. The engine stays on this one, so that Ctrl-C stops it."""
+        lengths = LengthReport(self._predictor.task.max_length)
+        coming = next(stretches := _read_ahead(stretches), None)
+        while stretch := coming:
+            found = self._predictor.answer_columns(stretch.texts, self._options)
+            # This starts the next read now, while the engine's other cores have nothing to do.
+            coming = next(stretches, None)
+            yield stretch.table, self._completed(stretch, found, lengths)
         lengths.warn()
+
+    def _completed(self, stretch: Stretch, found: AnswerColumns, lengths: LengthReport) -> Any:
+        """A batch of C's answers, with Python's for the few texts that C cannot tokenize."""
+        count, skipped, answers = len(stretch.table), found.skipped(), found.batch(self._fields)
+        if not lengths.total and found.total("unknown", skipped):
+            self._predictor.check_vocabulary(stretch.examples(np.arange(min(count, PYTHON_ROWS))))
+        lengths.total += count
+        lengths.count((), found.total("truncated", skipped), found.total("windowed", skipped))
+        if not len(skipped):
+            return answers
+        rest = self._predictor.answer_batch(stretch.examples(skipped), self._options)
+        lengths.count((), rest.truncated, rest.windowed)
+        order = np.arange(count)
+        order[skipped] = count + np.arange(len(skipped))
+        both = self._arrow.Table.from_batches([answers, self._as_batch(rest.answers)])
+        return both.take(order).combine_chunks().to_batches()[0]
 
     def _as_batch(self, answers: Iterable[Any]) -> Any:
         records = [answer.to_dict() for answer in answers]
@@ -209,7 +220,7 @@ def answer_schema(answer: Answer) -> Any:
 
 
 def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
-    """Another thread gets the next item while the engine works on this one."""
+    """Taking an item makes another thread get the next."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -231,6 +242,7 @@ def _texts(column: Any) -> Any:
     arrow, compute = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
     if arrow.types.is_dictionary(column.type):  # Arrow cannot decode a dictionary of views.
         column = column.cast(arrow.dictionary(column.type.index_type, arrow.large_string()))
-    texts = column.cast("large_string").combine_chunks()
+    texts = column.cast("large_string")
+    texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()  # which copies
     is_blank = compute.utf8_is_space(texts).fill_null(True)
     return compute.if_else(is_blank, "", texts) if is_blank.true_count else texts

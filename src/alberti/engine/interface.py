@@ -25,7 +25,7 @@ class Unsupported(Exception):
 class Answered(NamedTuple):
     """The answers to a batch of inputs, with counts for warnings about length and vocabulary."""
 
-    answers: Any  # a list, or an Arrow batch with a column for each field
+    answers: list[Any]
     sizes: list[int]  # each input's tokens
     truncated: int
     windowed: int

@@ -2,7 +2,9 @@
 
 `predict` calls `answers`, which checks the inputs, cuts them into chunks and warns of texts that
 are too long or full of unknown words. `Answerer` answers each chunk, in one call into C if it can.
-`rows` is the same path in Python, for callers that need each input's tokens and raw outputs.
+
+`rows` is the same path in Python, for callers that need each input's tokens and raw outputs. Its
+steps can also be called one by one: `encode`, then `run`, then `answer`.
 """
 
 import logging
@@ -24,6 +26,7 @@ from alberti.engine.choice import choose_device
 from alberti.engine.chunks import chunks, input_values
 from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Answered
+from alberti.engine.native.columns import AnswerColumns
 from alberti.engine.options import LoadOptions
 from alberti.engine.pickling import ModelSource, readable, source_of, unpickle
 from alberti.errors import UsageError
@@ -55,7 +58,7 @@ class Predictor:
             self.task = with_label_names(task, self.options.label_names)
             self._task_is_assumed = is_assumed(self.task, stored, self.options.task)
             self.width = self.task.head(stored.config).outputs
-            stored = self.stored(stored)
+            stored = self._with_options(stored)
             self._answerer = Answerer(
                 stored, self.task, threads=self.threads, device=device, engine=self.options.engine
             )
@@ -118,7 +121,8 @@ class Predictor:
         """As `predict`, but lazily, so that any number of inputs takes the same memory."""
         options = NO_OPTIONS
         if top_k is not None or min_score is not None:
-            self.task.warn_of_ignored(options := AnswerOptions(top_k, min_score))
+            options = AnswerOptions(top_k, min_score)
+            self.task.warn_of_ignored(options)
         return (answer for _, answer in self.answers(inputs, options, explain=explain))
 
     def predict_arrow(
@@ -191,11 +195,9 @@ class Predictor:
         """Answer a batch without checks or warnings. See `Answerer.__call__` for `logits`."""
         return self._answerer(inputs, options, logits)
 
-    def answer_columns(
-        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
-    ) -> tuple[Answered, np.ndarray]:
-        """Answer Arrow strings without checks. Also returns the indices of those that C skipped."""
-        return self._answerer.columns(texts, options, schema)
+    def answer_columns(self, texts: Sequence[Any], options: AnswerOptions) -> AnswerColumns:
+        """Answer Arrow strings in C, without checks or warnings."""
+        return self._answerer.columns(texts, options)
 
     def answer(self, row: Row, options: AnswerOptions = NO_OPTIONS) -> Any:
         """Turn a row's raw outputs into an answer."""
@@ -244,15 +246,20 @@ class Predictor:
             log.warning(problem)
 
     def encode(self, examples: Sequence[Example], *, truncate: bool | None = None) -> list[Item]:
+        """Tokenize the examples. `truncate` overrides the task's own setting."""
         task = self.task if truncate is None else replace(self.task, truncate=truncate)
         return task.encode(examples, self.tokenizer)
 
     def run(self, items: Sequence[Item]) -> list[tuple[np.ndarray, int]]:
+        """Each item's raw outputs `[item.reads, C]`, and the passes that it took."""
         return self._network.run(items)
 
-    def stored(self, model: Checkpoint | None = None) -> Checkpoint:
-        """The checkpoint with this predictor's options applied. By default it is read from disk."""
-        model = model or read_for(self.folder, self.options.task)[0]
+    def stored(self) -> Checkpoint:
+        """Read the checkpoint from disk again, and apply this predictor's options to it."""
+        model, _ = read_for(self.folder, self.options.task)
+        return self._with_options(model)
+
+    def _with_options(self, model: Checkpoint) -> Checkpoint:
         head = self.task.head(model.config)
         model = self.options.applied_to(replace(model, head=head, task=self.task.settings()))
         if self.options.exit_threshold is not None and not self.task.leaves_when_sure:
@@ -275,7 +282,8 @@ class Predictor:
         lengths: LengthReport,
         logits: np.ndarray | None = None,
     ) -> list[Any]:
-        if is_first := not lengths.total:
+        is_first = not lengths.total
+        if is_first:
             self._check_task(chunk)
         found = self._answerer(chunk, options, logits)
         if is_first and found.unknown:

@@ -14,7 +14,7 @@ from alberti.data.values import at_path
 from alberti.errors import require
 
 ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"  # how each begins
-BATCH_ROWS, BATCH_BYTES = 4096, 1 << 20
+BATCH_ROWS, BATCH_BYTES = 16_384, 2 << 20
 
 
 def parquet_table(stream: ByteStream, request: Request) -> Table:
@@ -24,13 +24,13 @@ def parquet_table(stream: ByteStream, request: Request) -> Table:
         reader = parquet.ParquetFile(file, buffer_size=CHUNK, pre_buffer=False)
         schema = reader.schema_arrow
         groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        check_expansion(stream.name, size, sum(group.total_byte_size for group in groups))
+        check_expansion(stream.name, size, stored := sum(g.total_byte_size for g in groups))
 
     def read() -> Iterable[Any]:
-        # Only reading shows a row's size, since a dictionary can repeat one long text in all.
+        # The stored size understates a row's, if a dictionary repeats one long text in all.
         first = next(reader.iter_batches(16, use_threads=False), None)
-        rows = len(first) * BATCH_BYTES // (first.nbytes + 1) if first else BATCH_ROWS
-        return reader.iter_batches(min(rows + 1, BATCH_ROWS), use_threads=False)
+        row = max(first.nbytes // len(first), stored // reader.metadata.num_rows, 1) if first else 1
+        return reader.iter_batches(min(BATCH_BYTES // row or 1, BATCH_ROWS), use_threads=False)
 
     return _table(stream.name, "Parquet", size, schema, read)
 

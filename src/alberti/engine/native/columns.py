@@ -1,7 +1,7 @@
 """Arrow's strings as the buffers that C reads, and C's answers as Arrow's columns."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,18 +26,39 @@ def text_buffers(texts: Any) -> tuple[np.ndarray, Any]:
     return np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), data or b""
 
 
-def answer_columns(found: Sequence[bytes], names: Sequence[str], texts: Any, schema: Any) -> Any:
-    """A batch with those fields of the answers that `schema` has. `names` has each output's label.
+class AnswerColumns(NamedTuple):
+    """What C gave for an array of texts. The rows of the texts that it skipped are invalid.
 
     `found` holds an ANSWER for each text; a LABEL for each of their labels or entities, and for
     each of their `top` ones; and the float32 embeddings of the texts, and of their pairs.
     """
+
+    found: Sequence[bytes]
+    names: Sequence[str]  # each output's label
+    texts: Any
+
+    def skipped(self) -> np.ndarray:
+        """The indices of the texts that only Python can tokenize."""
+        return np.flatnonzero(np.frombuffer(self.found[0], ANSWER)["uncertain"])
+
+    def total(self, field: str, skipped: np.ndarray) -> int:
+        """The sum of a field of ANSWER over the other texts."""
+        values = np.frombuffer(self.found[0], ANSWER)[field]
+        return int(values.sum() - values[skipped].sum())
+
+    def batch(self, schema: Any) -> Any:
+        """An Arrow batch with those fields of the answers that `schema` has."""
+        return _batch(self.found, self.names, self.texts, schema)
+
+
+def _batch(found: Sequence[bytes], names: Sequence[str], texts: Any, schema: Any) -> Any:
     arrow = require("pyarrow", "tables")
     answers, labels, top = map(np.frombuffer, found, (ANSWER, LABEL, LABEL))
     known = arrow.array(names, arrow.string())
 
     def named(rows: np.ndarray) -> Any:
-        return known.take(arrow.array(rows["index"], mask=rows["index"] < 0))
+        indices = rows["index"].astype(np.int32)
+        return known.take(arrow.array(indices, mask=indices < 0))
 
     def lists(counts: np.ndarray, values: Any) -> Any:
         return arrow.ListArray.from_arrays(np.append(0, counts.cumsum()), values)

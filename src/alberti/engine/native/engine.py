@@ -13,7 +13,7 @@ from alberti.data import Example
 from alberti.engine.exits import ExitRule
 from alberti.engine.interface import Answered, Result, Unsupported
 from alberti.engine.native import _core
-from alberti.engine.native.columns import ANSWER, answer_columns, text_buffers
+from alberti.engine.native.columns import AnswerColumns, text_buffers
 from alberti.engine.native.model_sections import model_sections
 from alberti.engine.native.sections import floats, write_sections
 from alberti.engine.native.task_sections import records_of, task_sections
@@ -67,20 +67,11 @@ class NativeEngine:
         )
         return Answered._make(found), skipped
 
-    def predict_columns(
-        self, texts: Sequence[Any], options: AnswerOptions, schema: Any
-    ) -> tuple[Answered, np.ndarray]:
-        """Answer one or two arrays of Arrow's large strings, as a batch with this schema.
-
-        Also returns the indices of the texts that only Python can tokenize, whose rows are invalid.
-        """
+    def predict_columns(self, texts: Sequence[Any], options: AnswerOptions) -> AnswerColumns:
+        """Answer one or two arrays of Arrow's large strings."""
         buffers = (buffer for column in texts for buffer in text_buffers(column))
         found = _core.predict_columns(self._model, self._options(options), *buffers)
-        batch = answer_columns(found, self._records.names, texts[0], schema)
-        rows = np.frombuffer(found[0], ANSWER)
-        is_read = rows["uncertain"] == 0
-        totals = (int(rows[name][is_read].sum()) for name in ("truncated", "windowed", "unknown"))
-        return Answered(batch, rows["tokens"].tolist(), *totals), np.flatnonzero(~is_read)
+        return AnswerColumns(found, self._records.names, texts[0])
 
     def run(self, sequences: Sequence[Tokens]) -> list[Result]:
         return self._run(sequences, (self._width,), traces=False)
