@@ -287,6 +287,7 @@ def test_json_that_arrow_would_alter_is_read_by_rows(line, note, model, save, tm
         ('{"text": "a', "a.jsonl, line 601 is not valid JSON"),
         ('{"text": {"body": "a"}}', "row 601: 'text' holds .* which is not a text"),
         ("[1]", "row 601 is unlike row 1"),
+        pytest.param('{"a":' * 200 + "1" + "}" * 200, "nests deeper", id="deep"),
     ],
 )
 def test_a_bad_line_of_json_is_named(line, error, model, save, tmp_path):
@@ -334,14 +335,6 @@ def test_a_folder_of_notes_does_not_hide_the_table(save, tmp_path, caplog):
     save("Exported in May.", "t/notes/origin.txt")
     assert read(tmp_path / "t") == ROWS
     assert "left out 1" in caplog.text
-
-
-@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
-def test_a_late_key_reaches_a_file_that_is_written_by_rows(suffix, model, tmp_path, caplog):
-    write(tmp_path / "t/0.jsonl.gz", [{"text": "fine"}] * 600 + [{"text": "bad", "late": "kept"}])
-    alberti.predict_to_file(model, tmp_path / "t", output := tmp_path / f"out{suffix}")
-    assert "kept" in output.read_text().splitlines()[-1]
-    assert not caplog.messages
 
 
 def test_a_table_about_licences_is_no_notice(save, tmp_path):

@@ -15,6 +15,7 @@ from alberti.tasks.calibration import best_temperature, log_softmax, softmax
 
 NEIGHBOURS = 29
 USUAL_TEMPERATURE = 0.07  # of cosines
+SKIPPED_WEIGHT = 0.01
 DIFFUSE = 0.5  # The mean of a diffuse class's directions is shorter than this.
 
 
@@ -80,6 +81,19 @@ def weights_for_classes(probabilities: np.ndarray) -> np.ndarray:
 def weights_for_sets(probabilities: np.ndarray) -> np.ndarray:
     """For sets, in which each label is there or not: the doubt of the least certain one."""
     return 1 - np.abs(2 * probabilities - 1).min(1)
+
+
+def weights_for_scope(
+    vectors: np.ndarray, known: np.ndarray, are_skipped: np.ndarray
+) -> np.ndarray:
+    """Low for a row whose nearest `known` one was skipped, as fitting no label.
+
+    Texts that are out of scope always look unsure, and would otherwise fill ever more of a round.
+    """
+    if not are_skipped.any():
+        return np.ones(len(vectors), np.float32)
+    nearest = np.concatenate([block.argmax(1) for _, block in cosines(vectors, known)])
+    return np.where(are_skipped[nearest], SKIPPED_WEIGHT, 1)
 
 
 def _centroids(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -37,29 +37,12 @@ log = logging.getLogger("alberti")
 ABOUT_LABELS = ("label_column", "exact_labels", "complete")
 
 
-@dataclass(frozen=True)
-class Known:
-    """What has been shown to a person already."""
+class Known(NamedTuple):
+    """A row that has been shown to a person already."""
 
-    examples: tuple[Example, ...] = ()
-    classes: tuple[tuple[str, ...], ...] = ()  # of each; none if it was passed over, or is a number
-
-    def __add__(self, other: "Known") -> "Known":
-        return Known(self.examples + other.examples, self.classes + other.classes)
-
-    @classmethod
-    def without_classes(cls, examples: Sequence[Example]) -> "Known":
-        return cls(tuple(examples), ((),) * len(examples))
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(label for own in self.classes for label in own))
-
-    def sample(self, seed: int) -> "Known":
-        count = len(self.examples)
-        chosen = random.Random(seed).sample(range(count), min(count, SAMPLE_ROWS))
-        examples = tuple(self.examples[row] for row in chosen)
-        return Known(examples, tuple(self.classes[row] for row in chosen))
+    example: Example
+    classes: tuple[str, ...] = ()  # none if it is blank, or if its label is a number
+    is_skipped: bool = False  # It was left blank though later rows were labelled.
 
 
 class Guesses(NamedTuple):
@@ -74,29 +57,31 @@ def read_sources(
     names: tuple[str, ...],
     model: Predictor | None,
     seed: int,
-) -> tuple[Pool, Known]:
+) -> tuple[Pool, list[Known]]:
     """Read the pool and the labelled files. Only options about labels apply to the latter."""
     of_labels = ReadOptions(**{name: getattr(options, name) for name in ABOUT_LABELS})
     of_pool = replace(options, **{name: getattr(ReadOptions, name) for name in ABOUT_LABELS})
     expected = model.task.expected() if model else Expected(labels=names, numbered_labels=names)
-    record, known = checkpoint.read_split(model.folder if model else None), Known()
-    with open_inputs(source, of_pool, expected) as inputs:
+    record, known = checkpoint.read_split(model.folder if model else None), list[Known]()
+    with open_inputs(source, of_pool, expected, "cells") as inputs:
         texts = tuple(inputs.header[at] for at in inputs.text_positions)
         alike = replace(expected, columns=Columns(texts, None), texts=len(texts) or None)
         for each in labelled:
-            known = _with_file(known, each, of_labels, alike)
-        seed += len(known.examples) + len(record.train)  # so that each round has another sample
-        pool = read_pool(inputs, options.label_column, known.examples, record, seed)
+            known += _read_labels(each, of_labels, alike, known)
+        seed += len(known) + len(record.train)  # so that each round has another sample
+        examples = [row.example for row in known]
+        pool = read_pool(inputs, options.label_column, examples, record, seed)
     if pool.labelled:
         with silenced():
-            known = _with_file(known, pool.labelled, replace(of_labels, label_column=()), alike)
-    return pool, (known + Known.without_classes(pool.learned)).sample(seed)
+            known += _read_labels(pool.labelled, replace(of_labels, label_column=()), alike, known)
+    known += map(Known, pool.learned)
+    return pool, random.Random(seed).sample(known, min(len(known), SAMPLE_ROWS))
 
 
 def choose(
     pool: Pool,
     count: int,
-    known: Known,
+    known: Sequence[Known],
     names: Mapping[str, str],
     encoder: Predictor,
     model: Predictor | None,
@@ -107,35 +92,40 @@ def choose(
         warn_of_unused(["label_names"], "a model's own labels" if model else "pairs of texts")
         names = {}
     log.info(f"Choosing among {count_rows(len(examples))}, by the embeddings of {encoder.name}.")
-    both = embedded([*examples, *known.examples], encoder.logits)
+    both = embedded([*examples, *(row.example for row in known)], encoder.logits)
     vectors, known_vectors = both[: len(examples)], both[len(examples) :]
     if model:
         guesses = _by_model(model, examples)
     else:
-        members = [(row, label) for row, own in enumerate(known.classes) for label in own]
+        members = [(row, label) for row, own in enumerate(known) for label in own.classes]
         points = known_vectors[[row for row, _ in members]]
         if names:  # A name counts as one more row of its label.
             raw = encoder.logits([label_text(*described) for described in names.items()])
             points = np.vstack([points, label_vectors(raw, both)])
         guesses = _by_centroids(vectors, points, [*(label for _, label in members), *names])
-    order, picked = sampling.best_first(vectors, known_vectors, guesses.weights), NearCopies()
+    are_skipped = np.array([row.is_skipped for row in known])
+    weights = guesses.weights * sampling.weights_for_scope(vectors, known_vectors, are_skipped)
+    order, picked = sampling.best_first(vectors, known_vectors, weights), NearCopies()
     distinct = (row for row in order if picked.add_if_new(pool.candidates[row].sketch))
     rows = [*islice(distinct, count)]
     return [pool.candidates[row] for row in rows], [guesses.labels[row] for row in rows]
 
 
-def _with_file(known: Known, source: Source, options: ReadOptions, expected: Expected) -> Known:
-    """Add a labelled file. Its blank rows count only if `suggest` chose them."""
-    expected = replace(expected, labels=tuple(dict.fromkeys(expected.labels + known.labels)))
-    dataset = read_labelled(source, options, expected, partly=True)
-    passed_over = dataset.unlabelled if dataset.layout == "suggest" else []
-    if not (dataset.examples or passed_over):
+def _read_labels(
+    source: Source, options: ReadOptions, expected: Expected, earlier: Sequence[Known]
+) -> list[Known]:
+    """Labels are spelled as in the `earlier` rows. A blank row counts if `suggest` chose it."""
+    labels = dict.fromkeys([*expected.labels, *(name for row in earlier for name in row.classes)])
+    dataset = read_labelled(source, options, replace(expected, labels=(*labels,)), partly=True)
+    blank = dataset.unlabelled if dataset.layout == "suggest" else []
+    if not (dataset.examples or blank):
         raise DataError(f"{dataset.name} has no labels. Name their column with --label-column.")
-    if passed_over:
-        blank = f"{len(passed_over):,} of its rows have no label yet"
-        log.warning(f"{dataset.name}: {blank}. They are not chosen again.")
-    classes = tuple(_classes(example.label or "", dataset.kind) for example in dataset.examples)
-    return known + Known(tuple(dataset.examples), classes) + Known.without_classes(passed_over)
+    if blank:
+        problem = f"{len(blank):,} of its rows have no label yet"
+        log.warning(f"{dataset.name}: {problem}. They are not chosen again.")
+    last = max((example.row for example in dataset.examples), default=0)
+    known = [Known(each, _classes(each.label or "", dataset.kind)) for each in dataset.examples]
+    return known + [Known(example, is_skipped=example.row < last) for example in blank]
 
 
 def _classes(label: str, kind: LabelKind) -> tuple[str, ...]:
@@ -146,7 +136,11 @@ def _classes(label: str, kind: LabelKind) -> tuple[str, ...]:
 
 
 def _by_model(model: Predictor, examples: Sequence[Example]) -> Guesses:
-    scores = model.predict_proba(examples)
+    """`exit_temperature` is undone, since it would make the easiest texts look unsure."""
+    last, temperature = len(model.config.passes), model.config.exit_temperature
+    rows = model.rows(examples)
+    outputs = (row.outputs * (temperature if row.depth < last else 1) for row in rows)
+    scores = np.stack([*map(model.task.probabilities, outputs)])
     if model.task.label_kind == LabelKind.SET:
         thresholds = np.array(model.task.settings()["thresholds"] or 0.5)
         sets = ["|".join(compress(model.labels, row >= thresholds)) for row in scores]

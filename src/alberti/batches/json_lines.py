@@ -5,6 +5,8 @@
 
 import gzip
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,20 @@ LONGEST_LINE = 16 << 20  # bytes
 EXACT_INTEGERS = 2**53  # Past this, a float64 rounds whole numbers.
 
 
-def json_batches(path: Path, is_gzip: bool) -> Batches:
-    """The file is read twice, since its last line may add a column or widen a type.
+def json_batches(path: Path) -> Batches | None:
+    """None unless the file is strict JSON that Arrow holds exactly. It is then read row by row.
 
-    The schemas raise an Arrow error unless the file is strict JSON that Arrow holds exactly. The
-    reader of rows then takes over, and either accepts the file or names the bad line.
+    It is read once here for its schemas, since the last line may add a column or widen a type.
     """
-    schemas = (batch.schema for batch in _batches(path, is_gzip))
-    return Batches(schemas, _batches(path, is_gzip), is_inferred=True)
+    with suppress(require("pyarrow", "tables").ArrowException):
+        schemas = [schema for schema, _ in groupby(batch.schema for batch in _batches(path))]
+        return Batches(schemas, _batches(path), is_inferred=True)
+    return None
 
 
-def _batches(path: Path, is_gzip: bool) -> Iterator[Any]:
+def _batches(path: Path) -> Iterator[Any]:
     arrow, schema = require("pyarrow", "tables"), None
-    for block in _blocks(path, is_gzip):
+    for block in _blocks(path):
         try:
             table = _parse(block, schema)
         except arrow.ArrowException:  # Its types may only differ from those of the last block.
@@ -39,10 +42,11 @@ def _batches(path: Path, is_gzip: bool) -> Iterator[Any]:
         yield from (table if table.schema == schema else _parse(block, schema)).to_batches()
 
 
-def _blocks(path: Path, is_gzip: bool) -> Iterator[bytes]:
+def _blocks(path: Path) -> Iterator[bytes]:
     """Runs of whole lines. A line that is too long is cut, and so fails to parse."""
     try:
-        with gzip.open(path) if is_gzip else path.open("rb") as file:
+        with path.open("rb") as stored:
+            file = gzip.open(stored) if stored.peek(2).startswith(b"\x1f\x8b") else stored  # noqa: SIM115
             while block := file.read(BLOCK_BYTES):
                 yield block + file.readline(LONGEST_LINE)
     except OSError as error:
@@ -67,7 +71,7 @@ def _exact_type(values: Any) -> Any:
         names = (field.name for field in values.type)
         return arrow.struct(zip(names, map(_exact_type, values.flatten()), strict=True))
     if arrow.types.is_floating(values.type):
-        if compute.greater_equal(compute.abs(values), float(EXACT_INTEGERS)).true_count:
-            raise arrow.ArrowInvalid("A long whole number may have been rounded.")
+        if compute.less(compute.abs(values), float(EXACT_INTEGERS)).false_count:
+            raise arrow.ArrowInvalid("A value is NaN, or a long whole number that may be rounded.")
         return values.type
     return arrow.string() if arrow.types.is_timestamp(values.type) else values.type

@@ -1,14 +1,19 @@
 """What the user says about a table, and what a model wants of it."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any
+from functools import cache
+from operator import call
+from typing import Any, Literal
 
 from alberti.options import name_list, setting
 
 # A path; "-" for stdin; an iterable of texts, tuples, dicts or Examples; a dict of columns;
 # a pandas or polars frame; an Arrow table; a Hugging Face data set.
 Source = Any
+# What is wanted of rows without labels: their texts, all their cells, or those as Arrow batches.
+Use = Literal["texts", "cells", "batches"]
 
 FORMATS = (
     *("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "arrow"),
@@ -43,7 +48,7 @@ class ReadOptions:
     exact_labels: bool = setting(False, READING, "Keep labels such as Yes and yes apart.")
     key: str | None = setting(None, READING, "The key of a JSON object that holds the rows.")
     label_names: tuple[str, ...] = setting(
-        (), READING, "Names for labels given as numbers from 0: O,B-PER,I-PER."
+        (), READING, "The labels, a,b,c, in order from 0. build also takes a file, and new labels."
     )
     complete: bool | None = setting(
         None,
@@ -105,7 +110,14 @@ class Request:
     expected: Expected
     labelled: bool  # whether labels are needed, in which case all rows are held in memory
     may_be_pool: bool = False  # whether other files may have the labels, and this one only texts
-    every_key: bool = False  # whether JSON Lines without labels is worth a first pass for its keys
+    use: Use = "texts"
+    # This calls a function only once for the same arguments, since a shard is opened twice.
+    once: Callable[..., Any] = field(default_factory=lambda: cache(call))
+
+    @property
+    def is_live(self) -> bool:
+        """Whether rows are used as they come, so that nothing should wait for later ones."""
+        return self.use == "texts" and not self.labelled
 
     @property
     def column_names(self) -> list[str]:

@@ -11,12 +11,12 @@ from alberti.data.columns import names
 from alberti.data.columns.finder import Finder, NoLabels
 from alberti.data.example import Example, Origin
 from alberti.data.examples.kinds import find_schema
-from alberti.data.examples.layouts import in_plain_columns, with_paths
+from alberti.data.examples.layouts import in_plain_columns, with_paths, worksheet_guesses
 from alberti.data.examples.left_out import warn_of_left_out
 from alberti.data.formats.objects import record_table
 from alberti.data.formats.sources import open_table
 from alberti.data.limits import SAMPLE
-from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Request, Source
+from alberti.data.options import Columns, Expected, LabelKind, ReadOptions, Request, Source, Use
 from alberti.data.table import NO_LABEL, SHOWN_ROWS, Row, Table, count_rows, list_rows, peek, warn
 from alberti.data.values import cell_text
 from alberti.errors import DataError
@@ -83,7 +83,7 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
             raise
         schema, examples = find_schema(finder, labelled=False), []
         skipped[NO_LABEL] += [row.number for row in kept]
-    if suggested := finder.named([names.SUGGESTED]):
+    if suggested := worksheet_guesses(Finder(table, rows, request)):
         drawn = {row.number for row in kept if suggested.string(row) == names.AT_RANDOM}
         examples = [e if e.row in drawn else replace(e, origin=Origin.PICKED) for e in examples]
     numbers = set(skipped.get(NO_LABEL, ()))
@@ -169,10 +169,10 @@ def open_inputs(
     source: Source,
     options: ReadOptions = NO_OPTIONS,
     expected: Expected = ANYTHING,
-    every_key: bool = False,
+    use: Use = "texts",
 ) -> Iterator[Inputs]:
     """Stream the rows of a source in flat memory. It needs no labels, and no text is skipped."""
-    request = Request(options, expected, labelled=False, every_key=every_key)
+    request = Request(options, expected, labelled=False, use=use)
     with open_table(source, request) as table:
         unused = changed(options, ["label_names", "exact_labels", "complete"])
         warn_of_unused(unused, "texts without labels")

@@ -5,7 +5,6 @@ import datetime
 import itertools
 import json
 import math
-import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.batches.parquet import write_parquet
+from alberti.batches.spool import Spool
 from alberti.batches.stream import common_type
 from alberti.data.values import FORMULA, cell_text, parse_number, plain, without_surrogates
 from alberti.errors import DataError, UsageError, require
@@ -148,21 +148,17 @@ def _excel_holds(value: Any) -> bool:
 
 
 def _parquet(path: Path, header: list[str], rows: Iterator[Any], fixed: Sequence[Any]) -> None:
-    # Parquet wants each column's type before the first row, but the last row may change it.
-    # So batches wait in a private temporary file until all have been seen.
+    """Parquet wants each column's type before the first row, but the last row may change it."""
     arrow = require("pyarrow", "tables")
-    types, batches = [arrow.null()] * (len(header) - len(fixed)), 0
-    with tempfile.TemporaryFile() as spool:
-        while batch := list(itertools.islice(rows, _BATCH)):
-            columns = [list(map(plain, column)) for column in zip(*batch, strict=True)]
-            types = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=False)]
-            pickle.dump(columns, spool)
-            batches += 1
-        spool.seek(0)
-        schema = arrow.schema(zip(header, [*types, *fixed], strict=True))
-        are_texts = [kind == arrow.string() for kind in schema.types]
-        stored = ([*map(_stored, pickle.load(spool), are_texts)] for _ in range(batches))
-        write_parquet(path, schema, (arrow.table(each, schema=schema) for each in stored))
+    parts = iter(lambda: [*itertools.islice(rows, _BATCH)], [])
+    batches = Spool([[*map(plain, column)] for column in zip(*part, strict=True)] for part in parts)
+    types = [arrow.null()] * (len(header) - len(fixed))
+    for columns in batches:
+        types = [_wider_type(arrow, *pair) for pair in zip(types, columns, strict=False)]
+    schema = arrow.schema(zip(header, [*types, *fixed], strict=True))
+    are_texts = [kind == arrow.string() for kind in schema.types]
+    stored = ([*map(_stored, columns, are_texts)] for columns in batches)
+    write_parquet(path, schema, (arrow.table(each, schema=schema) for each in stored))
 
 
 def _stored(values: list[Any], as_text: bool = False) -> list[Any]:

@@ -27,8 +27,9 @@ def write_answers(
     verbatim: bool,
 ) -> int:
     """Write each input row followed by its answer to `path`, and return the number of rows."""
-    is_parquet = path.suffix.lower() == ".parquet"  # Arrow then finds the keys of JSON Lines.
-    with open_inputs(data, reading, predictor.task.expected(), every_key=not is_parquet) as inputs:
+    is_parquet = path.suffix.lower() == ".parquet"
+    expected = predictor.task.expected()
+    with open_inputs(data, reading, expected, "batches" if is_parquet else "cells") as inputs:
         if is_parquet and (reader := batch_reader(inputs.arrow)):
             found = ArrowAnswers(predictor, inputs, reader, reading, wanted, explain=explain)
             # If rows must be read anyway, batches only serve to keep the types that a file stores.
@@ -40,7 +41,7 @@ def write_answers(
         sample = first[0][1] if first else predictor.blank_answer(wanted, explain=explain)
         names = answer_names([*sample.to_dict()], inputs.header)
         types = answer_schema(sample).types if is_parquet else []
-        numbers = count()
+        numbers = count()  # It advances with each row that is written.
         cells = ([*own, *a.to_dict().values()] for (own, a), _ in zip(rows, numbers, strict=False))
         write_rows(path, [*inputs.header, *names], cells, verbatim, types)
     return next(numbers)

@@ -2,10 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from alberti.batches.json_lines import json_batches
 from alberti.data.columns import names
 from alberti.data.formats import jsons, objects
 from alberti.data.formats.decoding import TextStream
@@ -14,6 +17,8 @@ from alberti.data.options import Request
 from alberti.data.table import Question, Table, peek
 from alberti.data.values import at_path
 from alberti.errors import DataError
+
+Parser = Callable[[TextStream], objects.Records]
 
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*(\{\s*"[^\n]*"\s*:|\[\s*(\{\s*"|\[\s*"|"[^\n]*"\s*[,\]]))')
@@ -41,27 +46,38 @@ def json_format(text: TextStream, key: str | None, is_table: bool) -> str | None
 
 
 def json_lines_table(text: TextStream, request: Request) -> Table:
-    again = _reopened(text) if request.labelled or request.every_key else ()
-    ahead = (item for each in again for _, item in jsons.json_lines(each))
-    table = objects.record_table(text.name, jsons.json_lines(text), text.sample_size, ahead)
-    return replace(table, format="jsonl")
+    suits_arrow = request.use == "batches" and text.path and text.encoding == "utf-8"
+    arrow = request.once(json_batches, text.path) if suits_arrow else None
+    table = _record_table(text, request, jsons.json_lines(text), jsons.json_lines, arrow)
+    return replace(table, format="jsonl", arrow=arrow)
 
 
 def json_table(text: TextStream, request: Request) -> Table:
-    first, values = peek(jsons.json_values(text), 2)
-    if len(first) == 1 and isinstance(first[0], dict) and text.head.lstrip().startswith("{"):
-        name, key = text.name, request.options.key
-        table = dict_table(name, first[0], key) if key else _document_table(name, first[0])
+    first, records = peek(jsons.json_values(text), 2)
+    if len(first) == 1 and text.head.lstrip().startswith("{"):
+        name, key, [(_, value)] = text.name, request.options.key, first
+        table = dict_table(name, value, key) if key else _document_table(name, value)
     else:
-        ahead = (item for each in _reopened(text) for item in jsons.json_values(each))
-        table = objects.record_table(text.name, enumerate(values, 1), ahead=ahead)
+        table = _record_table(text, request, records, jsons.json_values)
     return replace(table, format="json")
 
 
-def _reopened(text: TextStream) -> Iterator[TextStream]:
-    if text.path:
-        with open_bytes(text.path, text.name) as stream:
-            yield TextStream(stream, text.encoding)
+def _record_table(
+    text: TextStream, request: Request, records: objects.Records, parse: Parser, arrow: Any = None
+) -> Table:
+    def find_keys() -> dict[str, None]:
+        if arrow:  # It has been through the file already.
+            return dict.fromkeys(name for schema in arrow.schemas for name in schema.names)
+        return request.once(_file_keys, text.path, text.name, text.encoding, parse)
+
+    size = sys.maxsize if request.labelled else text.sample_size  # Labelled rows are all held.
+    finder = find_keys if text.path else None
+    return objects.record_table(text.name, records, size, finder, live=request.is_live)
+
+
+def _file_keys(path: Path, name: str, encoding: str, parse: Parser) -> dict[str, None]:
+    with open_bytes(path, name) as stream:
+        return objects.keys_of(parse(TextStream(stream, encoding)))
 
 
 def dict_table(name: str, columns: Mapping[Any, Any], key: str | None) -> Table:
@@ -90,6 +106,8 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
     values, titles, data = [*document.values()], document.get("columns"), document.get("data")
     intents, records = document.get("intents"), [document]
+    inner = [value for value in values if isinstance(value, list | dict)]
+    wrapped = inner[0] if len(inner) == 1 and isinstance(inner[0], dict) else {}
     if isinstance(intents, dict) and _are_all(dict, intents.values()):  # as Snips groups its rows
         records = [{"intent": intent} | group for intent, group in intents.items()]
     elif not _is_one_row(document) and (lists := _lists_of_rows(document)):
@@ -100,6 +118,8 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
         table = objects.object_table(data, name)
         if len(titles) == len(table.header):
             return replace(table, header=tuple(map(str, titles)))
+    elif _are_all(list | dict, wrapped.values()) and not _is_one_row(document):
+        return _document_table(name, wrapped)
     elif _are_all(list, values):
         return dict_table(name, document, None)
     elif _are_all(dict, values):
@@ -109,7 +129,7 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
     return objects.object_table(records, name)
 
 
-def _are_all(kind: type, values: Collection[Any]) -> bool:
+def _are_all(kind: Any, values: Collection[Any]) -> bool:
     return bool(values) and all(isinstance(value, kind) for value in values)
 
 
@@ -144,6 +164,6 @@ def _lists_of_rows(document: Mapping[Any, Any]) -> dict[Any, list[Any]]:
         return {key: rows for key, rows in lists.items() if isinstance(rows[0], list | dict)}
     lists = {key: rows for key, rows in lists.items() if isinstance(rows[0], dict)}
     # Beside the rows, an export has lists of its labels, users or settings.
-    for usual in (names.TEXT, names.PLAIN_TEXT):
+    for usual in (names.TEXT | names.GROUPS, names.PLAIN_TEXT | names.GROUPS):
         lists = {k: v for k, v in lists.items() if names.has_field(v[0], usual)} or lists
     return lists

@@ -36,11 +36,11 @@ def json_lines(text: TextStream) -> Iterator[tuple[int, Any]]:
             yield number, parse_json(line, text.name, number)
 
 
-def json_values(text: TextStream) -> Iterator[Any]:
-    """Yield the items of an array one at a time, or else the values that follow one another."""
+def json_values(text: TextStream) -> Iterator[tuple[int, Any]]:
+    """Yield the numbered items of an array, or else the values that follow one another."""
     blocks = itertools.chain(text.blocks, " ")  # The space shows that the last value is whole.
     window, line = next(blocks), 1  # the text in view, and the line at which it begins
-    is_array = window.lstrip().startswith("[")
+    is_array, numbers = window.lstrip().startswith("["), itertools.count(1)
     start, limit = (window.index("[") + 1, MAX_ROW) if is_array else (0, MAX_DOCUMENT)
     while True:
         start = found.start() if (found := _NEXT_VALUE.search(window, start)) else len(window)
@@ -48,7 +48,7 @@ def json_values(text: TextStream) -> Iterator[Any]:
             value, end = _DECODER.raw_decode(window, start)
             _check_nesting(value)
             if end < len(window):  # Otherwise a number may go on in the next block.
-                yield value
+                yield next(numbers), value
                 start = end
                 continue
         except (ValueError, RecursionError) as error:

@@ -3,18 +3,21 @@
 The libraries are recognised by their methods, so none of them is imported.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
+from alberti.batches.spool import Spool
+from alberti.data.columns.names import pairs
 from alberti.data.example import Example
 from alberti.data.limits import SAMPLE
-from alberti.data.table import Row, Table, check_width, numbered, peek, warn
+from alberti.data.table import Row, Table, check_width, numbered, warn
 from alberti.data.values import at_path, cell_text, plain
 from alberti.errors import DataError
 
-Records = Iterator[tuple[int, Any]]  # each with its number
+Records = Iterable[tuple[int, Any]]  # each with its number
 
 _FRAME = "a data frame"
 _EXAMPLE_FIELDS = ("text", "pair", "label", "group")
@@ -30,7 +33,7 @@ def column_values(source: Any) -> Any:
     return map(_python_value, source) if is_column and not is_table else source
 
 
-def object_table(source: Any, list_name: str = "a list") -> Table:
+def object_table(source: Any, list_name: str = "a list", *, live: bool = False) -> Table:
     source = column_values(source)
     if hasattr(source, "itertuples"):  # pandas
         return _table(_FRAME, source.columns, source.itertuples(index=False, name=None), source)
@@ -40,12 +43,12 @@ def object_table(source: Any, list_name: str = "a list") -> Table:
         batches = (source.slice(start, 1024) for start in range(0, len(source), 1024))
         return _table(_FRAME, source.column_names, arrow_rows(batches), source)
     if hasattr(source, "features") and hasattr(source, "column_names"):  # Hugging Face
-        table = record_table("a data set", enumerate(source, 1))
+        table = record_table("a data set", enumerate(source, 1), live=True)
         features = source.features.to_dict() if source.features else {}
         return replace(table, class_names=class_names(features))
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
-        ahead = source if isinstance(source, Sequence) else ()
-        return record_table(list_name, enumerate(source, 1), ahead=ahead)
+        find_keys = partial(keys_of, enumerate(source)) if isinstance(source, Sequence) else None
+        return record_table(list_name, enumerate(source, 1), SAMPLE, find_keys, live=live)
     problem = f"Cannot read examples from a value of type {type(source).__name__}"
     raise DataError(f"{problem}. Give the path of a file, a list or a data frame.")
 
@@ -84,12 +87,26 @@ def column_table(name: str, columns: Mapping[Any, Any]) -> Table:
     return _table(name, columns, zip(*map(column_values, columns.values()), strict=True))
 
 
-def record_table(name: str, records: Records, sample_size: int = SAMPLE, ahead: Any = ()) -> Table:
-    """Of dicts, tuples, Examples or texts. `ahead` has them all again, to show any later keys."""
-    sample, records = peek(records, sample_size)
-    first = next((item for _, item in sample if plain(item) is not None), "")
-    items = chain((item for _, item in sample), ahead if isinstance(first, Mapping) else ())
-    keys = dict.fromkeys(key for item in items if isinstance(item, Mapping) for key in item)
+def keys_of(records: Records) -> dict[Any, None]:
+    return dict.fromkeys(key for _, item in records if isinstance(item, Mapping) for key in item)
+
+
+def record_table(
+    name: str,
+    records: Records,
+    sample_size: int = SAMPLE,
+    find_keys: Callable[[], dict[Any, None]] | None = None,
+    *,
+    live: bool = False,
+) -> Table:
+    """Of dicts, tuples, Examples or texts. Unless it is `live`, a key in any row is a column.
+
+    `find_keys` reads the source once more. Without it, the rows wait on disk until all have come.
+    """
+    sample = [*islice(records := iter(records), sample_size)]
+    first, keys = next((item for _, item in sample if plain(item) is not None), ""), keys_of(sample)
+    if isinstance(first, Mapping) and len(sample) == sample_size and not live:
+        keys |= find_keys() if find_keys else keys_of(records := Spool(records))
     header = getattr(first, "_fields", ("",) * len(_as_cells(first)))  # A named tuple has fields.
     roles: tuple[str, ...] = ("text",) if header == ("",) else ()
     if is_keyed := isinstance(first, Mapping):
@@ -100,13 +117,14 @@ def record_table(name: str, records: Records, sample_size: int = SAMPLE, ahead: 
     check_width(name, len(header))
 
     def rows() -> Iterator[Row]:
-        late = None
-        for number, item in records:
+        known = {*keys}
+        for number, item in chain(sample, records):
             cells = (None,) * len(header) if item is None else _as_cells(item)
             if is_keyed and isinstance(item, Mapping):
                 cells = [item.get(key) for key in keys]
-                if not late and (late := item.keys() - keys.keys()):
-                    warn(name, f"left out {late}. To keep those, add them to row 1.", [number])
+                if not known.issuperset(item) and pairs(map(str, item)) and not pairs(header):
+                    warn(name, "its second text is not read. Give pairs from row 1.", [number])
+                known.update(item)
             elif is_keyed or isinstance(item, Mapping) or len(cells) != len(header):
                 raise DataError(f"{name}, row {number} is unlike row 1. Give every row one form.")
             yield Row((isinstance(item, Example) and item.row) or number, cells)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from alberti.batches.json_lines import json_batches
 from alberti.data.formats import conll, delimited, documents, lines, objects, parquet, workbook
 from alberti.data.formats.decoding import TextStream, decoded
 from alberti.data.formats.folders import files_read, folder_table, texts_beside_labels
@@ -38,7 +37,6 @@ _BINARY_FORMATS = {
     "parquet": parquet.parquet_table,
     "arrow": parquet.arrow_table,
 }
-_ALIASES = {"ndjson": "jsonl", "txt": "lines", "text": "lines", "excel": "xlsx", "conllu": "conll"}
 _USED_BY = {  # the formats that have a use for each option
     "sheet": ("xlsx",),
     "delimiter": ("csv", "tsv"),
@@ -47,18 +45,20 @@ _USED_BY = {  # the formats that have a use for each option
     "format": FORMATS,
 }
 _AS_CSV = "Save the examples as CSV, with the header text,label and one example a row"
-_XML = (  # a declaration; a root on a line of its own; or records, in tags that are not HTML's
-    r"<\?xml |<!-- |(?i:<!doctype )|<([\w:-]+)[^<>]*>\s*\n(\s*<|(?s:.*)</\1>)|"
-    r"<(?!(?i:\w\w?|div|span|font|img|html)\b)([\w:-]++)[^<>]*>(<.*(</|/>)|(.*>)?\s*\n<\3 )"
-)
-_REFUSED = {  # formats that are known and not read: how each begins, and what to do
-    "YAML": (r"(.*\n){0,5}?nlu:\s*\n", _AS_CSV),
-    "XML": (_XML, _AS_CSV),
-    "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", _AS_CSV),
-    "WebAnno TSV": (r"#FORMAT=WebAnno|# (webanno|de\.tudarmstadt)\.", "Export it as CoNLL 2002"),
-    "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", "Give the folder, with its .txt files"),
+_XML = r"""(?xi) <\?xml | <!-- | <!doctype
+    | <[\w:.-]+ [^<>]*> \s*\n\s* <  # a root on a line of its own, or a tag that HTML lacks
+    | <(?! (?:[abipsu]|br|em|h\d|li|ol|ul|div|span|font|img|html|strong)[\s/>] ) ([\w:.-]++)
+      (?: [^<>]*/> | [^<>]*><.*</\w+> | (?s:.*?)</\1> ) \s*(?:<|$)  # with no text after its end
+"""
+_REFUSED = {  # formats that are known and not read: how each begins, its suffixes, and what to do
+    "YAML": (r"(.*\n){0,5}?nlu:\s*\n", (".yml", ".yaml"), _AS_CSV),
+    "XML": (_XML, (".xml",), _AS_CSV),
+    "ARFF": (r"(%.*\n|\s)*+(?i:@relation )", (), _AS_CSV),
+    "WebAnno TSV": (r"#FORMAT=WebAnno|# (webanno|de\.tudarmstadt)\.", (), "Export it as CoNLL"),
+    "Dialogflow CX": (r'\{\s*"trainingPhrases"', (), _AS_CSV),
+    "LUIS's text format": (r"> !# @(app|intent)", (".lu",), "Export the app as JSON"),
+    "half of a brat document": (r"T\d+\t\S+ \d+ [\d; ]+\t", (), "Give the folder with both halves"),
 }
-_REFUSED_SUFFIXES = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as plain xlsx or CSV",
     b"%PDF-": "a PDF file. Copy its texts into a CSV or text file",
@@ -69,18 +69,15 @@ _UNREADABLE = {
 @contextmanager
 def open_table(source: Source, request: Request) -> Iterator[Table]:
     options = request.options
-    if options.format is not None:
-        form = options.format.lower().lstrip(".")
-        if (form := _ALIASES.get(form, form)) not in FORMATS:
-            raise DataError(f"--format {form} is unknown. Give one of {', '.join(FORMATS)}.")
-        request = replace(request, options=replace(options, format=form))
+    if options.format not in (None, *FORMATS):
+        raise DataError(f"--format {options.format} is unknown. Give one of {', '.join(FORMATS)}.")
     if isinstance(source, str | os.PathLike):  # The shell leaves the ~ of a quoted glob.
         source = os.path.expanduser(source)  # noqa: PTH111 (Path's can raise)
     with ExitStack() as stack:
         if isinstance(source, Mapping):
             table = documents.dict_table("a dict", source, options.key)
         elif not isinstance(source, str | os.PathLike):
-            table = objects.object_table(source)
+            table = objects.object_table(source, live=request.is_live)
         elif is_glob(source) or (source != "-" and os.path.isdir(source)):  # noqa: PTH112
             texts = None if is_glob(source) else folder_table(Path(source), options.encoding)
             table = texts or sharded_table(Path(source), partial(_open_file, request), request)
@@ -89,22 +86,20 @@ def open_table(source: Source, request: Request) -> Iterator[Table]:
             beside = texts_beside_labels(Path(source), options.encoding) if may_be_texts else None
             table = beside or stack.enter_context(_open_file(request, source))
         unused = [name for name, formats in _USED_BY.items() if table.format not in formats]
-        unused += ["key"] * (f"key {options.key!r}" not in table.details)
+        unused += [] if f"key {options.key!r}" in table.details else ["key"]
         warn_of_unused(changed(options, unused), f"{table.name} ({table.format})")
         yield table
 
 
 @contextmanager
 def _open_file(request: Request, path: File, name: str = "") -> Iterator[Table]:
-    with open_bytes(path, name, live=not request.labelled) as stream:
+    with open_bytes(path, name, live=request.is_live) as stream:
         chosen = request.options.format or _binary_format(stream)
         if chosen in _BINARY_FORMATS:
             yield _BINARY_FORMATS[chosen](stream, request)
             return
         with decoded(stream, request.options.encoding) as text:
             table = _TEXT_FORMATS[chosen or _text_format(text, request)](text, request)
-            if table.format == "jsonl" and text.encoding == "utf-8" and stream.path:
-                table = replace(table, arrow=json_batches(stream.path, stream.is_gzip))
             yield replace(table, encoding=text.encoding)
 
 
@@ -139,8 +134,8 @@ def _binary_format(stream: ByteStream) -> str | None:
 def _text_format(text: TextStream, request: Request) -> str | None:
     """The format that the text shows, or None for a table with separators or plain lines."""
     start = text.head.lstrip()[:10_000]
-    for kind, (pattern, remedy) in _REFUSED.items():
-        if re.match(pattern, start) or kind == _REFUSED_SUFFIXES.get(text.suffix):
+    for kind, (pattern, suffixes, remedy) in _REFUSED.items():
+        if re.match(pattern, start) or text.suffix in suffixes:
             raise DataError(f"{text.name} is {kind}, which is not read. {remedy}.")
     if lines.is_fasttext(start):
         return "fasttext"

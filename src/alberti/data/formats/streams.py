@@ -27,7 +27,6 @@ class ByteStream:
     def __init__(self, name: str, file: Any, stack: ExitStack, live: bool = False) -> None:
         self.name, self._file, self._stack = name, file, stack
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
-        self.is_gzip = isinstance(file, gzip.GzipFile)
         self.path: Path | None = None  # if it can be opened again, as a pipe cannot
         self.whole = True  # whether the head is all there is
         head, rest = bytearray(), _chunks(name, file)
