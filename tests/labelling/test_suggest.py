@@ -5,9 +5,11 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import tiny
 from support import hub
@@ -17,6 +19,7 @@ from alberti import checkpoint
 from alberti.data import Example, pool, read_labelled
 from alberti.data.copies import fingerprint
 from alberti.engine import embedding
+from alberti.publishing import save_model
 
 LONG = (
     "the film in new york is a very good story and the cast is quite lovely and the plot was fine "
@@ -101,6 +104,34 @@ def test_a_model_rules_out_its_own_rows_and_leads_to_those_it_is_unsure_of(
     assert [row["suggested"] for row in rows] == [answer.label for answer in answers]
     least_sure = min(mixed, key=lambda text: model.predict([text])[0].score)
     assert least_sure in texts_of(rows)
+
+
+def test_the_caution_of_early_exits_does_not_change_the_choice(suggest, tmp_path):
+    texts, chosen = [*dict(tiny.reviews(120))], []
+    for temperature in (1, 50):
+        folder = tmp_path / f"model-{temperature}"
+        tiny.save(folder, ["neg", "pos"], exits=True, exit_temperature=temperature)
+        scores = alberti.load(folder, depth=1).predict_proba(texts).max(1)
+        stored = checkpoint.read(folder)
+        config = replace(stored.config, exit_threshold=float(np.median(scores)))
+        save_model(replace(stored, config=config), folder := folder.with_suffix(".early"))
+        assert len({answer.depth for answer in alberti.load(folder).predict(texts)}) > 1
+        chosen.append(suggest(texts, f"{temperature}.csv", count=10, model=folder))
+    assert chosen[0] == chosen[1]
+
+
+def test_rows_like_a_skipped_one_are_avoided_but_not_those_where_a_person_stopped(
+    suggest, tmp_path
+):
+    truth = dict(tiny.reviews(100))
+    good, bad = ([text for text in truth if truth[text] == label] for label in ("pos", "neg"))
+    done, blank = [(text, "", "pos") for text in good[:5]], [(text, "", "") for text in bad[:5]]
+    found = {}
+    for name, rows in {"skipped": blank + done, "stopped": done + blank}.items():
+        earlier = tiny.write_csv(tmp_path / f"{name}.csv", rows, ("text", "suggested", "label"))
+        chosen = suggest([*truth], f"after-{name}.csv", count=20, labelled=earlier)
+        found[name] = sum(text in bad for text in texts_of(chosen))
+    assert 4 * found["skipped"] < found["stopped"]
 
 
 def test_sets_of_labels_pairs_and_numbers(suggest, tuned):

@@ -10,6 +10,7 @@ from alberti.api.options import ModelOrPredictor, output_file
 from alberti.data import ReadOptions, Source
 from alberti.data.columns.names import AT_RANDOM
 from alberti.data.label_names import LabelNames, described_labels
+from alberti.data.limits import MAX_SUGGESTED
 from alberti.data.table import count_rows
 from alberti.data.worksheet import check_worksheet, write_worksheet
 from alberti.engine import Predictor
@@ -21,7 +22,7 @@ from alberti.options import NATURAL, Checked, Rule, build, changed, setting, war
 
 log = logging.getLogger("alberti")
 
-COUNT: Rule = (lambda count: 1 <= count <= 10_000, "from 1 to 10,000")
+COUNT: Rule = (lambda count: 1 <= count <= MAX_SUGGESTED, f"from 1 to {MAX_SUGGESTED:,}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,7 @@ class SuggestOptions(Checked):
     base: str | None = setting(
         None, "Options", "The encoder that compares texts; one for their language by default."
     )
-    seed: int = setting(0, "Options", "For the sample of a large pool.", NATURAL)
+    seed: int = setting(0, "Options", "Decides the sample of a large pool, and --random.", NATURAL)
     threads: int | None = setting(
         None, "Options", "CPU threads; the container's quota by default.", THREADS
     )
