@@ -16,7 +16,8 @@ from support import hub
 
 import alberti
 from alberti import checkpoint
-from alberti.data import Example, pool, read_labelled
+from alberti.analysis import pool
+from alberti.data import Example, read_labelled
 from alberti.data.copies import fingerprint
 from alberti.engine import embedding
 from alberti.publishing import save_model

@@ -13,6 +13,7 @@ from alberti import checkpoint
 from alberti.analysis import sampling
 from alberti.analysis.directions import embedded
 from alberti.analysis.label_vectors import label_text, label_vectors
+from alberti.analysis.pool import SAMPLE_ROWS, Pool, PoolRow, read_pool
 from alberti.data import (
     Columns,
     Example,
@@ -25,7 +26,6 @@ from alberti.data import (
     split_labels,
 )
 from alberti.data.copies import NearCopies
-from alberti.data.pool import SAMPLE_ROWS, Pool, PoolRow, read_pool
 from alberti.data.table import count_rows
 from alberti.engine import Predictor
 from alberti.errors import DataError

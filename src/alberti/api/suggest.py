@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from alberti.analysis.suggest import choose, read_sources
+from alberti.analysis.worksheet import check_worksheet, write_worksheet
 from alberti.api.options import ModelOrPredictor, output_file
 from alberti.data import ReadOptions, Source
 from alberti.data.columns.names import AT_RANDOM
 from alberti.data.label_names import LabelNames, described_labels
 from alberti.data.limits import MAX_SUGGESTED
 from alberti.data.table import count_rows
-from alberti.data.worksheet import check_worksheet, write_worksheet
 from alberti.engine import Predictor
 from alberti.engine.embedding import sentence_encoder
 from alberti.engine.options import THREADS

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
+from alberti.analysis.pool import Pool, PoolRow
 from alberti.data.columns.names import SUGGESTED
-from alberti.data.pool import Pool, PoolRow
 from alberti.data.values import cell_text
 from alberti.data.write import write_rows
 from alberti.errors import UsageError
