@@ -7,7 +7,7 @@ import child
 import numpy as np
 import pytest
 import tiny
-from ranks import torchrun
+from ranks import on_two_ranks
 
 from alberti import checkpoint
 
@@ -33,7 +33,7 @@ def test_two_ranks_give_the_weights_of_one(cli, processes, command, tmp_path, re
         process.start()
         process.join(120)
         assert process.exitcode == -signal.SIGKILL
-    run = torchrun(*command, tmp_path / "two", *["--resume"] * resumed)
+    run = on_two_ranks(processes, *command, tmp_path / "two", *["--resume"] * resumed)
     assert run.returncode == 0, run.stderr
     assert len(run.stdout.splitlines()) == run.stderr.count("on 2 x cpu") == 1
     assert ("Resuming at step 9" in run.stderr) == resumed
@@ -42,12 +42,12 @@ def test_two_ranks_give_the_weights_of_one(cli, processes, command, tmp_path, re
         np.testing.assert_allclose(two[name], array, atol=2e-5, err_msg=name)
 
 
-def test_two_ranks_cross_validate_as_one_does(cli, base, tmp_path):
+def test_two_ranks_cross_validate_as_one_does(cli, processes, base, tmp_path):
     train = tiny.write_csv(tmp_path / "train.csv", tiny.reviews(49))
     options = "--folds 2 --lr 1e-3 --max-steps 24 --threads 1 --precision fp32"
     command = ["fit", train, "--base", base, *options.split(), "-o"]
     assert cli(*command, tmp_path / "one").code == 0
-    run = torchrun(*command, tmp_path / "two")
+    run = on_two_ranks(processes, *command, tmp_path / "two")
     assert run.returncode == 0, run.stderr
     one, two = (
         json.loads((tmp_path / name / "split.json").read_bytes())["cross_validated"]
