@@ -11,9 +11,11 @@ import toy
 from typer.testing import CliRunner
 
 import alberti
+from alberti.analysis import resampling
 from alberti.cli.commands import app
 
 torch.set_num_threads(1)  # tiny models are slower on more
+DEFAULT_RESAMPLES = resampling.RESAMPLES
 
 
 @pytest.hookimpl(wrapper=True)
@@ -48,6 +50,20 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ALBERTI_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_resamples():
+    """With the default number, the bootstrap takes a quarter of a tiny model's run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(resampling, "RESAMPLES", 40)
+        yield
+
+
+@pytest.fixture
+def all_resamples(monkeypatch):
+    """For a test that checks the size of an interval or of a standard error."""
+    monkeypatch.setattr(resampling, "RESAMPLES", DEFAULT_RESAMPLES)
 
 
 @pytest.fixture

@@ -16,6 +16,8 @@ from alberti.analysis.abstaining import Curve
 from alberti.cli.render.analysis import print_evaluation
 from alberti.publishing import save_model
 
+pytestmark = pytest.mark.usefixtures("all_resamples")
+
 ROWS = tiny.reviews(200, seed=7)
 OFF_TOPIC = [(f"{name} lives in {place}", "oos") for name in tiny.NAMES for place in tiny.NAMES[:3]]
 

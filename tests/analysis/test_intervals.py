@@ -13,6 +13,8 @@ from alberti.tasks import ranking
 from alberti.tasks.classify import Classification, Classify
 from alberti.tasks.regress import Regress, Regression
 
+pytestmark = pytest.mark.usefixtures("all_resamples")
+
 
 def intervals(task, examples, answers):
     scores = resampling.resampled_scores(task, examples, answers)

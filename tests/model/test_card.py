@@ -26,6 +26,7 @@ def test_every_stored_kind_of_model_has_its_own_title():
     assert any(title.startswith("# Entity tagger for person and place, from") for title in titles)
 
 
+@pytest.mark.usefixtures("all_resamples")
 def test_the_card_has_intervals_and_scores_by_label_which_int8_keeps(base, reviews, tmp_path):
     rows = [(text, "neg" if n % 5 == 0 else y) for n, (text, y) in enumerate(tiny.reviews(60, 1))]
     folder = alberti.fit(reviews, tmp_path / "m", valid=rows, base=base, **tiny.QUICK).output
