@@ -51,14 +51,25 @@ def expected(logits, classes, task=TASK):
     return drop_estimator(task, labelled, labelled, np.zeros(2))
 
 
-def sweep(outputs, classes):
-    costs = np.stack([*map(expected(outputs.logits[-1], classes).sequence_costs, outputs.logits)])
-    return list(threshold_sweep(outputs, costs))
+def sweep(outputs, estimator):
+    return threshold_sweep(outputs, np.stack([*map(estimator.sequence_costs, outputs.logits)]))
 
 
-def taken(outputs, thresholds):
-    depths = exits_taken(outputs.confidences(), thresholds)
-    return outputs.logits[depths, np.arange(len(depths))]
+def swept_thresholds(outputs, classes):
+    return [thresholds for thresholds, _ in sweep(outputs, expected(outputs.logits[-1], classes))]
+
+
+def boldest_that_passes(outputs, classes):
+    """The thresholds that the verdict chooses, going by these rows."""
+    estimator, confidences = expected(outputs.logits[-1], classes), outputs.confidences()
+
+    def drop_of(setting):
+        thresholds, fitted_cost = setting
+        logits = outputs.logits[exits_taken(confidences, thresholds), np.arange(len(classes))]
+        return estimator.drop(logits[:, None], fitted_cost)
+
+    judged = verdict.fixed_sequence_test(sweep(outputs, estimator), drop_of, Goal())
+    return [np.ones(5), *(each.candidate[0] for each in judged if each.passed)][-1]
 
 
 def drop(value, error=0.0, recall=(0, 0), rows=100):
@@ -69,19 +80,13 @@ def drop(value, error=0.0, recall=(0, 0), rows=100):
 @pytest.mark.parametrize("rows", [64, 160, 700])
 def test_the_promise_holds_in_most_draws_and_still_saves_work(rows):
     outputs, classes = population(EVIDENCE)
-    full = np.mean(outputs.logits[-1].argmax(1) == classes)
+    confidences, is_right = outputs.confidences(), outputs.logits.argmax(2) == classes
     drops, depths = [], []
     for drawn in np.random.default_rng(1).integers(POPULATION, size=(100, rows)):
         own = replace(outputs, logits=outputs.logits[:, drawn], reads=outputs.reads[drawn])
-        view = expected(own.logits[-1], classes[drawn])
-        judged = verdict.fixed_sequence_test(
-            sweep(own, classes[drawn]),
-            lambda each, own=own, view=view: view.drop(taken(own, each[0])[:, None], each[1]),
-            Goal(),
-        )
-        chosen = [np.ones(5), *(each.candidate[0] for each in judged if each.passed)][-1]
-        drops.append(full - np.mean(taken(outputs, chosen).argmax(1) == classes))
-        depths.append(exits_taken(outputs.confidences(), chosen).mean())
+        taken = exits_taken(confidences, boldest_that_passes(own, classes[drawn]))
+        drops.append(is_right[-1].mean() - is_right[taken, np.arange(POPULATION)].mean())
+        depths.append(taken.mean())
     assert np.mean(np.array(drops) <= 0.01) >= 0.9
     assert np.mean(depths) < 3.5
 
@@ -106,6 +111,7 @@ def test_the_expected_drop_is_the_one_that_many_labels_show(metric, oracle):
     assert found.recall[1] == pytest.approx(lost, abs=0.01)
 
 
+@pytest.mark.usefixtures("all_resamples")
 def test_another_network_is_judged_by_labels_with_mcnemars_error():
     def right_on(*runs):
         return scored(np.eye(2)[np.repeat([1, 0, 1], runs)], np.ones(400, int))
@@ -176,8 +182,8 @@ def test_rarity_is_counted_however_the_labels_are_spelled(labels):
 @pytest.mark.slow
 def test_the_sweep_goes_from_safe_to_bold_and_sheds_idle_passes():
     outputs, classes = population(np.array([2.7, 4, 6, 8, 8.001, 8.002]))
-    settings = [thresholds for thresholds, _ in sweep(outputs, classes)]
-    passes = [exits_taken(outputs.confidences(), thresholds).mean() for thresholds in settings]
+    settings, confidences = swept_thresholds(outputs, classes), outputs.confidences()
+    passes = [exits_taken(confidences, thresholds).mean() for thresholds in settings]
     assert passes == sorted(passes, reverse=True)
     assert passes[0] > 1 > passes[-1]
     assert len(settings[len(settings) // 2]) == 3
@@ -223,5 +229,5 @@ def test_a_temperature_from_rows_in_scope_curbs_an_exits_overconfidence_in_stran
 def test_a_few_rows_cannot_show_a_pass_to_be_idle():
     outputs, classes = population(np.array([2.7, 80, 160, 240]))
     few = replace(outputs, logits=outputs.logits[:, :30], reads=outputs.reads[:30])
-    (on_few, _), (on_all, _) = sweep(few, classes[:30])[0], sweep(outputs, classes)[0]
+    on_few, on_all = swept_thresholds(few, classes[:30])[0], swept_thresholds(outputs, classes)[0]
     assert len(on_few) > len(on_all) == 1
