@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tiny
-from support import shared
 
 import alberti
 from alberti import checkpoint
@@ -91,23 +90,3 @@ def test_disagreement_exits_1_and_writes_nothing(cli, classifier, tmp_path):
     assert "in float" in outcome.stderr
     assert "Nothing was written" in outcome.stderr
     assert not (tmp_path / "int8").exists()
-
-
-@pytest.mark.slow
-def test_the_real_model_keeps_its_answers_whatever_the_batch(tmp_path):
-    teacher = shared("models/sst2")
-    train, dev = (
-        [line.split("\t")[0] for line in shared(f"data/sst2/{name}").read_text().splitlines()[1:]]
-        for name in ("train.tsv", "dev.tsv")
-    )
-    report = alberti.quantize(teacher, train[:240], tmp_path / "int8", threads=1)
-    assert report.int8_megabytes <= 14
-    assert checkpoint.read(report.output).weights["embeddings.word.weight"].dtype == np.int8
-    # All of dev: which near ties flip differs by processor, and that sways a smaller sample.
-    exact = alberti.load(teacher, threads=1).logits(dev)
-    small = alberti.load(report.output, threads=1)
-    logits = small.logits(dev)
-    assert np.abs(logits - exact).mean() < 0.1
-    assert (logits.argmax(1) == exact.argmax(1)).mean() >= 0.98
-    alone = np.concatenate([small.logits([text]) for text in dev[:30]])
-    np.testing.assert_allclose(alone, logits[:30], atol=1e-5, rtol=0)

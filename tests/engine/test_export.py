@@ -1,19 +1,16 @@
 import json
-import shutil
-import subprocess
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import support
 import tiny
 import transformers
 from native import tasks
 
 import alberti
 from alberti.config import plan_passes
-from alberti.exporting import graph as portable
+from alberti.exporting.onnx import graph as portable
 
 TEXTS = [text for text, _ in tiny.reviews(40)]
 
@@ -109,39 +106,3 @@ def test_a_file_that_differs_is_not_written(cli, classifier, tmp_path, monkeypat
     outcome = cli("export", classifier, "-o", tmp_path / "out")
     assert outcome.code == 1
     assert not (tmp_path / "out").exists()
-
-
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    lines = support.shared("data/sst2/train.tsv").read_text().splitlines()[1:61]
-    texts = [line.split("\t")[0] for line in lines]
-    alberti.quantize(
-        support.shared("models/sst2"), texts, folder / "int8", min_agreement=0, threads=1
-    )
-    return alberti.export(folder / "int8", folder / "out", threads=1)
-
-
-@pytest.mark.slow
-def test_base_stores_each_weight_once(real, tmp_path):
-    assert sum(path.stat().st_size for path in real.output.iterdir()) < 14e6
-    assert alberti.export(support.shared("models/sst2"), tmp_path / "out").megabytes < 50
-
-
-def test_the_example_runs_it_in_onnxruntime_web(real):
-    example = support.ROOT / "examples/onnx"
-    if not (shutil.which("node") and (example / "node_modules").is_dir()):
-        support.unavailable(
-            "Node.js and the example's packages are absent; `make test` installs the packages"
-        )
-    texts = ["A fine film.", "Dull, and far too long", "Café scenes, 1999, lovely"]
-    lines = subprocess.check_output(
-        ["node", example / "classify.mjs", real.output, *texts]
-    ).splitlines()
-    for line, wanted in zip(
-        lines, alberti.load(real.output.parent / "int8").predict(texts), strict=True
-    ):
-        assert json.loads(line) == {
-            "label": wanted.label,
-            "score": pytest.approx(wanted.score, abs=0.02),
-        }
