@@ -15,7 +15,7 @@ from alberti.corpus.documents import content_key, corpus_files, documents
 from alberti.corpus.pairs import Pairs
 from alberti.corpus.store import Store, open_store
 from alberti.data import ReadOptions
-from alberti.pretraining.objective import IGNORED, Drawn, MaskedOrder
+from alberti.pretraining.objective import IGNORED, MaskedExample, PretrainingObjective
 from alberti.tasks import Item
 from alberti.text import Tokenizer
 from alberti.training.loop.cluster import Cluster
@@ -59,7 +59,7 @@ def tuned_accuracy(name: str, base: Any, train: Any, scored: Any, **settings: An
     return alberti.evaluate(folder, scored, threads=1)["accuracy"]
 
 
-def padded(drawn: list[Drawn]) -> dict[str, torch.Tensor]:
+def padded(drawn: list[MaskedExample]) -> dict[str, torch.Tensor]:
     """Our examples as transformers' inputs."""
     shape = len(drawn), max(len(example.tokens.ids) for example in drawn)
     ids, mask, segments, labels = (torch.full(shape, fill) for fill in (0, 0, 0, IGNORED))
@@ -81,7 +81,7 @@ def tokens_per_second(preset: str) -> dict[str, float]:
     folder = random_start(preset, CORPUS, preset=preset, batch_size=1, **words)
     start, settings = checkpoint.read(folder), LoopSettings(batch_size=size, max_length=LENGTH)
     choices = {"sentence_loss": "sop", "optimizer": "adamw"}
-    objective = MaskedOrder(start, wikipedia(start.tokenizer), settings, cpu, **choices)
+    objective = PretrainingObjective(start, wikipedia(start.tokenizer), settings, cpu, **choices)
     ours = Stepper(objective, Cluster(cpu), settings, precision="fp32", max_batch_tokens=2048)
     model = transformers.AlbertForPreTraining.from_pretrained(folder).train()
     optimizer = torch.optim.AdamW(model.parameters(), RATE, fused=True)
