@@ -184,7 +184,7 @@ def _inputs(X: Iterable[Any]) -> list[tuple[str, ...]]:
 
 
 def _column_names(X: Any) -> list[str]:
-    """Of a frame of pandas, polars or Arrow. Numbers, as in scikit-learn, are no names."""
+    """The names in a frame of pandas, polars or Arrow. As in scikit-learn, numbers do not count."""
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
     return names if all(isinstance(name, str) for name in names) else []
 

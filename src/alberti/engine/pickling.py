@@ -60,7 +60,10 @@ def source_of(model: checkpoint.Model | ModelSource, folder: Path | None) -> Mod
 
 @contextmanager
 def readable(model: checkpoint.Model | ModelSource) -> Iterator[checkpoint.Model]:
-    """A name to read it by. Nothing stays on disk, since a worker may be killed at any time."""
+    """Yield a name to read the model by. A pickle's files stay on disk only inside the block.
+
+    A worker may be killed at any time, and would leave longer-lived files behind.
+    """
     if not isinstance(model, ModelSource):
         yield model
         return

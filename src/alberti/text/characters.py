@@ -40,7 +40,10 @@ class Unsettled(Exception):
 
 
 def character_sections(steps: Sequence[Step], known: str | None) -> dict[str, np.ndarray]:
-    """The table for common characters and `known` ones in both cases, or with None for all."""
+    """The table for every character, or only for the common ones and those in `known`.
+
+    The capitals of the `known` characters are covered too.
+    """
     codes = set(chain.from_iterable(range(*r) for r in (EVERY_KIND if known is None else COMMON)))
     distinct = "".join(set(known or ""))
     codes.update(map(ord, distinct + distinct.upper() + WORD_MARK))
@@ -60,7 +63,7 @@ def character_sections(steps: Sequence[Step], known: str | None) -> dict[str, np
     if known is None:
         pages[0x400:0xE00] = pages[0xE10:0xF00] = pages[0x400]
         pages[0xF00:0xFFF] = pages[0x1000:0x10FF] = pages[0xF00]
-    numbers: dict[bytes, int] = {}
+    numbers: dict[bytes, int] = {}  # Each distinct page is stored once.
     index = [numbers.setdefault(page.tobytes(), len(numbers)) for page in pages]
     pairs = compositions() if known is None else []
     strips_end = any(step.kind == Kind.STRIP_END for step in steps)
@@ -131,7 +134,7 @@ def _properties(character: str) -> int:
 
 
 def _splitting(steps: Sequence[Step], characters: list[str]) -> np.ndarray:
-    """Between two letters, a character starts a word, only ends one, or does neither."""
+    """Put each character between two letters, and see whether a word starts or ends at it."""
     splitter = pre_tokenizers.Sequence([step.stage for step in steps if step.kind == Kind.SPLIT])
     if len(splitter.pre_tokenize_str("aa")) != 1:
         raise Unsettled

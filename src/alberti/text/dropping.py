@@ -6,7 +6,7 @@ FEWEST = 4  # [CLS], two words, and [SEP], which heads attend to when they have 
 
 
 def kept_counts(lengths: np.ndarray, keep: float, depth: int) -> np.ndarray:
-    """How many of a sequence's first `lengths` tokens are left after `depth` passes."""
+    """How many tokens are left after `depth` passes, of sequences that began at these lengths."""
     return np.maximum(np.ceil(lengths * keep**depth).astype(np.int64), np.minimum(lengths, FEWEST))
 
 

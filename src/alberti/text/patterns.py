@@ -55,14 +55,17 @@ def attention_groups(
     pattern, span, heads = shape
     starts = lengths.cumsum() - lengths
     everything, real = padded(np.arange(len(marks)), lengths)
-    hubs, is_hub = padded(np.flatnonzero(marks), np.add.reduceat(marks, starts, dtype=np.int64))
-    wide = Group(hubs, is_hub, everything[:, None], real[:, None, None])
+    global_rows, is_global_row = padded(
+        np.flatnonzero(marks), np.add.reduceat(marks, starts, dtype=np.int64)
+    )
+    wide = Group(global_rows, is_global_row, everything[:, None], real[:, None, None])
 
+    # The other tokens attend in blocks of `span` queries. Each has an owner and a number in it.
     blocks = (lengths + span - 1) // span
     owner = np.arange(len(lengths)).repeat(blocks)  # [N]
     number = np.arange(len(owner)) - (blocks.cumsum() - blocks)[owner]
-    idle = reads is not None and marks[reads].all()
-    if idle:
+    reads_only_global = reads is not None and marks[reads].all()
+    if reads_only_global:
         owner, number = owner[:1], number[:1]
     start, length = starts[owner, None, None], lengths[owner, None, None]
     own = (number * span)[:, None, None] + np.arange(max(2, min(span, lengths.max())))  # [N, 1, Q]
@@ -74,10 +77,12 @@ def attention_groups(
         near = (own[..., :1] - span).clip(0) + np.arange(min(3 * span, lengths.max()))
         within = np.abs(own[..., None] - near[:, :, None]) <= span  # [N, 1, Q, K]
     queries, keys = (start + np.minimum(places, length - 1) for places in (own, near))
-    asking = (own < length) & ~marks[queries] & (not idle)
+    asking = (own < length) & ~marks[queries] & (not reads_only_global)
     within = within & ((near < length) & ~marks[keys])[:, :, None]  # no key is counted twice
-    extra = np.broadcast_to(hubs[owner, None], (*keys.shape[:2], hubs.shape[1]))
-    is_extra = np.broadcast_to(is_hub[owner, None, None], (*within.shape[:3], hubs.shape[1]))
+    # Every block also sees the global tokens of its text.
+    count = global_rows.shape[1]
+    extra = np.broadcast_to(global_rows[owner, None], (*keys.shape[:2], count))
+    is_extra = np.broadcast_to(is_global_row[owner, None, None], (*within.shape[:3], count))
     keys, within = np.concatenate([keys, extra], -1), np.concatenate([within, is_extra], -1)
     return wide, Group(queries[:, 0], asking[:, 0], keys, within)
 

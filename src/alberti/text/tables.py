@@ -9,13 +9,16 @@ from tokenizers import models
 from alberti.text.characters import Unsettled, character_sections
 from alberti.text.steps import Kind, runnable_steps
 
-PIECE, ADDED, ADDED_NORMALIZED, STRIPS_LEFT, STRIPS_RIGHT = 1, 2, 3, 4, 8
-MARKINGS = [None, "never", "first", "always"]
+# A token's kind, as in runtime/vocabulary.h.
+PIECE, ADDED, ADDED_NORMALIZED = 1, 2, 3
+TRIE_MASK, STRIPS_LEFT, STRIPS_RIGHT = 3, 4, 8
+MARKINGS = [None, "never", "first", "always"]  # in the order of `Marking` in runtime/tokenizer.c
 
 
 def tokenizer_sections(
     backend: tokenizers.Tokenizer, *, complete: bool
 ) -> dict[str, np.ndarray] | None:
+    """The arrays by name, or None if C cannot do exactly what this tokenizer does."""
     model, steps = backend.model, runnable_steps(backend)
     if steps is None or (added := _added_tokens(backend)) is None:
         return None
@@ -67,5 +70,5 @@ def _added_tokens(backend: tokenizers.Tokenizer) -> list[tuple[str, int, int]] |
         trie = ADDED_NORMALIZED if token.normalized else ADDED
         added.append((text, index, trie | STRIPS_LEFT * token.lstrip | STRIPS_RIGHT * token.rstrip))
     # The library settles a tie by the order in which the tokens were added, which it does not tell.
-    distinct = {(text, kind % STRIPS_LEFT) for text, _, kind in added}
+    distinct = {(text, kind & TRIE_MASK) for text, _, kind in added}
     return added if len(distinct) == len(added) else None

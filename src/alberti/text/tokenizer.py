@@ -181,8 +181,9 @@ class Tokenizer:
         and the vocabulary's, and C reports a text that has any other.
         """
         sections = tokenizer_sections(self._backend, complete=complete)
-        truncates_left = np.array([self.truncation_side == "left"], np.float64)
-        return sections and sections | {"tokenizer.truncates_left": truncates_left}
+        if sections is not None:
+            sections["tokenizer.truncates_left"] = np.array([self.truncation_side == "left"], "f8")
+        return sections
 
     def truncated(self, parts: list[T], count: int) -> list[T]:
         """The `count` of a text's tokens or windows that truncation keeps."""

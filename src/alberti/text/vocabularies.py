@@ -32,7 +32,7 @@ def from_sentencepiece(path: Path, settings: Mapping[str, Any]) -> Tokenizer:
     proto = _read_unigram(path)
     # ALBERT was trained with "1999," as two tokens, so such pieces must never win.
     pieces = [
-        (entry.piece, entry.score - 100 * (entry.piece[-1] == "," and entry.piece[-2:-1].isdigit()))
+        (entry.piece, entry.score - 100 if _ends_with_digit_and_comma(entry.piece) else entry.score)
         for entry in proto.pieces
     ]
     tokenizer = Tokenizer(models.Unigram(pieces, proto.trainer_spec.unk_id, False))
@@ -172,6 +172,10 @@ def normalizer_steps(tokenizer: Tokenizer) -> list[Any]:
     if isinstance(normalizer, normalizers.Sequence):
         return [normalizer[i] for i in range(len(normalizer))]
     return [] if normalizer is None else [normalizer]
+
+
+def _ends_with_digit_and_comma(piece: str) -> bool:
+    return piece[-1] == "," and piece[-2:-1].isdigit()
 
 
 def _read_unigram(path: Path) -> Any:

@@ -53,13 +53,13 @@ def model_sections(config: Config, head: Head, weights: Weights, rule: ExitRule)
 
 
 def _embeddings(config: Config, weights: Weights) -> Sections:
-    tables = [f"embeddings.{name}.weight" for name in ("word", "position", "segment")]
-    if "embeddings.word.scale" in weights:
-        sections = {tables[0]: weights[tables[0]]}
-        tables[0] = "embeddings.word.scale"
+    tables = [f"embeddings.{name}.weight" for name in ("position", "segment")]
+    sections = {name: floats(weights[name]) for name in tables}
+    words, scales = "embeddings.word.weight", "embeddings.word.scale"
+    if scales in weights:
+        sections |= {words: weights[words], scales: floats(weights[scales])}
     else:
-        sections = {}
-    sections |= {name: floats(weights[name]) for name in tables}
+        sections[words] = floats(weights[words])
     if config.projection:
         sections |= _linear(weights, "embeddings.projection")
     return sections | _linear(weights, "embeddings.norm")
@@ -115,7 +115,7 @@ def _linear(
 def _product(
     weights: Weights, name: str, layers: Sequence[str] = (), after: str | None = None
 ) -> Sections:
-    """A block's linear layers side by side, in float or in int8. They may follow an activation."""
+    """A block's `layers` fused into one, in float or int8. `after` is any activation before it."""
     layers = layers or [name]
 
     def joined(leaf: str) -> np.ndarray:
@@ -125,12 +125,13 @@ def _product(
     weight, bias = joined("weight"), floats(joined("bias"))
     if weight.dtype != np.int8:
         return {f"{name}.weight": floats(weight), f"{name}.bias": bias}
-    step = weights.get(f"{layers[0]}.step", np.zeros(1)).item()  # 0 gives each token its own
-    quantizer = ACTIVATION_ZERO if after else 128, step, least_peak(after), bool(after)
+    step = weights.get(f"{layers[0]}.step", np.zeros(1)).item()  # 0 asks for a dynamic scale.
+    zero, is_one_sided = ACTIVATION_ZERO if after else 128, bool(after)
+    quantizer = zero, step, least_peak(after), is_one_sided
     return {
         f"{name}.weight": weight,
         f"{name}.bias": bias,
         f"{name}.scale": floats(joined("scale")),
         f"{name}.smooth": floats(weights.get(f"{layers[0]}.smooth", np.ones(weight.shape[1]))),
-        f"{name}.quantizer": floats(quantizer),  # as in runtime/layers.h
+        f"{name}.quantizer": floats(quantizer),  # the fields of `Quantizer` in runtime/layers.h
     }

@@ -29,6 +29,8 @@ Value = str | np.ndarray | int | list[int]  # a node's output, or a constant; pl
 
 
 class Graph:
+    """An ONNX graph under construction. A value is known by its name, which `op` returns."""
+
     def __init__(self) -> None:
         self.inputs: list[Any] = []
         self.empty: dict[str, np.ndarray] = {}  # an array of no rows for each non-scalar input

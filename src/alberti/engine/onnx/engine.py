@@ -15,7 +15,7 @@ from alberti.config import Block, Config, Head
 from alberti.engine.interface import Observer
 from alberti.engine.onnx import graphs
 from alberti.engine.onnx.builder import Session
-from alberti.engine.onnx.graphs import Part
+from alberti.engine.onnx.graphs import Sublayer
 from alberti.engine.onnx.layout import AttentionFeeds, batches
 from alberti.text import Packed
 
@@ -60,7 +60,7 @@ class OnnxEngine:
             for parts in distinct
         }
         self._passes = [[sessions[parts] for parts in stage] for stage in stages]
-        # Of a pass's graphs, this is the last that needs every token.
+        # The index of the last of a pass's graphs that has attention, and so needs every token.
         self._last_attention = max(
             index for index, parts in enumerate(stages[-1]) if parts[0][0] == "attention"
         )
@@ -117,7 +117,7 @@ class OnnxEngine:
     def _begin(
         self, stages: Sequence[Session], x: np.ndarray, batch: AttentionFeeds
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One batch, as far as the pass's last attention."""
+        """Run one batch through the pass's last attention. Returns the arrays of a paused pass."""
         found = []
         for stage in stages[: self._last_attention]:
             found.append(self._call(stage, batch.inputs, x=x))
@@ -128,7 +128,7 @@ class OnnxEngine:
         return x, found[-1]["context"], received
 
     def _call(self, stage: Session, inputs: Inputs, **more: np.ndarray) -> Inputs:
-        """A graph's outputs by name. The inputs that are not given have no rows."""
+        """Run a graph, and return its outputs by name. An input that is not given has no rows."""
         found = dict(zip(stage.outputs, stage(**stage.empty | inputs | more), strict=True))
         if self._observer:
             for name, values in found.items():
@@ -164,11 +164,11 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _stages(config: Config) -> list[list[tuple[Part, ...]]]:
+def _stages(config: Config) -> list[list[tuple[Sublayer, ...]]]:
     """Each pass's graphs: one for a block, or one for each half if blocks share a half."""
     paired = len(set(config.blocks)) == config.attention_count == config.ffn_count
 
-    def graphs_of(block: Block) -> list[tuple[Part, ...]]:
+    def graphs_of(block: Block) -> list[tuple[Sublayer, ...]]:
         parts = ("attention", block.attention), ("ffn", block.ffn)
         return [parts] if paired else [parts[:1], parts[1:]]
 

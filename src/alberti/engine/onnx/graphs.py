@@ -13,7 +13,7 @@ from alberti.config import QKV, Config, Head
 from alberti.engine.interface import ACTIVATION_ZERO, least_peak
 from alberti.engine.onnx.builder import Graph, Value
 
-Part = tuple[str, int]  # ("attention", 0) or ("ffn", 3)
+Sublayer = tuple[str, int]  # half of a block, such as ("attention", 0) or ("ffn", 3)
 ACTIVATIONS = {"gelu_tanh": "FastGelu", "gelu": "Gelu", "relu": "Relu", "tanh": "Tanh"}
 
 
@@ -39,7 +39,10 @@ class Layers(Graph):
         return self.linear(x, "embeddings.projection") if config.projection else x
 
     def head(self, x: str, head: Head, depth: int | str | None = None) -> str:
-        """Add the exit after `depth` passes. A string names a graph input, which counts from 0."""
+        """Add the exit after `depth` passes, or by default the last one.
+
+        A string names a graph input that chooses the exit at run time, counting from 0.
+        """
         if head.kind == "pool":
             return self.linear(x, "head.output") if self.config.vector_size else x
         if head.kind == "mask":
@@ -51,7 +54,7 @@ class Layers(Graph):
             x = self.op(ACTIVATIONS[self.config.pooler_activation], self.linear(x, "head.pooler"))
         names = [*(f"head.exit.{n}" for n in range(len(self.config.passes) - 1)), "head.output"]
         if not isinstance(depth, str):
-            return self.linear(x, names[(depth or 0) - 1])
+            return self.linear(x, names[-1] if depth is None else names[depth - 1])
         matrix, bias = (
             self.op("Gather", np.stack([self.weights[f"{name}.{leaf}"].T for name in names]), depth)
             for leaf in ("weight", "bias")
@@ -93,11 +96,11 @@ class Layers(Graph):
 
         if f"{first}.step" in weights:
             return multiply(x, weights[f"{first}.step"].reshape(()), bias)
-        top = 255 - int(zero)
+        levels_above_zero = 255 - int(zero)
         least = least_peak(self.config.activation if activated else None)
         peak = self.op("ReduceMax", x if activated else self.op("Abs", x), [1])
         peak = self.op("Max", peak, scalar(least))  # [T, 1]
-        product = multiply(self.op("Div", x, peak), scalar(1 / top))
+        product = multiply(self.op("Div", x, peak), scalar(1 / levels_above_zero))
         return self.op("Add", self.op("Mul", product, peak), bias)
 
     def activate(self, x: str) -> str:
@@ -133,7 +136,7 @@ def head_graph(config: Config, head: Head, weights: Weights) -> Graph:
 
 
 class BlockGraph(Layers):
-    """Parts of blocks in a row, `[T, H]` to `[R, H]`. One graph serves every pass.
+    """One or both halves of a block, `[T, H]` to `[R, H]`. One graph serves every pass.
 
     With `pauses`, only the `onward` rows go past attention. All get their context as an output,
     and a later call can finish any of them, as `waiting` rows with that context `given`.
@@ -143,7 +146,7 @@ class BlockGraph(Layers):
 
     def __init__(
         self,
-        parts: Sequence[Part],
+        sublayers: Sequence[Sublayer],
         config: Config,
         weights: Weights,
         *,
@@ -154,7 +157,7 @@ class BlockGraph(Layers):
         super().__init__(config, weights)
         self._ranking = ranking
         x = self.input("x", np.float32, "T", config.hidden_size)
-        for kind, number in parts:
+        for kind, number in sublayers:
             name = f"{kind}.{number}"
             if kind == "attention":
                 context, rows = self._context(x, name), self.input("rows", np.int64, "R")
@@ -166,8 +169,9 @@ class BlockGraph(Layers):
             else:
                 x = self.ffn(x, name)
         self.output("hidden", x)
-        for name, value in self.taps.items() if taps else ():
-            self.output(name, value)
+        if taps:
+            for name, value in self.taps.items():
+                self.output(name, value)
 
     def _paused(self, x: str, rows: str, context: str) -> tuple[str, str]:
         """The hidden states and the context of the rows that go on."""
@@ -203,11 +207,11 @@ class BlockGraph(Layers):
         )
         scores = self.op("FusedMatMul", query, key, transB=1, alpha=config.head_size**-0.5)
         mask = self.input(f"{group}mask", np.float32, texts, f"{group}M", f"{group}N", keys)
-        shares = self.op("Softmax", self.op("Add", scores, mask))
+        attention = self.op("Softmax", self.op("Add", scores, mask))
         if self._ranking:
-            asked = self.op("Mul", shares, self.input("asking", np.float32, "B", 1, "Q", 1))
+            asked = self.op("Mul", attention, self.input("asking", np.float32, "B", 1, "Q", 1))
             self.output("received", self.op("ReduceSum", asked, [1, 2], keepdims=0))
-        return self.op("Reshape", self.op("MatMul", shares, value), [-1, config.head_size])
+        return self.op("Reshape", self.op("MatMul", attention, value), [-1, config.head_size])
 
 
 def scalar(value: float) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 from alberti.config import Config
 from alberti.text.patterns import attention_groups, gathering, padded
 
-REMEMBERED_TOKENS = 128  # Indices for a lone text this short are cached: they slow its passes.
+# The indices for a lone text up to this long are cached, since making them would slow it down.
+CACHED_TOKENS = 128
 
 
 class AttentionFeeds:
@@ -24,7 +25,7 @@ class AttentionFeeds:
         self._rows = np.arange(self._lengths.sum())
         self.tokens = slice(start, start + len(self._rows))
         slots, self.real = padded(self._rows, self._lengths)  # [B, L]
-        self._keys = self._seeing(slots[:, None], self.real[:, None, None])
+        self._keys = self._key_inputs(slots[:, None], self.real[:, None, None])
 
     @cached_property
     def inputs(self) -> dict[str, np.ndarray]:
@@ -42,9 +43,9 @@ class AttentionFeeds:
         query = self._by_head(slots[:, None])
         unpad = np.arange(query.size).reshape(query.shape).transpose(0, 2, 1)[real]
         asking = real[:, None, :, None].astype(np.float32)
-        return self._keys | _computing(rows) | {"query": query, "unpad": unpad, "asking": asking}
+        return self._keys | _row_inputs(rows) | {"query": query, "unpad": unpad, "asking": asking}
 
-    def _seeing(self, keys: np.ndarray, allowed: np.ndarray) -> dict[str, np.ndarray]:
+    def _key_inputs(self, keys: np.ndarray, allowed: np.ndarray) -> dict[str, np.ndarray]:
         rows, heads = self._by_head(keys), self._config.heads
         mask = np.where(allowed, np.float32(0), np.float32(-np.inf))
         return {"key": rows + heads, "value": rows + 2 * heads, "mask": mask}
@@ -58,42 +59,42 @@ class PatternFeeds(AttentionFeeds):
     """The indices for block or sparse attention, where only global tokens see every key."""
 
     def __init__(
-        self, lengths: np.ndarray, sequences: slice, config: Config, marks: np.ndarray
+        self, lengths: np.ndarray, sequences: slice, config: Config, is_global: np.ndarray
     ) -> None:
         super().__init__(lengths, sequences, config)
-        self._marks = marks[self.tokens]
+        self._is_global = is_global[self.tokens]
 
     def _inputs(self, rows: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
         config = self._config
         shape = config.pattern, config.span, config.heads
-        wide, near = groups = attention_groups(self._lengths, self._marks, shape, rows)
-        own = self._seeing(near.keys, near.allowed) | {
-            "query": self._by_head(near.queries[:, None])
-        }
-        unpad = gathering(groups, config.heads, len(self._rows))[rows]
-        inputs = {"query": self._by_head(wide.queries[:, None]), "unpad": unpad, **_computing(rows)}
-        return self._keys | inputs | {f"near_{name}": array for name, array in own.items()}
+        wide, near = groups = attention_groups(self._lengths, self._is_global, shape, rows)
+        near_inputs = self._key_inputs(near.keys, near.allowed)
+        near_inputs["query"] = self._by_head(near.queries[:, None])
+        inputs = self._keys | _row_inputs(rows)
+        inputs["query"] = self._by_head(wide.queries[:, None])
+        inputs["unpad"] = gathering(groups, config.heads, len(self._rows))[rows]
+        return inputs | {f"near_{name}": array for name, array in near_inputs.items()}
 
 
-def _computing(rows: np.ndarray) -> dict[str, np.ndarray]:
+def _row_inputs(rows: np.ndarray) -> dict[str, np.ndarray]:
     return {"rows": rows, "onward": np.arange(len(rows))}
 
 
-@lru_cache(REMEMBERED_TOKENS)
-def _lone(length: int, config: Config) -> AttentionFeeds:
+@lru_cache(CACHED_TOKENS)
+def _single_text(length: int, config: Config) -> AttentionFeeds:
     return AttentionFeeds(np.array([length]), slice(0, 1), config)
 
 
 def batches(
-    lengths: np.ndarray, config: Config, budget: int, marks: np.ndarray | None
+    lengths: np.ndarray, config: Config, budget: int, is_global: np.ndarray | None
 ) -> list[AttentionFeeds]:
     """Divide consecutive sequences into even batches of about `budget` tokens."""
-    if len(lengths) == 1 and lengths[0] <= REMEMBERED_TOKENS and marks is None:
-        return [_lone(int(lengths[0]), config)]
+    if len(lengths) == 1 and lengths[0] <= CACHED_TOKENS and is_global is None:
+        return [_single_text(int(lengths[0]), config)]
     ends = lengths.cumsum()
     count = math.ceil(ends[-1] / budget)
     cuts = [np.searchsorted(ends, ends[-1] * part // count, "right") for part in range(1, count)]
     parts = [slice(*pair) for pair in pairwise(sorted({0, *map(int, cuts), len(lengths)}))]
-    if marks is None:
+    if is_global is None:
         return [AttentionFeeds(lengths, part, config) for part in parts]
-    return [PatternFeeds(lengths, part, config, marks) for part in parts]
+    return [PatternFeeds(lengths, part, config, is_global) for part in parts]

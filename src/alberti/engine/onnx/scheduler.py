@@ -20,6 +20,7 @@ from alberti.engine.gates import Gates
 from alberti.engine.interface import Result
 from alberti.engine.ngrams import NgramExit
 from alberti.engine.onnx.engine import OnnxEngine
+from alberti.engine.onnx.layout import AttentionFeeds
 from alberti.text import Packed, Tokens, batch_by_tokens, pack
 from alberti.text.dropping import kept_counts, strongest
 from alberti.text.patterns import global_tokens
@@ -127,7 +128,7 @@ class ScheduledEngine(OnnxEngine):
         return np.stack(found, 1), np.full(len(batch.lengths), self._last)
 
     def _walk(self, batch: Packed, visit: Visitor, visited: Container[int]) -> None:
-        """Run the passes. Visit the last one, and the earlier ones that are in `visited`."""
+        """Run the passes, and call `visit` after the last one and after those in `visited`."""
         config = self._config
         x, lengths, reads = self.embed(batch), batch.lengths, batch.reads
         alive, is_global = np.arange(len(lengths)), None
@@ -164,7 +165,7 @@ class ScheduledEngine(OnnxEngine):
         self,
         depth: int,
         x: np.ndarray,
-        layout: Any,
+        layout: Sequence[AttentionFeeds],
         lengths: np.ndarray,
         to_keep: np.ndarray,
         reads: np.ndarray,
@@ -189,7 +190,8 @@ class ScheduledEngine(OnnxEngine):
             x = self.run_pass(depth, x, layout, kept)
         else:
             x, kept = self.run_pass(depth, x, layout), np.arange(len(x))
-        if check is None or (going_on := check(self._read(x, to_keep, reads))) is True:
+        going_on = check(self._read(x, to_keep, reads)) if check else True
+        if going_on is True:
             return x, kept, to_keep
         counts = np.where(going_on, to_keep, 0)
         staying = (counts > 0).repeat(to_keep)
