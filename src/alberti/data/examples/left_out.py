@@ -43,6 +43,6 @@ def warn_of_left_out(finder: Finder, schema: Schema, rows: Sequence[Row]) -> Non
 def _rivals(column: Column, label: Column) -> bool:
     """Whether it has the label's classes, or else has classes and is named or placed like one."""
     is_named = column.key.endswith((*names.PLAIN_LABEL, *names.CLASS, "second", "secondary"))
-    has_classes = column.profile.repeats and column.profile.distinct > 1
+    has_classes = column.profile.repeats and len({*map(names.key, column.values)} - {""}) > 1
     is_second = has_classes and not column.is_structured and (is_named or column.trails(label))
     return is_second or column.has_classes_of(label)
