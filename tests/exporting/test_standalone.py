@@ -18,7 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import alberti
 from alberti import checkpoint
-from alberti.exporting import toolchain
+from alberti.exporting import standalone_check, toolchain
 from alberti.exporting.model_bytes import model_bytes
 from alberti.exporting.sources import c_sources
 from alberti.publishing import save_model
@@ -203,6 +203,18 @@ def test_an_export_that_answers_otherwise_is_not_written(model, tmp_path, monkey
     with pytest.raises(alberti.CheckFailed, match="differ from the engine's"):
         alberti.export(model("classify"), tmp_path / "out", format=kind)
     assert not (tmp_path / "out").exists()
+
+
+def test_another_class_passes_the_check_only_in_a_near_tie(model, monkeypatch):
+    predictor = alberti.load(model("classify"))
+    [answer] = predictor.predict(["a good film"], top_k=2)
+    best, second = answer.top
+    lines = [json.dumps({"label": second.label, "score": best.score})]
+    monkeypatch.setattr(standalone_check, "NEAR_TIE", 0.99 * second.score / best.score)
+    assert not standalone_check.compare(lines, predictor, [("a good film",)]).any()
+    monkeypatch.setattr(standalone_check, "NEAR_TIE", (1 + second.score / best.score) / 2)
+    with pytest.raises(alberti.CheckFailed):
+        standalone_check.compare(lines, predictor, [("a good film",)])
 
 
 def test_a_missing_toolchain_is_asked_for_by_name(model, tmp_path, monkeypatch):

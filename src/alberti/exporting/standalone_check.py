@@ -18,6 +18,7 @@ from alberti.exporting.samples import INT8_TOLERANCE, SAMPLE, first_examples
 
 Input = tuple[str, ...]  # a text, or a pair
 MAX_CHARACTERS = 4000  # of a text. That is enough for several windows, and bounds the check's time.
+NEAR_TIE = 0.8  # Rounding may make a class win if it has this share of the best one's probability.
 
 
 def sample_inputs(predictor: Predictor, data: Source | None, reading: ReadOptions) -> list[Input]:
@@ -79,9 +80,21 @@ def run_module(module: bytes, model: bytes, inputs: Sequence[Input]) -> list[byt
 
 def compare(lines: Sequence[bytes], predictor: Predictor, inputs: Sequence[Input]) -> np.ndarray:
     """How far each number in the answers is from the engine's. One that is absent counts as 0."""
-    answers = predictor.predict([texts if len(texts) == 2 else texts[0] for texts in inputs])
-    ours = dict(_numbers([answer.to_dict() for answer in answers]))
-    theirs = dict(_numbers([json.loads(line) for line in lines]))
+    given = [texts if len(texts) == 2 else texts[0] for texts in inputs]
+    expected = [answer.to_dict() for answer in predictor.predict(given)]
+    exported = [json.loads(line) for line in lines]
+    if predictor.task.loss_kind == "softmax":
+        for answer, other, row in zip(
+            expected, exported, predictor.predict_proba(given), strict=False
+        ):
+            best = {
+                label
+                for label, p in zip(predictor.labels, row, strict=True)
+                if p >= NEAR_TIE * row.max()
+            }
+            if answer["label"] in best and other.get("label") in best:
+                answer["label"] = other["label"]
+    ours, theirs = dict(_numbers(expected)), dict(_numbers(exported))
     errors = np.array([abs(ours.get(key, 0) - theirs.get(key, 0)) for key in ours | theirs])
     allowed = INT8_TOLERANCE * max(1, sum(map(abs, ours.values())))
     if len(lines) != len(inputs) or not errors.sum() <= allowed:  # NaN fails too.

@@ -19,6 +19,10 @@ from alberti.text import Tokens
 CHECK_TOKENS, BATCH = 2048, 8
 CHECK_MASK_TOKENS = 256  # A mask head scores the whole vocabulary at every token.
 
+# Int8 rounding does not shrink when a model is unsure of the sample and its logits are near zero.
+# So they count as at least this large, which is a probability of 88%.
+LEAST_LOGIT_SIZE = 2.0
+
 Runner = Callable[[Sequence[Tokens]], list[np.ndarray]]  # It gives each sequence's outputs.
 
 
@@ -58,13 +62,20 @@ def compare(graph: bytes, predictor: Predictor, sequences: list[Tokens]) -> Comp
     exported, onnx_speed = _timed(partial(_run_graph, session), sequences)
     expected, engine_speed = _timed(partial(_run_engine, predictor), sequences)
     errors = np.abs(exported - expected)
-    tolerance = INT8_TOLERANCE if predictor.int8 else FP32_TOLERANCE
-    if not errors.mean() <= tolerance * np.abs(expected).mean():  # NaN fails too.
+    if not errors.mean() <= _allowed_error(predictor, expected):  # NaN fails too.
         raise CheckFailed(
             f"The exported model's outputs differ from the engine's by {errors.mean():.3g} on "
             "average, so nothing was written. Try the fp32 model, or another onnxruntime."
         )
     return Comparison(float(errors.max()), float(errors.mean()), onnx_speed, engine_speed)
+
+
+def _allowed_error(predictor: Predictor, expected: np.ndarray) -> float:
+    task, size = predictor.task, float(np.abs(expected).mean())
+    if not predictor.int8:
+        return FP32_TOLERANCE * size
+    are_logits = task.loss_kind not in ("cosine", "squared") or task.settings().get("sigmoid")
+    return INT8_TOLERANCE * (max(size, LEAST_LOGIT_SIZE) if are_logits else size)
 
 
 def _made_up_sequences(predictor: Predictor) -> list[Tokens]:
