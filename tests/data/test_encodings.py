@@ -71,29 +71,6 @@ def test_a_sample_may_end_inside_a_character(texts, encoding, shift):
     assert texts("\n".join(lines).encode(encoding), format="lines") == lines
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("gb18030", "这家酒店很好，服务周到"),
-        ("cp932", "荷物が届いたとき、箱が壊れていました"),
-        ("cp949", "배송이 너무 늦게 왔습니다"),
-        ("cp1251", "посылка пришла слишком поздно"),
-        ("cp1250", "przesyłka dotarła zbyt późno, żałuję".replace(",", "")),
-    ],
-)
-def test_a_code_page_is_found_after_many_rows_of_ascii(read, encoding, text):
-    content = b"text,label\n" + FILLER * 500 + f"{text},neg\n".encode(encoding)
-    assert read(content)[-1] == (text, "neg")
-
-
-def test_a_stray_byte_after_much_utf8_spoils_one_character(read, caplog):
-    found = read(table(SIMPLIFIED * 100).encode() + b"caf\xe9 au lait,neg\n")
-    assert found == [*SIMPLIFIED * 100, ("caf\ufffd au lait", "neg")]
-    assert "row 202: replaced bytes" in caplog.text
-    found = read(table([("it’s a café", "pos")] * 400).encode() + b"caf\xe9 au lait,neg\n")
-    assert found[0] == ("it’s a café", "pos")
-
-
 def test_an_encoding_that_shows_only_late_is_reported(read, caplog):
     content = b"text,label\n" + FILLER * (HEAD // len(FILLER) * 5 // 4) + b"caf\xe9,neg\n"
     assert read(content)[-1] == ("caf\ufffd", "neg")

@@ -18,8 +18,6 @@ _NAMES = _CERTAIN | {f"cp{n}": f"windows-{n}" for n in (1250, 1251, 1252)} | {"b
 _NAMES |= {name: name for name in ("utf-16-le", "utf-16-be", "cp932", "cp949", "gb18030")}
 REMEDY = "If the texts look wrong, name the encoding with --encoding."
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# The inside of a run of ASCII, in fours so that UTF-16 and UTF-32 keep their alignment.
-_INNER_ASCII = re.compile(rb"(?<=[\t-~]{2})(?:[\t-~]{4}(?=[\t-~]{2}))++")
 _BAD = "\udfff"  # It marks a bad byte, since valid text may hold U+FFFD but not half a character.
 codecs.register_error("alberti", lambda error: (_BAD, error.end))
 
@@ -96,8 +94,8 @@ def _encoding_of(head: bytes) -> str:
     import chardet  # It is slow to import.
 
     found = chardet.detect(
-        _INNER_ASCII.sub(b"", head),  # It scores only the first bytes, and ASCII tells it nothing.
-        max_bytes=4096,
+        head,
+        max_bytes=2 * HEAD,
         include_encodings=_NAMES,
         compat_names=False,
         no_match_encoding="utf-8",  # Bytes that fit no encoding are mostly damaged UTF-8.
