@@ -59,8 +59,8 @@ def _compress(run: Run, job: Job, tuned: Checkpoint, goal: Goal) -> Checkpoint:
     """The fastest int8 form of the tuned model that meets the goal, with the whole history."""
     split = _split_to_judge_by(tuned, job.split)
     name = tuned.history["settings"]["base"].rpartition("/")[2]
-    settings_tried = sweep(run, name, tuned, split, goal)
-    fast = fastest(run, [settings_tried], albert_in_fp32(tuned, job.task), goal)
+    sweeps = [sweep(run, name, tuned, split, goal)]
+    fast = fastest(run, sweeps, albert_in_fp32(tuned, job.task), goal)
     history = merged_history(tuned.history, fast.history, len(split.unlabelled), run.budget.spent)
     # The record is that of the user's rows, without any that the model labelled itself.
     return replace(fast, history=history, split=tuned.split.for_int8(tuned.split.valid))

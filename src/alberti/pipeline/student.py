@@ -22,7 +22,14 @@ from alberti.training import bases, cut
 from alberti.training.augment import altered_copies
 from alberti.training.bases import BaseChoice
 from alberti.training.encoders import choose_encoder, fetched_encoders
-from alberti.training.job import WORD_BITS, Job, layers_within, symbol_texts, with_small_words
+from alberti.training.job import (
+    WORD_BITS,
+    Job,
+    layers_within,
+    symbol_texts,
+    too_large,
+    with_small_words,
+)
 from alberti.training.loop.planning import OutOfTime
 from alberti.training.settings import AUTO, FitSettings
 from alberti.training.split import Split
@@ -197,7 +204,7 @@ def _nearest_embedder(
             reason = f"It explains {share:.0%} of the variance in the teacher's vectors."
             found[BaseChoice(name, layers, reason)] = share
     if not found:
-        raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
+        raise too_large("The smallest encoder", megabytes)
     return max(found, key=found.__getitem__)
 
 

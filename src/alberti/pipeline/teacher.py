@@ -45,13 +45,7 @@ def scoring_in_time(run: Run, teacher: Teacher, split: Split) -> Split:
     speed = run.step("teacher-speed", teacher.texts_per_second, split.examples[:TIMED_ROWS])
     rows = min(len(split.held_out), max(FEWEST_ROWS, SCORING_SHARE * run.left * speed))
     count = run.step("judged", lambda: int(rows))  # It is stored, since it depends on the clock.
-    if count >= len(split.held_out):
-        return split
-    log.warning(
-        f"There is time to judge by only {count:,} of the {len(split.held_out):,} validation "
-        "rows. A larger --time-budget would use more."
-    )
-    return split.scoring_only(count)
+    return split.scoring_in_time(count)
 
 
 def held_out_answers(run: Run, teacher: Teacher, split: Split) -> Scored:

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from alberti.config import MAX_NGRAMS
 from alberti.tasks import Item, Task
+from alberti.tasks.embed import unit_length
 from alberti.text import Tokenizer, pack
 from alberti.text.ngrams import bucket_count, ngram_buckets
 from alberti.training.linear import LinearTargets, fit_linear
@@ -72,8 +73,7 @@ def fit_bag_of_words(
     words = buckets[buckets < vocab_size]  # These come first among the buckets.
     vectors = np.zeros((len(words), 0), np.float32)
     if word_vectors is not None:
-        vectors = word_vectors[words] - word_vectors[words].mean(0)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        vectors = unit_length(word_vectors[words] - word_vectors[words].mean(0))
     inputs = _side_by_side(features, features[:, : len(words)] @ vectors)
     variance = PRIOR_VARIANCE_FOR_NUMBERS if targets.kind == "squared" else PRIOR_VARIANCE
     fitted = fit_linear(inputs, targets, variance)

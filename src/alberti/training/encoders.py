@@ -15,7 +15,7 @@ import torch
 
 from alberti.analysis.ridge import fit_ridge
 from alberti.checkpoint import Checkpoint
-from alberti.errors import ModelError, UsageError
+from alberti.errors import ModelError
 from alberti.tasks import Task
 from alberti.training import bases, defaults
 from alberti.training.bases import BaseChoice
@@ -23,7 +23,7 @@ from alberti.training.cut import cut_config, most_work_left, sizes_for
 from alberti.training.data import EncodedRows
 from alberti.training.heads.carried import is_ready, knows_labels
 from alberti.training.heads.states import FrozenEncoder
-from alberti.training.job import WORD_BITS, layers_within, symbol_texts
+from alberti.training.job import WORD_BITS, layers_within, symbol_texts, too_large
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split
@@ -165,7 +165,7 @@ def _load_candidates(
         if fitting >= candidate.fewest_layers:
             candidates.append(candidate)
     if not candidates:
-        raise UsageError(f"No encoder fits in {megabytes:g} MB. Allow a larger --max-megabytes.")
+        raise too_large("The smallest encoder", megabytes)
     return candidates
 
 

@@ -106,13 +106,7 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
         base = first_passes(base, len(base.config.passes) - 1)
     if choice:
         base = first_passes(base, choice.layers)
-        # A head that knows the labels reads [CLS], and would make nothing of the mean state.
-        keeps_pooling = knows_labels(base, task) or (split.is_older_run and task.texts == 2)
-        reads_mean = choice.is_tuned_lightly and task.head_kind == "sequence" and not keeps_pooling
-    else:
-        stored = checkpoint.read_description(base.folder or name)
-        reads_mean = stored.config.pooling == "mean" and stored.task.get("name") == task.name
-    if reads_mean or split.is_few_shot:
+    if _reads_mean(name, base, split, choice):
         base = replace(base, config=replace(base.config, pooling="mean"))
     if choice and choice.cuts:
         config = replace(base.config, exits=task.trains_exits)
@@ -123,13 +117,22 @@ def load_job(split: Split, settings: FitSettings, choice: BaseChoice | None = No
     if not split.is_older_run:
         known = knows_labels(base, task)
         task = task.for_speed(split.train, is_asked=bool(choice), base_knows_it=known)
-    if choice and choice.scored_rows and choice.scored_rows < len(split.held_out):
-        log.warning(
-            f"There is time to score only {choice.scored_rows:,} of the {len(split.held_out):,} "
-            "validation rows. A larger --time-budget would use more."
-        )
-        split = split.scoring_only(choice.scored_rows)
+    if choice and choice.scored_rows:
+        split = split.scoring_in_time(choice.scored_rows)
     return Job.of(name, base, replace(split, task=task), choice)
+
+
+def _reads_mean(name: str, base: Checkpoint, split: Split, choice: BaseChoice | None) -> bool:
+    """Whether the new head reads the mean state, and not `[CLS]`."""
+    task = split.task
+    if split.is_few_shot:
+        return True
+    if choice is None:  # A base that was tuned for this task keeps the pooling that it has.
+        stored = checkpoint.read_description(base.folder or name)
+        return stored.config.pooling == "mean" and stored.task.get("name") == task.name
+    # A head that knows the labels reads [CLS], and would make nothing of the mean state.
+    keeps_pooling = knows_labels(base, task) or (split.is_older_run and task.texts == 2)
+    return choice.is_tuned_lightly and task.head_kind == "sequence" and not keeps_pooling
 
 
 def symbol_texts(split: Split) -> list[str]:

@@ -104,6 +104,7 @@ def _training_facts(outcome: Outcome) -> dict[str, Any]:
 def _with_scores(
     history: dict[str, Any], outcome: Outcome, task: Task, baselines: Baselines
 ) -> dict[str, Any]:
+    """The history with the scores of the model and its rivals, if its rows are a fair sample."""
     split, facts, training = outcome.job.split, dict(history["data"]), dict(history["training"])
     examples, answers = outcome.scored.rows.examples, outcome.scored.answers(outcome.job.task)
     scores = {

@@ -74,6 +74,16 @@ class Split:
         held = self.folds[0][:count]
         return replace(self, examples=self.examples[: held[-1] + 1], folds=[held])
 
+    def scoring_in_time(self, count: int) -> Self:
+        """This hold-out with at most `count` held-out rows. It warns if time has cost it any."""
+        if count >= len(self.held_out):
+            return self
+        log.warning(
+            f"There is time to score only {count:,} of the {len(self.held_out):,} validation rows. "
+            "A larger --time-budget would use more."
+        )
+        return self.scoring_only(count)
+
     def with_warning(self, text: str) -> Self:
         """Log a warning, and return the split with that warning recorded for the card."""
         log.warning(text)

@@ -56,6 +56,8 @@ def read_teacher(
     older run, of format 1 or 2, keeps its split, in which near copies may lie on both sides.
     """
     teacher = load_teacher(name, settings.task)
+
+    # Read the files, and settle the task by what they hold.
     task, record = with_label_names(teacher.task, sources.reading.label_names), teacher.record
     task = replace(task, metric=settings.metric or task.metric or task.metrics[0])
     files = [_read(sources.data, task, sources.reading)]
@@ -68,16 +70,15 @@ def read_teacher(
     usual_metric = task.metric
     if prefer_ranking and not settings.metric:
         task = replace(task, metric=task.main_metric(rows.labelled))
+
+    # Choose the rows to judge by. All others may train a student.
     if sources.valid is None:
         held, warnings = _held_out_rows(rows, teacher, task, seed, near=not is_older_run)
     else:
         given = _labelled(files[1], teacher, task, seed)
         held, seen = given.labelled, sum(trained_on(record, given.labelled))
         warnings = [f"The teacher was trained on {seen:,} rows of {given.name}."] if seen else []
-    if task.metric in ranking.METRICS and (count := len(_rankable_queries(held))) < FEWEST_QUERIES:
-        problem = (
-            f"Only {count} held-out queries have several candidates, too few for {task.metric}"
-        )
+    if problem := _ranking_problem(task, held):
         if task.metric == usual_metric:
             raise DataError(f"{problem}. Give more with --valid, or choose another --metric.")
         warnings.append(f"{problem}, so {usual_metric} is used. Give more with --valid.")
@@ -117,10 +118,14 @@ def _with_text_count(task: Task, file: Dataset | _Rows) -> Task:
     return replace(task, texts=2 if any(row.pair is not None for row in rows) else 1)
 
 
-def _rankable_queries(examples: Sequence[Example]) -> list[list[int]]:
-    """The rows of each query whose candidates differ in label."""
-    found = ranking.queries(examples)
-    return [rows for rows in found if len({examples[row].label for row in rows}) > 1]
+def _ranking_problem(task: Task, held: Sequence[Example]) -> str | None:
+    """What is wrong, if the metric ranks and too few queries have candidates of two labels."""
+    if task.metric not in ranking.METRICS:
+        return None
+    count = sum(len({held[row].label for row in rows}) > 1 for rows in ranking.queries(held))
+    if count >= FEWEST_QUERIES:
+        return None
+    return f"Only {count} held-out queries have several candidates, too few for {task.metric}"
 
 
 def _held_out_rows(
