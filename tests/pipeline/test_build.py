@@ -92,6 +92,19 @@ def test_the_summary_and_the_card_tell_the_result(built):
     assert all(part in card for part in ("bag of words", "Where texts leave", "licence"))
 
 
+def test_every_interval_is_that_of_the_saved_model(tmp_path):
+    """Unlabelled texts judge the exits, so the saved model scores under the fp32 one."""
+    rows = [(text, "neg" if n % 9 == 0 else label) for n, (text, label) in enumerate(ROWS[:120])]
+    texts = [text for text, _ in tiny.reviews(500, seed=3)]
+    with contextlib.suppress(alberti.CheckFailed):  # A bag of words may win.
+        alberti.build(rows, tmp_path, unlabelled=texts, epochs=1, folds=2, max_drop=5, **QUIET)
+    history = checkpoint.read_description(tmp_path).history
+    saved, report = history["validation"]["metrics"]["macro_f1"], history["compression"]
+    assert saved["score"] == report["score"] == history["scores"]["model"]["macro_f1"]
+    assert saved["score"] < report["teacher_score"]
+    assert history["training"]["score_interval"] == saved["interval"]
+
+
 def test_evaluate_knows_the_rows_that_trained_it(built, caplog):
     alberti.evaluate(built.output, ROWS)
     assert f"{len(ROWS)} of the {len(ROWS)} rows" in caplog.text
