@@ -50,6 +50,21 @@ def test_a_table_refuses_speeds_from_two_machines(tmp_path, monkeypatch):
         report.rewritten("<!-- figures: summary -->\n<!-- end -->")
 
 
+def test_a_section_names_its_machine_once_unless_its_tables_differ(scratch, monkeypatch):
+    for name in "abc":
+        monkeypatch.setitem(report.BLOCKS, name, lambda read, name=name: read("suite", name))
+        monkeypatch.setattr(results, "machine", lambda name=name: "Y" if name == "c" else "X")
+        results.save("suite", name, "| a table |")
+
+    def captions(*sections):
+        blocks = [[f"<!-- figures: {n} -->\n<!-- end -->\n" for n in own] for own in sections]
+        page = report.rewritten("".join(f"## A title\n{''.join(own)}" for own in blocks))
+        return [line.strip("*") for line in page.splitlines() if line.startswith("*")]
+
+    assert captions("ab", "c") == ["All of this section is measured on X.", "Measured on Y."]
+    assert captions("abc") == ["Measured on X.", "Measured on X.", "Measured on Y."]
+
+
 def test_parts_are_chosen_by_verb_or_name_and_run_in_the_order_of_the_verbs():
     parts = dict.fromkeys(["time:a", "train:a", "time:b", "score:b"])
     assert run.selected(parts, []) == ["train:a", "score:b", "time:a", "time:b"]
