@@ -106,8 +106,6 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
     """One JSON object: the layouts that pandas writes, a wrapper around the rows, or one row."""
     values, titles, data = [*document.values()], document.get("columns"), document.get("data")
     intents, records = document.get("intents"), [document]
-    inner = [value for value in values if isinstance(value, list | dict)]
-    wrapped = inner[0] if len(inner) == 1 and isinstance(inner[0], dict) else {}
     if isinstance(intents, dict) and _are_all(dict, intents.values()):  # as Snips groups its rows
         records = [{"intent": intent} | group for intent, group in intents.items()]
     elif not _is_one_row(document) and (lists := _lists_of_rows(document)):
@@ -118,7 +116,7 @@ def _document_table(name: str, document: dict[str, Any]) -> Table:
         table = objects.object_table(data, name)
         if len(titles) == len(table.header):
             return replace(table, header=tuple(map(str, titles)))
-    elif _are_all(list | dict, wrapped.values()) and not _is_one_row(document):
+    elif not _is_one_row(document) and (wrapped := _wrapped(document)):
         return _document_table(name, wrapped)
     elif _are_all(list, values):
         return dict_table(name, document, None)
@@ -139,7 +137,15 @@ def _is_one_row(document: dict[str, Any]) -> bool:
     if (is_task and {"annotations", "responses"} & document.keys()) or is_chat:
         return True
     keys = _keys_of_texts(document) | ({"tokens", "words"} & document.keys())
-    return bool(keys & _ROW_KEYS or (keys and not _lists_of_rows(document)))
+    holds_rows = _lists_of_rows(document) or _wrapped(document)
+    return bool(keys & _ROW_KEYS or (keys and not holds_rows))
+
+
+def _wrapped(document: dict[str, Any]) -> dict[str, Any]:
+    """Columns, or rows by their ids, in an object that has only single values beside it."""
+    inner = [value for value in document.values() if isinstance(value, list | dict)]
+    has_texts = len(inner) == 1 and names.has_field(inner[0], _ROW_KEYS)
+    return inner[0] if has_texts and _are_all(list | dict, inner[0].values()) else {}
 
 
 def _keys_of_texts(record: Mapping[Any, Any]) -> set[str]:
