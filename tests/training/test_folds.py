@@ -36,9 +36,15 @@ ROWS = list(dict(tiny.reviews(100)).items())
 FEW = tiny.QUICK | {"max_steps": None, "epochs": 3, "lr": 1e-3}
 
 
+def unhurried():
+    """The folds' exits get a share of the run's time, so what they learn depends on the clock."""
+    return patch("alberti.pipeline.fit.FOLD_EXITS_SHARE", 1000)
+
+
 @pytest.fixture(scope="module")
 def result(base, tmp_path_factory):
-    return alberti.fit(ROWS, tmp_path_factory.mktemp("few"), base=base, **FEW)
+    with unhurried():
+        return alberti.fit(ROWS, tmp_path_factory.mktemp("few"), base=base, **FEW)
 
 
 def test_folds_share_out_labels_and_keep_groups_whole():
@@ -102,7 +108,8 @@ def test_a_run_that_is_stopped_in_a_fold_resumes_to_the_same_model(result, fit):
         fit(ROWS, **FEW)
     with pytest.raises(alberti.UsageError, match="--seed was 0"):
         fit(ROWS, **FEW, seed=1, resume=True)
-    resumed = fit(ROWS, **FEW, resume=True).output
+    with unhurried():
+        resumed = fit(ROWS, **FEW, resume=True).output
     for name in ("model.safetensors", "split.json"):
         assert (resumed / name).read_bytes() == (result.output / name).read_bytes()
 
