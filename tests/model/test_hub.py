@@ -39,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
         files = hub.commits[commit]
         if is_listing:
             tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": n} for n in files]
-            listing = tree if "/tree/" in path else {"id": REPO, "sha": commit}
+            info = {"id": REPO, "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+            listing = tree if "/tree/" in path else info
             return self.reply(200, {}, json.dumps(listing).encode())
         if name == "config.json" and self.command == "GET":
             hub.branches |= hub.pushed_meanwhile
@@ -228,3 +229,9 @@ def test_a_pickle_loads_the_same_commit_into_another_cache(hub, tmp_path, monkey
     received = pickle.loads(sent)
     assert received.folder.is_relative_to(tmp_path / "worker")
     np.testing.assert_array_equal(received.logits(["good"]), model.logits(["good"]))
+
+
+def test_whoever_may_read_a_cached_model_may_read_its_listing(hub):
+    folder = checkpoint.locate(REPO)
+    [listing] = (folder.parents[1] / "trees").glob("*.json")
+    assert listing.stat().st_mode == (folder / "config.json").stat().st_mode

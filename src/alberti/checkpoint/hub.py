@@ -7,6 +7,8 @@ their folder as if it were complete.
 
 import logging
 import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from alberti.checkpoint import description, sentence_transformers, split_record
@@ -107,7 +109,8 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
 
     # This raises the hub's own error at once. `snapshot_download` has no timeout, and after an
     # error it returns whatever is cached.
-    model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS)
+    info = model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS)
+    listed = {file.rfilename for file in info.siblings or ()}
     # This settles the commit, and caches its listing. It would draw bars even into a log file.
     with disable_progress_bars():
         folder = Path(snapshot_download(repo, revision=revision, allow_patterns=CONFIG))
@@ -115,7 +118,9 @@ def _download(repo: str, revision: str | None, weights: bool) -> Path:
         raise ModelError(f"{repo} on the hub has no {CONFIG}, so it is no model that Alberti runs.")
     # A model that Alberti cannot run is refused here, before its weights are fetched.
     description.parse(folder / CONFIG, f"The {CONFIG} of {repo}")
-    listed = _listing(repo, folder)
+    # The client lets only its owner read the listing, but an image is often run by another user.
+    with suppress(OSError):
+        shutil.copymode(folder / CONFIG, folder.parents[1] / "trees" / f"{folder.name}.json")
     if set(_missing(folder, listed, weights)).intersection(WEIGHT_FILES):
         log.info("Downloading %s; later runs use the cached copy.", repo)
     for _ in range(2):  # The second round fetches the shards that an index lists.
