@@ -101,7 +101,12 @@ def test_the_config_names_the_family_and_the_labels(classifier, reviews, tmp_pat
         alberti.load(folder)
 
 
-def test_a_file_that_differs_is_not_written(cli, classifier, tmp_path, monkeypatch):
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_file_that_differs_is_not_written(cli, classifier, tmp_path, monkeypatch, int8):
+    if int8:  # A random model's logits are small, and so is the effect of the fault.
+        random = tiny.save(tmp_path / "random", ["neg", "pos"])
+        texts = [text for text, _ in tiny.reviews(40)]
+        classifier = alberti.quantize(random, texts, tmp_path / "int8", min_agreement=0).output
     monkeypatch.setattr(portable, "MASKED", 1e3)
     outcome = cli("export", classifier, "-o", tmp_path / "out")
     assert outcome.code == 1

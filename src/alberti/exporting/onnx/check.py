@@ -19,10 +19,6 @@ from alberti.text import Tokens
 CHECK_TOKENS, BATCH = 2048, 8
 CHECK_MASK_TOKENS = 256  # A mask head scores the whole vocabulary at every token.
 
-# Int8 rounding does not shrink when a model is unsure of the sample and its logits are near zero.
-# So they count as at least this large, which is a probability of 88%.
-LEAST_LOGIT_SIZE = 2.0
-
 Runner = Callable[[Sequence[Tokens]], list[np.ndarray]]  # It gives each sequence's outputs.
 
 
@@ -61,7 +57,7 @@ def compare(graph: bytes, predictor: Predictor, sequences: list[Tokens]) -> Comp
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     exported, onnx_speed = _timed(partial(_run_graph, session), sequences)
     expected, engine_speed = _timed(partial(_run_engine, predictor), sequences)
-    errors = np.abs(exported - expected)
+    errors = np.abs(np.concatenate(exported) - np.concatenate(expected))
     if not errors.mean() <= _allowed_error(predictor, expected):  # NaN fails too.
         raise CheckFailed(
             f"The exported model's outputs differ from the engine's by {errors.mean():.3g} on "
@@ -70,12 +66,11 @@ def compare(graph: bytes, predictor: Predictor, sequences: list[Tokens]) -> Comp
     return Comparison(float(errors.max()), float(errors.mean()), onnx_speed, engine_speed)
 
 
-def _allowed_error(predictor: Predictor, expected: np.ndarray) -> float:
-    task, size = predictor.task, float(np.abs(expected).mean())
-    if not predictor.int8:
-        return FP32_TOLERANCE * size
-    are_logits = task.loss_kind not in ("cosine", "squared") or task.settings().get("sigmoid")
-    return INT8_TOLERANCE * (max(size, LEAST_LOGIT_SIZE) if are_logits else size)
+def _allowed_error(predictor: Predictor, expected: list[np.ndarray]) -> float:
+    """In int8 the largest sequence sets the size: an unsure answer is small, but no less noisy."""
+    if predictor.int8:
+        return INT8_TOLERANCE * max(float(np.abs(values).mean()) for values in expected)
+    return FP32_TOLERANCE * float(np.abs(np.concatenate(expected)).mean())
 
 
 def _made_up_sequences(predictor: Predictor) -> list[Tokens]:
@@ -116,11 +111,11 @@ def _run_engine(predictor: Predictor, sequences: Sequence[Tokens]) -> list[np.nd
     return [predictor.task.logits(outputs) for outputs, _ in results]
 
 
-def _timed(run: Runner, sequences: Sequence[Tokens]) -> tuple[np.ndarray, float]:
-    """All the outputs end to end, and the texts a second."""
+def _timed(run: Runner, sequences: Sequence[Tokens]) -> tuple[list[np.ndarray], float]:
+    """Each sequence's outputs as a flat array, and the texts a second."""
     time.sleep(0.1)  # This lets the threads of the other runner stop spinning.
     run(sequences[:2])
     start = time.perf_counter()
     outputs = run(sequences)
     speed = len(sequences) / (time.perf_counter() - start)
-    return np.concatenate([values.ravel() for values in outputs]), speed
+    return [values.ravel() for values in outputs], speed
