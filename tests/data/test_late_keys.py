@@ -43,13 +43,15 @@ def source(save, monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
 @pytest.mark.parametrize("kind", SOURCES)
 def test_it_reaches_the_file_of_answers(kind, suffix, source, model, tmp_path, caplog):
     output = tmp_path / f"out{suffix}"
     assert alberti.predict_to_file(model, source(kind), output) == len(ROWS)
     if suffix == ".parquet":
         assert pq.read_table(output, columns=["text", "late"]).to_pylist()[-1] == ROWS[-1]
+    elif suffix == ".jsonl":
+        assert json.loads(output.read_text().splitlines()[-1])["late"] == "kept"
     else:
         assert output.read_text().splitlines()[-1].startswith("bad,kept,")
     assert not caplog.messages
