@@ -73,9 +73,14 @@ def weights_for_classes(probabilities: np.ndarray) -> np.ndarray:
     that are ambiguous in themselves, and those teach less than typical rows do.
     """
     shares = probabilities.mean(0).clip(1 / len(probabilities))
-    second, first = np.partition(probabilities, -2)[:, -2:].T
     explained = 1 - _entropy(probabilities).mean() / max(_entropy(shares), 1e-9)
-    return (probabilities @ (1 / shares)) * (1 - first + second) ** max(explained, 0)
+    return (probabilities @ (1 / shares)) * (1 - margins(probabilities)) ** max(explained, 0)
+
+
+def margins(scores: np.ndarray) -> np.ndarray:
+    """`[rows]`: by how much the best of each row's scores `[rows, C]` leads the second."""
+    second, first = np.partition(scores, -2)[:, -2:].T
+    return first - second
 
 
 def weights_for_sets(probabilities: np.ndarray) -> np.ndarray:

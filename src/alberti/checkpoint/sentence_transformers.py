@@ -114,9 +114,8 @@ def _read_optional(path: Path) -> dict[str, Any]:
 
 def _older_cross_encoder(found: Description, folder: Path) -> dict[str, Any]:
     """Before it wrote modules.json, a CrossEncoder kept its one setting in config.json."""
-    if (
-        found.head is None or found.head.kind != "sequence"
-    ):  # The key may be left from an older head.
+    # The key may be left from an older head.
+    if found.head is None or found.head.kind != "sequence":
         return {}
     config = _read_optional(folder / "config.json")
     function = (config.get("sentence_transformers") or {}).get("activation_fn")

@@ -90,9 +90,8 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
     job, found = outcome.job, Outputs()
     task = outcome.scored.calibrate(job.task)
     temperature = task.settings().get("temperature", 1.0)
-    seconds_each = (
-        seconds / len(outcome.fold_models) / 2
-    )  # Tracing gets half, and fitting the rest.
+    # Tracing gets half of each fold's time, and fitting the rest.
+    seconds_each = seconds / len(outcome.fold_models) / 2
     for number, model in enumerate(outcome.fold_models):
         data, model = job.data(number), replace(model, task=task.settings())
         model = calibrated(model, temperature) if task.classifies else model

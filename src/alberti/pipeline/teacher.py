@@ -85,6 +85,7 @@ def _label(
 ) -> tuple[list[Example], list[TeacherOutput]]:
     steps, logged = run.steps, time.monotonic()
     deadline = logged + seconds
+    # Stored runs call the transfer set "lessons".
     if steps.has("lessons"):  # Labelling had finished, so a resumed run takes the same texts.
         texts, deadline = islice(texts, steps.read("lessons")), math.inf
     examples: list[Example] = []

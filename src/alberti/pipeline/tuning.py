@@ -84,10 +84,8 @@ class Tuner:
         scored on some training rows.
         """
         # A student is judged on the held-out rows, so they must not pick its weights too.
-        data, validation = (
-            self.job.data(),
-            Validation.ONCE if self.transfer_set else Validation.OFTEN,
-        )
+        validation = Validation.ONCE if self.transfer_set else Validation.OFTEN
+        data = self.job.data()
         if self.job.split.cross_validates:
             data, validation = _checking_health(data), Validation.HEALTH
         objective = self._objective(data, None)

@@ -16,6 +16,7 @@ from scipy import sparse, special
 
 from alberti.analysis.directions import directions, nearest_others
 from alberti.analysis.label_vectors import label_vectors
+from alberti.analysis.sampling import margins
 from alberti.training.linear import Linear, LinearTargets, fit_linear, fit_whitened
 
 NEIGHBOURS, ONE_SIDED_WEIGHT, ROUNDS = 10, 0.2, 20
@@ -112,12 +113,6 @@ class FewShot:
         observed = edges.data[answers[edges.row] == answers[edges.col]].sum() / len(answers)
         chance = np.square(np.bincount(answers) / len(answers)).sum()
         return float((observed - chance) / max(1 - chance, 1e-9))
-
-
-def margins(scores: np.ndarray) -> np.ndarray:
-    """`[rows]`: by how much the best of each row's scores `[rows, C]` leads the second."""
-    second, first = np.partition(scores, -2)[:, -2:].T
-    return first - second
 
 
 def _neighbour_graph(texts: np.ndarray) -> sparse.csr_array:

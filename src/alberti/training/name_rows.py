@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from alberti.analysis.sampling import margins
 from alberti.data import Example
 from alberti.engine.embedding import sentence_encoder
 from alberti.tasks.findings import label_counts
@@ -19,7 +20,7 @@ from alberti.training import scarce_labels
 from alberti.training.augment import spaced_words
 from alberti.training.bases import is_auto
 from alberti.training.data import EncodedRows, rows_within
-from alberti.training.few_shot import FewShot, margins
+from alberti.training.few_shot import FewShot
 from alberti.training.linear import LinearTargets
 from alberti.training.settings import FitSettings
 from alberti.training.split import Split

@@ -190,10 +190,8 @@ class FineTuning:
         def mixed(row: int, own: Tensor, label: Tensor, teacher: Tensor, item: Item) -> Tensor:
             alpha, loss = distillation.alphas[row], own.new_zeros(len(own))
             if alpha > 0:
-                soft_loss, wanted = (
-                    SOFT_LOSSES[self.task.loss_kind],
-                    as_predicted(self.task, teacher),
-                )
+                soft_loss = SOFT_LOSSES[self.task.loss_kind]
+                wanted = as_predicted(self.task, teacher)
                 loss = alpha * soft_loss(own, wanted, item, distillation.temperature)
             if alpha > 0 and self.model.encoder.config.vector_size:
                 # A projected embedding replaces the teacher's, and a cosine leaves its norm free.
