@@ -330,6 +330,24 @@ def test_a_form_that_is_not_read_is_named_with_one_that_is(name, message):
         read_labelled(CASES / name)
 
 
+@pytest.mark.parametrize(("answer", "wanted"), [("late", "late"), ("O B-X O O O O O O", "X")])
+def test_a_file_of_labels_is_read_under_the_advised_name(save, answer, wanted):
+    texts, output = save(f"{TEXT}\n" * 3, "input.txt"), save(f"{answer}\n" * 3, "output.txt")
+    for source in (texts, texts.parent):
+        with pytest.raises(DataError, match=r"x_labels\.txt beside x\.txt"):
+            first(source)
+    output.rename(output.with_name("input_labels.txt"))
+    assert first(texts) == first(texts.parent) == (TEXT, wanted)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_texts_under_their_labels_are_refused_with_a_form_that_is_read(read, count):
+    groups = {"late": [TEXT, ONE], "fine": [OTHER, TOWN, CRACK][:count]}
+    for document in (groups, {"intents": groups}):
+        with pytest.raises(DataError, match=r"If each .* label.*rows"):
+            read(json.dumps(document), "a.json")
+
+
 def test_the_older_webanno_is_named_too(read):
     with pytest.raises(DataError, match="WebAnno TSV, which is not read"):
         read(" # webanno.custom.NE | value\n\n#id=1\n1-1\tRye\tB-LOC\n1-2\tfell\tO\n", "a.tsv")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from alberti.data.columns import names
-from alberti.data.columns.finder import Finder, NoLabels
+from alberti.data.columns.finder import LABEL_FILES, Finder, NoLabels
 from alberti.data.example import Example, Origin
 from alberti.data.examples.kinds import find_schema
 from alberti.data.examples.layouts import in_plain_columns, with_paths, worksheet_guesses
@@ -96,7 +96,8 @@ def _read(source: Source, request: Request, partly: bool) -> Dataset:
         warn(name, f"{count_rows(len(found))} had {doubt}: {list_rows(sorted(found))}.")
     if not (examples or (partly and unlabelled)):
         problem = f"No row of {name} has both a text and a label ({schema})"
-        raise finder.question(f"{problem}. Fill some in.", NoLabels)
+        remedy = f"Give it {LABEL_FILES}" if table.format == "folder" else "Fill some in"
+        raise finder.question(f"{problem}. {remedy}.", NoLabels)
     summary = f"{name}: {count_rows(len(examples or unlabelled))} of {_form(table)}; {schema}"
     log.info(summary)
     titles, label = tuple(c.name for c in schema.texts), ", ".join(c.name for c in schema.labels)

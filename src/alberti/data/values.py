@@ -17,9 +17,10 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # 1.0 is 1, but 007 is not 7, no
 _NAN = re.compile(r"(?<=[\[ ])nan(?=[,\]])")  # in a list that pandas printed
 _SCALAR = re.compile(r"\b(?:np|numpy)\.(?:(True|False)_|\w+\(([^()]*)\))")  # as NumPy 2 prints one
 _STRING = re.compile(r"""(?:np\.\w+\(b?|b)(['"])(.*)\1\)?""")  # np.str_('a'), or Python's b'a'
-_ARRAY = re.compile(r"(?:array|tensor)\((\[.*\]|[\d.]+)(, \w+=[^()]*)?\)", re.DOTALL)
+_ARRAY = re.compile(r"(?s)(?:array|tensor|\w+(?=\([\[{]))\(([\[{].*[\]}]|[\d.]+)(, \w+=[^()]*)?\)")
+_SEQUENCE = re.compile(r"(?:WrappedArray|ArraySeq|ArrayBuffer|List)\((.*)\)")  # as Spark prints one
 # A list as R prints it, and an empty one as R or Python does.
-_VECTOR = re.compile(r'(?:c|list|set)\(("(?s:.*)"|[\d.]+, ?[\d., ]+|)\)|character\(0\)')
+_VECTOR = re.compile(r'(?:c|list|set|frozenset)\(("(?s:.*)"|[\d.]+, ?[\d., ]+|)\)|character\(0\)')
 _FULL_STOP = re.compile(r"(?<=[^\W\d]{2})[.。]$")  # after a word, not in "U.S."
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")  # how a cell that a spreadsheet runs begins
@@ -78,7 +79,9 @@ def _python_literal(text: str) -> Any:
 
 
 def without_types(text: str) -> str:
-    """`[np.int64(1)]` and `tensor([1])` as `[1]`, and R's `c("a", "b")` as `["a", "b"]`."""
+    """`[np.int64(1)]`, `tensor([1])` and `frozenset({1})` as bare lists, and R's `c(1, 2)` too."""
+    if sequence := _SEQUENCE.fullmatch(text):
+        return cell_text([*filter(None, sequence[1].split(", "))])
     if vector := _VECTOR.fullmatch(text):
         return f"[{vector[1] or ''}]"
     if string := _STRING.fullmatch(text):

@@ -95,7 +95,8 @@ class Column:
 
     def trails(self, label: "Column") -> bool:
         """Whether it stands right after that label and is partly blank, as a second label does."""
-        return self.position == label.position + 1 and not mostly(bool, self.values)
+        is_class = not label.key.endswith(("rating", "stars", *names.SCORE))
+        return is_class and self.position == label.position + 1 and not mostly(bool, self.values)
 
     def has_classes_of(self, label: "Column") -> bool:
         """Whether it holds that label's classes. Numbers may well do so by chance."""

@@ -13,6 +13,7 @@ from alberti.data.values import as_score, label_key, split_labels
 
 Chosen = tuple[Column, ...]
 
+LABEL_FILES = "labels in a file, as x_labels.txt beside x.txt, or a folder of texts for each label"
 _ORDINAL = re.compile(r"\d+|[a-d]|first|second(ary)?|third|primary|main|other|additional")
 _OPENERS = {"the", "a", "i", "my", "we", "it", "this", "how", "what", "please"}  # of sentences
 
@@ -122,6 +123,8 @@ class Finder:
         problem = f"Which column of {self.table.name} is the text: {describe(likely, 'or')}?"
         if not likely:
             problem = f"No column of {self.table.name} looks like text. {self.listing}"
+        if labelled and all(c in likely or c.profile.lists for c in self.columns):
+            problem += " If each has the texts of one label, save them as rows of text and label."
         raise self.question(f"{problem} Name one with --text-column, or two for a pair of texts.")
 
     def _find_labels(self, texts: Sequence[Column], group: Column | None) -> Chosen:
@@ -175,7 +178,8 @@ class Finder:
         others = [c.option for c in self._likely_labels(free) if c.key != names.SUGGESTED]
         listed = ", ".join([*others, *(path for c in free for path in c.paths)][:LISTED])
         option = f"--label-column one of {listed}" if listed else _option_that_splits(self.columns)
-        remedy = option or "it a column 'label', or `build` the labels' names with --label-names"
+        place = LABEL_FILES if self.table.format == "lines" else "a column 'label'"
+        remedy = option or f"it {place}, or `build` the labels' names with --label-names"
         problem = f"No column of {self.table.name} holds labels"
         return self.question(f"{problem}. {self.listing} Give {remedy}.", NoLabels)
 

@@ -58,20 +58,20 @@ def doccano(finder: Finder) -> Table | None:
     keys, labelled = set(finder.table.header), finder.request.labelled
     held = [c for c in finder.columns if c.name in _MARKS and "[" in "".join(c.values)]
     is_certain = bool(held and keys & _DOCCANO and keys & {"id", "Comments"})
-    lists = [c for c in held if c.name in ("label", "labels") and c.is_structured]
-    if labelled and finder.options.complete is None and (is_certain or lists or "id" in keys):
-        is_unfinished = _skip_unseen(finder, held, is_certain)
-        is_certain |= is_unfinished and bool(lists)
-    has_keys = labelled and lists and {"id", "text", "label"} <= keys
+    lists = [c for c in held if c.name in ("label", "cats") and c.is_structured and "id" in keys]
+    if labelled and held and finder.options.complete is None:
+        is_certain |= _skip_unseen(finder, held, is_certain, may_be=is_certain or bool(lists))
+    has_keys = labelled and lists and {"text", "label"} <= keys
     is_likely = has_keys and (len(keys) == 3 or any(map(holds_spans, lists[0].values)))
     return finder.table if is_certain or is_likely else None
 
 
-def _skip_unseen(finder: Finder, held: list[Column], is_certain: bool) -> bool:
-    """doccano writes `[]` both where there is nothing to mark and where nobody has looked yet."""
-    name, sample = finder.table.name, finder.sample
+def _skip_unseen(finder: Finder, held: list[Column], is_certain: bool, may_be: bool) -> bool:
+    """doccano writes `[]` also where nobody has looked yet. Other files keep all their rows."""
+    name, sample, chosen = finder.table.name, finder.sample, finder.options.label_column
     # A row that has a class has been seen. In doccano, a field such as `topic` is the user's own.
-    signs = [c for c in finder.columns if c.key in (_MARKS if is_certain else names.LABEL)] + held
+    usual = _MARKS if is_certain else names.LABEL
+    signs = [c for c in finder.columns if c.key in usual or c.name in chosen] + held
     runs = groupby(sample, lambda row: {c.string(row) for c in signs} - {""} == {"[]"})
     gaps = [[row.number for row in rows] for is_empty, rows in runs if is_empty]
     if not (empty := [*chain(*gaps)]):
@@ -79,10 +79,9 @@ def _skip_unseen(finder: Finder, held: list[Column], is_certain: bool) -> bool:
     marks = [[mark for column in held for mark in listed(column.cell(row))] for row in sample]
     singles = {each[0] for each in marks if each and isinstance(each[0], str)}
     are_classes = len(singles) > 1 and max(map(len, marks)) == 1
-    may_be_classes = "id" in finder.table.header and finder.expected.kind != LabelKind.SET
     # People work from the top, so a long run of empty rows at the end is where they stopped.
     usual_gap = 2 * max(map(len, gaps[:-1]), default=0) + (0 if is_certain else 4)
-    if are_classes and (is_certain or may_be_classes):
+    if are_classes and (is_certain or (may_be and finder.expected.kind != LabelKind.SET)):
         doubt = f"{len(empty):,} of {len(marks):,} rows are empty and the others have one label"
     elif empty[-1] == sample[-1].number and len(gaps[-1]) > usual_gap:
         empty, doubt = gaps[-1], f"the last {len(gaps[-1]):,} of {len(marks):,} rows are empty"
@@ -90,7 +89,11 @@ def _skip_unseen(finder: Finder, held: list[Column], is_certain: bool) -> bool:
         problem = f"nothing is marked in {count_rows(len(empty))}"
         if is_certain:
             raise finder.question(f"In {name}, {problem}. {_IF_SEEN} {IF_UNSEEN}")
-        warn(name, f"{problem}. {IF_UNSEEN}", empty)
+        if may_be:
+            warn(name, f"{problem}. {IF_UNSEEN}", empty)
+        return False
+    if not may_be:
+        warn(name, f"{doubt}. {IF_UNSEEN}")
         return False
     warn(name, f"{doubt}, so it seems that nobody has labelled those yet. {_IF_SEEN}")
     finder.table.skipped[NO_LABEL] += empty

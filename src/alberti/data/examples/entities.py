@@ -57,7 +57,8 @@ class Entities(Schema):
 
         # Words with a tag each, as lists or with spaces between them.
         words = given or finder.named(("tokens", "words"))
-        by_value = next((c for c in candidates if any(map(_is_tags, _values(c)))), None)
+        tagged = (c for c in candidates if c is not text and any(map(_is_tags, _values(c))))
+        by_value = next(tagged, None)
         tags = self._given_label or by_value or finder.named(names.WORD_TAG + names.PART_OF_SPEECH)
         two_lists = len(candidates) == 2 and candidates[0].profile.lists
         if not (words or text) and (by_value or two_lists):

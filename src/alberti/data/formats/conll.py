@@ -19,7 +19,7 @@ from alberti.data.values import split_words
 from alberti.errors import DataError
 
 _SUFFIXES = (".conll", ".conllu", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
-_DOCUMENT = "-DOCSTART-"
+_DOCUMENT, _COMMENT = "-DOCSTART-", ("#", '"#', "//")
 _CONLLU = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's contractions and empty nodes
 _HEAD_CHARACTERS, _TOP_LINES = 100_000, 4
@@ -101,7 +101,7 @@ def _fields(dialect: Dialect, line: str) -> list[str]:
 
 def _shape(text: TextStream) -> _Shape:
     lines = re.split(r"\r\n?|\n", text.head[:_HEAD_CHARACTERS].strip("\r\n"))
-    lines = [line for line in lines if not line.startswith(("#", '"#'))]
+    lines = [line for line in lines if not line.startswith(_COMMENT)]
     filled = [line for line in lines if line.strip(' \t,;|"') and not line.startswith(_DOCUMENT)]
     rows = [*map(split := _splitter(filled), filled)]
     width = statistics.mode(map(len, rows)) if rows else 0
@@ -140,8 +140,8 @@ def _rows(text: TextStream, shape: _Shape, width: int, skipped: dict) -> Iterato
                 skipped["a title"].append(number)
             continue
         # A sentence may begin with the word "#", but then that has a tag like any other.
-        is_word = len(fields) == width and not numbered and line[:2] != "# "
-        may_be_comment = not inside and line.startswith(("#", '"#'))
+        is_word = len(fields) == width and not numbered and not line.startswith(("# ", "// "))
+        may_be_comment = not inside and line.startswith(_COMMENT)
         if may_be_comment and (" = " in line or not (is_word or is_tag(fields[-1]))):
             continue
         if not (inside := any(fields) and not line.startswith(_DOCUMENT)):
