@@ -23,14 +23,18 @@ STRANGERS = [" ".join(CHANCE.choices([*tiny.FILLER, *tiny.NAMES], k=8)) for _ in
 TRAIN, NEW = IN_SCOPE[:300], IN_SCOPE[300:]
 
 
-def taught(model, texts):
+def taught(model, texts, unlabelled=()):
     rows = [Example(text, label="neg") for text in texts]
-    return with_taught_exits(model, task_of(model, "m"), rows, [], torch.device("cpu"), math.inf)
+    pool, cpu = [*map(Example, unlabelled)], torch.device("cpu")
+    return with_taught_exits(model, task_of(model, "m"), rows, pool, cpu, math.inf)
 
 
 @pytest.fixture(scope="module")
 def gated(tmp_path_factory):
-    """Every text is sure enough to leave after the first pass, so only a gate can keep one."""
+    """Every text is sure enough to leave after the first pass, so only a gate can keep one.
+
+    The strangers are among the unlabelled texts, as they are in a real pool.
+    """
     folder = tmp_path_factory.mktemp("gates")
     model = checkpoint.read(tiny.save(folder / "random", ["neg", "pos"], pooling="mean"))
     # As in a pretrained encoder, the words of one topic have a direction in common.
@@ -39,7 +43,7 @@ def gated(tmp_path_factory):
     weights = model.weights | {"embeddings.word.weight": words}
     save_model(replace(model, weights=weights), folder / "fp32")
     int8 = alberti.quantize(folder / "fp32", TRAIN, folder / "int8", min_agreement=0).output
-    model = taught(checkpoint.read(int8), TRAIN)
+    model = taught(checkpoint.read(int8), TRAIN, unlabelled=STRANGERS * 4)
     config = replace(model.config, exit_thresholds=(1.0, *[0.5] * (PASSES - 1)))
     save_model(replace(model, config=config), folder / "gated")
     return folder / "gated"

@@ -85,7 +85,8 @@ def stored_exit_logits(stored: Outputs, rows: EncodedRows) -> np.ndarray:
 def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) -> Outputs:
     """Every exit's out-of-fold logits, by the fingerprint of each row.
 
-    Each fold's model first has its exits taught, as the saved model's will be.
+    Each fold's model first has its exits taught, as the saved model's will be. It needs no gates,
+    which have no part in choosing thresholds.
     """
     job, found = outcome.job, Outputs()
     task = outcome.scored.calibrate(job.task)
@@ -95,7 +96,9 @@ def fold_exit_outputs(outcome: Outcome, device: torch.device, seconds: float) ->
     for number, model in enumerate(outcome.fold_models):
         data, model = job.data(number), replace(model, task=task.settings())
         model = calibrated(model, temperature) if task.classifies else model
-        taught = with_taught_exits(model, task, data.train.examples, [], device, seconds_each)
+        taught = with_taught_exits(
+            model, task, data.train.examples, [], device, seconds_each, gated=False
+        )
         logits = temperature * exit_evidence(taught, data.valid.items).logits.astype(np.float64)
         by_row = by_item(logits.round(DECIMALS), data.valid.items, axis=1)
         found |= dict(zip(map(fingerprint, data.valid.examples), by_row, strict=True))

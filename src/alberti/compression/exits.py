@@ -21,7 +21,7 @@ from alberti.checkpoint.speed_settings import first_passes
 from alberti.compression.gates import with_gates
 from alberti.compression.ngrams import with_exit_zero
 from alberti.config import NGRAMS
-from alberti.data import Example, LabelKind
+from alberti.data import Example
 from alberti.data.copies import fingerprint
 from alberti.tasks import Task
 from alberti.tasks.parts.supervision import LossKind
@@ -37,6 +37,7 @@ log = logging.getLogger("alberti")
 
 NEW_TEXTS = 2000  # Altered copies make the unlabelled ones up to this many.
 MOST_TRAINING_ROWS = 800
+GATES_SHARE = 0.25  # The gates may take this share of the exits' time more.
 MOST_STATES, STATES_OF_A_TEXT = 4500, 32  # More hardly improve the fit.
 VARIANCE, SHRINKAGE = 0.03, 3.0  # see `fit_whitened`
 # The closest fit has weights so large that the first steps of training would throw it far off.
@@ -61,10 +62,11 @@ def with_taught_exits(
     device: torch.device,
     seconds: float,
     megabytes: float | None = None,
+    *,
+    gated: bool = True,
 ) -> Checkpoint:
     """The model with a fitted exit after every pass and, if it classifies, with exit 0.
 
-    The exits of a classifier of single texts also get gates.
     The outputs of `model` must be calibrated already.
     """
     train = in_fixed_order(train)
@@ -75,8 +77,8 @@ def with_taught_exits(
             "would use more."
         )
     model = with_exits(model, fit_exits(model, task, found))
-    if task.label_kind == LabelKind.CLASS and task.texts != 2 and model.config.exits:
-        model = with_gates(model, found.rows.items, found.states, device)
+    if gated:
+        model = with_gates(model, task, train, device, GATES_SHARE * seconds)
     if not (task.classifies and (most := solvable_rows(task))):
         return model
     labelled = EncodedRows.of(train[:most], task, model.tokenizer)

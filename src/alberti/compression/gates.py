@@ -5,35 +5,53 @@ direction as real ones on other topics do, and a gate is the linear discriminant
 """
 
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
 
 from alberti.checkpoint import Checkpoint, Weights
 from alberti.config import GATE
-from alberti.tasks import Item
+from alberti.data import Example, LabelKind
+from alberti.tasks import Item, Task
 from alberti.text import Tokenizer
+from alberti.training.augment import altered_copies
 from alberti.training.linear import Linear
-from alberti.training.running import start_runner
+from alberti.training.running import shards, start_runner
 
 HELD_BACK = 0.01  # the share of the texts in scope that a gate takes to be out of it
+REAL_TEXTS = 800  # Altered copies make the training rows up to this many.
 RANDOM_TEXTS, RANDOM_TOKENS = 150, (4, 12)  # how many there are, and their least and most tokens
 RANK_OFFSET = 10  # in Zipf's law; it keeps the first few words from taking most of the draws
 
 
 def with_gates(
-    model: Checkpoint, items: Sequence[Item], states: np.ndarray, device: torch.device
+    model: Checkpoint, task: Task, train: Sequence[Example], device: torch.device, seconds: float
 ) -> Checkpoint:
-    """The model with a gate for each early exit. `states` `[R, passes, H]` are those of `items`."""
+    """The model with a gate for each early exit, if it classifies single texts.
+
+    Only the training rows say what is in scope, since unlabelled text has strangers among it.
+    """
+    if task.label_kind != LabelKind.CLASS or task.texts == 2 or not model.config.exits:
+        return model
+    deadline, runner = time.monotonic() + seconds, start_runner(model, device)
+    texts = chain(train[:REAL_TEXTS], altered_copies(task, train, REAL_TEXTS - len(train), 0))
+    items, states = [], []
+    for shard in shards(task, model.tokenizer, texts):
+        items += shard.items
+        states += [own for own, _ in runner.trace(shard.items)]
+        if time.monotonic() > deadline:
+            break
     if not (random_texts := _random_texts(items, model.tokenizer)):
         return model
-    outside = np.concatenate([own for own, _ in start_runner(model, device).trace(random_texts)])
+    inside = np.concatenate(states)  # [R, passes, H]
+    outside = np.concatenate([own for own, _ in runner.trace(random_texts)])
     gates: Weights = {}
     for index in range(len(model.config.passes) - 1):
-        gate = _discriminant(states[:, index].astype("f"), outside[:, index])
-        gates |= gate.tensors(f"{GATE}.{index}")
+        gates |= _discriminant(inside[:, index], outside[:, index]).tensors(f"{GATE}.{index}")
     return replace(model, config=replace(model.config, gated=True), weights=model.weights | gates)
 
 
@@ -50,6 +68,7 @@ def _random_texts(items: Sequence[Item], tokenizer: Tokenizer) -> list[Item]:
     """Words that are spelled with the letters of these items, drawn by Zipf's law.
 
     A vocabulary lists its words roughly from common to rare, so a word's place gives its rank.
+    SentencePiece marks the start of a word with `▁`, and WordPiece a later piece with `##`.
     """
     used = {token for item in items for tokens in item.sequences for token in tokens.ids}
     letters = {c for token in used - tokenizer.added_ids for c in tokenizer.token(token)}

@@ -2,7 +2,7 @@
 
 A linear exit can be sure of a text that is unlike all that it was fitted on, where the last exit
 has doubts. So each exit after a pass has a gate: one linear unit on the same state. A text goes on
-if that is over zero. Exit 0 needs none, since it is unsure of n-grams that it does not know.
+if that is over zero. Exit 0 has none: the fewer n-grams of a text it knows, the less sure it is.
 """
 
 from dataclasses import dataclass
