@@ -119,14 +119,14 @@ def worksheet_guesses(finder: Finder) -> Column | None:
     guesses = finder.named([names.SUGGESTED])
     if guesses is None or len(finder.sample) > MAX_SUGGESTED:
         return None
-    before, after = finder.columns[: guesses.position], finder.columns[guesses.position + 1 :]
-    if any(column.is_identifier for column in after):
-        return None  # The pool's ids and dates come first.
-    # A guess is a label: a value or the name of another column. The first few need not show that.
+    others = [column for column in finder.columns if column is not guesses]
     guessed = {label_key(label) for cell in guesses.values for label in cell.split("|")}
-    given = {label_key(cell) for c in before + after for cell in (c.name, *c.values) if cell}
-    are_few = any(c.key in names.PLAIN_LABEL and c.profile.count < 10 for c in before + after)
-    return guesses if guessed <= {"", names.AT_RANDOM} or guessed & given or are_few else None
+    # Our guesses are labels, which another column has as its values or, for sets, as its name.
+    labels = {label_key(cell) for c in others for cell in (c.name, *c.values) if cell}
+    # A sheet that has hardly been filled in may not have the guessed labels yet.
+    is_nearly_blank = any(c.key in names.PLAIN_LABEL and c.profile.count < 10 for c in others)
+    is_ours = guessed <= {"", names.AT_RANDOM} or guessed & labels or is_nearly_blank
+    return guesses if is_ours else None
 
 
 def _suggestions(finder: Finder) -> Table | None:
