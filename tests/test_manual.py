@@ -3,9 +3,11 @@
 import re
 import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import httpx
 import pandas
 import pytest
 import tiny
@@ -15,6 +17,7 @@ from support import ROOT, hub
 import alberti
 from alberti.cli.commands import app
 from alberti.engine import embedding
+from alberti.serving.server import Server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -25,9 +28,10 @@ SHORTER = {
     "distill": ["--max-steps", "2", "--layers", "2"],
     "compress": ["--time-budget", "4s", "--max-drop", "10"],
     "pretrain": ["--max-steps", "2", "--batch-size", "2"],
+    "serve": ["--host", "127.0.0.1", "--port", "0"],
 }
 MESSAGES = dict(tiny.reviews(500, seed=3))
-PARSED_ONLY = ("serve", "ablate")  # these never end, or take minutes; other tests run them
+PARSED_ONLY = ("ablate",)  # It takes minutes, and other tests run it.
 
 
 def commands(language, block):
@@ -46,6 +50,20 @@ def fill_in(path, page):
     rows = pandas.read_csv(path)
     labels = rows["text"].map(MESSAGES).map({"pos": first, "neg": second})
     rows.assign(label=labels).to_csv(path, index=False)
+
+
+def serve_one_request(server, run=Server.run_until_stopped):
+    def ask():
+        try:
+            body = {"inputs": ["a fine film"]}
+            return httpx.post(f"{server.url}/predict", json=body, trust_env=False, timeout=60)
+        finally:
+            server.stop()
+
+    with ThreadPoolExecutor() as client:
+        reply = client.submit(ask)
+        run(server)
+    assert "label" in reply.result().raise_for_status().text
 
 
 @pytest.fixture
@@ -84,6 +102,7 @@ def test_a_page_works_as_written(page, desk, cli, classifier, tuned, reviews, mo
     for name in ("build", "fit"):
         monkeypatch.setattr(alberti, name, partial(getattr(alberti, name), overwrite=True, **brief))
     monkeypatch.setattr(embedding, "ENGLISH", classifier)
+    monkeypatch.setattr(Server, "run_until_stopped", serve_one_request)
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(block, {"frame": pandas.read_csv(reviews)})
