@@ -54,7 +54,7 @@ def argilla(finder: Finder) -> Table | None:
 
 
 def doccano(finder: Finder) -> Table | None:
-    """Some of its versions write no key that other tools lack, so like files are checked too."""
+    """Some versions write only keys that other tools use too, so a file may only be likely."""
     keys, labelled = set(finder.table.header), finder.request.labelled
     held = [c for c in finder.columns if c.name in _MARKS and "[" in "".join(c.values)]
     is_certain = bool(held and keys & _DOCCANO and keys & {"id", "Comments"})

@@ -144,8 +144,10 @@ def _is_one_row(document: dict[str, Any]) -> bool:
 def _wrapped(document: dict[str, Any]) -> dict[str, Any]:
     """Columns, or rows by their ids, in an object that has only single values beside it."""
     inner = [value for value in document.values() if isinstance(value, list | dict)]
-    has_texts = len(inner) == 1 and names.has_field(inner[0], _ROW_KEYS)
-    return inner[0] if has_texts and _are_all(list | dict, inner[0].values()) else {}
+    if len(inner) != 1 or not isinstance(table := inner[0], dict):
+        return {}
+    is_table = names.has_field(table, _ROW_KEYS) and _are_all(list | dict, table.values())
+    return table if is_table else {}
 
 
 def _keys_of_texts(record: Mapping[Any, Any]) -> set[str]:
