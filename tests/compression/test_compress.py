@@ -97,7 +97,7 @@ def test_a_student_that_misses_only_by_its_margin_is_shown_and_not_saved(
 ):
     uncertain = Drop(0.0, 0.015, 100, np.zeros(2), np.zeros(2))
     monkeypatch.setattr("alberti.compression.reference.labelled_drop", lambda *_: uncertain)
-    monkeypatch.setattr(report, "speeds", students_run_faster)
+    monkeypatch.setattr(report, "time_settings", students_run_faster)
     found = cli(*command, "--student", encoders(3)).json
     *_, plain, boldest = found["frontier"]
     assert found["model"].startswith("the teacher")

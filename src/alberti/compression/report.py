@@ -70,7 +70,7 @@ def summarise(
     sweeps: Sequence[Sweep], chosen: Verdict, baseline: SpeedBaseline, goal: Goal
 ) -> dict[str, Any]:
     """The report that `compress` returns and the card shows. A teacher's sweep must be first."""
-    baseline_speed, timed = _time_settings(sweeps, chosen, baseline)
+    baseline_speed, timed = time_settings(sweeps, chosen, baseline)
     reference, task = sweeps[0].reference, sweeps[0].reference.task
     gives_score = sweeps[0].split.gives_score
     figures = {
@@ -110,7 +110,7 @@ def summarise(
     return {"summary": " ".join(sentences)} | report
 
 
-def _time_settings(
+def time_settings(
     sweeps: Sequence[Sweep], chosen: Verdict, baseline: SpeedBaseline
 ) -> tuple[float, dict[Verdict, float]]:
     """Texts a second for the baseline, and for a few settings that include the chosen one."""
