@@ -71,16 +71,13 @@ def highlights(read: Reader) -> str:
     """The README's other figures."""
     banking, albert = models(read, "banking77")[OURS], read("runtime", "score:albert")
     labelled = {rows: fmean(own) for rows, own in read("labelling", "score:banking77").items()}
-    tuning = read("training", "time:tuning")
-    tuning_ratio = tuning["Alberti"] / tuning["transformers' Trainer"]
     return (
         f"With all 10,003 rows of Banking77, `build` scores {points(banking['accuracy'])} at "
         f"{number(banking['bulk'])} times the speed. From the labels' names alone it scores "
         f"{points(labelled['0'])},\nand with 300 rows that [`suggest`](docs/labelling.md) picks, "
         f"{points(labelled['300'])}. Stock int8 drops an ALBERT for SST-2 from "
         f"{points(albert[STOCK_ALBERT])} to {points(albert['stock ALBERT in stock int8'])},\nwhere "
-        f"Alberti's scores {points(albert['Alberti in int8'])}. Tuning runs at "
-        f"{number(tuning_ratio)} times the speed of transformers' Trainer."
+        f"Alberti's scores {points(albert['Alberti in int8'])}."
     )
 
 

@@ -31,7 +31,8 @@ def seeds(read: Reader) -> str:
 def tuning_cost(read: Reader) -> str:
     rates, rises = read("training", "time:tuning"), read("training", "score:memory")
     rises[TRAINER] = rises.pop("transformers")
-    multiples = {name: rate / rates[TRAINER] for name, rate in rates.items()}
+    best_peer = max(rate for name, rate in rates.items() if "Trainer" in name)
+    multiples = {name: rate / best_peer for name, rate in rates.items()}
     rows = [
         [name, number(rates.get(name), 1), number(multiples.get(name)), number(rises.get(name))]
         for name in rates | rises
