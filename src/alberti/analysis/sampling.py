@@ -15,7 +15,7 @@ from alberti.tasks.calibration import best_temperature, log_softmax, softmax
 
 NEIGHBOURS = 29
 USUAL_TEMPERATURE = 0.07  # of cosines
-SKIPPED_WEIGHT = 0.01
+SKIPPED_WEIGHT = 0.01  # of a row that resembles one which a person left blank
 DIFFUSE = 0.5  # The mean of a diffuse class's directions is shorter than this.
 
 

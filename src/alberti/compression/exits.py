@@ -37,7 +37,7 @@ log = logging.getLogger("alberti")
 
 NEW_TEXTS = 2000  # Altered copies make the unlabelled ones up to this many.
 MOST_TRAINING_ROWS = 800
-GATES_SHARE = 0.25  # The gates may take this share of the exits' time more.
+GATES_SHARE = 0.25  # The gates get this much of the exits' time, on top of it.
 MOST_STATES, STATES_OF_A_TEXT = 4500, 32  # More hardly improve the fit.
 VARIANCE, SHRINKAGE = 0.03, 3.0  # see `fit_whitened`
 # The closest fit has weights so large that the first steps of training would throw it far off.

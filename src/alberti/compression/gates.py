@@ -68,7 +68,7 @@ def _random_texts(items: Sequence[Item], tokenizer: Tokenizer) -> list[Item]:
     """Words that are spelled with the letters of these items, drawn by Zipf's law.
 
     A vocabulary lists its words roughly from common to rare, so a word's place gives its rank.
-    SentencePiece marks the start of a word with `▁`, and WordPiece a later piece with `##`.
+    SentencePiece's mark `▁` for the start of a word is no letter, so it is stripped first.
     """
     used = {token for item in items for tokens in item.sequences for token in tokens.ids}
     letters = {c for token in used - tokenizer.added_ids for c in tokenizer.token(token)}
