@@ -72,7 +72,7 @@ def by_threshold(
     for thresholds, fitted_cost in threshold_sweep(on_all_rows, costs, shared=shared):
         temperatures, own = exit_temperatures(outputs, wanted, thresholds)
         confidences = own.confidences()
-        if model.config.gated and evidence.held_back is not None:
+        if evidence.held_back is not None:
             confidences[evidence.held_back[: len(confidences)]] = -1
         depths = exits_taken(confidences, thresholds)
         cut = with_temperatures(first_passes(model, len(thresholds)), temperatures)

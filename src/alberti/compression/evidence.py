@@ -59,16 +59,17 @@ def exit_evidence(model: Checkpoint, items: Sequence[Item]) -> ExitEvidence:
     for states in network.trace(items):
         after = dict(zip(depths, np.ascontiguousarray(states.swapaxes(0, 1)), strict=True))
         logits.append(np.stack([network.engine.head(after[depth], depth) for depth in depths]))
-        held_back.append(np.zeros((1 + len(depths), len(states)), bool))
-        for depth in depths[:-1]:
-            held_back[-1][depth] = gates.hold_back(after[depth], depth)
+        if gates:  # Exit 0 and the last exit have none.
+            held = [gates.hold_back(after[depth], depth) for depth in depths[:-1]]
+            held_back.append(np.pad(held, ((1, 1), (0, 0))))
     later = np.concatenate(logits, axis=1)
     first = np.zeros_like(later[0])
     if model.config.ngrams:
         batch = pack([tokens for item in items for tokens in item.sequences])
         found, has_coverage = NgramExit(model.weights, model.config.vocab_size)(batch)
         first = found * has_coverage[:, None]
-    return ExitEvidence(np.concatenate([first[None], later]), np.concatenate(held_back, axis=1))
+    by_exit = np.concatenate([first[None], later])
+    return ExitEvidence(by_exit, np.concatenate(held_back, axis=1) if gates else None)
 
 
 def stored_exit_logits(stored: Outputs, rows: EncodedRows) -> np.ndarray:

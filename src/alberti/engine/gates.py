@@ -20,14 +20,14 @@ class Gates:
     bias: np.ndarray  # [passes - 1]
 
     @classmethod
-    def of(cls, config: Config, weights: Weights) -> Self:
-        """A model that has none gets gates of zeros, which hold no text back."""
-        count = len(config.passes) - 1
-        weight, bias = np.zeros((count, config.hidden_size), "f"), np.zeros(count, "f")
-        for index in range(count if config.gated else 0):
-            [weight[index]] = weights[f"{GATE}.{index}.weight"]
-            [bias[index]] = weights[f"{GATE}.{index}.bias"]
-        return cls(weight, bias)
+    def of(cls, config: Config, weights: Weights) -> Self | None:
+        """None for a model that has no gates."""
+        layers = [f"{GATE}.{index}" for index in range(len(config.passes) - 1)]
+        if not (config.gated and layers):
+            return None
+        weight = np.concatenate([weights[f"{layer}.weight"] for layer in layers])
+        bias = np.concatenate([weights[f"{layer}.bias"] for layer in layers])
+        return cls(weight.astype(np.float32), bias)
 
     def hold_back(self, states: np.ndarray, depth: int) -> np.ndarray:
         """Which of the states `[B, H]` after pass `depth` may not leave there."""

@@ -35,8 +35,7 @@ def model_sections(config: Config, head: Head, weights: Weights, rule: ExitRule)
     }
     if rule.floors:
         sections["exit_floors"] = floats(rule.floors)
-    if config.gated:
-        gates = Gates.of(config, weights)
+    if gates := Gates.of(config, weights):
         sections["gates"] = floats(np.column_stack([gates.weight, gates.bias]))
     if config.ranked and config.keep < 1:
         sections["ranking"] = floats(weights[RANKING])

@@ -45,7 +45,7 @@ class ScheduledEngine(OnnxEngine):
     ) -> None:
         self._head_shape, self._rule, self._last = head, rule, len(config.passes)
         self._open_exits = {d for d in range(1, self._last) if rule.is_open(d)}
-        self._gates = Gates.of(config, weights) if config.gated else None
+        self._gates = Gates.of(config, weights)
         self._ngrams = None
         if config.ngrams and rule.is_open(0):
             self._ngrams = NgramExit(weights, config.vocab_size)
