@@ -5,6 +5,7 @@ import math
 import struct
 import subprocess
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -84,15 +85,10 @@ def compare(lines: Sequence[bytes], predictor: Predictor, inputs: Sequence[Input
     expected = [answer.to_dict() for answer in predictor.predict(given)]
     exported = [json.loads(line) for line in lines]
     if predictor.task.loss_kind == "softmax":
-        for answer, other, row in zip(
-            expected, exported, predictor.predict_proba(given), strict=False
-        ):
-            best = {
-                label
-                for label, p in zip(predictor.labels, row, strict=True)
-                if p >= NEAR_TIE * row.max()
-            }
-            if answer["label"] in best and other.get("label") in best:
+        rows = predictor.predict_proba(given)
+        for answer, other, row in zip(expected, exported, rows, strict=False):
+            tied = set(compress(predictor.labels, row >= NEAR_TIE * row.max()))
+            if {answer["label"], other.get("label")} <= tied:
                 answer["label"] = other["label"]
     ours, theirs = dict(_numbers(expected)), dict(_numbers(exported))
     errors = np.array([abs(ours.get(key, 0) - theirs.get(key, 0)) for key in ours | theirs])
